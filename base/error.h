@@ -1,0 +1,22 @@
+/* One way to fail: return a negative errno, and leave a sentence for the person who can mend it. */
+#ifndef FL_BASE_ERROR_H
+#define FL_BASE_ERROR_H
+
+#define FL_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+
+struct fl_error {
+    /* Valid UTF-8 without control characters, whatever was quoted into it, so that it can go to
+     * a log, a terminal or JSON as it is. */
+    char text[512];
+};
+
+/* Words the error. `error` may be NULL, and its present text may be among the arguments. */
+void fl_error_set(struct fl_error *error, const char *format, ...) FL_PRINTF(2);
+
+/* Words the error and yields `code`. A macro, so that analysers see what is returned. */
+#define fl_fail(error, code, ...) (fl_error_set(error, __VA_ARGS__), (code))
+
+/* Puts "CONTEXT: " before an error that a callee worded, and yields `code`. */
+#define fl_fail_in(error, code, context) fl_fail(error, code, "%s: %s", context, (error)->text)
+
+#endif

@@ -1,0 +1,42 @@
+/* Reads calibration references from the files that people have. docs/files.md lists the forms.
+ *
+ * A file is named by a spec: PATH, with an optional dataset and options behind it. Errors name
+ * the file and the cause. Any thread, but one at a time. */
+#ifndef FL_PROTO_FILES_REFERENCE_H
+#define FL_PROTO_FILES_REFERENCE_H
+
+#include "base/error.h"
+#include "base/geometry.h"
+
+/* What the file is wanted for: it picks the frames of a file that holds darks and flats. */
+enum fl_image_role {
+    FL_ROLE_DARK,
+    FL_ROLE_FLAT,
+    FL_ROLE_GAIN,
+};
+
+/* The mean of all frames read. */
+struct fl_image {
+    struct fl_shape shape;
+    float *pixels; /* from malloc, row after row; may hold NaN and infinities */
+    int64_t frames;
+    bool is_uint16; /* in every file, which makes a gain map a compressed one */
+};
+
+int fl_image_read(struct fl_image *image, const char *const *specs, size_t spec_count,
+                  enum fl_image_role role, struct fl_error *error);
+void fl_image_free(struct fl_image *image);
+
+/* A set of pixels, as defects and masks are given: an image, or a list that states no size. */
+struct fl_pixel_set {
+    struct fl_shape shape; /* 0 x 0 for a list */
+    uint8_t *image;        /* from malloc: 1 in the set, 0 outside; NULL for a list */
+    /* From malloc. A width or height of 0 reaches to the frame's edge. */
+    struct fl_rect *rects;
+    size_t rect_count;
+};
+
+int fl_pixel_set_read(struct fl_pixel_set *set, const char *spec, struct fl_error *error);
+void fl_pixel_set_free(struct fl_pixel_set *set);
+
+#endif

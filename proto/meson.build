@@ -1,0 +1,6 @@
+wire = declare_dependency(
+  dependencies: [base, jansson],
+  link_with: static_library('wire', 'wire/address.c', 'wire/endpoint.c', 'wire/header.c',
+    dependencies: [base, jansson], gnu_symbol_visibility: 'hidden'))
+
+subdir('files')

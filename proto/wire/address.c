@@ -1,0 +1,39 @@
+#include "proto/wire/address.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+int fl_runtime_dirs(struct fl_runtime_dir dirs[FL_MAX_RUNTIME_DIRS])
+{
+    const char *xdg = getenv("XDG_RUNTIME_DIR");
+    int count = 0;
+    if (xdg && xdg[0] == '/')
+        snprintf(dirs[count++].path, sizeof dirs->path, "%s/fluorod", xdg);
+    snprintf(dirs[count++].path, sizeof dirs->path, "/run/fluorod");
+    snprintf(dirs[count++].path, sizeof dirs->path, "/tmp/fluorod-%u", geteuid());
+    return count;
+}
+
+bool fl_runtime_dir_is_private(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0 && S_ISDIR(status.st_mode) &&
+           (status.st_uid == geteuid() || status.st_uid == 0) && !(status.st_mode & S_IWOTH);
+}
+
+int fl_control_address(char out[FL_MAX_ENDPOINT_BYTES], const char *text, struct fl_error *error)
+{
+    const bool bare_path = strchr(text, '/') && !strstr(text, "://");
+    snprintf(out, FL_MAX_ENDPOINT_BYTES, "%s%s", bare_path ? "ipc://" : "", text);
+
+    struct fl_endpoint endpoint;
+    const int rc = fl_endpoint_parse(&endpoint, out, FL_INPUT, error);
+    if (rc == 0 && (endpoint.ring || strchr(out, ',')))
+        return fl_fail(error, -EINVAL,
+                       "the control address is '%s', expected ipc://PATH or tcp://HOST:PORT", text);
+    return rc;
+}

@@ -1,0 +1,29 @@
+/* Where the daemon and its clients look for the control socket when nobody says. */
+#ifndef FL_PROTO_WIRE_ADDRESS_H
+#define FL_PROTO_WIRE_ADDRESS_H
+
+#include "proto/wire/endpoint.h"
+
+enum {
+    FL_MAX_RUNTIME_DIRS = 3
+};
+
+#define FL_CONTROL_SOCKET_NAME "control"
+
+struct fl_runtime_dir {
+    char path[FL_MAX_ENDPOINT_BYTES];
+};
+
+/* Lists the runtime directories, best first, and returns their number: $XDG_RUNTIME_DIR/fluorod
+ * if that is set, /run/fluorod, and /tmp/fluorod-UID. The daemon takes the first that it can
+ * make; a client takes the first in which a daemon listens. */
+int fl_runtime_dirs(struct fl_runtime_dir dirs[FL_MAX_RUNTIME_DIRS]);
+
+/* Whether `path` is a directory that only this user or root controls. Anyone can make one under
+ * /tmp, so neither side uses it without asking this. */
+bool fl_runtime_dir_is_private(const char *path);
+
+/* Spells a control address for ZeroMQ: a bare path means ipc://PATH. Returns 0 or -EINVAL. */
+int fl_control_address(char out[FL_MAX_ENDPOINT_BYTES], const char *text, struct fl_error *error);
+
+#endif

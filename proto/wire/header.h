@@ -1,0 +1,63 @@
+/* The JSON part that leads a frame or an event. docs/protocol.md describes it. */
+#ifndef FL_PROTO_WIRE_HEADER_H
+#define FL_PROTO_WIRE_HEADER_H
+
+#include "base/dtype.h"
+#include "base/error.h"
+#include "base/geometry.h"
+#include "base/text.h"
+
+enum {
+    FL_MAX_HEADER_BYTES = 64 * 1024,
+    /* A result's header: a sender's, and what the daemon adds. */
+    FL_MAX_RESULT_HEADER_BYTES = FL_MAX_HEADER_BYTES + 8 * 1024,
+    FL_MAX_NAME_BYTES = 255,
+};
+
+enum fl_message_kind {
+    FL_MESSAGE_FRAME,
+    FL_MESSAGE_END,
+    FL_MESSAGE_PADDING,
+};
+
+struct fl_optional_integer {
+    int64_t value;
+    bool present;
+};
+
+struct fl_optional_name {
+    char value[FL_MAX_NAME_BYTES + 1]; /* UTF-8; empty if absent */
+    bool present;
+};
+
+struct fl_header {
+    enum fl_message_kind kind;
+
+    enum fl_dtype dtype;
+    bool swapped; /* the pixels are big-endian */
+    struct fl_shape shape;
+
+    struct fl_optional_integer frame, time_ns;
+    struct fl_optional_integer frames;  /* of an end: how many were sent */
+    struct fl_optional_integer seq;     /* of a result */
+    struct fl_optional_integer results; /* of an end that was passed on: results before it */
+    struct fl_optional_name series, source;
+
+    /* The sender's own spelling of `meta`, so that no number is rounded on its way through.
+     * Borrowed from the parsed text; NULL if absent. */
+    const char *meta;
+    size_t meta_length;
+};
+
+/* Returns 0 or -EINVAL. After a failure `header` still has every member that could be read, so
+ * that a rejected frame can be accounted for under its number. */
+int fl_header_parse(struct fl_header *header, const char *text, size_t length,
+                    struct fl_error *error);
+
+size_t fl_header_pixel_bytes(const struct fl_header *header);
+
+/* Adds the header as a JSON object, less the closing brace: the caller may add members.
+ * Returns 0, or -EINVAL if a name is not UTF-8. */
+int fl_header_open(struct fl_text *text, const struct fl_header *header);
+
+#endif

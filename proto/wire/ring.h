@@ -1,0 +1,33 @@
+/* The packets of the shared ring's SOCK_SEQPACKET socket. docs/ring.md describes the exchange. */
+#ifndef FL_PROTO_WIRE_RING_H
+#define FL_PROTO_WIRE_RING_H
+
+#include <stdint.h>
+
+enum {
+    FL_RING_MAGIC = 0x31524c46, /* "FLR1": the last byte is the protocol's version */
+    FL_RING_MAX_CELLS = 32,     /* that one peer may hold */
+    FL_RING_MAX_CELL_INDEX = 1023,
+};
+
+enum fl_ring_kind {
+    FL_RING_PRODUCE = 1, /* peer, first: `cell` cells (0 for the default) of `bytes` each */
+    FL_RING_READ = 2,    /* peer, first: up to `cell` results at a time (0 for the default) */
+    FL_RING_VIEW = 3,    /* as READ, but the daemon never waits for this peer */
+    FL_RING_WELCOME = 4, /* daemon: `cell` cells are agreed */
+    FL_RING_REFUSE = 5,  /* daemon: a sentence follows, and then the hang-up */
+    FL_RING_GRANT = 6,   /* daemon: `cell` may be filled, and sent under `ticket` */
+    FL_RING_FRAME = 7,   /* producer: `cell` holds `bytes` of pixels; the header follows */
+    FL_RING_RESULT = 8,  /* daemon: `cell` holds `bytes` at `offset`; the header follows */
+    FL_RING_RELEASE = 9, /* reader: done with `cell` and `ticket` */
+    FL_RING_EVENT = 10,  /* producer or daemon: an end of series follows */
+};
+
+/* Starts every packet, little-endian. A GRANT or RESULT carries a file descriptor when the cell's
+ * memory is new to the peer; it replaces what the peer had mapped for that cell. */
+struct fl_ring_descriptor {
+    uint32_t magic, kind, cell, offset;
+    uint64_t ticket, bytes;
+};
+
+#endif

@@ -1,0 +1,8 @@
+subdir('proto')
+subdir('files')
+subdir('core')
+subdir('clients')
+subdir('bench')
+if get_option('fuzz')
+  subdir('fuzz')
+endif
