@@ -1,6 +1,7 @@
 wire = declare_dependency(
   dependencies: [base, jansson],
   link_with: static_library('wire', 'wire/address.c', 'wire/endpoint.c', 'wire/header.c',
+    'wire/ring.c',
     dependencies: [base, jansson], gnu_symbol_visibility: 'hidden'))
 
 subdir('files')

@@ -2,7 +2,9 @@
 #ifndef FL_PROTO_WIRE_RING_H
 #define FL_PROTO_WIRE_RING_H
 
+#include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 enum {
     FL_RING_MAGIC = 0x31524c46, /* "FLR1": the last byte is the protocol's version */
@@ -29,5 +31,21 @@ struct fl_ring_descriptor {
     uint32_t magic, kind, cell, offset;
     uint64_t ticket, bytes;
 };
+
+/* Sends one packet: `descriptor` with its magic filled in, `length` bytes of `text`, and `fd`
+ * unless that is -1. `flags` are sendmsg's. Raises no SIGPIPE, and carries on after a signal.
+ * Returns 0 or a negative errno. */
+int fl_ring_send(int socket, struct fl_ring_descriptor descriptor, const char *text, size_t length,
+                 int fd, int flags);
+
+/* Receives one packet and returns the length of its text, which is not terminated. `*fd` becomes
+ * the file descriptor that came with it, for the caller to close, or -1 (always after a failure);
+ * with `fd` NULL none is accepted. `flags` are recvmsg's. Carries on after a signal.
+ *
+ * Fails with -EPIPE once the peer has hung up and all that it sent has been read, -EBADMSG for a
+ * short packet or a wrong magic, -EMSGSIZE for text longer than `size` (`descriptor` is then
+ * valid), -EMFILE if there was no room for the file descriptor, or another negative errno. */
+ssize_t fl_ring_receive(int socket, struct fl_ring_descriptor *descriptor, char *text, size_t size,
+                        int *fd, int flags);
 
 #endif
