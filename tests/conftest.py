@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 
@@ -30,3 +31,8 @@ def data():
     if not folder:
         pytest.skip("FLUOROD_TEST_DATA does not name a folder of real detector data")
     return Path(folder).absolute()
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(1895)
