@@ -1,0 +1,51 @@
+"""Includes go one way, so that each folder can be read, built and tested without those above."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+# Besides itself and base/.
+MAY_INCLUDE = {
+    "base": set(),
+    "proto": set(),
+    "kernels": set(),
+    "streams": {"kernels"},
+    "daemon": {"proto", "kernels", "streams"},
+    "clients": {"proto"},
+}
+
+FORBIDDEN_LIBRARIES = {
+    "base": {"zmq.h", "uv.h"},
+    "proto": {"zmq.h", "uv.h", "sys/socket.h"},
+    "kernels": {"zmq.h", "uv.h", "pthread.h", "threads.h"},
+    "streams": {"zmq.h", "uv.h"},
+}
+
+
+def includes(folder):
+    """Each included name in a folder's sources, with the file that includes it."""
+    found = [
+        (str(path.relative_to(ROOT)), name)
+        for path in (ROOT / folder).rglob("*")
+        if path.suffix in (".c", ".h", ".cu", ".cuh")
+        for name in re.findall(r'^\s*#\s*include\s*["<](.+?)[">]', path.read_text(), re.MULTILINE)
+    ]
+    assert found, f"{folder}/ includes nothing: has it moved?"
+    return found
+
+
+@pytest.mark.parametrize("folder", MAY_INCLUDE)
+def test_a_folder_includes_only_those_below_it(folder):
+    forbidden = {*MAY_INCLUDE, "tests", ".."} - {folder, "base", *MAY_INCLUDE[folder]}
+    assert [
+        (path, name) for path, name in includes(folder) if name.split("/")[0] in forbidden
+    ] == []
+
+
+@pytest.mark.parametrize("folder", FORBIDDEN_LIBRARIES)
+def test_a_folder_keeps_clear_of_sockets_or_threads(folder):
+    forbidden = FORBIDDEN_LIBRARIES[folder]
+    assert [(path, name) for path, name in includes(folder) if name in forbidden] == []

@@ -1,0 +1,48 @@
+# shellcheck shell=bash
+# Sourced by the scripts beside it. Moves to the root and puts .venv and nvcc on PATH.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+if ! command -v nvcc >/dev/null && [ -x /usr/local/cuda/bin/nvcc ]; then
+    PATH=$PATH:/usr/local/cuda/bin
+fi
+export PATH=$PWD/.venv/bin:$PATH
+export PYTHONPATH=$PWD/clients/python${PYTHONPATH:+:$PYTHONPATH}
+
+say() {
+    printf '== %s\n' "$*" >&2
+}
+
+# Prints the comment at the head of the calling script.
+usage() {
+    sed -n '2,/^$/s/^# \?//p' "tools/$(basename "$0")"
+}
+
+# Ends the script with its usage: status 0 if `$1` asked for that, else 2.
+refuse() {
+    case $1 in -h | --help) usage && exit 0 ;; esac
+    printf '%s: unexpected argument %q\n\n' "$0" "$1" >&2
+    usage >&2
+    exit 2
+}
+
+# configure DIR [MESON_OPTION...]: quiet unless it fails.
+configure() {
+    local dir=$1 log again=()
+    shift
+    if [ -f "$dir/build.ninja" ]; then
+        again=(--reconfigure)
+    fi
+    log=$(meson setup "${again[@]}" "$dir" "$@" 2>&1) || {
+        printf '%s\n' "$log" >&2
+        return 1
+    }
+}
+
+# build DIR [MESON_OPTION...]
+build() {
+    say "building in $1"
+    configure "$@"
+    ninja -C "$1" >&2
+}
