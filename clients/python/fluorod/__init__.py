@@ -1,0 +1,10 @@
+"""Send NumPy arrays to the fluorod daemon, receive its results and control it."""
+
+from fluorod._control import Control
+from fluorod._errors import ControlError, DeliveryError
+from fluorod._message import End, Frame
+from fluorod._receiver import Receiver
+from fluorod._sender import Sender
+
+__all__ = ["Control", "ControlError", "DeliveryError", "End", "Frame", "Receiver", "Sender"]
+__version__ = "0.1.0"

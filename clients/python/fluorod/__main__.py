@@ -1,0 +1,5 @@
+import sys
+
+from fluorod._command import main
+
+sys.exit(main())

@@ -1,0 +1,174 @@
+"""Requests to the daemon's control socket."""
+
+import os
+import socket
+import stat
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import zmq
+from numpy.typing import ArrayLike
+
+from fluorod._deadline import Deadline
+from fluorod._endpoint import check_address
+from fluorod._errors import ControlError
+from fluorod._message import Header, Pixels, decode, describe, encode, is_pixel_type, packed
+from fluorod._sockets import Context, attach
+
+_CONNECT_S = 1.5
+
+
+def _runtime_dirs() -> list[str]:
+    xdg = os.environ.get("XDG_RUNTIME_DIR", "")
+    own = [f"{xdg}/fluorod"] if xdg.startswith("/") else []
+    return [*own, "/run/fluorod", f"/tmp/fluorod-{os.geteuid()}"]
+
+
+def _has_daemon(folder: str) -> bool:
+    """Anyone can make a folder under /tmp, so only those of this user or root are trusted."""
+    try:
+        status = os.lstat(folder)
+        owned = stat.S_ISDIR(status.st_mode) and status.st_uid in (0, os.geteuid())
+        if not owned or status.st_mode & stat.S_IWOTH:
+            return False
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.settimeout(_CONNECT_S)
+            probe.connect(f"{folder}/control")
+    except OSError:
+        return False
+    return True
+
+
+def _find_daemon() -> str:
+    for folder in _runtime_dirs():
+        if _has_daemon(folder):
+            return f"ipc://{folder}/control"
+    raise ControlError(f"no daemon listens in {', '.join(_runtime_dirs())}")
+
+
+def _spell(text: str) -> str:
+    address = f"ipc://{text}" if "/" in text and "://" not in text else text
+    if "," in address or not address.startswith(("ipc://", "tcp://")):
+        raise ValueError(f"the control address is {text!r}, expected ipc://PATH or tcp://HOST:PORT")
+    try:
+        check_address(address)
+    except ValueError as error:
+        raise ValueError(f"the control address is {text!r}: {error}") from None
+    return address
+
+
+def _reference_image(reference: str, array: Pixels) -> Pixels:
+    if array.dtype.kind not in "buif":
+        raise ValueError(f"the dtype is {array.dtype}, expected real numbers")
+    if reference in ("defects", "mask"):
+        marked = array != 0
+        return np.asarray(marked.any(axis=0) if array.ndim == 3 else marked, np.uint8)
+    if array.ndim == 3:
+        if reference == "gain" or not len(array):
+            raise ValueError(f"a {reference} cannot be made from the shape {array.shape}")
+        array = array.mean(axis=0, dtype=np.float64)
+    return array if is_pixel_type(array.dtype) else array.astype(np.float32)
+
+
+class Control:
+    """Controls the daemon at `address`, else at FLUOROD_CONTROL, else in a runtime directory.
+
+    Commands return the reply as a dict. They raise ControlError if the daemon refuses, is not
+    there, or takes more than `timeout` seconds.
+    """
+
+    def __init__(
+        self, address: str | os.PathLike[str] | None = None, *, timeout: float | None = 10.0
+    ) -> None:
+        text = os.fspath(address or os.environ.get("FLUOROD_CONTROL", ""))
+        self._address = _spell(text) if text else None
+        self._timeout = Deadline(timeout).timeout
+
+    @property
+    def address(self) -> str:
+        self._address = self._address or _find_daemon()
+        return self._address
+
+    def request(self, command: str, *parts: bytes | memoryview, **members: Any) -> Header:
+        """Sends any command. Binary parts of the reply come under the key `parts`."""
+        text = encode({"command": command, **members})
+        own_wait_s = members.get("timeout_ms", 0) / 1000
+        first, *rest = self._exchange([text, *parts], Deadline(self._timeout + own_wait_s))
+        try:
+            reply = decode(first)
+        except ValueError as error:
+            raise ControlError(f"{self.address} is no control socket: {error}") from None
+        if not reply.get("ok"):
+            raise ControlError(str(reply.get("error")), bool(reply.get("usage")))
+        return {**reply, "parts": rest} if rest else reply
+
+    def _exchange(self, parts: Sequence[bytes | memoryview], deadline: Deadline) -> list[bytes]:
+        # Nothing outlives the request, so none can reach a daemon that is started later.
+        address = self.address
+        context: Context = zmq.Context()
+        with context, context.socket(zmq.REQ) as requester:
+            requester.setsockopt(zmq.LINGER, 0)
+            requester.setsockopt(zmq.IMMEDIATE, 1)
+            requester.setsockopt(zmq.SNDTIMEO, Deadline(min(deadline.left, _CONNECT_S)).left_ms)
+            try:
+                attach(requester, address)
+                requester.send_multipart(parts)
+            except ConnectionError as error:
+                raise ControlError(str(error)) from None
+            except zmq.Again:
+                raise ControlError(f"no daemon listens on {address}") from None
+            if not requester.poll(deadline.left_ms):
+                raise ControlError(f"{address} did not answer in {deadline.timeout:g} s")
+            return requester.recv_multipart()
+
+    def status(self) -> Header:
+        return self.request("status")
+
+    def timing(self, reset: bool = False) -> Header:
+        return self.request("timing", reset=reset)
+
+    def chain(self, text: str | None = None) -> Header:
+        """Shows the chain, or replaces it between two frames."""
+        return self.request("chain") if text is None else self.request("chain", chain=text)
+
+    def stages(self) -> Header:
+        return self.request("stages")
+
+    def drain(self, timeout: float = 10.0) -> Header:
+        """Returns when all frames that the daemon has received so far have left."""
+        return self.request("drain", timeout_ms=round(timeout * 1000))
+
+    def load(self, reference: str, array: ArrayLike, *, frames: int | None = None) -> Header:
+        """Replaces the dark, flat, gain, defects or mask with an image.
+
+        A stack of darks or flats is averaged; `frames` tells how many an image was averaged from.
+        """
+        array = np.asarray(array)
+        image = _reference_image(reference, array)
+        members = describe(image)
+        if frames is not None or array.ndim == 3:
+            members["frames"] = len(array) if frames is None else frames
+        return self.request("load", packed(image).data, reference=reference, **members)
+
+    def load_list(self, reference: str, places: ArrayLike) -> Header:
+        """Replaces the defects or mask with rows of (x, y) or (x, y, width, height)."""
+        rows = np.asarray(places) if np.size(places) else np.empty((0, 4), np.int32)
+        if rows.ndim != 2 or rows.shape[1] not in (2, 4) or (rows.astype("<i4") != rows).any():
+            raise ValueError("expected rows of whole numbers: (x, y) or (x, y, width, height)")
+        rectangles = np.ones((len(rows), 4), "<i4")
+        rectangles[:, : rows.shape[1]] = rows
+        return self.request("load", rectangles.tobytes(), reference=reference, list=True)
+
+    def unload(self, reference: str) -> Header:
+        """Removes a reference, or "all"."""
+        return self.request("unload", reference=reference)
+
+    def close(self) -> None:
+        """Has nothing to do: no connection is kept between requests."""
+
+    def __enter__(self) -> "Control":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,83 @@
+"""Endpoints as users write them, always from the daemon's side."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_LOOPBACK_FOR = {"*": "127.0.0.1", "0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
+_LONGEST_PATH = 107
+_LONGEST_QUEUE = 100_000
+
+
+@dataclass
+class Endpoint:
+    text: str
+    address: str  # for ZeroMQ; of a ring, the socket's path
+    ring: bool
+    lossless: bool
+    we_bind: bool = False
+    queue: int = 0
+
+
+def _within(text: str, least: int, most: int) -> bool:
+    return text.isascii() and text.isdigit() and least <= int(text) <= most
+
+
+def check_address(address: str) -> None:
+    scheme, _, place = address.partition("://")
+    if scheme == "tcp":
+        host, _, port = place.rpartition(":")
+        if not host or not _within(port, 1, 65535):
+            raise ValueError("expected tcp://HOST:PORT, with a port from 1 to 65535")
+    elif scheme not in ("ipc", "ring") or not place:
+        raise ValueError("expected tcp://HOST:PORT, ipc://PATH or ring://PATH")
+    elif len(os.fsencode(place)) > _LONGEST_PATH:
+        raise ValueError(f"a socket's path has at most {_LONGEST_PATH} bytes")
+
+
+def reachable(address: str) -> str:
+    """Returns the address at which to reach a socket that was bound to `address`."""
+    host, _, port = address.removeprefix("tcp://").rpartition(":")
+    return f"tcp://{_LOOPBACK_FOR[host]}:{port}" if host in _LOOPBACK_FOR else address
+
+
+def _read_option(endpoint: Endpoint, option: str, output: bool) -> None:
+    lossless, lossy = ("push", "pub") if output else ("pull", "sub")
+    if option in ("bind", "connect"):
+        endpoint.we_bind = option == "connect"
+    elif option in (lossless, lossy):
+        endpoint.lossless = option == lossless
+    elif option.startswith("queue="):
+        count = option.removeprefix("queue=")
+        if not _within(count, 1, _LONGEST_QUEUE):
+            raise ValueError(f"queue is {count!r}, expected 1 to {_LONGEST_QUEUE}")
+        endpoint.queue = int(count)
+    elif not (output and option.startswith("group=")):
+        types = "pub, push, group=NAME" if output else "pull, sub"
+        raise ValueError(f"unknown option {option!r}, expected bind, connect, {types} or queue=N")
+
+
+def _parse(text: str, output: bool) -> Endpoint:
+    address, *options = (part.strip() for part in text.split(","))
+    ring = address.startswith("ring://")
+    endpoint = Endpoint(text, address.removeprefix("ring://"), ring, lossless=ring or not output)
+    try:
+        check_address(address)
+        for option in options:
+            _read_option(endpoint, option, output)
+    except ValueError as error:
+        raise ValueError(f"endpoint {text!r}: {error}") from None
+    return endpoint
+
+
+def parse_endpoints(texts: str | Sequence[str], *, output: bool) -> list[Endpoint]:
+    """Reads one of the daemon's inputs or outputs, or several that make one stream."""
+    endpoints = [_parse(text, output) for text in ([texts] if isinstance(texts, str) else texts)]
+    if not endpoints:
+        raise ValueError("the list of endpoints is empty")
+    for endpoint in endpoints if len(endpoints) > 1 else []:
+        if endpoint.ring:
+            raise ValueError(f"endpoint {endpoint.text!r}: a ring cannot be one of several")
+        if output and not endpoint.lossless:
+            raise ValueError(f"endpoint {endpoint.text!r}: only push outputs can be merged")
+    return endpoints

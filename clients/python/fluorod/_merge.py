@@ -1,0 +1,66 @@
+"""Puts the results of several connections back in `seq` order, and counts the gaps."""
+
+from fluorod._deadline import Deadline
+from fluorod._message import End, Frame
+
+
+def _place(message: Frame | End) -> int | None:
+    """Returns how many results the daemon made before this message, if it says so."""
+    place = message.header.get("results" if isinstance(message, End) else "seq")
+    return place if isinstance(place, int) else None
+
+
+class Merge:
+    """Each lane is in order by itself, so holding one message of each is enough."""
+
+    def __init__(self, lanes: int, patience: float) -> None:
+        self.missed = 0
+        self.give_up: Deadline | None = None  # set while a gap is being waited for
+        self._patience = Deadline(patience).timeout
+        self._lanes = range(lanes)
+        self._heads: dict[int, Frame | End] = {}
+        self._reached: dict[int, int] = {}  # the least place that each lane can still bring
+        self._first = 0
+        self._next: int | None = None
+
+    def empty_lanes(self) -> list[int]:
+        return [lane for lane in self._lanes if lane not in self._heads]
+
+    def put(self, lane: int, message: Frame | End) -> None:
+        self._heads[lane] = message
+        place = _place(message)
+        if place is None:
+            return
+        if place < self._reached.get(lane, 0):  # the daemon has been restarted
+            self._reached.clear()
+            self._next = None
+        self._reached[lane] = place + isinstance(message, Frame)
+
+    def pop(self) -> Frame | End | None:
+        """Returns the next message, or None while an earlier one may still come."""
+        if not self._heads:
+            return None
+        lane = min(self._heads, key=self._rank)
+        place = _place(self._heads[lane])
+        if (place or 0) > (self._next or 0) and self.empty_lanes():
+            self.give_up = self.give_up or Deadline(self._patience)
+            if self.give_up.left > 0:
+                return None
+
+        self.give_up = None
+        message = self._heads.pop(lane)
+        if place is not None:
+            self._count(place, isinstance(message, Frame))
+        return message
+
+    def _rank(self, lane: int) -> tuple[int, bool]:
+        return _place(self._heads[lane]) or 0, isinstance(self._heads[lane], Frame)
+
+    def _count(self, place: int, is_frame: bool) -> None:
+        if self._next is None:
+            self._first = self._next = place
+        if place >= self._next:
+            self.missed += place - self._next
+            self._next = place + is_frame
+        elif is_frame and place >= self._first and self.missed:  # it came after all
+            self.missed -= 1

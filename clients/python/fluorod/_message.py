@@ -1,0 +1,149 @@
+"""Frames, ends of series and their headers."""
+
+import json
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Pixels: TypeAlias = NDArray[Any]
+Header: TypeAlias = dict[str, Any]
+
+MAX_HEADER_BYTES = 64 * 1024
+MAX_RESULT_HEADER_BYTES = MAX_HEADER_BYTES + 8 * 1024
+_MAX_SIDE = 16384
+_MAX_NAME_BYTES = 255
+_DTYPES = ("uint8", "uint16", "uint32", "int16", "int32", "float32")
+# NumPy takes microseconds to spell a type's name.
+_DTYPE_NAMES = {np.dtype(name): name for name in _DTYPES}
+
+
+class Frame:
+    """A result: its `header`, and its read-only `pixels`, which last while they are referenced."""
+
+    def __init__(
+        self, header: Header, pixels: Pixels, give_back: Callable[[], object] | None = None
+    ) -> None:
+        self.header = header
+        self._pixels: Pixels | None = pixels
+        self._give_back = give_back
+
+    @property
+    def pixels(self) -> Pixels:
+        if self._pixels is None:
+            raise ValueError("the frame has been released")
+        return self._pixels
+
+    def release(self) -> None:
+        """Gives the memory back now. No view of the pixels may be used afterwards."""
+        self._pixels = None
+        if self._give_back:
+            self._give_back()
+
+    def __enter__(self) -> "Frame":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def __repr__(self) -> str:
+        return f"Frame(header={self.header!r})"
+
+
+@dataclass
+class End:
+    """The end of a series."""
+
+    header: Header
+
+
+def is_pixel_type(dtype: np.dtype[Any]) -> bool:
+    return dtype.newbyteorder("=") in _DTYPE_NAMES
+
+
+def pixel_type(dtype: DTypeLike) -> np.dtype[Any]:
+    """Returns the type in which such pixels travel: the same, in this machine's byte order."""
+    native = np.dtype(dtype).newbyteorder("=")
+    if native not in _DTYPE_NAMES:
+        raise ValueError(
+            f"the dtype is {np.dtype(dtype)}, expected one of {', '.join(_DTYPES)}; "
+            "convert the array with astype"
+        )
+    return native
+
+
+def frame_shape(shape: Sequence[int]) -> tuple[int, int]:
+    if len(shape) != 2 or not all(1 <= side <= _MAX_SIDE for side in shape):
+        raise ValueError(
+            f"the shape is {tuple(shape)}, expected (height, width), each from 1 to {_MAX_SIDE}"
+        )
+    return operator.index(shape[0]), operator.index(shape[1])
+
+
+def describe(pixels: Pixels) -> Header:
+    return {"dtype": _DTYPE_NAMES[pixel_type(pixels.dtype)], "shape": frame_shape(pixels.shape)}
+
+
+def packed(pixels: Pixels) -> Pixels:
+    """Returns the pixels row after row in the type that `describe` names, copied if need be."""
+    return np.ascontiguousarray(pixels, pixel_type(pixels.dtype))
+
+
+def checked_integer(key: str, value: int) -> int:
+    if not hasattr(value, "__index__") or not -(2**63) <= operator.index(value) < 2**63:
+        raise ValueError(f"{key} is {value!r}, expected an integer that fits 64 bits")
+    return operator.index(value)
+
+
+def checked_name(key: str, value: object) -> str:
+    if not isinstance(value, str) or "\0" in value or len(value.encode()) > _MAX_NAME_BYTES:
+        raise ValueError(
+            f"{key} is {value!r:.60}, expected a string of at most {_MAX_NAME_BYTES} bytes"
+        )
+    return value
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
+
+
+_ENCODER = json.JSONEncoder(
+    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain
+)
+
+
+def encode(header: Header) -> bytes:
+    text = _ENCODER.encode(header).encode()
+    if len(text) > MAX_HEADER_BYTES:
+        raise ValueError(f"the header has {len(text)} bytes, expected at most {MAX_HEADER_BYTES}")
+    return text
+
+
+def decode(text: bytes) -> Header:
+    try:
+        header = json.loads(text)
+    except ValueError:
+        header = None
+    if not isinstance(header, dict):
+        raise ValueError(f"the message starts with {text[:60]!r}, expected a JSON object")
+    return header
+
+
+def decode_event(header: Header) -> End | None:
+    """Returns None for the events that readers pass over."""
+    return End(header) if header.get("event") == "end" else None
+
+
+def decode_pixels(header: Header, data: NDArray[np.uint8]) -> Pixels:
+    try:
+        return data.view(np.dtype(header["dtype"])).reshape(header["shape"])
+    except (KeyError, TypeError, ValueError):
+        raise ValueError(
+            f"a result has {data.size} bytes of pixels, which does not fit its dtype "
+            f"{header.get('dtype')!r} and shape {header.get('shape')!r}"
+        ) from None

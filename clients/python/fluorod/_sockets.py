@@ -1,0 +1,179 @@
+"""Frames over ZeroMQ."""
+
+import contextlib
+import time
+from collections.abc import Collection
+from typing import Any, TypeAlias
+
+import numpy as np
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+from fluorod._deadline import Deadline
+from fluorod._endpoint import Endpoint, reachable
+from fluorod._errors import DeliveryError
+from fluorod._message import End, Frame, Pixels, decode, decode_event, decode_pixels, packed
+
+Context: TypeAlias = "zmq.Context[zmq.Socket[bytes]]"
+Socket: TypeAlias = "zmq.Socket[bytes]"
+
+# In messages. ZeroMQ's own default of 1000 would be gigabytes.
+_SEND_QUEUE = 16
+_RECEIVE_QUEUE = 64
+_HANDSHAKE_S = 1.0
+# A subscription follows the handshake, and nothing tells when it has arrived.
+_SUBSCRIPTION_S = 0.05
+_PADDING_BYTES = 1 << 20
+
+
+def attach(socket: Socket, address: str, bind: bool = False) -> None:
+    socket.setsockopt(zmq.IPV6, address.startswith("tcp://["))
+    socket.setsockopt(zmq.TCP_KEEPALIVE, 1)
+    try:
+        if bind:
+            socket.bind(address)
+        else:
+            socket.connect(reachable(address))
+    except zmq.ZMQError as error:
+        verb = "listen on" if bind else "connect to"
+        cause = zmq.strerror(error.errno or 0)
+        raise ConnectionError(f"cannot {verb} {address}: {cause}") from None
+
+
+class _Connection:
+    """A socket with an I/O thread of its own, and a monitor that reports `events`."""
+
+    def __init__(self, endpoint: Endpoint, kind: int, queue: int, events: int) -> None:
+        self.endpoint = endpoint
+        self._context: Context = zmq.Context()
+        self._context.setsockopt(zmq.LINGER, 0)
+        self.socket: Socket = self._context.socket(kind)
+        self.socket.set_hwm(endpoint.queue or queue)
+        if kind == zmq.SUB:
+            self.socket.setsockopt(zmq.SUBSCRIBE, b"")
+        if kind == zmq.XPUB:
+            self.socket.setsockopt(zmq.XPUB_NODROP, 1)
+
+        self.socket.monitor("inproc://monitor", events)
+        self._monitor: Socket = self._context.socket(zmq.PAIR)
+        self._monitor.set_hwm(0)  # a full monitor would block the I/O thread
+        self._monitor.connect("inproc://monitor")
+        try:
+            attach(self.socket, endpoint.address, endpoint.we_bind)
+        except ConnectionError:
+            self.close()
+            raise
+
+    def next_event(self, timeout_ms: int) -> int | None:
+        if not self._monitor.poll(timeout_ms):
+            return None
+        return int(recv_monitor_message(self._monitor)["event"])
+
+    def stop_monitor(self) -> None:
+        self.socket.monitor(None, 0)
+        self._monitor.close()
+
+    def close(self, linger_ms: int = 0) -> None:
+        self.stop_monitor()
+        self.socket.close(linger_ms)
+        self._context.term()
+
+
+class SocketWriter:
+    """One connection to an input."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        kind = zmq.PUSH if endpoint.lossless else zmq.XPUB
+        events = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
+        self._connection = _Connection(endpoint, kind, _SEND_QUEUE, events)
+        self._endpoint = endpoint
+        self._used = False
+
+    def acquire(self, shape: tuple[int, int], dtype: np.dtype[Any], _: Deadline) -> Pixels:
+        return np.empty(shape, dtype)
+
+    def send(self, header: bytes, pixels: Pixels | None, deadline: Deadline) -> None:
+        socket = self._connection.socket
+        data = None if pixels is None else packed(pixels).data
+        try:
+            # What is published before the daemon has subscribed would vanish.
+            if not (self._used or self._endpoint.lossless or socket.poll(deadline.left_ms)):
+                raise zmq.Again
+            socket.setsockopt(zmq.SNDTIMEO, deadline.left_ms)
+            socket.send(header, 0 if data is None else zmq.SNDMORE)
+            if data is not None:
+                socket.send(data)
+        except zmq.Again:
+            raise TimeoutError(
+                f"{self._endpoint.text} took nothing for {deadline.timeout:g} s: the daemon is "
+                "not there, or it waits for a reader"
+            ) from None
+        self._used = True
+
+    def _peer_has_left(self) -> bool:
+        last = None
+        while event := self._connection.next_event(0):
+            last = event
+        return last == zmq.EVENT_DISCONNECTED
+
+    def close(self, deadline: Deadline) -> None:
+        # Even an empty queue takes a moment to close, which must not look like a timeout.
+        deadline = Deadline(max(deadline.left, 0.25))
+        if self._used and self._endpoint.address.startswith("ipc://") and not self._peer_has_left():
+            with contextlib.suppress(TimeoutError):
+                padding = np.zeros(_PADDING_BYTES, np.uint8)
+                self.send(b'{"event":"padding"}', padding, deadline)
+
+        # That the linger ran out is the only sign of discarded messages.
+        self._connection.close(deadline.left_ms if self._used else 0)
+        if self._used and deadline.left < 0.002:
+            raise DeliveryError(
+                f"{self._endpoint.text} had not taken everything when the sender was closed: "
+                "the last frames may be lost"
+            )
+
+
+class SocketReader:
+    """One connection to each of several outputs."""
+
+    def __init__(self, endpoints: list[Endpoint]) -> None:
+        self._connections: list[_Connection] = []
+        events = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_CONNECT_RETRIED
+        try:
+            for endpoint in endpoints:
+                kind = zmq.PULL if endpoint.lossless else zmq.SUB
+                self._connections.append(_Connection(endpoint, kind, _RECEIVE_QUEUE, events))
+        except ConnectionError:
+            self.close()
+            raise
+
+        deadline = Deadline(_HANDSHAKE_S)
+        for connection in self._connections:
+            event = connection.next_event(deadline.left_ms)
+            connection.stop_monitor()
+            if event == zmq.EVENT_HANDSHAKE_SUCCEEDED and not connection.endpoint.lossless:
+                connection.socket.poll(0)  # a socket that binds subscribes only within a call
+                time.sleep(_SUBSCRIPTION_S)
+
+    def wait(self, lanes: Collection[int], deadline: Deadline) -> None:
+        poller = zmq.Poller()
+        for lane in lanes:
+            poller.register(self._connections[lane].socket, zmq.POLLIN)
+        poller.poll(deadline.left_ms)
+
+    def take(self, lane: int) -> Frame | End | None:
+        try:
+            parts = self._connections[lane].socket.recv_multipart(zmq.DONTWAIT, copy=False)
+        except zmq.Again:
+            return None
+        header = decode(parts[0].bytes)
+        if "event" in header:
+            return decode_event(header) or self.take(lane)
+        if len(parts) != 2:
+            raise ValueError(f"a result has {len(parts)} parts, expected a header and pixels")
+        data = np.frombuffer(parts[1].buffer.toreadonly(), np.uint8)
+        return Frame(header, decode_pixels(header, data))
+
+    def close(self) -> None:
+        while self._connections:
+            self._connections.pop().close()
