@@ -1,0 +1,17 @@
+files_libraries = [
+  base,
+  jansson,
+  dependency('expat', include_type: 'system'),
+  dependency('hdf5', language: 'c', include_type: 'system'),
+  dependency('libpng', include_type: 'system'),
+  dependency('libtiff-4', version: '>= 4.5', include_type: 'system'),
+  dependency('zlib', include_type: 'system'),
+]
+
+files_dep = declare_dependency(
+  dependencies: base,
+  link_with: static_library('files',
+    'areadetector.c', 'bpm.c', 'encoding.c', 'file.c', 'hdf5.c', 'his.c', 'libtiff.c', 'list.c',
+    'npy.c', 'npz.c', 'raw.c', 'rects.c', 'reference.c', 'sample.c', 'spec.c', 'stack.c', 'tiff.c',
+    'words.c', 'write.c',
+    dependencies: files_libraries, gnu_symbol_visibility: 'hidden'))

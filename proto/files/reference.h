@@ -13,6 +13,7 @@ enum fl_image_role {
     FL_ROLE_DARK,
     FL_ROLE_FLAT,
     FL_ROLE_GAIN,
+    FL_ROLE_MAP, /* defects or a mask: what fl_pixel_set_read() asks for */
 };
 
 /* The mean of all frames read. */
@@ -23,6 +24,7 @@ struct fl_image {
     bool is_uint16; /* in every file, which makes a gain map a compressed one */
 };
 
+/* Returns 0, or a negative errno and leaves `image` empty. */
 int fl_image_read(struct fl_image *image, const char *const *specs, size_t spec_count,
                   enum fl_image_role role, struct fl_error *error);
 void fl_image_free(struct fl_image *image);
@@ -36,7 +38,11 @@ struct fl_pixel_set {
     size_t rect_count;
 };
 
+/* Returns 0, or a negative errno and leaves `set` empty. A list may have no entries. */
 int fl_pixel_set_read(struct fl_pixel_set *set, const char *spec, struct fl_error *error);
+/* Reads the union of several files. It is an image if any of them states a size. */
+int fl_pixel_set_read_all(struct fl_pixel_set *set, const char *const *specs, size_t spec_count,
+                          struct fl_error *error);
 void fl_pixel_set_free(struct fl_pixel_set *set);
 
 #endif

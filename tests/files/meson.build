@@ -1,0 +1,1 @@
+executable('files-dump', 'dump.c', dependencies: files_dep)

@@ -1,0 +1,83 @@
+#include "proto/files/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/common.h"
+
+static int fail_with_errno(struct fl_error *error)
+{
+    const int cause = errno;
+    return fl_fail(error, cause > 0 ? -cause : -EIO, "%s", strerror(cause));
+}
+
+int fl_file_open(struct fl_file *file, const char *spec, struct fl_error *error)
+{
+    file->fd = -1;
+    const int rc = fl_spec_parse(&file->spec, spec, error);
+    if (rc < 0)
+        return rc;
+
+    /* Look first: merely opening a pipe or a device has effects. */
+    struct stat status;
+    if (stat(file->spec.path, &status) < 0)
+        return fail_with_errno(error);
+    if (S_ISDIR(status.st_mode))
+        return fl_fail(error, -EISDIR, "this is a directory; name the files in it");
+    if (!S_ISREG(status.st_mode))
+        return fl_fail(error, -EINVAL, "this is a %s, expected a regular file",
+                       S_ISFIFO(status.st_mode) ? "pipe" : "device or socket");
+    if (status.st_size == 0)
+        return fl_fail(error, -EINVAL, "the file is empty");
+
+    file->bytes = (uint64_t)status.st_size;
+    file->fd = open(file->spec.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return file->fd < 0 ? fail_with_errno(error) : 0;
+}
+
+void fl_file_close(struct fl_file *file)
+{
+    if (file->fd >= 0)
+        close(file->fd);
+    file->fd = -1;
+}
+
+int fl_file_read(const struct fl_file *file, uint64_t offset, void *out, size_t count,
+                 struct fl_error *error)
+{
+    for (size_t done = 0; done < count;) {
+        const ssize_t got = offset < file->bytes ? pread(file->fd, (char *)out + done, count - done,
+                                                         (off_t)(offset + done))
+                                                 : 0;
+        if (got == 0)
+            return fl_fail(error, -EINVAL, "the file is truncated: it ends after %" PRIu64 " bytes",
+                           file->bytes);
+        if (got < 0 && errno != EINTR)
+            return fail_with_errno(error);
+        done += (size_t)FL_MAX(got, 0);
+    }
+    return 0;
+}
+
+static int fetch_plain(struct fl_cursor *cursor, void *out, size_t count, struct fl_error *error)
+{
+    cursor->offset += count;
+    return fl_file_read(cursor->file, cursor->offset - count, out, count, error);
+}
+
+struct fl_cursor fl_cursor_at(const struct fl_file *file, uint64_t offset)
+{
+    return (struct fl_cursor){file, offset, file->bytes - FL_MIN(offset, file->bytes), fetch_plain};
+}
+
+int fl_cursor_read(struct fl_cursor *cursor, void *out, size_t count, struct fl_error *error)
+{
+    if (count > cursor->left)
+        return fl_fail(error, -EINVAL, "the file is truncated");
+    cursor->left -= count;
+    return cursor->fetch(cursor, out, count, error);
+}

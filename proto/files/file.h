@@ -1,0 +1,36 @@
+/* An open file, and bytes taken from it in order. */
+#ifndef FL_PROTO_FILES_FILE_H
+#define FL_PROTO_FILES_FILE_H
+
+#include "proto/files/spec.h"
+
+struct fl_file {
+    struct fl_spec spec;
+    int fd;
+    uint64_t bytes;
+};
+
+/* Opens a regular file that is not empty. Call fl_file_close() after a failure too. */
+int fl_file_open(struct fl_file *file, const char *spec, struct fl_error *error);
+void fl_file_close(struct fl_file *file);
+
+/* Reads exactly `count` bytes, or says that the file is truncated. */
+int fl_file_read(const struct fl_file *file, uint64_t offset, void *out, size_t count,
+                 struct fl_error *error);
+
+/* Reads the whole file as UTF-8 without a byte-order mark, whatever it was saved as. `*text` is
+ * from malloc. Returns -EILSEQ if the file is no text. */
+int fl_file_read_text(const struct fl_file *file, char **text, struct fl_error *error);
+
+/* A file's tail, or a member of an archive. */
+struct fl_cursor {
+    const struct fl_file *file;
+    uint64_t offset; /* in the file */
+    uint64_t left;   /* bytes still to come, after any decompression */
+    int (*fetch)(struct fl_cursor *cursor, void *out, size_t count, struct fl_error *error);
+};
+
+struct fl_cursor fl_cursor_at(const struct fl_file *file, uint64_t offset);
+int fl_cursor_read(struct fl_cursor *cursor, void *out, size_t count, struct fl_error *error);
+
+#endif

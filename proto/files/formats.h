@@ -1,0 +1,26 @@
+/* The readers, one to a format. Each returns 0 or a negative errno, and leaves it to the caller to
+ * name the file in the error. */
+#ifndef FL_PROTO_FILES_FORMATS_H
+#define FL_PROTO_FILES_FORMATS_H
+
+#include "proto/files/rects.h"
+#include "proto/files/stack.h"
+
+/* Images */
+int fl_tiff_read(struct fl_stack *stack, const struct fl_file *file, struct fl_error *error);
+int fl_npy_read(struct fl_stack *stack, const struct fl_file *file, struct fl_error *error);
+int fl_npz_read(struct fl_stack *stack, const struct fl_file *file, struct fl_error *error);
+int fl_his_read(struct fl_stack *stack, const struct fl_file *file, struct fl_error *error);
+int fl_raw_read(struct fl_stack *stack, const struct fl_file *file, struct fl_error *error);
+int fl_hdf5_read(struct fl_stack *stack, const struct fl_file *file, struct fl_error *error);
+
+/* Reads a .npy from wherever it lies. */
+int fl_npy_take(struct fl_stack *stack, struct fl_cursor *cursor, struct fl_error *error);
+
+/* Lists, from UTF-8. The plain list's reader writes into `text`. */
+int fl_list_read(struct fl_rects *rects, char *text, enum fl_axis_order order,
+                 struct fl_error *error);
+int fl_areadetector_read(struct fl_rects *rects, const char *text, struct fl_error *error);
+int fl_bpm_read(struct fl_rects *rects, const char *text, struct fl_error *error);
+
+#endif

@@ -1,0 +1,327 @@
+/* HDF5, with the layouts of Data Exchange and NeXus. */
+#define H5_USE_110_API
+#include <errno.h>
+#include <hdf5.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/common.h"
+#include "base/text.h"
+#include "proto/files/formats.h"
+
+enum {
+    MAX_NAME_BYTES = 2048,
+    CHUNK_CACHE_BYTES = 256 << 20,
+    KEY_FLAT = 1,
+    KEY_DARK = 2,
+    /* In NeXus's pixel_mask, the upper bits only tag pixels that are good. */
+    NEXUS_BAD_BITS = 0xffff,
+};
+
+/* How well a dataset suits the role. */
+enum fit {
+    FIT_NONE,
+    FIT_IMAGE,
+    FIT_KEYED,
+    FIT_NAMED,
+};
+
+struct search {
+    enum fl_image_role role;
+    const char *root;
+    enum fit fit;
+    int count; /* of different datasets that fit so well */
+    char name[MAX_NAME_BYTES];
+    hid_t dataset; /* the first of them: its file keeps its number only while it is open */
+    char names[200];
+    struct fl_text list;       /* over `names` */
+    char lost[MAX_NAME_BYTES]; /* a link that would have suited, but leads nowhere */
+};
+
+/* Closes any handle, and takes one that failed to open. */
+static void release(hid_t id)
+{
+    if (id >= 0)
+        H5Idec_ref(id);
+}
+
+static herr_t keep_deepest(unsigned index, const H5E_error2_t *entry, void *user)
+{
+    struct fl_error *cause = user;
+    /* The search for a filter's plugin fails below the entry that names the filter. */
+    if (entry->desc && (index == 0 || strstr(entry->desc, "required filter")))
+        fl_error_set(cause, "%.200s", entry->desc);
+    return 0;
+}
+
+/* Call it before anything else of HDF5, which would clear the library's error stack. */
+static int failed(const char *what, struct fl_error *error)
+{
+    struct fl_error cause = {"no cause given"};
+    H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_deepest, &cause);
+    return fl_fail(error, -EINVAL, "%s (%s)", what, cause.text);
+}
+
+static const char *leaf_of(const char *name)
+{
+    const char *slash = strrchr(name, '/');
+    return slash ? slash + 1 : name;
+}
+
+/* Returns the rank, or -1. */
+static int read_axes(hid_t dataset, uint64_t axes[FL_MAX_RANK])
+{
+    hsize_t sizes[H5S_MAX_RANK];
+    const hid_t space = H5Dget_space(dataset);
+    const int rank = H5Sget_simple_extent_dims(space, sizes, NULL);
+    release(space);
+    for (int i = 0; i < FL_MIN(rank, FL_MAX_RANK); i++)
+        axes[i] = sizes[i];
+    return rank > FL_MAX_RANK ? -1 : rank;
+}
+
+/* h5py stores booleans as an enumeration. */
+static bool read_type(hid_t dataset, struct fl_sample_type *out)
+{
+    const hid_t type = H5Dget_type(dataset);
+    const H5T_class_t class = H5Tget_class(type);
+    const bool is_unsigned = class == H5T_INTEGER && H5Tget_sign(type) == H5T_SGN_NONE;
+    *out = (struct fl_sample_type){class == H5T_FLOAT ? 'f'
+                                   : is_unsigned      ? 'u'
+                                                      : 'i',
+                                   (uint8_t)H5Tget_size(type)};
+    release(type);
+    return class == H5T_INTEGER || class == H5T_FLOAT || class == H5T_ENUM;
+}
+
+/* Opens the image_key beside NeXus's `data`, if the role can use one. */
+static hid_t open_keys(hid_t location, const char *name, enum fl_image_role role)
+{
+    const char *leaf = leaf_of(name);
+    if ((role != FL_ROLE_DARK && role != FL_ROLE_FLAT) || strcmp(leaf, "data") != 0)
+        return H5I_INVALID_HID;
+    char path[MAX_NAME_BYTES + sizeof "image_key"];
+    snprintf(path, sizeof path, "%.*simage_key", (int)(leaf - name), name);
+    return H5Dopen2(location, path, H5P_DEFAULT);
+}
+
+static enum fit fit_by_name(hid_t location, const char *name, enum fl_image_role role)
+{
+    static const char *const known[] = {"data_dark", "dark", "data_white", "data_flat",
+                                        "flat",      "gain", "pixel_mask", NULL};
+    static const enum fl_image_role roles[] = {FL_ROLE_DARK, FL_ROLE_DARK, FL_ROLE_FLAT,
+                                               FL_ROLE_FLAT, FL_ROLE_FLAT, FL_ROLE_GAIN,
+                                               FL_ROLE_MAP};
+    const int index = fl_choice_find(known, leaf_of(name));
+    if (index >= 0)
+        return roles[index] == role ? FIT_NAMED : FIT_NONE;
+
+    const hid_t keys = open_keys(location, name, role);
+    release(keys);
+    return keys >= 0 ? FIT_KEYED : FIT_IMAGE;
+}
+
+static bool is_same_object(hid_t a, hid_t b)
+{
+    H5O_info_t first, second;
+    return H5Oget_info(a, &first) >= 0 && H5Oget_info(b, &second) >= 0 &&
+           first.fileno == second.fileno && first.addr == second.addr;
+}
+
+/* Takes over `dataset`. */
+static void consider(struct search *search, hid_t dataset, const char *name, enum fit fit)
+{
+    if (fit > search->fit) {
+        release(search->dataset);
+        search->dataset = dataset;
+        search->fit = fit;
+        search->count = 1;
+        snprintf(search->name, sizeof search->name, "%s", name);
+        search->list = fl_text_over(search->names, sizeof search->names);
+        fl_text_add(&search->list, "%s", name);
+        return;
+    }
+    if (!is_same_object(dataset, search->dataset)) {
+        search->count++;
+        fl_text_add(&search->list, ", %s", name);
+    }
+    release(dataset);
+}
+
+static herr_t visit(hid_t group, const char *relative, const H5L_info_t *link, void *user)
+{
+    struct search *search = user;
+    char name[MAX_NAME_BYTES];
+    snprintf(name, sizeof name, "%s/%s", strcmp(search->root, "/") ? search->root : "", relative);
+    const enum fit fit = fit_by_name(group, relative, search->role);
+    if (fit < FL_MAX(search->fit, FIT_IMAGE))
+        return 0;
+
+    uint64_t axes[FL_MAX_RANK];
+    struct fl_sample_type type;
+    const hid_t dataset = H5Dopen2(group, relative, H5P_DEFAULT);
+    if (dataset < 0 && fit > FIT_IMAGE && link->type != H5L_TYPE_HARD)
+        snprintf(search->lost, sizeof search->lost, "%s", name);
+    if (dataset >= 0 && read_axes(dataset, axes) >= 2 && read_type(dataset, &type))
+        consider(search, dataset, name, fit);
+    else
+        release(dataset);
+    return 0;
+}
+
+static int find_dataset(struct search *search, hid_t group, struct fl_error *error)
+{
+    if (H5Lvisit(group, H5_INDEX_NAME, H5_ITER_INC, visit, search) < 0)
+        return failed("the HDF5 file is damaged", error);
+    if (search->fit <= FIT_IMAGE && search->lost[0])
+        return fl_fail(error, -ENOENT, "%.200s links to a file or dataset that is missing",
+                       search->lost);
+    if (search->count == 0)
+        return fl_fail(error, -ENOENT,
+                       "no dataset holds images for this purpose; name one, as in FILE:/PATH");
+    if (search->count > 1)
+        return fl_fail(error, -EINVAL, "name one of its datasets, as in FILE:/PATH: %s%s",
+                       search->names, search->list.cut ? "..." : "");
+    return 0;
+}
+
+/* Reads one key for each of the frames, and leaves in `frames` how many have the wanted one. */
+static int read_keys(hid_t dataset, int wanted, struct fl_frames *frames, int **keys,
+                     struct fl_error *error)
+{
+    uint64_t axes[FL_MAX_RANK], count = 1;
+    const int rank = read_axes(dataset, axes);
+    for (int i = 0; i < rank; i++)
+        count *= FL_MIN(axes[i], UINT32_MAX);
+    if (rank < 0 || rank > 2 || count != frames->count || count == 0 || count > 1 << 24)
+        return fl_fail(error, -EINVAL, "image_key does not have one entry for each of %ju frames",
+                       (uintmax_t)frames->count);
+
+    *keys = calloc(count, sizeof **keys);
+    if (!*keys)
+        return fl_fail(error, -ENOMEM, "no memory for image_key");
+    if (H5Dread(dataset, H5T_NATIVE_INT, H5S_ALL, H5S_ALL, H5P_DEFAULT, *keys) < 0)
+        return failed("image_key cannot be read", error);
+
+    frames->count = 0;
+    for (uint64_t i = 0; i < count; i++)
+        frames->count += (*keys)[i] == wanted;
+    if (frames->count == 0)
+        return fl_fail(error, -EINVAL, "image_key marks no frame as %s (%d)",
+                       wanted == KEY_DARK ? "dark" : "flat", wanted);
+    return 0;
+}
+
+/* Counts `index` through the leading axes, and reads what the others span. */
+static int read_frame(hid_t dataset, uint64_t index, hsize_t pixels, double *out,
+                      struct fl_error *error)
+{
+    hsize_t start[H5S_MAX_RANK] = {0}, count[H5S_MAX_RANK], spanned = 1;
+    const hid_t space = H5Dget_space(dataset), memory = H5Screate_simple(1, &pixels, NULL);
+    for (int i = H5Sget_simple_extent_dims(space, count, NULL) - 1; i >= 0; i--) {
+        if (spanned < pixels) {
+            spanned *= count[i];
+        } else {
+            start[i] = index % count[i];
+            index /= count[i];
+            count[i] = 1;
+        }
+    }
+    const bool done = H5Sselect_hyperslab(space, H5S_SELECT_SET, start, NULL, count, NULL) >= 0 &&
+                      H5Dread(dataset, H5T_NATIVE_DOUBLE, memory, space, H5P_DEFAULT, out) >= 0;
+    const int rc = done ? 0 : failed("the pixels cannot be read", error);
+    release(memory);
+    release(space);
+    return rc;
+}
+
+static int add_frames(struct fl_stack *stack, hid_t dataset, uint64_t count, const int *keys,
+                      int wanted, struct fl_error *error)
+{
+    const size_t pixels = fl_shape_pixels(stack->shape);
+    double *frame = malloc(pixels * sizeof *frame);
+    int rc = frame ? 0 : fl_fail(error, -ENOMEM, "no memory for a frame");
+    for (uint64_t i = 0; rc == 0 && i < count; i++) {
+        if (keys && keys[i] != wanted)
+            continue;
+        rc = read_frame(dataset, i, pixels, frame, error);
+        if (rc == 0)
+            fl_stack_add(stack, 0, 1, (struct fl_sample_type){'f', sizeof *frame}, frame, pixels);
+    }
+    free(frame);
+    return rc;
+}
+
+static int read_dataset(struct fl_stack *stack, hid_t file, hid_t dataset, const char *name,
+                        struct fl_error *error)
+{
+    uint64_t axes[FL_MAX_RANK];
+    struct fl_frames frames = {0};
+    const int rank = read_axes(dataset, axes);
+    if (rank < 0 || !read_type(dataset, &frames.type))
+        return fl_fail(error, -EINVAL, "expected numbers, on up to %d axes", FL_MAX_RANK);
+    int rc = fl_frames_from_axes(&frames, axes, rank, error);
+    if (rc < 0)
+        return rc;
+    if (!stack->bits && strcmp(leaf_of(name), "pixel_mask") == 0)
+        stack->bits = NEXUS_BAD_BITS;
+
+    const uint64_t stored = frames.count;
+    const int wanted = stack->role == FL_ROLE_DARK ? KEY_DARK : KEY_FLAT;
+    const hid_t key_dataset = open_keys(file, name, stack->role);
+    int *keys = NULL;
+    if (key_dataset >= 0)
+        rc = read_keys(key_dataset, wanted, &frames, &keys, error);
+    release(key_dataset);
+
+    if (rc == 0)
+        rc = fl_stack_begin(stack, &frames, error);
+    if (rc == 0)
+        rc = add_frames(stack, dataset, stored, keys, wanted, error);
+    free(keys);
+    return rc;
+}
+
+static int read_named(struct fl_stack *stack, hid_t file, const char *name, struct fl_error *error)
+{
+    /* A chunk that spans several frames should be unpacked only once. */
+    const hid_t access = H5Pcreate(H5P_DATASET_ACCESS);
+    H5Pset_chunk_cache(access, 65521, CHUNK_CACHE_BYTES, 1);
+    const hid_t dataset = H5Dopen2(file, name, access);
+    const int rc = dataset < 0 ? failed("this is no dataset", error)
+                               : read_dataset(stack, file, dataset, name, error);
+    release(dataset);
+    release(access);
+    return rc < 0 ? fl_fail(error, rc, "%.100s: %s", name, error->text) : 0;
+}
+
+/* `name` is a dataset, or a group to search. */
+static int read_object(struct fl_stack *stack, hid_t file, const char *name, struct fl_error *error)
+{
+    const hid_t object = H5Oopen(file, name, H5P_DEFAULT);
+    if (object < 0)
+        return failed("there is no such dataset", error);
+
+    struct search search = {.role = stack->role, .root = name, .dataset = H5I_INVALID_HID};
+    int rc = 0;
+    if (H5Iget_type(object) == H5I_GROUP) {
+        rc = find_dataset(&search, object, error);
+        name = search.name;
+    }
+    release(search.dataset);
+    release(object);
+    return rc < 0 ? rc : read_named(stack, file, name, error);
+}
+
+int fl_hdf5_read(struct fl_stack *stack, const struct fl_file *file, struct fl_error *error)
+{
+    H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+    const hid_t handle = H5Fopen(file->spec.path, H5F_ACC_RDONLY, H5P_DEFAULT);
+    if (handle < 0)
+        return failed("the HDF5 file is truncated, damaged or still being written", error);
+    const int rc =
+        read_object(stack, handle, *file->spec.dataset ? file->spec.dataset : "/", error);
+    release(handle);
+    return rc;
+}

@@ -1,0 +1,429 @@
+/* Lists of pixels as people type them and spreadsheets save them. A line is an entry in words
+ * ("12 40", "column 7 rows 0-99"), or a row of the table that a header has begun. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/common.h"
+#include "base/text.h"
+#include "proto/files/formats.h"
+#include "proto/files/words.h"
+
+enum {
+    MAX_LINE_BYTES = 8192,
+    MAX_CELLS = 256,
+    MAX_SPANS = 256,
+    NOT_AN_ENTRY = 1,
+};
+
+struct cells {
+    char text[MAX_LINE_BYTES];
+    const char *at[MAX_CELLS];
+    int count;
+};
+
+struct table {
+    int columns;                     /* 0 while there is no header */
+    int column_of[FL_MEANS_NOTHING]; /* -1 if there is none */
+    char delimiter;
+};
+
+struct reader {
+    struct fl_rects *rects;
+    enum fl_axis_order asked, order; /* by the spec; in force */
+    struct table table;
+    struct table remarked; /* a header within a comment, used if the rows have as many fields */
+    bool has_title;
+    /* The first bad line. Above a header it was only a title, so the verdict waits. */
+    int verdict;
+};
+
+/* The spans that a line gives for each axis, and those that it gives without a name. */
+struct entry {
+    struct fl_span spans[3][MAX_SPANS];
+    int count[3];
+    bool plural[3];
+};
+
+#define UNNAMED 2
+
+/* Returns the first of `set` outside double quotes, or the end. */
+static const char *find_unquoted(const char *text, const char *set)
+{
+    for (bool quoted = false; *text && (quoted || !strchr(set, *text)); text++)
+        quoted ^= *text == '"';
+    return text;
+}
+
+static char delimiter_of(const char *line)
+{
+    static const char *const delimiters[] = {"\t", ";", "|", ","};
+    for (size_t i = 0; i < FL_COUNT(delimiters); i++)
+        if (*find_unquoted(line, delimiters[i]))
+            return *delimiters[i];
+    return ' ';
+}
+
+static void split(struct cells *cells, const char *line, char delimiter)
+{
+    const char *set = delimiter == ' ' ? " \t" : (char[]){delimiter, '\0'};
+    snprintf(cells->text, sizeof cells->text, "%s", line);
+    cells->count = 0;
+
+    for (char *at = cells->text, *next; at && cells->count < MAX_CELLS; at = next) {
+        char *end = at + (find_unquoted(at, set) - at);
+        next = *end ? end + 1 : NULL;
+        *end = '\0';
+        for (char *quote = at; (quote = strchr(quote, '"'));)
+            *quote = ' ';
+        if (end > at || delimiter != ' ')
+            cells->at[cells->count++] = fl_text_trim(at);
+    }
+}
+
+/* A header names both axes, or nothing but one. */
+static bool read_header(struct table *table, const char *line)
+{
+    struct cells cells;
+    struct table found = {.delimiter = delimiter_of(line)};
+    memset(found.column_of, -1, sizeof found.column_of);
+    split(&cells, line, found.delimiter);
+
+    int filled = 0;
+    for (int i = 0; i < cells.count; i++) {
+        struct fl_span span;
+        if (fl_cell_span(cells.at[i], &span))
+            return false;
+        const enum fl_meaning meaning = fl_cell_meaning(cells.at[i]);
+        if (meaning < FL_MEANS_NOTHING && found.column_of[meaning] < 0)
+            found.column_of[meaning] = i;
+        filled += *cells.at[i] != '\0';
+    }
+    const int axes = (found.column_of[FL_MEANS_X] >= 0) + (found.column_of[FL_MEANS_Y] >= 0);
+    if (axes == 0 || (axes == 1 && filled > 1))
+        return false;
+    found.columns = cells.count;
+    *table = found;
+    return true;
+}
+
+static int set_order(struct reader *reader, bool y_first, struct fl_error *error)
+{
+    reader->order = y_first ? FL_ORDER_YX : FL_ORDER_XY;
+    if (reader->asked && reader->asked != reader->order)
+        return fl_fail(error, -EINVAL, "the header puts %c first, against the option order",
+                       y_first ? 'y' : 'x');
+    return 0;
+}
+
+/* Heeds "row, col" or "y x" within a title or a comment, unless the spec gives the order. */
+static void heed_order(struct reader *reader, const char *text)
+{
+    struct fl_word last = {.meaning = FL_MEANS_UNKNOWN};
+    for (struct fl_word word; (word = fl_word_take(&text)).kind != FL_WORD_END; last = word)
+        if (last.meaning <= FL_MEANS_Y && word.meaning <= FL_MEANS_Y &&
+            last.meaning != word.meaning && !last.plural && !word.plural && !reader->asked) {
+            set_order(reader, last.meaning == FL_MEANS_Y, NULL);
+            return;
+        }
+}
+
+static int read_cell(const struct cells *cells, int column, struct fl_span *span,
+                     struct fl_error *error)
+{
+    if (column >= cells->count || !*cells->at[column])
+        return fl_fail(error, -EINVAL, "field %d is empty; write * for a whole row or column",
+                       column + 1);
+    if (fl_cell_span(cells->at[column], span))
+        return 0;
+    return fl_fail(error, -EINVAL,
+                   "field %d is '%.40s', expected a plain whole number, a span such as 10-20, or *",
+                   column + 1, cells->at[column]);
+}
+
+static int read_axis(const struct table *table, const struct cells *cells, int axis,
+                     struct fl_span *span, struct fl_error *error)
+{
+    *span = (struct fl_span){.whole = true};
+    if (table->column_of[axis] < 0)
+        return 0;
+    int rc = read_cell(cells, table->column_of[axis], span, error);
+
+    const int last = table->column_of[FL_MEANS_LAST_X + axis];
+    const int column = last >= 0 ? last : table->column_of[FL_MEANS_WIDTH + axis];
+    if (rc < 0 || span->whole || column < 0 || column >= cells->count || !*cells->at[column])
+        return rc;
+
+    struct fl_span extent;
+    rc = read_cell(cells, column, &extent, error);
+    if (rc < 0)
+        return rc;
+    if (extent.whole || extent.first != extent.last || span->first != span->last)
+        return fl_fail(error, -EINVAL, "field %d and its start must be single numbers", column + 1);
+    span->last = last >= 0 ? extent.first : span->first + extent.first - 1;
+    return 0;
+}
+
+static int read_row(struct reader *reader, const char *line, struct fl_error *error)
+{
+    const struct table *table = &reader->table;
+    struct cells cells;
+    split(&cells, line, table->delimiter);
+
+    /* A number past the last heading means that the fields have slipped, as with "1,277". */
+    struct fl_span x, y;
+    if (cells.count > table->columns && fl_cell_span(cells.at[table->columns], &x))
+        return fl_fail(error, -EINVAL, "there are more numbers than the header has names");
+
+    int rc = read_axis(table, &cells, FL_MEANS_X, &x, error);
+    if (rc == 0)
+        rc = read_axis(table, &cells, FL_MEANS_Y, &y, error);
+    return rc < 0 ? rc : fl_rects_add(reader->rects, x, y, error);
+}
+
+/* Gathers spans up to the end or a note. Returns NOT_AN_ENTRY if words come and no number. */
+static int gather(struct entry *entry, const char *line, struct fl_error *error)
+{
+    int axis = UNNAMED, total = 0;
+    for (struct fl_word word; (word = fl_word_take(&line)).kind != FL_WORD_END;) {
+        if (word.kind == FL_WORD_BAD_NUMBER)
+            return fl_fail(error, -EINVAL,
+                           "'%.*s' is unclear: expected a plain whole number, or a span such as "
+                           "10-20, which includes both ends",
+                           word.length, word.text);
+        if (word.kind == FL_WORD_SPAN) {
+            if (entry->count[axis] == MAX_SPANS)
+                return fl_fail(error, -EINVAL, "a line has at most %d numbers", MAX_SPANS);
+            entry->spans[axis][entry->count[axis]++] = word.span;
+            total++;
+        } else if (word.meaning <= FL_MEANS_Y) {
+            axis = (int)word.meaning;
+            entry->plural[axis] = word.plural;
+        } else if (word.meaning != FL_MEANS_NOTHING) {
+            if (total && fl_word_take(&line).kind == FL_WORD_SPAN)
+                return fl_fail(error, -EINVAL, "'%.*s' stands between numbers; put # before a note",
+                               word.length, word.text);
+            break;
+        }
+    }
+    return total ? 0 : NOT_AN_ENTRY;
+}
+
+static int add_pair(struct reader *reader, const struct fl_span pair[2], struct fl_error *error)
+{
+    const bool y_first = reader->order == FL_ORDER_YX;
+    return fl_rects_add(reader->rects, pair[y_first], pair[!y_first], error);
+}
+
+/* Adds every crossing of the named columns and rows. */
+static int add_named(struct reader *reader, struct entry *entry, struct fl_error *error)
+{
+    for (int axis = FL_MEANS_X; axis <= FL_MEANS_Y; axis++) {
+        const struct fl_span *second = &entry->spans[axis][1];
+        if (entry->count[axis] < 2 || entry->plural[axis])
+            continue;
+        /* "column 7 0-99" is a part of one column. */
+        if (entry->count[axis] > 2 || entry->count[!axis] || second->first == second->last)
+            return fl_fail(error, -EINVAL,
+                           "several numbers follow one name: write 'columns 7, 9' for two columns, "
+                           "or 'column 7 rows 9-20' for a part of one");
+        entry->spans[!axis][entry->count[!axis]++] = *second;
+        entry->count[axis] = 1;
+    }
+    for (int axis = FL_MEANS_X; axis <= FL_MEANS_Y; axis++)
+        if (entry->count[axis] == 0)
+            entry->spans[axis][entry->count[axis]++] = (struct fl_span){.whole = true};
+
+    int rc = 0;
+    for (int i = 0; rc == 0 && i < entry->count[FL_MEANS_X]; i++)
+        for (int j = 0; rc == 0 && j < entry->count[FL_MEANS_Y]; j++)
+            rc = fl_rects_add(reader->rects, entry->spans[FL_MEANS_X][i],
+                              entry->spans[FL_MEANS_Y][j], error);
+    return rc;
+}
+
+/* Two fields that are each a number, where a comma may lie within one, as in 12,0;40,0. */
+static bool read_two_cells(const char *line, struct fl_span pair[2])
+{
+    struct cells cells;
+    split(&cells, line, delimiter_of(line));
+    while (cells.count > 2 && !strpbrk(cells.at[cells.count - 1], "0123456789"))
+        cells.count--;
+    return cells.count == 2 && fl_cell_span(cells.at[0], &pair[0]) &&
+           fl_cell_span(cells.at[1], &pair[1]);
+}
+
+static int read_words(struct reader *reader, const char *line, struct fl_error *error)
+{
+    struct fl_span pair[2];
+    if (delimiter_of(line) != ' ' && read_two_cells(line, pair))
+        return add_pair(reader, pair, error);
+
+    struct entry entry;
+    memset(entry.count, 0, sizeof entry.count);
+    const int rc = gather(&entry, line, error);
+    if (rc != 0)
+        return rc;
+
+    const int unnamed = entry.count[UNNAMED];
+    const bool named = entry.count[FL_MEANS_X] || entry.count[FL_MEANS_Y];
+    if (unnamed == 0)
+        return add_named(reader, &entry, error);
+    if (unnamed == 2 && !named)
+        return add_pair(reader, entry.spans[UNNAMED], error);
+    if (unnamed > 2)
+        return fl_fail(error, -EINVAL,
+                       "there are %d numbers, expected x and y; for more, add a header that names "
+                       "them, such as x,y,width,height or id,x,y",
+                       unnamed);
+    return fl_fail(error, -EINVAL, "expected 'X Y', 'row Y' or 'column X'");
+}
+
+/* Whether the line starts as "row 12" or "dead column 7" does. */
+static bool starts_with_name(const char *line)
+{
+    struct fl_word word;
+    do
+        word = fl_word_take(&line);
+    while (word.meaning == FL_MEANS_NOTHING);
+    const enum fl_word_kind next = fl_word_take(&line).kind;
+    return word.meaning <= FL_MEANS_Y && (next == FL_WORD_SPAN || next == FL_WORD_BAD_NUMBER);
+}
+
+static int read_entry(struct reader *reader, const char *line, struct fl_error *error)
+{
+    const struct table *table = &reader->table;
+    const bool named = starts_with_name(line);
+    if (table->columns && !named) {
+        const int rc = read_row(reader, line, error);
+        /* Under a plain "x,y", the lines need not be separated as the header is. */
+        const bool plain = table->columns == 2 && table->column_of[FL_MEANS_X] >= 0 &&
+                           table->column_of[FL_MEANS_Y] >= 0;
+        return rc < 0 && plain && read_words(reader, line, NULL) == 0 ? 0 : rc;
+    }
+
+    const int rc = read_words(reader, line, error);
+    const char *rest = line;
+    if (rc != 0 && !named && reader->rects->count == 0 &&
+        fl_word_take(&rest).kind == FL_WORD_TEXT) {
+        reader->has_title = true;
+        heed_order(reader, line);
+        return 0;
+    }
+    return rc == NOT_AN_ENTRY ? fl_fail(error, -EINVAL, "expected 'X Y', 'row Y' or 'column X'")
+                              : rc;
+}
+
+static int begin_table(struct reader *reader, struct fl_error *error)
+{
+    const int *column_of = reader->table.column_of;
+    if (reader->rects->count == 0)
+        reader->verdict = 0;
+    if (column_of[FL_MEANS_X] < 0 || column_of[FL_MEANS_Y] < 0)
+        return 0;
+    return set_order(reader, column_of[FL_MEANS_Y] < column_of[FL_MEANS_X], error);
+}
+
+/* numpy.savetxt writes its header as a comment. */
+static void read_comment(struct reader *reader, const char *comment)
+{
+    if (reader->rects->count || reader->table.columns)
+        return;
+
+    struct table table;
+    if (read_header(&table, comment) && table.columns > 2 && table.column_of[FL_MEANS_X] >= 0 &&
+        table.column_of[FL_MEANS_Y] >= 0)
+        reader->remarked = table;
+    heed_order(reader, comment);
+}
+
+static void adopt_remarked_header(struct reader *reader, const char *line)
+{
+    if (!reader->remarked.columns || reader->table.columns || reader->rects->count)
+        return;
+
+    struct cells cells;
+    struct fl_span span;
+    const int *column_of = reader->remarked.column_of;
+    reader->remarked.delimiter = delimiter_of(line);
+    split(&cells, line, reader->remarked.delimiter);
+    if (cells.count == reader->remarked.columns &&
+        fl_cell_span(cells.at[column_of[FL_MEANS_X]], &span) &&
+        fl_cell_span(cells.at[column_of[FL_MEANS_Y]], &span))
+        reader->table = reader->remarked;
+}
+
+/* A comment behind an entry starts at '#' or "//". */
+static void cut_comment(char *line)
+{
+    for (char *mark = line; *(mark += find_unquoted(mark, "#/") - mark); mark++)
+        if (*mark == '#' || mark[1] == '/') {
+            *mark = '\0';
+            return;
+        }
+}
+
+static int read_line(struct reader *reader, char *line, struct fl_error *error)
+{
+    if (strlen(line) >= MAX_LINE_BYTES)
+        return fl_fail(error, -EINVAL, "a line has at most %d bytes", MAX_LINE_BYTES - 1);
+
+    /* '#' may also head a table's column of serial numbers. */
+    const char *start = line + strspn(line, " \t\"");
+    const bool is_heading = *start == '#' && start[1] && strchr(",;\"", start[1]);
+    if (!is_heading && ((*start && strchr("#%!", *start)) || strncmp(start, "//", 2) == 0)) {
+        read_comment(reader, start + strspn(start, "#%!/ "));
+        return 0;
+    }
+    if (!start[strspn(start, " \t,;|\"'-=+_:")])
+        return 0;
+    if (!is_heading)
+        cut_comment(line);
+    if (read_header(&reader->table, line))
+        return begin_table(reader, error);
+
+    adopt_remarked_header(reader, line);
+    return read_entry(reader, line, error);
+}
+
+/* Cuts off the next line. A quoted field may go on over several, and `*number` counts them. */
+static char *take_line(char **rest, size_t *number)
+{
+    char *line = *rest, *end = line;
+    for (;; end++) {
+        const bool opens = *end == '"' && end > line && strchr(",;\t", end[-1]);
+        const char *close = opens ? memchr(end + 1, '"', strnlen(end + 1, MAX_LINE_BYTES)) : NULL;
+        if (close && strchr(",;\t\r\n\"", close[1])) {
+            for (; end < close; end++) {
+                *number += *end == '\n';
+                *end = *end == '\n' || *end == '\r' ? ' ' : *end;
+            }
+        } else if (!*end || *end == '\n' || *end == '\r') {
+            break;
+        }
+    }
+    *rest = *end ? end + 1 + (end[0] == '\r' && end[1] == '\n') : NULL;
+    *end = '\0';
+    ++*number;
+    return line;
+}
+
+int fl_list_read(struct fl_rects *rects, char *text, enum fl_axis_order order,
+                 struct fl_error *error)
+{
+    struct reader reader = {.rects = rects, .asked = order, .order = order};
+    fl_words_simplify(text);
+
+    for (size_t number = 0; text && !(reader.verdict < 0 && rects->count);) {
+        char *line = take_line(&text, &number);
+        struct fl_error cause;
+        const int rc = read_line(&reader, line, &cause);
+        if (rc < 0 && reader.verdict == 0)
+            reader.verdict = fl_fail(error, rc, "line %zu (%.40s): %s", number, line, cause.text);
+        if (rc < 0 && reader.table.columns)
+            break;
+    }
+    if (reader.verdict == 0 && reader.has_title && !rects->count && !reader.table.columns)
+        return fl_fail(error, -EINVAL, "no line lists a pixel, as in '12 40' or 'row 7'");
+    return reader.verdict;
+}

@@ -1,0 +1,98 @@
+/* NumPy's .npy: a Python dictionary as text, then the samples. */
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/files/formats.h"
+
+enum {
+    MAX_HEADER_BYTES = 10000 /* as NumPy's own reader allows */
+};
+
+static int damaged(struct fl_error *error)
+{
+    return fl_fail(error, -EINVAL, "the .npy header is damaged");
+}
+
+/* Returns the text that starts with the key's value, or "". */
+static const char *value_of(const char *header, const char *key)
+{
+    const char *at = strstr(header, key);
+    at = at ? strchr(at, ':') : NULL;
+    return at ? at + 1 + strspn(at + 1, " ") : "";
+}
+
+static int read_type(const char *value, struct fl_sample_type *type, struct fl_error *error)
+{
+    char code[16] = "records";
+    if (!*value)
+        return damaged(error);
+    if (sscanf(value, "%*1['\"]%15[^'\"]", code) == 1 && fl_sample_type_parse(code, type))
+        return 0;
+    return fl_fail(error, -EINVAL, "the array holds '%s', expected integers, floats or booleans",
+                   code);
+}
+
+static int read_shape(const char *at, struct fl_frames *frames, struct fl_error *error)
+{
+    if (*at++ != '(')
+        return damaged(error);
+
+    uint64_t axes[FL_MAX_RANK];
+    int rank = 0;
+    while (isdigit((unsigned char)*at)) {
+        if (rank == FL_MAX_RANK)
+            return fl_fail(error, -EINVAL, "the array has more than %d axes", FL_MAX_RANK);
+        char *end;
+        axes[rank++] = strtoull(at, &end, 10);
+        at = end + strspn(end, "L, "); /* Python 2 wrote 16L */
+    }
+    return *at == ')' ? fl_frames_from_axes(frames, axes, rank, error) : damaged(error);
+}
+
+static int take_header(struct fl_cursor *cursor, char header[MAX_HEADER_BYTES + 1],
+                       struct fl_error *error)
+{
+    uint8_t lead[8], length_field[4] = {0};
+    int rc = fl_cursor_read(cursor, lead, sizeof lead, error);
+    if (rc < 0)
+        return rc;
+    if (memcmp(lead, "\x93NUMPY", 6) != 0)
+        return damaged(error);
+    if (lead[6] < 1 || lead[6] > 3)
+        return fl_fail(error, -EINVAL, "the .npy version is %d, expected 1 to 3", lead[6]);
+
+    rc = fl_cursor_read(cursor, length_field, lead[6] == 1 ? 2 : 4, error);
+    if (rc < 0)
+        return rc;
+    const size_t length = fl_little_endian(length_field, sizeof length_field);
+    if (length > MAX_HEADER_BYTES)
+        return damaged(error);
+    header[length] = '\0';
+    return fl_cursor_read(cursor, header, length, error);
+}
+
+int fl_npy_take(struct fl_stack *stack, struct fl_cursor *cursor, struct fl_error *error)
+{
+    char header[MAX_HEADER_BYTES + 1];
+    int rc = take_header(cursor, header, error);
+    if (rc < 0)
+        return rc;
+
+    const char *order = value_of(header, "fortran_order");
+    struct fl_frames frames = {.fortran_order = strncmp(order, "True", 4) == 0};
+    if (!frames.fortran_order && strncmp(order, "False", 5) != 0)
+        return damaged(error);
+    rc = read_type(value_of(header, "descr"), &frames.type, error);
+    if (rc == 0)
+        rc = read_shape(value_of(header, "shape"), &frames, error);
+    return rc < 0 ? rc : fl_stack_read(stack, &frames, cursor, error);
+}
+
+int fl_npy_read(struct fl_stack *stack, const struct fl_file *file, struct fl_error *error)
+{
+    struct fl_cursor cursor = fl_cursor_at(file, 0);
+    return fl_npy_take(stack, &cursor, error);
+}

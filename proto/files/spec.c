@@ -1,0 +1,151 @@
+#include "proto/files/spec.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/common.h"
+#include "base/text.h"
+
+struct draft {
+    struct fl_spec *spec;
+    bool big_endian;
+};
+
+static bool read_size(struct draft *draft, const char *value)
+{
+    char *end;
+    const long width = strtol(value, &end, 10);
+    int64_t height;
+    if ((*end != 'x' && *end != 'X') || !fl_parse_integer(end + 1, &height) ||
+        FL_MIN(width, height) < 1 || FL_MAX(width, height) > FL_MAX_SIDE)
+        return false;
+    draft->spec->size = (struct fl_shape){(int32_t)width, (int32_t)height};
+    return true;
+}
+
+static bool read_type(struct draft *draft, const char *value)
+{
+    draft->spec->raw = true;
+    return fl_sample_type_parse(value, &draft->spec->type);
+}
+
+static bool read_endian(struct draft *draft, const char *value)
+{
+    draft->big_endian = strcmp(value, "big") == 0;
+    return draft->big_endian || strcmp(value, "little") == 0;
+}
+
+static bool read_skip(struct draft *draft, const char *value)
+{
+    return fl_parse_bytes(value, &draft->spec->skip_bytes);
+}
+
+static bool read_invert(struct draft *draft, const char *value)
+{
+    draft->spec->invert = true;
+    return !*value;
+}
+
+static bool read_force(struct draft *draft, const char *value)
+{
+    draft->spec->force = true;
+    return !*value;
+}
+
+static bool read_bits(struct draft *draft, const char *value)
+{
+    char *end;
+    const long long bits = strtoll(value, &end, strpbrk(value, "xX") ? 16 : 10);
+    draft->spec->bits = (uint32_t)bits;
+    return !*end && bits >= 1 && bits <= UINT32_MAX;
+}
+
+static bool read_base(struct draft *draft, const char *value)
+{
+    draft->spec->first_index = strcmp(value, "1") == 0;
+    return draft->spec->first_index || strcmp(value, "0") == 0;
+}
+
+static bool read_order(struct draft *draft, const char *value)
+{
+    draft->spec->order = strcmp(value, "yx") == 0 ? FL_ORDER_YX : FL_ORDER_XY;
+    return draft->spec->order == FL_ORDER_YX || strcmp(value, "xy") == 0;
+}
+
+static const struct {
+    const char *name, *expected;
+    bool (*read)(struct draft *draft, const char *value);
+} options[] = {
+    {"size", "WIDTHxHEIGHT, each from 1 to 16384", read_size},
+    {"type", "uint8 to uint64, int8 to int64, or float16 to float64", read_type},
+    {"endian", "little or big", read_endian},
+    {"skip", "a number of bytes", read_skip},
+    {"invert", "no value", read_invert},
+    {"force", "no value", read_force},
+    {"bits", "a number from 1 to 0xffffffff", read_bits},
+    {"base", "0 or 1", read_base},
+    {"order", "xy or yx", read_order},
+};
+
+static int read_option(struct draft *draft, char *option, struct fl_error *error)
+{
+    const char *name = fl_text_trim(strsep(&option, "="));
+    const char *value = option ? fl_text_trim(option) : "";
+    const char *names[FL_COUNT(options) + 1] = {0};
+
+    for (size_t i = 0; i < FL_COUNT(options); i++) {
+        names[i] = options[i].name;
+        if (strcmp(name, options[i].name) != 0)
+            continue;
+        if (options[i].read(draft, value))
+            return 0;
+        return fl_fail(error, -EINVAL, "%s is '%s', expected %s", name, value, options[i].expected);
+    }
+    char choices[128];
+    struct fl_text text = fl_text_over(choices, sizeof choices);
+    fl_text_add_choices(&text, names);
+    return fl_fail(error, -EINVAL, "unknown option '%s', expected %s", name, choices);
+}
+
+/* Reads what follows the path: nothing, or text that starts with ':' or ','. */
+static int read_suffix(struct fl_spec *spec, const char *suffix, struct fl_error *error)
+{
+    char copy[sizeof spec->dataset], *rest = copy;
+    if (snprintf(copy, sizeof copy, "%s", suffix) >= (int)sizeof copy)
+        return fl_fail(error, -EINVAL, "dataset and options have over %zu bytes", sizeof copy - 1);
+    const char *dataset = strsep(&rest, ",");
+    snprintf(spec->dataset, sizeof spec->dataset, "%s", *dataset ? dataset + 1 : "");
+
+    struct draft draft = {spec};
+    while (rest) {
+        const int rc = read_option(&draft, strsep(&rest, ","), error);
+        if (rc < 0)
+            return rc;
+    }
+    spec->type.big_endian |= draft.big_endian;
+    if (spec->raw ? !spec->size.width : spec->skip_bytes || draft.big_endian)
+        return fl_fail(error, -EINVAL, "a raw file needs both size=WIDTHxHEIGHT and type=TYPE");
+    return 0;
+}
+
+int fl_spec_parse(struct fl_spec *spec, const char *text, struct fl_error *error)
+{
+    *spec = (struct fl_spec){0};
+    if (snprintf(spec->path, sizeof spec->path, "%s", text) >= (int)sizeof spec->path)
+        return fl_fail(error, -ENAMETOOLONG, "%s", strerror(ENAMETOOLONG));
+
+    struct stat status;
+    if (stat(text, &status) == 0)
+        return 0;
+    const int cause = errno;
+
+    for (size_t length = strlen(text); length--;) {
+        spec->path[length] = '\0';
+        if (strchr(",:", text[length]) && stat(spec->path, &status) == 0)
+            return read_suffix(spec, text + length, error);
+    }
+    return fl_fail(error, -cause, "%s", strerror(cause));
+}

@@ -1,0 +1,37 @@
+/* PATH[:DATASET][,OPTION...], as flags and fluorod-ctl take it. */
+#ifndef FL_PROTO_FILES_SPEC_H
+#define FL_PROTO_FILES_SPEC_H
+
+#include <limits.h>
+
+#include "base/error.h"
+#include "base/geometry.h"
+#include "proto/files/sample.h"
+
+enum fl_axis_order {
+    FL_ORDER_UNSTATED,
+    FL_ORDER_XY,
+    FL_ORDER_YX,
+};
+
+struct fl_spec {
+    char path[PATH_MAX];
+    char dataset[1024];   /* empty if none is named */
+    struct fl_shape size; /* 0 x 0 if none is given */
+
+    bool raw; /* a type is given */
+    struct fl_sample_type type;
+    int64_t skip_bytes;
+
+    bool invert, force;
+    uint32_t bits; /* of a map's pixel that count; 0 for all */
+
+    int first_index; /* of a list's coordinates: 0 or 1 */
+    enum fl_axis_order order;
+};
+
+/* The path is the longest start of `text` that names a file, so names may hold ',' and ':'.
+ * Returns 0 or a negative errno. */
+int fl_spec_parse(struct fl_spec *spec, const char *text, struct fl_error *error);
+
+#endif
