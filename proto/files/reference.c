@@ -117,6 +117,10 @@ static int add_image(struct fl_stack *stack, const char *spec, struct fl_error *
         if (rc == 0)
             rc = read_image(stack, &file, format, error);
     }
+    /* A mean would blur the zeros that mark defects. */
+    if (rc == 0 && stack->role == FL_ROLE_GAIN && stack->is_uint16 && stack->frames > 1)
+        rc = fl_fail(error, -EINVAL,
+                     "a uint16 gain is a compressed one, and has one frame; are these flats?");
     fl_file_close(&file);
     return rc;
 }

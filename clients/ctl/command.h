@@ -1,0 +1,68 @@
+/* A command is a descriptor and one function. To add one, define it in a file of its own and name
+ * it in the list in usage.c. */
+#ifndef FL_CLIENTS_CTL_COMMAND_H
+#define FL_CLIENTS_CTL_COMMAND_H
+
+#include "clients/ctl/link.h"
+
+enum fl_exit {
+    FL_EXIT_SUCCESS,
+    FL_EXIT_FAILURE,
+    FL_EXIT_USAGE,
+};
+
+enum {
+    FL_MAX_FLAGS = 32,
+    FL_QUERY_TIMEOUT_MS = 5000,
+    FL_CHANGE_TIMEOUT_MS = 60000, /* the daemon builds a plan, and uploads references */
+};
+
+/* Flags may precede their command, so commands that share a name must agree on `value`. */
+struct fl_flag {
+    const char *name;  /* without the dashes */
+    const char *value; /* what the help calls it; NULL if the flag takes none */
+    const char *help;
+};
+
+/* One run of the program. */
+struct fl_call {
+    const struct fl_command *command;
+    const char *const *arguments; /* behind the command's name */
+    int argument_count;
+    struct {
+        const char *name, *value;
+    } flags[FL_MAX_FLAGS];
+    int flag_count;
+
+    struct fl_link link;
+    json_t *reply; /* the last one */
+    struct fl_error error;
+};
+
+struct fl_command {
+    const char *name, *arguments, *summary;
+    const char *details;         /* more lines for its own help, or NULL */
+    const struct fl_flag *flags; /* up to one without a name; or NULL */
+    int min_arguments, max_arguments;
+    /* Leaves a reply in the call, or words its error. */
+    enum fl_exit (*run)(struct fl_call *call);
+    /* Prints a successful reply for people. */
+    void (*print)(const json_t *reply);
+};
+
+extern const struct fl_command fl_command_status, fl_command_timing, fl_command_chain,
+    fl_command_stages, fl_command_drain, fl_command_load, fl_command_unload;
+
+/* Returns the flag's last value, "" if it takes none, or NULL if it was not given. */
+const char *fl_call_flag(const struct fl_call *call, const char *name);
+
+/* Connects, unless that is done. A command calls it to fail early, before slow work of its own. */
+enum fl_exit fl_call_connect(struct fl_call *call);
+
+/* Sends the request with "command" added, and releases its header. A refusal words the error. */
+enum fl_exit fl_call_ask(struct fl_call *call, struct fl_request request);
+
+/* The `run` of a command that takes nothing and changes nothing. */
+enum fl_exit fl_call_query(struct fl_call *call);
+
+#endif

@@ -1,0 +1,82 @@
+#include <stdio.h>
+
+#include "base/common.h"
+#include "clients/ctl/command.h"
+#include "clients/ctl/table.h"
+
+static enum fl_exit run(struct fl_call *call)
+{
+    json_t *header =
+        fl_call_flag(call, "reset") ? json_pack("{s:b}", "reset", true) : json_object();
+    return fl_call_ask(call, (struct fl_request){header, .timeout_ms = FL_QUERY_TIMEOUT_MS});
+}
+
+static void add_figure(struct fl_table *table, const json_t *value, int decimals, const char *unit)
+{
+    if (json_is_number(value))
+        fl_table_add(table, "%.*f%s", decimals, json_number_value(value), unit);
+    else
+        fl_table_add(table, "-");
+}
+
+static void print_times(const json_t *reply)
+{
+    static const char *const parts[] = {"upload", "compute", "download", "waiting", "latency"};
+    static const char *const headings[] = {"microseconds", "p50", "p99", "max", NULL};
+
+    struct fl_table table = fl_table_begin("lrrr");
+    fl_table_add_words(&table, headings);
+    for (size_t i = 0; i < FL_COUNT(parts); i++) {
+        char key[32];
+        snprintf(key, sizeof key, "%s_us", parts[i]);
+        fl_table_add(&table, "%s", parts[i]);
+        for (const char *const *figure = headings + 1; *figure; figure++)
+            add_figure(&table, json_object_get(json_object_get(reply, key), *figure), 1, "");
+    }
+    fl_table_end(&table);
+}
+
+static void print(const json_t *reply)
+{
+    static const struct {
+        const char *label, *key;
+        int decimals;
+        const char *unit;
+    } rows[] = {
+        {"frames", "frames", 0, ""},
+        {"window", "window_s", 2, " s"},
+        {"rate", "frames_per_s", 1, " frames/s"},
+        {"upload", "upload_gb_per_s", 3, " GB/s"},
+        {"download", "download_gb_per_s", 3, " GB/s"},
+        {"overlap", "overlap", 2, ""},
+    };
+
+    print_times(reply);
+    putchar('\n');
+    struct fl_table table = fl_table_begin("ll");
+    for (size_t i = 0; i < FL_COUNT(rows); i++) {
+        fl_table_add(&table, "%s", rows[i].label);
+        add_figure(&table, json_object_get(reply, rows[i].key), rows[i].decimals, rows[i].unit);
+    }
+    fl_table_add(&table, "modes");
+    fl_table_add(&table, "%s", fl_shown_counts(json_object_get(reply, "modes")).text);
+    if (json_is_string(json_object_get(reply, "note"))) {
+        fl_table_add(&table, "note");
+        fl_table_add_value(&table, json_object_get(reply, "note"));
+    }
+    fl_table_end(&table);
+}
+
+static const struct fl_flag flags[] = {
+    {"reset", NULL, "start the figures afresh after showing them"},
+    {0},
+};
+
+const struct fl_command fl_command_timing = {
+    .name = "timing",
+    .arguments = "",
+    .summary = "Show times, rates and the overlap of copies with kernels",
+    .flags = flags,
+    .run = run,
+    .print = print,
+};

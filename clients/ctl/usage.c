@@ -1,0 +1,159 @@
+#include "clients/ctl/usage.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/common.h"
+#include "base/text.h"
+#include "clients/ctl/table.h"
+
+static const struct fl_command *const commands[] = {
+    &fl_command_status, &fl_command_timing, &fl_command_chain,  &fl_command_stages,
+    &fl_command_drain,  &fl_command_load,   &fl_command_unload,
+};
+
+static const struct fl_flag common_flags[] = {
+    {"control", "ADDRESS", "the daemon's control socket: ipc://PATH, a path or tcp://HOST:PORT"},
+    {"json", NULL, "print the daemon's reply as JSON"},
+    {"help", NULL, "show this help"},
+    {"version", NULL, "show the version"},
+    {0},
+};
+
+/* Names are never abbreviated: a short form would break when a flag is added. */
+static const struct fl_flag *find_flag(const struct fl_flag *flags, const char *name)
+{
+    const size_t length = strcspn(name, "=");
+    for (; flags && flags->name; flags++)
+        if (strlen(flags->name) == length && strncmp(flags->name, name, length) == 0)
+            return flags;
+    return NULL;
+}
+
+/* Takes the flag at `**word`, and its value if that is the next word. */
+static enum fl_exit take_flag(struct fl_call *call, char ***word, struct fl_error *error)
+{
+    const char *text = strcmp(**word, "-h") == 0 ? "--help" : **word;
+    const char *name = text[1] == '-' ? text + 2 : "";
+    const struct fl_flag *flag = find_flag(common_flags, name);
+    for (size_t i = 0; !flag && i < FL_COUNT(commands); i++)
+        flag = find_flag(commands[i]->flags, name);
+    if (!flag)
+        return fl_fail(error, FL_EXIT_USAGE, "unknown option '%s'; see --help", text);
+
+    const char *equals = strchr(name, '=');
+    if (equals && !flag->value)
+        return fl_fail(error, FL_EXIT_USAGE, "--%s takes no value", flag->name);
+    if (!equals && flag->value && (!(*word)[1] || strncmp((*word)[1], "--", 2) == 0))
+        return fl_fail(error, FL_EXIT_USAGE, "--%s needs its %s", flag->name, flag->value);
+    if (call->flag_count == FL_MAX_FLAGS)
+        return fl_fail(error, FL_EXIT_USAGE, "there are more than %d options", FL_MAX_FLAGS);
+
+    call->flags[call->flag_count].name = flag->name;
+    call->flags[call->flag_count++].value = equals ? equals + 1 : flag->value ? *++*word : "";
+    return FL_EXIT_SUCCESS;
+}
+
+static enum fl_exit find_command(struct fl_call *call, const char *name, struct fl_error *error)
+{
+    const char *names[FL_COUNT(commands) + 1] = {0};
+    for (size_t i = 0; i < FL_COUNT(commands); i++)
+        names[i] = commands[i]->name;
+    const int index = name ? fl_choice_find(names, name) : -1;
+    if (index >= 0) {
+        call->command = commands[index];
+        return FL_EXIT_SUCCESS;
+    }
+
+    char choices[300];
+    struct fl_text text = fl_text_over(choices, sizeof choices);
+    fl_text_add_choices(&text, names);
+    if (!name)
+        return fl_fail(error, FL_EXIT_USAGE, "expected a command: %s; see --help", choices);
+    return fl_fail(error, FL_EXIT_USAGE, "unknown command '%.80s', expected %s", name, choices);
+}
+
+static enum fl_exit check_call(struct fl_call *call)
+{
+    const struct fl_command *command = call->command;
+    for (int i = 0; i < call->flag_count; i++) {
+        const char *name = call->flags[i].name;
+        if (!find_flag(common_flags, name) && !find_flag(command->flags, name))
+            return fl_fail(&call->error, FL_EXIT_USAGE, "%s has no option --%s", command->name,
+                           name);
+    }
+    if (call->argument_count > command->max_arguments)
+        return fl_fail(&call->error, FL_EXIT_USAGE, "'%s' is one argument too many for %s",
+                       call->arguments[command->max_arguments], command->name);
+    if (call->argument_count < command->min_arguments)
+        return fl_fail(&call->error, FL_EXIT_USAGE, "expected %s %s", command->name,
+                       command->arguments);
+    return FL_EXIT_SUCCESS;
+}
+
+enum fl_exit fl_usage_parse(struct fl_call *call, int argc, char **argv)
+{
+    enum fl_exit status = FL_EXIT_SUCCESS;
+    bool flags_ended = false;
+    int count = 0;
+    for (char **word = argv + 1; word < argv + argc; word++) {
+        if (flags_ended || (*word)[0] != '-' || !(*word)[1])
+            argv[count++] = *word;
+        else if (strcmp(*word, "--") == 0)
+            flags_ended = true;
+        else if (take_flag(call, &word, status ? NULL : &call->error))
+            status = FL_EXIT_USAGE;
+    }
+    const bool only_asks = fl_call_flag(call, "help") || fl_call_flag(call, "version");
+    if (count == 0 && only_asks)
+        return FL_EXIT_SUCCESS;
+    if (find_command(call, count ? argv[0] : NULL, status ? NULL : &call->error))
+        return FL_EXIT_USAGE;
+    if (only_asks)
+        return FL_EXIT_SUCCESS;
+
+    call->arguments = (const char *const *)argv + 1;
+    call->argument_count = count - 1;
+    return status ? status : check_call(call);
+}
+
+static void add_flags(struct fl_table *table, const struct fl_flag *flags)
+{
+    for (; flags && flags->name; flags++) {
+        fl_table_add(table, "  --%s %s", flags->name, flags->value ? flags->value : "");
+        fl_table_add(table, "%s", flags->help);
+    }
+}
+
+static void print_commands(void)
+{
+    printf("Usage: fluorod-ctl [OPTION...] COMMAND [ARGUMENT...]\n\n"
+           "Shows and changes what a running fluorod does.\n\nCommands:\n");
+    struct fl_table table = fl_table_begin("ll");
+    for (size_t i = 0; i < FL_COUNT(commands); i++) {
+        fl_table_add(&table, "  %s", commands[i]->name);
+        fl_table_add(&table, "%s", commands[i]->summary);
+    }
+    fl_table_end(&table);
+}
+
+void fl_usage_print(const struct fl_command *command)
+{
+    if (command)
+        printf("Usage: fluorod-ctl [OPTION...] %s%s%s\n\n%s.\n%s", command->name,
+               *command->arguments ? " " : "", command->arguments, command->summary,
+               command->details ? command->details : "");
+    else
+        print_commands();
+
+    printf("\nOptions:\n");
+    struct fl_table table = fl_table_begin("ll");
+    add_flags(&table, command ? command->flags : NULL);
+    add_flags(&table, common_flags);
+    fl_table_end(&table);
+
+    if (!command)
+        printf("\n'fluorod-ctl COMMAND --help' tells more. Without --control, the address is that "
+               "of\nFLUOROD_CONTROL, or else the daemon's default. The exit status is 0 for "
+               "success,\n1 for failure and 2 for wrong usage.\n");
+}
