@@ -1,22 +1,12 @@
 """Where the tests find the built programs and the real detector data."""
 
 import os
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-
-def find_program(name):
-    build = os.environ.get("FLUOROD_BUILD")
-    if build:
-        found = next((path for path in Path(build).rglob(name) if path.is_file()), None)
-    else:
-        found = shutil.which(name)
-    if not found:
-        raise FileNotFoundError(f"{name} is not in {build or 'PATH, and FLUOROD_BUILD is unset'}")
-    return str(Path(found).absolute())
+from harness import find_program
 
 
 @pytest.fixture(scope="session")
