@@ -1,0 +1,2 @@
+executable('fluorod-bench-load', 'load.c', dependencies: [base, libfluorod_dep, threads])
+executable('fluorod-bench-relay', 'relay.c', dependencies: [base, zmq])

@@ -1,0 +1,1 @@
+"""The benchmark. run.py is its command."""

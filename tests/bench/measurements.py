@@ -1,0 +1,223 @@
+"""A function for each thing that is measured. Each takes the frames' side and returns figures."""
+
+import os
+import time
+from collections.abc import Callable, Collection
+from functools import partial
+
+from bench.session import Child, Figures, Server, Session, peer_command, queue_for
+from bench.targets import ARRANGEMENTS, SIZE, kernels, rate
+from harness import Daemon, find_program
+from reference import REFERENCE_CHAIN
+
+PACE_HZ = 30
+LATENCY_WINDOWS = 5
+MEMORY_FRAMES = 1_000_000
+MEMORY_SIZE = 64
+FLAT_BYTES = 1 << 20  # a leak of two bytes a frame exceeds it
+REGULATED_CHAIN = REFERENCE_CHAIN.replace("defect", "defect | regulate k=1000")
+BALLAST = " | median size=5"
+
+Measure = Callable[[Session, int], Figures]
+
+
+def with_rates(figures: Figures, size: int) -> Figures:
+    time_us = figures["kernel_us"]
+    return {**figures, "frames_per_s": 1e6 / time_us, "us_per_megapixel": time_us * 1e6 / size**2}
+
+
+def kernel_time(
+    session: Session, size: int, chain: str = REFERENCE_CHAIN, backend: str = ""
+) -> Figures:
+    return with_rates(session.core("kernels", size, "--chain", chain, backend=backend), size)
+
+
+def copies(session: Session, size: int) -> Figures:
+    return session.core("copies", size)
+
+
+def roundtrip(session: Session, size: int) -> Figures:
+    flags = ("--chain", REFERENCE_CHAIN, "--rate", PACE_HZ)
+    return session.core("roundtrip", size, *flags, windows=3)
+
+
+def balance(session: Session, size: int) -> Figures:
+    """Finds the chain whose kernels take as long as a frame's copies."""
+    copy_rate = rate("copies", size).read(session.results)
+    bare_us = kernels("kernels", size).read(session.results)
+    if not (copy_rate and bare_us):
+        raise RuntimeError("the copies and the kernels have to be measured first")
+    copy_us, count = 1e6 / copy_rate, 3
+    times_us = {0: bare_us}
+    while count not in times_us and len(times_us) < 4:
+        chain = REFERENCE_CHAIN + BALLAST * count
+        times_us[count] = kernel_time(session, size, chain)["kernel_us"]
+        count = max(round(count * (copy_us - bare_us) / (times_us[count] - bare_us)), 0)
+    best = min(times_us, key=lambda each: abs(times_us[each] - copy_us))
+    return {
+        "chain": REFERENCE_CHAIN + BALLAST * best,
+        "kernel_us": times_us[best],
+        "copy_us": copy_us,
+    }
+
+
+def pipeline(session: Session, size: int, *, balanced: bool, flags: tuple[str, ...]) -> Figures:
+    chain = session.results["balance"][str(size)].get("chain") if balanced else REFERENCE_CHAIN
+    if not chain:
+        raise RuntimeError("no balanced chain was found")
+    return session.core("pipeline", size, "--chain", chain, *flags)
+
+
+def through_ring(session: Session, daemon: Daemon, size: int, *flags: object) -> Figures:
+    session.calibrate(daemon, size).control.timing(reset=True)
+    figures = session.finish_load(
+        session.start_load([daemon.ring], [daemon.ring], size, *flags), size
+    )
+    return {**figures, "timing": daemon.control.timing()}
+
+
+def through_tcp(
+    session: Session, server: Daemon | Server, size: int, cpus: Collection[int] = ()
+) -> Figures:
+    load = session.start_load(server.inputs, server.outputs, size, cpus=cpus)
+    return session.finish_load(load, size)
+
+
+def ring(session: Session, size: int, flags: tuple[object, ...] = ()) -> Figures:
+    daemon = session.shared_daemon("ring", outputs=["ipc,pub"], ring=True)
+    return through_ring(session, daemon, size, *flags)
+
+
+def latency(session: Session, size: int, *, spin: bool) -> Figures:
+    paced = ("--rate", PACE_HZ, "--seconds", LATENCY_WINDOWS * session.seconds)
+    if not spin:
+        return ring(session, size, paced)
+    with session.new_daemon("--spin", outputs=["ipc,pub"], ring=True) as daemon:
+        return through_ring(session, daemon, size, *paced, "--spin")
+
+
+def tcp(session: Session, size: int) -> Figures:
+    daemon = session.shared_daemon("tcp", inputs=["tcp"], outputs=["tcp,push"])
+    return through_tcp(session, session.calibrate(daemon, size), size)
+
+
+def tcp_four(session: Session, size: int) -> Figures:
+    sockets = {"inputs": ["tcp"] * 4, "outputs": ["tcp,push,group=all"] * 4}
+    with session.new_daemon("--reorder", 8, "--reorder-ms", 2000, **sockets) as daemon:
+        return through_tcp(session, session.calibrate(daemon, size), size)
+
+
+def split_cpus() -> tuple[list[int], list[int]]:
+    """Two for the server, and the others, if there are any, for the load."""
+    cpus = sorted(os.sched_getaffinity(0))
+    return cpus[:2], cpus[2:]
+
+
+def tcp_two_cores(session: Session, size: int) -> Figures:
+    two, others = split_cpus()
+    with session.new_daemon(
+        backend="cpu", inputs=["tcp"], outputs=["tcp,push"], cpus=two
+    ) as daemon:
+        return through_tcp(session, session.calibrate(daemon, size), size, others)
+
+
+def opencv_two_cores(session: Session, size: int) -> Figures:
+    two, others = split_cpus()
+    with Server(peer_command("opencv", "serve"), two) as server:
+        server.await_ready()
+        return through_tcp(session, server, size, others)
+
+
+def opencv(session: Session, size: int) -> Figures:
+    with Child(peer_command("opencv", "time", size, session.seconds)) as child:
+        return with_rates(child.figures(), size)
+
+
+def relay(session: Session, size: int) -> Figures:
+    with Server([find_program("fluorod-bench-relay"), queue_for(size)]) as server:
+        server.await_ready()
+        load = session.start_load(server.inputs, server.outputs, size, "--weight", 1)
+        return session.finish_load(load, size, filtered=False)
+
+
+def start_compiling(session: Session, names: Collection[str]) -> None:
+    if "torch" in names:
+        session.peers["torch"] = Child(peer_command("torch", "time", SIZE, session.seconds))
+    if "cupy" in names:
+        session.peers["cupy"] = Server(peer_command("cupy", "serve"))
+
+
+def torch(session: Session, size: int) -> Figures:
+    session.peers["torch"].await_ready()
+    figures = session.peers["torch"].figures()
+    if figures["device"] != session.backend:
+        raise RuntimeError(f"PyTorch ran on {figures['device']}, and not on {session.backend}")
+    return with_rates(figures, size)
+
+
+def cupy(session: Session, size: int) -> Figures:
+    server = session.peers["cupy"]
+    assert isinstance(server, Server)
+    server.await_ready()
+    try:
+        return through_tcp(session, server, size)
+    except RuntimeError:
+        server.await_ready()  # if it has died, its own words say more than the driver's
+        raise
+
+
+def memory(session: Session, size: int) -> Figures:
+    with session.new_daemon(outputs=["ipc,pub"], ring=True) as daemon:
+        samples = [session.calibrate(daemon, size).control.status()]
+        ends = [daemon.ring]
+        with session.start_load(ends, ends, size, "--count", MEMORY_FRAMES) as load:
+            while load.process.poll() is None:
+                samples.append(daemon.control.status())
+                time.sleep(0.1)
+            figures = session.finish_load(load, size)
+
+    resident = [(each["frames"]["processed"], each["memory"]["resident_bytes"]) for each in samples]
+    idle, peak = resident[0][1], max(used for _, used in resident)
+    settled = [used for frames, used in resident if frames >= MEMORY_FRAMES / 10]
+    budget = max(each["memory"]["budget_bytes"] for each in samples[1:])
+    growth = max(settled) - settled[0]
+    return {
+        "frames": MEMORY_FRAMES,
+        "frames_per_s": figures["frames_per_s"],
+        "idle_bytes": idle,
+        "peak_bytes": peak,
+        "budget_bytes": budget,
+        "growth_bytes": growth,
+        "met": peak - idle <= budget and growth <= FLAT_BYTES,
+        "samples": resident[:: len(resident) // 20 + 1],
+    }
+
+
+# In the order in which they run at one size: some need the figures of those before them.
+MEASUREMENTS: dict[str, Measure] = {
+    "memory": memory,
+    "copies": copies,
+    "kernels": kernel_time,
+    "kernels_regulate": partial(kernel_time, chain=REGULATED_CHAIN),
+    "torch": torch,
+    "ring": ring,
+    "ring_copying": partial(ring, flags=("--copy",)),
+    "relay": relay,
+    "tcp": tcp,
+    "tcp_four": tcp_four,
+    "cupy": cupy,
+    "roundtrip": roundtrip,
+    "latency": partial(latency, spin=False),
+    "latency_spin": partial(latency, spin=True),
+    "balance": balance,
+    **{
+        f"{chain}_{name}": partial(pipeline, balanced=chain == "balanced", flags=flags)
+        for chain in ("balanced", "reference")
+        for name, flags in ARRANGEMENTS.items()
+    },
+    "kernels_cpu": partial(kernel_time, backend="cpu"),
+    "opencv": opencv,
+    "tcp_two_cores": tcp_two_cores,
+    "opencv_two_cores": opencv_two_cores,
+}
+ONLY_ON_GPU = ("copies", "roundtrip", "cupy", "balance", *(f"balanced_{n}" for n in ARRANGEMENTS))
