@@ -1,2 +1,5 @@
-test('ring-packets', executable('test-ring-packets', 'test_ring_packets.c',
-  c_args: '-Wno-unused-parameter', dependencies: [wire, cmocka]), suite: 'clients')
+foreach name : ['ring_packets', 'library_ring', 'library_sockets']
+  test(name, executable('test_' + name, 'test_' + name + '.c',
+    c_args: '-Wno-unused-parameter',
+    dependencies: [libfluorod_dep, wire, zmq, threads, cmocka]), suite: 'clients')
+endforeach

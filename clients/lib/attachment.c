@@ -1,0 +1,173 @@
+#include "clients/lib/attachment.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+enum {
+    /* Apart from the caller's timeout, so that one of 0 does not make every attempt fail. */
+    ATTACH_MS = 10000,
+};
+
+static const char *name_of(const struct fl_attachment *attachment)
+{
+    return attachment->lanes->endpoints->text;
+}
+
+static int failed(const struct fl_attachment *attachment, const char *action, int rc)
+{
+    if (rc == -EPIPE)
+        return fl_report(rc, "the daemon has closed %s", name_of(attachment));
+    return fl_report(rc, "cannot %s %s: %s", action, name_of(attachment), strerror(-rc));
+}
+
+int fl_attachment_stalled(const struct fl_attachment *attachment)
+{
+    return fl_report(-ETIMEDOUT, "%s took nothing in time: the daemon may be waiting for a reader",
+                     name_of(attachment));
+}
+
+static void sleep_until(const struct fl_attachment *attachment, short event, int64_t deadline)
+{
+    struct pollfd watch = {.fd = attachment->socket, .events = event};
+    poll(&watch, 1, fl_deadline_left_ms(deadline));
+}
+
+void fl_attachment_wait(struct fl_attachment *attachment, int64_t deadline)
+{
+    if (!attachment->lanes->spin)
+        sleep_until(attachment, POLLIN, deadline);
+}
+
+int fl_attachment_send(struct fl_attachment *attachment, struct fl_ring_descriptor descriptor,
+                       const struct fl_text *text, int64_t deadline)
+{
+    int rc;
+    while ((rc = fl_ring_send(attachment->socket, descriptor, text ? text->data : NULL,
+                              text ? text->length : 0, -1, 0)) == -EAGAIN) {
+        if (fl_now_ns() >= deadline)
+            return fl_attachment_stalled(attachment);
+        sleep_until(attachment, POLLOUT, deadline);
+    }
+    return rc < 0 ? failed(attachment, "write to", rc) : 0;
+}
+
+static void unmap(struct fl_mapping *mapping)
+{
+    if (mapping->memory)
+        munmap(mapping->memory, mapping->bytes);
+    *mapping = (struct fl_mapping){0};
+}
+
+static int map(struct fl_attachment *attachment, struct fl_mapping *mapping, int fd)
+{
+    const int access = PROT_READ | (attachment->writable ? PROT_WRITE : 0);
+    struct stat file;
+    unmap(mapping);
+    if (fstat(fd, &file) < 0)
+        return -errno;
+    /* Populated now, so that no frame meets a page fault. */
+    char *memory = mmap(NULL, (size_t)file.st_size, access, MAP_SHARED | MAP_POPULATE, fd, 0);
+    if (memory == MAP_FAILED)
+        return -errno;
+    *mapping = (struct fl_mapping){memory, (size_t)file.st_size};
+    return 0;
+}
+
+static int admit_cell(struct fl_attachment *attachment, const struct fl_ring_descriptor *named,
+                      int fd)
+{
+    if (named->cell > FL_RING_MAX_CELL_INDEX)
+        return -EPROTO;
+    struct fl_mapping *mapping = &attachment->mappings[named->cell];
+    const int rc = fd >= 0 ? map(attachment, mapping, fd) : 0;
+    if (rc < 0)
+        return rc;
+    const bool inside = named->bytes && named->bytes <= mapping->bytes &&
+                        named->offset <= mapping->bytes - named->bytes;
+    return inside ? 0 : -EPROTO;
+}
+
+ssize_t fl_attachment_take(struct fl_attachment *attachment, struct fl_ring_descriptor *descriptor,
+                           char *text, size_t size)
+{
+    int fd;
+    const ssize_t length = fl_ring_receive(attachment->socket, descriptor, text, size, &fd, 0);
+    if (length < 0)
+        return length == -EAGAIN ? length : failed(attachment, "read", (int)length);
+
+    const bool names_cell = descriptor->kind == FL_RING_GRANT || descriptor->kind == FL_RING_RESULT;
+    const int rc = names_cell ? admit_cell(attachment, descriptor, fd) : 0;
+    if (fd >= 0)
+        close(fd);
+    if (rc < 0)
+        return failed(attachment, "map a cell of", rc);
+    if (descriptor->kind == FL_RING_REFUSE)
+        return fl_report(-ECONNREFUSED, "%s refused: %.*s", name_of(attachment), (int)length, text);
+    return length;
+}
+
+static int connect_socket(struct fl_attachment *attachment)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    const char *path = attachment->lanes->endpoints->address;
+    memcpy(address.sun_path, path, strnlen(path, sizeof address.sun_path - 1));
+
+    attachment->socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (attachment->socket < 0 ||
+        connect(attachment->socket, (struct sockaddr *)&address, sizeof address) < 0)
+        return failed(attachment, "attach to", -errno);
+    return 0;
+}
+
+static int greet(struct fl_attachment *attachment, struct fl_ring_descriptor request)
+{
+    const int64_t deadline = fl_deadline_in(ATTACH_MS);
+    struct fl_ring_descriptor answer;
+    char sentence[sizeof(struct fl_error)];
+    ssize_t rc;
+
+    /* If this fails, the reason is still to be read. */
+    fl_ring_send(attachment->socket, request, NULL, 0, -1, 0);
+    while ((rc = fl_attachment_take(attachment, &answer, sentence, sizeof sentence)) == -EAGAIN) {
+        if (fl_now_ns() >= deadline)
+            return failed(attachment, "attach to", -ETIMEDOUT);
+        sleep_until(attachment, POLLIN, deadline);
+    }
+    if (rc < 0)
+        return (int)rc;
+    if (answer.kind != FL_RING_WELCOME || answer.cell < 1 || answer.cell > FL_RING_MAX_CELLS)
+        return failed(attachment, "attach to", -EPROTO);
+    attachment->cells = (int)answer.cell;
+    return 0;
+}
+
+int fl_attachment_open(struct fl_attachment *attachment, const struct fl_lanes *lanes,
+                       enum fl_ring_kind kind, size_t bytes)
+{
+    const struct fl_ring_descriptor request = {
+        .kind = kind, .cell = (uint32_t)lanes->endpoints->queue, .bytes = bytes};
+    *attachment = (struct fl_attachment){.lanes = lanes, .writable = kind == FL_RING_PRODUCE};
+
+    int rc = connect_socket(attachment);
+    if (rc == 0)
+        rc = greet(attachment, request);
+    if (rc < 0)
+        fl_attachment_close(attachment);
+    return rc;
+}
+
+void fl_attachment_close(struct fl_attachment *attachment)
+{
+    if (attachment->socket < 0)
+        return;
+    close(attachment->socket);
+    attachment->socket = -1;
+    for (size_t cell = 0; cell < FL_COUNT(attachment->mappings); cell++)
+        unmap(&attachment->mappings[cell]);
+}

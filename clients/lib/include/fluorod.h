@@ -1,0 +1,150 @@
+/* libfluorod: sends frames to the fluorod daemon and receives its results, over ZeroMQ or the
+ * shared ring. Build with `pkg-config --cflags --libs fluorod`.
+ *
+ * A function that can fail returns 0 or a negative errno, and leaves a sentence for
+ * fluorod_last_error(). Timeouts are in milliseconds; when one runs out the result is -ETIMEDOUT,
+ * and the call may be repeated. Signals interrupt nothing. A handle is for one thread at a time. */
+#ifndef FLUOROD_H
+#define FLUOROD_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FLUOROD_API __attribute__((visibility("default")))
+
+#define FLUOROD_FOREVER (-1)     /* as a timeout */
+#define FLUOROD_ABSENT INT64_MIN /* as an integer of a header */
+
+/* Flags for opening a sender or a receiver. */
+enum {
+    FLUOROD_SPIN = 1 /* on the ring, wait by spinning: wakes sooner, and takes a whole core */
+};
+
+enum fluorod_dtype {
+    FLUOROD_UINT8 = 0,
+    FLUOROD_UINT16 = 1,
+    FLUOROD_UINT32 = 2,
+    FLUOROD_INT16 = 3,
+    FLUOROD_INT32 = 4,
+    FLUOROD_FLOAT32 = 5
+};
+
+/* Describes pixels that lie row after row, without gaps. Make one with fluorod_header_of(). */
+struct fluorod_header {
+    uint32_t size; /* of this struct as the caller knows it, so that members can be added */
+    int32_t dtype; /* an enum fluorod_dtype */
+    int32_t width, height;
+
+    /* These come out unchanged. Each may be FLUOROD_ABSENT or NULL. */
+    int64_t frame, time_ns;
+    const char *series, *source; /* UTF-8, up to 255 bytes */
+    const char *meta;            /* any JSON value */
+};
+
+static inline struct fluorod_header fluorod_header_of(enum fluorod_dtype dtype, int32_t width,
+                                                      int32_t height)
+{
+    const struct fluorod_header header = {
+        sizeof header, dtype, width, height, FLUOROD_ABSENT, FLUOROD_ABSENT, NULL, NULL, NULL,
+    };
+    return header;
+}
+
+/* The library's version, such as "0.1.0". */
+FLUOROD_API const char *fluorod_version(void);
+
+/* Explains this thread's latest failure. The text lasts until its next one. */
+FLUOROD_API const char *fluorod_last_error(void);
+
+/* Sending */
+
+struct fluorod_sender;
+
+/* Each endpoint is written as the daemon's --input, or as ring://PATH. Several inputs are used in
+ * turn, and frames without a number are then given one. The daemon need not be there yet. */
+FLUOROD_API int fluorod_sender_open(struct fluorod_sender **out, const char *const *endpoints,
+                                    size_t count, unsigned flags);
+
+/* Makes fluorod_sender_end() and fluorod_sender_close() prove delivery, by asking the daemon at
+ * this control address. */
+FLUOROD_API int fluorod_sender_set_control(struct fluorod_sender *sender, const char *address);
+
+/* Sends a copy of the pixels. */
+FLUOROD_API int fluorod_sender_send(struct fluorod_sender *sender,
+                                    const struct fluorod_header *header, const void *pixels,
+                                    int timeout_ms);
+
+/* Lends a page-aligned buffer of at least `bytes`, to be filled and committed without a copy.
+ * Buffers are reused, and not cleared. Several may be held: on the ring, -EBUSY means that the
+ * caller holds all there are, or holds one while asking for a larger size than before. */
+FLUOROD_API int fluorod_sender_acquire(struct fluorod_sender *sender, size_t bytes, void **pixels,
+                                       int timeout_ms);
+
+/* Sends an acquired buffer. After a failure it is still the caller's. */
+FLUOROD_API int fluorod_sender_commit(struct fluorod_sender *sender,
+                                      const struct fluorod_header *header, void *pixels,
+                                      int timeout_ms);
+
+/* Gives an acquired buffer back unsent. */
+FLUOROD_API int fluorod_sender_cancel(struct fluorod_sender *sender, void *pixels);
+
+/* Ends the series; NULL takes the name from its last frame. With a control address it waits for
+ * the daemon's account, and fails with -EIO if frames were missing, dropped or rejected, or with
+ * -ECOMM if no account came. In both cases the end has been sent. The daemon itself waits a second
+ * for a missing frame, so allow more than that. */
+FLUOROD_API int fluorod_sender_end(struct fluorod_sender *sender, const char *series,
+                                   int timeout_ms);
+
+/* Waits for queued frames to leave, and fails with -EIO if some may not have. With a control
+ * address it first ends a series that is still open. In any case it frees the sender, which may
+ * be NULL, and its buffers. */
+FLUOROD_API int fluorod_sender_close(struct fluorod_sender *sender, int timeout_ms);
+
+/* Receiving */
+
+struct fluorod_receiver;
+
+/* A processed frame, or the end of a series. Only the library makes these, and may add members. */
+struct fluorod_result {
+    const void *pixels; /* read-only, aligned to 8 bytes or more; NULL for the end of a series */
+    size_t bytes;
+    int64_t seq; /* the number of results that the daemon made before this one */
+    const struct fluorod_header *header; /* of an end, only `series` is set */
+    const char *json;                    /* the whole header, with `stats` and `timing` */
+};
+
+/* Each endpoint is written as the daemon's --output, or as ring://PATH. Several, the outputs of a
+ * group, are merged by `seq`. If the daemon is there, every result from now on is seen; only for
+ * a ring does it have to be. */
+FLUOROD_API int fluorod_receiver_open(struct fluorod_receiver **out, const char *const *endpoints,
+                                      size_t count, unsigned flags);
+
+/* Sets how long a merge waits for a result that is due before it goes on; at first 500 ms. */
+FLUOROD_API void fluorod_receiver_set_gap_timeout(struct fluorod_receiver *receiver,
+                                                  int timeout_ms);
+
+/* Lends the next result. Several may be held; on the ring, no more come while all the cells of
+ * `queue=N` are. -EBADMSG costs one message only; -EPIPE means that the ring's daemon has gone. */
+FLUOROD_API int fluorod_receiver_receive(struct fluorod_receiver *receiver,
+                                         const struct fluorod_result **result, int timeout_ms);
+
+/* Gives back a frame or an end, in any order. Any thread may call this, at any time before the
+ * receiver is closed. `result` may be NULL. */
+FLUOROD_API void fluorod_receiver_release(struct fluorod_receiver *receiver,
+                                          const struct fluorod_result *result);
+
+/* Counts the results that have passed this receiver by since its first, as `seq` tells. */
+FLUOROD_API int64_t fluorod_receiver_missed(const struct fluorod_receiver *receiver);
+
+/* Frees the receiver, which may be NULL, and the results that are still held. */
+FLUOROD_API void fluorod_receiver_close(struct fluorod_receiver *receiver);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

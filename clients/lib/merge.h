@@ -1,0 +1,30 @@
+/* Puts the results of several lanes back in `seq` order, and counts the gaps. Each lane is in
+ * order by itself, so holding one result of each is enough. */
+#ifndef FL_CLIENTS_LIB_MERGE_H
+#define FL_CLIENTS_LIB_MERGE_H
+
+#include "clients/lib/include/fluorod.h"
+#include "clients/lib/library.h"
+
+struct fl_merge {
+    int lanes, patience_ms;
+    int64_t missed;
+    int64_t give_up; /* the deadline of the gap that is being waited for, else FL_NEVER */
+
+    const struct fluorod_result *heads[FL_MAX_LANES];
+    int64_t reached[FL_MAX_LANES]; /* the least `seq` that each lane can still bring */
+    bool started;
+    int64_t first, next;
+};
+
+struct fl_merge fl_merge_of(int lanes);
+
+/* Has a bit for each lane that may be given a result. */
+uint32_t fl_merge_empty_lanes(const struct fl_merge *merge);
+
+void fl_merge_put(struct fl_merge *merge, int lane, const struct fluorod_result *result);
+
+/* Returns the next result, or NULL while an earlier one may still come. */
+const struct fluorod_result *fl_merge_pop(struct fl_merge *merge);
+
+#endif

@@ -1,0 +1,137 @@
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "clients/lib/merge.h"
+#include "clients/lib/transport.h"
+
+struct fluorod_receiver {
+    struct fl_lanes lanes;
+    struct fl_reader *reader;
+    struct fl_merge merge;
+    struct fl_message *made; /* every message, held or not */
+
+    pthread_mutex_t spare_lock; /* since any thread may release */
+    struct fl_message *spare;
+};
+
+int fluorod_receiver_open(struct fluorod_receiver **out, const char *const *endpoints, size_t count,
+                          unsigned flags)
+{
+    *out = NULL;
+    struct fluorod_receiver *receiver = calloc(1, sizeof *receiver);
+    if (!receiver)
+        return fl_report(-ENOMEM, "no memory for a receiver");
+
+    struct fl_lanes *lanes = &receiver->lanes;
+    int rc = fl_lanes_parse(lanes, endpoints, count, flags, FL_OUTPUT);
+    if (rc == 0)
+        rc = lanes->endpoints->ring ? fl_ring_reader_open(&receiver->reader, lanes)
+                                    : fl_socket_reader_open(&receiver->reader, lanes);
+    if (rc < 0) {
+        free(receiver);
+        return rc;
+    }
+    receiver->merge = fl_merge_of(lanes->count);
+    pthread_mutex_init(&receiver->spare_lock, NULL);
+    *out = receiver;
+    return 0;
+}
+
+void fluorod_receiver_set_gap_timeout(struct fluorod_receiver *receiver, int timeout_ms)
+{
+    receiver->merge.patience_ms = timeout_ms;
+}
+
+static struct fl_message *spare_message(struct fluorod_receiver *receiver)
+{
+    pthread_mutex_lock(&receiver->spare_lock);
+    struct fl_message *message = receiver->spare;
+    if (message)
+        receiver->spare = message->next_spare;
+    pthread_mutex_unlock(&receiver->spare_lock);
+
+    if (!message && (message = calloc(1, sizeof *message))) {
+        message->next_made = receiver->made;
+        receiver->made = message;
+    }
+    return message;
+}
+
+void fluorod_receiver_release(struct fluorod_receiver *receiver,
+                              const struct fluorod_result *result)
+{
+    struct fl_message *message = (struct fl_message *)result;
+    if (!message)
+        return;
+    if (result->pixels)
+        receiver->reader->release(receiver->reader, message);
+    message->result = (struct fluorod_result){0};
+
+    pthread_mutex_lock(&receiver->spare_lock);
+    message->next_spare = receiver->spare;
+    receiver->spare = message;
+    pthread_mutex_unlock(&receiver->spare_lock);
+}
+
+/* Gives the merge the lane's next result, if one is there. */
+static int fill_lane(struct fluorod_receiver *receiver, int lane)
+{
+    struct fl_message *message = spare_message(receiver);
+    if (!message)
+        return fl_report(-ENOMEM, "no memory for a result");
+
+    int rc = receiver->reader->take(receiver->reader, lane, message);
+    if (rc == 0)
+        rc = fl_message_decode(message);
+    if (rc == 0 && message->header.kind != FL_MESSAGE_PADDING)
+        fl_merge_put(&receiver->merge, lane, &message->result);
+    else
+        fluorod_receiver_release(receiver, &message->result);
+    return rc == -EAGAIN ? 0 : rc;
+}
+
+int fluorod_receiver_receive(struct fluorod_receiver *receiver,
+                             const struct fluorod_result **result, int timeout_ms)
+{
+    const int64_t deadline = fl_deadline_in(timeout_ms);
+    struct fl_merge *merge = &receiver->merge;
+    *result = NULL;
+
+    for (;;) {
+        for (int lane = 0; lane < merge->lanes; lane++) {
+            const int rc = merge->heads[lane] ? 0 : fill_lane(receiver, lane);
+            if (rc < 0)
+                return rc;
+        }
+        if ((*result = fl_merge_pop(merge)))
+            return 0;
+        if (fl_now_ns() >= deadline)
+            return fl_report(-ETIMEDOUT, "no result came from %s%s in %d ms",
+                             receiver->lanes.endpoints->text,
+                             merge->lanes > 1 ? " or its group" : "", timeout_ms);
+        receiver->reader->wait(receiver->reader, fl_merge_empty_lanes(merge),
+                               FL_MIN(deadline, merge->give_up));
+    }
+}
+
+int64_t fluorod_receiver_missed(const struct fluorod_receiver *receiver)
+{
+    return receiver->merge.missed;
+}
+
+void fluorod_receiver_close(struct fluorod_receiver *receiver)
+{
+    if (!receiver)
+        return;
+    while (receiver->made) {
+        struct fl_message *message = receiver->made;
+        receiver->made = message->next_made;
+        if (message->result.pixels)
+            receiver->reader->release(receiver->reader, message);
+        free(message);
+    }
+    receiver->reader->close(receiver->reader);
+    pthread_mutex_destroy(&receiver->spare_lock);
+    free(receiver);
+}

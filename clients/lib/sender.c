@@ -1,0 +1,268 @@
+#include <errno.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "clients/lib/proof.h"
+#include "clients/lib/transport.h"
+#include "proto/wire/address.h"
+
+_Static_assert((int)FLUOROD_UINT8 == FL_UINT8 && (int)FLUOROD_UINT16 == FL_UINT16 &&
+                   (int)FLUOROD_UINT32 == FL_UINT32 && (int)FLUOROD_INT16 == FL_INT16 &&
+                   (int)FLUOROD_INT32 == FL_INT32 && (int)FLUOROD_FLOAT32 == FL_FLOAT32,
+               "the public types are passed on as they are");
+
+#define LARGEST_FRAME_BYTES ((size_t)FL_MAX_SIDE * FL_MAX_SIDE * sizeof(float))
+
+struct fluorod_sender {
+    struct fl_lanes lanes;
+    struct fl_writer *writer;
+    char control[FL_MAX_ENDPOINT_BYTES]; /* empty if no proof is wanted */
+
+    struct {
+        struct fl_optional_name name;
+        int64_t frames, next_number;
+    } series;
+
+    /* The message that is being sent. */
+    struct fl_header header;
+    struct fl_text text;
+    char text_bytes[FL_MAX_HEADER_BYTES + 1];
+};
+
+int fluorod_sender_open(struct fluorod_sender **out, const char *const *endpoints, size_t count,
+                        unsigned flags)
+{
+    *out = NULL;
+    struct fluorod_sender *sender = calloc(1, sizeof *sender);
+    if (!sender)
+        return fl_report(-ENOMEM, "no memory for a sender");
+
+    struct fl_lanes *lanes = &sender->lanes;
+    int rc = fl_lanes_parse(lanes, endpoints, count, flags, FL_INPUT);
+    if (rc == 0)
+        rc = lanes->endpoints->ring ? fl_ring_writer_open(&sender->writer, lanes)
+                                    : fl_socket_writer_open(&sender->writer, lanes);
+    if (rc < 0) {
+        free(sender);
+        return rc;
+    }
+    *out = sender;
+    return 0;
+}
+
+int fluorod_sender_set_control(struct fluorod_sender *sender, const char *address)
+{
+    char spelled[sizeof sender->control];
+    const int rc = fl_control_address(spelled, address ? address : "", fl_last_error());
+    if (rc == 0)
+        memcpy(sender->control, spelled, strlen(spelled) + 1);
+    return rc;
+}
+
+static int set_name(struct fl_optional_name *name, const char *key, const char *value)
+{
+    if (!value)
+        return 0;
+    const size_t length = strlen(value);
+    if (length > FL_MAX_NAME_BYTES)
+        return fl_report(-EINVAL, "%s has %zu bytes, expected at most %d", key, length,
+                         FL_MAX_NAME_BYTES);
+    memcpy(name->value, value, length + 1);
+    name->present = true;
+    return 0;
+}
+
+static int set_meta(struct fl_header *header, const char *meta)
+{
+    if (!meta)
+        return 0;
+    header->meta = meta;
+    header->meta_length = strnlen(meta, FL_MAX_HEADER_BYTES);
+    if (header->meta_length == FL_MAX_HEADER_BYTES)
+        return 0; /* refused for its length, without being read */
+
+    json_error_t where;
+    json_t *value =
+        json_loads(meta, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &where);
+    if (!value)
+        return fl_report(-EINVAL, "meta is not a JSON value: %s", where.text);
+    json_decref(value);
+    return 0;
+}
+
+static int write_header(struct fluorod_sender *sender)
+{
+    sender->text = fl_text_over(sender->text_bytes, sizeof sender->text_bytes);
+    if (fl_header_open(&sender->text, &sender->header) < 0)
+        return fl_report(-EINVAL, "the series or the source is not UTF-8");
+    fl_text_add(&sender->text, "}");
+    if (sender->text.cut)
+        return fl_report(-EINVAL, "meta makes the header longer than %d bytes",
+                         FL_MAX_HEADER_BYTES);
+    return 0;
+}
+
+static int check_form(const struct fluorod_header *header)
+{
+    if (header->size != sizeof *header)
+        return fl_report(-EINVAL, "the header's size is %u, expected %zu: use fluorod_header_of()",
+                         header->size, sizeof *header);
+    if (header->dtype < 0 || header->dtype >= FL_DTYPE_COUNT)
+        return fl_report(-EINVAL, "the dtype is %d, expected an enum fluorod_dtype", header->dtype);
+    if (FL_MIN(header->width, header->height) < 1 ||
+        FL_MAX(header->width, header->height) > FL_MAX_SIDE)
+        return fl_report(-EINVAL, "the frame is " FL_SHAPE_FORMAT ", expected sides from 1 to %d",
+                         FL_SHAPE_ARGS(*header), FL_MAX_SIDE);
+    return 0;
+}
+
+static bool continues_series(const struct fluorod_sender *sender)
+{
+    const struct fl_optional_name *now = &sender->header.series, *before = &sender->series.name;
+    return now->present == before->present && strcmp(now->value, before->value) == 0;
+}
+
+static int prepare_frame(struct fluorod_sender *sender, const struct fluorod_header *given)
+{
+    int rc = check_form(given);
+    if (rc < 0)
+        return rc;
+
+    struct fl_header *header = &sender->header;
+    *header = (struct fl_header){
+        .kind = FL_MESSAGE_FRAME,
+        .dtype = given->dtype,
+        .shape = {given->width, given->height},
+        .frame = {given->frame, given->frame != FLUOROD_ABSENT},
+        .time_ns = {given->time_ns, given->time_ns != FLUOROD_ABSENT},
+    };
+    rc = set_name(&header->series, "series", given->series);
+    if (rc == 0)
+        rc = set_name(&header->source, "source", given->source);
+    if (rc == 0)
+        rc = set_meta(header, given->meta);
+    if (rc < 0)
+        return rc;
+
+    if (!header->frame.present && sender->lanes.count > 1) {
+        header->frame.value = continues_series(sender) ? sender->series.next_number : 0;
+        header->frame.present = true;
+    }
+    return write_header(sender);
+}
+
+static int commit_prepared(struct fluorod_sender *sender, void *pixels, int64_t deadline)
+{
+    const struct fl_header *header = &sender->header;
+    const int rc = sender->writer->commit(sender->writer, &sender->text, pixels,
+                                          fl_header_pixel_bytes(header), deadline);
+    if (rc < 0)
+        return rc;
+
+    sender->series.frames = continues_series(sender) ? sender->series.frames + 1 : 1;
+    sender->series.name = header->series;
+    sender->series.next_number = header->frame.value < INT64_MAX ? header->frame.value + 1 : 0;
+    return 0;
+}
+
+int fluorod_sender_acquire(struct fluorod_sender *sender, size_t bytes, void **pixels,
+                           int timeout_ms)
+{
+    *pixels = NULL;
+    if (bytes < 1 || bytes > LARGEST_FRAME_BYTES)
+        return fl_report(-EINVAL, "a buffer of %zu bytes was asked for, expected 1 to %zu", bytes,
+                         LARGEST_FRAME_BYTES);
+    return sender->writer->acquire(sender->writer, bytes, pixels, fl_deadline_in(timeout_ms));
+}
+
+static int check_lent(struct fluorod_sender *sender, const void *pixels, size_t needed)
+{
+    const size_t bytes = sender->writer->lent_bytes(sender->writer, pixels);
+    if (bytes == 0)
+        return fl_report(-EINVAL, "the buffer was not acquired, or has been given back");
+    if (bytes < needed)
+        return fl_report(-EINVAL, "the frame needs %zu bytes, and its buffer has %zu", needed,
+                         bytes);
+    return 0;
+}
+
+int fluorod_sender_commit(struct fluorod_sender *sender, const struct fluorod_header *header,
+                          void *pixels, int timeout_ms)
+{
+    int rc = prepare_frame(sender, header);
+    if (rc == 0)
+        rc = check_lent(sender, pixels, fl_header_pixel_bytes(&sender->header));
+    return rc < 0 ? rc : commit_prepared(sender, pixels, fl_deadline_in(timeout_ms));
+}
+
+int fluorod_sender_cancel(struct fluorod_sender *sender, void *pixels)
+{
+    const int rc = check_lent(sender, pixels, 0);
+    if (rc == 0)
+        sender->writer->cancel(sender->writer, pixels);
+    return rc;
+}
+
+int fluorod_sender_send(struct fluorod_sender *sender, const struct fluorod_header *header,
+                        const void *pixels, int timeout_ms)
+{
+    const int64_t deadline = fl_deadline_in(timeout_ms);
+    int rc = prepare_frame(sender, header);
+    if (rc < 0)
+        return rc;
+
+    const size_t bytes = fl_header_pixel_bytes(&sender->header);
+    void *copy;
+    rc = sender->writer->acquire(sender->writer, bytes, &copy, deadline);
+    if (rc < 0)
+        return rc;
+    memcpy(copy, pixels, bytes);
+    rc = commit_prepared(sender, copy, deadline);
+    if (rc < 0)
+        sender->writer->cancel(sender->writer, copy);
+    return rc;
+}
+
+static int end_series(struct fluorod_sender *sender, const char *series, int64_t deadline)
+{
+    sender->header = (struct fl_header){
+        .kind = FL_MESSAGE_END,
+        .frames = {sender->series.frames, true},
+        .series = sender->series.name,
+    };
+    int rc = set_name(&sender->header.series, "series", series);
+    if (rc == 0)
+        rc = write_header(sender);
+    if (rc < 0)
+        return rc;
+
+    /* Readers wait for the end, so it is sent even if it cannot be proven. */
+    int64_t ends_before = 0;
+    const bool prove = sender->control[0];
+    const int asked = prove ? fl_proof_count_ends(sender->control, &ends_before, deadline) : 0;
+    rc = sender->writer->announce(sender->writer, &sender->text, deadline);
+    if (rc < 0)
+        return rc;
+    memset(&sender->series, 0, sizeof sender->series);
+    if (!prove || asked < 0)
+        return asked;
+    return fl_proof_await(sender->control, &sender->header, ends_before, deadline);
+}
+
+int fluorod_sender_end(struct fluorod_sender *sender, const char *series, int timeout_ms)
+{
+    return end_series(sender, series, fl_deadline_in(timeout_ms));
+}
+
+int fluorod_sender_close(struct fluorod_sender *sender, int timeout_ms)
+{
+    if (!sender)
+        return 0;
+    const int64_t deadline = fl_deadline_in(timeout_ms);
+    const bool open_series = sender->control[0] && sender->series.frames;
+    const int ended = open_series ? end_series(sender, NULL, deadline) : 0;
+    const int closed = sender->writer->close(sender->writer, deadline);
+    free(sender);
+    return ended < 0 || closed < 0 ? -EIO : 0;
+}

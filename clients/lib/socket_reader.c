@@ -1,0 +1,132 @@
+/* Receives over ZeroMQ. Results stay in the memory that ZeroMQ read them into. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "clients/lib/connection.h"
+#include "clients/lib/transport.h"
+
+enum {
+    QUEUE = 64,
+    HANDSHAKE_MS = 1000,
+    /* A subscription follows the handshake, and nothing tells when it has arrived. */
+    SUBSCRIPTION_MS = 50,
+    ALIGNMENT = 8,
+};
+
+struct socket_reader {
+    struct fl_reader base;
+    struct fl_connection lanes[FL_MAX_LANES];
+    int lane_count;
+};
+
+/* A small part lies wherever it fell in ZeroMQ's read buffer. */
+static int align(zmq_msg_t *part)
+{
+    const size_t bytes = zmq_msg_size(part);
+    zmq_msg_t copy;
+    if ((uintptr_t)zmq_msg_data(part) % ALIGNMENT == 0)
+        return 0;
+    if (zmq_msg_init_size(&copy, bytes) < 0)
+        return fl_report(-ENOMEM, "no memory for a result");
+    memcpy(zmq_msg_data(&copy), zmq_msg_data(part), bytes);
+    return zmq_msg_move(part, &copy);
+}
+
+/* Leaves the last part in `message->part`, and returns the number of parts. */
+static int take_parts(struct fl_connection *connection, struct fl_message *message)
+{
+    zmq_msg_t *part = &message->part;
+    int parts = 0;
+    do {
+        const int rc = fl_connection_receive(connection, part);
+        if (rc == -EAGAIN)
+            return rc;
+        if (rc < 0)
+            return fl_report(-EIO, "cannot read %s: %s", connection->endpoint->text,
+                             zmq_strerror(-rc));
+        if (parts++ == 0) {
+            message->length = FL_MIN(zmq_msg_size(part), sizeof message->text - 1);
+            memcpy(message->text, zmq_msg_data(part), message->length);
+        }
+    } while (zmq_msg_more(part));
+    if (parts > 2)
+        return fl_report(-EBADMSG, "a result has %d parts, expected a header and pixels", parts);
+    return parts;
+}
+
+static int take(struct fl_reader *base, int lane, struct fl_message *message)
+{
+    zmq_msg_t *part = &message->part;
+    zmq_msg_init(part);
+    const int parts = take_parts(&((struct socket_reader *)base)->lanes[lane], message);
+    const bool has_pixels = parts == 2 && zmq_msg_size(part);
+    const int rc = has_pixels ? align(part) : FL_MIN(parts, 0);
+    if (rc < 0 || !has_pixels) {
+        zmq_msg_close(part);
+        return rc;
+    }
+    message->result.pixels = zmq_msg_data(part);
+    message->result.bytes = zmq_msg_size(part);
+    return 0;
+}
+
+static void wait_for(struct fl_reader *base, uint32_t lanes, int64_t deadline)
+{
+    const struct socket_reader *reader = (struct socket_reader *)base;
+    zmq_pollitem_t items[FL_MAX_LANES];
+    int count = 0;
+    for (int lane = 0; lane < reader->lane_count; lane++)
+        if (lanes >> lane & 1)
+            items[count++] = (zmq_pollitem_t){reader->lanes[lane].socket, .events = ZMQ_POLLIN};
+    zmq_poll(items, count, fl_deadline_left_ms(deadline));
+}
+
+static void release(struct fl_reader *base, struct fl_message *message)
+{
+    (void)base;
+    zmq_msg_close(&message->part);
+}
+
+static void close_reader(struct fl_reader *base)
+{
+    struct socket_reader *reader = (struct socket_reader *)base;
+    for (int lane = 0; lane < reader->lane_count; lane++)
+        fl_connection_close(&reader->lanes[lane], 0);
+    free(reader);
+}
+
+/* Returns at once if the daemon is not there. */
+static void await_handshake(struct fl_connection *connection, int64_t deadline)
+{
+    const int event = fl_connection_next_event(connection, deadline);
+    fl_connection_stop_watching(connection);
+    if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED && !connection->endpoint->lossless) {
+        fl_connection_await(connection, 0); /* a socket that binds subscribes only within a call */
+        fl_sleep_ms(SUBSCRIPTION_MS);
+    }
+}
+
+int fl_socket_reader_open(struct fl_reader **out, const struct fl_lanes *lanes)
+{
+    struct socket_reader *reader = calloc(1, sizeof *reader);
+    if (!reader)
+        return fl_report(-ENOMEM, "no memory for a receiver");
+    reader->base = (struct fl_reader){take, wait_for, release, close_reader};
+    reader->lane_count = lanes->count;
+
+    const int64_t deadline = fl_deadline_in(HANDSHAKE_MS);
+    for (int lane = 0; lane < lanes->count; lane++) {
+        const struct fl_endpoint *endpoint = &lanes->endpoints[lane];
+        const int rc = fl_connection_open(
+            &reader->lanes[lane], endpoint, endpoint->lossless ? ZMQ_PULL : ZMQ_SUB, QUEUE,
+            ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_CONNECT_RETRIED);
+        if (rc < 0) {
+            close_reader(&reader->base);
+            return rc;
+        }
+        await_handshake(&reader->lanes[lane], deadline);
+    }
+    *out = &reader->base;
+    return 0;
+}

@@ -1,0 +1,237 @@
+/* Sends over ZeroMQ from a pool of buffers, which the bounded queues keep small. */
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "clients/lib/connection.h"
+#include "clients/lib/transport.h"
+
+enum {
+    QUEUE = 16,
+    PAGE_BYTES = 4096,
+    PADDING_BYTES = 1 << 20,
+    /* Even an empty queue takes a moment to close, which must not look like a timeout. */
+    LEAST_LINGER_MS = 250,
+    LINGER_SLACK_MS = 2,
+};
+
+enum holder {
+    POOL,
+    CALLER,
+    ZEROMQ,
+};
+
+struct buffer {
+    struct buffer *next;
+    void *pixels;
+    size_t bytes;
+    _Atomic enum holder holder; /* I/O threads set it to POOL */
+};
+
+struct lane {
+    struct fl_connection connection;
+    bool used;
+};
+
+struct socket_writer {
+    struct fl_writer base;
+    struct lane lanes[FL_MAX_LANES];
+    int lane_count, turn;
+    struct buffer *buffers;
+};
+
+/* Prefers a buffer that is large enough, and else takes one to be replaced. */
+static struct buffer *spare_buffer(struct socket_writer *writer, size_t bytes)
+{
+    struct buffer *spare = NULL, **end = &writer->buffers;
+    for (; *end; end = &(*end)->next) {
+        if ((*end)->holder != POOL)
+            continue;
+        spare = *end;
+        if (spare->bytes >= bytes)
+            break;
+    }
+    return spare ? spare : (*end = calloc(1, sizeof *spare));
+}
+
+static int acquire(struct fl_writer *base, size_t bytes, void **pixels, int64_t deadline)
+{
+    (void)deadline;
+    struct buffer *buffer = spare_buffer((struct socket_writer *)base, bytes);
+    if (buffer && buffer->bytes < bytes) {
+        free(buffer->pixels);
+        buffer->pixels = aligned_alloc(PAGE_BYTES, FL_ROUND_UP(bytes, PAGE_BYTES));
+        buffer->bytes = buffer->pixels ? bytes : 0;
+    }
+    if (!buffer || !buffer->pixels)
+        return fl_report(-ENOMEM, "no memory for a frame of %zu bytes", bytes);
+    buffer->holder = CALLER;
+    *pixels = buffer->pixels;
+    return 0;
+}
+
+static struct buffer *buffer_at(struct fl_writer *base, const void *pixels)
+{
+    struct buffer *buffer = ((struct socket_writer *)base)->buffers;
+    while (buffer && buffer->pixels != pixels)
+        buffer = buffer->next;
+    return buffer;
+}
+
+static size_t lent_bytes(struct fl_writer *base, const void *pixels)
+{
+    const struct buffer *buffer = buffer_at(base, pixels);
+    return buffer && buffer->holder == CALLER ? buffer->bytes : 0;
+}
+
+static void cancel(struct fl_writer *base, void *pixels)
+{
+    buffer_at(base, pixels)->holder = POOL;
+}
+
+static void on_sent(void *pixels, void *buffer)
+{
+    (void)pixels;
+    ((struct buffer *)buffer)->holder = POOL;
+}
+
+/* Only a message's first part can meet a full queue. */
+static int send_message(struct lane *lane, const char *header, size_t length, zmq_msg_t *body,
+                        int64_t deadline)
+{
+    struct fl_connection *connection = &lane->connection;
+    int rc = 0;
+    /* What is published before the daemon has subscribed would vanish. */
+    if (!lane->used && !connection->endpoint->lossless)
+        rc = fl_connection_await(connection, deadline) ? 0 : -ETIMEDOUT;
+    if (rc == 0)
+        rc = fl_connection_send_copy(connection, header, length, body ? ZMQ_SNDMORE : 0, deadline);
+    if (rc == 0 && body)
+        rc = fl_connection_send(connection, body, 0, deadline);
+    lane->used |= rc == 0;
+    return rc;
+}
+
+static int unsent(const struct lane *lane, int rc)
+{
+    const char *name = lane->connection.endpoint->text;
+    if (rc != -ETIMEDOUT)
+        return fl_report(rc, "cannot send to %s: %s", name, zmq_strerror(-rc));
+    return fl_report(rc, "%s took nothing in time: the daemon is not there, or waits for a reader",
+                     name);
+}
+
+static int commit(struct fl_writer *base, const struct fl_text *header, void *pixels, size_t bytes,
+                  int64_t deadline)
+{
+    struct socket_writer *writer = (struct socket_writer *)base;
+    struct lane *lane = &writer->lanes[writer->turn];
+    struct buffer *buffer = buffer_at(base, pixels);
+
+    zmq_msg_t body;
+    if (zmq_msg_init_data(&body, pixels, bytes, on_sent, buffer) < 0)
+        return unsent(lane, -ENOMEM);
+    buffer->holder = ZEROMQ;
+    const int rc = send_message(lane, header->data, header->length, &body, deadline);
+    if (rc < 0) {
+        zmq_msg_close(&body);
+        buffer->holder = CALLER;
+        return unsent(lane, rc);
+    }
+    writer->turn = (writer->turn + 1) % writer->lane_count;
+    return 0;
+}
+
+static int announce(struct fl_writer *base, const struct fl_text *event, int64_t deadline)
+{
+    struct socket_writer *writer = (struct socket_writer *)base;
+    for (int i = 0; i < writer->lane_count; i++) {
+        const int rc = send_message(&writer->lanes[i], event->data, event->length, NULL, deadline);
+        if (rc < 0)
+            return unsent(&writer->lanes[i], rc);
+    }
+    return 0;
+}
+
+static bool needs_padding(struct lane *lane)
+{
+    int last = 0;
+    for (int event; (event = fl_connection_next_event(&lane->connection, 0));)
+        last = event;
+    return strncmp(lane->connection.endpoint->address, "ipc:", 4) == 0 &&
+           last != ZMQ_EVENT_DISCONNECTED;
+}
+
+static void pad(struct lane *lane, int64_t deadline)
+{
+    static const char header[] = "{\"event\":\"padding\"}";
+    static char zeros[PADDING_BYTES];
+
+    zmq_msg_t body;
+    zmq_msg_init_data(&body, zeros, sizeof zeros, NULL, NULL);
+    send_message(lane, header, strlen(header), &body, deadline);
+    zmq_msg_close(&body);
+}
+
+static int close_lane(struct lane *lane, int64_t deadline)
+{
+    if (!lane->used) {
+        fl_connection_close(&lane->connection, 0);
+        return 0;
+    }
+    const int64_t least = fl_deadline_in(LEAST_LINGER_MS);
+    deadline = FL_MAX(deadline, least);
+    if (needs_padding(lane))
+        pad(lane, deadline);
+
+    /* That the linger ran out is the only sign of discarded messages. */
+    fl_connection_close(&lane->connection, fl_deadline_left_ms(deadline));
+    if (fl_deadline_in(LINGER_SLACK_MS) < deadline)
+        return 0;
+    return fl_report(-EIO,
+                     "%s had not taken everything when the sender was closed: the last frames "
+                     "may be lost",
+                     lane->connection.endpoint->text);
+}
+
+static int close_writer(struct fl_writer *base, int64_t deadline)
+{
+    struct socket_writer *writer = (struct socket_writer *)base;
+    int rc = 0;
+    for (int i = 0; i < writer->lane_count; i++)
+        if (close_lane(&writer->lanes[i], deadline) < 0)
+            rc = -EIO;
+
+    while (writer->buffers) {
+        struct buffer *buffer = writer->buffers;
+        writer->buffers = buffer->next;
+        (void)atomic_load(&buffer->holder); /* orders the free behind an I/O thread's last use */
+        free(buffer->pixels);
+        free(buffer);
+    }
+    free(writer);
+    return rc;
+}
+
+int fl_socket_writer_open(struct fl_writer **out, const struct fl_lanes *lanes)
+{
+    struct socket_writer *writer = calloc(1, sizeof *writer);
+    if (!writer)
+        return fl_report(-ENOMEM, "no memory for a sender");
+    writer->base = (struct fl_writer){acquire, lent_bytes, commit, cancel, announce, close_writer};
+    writer->lane_count = lanes->count;
+
+    for (int i = 0; i < lanes->count; i++) {
+        const struct fl_endpoint *endpoint = &lanes->endpoints[i];
+        const int rc = fl_connection_open(&writer->lanes[i].connection, endpoint,
+                                          endpoint->lossless ? ZMQ_PUSH : ZMQ_XPUB, QUEUE,
+                                          ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED);
+        if (rc < 0) {
+            close_writer(&writer->base, 0);
+            return rc;
+        }
+    }
+    *out = &writer->base;
+    return 0;
+}

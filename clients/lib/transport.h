@@ -1,0 +1,41 @@
+/* What senders and receivers need of ZeroMQ or the ring. Failures are worded in fl_last_error(). */
+#ifndef FL_CLIENTS_LIB_TRANSPORT_H
+#define FL_CLIENTS_LIB_TRANSPORT_H
+
+#include "base/text.h"
+#include "clients/lib/library.h"
+#include "clients/lib/message.h"
+
+/* The first member of each kind of writer. */
+struct fl_writer {
+    int (*acquire)(struct fl_writer *writer, size_t bytes, void **pixels, int64_t deadline);
+    /* Returns the size of the buffer at `pixels`, or 0 unless the caller holds it. */
+    size_t (*lent_bytes)(struct fl_writer *writer, const void *pixels);
+    /* These two take only buffers that the caller holds. */
+    int (*commit)(struct fl_writer *writer, const struct fl_text *header, void *pixels,
+                  size_t bytes, int64_t deadline);
+    void (*cancel)(struct fl_writer *writer, void *pixels);
+    /* Sends an event on every lane. */
+    int (*announce)(struct fl_writer *writer, const struct fl_text *event, int64_t deadline);
+    int (*close)(struct fl_writer *writer, int64_t deadline);
+};
+
+/* The first member of each kind of reader. */
+struct fl_reader {
+    /* Fills in the text and the pixels of `message`. Returns -EAGAIN, unworded, if none is there.
+     * The message has to be released whatever the outcome. */
+    int (*take)(struct fl_reader *reader, int lane, struct fl_message *message);
+    /* Waits for one of `lanes`, which has a bit for each. May return early. */
+    void (*wait)(struct fl_reader *reader, uint32_t lanes, int64_t deadline);
+    /* Any thread. */
+    void (*release)(struct fl_reader *reader, struct fl_message *message);
+    void (*close)(struct fl_reader *reader);
+};
+
+/* `lanes` must outlive the result. */
+int fl_ring_writer_open(struct fl_writer **out, const struct fl_lanes *lanes);
+int fl_ring_reader_open(struct fl_reader **out, const struct fl_lanes *lanes);
+int fl_socket_writer_open(struct fl_writer **out, const struct fl_lanes *lanes);
+int fl_socket_reader_open(struct fl_reader **out, const struct fl_lanes *lanes);
+
+#endif
