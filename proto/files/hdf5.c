@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/common.h"
 #include "base/text.h"
@@ -22,6 +23,7 @@ enum {
 /* How well a dataset suits the role. */
 enum fit {
     FIT_NONE,
+    FIT_OTHER_ROLE,
     FIT_IMAGE,
     FIT_KEYED,
     FIT_NAMED,
@@ -35,7 +37,8 @@ struct search {
     char name[MAX_NAME_BYTES];
     hid_t dataset; /* the first of them: its file keeps its number only while it is open */
     char names[200];
-    struct fl_text list;       /* over `names` */
+    struct fl_text list; /* over `names` */
+    bool is_scan;        /* something has another role, so an image without one shows the object */
     char lost[MAX_NAME_BYTES]; /* a link that would have suited, but leads nowhere */
 };
 
@@ -95,11 +98,16 @@ static bool read_type(hid_t dataset, struct fl_sample_type *out)
     return class == H5T_INTEGER || class == H5T_FLOAT || class == H5T_ENUM;
 }
 
-/* Opens the image_key beside NeXus's `data`, if the role can use one. */
-static hid_t open_keys(hid_t location, const char *name, enum fl_image_role role)
+static bool has_key(enum fl_image_role role)
+{
+    return role == FL_ROLE_DARK || role == FL_ROLE_FLAT;
+}
+
+/* Opens the image_key beside NeXus's `data`. */
+static hid_t open_keys(hid_t location, const char *name)
 {
     const char *leaf = leaf_of(name);
-    if ((role != FL_ROLE_DARK && role != FL_ROLE_FLAT) || strcmp(leaf, "data") != 0)
+    if (strcmp(leaf, "data") != 0)
         return H5I_INVALID_HID;
     char path[MAX_NAME_BYTES + sizeof "image_key"];
     snprintf(path, sizeof path, "%.*simage_key", (int)(leaf - name), name);
@@ -115,11 +123,13 @@ static enum fit fit_by_name(hid_t location, const char *name, enum fl_image_role
                                                FL_ROLE_MAP};
     const int index = fl_choice_find(known, leaf_of(name));
     if (index >= 0)
-        return roles[index] == role ? FIT_NAMED : FIT_NONE;
+        return roles[index] == role          ? FIT_NAMED
+               : roles[index] == FL_ROLE_MAP ? FIT_NONE
+                                             : FIT_OTHER_ROLE;
 
-    const hid_t keys = open_keys(location, name, role);
+    const hid_t keys = open_keys(location, name);
     release(keys);
-    return keys >= 0 ? FIT_KEYED : FIT_IMAGE;
+    return keys < 0 ? FIT_IMAGE : has_key(role) ? FIT_KEYED : FIT_OTHER_ROLE;
 }
 
 static bool is_same_object(hid_t a, hid_t b)
@@ -142,7 +152,7 @@ static void consider(struct search *search, hid_t dataset, const char *name, enu
         fl_text_add(&search->list, "%s", name);
         return;
     }
-    if (!is_same_object(dataset, search->dataset)) {
+    if (fit == search->fit && !is_same_object(dataset, search->dataset)) {
         search->count++;
         fl_text_add(&search->list, ", %s", name);
     }
@@ -155,7 +165,7 @@ static herr_t visit(hid_t group, const char *relative, const H5L_info_t *link, v
     char name[MAX_NAME_BYTES];
     snprintf(name, sizeof name, "%s/%s", strcmp(search->root, "/") ? search->root : "", relative);
     const enum fit fit = fit_by_name(group, relative, search->role);
-    if (fit < FL_MAX(search->fit, FIT_IMAGE))
+    if (fit == FIT_NONE)
         return 0;
 
     uint64_t axes[FL_MAX_RANK];
@@ -163,7 +173,10 @@ static herr_t visit(hid_t group, const char *relative, const H5L_info_t *link, v
     const hid_t dataset = H5Dopen2(group, relative, H5P_DEFAULT);
     if (dataset < 0 && fit > FIT_IMAGE && link->type != H5L_TYPE_HARD)
         snprintf(search->lost, sizeof search->lost, "%s", name);
-    if (dataset >= 0 && read_axes(dataset, axes) >= 2 && read_type(dataset, &type))
+    const bool is_image =
+        dataset >= 0 && read_axes(dataset, axes) >= 2 && read_type(dataset, &type);
+    search->is_scan |= is_image && fit == FIT_OTHER_ROLE;
+    if (is_image && fit >= FIT_IMAGE)
         consider(search, dataset, name, fit);
     else
         release(dataset);
@@ -177,7 +190,7 @@ static int find_dataset(struct search *search, hid_t group, struct fl_error *err
     if (search->fit <= FIT_IMAGE && search->lost[0])
         return fl_fail(error, -ENOENT, "%.200s links to a file or dataset that is missing",
                        search->lost);
-    if (search->count == 0)
+    if (search->count == 0 || (search->fit == FIT_IMAGE && search->is_scan))
         return fl_fail(error, -ENOENT,
                        "no dataset holds images for this purpose; name one, as in FILE:/PATH");
     if (search->count > 1)
@@ -213,8 +226,57 @@ static int read_keys(hid_t dataset, int wanted, struct fl_frames *frames, int **
     return 0;
 }
 
+/* HDF5 looks for a source under the name given, and beside the file that refers to it. */
+static bool source_exists(hid_t dataset, const char *source)
+{
+    char parent[PATH_MAX] = "", path[2 * PATH_MAX];
+    H5Fget_name(dataset, parent, sizeof parent);
+    const char *const names[] = {source, leaf_of(source)};
+    for (size_t i = 0; i < FL_COUNT(names); i++) {
+        snprintf(path, sizeof path, "%.*s%s", (int)(leaf_of(parent) - parent), parent, names[i]);
+        if (access(path, R_OK) == 0)
+            return true;
+    }
+    return access(source, R_OK) == 0 || strchr(source, '%') || getenv("HDF5_VDS_PREFIX");
+}
+
+/* Where a virtual dataset's source is missing, HDF5 would quietly give zeros. */
+static int check_sources(hid_t dataset, struct fl_error *error)
+{
+    const hid_t creation = H5Dget_create_plist(dataset);
+    size_t count = 0;
+    H5Pget_virtual_count(creation, &count);
+
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < count; i++) {
+        char source[PATH_MAX] = "";
+        H5Pget_virtual_filename(creation, i, source, sizeof source - 1);
+        if (!source_exists(dataset, source))
+            rc = fl_fail(error, -ENOENT, "its pixels lie in %.200s, which is missing", source);
+    }
+    release(creation);
+    return rc;
+}
+
+/* So it would for the frames that an aborted scan never wrote. Ask before reading, which puts such
+ * a chunk into the cache. */
+static bool was_written(hid_t dataset, const hsize_t *start)
+{
+    hsize_t corner[H5S_MAX_RANK], bytes = 0;
+    const hid_t creation = H5Dget_create_plist(dataset);
+    const bool is_virtual = H5Pget_layout(creation) == H5D_VIRTUAL;
+    const int rank = H5Pget_chunk(creation, H5S_MAX_RANK, corner);
+    release(creation);
+    if (rank < 0)
+        return is_virtual || H5Dget_storage_size(dataset) > 0;
+
+    for (int i = 0; i < rank; i++)
+        corner[i] *= start[i] / corner[i];
+    return H5Dget_chunk_storage_size(dataset, corner, &bytes) >= 0 && bytes > 0;
+}
+
 /* Counts `index` through the leading axes, and reads what the others span. */
-static int read_frame(hid_t dataset, uint64_t index, hsize_t pixels, double *out,
+static int read_frame(hid_t dataset, uint64_t index, hsize_t pixels, bool may_be_blank, double *out,
                       struct fl_error *error)
 {
     hsize_t start[H5S_MAX_RANK] = {0}, count[H5S_MAX_RANK], spanned = 1;
@@ -228,9 +290,12 @@ static int read_frame(hid_t dataset, uint64_t index, hsize_t pixels, double *out
             count[i] = 1;
         }
     }
-    const bool done = H5Sselect_hyperslab(space, H5S_SELECT_SET, start, NULL, count, NULL) >= 0 &&
-                      H5Dread(dataset, H5T_NATIVE_DOUBLE, memory, space, H5P_DEFAULT, out) >= 0;
-    const int rc = done ? 0 : failed("the pixels cannot be read", error);
+    int rc = 0;
+    if (!may_be_blank && !was_written(dataset, start))
+        rc = fl_fail(error, -EINVAL, "a frame was never written; was the scan cut short?");
+    else if (H5Sselect_hyperslab(space, H5S_SELECT_SET, start, NULL, count, NULL) < 0 ||
+             H5Dread(dataset, H5T_NATIVE_DOUBLE, memory, space, H5P_DEFAULT, out) < 0)
+        rc = failed("the pixels cannot be read", error);
     release(memory);
     release(space);
     return rc;
@@ -245,7 +310,7 @@ static int add_frames(struct fl_stack *stack, hid_t dataset, uint64_t count, con
     for (uint64_t i = 0; rc == 0 && i < count; i++) {
         if (keys && keys[i] != wanted)
             continue;
-        rc = read_frame(dataset, i, pixels, frame, error);
+        rc = read_frame(dataset, i, pixels, stack->role == FL_ROLE_MAP, frame, error);
         if (rc == 0)
             fl_stack_add(stack, 0, 1, (struct fl_sample_type){'f', sizeof *frame}, frame, pixels);
     }
@@ -262,6 +327,8 @@ static int read_dataset(struct fl_stack *stack, hid_t file, hid_t dataset, const
     if (rank < 0 || !read_type(dataset, &frames.type))
         return fl_fail(error, -EINVAL, "expected numbers, on up to %d axes", FL_MAX_RANK);
     int rc = fl_frames_from_axes(&frames, axes, rank, error);
+    if (rc == 0)
+        rc = check_sources(dataset, error);
     if (rc < 0)
         return rc;
     if (!stack->bits && strcmp(leaf_of(name), "pixel_mask") == 0)
@@ -269,7 +336,7 @@ static int read_dataset(struct fl_stack *stack, hid_t file, hid_t dataset, const
 
     const uint64_t stored = frames.count;
     const int wanted = stack->role == FL_ROLE_DARK ? KEY_DARK : KEY_FLAT;
-    const hid_t key_dataset = open_keys(file, name, stack->role);
+    const hid_t key_dataset = has_key(stack->role) ? open_keys(file, name) : H5I_INVALID_HID;
     int *keys = NULL;
     if (key_dataset >= 0)
         rc = read_keys(key_dataset, wanted, &frames, &keys, error);

@@ -1,5 +1,6 @@
 /* Lists of pixels as people type them and spreadsheets save them. A line is an entry in words
  * ("12 40", "column 7 rows 0-99"), or a row of the table that a header has begun. */
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -87,6 +88,9 @@ static bool read_header(struct table *table, const char *line)
     struct cells cells;
     struct table found = {.delimiter = delimiter_of(line)};
     memset(found.column_of, -1, sizeof found.column_of);
+    /* "Bad rows:" is one heading. */
+    if (found.delimiter == ' ' && fl_cell_meaning(line) <= FL_MEANS_Y)
+        found.delimiter = ',';
     split(&cells, line, found.delimiter);
 
     int filled = 0;
@@ -95,7 +99,9 @@ static bool read_header(struct table *table, const char *line)
         if (fl_cell_span(cells.at[i], &span))
             return false;
         const enum fl_meaning meaning = fl_cell_meaning(cells.at[i]);
-        if (meaning < FL_MEANS_NOTHING && found.column_of[meaning] < 0)
+        if (meaning < FL_MEANS_NOTHING && found.column_of[meaning] >= 0)
+            return false;
+        if (meaning < FL_MEANS_NOTHING)
             found.column_of[meaning] = i;
         filled += *cells.at[i] != '\0';
     }
@@ -123,7 +129,9 @@ static void heed_order(struct reader *reader, const char *text)
     for (struct fl_word word; (word = fl_word_take(&text)).kind != FL_WORD_END; last = word)
         if (last.meaning <= FL_MEANS_Y && word.meaning <= FL_MEANS_Y &&
             last.meaning != word.meaning && !last.plural && !word.plural && !reader->asked) {
-            set_order(reader, last.meaning == FL_MEANS_Y, NULL);
+            /* "Row, column and pixel defects" says nothing of an order. */
+            if (fl_word_take(&text).meaning != FL_MEANS_NOTHING)
+                set_order(reader, last.meaning == FL_MEANS_Y, NULL);
             return;
         }
 }
@@ -137,7 +145,8 @@ static int read_cell(const struct cells *cells, int column, struct fl_span *span
     if (fl_cell_span(cells->at[column], span))
         return 0;
     return fl_fail(error, -EINVAL,
-                   "field %d is '%.40s', expected a plain whole number, a span such as 10-20, or *",
+                   "field %d is '%.40s', expected a whole number without separators, a span such "
+                   "as 10-20, or *",
                    column + 1, cells->at[column]);
 }
 
@@ -290,6 +299,33 @@ static bool starts_with_name(const char *line)
     return word.meaning <= FL_MEANS_Y && (next == FL_WORD_SPAN || next == FL_WORD_BAD_NUMBER);
 }
 
+/* Words above the first entry are passed over, unless that could lose an entry or swap the axes. */
+static int read_title(struct reader *reader, const char *line, struct fl_error *error)
+{
+    int words = 0, unknown = 0, numbers = 0, longest = 0;
+    const char *rest = line;
+    for (struct fl_word word; (word = fl_word_take(&rest)).kind != FL_WORD_END; words++) {
+        numbers += word.kind == FL_WORD_SPAN && !word.span.whole;
+        unknown += word.kind == FL_WORD_TEXT && word.meaning == FL_MEANS_UNKNOWN;
+        longest = FL_MAX(longest, word.length);
+    }
+    if (numbers && unknown <= 1 && words <= 3)
+        return fl_fail(error, -EINVAL,
+                       "expected 'X Y', 'row Y' or 'column X'; put # before a title");
+
+    struct cells cells;
+    split(&cells, line, delimiter_of(line));
+    const bool is_header = words == 2 && unknown && cells.count >= 2 && *cells.at[0] &&
+                           *cells.at[1] && (delimiter_of(line) != ' ' || longest == 1);
+    if (is_header && !reader->asked)
+        return fl_fail(error, -EINVAL,
+                       "which column is x? Head them x,y or row,col, or add ',order=xy' or "
+                       "',order=yx' behind the file's name");
+    reader->has_title = true;
+    heed_order(reader, line);
+    return 0;
+}
+
 static int read_entry(struct reader *reader, const char *line, struct fl_error *error)
 {
     const struct table *table = &reader->table;
@@ -304,12 +340,8 @@ static int read_entry(struct reader *reader, const char *line, struct fl_error *
 
     const int rc = read_words(reader, line, error);
     const char *rest = line;
-    if (rc != 0 && !named && reader->rects->count == 0 &&
-        fl_word_take(&rest).kind == FL_WORD_TEXT) {
-        reader->has_title = true;
-        heed_order(reader, line);
-        return 0;
-    }
+    if (rc != 0 && !named && reader->rects->count == 0 && fl_word_take(&rest).kind == FL_WORD_TEXT)
+        return read_title(reader, line, error);
     return rc == NOT_AN_ENTRY ? fl_fail(error, -EINVAL, "expected 'X Y', 'row Y' or 'column X'")
                               : rc;
 }
@@ -353,6 +385,17 @@ static void adopt_remarked_header(struct reader *reader, const char *line)
         reader->table = reader->remarked;
 }
 
+/* '#' may also head a column of serial numbers, or be a spreadsheet's error, such as #REF!. */
+static bool starts_comment(const char *text)
+{
+    if (*text != '#')
+        return *text == '%' || *text == '!' || strncmp(text, "//", 2) == 0;
+    const char *end = text + 1 + strspn(text + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0");
+    const bool is_error =
+        strncmp(text, "#N/A", 4) == 0 || (end > text + 1 && *end && strchr("!?", *end));
+    return !is_error && !(text[1] && strchr(",;\"", text[1]));
+}
+
 /* A comment behind an entry starts at '#' or "//". */
 static void cut_comment(char *line)
 {
@@ -368,16 +411,17 @@ static int read_line(struct reader *reader, char *line, struct fl_error *error)
     if (strlen(line) >= MAX_LINE_BYTES)
         return fl_fail(error, -EINVAL, "a line has at most %d bytes", MAX_LINE_BYTES - 1);
 
-    /* '#' may also head a table's column of serial numbers. */
     const char *start = line + strspn(line, " \t\"");
-    const bool is_heading = *start == '#' && start[1] && strchr(",;\"", start[1]);
-    if (!is_heading && ((*start && strchr("#%!", *start)) || strncmp(start, "//", 2) == 0)) {
+    if (starts_comment(start)) {
         read_comment(reader, start + strspn(start, "#%!/ "));
         return 0;
     }
-    if (!start[strspn(start, " \t,;|\"'-=+_:")])
+    if (!start[strspn(start, " \t,;|\"'`-=+_:")])
         return 0;
-    if (!is_heading)
+    /* Before anything is cut: a table's notes may hold a '#'. */
+    if (reader->table.columns && !starts_with_name(line) && read_row(reader, line, NULL) == 0)
+        return 0;
+    if (*start != '#')
         cut_comment(line);
     if (read_header(&reader->table, line))
         return begin_table(reader, error);
@@ -391,7 +435,7 @@ static char *take_line(char **rest, size_t *number)
 {
     char *line = *rest, *end = line;
     for (;; end++) {
-        const bool opens = *end == '"' && end > line && strchr(",;\t", end[-1]);
+        const bool opens = *end == '"' && (end == line || strchr(",;\t", end[-1]));
         const char *close = opens ? memchr(end + 1, '"', strnlen(end + 1, MAX_LINE_BYTES)) : NULL;
         if (close && strchr(",;\t\r\n\"", close[1])) {
             for (; end < close; end++) {

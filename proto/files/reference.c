@@ -177,7 +177,7 @@ static int parse_list(struct fl_rects *rects, char *text, enum fl_axis_order ord
                       struct fl_error *error)
 {
     char *start = text + strspn(text, " \t\r\n");
-    if (*start != '<' && *start != '{')
+    if (*start != '<' && *start != '{' && !strstr(start, "\"Bad pixels\":"))
         return fl_list_read(rects, text, order, error);
     if (order)
         return fl_fail(error, -EINVAL, "order is for plain lists; JSON and XML have their own");
@@ -209,7 +209,10 @@ static int read_list(struct fl_pixel_set *set, const struct fl_file *file, struc
     char *text;
     int rc = fl_file_read_text(file, &text, error);
     if (rc < 0)
-        return rc == -EILSEQ ? unrecognised("TIFF, .npy, .npz, .his, HDF5 or text", error) : rc;
+        return rc == -EILSEQ
+                   ? unrecognised(
+                         "TIFF, .npy, .npz, .his, HDF5, or text free of control characters", error)
+                   : rc;
 
     struct fl_rects rects = {.first_index = spec->first_index};
     rc = parse_list(&rects, text, spec->order, error);

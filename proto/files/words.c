@@ -17,16 +17,25 @@ void fl_words_simplify(char *text)
     static const struct {
         const char *typed;
         char plain;
-    } pairs[] = {
-        {"\u00a0", ' '},  {"\u2009", ' '}, {"\u202f", ' '},   {"\u3000", ' '},
-        {"\ufeff", ' '},  {"\u200b", ' '}, {"\u2013", '-'},   {"\u2014", '-'},
-        {"\u2212", '-'},  {"\u201c", '"'}, {"\u201d", '"'},   {"\u2018", '\''},
-        {"\u2019", '\''}, {"\uff0c", ','}, {"\xc2\x96", '-'}, /* Windows-1252's dash, read as
-                                                                 Latin-1 */
-    };
+    } pairs
+        [] =
+            {
+                {"\u00a0", ' '},  {"\u2009", ' '},   {"\u202f", ' '}, {"\u3000", ' '},
+                {"\ufeff", ' '},  {"\u200b", ' '},   {"\u2013", '-'}, {"\u2014", '-'},
+                {"\u2212", '-'},  {"\u201c", '"'},   {"\u201d", '"'}, {"\u2018", '\''},
+                {"\u2019", '\''}, {"\xc2\x96", '-'}, /* Windows-1252's dash, read as
+                                                                        Latin-1 */
+            };
 
     char *out = text;
     while (*text) {
+        /* East Asian keyboards type ASCII's punctuation and digits at full width. */
+        const unsigned char *bytes = (const unsigned char *)text;
+        if (bytes[0] == 0xef && bytes[1] == 0xbc && bytes[2] > 0x80) {
+            *out++ = (char)(bytes[2] - 0x60);
+            text += 3;
+            continue;
+        }
         size_t i = *text & 0x80 ? 0 : FL_COUNT(pairs);
         while (i < FL_COUNT(pairs) && strncmp(text, pairs[i].typed, strlen(pairs[i].typed)) != 0)
             i++;
@@ -134,10 +143,11 @@ struct fl_word fl_word_take(const char **at)
         word.kind = FL_WORD_BAD_NUMBER;
         end = text + strcspn(text, SEPARATORS);
     } else {
-        /* A name ends where its number starts, as in "row12". */
+        /* A name ends where its number starts, as in "row12"; but "x1" is a heading. */
         const size_t letters = count_letters(text);
         word.kind = *text ? FL_WORD_TEXT : FL_WORD_END;
-        word.meaning = meaning_of(text, letters);
+        if (letters > 1 || !isdigit((unsigned char)text[letters]))
+            word.meaning = meaning_of(text, letters);
         word.plural = letters && tolower((unsigned char)text[letters - 1]) == 's';
         end = text + (word.meaning == FL_MEANS_UNKNOWN ? strcspn(text, SEPARATORS) : letters);
     }
@@ -163,12 +173,23 @@ bool fl_cell_span(const char *cell, struct fl_span *span)
     return end && !*end;
 }
 
+/* A word of a heading also ends before a capital, as in "BadRow" and "XPos". */
+static size_t count_heading_letters(const char *text)
+{
+    const size_t letters = count_letters(text);
+    for (size_t i = 1; i < letters; i++)
+        if (isupper((unsigned char)text[i]) &&
+            (islower((unsigned char)text[i - 1]) || islower((unsigned char)text[i + 1])))
+            return i;
+    return letters;
+}
+
 enum fl_meaning fl_cell_meaning(const char *cell)
 {
     enum fl_meaning found = FL_MEANS_UNKNOWN;
     bool is_last = false;
     for (size_t length; *cell; cell += FL_MAX(length, 1)) {
-        length = count_letters(cell);
+        length = count_heading_letters(cell);
         if (isdigit((unsigned char)*cell))
             return FL_MEANS_UNKNOWN;
         if (length == 0 || is_among(cell, length,
