@@ -28,12 +28,15 @@ bool fl_runtime_dir_is_private(const char *path)
 int fl_control_address(char out[FL_MAX_ENDPOINT_BYTES], const char *text, struct fl_error *error)
 {
     const bool bare_path = strchr(text, '/') && !strstr(text, "://");
-    snprintf(out, FL_MAX_ENDPOINT_BYTES, "%s%s", bare_path ? "ipc://" : "", text);
+    char spelt[FL_MAX_ENDPOINT_BYTES + 1]; /* a byte more, so that what is cut is refused */
+    snprintf(spelt, sizeof spelt, "%s%s", bare_path ? "ipc://" : "", text);
 
     struct fl_endpoint endpoint;
-    const int rc = fl_endpoint_parse(&endpoint, out, FL_INPUT, error);
-    if (rc == 0 && (endpoint.ring || strchr(out, ',')))
+    const int rc = fl_endpoint_parse(&endpoint, spelt, FL_INPUT, error);
+    if (rc == 0 && (endpoint.ring || strchr(spelt, ',')))
         return fl_fail(error, -EINVAL,
                        "the control address is '%s', expected ipc://PATH or tcp://HOST:PORT", text);
+    if (rc == 0)
+        snprintf(out, FL_MAX_ENDPOINT_BYTES, "%s", endpoint.address);
     return rc;
 }
