@@ -1,0 +1,15 @@
+# A target's name, its source and the reader that it drives. seeds.py has inputs under that name.
+foreach target : [
+  ['header', 'header.c', ''],
+  ['endpoint', 'endpoint.c', ''],
+  ['spec', 'spec.c', ''],
+  ['npy', 'image.c', 'fl_npy_read'],
+  ['npz', 'image.c', 'fl_npz_read'],
+  ['his', 'image.c', 'fl_his_read'],
+  ['list', 'text.c', 'read_plain'],
+  ['areadetector', 'text.c', 'fl_areadetector_read'],
+  ['bpm', 'text.c', 'fl_bpm_read'],
+]
+  executable('fuzz-' + target[0], target[1], 'fuzz.c', c_args: '-DREADER=' + target[2],
+    link_args: '-fsanitize=fuzzer', dependencies: [files_dep, wire])
+endforeach

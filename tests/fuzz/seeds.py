@@ -1,0 +1,71 @@
+"""Writes the first inputs of each fuzz target into FOLDER/TARGET. Usage: seeds.py FOLDER"""
+
+import io
+import struct
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+RAMP = np.arange(24).reshape(2, 3, 4)
+
+
+def npy(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+def npz(method, names):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for name in names:
+            # A member made like this has a fixed date, so that runs repeat.
+            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), npy(RAMP.astype("u2")), method)
+    return file.getvalue()
+
+
+def npz64():
+    limit, zipfile.ZIP64_LIMIT = zipfile.ZIP64_LIMIT, 1
+    try:
+        return npz(zipfile.ZIP_STORED, ["a", "dark"])
+    finally:
+        zipfile.ZIP64_LIMIT = limit
+
+
+def his(dtype, number_type):
+    header = struct.pack("<3HI7HdH", 0x7000, 68, 100, 0, 32, 1, 1, 4, 3, 2, 0, 0.1, number_type)
+    return header.ljust(100, b"\0") + RAMP.astype(dtype).tobytes()
+
+
+SEEDS = {
+    "header": [
+        '{"dtype":"uint16","shape":[2,3],"frame":17,"time_ns":1,"meta":{"a":[1.5,null]}}',
+        '{"dtype": ">f4", "shape": [1, 1], "series": "\\u00e9", "source": "a", "seq": 0}',
+        '{"event":"end","frames":3,"results":2}',
+    ],
+    "endpoint": ["tcp://a:1,sub,connect,queue=4", "ipc://a,push,group=g", "ring://a", "./a"],
+    "spec": [",size=4x3,type=uint16,skip=24,endian=big", "a,invert,force,bits=0xf,base=1,order=yx"],
+    "npy": [npy(RAMP.astype(dtype)) for dtype in ("?", ">i2", "f2")] + [npy(RAMP.T / 2)],
+    "npz": [npz(zipfile.ZIP_STORED, "a"), npz(zipfile.ZIP_DEFLATED, ["a", "dark"]), npz64()],
+    "his": [his("u2", 4), his("i4", 40), his("f8", 2)],
+    "list": [
+        "Bad pixels (row, col)\n1 2 # hot\n3-5 *\nrows 3, 7 to 9\ncolumn 4 0..9\nx=1.0 y=2e0\n",
+        'note;x;y;width;yEnd\r\n"a;\nb";1,0;2;3;4\r\n;;\r\n#N/A;1;2\r\n',
+        "# id y x\n1 2 3\nBad columns:\n7\n",
+        "x\ty\r\n1\u20133\t\uff12\r\n".encode("utf-16"),
+    ],
+    "areadetector": ['{"Bad pixels": [{"Pixel": [1, 2], "Set": 0}, {"Pixel": [3.0, 4]}]}'],
+    "bpm": [
+        '<BadPixelMap SizeX="9" SizeY="7"><BadPixels><BadPixel X="8" Y="1"/></BadPixels>'
+        '<BadRows><int>3</int></BadRows><BadColumns><C X="5"/></BadColumns></BadPixelMap>'
+    ],
+}
+
+if __name__ == "__main__":
+    for target, seeds in SEEDS.items():
+        folder = Path(sys.argv[1], target)
+        folder.mkdir(parents=True)
+        for number, seed in enumerate(seeds):
+            (folder / str(number)).write_bytes(seed.encode() if isinstance(seed, str) else seed)

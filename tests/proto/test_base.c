@@ -1,0 +1,180 @@
+#include <errno.h>
+#include <float.h>
+#include <stdlib.h>
+
+#include "base/common.h"
+#include "base/dtype.h"
+#include "base/text.h"
+#include "tests/proto/unit.h"
+
+static void integers_are_whole_and_decimal(void **state)
+{
+    static const char *const bad[] = {"", "-", "1.0", "1e3", "0x10", "12 ", "9223372036854775808"};
+    int64_t value;
+    for (size_t i = 0; i < FL_COUNT(bad); i++)
+        assert_false(fl_parse_integer(bad[i], &value));
+    assert_true(fl_parse_integer("010", &value));
+    assert_int_equal(value, 10);
+    assert_true(fl_parse_integer("-9223372036854775808", &value));
+    assert_true(value == INT64_MIN);
+}
+
+static void numbers_are_finite_and_decimal(void **state)
+{
+    static const char *const bad[] = {"", ".", "nan", "inf", "1e999", "0x1p3", "1,5", "1s"};
+    double value;
+    for (size_t i = 0; i < FL_COUNT(bad); i++)
+        assert_false(fl_parse_number(bad[i], &value));
+    assert_true(fl_parse_number("-2.5e-1", &value));
+    assert_true(value == -0.25);
+}
+
+static void byte_counts_take_units(void **state)
+{
+    static const struct {
+        const char *text;
+        int64_t value; /* -1 if it is refused */
+    } cases[] = {
+        {"0", 0},   {"512B", 512}, {"2k", 2048}, {"3 MiB", 3 << 20}, {"1GB", 1 << 30},    {"", -1},
+        {"-1", -1}, {"1.5M", -1},  {"1T", -1},   {"1KK", -1},        {"9000000000G", -1},
+    };
+    for (size_t i = 0; i < FL_COUNT(cases); i++) {
+        int64_t value;
+        assert_int_equal(fl_parse_bytes(cases[i].text, &value) ? value : -1, cases[i].value);
+    }
+}
+
+static void trimming_cuts_both_ends(void **state)
+{
+    assert_string_equal(fl_text_trim((char[]){" \ta b\r\n"}), "a b");
+    assert_string_equal(fl_text_trim((char[]){"  "}), "");
+}
+
+static void printable_text_has_no_controls_and_is_utf8(void **state)
+{
+    static const char *const cases[][2] = {
+        {"a\x1b[m\n\x7f", "a?[m??"},
+        {"\xc2\x9b", "??"}, /* a control code of the upper half */
+        {"\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80", "\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80"},
+        {"\xc0\xaf\xe0\x80\xaf", "?????"}, /* overlong */
+        {"\xed\xa0\x80", "???"},           /* a surrogate */
+        {"\xf4\x90\x80\x80", "????"},      /* past the last code point */
+        {"a\xe2\x82", "a??"},
+    };
+    char out[16];
+    for (size_t i = 0; i < FL_COUNT(cases); i++) {
+        fl_text_printable(out, sizeof out, cases[i][0]);
+        assert_string_equal(out, cases[i][1]);
+    }
+    fl_text_printable(out, 4, "a\xe2\x82\xac");
+    assert_string_equal(out, "a");
+}
+
+static void text_is_cut_at_its_array(void **state)
+{
+    char array[6];
+    struct fl_text text = fl_text_over(array, sizeof array);
+    fl_text_add(&text, "%d", 12345);
+    assert_false(text.cut);
+    fl_text_add(&text, "6");
+    assert_true(text.cut);
+    assert_int_equal(text.length, 5);
+    assert_string_equal(array, "12345");
+}
+
+static void numbers_read_back_exactly(void **state)
+{
+    static const double values[] = {0.1, 1.0 / 3, 0.1 + 0.2, -DBL_MAX, DBL_MIN, 16777217};
+    char array[32];
+    for (size_t i = 0; i < FL_COUNT(values); i++) {
+        struct fl_text text = fl_text_over(array, sizeof array);
+        fl_text_add_number(&text, values[i]);
+        assert_true(strtod(array, NULL) == values[i]);
+        if (i == 0)
+            assert_string_equal(array, "0.1");
+    }
+}
+
+static void choices_are_listed_and_found(void **state)
+{
+    static const char *const choices[] = {"a", "b", "c", NULL};
+    static const char *const listed[] = {"a, b or c", "b or c", "c"};
+    for (size_t i = 0; i < FL_COUNT(listed); i++) {
+        char array[16];
+        struct fl_text text = fl_text_over(array, sizeof array);
+        fl_text_add_choices(&text, choices + i);
+        assert_string_equal(array, listed[i]);
+    }
+    assert_int_equal(fl_choice_find(choices, "c"), 2);
+    assert_int_equal(fl_choice_find(choices, "C"), -1);
+}
+
+static void an_error_may_quote_itself(void **state)
+{
+    struct fl_error error;
+    assert_int_equal(fl_fail(NULL, -EIO, "unheard"), -EIO);
+    fl_error_set(&error, "bad\n%s", "value");
+    assert_int_equal(fl_fail_in(&error, -EINVAL, "flag"), -EINVAL);
+    assert_string_equal(error.text, "flag: bad?value");
+    fl_error_set(&error, "%600s", "");
+    assert_int_equal(strlen(error.text), sizeof error.text - 1);
+}
+
+static void dtypes_have_numpys_names_and_codes(void **state)
+{
+    static const struct {
+        const char *name, *big_endian;
+        size_t size;
+        double min, max;
+    } types[] = {
+        {"uint8", ">u1", 1, 0, 255},
+        {"uint16", ">u2", 2, 0, 65535},
+        {"uint32", ">u4", 4, 0, 4294967295.0},
+        {"int16", ">i2", 2, -32768, 32767},
+        {"int32", ">i4", 4, -2147483648.0, 2147483647},
+        {"float32", ">f4", 4, -FLT_MAX, FLT_MAX},
+    };
+    static const char *const bad[] = {"", ">", "float64", "<f8", ">uint16", "<<u2", "UINT8"};
+
+    enum fl_dtype by_name, by_code;
+    bool swapped;
+    for (size_t i = 0; i < FL_COUNT(types); i++) {
+        assert_true(fl_dtype_parse(types[i].name, &by_name, &swapped) && !swapped);
+        assert_true(fl_dtype_parse(types[i].big_endian, &by_code, &swapped));
+        assert_int_equal(swapped, types[i].size > 1);
+        assert_int_equal(by_code, by_name);
+        assert_int_equal(fl_dtype_size(by_name), types[i].size);
+        assert_true(fl_dtype_min(by_name) == types[i].min && fl_dtype_max(by_name) == types[i].max);
+    }
+    for (size_t i = 0; i < FL_COUNT(bad); i++)
+        assert_false(fl_dtype_parse(bad[i], &by_name, &swapped));
+}
+
+static void swapping_works_unaligned_and_in_place(void **state)
+{
+    char bytes[] = "_abcdefgh_", copy[9] = "";
+    fl_dtype_swap(FL_INT16, bytes + 1, bytes + 1, 4);
+    assert_string_equal(bytes, "_badcfehg_");
+    fl_dtype_swap(FL_FLOAT32, copy, bytes + 1, 2);
+    assert_string_equal(copy, "cdabghef");
+    fl_dtype_swap(FL_UINT8, copy, bytes, 3);
+    assert_string_equal(copy, "_babghef");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(integers_are_whole_and_decimal),
+        cmocka_unit_test(numbers_are_finite_and_decimal),
+        cmocka_unit_test(byte_counts_take_units),
+        cmocka_unit_test(trimming_cuts_both_ends),
+        cmocka_unit_test(printable_text_has_no_controls_and_is_utf8),
+        cmocka_unit_test(text_is_cut_at_its_array),
+        cmocka_unit_test(numbers_read_back_exactly),
+        cmocka_unit_test(choices_are_listed_and_found),
+        cmocka_unit_test(an_error_may_quote_itself),
+        cmocka_unit_test(dtypes_have_numpys_names_and_codes),
+        cmocka_unit_test(swapping_works_unaligned_and_in_place),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

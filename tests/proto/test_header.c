@@ -1,0 +1,167 @@
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/common.h"
+#include "proto/wire/header.h"
+#include "tests/proto/unit.h"
+
+#define FRAME "{\"dtype\":\"uint16\",\"shape\":[2,3]"
+
+static struct fl_header parsed(const char *text)
+{
+    struct fl_header header;
+    struct fl_error error;
+    if (fl_header_parse(&header, text, strlen(text), &error) < 0)
+        fail_msg("%s: %s", text, error.text);
+    return header;
+}
+
+static void shape_is_height_then_width(void **state)
+{
+    const struct fl_header header = parsed(" {\"shape\" : [2.0, 16384],\n\"dtype\": \">i4\"}\r\n");
+    assert_int_equal(header.kind, FL_MESSAGE_FRAME);
+    assert_int_equal(header.shape.height, 2);
+    assert_int_equal(header.shape.width, 16384);
+    assert_true(header.dtype == FL_INT32 && header.swapped);
+    assert_int_equal(fl_header_pixel_bytes(&header), 131072);
+    assert_false(header.frame.present || header.series.present || header.meta);
+}
+
+static void optional_members_come_out_unchanged(void **state)
+{
+    static const char text[] = FRAME ",\"frame\":-1,\"time_ns\":9223372036854775807,"
+                                     "\"meta\":{\"a\": [1.10, 123456789012345678901234567890]},"
+                                     "\"series\":\"a\\\"\\n\xc3\xa9\",\"source\":\"\"}";
+    const struct fl_header header = parsed(text);
+    assert_true(header.time_ns.value == INT64_MAX);
+    assert_string_equal(header.series.value, "a\"\n\xc3\xa9");
+
+    char array[sizeof text];
+    struct fl_text out = fl_text_over(array, sizeof array);
+    assert_int_equal(fl_header_open(&out, &header), 0);
+    fl_text_add(&out, "}");
+    assert_string_equal(array, text);
+}
+
+static void meta_ends_where_its_value_does(void **state)
+{
+    static const char *const values[] = {"1",     "-1.5e3", "true",       "null",
+                                         "\"}\"", "[]",     "\"\\u0000\""};
+    for (size_t i = 0; i < FL_COUNT(values); i++) {
+        char text[100];
+        snprintf(text, sizeof text, FRAME ",\"meta\": %s ,\"frame\":7}", values[i]);
+        const struct fl_header header = parsed(text);
+        assert_int_equal(header.meta_length, strlen(values[i]));
+        assert_memory_equal(header.meta, values[i], header.meta_length);
+        assert_int_equal(header.frame.value, 7);
+    }
+}
+
+static void nulls_and_unknown_keys_are_ignored(void **state)
+{
+    const struct fl_header header = parsed(
+        FRAME
+        ",\"frame\":null,\"series\":null,\"x\":{},\"seq\":\"a\",\"frames\":3,\"event\":\"end\"}");
+    assert_int_equal(header.kind, FL_MESSAGE_FRAME);
+    assert_false(header.frame.present || header.series.present || header.seq.present ||
+                 header.frames.present);
+}
+
+static void events_need_no_shape(void **state)
+{
+    const struct fl_header end = parsed("{\"event\":\"end\",\"frames\":91}");
+    assert_true(end.kind == FL_MESSAGE_END && end.frames.present && end.frames.value == 91);
+    assert_false(parsed("{\"event\":\"end\",\"frames\":-1}").frames.present);
+    assert_int_equal(parsed("{\"event\":\"padding\"}").kind, FL_MESSAGE_PADDING);
+}
+
+static void each_fault_is_named(void **state)
+{
+    static const char *const cases[][2] = {
+        {"", "an object expected"},
+        {"[]", "an object expected"},
+        {FRAME, "',' or '}' expected"},
+        {FRAME ",}", "not valid JSON"},
+        {FRAME "}x", "text behind the object"},
+        {"{1:2}", "a quoted key"},
+        {"{}", "lacks \"dtype\""},
+        {"{\"event\":\"start\"}", "lacks \"dtype\""},
+        {"{\"dtype\":\"u1\"}", "lacks \"shape\""},
+        {"{\"dtype\":\"float64\"}", "\"dtype\" is \"float64\""},
+        {"{\"dtype\":\"u1\\u0000\"}", "\"dtype\" is"},
+        {"{\"shape\":[0,1]}", "\"shape\" is [0,1]"},
+        {"{\"shape\":[1,16385]}", "\"shape\" is"},
+        {"{\"shape\":[1,4294967297]}", "\"shape\" is"},
+        {"{\"shape\":[1,1.5]}", "\"shape\" is"},
+        {"{\"shape\":[1,1,1]}", "\"shape\" is"},
+        {FRAME ",\"frame\":\"1\"}", "\"frame\" is \"1\""},
+        {FRAME ",\"frame\":9223372036854775808}", "fits 64 bits"},
+        {FRAME ",\"series\":7}", "\"series\" is 7"},
+        {FRAME ",\"series\":\"\xff\"}", "not valid JSON"},
+    };
+    for (size_t i = 0; i < FL_COUNT(cases); i++) {
+        struct fl_header header;
+        struct fl_error error;
+        assert_int_equal(fl_header_parse(&header, cases[i][0], strlen(cases[i][0]), &error),
+                         -EINVAL);
+        assert_contains(error.text, cases[i][1]);
+    }
+}
+
+static void a_rejected_frame_keeps_its_number(void **state)
+{
+    static const char text[] = "{\"dtype\":\"bad\",\"frame\":17,\"source\":\"a\"}";
+    struct fl_header header;
+    assert_int_equal(fl_header_parse(&header, text, strlen(text), NULL), -EINVAL);
+    assert_true(header.frame.present && header.frame.value == 17);
+    assert_string_equal(header.source.value, "a");
+}
+
+static void a_terminator_may_be_counted_in(void **state)
+{
+    struct fl_header header;
+    assert_int_equal(fl_header_parse(&header, FRAME "}", sizeof FRAME "}", NULL), 0);
+}
+
+static void names_have_at_most_255_bytes(void **state)
+{
+    for (int length = 255; length <= 256; length++) {
+        char text[400];
+        struct fl_header header;
+        snprintf(text, sizeof text, FRAME ",\"series\":\"%*s\"}", length, "");
+        assert_int_equal(fl_header_parse(&header, text, strlen(text), NULL),
+                         length == 255 ? 0 : -EINVAL);
+    }
+}
+
+static void any_utf8_name_can_be_written(void **state)
+{
+    struct fl_header header = {.kind = FL_MESSAGE_END, .series.present = true};
+    memset(header.series.value, 1, FL_MAX_NAME_BYTES);
+    char array[2000];
+    struct fl_text text = fl_text_over(array, sizeof array);
+    assert_int_equal(fl_header_open(&text, &header), 0);
+    fl_text_add(&text, "}");
+    const struct fl_header again = parsed(array);
+    assert_string_equal(again.series.value, header.series.value);
+
+    header.series.value[0] = (char)0xff;
+    assert_int_equal(fl_header_open(&text, &header), -EINVAL);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(shape_is_height_then_width),
+        cmocka_unit_test(optional_members_come_out_unchanged),
+        cmocka_unit_test(meta_ends_where_its_value_does),
+        cmocka_unit_test(nulls_and_unknown_keys_are_ignored),
+        cmocka_unit_test(events_need_no_shape),
+        cmocka_unit_test(each_fault_is_named),
+        cmocka_unit_test(a_rejected_frame_keeps_its_number),
+        cmocka_unit_test(a_terminator_may_be_counted_in),
+        cmocka_unit_test(names_have_at_most_255_bytes),
+        cmocka_unit_test(any_utf8_name_can_be_written),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
