@@ -1,0 +1,337 @@
+#include "kernels/builder.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum op_class {
+    POINT_OP,
+    NEAR_OP,
+    WIDE_OP
+};
+
+#define POINT(function, args) [FL_OP_##function] = {POINT_OP},
+#define NEAR(id, function, args, rx, ry) [FL_OP_##id] = {NEAR_OP, rx, ry},
+#define WIDE(function, args) [FL_OP_##function] = {WIDE_OP},
+static const struct {
+    enum op_class class;
+    int rx, ry;
+} op_forms[FL_OP_COUNT] = {FL_OPS(POINT, NEAR, WIDE, FL_SKIP)};
+
+/* Passes `memory` through, and fails the build if there is none. */
+static void *needed(struct fl_builder *builder, void *memory, const char *where)
+{
+    if (!memory && builder->status == 0)
+        builder->status =
+            fl_fail(builder->error, -ENOMEM, "no %s memory for the chain at " FL_SHAPE_FORMAT,
+                    where, FL_SHAPE_ARGS(builder->shape));
+    return memory;
+}
+
+/* Makes room for one more element. Returns the array, or NULL and leaves the old one valid. */
+static void *grown(struct fl_builder *builder, void *array, size_t count, size_t element_size)
+{
+    return builder->status ? NULL
+                           : needed(builder, realloc(array, (count + 1) * element_size), "host");
+}
+
+void *fl_builder_temporary(struct fl_builder *builder, size_t bytes)
+{
+    void **list = grown(builder, builder->temporaries, builder->temporary_count, sizeof *list);
+    if (!list)
+        return NULL;
+    builder->temporaries = list;
+    return list[builder->temporary_count++] = needed(builder, calloc(1, bytes + 1), "host");
+}
+
+static void free_temporaries(struct fl_builder *builder)
+{
+    while (builder->temporary_count)
+        free(builder->temporaries[--builder->temporary_count]);
+}
+
+static void *take(struct fl_builder *builder, const void *contents, size_t bytes)
+{
+    struct fl_memory *memory = builder->program->memory;
+    return builder->status ? NULL
+                           : needed(builder, memory->take(memory, contents, bytes), "device");
+}
+
+void *fl_builder_memory(struct fl_builder *builder, const void *contents, size_t bytes)
+{
+    struct fl_program *program = builder->program;
+    void **list = grown(builder, program->blocks, program->block_count, sizeof *list);
+    if (!list)
+        return NULL;
+    program->blocks = list;
+
+    void *block = take(builder, contents, bytes);
+    if (block)
+        list[program->block_count++] = block;
+    return block;
+}
+
+static void *pitched(struct fl_builder *builder, const void *pixels, size_t pixel_size)
+{
+    const size_t row = builder->shape.width * pixel_size;
+    const size_t pitch = FL_PITCH(builder->shape.width) * pixel_size;
+    const size_t bytes = pitch * builder->shape.height;
+    if (!pixels || row == pitch)
+        return fl_builder_memory(builder, pixels, bytes);
+
+    char *padded = fl_builder_temporary(builder, bytes);
+    for (int y = 0; padded && y < builder->shape.height; y++)
+        memcpy(padded + y * pitch, (const char *)pixels + y * row, row);
+    return fl_builder_memory(builder, padded, bytes);
+}
+
+float *fl_builder_plane(struct fl_builder *builder, const float *pixels)
+{
+    return pitched(builder, pixels, sizeof *pixels);
+}
+
+size_t fl_builder_plane_bytes(const struct fl_builder *builder)
+{
+    return sizeof(float) * FL_PITCH(builder->shape.width) * builder->shape.height;
+}
+
+void fl_builder_state(struct fl_builder *builder, size_t bytes)
+{
+    struct fl_link_state *state = &builder->program->states[builder->link];
+    state->bytes = bytes;
+    for (int side = 0; side < 2; side++)
+        state->memory[side] = take(builder, NULL, bytes);
+}
+
+void fl_builder_report(struct fl_builder *builder, size_t bytes)
+{
+    builder->program->states[builder->link].report_offset = builder->tally_used;
+    builder->tally_used += FL_ROUND_UP(bytes, sizeof(uint64_t));
+    assert(builder->tally_used <= FL_TALLY_BYTES); /* stages that report occur once */
+}
+
+void fl_builder_uncalibrated(struct fl_builder *builder)
+{
+    builder->program->calibrated = false;
+}
+
+/* Takes over what `step` owns, also on failure. */
+static void append(struct fl_builder *builder, struct fl_step **steps, int *count,
+                   const struct fl_step *step)
+{
+    struct fl_step *list = grown(builder, *steps, *count, sizeof *list);
+    if (list) {
+        list[(*count)++] = *step;
+        *steps = list;
+    } else {
+        free(step->row_items);
+    }
+}
+
+static void add_step(struct fl_builder *builder, const struct fl_step *step)
+{
+    append(builder, &builder->program->steps, &builder->program->step_count, step);
+}
+
+static void add_hook(struct fl_builder *builder, struct fl_step *step, fl_frame_hook *hook,
+                     const void *args)
+{
+    if (hook)
+        step->hooks[step->hook_count++] =
+            (struct fl_hook){hook, builder->link, (const char *)args - (const char *)&step->job};
+}
+
+static void open_pass(struct fl_builder *builder, const float *from)
+{
+    builder->open = (struct fl_step){
+        .job = {.kernel = FL_KERNEL_pass,
+                .pass = {.shape = builder->shape, .from = from, .wide_op = -1}},
+        .rows = builder->shape.height,
+    };
+}
+
+static void want_marks(struct fl_builder *builder, struct fl_pass *pass, int marks)
+{
+    pass->marks |= marks & builder->possible_marks;
+    if (!(pass->marks & ~FL_MARKS_OF_FRAME))
+        return;
+    if (!builder->device_marks)
+        builder->device_marks = pitched(builder, builder->marks, 1);
+    pass->raw.marks = builder->device_marks;
+}
+
+/* Ends the open pass in a plane, from which the next one starts. Every cut has its own, since the
+ * passes of a frame run interleaved, band by band. */
+static void cut(struct fl_builder *builder)
+{
+    float *plane = fl_builder_plane(builder, NULL);
+    builder->open.job.pass.to = plane;
+    add_step(builder, &builder->open);
+    open_pass(builder, plane);
+}
+
+static bool has_window(const struct fl_pass *pass)
+{
+    return pass->apron_x || pass->apron_y || pass->wide_op >= 0;
+}
+
+static bool can_join(const struct fl_builder *builder, const struct fl_op *op)
+{
+    const struct fl_pass *pass = &builder->open.job.pass;
+    if (pass->op_count == (builder->fuse ? FL_MAX_PASS_OPS : 1))
+        return false;
+    switch (op_forms[op->kind].class) {
+    case NEAR_OP:
+        return pass->wide_op < 0 && pass->apron_x + op->rx <= FL_MAX_APRON &&
+               pass->apron_y + op->ry <= FL_MAX_APRON;
+    case WIDE_OP:
+        return !has_window(pass);
+    default:
+        return true;
+    }
+}
+
+void fl_builder_op(struct fl_builder *builder, struct fl_op_spec spec)
+{
+    const bool wide = op_forms[spec.kind].class == WIDE_OP;
+    struct fl_op op = {
+        .kind = spec.kind,
+        .rx = wide ? spec.rx : op_forms[spec.kind].rx,
+        .ry = wide ? spec.ry : op_forms[spec.kind].ry,
+        .border = spec.border == FL_BORDER_REPLICATE ? FL_BORDER_REPLICATE : FL_BORDER_ZERO,
+        .streams = spec.streams,
+    };
+    assert(spec.size <= sizeof op.args && spec.rx <= FL_MAX_RADIUS && spec.ry <= FL_MAX_RADIUS);
+    if (spec.size)
+        memcpy(op.args, spec.args, spec.size);
+    if (!can_join(builder, &op))
+        cut(builder);
+
+    struct fl_pass *pass = &builder->open.job.pass;
+    if (wide)
+        pass->wide_op = pass->op_count;
+    pass->apron_x += op.rx;
+    pass->apron_y += op.ry;
+    builder->open.reach = pass->apron_y;
+    want_marks(builder, pass, spec.marks);
+    add_hook(builder, &builder->open, spec.hook, pass->ops[pass->op_count].args);
+    pass->ops[pass->op_count++] = op;
+}
+
+void fl_builder_job(struct fl_builder *builder, struct fl_job_spec spec)
+{
+    struct fl_step step = {
+        .job.kernel = spec.kernel,
+        .rows = spec.extent.height,
+        .reach = FL_WHOLE_FRAME,
+        .aside = spec.aside,
+    };
+    void *args = step.job.args;
+    if (spec.kernel == FL_KERNEL_each) {
+        step.job.each = (struct fl_each){.kind = spec.each, .width = spec.extent.width};
+        args = step.job.each.args;
+    }
+    assert(spec.size <= FL_MAX_JOB_ARGS);
+    memcpy(args, spec.args, spec.size);
+    add_hook(builder, &step, spec.hook, args);
+
+    if (spec.aside) {
+        append(builder, &builder->asides, &builder->aside_count, &step);
+        return;
+    }
+    if (builder->open.job.pass.op_count)
+        cut(builder);
+    add_step(builder, &step);
+}
+
+void fl_builder_repair(struct fl_builder *builder, struct fl_repair repair,
+                       const struct fl_defect *defects, size_t count)
+{
+    if (has_window(&builder->open.job.pass) || (!builder->fuse && builder->open.job.pass.op_count))
+        cut(builder);
+
+    /* The pass leads the repair's job, so the hooks of its ops apply here as they are. */
+    _Static_assert(offsetof(struct fl_repair, before) == 0, "hooks find their args by offset");
+    struct fl_step step = builder->open;
+    repair.before = step.job.pass;
+    repair.defects = fl_builder_memory(builder, defects, count * sizeof *defects);
+    want_marks(builder, &repair.before, FL_MARKS_BAD);
+    step.job.kernel = FL_KERNEL_repair;
+    step.job.repair = repair;
+    step.reach = FL_MAX_REPAIR_RADIUS;
+
+    step.row_items = needed(builder, calloc(step.rows + 1, sizeof *step.row_items), "host");
+    if (!step.row_items)
+        return;
+    for (size_t i = 0; i < count; i++)
+        step.row_items[defects[i].y + 1]++;
+    for (int y = 0; y < step.rows; y++)
+        step.row_items[y + 1] += step.row_items[y];
+    add_step(builder, &step);
+}
+
+static struct fl_output output_form(const struct fl_recipe *recipe)
+{
+    const double max = fl_dtype_max(recipe->output_type);
+    return (struct fl_output){
+        .dtype = recipe->output_type,
+        .pedestal = (float)recipe->pedestal,
+        .lowest = (float)fl_dtype_min(recipe->output_type),
+        .highest = (float)max > max ? nextafterf((float)max, 0) : (float)max,
+        .highest_bits = recipe->output_type == FL_UINT32 ? -1 : INT32_MAX,
+    };
+}
+
+static void build_steps(struct fl_builder *builder)
+{
+    const struct fl_chain *chain = &builder->recipe->chain;
+    open_pass(builder, NULL);
+    for (; builder->link < chain->count && builder->status == 0; builder->link++) {
+        chain->links[builder->link].stage->build(chain->links[builder->link].params, builder);
+        free_temporaries(builder);
+    }
+
+    struct fl_pass *last = &builder->open.job.pass;
+    last->output = output_form(builder->recipe);
+    builder->program->output_shape = builder->shape;
+    builder->program->pointwise = !last->from && !has_window(last);
+    add_step(builder, &builder->open);
+    for (int i = 0; i < builder->aside_count; i++)
+        add_step(builder, &builder->asides[i]);
+}
+
+int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, struct fl_shape shape,
+                     bool fuse, struct fl_memory *memory, struct fl_error *error)
+{
+    const int rc = fl_calibration_fits(&recipe->calibration, shape, error);
+    if (rc < 0)
+        return rc;
+
+    struct fl_builder builder = {
+        .recipe = recipe,
+        .shape = shape,
+        .fuse = fuse,
+        .tally_used = offsetof(struct fl_tally, reports),
+        .error = error,
+    };
+    struct fl_program *program = needed(&builder, calloc(1, sizeof *program), "host");
+    uint8_t *marks = needed(&builder, malloc(fl_shape_pixels(shape)), "host");
+    if (program && marks) {
+        *program = (struct fl_program){recipe, memory, shape, .calibrated = true};
+        builder.program = program;
+        builder.marks = marks;
+        builder.possible_marks = fl_calibration_mark(&recipe->calibration, shape, marks) |
+                                 FL_MARK_SATURATED | (recipe->invalid ? FL_MARK_INVALID : 0);
+        build_steps(&builder);
+    }
+    free(marks);
+    free(builder.asides);
+    free(builder.temporaries);
+
+    if (builder.status < 0)
+        fl_program_destroy(program);
+    else
+        *out = program;
+    return builder.status;
+}

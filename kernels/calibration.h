@@ -1,0 +1,73 @@
+/* The references that a chain corrects with, on the host. */
+#ifndef FL_KERNELS_CALIBRATION_H
+#define FL_KERNELS_CALIBRATION_H
+
+#include "base/dtype.h"
+#include "base/error.h"
+#include "base/geometry.h"
+
+enum fl_reference_kind {
+    FL_DARK,
+    FL_FLAT, /* as acquired: with its dark in it */
+    FL_GAIN, /* factors, in place of a flat */
+    FL_DEFECTS,
+    FL_MASK,
+    FL_REFERENCE_KINDS,
+};
+
+extern const char *const fl_reference_names[FL_REFERENCE_KINDS + 1];
+
+/* Immutable and counted, so that any thread may hold one. It has `values`, `set` or `rects`. */
+struct fl_reference {
+    _Atomic int holders;
+    enum fl_reference_kind kind;
+    struct fl_shape shape; /* 0 x 0 for a list, which fits any frame that holds its pixels */
+
+    float *values;  /* without padding; may be NaN or infinite, which marks a defect */
+    int64_t frames; /* that were averaged */
+    double mean;    /* of the finite values */
+
+    uint8_t *set;          /* 1 for a defect or masked pixel */
+    struct fl_rect *rects; /* a width or height of 0 reaches to the edge */
+    size_t count;          /* of pixels in the set, or of rectangles */
+};
+
+/* Copies `pixels`, which need not be aligned. `compressed` gain has 14 fraction bits. */
+int fl_reference_from_pixels(struct fl_reference **out, enum fl_reference_kind kind,
+                             struct fl_shape shape, enum fl_dtype dtype, const void *pixels,
+                             bool compressed, struct fl_error *error);
+int fl_reference_from_rects(struct fl_reference **out, enum fl_reference_kind kind,
+                            const void *rects, size_t count, struct fl_error *error);
+void fl_reference_release(struct fl_reference *reference);
+
+/* References that fit each other. Each may be NULL. */
+struct fl_calibration {
+    struct fl_reference *references[FL_REFERENCE_KINDS];
+};
+
+struct fl_calibration fl_calibration_share(const struct fl_calibration *calibration);
+void fl_calibration_release(struct fl_calibration *calibration);
+bool fl_calibration_equal(const struct fl_calibration *a, const struct fl_calibration *b);
+
+/* Takes a hold on `reference` in place of its like; a flat and a gain replace each other.
+ * Returns -EINVAL, and changes nothing, if it does not fit the rest. */
+int fl_calibration_put(struct fl_calibration *calibration, struct fl_reference *reference,
+                       struct fl_error *error);
+void fl_calibration_remove(struct fl_calibration *calibration, enum fl_reference_kind kind);
+
+/* 0 x 0 if no reference states one. */
+struct fl_shape fl_calibration_shape(const struct fl_calibration *calibration);
+
+/* Returns 0 if frames of this shape can be corrected, else -EINVAL. */
+int fl_calibration_fits(const struct fl_calibration *calibration, struct fl_shape frame,
+                        struct fl_error *error);
+
+/* A pixel's flat - dark, or its factor in a gain map; 1 without either. */
+double fl_calibration_response(const struct fl_calibration *calibration, size_t pixel);
+
+/* Fills `marks`, a byte a pixel without padding, with FL_MARK_DEFECT and FL_MARK_MASKED.
+ * Returns the marks that occur. */
+int fl_calibration_mark(const struct fl_calibration *calibration, struct fl_shape frame,
+                        uint8_t *marks);
+
+#endif

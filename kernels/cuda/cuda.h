@@ -1,0 +1,28 @@
+/* The GPU's kernels, as C sees them. Each queues its launches on a cudaStream_t, and returns a
+ * cudaError_t. */
+#ifndef FL_KERNELS_CUDA_CUDA_H
+#define FL_KERNELS_CUDA_CUDA_H
+
+#include <cuda_runtime_api.h>
+
+#include "kernels/job.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FL_CUDA_DECLARE(name) \
+    cudaError_t fl_cuda_##name(const struct fl_job *job, cudaStream_t stream);
+FL_KERNELS(FL_CUDA_DECLARE)
+
+/* The half of fl_cuda_pass() for passes with a wide op. */
+FL_CUDA_DECLARE(wide_pass)
+
+/* Whether the kernels were built for this GPU, or can be translated for it. Makes it current. */
+bool fl_cuda_has_code(int device);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,35 @@
+#include "kernels/cuda/cuda.h"
+#include "kernels/ops.h"
+
+namespace
+{
+
+constexpr int BLOCK_WIDTH = 32, BLOCK_HEIGHT = 8;
+
+#define DEFINE_KERNEL(function, args_type)                                                     \
+    __global__ void function##_each(const __grid_constant__ fl_each each, int first, int last) \
+    {                                                                                          \
+        const int x = blockIdx.x * BLOCK_WIDTH + threadIdx.x;                                  \
+        const int y = first + blockIdx.y * BLOCK_HEIGHT + threadIdx.y;                         \
+        if (x < each.width && y < last)                                                        \
+            fl_##function(reinterpret_cast<const fl_##args_type##_args *>(each.args), x, y);   \
+    }
+FL_OPS(FL_SKIP, FL_SKIP, FL_SKIP, DEFINE_KERNEL)
+
+} // namespace
+
+#define LAUNCH(function, args_type)                                                        \
+    case FL_OP_##function:                                                                 \
+        function##_each<<<blocks, threads, 0, stream>>>(job->each, job->first, job->last); \
+        break;
+
+cudaError_t fl_cuda_each(const fl_job *job, cudaStream_t stream)
+{
+    const dim3 threads(BLOCK_WIDTH, BLOCK_HEIGHT);
+    const dim3 blocks(FL_DIVIDE_UP(job->each.width, BLOCK_WIDTH),
+                      FL_DIVIDE_UP(job->last - job->first, BLOCK_HEIGHT));
+    switch (job->each.kind) {
+        FL_OPS(FL_SKIP, FL_SKIP, FL_SKIP, LAUNCH)
+    }
+    return cudaGetLastError();
+}

@@ -1,0 +1,53 @@
+/* Eight threads to a defect. They fetch its surroundings together, which for most defects takes
+ * one round of loads, and one of them works out the repair. */
+#include "kernels/cuda/patch.cuh"
+
+namespace
+{
+
+constexpr int TEAM = 8, THREADS = 128;
+/* A window of 7 columns touches up to three aligned quads. */
+constexpr int HEIGHT = 2 * FL_MAX_REPAIR_RADIUS + 1, PITCH = 3 * FL_LANES;
+
+__global__ void __launch_bounds__(THREADS)
+    repair_defects(const __grid_constant__ fl_repair repair, int first, int last)
+{
+    __shared__ float windows[THREADS / TEAM][HEIGHT * PITCH + 1];
+    float *window = windows[threadIdx.x / TEAM];
+
+    const fl_pass &pass = repair.before;
+    const int number = first + (blockIdx.x * THREADS + threadIdx.x) / TEAM;
+    const fl_defect defect = repair.defects[min(number, last - 1)];
+    const int radius = defect.radius;
+    const int left = (defect.x - radius) & ~3, top = defect.y - radius;
+    const int across = (defect.x + radius - left) / FL_LANES + 1;
+
+    for (int quad = threadIdx.x % TEAM; quad < across * (2 * radius + 1); quad += TEAM) {
+        const int x = left + quad % across * FL_LANES, y = top + quad / across;
+        fl_patch_of<1> patch(pass, x, y, 0, 0);
+        fl_patch_prefetch(pass, patch);
+        fl_patch_read(pass, patch);
+        fl_patch_run_points(pass, 0, pass.op_count, patch);
+
+        const fl_site site = patch.site(pass, 0);
+        const fl_mask good = ~fl_marked(site, FL_MARKS_BAD) & (site.x == x && site.y == y) &
+                             (fl_lane_numbers() < pass.shape.width - x);
+        FL_UNROLL
+        for (int i = 0; i < FL_LANES; i++)
+            window[(y - top) * PITCH + x - left + i] = good.lane[i] ? patch.values[0].lane[i] : NAN;
+    }
+    __syncwarp();
+
+    if (threadIdx.x % TEAM == 0 && number < last)
+        repair.repairs[defect.y * FL_PITCH(pass.shape.width) + defect.x] = fl_defect_repair(
+            &repair, fl_surroundings{&window[radius * PITCH + defect.x - left], PITCH, radius});
+}
+
+} // namespace
+
+cudaError_t fl_cuda_repair(const fl_job *job, cudaStream_t stream)
+{
+    const int blocks = FL_DIVIDE_UP(job->last - job->first, THREADS / TEAM);
+    repair_defects<<<blocks, THREADS, 0, stream>>>(job->repair, job->first, job->last);
+    return cudaGetLastError();
+}

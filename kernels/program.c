@@ -1,0 +1,202 @@
+/* Running a program: fitting its jobs to a frame, and keeping its state. builder.c makes one. */
+#include "kernels/program.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/ops.h"
+
+void fl_program_destroy(struct fl_program *program)
+{
+    if (!program)
+        return;
+    for (int i = 0; i < FL_MAX_LINKS; i++)
+        for (int side = 0; side < 2; side++)
+            if (program->states[i].memory[side])
+                program->memory->give_back(program->memory, program->states[i].memory[side]);
+    for (size_t i = 0; i < program->block_count; i++)
+        program->memory->give_back(program->memory, program->blocks[i]);
+    for (int i = 0; i < program->step_count; i++)
+        free(program->steps[i].row_items);
+    free(program->blocks);
+    free(program->steps);
+    free(program);
+}
+
+static int32_t float_bits(float value)
+{
+    int32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static int32_t highest_unsaturated(enum fl_dtype dtype, double saturation)
+{
+    const double level = saturation > 0 ? saturation : fl_dtype_max(dtype);
+    if (level > fl_dtype_max(dtype))
+        return INT32_MAX;
+    if (dtype != FL_FLOAT32)
+        return (int32_t)(ceil(level) - 1 + (dtype == FL_UINT32 ? INT32_MIN : 0));
+    /* The bits of positive floats are in their order, and those of negative ones are below. */
+    return float_bits((float)level) - ((float)level >= level);
+}
+
+/* Returns false if no pixel of this type can be the marker. */
+static bool invalid_bits(const struct fl_recipe *recipe, enum fl_dtype dtype, int32_t *bits)
+{
+    double value = recipe->invalid_value;
+    if (recipe->invalid == FL_INVALID_ALL_ONES)
+        value = fl_dtype_min(dtype) < 0 ? -1 : fl_dtype_max(dtype);
+    if (recipe->invalid == FL_INVALID_NONE || value < fl_dtype_min(dtype) ||
+        value > fl_dtype_max(dtype))
+        return false;
+
+    *bits = dtype == FL_FLOAT32 ? float_bits((float)value) : (int32_t)(int64_t)value;
+    return dtype == FL_FLOAT32 ? recipe->invalid == FL_INVALID_VALUE : value == floor(value);
+}
+
+static void fit_pass(struct fl_pass *pass, const struct fl_recipe *recipe,
+                     const struct fl_frame_io *io)
+{
+    pass->raw.pixels = io->input;
+    pass->raw.dtype = io->dtype;
+    pass->raw.order = io->dtype == FL_UINT32 ? INT32_MIN : 0;
+    pass->raw.highest_unsaturated = highest_unsaturated(io->dtype, recipe->saturation);
+    if (!invalid_bits(recipe, io->dtype, &pass->raw.invalid))
+        pass->marks &= ~FL_MARK_INVALID;
+    pass->output.pixels = io->output;
+    pass->tally = io->tally;
+}
+
+static bool is_wide_integer(enum fl_dtype dtype)
+{
+    return dtype == FL_UINT32 || dtype == FL_INT32;
+}
+
+static void convert_exactly(struct fl_job *job, const struct fl_program *program,
+                            const struct fl_frame_io *io)
+{
+    const struct fl_recipe *recipe = program->recipe;
+    const struct fl_convert_args args = {
+        .from = io->input,
+        .from_signed = io->dtype == FL_INT32,
+        .to = io->output,
+        .clipped = &io->tally->clipped,
+        .pedestal = recipe->pedestal,
+        .lowest = (int64_t)fl_dtype_min(recipe->output_type),
+        .highest = (int64_t)fl_dtype_max(recipe->output_type),
+        .width = program->input_shape.width,
+    };
+    job->kernel = FL_KERNEL_each;
+    job->each = (struct fl_each){.kind = FL_OP_convert, .width = args.width};
+    memcpy(job->each.args, &args, sizeof args);
+}
+
+static void run_hook(const struct fl_program *program, const struct fl_hook *hook,
+                     const struct fl_frame_io *io, struct fl_job *job)
+{
+    const struct fl_link_state *state = &program->states[hook->link];
+    const struct fl_moment moment = {
+        .past = state->memory[0],
+        .next = state->memory[1],
+        .age = state->age,
+        .lost = io->lost,
+        .report = (char *)io->tally + state->report_offset,
+    };
+    hook->run((char *)job + hook->args_offset, program->recipe->chain.links[hook->link].params,
+              &moment);
+}
+
+bool fl_program_job(const struct fl_program *program, int step_index, const struct fl_frame_io *io,
+                    int first, int last, struct fl_job *job)
+{
+    const struct fl_step *step = &program->steps[step_index];
+    *job = step->job;
+    job->first = step->row_items ? (int32_t)step->row_items[first] : first;
+    job->last = step->row_items ? (int32_t)step->row_items[last] : last;
+    job->on_host_memory = io->on_host_memory;
+
+    for (int i = 0; i < step->hook_count; i++)
+        run_hook(program, &step->hooks[i], io, job);
+
+    if (job->kernel == FL_KERNEL_repair) {
+        fit_pass(&job->repair.before, program->recipe, io);
+    } else if (job->kernel == FL_KERNEL_pass) {
+        fit_pass(&job->pass, program->recipe, io);
+        if (program->step_count == 1 && job->pass.op_count == 0 && is_wide_integer(io->dtype) &&
+            is_wide_integer(program->recipe->output_type))
+            convert_exactly(job, program, io);
+    }
+    return job->first < job->last;
+}
+
+void fl_program_advance(struct fl_program *program)
+{
+    for (int i = 0; i < program->recipe->chain.count; i++) {
+        struct fl_link_state *state = &program->states[i];
+        void *written = state->memory[1];
+        state->memory[1] = state->memory[0];
+        state->memory[0] = written;
+        state->age += state->age < UINT32_MAX;
+    }
+}
+
+void fl_program_restart(struct fl_program *program)
+{
+    for (int i = 0; i < program->recipe->chain.count; i++)
+        program->states[i].age = 0;
+}
+
+/* The first link from `index` on that changes pixels, or the chain's length. */
+static int next_filter(const struct fl_chain *chain, int index)
+{
+    while (index < chain->count && chain->links[index].stage->flags & FL_STAGE_OBSERVES)
+        index++;
+    return index;
+}
+
+static void exchange(struct fl_link_state *heir, struct fl_link_state *old)
+{
+    if (heir->bytes != old->bytes)
+        return;
+    for (int side = 0; side < 2; side++) {
+        void *unused = heir->memory[side];
+        heir->memory[side] = old->memory[side];
+        old->memory[side] = unused;
+    }
+    heir->age = old->age;
+}
+
+void fl_program_inherit(struct fl_program *program, struct fl_program *old)
+{
+    if (!fl_shape_equal(program->input_shape, old->input_shape))
+        return;
+
+    const struct fl_chain *chain = &program->recipe->chain, *old_chain = &old->recipe->chain;
+    const bool recalibrated =
+        !fl_calibration_equal(&program->recipe->calibration, &old->recipe->calibration);
+
+    for (int i = next_filter(chain, 0), j = next_filter(old_chain, 0);
+         i < chain->count && j < old_chain->count;
+         i = next_filter(chain, i + 1), j = next_filter(old_chain, j + 1)) {
+        const struct fl_link *link = &chain->links[i], *old_link = &old_chain->links[j];
+        if (link->stage != old_link->stage)
+            return;
+        exchange(&program->states[i], &old->states[j]);
+        if (memcmp(link->params, old_link->params, link->stage->params_size) != 0 ||
+            (recalibrated && link->stage->flags & FL_STAGE_CALIBRATED))
+            return;
+    }
+}
+
+void fl_program_report(const struct fl_program *program, const struct fl_tally *tally,
+                       struct fl_reporter *reporter)
+{
+    for (int i = 0; i < program->recipe->chain.count; i++) {
+        const struct fl_link *link = &program->recipe->chain.links[i];
+        const int offset = program->states[i].report_offset;
+        if (link->stage->report)
+            link->stage->report(link->params, offset ? (const char *)tally + offset : NULL,
+                                reporter);
+    }
+}

@@ -1,0 +1,118 @@
+/* A program is a chain compiled for one shape of frame: jobs, and the device memory they use. */
+#ifndef FL_KERNELS_PROGRAM_H
+#define FL_KERNELS_PROGRAM_H
+
+#include "kernels/calibration.h"
+#include "kernels/chain.h"
+#include "kernels/job.h"
+
+/* A step that can run only when all of its input is there. */
+#define FL_WHOLE_FRAME (2 * FL_MAX_SIDE)
+
+/* Everything but the frames that decides the results. */
+struct fl_recipe {
+    struct fl_chain chain;
+    struct fl_calibration calibration;
+    enum fl_dtype output_type;
+    int32_t pedestal;
+    double saturation; /* above 0; or 0 for the input type's largest value */
+    enum {
+        FL_INVALID_NONE,
+        FL_INVALID_VALUE,
+        FL_INVALID_ALL_ONES
+    } invalid;
+    double invalid_value;
+};
+
+/* The device's memory, as a program needs it. */
+struct fl_memory {
+    /* Returns a copy of `contents`, or zeros if that is NULL. Returns NULL on failure. */
+    void *(*take)(struct fl_memory *memory, const void *contents, size_t bytes);
+    void (*give_back)(struct fl_memory *memory, void *block);
+};
+
+/* What a stage may know of the frame that is about to run. */
+struct fl_moment {
+    const void *past; /* its state as the frame before left it; meaningless at age 0 */
+    void *next;       /* where this frame leaves it. Aprons still read `past`, so they differ */
+    uint32_t age;     /* frames since the stage restarted */
+    uint32_t lost;    /* frames that never came between the last and this one */
+    void *report;
+};
+
+/* Completes the args of an op or a job for one frame. On the pump thread. */
+typedef void fl_frame_hook(void *args, const void *params, const struct fl_moment *moment);
+
+struct fl_step {
+    struct fl_job job; /* for the whole frame */
+    int32_t rows;
+    int32_t reach;       /* rows of input that it needs below a row that it makes */
+    bool aside;          /* no later step waits for it */
+    uint32_t *row_items; /* if the job does not count rows: the items before each row, and all */
+
+    int hook_count;
+    struct fl_hook {
+        fl_frame_hook *run;
+        int link;
+        size_t args_offset; /* in the job */
+    } hooks[FL_MAX_PASS_OPS];
+};
+
+struct fl_link_state {
+    void *memory[2];
+    size_t bytes;
+    uint32_t age;
+    int report_offset; /* in the tally; 0 for none */
+};
+
+struct fl_program {
+    const struct fl_recipe *recipe; /* borrowed */
+    struct fl_memory *memory;
+    struct fl_shape input_shape, output_shape;
+    bool calibrated; /* no stage lacked its reference */
+    bool pointwise;  /* one pass without neighbourhoods: each pixel is read once */
+
+    int step_count;
+    struct fl_step *steps;
+    size_t block_count;
+    void **blocks;
+
+    /* The one part that changes as frames run. */
+    struct fl_link_state states[FL_MAX_LINKS];
+};
+
+/* Where one frame is, and where its result goes, in the device's address space. */
+struct fl_frame_io {
+    const void *input;
+    enum fl_dtype dtype;
+    uint32_t lost;
+    void *output;
+    struct fl_tally *tally;
+    bool on_host_memory;
+};
+
+/* Returns 0; -EINVAL if the recipe does not fit the shape; or -ENOMEM. Without `fuse`, each op
+ * gets a pass of its own, which must give the same bits. */
+int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, struct fl_shape shape,
+                     bool fuse, struct fl_memory *memory, struct fl_error *error);
+void fl_program_destroy(struct fl_program *program);
+
+/* Makes the job for rows `first` to `last` of a step. Returns false if it has nothing to do. */
+bool fl_program_job(const struct fl_program *program, int step, const struct fl_frame_io *io,
+                    int first, int last, struct fl_job *job);
+
+/* To be called once all of a frame's jobs are made. */
+void fl_program_advance(struct fl_program *program);
+
+/* Makes the temporal stages forget. */
+void fl_program_restart(struct fl_program *program);
+
+/* Takes over the state of each stage whose input is made as in `old`, giving `old` its own in
+ * exchange. Frames of `old` that still run must finish before `program` is destroyed. */
+void fl_program_inherit(struct fl_program *program, struct fl_program *old);
+
+/* Words the stages' figures from a downloaded tally. */
+void fl_program_report(const struct fl_program *program, const struct fl_tally *tally,
+                       struct fl_reporter *reporter);
+
+#endif

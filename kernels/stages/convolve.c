@@ -1,0 +1,113 @@
+#include <errno.h>
+
+#include "kernels/builder.h"
+
+struct params {
+    struct fl_matrix kernel;
+    int border;
+};
+
+static int check(const void *opaque, struct fl_error *error)
+{
+    const struct params *params = opaque;
+    const struct fl_matrix *kernel = &params->kernel;
+    const int count = kernel->rows * kernel->columns;
+    if (count % 2 == 0)
+        return fl_fail(error, -EINVAL, "the kernel has %d rows of %d, expected odd numbers of both",
+                       kernel->rows, kernel->columns);
+
+    bool averages = kernel->values[count / 2] > 0;
+    for (int i = 0; i < count; i++)
+        averages &= kernel->values[i] >= 0;
+    if (params->border == FL_BORDER_RENORMALIZE && !averages)
+        return fl_fail(error, -EINVAL,
+                       "border=renormalize needs a kernel with a positive centre and no negative "
+                       "weight");
+    return 0;
+}
+
+/* The weight of the pixel dx, dy away. A convolution turns its kernel round. */
+static double weight_at(const struct fl_matrix *kernel, int dx, int dy)
+{
+    const int row = kernel->rows / 2 - dy, column = kernel->columns / 2 - dx;
+    const bool inside = row >= 0 && row < kernel->rows && column >= 0 && column < kernel->columns;
+    return inside ? kernel->values[row * kernel->columns + column] : 0;
+}
+
+static double weight_inside(const struct fl_matrix *kernel, struct fl_shape shape, int x, int y)
+{
+    const int rx = kernel->columns / 2, ry = kernel->rows / 2;
+    double sum = 0;
+    for (int dy = FL_MAX(-ry, -y); dy <= FL_MIN(ry, shape.height - 1 - y); dy++)
+        for (int dx = FL_MAX(-rx, -x); dx <= FL_MIN(rx, shape.width - 1 - x); dx++)
+            sum += weight_at(kernel, dx, dy);
+    return sum;
+}
+
+static void renormalize(struct fl_builder *builder, const struct fl_matrix *kernel, double total)
+{
+    const struct fl_shape shape = builder->shape;
+    const int rx = kernel->columns / 2, ry = kernel->rows / 2;
+    float *factors = fl_builder_temporary(builder, fl_shape_pixels(shape) * sizeof *factors);
+    for (int y = 0; factors && y < shape.height; y++) {
+        for (int x = 0; x < shape.width; x++) {
+            const bool edge = x < rx || y < ry || x >= shape.width - rx || y >= shape.height - ry;
+            const double factor = edge ? total / weight_inside(kernel, shape, x, y) : 1;
+            factors[(size_t)y * shape.width + x] = (float)FL_MIN(factor, FLT_MAX);
+        }
+    }
+
+    const struct fl_scale_args args = {fl_builder_plane(builder, factors)};
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_scale, FL_ARGS(args), .streams = true});
+}
+
+static void build(const void *opaque, struct fl_builder *builder)
+{
+    const struct params *params = opaque;
+    const struct fl_matrix *kernel = &params->kernel;
+    const bool near = kernel->rows <= 3 && kernel->columns <= 3;
+    const int rx = near ? 1 : kernel->columns / 2, ry = near ? 1 : kernel->rows / 2;
+
+    double magnitude = 0;
+    for (int i = 0; i < kernel->rows * kernel->columns; i++)
+        magnitude += fabs(kernel->values[i]);
+    int exponent;
+    frexp(FL_MAX(magnitude, 0.25), &exponent);
+    struct fl_convolve_args args = {.unit = ldexpf(2, exponent)};
+
+    float wide[FL_COUNT(kernel->values)] = {0};
+    float *weight = near ? args.near : wide;
+    for (int dy = -ry; dy <= ry; dy++)
+        for (int dx = -rx; dx <= rx; dx++)
+            *weight++ = (float)(weight_at(kernel, dx, dy) / args.unit);
+    if (!near)
+        args.wide = fl_builder_memory(builder, wide, sizeof wide);
+
+    fl_builder_op(builder,
+                  (struct fl_op_spec){near ? FL_OP_convolve3 : FL_OP_convolve_wide, FL_ARGS(args),
+                                      .rx = rx, .ry = ry, .border = params->border});
+    if (params->border == FL_BORDER_RENORMALIZE)
+        renormalize(builder, kernel, magnitude);
+}
+
+static const struct fl_option options[] = {
+    {.name = "kernel",
+     .help = "rows of weights, such as 1,2,1/2,4,2/1,2,1, used as given",
+     .type = FL_OPTION_MATRIX,
+     .offset = offsetof(struct params, kernel),
+     .required = true,
+     .min = -1e30,
+     .max = 1e30},
+    FL_BORDER_OPTION(struct params),
+    {0},
+};
+
+const struct fl_stage fl_stage_convolve = {
+    .name = "convolve",
+    .summary = "Convolve with your own weights",
+    .example = "kernel=1,2,0/0.5,4,2/3,0,1",
+    .options = options,
+    .params_size = sizeof(struct params),
+    .check = check,
+    .build = build,
+};

@@ -1,0 +1,83 @@
+/* Defects are few, so they are repaired from a list, in a small launch of their own, and do not
+ * widen the apron of the pass. The pass only picks the repairs up. */
+#ifndef FL_KERNELS_STAGES_DEFECT_H
+#define FL_KERNELS_STAGES_DEFECT_H
+
+#include "kernels/job.h"
+#include "kernels/lanes.h"
+
+#define FL_OPS_defect(POINT, NEAR, WIDE, EACH) POINT(patch, patch) POINT(fill, fill)
+
+struct fl_patch_args {
+    const float *repairs;
+};
+
+FL_INLINE fl_lanes fl_patch(const struct fl_patch_args *args, struct fl_site site, fl_lanes x)
+{
+    return fl_load_where(fl_marked(site, FL_MARK_DEFECT), args->repairs, site, x);
+}
+
+struct fl_fill_args {
+    int32_t marks;
+    float value;
+};
+
+FL_INLINE fl_lanes fl_fill(const struct fl_fill_args *args, struct fl_site site, fl_lanes x)
+{
+    return fl_select(fl_marked(site, args->marks), fl_splat(args->value), x);
+}
+
+/* The pixels around a defect, with NaN for each that is not good or not in the frame. */
+struct fl_surroundings {
+    const float *centre;
+    int pitch, radius;
+};
+
+FL_INLINE float fl_defect_neighbour(struct fl_surroundings around, int number)
+{
+    const int side = 2 * around.radius + 1;
+    return around
+        .centre[(number / side - around.radius) * around.pitch + number % side - around.radius];
+}
+
+/* By counting, since a sorted copy would need a stack frame on the GPU. */
+FL_INLINE float fl_defect_median(struct fl_surroundings around, int good)
+{
+    const int pixels = (2 * around.radius + 1) * (2 * around.radius + 1);
+    float lower = 0, upper = 0;
+    for (int i = 0; i < pixels; i++) {
+        const float value = fl_defect_neighbour(around, i);
+        int below = 0, up_to = 0;
+        for (int dy = -around.radius; dy <= around.radius; dy++) {
+            for (int dx = -around.radius; dx <= around.radius; dx++) {
+                below += around.centre[dy * around.pitch + dx] < value;
+                up_to += around.centre[dy * around.pitch + dx] <= value;
+            }
+        }
+        lower = below <= (good - 1) / 2 && (good - 1) / 2 < up_to ? value : lower;
+        upper = below <= good / 2 && good / 2 < up_to ? value : upper;
+    }
+    return (float)(((double)lower + upper) / 2);
+}
+
+/* Tries the windows up to `all.radius`, from the smallest. */
+FL_INLINE float fl_defect_repair(const struct fl_repair *repair, struct fl_surroundings all)
+{
+    struct fl_surroundings around = all;
+    for (around.radius = 1; around.radius <= all.radius; around.radius++) {
+        double sum = 0;
+        int good = 0;
+        for (int dy = -around.radius; dy <= around.radius; dy++) {
+            for (int dx = -around.radius; dx <= around.radius; dx++) {
+                const float value = around.centre[dy * around.pitch + dx];
+                sum += isnan(value) ? 0 : value;
+                good += !isnan(value);
+            }
+        }
+        if (good)
+            return repair->by_median ? fl_defect_median(around, good) : (float)(sum / good);
+    }
+    return repair->fill;
+}
+
+#endif

@@ -1,0 +1,48 @@
+#include <errno.h>
+
+#include "kernels/builder.h"
+
+struct params {
+    int size; /* 0, 1 or 2, for 3, 5 or 7 */
+    int border;
+};
+
+static int check(const void *opaque, struct fl_error *error)
+{
+    const struct params *params = opaque;
+    if (params->border == FL_BORDER_RENORMALIZE)
+        return fl_fail(error, -EINVAL,
+                       "border is 'renormalize', which is for linear stages; expected replicate "
+                       "or zero");
+    return 0;
+}
+
+static void build(const void *opaque, struct fl_builder *builder)
+{
+    static const enum fl_op_kind kinds[] = {FL_OP_median3, FL_OP_median5, FL_OP_median7};
+    const struct params *params = opaque;
+    fl_builder_op(builder, (struct fl_op_spec){kinds[params->size], .rx = params->size + 1,
+                                               .ry = params->size + 1, .border = params->border});
+}
+
+static const char *const sizes[] = {"3", "5", "7", NULL};
+
+static const struct fl_option options[] = {
+    {.name = "size",
+     .help = "the side of the window",
+     .type = FL_OPTION_CHOICE,
+     .offset = offsetof(struct params, size),
+     .initial = "3",
+     .choices = sizes},
+    FL_BORDER_OPTION(struct params),
+    {0},
+};
+
+const struct fl_stage fl_stage_median = {
+    .name = "median",
+    .summary = "Remove specks with the exact median of a square window",
+    .options = options,
+    .params_size = sizeof(struct params),
+    .check = check,
+    .build = build,
+};

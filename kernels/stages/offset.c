@@ -1,0 +1,30 @@
+#include "kernels/builder.h"
+
+static void build(const void *params, struct fl_builder *builder)
+{
+    (void)params;
+    const struct fl_reference *dark = builder->recipe->calibration.references[FL_DARK];
+    if (!dark) {
+        fl_builder_uncalibrated(builder);
+        return;
+    }
+
+    const size_t pixels = fl_shape_pixels(builder->shape);
+    float *finite = fl_builder_temporary(builder, pixels * sizeof *finite);
+    for (size_t i = 0; finite && i < pixels; i++)
+        finite[i] = isfinite(dark->values[i]) ? dark->values[i] : 0;
+
+    const struct fl_offset_args args = {.dark = fl_builder_plane(builder, finite)};
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_offset, FL_ARGS(args), .marks = FL_MARKS_VOID,
+                                               .streams = true});
+}
+
+static const struct fl_option options[] = {{0}};
+
+const struct fl_stage fl_stage_offset = {
+    .name = "offset",
+    .summary = "Subtract the dark frame, keeping negative values",
+    .options = options,
+    .flags = FL_STAGE_CALIBRATED,
+    .build = build,
+};
