@@ -1,0 +1,90 @@
+#include "streams/buffer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static void *map_private(size_t size)
+{
+    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data != MAP_FAILED)
+        madvise(data, size, MADV_HUGEPAGE);
+    return data;
+}
+
+static void *map_shared(size_t size, enum fl_sharing sharing, int *fd)
+{
+    *fd = memfd_create("fluorod-cell", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    /* Not ftruncate, which would leave running out of memory to a SIGBUS at first touch. */
+    if (*fd < 0 || fallocate(*fd, 0, 0, (off_t)size) < 0)
+        return MAP_FAILED;
+    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, *fd, 0);
+    if (data == MAP_FAILED)
+        return data;
+
+    /* Our own mapping stays writable. Kernels before 5.1 lack this seal, and go without. */
+    if (sharing == FL_SHARED_READABLE)
+        fcntl(*fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
+    if (fcntl(*fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+        return data;
+    munmap(data, size);
+    return MAP_FAILED;
+}
+
+int fl_buffer_map(struct fl_buffer *buffer, struct fl_device *device, size_t bytes,
+                  enum fl_sharing sharing, struct fl_error *error)
+{
+    static _Atomic uint64_t identities;
+    const size_t size = FL_ROUND_UP(bytes, (size_t)sysconf(_SC_PAGESIZE));
+
+    int fd = -1;
+    void *view = NULL;
+    void *data = sharing == FL_PRIVATE ? map_private(size) : map_shared(size, sharing, &fd);
+    const int rc = data == MAP_FAILED ? fl_fail(error, -ENOMEM, "no buffer of %zu bytes: %s", size,
+                                                strerror(errno))
+                                      : device->pin(device, data, size, &view, error);
+    if (rc < 0) {
+        if (data != MAP_FAILED)
+            munmap(data, size);
+        if (fd >= 0)
+            close(fd);
+        return rc;
+    }
+
+    buffer->data = data;
+    buffer->view = view;
+    buffer->size = size;
+    buffer->fd = fd;
+    buffer->identity = ++identities;
+    buffer->device = device;
+    device->pinned_bytes += size;
+    return 0;
+}
+
+void fl_buffer_unmap(struct fl_buffer *buffer)
+{
+    if (!buffer->data)
+        return;
+    buffer->device->unpin(buffer->device, buffer->data);
+    buffer->device->pinned_bytes -= buffer->size;
+    munmap(buffer->data, buffer->size);
+    if (buffer->fd >= 0)
+        close(buffer->fd);
+    buffer->data = NULL;
+    buffer->size = 0;
+}
+
+struct fl_buffer *fl_buffer_hold(struct fl_buffer *buffer)
+{
+    buffer->holders++;
+    return buffer;
+}
+
+void fl_buffer_release(struct fl_buffer *buffer)
+{
+    if (buffer && atomic_fetch_sub(&buffer->holders, 1) == 1)
+        buffer->returned(buffer);
+}

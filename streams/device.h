@@ -1,0 +1,66 @@
+/* What the scheduler needs of a GPU, or of the CPU standing in for one.
+ *
+ * Work on one stream runs in order; streams are ordered only by events. Calls return 0, -ENOMEM,
+ * which can be survived, or -EIO, after which the device is lost for good. Any thread may call,
+ * but only one at a time may launch. */
+#ifndef FL_STREAMS_DEVICE_H
+#define FL_STREAMS_DEVICE_H
+
+#include "base/error.h"
+#include "kernels/job.h"
+
+enum fl_stream {
+    FL_STREAM_UPLOAD,
+    FL_STREAM_COMPUTE,
+    FL_STREAM_DOWNLOAD,
+    FL_STREAM_SIDE, /* references, and whatever else is not a frame */
+    FL_STREAM_COUNT,
+};
+
+struct fl_event;
+
+struct fl_device {
+    const char *backend; /* "cuda" or "cpu" */
+    char description[320];
+    bool shares_memory; /* with the host, so that copying a frame would gain nothing */
+    _Atomic size_t pinned_bytes, device_bytes; /* kept by those who take them */
+
+    void (*close)(struct fl_device *device);
+
+    int (*allocate)(struct fl_device *device, size_t bytes, void **block, struct fl_error *error);
+    void (*free)(struct fl_device *device, void *block, size_t bytes);
+    /* Readies host memory for copies, and gives its address for kernels. */
+    int (*pin)(struct fl_device *device, void *host, size_t bytes, void **view,
+               struct fl_error *error);
+    void (*unpin)(struct fl_device *device, void *host);
+
+    /* Writes zeros if `from` is NULL. */
+    int (*copy)(struct fl_device *device, enum fl_stream stream, void *to, const void *from,
+                size_t bytes, struct fl_error *error);
+    int (*launch)(struct fl_device *device, enum fl_stream stream, const struct fl_job *job,
+                  struct fl_error *error);
+
+    int (*create_event)(struct fl_device *device, struct fl_event **event, struct fl_error *error);
+    void (*destroy_event)(struct fl_device *device, struct fl_event *event);
+    int (*record)(struct fl_device *device, enum fl_stream stream, struct fl_event *event,
+                  struct fl_error *error);
+    /* Holds back the stream's later work, not the caller. */
+    int (*wait)(struct fl_device *device, enum fl_stream stream, struct fl_event *event,
+                struct fl_error *error);
+    /* Holds back the caller. With `soon`, the answer is worth a busy core for a moment. */
+    int (*synchronize)(struct fl_device *device, struct fl_event *event, bool soon,
+                       struct fl_error *error);
+    /* Between two events that have happened. Precise only for events seconds apart or less. */
+    int (*elapsed)(struct fl_device *device, struct fl_event *from, struct fl_event *to,
+                   int64_t *ns, struct fl_error *error);
+};
+
+/* Returns -ENODEV, and says why, where there is no usable GPU or this build has no CUDA. With
+ * `spin`, waiting threads keep their core. */
+int fl_device_open_cuda(struct fl_device **out, int index, bool spin, struct fl_error *error);
+
+/* `threads` may be 0 for one a core, and `isa` NULL for the best instruction set. */
+int fl_device_open_cpu(struct fl_device **out, int threads, const char *isa, bool spin,
+                       struct fl_error *error);
+
+#endif

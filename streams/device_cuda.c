@@ -1,0 +1,236 @@
+#include "streams/device.h"
+
+#include <errno.h>
+
+#ifdef FL_HAVE_CUDA
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "kernels/cuda/cuda.h"
+
+/* Waking from a blocking wait takes an interrupt and tens of microseconds, which a lone frame
+ * would add to its latency. Polling is bounded, so a slow chain does not burn a core. */
+#define POLL_NS FL_NS_PER_MS
+
+struct cuda_device {
+    struct fl_device device;
+    int index;
+    bool spin;
+    cudaStream_t streams[FL_STREAM_COUNT];
+};
+
+/* The runtime keeps the current GPU for each thread. A failure here shows in the call after. */
+static struct cuda_device *current(struct fl_device *device)
+{
+    static _Thread_local int selected = -1;
+    struct cuda_device *cuda = (struct cuda_device *)device;
+    if (selected != cuda->index && cudaSetDevice(cuda->index) == cudaSuccess)
+        selected = cuda->index;
+    return cuda;
+}
+
+static int checked(cudaError_t status, const char *action, struct fl_error *error)
+{
+    if (status == cudaSuccess)
+        return 0;
+    /* Clears a passing error, which the next launch would otherwise report as its own. */
+    (void)cudaGetLastError();
+    return fl_fail(error, status == cudaErrorMemoryAllocation ? -ENOMEM : -EIO,
+                   "the GPU failed to %s: %s", action, cudaGetErrorString(status));
+}
+
+/* For giving things back. That fails only on a lost device, which the next real call reports. */
+static void released(cudaError_t status)
+{
+    (void)checked(status, "release", NULL);
+}
+
+static int allocate(struct fl_device *device, size_t bytes, void **block, struct fl_error *error)
+{
+    current(device);
+    return checked(cudaMalloc(block, bytes), "allocate memory", error);
+}
+
+static void free_block(struct fl_device *device, void *block, size_t bytes)
+{
+    (void)bytes;
+    current(device);
+    released(cudaFree(block));
+}
+
+static void unpin(struct fl_device *device, void *host)
+{
+    current(device);
+    released(cudaHostUnregister(host));
+}
+
+static int pin(struct fl_device *device, void *host, size_t bytes, void **view,
+               struct fl_error *error)
+{
+    current(device);
+    if (checked(cudaHostRegister(host, bytes, cudaHostRegisterMapped), "pin host memory", error))
+        return -ENOMEM;
+    const int rc = checked(cudaHostGetDevicePointer(view, host, 0), "map host memory", error);
+    if (rc < 0)
+        unpin(device, host);
+    return rc;
+}
+
+static int copy(struct fl_device *device, enum fl_stream stream, void *to, const void *from,
+                size_t bytes, struct fl_error *error)
+{
+    cudaStream_t queue = current(device)->streams[stream];
+    return checked(from ? cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, queue)
+                        : cudaMemsetAsync(to, 0, bytes, queue),
+                   "copy", error);
+}
+
+#define LAUNCHER(name) fl_cuda_##name,
+
+static int launch(struct fl_device *device, enum fl_stream stream, const struct fl_job *job,
+                  struct fl_error *error)
+{
+    static cudaError_t (*const launchers[])(const struct fl_job *,
+                                            cudaStream_t) = {FL_KERNELS(LAUNCHER)};
+    return checked(launchers[job->kernel](job, current(device)->streams[stream]), "launch a kernel",
+                   error);
+}
+
+static int create_event(struct fl_device *device, struct fl_event **event, struct fl_error *error)
+{
+    const unsigned flags = current(device)->spin ? cudaEventDefault : cudaEventBlockingSync;
+    return checked(cudaEventCreateWithFlags((cudaEvent_t *)event, flags), "create an event", error);
+}
+
+static void destroy_event(struct fl_device *device, struct fl_event *event)
+{
+    current(device);
+    released(cudaEventDestroy((cudaEvent_t)event));
+}
+
+static int record(struct fl_device *device, enum fl_stream stream, struct fl_event *event,
+                  struct fl_error *error)
+{
+    return checked(cudaEventRecord((cudaEvent_t)event, current(device)->streams[stream]),
+                   "record an event", error);
+}
+
+static int wait_for(struct fl_device *device, enum fl_stream stream, struct fl_event *event,
+                    struct fl_error *error)
+{
+    return checked(cudaStreamWaitEvent(current(device)->streams[stream], (cudaEvent_t)event, 0),
+                   "chain two streams", error);
+}
+
+static int synchronize(struct fl_device *device, struct fl_event *event, bool soon,
+                       struct fl_error *error)
+{
+    current(device);
+    cudaError_t status = cudaErrorNotReady;
+    for (const int64_t end = fl_now_ns() + POLL_NS;
+         soon && status == cudaErrorNotReady && fl_now_ns() < end;)
+        status = cudaEventQuery((cudaEvent_t)event);
+    if (status == cudaErrorNotReady)
+        status = cudaEventSynchronize((cudaEvent_t)event);
+    return checked(status, "finish its work", error);
+}
+
+static int elapsed(struct fl_device *device, struct fl_event *from, struct fl_event *to,
+                   int64_t *ns, struct fl_error *error)
+{
+    current(device);
+    float ms = 0;
+    const cudaError_t status = cudaEventElapsedTime(&ms, (cudaEvent_t)from, (cudaEvent_t)to);
+    *ns = (int64_t)((double)ms * FL_NS_PER_MS);
+    return checked(status, "time its work", error);
+}
+
+static void close_device(struct fl_device *device)
+{
+    struct cuda_device *cuda = current(device);
+    for (int i = 0; i < FL_STREAM_COUNT; i++)
+        if (cuda->streams[i])
+            released(cudaStreamDestroy(cuda->streams[i]));
+    free(cuda);
+}
+
+static int find_gpu(int index, struct cudaDeviceProp *properties, struct fl_error *error)
+{
+    int driver = 0, count = 0;
+    if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
+        return fl_fail(error, -ENODEV, "there is no NVIDIA driver");
+
+    const cudaError_t status = cudaGetDeviceCount(&count);
+    if (status == cudaErrorInsufficientDriver)
+        return fl_fail(error, -ENODEV, "the NVIDIA driver has CUDA %d.%d, and this build needs %d",
+                       driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
+    if (checked(status, "start", error))
+        return -ENODEV;
+    if (index >= count)
+        return fl_fail(error, -ENODEV, "there is no GPU %d: the driver has %d", index, count);
+    if (checked(cudaGetDeviceProperties(properties, index), "describe itself", error))
+        return -ENODEV;
+    if (!fl_cuda_has_code(index))
+        return fl_fail(error, -ENODEV,
+                       "this build has no code for the %s (compute capability %d.%d)",
+                       properties->name, properties->major, properties->minor);
+    return 0;
+}
+
+int fl_device_open_cuda(struct fl_device **out, int index, bool spin, struct fl_error *error)
+{
+    /* A kernel that loads on first use would delay the frame that follows a change of chain. */
+    setenv("CUDA_MODULE_LOADING", "EAGER", 0);
+
+    struct cudaDeviceProp properties;
+    int rc = find_gpu(index, &properties, error);
+    if (rc < 0)
+        return rc;
+
+    struct cuda_device *cuda = malloc(sizeof *cuda);
+    if (!cuda)
+        return fl_fail(error, -ENOMEM, "no memory for the device");
+    *cuda = (struct cuda_device){
+        .device = {.backend = "cuda",
+                   .close = close_device,
+                   .allocate = allocate,
+                   .free = free_block,
+                   .pin = pin,
+                   .unpin = unpin,
+                   .copy = copy,
+                   .launch = launch,
+                   .create_event = create_event,
+                   .destroy_event = destroy_event,
+                   .record = record,
+                   .wait = wait_for,
+                   .synchronize = synchronize,
+                   .elapsed = elapsed},
+        .index = index,
+        .spin = spin,
+    };
+    snprintf(cuda->device.description, sizeof cuda->device.description,
+             "%s, compute capability %d.%d, %d copy engines", properties.name, properties.major,
+             properties.minor, properties.asyncEngineCount);
+
+    rc = checked(cudaSetDevice(index), "start", error);
+    /* Non-blocking, or they would all wait for the default stream. */
+    for (int i = 0; rc == 0 && i < FL_STREAM_COUNT; i++)
+        rc = checked(cudaStreamCreateWithFlags(&cuda->streams[i], cudaStreamNonBlocking),
+                     "create a stream", error);
+    if (rc < 0) {
+        close_device(&cuda->device);
+        return -ENODEV;
+    }
+    *out = &cuda->device;
+    return 0;
+}
+
+#else
+
+int fl_device_open_cuda(struct fl_device **out, int index, bool spin, struct fl_error *error)
+{
+    (void)out, (void)index, (void)spin;
+    return fl_fail(error, -ENODEV, "this build has no CUDA");
+}
+
+#endif

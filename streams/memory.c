@@ -1,0 +1,176 @@
+#include "streams/memory.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/thread.h"
+
+/* Spare blocks are freed once they exceed those in use by this much, as when shapes change. */
+#define SPARE_BYTES ((size_t)64 << 20)
+
+struct block {
+    struct block *next;
+    void *address;
+    size_t bytes;
+    bool spare;
+};
+
+struct cache {
+    struct fl_memory memory;
+    struct fl_device *device;
+
+    struct fl_monitor monitor;
+    struct block *blocks;
+    bool lost;
+    struct fl_error fault;
+};
+
+static void free_blocks(struct fl_device *device, struct block *block)
+{
+    for (struct block *next; block; block = next) {
+        next = block->next;
+        device->free(device, block->address, block->bytes);
+        device->device_bytes -= block->bytes;
+        free(block);
+    }
+}
+
+static void trim(struct cache *cache, bool all)
+{
+    fl_monitor_enter(&cache->monitor);
+    size_t used = 0, spare = 0;
+    for (const struct block *block = cache->blocks; block; block = block->next)
+        *(block->spare ? &spare : &used) += block->bytes;
+
+    struct block *unwanted = NULL;
+    for (struct block **link = &cache->blocks; *link && (all || spare > used + SPARE_BYTES);) {
+        struct block *block = *link;
+        if (block->spare) {
+            *link = block->next;
+            block->next = unwanted;
+            unwanted = block;
+        } else {
+            link = &block->next;
+        }
+    }
+    fl_monitor_leave(&cache->monitor);
+    free_blocks(cache->device, unwanted);
+}
+
+static void *reuse(struct cache *cache, size_t bytes)
+{
+    fl_monitor_enter(&cache->monitor);
+    struct block *block = cache->blocks;
+    while (block && !(block->spare && block->bytes == bytes))
+        block = block->next;
+    if (block)
+        block->spare = false;
+    fl_monitor_leave(&cache->monitor);
+    return block ? block->address : NULL;
+}
+
+static int allocate(struct cache *cache, size_t bytes, void **address, struct fl_error *error)
+{
+    struct fl_device *device = cache->device;
+    struct block *block = malloc(sizeof *block);
+    if (!block)
+        return -ENOMEM;
+
+    trim(cache, false);
+    int rc = device->allocate(device, bytes, address, error);
+    if (rc == -ENOMEM) {
+        trim(cache, true);
+        rc = device->allocate(device, bytes, address, error);
+    }
+    if (rc < 0) {
+        *address = NULL;
+        free(block);
+        return rc;
+    }
+    device->device_bytes += bytes;
+
+    fl_monitor_enter(&cache->monitor);
+    *block = (struct block){cache->blocks, *address, bytes};
+    cache->blocks = block;
+    fl_monitor_leave(&cache->monitor);
+    return 0;
+}
+
+/* Waits for the copy, so that `contents` may go, and any stream may use the block. */
+static int fill(struct fl_device *device, void *address, const void *contents, size_t bytes,
+                struct fl_error *error)
+{
+    struct fl_event *filled;
+    int rc = device->create_event(device, &filled, error);
+    if (rc < 0)
+        return rc;
+    rc = device->copy(device, FL_STREAM_SIDE, address, contents, bytes, error);
+    if (rc == 0)
+        rc = device->record(device, FL_STREAM_SIDE, filled, error);
+    if (rc == 0)
+        rc = device->synchronize(device, filled, false, error);
+    device->destroy_event(device, filled);
+    return rc;
+}
+
+static void give_back(struct fl_memory *memory, void *address)
+{
+    struct cache *cache = (struct cache *)memory;
+    fl_monitor_enter(&cache->monitor);
+    for (struct block *block = cache->blocks; block; block = block->next)
+        block->spare |= block->address == address;
+    fl_monitor_leave(&cache->monitor);
+}
+
+static void *take(struct fl_memory *memory, const void *contents, size_t bytes)
+{
+    struct cache *cache = (struct cache *)memory;
+    struct fl_error error;
+
+    void *address = reuse(cache, bytes);
+    int rc = address ? 0 : allocate(cache, bytes, &address, &error);
+    if (rc == 0)
+        rc = fill(cache->device, address, contents, bytes, &error);
+    if (rc == 0)
+        return address;
+
+    give_back(memory, address);
+    if (rc == -EIO) {
+        fl_monitor_enter(&cache->monitor);
+        cache->lost = true;
+        cache->fault = error;
+        fl_monitor_leave(&cache->monitor);
+    }
+    return NULL;
+}
+
+int fl_memory_fault(struct fl_memory *memory, struct fl_error *error)
+{
+    struct cache *cache = (struct cache *)memory;
+    fl_monitor_enter(&cache->monitor);
+    const int rc = cache->lost ? fl_fail(error, -EIO, "%s", cache->fault.text) : 0;
+    fl_monitor_leave(&cache->monitor);
+    return rc;
+}
+
+int fl_memory_create(struct fl_memory **out, struct fl_device *device, struct fl_error *error)
+{
+    struct cache *cache = calloc(1, sizeof *cache);
+    if (!cache)
+        return fl_fail(error, -ENOMEM, "no memory for the device's blocks");
+    cache->memory = (struct fl_memory){take, give_back};
+    cache->device = device;
+    fl_monitor_init(&cache->monitor, false);
+    *out = &cache->memory;
+    return 0;
+}
+
+void fl_memory_destroy(struct fl_memory *memory)
+{
+    struct cache *cache = (struct cache *)memory;
+    if (!cache)
+        return;
+    free_blocks(cache->device, cache->blocks);
+    fl_monitor_destroy(&cache->monitor);
+    free(cache);
+}

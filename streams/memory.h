@@ -1,0 +1,16 @@
+/* Device memory that is kept when it is given back, because freeing it may stall every stream, and
+ * the next plan most often wants the same sizes again. Any thread. */
+#ifndef FL_STREAMS_MEMORY_H
+#define FL_STREAMS_MEMORY_H
+
+#include "kernels/program.h"
+#include "streams/device.h"
+
+int fl_memory_create(struct fl_memory **out, struct fl_device *device, struct fl_error *error);
+/* Frees every block, given back or not. */
+void fl_memory_destroy(struct fl_memory *memory);
+
+/* Tells a failed take() for lack of memory (0) from one on a lost device (-EIO). */
+int fl_memory_fault(struct fl_memory *memory, struct fl_error *error);
+
+#endif

@@ -1,0 +1,405 @@
+#include "streams/pipeline.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/thread.h"
+
+enum {
+    /* Below this a band's copy is shorter than the calls that queue it. */
+    LEAST_BAND_BYTES = 1 << 20,
+    FORCED_BANDS = 3,
+};
+
+/* The device memory and events of one frame in flight. */
+struct fl_slot {
+    char *input, *output; /* the output starts with the tally */
+    size_t input_size, output_size;
+    uint32_t clipped, non_finite; /* as the tally last stood */
+
+    enum fl_mode mode;
+    int bands;
+    bool alone; /* nothing else was under way: someone is waiting for just this frame */
+    /* By band and stream: the start and end of the work. */
+    struct fl_event *events[FL_MAX_BANDS][FL_WORK_KINDS][2];
+};
+
+struct fl_pipeline {
+    struct fl_device *device;
+    struct fl_memory *memory;
+    struct fl_pipeline_options options;
+
+    /* The submitter's. */
+    struct fl_plan *plan; /* of the last frame: it has the temporal state */
+    int *rows_done;       /* for each step of the frame being queued */
+    int rows_done_size;
+    int next_slot;
+
+    /* The finisher's. Events tell only the time between them, and imprecisely if that is long. So
+     * each frame is timed from the first event of the frame before, which it then replaces. */
+    struct fl_event *anchor;
+    int64_t anchor_ns;
+    bool anchored;
+
+    struct fl_monitor monitor;
+    int busy;
+    struct fl_slot slots[];
+};
+
+#define TRY(call)             \
+    do {                      \
+        const int rc_ = call; \
+        if (rc_ < 0)          \
+            return rc_;       \
+    } while (0)
+
+#define EVENTS_PER_SLOT (FL_MAX_BANDS * FL_WORK_KINDS * 2)
+
+static struct fl_event **slot_event(struct fl_slot *slot, int number)
+{
+    return &slot->events[number / 2 / FL_WORK_KINDS][number / 2 % FL_WORK_KINDS][number % 2];
+}
+
+int fl_pipeline_create(struct fl_pipeline **out, struct fl_device *device, struct fl_memory *memory,
+                       struct fl_pipeline_options options, struct fl_error *error)
+{
+    if (options.mode == FL_MODE_SERIAL)
+        options.slots = 1;
+    struct fl_pipeline *pipeline =
+        calloc(1, sizeof *pipeline + options.slots * sizeof(struct fl_slot));
+    if (!pipeline)
+        return fl_fail(error, -ENOMEM, "no memory for the pipeline");
+    pipeline->device = device;
+    pipeline->memory = memory;
+    pipeline->options = options;
+    fl_monitor_init(&pipeline->monitor, options.spin);
+
+    int rc = device->create_event(device, &pipeline->anchor, error);
+    for (int i = 0; rc == 0 && i < options.slots * EVENTS_PER_SLOT; i++)
+        rc = device->create_event(
+            device, slot_event(&pipeline->slots[i / EVENTS_PER_SLOT], i % EVENTS_PER_SLOT), error);
+    if (rc < 0)
+        fl_pipeline_destroy(pipeline);
+    else
+        *out = pipeline;
+    return rc;
+}
+
+void fl_pipeline_destroy(struct fl_pipeline *pipeline)
+{
+    if (!pipeline)
+        return;
+    struct fl_device *device = pipeline->device;
+    for (struct fl_slot *slot = pipeline->slots; slot < pipeline->slots + pipeline->options.slots;
+         slot++) {
+        for (int i = 0; i < EVENTS_PER_SLOT && *slot_event(slot, i); i++)
+            device->destroy_event(device, *slot_event(slot, i));
+        pipeline->memory->give_back(pipeline->memory, slot->input);
+        pipeline->memory->give_back(pipeline->memory, slot->output);
+    }
+    if (pipeline->anchor)
+        device->destroy_event(device, pipeline->anchor);
+    fl_plan_release(pipeline->plan);
+    fl_monitor_destroy(&pipeline->monitor);
+    free(pipeline->rows_done);
+    free(pipeline);
+}
+
+size_t fl_result_pixel_bytes(const struct fl_plan *plan)
+{
+    return fl_shape_pixels(plan->program->output_shape) *
+           fl_dtype_size(plan->settings->recipe.output_type);
+}
+
+size_t fl_result_bytes(const struct fl_plan *plan)
+{
+    return FL_RESULT_OFFSET + fl_result_pixel_bytes(plan);
+}
+
+static size_t input_bytes(const struct fl_task *task)
+{
+    return fl_shape_pixels(task->plan->program->input_shape) * fl_dtype_size(task->dtype);
+}
+
+bool fl_pipeline_wait(struct fl_pipeline *pipeline, bool all, int64_t deadline_ns)
+{
+    const int most = all ? 0 : pipeline->options.slots - 1;
+    fl_monitor_enter(&pipeline->monitor);
+    while (pipeline->busy > most && fl_monitor_wait(&pipeline->monitor, deadline_ns))
+        continue;
+    const bool ready = pipeline->busy <= most;
+    fl_monitor_leave(&pipeline->monitor);
+    return ready;
+}
+
+/* Whole frames give the most throughput. But a frame that comes alone has nothing to overlap with
+ * except itself. */
+static enum fl_mode choose_mode(const struct fl_pipeline *pipeline, const struct fl_task *task,
+                                bool alone)
+{
+    if (pipeline->options.mode != FL_MODE_AUTO)
+        return pipeline->options.mode;
+    if (pipeline->device->shares_memory || (alone && task->plan->program->pointwise))
+        return FL_MODE_MAPPED;
+    return alone && input_bytes(task) >= 2 * LEAST_BAND_BYTES ? FL_MODE_BANDS : FL_MODE_FRAMES;
+}
+
+static int choose_bands(const struct fl_pipeline *pipeline, const struct fl_task *task)
+{
+    int bands = (int)FL_MIN(input_bytes(task) / LEAST_BAND_BYTES, FL_MAX_BANDS);
+    if (pipeline->options.bands || bands < 2)
+        bands = pipeline->options.bands ? pipeline->options.bands : FORCED_BANDS;
+    return FL_MIN(bands, task->plan->program->input_shape.height);
+}
+
+static int grow(struct fl_memory *memory, char **block, size_t *size, size_t needed,
+                struct fl_error *error)
+{
+    if (*size >= needed)
+        return 0;
+    memory->give_back(memory, *block);
+    *block = memory->take(memory, NULL, needed);
+    *size = *block ? needed : 0;
+    if (*block)
+        return 0;
+    TRY(fl_memory_fault(memory, error));
+    return fl_fail(error, -ENOMEM, "no device memory for a frame of %zu bytes", needed);
+}
+
+/* Everything that can fail without harm, before any work is queued. */
+static int make_room(struct fl_pipeline *pipeline, struct fl_slot *slot, const struct fl_task *task,
+                     struct fl_error *error)
+{
+    const int steps = task->plan->program->step_count;
+    if (steps > pipeline->rows_done_size) {
+        int *larger = realloc(pipeline->rows_done, steps * sizeof *larger);
+        if (!larger)
+            return fl_fail(error, -ENOMEM, "no memory for the plan's steps");
+        pipeline->rows_done = larger;
+        pipeline->rows_done_size = steps;
+    }
+
+    const bool mapped = slot->mode == FL_MODE_MAPPED;
+    const size_t output_bytes = mapped ? FL_TALLY_BYTES : fl_result_bytes(task->plan);
+    if (slot->output_size < output_bytes)
+        slot->clipped = slot->non_finite = 0;
+    TRY(grow(pipeline->memory, &slot->output, &slot->output_size, output_bytes, error));
+    return grow(pipeline->memory, &slot->input, &slot->input_size, mapped ? 0 : input_bytes(task),
+                error);
+}
+
+/* One band of a frame, while it is being queued. */
+struct band {
+    struct fl_pipeline *pipeline;
+    const struct fl_task *task;
+    struct fl_slot *slot;
+    int number;
+    int rows_up, rows_made, rows_down; /* so far, in the frame */
+    struct fl_error *error;
+};
+
+static bool is_last(const struct band *band)
+{
+    return band->number == band->slot->bands - 1;
+}
+
+static enum fl_stream stream_for(const struct fl_slot *slot, enum fl_work work)
+{
+    static const enum fl_stream own[] = {FL_STREAM_UPLOAD, FL_STREAM_COMPUTE, FL_STREAM_DOWNLOAD};
+    const bool one_stream = slot->mode == FL_MODE_SERIAL || slot->mode == FL_MODE_MAPPED;
+    return one_stream ? FL_STREAM_COMPUTE : own[work];
+}
+
+/* The start is recorded behind the wait, so that no measured time includes waiting. */
+static int begin(const struct band *band, enum fl_work work)
+{
+    struct fl_device *device = band->pipeline->device;
+    struct fl_event *(*events)[2] = band->slot->events[band->number];
+    const enum fl_stream stream = stream_for(band->slot, work);
+    if (work != FL_WORK_UPLOAD && stream != stream_for(band->slot, work - 1))
+        TRY(device->wait(device, stream, events[work - 1][1], band->error));
+    return device->record(device, stream, events[work][0], band->error);
+}
+
+static int end(const struct band *band, enum fl_work work)
+{
+    struct fl_device *device = band->pipeline->device;
+    return device->record(device, stream_for(band->slot, work),
+                          band->slot->events[band->number][work][1], band->error);
+}
+
+static int copy(const struct band *band, enum fl_work work, char *to, const char *from,
+                size_t first, size_t last)
+{
+    struct fl_device *device = band->pipeline->device;
+    if (first == last)
+        return 0;
+    return device->copy(device, stream_for(band->slot, work), to + first, from + first,
+                        last - first, band->error);
+}
+
+static int upload(struct band *band)
+{
+    const int height = band->task->plan->program->input_shape.height;
+    const size_t row_bytes = input_bytes(band->task) / height;
+    const int first = band->rows_up;
+    band->rows_up = height * (band->number + 1) / band->slot->bands;
+
+    TRY(begin(band, FL_WORK_UPLOAD));
+    TRY(copy(band, FL_WORK_UPLOAD, band->slot->input, band->task->input, first * row_bytes,
+             band->rows_up * row_bytes));
+    return end(band, FL_WORK_UPLOAD);
+}
+
+/* Takes each step as far down the frame as its input allows. */
+static int compute(struct band *band)
+{
+    const struct fl_task *task = band->task;
+    const struct fl_program *program = task->plan->program;
+    struct fl_device *device = band->pipeline->device;
+    const bool mapped = band->slot->mode == FL_MODE_MAPPED;
+    const struct fl_frame_io io = {
+        .input = mapped ? task->input_view : band->slot->input,
+        .dtype = task->dtype,
+        .lost = task->lost,
+        .output = (mapped ? task->result->view : band->slot->output) + FL_RESULT_OFFSET,
+        .tally = (struct fl_tally *)band->slot->output,
+        .on_host_memory = mapped,
+    };
+
+    TRY(begin(band, FL_WORK_COMPUTE));
+    band->rows_made = band->rows_up;
+    for (int i = 0; i < program->step_count; i++) {
+        const struct fl_step *step = &program->steps[i];
+        const int first = band->number ? band->pipeline->rows_done[i] : 0;
+        const int last = is_last(band) ? step->rows : FL_MAX(band->rows_made - step->reach, 0);
+        struct fl_job job;
+        if (fl_program_job(program, i, &io, first, last, &job))
+            TRY(device->launch(device, FL_STREAM_COMPUTE, &job, band->error));
+        band->pipeline->rows_done[i] = last;
+        if (!step->aside)
+            band->rows_made = last;
+    }
+    return end(band, FL_WORK_COMPUTE);
+}
+
+static int download(struct band *band)
+{
+    const struct fl_plan *plan = band->task->plan;
+    const size_t row_bytes = fl_result_pixel_bytes(plan) / plan->program->output_shape.height;
+    const int rows = band->slot->mode == FL_MODE_MAPPED ? 0 : band->rows_made;
+    size_t first = FL_RESULT_OFFSET + band->rows_down * row_bytes;
+    band->rows_down = rows;
+
+    TRY(begin(band, FL_WORK_DOWNLOAD));
+    /* The tally is complete with the last band, and rides along if that starts at the top. */
+    if (is_last(band) && first == FL_RESULT_OFFSET)
+        first = 0;
+    else if (is_last(band))
+        TRY(copy(band, FL_WORK_DOWNLOAD, band->task->result->data, band->slot->output, 0,
+                 FL_TALLY_BYTES));
+    TRY(copy(band, FL_WORK_DOWNLOAD, band->task->result->data, band->slot->output, first,
+             FL_RESULT_OFFSET + rows * row_bytes));
+    return end(band, FL_WORK_DOWNLOAD);
+}
+
+static int queue_bands(struct band *band)
+{
+    for (; band->number < band->slot->bands; band->number++) {
+        if (band->slot->mode != FL_MODE_MAPPED)
+            TRY(upload(band));
+        TRY(compute(band));
+        TRY(download(band));
+    }
+    return 0;
+}
+
+static void switch_plan(struct fl_pipeline *pipeline, struct fl_plan *plan)
+{
+    if (plan == pipeline->plan)
+        return;
+    fl_program_restart(plan->program);
+    if (pipeline->plan)
+        fl_program_inherit(plan->program, pipeline->plan->program);
+    fl_plan_release(pipeline->plan);
+    pipeline->plan = fl_plan_hold(plan);
+}
+
+int fl_pipeline_submit(struct fl_pipeline *pipeline, struct fl_task *task, struct fl_error *error)
+{
+    struct fl_slot *slot = &pipeline->slots[pipeline->next_slot];
+    slot->alone = !task->more_waiting && fl_pipeline_wait(pipeline, true, 0);
+    slot->mode = choose_mode(pipeline, task, slot->alone);
+    slot->bands = slot->mode == FL_MODE_BANDS ? choose_bands(pipeline, task) : 1;
+    TRY(make_room(pipeline, slot, task, error));
+
+    switch_plan(pipeline, task->plan);
+    if (task->restart)
+        fl_program_restart(task->plan->program);
+    /* Half a frame's work cannot be taken back, whatever the cause. */
+    if (queue_bands(&(struct band){pipeline, task, slot, .error = error}) < 0)
+        return -EIO;
+    fl_program_advance(task->plan->program);
+
+    task->slot = slot;
+    pipeline->next_slot = (pipeline->next_slot + 1) % pipeline->options.slots;
+    fl_monitor_enter(&pipeline->monitor);
+    pipeline->busy++;
+    fl_monitor_leave(&pipeline->monitor);
+    return 0;
+}
+
+/* Waits band by band, so that the earlier ones are timed while the later ones still run. */
+static int await_and_time(struct fl_pipeline *pipeline, struct fl_slot *slot,
+                          struct fl_frame_times *times, struct fl_error *error)
+{
+    struct fl_device *device = pipeline->device;
+    const bool mapped = slot->mode == FL_MODE_MAPPED;
+    const enum fl_work first = mapped ? FL_WORK_COMPUTE : FL_WORK_UPLOAD;
+    const enum fl_work last = mapped ? FL_WORK_COMPUTE : FL_WORK_DOWNLOAD;
+    struct fl_event **origin = &slot->events[0][first][0];
+
+    *times = (struct fl_frame_times){.mode = slot->mode};
+    for (int band = 0; band < slot->bands; band++) {
+        TRY(device->synchronize(device, slot->events[band][FL_WORK_DOWNLOAD][1], slot->alone,
+                                error));
+        int64_t gap_ns = 0;
+        if (band == 0 && pipeline->anchored)
+            TRY(device->elapsed(device, pipeline->anchor, *origin, &gap_ns, error));
+        pipeline->anchor_ns += gap_ns;
+
+        for (enum fl_work work = first; work <= last; work++) {
+            int64_t start_ns = 0, end_ns;
+            if (band > 0 || work > first)
+                TRY(device->elapsed(device, *origin, slot->events[band][work][0], &start_ns,
+                                    error));
+            TRY(device->elapsed(device, *origin, slot->events[band][work][1], &end_ns, error));
+            times->spans[times->span_count++] = (struct fl_span){
+                pipeline->anchor_ns + start_ns, pipeline->anchor_ns + end_ns, work};
+        }
+    }
+
+    struct fl_event *spare = pipeline->anchor;
+    pipeline->anchor = *origin;
+    pipeline->anchored = true;
+    *origin = spare;
+    return 0;
+}
+
+int fl_pipeline_finish(struct fl_pipeline *pipeline, struct fl_task *task, struct fl_error *error)
+{
+    struct fl_slot *slot = task->slot;
+    if (await_and_time(pipeline, slot, &task->times, error) < 0)
+        return -EIO;
+
+    const struct fl_tally *tally = (const struct fl_tally *)task->result->data;
+    task->clipped = tally->clipped - slot->clipped;
+    task->non_finite = tally->non_finite - slot->non_finite;
+    slot->clipped = tally->clipped;
+    slot->non_finite = tally->non_finite;
+
+    fl_monitor_enter(&pipeline->monitor);
+    pipeline->busy--;
+    fl_monitor_leave_changed(&pipeline->monitor);
+    return 0;
+}

@@ -1,0 +1,34 @@
+/* Settings are what the user asked for; a plan is settings made ready for one shape of frame.
+ * Both are counted: each frame in flight holds its plan, so a change never has to wait for one. */
+#ifndef FL_STREAMS_PLAN_H
+#define FL_STREAMS_PLAN_H
+
+#include "streams/memory.h"
+
+/* Immutable once shared. */
+struct fl_settings {
+    _Atomic int holders;
+    int64_t generation;
+    struct fl_recipe recipe;
+};
+
+/* Takes all but the chain from `like`. */
+int fl_settings_create(struct fl_settings **out, const struct fl_recipe *like, const char *chain,
+                       int64_t generation, struct fl_error *error);
+struct fl_settings *fl_settings_hold(struct fl_settings *settings);
+void fl_settings_release(struct fl_settings *settings);
+
+struct fl_plan {
+    _Atomic int holders;
+    struct fl_settings *settings;
+    struct fl_program *program;
+};
+
+/* Uploads the references, which takes milliseconds. Returns 0, -EINVAL if the settings do not fit
+ * the shape, or an error of the device. Any thread. */
+int fl_plan_create(struct fl_plan **out, struct fl_settings *settings, struct fl_shape shape,
+                   struct fl_memory *memory, struct fl_error *error);
+struct fl_plan *fl_plan_hold(struct fl_plan *plan);
+void fl_plan_release(struct fl_plan *plan);
+
+#endif

@@ -1,0 +1,115 @@
+#include "streams/pool.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/thread.h"
+
+struct fl_pool {
+    struct fl_device *device;
+    enum fl_sharing sharing;
+    int usual;
+    size_t largest; /* the taker's */
+
+    struct fl_monitor monitor;
+    int limit;
+    /* A stack, so that the buffers in use stay few and warm, and the rest never get memory. */
+    int free_count;
+    struct fl_buffer *free[FL_MAX_POOL_BUFFERS];
+    struct fl_buffer buffers[FL_MAX_POOL_BUFFERS];
+};
+
+static void put_back(struct fl_buffer *buffer)
+{
+    struct fl_pool *pool = buffer->owner;
+    fl_monitor_enter(&pool->monitor);
+    pool->free[pool->free_count++] = buffer;
+    fl_monitor_leave_changed(&pool->monitor);
+}
+
+int fl_pool_create(struct fl_pool **out, struct fl_device *device, int usual, int limit,
+                   enum fl_sharing sharing, struct fl_error *error)
+{
+    struct fl_pool *pool = calloc(1, sizeof *pool);
+    if (!pool)
+        return fl_fail(error, -ENOMEM, "no memory for a pool");
+    pool->device = device;
+    pool->sharing = sharing;
+    pool->usual = usual;
+    pool->limit = limit;
+    fl_monitor_init(&pool->monitor, false);
+    for (int i = FL_MAX_POOL_BUFFERS - 1; i >= 0; i--) {
+        pool->buffers[i] = (struct fl_buffer){.returned = put_back, .owner = pool, .index = i};
+        pool->free[pool->free_count++] = &pool->buffers[i];
+    }
+    *out = pool;
+    return 0;
+}
+
+void fl_pool_destroy(struct fl_pool *pool)
+{
+    if (!pool)
+        return;
+    for (int i = 0; i < FL_MAX_POOL_BUFFERS; i++)
+        fl_buffer_unmap(&pool->buffers[i]);
+    fl_monitor_destroy(&pool->monitor);
+    free(pool);
+}
+
+void fl_pool_extend(struct fl_pool *pool, int more)
+{
+    fl_monitor_enter(&pool->monitor);
+    pool->limit += more;
+    fl_monitor_leave_changed(&pool->monitor);
+}
+
+static struct fl_buffer *pop(struct fl_pool *pool, int64_t deadline_ns)
+{
+    struct fl_buffer *buffer = NULL;
+    fl_monitor_enter(&pool->monitor);
+    do {
+        if (pool->free_count > FL_MAX(FL_MAX_POOL_BUFFERS - pool->limit, 0))
+            buffer = pool->free[--pool->free_count];
+    } while (!buffer && fl_monitor_wait(&pool->monitor, deadline_ns));
+    fl_monitor_leave(&pool->monitor);
+    return buffer;
+}
+
+static int fit(struct fl_pool *pool, struct fl_buffer *buffer, size_t bytes, struct fl_error *error)
+{
+    if (buffer->size >= bytes)
+        return 0;
+    fl_buffer_unmap(buffer);
+    return fl_buffer_map(buffer, pool->device, bytes, pool->sharing, error);
+}
+
+/* A failure is left for the frame that needs the buffer. */
+static void fit_the_usual(struct fl_pool *pool, size_t bytes)
+{
+    struct fl_buffer *taken[FL_MAX_POOL_BUFFERS];
+    int count = 0;
+    while (count < pool->usual - 1 && (taken[count] = pop(pool, 0)))
+        (void)fit(pool, taken[count++], bytes, NULL);
+    while (count)
+        put_back(taken[--count]);
+}
+
+int fl_pool_take(struct fl_pool *pool, size_t bytes, int64_t deadline_ns, struct fl_buffer **out,
+                 struct fl_error *error)
+{
+    struct fl_buffer *buffer = pop(pool, deadline_ns);
+    if (!buffer)
+        return -EAGAIN;
+
+    const int rc = fit(pool, buffer, bytes, error);
+    if (rc < 0) {
+        put_back(buffer);
+        return rc;
+    }
+    if (bytes > pool->largest) {
+        pool->largest = bytes;
+        fit_the_usual(pool, bytes);
+    }
+    *out = fl_buffer_hold(buffer);
+    return 0;
+}
