@@ -13,7 +13,7 @@
 enum {
     MAX_LINE_BYTES = 8192,
     MAX_CELLS = 256,
-    MAX_SPANS = 256,
+    MAX_SPANS = 128,
     NOT_AN_ENTRY = 1,
 };
 
@@ -268,8 +268,7 @@ static int read_words(struct reader *reader, const char *line, struct fl_error *
     if (delimiter_of(line) != ' ' && read_two_cells(line, pair))
         return add_pair(reader, pair, error);
 
-    struct entry entry;
-    memset(entry.count, 0, sizeof entry.count);
+    struct entry entry = {0};
     const int rc = gather(&entry, line, error);
     if (rc != 0)
         return rc;

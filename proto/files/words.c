@@ -190,7 +190,7 @@ enum fl_meaning fl_cell_meaning(const char *cell)
     bool is_last = false;
     for (size_t length; *cell; cell += FL_MAX(length, 1)) {
         length = count_heading_letters(cell);
-        if (isdigit((unsigned char)*cell))
+        if (isdigit((unsigned char)*cell) || is_among(cell, length, "and "))
             return FL_MEANS_UNKNOWN;
         if (length == 0 || is_among(cell, length,
                                     "pos position coord coordinate index idx no nr number start "
