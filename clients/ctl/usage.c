@@ -60,10 +60,9 @@ static enum fl_exit find_command(struct fl_call *call, const char *name, struct 
     for (size_t i = 0; i < FL_COUNT(commands); i++)
         names[i] = commands[i]->name;
     const int index = name ? fl_choice_find(names, name) : -1;
-    if (index >= 0) {
-        call->command = commands[index];
+    call->command = index < 0 ? NULL : commands[index];
+    if (call->command)
         return FL_EXIT_SUCCESS;
-    }
 
     char choices[300];
     struct fl_text text = fl_text_over(choices, sizeof choices);
@@ -91,12 +90,12 @@ static enum fl_exit check_call(struct fl_call *call)
     return FL_EXIT_SUCCESS;
 }
 
-enum fl_exit fl_usage_parse(struct fl_call *call, int argc, char **argv)
+enum fl_exit fl_usage_parse(struct fl_call *call, char **argv)
 {
     enum fl_exit status = FL_EXIT_SUCCESS;
     bool flags_ended = false;
     int count = 0;
-    for (char **word = argv + 1; word < argv + argc; word++) {
+    for (char **word = argv + 1; *word; word++) {
         if (flags_ended || (*word)[0] != '-' || !(*word)[1])
             argv[count++] = *word;
         else if (strcmp(*word, "--") == 0)

@@ -4,9 +4,9 @@
 
 #include "clients/ctl/command.h"
 
-/* Fills in the call, reordering `argv`. It reads every flag even after a mistake, so that --json
- * and --help are heeded. The command may stay NULL if help or the version is asked for. */
-enum fl_exit fl_usage_parse(struct fl_call *call, int argc, char **argv);
+/* Fills in the call, reordering main()'s `argv`. It reads every flag even after a mistake, so that
+ * --json and --help are heeded. The command may stay NULL if help or the version is asked for. */
+enum fl_exit fl_usage_parse(struct fl_call *call, char **argv);
 
 /* Prints the help of a command, or of the program if that is NULL. */
 void fl_usage_print(const struct fl_command *command);
