@@ -1,0 +1,9 @@
+executable('fluorod-sim',
+  'anatomy.c', 'defects.c', 'layer.c', 'main.c', 'noise.c', 'options.c', 'panel.c', 'saving.c',
+  'scene.c', 'sending.c', 'simulator.c',
+  # The first two let the row loops be vectorised. Option readers share one signature.
+  c_args: ['-fno-math-errno', '-fno-trapping-math', '-Wno-unused-parameter'],
+  override_options: ['optimization=3'],
+  dependencies: [libfluorod_dep, files_dep, wire],
+  install_rpath: '$ORIGIN' / '..' / get_option('libdir'),
+  install: true)

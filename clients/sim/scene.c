@@ -1,0 +1,76 @@
+#include "clients/sim/scene.h"
+
+#include <math.h>
+
+#include "base/common.h"
+#include "clients/sim/anatomy.h"
+
+/* At 30 frames/s, a breath takes 4 s and the heart beats 72 times a minute. */
+static const struct part {
+    void (*draw)(struct fl_layer *layer);
+    struct fl_point swing;
+    int period_frames;
+} parts[FL_SCENE_LAYERS] = {
+    {fl_anatomy_draw_still, {0, 0}, 1},
+    {fl_anatomy_draw_breathing, {0, 0.03F}, 120},
+    {fl_anatomy_draw_beating, {0.015F, 0.01F}, 25},
+};
+
+int fl_scene_create(struct fl_scene *scene, struct fl_shape shape, const struct fl_scene_spec *spec)
+{
+    scene->spec = *spec;
+    scene->shape = shape;
+    for (int i = 0; spec->kind == FL_SCENE_PHANTOM && i < FL_SCENE_LAYERS; i++) {
+        const float reach = (float)spec->motion * fmaxf(parts[i].swing.x, parts[i].swing.y);
+        const int rc = fl_layer_create(&scene->layers[i], shape, reach);
+        if (rc < 0)
+            return rc;
+        parts[i].draw(&scene->layers[i]);
+        fl_layer_finish(&scene->layers[i]);
+    }
+    return 0;
+}
+
+void fl_scene_destroy(struct fl_scene *scene)
+{
+    for (int i = 0; i < FL_SCENE_LAYERS; i++)
+        fl_layer_destroy(&scene->layers[i]);
+}
+
+static struct fl_point shift_of(const struct part *part, double motion, int64_t frame)
+{
+    const double phase = (double)(frame % part->period_frames) / part->period_frames;
+    const float share = (float)(motion * sin(2 * M_PI * phase));
+    return (struct fl_point){share * part->swing.x, share * part->swing.y};
+}
+
+/* The wire rises from the bottom edge in a gentle S, and sweeps sideways over 40 % of the width,
+ * there and back, at constant speed. A pixel is shaded by the share of it that is covered. */
+static void shade_wire(const struct fl_scene *scene, int64_t frame, int32_t y, float *row)
+{
+    const struct fl_scene_spec *spec = &scene->spec;
+    const double width = scene->shape.width, height = scene->shape.height;
+    if (y < height / 8)
+        return;
+
+    const double sweep = 0.4 * width;
+    const double travel = sweep - fabs(fmod(spec->wire_speed * (double)frame, 2 * sweep) - sweep);
+    const double bow = 0.04 * fmin(width, height), radians_per_row = 2 * M_PI / height;
+    const double centre = 0.3 * width + travel + bow * sin(y * radians_per_row);
+    const double slope = bow * radians_per_row * cos(y * radians_per_row);
+    const double half = spec->wire_width / 2 * hypot(1, slope);
+
+    const double left = fmax(centre - half, 0), right = fmin(centre + half, width);
+    for (int32_t x = (int32_t)left; x < right; x++)
+        row[x] *= (float)(1 - spec->wire_depth * (fmin(x + 1, right) - fmax(x, left)));
+}
+
+void fl_scene_row(const struct fl_scene *scene, int64_t frame, int32_t y, float dose, float *row)
+{
+    const struct fl_scene_spec *spec = &scene->spec;
+    for (int32_t x = 0; x < scene->shape.width; x++)
+        row[x] = spec->kind == FL_SCENE_DARK ? 0 : dose;
+    for (int i = 0; spec->kind == FL_SCENE_PHANTOM && i < FL_SCENE_LAYERS; i++)
+        fl_layer_shade(&scene->layers[i], shift_of(&parts[i], spec->motion, frame), y, row);
+    shade_wire(scene, frame, y, row);
+}

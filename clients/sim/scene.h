@@ -1,0 +1,39 @@
+/* What lies in the beam, as the share of the photons that get through. */
+#ifndef FL_CLIENTS_SIM_SCENE_H
+#define FL_CLIENTS_SIM_SCENE_H
+
+#include "clients/sim/layer.h"
+
+enum fl_scene_kind {
+    FL_SCENE_PHANTOM,
+    FL_SCENE_FLAT,
+    FL_SCENE_DARK,
+};
+
+enum {
+    FL_SCENE_LAYERS = 3
+};
+
+struct fl_scene_spec {
+    enum fl_scene_kind kind;
+    double motion;     /* scales breathing and heartbeat */
+    double wire_width; /* pixels */
+    double wire_depth; /* the share of photons that it takes */
+    double wire_speed; /* pixels per frame */
+};
+
+struct fl_scene {
+    struct fl_scene_spec spec;
+    struct fl_shape shape;
+    struct fl_layer layers[FL_SCENE_LAYERS];
+};
+
+/* `scene` starts out zeroed, and has to be destroyed after a failure too. Returns 0 or -ENOMEM. */
+int fl_scene_create(struct fl_scene *scene, struct fl_shape shape,
+                    const struct fl_scene_spec *spec);
+void fl_scene_destroy(struct fl_scene *scene);
+
+/* Writes the mean number of photons for each pixel of row `y`, where `dose` is that of open air. */
+void fl_scene_row(const struct fl_scene *scene, int64_t frame, int32_t y, float dose, float *row);
+
+#endif

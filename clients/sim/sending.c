@@ -1,0 +1,162 @@
+#include "clients/sim/sending.h"
+
+#include <errno.h>
+#include <fluorod.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/common.h"
+
+enum {
+    SLICE_MS = 100,    /* the longest wait between two looks at `stop` */
+    CATCH_UP_MS = 100, /* oversleeping is made up for, but a stall is not followed by a burst */
+    LAST_WAIT_MS = 2000,
+};
+
+struct run {
+    const struct fl_sending_spec *spec;
+    const volatile sig_atomic_t *stop;
+    struct fl_simulator *simulator;
+    struct fluorod_sender *sender;
+    size_t frame_bytes;
+    char *loop;
+    bool on_terminal;
+    int64_t sent, started_ns, due_ns, shown_ns;
+};
+
+static int64_t timeout_ns(const struct run *run)
+{
+    return (int64_t)(run->spec->timeout_s * FL_NS_PER_S);
+}
+
+static bool keeps_waiting(const struct run *run, int rc, int64_t since_ns)
+{
+    return rc == -ETIMEDOUT && !*run->stop && fl_now_ns() - since_ns < timeout_ns(run);
+}
+
+static void await_turn(struct run *run)
+{
+    const int64_t now_ns = fl_now_ns();
+    if (run->sent == 0)
+        run->started_ns = run->due_ns = run->shown_ns = now_ns;
+    if (run->spec->rate == 0)
+        return;
+
+    run->due_ns = FL_MAX(run->due_ns, now_ns - CATCH_UP_MS * FL_NS_PER_MS);
+    const struct timespec due = {run->due_ns / FL_NS_PER_S, run->due_ns % FL_NS_PER_S};
+    while (!*run->stop && clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL) == EINTR)
+        continue;
+    run->due_ns += (int64_t)(FL_NS_PER_S / run->spec->rate);
+}
+
+static struct fluorod_header next_header(const struct run *run)
+{
+    const struct fl_shape shape = run->simulator->spec.shape;
+    struct fluorod_header header = fluorod_header_of(FLUOROD_UINT16, shape.width, shape.height);
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    header.frame = run->sent;
+    header.time_ns = now.tv_sec * FL_NS_PER_S + now.tv_nsec;
+    header.series = run->spec->series;
+    return header;
+}
+
+static int send_frame(struct run *run)
+{
+    int64_t since_ns = fl_now_ns();
+    void *pixels;
+    int rc;
+    do
+        rc = fluorod_sender_acquire(run->sender, run->frame_bytes, &pixels, SLICE_MS);
+    while (keeps_waiting(run, rc, since_ns));
+    if (rc < 0)
+        return rc;
+
+    if (run->loop)
+        memcpy(pixels, run->loop + run->sent % run->spec->loop * run->frame_bytes,
+               run->frame_bytes);
+    else
+        fl_simulator_render(run->simulator, pixels, NULL);
+    await_turn(run);
+
+    const struct fluorod_header header = next_header(run);
+    since_ns = fl_now_ns();
+    do
+        rc = fluorod_sender_commit(run->sender, &header, pixels, SLICE_MS);
+    while (keeps_waiting(run, rc, since_ns));
+    run->sent += rc == 0;
+    return rc;
+}
+
+static void show_progress(struct run *run)
+{
+    if (!run->on_terminal || fl_now_ns() - run->shown_ns < FL_NS_PER_S / 4)
+        return;
+    run->shown_ns = fl_now_ns();
+    fprintf(stderr, "%" PRId64 " frames\r", run->sent);
+}
+
+static int send_frames(struct run *run)
+{
+    const struct fl_sending_spec *spec = run->spec;
+    int rc = 0;
+    while (rc == 0 && !*run->stop && (spec->frames == 0 || run->sent < spec->frames)) {
+        rc = send_frame(run);
+        show_progress(run);
+    }
+    if (rc < 0 || run->sent == 0)
+        return rc;
+
+    const double seconds = (double)(fl_now_ns() - run->started_ns) / FL_NS_PER_S;
+    const int timeout_ms = (int)FL_MAX(timeout_ns(run) / FL_NS_PER_MS, LAST_WAIT_MS);
+    rc = fluorod_sender_end(run->sender, NULL, timeout_ms);
+    if (rc < 0)
+        return rc;
+    rc = fluorod_sender_close(run->sender, timeout_ms);
+    run->sender = NULL;
+    if (rc == 0)
+        printf("sent %" PRId64 " frame(s) in %.2f s%s\n", run->sent, seconds,
+               spec->control ? ", and the daemon took them all" : "");
+    return rc;
+}
+
+static int render_loop(struct run *run, struct fl_error *error)
+{
+    if (run->spec->loop == 0)
+        return 0;
+    run->loop = calloc(run->spec->loop, run->frame_bytes);
+    if (!run->loop)
+        return fl_fail(error, -ENOMEM, "no memory for %" PRId64 " frames", run->spec->loop);
+    for (int64_t i = 0; i < run->spec->loop && !*run->stop; i++)
+        fl_simulator_render(run->simulator, (uint16_t *)(run->loop + i * run->frame_bytes), NULL);
+    return 0;
+}
+
+int fl_send_series(struct fl_simulator *simulator, const struct fl_sending_spec *spec,
+                   const volatile sig_atomic_t *stop, struct fl_error *error)
+{
+    struct run run = {
+        .spec = spec,
+        .stop = stop,
+        .simulator = simulator,
+        .frame_bytes = fl_shape_pixels(simulator->spec.shape) * sizeof(uint16_t),
+        .on_terminal = isatty(STDERR_FILENO),
+    };
+    int rc = render_loop(&run, error);
+    if (rc < 0)
+        return rc;
+
+    rc = fluorod_sender_open(&run.sender, spec->inputs, spec->input_count, 0);
+    if (rc == 0 && spec->control)
+        rc = fluorod_sender_set_control(run.sender, spec->control);
+    if (rc == 0)
+        rc = send_frames(&run);
+    if (rc < 0)
+        fl_error_set(error, "%s", fluorod_last_error());
+    fluorod_sender_close(run.sender, 0);
+    free(run.loop);
+    return rc;
+}

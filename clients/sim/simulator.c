@@ -1,0 +1,59 @@
+#include "clients/sim/simulator.h"
+
+#include <errno.h>
+
+#include "clients/sim/noise.h"
+
+int fl_simulator_create(struct fl_simulator *simulator, const struct fl_simulator_spec *spec,
+                        struct fl_error *error)
+{
+    *simulator = (struct fl_simulator){.spec = *spec};
+    fl_noise_prepare();
+    if (fl_scene_create(&simulator->scene, spec->shape, &spec->scene) < 0 ||
+        fl_panel_create(&simulator->panel, spec->shape, &spec->panel) < 0)
+        return fl_fail(error, -ENOMEM, "no memory for a panel of " FL_SHAPE_FORMAT,
+                       FL_SHAPE_ARGS(spec->shape));
+    return 0;
+}
+
+void fl_simulator_destroy(struct fl_simulator *simulator)
+{
+    fl_scene_destroy(&simulator->scene);
+    fl_panel_destroy(&simulator->panel);
+}
+
+static float next_dose(const struct fl_simulator *simulator)
+{
+    return simulator->frame <= simulator->spec.last_lit_frame ? (float)simulator->spec.dose : 0;
+}
+
+/* Darks, flats and the phantom must not share their noise, or a correction would cancel it. */
+static struct fl_random next_stream(const struct fl_simulator *simulator, enum fl_stream stream)
+{
+    const struct fl_simulator_spec *spec = &simulator->spec;
+    struct fl_random random = fl_random_of(spec->seed, stream);
+    random = fl_random_branch(random, spec->scene.kind);
+    random = fl_random_branch(random, (uint64_t)(spec->dose * 1000));
+    return fl_random_branch(random, simulator->frame);
+}
+
+void fl_simulator_render(struct fl_simulator *simulator, uint16_t *raw, float *truth)
+{
+    const struct fl_shape shape = simulator->spec.shape;
+    const float dose = next_dose(simulator);
+    const float sensitivity = (float)simulator->spec.panel.sensitivity;
+    struct fl_random photon_stream = next_stream(simulator, FL_STREAM_PHOTONS);
+    struct fl_random read_stream = next_stream(simulator, FL_STREAM_READ_NOISE);
+    float means[FL_MAX_SIDE], photons[FL_MAX_SIDE], noise[FL_MAX_SIDE];
+
+    for (int32_t y = 0; y < shape.height; y++) {
+        const size_t start = (size_t)y * shape.width;
+        fl_scene_row(&simulator->scene, simulator->frame, y, dose, means);
+        for (int32_t x = 0; truth && x < shape.width; x++)
+            truth[start + x] = sensitivity * means[x];
+        fl_noise_poisson(&photon_stream, photons, means, shape.width);
+        fl_noise_normal(&read_stream, noise, shape.width);
+        fl_panel_read_row(&simulator->panel, y, photons, noise, raw + start);
+    }
+    simulator->frame++;
+}

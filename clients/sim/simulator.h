@@ -1,0 +1,34 @@
+/* Makes frames: the beam, through the scene, with its noise, onto the panel. */
+#ifndef FL_CLIENTS_SIM_SIMULATOR_H
+#define FL_CLIENTS_SIM_SIMULATOR_H
+
+#include "base/error.h"
+#include "clients/sim/panel.h"
+#include "clients/sim/scene.h"
+
+struct fl_simulator_spec {
+    struct fl_shape shape;
+    int64_t seed;           /* of the noise */
+    double dose;            /* photons per pixel and frame in open air */
+    int64_t last_lit_frame; /* the beam is off behind it */
+    struct fl_scene_spec scene;
+    struct fl_panel_spec panel;
+};
+
+struct fl_simulator {
+    struct fl_simulator_spec spec;
+    struct fl_scene scene;
+    struct fl_panel panel;
+    int64_t frame; /* the next */
+};
+
+/* Has to be destroyed after a failure too. Returns 0 or -ENOMEM. */
+int fl_simulator_create(struct fl_simulator *simulator, const struct fl_simulator_spec *spec,
+                        struct fl_error *error);
+void fl_simulator_destroy(struct fl_simulator *simulator);
+
+/* Makes the next frame. `truth`, unless NULL, gets what a perfect panel would show without noise.
+ */
+void fl_simulator_render(struct fl_simulator *simulator, uint16_t *raw, float *truth);
+
+#endif
