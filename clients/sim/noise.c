@@ -5,8 +5,9 @@
 enum {
     BIN_BITS = 12,
     BINS = 1 << BIN_BITS,
-    TAIL_BINS = 4,    /* at each end, too curved to interpolate */
-    LEAST_LARGE = 20, /* the mean from which a count is made from a normal value */
+    TAIL_BINS = 4,                /* at each end, too curved to interpolate */
+    LEAST_LARGE = 6,              /* the mean from which a count is made from a normal value */
+    MOST_SMALL = 4 * LEAST_LARGE, /* ends a search whose sum rounding keeps below 1 */
 };
 
 /* The inverse of the normal distribution, at the edges of equally likely bins. */
@@ -54,7 +55,7 @@ static float small_count(float mean, uint32_t bits)
     const float wanted = (float)(bits >> 8) * 0x1p-24F;
     float term = expf(-mean), sum = term;
     int count = 0;
-    while (sum <= wanted && term > 0x1p-26F) { /* rounding may keep the sum below 1 */
+    while (sum <= wanted && count < MOST_SMALL) {
         term *= mean / (float)++count;
         sum += term;
     }
@@ -64,8 +65,11 @@ static float small_count(float mean, uint32_t bits)
 /* The Cornish-Fisher expansion of the Poisson distribution's inverse. */
 static float large_count(float mean, uint32_t bits)
 {
-    const float z = normal_of(bits), deviation = sqrtf(mean), bend = z * z + 2;
-    const float count = mean + deviation * z + bend * (1.0F / 6 - z / (72 * deviation));
+    const float z = normal_of(bits), square = z * z;
+    const float deviation = sqrtf(mean), per_deviation = 1 / deviation;
+    const float last_term = ((3 * square + 7) * square - 16) * (1.0F / 810) * per_deviation;
+    const float count = mean + deviation * z + (square + 2) * (1.0F / 6) +
+                        (last_term - z * (square + 2) * (1.0F / 72)) * per_deviation;
     return count > 0 ? (float)(int32_t)count : 0;
 }
 

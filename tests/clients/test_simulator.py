@@ -55,7 +55,7 @@ def assert_white(noise, deviation):
         assert abs((noise * np.roll(noise, 1, axis)).mean()) / deviation**2 < limit
 
 
-@pytest.mark.parametrize("dose", [0.3, 8, 19.9, 20, 3000])
+@pytest.mark.parametrize("dose", [0.3, 5.99, 6, 8, 19, 3000])
 def test_photons_are_poisson(render, dose):
     options = f"{PERFECT_PANEL} --scene flat --dose {dose} --sensitivity 1 --read-noise 0"
     counts = render(options, 25)["raw"] - 1000
