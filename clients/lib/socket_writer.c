@@ -1,6 +1,5 @@
 /* Sends over ZeroMQ from a pool of buffers, which the bounded queues keep small. */
 #include <errno.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -90,10 +89,13 @@ static void cancel(struct fl_writer *base, void *pixels)
     buffer_at(base, pixels)->holder = POOL;
 }
 
-static void on_sent(void *pixels, void *buffer)
+/* Runs on an I/O thread, or on the caller's for a message that could not be sent. */
+static void on_sent(void *pixels, void *hint)
 {
     (void)pixels;
-    ((struct buffer *)buffer)->holder = POOL;
+    struct buffer *buffer = hint;
+    if (buffer->holder == ZEROMQ)
+        buffer->holder = POOL;
 }
 
 /* Only a message's first part can meet a full queue. */
@@ -135,8 +137,8 @@ static int commit(struct fl_writer *base, const struct fl_text *header, void *pi
     buffer->holder = ZEROMQ;
     const int rc = send_message(lane, header->data, header->length, &body, deadline);
     if (rc < 0) {
-        zmq_msg_close(&body);
         buffer->holder = CALLER;
+        zmq_msg_close(&body);
         return unsent(lane, rc);
     }
     writer->turn = (writer->turn + 1) % writer->lane_count;
@@ -206,7 +208,6 @@ static int close_writer(struct fl_writer *base, int64_t deadline)
     while (writer->buffers) {
         struct buffer *buffer = writer->buffers;
         writer->buffers = buffer->next;
-        (void)atomic_load(&buffer->holder); /* orders the free behind an I/O thread's last use */
         free(buffer->pixels);
         free(buffer);
     }
