@@ -46,3 +46,11 @@ build() {
     configure "$@"
     ninja -C "$1" >&2
 }
+
+# Sees to it that FLUOROD_BUILD names a finished build. One that the caller named is left alone.
+prepare_build() {
+    [ -z "${FLUOROD_BUILD:-}" ] || return 0
+    tools/setup --no-linters
+    build build -Dtests=enabled
+    export FLUOROD_BUILD=$PWD/build
+}

@@ -1,0 +1,79 @@
+"""The part of tools/demo that follows the build: a daemon, a simulated detector and pictures."""
+
+import subprocess
+import sys
+import tempfile
+from collections import deque
+from pathlib import Path
+
+import numpy as np
+from matplotlib.image import imsave
+
+from fluorod import ControlError, Receiver
+from harness import Daemon, find_program, launch
+from reference.arrays import Image
+
+CHAIN = "offset | gain | defect | regulate | recursive weight=0.5 | gaussian sigma=0.8"
+PANEL = ("--size", "768x768")
+FRAMES = 45
+PATIENCE_S = 60
+
+
+def run(name: str, *arguments: str) -> None:
+    subprocess.run([find_program(name), *arguments], check=True)
+
+
+def ctl(daemon: Daemon, *arguments: str) -> None:
+    print(f"\n$ fluorod-ctl {subprocess.list2cmdline(arguments)}", flush=True)
+    run("fluorod-ctl", "--control", daemon.control.address, *arguments)
+
+
+def last_result_of_a_series(daemon: Daemon) -> Image:
+    """The simulator starts from the same seed each time, and so sends the same frames."""
+    print(f"\n$ fluorod-sim {' '.join(PANEL)} --frames {FRAMES}", flush=True)
+    addresses = ("--input", daemon.inputs[0], "--control", daemon.control.address)
+    command = [find_program("fluorod-sim"), *PANEL, "--frames", FRAMES, *addresses]
+    with Receiver(daemon.outputs) as receiver, launch(command) as simulator:
+        (last,) = deque(receiver.series(PATIENCE_S), maxlen=1)
+    if simulator.returncode:
+        raise subprocess.CalledProcessError(simulator.returncode, "fluorod-sim")
+    return last.pixels
+
+
+def windowed(pixels: Image) -> Image:
+    """From 0 to 1, with the darker half widened, since that is where the anatomy lies."""
+    low, high = np.percentile(pixels, [0.5, 99.5])
+    shown: Image = np.sqrt(np.clip((pixels - low) / (high - low), 0, 1))
+    return shown
+
+
+def demonstrate(pictures: Path, references: Path) -> None:
+    pictures.mkdir(parents=True, exist_ok=True)
+    run("fluorod-sim", *PANEL, "--write-references", str(references))
+    files = {"--dark": "dark.tif", "--flat": "flat.tif", "--defects": "defects.txt"}
+    flags = [word for flag, name in files.items() for word in (flag, references / name)]
+    with Daemon(*flags, "--chain", "", backend="auto") as daemon:
+        print(
+            f"fluorod runs with an empty chain at first, for the raw picture:\n{daemon.log()}",
+            end="",
+        )
+        before = windowed(last_result_of_a_series(daemon))
+        ctl(daemon, "chain", CHAIN)
+        daemon.control.timing(reset=True)
+        after = windowed(last_result_of_a_series(daemon))
+        ctl(daemon, "status")
+        ctl(daemon, "timing")
+
+    print("\nThe last frame, before and after:")
+    both = np.hstack([before, np.ones((len(before), 8)), after])
+    for name, image in {"before": before, "after": after, "before-after": both}.items():
+        imsave(pictures / f"{name}.png", image, cmap="gray", vmin=0, vmax=1)
+        print(f"  {pictures / name}.png")
+
+
+if __name__ == "__main__":
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            demonstrate(Path(sys.argv[1]), Path(folder))
+    except (ControlError, OSError, RuntimeError, subprocess.CalledProcessError) as error:
+        sys.exit("\n".join([f"demo: {error}", *getattr(error, "__notes__", [])]))
