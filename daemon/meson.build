@@ -1,0 +1,24 @@
+inih = dependency('inih')
+daemon_args = []
+# Debian's inih can be told at run time to read lines longer than 200 bytes.
+if cc.has_header_symbol('ini.h', 'ini_max_line', prefix: '#include <stdbool.h>', dependencies: inih)
+  daemon_args += '-DFL_INIH_IS_ADJUSTABLE'
+endif
+daemon_needs = [streams, wire, files_dep, zmq, inih, dependency('libuv')]
+
+daemon_parts = declare_dependency(
+  dependencies: daemon_needs,
+  link_with: static_library('daemon',
+    'budget.c', 'daemon.c', 'log.c',
+    'config/config.c', 'config/key.c', 'config/references.c',
+    'control/change.c', 'control/commands.c', 'control/control.c', 'control/drain.c',
+    'control/edits.c', 'control/server.c', 'control/stages.c', 'control/status.c',
+    'control/timing.c', 'control/watch.c',
+    'frames/census.c', 'frames/egress.c', 'frames/intake.c', 'frames/item.c', 'frames/ledger.c',
+    'frames/numbering.c', 'frames/pump.c', 'frames/result.c',
+    'ring/producer.c', 'ring/reader.c', 'ring/ring.c',
+    'sockets/claim.c', 'sockets/input.c', 'sockets/outputs.c', 'sockets/socket.c',
+    'sockets/viewers.c',
+    c_args: daemon_args, dependencies: daemon_needs))
+
+executable('fluorod', 'main.c', dependencies: daemon_parts, install: true)

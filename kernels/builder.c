@@ -322,7 +322,7 @@ int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, st
         builder.program = program;
         builder.marks = marks;
         builder.possible_marks = fl_calibration_mark(&recipe->calibration, shape, marks) |
-                                 FL_MARK_SATURATED | (recipe->invalid ? FL_MARK_INVALID : 0);
+                                 FL_MARK_SATURATED | (recipe->invalid.kind ? FL_MARK_INVALID : 0);
         build_steps(&builder);
     }
     free(marks);

@@ -79,7 +79,7 @@ int fl_reference_from_pixels(struct fl_reference **out, enum fl_reference_kind k
                              struct fl_shape shape, enum fl_dtype dtype, const void *pixels,
                              bool compressed, struct fl_error *error)
 {
-    const bool is_set = kind == FL_DEFECTS || kind == FL_MASK;
+    const bool is_set = fl_reference_is_set(kind);
     *out = new_reference(kind, fl_shape_pixels(shape) * (is_set ? 1 : sizeof(float)));
     if (!*out)
         return fl_fail(error, -ENOMEM, "no memory for the %s", fl_reference_names[kind]);

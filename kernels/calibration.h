@@ -17,6 +17,11 @@ enum fl_reference_kind {
 
 extern const char *const fl_reference_names[FL_REFERENCE_KINDS + 1];
 
+static inline bool fl_reference_is_set(enum fl_reference_kind kind)
+{
+    return kind == FL_DEFECTS || kind == FL_MASK;
+}
+
 /* Immutable and counted, so that any thread may hold one. It has `values`, `set` or `rects`. */
 struct fl_reference {
     _Atomic int holders;

@@ -42,17 +42,16 @@ static int32_t highest_unsaturated(enum fl_dtype dtype, double saturation)
 }
 
 /* Returns false if no pixel of this type can be the marker. */
-static bool invalid_bits(const struct fl_recipe *recipe, enum fl_dtype dtype, int32_t *bits)
+static bool invalid_bits(struct fl_marker marker, enum fl_dtype dtype, int32_t *bits)
 {
-    double value = recipe->invalid_value;
-    if (recipe->invalid == FL_INVALID_ALL_ONES)
+    double value = marker.value;
+    if (marker.kind == FL_MARKER_ALL_ONES)
         value = fl_dtype_min(dtype) < 0 ? -1 : fl_dtype_max(dtype);
-    if (recipe->invalid == FL_INVALID_NONE || value < fl_dtype_min(dtype) ||
-        value > fl_dtype_max(dtype))
+    if (marker.kind == FL_MARKER_NONE || value < fl_dtype_min(dtype) || value > fl_dtype_max(dtype))
         return false;
 
     *bits = dtype == FL_FLOAT32 ? float_bits((float)value) : (int32_t)(int64_t)value;
-    return dtype == FL_FLOAT32 ? recipe->invalid == FL_INVALID_VALUE : value == floor(value);
+    return dtype == FL_FLOAT32 ? marker.kind == FL_MARKER_VALUE : value == floor(value);
 }
 
 static void fit_pass(struct fl_pass *pass, const struct fl_recipe *recipe,
@@ -62,7 +61,7 @@ static void fit_pass(struct fl_pass *pass, const struct fl_recipe *recipe,
     pass->raw.dtype = io->dtype;
     pass->raw.order = io->dtype == FL_UINT32 ? INT32_MIN : 0;
     pass->raw.highest_unsaturated = highest_unsaturated(io->dtype, recipe->saturation);
-    if (!invalid_bits(recipe, io->dtype, &pass->raw.invalid))
+    if (!invalid_bits(recipe->invalid, io->dtype, &pass->raw.invalid))
         pass->marks &= ~FL_MARK_INVALID;
     pass->output.pixels = io->output;
     pass->tally = io->tally;

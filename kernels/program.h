@@ -9,6 +9,16 @@
 /* A step that can run only when all of its input is there. */
 #define FL_WHOLE_FRAME (2 * FL_MAX_SIDE)
 
+/* The raw value by which a detector says that it has no data for a pixel. */
+struct fl_marker {
+    enum {
+        FL_MARKER_NONE,
+        FL_MARKER_VALUE,
+        FL_MARKER_ALL_ONES
+    } kind;
+    double value;
+};
+
 /* Everything but the frames that decides the results. */
 struct fl_recipe {
     struct fl_chain chain;
@@ -16,12 +26,7 @@ struct fl_recipe {
     enum fl_dtype output_type;
     int32_t pedestal;
     double saturation; /* above 0; or 0 for the input type's largest value */
-    enum {
-        FL_INVALID_NONE,
-        FL_INVALID_VALUE,
-        FL_INVALID_ALL_ONES
-    } invalid;
-    double invalid_value;
+    struct fl_marker invalid;
 };
 
 /* The device's memory, as a program needs it. */

@@ -1,0 +1,264 @@
+#include "daemon/config/config.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <ini.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "daemon/config/key.h"
+
+/* Flags, then the file, then the defaults: each sets only the keys that are still open. */
+struct source {
+    struct fl_config *config;
+    uint64_t closed, given; /* a bit for each key */
+    struct fl_error *error;
+};
+
+static uint64_t bit(const struct fl_key *key)
+{
+    return UINT64_C(1) << (key - fl_keys);
+}
+
+static const struct fl_key *find_key(const char *name, size_t length, unsigned without_trait)
+{
+    for (const struct fl_key *key = fl_keys; key->name; key++) {
+        size_t same = 0;
+        while (same < length &&
+               key->name[same] == (name[same] == '_' ? '-' : tolower((unsigned char)name[same])))
+            same++;
+        if (same == length && !key->name[same] && !(key->traits & without_trait))
+            return key;
+    }
+    return NULL;
+}
+
+static int apply(struct source *source, const struct fl_key *key, const char *text)
+{
+    if (source->closed & bit(key))
+        return 0;
+    source->given |= bit(key);
+    return key->set(key, (char *)source->config + key->offset, text, source->error);
+}
+
+static int read_flags(struct source *source, int argc, char **argv)
+{
+    for (int i = 1; i < argc; i++) {
+        const char *flag = strcmp(argv[i], "-h") == 0 ? "--help" : argv[i];
+        const size_t length = strcspn(flag, "=");
+        const struct fl_key *key =
+            strncmp(flag, "--", 2) == 0 ? find_key(flag + 2, length - 2, FL_KEY_FILE_ONLY) : NULL;
+        if (!key)
+            return fl_fail(source->error, -EINVAL, "unknown flag '%s'; --help lists them", flag);
+
+        const char *text = flag[length] ? flag + length + 1 : key->argument ? argv[++i] : "true";
+        if (!text)
+            return fl_fail(source->error, -EINVAL, "%s needs a value: %s", flag, key->help);
+        const int rc = apply(source, key, text);
+        if (rc < 0)
+            return fl_fail(source->error, rc, "--%s: %s", key->name, source->error->text);
+    }
+    return 0;
+}
+
+struct file {
+    struct source *source;
+    FILE *stream;
+    int line, failed_line, rc;
+};
+
+static void fail_at_line(struct file *file, int rc)
+{
+    file->rc = rc;
+    file->failed_line = file->line;
+}
+
+/* Takes the indentation off, which inih would read as going on from the line before. */
+static char *next_line(char *line, int size, void *context)
+{
+    struct file *file = context;
+    if (file->rc < 0)
+        return NULL;
+    file->line++;
+
+    int length = 0, c;
+    while ((c = getc(file->stream)) != EOF && c != '\n' && c != '\0' && length < size - 1)
+        if (length || (c != ' ' && c != '\t'))
+            line[length++] = (char)c;
+    line[length] = '\0';
+
+    if (c == '\0')
+        fail_at_line(file, fl_fail(file->source->error, -EINVAL,
+                                   "this is not plain text; if it is UTF-16, save it as UTF-8"));
+    else if (c != EOF && c != '\n')
+        fail_at_line(file,
+                     fl_fail(file->source->error, -EINVAL, "a line has at most %d bytes", length));
+    return file->rc < 0 || (c == EOF && !length) ? NULL : line;
+}
+
+/* Cuts off a comment, and quotes around the whole value. */
+static char *bare_value(char *value)
+{
+    char *closing = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : NULL;
+    for (char *at = closing ? closing + 1 : value; *at; at++) {
+        if ((*at == '#' || *at == ';') && (at == value || isspace((unsigned char)at[-1]))) {
+            *at = '\0';
+            break;
+        }
+    }
+    value = fl_text_trim(value);
+    if (!closing || closing[1])
+        return value;
+    *closing = '\0';
+    return value + 1;
+}
+
+static int apply_line(struct source *source, const char *name, char *value)
+{
+    name += strspn(name, "-");
+    const struct fl_key *key = find_key(name, strlen(name), FL_KEY_FLAG_ONLY);
+    if (!key)
+        return fl_fail(source->error, -EINVAL, "unknown key '%s'; --help lists them", name);
+    if (source->given & bit(key) && !(key->traits & FL_KEY_REPEATS))
+        return fl_fail(source->error, -EINVAL, "%s is given twice", key->name);
+
+    char path[2 * PATH_MAX];
+    const char *file = source->config->file, *slash = strrchr(file, '/');
+    value = bare_value(value);
+    if (key->traits & FL_KEY_IS_PATH && slash && *value && *value != '/') {
+        snprintf(path, sizeof path, "%.*s/%s", (int)(slash - file), file, value);
+        value = path;
+    }
+    const int rc = apply(source, key, value);
+    return rc < 0 ? fl_fail_in(source->error, rc, key->name) : 0;
+}
+
+static int take_line(void *context, const char *section, const char *name, const char *value)
+{
+    (void)section;
+    struct file *file = context;
+    char *copy = strdup(value);
+    const int rc = copy ? apply_line(file->source, name, copy)
+                        : fl_fail(file->source->error, -ENOMEM, "no memory");
+    free(copy);
+    if (rc < 0)
+        fail_at_line(file, rc);
+    return rc == 0;
+}
+
+static int read_file(struct source *source, const char *path)
+{
+#ifdef FL_INIH_IS_ADJUSTABLE
+    ini_max_line = FL_MAX_CHAIN_BYTES + 100;
+    ini_allow_inline_comments = false; /* bare_value() knows about quotes */
+#endif
+    struct file file = {source, fopen(path, "re")};
+    const int bad_line = file.stream ? ini_parse_stream(next_line, &file, take_line, &file) : 0;
+    const int failure = !file.stream || ferror(file.stream) ? errno : 0;
+    if (file.stream)
+        fclose(file.stream);
+
+    if (failure)
+        return fl_fail(source->error, -EIO, "cannot read %s: %s", path, strerror(failure));
+    if (bad_line && bad_line != file.failed_line)
+        return fl_fail(source->error, -EINVAL, "%s:%d: expected KEY = VALUE", path, bad_line);
+    if (file.rc < 0)
+        return fl_fail(source->error, file.rc, "%s:%d: %s", path, file.failed_line,
+                       source->error->text);
+    return 0;
+}
+
+static int check_addresses(const struct fl_config *config, struct fl_error *error)
+{
+    const char *bound[2 * FL_MAX_ENDPOINTS + 1] = {config->control};
+    int count = config->control != NULL;
+    for (int i = 0; i < config->inputs.count + config->outputs.count; i++) {
+        const struct fl_endpoint *endpoint = i < config->inputs.count
+                                                 ? &config->inputs.each[i]
+                                                 : &config->outputs.each[i - config->inputs.count];
+        for (int j = 0; !endpoint->connect && j < count; j++)
+            if (strcmp(bound[j], endpoint->address) == 0)
+                return fl_fail(error, -EINVAL, "%s is bound twice", endpoint->address);
+        if (!endpoint->connect)
+            bound[count++] = endpoint->address;
+    }
+    return 0;
+}
+
+static int check_together(const struct fl_config *config, struct fl_error *error)
+{
+    if (config->references[FL_FLAT].count && config->references[FL_GAIN].count)
+        return fl_fail(error, -EINVAL, "--flat and --gain are both given, expected only one");
+
+    static const char *const sets[] = {"avx512", "avx2", "baseline", NULL};
+    if (config->isa && fl_choice_find(sets, config->isa) < 0)
+        return fl_fail(error, -EINVAL,
+                       "--isa: the value is '%s', expected avx512, avx2 or baseline", config->isa);
+
+    struct fl_chain chain;
+    const int rc = fl_chain_parse(&chain, config->chain, error);
+    if (rc < 0)
+        return fl_fail_in(error, rc, "--chain");
+    fl_chain_free(&chain);
+    return check_addresses(config, error);
+}
+
+static void close_given(struct source *source)
+{
+    /* A flat and a gain are two ways to say one thing, so either overrides both. */
+    const uint64_t response = bit(find_key("flat", 4, 0)) | bit(find_key("gain", 4, 0));
+    source->closed |= source->given | (source->given & response ? response : 0);
+    source->given = 0;
+}
+
+int fl_config_read(struct fl_config *config, int argc, char **argv, struct fl_error *error)
+{
+    *config = (struct fl_config){0};
+    struct source source = {config, .error = error};
+
+    int rc = read_flags(&source, argc, argv);
+    if (rc < 0 || config->help || config->version)
+        return rc;
+    close_given(&source);
+    if (config->file)
+        rc = read_file(&source, config->file);
+    close_given(&source);
+    for (const struct fl_key *key = fl_keys; rc == 0 && key->name; key++)
+        if (key->initial)
+            rc = apply(&source, key, key->initial);
+    return rc < 0 ? rc : check_together(config, error);
+}
+
+void fl_config_free(struct fl_config *config)
+{
+    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++) {
+        for (size_t i = 0; i < config->references[kind].count; i++)
+            free(config->references[kind].each[i]);
+        free(config->references[kind].each);
+    }
+    free(config->control);
+    free(config->ring);
+    free(config->state_dir);
+    free(config->chain);
+    free(config->isa);
+    free(config->file);
+}
+
+void fl_config_print_help(FILE *stream)
+{
+    fputs("Usage: fluorod [FLAG]...\n"
+          "Cleans and filters X-ray detector frames. Not a medical device.\n\n",
+          stream);
+    for (const struct fl_key *key = fl_keys; key->name; key++) {
+        if (key->traits & FL_KEY_FILE_ONLY)
+            continue;
+        char flag[40];
+        snprintf(flag, sizeof flag, "--%s %s", key->name, key->argument ? key->argument : "");
+        fprintf(stream, "  %-24s %s", flag, key->help);
+        if (key->initial)
+            fprintf(stream, " [%s]", key->initial);
+        fputc('\n', stream);
+    }
+}

@@ -1,0 +1,70 @@
+/* The daemon's settings, from flags and from a file of the same keys. */
+#ifndef FL_DAEMON_CONFIG_CONFIG_H
+#define FL_DAEMON_CONFIG_CONFIG_H
+
+#include <sched.h>
+#include <stdio.h>
+
+#include "kernels/program.h"
+#include "proto/wire/endpoint.h"
+
+enum {
+    FL_MAX_ENDPOINTS = 16, /* of each direction */
+    FL_MAX_REORDER = 256,
+};
+
+enum fl_backend {
+    FL_BACKEND_AUTO,
+    FL_BACKEND_CUDA,
+    FL_BACKEND_CPU
+};
+
+enum fl_overload {
+    FL_OVERLOAD_BLOCK,
+    FL_OVERLOAD_DROP
+};
+
+extern const char *const fl_overload_names[];
+
+struct fl_endpoints {
+    int count;
+    struct fl_endpoint each[FL_MAX_ENDPOINTS];
+};
+
+struct fl_words {
+    size_t count;
+    char **each;
+};
+
+struct fl_config {
+    struct fl_endpoints inputs, outputs;
+    char *control, *ring, *state_dir; /* NULL if not given */
+    int reorder, reorder_ms;
+    int overload;
+    int64_t max_frame_bytes, queue_bytes;
+
+    char *chain;
+    struct fl_words references[FL_REFERENCE_KINDS];
+    int output_type, pedestal;
+    double saturation;
+    struct fl_marker invalid;
+
+    int backend, device, threads;
+    char *isa;
+    int slots, mode;
+    bool spin;
+    cpu_set_t cpus; /* empty for any */
+    int realtime;
+    double deadline_ms;
+
+    char *file;
+    int file_version;
+    bool check, help, version;
+};
+
+/* Returns 0; -EINVAL for wrong usage; or another errno. `config` is to be freed in any case. */
+int fl_config_read(struct fl_config *config, int argc, char **argv, struct fl_error *error);
+void fl_config_free(struct fl_config *config);
+void fl_config_print_help(FILE *stream);
+
+#endif

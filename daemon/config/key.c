@@ -1,0 +1,252 @@
+#include "daemon/config/key.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/text.h"
+#include "proto/wire/address.h"
+#include "streams/pipeline.h"
+
+const char *const fl_overload_names[] = {"block", "drop", NULL};
+
+static int unexpected(struct fl_error *error, const char *text, const char *expected)
+{
+    return fl_fail(error, -EINVAL, "the value is '%.200s', expected %s", text, expected);
+}
+
+static int out_of_range(const struct fl_key *key, const char *text, const char *kind,
+                        struct fl_error *error)
+{
+    char expected[100];
+    snprintf(expected, sizeof expected, "%s from %.15g to %.15g", kind, key->min, key->max);
+    return unexpected(error, text, expected);
+}
+
+static int set_integer(const struct fl_key *key, void *field, const char *text,
+                       struct fl_error *error)
+{
+    int64_t value;
+    if (!fl_parse_integer(text, &value) || (double)value < key->min || (double)value > key->max)
+        return out_of_range(key, text, "a whole number", error);
+    *(int *)field = (int)value;
+    return 0;
+}
+
+static int set_number(const struct fl_key *key, void *field, const char *text,
+                      struct fl_error *error)
+{
+    double *value = field;
+    if (!fl_parse_number(text, value) || *value < key->min || *value > key->max)
+        return out_of_range(key, text, "a number", error);
+    return 0;
+}
+
+static int set_bytes(const struct fl_key *key, void *field, const char *text,
+                     struct fl_error *error)
+{
+    int64_t *value = field;
+    if (!fl_parse_bytes(text, value) || (double)*value < key->min || (double)*value > key->max)
+        return out_of_range(key, text, "a number of bytes, like 4096 or 64M,", error);
+    return 0;
+}
+
+static int set_choice(const struct fl_key *key, void *field, const char *text,
+                      struct fl_error *error)
+{
+    *(int *)field = fl_choice_find(key->choices, text);
+    if (*(int *)field >= 0)
+        return 0;
+    char words[200];
+    struct fl_text expected = fl_text_over(words, sizeof words);
+    fl_text_add_choices(&expected, key->choices);
+    return unexpected(error, text, words);
+}
+
+static int set_dtype(const struct fl_key *key, void *field, const char *text,
+                     struct fl_error *error)
+{
+    enum fl_dtype dtype;
+    bool swapped;
+    const bool known = fl_dtype_parse(text, &dtype, &swapped) && !swapped;
+    return set_choice(key, field, known ? fl_dtype_names[dtype] : text, error);
+}
+
+static int set_switch(const struct fl_key *key, void *field, const char *text,
+                      struct fl_error *error)
+{
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
+    (void)key;
+    for (size_t i = 0; i < FL_COUNT(words); i++) {
+        if (strcasecmp(text, words[i]) == 0) {
+            *(bool *)field = i % 2;
+            return 0;
+        }
+    }
+    return unexpected(error, text, "true or false");
+}
+
+static int set_text(const struct fl_key *key, void *field, const char *text, struct fl_error *error)
+{
+    if (!*text && key->traits & FL_KEY_IS_PATH)
+        return unexpected(error, text, "a path");
+    free(*(char **)field);
+    *(char **)field = strdup(text);
+    return *(char **)field ? 0 : fl_fail(error, -ENOMEM, "no memory");
+}
+
+static int add_word(const struct fl_key *key, void *field, const char *text, struct fl_error *error)
+{
+    struct fl_words *words = field;
+    char **each = realloc(words->each, (words->count + 1) * sizeof *each);
+    if (!each)
+        return fl_fail(error, -ENOMEM, "no memory");
+    words->each = each;
+    each[words->count] = NULL;
+    return set_text(key, &each[words->count++], text, error);
+}
+
+static int set_control(const struct fl_key *key, void *field, const char *text,
+                       struct fl_error *error)
+{
+    char address[FL_MAX_ENDPOINT_BYTES];
+    const int rc = fl_control_address(address, text, error);
+    return rc < 0 ? rc : set_text(key, field, address, error);
+}
+
+static int set_ring(const struct fl_key *key, void *field, const char *text, struct fl_error *error)
+{
+    char spelled[2 * FL_MAX_ENDPOINT_BYTES];
+    snprintf(spelled, sizeof spelled, "%s%s", strstr(text, "://") ? "" : "ring://", text);
+    struct fl_endpoint endpoint;
+    const int rc = fl_endpoint_parse(&endpoint, spelled, FL_INPUT, error);
+    if (rc == 0 && (!endpoint.ring || strchr(text, ',')))
+        return unexpected(error, text, "a path without a comma");
+    return rc < 0 ? rc : set_text(key, field, endpoint.address, error);
+}
+
+static int add_endpoint(const struct fl_key *key, void *field, const char *text,
+                        struct fl_error *error)
+{
+    struct fl_endpoints *endpoints = field;
+    if (endpoints->count == FL_MAX_ENDPOINTS)
+        return fl_fail(error, -EINVAL, "there can be at most %d", FL_MAX_ENDPOINTS);
+
+    struct fl_endpoint *endpoint = &endpoints->each[endpoints->count++];
+    const bool is_input = key->offset == offsetof(struct fl_config, inputs);
+    const int rc = fl_endpoint_parse(endpoint, text, is_input ? FL_INPUT : FL_OUTPUT, error);
+    if (rc == 0 && endpoint->ring)
+        return unexpected(error, text, "a ZeroMQ endpoint; the ring is offered with --ring PATH");
+    return rc;
+}
+
+static int set_marker(const struct fl_key *key, void *field, const char *text,
+                      struct fl_error *error)
+{
+    (void)key;
+    struct fl_marker *marker = field;
+    marker->kind = strcmp(text, "ones") == 0 ? FL_MARKER_ALL_ONES : FL_MARKER_VALUE;
+    if (marker->kind == FL_MARKER_VALUE && !fl_parse_number(text, &marker->value))
+        return unexpected(error, text, "a number, or 'ones' for all bits set");
+    return 0;
+}
+
+static int set_cpus(const struct fl_key *key, void *field, const char *text, struct fl_error *error)
+{
+    (void)key;
+    cpu_set_t allowed, *cpus = field;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+        return fl_fail(error, -EINVAL, "this process's CPUs are unknown: %s", strerror(errno));
+
+    for (const char *at = text;; at++) {
+        char *end;
+        const long first = strtol(at, &end, 10);
+        const long last = end > at && *end == '-' ? strtol(end + 1, &end, 10) : first;
+        if (end == at || end[-1] == '-' || first < 0 || last < first || (*end && *end != ','))
+            return unexpected(error, text, "a list of CPUs like 2,4-7");
+        for (long cpu = first; cpu <= last; cpu++) {
+            if (cpu >= CPU_SETSIZE || !CPU_ISSET(cpu, &allowed))
+                return fl_fail(error, -EINVAL, "'%s' has CPU %ld, which this process may not use",
+                               text, cpu);
+            CPU_SET(cpu, cpus);
+        }
+        at = end;
+        if (!*at)
+            return 0;
+    }
+}
+
+static const char *const backends[] = {"auto", "cuda", "cpu", NULL};
+
+#define AT(member) offsetof(struct fl_config, member)
+#define FILES .traits = FL_KEY_REPEATS | FL_KEY_IS_PATH
+
+const struct fl_key fl_keys[] = {
+    {"input", "ENDPOINT", "where frames come from; may be repeated", add_endpoint, AT(inputs),
+     "tcp://127.0.0.1:5555", .traits = FL_KEY_REPEATS},
+    {"output", "ENDPOINT", "where results go; may be repeated. Add ,push to lose none",
+     add_endpoint, AT(outputs), "tcp://127.0.0.1:5556", .traits = FL_KEY_REPEATS},
+    {"ring", "PATH", "hand out the shared ring on this Unix socket", set_ring, AT(ring)},
+    {"control", "ADDRESS", "the control socket; by default in the runtime directory", set_control,
+     AT(control)},
+    {"reorder", "N", "put frames back in order within a window of N", set_integer, AT(reorder), "0",
+     0, FL_MAX_REORDER},
+    {"reorder-ms", "MS", "how long to wait for a frame that is out of order", set_integer,
+     AT(reorder_ms), "200", 0, 60000},
+    {"overload", "WHAT", "block or drop, when no slot is free", set_choice, AT(overload), "block",
+     .choices = fl_overload_names},
+    {"max-frame-bytes", "BYTES", "reject larger frames", set_bytes, AT(max_frame_bytes), "256M", 1,
+     0x1p30},
+    {"queue-bytes", "BYTES", "what ZeroMQ should hold for each peer", set_bytes, AT(queue_bytes),
+     "128M", 1, 0x1p40},
+
+    {"chain", "TEXT", "the stages; 'fluorod-ctl stages' lists them", set_text, AT(chain),
+     "offset | gain | defect | regulate"},
+    {"dark", "FILE", "the dark frame; a stack, or several, are averaged", add_word,
+     AT(references[FL_DARK]), FILES},
+    {"flat", "FILE", "the flat, as acquired; a stack, or several, are averaged", add_word,
+     AT(references[FL_FLAT]), FILES},
+    {"gain", "FILE", "in place of a flat: float32 factors, or uint16 compressed gain", add_word,
+     AT(references[FL_GAIN]), FILES},
+    {"defects", "FILE", "pixels to repair: an image or a list", add_word,
+     AT(references[FL_DEFECTS]), FILES},
+    {"mask", "FILE", "gaps and pixels outside the field: an image or a list", add_word,
+     AT(references[FL_MASK]), FILES},
+    {"saturation", "N", "a raw pixel from N up is saturated; by default the type's largest",
+     set_number, AT(saturation), NULL, 1e-30, 1e38},
+    {"invalid", "N", "the detector's marker for no data; 'ones' for all bits set", set_marker,
+     AT(invalid)},
+    {"output-type", "TYPE", "uint8, uint16, uint32, int16, int32 or float32", set_dtype,
+     AT(output_type), "uint16", .choices = fl_dtype_names},
+    {"pedestal", "N", "added to integer results, to keep values below 0", set_integer, AT(pedestal),
+     "0", -0x1p24, 0x1p24},
+    {"state-dir", "DIR", "where calibration sets are kept; by default the XDG state directory",
+     set_text, AT(state_dir), .traits = FL_KEY_IS_PATH},
+
+    {"backend", "WHICH", "auto, cuda or cpu", set_choice, AT(backend), "auto", .choices = backends},
+    {"device", "N", "which GPU", set_integer, AT(device), "0", 0, 255},
+    {"threads", "N", "of the CPU back end; 0 is one a core", set_integer, AT(threads), "0", 0, 256},
+    {"isa", "NAME", "of the CPU back end: avx512, avx2 or baseline; by default the best", set_text,
+     AT(isa)},
+    {"slots", "N", "frames on the device at once; 2 is double buffering", set_integer, AT(slots),
+     "4", 1, FL_MAX_SLOTS},
+    {"mode", "WHAT", "what overlaps: auto, serial, frames, bands or mapped", set_choice, AT(mode),
+     "auto", .choices = fl_mode_names},
+    {"spin", NULL, "keep the frame path's threads awake, each on a core", set_switch, AT(spin)},
+    {"cpus", "LIST", "run on these CPUs only, such as 2,4-7", set_cpus, AT(cpus)},
+    {"realtime", "PRIORITY", "run the frame path under SCHED_FIFO; 0 is off", set_integer,
+     AT(realtime), "0", 0, 99},
+    {"deadline-ms", "MS", "count the frames that take longer; 0 is off", set_number,
+     AT(deadline_ms), "0", 0, 3600000},
+
+    {"config", "FILE", "read these keys from an INI file; flags win", set_text, AT(file),
+     .traits = FL_KEY_FLAG_ONLY | FL_KEY_IS_PATH},
+    {"config-version", "N", "of the file's format", set_integer, AT(file_version), "1", 1, 1,
+     .traits = FL_KEY_FILE_ONLY},
+    {"check", NULL, "validate everything, and exit without binding", set_switch, AT(check)},
+    {"version", NULL, "print the version", set_switch, AT(version), .traits = FL_KEY_FLAG_ONLY},
+    {"help", NULL, "print this", set_switch, AT(help), .traits = FL_KEY_FLAG_ONLY},
+    {0},
+};
+_Static_assert(FL_COUNT(fl_keys) <= 65, "a set of keys is a 64-bit word");

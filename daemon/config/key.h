@@ -1,0 +1,30 @@
+/* The table of keys, from which flags, the file and --help are all read. */
+#ifndef FL_DAEMON_CONFIG_KEY_H
+#define FL_DAEMON_CONFIG_KEY_H
+
+#include "daemon/config/config.h"
+
+enum fl_key_trait {
+    FL_KEY_REPEATS = 1,
+    FL_KEY_IS_PATH = 2, /* in a file, it is relative to that file */
+    FL_KEY_FLAG_ONLY = 4,
+    FL_KEY_FILE_ONLY = 8,
+};
+
+struct fl_key {
+    const char *name;
+    const char *argument; /* for --help; NULL for a switch */
+    const char *help;
+    /* Returns 0, -EINVAL or -ENOMEM. The error's sentence goes behind the key's name. */
+    int (*set)(const struct fl_key *key, void *field, const char *text, struct fl_error *error);
+    size_t offset;
+    const char *initial;
+    double min, max;
+    const char *const *choices;
+    unsigned traits;
+};
+
+/* Ends with an empty entry, and has at most 64 others. */
+extern const struct fl_key fl_keys[];
+
+#endif

@@ -1,0 +1,53 @@
+#include "daemon/config/references.h"
+
+#include "proto/files/reference.h"
+
+static int read_image(struct fl_reference **out, enum fl_reference_kind kind,
+                      const struct fl_words *files, struct fl_error *error)
+{
+    const enum fl_image_role role = kind == FL_DARK   ? FL_ROLE_DARK
+                                    : kind == FL_FLAT ? FL_ROLE_FLAT
+                                                      : FL_ROLE_GAIN;
+    struct fl_image image;
+    int rc = fl_image_read(&image, (const char *const *)files->each, files->count, role, error);
+    if (rc == 0)
+        rc = fl_reference_from_pixels(out, kind, image.shape, FL_FLOAT32, image.pixels,
+                                      kind == FL_GAIN && image.is_uint16, error);
+    if (rc == 0)
+        (*out)->frames = image.frames;
+    fl_image_free(&image);
+    return rc;
+}
+
+static int read_set(struct fl_reference **out, enum fl_reference_kind kind,
+                    const struct fl_words *files, struct fl_error *error)
+{
+    struct fl_pixel_set set;
+    int rc = fl_pixel_set_read_all(&set, (const char *const *)files->each, files->count, error);
+    if (rc == 0 && set.image)
+        rc = fl_reference_from_pixels(out, kind, set.shape, FL_UINT8, set.image, false, error);
+    else if (rc == 0)
+        rc = fl_reference_from_rects(out, kind, set.rects, set.rect_count, error);
+    fl_pixel_set_free(&set);
+    return rc;
+}
+
+int fl_references_read(struct fl_calibration *calibration, const struct fl_config *config,
+                       struct fl_error *error)
+{
+    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++) {
+        const struct fl_words *files = &config->references[kind];
+        if (files->count == 0)
+            continue;
+
+        struct fl_reference *reference = NULL;
+        int rc =
+            (fl_reference_is_set(kind) ? read_set : read_image)(&reference, kind, files, error);
+        if (rc == 0 && (rc = fl_calibration_put(calibration, reference, error)) < 0)
+            rc = fl_fail_in(error, rc, files->each[0]);
+        fl_reference_release(reference);
+        if (rc < 0)
+            return fl_fail(error, rc, "--%s: %s", fl_reference_names[kind], error->text);
+    }
+    return 0;
+}

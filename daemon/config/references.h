@@ -1,0 +1,11 @@
+#ifndef FL_DAEMON_CONFIG_REFERENCES_H
+#define FL_DAEMON_CONFIG_REFERENCES_H
+
+#include "daemon/config/config.h"
+
+/* Reads the files that the configuration names into `calibration`. Only at start: no command makes
+ * the daemon read a path. */
+int fl_references_read(struct fl_calibration *calibration, const struct fl_config *config,
+                       struct fl_error *error);
+
+#endif

@@ -1,0 +1,128 @@
+#include "daemon/control/change.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "daemon/control/commands.h"
+#include "daemon/control/control.h"
+#include "daemon/log.h"
+
+struct fl_change {
+    uv_work_t work;
+    struct fl_change *next;
+    struct fl_request *request;
+    fl_edit *edit;
+
+    /* The worker's, until it is done. */
+    struct fl_draft draft;
+    struct fl_settings *settings;
+    struct fl_plan *plan;
+    int rc;
+    struct fl_error error;
+};
+
+/* The daemon's settings stay as they are meanwhile, since only the end of a change replaces them.
+ */
+static void prepare(uv_work_t *work)
+{
+    struct fl_change *change = (struct fl_change *)work;
+    struct fl_daemon *daemon = change->request->control->daemon;
+    const struct fl_settings *old = daemon->settings;
+    struct fl_draft *draft = &change->draft;
+
+    *draft = (struct fl_draft){old->recipe.chain.text,
+                               fl_calibration_share(&old->recipe.calibration), json_object()};
+    change->rc = change->edit(change->request, draft, &change->error);
+    if (change->rc < 0)
+        return;
+
+    struct fl_recipe recipe = old->recipe;
+    recipe.calibration = draft->calibration;
+    change->rc = fl_settings_create(&change->settings, &recipe, draft->chain, old->generation + 1,
+                                    &change->error);
+
+    /* A list need not fit the frames that have been: the next may be larger. */
+    struct fl_shape shape = fl_calibration_shape(&draft->calibration);
+    if (!shape.width)
+        shape = fl_pump_shape(daemon->pump);
+    if (change->rc == 0 && shape.width &&
+        fl_calibration_fits(&draft->calibration, shape, NULL) == 0)
+        change->rc =
+            fl_plan_create(&change->plan, change->settings, shape, daemon->memory, &change->error);
+}
+
+static void install(struct fl_daemon *daemon, struct fl_change *change)
+{
+    fl_pump_offer(daemon->pump, change->settings, change->plan);
+    fl_settings_release(daemon->settings);
+    daemon->settings = fl_settings_hold(change->settings);
+
+    const struct fl_settings *settings = daemon->settings;
+    fl_log(FL_LOG_INFO, "generation %" PRId64 ", after %s: %s", settings->generation,
+           json_string_value(json_object_get(change->request->json, "command")),
+           settings->recipe.chain.text);
+    json_t *reply = json_pack("{sI ss so}", "generation", settings->generation, "chain",
+                              settings->recipe.chain.text, "calibration",
+                              fl_calibration_json(&settings->recipe.calibration));
+    json_object_update(reply, change->draft.reply);
+    fl_request_answer(change->request, reply);
+}
+
+static void start_next(struct fl_control *control);
+
+static void conclude(uv_work_t *work, int status)
+{
+    (void)status;
+    struct fl_change *change = (struct fl_change *)work;
+    struct fl_control *control = change->request->control;
+
+    if (change->rc == -EIO)
+        fl_ledger_abandon(&control->daemon->ledger, &change->error);
+    if (change->rc < 0)
+        fl_request_fail(change->request, change->rc, "%s", change->error.text);
+    else
+        install(control->daemon, change);
+
+    control->changes.first = change->next;
+    fl_plan_release(change->plan);
+    fl_settings_release(change->settings);
+    fl_calibration_release(&change->draft.calibration);
+    json_decref(change->draft.reply);
+    free(change);
+    start_next(control);
+}
+
+static void start_next(struct fl_control *control)
+{
+    if (control->changes.first)
+        uv_queue_work(&control->loop, &control->changes.first->work, prepare, conclude);
+}
+
+void fl_change_queue(struct fl_request *request, fl_edit *edit)
+{
+    struct fl_change *change = malloc(sizeof *change);
+    if (!change) {
+        fl_request_fail(request, -ENOMEM, "no memory for the change");
+        return;
+    }
+    *change = (struct fl_change){.request = request, .edit = edit};
+
+    struct fl_change **link = &request->control->changes.first;
+    while (*link)
+        link = &(*link)->next;
+    *link = change;
+    if (change == request->control->changes.first)
+        start_next(request->control);
+}
+
+void fl_changes_cancel(struct fl_control *control)
+{
+    struct fl_change *first = control->changes.first;
+    while (first && first->next) {
+        struct fl_change *waiting = first->next;
+        first->next = waiting->next;
+        fl_request_fail(waiting->request, -ECANCELED, FL_STOPPING);
+        free(waiting);
+    }
+}

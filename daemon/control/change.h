@@ -1,0 +1,30 @@
+/* Changes of the settings. They take turns: each is prepared in full on a worker thread, from the
+ * settings that the one before left, and only then offered to the pump. One that fails changes
+ * nothing. */
+#ifndef FL_DAEMON_CONTROL_CHANGE_H
+#define FL_DAEMON_CONTROL_CHANGE_H
+
+#include "daemon/control/server.h"
+#include "streams/plan.h"
+
+/* The settings to be, as a change edits them. */
+struct fl_draft {
+    const char *chain;
+    struct fl_calibration calibration;
+    json_t *reply; /* for what the edit has to say */
+};
+
+/* On a worker thread, which has the request to itself. */
+typedef int fl_edit(struct fl_request *request, struct fl_draft *draft, struct fl_error *error);
+
+struct fl_changes {
+    struct fl_change *first; /* the one being prepared */
+};
+
+/* Answers the request when it is done, with `generation`, `chain` and `calibration`. */
+void fl_change_queue(struct fl_request *request, fl_edit *edit);
+
+/* Refuses those that wait. The one in hand ends when the loop runs. */
+void fl_changes_cancel(struct fl_control *control);
+
+#endif

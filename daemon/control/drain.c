@@ -1,0 +1,194 @@
+#include "daemon/control/drain.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "daemon/control/commands.h"
+#include "daemon/control/control.h"
+
+/* For a frame that was sent just before the request, and is still in the kernel. */
+#define TRANSIT_NS (10 * FL_NS_PER_MS)
+
+/* Each step takes the frames that have passed the one before as its target, so that a stream which
+ * never pauses can be drained too. */
+struct fl_drain {
+    struct fl_drain *next;
+    enum {
+        READING,
+        CLOSING,
+        PROCESSING,
+        SENDING,
+        DONE
+    } step;
+    int64_t started_ns, deadline_ns;
+    bool for_good;
+    int64_t messages[FL_MAX_ENDPOINTS], frames, results[FL_MAX_ENDPOINTS];
+    fl_drained *done;
+    void *context;
+};
+
+/* To a sender, a frame in libzmq's queue is received. */
+static bool queues_are_read(const struct fl_daemon *daemon, const struct fl_drain *drain)
+{
+    const int64_t settled_ns = drain->started_ns + TRANSIT_NS;
+    bool read = fl_now_ns() > settled_ns;
+    for (int i = 0; i < daemon->config->inputs.count; i++) {
+        const struct fl_input *input = &daemon->inputs[i];
+        read &=
+            input->empty_ns > settled_ns || input->messages >= drain->messages[i] || input->stopped;
+    }
+    return read;
+}
+
+static bool inputs_have_stopped(const struct fl_daemon *daemon)
+{
+    bool stopped = !daemon->ring || !fl_ring_is_reading(daemon->ring);
+    for (int i = 0; i < daemon->config->inputs.count; i++)
+        stopped &= daemon->inputs[i].stopped;
+    return stopped;
+}
+
+/* Losses do not count: a new frame is lost ahead of the old ones that are still on their way. */
+static bool frames_have_left(struct fl_daemon *daemon, const struct fl_drain *drain)
+{
+    const struct fl_accounts accounts = fl_ledger_read(&daemon->ledger);
+    if (accounts.in_flight == 0)
+        return fl_egress_is_idle(daemon->egress) && !fl_intake_has_items(daemon->intake);
+    return !drain->for_good && accounts.processed > drain->frames;
+}
+
+static bool results_have_left(const struct fl_daemon *daemon, const struct fl_drain *drain)
+{
+    bool left = !drain->for_good || fl_viewers_are_idle(daemon->viewers);
+    for (int i = 0; i < daemon->config->outputs.count; i++)
+        left &=
+            !daemon->config->outputs.each[i].lossless || daemon->ports[i].left >= drain->results[i];
+    return left;
+}
+
+static void advance(struct fl_daemon *daemon, struct fl_drain *drain)
+{
+    if (drain->step == READING && queues_are_read(daemon, drain)) {
+        drain->step = CLOSING;
+        if (drain->for_good)
+            fl_daemon_refuse(daemon);
+    }
+    if (drain->step == CLOSING && (!drain->for_good || inputs_have_stopped(daemon))) {
+        const struct fl_accounts accounts = fl_ledger_read(&daemon->ledger);
+        drain->frames = accounts.processed + accounts.in_flight;
+        drain->step = PROCESSING;
+    }
+    if (drain->step == PROCESSING && frames_have_left(daemon, drain)) {
+        for (int i = 0; i < daemon->config->outputs.count; i++)
+            drain->results[i] = daemon->ports[i].sent;
+        drain->step = SENDING;
+    }
+    if (drain->step == SENDING && results_have_left(daemon, drain))
+        drain->step = DONE;
+}
+
+static void name_obstacle(struct fl_control *control, struct fl_text *text)
+{
+    struct fl_daemon *daemon = control->daemon;
+    fl_watch_sockets(control);
+    fl_text_add(text, "%" PRId64 " frames in flight", fl_ledger_read(&daemon->ledger).in_flight);
+
+    const size_t unexplained = text->length;
+    for (int i = 0; i < daemon->config->outputs.count; i++) {
+        const struct fl_port *port = &daemon->ports[i];
+        if (port->socket.endpoint->lossless && (port->unsent || !port->socket.peers))
+            fl_text_add(text, "; %d results wait on the output %s, %s", (int)port->unsent,
+                        port->socket.endpoint->text,
+                        port->socket.peers ? "whose reader does not take them"
+                                           : "which has no reader");
+    }
+    if (fl_intake_is_waiting(daemon->intake))
+        fl_text_add(text, "; they wait for an earlier frame that has not come");
+    if (text->length == unexplained)
+        fl_text_add(text, "; the chain, or a reader of the ring, is slow");
+}
+
+static void poll_drains(uv_timer_t *timer)
+{
+    struct fl_control *control = timer->loop->data;
+    for (struct fl_drain **link = &control->drains.first, *drain; (drain = *link);) {
+        advance(control->daemon, drain);
+        if (drain->step != DONE && fl_now_ns() < drain->deadline_ns) {
+            link = &drain->next;
+            continue;
+        }
+        char words[sizeof(struct fl_error)];
+        struct fl_text obstacle = fl_text_over(words, sizeof words);
+        if (drain->step != DONE)
+            name_obstacle(control, &obstacle);
+        *link = drain->next;
+        drain->done(drain->context, drain->step == DONE ? NULL : words);
+        free(drain);
+    }
+    if (!control->drains.first)
+        uv_timer_stop(timer);
+}
+
+void fl_drains_init(struct fl_control *control)
+{
+    uv_timer_init(&control->loop, &control->drains.timer);
+}
+
+int fl_drain_start(struct fl_control *control, int64_t timeout_ns, bool for_good, fl_drained *done,
+                   void *context)
+{
+    struct fl_drain *drain = malloc(sizeof *drain);
+    if (!drain)
+        return -ENOMEM;
+    const int64_t now_ns = fl_now_ns();
+    /* Looking at the inputs takes a tick, however short the timeout. */
+    *drain = (struct fl_drain){control->drains.first,
+                               READING,
+                               now_ns,
+                               now_ns + FL_MAX(timeout_ns, 3 * FL_TICK_NS),
+                               for_good,
+                               .done = done,
+                               .context = context};
+    control->drains.first = drain;
+
+    fl_watch_sockets(control);
+    for (int i = 0; i < control->daemon->config->inputs.count; i++) {
+        const struct fl_input *input = &control->daemon->inputs[i];
+        /* Small frames also wait in the kernel's buffers, some thousands at most. */
+        const size_t bytes = fl_ledger_read(&control->daemon->ledger).input_bytes;
+        const int64_t per_peer = input->socket.queue + 2 + (8 << 20) / (int64_t)(bytes + 2048);
+        drain->messages[i] = input->messages + per_peer * FL_MAX(input->socket.peers, 1);
+    }
+    return uv_timer_start(&control->drains.timer, poll_drains, 1, 1);
+}
+
+void fl_drains_cancel(struct fl_control *control)
+{
+    for (struct fl_drain *drain; (drain = control->drains.first);) {
+        control->drains.first = drain->next;
+        drain->done(drain->context, "the daemon stopping");
+        free(drain);
+    }
+}
+
+static void answer(void *context, const char *obstacle)
+{
+    struct fl_request *request = context;
+    const int64_t processed = fl_ledger_read(&request->control->daemon->ledger).processed;
+    if (obstacle)
+        fl_request_fail(request, -ETIMEDOUT, "the drain timed out with %s", obstacle);
+    else
+        fl_request_answer(request, json_pack("{sI}", "processed", processed));
+}
+
+void fl_command_drain(struct fl_request *request)
+{
+    struct fl_error error;
+    double timeout_ms = 10000;
+    if (fl_member_number(request, "timeout_ms", 0, 86400000, &timeout_ms, &error) < 0)
+        fl_request_fail(request, -EINVAL, "%s", error.text);
+    else if (fl_drain_start(request->control, (int64_t)(timeout_ms * FL_NS_PER_MS), false, answer,
+                            request) < 0)
+        fl_request_fail(request, -ENOMEM, "no memory to drain");
+}

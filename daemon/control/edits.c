@@ -1,0 +1,119 @@
+/* The commands that change the chain or a reference. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/control/commands.h"
+#include "daemon/control/control.h"
+
+static int edit_chain(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
+{
+    return fl_member_text(request, "chain", &draft->chain, error);
+}
+
+void fl_command_chain(struct fl_request *request)
+{
+    const struct fl_settings *settings = request->control->daemon->settings;
+    const json_t *text = json_object_get(request->json, "chain");
+    if (text && !json_is_null(text))
+        fl_change_queue(request, edit_chain);
+    else
+        fl_request_answer(request, json_pack("{sI ss}", "generation", settings->generation, "chain",
+                                             settings->recipe.chain.text));
+}
+
+static int read_list(struct fl_request *request, enum fl_reference_kind kind,
+                     struct fl_reference **out, struct fl_error *error)
+{
+    const size_t bytes = zmq_msg_size(&request->data);
+    if (!fl_reference_is_set(kind))
+        return fl_fail(error, -EINVAL, "only defects and a mask can be a list");
+    if (bytes % sizeof(struct fl_rect))
+        return fl_fail(error, -EINVAL, "the list has %zu bytes, expected 16 a rectangle", bytes);
+    return fl_reference_from_rects(out, kind, zmq_msg_data(&request->data),
+                                   bytes / sizeof(struct fl_rect), error);
+}
+
+/* A reference is described like a frame, so the frames' parser reads it. */
+static int read_form(const struct fl_request *request, struct fl_header *header,
+                     struct fl_error *error)
+{
+    json_t *form = json_pack("{sO* sO*}", "dtype", json_object_get(request->json, "dtype"), "shape",
+                             json_object_get(request->json, "shape"));
+    char *text = json_dumps(form, JSON_COMPACT);
+    const int rc = text ? fl_header_parse(header, text, strlen(text), error)
+                        : fl_fail(error, -ENOMEM, "no memory for the request");
+    free(text);
+    json_decref(form);
+    return rc;
+}
+
+static int read_image(struct fl_request *request, enum fl_reference_kind kind,
+                      struct fl_reference **out, struct fl_error *error)
+{
+    struct fl_header form;
+    double frames = 1;
+    int rc = read_form(request, &form, error);
+    if (rc == 0)
+        rc = fl_member_number(request, "frames", 1, 1e15, &frames, error);
+    if (rc < 0)
+        return rc;
+
+    void *pixels = zmq_msg_data(&request->data);
+    if (zmq_msg_size(&request->data) != fl_header_pixel_bytes(&form))
+        return fl_fail(error, -EINVAL,
+                       "the pixels have %zu bytes, but " FL_SHAPE_FORMAT " of %s needs %zu",
+                       zmq_msg_size(&request->data), FL_SHAPE_ARGS(form.shape),
+                       fl_dtype_names[form.dtype], fl_header_pixel_bytes(&form));
+    if (form.swapped)
+        fl_dtype_swap(form.dtype, pixels, pixels, fl_shape_pixels(form.shape));
+
+    rc = fl_reference_from_pixels(out, kind, form.shape, form.dtype, pixels,
+                                  kind == FL_GAIN && form.dtype == FL_UINT16, error);
+    if (rc == 0)
+        (*out)->frames = (int64_t)frames;
+    return rc;
+}
+
+static int edit_load(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
+{
+    bool is_list = false;
+    const int kind = fl_member_choice(request, "reference", fl_reference_names, error);
+    int rc = kind < 0 ? kind : fl_member_flag(request, "list", &is_list, error);
+    if (rc < 0)
+        return rc;
+    if (request->data_parts != 1)
+        return fl_fail(error, -EINVAL, "the request has %d binary parts, expected 1 with the %s",
+                       request->data_parts, is_list ? "list" : "pixels");
+
+    struct fl_reference *reference = NULL;
+    rc = (is_list ? read_list : read_image)(request, kind, &reference, error);
+    /* A misfit is no fault of the request's form. */
+    if (rc == 0 && fl_calibration_put(&draft->calibration, reference, error) < 0)
+        rc = fl_fail(error, -EDOM, "%s; to change the shape, unload the others first", error->text);
+    fl_reference_release(reference);
+    return rc;
+}
+
+void fl_command_load(struct fl_request *request)
+{
+    fl_change_queue(request, edit_load);
+}
+
+static int edit_unload(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
+{
+    const char *names[FL_REFERENCE_KINDS + 2] = {[FL_REFERENCE_KINDS] = "all"};
+    memcpy(names, fl_reference_names, FL_REFERENCE_KINDS * sizeof *names);
+
+    const int kind = fl_member_choice(request, "reference", names, error);
+    if (kind == FL_REFERENCE_KINDS)
+        fl_calibration_release(&draft->calibration);
+    else if (kind >= 0)
+        fl_calibration_remove(&draft->calibration, kind);
+    return FL_MIN(kind, 0);
+}
+
+void fl_command_unload(struct fl_request *request)
+{
+    fl_change_queue(request, edit_unload);
+}

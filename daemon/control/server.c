@@ -1,0 +1,212 @@
+#include "daemon/control/server.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/control/commands.h"
+#include "daemon/control/control.h"
+#include "proto/wire/address.h"
+
+enum {
+    BATCH = 16, /* requests between two looks at the rest of the loop */
+    MAX_UNANSWERED = 64,
+    MAX_JSON_BYTES = 256 << 10,
+};
+/* A reference of the largest shape, in float32. */
+#define MAX_PART_BYTES ((int64_t)FL_MAX_SIDE * FL_MAX_SIDE * 4)
+
+static void end_request(struct fl_request *request)
+{
+    request->control->server.unanswered--;
+    for (int i = 0; i < request->route_parts; i++)
+        zmq_msg_close(&request->route[i]);
+    zmq_msg_close(&request->data);
+    json_decref(request->json);
+    free(request);
+}
+
+static void send_reply(struct fl_request *request, const char *text)
+{
+    void *zmq = request->control->server.socket.zmq;
+    int rc = 0;
+    for (int i = 0; rc == 0 && i < request->route_parts; i++)
+        rc = fl_socket_send_part(zmq, &request->route[i], ZMQ_SNDMORE | ZMQ_DONTWAIT);
+    if (rc == 0)
+        fl_socket_send(zmq, text, strlen(text), ZMQ_DONTWAIT);
+    end_request(request);
+}
+
+/* Takes `reply`. */
+static void send_json(struct fl_request *request, json_t *reply)
+{
+    char *text = reply ? json_dumps(reply, JSON_COMPACT | JSON_REAL_PRECISION(15)) : NULL;
+    send_reply(request, text ? text : "{\"ok\":false,\"error\":\"no memory for the reply\"}");
+    free(text);
+    json_decref(reply);
+}
+
+void fl_request_answer(struct fl_request *request, json_t *reply)
+{
+    json_t *whole = json_pack("{sb}", "ok", true);
+    if (json_object_update_new(whole, reply) < 0) {
+        json_decref(whole);
+        whole = NULL;
+    }
+    send_json(request, whole);
+}
+
+void fl_request_fail(struct fl_request *request, int code, const char *format, ...)
+{
+    char raw[sizeof(struct fl_error)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(raw, sizeof raw, format, arguments);
+    va_end(arguments);
+
+    struct fl_error error;
+    fl_error_set(&error, "%s", raw);
+    send_json(request, json_pack("{sb ss so*}", "ok", false, "error", error.text, "usage",
+                                 code == -EINVAL ? json_true() : NULL));
+}
+
+/* A REQ peer's message is its identity, an empty part and the body; a DEALER may leave the empty
+ * part out. Leaves the JSON in `text`. */
+static void read_parts(void *zmq, struct fl_request *request, zmq_msg_t *text)
+{
+    zmq_msg_t part;
+    zmq_msg_init(&part);
+    bool has_text = false;
+    for (bool more = zmq_msg_more(&request->route[0]); more;) {
+        if (fl_socket_receive_part(zmq, &part, 0) < 0)
+            break;
+        more = zmq_msg_more(&part);
+        /* ZMQ_REQ_CORRELATE puts four bytes before the empty part. */
+        const size_t size = zmq_msg_size(&part);
+        const bool routes = more && (size == 0 || (size == 4 && request->route_parts == 1));
+        if (!has_text && routes && request->route_parts < FL_MAX_ROUTE_PARTS) {
+            zmq_msg_init(&request->route[request->route_parts]);
+            zmq_msg_move(&request->route[request->route_parts++], &part);
+        } else if (!has_text) {
+            has_text = zmq_msg_move(text, &part) == 0;
+        } else if (request->data_parts++ == 0) {
+            zmq_msg_move(&request->data, &part);
+        }
+    }
+    zmq_msg_close(&part);
+}
+
+static void dispatch(struct fl_request *request, zmq_msg_t *text)
+{
+    json_error_t where;
+    if (zmq_msg_size(text) > MAX_JSON_BYTES)
+        fl_request_fail(request, -EINVAL, "the request has %zu bytes of JSON, expected at most %d",
+                        zmq_msg_size(text), MAX_JSON_BYTES);
+    else if (!(request->json = json_loadb(zmq_msg_data(text), zmq_msg_size(text), 0, &where)))
+        fl_request_fail(request, -EINVAL, "the request is not valid JSON: %s", where.text);
+    else
+        fl_command_run(request, request->control->server.unanswered <= MAX_UNANSWERED);
+}
+
+static bool serve_one(struct fl_control *control)
+{
+    struct fl_request *request = malloc(sizeof *request);
+    if (!request)
+        return false;
+    *request = (struct fl_request){control, .route_parts = 1};
+    control->server.unanswered++;
+    zmq_msg_init(&request->route[0]);
+    zmq_msg_init(&request->data);
+
+    void *zmq = control->server.socket.zmq;
+    if (fl_socket_receive_part(zmq, &request->route[0], ZMQ_DONTWAIT) < 0) {
+        end_request(request);
+        return false;
+    }
+    zmq_msg_t text;
+    zmq_msg_init(&text);
+    read_parts(zmq, request, &text);
+    dispatch(request, &text);
+    zmq_msg_close(&text);
+    return true;
+}
+
+static void stay_awake(uv_idle_t *handle)
+{
+    (void)handle;
+}
+
+/* ZMQ_FD signals an edge, which any call on the socket can swallow. So the socket is served before
+ * each time that the loop sleeps, and the descriptor only wakes the loop. */
+static void serve(uv_prepare_t *handle)
+{
+    struct fl_control *control = handle->loop->data;
+    int served = 0;
+    while (served < BATCH && serve_one(control))
+        served++;
+    if (served == BATCH)
+        uv_idle_start(&control->server.idle, stay_awake);
+    else
+        uv_idle_stop(&control->server.idle);
+}
+
+static void wake(uv_poll_t *handle, int status, int events)
+{
+    (void)handle, (void)status, (void)events;
+}
+
+static int default_address(char *address, struct fl_error *error)
+{
+    struct fl_runtime_dir dirs[FL_MAX_RUNTIME_DIRS];
+    const int count = fl_runtime_dirs(dirs);
+    for (int i = 0; i < count; i++) {
+        const char *dir = dirs[i].path;
+        if ((mkdir(dir, 0700) == 0 || errno == EEXIST) && fl_runtime_dir_is_private(dir) &&
+            access(dir, W_OK) == 0) {
+            snprintf(address, FL_MAX_ENDPOINT_BYTES, "ipc://%.300s/" FL_CONTROL_SOCKET_NAME, dir);
+            return 0;
+        }
+    }
+    return fl_fail(error, -EACCES,
+                   "there is no private place for the control socket, not even %s; "
+                   "name one with --control",
+                   dirs[count - 1].path);
+}
+
+int fl_server_open(struct fl_control *control, struct fl_error *error)
+{
+    struct fl_server *server = &control->server;
+    const char *given = control->daemon->config->control;
+    const struct fl_socket_options options = {ZMQ_ROUTER, MAX_UNANSWERED, MAX_PART_BYTES};
+
+    int rc = 0;
+    if (given)
+        snprintf(server->endpoint.address, sizeof server->endpoint.address, "%s", given);
+    else
+        rc = default_address(server->endpoint.address, error);
+    if (rc == 0)
+        rc = fl_socket_open(&server->socket, control->daemon->zmq, &server->endpoint, options,
+                            error);
+    if (rc < 0)
+        return fl_fail_in(error, rc, "control");
+
+    int fd = -1;
+    size_t size = sizeof fd;
+    zmq_getsockopt(server->socket.zmq, ZMQ_FD, &fd, &size);
+    rc = uv_poll_init(&control->loop, &server->poll, fd);
+    if (rc == 0)
+        rc = uv_poll_start(&server->poll, UV_READABLE, wake);
+    if (rc < 0)
+        return fl_fail(error, rc, "cannot watch the control socket: %s", uv_strerror(rc));
+    uv_idle_init(&control->loop, &server->idle);
+    uv_prepare_init(&control->loop, &server->prepare);
+    return uv_prepare_start(&server->prepare, serve);
+}
+
+void fl_server_close(struct fl_control *control)
+{
+    fl_socket_close(&control->server.socket, 100);
+}

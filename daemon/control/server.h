@@ -1,0 +1,44 @@
+/* The control socket: requests in, replies out. Control thread only. */
+#ifndef FL_DAEMON_CONTROL_SERVER_H
+#define FL_DAEMON_CONTROL_SERVER_H
+
+#include <jansson.h>
+#include <uv.h>
+
+#include "daemon/sockets/socket.h"
+
+enum {
+    FL_MAX_ROUTE_PARTS = 4
+};
+
+struct fl_control;
+
+struct fl_server {
+    struct fl_endpoint endpoint;
+    struct fl_socket socket;
+    uv_poll_t poll;
+    uv_prepare_t prepare;
+    uv_idle_t idle;
+    int unanswered;
+};
+
+/* Lives until it is answered, which may be long after its command has returned. */
+struct fl_request {
+    struct fl_control *control;
+    int route_parts;
+    zmq_msg_t route[FL_MAX_ROUTE_PARTS]; /* the way back */
+    json_t *json;
+    int data_parts;
+    zmq_msg_t data; /* the first binary part; empty if there is none */
+};
+
+int fl_server_open(struct fl_control *control, struct fl_error *error);
+/* Its handles must be closed. */
+void fl_server_close(struct fl_control *control);
+
+/* Each of these ends the request. The first takes `reply`, which may be NULL for want of memory. */
+void fl_request_answer(struct fl_request *request, json_t *reply);
+/* -EINVAL says that the request itself was wrong. */
+void fl_request_fail(struct fl_request *request, int code, const char *format, ...) FL_PRINTF(3);
+
+#endif

@@ -1,0 +1,43 @@
+#include <stdlib.h>
+
+#include "daemon/control/commands.h"
+#include "kernels/stage.h"
+
+static json_t *number_json(const struct fl_option *option, double value)
+{
+    return option->type == FL_OPTION_INTEGER ? json_integer((json_int_t)value) : json_real(value);
+}
+
+static json_t *option_json(const struct fl_option *option)
+{
+    const bool numeric = option->type == FL_OPTION_INTEGER || option->type == FL_OPTION_NUMBER;
+    json_t *initial = !option->initial ? json_null()
+                      : numeric        ? number_json(option, strtod(option->initial, NULL))
+                                       : json_string(option->initial);
+    json_t *json = json_pack("{ss ss ss sb so}", "name", option->name, "type",
+                             fl_option_type_names[option->type], "help", option->help, "required",
+                             option->required, "default", initial);
+    if (option->choices) {
+        json_t *choices = json_array();
+        for (int i = 0; option->choices[i]; i++)
+            json_array_append_new(choices, json_string(option->choices[i]));
+        json_object_set_new(json, "choices", choices);
+    } else if (option->min < option->max) {
+        json_object_set_new(json, "min", number_json(option, option->min));
+        json_object_set_new(json, "max", number_json(option, option->max));
+    }
+    return json;
+}
+
+void fl_command_stages(struct fl_request *request)
+{
+    json_t *stages = json_array();
+    for (const struct fl_stage *const *stage = fl_stages; *stage; stage++) {
+        json_t *options = json_array();
+        for (const struct fl_option *option = (*stage)->options; option->name; option++)
+            json_array_append_new(options, option_json(option));
+        json_array_append_new(stages, json_pack("{ss ss so}", "name", (*stage)->name, "summary",
+                                                (*stage)->summary, "options", options));
+    }
+    fl_request_answer(request, json_pack("{so}", "stages", stages));
+}

@@ -1,0 +1,148 @@
+#include "daemon/control/commands.h"
+#include "daemon/control/control.h"
+
+static json_t *frames_json(const struct fl_accounts *accounts)
+{
+    return json_pack("{sI sI sI sI sI sI sI sI sI}", "received", accounts->received, "processed",
+                     accounts->processed, "dropped", fl_accounts_dropped(accounts), "rejected",
+                     fl_accounts_rejected(accounts), "in_flight", accounts->in_flight, "missing",
+                     accounts->order.missing, "late", accounts->order.late, "repeated",
+                     accounts->order.repeated, "deadline_missed", accounts->deadline_missed);
+}
+
+static json_t *losses_json(const struct fl_accounts *accounts, int first, int last)
+{
+    json_t *losses = json_object();
+    for (int loss = first; loss < last; loss++)
+        json_object_set_new(losses, fl_loss_names[loss], json_integer(accounts->lost[loss]));
+    return losses;
+}
+
+static json_t *series_json(const struct fl_accounts *accounts)
+{
+    if (accounts->series_count == 0)
+        return json_null();
+    const struct fl_series_tally *tally = &accounts->last_series;
+    const struct fl_optional_integer frames = accounts->last_series_frames;
+    return json_pack("{sI ss? so sI sI sI sI}", "number", accounts->series_count, "series",
+                     accounts->last_series_name.present ? accounts->last_series_name.value : NULL,
+                     "frames", frames.present ? json_integer(frames.value) : json_null(),
+                     "received", tally->received, "dropped", tally->dropped, "rejected",
+                     tally->rejected, "missing", tally->missing);
+}
+
+static json_t *reference_json(const struct fl_reference *reference)
+{
+    if (!reference)
+        return json_null();
+    if (reference->values)
+        return json_pack("{sI sf}", "frames", reference->frames, "mean", reference->mean);
+    if (reference->set)
+        return json_pack("{sI}", "pixels", (json_int_t)reference->count);
+    return json_pack("{sn sI}", "pixels", "rectangles", (json_int_t)reference->count);
+}
+
+json_t *fl_calibration_json(const struct fl_calibration *calibration)
+{
+    const struct fl_shape shape = fl_calibration_shape(calibration);
+    json_t *json = json_pack(
+        "{so}", "shape", shape.width ? json_pack("[ii]", shape.height, shape.width) : json_null());
+    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++)
+        json_object_set_new(json, fl_reference_names[kind],
+                            reference_json(calibration->references[kind]));
+    return json;
+}
+
+static json_t *inputs_json(const struct fl_daemon *daemon)
+{
+    json_t *inputs = json_array();
+    for (int i = 0; i < daemon->config->inputs.count; i++) {
+        const struct fl_input *input = &daemon->inputs[i];
+        json_array_append_new(
+            inputs, json_pack("{ss si sI sI}", "endpoint", input->socket.endpoint->text, "peers",
+                              input->socket.peers, "received", (json_int_t)input->received,
+                              "disconnects", input->socket.disconnects));
+    }
+    return inputs;
+}
+
+static json_t *output_json(json_t *endpoint, bool lossless, int readers, int64_t sent,
+                           int64_t skipped)
+{
+    return json_pack("{so sb si sI sI}", "endpoint", endpoint, "lossless", lossless, "readers",
+                     readers, "sent", sent, "skipped", skipped);
+}
+
+static json_t *outputs_json(const struct fl_daemon *daemon)
+{
+    json_t *outputs = json_array();
+    for (int i = 0; i < daemon->config->outputs.count; i++) {
+        const struct fl_port *port = &daemon->ports[i];
+        const struct fl_endpoint *endpoint = port->socket.endpoint;
+        const int subscriptions = port->subscriptions;
+        const int readers =
+            endpoint->lossless ? port->socket.peers : FL_MIN(port->socket.peers, subscriptions);
+        json_array_append_new(outputs, output_json(json_string(endpoint->text), endpoint->lossless,
+                                                   readers, port->sent, port->skipped));
+    }
+    return outputs;
+}
+
+/* Also adds the ring to the outputs. */
+static json_t *ring_json(const struct fl_daemon *daemon, json_t *outputs)
+{
+    if (!daemon->ring)
+        return json_null();
+    char path[FL_MAX_ENDPOINT_BYTES];
+    fl_text_printable(path, sizeof path, daemon->config->ring);
+    const struct fl_ring_figures ring = fl_ring_figures(daemon->ring);
+    json_array_append_new(outputs, output_json(json_sprintf("ring://%s", path), false, ring.readers,
+                                               ring.sent, ring.skipped));
+    return json_pack("{ss si si si sI}", "path", path, "producers", ring.producers, "readers",
+                     ring.readers, "cells_held", ring.cells_held, "received", ring.received);
+}
+
+static json_t *memory_json(struct fl_daemon *daemon)
+{
+    return json_pack("{sI sI sI sI}", "host_bytes", (json_int_t)daemon->device->pinned_bytes,
+                     "device_bytes", (json_int_t)daemon->device->device_bytes, "resident_bytes",
+                     (json_int_t)fl_resident_bytes(), "budget_bytes",
+                     (json_int_t)fl_budget_bytes(daemon));
+}
+
+void fl_command_status(struct fl_request *request)
+{
+    struct fl_daemon *daemon = request->control->daemon;
+    const struct fl_config *config = daemon->config;
+    const struct fl_recipe *recipe = &daemon->settings->recipe;
+    fl_watch_sockets(request->control);
+    const struct fl_accounts accounts = fl_ledger_read(&daemon->ledger);
+    json_t *outputs = outputs_json(daemon);
+    json_t *ring = ring_json(daemon, outputs);
+
+    const struct fl_json_member members[] = {
+        {"version", json_string(FL_VERSION)},
+        {"uptime_s", json_real((double)((fl_now_ns() - daemon->started_ns) / FL_NS_PER_MS) / 1e3)},
+        {"backend", json_string(daemon->device->backend)},
+        {"device", json_string(daemon->device->description)},
+        {"mode", json_string(fl_mode_names[config->mode])},
+        {"slots", json_integer(config->slots)},
+        {"overload", json_string(fl_overload_names[config->overload])},
+        {"chain", json_string(recipe->chain.text)},
+        {"generation", json_integer(daemon->settings->generation)},
+        {"frames", frames_json(&accounts)},
+        {"dropped_by", losses_json(&accounts, 0, FL_FIRST_REJECTION)},
+        {"rejected_by", losses_json(&accounts, FL_FIRST_REJECTION, FL_LOSS_KINDS)},
+        {"pixels",
+         json_pack("{sI sI}", "clipped", accounts.clipped, "non_finite", accounts.non_finite)},
+        {"last_error", accounts.error_count ? json_string(accounts.last_error.text) : json_null()},
+        {"last_series", series_json(&accounts)},
+        {"calibration", fl_calibration_json(&recipe->calibration)},
+        {"calibrating", json_null()},
+        {"inputs", inputs_json(daemon)},
+        {"outputs", outputs},
+        {"ring", ring},
+        {"memory", memory_json(daemon)},
+    };
+    fl_request_answer(request, fl_json_object(members, FL_COUNT(members)));
+}

@@ -1,0 +1,81 @@
+#include <math.h>
+
+#include "daemon/control/commands.h"
+#include "daemon/control/control.h"
+
+static double rounded(double value, double steps_per_unit)
+{
+    return round(value * steps_per_unit) / steps_per_unit;
+}
+
+static double microseconds(int64_t ns)
+{
+    return rounded((double)ns / 1e3, 10);
+}
+
+static json_t *percentiles_json(const struct fl_percentiles *times)
+{
+    if (times->count == 0)
+        return json_null();
+    return json_pack("{sf sf sf}", "p50", microseconds(times->p50_ns), "p99",
+                     microseconds(times->p99_ns), "max", microseconds(times->max_ns));
+}
+
+static const char *overlap_note(const struct fl_daemon *daemon, const struct fl_timing *timing)
+{
+    if (daemon->device->shares_memory)
+        return "the CPU back end has no copies that could overlap";
+    if (timing->frames == 0)
+        return "no frame has been timed yet";
+    if (timing->modes[FL_MODE_MAPPED] == timing->frames)
+        return "in mapped mode the kernels work on host memory, and nothing is copied";
+    if (timing->modes[FL_MODE_SERIAL])
+        return "serial mode overlaps nothing";
+    if (daemon->config->slots == 1 && timing->modes[FL_MODE_FRAMES] == timing->frames)
+        return "with one slot, frames cannot meet";
+    if (timing->overlap < 0.5)
+        return "frames come too slowly to meet on the device, which has time to spare";
+    return NULL;
+}
+
+void fl_command_timing(struct fl_request *request)
+{
+    const struct fl_daemon *daemon = request->control->daemon;
+    struct fl_error error;
+    struct fl_timing timing;
+    bool reset = false;
+
+    int rc = fl_member_flag(request, "reset", &reset, &error);
+    if (rc == 0)
+        rc = fl_timeline_summarize(daemon->timeline, &timing, &error);
+    if (rc < 0) {
+        fl_request_fail(request, rc, "%s", error.text);
+        return;
+    }
+    if (reset)
+        fl_timeline_reset(daemon->timeline);
+
+    json_t *modes = json_object();
+    for (int mode = FL_MODE_AUTO + 1; mode < FL_MODE_COUNT; mode++)
+        json_object_set_new(modes, fl_mode_names[mode], json_integer(timing.modes[mode]));
+    const char *note = overlap_note(daemon, &timing);
+    const double age_s =
+        timing.frames ? (double)(fl_now_ns() - timing.newest_ns) / FL_NS_PER_S : NAN;
+
+    const struct fl_json_member members[] = {
+        {"frames", json_integer(timing.frames)},
+        {"window_s", json_real(rounded(timing.window_s, 1e6))},
+        {"age_s", fl_json_number(rounded(age_s, 1e3))},
+        {"frames_per_s", fl_json_number(rounded(timing.frames_per_s, 100))},
+        {"upload_gb_per_s", fl_json_number(rounded(timing.input_bytes_per_s / 1e9, 1e6))},
+        {"download_gb_per_s", fl_json_number(rounded(timing.output_bytes_per_s / 1e9, 1e6))},
+        {"modes", modes},
+        {"overlap",
+         fl_json_number(daemon->device->shares_memory ? NAN : rounded(timing.overlap, 1e4))},
+        {"note", note ? json_string(note) : json_null()},
+    };
+    json_t *reply = fl_json_object(members, FL_COUNT(members));
+    for (int kind = 0; kind < FL_TIME_KINDS; kind++)
+        json_object_set_new(reply, fl_time_names[kind], percentiles_json(&timing.times[kind]));
+    fl_request_answer(request, reply);
+}

@@ -1,0 +1,106 @@
+#include "daemon/control/watch.h"
+
+#include <inttypes.h>
+
+#include "daemon/control/control.h"
+#include "daemon/log.h"
+
+enum {
+    PERIOD_MS = 50,
+    /* Clipping is worth a word when it has gone on for this many frames, in one pixel of this many.
+     */
+    CLIPPING_FRAMES = 10,
+    CLIPPING_ONE_IN = 1000,
+};
+#define REPORT_NS FL_NS_PER_S
+#define CLIPPING_REPORT_NS (60 * FL_NS_PER_S)
+
+void fl_watch_sockets(struct fl_control *control)
+{
+    struct fl_daemon *daemon = control->daemon;
+    fl_socket_watch(&control->server.socket);
+    for (int i = 0; i < daemon->config->outputs.count; i++)
+        fl_socket_watch(&daemon->ports[i].socket);
+
+    for (int i = 0; i < daemon->config->inputs.count; i++) {
+        struct fl_socket *socket = &daemon->inputs[i].socket;
+        const bool wanted = socket->unretried_since_ns != 0;
+        fl_socket_watch(socket);
+        if (wanted && socket->wants_reconnect)
+            fl_ledger_error(&daemon->ledger,
+                            "the connection to %s was dropped, for a message far above "
+                            "--max-frame-bytes or one that is not ZeroMQ; connecting again",
+                            socket->endpoint->address);
+    }
+}
+
+static void advise_on_clipping(struct fl_watch *watch, const struct fl_accounts *accounts,
+                               enum fl_dtype output_type, int64_t now_ns)
+{
+    const struct fl_accounts *before = &watch->before_clipping;
+    const int64_t frames = accounts->processed - before->processed;
+    if (frames < CLIPPING_FRAMES)
+        return;
+
+    const int64_t clipped = accounts->clipped - before->clipped,
+                  pixels = accounts->pixels - before->pixels;
+    const bool persists = 2 * (accounts->frames_clipped - before->frames_clipped) > frames &&
+                          clipped * CLIPPING_ONE_IN >= pixels;
+    if (persists &&
+        (!watch->clipping_told_ns || now_ns - watch->clipping_told_ns > CLIPPING_REPORT_NS)) {
+        watch->clipping_told_ns = now_ns;
+        fl_log(FL_LOG_WARNING,
+               "%.2g %% of the pixels of the last %" PRId64
+               " frames were clipped to %s. Keep values "
+               "below 0 with --pedestal, lower large ones with gain scale=, or use --output-type "
+               "float32",
+               100.0 * (double)clipped / (double)pixels, frames, fl_dtype_names[output_type]);
+    }
+    watch->before_clipping = *accounts;
+}
+
+void fl_watch_report(struct fl_control *control, bool now)
+{
+    struct fl_watch *watch = &control->watch;
+    const struct fl_config *config = control->daemon->config;
+    const struct fl_accounts accounts = fl_ledger_read(&control->daemon->ledger);
+    const int64_t now_ns = fl_now_ns();
+    advise_on_clipping(watch, &accounts, config->output_type, now_ns);
+    if (!now && now_ns - watch->told_ns < REPORT_NS)
+        return;
+
+    const int64_t errors = accounts.error_count - watch->told.error_count;
+    const int64_t missing = accounts.order.missing - watch->told.order.missing;
+    const int64_t overdue = accounts.deadline_missed - watch->told.deadline_missed;
+    const int64_t non_finite = accounts.non_finite - watch->told.non_finite;
+    if (errors == 1)
+        fl_log(FL_LOG_WARNING, "%s", accounts.last_error.text);
+    else if (errors > 1)
+        fl_log(FL_LOG_WARNING, "%s (and %" PRId64 " more errors since the last report)",
+               accounts.last_error.text, errors - 1);
+    if (missing > 0)
+        fl_log(FL_LOG_WARNING, "%" PRId64 " frames are missing: they never reached the daemon",
+               missing);
+    if (overdue)
+        fl_log(FL_LOG_WARNING, "%" PRId64 " frames missed the deadline of %g ms", overdue,
+               config->deadline_ms);
+    if (non_finite)
+        fl_log(FL_LOG_WARNING, "%" PRId64 " input pixels were NaN or infinite, and were read as 0",
+               non_finite);
+
+    if (errors || missing > 0 || overdue || non_finite)
+        watch->told_ns = now_ns;
+    watch->told = accounts;
+}
+
+static void tick(uv_timer_t *timer)
+{
+    fl_watch_sockets(timer->loop->data);
+    fl_watch_report(timer->loop->data, false);
+}
+
+void fl_watch_start(struct fl_control *control)
+{
+    uv_timer_init(&control->loop, &control->watch.timer);
+    uv_timer_start(&control->watch.timer, tick, PERIOD_MS, PERIOD_MS);
+}

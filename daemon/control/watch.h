@@ -1,0 +1,24 @@
+/* Words what the frame path has counted, at most once a second, and keeps track of peers. */
+#ifndef FL_DAEMON_CONTROL_WATCH_H
+#define FL_DAEMON_CONTROL_WATCH_H
+
+#include <uv.h>
+
+#include "daemon/frames/ledger.h"
+
+struct fl_control;
+
+struct fl_watch {
+    uv_timer_t timer;
+    struct fl_accounts told; /* as they stood at the last report */
+    int64_t told_ns;
+    struct fl_accounts before_clipping; /* as they stood when no frame had clipped for a while */
+    int64_t clipping_told_ns;
+};
+
+void fl_watch_start(struct fl_control *control);
+void fl_watch_sockets(struct fl_control *control);
+/* With `now`, whenever the last report was. */
+void fl_watch_report(struct fl_control *control, bool now);
+
+#endif

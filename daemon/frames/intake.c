@@ -1,0 +1,271 @@
+#include "daemon/frames/intake.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "daemon/frames/census.h"
+
+enum {
+    MAX_QUEUED_ENDS = 1024
+};
+
+struct fl_intake {
+    const struct fl_config *config;
+    struct fl_ledger *ledger;
+
+    struct fl_monitor monitor;
+    struct fl_item *queue;
+    int ends;
+    bool closed, held;
+    struct fl_census census;
+
+    /* Patience is measured on a clock that runs only while the pump waits here. When it is held up
+     * elsewhere, so are the inputs, and the frame that is awaited may be stuck in one of them. */
+    int64_t waited_ns;
+    int64_t waiting_since_ns; /* 0 while it does not */
+};
+
+int fl_intake_create(struct fl_intake **out, const struct fl_config *config,
+                     struct fl_ledger *ledger, struct fl_error *error)
+{
+    struct fl_intake *intake = calloc(1, sizeof *intake);
+    if (!intake)
+        return fl_fail(error, -ENOMEM, "no memory for the intake");
+    intake->config = config;
+    intake->ledger = intake->census.ledger = ledger;
+    intake->census.reorder_ns = config->reorder ? config->reorder_ms * FL_NS_PER_MS : 0;
+    fl_monitor_init(&intake->monitor, config->spin);
+    *out = intake;
+    return 0;
+}
+
+void fl_intake_destroy(struct fl_intake *intake)
+{
+    if (intake)
+        fl_monitor_destroy(&intake->monitor);
+    free(intake);
+}
+
+static int64_t patience_clock(const struct fl_intake *intake)
+{
+    return intake->waited_ns +
+           (intake->waiting_since_ns ? fl_now_ns() - intake->waiting_since_ns : 0);
+}
+
+/* Of a frame that is open in the ledger. Its number is noted, so that nothing waits for it. */
+static void lose(struct fl_intake *intake, const struct fl_header *header, struct fl_origin origin,
+                 enum fl_loss loss, const char *reason)
+{
+    fl_monitor_enter(&intake->monitor);
+    fl_census_frame(&intake->census, header, origin, loss, patience_clock(intake));
+    fl_ledger_lost(intake->ledger, loss, header, reason);
+    fl_monitor_leave_changed(&intake->monitor);
+}
+
+void fl_intake_lose(struct fl_intake *intake, struct fl_item *frame, enum fl_loss loss,
+                    const char *reason)
+{
+    lose(intake, &frame->header, frame->origin, loss, reason);
+    fl_item_destroy(frame);
+}
+
+void fl_intake_reject(struct fl_intake *intake, struct fl_origin origin, enum fl_loss loss,
+                      const char *reason)
+{
+    fl_ledger_open(intake->ledger);
+    lose(intake, &(struct fl_header){0}, origin, loss, reason);
+}
+
+static bool goes_before(const struct fl_intake *intake, const struct fl_item *frame,
+                        struct fl_place place, const struct fl_item *queued)
+{
+    if (queued->ending)
+        return queued->ending == place.before;
+    return intake->config->reorder && queued->numbering == place.numbering &&
+           frame->header.frame.present && queued->header.frame.present &&
+           frame->header.frame.value < queued->header.frame.value;
+}
+
+void fl_intake_put(struct fl_intake *intake, struct fl_item *frame)
+{
+    fl_monitor_enter(&intake->monitor);
+    const struct fl_place place = fl_census_frame(&intake->census, &frame->header, frame->origin,
+                                                  FL_LOSS_KINDS, patience_clock(intake));
+    frame->numbering = place.numbering;
+
+    struct fl_item **link = &intake->queue;
+    while (*link && !goes_before(intake, frame, place, *link))
+        link = &(*link)->next;
+    frame->next = *link;
+    *link = frame;
+    fl_monitor_leave_changed(&intake->monitor);
+}
+
+static void put_end(struct fl_intake *intake, const struct fl_header *header,
+                    struct fl_origin origin)
+{
+    struct fl_item *end = fl_item_create(header, origin);
+    struct fl_ending *ending = malloc(sizeof *ending);
+    if (!end || !ending)
+        fl_ledger_error(intake->ledger, "an end of series was lost for want of memory");
+
+    fl_monitor_enter(&intake->monitor);
+    while (intake->ends == MAX_QUEUED_ENDS && !intake->closed)
+        fl_monitor_wait(&intake->monitor, FL_FOREVER);
+    if (end && ending && !intake->closed &&
+        fl_census_end(&intake->census, ending, header, origin, patience_clock(intake))) {
+        struct fl_item **link = &intake->queue;
+        while (*link)
+            link = &(*link)->next;
+        *link = end;
+        end->ending = ending;
+        intake->ends++;
+    } else {
+        fl_item_destroy(end);
+        free(ending);
+    }
+    fl_monitor_leave_changed(&intake->monitor);
+}
+
+/* Returns what is wrong with a message, or FL_LOSS_KINDS. */
+static enum fl_loss examine(const struct fl_intake *intake, const struct fl_arrival *arrival,
+                            struct fl_header *header, struct fl_error *why)
+{
+    if (arrival->header_length > FL_MAX_HEADER_BYTES)
+        return fl_fail(why, FL_REJECTED_HEADER, "the header has %zu bytes, expected at most %d",
+                       arrival->header_length, FL_MAX_HEADER_BYTES);
+    if (fl_header_parse(header, arrival->header, arrival->header_length, why) < 0)
+        return FL_REJECTED_HEADER;
+    if (header->kind == FL_MESSAGE_END && arrival->parts != 1)
+        return fl_fail(why, FL_REJECTED_PARTS, "an end of series has %zu parts, expected 1",
+                       arrival->parts);
+    if (header->kind != FL_MESSAGE_FRAME)
+        return FL_LOSS_KINDS;
+
+    const size_t bytes = fl_header_pixel_bytes(header);
+    const char *dtype = fl_dtype_names[header->dtype];
+    if (arrival->parts != 2)
+        return fl_fail(why, FL_REJECTED_PARTS,
+                       "the message has %zu part%s, expected 2 parts: the header and the pixels",
+                       arrival->parts, arrival->parts == 1 ? "" : "s");
+    if (bytes > (size_t)intake->config->max_frame_bytes)
+        return fl_fail(why, FL_REJECTED_SIZE,
+                       FL_SHAPE_FORMAT " of %s is %zu bytes, more than --max-frame-bytes %zu",
+                       FL_SHAPE_ARGS(header->shape), dtype, bytes,
+                       (size_t)intake->config->max_frame_bytes);
+    if (arrival->pixel_bytes != bytes)
+        return fl_fail(why, FL_REJECTED_LENGTH,
+                       "the pixels' length is %zu bytes, but " FL_SHAPE_FORMAT " of %s needs %zu",
+                       arrival->pixel_bytes, FL_SHAPE_ARGS(header->shape), dtype, bytes);
+    return FL_LOSS_KINDS;
+}
+
+struct fl_item *fl_intake_judge(struct fl_intake *intake, const struct fl_arrival *arrival)
+{
+    const struct fl_config *config = intake->config;
+    struct fl_header header = {0};
+    struct fl_error why;
+
+    enum fl_loss loss = examine(intake, arrival, &header, &why);
+    if (loss == FL_LOSS_KINDS && header.kind != FL_MESSAGE_FRAME) {
+        if (header.kind == FL_MESSAGE_END)
+            put_end(intake, &header, arrival->origin);
+        return NULL;
+    }
+
+    ++*arrival->received;
+    const int64_t others = fl_ledger_open(intake->ledger);
+    const int room = (config->mode == FL_MODE_SERIAL ? 1 : config->slots) + config->reorder;
+    if (loss == FL_LOSS_KINDS && config->overload == FL_OVERLOAD_DROP && others >= room)
+        loss = fl_fail(&why, FL_DROPPED_OVERLOAD, "no slot was free, and --overload is drop");
+
+    struct fl_item *frame = loss == FL_LOSS_KINDS ? fl_item_create(&header, arrival->origin) : NULL;
+    if (!frame && loss == FL_LOSS_KINDS)
+        loss = fl_fail(&why, FL_DROPPED_MEMORY, "there is no memory");
+    if (!frame)
+        lose(intake, &header, arrival->origin, loss, why.text);
+    return frame;
+}
+
+/* A full window is no reason to give up while an input has yet to show what it has: the others
+ * are merely ahead, and run out of buffers until it catches up. Dropping inputs do not. */
+static bool window_has_overflowed(const struct fl_intake *intake)
+{
+    const struct fl_config *config = intake->config;
+    int frames = 0;
+    unsigned inputs = 0;
+    for (const struct fl_item *item = intake->queue; item; item = item->next) {
+        frames += !item->ending;
+        inputs |= 1U << item->origin.input;
+    }
+    const bool all_are_past = inputs >= (1U << config->inputs.count) - 1;
+    return frames > config->reorder && (all_are_past || config->overload == FL_OVERLOAD_DROP);
+}
+
+static int64_t hold_first(struct fl_intake *intake)
+{
+    const struct fl_item *first = intake->queue;
+    const int64_t until_ns = fl_census_hold(&intake->census, first, intake->waited_ns);
+    if (until_ns != FL_NOT_AWAITED &&
+        (intake->closed || (!first->ending && window_has_overflowed(intake))))
+        return fl_census_hold(&intake->census, first, INT64_MAX);
+    return until_ns;
+}
+
+struct fl_item *fl_intake_next(struct fl_intake *intake, struct fl_series_tally *tally)
+{
+    fl_monitor_enter(&intake->monitor);
+    for (;;) {
+        const int64_t until_ns = intake->queue ? hold_first(intake) : FL_NOT_AWAITED;
+        intake->held = until_ns != FL_NOT_AWAITED;
+        if (!intake->held && (intake->queue || intake->closed))
+            break;
+
+        intake->waiting_since_ns = fl_now_ns();
+        fl_monitor_wait(&intake->monitor,
+                        intake->held ? intake->waiting_since_ns + until_ns - intake->waited_ns
+                                     : FL_FOREVER);
+        intake->waited_ns = patience_clock(intake);
+        intake->waiting_since_ns = 0;
+    }
+
+    struct fl_item *item = intake->queue;
+    if (item) {
+        intake->queue = item->next;
+        item->next = NULL;
+        item->task.more_waiting = intake->queue && !intake->queue->ending;
+    }
+    if (!item || !item->ending) {
+        fl_monitor_leave(&intake->monitor);
+        return item;
+    }
+    *tally = item->ending->tally;
+    free(item->ending);
+    item->ending = NULL;
+    intake->ends--;
+    fl_monitor_leave_changed(&intake->monitor);
+    return item;
+}
+
+void fl_intake_close(struct fl_intake *intake)
+{
+    fl_monitor_enter(&intake->monitor);
+    intake->closed = true;
+    fl_monitor_leave_changed(&intake->monitor);
+}
+
+bool fl_intake_is_waiting(struct fl_intake *intake)
+{
+    fl_monitor_enter(&intake->monitor);
+    const bool held = intake->held;
+    fl_monitor_leave(&intake->monitor);
+    return held;
+}
+
+bool fl_intake_has_items(struct fl_intake *intake)
+{
+    fl_monitor_enter(&intake->monitor);
+    const bool has_items = intake->queue;
+    fl_monitor_leave(&intake->monitor);
+    return has_items;
+}

@@ -1,0 +1,40 @@
+/* A frame, or an end of series, on its way through the daemon. One thread owns it at a time. */
+#ifndef FL_DAEMON_FRAMES_ITEM_H
+#define FL_DAEMON_FRAMES_ITEM_H
+
+#include <zmq.h>
+
+#include "proto/wire/header.h"
+#include "streams/pipeline.h"
+
+/* How a message came. */
+struct fl_origin {
+    int input;      /* its index; the ring counts as one behind the last */
+    int connection; /* tells connections apart that are open at the same time */
+};
+
+struct fl_item {
+    struct fl_item *next;
+    struct fl_header header; /* its `meta` points into the item */
+    struct fl_origin origin;
+    int64_t received_ns;
+
+    /* The pixels are in `buffer`; or, where no device needs them pinned, still in `message`, and
+     * the buffer is an empty one that only keeps their number bounded. */
+    struct fl_buffer *buffer;
+    zmq_msg_t message;
+
+    uint64_t numbering;       /* of a frame: the run of numbers that its own belongs to */
+    struct fl_ending *ending; /* of an end, while it is in the intake */
+    struct fl_task task;
+    char meta[];
+};
+
+/* Returns NULL without memory. */
+struct fl_item *fl_item_create(const struct fl_header *header, struct fl_origin origin);
+/* Takes over the caller's hold on the buffer. */
+void fl_item_set_pixels(struct fl_item *item, struct fl_buffer *buffer);
+void fl_item_release_pixels(struct fl_item *item);
+void fl_item_destroy(struct fl_item *item);
+
+#endif

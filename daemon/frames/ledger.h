@@ -1,0 +1,89 @@
+/* The account of every frame. It is kept under one lock, so that it balances whenever it is read:
+ * received = processed + dropped + rejected + in_flight. Any thread. */
+#ifndef FL_DAEMON_FRAMES_LEDGER_H
+#define FL_DAEMON_FRAMES_LEDGER_H
+
+#include "base/thread.h"
+#include "proto/wire/header.h"
+
+/* Why a frame gave no result. It is dropped for want of room, and rejected for what it is. */
+enum fl_loss {
+    FL_DROPPED_OVERLOAD,
+    FL_DROPPED_MEMORY,
+    FL_DROPPED_SHUTDOWN,
+    FL_REJECTED_HEADER,
+    FL_REJECTED_PARTS,
+    FL_REJECTED_LENGTH,
+    FL_REJECTED_SIZE,
+    FL_REJECTED_CALIBRATION,
+    FL_REJECTED_DESCRIPTOR,
+    FL_LOSS_KINDS,
+    FL_FIRST_REJECTION = FL_REJECTED_HEADER,
+};
+
+extern const char *const fl_loss_names[FL_LOSS_KINDS];
+
+struct fl_series_tally {
+    int64_t received, dropped, rejected, missing;
+};
+
+/* What the frame numbers show; as a change, `missing` may be negative. */
+struct fl_order_tally {
+    int64_t missing, late, repeated;
+};
+
+struct fl_accounts {
+    int64_t received, processed, in_flight;
+    int64_t lost[FL_LOSS_KINDS];
+    struct fl_order_tally order;
+    int64_t deadline_missed;
+    int64_t pixels, clipped, non_finite, frames_clipped;
+
+    int64_t error_count;
+    struct fl_error last_error;
+
+    int64_t series_count;
+    struct fl_optional_name last_series_name;
+    struct fl_optional_integer last_series_frames;
+    struct fl_series_tally last_series;
+
+    size_t input_bytes, result_bytes; /* of the largest frame processed */
+};
+
+struct fl_ledger {
+    struct fl_monitor monitor;
+    struct fl_accounts accounts;
+};
+
+/* What a processed frame adds. */
+struct fl_outcome {
+    size_t pixels, input_bytes, result_bytes;
+    uint32_t clipped, non_finite;
+    bool missed_deadline;
+};
+
+void fl_ledger_init(struct fl_ledger *ledger);
+void fl_ledger_destroy(struct fl_ledger *ledger);
+struct fl_accounts fl_ledger_read(struct fl_ledger *ledger);
+
+int64_t fl_accounts_dropped(const struct fl_accounts *accounts);
+int64_t fl_accounts_rejected(const struct fl_accounts *accounts);
+
+/* Every frame is opened once, and then closed by one of the next two. Returns how many others
+ * are in flight. */
+int64_t fl_ledger_open(struct fl_ledger *ledger);
+void fl_ledger_processed(struct fl_ledger *ledger, const struct fl_outcome *outcome);
+void fl_ledger_lost(struct fl_ledger *ledger, enum fl_loss loss, const struct fl_header *header,
+                    const char *reason);
+
+void fl_ledger_order(struct fl_ledger *ledger, struct fl_order_tally change);
+void fl_ledger_series(struct fl_ledger *ledger, const struct fl_header *end,
+                      struct fl_series_tally tally);
+/* For trouble that is no frame's. */
+void fl_ledger_error(struct fl_ledger *ledger, const char *format, ...) FL_PRINTF(2);
+
+/* A fault of the GPU lasts as long as the process. Says what is lost, and exits at once, without
+ * waiting for the GPU, for the service manager to start afresh. */
+_Noreturn void fl_ledger_abandon(struct fl_ledger *ledger, const struct fl_error *fault);
+
+#endif

@@ -1,0 +1,213 @@
+#include "daemon/frames/pump.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/daemon.h"
+
+struct fl_pump {
+    struct fl_daemon *daemon;
+    struct fl_thread thread;
+
+    /* The thread's. */
+    struct fl_settings *settings;
+    struct fl_plan *plan;
+    struct fl_header last;            /* of the last frame submitted, without its meta */
+    bool ended;                       /* the series, since then */
+    struct fl_series_tally lost_here; /* in the series, after the intake had counted them in */
+    struct fl_optional_name lost_in;
+
+    struct fl_monitor monitor;
+    struct fl_settings *offered_settings;
+    struct fl_plan *offered_plan;
+    struct fl_shape shape;
+};
+
+void fl_pump_offer(struct fl_pump *pump, struct fl_settings *settings, struct fl_plan *plan)
+{
+    fl_monitor_enter(&pump->monitor);
+    struct fl_settings *unused_settings = pump->offered_settings;
+    struct fl_plan *unused_plan = pump->offered_plan;
+    pump->offered_settings = fl_settings_hold(settings);
+    pump->offered_plan = plan ? fl_plan_hold(plan) : NULL;
+    fl_monitor_leave(&pump->monitor);
+    fl_plan_release(unused_plan);
+    fl_settings_release(unused_settings);
+}
+
+struct fl_shape fl_pump_shape(struct fl_pump *pump)
+{
+    fl_monitor_enter(&pump->monitor);
+    const struct fl_shape shape = pump->shape;
+    fl_monitor_leave(&pump->monitor);
+    return shape;
+}
+
+static void take_offer(struct fl_pump *pump)
+{
+    fl_monitor_enter(&pump->monitor);
+    struct fl_settings *settings = pump->offered_settings;
+    struct fl_plan *plan = pump->offered_plan;
+    pump->offered_settings = NULL;
+    pump->offered_plan = NULL;
+    fl_monitor_leave(&pump->monitor);
+    if (!settings)
+        return;
+    fl_plan_release(pump->plan);
+    fl_settings_release(pump->settings);
+    pump->settings = settings;
+    pump->plan = plan;
+}
+
+/* Returns 0, or -ECANCELED when the daemon stops. */
+static int await_slots(const struct fl_daemon *daemon, bool all)
+{
+    while (!daemon->stopping)
+        if (fl_pipeline_wait(daemon->pipeline, all, fl_now_ns() + FL_TICK_NS))
+            return 0;
+    return -ECANCELED;
+}
+
+static int plan_for(struct fl_pump *pump, struct fl_shape shape, struct fl_error *error)
+{
+    take_offer(pump);
+    if (pump->plan && fl_shape_equal(pump->plan->program->input_shape, shape))
+        return 0;
+
+    struct fl_plan *plan = NULL;
+    int rc = fl_calibration_fits(&pump->settings->recipe.calibration, shape, error);
+    /* Or frames of ever new shapes would each keep a plan's memory. */
+    if (rc == 0)
+        rc = await_slots(pump->daemon, true);
+    if (rc == 0)
+        rc = fl_plan_create(&plan, pump->settings, shape, pump->daemon->memory, error);
+    if (rc == 0) {
+        fl_plan_release(pump->plan);
+        pump->plan = plan;
+    }
+    return rc;
+}
+
+static int await_result_buffer(const struct fl_daemon *daemon, struct fl_task *task,
+                               struct fl_error *error)
+{
+    int rc = -EAGAIN;
+    while (rc == -EAGAIN && !daemon->stopping)
+        rc = fl_pool_take(daemon->results, fl_result_bytes(task->plan), fl_now_ns() + FL_TICK_NS,
+                          &task->result, error);
+    return rc == -EAGAIN ? -ECANCELED : rc;
+}
+
+/* Tells the temporal stages how this frame follows the last. */
+static void relate(const struct fl_pump *pump, const struct fl_header *header, struct fl_task *task)
+{
+    const struct fl_header *last = &pump->last;
+    task->restart = pump->ended || strcmp(header->series.value, last->series.value) != 0;
+    if (header->frame.present && last->frame.present && header->frame.value > last->frame.value)
+        task->lost = (uint32_t)FL_MIN((uint64_t)header->frame.value - last->frame.value - 1,
+                                      (uint64_t)UINT32_MAX);
+}
+
+static int submit(struct fl_pump *pump, struct fl_item *frame, struct fl_error *error)
+{
+    struct fl_task *task = &frame->task;
+    int rc = await_slots(pump->daemon, false);
+    if (rc == 0)
+        rc = plan_for(pump, frame->header.shape, error);
+    if (rc < 0)
+        return rc;
+
+    task->plan = fl_plan_hold(pump->plan);
+    relate(pump, &frame->header, task);
+    rc = await_result_buffer(pump->daemon, task, error);
+    if (rc == 0)
+        rc = fl_pipeline_submit(pump->daemon->pipeline, task, error);
+    if (rc < 0)
+        return rc;
+
+    if (!fl_shape_equal(frame->header.shape, pump->last.shape)) {
+        fl_monitor_enter(&pump->monitor);
+        pump->shape = frame->header.shape;
+        fl_monitor_leave(&pump->monitor);
+    }
+    pump->last = frame->header;
+    pump->ended = false;
+    return 0;
+}
+
+static void lose(struct fl_pump *pump, struct fl_item *frame, int rc, const struct fl_error *error)
+{
+    struct fl_ledger *ledger = &pump->daemon->ledger;
+    if (rc == -EIO)
+        fl_ledger_abandon(ledger, error);
+
+    if (strcmp(pump->lost_in.value, frame->header.series.value) != 0)
+        pump->lost_here = (struct fl_series_tally){0};
+    pump->lost_in = frame->header.series;
+    ++*(rc == -EINVAL ? &pump->lost_here.rejected : &pump->lost_here.dropped);
+
+    if (rc == -ECANCELED)
+        fl_ledger_lost(ledger, FL_DROPPED_SHUTDOWN, &frame->header, FL_STOPPING);
+    else
+        fl_ledger_lost(ledger, rc == -EINVAL ? FL_REJECTED_CALIBRATION : FL_DROPPED_MEMORY,
+                       &frame->header, error->text);
+    fl_item_destroy(frame);
+}
+
+static void end_series(struct fl_pump *pump, const struct fl_header *end,
+                       struct fl_series_tally tally)
+{
+    if (!end->series.present || !pump->lost_in.present ||
+        strcmp(end->series.value, pump->lost_in.value) == 0) {
+        tally.dropped += pump->lost_here.dropped;
+        tally.rejected += pump->lost_here.rejected;
+        pump->lost_here = (struct fl_series_tally){0};
+    }
+    fl_ledger_series(&pump->daemon->ledger, end, tally);
+    pump->ended = true;
+}
+
+static void *run(void *context)
+{
+    struct fl_pump *pump = context;
+    struct fl_series_tally tally;
+    struct fl_error error;
+
+    for (struct fl_item *item; (item = fl_intake_next(pump->daemon->intake, &tally));) {
+        int rc = 0;
+        if (item->header.kind == FL_MESSAGE_END)
+            end_series(pump, &item->header, tally);
+        else
+            rc = submit(pump, item, &error);
+
+        if (rc == 0)
+            fl_egress_put(pump->daemon->egress, item);
+        else
+            lose(pump, item, rc, &error);
+    }
+    return NULL;
+}
+
+int fl_pump_start(struct fl_pump **out, struct fl_daemon *daemon, struct fl_error *error)
+{
+    struct fl_pump *pump = *out = calloc(1, sizeof *pump);
+    if (!pump)
+        return fl_fail(error, -ENOMEM, "no memory for the pump");
+    pump->daemon = daemon;
+    pump->settings = fl_settings_hold(daemon->settings);
+    fl_monitor_init(&pump->monitor, false);
+    return fl_thread_start(&pump->thread, "fl-pump", run, pump, error);
+}
+
+void fl_pump_stop(struct fl_pump *pump)
+{
+    if (!pump)
+        return;
+    fl_thread_join(&pump->thread);
+    take_offer(pump);
+    fl_plan_release(pump->plan);
+    fl_settings_release(pump->settings);
+    fl_monitor_destroy(&pump->monitor);
+    free(pump);
+}

@@ -1,0 +1,22 @@
+/* The one thread that submits to the device. It takes frames from the intake in order, and gives
+ * each the plan in force, so that settings change only between two frames. */
+#ifndef FL_DAEMON_FRAMES_PUMP_H
+#define FL_DAEMON_FRAMES_PUMP_H
+
+#include "streams/plan.h"
+
+struct fl_daemon;
+struct fl_pump;
+
+int fl_pump_start(struct fl_pump **out, struct fl_daemon *daemon, struct fl_error *error);
+/* The intake must be closed. */
+void fl_pump_stop(struct fl_pump *pump);
+
+/* Puts settings in force for every frame not yet submitted. `plan` is made of them, or NULL; for a
+ * frame of another shape the pump makes its own. Takes its own holds. Any thread. */
+void fl_pump_offer(struct fl_pump *pump, struct fl_settings *settings, struct fl_plan *plan);
+
+/* Of the last frame submitted, or 0 x 0. Any thread. */
+struct fl_shape fl_pump_shape(struct fl_pump *pump);
+
+#endif

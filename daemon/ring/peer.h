@@ -1,0 +1,67 @@
+/* What the ring's own files share. */
+#ifndef FL_DAEMON_RING_PEER_H
+#define FL_DAEMON_RING_PEER_H
+
+#include "daemon/daemon.h"
+#include "proto/wire/ring.h"
+
+enum {
+    FL_RING_MAX_PEERS = 16
+};
+
+/* A cell as a peer sees it. It is the peer's while it has a ticket. */
+struct fl_cell {
+    struct fl_buffer *buffer;
+    uint64_t ticket;
+};
+
+struct fl_peer {
+    struct fl_ring *ring;
+    int socket;
+    struct fl_thread thread;
+
+    /* Guarded by the ring's monitor. */
+    enum {
+        FL_PEER_NONE,
+        FL_PEER_NEW,
+        FL_PEER_PRODUCER,
+        FL_PEER_READER,
+        FL_PEER_GONE
+    } role;
+    int cell_count;
+    struct fl_cell cells[FL_RING_MAX_CELLS];
+
+    /* Of a producer. */
+    size_t cell_bytes;
+    int cells_in_pipeline;
+    bool reading; /* it has a packet in hand, or may get one */
+
+    /* Of a reader. */
+    bool patient;                        /* the daemon waits for it */
+    bool stalled;                        /* but not again before it has released a cell */
+    uint64_t known[FL_MAX_POOL_BUFFERS]; /* the identity of what it has mapped for each cell */
+};
+
+struct fl_ring {
+    struct fl_daemon *daemon;
+    int listener;
+    struct fl_claim claim;
+    _Atomic int64_t received;
+
+    struct fl_monitor monitor;
+    uint64_t tickets;
+    int64_t sent, skipped;
+    struct fl_peer peers[FL_RING_MAX_PEERS];
+};
+
+/* The peer's thread runs one of these until the peer hangs up, and all its cells are back. They
+ * return a negative errno, and say why, to refuse it. */
+int fl_producer_serve(struct fl_peer *peer, struct fl_ring_descriptor hello,
+                      struct fl_error *error);
+int fl_reader_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, struct fl_error *error);
+
+/* Never waits. */
+int fl_peer_send(const struct fl_peer *peer, struct fl_ring_descriptor descriptor, const char *text,
+                 size_t length, int fd);
+
+#endif

@@ -1,0 +1,183 @@
+/* A producer's cells are its own pool of buffers, so whatever it does costs only its own frames. */
+#include <errno.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "daemon/ring/peer.h"
+
+/* Inside the monitor. */
+static void grant(struct fl_peer *peer, struct fl_buffer *buffer, bool with_memory)
+{
+    struct fl_cell *cell = &peer->cells[buffer->index];
+    *cell = (struct fl_cell){buffer, ++peer->ring->tickets};
+    const struct fl_ring_descriptor descriptor = {.kind = FL_RING_GRANT,
+                                                  .cell = buffer->index,
+                                                  .ticket = cell->ticket,
+                                                  .bytes = peer->cell_bytes};
+    /* There is room for a grant of every cell, unless the peer uses grants that it has not read. */
+    if (fl_peer_send(peer, descriptor, NULL, 0, with_memory ? buffer->fd : -1) < 0)
+        shutdown(peer->socket, SHUT_RDWR);
+}
+
+static void cell_returned(struct fl_buffer *buffer)
+{
+    struct fl_peer *peer = buffer->owner;
+    fl_monitor_enter(&peer->ring->monitor);
+    peer->cells_in_pipeline--;
+    grant(peer, buffer, false);
+    if (peer->reading)
+        fl_monitor_leave(&peer->ring->monitor);
+    else
+        fl_monitor_leave_changed(&peer->ring->monitor);
+}
+
+/* Takes the cell that the descriptor names from the peer. Returns NULL if it does not hold it. */
+static struct fl_buffer *redeem(struct fl_peer *peer, struct fl_ring_descriptor descriptor)
+{
+    struct fl_buffer *buffer = NULL;
+    fl_monitor_enter(&peer->ring->monitor);
+    if (descriptor.cell < (uint32_t)peer->cell_count && descriptor.ticket &&
+        descriptor.ticket == peer->cells[descriptor.cell].ticket) {
+        buffer = fl_buffer_hold(peer->cells[descriptor.cell].buffer);
+        peer->cells[descriptor.cell].ticket = 0;
+        peer->cells_in_pipeline++;
+    }
+    fl_monitor_leave(&peer->ring->monitor);
+    return buffer;
+}
+
+static void reject(struct fl_peer *peer, struct fl_origin origin, const struct fl_error *why)
+{
+    peer->ring->received++;
+    fl_intake_reject(peer->ring->daemon->intake, origin, FL_REJECTED_DESCRIPTOR, why->text);
+}
+
+static void take_frame(struct fl_peer *peer, struct fl_ring_descriptor descriptor,
+                       struct fl_arrival arrival)
+{
+    struct fl_intake *intake = peer->ring->daemon->intake;
+    struct fl_error why;
+
+    struct fl_buffer *buffer = redeem(peer, descriptor);
+    if (!buffer || descriptor.bytes > peer->cell_bytes || descriptor.offset) {
+        if (buffer)
+            fl_error_set(&why,
+                         "a ring descriptor has %" PRIu64 " bytes at offset %u in a cell of %zu",
+                         descriptor.bytes, descriptor.offset, peer->cell_bytes);
+        else
+            fl_error_set(&why,
+                         "a ring descriptor names cell %u and ticket %" PRIu64
+                         ", which its producer does not hold",
+                         descriptor.cell, descriptor.ticket);
+        reject(peer, arrival.origin, &why);
+        fl_buffer_release(buffer);
+        return;
+    }
+
+    arrival.parts = 2;
+    arrival.pixel_bytes = descriptor.bytes;
+    struct fl_item *frame = fl_intake_judge(intake, &arrival);
+    if (!frame) {
+        fl_buffer_release(buffer);
+        return;
+    }
+    if (frame->header.swapped)
+        fl_dtype_swap(frame->header.dtype, buffer->data, buffer->data,
+                      fl_shape_pixels(frame->header.shape));
+    fl_item_set_pixels(frame, buffer);
+    fl_intake_put(intake, frame);
+}
+
+/* The descriptor and the header are read into our own memory, so the peer cannot change them once
+ * they are checked. `text` has one byte more than a header may. */
+static void read_packets(struct fl_peer *peer, char *text)
+{
+    struct fl_daemon *daemon = peer->ring->daemon;
+    const int flags = daemon->config->spin ? MSG_DONTWAIT : 0;
+    struct fl_arrival arrival = {
+        .origin = {daemon->config->inputs.count, peer->socket},
+        .header = text,
+        .parts = 1,
+        .received = &peer->ring->received,
+    };
+
+    for (;;) {
+        struct fl_ring_descriptor descriptor;
+        const ssize_t got =
+            fl_ring_receive(peer->socket, &descriptor, text, FL_MAX_HEADER_BYTES + 1, NULL, flags);
+        if (got == -EAGAIN) {
+            if (daemon->refusing)
+                return;
+            sched_yield();
+            continue;
+        }
+        if (got < 0 && got != -EBADMSG && got != -EMSGSIZE)
+            return;
+
+        arrival.header_length = got < 0 ? FL_MAX_HEADER_BYTES + 1 : (size_t)got;
+        if (got != -EBADMSG && descriptor.kind == FL_RING_FRAME)
+            take_frame(peer, descriptor, arrival);
+        else if (got != -EBADMSG && descriptor.kind == FL_RING_EVENT)
+            fl_intake_judge(daemon->intake, &arrival); /* one part is never a frame */
+        else
+            reject(
+                peer, arrival.origin,
+                &(struct fl_error){"a producer's packet has no descriptor of a FRAME or an EVENT"});
+    }
+}
+
+static void exchange(struct fl_peer *peer, struct fl_buffer *buffers, int count, char *text)
+{
+    struct fl_monitor *monitor = &peer->ring->monitor;
+    fl_monitor_enter(monitor);
+    peer->role = FL_PEER_PRODUCER;
+    peer->reading = true;
+    peer->cell_count = count;
+    fl_peer_send(peer,
+                 (struct fl_ring_descriptor){
+                     .kind = FL_RING_WELCOME, .cell = count, .bytes = peer->cell_bytes},
+                 NULL, 0, -1);
+    for (int i = 0; i < count; i++)
+        grant(peer, &buffers[i], true);
+    fl_monitor_leave(monitor);
+
+    read_packets(peer, text);
+
+    fl_monitor_enter(monitor);
+    peer->reading = false;
+    while (peer->cells_in_pipeline)
+        fl_monitor_wait(monitor, FL_FOREVER);
+    peer->cell_count = 0;
+    fl_monitor_leave(monitor);
+}
+
+int fl_producer_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, struct fl_error *error)
+{
+    const struct fl_daemon *daemon = peer->ring->daemon;
+    if (hello.bytes == 0 || hello.bytes > (uint64_t)daemon->config->max_frame_bytes)
+        return fl_fail(error, -EINVAL,
+                       "it asks for cells of %" PRIu64 " bytes, expected 1 to %" PRId64
+                       " (--max-frame-bytes)",
+                       hello.bytes, daemon->config->max_frame_bytes);
+    peer->cell_bytes = hello.bytes;
+
+    /* One more than an input has buffers, for the producer to fill meanwhile. */
+    const int count =
+        hello.cell ? (int)hello.cell : FL_MIN(fl_input_buffers(daemon) + 1, FL_RING_MAX_CELLS);
+    struct fl_buffer buffers[FL_RING_MAX_CELLS] = {0};
+    char *text = malloc(FL_MAX_HEADER_BYTES + 1);
+    int rc = text ? 0 : fl_fail(error, -ENOMEM, "there is no memory");
+    for (int i = 0; rc == 0 && i < count; i++) {
+        buffers[i] = (struct fl_buffer){.returned = cell_returned, .owner = peer, .index = i};
+        rc = fl_buffer_map(&buffers[i], daemon->device, hello.bytes, FL_SHARED_WRITABLE, error);
+    }
+    if (rc == 0)
+        exchange(peer, buffers, count, text);
+
+    for (int i = 0; i < count; i++)
+        fl_buffer_unmap(&buffers[i]);
+    free(text);
+    return rc;
+}

@@ -1,0 +1,136 @@
+/* Readers borrow the result buffers themselves. The pool grows by what each may hold, so one that
+ * stalls keeps nothing that the pipeline needs. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "daemon/ring/peer.h"
+
+enum {
+    DEFAULT_CELLS = 4
+};
+#define PATIENCE_NS FL_NS_PER_S
+
+_Static_assert(FL_MAX_POOL_BUFFERS <= FL_RING_MAX_CELL_INDEX + 1, "a buffer's index is its cell");
+
+static struct fl_cell *find_cell(struct fl_peer *peer, uint64_t ticket)
+{
+    for (int i = 0; i < peer->cell_count; i++)
+        if (peer->cells[i].ticket == ticket)
+            return &peer->cells[i];
+    return NULL;
+}
+
+static void take_back(struct fl_cell *cell)
+{
+    fl_buffer_release(cell->buffer);
+    *cell = (struct fl_cell){0};
+}
+
+static void release(struct fl_peer *peer, struct fl_ring_descriptor descriptor)
+{
+    fl_monitor_enter(&peer->ring->monitor);
+    struct fl_cell *cell = descriptor.ticket ? find_cell(peer, descriptor.ticket) : NULL;
+    const bool valid = cell && cell->buffer->index == descriptor.cell;
+    if (valid) {
+        take_back(cell);
+        peer->stalled = false;
+    }
+    fl_monitor_leave_changed(&peer->ring->monitor);
+    if (!valid)
+        fl_ledger_error(&peer->ring->daemon->ledger,
+                        "a reader of the ring released cell %u and ticket %" PRIu64
+                        ", which it does not hold",
+                        descriptor.cell, descriptor.ticket);
+}
+
+int fl_reader_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, struct fl_error *error)
+{
+    (void)error;
+    struct fl_ring *ring = peer->ring;
+    struct fl_daemon *daemon = ring->daemon;
+    const int count = hello.cell ? (int)hello.cell : DEFAULT_CELLS;
+
+    fl_pool_extend(daemon->results, count);
+    fl_monitor_enter(&ring->monitor);
+    peer->role = FL_PEER_READER;
+    peer->cell_count = count;
+    peer->patient = hello.kind == FL_RING_READ && daemon->config->overload == FL_OVERLOAD_BLOCK;
+    fl_peer_send(peer, (struct fl_ring_descriptor){.kind = FL_RING_WELCOME, .cell = count}, NULL, 0,
+                 -1);
+    fl_monitor_leave(&ring->monitor);
+
+    for (;;) {
+        struct fl_ring_descriptor descriptor;
+        const ssize_t got = fl_ring_receive(peer->socket, &descriptor, NULL, 0, NULL, 0);
+        if (got == 0 && descriptor.kind == FL_RING_RELEASE)
+            release(peer, descriptor);
+        else if (got == 0 || got == -EBADMSG || got == -EMSGSIZE)
+            fl_ledger_error(&daemon->ledger,
+                            "a reader of the ring sent something other than a RELEASE");
+        else
+            break;
+    }
+
+    fl_monitor_enter(&ring->monitor);
+    for (int i = 0; i < count; i++)
+        take_back(&peer->cells[i]);
+    peer->cell_count = 0;
+    peer->role = FL_PEER_NEW;
+    fl_monitor_leave_changed(&ring->monitor);
+    fl_pool_extend(daemon->results, -count);
+    return 0;
+}
+
+/* Inside the monitor, as is the next. Returns NULL if the reader has no cell free, or has left. */
+static struct fl_cell *await_cell(struct fl_peer *peer)
+{
+    const int64_t deadline_ns = fl_now_ns() + PATIENCE_NS;
+    struct fl_cell *cell;
+    while (!(cell = find_cell(peer, 0)) && peer->role == FL_PEER_READER && peer->patient &&
+           !peer->stalled && !peer->ring->daemon->stopping) {
+        peer->stalled = !fl_monitor_wait(&peer->ring->monitor, deadline_ns);
+        if (peer->stalled)
+            fl_ledger_error(&peer->ring->daemon->ledger,
+                            "a reader of the ring has held all its cells for a second, and is "
+                            "skipped until it releases one");
+    }
+    return cell;
+}
+
+static bool lend(struct fl_peer *peer, const struct fl_result *result)
+{
+    struct fl_cell *cell = await_cell(peer);
+    if (!cell)
+        return false;
+
+    struct fl_buffer *buffer = result->buffer;
+    const struct fl_ring_descriptor descriptor = {
+        .kind = FL_RING_RESULT,
+        .cell = buffer->index,
+        .offset = FL_RESULT_OFFSET,
+        .ticket = ++peer->ring->tickets,
+        .bytes = result->pixel_bytes,
+    };
+    const bool known = peer->known[buffer->index] == buffer->identity;
+    if (fl_peer_send(peer, descriptor, result->header, result->header_length,
+                     known ? -1 : buffer->fd) < 0)
+        return false;
+    peer->known[buffer->index] = buffer->identity;
+    *cell = (struct fl_cell){fl_buffer_hold(buffer), descriptor.ticket};
+    return true;
+}
+
+void fl_ring_publish(struct fl_ring *ring, const struct fl_result *result)
+{
+    fl_monitor_enter(&ring->monitor);
+    for (struct fl_peer *peer = ring->peers; peer < ring->peers + FL_RING_MAX_PEERS; peer++) {
+        if (peer->role != FL_PEER_READER)
+            continue;
+        if (result->buffer)
+            ++*(lend(peer, result) ? &ring->sent : &ring->skipped);
+        else
+            fl_peer_send(peer, (struct fl_ring_descriptor){.kind = FL_RING_EVENT}, result->header,
+                         result->header_length, -1);
+    }
+    fl_monitor_leave(&ring->monitor);
+}

@@ -1,0 +1,194 @@
+#include "daemon/ring/ring.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "daemon/ring/peer.h"
+
+enum {
+    HELLO_PATIENCE_MS = 2000
+};
+
+#define FOR_EACH_PEER(peer, ring)                                                             \
+    for (struct fl_peer * (peer) = (ring)->peers; (peer) < (ring)->peers + FL_RING_MAX_PEERS; \
+         (peer)++)
+
+int fl_peer_send(const struct fl_peer *peer, struct fl_ring_descriptor descriptor, const char *text,
+                 size_t length, int fd)
+{
+    return fl_ring_send(peer->socket, descriptor, text, length, fd, MSG_DONTWAIT);
+}
+
+static void refuse(struct fl_ring *ring, int socket, const char *reason)
+{
+    fl_ledger_error(&ring->daemon->ledger, "a peer of the ring was refused: %s", reason);
+    fl_ring_send(socket, (struct fl_ring_descriptor){.kind = FL_RING_REFUSE}, reason,
+                 strlen(reason), -1, MSG_DONTWAIT);
+}
+
+static int serve(struct fl_peer *peer, struct fl_error *error)
+{
+    struct fl_ring_descriptor hello;
+    if (poll(&(struct pollfd){peer->socket, POLLIN}, 1, HELLO_PATIENCE_MS) <= 0)
+        return fl_fail(error, -ETIMEDOUT, "it did not say what it wants within two seconds");
+    const ssize_t got = fl_ring_receive(peer->socket, &hello, NULL, 0, NULL, 0);
+    if (got == -EPIPE)
+        return 0;
+    if (got < 0 || hello.kind < FL_RING_PRODUCE || hello.kind > FL_RING_VIEW)
+        return fl_fail(error, -EPROTO,
+                       "its first packet is not PRODUCE, READ or VIEW of version 1");
+    if (hello.cell > FL_RING_MAX_CELLS)
+        return fl_fail(error, -EINVAL, "it asks for %u cells, and a peer can have %d", hello.cell,
+                       FL_RING_MAX_CELLS);
+    return (hello.kind == FL_RING_PRODUCE ? fl_producer_serve : fl_reader_serve)(peer, hello,
+                                                                                 error);
+}
+
+static void *run_peer(void *context)
+{
+    struct fl_peer *peer = context;
+    struct fl_error error;
+    if (serve(peer, &error) < 0)
+        refuse(peer->ring, peer->socket, error.text);
+
+    shutdown(peer->socket, SHUT_RDWR);
+    fl_monitor_enter(&peer->ring->monitor);
+    peer->role = FL_PEER_GONE;
+    peer->reading = false;
+    fl_monitor_leave_changed(&peer->ring->monitor);
+    return NULL;
+}
+
+static void forget(struct fl_peer *peer)
+{
+    if (!peer->thread.started)
+        return;
+    fl_thread_join(&peer->thread);
+    close(peer->socket);
+}
+
+static struct fl_peer *free_place(struct fl_ring *ring)
+{
+    struct fl_peer *place = NULL;
+    fl_monitor_enter(&ring->monitor);
+    FOR_EACH_PEER (peer, ring)
+        if (!place && (peer->role == FL_PEER_NONE || peer->role == FL_PEER_GONE))
+            place = peer;
+    fl_monitor_leave(&ring->monitor);
+    if (place)
+        forget(place);
+    return place;
+}
+
+void fl_ring_admit(struct fl_ring *ring)
+{
+    const int socket = accept4(ring->listener, NULL, NULL, SOCK_CLOEXEC);
+    if (socket < 0)
+        return;
+
+    struct fl_error error;
+    struct fl_peer *peer = free_place(ring);
+    int rc = fl_fail(&error, -EMFILE, "the ring has %d peers already", FL_RING_MAX_PEERS);
+    if (peer) {
+        fl_monitor_enter(&ring->monitor);
+        *peer = (struct fl_peer){ring, socket, .role = FL_PEER_NEW};
+        rc = fl_daemon_start_thread(ring->daemon, &peer->thread, "fl-ring", run_peer, peer, &error);
+        if (rc < 0)
+            peer->role = FL_PEER_NONE;
+        fl_monitor_leave(&ring->monitor);
+    }
+    if (rc < 0) {
+        refuse(ring, socket, error.text);
+        close(socket);
+    }
+}
+
+int fl_ring_open(struct fl_ring **out, struct fl_daemon *daemon, struct fl_error *error)
+{
+    const char *path = daemon->config->ring;
+    struct fl_ring *ring = *out = calloc(1, sizeof *ring);
+    if (!ring)
+        return fl_fail(error, -ENOMEM, "no memory for the ring");
+    ring->daemon = daemon;
+    ring->listener = -1;
+    fl_monitor_init(&ring->monitor, daemon->config->spin);
+
+    const int rc = fl_claim_take(&ring->claim, path, error);
+    if (rc < 0)
+        return rc;
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    ring->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (ring->listener < 0 ||
+        bind(ring->listener, (struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(ring->listener, FL_RING_MAX_PEERS) < 0)
+        return fl_fail(error, -EIO, "cannot listen on %s: %s", path, strerror(errno));
+    return 0;
+}
+
+int fl_ring_listener(const struct fl_ring *ring)
+{
+    return ring->listener;
+}
+
+void fl_ring_refuse(struct fl_ring *ring)
+{
+    fl_claim_drop(&ring->claim);
+    fl_monitor_enter(&ring->monitor);
+    FOR_EACH_PEER (peer, ring)
+        if (peer->role == FL_PEER_NEW || peer->role == FL_PEER_PRODUCER)
+            shutdown(peer->socket, SHUT_RD);
+    fl_monitor_leave(&ring->monitor);
+}
+
+bool fl_ring_is_reading(struct fl_ring *ring)
+{
+    bool reading = false;
+    fl_monitor_enter(&ring->monitor);
+    FOR_EACH_PEER (peer, ring)
+        reading |= peer->reading;
+    fl_monitor_leave(&ring->monitor);
+    return reading;
+}
+
+struct fl_ring_figures fl_ring_figures(struct fl_ring *ring)
+{
+    fl_monitor_enter(&ring->monitor);
+    struct fl_ring_figures figures = {
+        .received = ring->received, .sent = ring->sent, .skipped = ring->skipped};
+    FOR_EACH_PEER (peer, ring) {
+        for (int i = 0; i < peer->cell_count; i++)
+            figures.cells_held += peer->cells[i].ticket != 0;
+        if (peer->role == FL_PEER_PRODUCER) {
+            figures.producers++;
+            figures.producer_bytes += peer->cell_count * peer->cell_bytes;
+        } else if (peer->role == FL_PEER_READER) {
+            figures.readers++;
+            figures.reader_cells += peer->cell_count;
+        }
+    }
+    fl_monitor_leave(&ring->monitor);
+    return figures;
+}
+
+void fl_ring_close(struct fl_ring *ring)
+{
+    if (!ring)
+        return;
+    FOR_EACH_PEER (peer, ring) {
+        /* Only for reading: a producer is still to be told that its last frames are done. */
+        if (peer->thread.started)
+            shutdown(peer->socket, SHUT_RD);
+        forget(peer);
+    }
+    if (ring->listener >= 0)
+        close(ring->listener);
+    fl_claim_drop(&ring->claim);
+    fl_monitor_destroy(&ring->monitor);
+    free(ring);
+}

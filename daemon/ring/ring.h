@@ -1,0 +1,35 @@
+/* The shared ring: peers on this host, who work in the daemon's pinned memory. docs/ring.md
+ * describes the exchange. Each peer has a thread, so that none can hold up another. */
+#ifndef FL_DAEMON_RING_RING_H
+#define FL_DAEMON_RING_RING_H
+
+#include "daemon/frames/result.h"
+
+struct fl_daemon;
+struct fl_ring;
+
+struct fl_ring_figures {
+    int producers, readers;
+    int cells_held;
+    size_t producer_bytes;
+    int reader_cells;
+    int64_t received, sent, skipped;
+};
+
+/* These belong to the control thread. */
+int fl_ring_open(struct fl_ring **out, struct fl_daemon *daemon, struct fl_error *error);
+/* Readable when fl_ring_admit() has a peer to take. */
+int fl_ring_listener(const struct fl_ring *ring);
+void fl_ring_admit(struct fl_ring *ring);
+/* Takes no more frames than those already sent. */
+void fl_ring_refuse(struct fl_ring *ring);
+/* Whether a producer's thread may still bring a frame. */
+bool fl_ring_is_reading(struct fl_ring *ring);
+struct fl_ring_figures fl_ring_figures(struct fl_ring *ring);
+/* Hangs up on all peers. Their frames must have left. */
+void fl_ring_close(struct fl_ring *ring);
+
+/* Egress thread. May wait a second for each reader that has just stalled. */
+void fl_ring_publish(struct fl_ring *ring, const struct fl_result *result);
+
+#endif

@@ -1,0 +1,37 @@
+/* A ZeroMQ input, with the thread that reads it and copies its frames into pinned memory. */
+#ifndef FL_DAEMON_SOCKETS_INPUT_H
+#define FL_DAEMON_SOCKETS_INPUT_H
+
+#include "base/thread.h"
+#include "daemon/sockets/socket.h"
+#include "streams/pool.h"
+
+struct fl_daemon;
+
+struct fl_input {
+    struct fl_daemon *daemon;
+    int index;
+    struct fl_socket socket;
+    struct fl_pool *pool;
+    struct fl_thread thread;
+
+    /* The thread writes these, and any reads them. */
+    _Atomic int64_t messages;  /* that are dealt with, of any kind */
+    _Atomic int64_t received;  /* of them, the frames and those taken for one */
+    _Atomic int64_t empty_ns;  /* when it last found nothing to read */
+    _Atomic int64_t abandoned; /* messages that were still queued when it stopped */
+    _Atomic bool stopped;
+};
+
+/* After a failure, too, the input is to be stopped and destroyed. */
+int fl_input_start(struct fl_input *input, struct fl_daemon *daemon, int index,
+                   struct fl_error *error);
+/* The daemon must be refusing frames. Closes the socket. */
+void fl_input_stop(struct fl_input *input);
+/* All its frames must have left. */
+void fl_input_destroy(struct fl_input *input);
+
+/* How many of an input's frames can be in the daemon at once. */
+int fl_input_buffers(const struct fl_daemon *daemon);
+
+#endif

@@ -1,0 +1,148 @@
+#include "daemon/sockets/socket.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/common.h"
+
+/* libzmq retries every 100 to 200 ms, if it does at all. */
+#define RETRY_OVERDUE_NS (500 * FL_NS_PER_MS)
+
+#define UNINTERRUPTED(call) \
+    while ((call) < 0)      \
+        if (errno != EINTR) \
+            return -errno;  \
+    return 0
+
+int fl_socket_send(void *zmq, const void *data, size_t size, int flags)
+{
+    UNINTERRUPTED(zmq_send(zmq, data, size, flags));
+}
+
+int fl_socket_send_part(void *zmq, zmq_msg_t *part, int flags)
+{
+    UNINTERRUPTED(zmq_msg_send(part, zmq, flags));
+}
+
+int fl_socket_receive_part(void *zmq, zmq_msg_t *part, int flags)
+{
+    UNINTERRUPTED(zmq_msg_recv(part, zmq, flags));
+}
+
+static bool set_int(void *zmq, int option, int value)
+{
+    return zmq_setsockopt(zmq, option, &value, sizeof value) == 0;
+}
+
+static bool configure(void *zmq, const struct fl_endpoint *endpoint,
+                      struct fl_socket_options options)
+{
+    const uint64_t affinity = UINT64_C(1) << options.io_thread;
+    const bool viewer = options.type == ZMQ_XPUB;
+    return set_int(zmq, ZMQ_LINGER, 0) && set_int(zmq, ZMQ_RCVHWM, viewer ? 1000 : options.queue) &&
+           set_int(zmq, ZMQ_SNDHWM, options.queue) &&
+           zmq_setsockopt(zmq, ZMQ_MAXMSGSIZE, &options.max_part_bytes, sizeof(int64_t)) == 0 &&
+           zmq_setsockopt(zmq, ZMQ_AFFINITY, &affinity, sizeof affinity) == 0 &&
+           set_int(zmq, ZMQ_IPV6, strchr(endpoint->address, '[') != NULL) &&
+           /* These notice a host that has vanished, within half a minute. */
+           set_int(zmq, ZMQ_TCP_KEEPALIVE, 1) && set_int(zmq, ZMQ_TCP_KEEPALIVE_IDLE, 15) &&
+           set_int(zmq, ZMQ_TCP_KEEPALIVE_INTVL, 5) && set_int(zmq, ZMQ_TCP_KEEPALIVE_CNT, 3) &&
+           /* A viewer that takes nothing for a minute is cut off, and its queue freed. */
+           (!viewer ||
+            (set_int(zmq, ZMQ_TCP_MAXRT, 60000) && set_int(zmq, ZMQ_XPUB_VERBOSER, 1))) &&
+           /* Nothing is queued for a reader that is not there, where it would pass for sent. */
+           (options.type != ZMQ_PUSH || set_int(zmq, ZMQ_IMMEDIATE, 1)) &&
+           (options.type != ZMQ_SUB || zmq_setsockopt(zmq, ZMQ_SUBSCRIBE, "", 0) == 0);
+}
+
+static bool start_watching(struct fl_socket *socket, void *context)
+{
+    char address[64];
+    snprintf(address, sizeof address, "inproc://events-%p", (void *)socket);
+    const int events = ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_CONNECTED | ZMQ_EVENT_DISCONNECTED |
+                       ZMQ_EVENT_CONNECT_RETRIED;
+    return zmq_socket_monitor(socket->zmq, address, events) == 0 &&
+           (socket->events = zmq_socket(context, ZMQ_PAIR)) &&
+           zmq_connect(socket->events, address) == 0;
+}
+
+int fl_socket_open(struct fl_socket *socket, void *context, const struct fl_endpoint *endpoint,
+                   struct fl_socket_options options, struct fl_error *error)
+{
+    const char *address = endpoint->address;
+    *socket = (struct fl_socket){.endpoint = endpoint, .queue = options.queue};
+
+    if (!endpoint->connect && strncmp(address, "ipc://", 6) == 0 && address[6] != '@') {
+        const int rc = fl_claim_take(&socket->claim, address + 6, error);
+        if (rc < 0)
+            return rc;
+    }
+
+    /* libzmq binds to an interface or a number, and looks a name up only to connect. */
+    char numeric[FL_MAX_ENDPOINT_BYTES];
+    if (!endpoint->connect && strncmp(address, "tcp://localhost:", 16) == 0) {
+        snprintf(numeric, sizeof numeric, "tcp://127.0.0.1:%s", address + 16);
+        address = numeric;
+    }
+
+    socket->zmq = zmq_socket(context, options.type);
+    if (socket->zmq && configure(socket->zmq, endpoint, options) &&
+        start_watching(socket, context) &&
+        (endpoint->connect ? zmq_connect : zmq_bind)(socket->zmq, address) == 0)
+        return 0;
+    return fl_fail(error, -EIO, "cannot %s %s: %s", endpoint->connect ? "connect to" : "bind",
+                   endpoint->address, zmq_strerror(errno));
+}
+
+void fl_socket_close(struct fl_socket *socket, int linger_ms)
+{
+    if (socket->zmq) {
+        zmq_socket_monitor(socket->zmq, NULL, 0);
+        set_int(socket->zmq, ZMQ_LINGER, linger_ms);
+        zmq_close(socket->zmq);
+    }
+    if (socket->events)
+        zmq_close(socket->events);
+    socket->zmq = socket->events = NULL;
+    fl_claim_drop(&socket->claim);
+}
+
+/* Returns the next event's number, or 0. */
+static uint16_t next_event(void *events)
+{
+    uint16_t event;
+    char address;
+    if (zmq_recv(events, &event, sizeof event, ZMQ_DONTWAIT) < 0)
+        return 0;
+    while (zmq_recv(events, &address, sizeof address, 0) < 0 && errno == EINTR)
+        continue;
+    return event;
+}
+
+int fl_socket_watch(struct fl_socket *socket)
+{
+    int went = 0;
+    for (uint16_t event; socket->events && (event = next_event(socket->events));) {
+        const bool cut_off = event == ZMQ_EVENT_DISCONNECTED;
+        went += cut_off;
+        socket->peers += cut_off ? -1 : event != ZMQ_EVENT_CONNECT_RETRIED;
+        socket->unretried_since_ns = cut_off && socket->endpoint->connect ? fl_now_ns() : 0;
+    }
+    socket->disconnects += went;
+
+    if (socket->unretried_since_ns && fl_now_ns() - socket->unretried_since_ns > RETRY_OVERDUE_NS) {
+        socket->unretried_since_ns = 0;
+        socket->wants_reconnect = true;
+    }
+    return went;
+}
+
+void fl_socket_revive(struct fl_socket *socket)
+{
+    if (!socket->wants_reconnect)
+        return;
+    zmq_disconnect(socket->zmq, socket->endpoint->address);
+    socket->wants_reconnect = zmq_connect(socket->zmq, socket->endpoint->address) < 0;
+}

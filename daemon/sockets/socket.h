@@ -1,0 +1,55 @@
+/* A ZeroMQ socket on an endpoint, set up the one safe way, and what is known of its peers.
+ *
+ * Never set ZMQ_HEARTBEAT_* on one: with a full receive queue, libzmq 4.3 aborts the process. */
+#ifndef FL_DAEMON_SOCKETS_SOCKET_H
+#define FL_DAEMON_SOCKETS_SOCKET_H
+
+#include <stdint.h>
+#include <zmq.h>
+
+#include "daemon/sockets/claim.h"
+
+struct fl_socket_options {
+    int type;
+    /* Messages held for each peer. It stays as it is: changing it on a live connection can leave
+     * both ends of libzmq's pipe waiting for each other. */
+    int queue;
+    int64_t max_part_bytes; /* a peer that sends more is cut off */
+    int io_thread;
+};
+
+struct fl_socket {
+    const struct fl_endpoint *endpoint;
+    void *zmq; /* belongs to one thread at a time */
+    int queue;
+
+    /* The control thread's. */
+    void *events;
+    struct fl_claim claim;
+    int peers;
+    int64_t disconnects;
+    int64_t unretried_since_ns; /* of a connecting socket that was cut off; else 0 */
+
+    _Atomic bool wants_reconnect;
+};
+
+/* Binds or connects. After a failure, too, the socket is to be closed. */
+int fl_socket_open(struct fl_socket *socket, void *context, const struct fl_endpoint *endpoint,
+                   struct fl_socket_options options, struct fl_error *error);
+/* What is queued gets `linger_ms` to leave. */
+void fl_socket_close(struct fl_socket *socket, int linger_ms);
+
+/* Catches up on peers that came and went. Control thread, and often: libzmq's I/O thread stops
+ * when two thousand events are unread. Returns how many went. */
+int fl_socket_watch(struct fl_socket *socket);
+
+/* Connects anew if libzmq has given up, as it does after an oversized message. The owner calls it
+ * when it has nothing to read, since what is queued would be lost. */
+void fl_socket_revive(struct fl_socket *socket);
+
+/* These try again when a signal interrupts, and return 0 or a negative errno. */
+int fl_socket_send(void *zmq, const void *data, size_t size, int flags);
+int fl_socket_send_part(void *zmq, zmq_msg_t *part, int flags);
+int fl_socket_receive_part(void *zmq, zmq_msg_t *part, int flags);
+
+#endif

@@ -1,0 +1,253 @@
+#include "daemon/sockets/viewers.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "daemon/daemon.h"
+
+enum {
+    /* Up to this, copying on the spot is cheaper than keeping the buffer until the thread wakes. */
+    SMALL_RESULT_BYTES = 256 << 10,
+    /* A burst fills the queue of a healthy viewer too, so a full one gets this long. */
+    GRACE_MS = 20,
+};
+
+struct view {
+    struct view *next;
+    bool is_end;
+    struct fl_buffer *buffer; /* until it is copied */
+    size_t pixel_bytes;
+    zmq_msg_t pixels;
+    size_t header_length;
+    char header[];
+};
+
+struct fl_viewers {
+    struct fl_daemon *daemon;
+    int count;
+    struct fl_port *ports[FL_MAX_ENDPOINTS];
+    struct fl_thread thread;
+    int wake; /* an eventfd */
+
+    struct fl_monitor monitor;
+    struct view *first, **tail;
+    int loans;
+    size_t backlog_bytes; /* with the view in hand */
+    bool closed;
+};
+
+static size_t weight(const struct view *view)
+{
+    return sizeof *view + view->header_length +
+           (view->pixel_bytes <= SMALL_RESULT_BYTES ? view->pixel_bytes : 0);
+}
+
+static bool copy_pixels(struct view *view, const struct fl_buffer *buffer)
+{
+    if (zmq_msg_init_size(&view->pixels, view->pixel_bytes) < 0) {
+        zmq_msg_init(&view->pixels);
+        return false;
+    }
+    memcpy(zmq_msg_data(&view->pixels), buffer->data + FL_RESULT_OFFSET, view->pixel_bytes);
+    return true;
+}
+
+static void skip(struct fl_viewers *viewers)
+{
+    for (int i = 0; i < viewers->count; i++)
+        viewers->ports[i]->skipped += viewers->ports[i]->subscriptions > 0;
+}
+
+static struct view *make_view(const struct fl_result *result)
+{
+    struct view *view = malloc(sizeof *view + result->header_length);
+    if (!view)
+        return NULL;
+    *view = (struct view){.is_end = !result->buffer,
+                          .pixel_bytes = result->pixel_bytes,
+                          .header_length = result->header_length};
+    memcpy(view->header, result->header, result->header_length);
+    zmq_msg_init(&view->pixels);
+    if (view->pixel_bytes > SMALL_RESULT_BYTES)
+        view->buffer = fl_buffer_hold(result->buffer);
+    else if (result->buffer && !copy_pixels(view, result->buffer)) {
+        free(view);
+        return NULL;
+    }
+    return view;
+}
+
+void fl_viewers_publish(struct fl_viewers *viewers, const struct fl_result *result)
+{
+    int subscriptions = 0;
+    for (int i = 0; i < viewers->count; i++)
+        subscriptions += viewers->ports[i]->subscriptions;
+    if (subscriptions == 0)
+        return;
+
+    fl_monitor_enter(&viewers->monitor);
+    const bool has_room =
+        viewers->backlog_bytes < FL_VIEWER_BACKLOG_BYTES &&
+        (result->pixel_bytes <= SMALL_RESULT_BYTES || viewers->loans < FL_VIEWER_LOANS);
+    fl_monitor_leave(&viewers->monitor);
+
+    struct view *view = has_room ? make_view(result) : NULL;
+    if (!view) {
+        if (result->buffer)
+            skip(viewers);
+        return;
+    }
+    fl_monitor_enter(&viewers->monitor);
+    *viewers->tail = view;
+    viewers->tail = &view->next;
+    viewers->loans += view->buffer != NULL;
+    viewers->backlog_bytes += weight(view);
+    fl_monitor_leave(&viewers->monitor);
+    eventfd_write(viewers->wake, 1);
+}
+
+bool fl_viewers_are_idle(struct fl_viewers *viewers)
+{
+    fl_monitor_enter(&viewers->monitor);
+    const bool idle = viewers->backlog_bytes == 0;
+    fl_monitor_leave(&viewers->monitor);
+    return idle;
+}
+
+static void count_subscriptions(struct fl_port *port)
+{
+    unsigned char first;
+    for (int size; (size = zmq_recv(port->socket.zmq, &first, 1, ZMQ_DONTWAIT)) >= 0;)
+        if (size > 0 && first <= 1)
+            port->subscriptions = FL_MAX(port->subscriptions + (first ? 1 : -1), 0);
+}
+
+static int send_header(struct fl_port *port, const struct view *view, int to_all_or_none)
+{
+    zmq_setsockopt(port->socket.zmq, ZMQ_XPUB_NODROP, &to_all_or_none, sizeof to_all_or_none);
+    return fl_socket_send(port->socket.zmq, view->header, view->header_length,
+                          ZMQ_DONTWAIT | (view->is_end ? 0 : ZMQ_SNDMORE));
+}
+
+/* libzmq does not say whom it skips. But asked not to drop, it refuses when a viewer's queue has
+ * just filled. Once that viewer has been passed over, it is ignored until it has room again. */
+static void send_on(struct fl_port *port, struct view *view)
+{
+    int rc = send_header(port, view, true);
+    for (int waited_ms = 0; rc == -EAGAIN && waited_ms < GRACE_MS; waited_ms++) {
+        usleep(1000);
+        count_subscriptions(port);
+        rc = send_header(port, view, true);
+    }
+    if (rc < 0) {
+        port->skipped += !view->is_end;
+        rc = send_header(port, view, false);
+    }
+    if (rc < 0 || view->is_end)
+        return;
+
+    zmq_msg_t shared;
+    zmq_msg_init(&shared);
+    zmq_msg_copy(&shared, &view->pixels);
+    port->sent += fl_socket_send_part(port->socket.zmq, &shared, ZMQ_DONTWAIT) == 0;
+    zmq_msg_close(&shared);
+}
+
+static void show(struct fl_viewers *viewers, struct view *view)
+{
+    const bool whole = !view->buffer || copy_pixels(view, view->buffer);
+    if (view->buffer) {
+        fl_buffer_release(view->buffer);
+        fl_monitor_enter(&viewers->monitor);
+        viewers->loans--;
+        fl_monitor_leave(&viewers->monitor);
+    }
+    if (!whole)
+        skip(viewers);
+    for (int i = 0; whole && i < viewers->count; i++)
+        if (viewers->ports[i]->subscriptions)
+            send_on(viewers->ports[i], view);
+
+    fl_monitor_enter(&viewers->monitor);
+    viewers->backlog_bytes -= weight(view);
+    fl_monitor_leave(&viewers->monitor);
+    zmq_msg_close(&view->pixels);
+    free(view);
+}
+
+static void *run(void *context)
+{
+    struct fl_viewers *viewers = context;
+    zmq_pollitem_t watched[1 + FL_MAX_ENDPOINTS] = {{.fd = viewers->wake, .events = ZMQ_POLLIN}};
+    for (int i = 0; i < viewers->count; i++)
+        watched[1 + i] = (zmq_pollitem_t){viewers->ports[i]->socket.zmq, .events = ZMQ_POLLIN};
+
+    for (bool closed = false; !closed;) {
+        eventfd_t wakes;
+        zmq_poll(watched, 1 + viewers->count, 10 * FL_TICK_NS / FL_NS_PER_MS);
+        eventfd_read(viewers->wake, &wakes);
+        for (int i = 0; i < viewers->count; i++) {
+            count_subscriptions(viewers->ports[i]);
+            fl_socket_revive(&viewers->ports[i]->socket);
+        }
+
+        fl_monitor_enter(&viewers->monitor);
+        struct view *view = viewers->first;
+        viewers->first = NULL;
+        viewers->tail = &viewers->first;
+        closed = viewers->closed;
+        fl_monitor_leave(&viewers->monitor);
+        for (struct view *next; view; view = next) {
+            next = view->next;
+            show(viewers, view);
+        }
+    }
+    return NULL;
+}
+
+int fl_viewers_start(struct fl_viewers **out, struct fl_daemon *daemon, struct fl_error *error)
+{
+    struct fl_viewers *viewers = *out = calloc(1, sizeof *viewers);
+    if (!viewers)
+        return fl_fail(error, -ENOMEM, "no memory for the viewers");
+    viewers->daemon = daemon;
+    viewers->tail = &viewers->first;
+    fl_monitor_init(&viewers->monitor, false);
+    viewers->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (viewers->wake < 0)
+        return fl_fail(error, -EIO, "cannot make an eventfd: %s", strerror(errno));
+
+    for (int i = 0; i < daemon->config->outputs.count; i++) {
+        const struct fl_endpoint *endpoint = &daemon->config->outputs.each[i];
+        if (endpoint->lossless)
+            continue;
+        const int rc =
+            fl_daemon_open_port(daemon, i, ZMQ_XPUB, fl_budget_queue(daemon, endpoint), error);
+        if (rc < 0)
+            return rc;
+        viewers->ports[viewers->count++] = &daemon->ports[i];
+    }
+    if (viewers->count == 0)
+        return 0;
+    fl_pool_extend(daemon->results, FL_VIEWER_LOANS);
+    return fl_thread_start(&viewers->thread, "fl-viewers", run, viewers, error);
+}
+
+void fl_viewers_stop(struct fl_viewers *viewers)
+{
+    if (!viewers)
+        return;
+    fl_monitor_enter(&viewers->monitor);
+    viewers->closed = true;
+    fl_monitor_leave(&viewers->monitor);
+    if (viewers->wake >= 0) {
+        eventfd_write(viewers->wake, 1);
+        fl_thread_join(&viewers->thread);
+        close(viewers->wake);
+    }
+    fl_monitor_destroy(&viewers->monitor);
+    free(viewers);
+}

@@ -1,0 +1,27 @@
+/* The `pub` outputs, with the thread that serves them. All viewers share one copy of a result, so
+ * that no stalled one can keep a pinned buffer, and the pipeline never waits for any. */
+#ifndef FL_DAEMON_SOCKETS_VIEWERS_H
+#define FL_DAEMON_SOCKETS_VIEWERS_H
+
+#include "daemon/frames/result.h"
+
+enum {
+    FL_VIEWER_LOANS = 4,               /* result buffers that wait to be copied, at most */
+    FL_VIEWER_BACKLOG_BYTES = 32 << 20 /* and small results that are copied already */
+};
+
+struct fl_daemon;
+struct fl_viewers;
+
+/* Opens those of the daemon's ports that are for viewers. The daemon closes them. */
+int fl_viewers_start(struct fl_viewers **out, struct fl_daemon *daemon, struct fl_error *error);
+/* Sends what it has. */
+void fl_viewers_stop(struct fl_viewers *viewers);
+
+/* Egress thread; never waits. */
+void fl_viewers_publish(struct fl_viewers *viewers, const struct fl_result *result);
+
+/* Any thread. */
+bool fl_viewers_are_idle(struct fl_viewers *viewers);
+
+#endif
