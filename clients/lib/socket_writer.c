@@ -13,6 +13,9 @@ enum {
     /* Even an empty queue takes a moment to close, which must not look like a timeout. */
     LEAST_LINGER_MS = 250,
     LINGER_SLACK_MS = 2,
+    /* For the I/O thread to notice a peer that has just left. Padding for it would look like a
+     * loss. */
+    HANG_UP_MS = 10,
 };
 
 enum holder {
@@ -158,11 +161,13 @@ static int announce(struct fl_writer *base, const struct fl_text *event, int64_t
 
 static bool needs_padding(struct lane *lane)
 {
+    struct fl_connection *connection = &lane->connection;
+    if (strncmp(connection->endpoint->address, "ipc:", 4) != 0)
+        return false;
     int last = 0;
-    for (int event; (event = fl_connection_next_event(&lane->connection, 0));)
+    for (int event; (event = fl_connection_next_event(connection, fl_deadline_in(HANG_UP_MS)));)
         last = event;
-    return strncmp(lane->connection.endpoint->address, "ipc:", 4) == 0 &&
-           last != ZMQ_EVENT_DISCONNECTED;
+    return last != ZMQ_EVENT_DISCONNECTED;
 }
 
 static void pad(struct lane *lane, int64_t deadline)

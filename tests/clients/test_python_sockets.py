@@ -120,13 +120,12 @@ def test_absent_daemon_is_noticed(sockets):
         sender.send(picture(2))
 
 
-def test_daemon_may_leave_first(listen):
-    source, address = listen(zmq.PULL)
-    with Sender(address, timeout=1) as sender:
+def test_daemon_may_leave_first(sockets):
+    address = f"ipc://{sockets}/in"
+    with Sender(address) as sender, zmq.Context() as context, context.socket(zmq.PULL) as source:
+        source.bind(address)
         sender.send(picture(0))
         assert np.array_equal(take(source)[1], picture(0))
-        source.close()
-        time.sleep(0.2)
 
 
 def test_closing_over_ipc_loses_nothing_to_a_full_queue(listen, meanwhile):

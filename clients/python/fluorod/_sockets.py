@@ -24,6 +24,8 @@ _HANDSHAKE_S = 1.0
 # A subscription follows the handshake, and nothing tells when it has arrived.
 _SUBSCRIPTION_S = 0.05
 _PADDING_BYTES = 1 << 20
+# For the I/O thread to notice a peer that has just left. Padding for it would look like a loss.
+_HANG_UP_MS = 10
 
 
 def attach(socket: Socket, address: str, bind: bool = False) -> None:
@@ -112,7 +114,7 @@ class SocketWriter:
 
     def _peer_has_left(self) -> bool:
         last = None
-        while event := self._connection.next_event(0):
+        while event := self._connection.next_event(_HANG_UP_MS):
             last = event
         return last == zmq.EVENT_DISCONNECTED
 
