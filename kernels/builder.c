@@ -179,7 +179,7 @@ static bool has_window(const struct fl_pass *pass)
 static bool can_join(const struct fl_builder *builder, const struct fl_op *op)
 {
     const struct fl_pass *pass = &builder->open.job.pass;
-    if (pass->op_count == (builder->fuse ? FL_MAX_PASS_OPS : 1))
+    if (pass->op_count == (builder->recipe->unfused ? 1 : FL_MAX_PASS_OPS))
         return false;
     switch (op_forms[op->kind].class) {
     case NEAR_OP:
@@ -248,7 +248,8 @@ void fl_builder_job(struct fl_builder *builder, struct fl_job_spec spec)
 void fl_builder_repair(struct fl_builder *builder, struct fl_repair repair,
                        const struct fl_defect *defects, size_t count)
 {
-    if (has_window(&builder->open.job.pass) || (!builder->fuse && builder->open.job.pass.op_count))
+    if (has_window(&builder->open.job.pass) ||
+        (builder->recipe->unfused && builder->open.job.pass.op_count))
         cut(builder);
 
     /* The pass leads the repair's job, so the hooks of its ops apply here as they are. */
@@ -302,7 +303,7 @@ static void build_steps(struct fl_builder *builder)
 }
 
 int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, struct fl_shape shape,
-                     bool fuse, struct fl_memory *memory, struct fl_error *error)
+                     struct fl_memory *memory, struct fl_error *error)
 {
     const int rc = fl_calibration_fits(&recipe->calibration, shape, error);
     if (rc < 0)
@@ -311,7 +312,6 @@ int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, st
     struct fl_builder builder = {
         .recipe = recipe,
         .shape = shape,
-        .fuse = fuse,
         .tally_used = offsetof(struct fl_tally, reports),
         .error = error,
     };

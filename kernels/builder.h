@@ -17,7 +17,6 @@ struct fl_builder {
 
     /* The builder's own. */
     struct fl_program *program;
-    bool fuse;
     int link;
     struct fl_step open; /* the pass that is still taking ops */
     const uint8_t *device_marks;

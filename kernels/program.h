@@ -27,6 +27,7 @@ struct fl_recipe {
     int32_t pedestal;
     double saturation; /* above 0; or 0 for the input type's largest value */
     struct fl_marker invalid;
+    bool unfused; /* each op gets a pass of its own, which must give the same bits */
 };
 
 /* The device's memory, as a program needs it. */
@@ -96,10 +97,9 @@ struct fl_frame_io {
     bool on_host_memory;
 };
 
-/* Returns 0; -EINVAL if the recipe does not fit the shape; or -ENOMEM. Without `fuse`, each op
- * gets a pass of its own, which must give the same bits. */
+/* Returns 0; -EINVAL if the recipe does not fit the shape; or -ENOMEM. */
 int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, struct fl_shape shape,
-                     bool fuse, struct fl_memory *memory, struct fl_error *error);
+                     struct fl_memory *memory, struct fl_error *error);
 void fl_program_destroy(struct fl_program *program);
 
 /* Makes the job for rows `first` to `last` of a step. Returns false if it has nothing to do. */

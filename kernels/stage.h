@@ -12,6 +12,8 @@ struct fl_builder;
 /* Takes a stage's figures for a result's `stats`. A value of NaN means that there is none. */
 struct fl_reporter {
     void (*number)(struct fl_reporter *reporter, const char *name, double value);
+    /* `word` is plain: it needs no quoting. */
+    void (*word)(struct fl_reporter *reporter, const char *name, const char *word);
     /* `values` may be NULL, for none. */
     void (*list)(struct fl_reporter *reporter, const char *name, const float *values, int count);
 };

@@ -44,7 +44,7 @@ int fl_plan_create(struct fl_plan **out, struct fl_settings *settings, struct fl
         return fl_fail(error, -ENOMEM, "no memory for the plan");
     *plan = (struct fl_plan){.holders = 1, .settings = fl_settings_hold(settings)};
 
-    const int rc = fl_program_build(&plan->program, &settings->recipe, shape, true, memory, error);
+    const int rc = fl_program_build(&plan->program, &settings->recipe, shape, memory, error);
     if (rc < 0) {
         fl_plan_release(plan);
         return fl_memory_fault(memory, error) ? -EIO : rc;

@@ -98,8 +98,8 @@ static json_t *ring_json(const struct fl_daemon *daemon, json_t *outputs)
     const struct fl_ring_figures ring = fl_ring_figures(daemon->ring);
     json_array_append_new(outputs, output_json(json_sprintf("ring://%s", path), false, ring.readers,
                                                ring.sent, ring.skipped));
-    return json_pack("{ss si si si sI}", "path", path, "producers", ring.producers, "readers",
-                     ring.readers, "cells_held", ring.cells_held, "received", ring.received);
+    return json_pack("{ss si si si}", "path", path, "producers", ring.producers, "readers",
+                     ring.readers, "cells_held", ring.cells_held);
 }
 
 static json_t *memory_json(struct fl_daemon *daemon)

@@ -173,7 +173,8 @@ struct fl_item *fl_intake_judge(struct fl_intake *intake, const struct fl_arriva
         return NULL;
     }
 
-    ++*arrival->received;
+    if (arrival->received)
+        ++*arrival->received;
     const int64_t others = fl_ledger_open(intake->ledger);
     const int room = (config->mode == FL_MODE_SERIAL ? 1 : config->slots) + config->reorder;
     if (loss == FL_LOSS_KINDS && config->overload == FL_OVERLOAD_DROP && others >= room)

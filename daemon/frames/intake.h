@@ -18,7 +18,7 @@ struct fl_arrival {
     size_t header_length;
     size_t parts;
     size_t pixel_bytes;        /* of the second part */
-    _Atomic int64_t *received; /* the input's own count, which goes up with the ledger's */
+    _Atomic int64_t *received; /* if the input keeps its own count of frames */
 };
 
 int fl_intake_create(struct fl_intake **out, const struct fl_config *config,

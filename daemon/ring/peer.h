@@ -46,7 +46,6 @@ struct fl_ring {
     struct fl_daemon *daemon;
     int listener;
     struct fl_claim claim;
-    _Atomic int64_t received;
 
     struct fl_monitor monitor;
     uint64_t tickets;

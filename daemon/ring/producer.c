@@ -50,7 +50,6 @@ static struct fl_buffer *redeem(struct fl_peer *peer, struct fl_ring_descriptor 
 
 static void reject(struct fl_peer *peer, struct fl_origin origin, const struct fl_error *why)
 {
-    peer->ring->received++;
     fl_intake_reject(peer->ring->daemon->intake, origin, FL_REJECTED_DESCRIPTOR, why->text);
 }
 
@@ -100,7 +99,6 @@ static void read_packets(struct fl_peer *peer, char *text)
         .origin = {daemon->config->inputs.count, peer->socket},
         .header = text,
         .parts = 1,
-        .received = &peer->ring->received,
     };
 
     for (;;) {

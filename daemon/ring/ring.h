@@ -13,7 +13,7 @@ struct fl_ring_figures {
     int cells_held;
     size_t producer_bytes;
     int reader_cells;
-    int64_t received, sent, skipped;
+    int64_t sent, skipped;
 };
 
 /* These belong to the control thread. */

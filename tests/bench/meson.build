@@ -1,2 +1,3 @@
 executable('fluorod-bench-load', 'load.c', dependencies: [base, libfluorod_dep, threads])
 executable('fluorod-bench-relay', 'relay.c', dependencies: [base, zmq])
+subdir('core')

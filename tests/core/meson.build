@@ -1,0 +1,8 @@
+rig = declare_dependency(
+  dependencies: streams,
+  link_with: static_library('rig', 'rig.c', 'samples.c', 'sim_device.c', dependencies: streams))
+
+test('stages', executable('fluorod-check-stages', 'check_stages.c', dependencies: rig),
+  suite: 'core', timeout: 240)
+test('scheduler', executable('test-scheduler', 'test_scheduler.c',
+  c_args: '-Wno-unused-parameter', dependencies: [rig, cmocka]), suite: 'core', timeout: 120)

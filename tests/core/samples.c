@@ -1,0 +1,151 @@
+#include "tests/core/samples.h"
+
+#include <float.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/common.h"
+
+void require(int rc, const struct fl_error *error)
+{
+    if (rc < 0) {
+        fprintf(stderr, "%s\n", error->text);
+        exit(1);
+    }
+}
+
+void *require_memory(size_t bytes)
+{
+    void *memory = calloc(1, bytes + 1);
+    if (!memory) {
+        fputs("no memory\n", stderr);
+        exit(1);
+    }
+    return memory;
+}
+
+/* SplitMix64. */
+uint64_t random_bits(struct random *random)
+{
+    uint64_t z = random->state += UINT64_C(0x9e3779b97f4a7c15);
+    z = (z ^ z >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    z = (z ^ z >> 27) * UINT64_C(0x94d049bb133111eb);
+    return z ^ z >> 31;
+}
+
+int random_below(struct random *random, int bound)
+{
+    return (int)(random_bits(random) % (uint64_t)bound);
+}
+
+double random_unit(struct random *random)
+{
+    return (double)(random_bits(random) >> 11) * 0x1p-53;
+}
+
+static double sample_value(struct random *random, enum texture texture, enum fl_dtype dtype,
+                           double ramp)
+{
+    const double ends[] = {fl_dtype_min(dtype), fl_dtype_max(dtype), 0.0, -0.0};
+    switch (texture) {
+    case TEXTURE_NOISE:
+        return FL_MIN(fl_dtype_max(dtype), 65535) * (0.1 + 0.4 * ramp + 0.05 * random_unit(random));
+    case TEXTURE_EXTREME:
+        return ends[random_below(random, FL_COUNT(ends))];
+    case TEXTURE_SATURATED:
+        return fl_dtype_max(dtype);
+    default:
+        return 0;
+    }
+}
+
+void sample_pixels(struct random *random, enum texture texture, enum fl_dtype dtype,
+                   struct fl_shape shape, void *pixels)
+{
+    const size_t size = fl_dtype_size(dtype);
+    for (size_t i = 0; i < fl_shape_pixels(shape); i++) {
+        const double value =
+            sample_value(random, texture, dtype, (double)(i % shape.width) / shape.width);
+        const float single = (float)value;
+        uint64_t bits = 0;
+        if (texture == TEXTURE_BITS)
+            bits = random_bits(random);
+        else if (dtype == FL_FLOAT32)
+            memcpy(&bits, &single, sizeof single);
+        else
+            bits = (uint64_t)(int64_t)value;
+        memcpy((char *)pixels + i * size, &bits, size);
+    }
+}
+
+static void put(struct fl_calibration *calibration, enum fl_reference_kind kind,
+                struct fl_shape shape, const float *values)
+{
+    struct fl_error error;
+    struct fl_reference *reference = NULL;
+    require(fl_reference_from_pixels(&reference, kind, shape, FL_FLOAT32, values, false, &error),
+            &error);
+    require(fl_calibration_put(calibration, reference, &error), &error);
+    fl_reference_release(reference);
+}
+
+static void fill(struct random *random, float *values, struct fl_shape shape, double least,
+                 double spread)
+{
+    for (size_t i = 0; i < fl_shape_pixels(shape); i++)
+        values[i] = (float)(least + spread * random_unit(random));
+}
+
+static void scatter(struct random *random, float *values, struct fl_shape shape, int one_in)
+{
+    for (size_t i = 0; i < fl_shape_pixels(shape); i++)
+        values[i] = (float)(random_below(random, one_in) == 0);
+}
+
+static void add_cluster(struct random *random, float *values, struct fl_shape shape)
+{
+    const int left = random_below(random, shape.width), top = random_below(random, shape.height);
+    const int side = 1 + random_below(random, 10);
+    for (int y = top; y < FL_MIN(top + side, shape.height); y++)
+        for (int x = left; x < FL_MIN(left + side, shape.width); x++)
+            values[(size_t)y * shape.width + x] = 1;
+}
+
+struct fl_calibration sample_calibration(struct random *random, struct fl_shape shape)
+{
+    struct fl_calibration calibration = {0};
+    float *values = require_memory(fl_shape_pixels(shape) * sizeof *values);
+    fill(random, values, shape, 90, 20);
+    put(&calibration, FL_DARK, shape, values);
+    fill(random, values, shape, 27000, 6000);
+    put(&calibration, FL_FLAT, shape, values);
+    scatter(random, values, shape, 1000);
+    put(&calibration, FL_DEFECTS, shape, values);
+    free(values);
+    return calibration;
+}
+
+struct fl_calibration sample_hostile_calibration(struct random *random, struct fl_shape shape)
+{
+    static const double levels[] = {[FL_DARK] = 100, [FL_FLAT] = 30000, [FL_GAIN] = 1};
+    struct fl_calibration calibration = {0};
+    float *values = require_memory(fl_shape_pixels(shape) * sizeof *values);
+
+    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++) {
+        if (random_below(random, 4) < (kind == FL_GAIN ? 3 : 1))
+            continue;
+        if (fl_reference_is_set(kind)) {
+            scatter(random, values, shape, 2 + random_below(random, 60));
+            for (int i = 0; i < 3; i++)
+                add_cluster(random, values, shape);
+        } else if (random_below(random, 5) == 0) {
+            sample_pixels(random, TEXTURE_BITS, FL_FLOAT32, shape, values);
+        } else {
+            fill(random, values, shape, 0.8 * levels[kind], 0.4 * levels[kind]);
+        }
+        put(&calibration, kind, shape, values);
+    }
+    free(values);
+    return calibration;
+}

@@ -1,0 +1,38 @@
+/* Seeded frames and references, for the checks and the benchmark. */
+#ifndef FL_TESTS_CORE_SAMPLES_H
+#define FL_TESTS_CORE_SAMPLES_H
+
+#include "kernels/calibration.h"
+
+struct random {
+    uint64_t state;
+};
+
+uint64_t random_bits(struct random *random);
+/* From 0 to below the bound. */
+int random_below(struct random *random, int bound);
+double random_unit(struct random *random);
+
+enum texture {
+    TEXTURE_NOISE,   /* a ramp with noise, as a detector gives */
+    TEXTURE_BITS,    /* any bit pattern: in floats NaN, infinities and denormals too */
+    TEXTURE_EXTREME, /* only the type's ends, and zeros of both signs */
+    TEXTURE_DARK,
+    TEXTURE_SATURATED,
+    TEXTURE_COUNT,
+};
+
+void sample_pixels(struct random *random, enum texture texture, enum fl_dtype dtype,
+                   struct fl_shape shape, void *pixels);
+
+/* A dark, a flat and one defect in a thousand pixels. */
+struct fl_calibration sample_calibration(struct random *random, struct fl_shape shape);
+
+/* Any subset of the references, with clusters of defects and values that no detector gives. */
+struct fl_calibration sample_hostile_calibration(struct random *random, struct fl_shape shape);
+
+/* For set-up that a check cannot go on without. They exit with 1. */
+void require(int rc, const struct fl_error *error);
+void *require_memory(size_t bytes);
+
+#endif

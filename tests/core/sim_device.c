@@ -1,0 +1,271 @@
+#include "tests/core/sim_device.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/core/samples.h"
+
+struct operation {
+    struct operation *next, *older; /* in its stream, and among all */
+    enum {
+        COPY,
+        LAUNCH,
+        RECORD,
+        WAIT
+    } kind;
+    bool done;
+    int64_t queued_ns, done_ns;
+
+    void *to;
+    const void *from;
+    size_t bytes;
+    struct fl_job job;
+    const struct operation *awaited;
+};
+
+/* As in CUDA, a wait is for the record that was the event's last when the wait was queued. */
+struct fl_event {
+    const struct operation *record;
+};
+
+struct sim {
+    struct fl_device device;
+    struct sim_options options;
+    struct fl_device *cpu;
+    struct random random;
+    int64_t calls, host_ns;
+    int holdings;
+    bool lost;
+
+    struct operation *newest;
+    struct {
+        struct operation *first, *last;
+        int64_t ns;
+    } streams[FL_STREAM_COUNT];
+};
+
+static int may_fail(struct sim *sim, int code, struct fl_error *error)
+{
+    const bool fails = ++sim->calls == sim->options.failing_call;
+    sim->lost |= fails && code == -EIO;
+    if (sim->lost || fails)
+        return fl_fail(error, sim->lost ? -EIO : code, "the simulated device failed");
+    return 0;
+}
+
+static bool can_run(const struct operation *operation)
+{
+    return operation && (!operation->awaited || operation->awaited->done);
+}
+
+static void run_first(struct sim *sim, int stream)
+{
+    struct operation *operation = sim->streams[stream].first;
+    int64_t ns = FL_MAX(sim->streams[stream].ns, operation->queued_ns);
+    struct fl_error error;
+
+    if (operation->kind == COPY) {
+        sim->cpu->copy(sim->cpu, stream, operation->to, operation->from, operation->bytes, &error);
+        ns += (int64_t)operation->bytes;
+    } else if (operation->kind == LAUNCH) {
+        require(sim->cpu->launch(sim->cpu, stream, &operation->job, &error), &error);
+        ns += sim->options.ns_per_row * (operation->job.last - operation->job.first);
+    } else if (operation->awaited) {
+        ns = FL_MAX(ns, operation->awaited->done_ns);
+    }
+    operation->done = true;
+    operation->done_ns = sim->streams[stream].ns = ns;
+    sim->streams[stream].first = operation->next;
+}
+
+/* Runs a few operations of a random stream. Returns false if none can run on any. */
+static bool progress(struct sim *sim)
+{
+    const int start = random_below(&sim->random, FL_STREAM_COUNT);
+    for (int i = 0; i < FL_STREAM_COUNT && !sim->lost; i++) {
+        const int stream = (start + i) % FL_STREAM_COUNT;
+        if (!can_run(sim->streams[stream].first))
+            continue;
+        for (int n = random_below(&sim->random, 8); n >= 0 && can_run(sim->streams[stream].first);
+             n--)
+            run_first(sim, stream);
+        return true;
+    }
+    return false;
+}
+
+static int enqueue(struct fl_device *device, enum fl_stream stream, struct operation what,
+                   struct fl_error *error)
+{
+    struct sim *sim = (struct sim *)device;
+    const int rc = may_fail(sim, -EIO, error);
+    if (rc < 0)
+        return rc;
+
+    struct operation *operation = require_memory(sizeof *operation);
+    *operation = what;
+    operation->queued_ns = sim->host_ns;
+    operation->older = sim->newest;
+    sim->newest = operation;
+    *(sim->streams[stream].first ? &sim->streams[stream].last->next : &sim->streams[stream].first) =
+        operation;
+    sim->streams[stream].last = operation;
+    if (random_below(&sim->random, 16) == 0)
+        progress(sim);
+    return 0;
+}
+
+static int hold(struct fl_device *device, struct fl_error *error)
+{
+    struct sim *sim = (struct sim *)device;
+    const int rc = may_fail(sim, -ENOMEM, error);
+    sim->holdings += rc == 0;
+    return rc;
+}
+
+/* Like cudaFree, giving memory back first waits for all work. */
+static void let_go(struct fl_device *device)
+{
+    struct sim *sim = (struct sim *)device;
+    while (progress(sim))
+        continue;
+    sim->holdings--;
+}
+
+static int allocate(struct fl_device *device, size_t bytes, void **block, struct fl_error *error)
+{
+    const int rc = hold(device, error);
+    if (rc == 0)
+        *block = memset(require_memory(bytes), 0xa5, bytes);
+    return rc;
+}
+
+static void free_block(struct fl_device *device, void *block, size_t bytes)
+{
+    (void)bytes;
+    let_go(device);
+    free(block);
+}
+
+static int pin(struct fl_device *device, void *host, size_t bytes, void **view,
+               struct fl_error *error)
+{
+    (void)bytes;
+    *view = host;
+    return hold(device, error);
+}
+
+static void unpin(struct fl_device *device, void *host)
+{
+    (void)host;
+    let_go(device);
+}
+
+static int copy(struct fl_device *device, enum fl_stream stream, void *to, const void *from,
+                size_t bytes, struct fl_error *error)
+{
+    return enqueue(device, stream,
+                   (struct operation){.kind = COPY, .to = to, .from = from, .bytes = bytes}, error);
+}
+
+static int launch(struct fl_device *device, enum fl_stream stream, const struct fl_job *job,
+                  struct fl_error *error)
+{
+    return enqueue(device, stream, (struct operation){.kind = LAUNCH, .job = *job}, error);
+}
+
+static int create_event(struct fl_device *device, struct fl_event **event, struct fl_error *error)
+{
+    const int rc = hold(device, error);
+    if (rc == 0)
+        *event = require_memory(sizeof **event);
+    return rc;
+}
+
+static void destroy_event(struct fl_device *device, struct fl_event *event)
+{
+    ((struct sim *)device)->holdings--;
+    free(event);
+}
+
+static int record(struct fl_device *device, enum fl_stream stream, struct fl_event *event,
+                  struct fl_error *error)
+{
+    const int rc = enqueue(device, stream, (struct operation){.kind = RECORD}, error);
+    if (rc == 0)
+        event->record = ((struct sim *)device)->newest;
+    return rc;
+}
+
+static int wait_for(struct fl_device *device, enum fl_stream stream, struct fl_event *event,
+                    struct fl_error *error)
+{
+    const bool ignored = ((struct sim *)device)->options.ignored_waits >> stream & 1;
+    return enqueue(device, stream,
+                   (struct operation){.kind = WAIT, .awaited = ignored ? NULL : event->record},
+                   error);
+}
+
+static int synchronize(struct fl_device *device, struct fl_event *event, bool soon,
+                       struct fl_error *error)
+{
+    (void)soon;
+    struct sim *sim = (struct sim *)device;
+    int rc = may_fail(sim, -EIO, error);
+    while (rc == 0 && !event->record->done)
+        if (!progress(sim))
+            rc = fl_fail(error, -EIO, "the streams wait for each other");
+    if (rc == 0)
+        sim->host_ns = FL_MAX(sim->host_ns, event->record->done_ns) + sim->options.pause_ns;
+    return rc;
+}
+
+static int elapsed(struct fl_device *device, struct fl_event *from, struct fl_event *to,
+                   int64_t *ns, struct fl_error *error)
+{
+    const int rc = may_fail((struct sim *)device, -EIO, error);
+    if (rc < 0)
+        return rc;
+    if (!from->record || !from->record->done || !to->record || !to->record->done)
+        return fl_fail(error, -EIO, "an event was timed before it had happened");
+    /* With the 24 bits that CUDA has. */
+    *ns = (int64_t)(float)(to->record->done_ns - from->record->done_ns);
+    return 0;
+}
+
+static void close_device(struct fl_device *device)
+{
+    struct sim *sim = (struct sim *)device;
+    for (struct operation *older; sim->newest; sim->newest = older) {
+        older = sim->newest->older;
+        free(sim->newest);
+    }
+    sim->cpu->close(sim->cpu);
+    free(sim);
+}
+
+struct fl_device *sim_device_open(struct sim_options options)
+{
+    struct sim *sim = require_memory(sizeof *sim);
+    *sim = (struct sim){
+        .device = {"sim", "the simulated device", .close = close_device, allocate, free_block, pin,
+                   unpin, copy, launch, create_event, destroy_event, record, wait_for, synchronize,
+                   elapsed},
+        .options = options,
+        .random = {options.seed},
+    };
+    struct fl_error error;
+    require(fl_device_open_cpu(&sim->cpu, 1, NULL, false, &error), &error);
+    return &sim->device;
+}
+
+int64_t sim_device_calls(const struct fl_device *device)
+{
+    return ((const struct sim *)device)->calls;
+}
+
+int sim_device_holdings(const struct fl_device *device)
+{
+    return ((const struct sim *)device)->holdings;
+}

@@ -1,0 +1,25 @@
+/* A simulated GPU, for one thread. It queues work by stream, and runs it with the CPU's kernels in
+ * a random order that the events allow, which a seed replays. Its clock is virtual: a copy takes a
+ * nanosecond a byte, and a launch `ns_per_row` for each row. */
+#ifndef FL_TESTS_CORE_SIM_DEVICE_H
+#define FL_TESTS_CORE_SIM_DEVICE_H
+
+#include "streams/device.h"
+
+struct sim_options {
+    uint64_t seed;
+    int64_t ns_per_row;
+    int64_t pause_ns; /* that passes on the host after each synchronize() */
+    unsigned
+        ignored_waits; /* a bit for each stream that runs on as if it had not been told to wait */
+    int64_t failing_call; /* counted from 1; 0 for none. Allocations fail once, others for good */
+};
+
+struct fl_device *sim_device_open(struct sim_options options);
+
+/* The calls so far that could have failed. */
+int64_t sim_device_calls(const struct fl_device *device);
+/* Blocks, pins and events that have not been given back. */
+int sim_device_holdings(const struct fl_device *device);
+
+#endif
