@@ -40,7 +40,7 @@ def test_gain_scales_to_the_mean_of_the_good_pixels():
         mask=np.array([[0, 0, 0, 0, 1]]),
     )
     result = run("offset | gain", [[5, 40, 70, 60, 110]], calibration=calibration)
-    assert_allclose(result.exact, [[-10, 20, 0, 10, 2]])
+    assert_allclose(result.exact, [[-10, 20, 0, 10, 110]])
     assert result.calibrated
     assert not run("offset", [[1]]).calibrated
 

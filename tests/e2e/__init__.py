@@ -1,0 +1,1 @@
+"""Tests of the real daemon, through its sockets, as users reach it."""

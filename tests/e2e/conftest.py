@@ -1,0 +1,67 @@
+import contextlib
+import functools
+
+import pytest
+import zmq
+
+from e2e.rig import Rig, start_daemon
+
+pytest.register_assert_rewrite("e2e.compare")
+
+
+@pytest.fixture
+def stack():
+    """What is entered here is closed after the test, last first."""
+    with contextlib.ExitStack() as entered:
+        yield entered
+
+
+@pytest.fixture
+def start(stack):
+    """Starts a daemon for this test. The test fails unless that exits cleanly afterwards."""
+
+    def started(*flags, **options):
+        daemon = stack.enter_context(start_daemon(*flags, **options))
+        stack.callback(lambda: print(daemon.log()))
+        return daemon
+
+    return started
+
+
+@pytest.fixture
+def connect(start, stack):
+    """Starts a daemon with a sender and a receiver."""
+    return lambda *flags, **options: stack.enter_context(Rig(start(*flags, **options)))
+
+
+@pytest.fixture(scope="module")
+def shared_rig():
+    with start_daemon("--output-type", "float32") as daemon, Rig(daemon) as rig:
+        yield rig
+
+
+@pytest.fixture
+def rig(shared_rig):
+    """The module's daemon, with float32 results, an empty chain and no references."""
+    shared_rig.reset()
+    return shared_rig
+
+
+@pytest.fixture
+def plain_socket():
+    """Connects a pyzmq socket to an endpoint, for what our own client would refuse to do."""
+
+    def opened(context, kind, endpoint, **options):
+        socket = context.socket(kind)
+        for name, value in {"linger": 0, "rcvtimeo": 30000, "sndtimeo": 30000, **options}.items():
+            setattr(socket, name, value)
+        address, *words = endpoint.split(",")
+        (socket.bind if "connect" in words else socket.connect)(address)
+        sockets.append(socket)
+        return socket
+
+    sockets = []
+    with zmq.Context() as context:
+        yield functools.partial(opened, context)
+        for socket in sockets:
+            socket.close()

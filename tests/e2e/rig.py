@@ -1,0 +1,127 @@
+"""A daemon with its clients, and frames to feed it."""
+
+import contextlib
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from fluorod import End, Receiver, Sender
+from harness import Daemon, find_program
+from harness.daemon import PATIENCE_S, SANITIZER_REPORT
+from reference import Calibration
+
+BACKEND = os.environ.get("FLUOROD_TEST_BACKEND", "cpu")
+DTYPES = ("uint8", "uint16", "uint32", "int16", "int32", "float32")
+
+
+def start_daemon(*flags, backend=BACKEND, chain="", **options):
+    """A `chain` of None leaves that flag out."""
+    flags += () if chain is None else ("--chain", chain)
+    return Daemon(*flags, backend=backend, **options)
+
+
+def run(name, *arguments, **options):
+    """Runs a built program to its end."""
+    command = [find_program(name), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S, **options)
+    assert not SANITIZER_REPORT.search(done.stderr), done.stderr
+    return done
+
+
+@contextlib.contextmanager
+def meanwhile(work, *arguments):
+    """Runs `work` on a thread, and waits for it at the end of the block."""
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(work, *arguments)
+        yield future
+        future.result()
+
+
+def numbered(number, shape=(4, 6)):
+    """A frame that tells its number in every pixel."""
+    return np.full(shape, number, np.uint16)
+
+
+def send_numbered(sender, numbers, shape=(4, 6), **header):
+    for number in numbers:
+        sender.send(numbered(number, shape), number, **header)
+
+
+def number_of(result):
+    number = result.header["frame"]
+    assert (result.pixels == number).all(), f"frame {number} has another's pixels"
+    return number
+
+
+def receive_numbers(receiver, count):
+    return [number_of(receiver.receive(PATIENCE_S)) for _ in range(count)]
+
+
+def noise(rng, shape, dtype="uint16"):
+    """Spans the type's range, or for the wide types the part that float32 holds exactly."""
+    if dtype == "float32":
+        return rng.normal(0, 20000, shape).astype(dtype)
+    limits = np.iinfo(dtype)
+    return rng.integers(max(limits.min, -(2**24)), min(limits.max, 2**24), shape, dtype, True)
+
+
+def detector(rng, shape, defect_share=0.05):
+    """References with every kind of bad pixel: listed, masked, and without response."""
+    dark = rng.normal(100, 10, shape).astype(np.float32)
+    flat = dark + rng.uniform(20000, 40000, shape).astype(np.float32)
+    flat[rng.random(shape) < defect_share / 2] = 50
+    defects, mask = rng.random((2, *shape)) < defect_share
+    return Calibration(dark, flat, defects=defects, mask=mask)
+
+
+class Rig:
+    """Sends to all inputs and reads all outputs, unless other endpoints are named."""
+
+    def __init__(self, daemon, source=None, destination=None):
+        self.daemon, self.control = daemon, daemon.control
+        self.receiver = Receiver(destination or daemon.outputs, gap_timeout=PATIENCE_S)
+        self.sender = Sender(source or daemon.inputs, timeout=PATIENCE_S)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *failure):
+        with self.receiver:
+            self.sender.__exit__(*failure)
+
+    def reset(self):
+        """Also discards whatever an earlier test left on its way."""
+        self.configure("")
+        self.sender.end("reset")
+        while not (isinstance(end := self.receive(), End) and end.header.get("series") == "reset"):
+            pass
+
+    def configure(self, chain, calibration=None):
+        self.control.chain("")
+        self.control.unload("all")
+        for name, image in vars(calibration or Calibration()).items():
+            if image is not None:
+                self.control.load(name, image)
+        self.control.chain(chain)
+
+    def receive(self):
+        return self.receiver.receive(PATIENCE_S, ends=True)
+
+    def through(self, pixels, frame=None, **header):
+        self.sender.send(pixels, frame, **header)
+        return self.receiver.receive(PATIENCE_S)
+
+    def process(self, frames):
+        """Sends a series as fast as it is taken, and returns its results."""
+
+        def send():
+            for number, pixels in enumerate(frames):
+                self.sender.send(pixels, number)
+            self.sender.end()
+
+        with meanwhile(send):
+            results = list(self.receiver.series(PATIENCE_S))
+        assert [result.header["frame"] for result in results] == list(range(len(frames)))
+        return results

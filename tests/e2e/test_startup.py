@@ -1,0 +1,140 @@
+"""Flags, the configuration file, --check and exit statuses."""
+
+import os
+
+import numpy as np
+import pytest
+
+from e2e.compare import assert_agrees
+from e2e.rig import detector, noise, numbered, run
+from reference import Chain
+
+
+def check(*flags):
+    return run("fluorod", "--check", "--backend", "cpu", *flags)
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        (["--colour"], ["--colour"]),
+        (["stray"], ["stray"]),
+        (["--slots"], ["--slots"]),
+        (["--slots", "0"], ["slots", "0"]),
+        (["--slots", "4x"], ["slots", "4x"]),
+        (["--reorder", "-1"], ["reorder", "-1"]),
+        (["--mode", "fast"], ["fast", "serial", "mapped"]),
+        (["--overload", "panic"], ["panic", "block", "drop"]),
+        (["--output-type", "float64"], ["float64", "uint16"]),
+        (["--max-frame-bytes", "lots"], ["lots"]),
+        (["--deadline-ms", "nan"], ["nan"]),
+        (["--cpus", "0-x"], ["0-x"]),
+        (["--chain", "offset | blur"], ["blur", "gaussian"]),
+        (["--chain", "median size=4"], ["4", "3", "7"]),
+        (["--input", "localhost:5555"], ["localhost:5555", "tcp://"]),
+        (["--input", "tcp://127.0.0.1:5555,push"], ["push"]),
+        (["--output", "tcp://127.0.0.1:5556,group=a"], ["group", "push"]),
+        (["--flat", "flat.npy", "--gain", "gain.npy"], ["flat", "gain"]),
+    ],
+    ids=" ".join,
+)
+def test_wrong_usage_is_named(flags, named):
+    done = check(*flags)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert [word for word in named if word not in done.stderr] == []
+
+
+def test_help_and_version_go_to_standard_output(rig):
+    for flag, expected in (
+        ("--help", "--output-type"),
+        ("--version", rig.control.status()["version"]),
+    ):
+        done = run("fluorod", flag)
+        assert (done.returncode, done.stderr) == (0, "")
+        assert expected in done.stdout
+
+
+def test_check_binds_and_locks_nothing(rig, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("check")
+    running = ("--control", rig.control.address, "--input", rig.daemon.inputs[0])
+    done = check(*running, "--output", f"ipc://{folder}/out", "--ring", folder / "ring")
+    assert done.returncode == 0, done.stderr
+    assert list(folder.iterdir()) == []
+    assert rig.control.status()["ok"]
+
+
+def test_references_that_cannot_be_used_are_named(tmp_path):
+    np.save(tmp_path / "dark.npy", numbered(1))
+    np.save(tmp_path / "flat.npy", numbered(9, (5, 7)))
+    (tmp_path / "cut.npy").write_bytes((tmp_path / "dark.npy").read_bytes()[:-1])
+    for flags, named in (
+        (["--dark", tmp_path / "absent.tif"], ["absent.tif"]),
+        (["--dark", tmp_path / "cut.npy"], ["cut.npy"]),
+        (["--dark", tmp_path / "dark.npy", "--flat", tmp_path / "flat.npy"], ["6 x 4", "7 x 5"]),
+    ):
+        done = check(*flags)
+        assert done.returncode == 1
+        assert [word for word in named if word not in done.stderr] == []
+
+
+def test_references_come_from_files(connect, rng, tmp_path):
+    calibration, pixels = detector(rng, (9, 12)), noise(rng, (9, 12))
+    np.save(tmp_path / "dark.npy", np.stack([calibration.dark - 4, calibration.dark + 4]))
+    np.save(tmp_path / "flat.npy", calibration.flat)
+    np.save(tmp_path / "mask.npy", calibration.mask)
+    places = np.argwhere(calibration.defects)
+    (tmp_path / "defects.txt").write_text("".join(f"{x} {y}\n" for y, x in places))
+    flags = [word for path in tmp_path.iterdir() for word in (f"--{path.stem}", path)]
+    result = connect(*flags, chain=None).through(pixels)
+    assert_agrees(result, Chain("offset | gain | defect | regulate", calibration)(pixels))
+
+
+@pytest.mark.parametrize(("prefix", "newline"), [("", "\n"), ("\ufeff", "\r\n")])
+def test_flags_win_over_the_file(connect, tmp_path, prefix, newline):
+    kernel = ",".join(["0.000000000"] * 3 + ["2"] + ["0.000000000"] * 3)
+    lines = [
+        "slots = 2",
+        "# a comment",
+        "overload=drop",
+        "",
+        "  output-type = int32",
+        f"chain = convolve kernel={kernel}/{kernel}/{kernel}",  # longer than inih's 200 bytes
+        f"input = ipc://{tmp_path}/unused",
+    ]
+    path = tmp_path / "fluorod.conf"
+    path.write_text(prefix + newline.join(lines), newline="")
+    rig = connect("--slots", 3, "--config", path, chain=None)
+    status = rig.control.status()
+    assert (status["slots"], status["overload"]) == (3, "drop")
+    assert [each["endpoint"] for each in status["inputs"]] == rig.daemon.inputs
+    pixels = rig.through(numbered(5)).pixels
+    assert (pixels.dtype, pixels[0, 0]) == (np.int32, 30)
+
+
+@pytest.mark.parametrize(
+    ("line", "named"), [("slotz = 2", "slotz"), ("slots = many", "many"), ("just words", "")]
+)
+def test_a_wrong_line_of_the_file_is_named(tmp_path, line, named):
+    path = tmp_path / "fluorod.conf"
+    path.write_text("\n" * 76 + line + "\n")
+    done = check("--config", path)
+    assert done.returncode == 2
+    assert named in done.stderr
+    assert "77" in done.stderr.split(str(path))[1]
+
+
+def test_cuda_is_never_replaced_silently(start, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    with pytest.raises(RuntimeError, match=r"(?s)exited with 1.*(CUDA|NVIDIA|GPU)"):
+        start(backend="cuda")
+    daemon = start(backend="auto")
+    assert daemon.control.status()["backend"] == "cpu"
+    assert any(word in daemon.log() for word in ("CUDA", "NVIDIA", "GPU"))
+
+
+def test_cpus_confines_the_frame_path(connect):
+    cpu = max(os.sched_getaffinity(0))
+    rig = connect("--cpus", cpu)
+    rig.through(numbered(1))
+    threads = os.listdir(f"/proc/{rig.daemon.process.pid}/task")
+    assert {cpu} in [os.sched_getaffinity(int(thread)) for thread in threads]
