@@ -284,13 +284,24 @@ static struct fl_output output_form(const struct fl_recipe *recipe)
     };
 }
 
+static void keep(struct fl_builder *builder, struct fl_kept *kept)
+{
+    if (!builder->recipe->keeps_stages)
+        return;
+    *kept = (struct fl_kept){fl_builder_plane(builder, NULL), builder->shape};
+    const struct fl_keep_args args = {kept->plane};
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_keep, FL_ARGS(args)});
+}
+
 static void build_steps(struct fl_builder *builder)
 {
     const struct fl_chain *chain = &builder->recipe->chain;
     open_pass(builder, NULL);
+    keep(builder, &builder->program->kept[0]);
     for (; builder->link < chain->count && builder->status == 0; builder->link++) {
         chain->links[builder->link].stage->build(chain->links[builder->link].params, builder);
         free_temporaries(builder);
+        keep(builder, &builder->program->kept[1 + builder->link]);
     }
 
     struct fl_pass *last = &builder->open.job.pass;

@@ -51,12 +51,22 @@ struct fl_field_args {
     int32_t pitch;
     struct fl_rect region; /* within the plane, and not empty */
     uint32_t k;
+    /* With a k of 0, the value sought is the least one that at least this share of the samples
+     * does not exceed: a percentile by nearest rank. */
+    double share;
 
     struct fl_field_totals *rows;
     float *peaks; /* FL_FIELD_PARTIALS a row: maxima of parts of it, to pass over dull ones */
     struct fl_field_search *search;
     struct fl_field_result *result;
 };
+
+/* From the top, of the value sought among `count` samples. */
+FL_INLINE uint32_t fl_field_rank(const struct fl_field_args *args, uint32_t count)
+{
+    const uint32_t from_below = (uint32_t)ceil(args->share * count);
+    return args->k ? args->k : count + 1 - FL_CLAMP(from_below, FL_MIN(count, 1), count);
+}
 
 /* Keys are in the order of their floats. */
 FL_INLINE uint32_t fl_field_key(float value)

@@ -1,12 +1,26 @@
 # To add a stage, write stages/NAME.h and stages/NAME.c, and name it here.
-stages = ['offset', 'gain', 'defect', 'regulate', 'median', 'gaussian', 'convolve', 'recursive']
+stages = [
+  'offset', 'rownoise', 'lag', 'gain', 'defect', 'despeckle', 'normalize',
+  'regulate',
+  'recursive', 'temporal', 'average',
+  'median', 'gaussian', 'convolve', 'bilateral', 'blur', 'unsharp', 'multiscale',
+  'log', 'subtract', 'peak', 'roadmap', 'hold',
+  'window', 'shutter', 'bin', 'crop', 'flip', 'rotate', 'tap',
+]
 
-kernel_sources = files('builder.c', 'calibration.c', 'chain.c', 'option.c', 'program.c', 'stage.c',
-                       'cpu/dispatch.c')
+# The kernels of job.h: each has cpu/NAME.c and cuda/NAME.cu.
+launches = ['pass', 'repair', 'each', 'field', 'row_median']
+
+kernel_sources = files('builder.c', 'calibration.c', 'chain.c', 'measure.c', 'option.c',
+                       'program.c', 'stage.c', 'cpu/dispatch.c')
+subdir('estimate')
 stage_includes = []
 stage_names = []
 stage_ops = []
 foreach stage : stages
+  if not fs.exists('stages' / stage + '.c')
+    continue
+  endif
   kernel_sources += files('stages' / stage + '.c')
   stage_includes += '#include "kernels/stages/@0@.h"'.format(stage)
   stage_names += 'X(@0@)'.format(stage)
@@ -29,10 +43,13 @@ if host_machine.cpu_family() == 'x86_64'
     'avx512': ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl'],
   }
 endif
+cpu_sources = ['cpu/rows.c']
+foreach name : launches
+  cpu_sources += 'cpu' / name + '.c'
+endforeach
 cpu_libraries = []
 foreach name, flags : instruction_sets
-  cpu_libraries += static_library('cpu_' + name,
-    'cpu/each.c', 'cpu/field.c', 'cpu/pass.c', 'cpu/repair.c', 'cpu/rows.c',
+  cpu_libraries += static_library('cpu_' + name, cpu_sources,
     c_args: ['-DFL_ISA=' + name, '-fno-math-errno', '-fno-trapping-math', flags],
     override_options: ['optimization=3'],
     dependencies: base)
@@ -70,7 +87,7 @@ if have_cuda
     gencode += '-gencode=arch=compute_@0@,code=sm_@0@'.format(arch)
   endforeach
 
-  foreach name : ['each', 'field', 'pass', 'repair', 'wide']
+  foreach name : launches + ['wide']
     kernel_sources += custom_target(name + '.cu.o',
       input: 'cuda' / name + '.cu', output: name + '.cu.o', depfile: name + '.cu.d',
       command: [nvcc, '-c', '@INPUT@', '-o', '@OUTPUT@', '-MD', '-MF', '@DEPFILE@', '-std=c++17',

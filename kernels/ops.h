@@ -14,10 +14,13 @@
 #include <string.h>
 
 #include "kernels/convert.h"
+#include "kernels/keep.h"
 #include "kernels/stage_list.h"
+#include "kernels/sums.h"
 
-#define FL_OPS(POINT, NEAR, WIDE, EACH) \
-    FL_STAGE_OPS(POINT, NEAR, WIDE, EACH) FL_OPS_convert(POINT, NEAR, WIDE, EACH)
+#define FL_OPS(...)           \
+    FL_STAGE_OPS(__VA_ARGS__) \
+    FL_OPS_convert(__VA_ARGS__) FL_OPS_keep(__VA_ARGS__) FL_OPS_sums(__VA_ARGS__)
 
 #define FL_SKIP(...)
 #define FL_OP_NUMBER(id, ...) FL_OP_##id,

@@ -8,7 +8,8 @@
 #include "base/geometry.h"
 #include "base/text.h"
 
-const char *const fl_option_type_names[] = {"integer", "number", "choice", "rectangle", "matrix"};
+const char *const fl_option_type_names[] = {"integer",   "number", "choice",
+                                            "rectangle", "list",   "matrix"};
 
 static bool read_number(const struct fl_option *option, const char *text, double *value)
 {
@@ -75,6 +76,8 @@ static bool read_value(const struct fl_option *option, const char *text, void *v
         return *(int *)value >= 0;
     case FL_OPTION_RECT:
         return read_rect(text, value);
+    case FL_OPTION_LIST:
+        return !strchr(text, '/') && read_matrix(option, text, value);
     default:
         return read_matrix(option, text, value);
     }
@@ -89,6 +92,9 @@ static void add_expectation(struct fl_text *text, const struct fl_option *option
     case FL_OPTION_RECT:
         fl_text_add(text, "X,Y,W,H in whole pixels up to %d, with W and H above 0", FL_MAX_SIDE);
         return;
+    case FL_OPTION_LIST:
+        fl_text_add(text, "a list, like 1,2,3, of numbers");
+        break;
     case FL_OPTION_MATRIX:
         fl_text_add(text, "up to %d rows of equal length, like 1,2,1/2,4,2/1,2,1, of numbers",
                     FL_MAX_MATRIX_SIDE);

@@ -54,14 +54,19 @@ static bool invalid_bits(struct fl_marker marker, enum fl_dtype dtype, int32_t *
     return dtype == FL_FLOAT32 ? marker.kind == FL_MARKER_VALUE : value == floor(value);
 }
 
+bool fl_raw_fit(struct fl_raw *raw, const struct fl_recipe *recipe, const struct fl_frame_io *io)
+{
+    raw->pixels = io->input;
+    raw->dtype = io->dtype;
+    raw->order = io->dtype == FL_UINT32 ? INT32_MIN : 0;
+    raw->highest_unsaturated = highest_unsaturated(io->dtype, recipe->saturation);
+    return invalid_bits(recipe->invalid, io->dtype, &raw->invalid);
+}
+
 static void fit_pass(struct fl_pass *pass, const struct fl_recipe *recipe,
                      const struct fl_frame_io *io)
 {
-    pass->raw.pixels = io->input;
-    pass->raw.dtype = io->dtype;
-    pass->raw.order = io->dtype == FL_UINT32 ? INT32_MIN : 0;
-    pass->raw.highest_unsaturated = highest_unsaturated(io->dtype, recipe->saturation);
-    if (!invalid_bits(recipe->invalid, io->dtype, &pass->raw.invalid))
+    if (!fl_raw_fit(&pass->raw, recipe, io))
         pass->marks &= ~FL_MARK_INVALID;
     pass->output.pixels = io->output;
     pass->tally = io->tally;

@@ -27,7 +27,8 @@ struct fl_recipe {
     int32_t pedestal;
     double saturation; /* above 0; or 0 for the input type's largest value */
     struct fl_marker invalid;
-    bool unfused; /* each op gets a pass of its own, which must give the same bits */
+    bool keeps_stages; /* for a snapshot: see fl_program.kept */
+    bool unfused;      /* each op gets a pass of its own, which must give the same bits */
 };
 
 /* The device's memory, as a program needs it. */
@@ -78,6 +79,12 @@ struct fl_program {
     bool calibrated; /* no stage lacked its reference */
     bool pointwise;  /* one pass without neighbourhoods: each pixel is read once */
 
+    /* With `keeps_stages`: the last frame as it came, and after each link of the chain. */
+    struct fl_kept {
+        float *plane;
+        struct fl_shape shape;
+    } kept[1 + FL_MAX_LINKS];
+
     int step_count;
     struct fl_step *steps;
     size_t block_count;
@@ -101,6 +108,9 @@ struct fl_frame_io {
 int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, struct fl_shape shape,
                      struct fl_memory *memory, struct fl_error *error);
 void fl_program_destroy(struct fl_program *program);
+
+/* Sets all but `marks` for a frame. Returns false if none of its pixels can be invalid. */
+bool fl_raw_fit(struct fl_raw *raw, const struct fl_recipe *recipe, const struct fl_frame_io *io);
 
 /* Makes the job for rows `first` to `last` of a step. Returns false if it has nothing to do. */
 bool fl_program_job(const struct fl_program *program, int step, const struct fl_frame_io *io,

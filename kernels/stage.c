@@ -9,3 +9,4 @@ FL_STAGES(DECLARE)
 const struct fl_stage *const fl_stages[] = {FL_STAGES(ADDRESS) NULL};
 
 const char *const fl_border_names[] = {"replicate", "zero", "renormalize", NULL};
+const char *const fl_nonlinear_border_names[] = {"replicate", "zero", NULL};

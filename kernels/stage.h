@@ -44,13 +44,16 @@ struct fl_stage {
 /* In the order of the manual; ends with NULL. */
 extern const struct fl_stage *const fl_stages[];
 
-extern const char *const fl_border_names[];
+extern const char *const fl_border_names[], *const fl_nonlinear_border_names[];
 
-/* The `border` option of a neighbourhood stage, for an int of that name in its parameters. */
-#define FL_BORDER_OPTION(params)                                                                 \
+/* The `border` option of a neighbourhood stage, for an int of that name in its parameters. Only a
+ * weighted sum can be renormalized. */
+#define FL_BORDER_OPTION(params) FL_BORDER_OPTION_OF(params, fl_border_names)
+#define FL_NONLINEAR_BORDER_OPTION(params) FL_BORDER_OPTION_OF(params, fl_nonlinear_border_names)
+#define FL_BORDER_OPTION_OF(params, names)                                                       \
     {                                                                                            \
         .name = "border", .help = "what lies beyond the frame's edge", .type = FL_OPTION_CHOICE, \
-        .offset = offsetof(params, border), .initial = "replicate", .choices = fl_border_names   \
+        .offset = offsetof(params, border), .initial = "replicate", .choices = (names)           \
     }
 
 #endif

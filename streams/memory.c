@@ -96,20 +96,20 @@ static int allocate(struct cache *cache, size_t bytes, void **address, struct fl
     return 0;
 }
 
-/* Waits for the copy, so that `contents` may go, and any stream may use the block. */
-static int fill(struct fl_device *device, void *address, const void *contents, size_t bytes,
-                struct fl_error *error)
+/* Afterwards the source may go, and any stream may use the copy. */
+static int copy_and_wait(struct fl_device *device, void *to, const void *from, size_t bytes,
+                         struct fl_error *error)
 {
-    struct fl_event *filled;
-    int rc = device->create_event(device, &filled, error);
+    struct fl_event *copied;
+    int rc = device->create_event(device, &copied, error);
     if (rc < 0)
         return rc;
-    rc = device->copy(device, FL_STREAM_SIDE, address, contents, bytes, error);
+    rc = device->copy(device, FL_STREAM_SIDE, to, from, bytes, error);
     if (rc == 0)
-        rc = device->record(device, FL_STREAM_SIDE, filled, error);
+        rc = device->record(device, FL_STREAM_SIDE, copied, error);
     if (rc == 0)
-        rc = device->synchronize(device, filled, false, error);
-    device->destroy_event(device, filled);
+        rc = device->synchronize(device, copied, false, error);
+    device->destroy_event(device, copied);
     return rc;
 }
 
@@ -130,7 +130,7 @@ static void *take(struct fl_memory *memory, const void *contents, size_t bytes)
     void *address = reuse(cache, bytes);
     int rc = address ? 0 : allocate(cache, bytes, &address, &error);
     if (rc == 0)
-        rc = fill(cache->device, address, contents, bytes, &error);
+        rc = copy_and_wait(cache->device, address, contents, bytes, &error);
     if (rc == 0)
         return address;
 
@@ -142,6 +142,12 @@ static void *take(struct fl_memory *memory, const void *contents, size_t bytes)
         fl_monitor_leave(&cache->monitor);
     }
     return NULL;
+}
+
+int fl_memory_read(struct fl_memory *memory, void *to, const void *block, size_t bytes,
+                   struct fl_error *error)
+{
+    return copy_and_wait(((struct cache *)memory)->device, to, block, bytes, error);
 }
 
 int fl_memory_fault(struct fl_memory *memory, struct fl_error *error)

@@ -10,6 +10,10 @@ int fl_memory_create(struct fl_memory **out, struct fl_device *device, struct fl
 /* Frees every block, given back or not. */
 void fl_memory_destroy(struct fl_memory *memory);
 
+/* Copies from a block to the host, and waits for it. The work that wrote it must have finished. */
+int fl_memory_read(struct fl_memory *memory, void *to, const void *block, size_t bytes,
+                   struct fl_error *error);
+
 /* Tells a failed take() for lack of memory (0) from one on a lost device (-EIO). */
 int fl_memory_fault(struct fl_memory *memory, struct fl_error *error);
 

@@ -280,6 +280,11 @@ static int compute(struct band *band)
         if (!step->aside)
             band->rows_made = last;
     }
+    if (task->accumulator && is_last(band)) {
+        struct fl_job job;
+        fl_accumulator_job(task->accumulator, &io, &job);
+        TRY(device->launch(device, FL_STREAM_COMPUTE, &job, band->error));
+    }
     return end(band, FL_WORK_COMPUTE);
 }
 

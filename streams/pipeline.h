@@ -5,8 +5,8 @@
 #ifndef FL_STREAMS_PIPELINE_H
 #define FL_STREAMS_PIPELINE_H
 
+#include "streams/accumulator.h"
 #include "streams/buffer.h"
-#include "streams/plan.h"
 #include "streams/timeline.h"
 
 enum {
@@ -31,6 +31,7 @@ struct fl_task {
     bool restart;             /* temporal stages forget the frames before */
     uint32_t lost;            /* frames that never came between the last one and this */
     bool more_waiting;        /* so that throughput counts for more than this frame's latency */
+    struct fl_accumulator *accumulator; /* of the same shape, to add the raw frame to; or NULL */
 
     /* Set by submit. */
     struct fl_slot *slot;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 int fl_settings_create(struct fl_settings **out, const struct fl_recipe *like, const char *chain,
                        int64_t generation, struct fl_error *error)
@@ -66,4 +67,22 @@ void fl_plan_release(struct fl_plan *plan)
     fl_program_destroy(plan->program);
     fl_settings_release(plan->settings);
     free(plan);
+}
+
+int fl_plan_read_kept(const struct fl_plan *plan, int index, float **pixels, struct fl_error *error)
+{
+    const struct fl_kept *kept = &plan->program->kept[index];
+    const size_t width = kept->shape.width, pitch = FL_PITCH(width);
+    const size_t bytes = pitch * kept->shape.height * sizeof(float);
+    float *plane = malloc(bytes);
+    const int rc = plane ? fl_memory_read(plan->program->memory, plane, kept->plane, bytes, error)
+                         : fl_fail(error, -ENOMEM, "no memory for the snapshot");
+    if (rc < 0) {
+        free(plane);
+        return rc;
+    }
+    for (int y = 1; y < kept->shape.height; y++)
+        memmove(plane + y * width, plane + y * pitch, width * sizeof *plane);
+    *pixels = plane;
+    return 0;
 }

@@ -31,4 +31,9 @@ int fl_plan_create(struct fl_plan **out, struct fl_settings *settings, struct fl
 struct fl_plan *fl_plan_hold(struct fl_plan *plan);
 void fl_plan_release(struct fl_plan *plan);
 
+/* Gives the pixels of `program->kept[index]`, from malloc and without padding. The plan's frame
+ * must have finished. */
+int fl_plan_read_kept(const struct fl_plan *plan, int index, float **pixels,
+                      struct fl_error *error);
+
 #endif

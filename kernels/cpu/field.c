@@ -72,7 +72,7 @@ static void survey_row(const struct fl_field_args *args, int row)
         for (int i = 0; i < STRETCH; i++)
             partials[i] += terms[i];
         greatest = fl_max(greatest, peak);
-        if (args->k > 1)
+        if (args->k != 1)
             args->peaks[row * FL_FIELD_PARTIALS + stretch] = greatest_lane(peak);
     }
 
@@ -170,7 +170,7 @@ static void gather_above(const struct fl_field_args *args, float kth, float *lar
 
 static void finish(const struct fl_job *job)
 {
-    const struct fl_field_args args = args_of(job);
+    struct fl_field_args args = args_of(job);
     struct fl_field_result *result = args.result;
 
     double partials[FL_FIELD_PARTIALS] = {0};
@@ -181,11 +181,13 @@ static void finish(const struct fl_job *job)
     }
     totals.sum = add_as_tree(partials);
     result->totals = totals;
+    const bool lists = args.k && args.k <= FL_FIELD_MAX_LARGEST;
+    args.k = fl_field_rank(&args, totals.count);
     if (totals.count < args.k)
         return;
 
     result->kth = args.k == 1 ? totals.max : search(&args, false, search(&args, true, -FLT_MAX));
-    if (args.k <= FL_FIELD_MAX_LARGEST) {
+    if (lists) {
         for (uint32_t i = 0; i < args.k; i++)
             result->largest[i] = result->kth;
         gather_above(&args, result->kth, result->largest);

@@ -3,11 +3,10 @@
 #ifndef FL_KERNELS_CUDA_PATCH_CUH
 #define FL_KERNELS_CUDA_PATCH_CUH
 
+#include "kernels/cuda/block.cuh"
 #include "kernels/cuda/cuda.h"
 #include "kernels/ops.h"
 #include "kernels/pixel.h"
-
-constexpr unsigned FL_WHOLE_WARP = 0xffffffffU;
 
 /* Rows and columns outside the frame are moved to the nearest inside, so that every load is safe
  * without a branch. What is computed there is replaced by the border before a window sees it. */

@@ -1,21 +1,9 @@
-#include <errno.h>
-
 #include "kernels/builder.h"
 
 struct params {
     int size; /* 0, 1 or 2, for 3, 5 or 7 */
     int border;
 };
-
-static int check(const void *opaque, struct fl_error *error)
-{
-    const struct params *params = opaque;
-    if (params->border == FL_BORDER_RENORMALIZE)
-        return fl_fail(error, -EINVAL,
-                       "border is 'renormalize', which is for linear stages; expected replicate "
-                       "or zero");
-    return 0;
-}
 
 static void build(const void *opaque, struct fl_builder *builder)
 {
@@ -34,7 +22,7 @@ static const struct fl_option options[] = {
      .offset = offsetof(struct params, size),
      .initial = "3",
      .choices = sizes},
-    FL_BORDER_OPTION(struct params),
+    FL_NONLINEAR_BORDER_OPTION(struct params),
     {0},
 };
 
@@ -43,6 +31,5 @@ const struct fl_stage fl_stage_median = {
     .summary = "Remove specks with the exact median of a square window",
     .options = options,
     .params_size = sizeof(struct params),
-    .check = check,
     .build = build,
 };

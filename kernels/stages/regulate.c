@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "kernels/builder.h"
+#include "kernels/measure.h"
 
 struct params {
     int k;
@@ -16,31 +16,12 @@ static void aim_at_report(void *args, const void *params, const struct fl_moment
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
-    const struct fl_shape shape = builder->shape;
-    struct fl_rect region = params->roi;
-    region.width = FL_MIN(region.width ? region.width : shape.width, shape.width - region.x);
-    region.height = FL_MIN(region.height ? region.height : shape.height, shape.height - region.y);
-    if (region.width <= 0 || region.height <= 0)
+    struct fl_field_args field;
+    if (!fl_measure_sample(builder, params->roi, &field))
         return;
-
-    const struct fl_sample_args sample = {fl_builder_plane(builder, NULL), region};
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_sample, FL_ARGS(sample),
-                                               .marks = FL_MARKS_BAD | FL_MARK_SATURATED});
-
-    const struct fl_field_args field = {
-        .samples = sample.samples,
-        .pitch = FL_PITCH(shape.width),
-        .region = region,
-        .k = params->k,
-        .rows = fl_builder_memory(builder, NULL, region.height * sizeof *field.rows),
-        .peaks = fl_builder_memory(builder, NULL,
-                                   region.height * sizeof *field.peaks * FL_FIELD_PARTIALS),
-        .search = fl_builder_memory(builder, NULL, sizeof *field.search),
-    };
+    field.k = params->k;
     fl_builder_report(builder, sizeof *field.result);
-    fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_field, FL_ARGS(field),
-                                                 .extent = {region.width, region.height},
-                                                 .aside = true, .hook = aim_at_report});
+    fl_measure_field(builder, &field, true, aim_at_report);
 }
 
 static int descending(const void *a, const void *b)

@@ -63,6 +63,10 @@ static void add_random_value(struct random *random, const struct fl_option *opti
         fl_text_add(text, "%d,", 1 + random_below(random, 300));
         fl_text_add(text, "%d", 1 + random_below(random, 60));
         break;
+    case FL_OPTION_LIST:
+        for (int i = random_below(random, 4); i >= 0; i--)
+            fl_text_add(text, "%.6g%s", random_in_range(random, option), i ? "," : "");
+        break;
     default:
         count = 1 + 2 * random_below(random, 4);
         for (int i = 0, all = count * (1 + 2 * random_below(random, 3)); i < all; i++)

@@ -1,0 +1,32 @@
+/* What the threads of a block do together. */
+#ifndef FL_KERNELS_CUDA_BLOCK_CUH
+#define FL_KERNELS_CUDA_BLOCK_CUH
+
+#include "kernels/lanes.h"
+
+constexpr unsigned FL_WHOLE_WARP = 0xffffffffU;
+
+/* The sum of `own` over the threads before this one, and in `total` over all. `warp_totals` is
+ * shared, with a word for each warp, and free again after the next barrier. */
+template <int THREADS>
+FL_INLINE uint32_t fl_sum_before(uint32_t own, uint32_t *warp_totals, uint32_t *total)
+{
+    uint32_t sum = own;
+    for (int distance = 1; distance < 32; distance *= 2) {
+        const uint32_t before = __shfl_up_sync(FL_WHOLE_WARP, sum, distance);
+        sum += threadIdx.x % 32 >= distance ? before : 0;
+    }
+    if (threadIdx.x % 32 == 31)
+        warp_totals[threadIdx.x / 32] = sum;
+    __syncthreads();
+
+    *total = 0;
+    FL_UNROLL
+    for (int warp = 0; warp < THREADS / 32; warp++) {
+        sum += warp < threadIdx.x / 32 ? warp_totals[warp] : 0;
+        *total += warp_totals[warp];
+    }
+    return sum - own;
+}
+
+#endif

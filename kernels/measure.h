@@ -1,0 +1,16 @@
+/* For stages that need statistics of a region: the two steps of kernels/field.h, for a builder. */
+#ifndef FL_KERNELS_MEASURE_H
+#define FL_KERNELS_MEASURE_H
+
+#include "kernels/builder.h"
+
+/* Sets the usable pixels of `roi` aside as they are now, and fills in `field` for a k of 1, all but
+ * its `result`. A `roi` of 0 x 0 is the whole frame. Returns false if none of it is in the frame.
+ */
+bool fl_measure_sample(struct fl_builder *builder, struct fl_rect roi, struct fl_field_args *field);
+
+/* Emits the measurement. `hook` may be NULL if `field` has its `result`. */
+void fl_measure_field(struct fl_builder *builder, const struct fl_field_args *field, bool aside,
+                      fl_frame_hook *hook);
+
+#endif

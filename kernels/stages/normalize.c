@@ -1,0 +1,74 @@
+#include "kernels/measure.h"
+
+struct params {
+    struct fl_rect roi;
+    double level, least;
+};
+
+static void aim_at_report(void *args, const void *params, const struct fl_moment *moment)
+{
+    (void)params;
+    ((struct fl_normalize_measure_args *)args)->air = moment->report;
+}
+
+static void build(const void *opaque, struct fl_builder *builder)
+{
+    const struct params *params = opaque;
+    struct fl_field_args field;
+    if (!fl_measure_sample(builder, params->roi, &field))
+        return;
+    field.result = fl_builder_memory(builder, NULL, sizeof *field.result);
+    fl_measure_field(builder, &field, false, NULL);
+
+    const struct fl_normalize_measure_args measure = {
+        field.result, params->level, params->least,
+        fl_builder_memory(builder, NULL, sizeof(float))};
+    fl_builder_report(builder, sizeof *measure.air);
+    fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each,
+                                                 FL_OP_normalize_measure,
+                                                 {1, 1},
+                                                 FL_ARGS(measure),
+                                                 .hook = aim_at_report});
+
+    const struct fl_normalize_args args = {measure.factor};
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_normalize, FL_ARGS(args)});
+}
+
+static void report(const void *params, const void *report, struct fl_reporter *reporter)
+{
+    (void)params;
+    reporter->number(reporter, "air", report ? *(const double *)report : NAN);
+}
+
+static const struct fl_option options[] = {
+    {.name = "roi",
+     .help = "a region that nothing covers",
+     .type = FL_OPTION_RECT,
+     .offset = offsetof(struct params, roi),
+     .required = true},
+    {.name = "level",
+     .help = "what its mean is brought to",
+     .type = FL_OPTION_NUMBER,
+     .offset = offsetof(struct params, level),
+     .initial = "1",
+     .min = 1e-30,
+     .max = 1e30},
+    {.name = "least",
+     .help = "at or below this mean the beam is off, and the frame passes as it is",
+     .type = FL_OPTION_NUMBER,
+     .offset = offsetof(struct params, least),
+     .initial = "0",
+     .max = 1e30},
+    {0},
+};
+
+const struct fl_stage fl_stage_normalize = {
+    .name = "normalize",
+    .summary = "Steady a drifting beam by scaling each frame to its own air region",
+    .example = "roi=0,0,8,8 level=1000",
+    .options = options,
+    .params_size = sizeof(struct params),
+    .flags = FL_STAGE_ONCE,
+    .build = build,
+    .report = report,
+};

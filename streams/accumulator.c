@@ -1,0 +1,55 @@
+#include "streams/accumulator.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "kernels/ops.h"
+
+static size_t sums_bytes(struct fl_shape shape)
+{
+    return fl_shape_pixels(shape) * sizeof(struct fl_pixel_sums);
+}
+
+int fl_accumulator_create(struct fl_accumulator **out, struct fl_settings *settings,
+                          struct fl_shape shape, struct fl_memory *memory, struct fl_error *error)
+{
+    struct fl_accumulator *accumulator = malloc(sizeof *accumulator);
+    struct fl_pixel_sums *sums = accumulator ? memory->take(memory, NULL, sums_bytes(shape)) : NULL;
+    if (!sums) {
+        free(accumulator);
+        if (fl_memory_fault(memory, error))
+            return -EIO;
+        return fl_fail(error, -ENOMEM, "no memory to sum frames of " FL_SHAPE_FORMAT,
+                       FL_SHAPE_ARGS(shape));
+    }
+    *accumulator = (struct fl_accumulator){fl_settings_hold(settings), shape, memory, sums};
+    *out = accumulator;
+    return 0;
+}
+
+void fl_accumulator_destroy(struct fl_accumulator *accumulator)
+{
+    if (!accumulator)
+        return;
+    accumulator->memory->give_back(accumulator->memory, accumulator->sums);
+    fl_settings_release(accumulator->settings);
+    free(accumulator);
+}
+
+int fl_accumulator_read(const struct fl_accumulator *accumulator, struct fl_pixel_sums *sums,
+                        struct fl_error *error)
+{
+    return fl_memory_read(accumulator->memory, sums, accumulator->sums,
+                          sums_bytes(accumulator->shape), error);
+}
+
+void fl_accumulator_job(const struct fl_accumulator *accumulator, const struct fl_frame_io *io,
+                        struct fl_job *job)
+{
+    struct fl_accumulate_args args = {accumulator->sums, accumulator->shape};
+    args.has_invalid = fl_raw_fit(&args.raw, &accumulator->settings->recipe, io);
+    *job = (struct fl_job){.kernel = FL_KERNEL_each,
+                           .last = args.shape.height,
+                           .each = {FL_OP_accumulate, args.shape.width}};
+    memcpy(job->each.args, &args, sizeof args);
+}

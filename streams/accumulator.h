@@ -1,0 +1,28 @@
+/* Sums of raw frames, on the device. A task that names an accumulator adds its frame to it. */
+#ifndef FL_STREAMS_ACCUMULATOR_H
+#define FL_STREAMS_ACCUMULATOR_H
+
+#include "kernels/sums.h"
+#include "streams/plan.h"
+
+struct fl_accumulator {
+    struct fl_settings *settings; /* for the levels of saturation and of invalid pixels */
+    struct fl_shape shape;
+    struct fl_memory *memory;
+    struct fl_pixel_sums *sums; /* on the device */
+};
+
+/* Returns 0 or an error of the device. Any thread. */
+int fl_accumulator_create(struct fl_accumulator **out, struct fl_settings *settings,
+                          struct fl_shape shape, struct fl_memory *memory, struct fl_error *error);
+/* Its tasks must have finished, here and in the next. */
+void fl_accumulator_destroy(struct fl_accumulator *accumulator);
+
+/* Fills `sums`, which has one for each pixel. */
+int fl_accumulator_read(const struct fl_accumulator *accumulator, struct fl_pixel_sums *sums,
+                        struct fl_error *error);
+
+void fl_accumulator_job(const struct fl_accumulator *accumulator, const struct fl_frame_io *io,
+                        struct fl_job *job);
+
+#endif
