@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/common.h"
 #include "kernels/lanes.h"
 
 const char *const fl_reference_names[] = {"dark", "flat", "gain", "defects", "mask", NULL};
@@ -45,50 +46,63 @@ static struct fl_reference *new_reference(enum fl_reference_kind kind, size_t da
 {
     struct fl_reference *reference = malloc(sizeof *reference + data_bytes);
     if (reference)
-        *reference = (struct fl_reference){.holders = 1, .kind = kind, .frames = 1};
+        *reference =
+            (struct fl_reference){.holders = 1, .kind = kind, .time_s = time(NULL), .frames = 1};
     return reference;
 }
 
-static void fill_values(struct fl_reference *reference, enum fl_dtype dtype, const void *pixels,
-                        double scale)
+int fl_reference_create(struct fl_reference **out, enum fl_reference_kind kind,
+                        struct fl_shape shape, bool with_variances, struct fl_error *error)
+{
+    const bool is_set = fl_reference_is_set(kind);
+    const size_t pixels = fl_shape_pixels(shape);
+    struct fl_reference *reference = *out =
+        new_reference(kind, is_set ? pixels : pixels * sizeof(float) * (1 + with_variances));
+    if (!reference)
+        return fl_fail(error, -ENOMEM, "no memory for the %s", fl_reference_names[kind]);
+
+    reference->shape = shape;
+    if (is_set)
+        reference->set = (uint8_t *)(reference + 1);
+    else
+        reference->values = (float *)(reference + 1);
+    if (!is_set && with_variances)
+        reference->variances = reference->values + pixels;
+    return 0;
+}
+
+void fl_reference_sum_up(struct fl_reference *reference)
 {
     double sum = 0;
     size_t finite = 0;
-    reference->values = (float *)(reference + 1);
     for (size_t i = 0; i < fl_shape_pixels(reference->shape); i++) {
-        const double value = pixel_at(dtype, pixels, i) * scale;
-        reference->values[i] = (float)value;
-        if (isfinite(value)) {
-            sum += value;
+        if (reference->set) {
+            reference->count += reference->set[i];
+        } else if (isfinite(reference->values[i])) {
+            sum += reference->values[i];
             finite++;
         }
     }
     reference->mean = finite ? sum / (double)finite : 0;
 }
 
-static void fill_set(struct fl_reference *reference, enum fl_dtype dtype, const void *pixels)
-{
-    reference->set = (uint8_t *)(reference + 1);
-    for (size_t i = 0; i < fl_shape_pixels(reference->shape); i++) {
-        reference->set[i] = pixel_at(dtype, pixels, i) != 0;
-        reference->count += reference->set[i];
-    }
-}
-
 int fl_reference_from_pixels(struct fl_reference **out, enum fl_reference_kind kind,
                              struct fl_shape shape, enum fl_dtype dtype, const void *pixels,
                              bool compressed, struct fl_error *error)
 {
-    const bool is_set = fl_reference_is_set(kind);
-    *out = new_reference(kind, fl_shape_pixels(shape) * (is_set ? 1 : sizeof(float)));
-    if (!*out)
-        return fl_fail(error, -ENOMEM, "no memory for the %s", fl_reference_names[kind]);
+    const int rc = fl_reference_create(out, kind, shape, false, error);
+    if (rc < 0)
+        return rc;
 
-    (*out)->shape = shape;
-    if (is_set)
-        fill_set(*out, dtype, pixels);
-    else
-        fill_values(*out, dtype, pixels, compressed ? 0x1p-14 : 1);
+    struct fl_reference *reference = *out;
+    for (size_t i = 0; i < fl_shape_pixels(shape); i++) {
+        const double value = pixel_at(dtype, pixels, i);
+        if (reference->set)
+            reference->set[i] = value != 0;
+        else
+            reference->values[i] = (float)(compressed ? value * 0x1p-14 : value);
+    }
+    fl_reference_sum_up(reference);
     return 0;
 }
 
@@ -134,16 +148,20 @@ void fl_reference_release(struct fl_reference *reference)
 
 struct fl_calibration fl_calibration_share(const struct fl_calibration *calibration)
 {
-    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++)
-        if (calibration->references[kind])
-            calibration->references[kind]->holders++;
+    for (int slot = 0; slot < FL_REFERENCE_SLOTS; slot++)
+        if (calibration->references[slot])
+            calibration->references[slot]->holders++;
     return *calibration;
 }
 
 void fl_calibration_remove(struct fl_calibration *calibration, enum fl_reference_kind kind)
 {
-    fl_reference_release(calibration->references[kind]);
-    calibration->references[kind] = NULL;
+    for (int slot = 0; slot < FL_REFERENCE_SLOTS; slot++) {
+        if (slot == (int)kind || (kind == FL_FLAT && slot >= FL_REFERENCE_KINDS)) {
+            fl_reference_release(calibration->references[slot]);
+            calibration->references[slot] = NULL;
+        }
+    }
 }
 
 void fl_calibration_release(struct fl_calibration *calibration)
@@ -154,8 +172,8 @@ void fl_calibration_release(struct fl_calibration *calibration)
 
 bool fl_calibration_equal(const struct fl_calibration *a, const struct fl_calibration *b)
 {
-    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++)
-        if (a->references[kind] != b->references[kind])
+    for (int slot = 0; slot < FL_REFERENCE_SLOTS; slot++)
+        if (a->references[slot] != b->references[slot])
             return false;
     return true;
 }
@@ -231,6 +249,73 @@ int fl_calibration_put(struct fl_calibration *calibration, struct fl_reference *
     return 0;
 }
 
+int fl_calibration_flat_count(const struct fl_calibration *calibration)
+{
+    int count = 0;
+    while (fl_calibration_flat(calibration, count))
+        count++;
+    return count;
+}
+
+/* Between two levels so close, noise would make many a pixel seem to fall with the dose. */
+static bool are_one_level(const struct fl_calibration *calibration, const struct fl_reference *a,
+                          const struct fl_reference *b)
+{
+    const struct fl_reference *dark = calibration->references[FL_DARK];
+    return fabs(a->mean - b->mean) <= 0.1 * fabs(a->mean - (dark ? dark->mean : 0));
+}
+
+int fl_calibration_add_flat(struct fl_calibration *calibration, struct fl_reference *flat,
+                            struct fl_error *error)
+{
+    if (!calibration->references[FL_FLAT])
+        return fl_calibration_put(calibration, flat, error);
+    const int rc = all_fit(calibration, flat->shape, "new flat", error);
+    if (rc < 0)
+        return rc;
+
+    struct fl_reference *flats[FL_MAX_FLATS + 1], *other;
+    int count = 0;
+    for (int rank = 0; (other = fl_calibration_flat(calibration, rank)); rank++)
+        if (!are_one_level(calibration, flat, other))
+            flats[count++] = other;
+    if (count == FL_MAX_FLATS)
+        return fl_fail(error, -ERANGE, "there are %d flats already, which is the most", count);
+
+    int at = count++;
+    for (; at > 0 && flats[at - 1]->mean < flat->mean; at--)
+        flats[at] = flats[at - 1];
+    flats[at] = flat;
+    for (int rank = 0; rank < count; rank++)
+        flats[rank]->holders++;
+    fl_calibration_remove(calibration, FL_FLAT);
+    for (int rank = 0; rank < count; rank++)
+        calibration->references[fl_flat_slot(rank)] = flats[rank];
+    return 0;
+}
+
+/* A variance is known to a share of itself, so each level's slope counts alike. */
+bool fl_calibration_noise(const struct fl_calibration *calibration, struct fl_noise_model *model)
+{
+    const struct fl_reference *dark = calibration->references[FL_DARK], *flat;
+    if (!dark || !dark->variances)
+        return false;
+
+    double slopes = 0;
+    int count = 0;
+    for (int rank = 0; (flat = fl_calibration_flat(calibration, rank)); rank++) {
+        const double signal = flat->noise.level - dark->noise.level;
+        if (flat->variances && signal > 0) {
+            slopes += (flat->noise.variance - dark->noise.variance) / signal;
+            count++;
+        }
+    }
+    if (!(slopes > 0 && isfinite(slopes)))
+        return false;
+    *model = (struct fl_noise_model){slopes / count, sqrt(dark->noise.variance)};
+    return true;
+}
+
 double fl_calibration_response(const struct fl_calibration *calibration, size_t pixel)
 {
     struct fl_reference *const *references = calibration->references;
@@ -240,6 +325,24 @@ double fl_calibration_response(const struct fl_calibration *calibration, size_t 
         return 1;
     const double dark = references[FL_DARK] ? references[FL_DARK]->values[pixel] : 0;
     return references[FL_FLAT]->values[pixel] - dark;
+}
+
+float fl_calibration_knot(const struct fl_calibration *calibration, int rank, size_t pixel)
+{
+    const struct fl_reference *dark = calibration->references[FL_DARK];
+    return fl_calibration_flat(calibration, rank)->values[pixel] - (dark ? dark->values[pixel] : 0);
+}
+
+static bool rises_with_dose(const struct fl_calibration *calibration, int flats, size_t pixel)
+{
+    float below = 0;
+    for (int rank = flats - 1; rank >= 0; rank--) {
+        const float knot = fl_calibration_knot(calibration, rank, pixel);
+        if (!(knot > below && isfinite(knot)))
+            return false;
+        below = knot;
+    }
+    return true;
 }
 
 static void draw(const struct fl_reference *reference, struct fl_shape frame, uint8_t *marks,
@@ -257,23 +360,31 @@ static void draw(const struct fl_reference *reference, struct fl_shape frame, ui
     }
 }
 
+void fl_calibration_mark_listed(const struct fl_calibration *calibration, struct fl_shape frame,
+                                uint8_t *marks)
+{
+    memset(marks, 0, fl_shape_pixels(frame));
+    draw(calibration->references[FL_DEFECTS], frame, marks, FL_MARK_DEFECT);
+    /* Last, because where there is no pixel there is nothing to repair. */
+    draw(calibration->references[FL_MASK], frame, marks, FL_MARK_MASKED);
+}
+
 int fl_calibration_mark(const struct fl_calibration *calibration, struct fl_shape frame,
                         uint8_t *marks)
 {
     const struct fl_reference *dark = calibration->references[FL_DARK];
-    const size_t pixels = fl_shape_pixels(frame);
-    for (size_t i = 0; i < pixels; i++) {
-        const double response = fl_calibration_response(calibration, i);
-        const bool sound =
-            response > 0 && isfinite(response) && (!dark || isfinite(dark->values[i]));
-        marks[i] = sound ? 0 : FL_MARK_DEFECT;
-    }
-    draw(calibration->references[FL_DEFECTS], frame, marks, FL_MARK_DEFECT);
-    /* Last, because where there is no pixel there is nothing to repair. */
-    draw(calibration->references[FL_MASK], frame, marks, FL_MARK_MASKED);
+    const int flats = fl_calibration_flat_count(calibration);
+    fl_calibration_mark_listed(calibration, frame, marks);
 
     int found = 0;
-    for (size_t i = 0; i < pixels; i++)
+    for (size_t i = 0; i < fl_shape_pixels(frame); i++) {
+        const double response = fl_calibration_response(calibration, i);
+        const bool sound = response > 0 && isfinite(response) &&
+                           (!dark || isfinite(dark->values[i])) &&
+                           (flats < 2 || rises_with_dose(calibration, flats, i));
+        if (!sound && !marks[i])
+            marks[i] = FL_MARK_DEFECT;
         found |= marks[i];
+    }
     return found;
 }

@@ -15,6 +15,11 @@ enum fl_reference_kind {
     FL_REFERENCE_KINDS,
 };
 
+enum {
+    FL_MAX_FLATS = 8,
+    FL_REFERENCE_SLOTS = FL_REFERENCE_KINDS + FL_MAX_FLATS - 1,
+};
+
 extern const char *const fl_reference_names[FL_REFERENCE_KINDS + 1];
 
 static inline bool fl_reference_is_set(enum fl_reference_kind kind)
@@ -27,15 +32,28 @@ struct fl_reference {
     _Atomic int holders;
     enum fl_reference_kind kind;
     struct fl_shape shape; /* 0 x 0 for a list, which fits any frame that holds its pixels */
+    int64_t time_s;        /* since 1970: when it was measured or loaded */
 
     float *values;  /* without padding; may be NaN or infinite, which marks a defect */
     int64_t frames; /* that were averaged */
     double mean;    /* of the finite values */
 
+    /* Only of one measured from two frames or more. */
+    float *variances; /* of each pixel, from frame to frame */
+    struct fl_noise_point {
+        double level, variance; /* of the ordinary pixels, without the beam's flicker */
+    } noise;
+
     uint8_t *set;          /* 1 for a defect or masked pixel */
     struct fl_rect *rects; /* a width or height of 0 reaches to the edge */
     size_t count;          /* of pixels in the set, or of rectangles */
 };
+
+/* An image for the caller to fill before sharing it, and then to give its `mean` or `count` with
+ * fl_reference_sum_up(). */
+int fl_reference_create(struct fl_reference **out, enum fl_reference_kind kind,
+                        struct fl_shape shape, bool with_variances, struct fl_error *error);
+void fl_reference_sum_up(struct fl_reference *reference);
 
 /* Copies `pixels`, which need not be aligned. `compressed` gain has 14 fraction bits. */
 int fl_reference_from_pixels(struct fl_reference **out, enum fl_reference_kind kind,
@@ -45,9 +63,10 @@ int fl_reference_from_rects(struct fl_reference **out, enum fl_reference_kind ki
                             const void *rects, size_t count, struct fl_error *error);
 void fl_reference_release(struct fl_reference *reference);
 
-/* References that fit each other. Each may be NULL. */
+/* References that fit each other. Each may be NULL. FL_FLAT is the brightest flat, and the others
+ * follow the kinds, each dimmer than the one before. */
 struct fl_calibration {
-    struct fl_reference *references[FL_REFERENCE_KINDS];
+    struct fl_reference *references[FL_REFERENCE_SLOTS];
 };
 
 struct fl_calibration fl_calibration_share(const struct fl_calibration *calibration);
@@ -58,7 +77,34 @@ bool fl_calibration_equal(const struct fl_calibration *a, const struct fl_calibr
  * Returns -EINVAL, and changes nothing, if it does not fit the rest. */
 int fl_calibration_put(struct fl_calibration *calibration, struct fl_reference *reference,
                        struct fl_error *error);
+/* The same for a further flat, which replaces only one within a tenth of its own signal. Also
+ * returns -ERANGE if there are too many. */
+int fl_calibration_add_flat(struct fl_calibration *calibration, struct fl_reference *flat,
+                            struct fl_error *error);
 void fl_calibration_remove(struct fl_calibration *calibration, enum fl_reference_kind kind);
+
+static inline int fl_flat_slot(int rank)
+{
+    return rank ? FL_REFERENCE_KINDS + rank - 1 : FL_FLAT;
+}
+
+/* The flat of this rank, from 0 for the brightest; NULL past the last. */
+static inline struct fl_reference *fl_calibration_flat(const struct fl_calibration *calibration,
+                                                       int rank)
+{
+    return rank < FL_MAX_FLATS ? calibration->references[fl_flat_slot(rank)] : NULL;
+}
+
+int fl_calibration_flat_count(const struct fl_calibration *calibration);
+
+/* In counts: variance = gain * signal + read_noise^2. */
+struct fl_noise_model {
+    double gain, read_noise;
+};
+
+/* Returns false unless a dark and a flat were measured and show noise that grows with the signal.
+ * Looks at no pixel. */
+bool fl_calibration_noise(const struct fl_calibration *calibration, struct fl_noise_model *model);
 
 /* 0 x 0 if no reference states one. */
 struct fl_shape fl_calibration_shape(const struct fl_calibration *calibration);
@@ -70,9 +116,15 @@ int fl_calibration_fits(const struct fl_calibration *calibration, struct fl_shap
 /* A pixel's flat - dark, or its factor in a gain map; 1 without either. */
 double fl_calibration_response(const struct fl_calibration *calibration, size_t pixel);
 
+/* A pixel's flat - dark at one level, as the multi-point gain uses it. */
+float fl_calibration_knot(const struct fl_calibration *calibration, int rank, size_t pixel);
+
 /* Fills `marks`, a byte a pixel without padding, with FL_MARK_DEFECT and FL_MARK_MASKED.
  * Returns the marks that occur. */
 int fl_calibration_mark(const struct fl_calibration *calibration, struct fl_shape frame,
                         uint8_t *marks);
+/* The same for the pixels that the defects and the mask name, whatever their response. */
+void fl_calibration_mark_listed(const struct fl_calibration *calibration, struct fl_shape frame,
+                                uint8_t *marks);
 
 #endif
