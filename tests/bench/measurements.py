@@ -11,9 +11,9 @@ from harness import Daemon, find_program
 from reference import REFERENCE_CHAIN
 
 PACE_HZ = 30
-LATENCY_WINDOWS = 5
+LATENCY_WINDOWS = 8
 MEMORY_FRAMES = 1_000_000
-MEMORY_SIZE = 64
+MEMORY_SIZE = 32
 FLAT_BYTES = 1 << 20  # a leak of two bytes a frame exceeds it
 REGULATED_CHAIN = REFERENCE_CHAIN.replace("defect", "defect | regulate k=1000")
 BALLAST = " | median size=5"
@@ -38,7 +38,7 @@ def copies(session: Session, size: int) -> Figures:
 
 def roundtrip(session: Session, size: int) -> Figures:
     flags = ("--chain", REFERENCE_CHAIN, "--rate", PACE_HZ)
-    return session.core("roundtrip", size, *flags, windows=3)
+    return session.core("roundtrip", size, *flags, windows=4)
 
 
 def balance(session: Session, size: int) -> Figures:
@@ -169,7 +169,7 @@ def cupy(session: Session, size: int) -> Figures:
 def memory(session: Session, size: int) -> Figures:
     with session.new_daemon(outputs=["ipc,pub"], ring=True) as daemon:
         samples = [session.calibrate(daemon, size).control.status()]
-        ends = [daemon.ring]
+        ends = [f"{daemon.ring},queue=32"]  # fewer wake-ups, so that it is over sooner
         with session.start_load(ends, ends, size, "--count", MEMORY_FRAMES) as load:
             while load.process.poll() is None:
                 samples.append(daemon.control.status())
@@ -220,4 +220,13 @@ MEASUREMENTS: dict[str, Measure] = {
     "tcp_two_cores": tcp_two_cores,
     "opencv_two_cores": opencv_two_cores,
 }
-ONLY_ON_GPU = ("copies", "roundtrip", "cupy", "balance", *(f"balanced_{n}" for n in ARRANGEMENTS))
+ONLY_ON_GPU = (
+    "copies",
+    "kernels",
+    "kernels_regulate",
+    "torch",
+    "roundtrip",
+    "cupy",
+    "balance",
+    *(f"balanced_{n}" for n in ARRANGEMENTS),
+)

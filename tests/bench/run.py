@@ -32,7 +32,7 @@ SIZES = (512, 1024, 2048, 3072, 6480)
 ROWS = (*dict.fromkeys(target.row for target in TARGETS), "overlap", "rates", "memory")
 MAX_SIZE = 11585  # the daemon's default limit of 256 MiB
 HANG_S = 20  # plus ten timed windows
-LONG_HANG_S = 90  # for a million frames, and for a compiler
+LONG_HANG_S = 120  # for a million frames, and for a compiler
 
 Job = tuple[str, int]  # a measurement and a size
 
@@ -54,6 +54,9 @@ def plan(rows: list[str], sizes: list[int], backend: str) -> list[Job]:
         first, jobs = first | needed, jobs | needed
     if "rates" in rows or not rows:
         jobs |= {(name, size) for name in targets.RATES for size in sizes}
+        # A copying producer runs at the speed of memcpy, which one size is enough to show.
+        shown = SIZE if SIZE in sizes else sizes[0]
+        jobs -= {("ring_copying", size) for size in sizes if size != shown}
 
     def urgency(job: Job) -> tuple[bool, bool, int, int]:
         return job[1] != SIZE, job not in first, job[1], list(MEASUREMENTS).index(job[0])
@@ -172,7 +175,7 @@ def parse_options() -> argparse.Namespace:
     add("--rows", type=row_list, default=[], help=f"some of {','.join(ROWS)} (all)")
     add("--sizes", type=size_list, default=SIZES, help="sides of the frames (%(default)s)")
     add("--backend", choices=("auto", "cuda", "cpu"), default="auto")
-    add("--seconds", type=duration, default=0.7, help="of each timed window (%(default)s)")
+    add("--seconds", type=duration, default=0.5, help="of each timed window (%(default)s)")
     add(
         "--limit",
         type=duration,

@@ -103,7 +103,7 @@ TARGETS = [
 ]
 # fmt: on
 
-# The rates that are measured at every size, and how the table and the plot name them.
+# The rates that are compared across sizes, and how the table and the plot name them.
 RATES = {
     "copies": "bare two-way copies",
     "ring": "fluorod, ring",

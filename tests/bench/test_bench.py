@@ -49,6 +49,17 @@ def test_a_whole_run_on_a_gpu_measures_everything():
     assert {target.row for target in TARGETS} == {str(row) for row in range(1, 13)}
 
 
+def test_the_balanced_chain_is_the_nearest_to_the_copies(monkeypatch):
+    def kernel_time(session, size, chain):
+        return {"kernel_us": 40 + 50 * chain.count("size=5") ** 1.1}
+
+    monkeypatch.setattr(measurements, "kernel_time", kernel_time)
+    with Session("cuda", 1) as session:
+        session.results["copies"] = {"2048": {"frames_per_s": 1e6 / 400}}
+        session.results["kernels"] = {"2048": {"kernel_us": 40}}
+        assert measurements.balance(session, 2048)["chain"].count("size=5") == 6
+
+
 def test_a_hang_becomes_an_error(monkeypatch):
     def hang(*_):
         subprocess.run(["sleep", "100"])

@@ -1,12 +1,15 @@
 """The stages that undo what the detector did."""
 
-import statistics
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from reference.arrays import Plane
 from reference.frame import Frame
 from reference.registry import stage
+
+AVERAGES: dict[str, Callable[[Plane], Any]] = {"mean": np.mean, "median": np.median}
 
 
 def sparing_excluded(frame: Frame, corrected: Plane) -> Plane:
@@ -44,13 +47,12 @@ def gain(frame: Frame, scale: float | None = None) -> Plane:
 
 @stage(fill=float, method=str)
 def defect(frame: Frame, fill: float = 0, method: str = "mean") -> Plane:
-    average = {"mean": statistics.fmean, "median": statistics.median}[method]
     good = frame.good
     repaired = np.where(good, frame.pixels, fill)
     for y, x in np.argwhere(frame.defective & ~frame.excluded):
         for reach in (1, 2, 3):
             window = np.s_[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1]
             if good[window].any():
-                repaired[y, x] = average(frame.pixels[window][good[window]])
+                repaired[y, x] = AVERAGES[method](frame.pixels[window][good[window]])
                 break
     return repaired
