@@ -94,7 +94,7 @@ struct fl_repair {
 };
 
 /* Each has a function in kernels/cpu/ and one in kernels/cuda/. */
-#define FL_KERNELS(X) X(pass) X(repair) X(each) X(field) X(row_median)
+#define FL_KERNELS(X) X(pass) X(repair) X(each) X(field) X(row_median) X(blur)
 
 #define FL_KERNEL_NUMBER(name) FL_KERNEL_##name,
 enum fl_kernel {
@@ -111,6 +111,7 @@ struct fl_job {
     enum fl_kernel kernel;
     int32_t first, last; /* the rows to make, or the defects to repair: first <= i < last */
     bool on_host_memory; /* the frame and the result are not in the device's own memory */
+    bool follows_repair; /* at once, and needs nothing else of it than the repairs, in a patch op */
     union {
         struct fl_pass pass;
         struct fl_repair repair;

@@ -9,10 +9,10 @@ stages = [
 ]
 
 # The kernels of job.h: each has cpu/NAME.c and cuda/NAME.cu.
-launches = ['pass', 'repair', 'each', 'field', 'row_median']
+launches = ['pass', 'repair', 'each', 'field', 'row_median', 'blur']
 
-kernel_sources = files('builder.c', 'calibration.c', 'chain.c', 'measure.c', 'option.c',
-                       'program.c', 'stage.c', 'cpu/dispatch.c')
+kernel_sources = files('blurring.c', 'builder.c', 'calibration.c', 'chain.c', 'measure.c',
+                       'option.c', 'program.c', 'stage.c', 'cpu/dispatch.c')
 subdir('estimate')
 stage_includes = []
 stage_names = []

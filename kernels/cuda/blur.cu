@@ -1,0 +1,268 @@
+/* Both sweeps see the frame as lines: rows across, columns down. A block makes SPAN results along
+ * each of 16 lines, from codes that it has gathered in shared memory.
+ *
+ * On the tensor cores, 16 results of 16 lines are the product of the lines' codes and a band of
+ * the weights' matrix. Both are split into bytes, which makes six products for each tile of taps.
+ */
+#include <mma.h>
+
+#include "kernels/blur.h"
+#include "kernels/cuda/block.cuh"
+#include "kernels/cuda/cuda.h"
+
+namespace
+{
+
+namespace wmma = nvcuda::wmma;
+
+constexpr int TILE = FL_BLUR_TILE, TILE_QUADS = TILE * TILE / FL_LANES;
+constexpr int WARPS = 8, THREADS = 32 * WARPS;
+constexpr int SPAN = 256, MAX_TAPS = SPAN + 2 * FL_MAX_RADIUS;
+constexpr int MEASURE_BLOCKS = 512;
+
+__global__ void __launch_bounds__(THREADS) measure(const __grid_constant__ fl_blur_args args)
+{
+    __shared__ uint32_t warp_peaks[WARPS];
+    const int width = args.shape.width;
+    uint32_t peak = 0;
+    for (int y = blockIdx.x; y < args.shape.height; y += gridDim.x) {
+        for (int x = threadIdx.x * FL_LANES; x < width; x += THREADS * FL_LANES) {
+            const fl_site site = {x, y, uint32_t(y * FL_PITCH(width) + x)};
+            const fl_ints bits = fl_bits(fl_abs(fl_load(args.from, site)));
+            FL_UNROLL
+            for (int i = 0; i < FL_LANES; i++)
+                peak = max(peak, x + i < width ? uint32_t(bits.lane[i]) : 0);
+        }
+    }
+    for (int distance = 16; distance > 0; distance /= 2)
+        peak = max(peak, __shfl_xor_sync(FL_WHOLE_WARP, peak, distance));
+    if (threadIdx.x % 32 == 0)
+        warp_peaks[threadIdx.x / 32] = peak;
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        for (uint32_t other : warp_peaks)
+            peak = max(peak, other);
+        atomicMax(&args.peak->sought, peak);
+    }
+}
+
+/* Four neighbours along a line. Quads are numbered as their bytes lie in a row-major tile, tile
+ * after tile, so a warp's quads fill whole sectors of a plane in either direction. */
+struct Quad {
+    int line, at;
+
+    __device__ explicit Quad(int number)
+        : line(number / 4 % TILE), at(number / TILE_QUADS * TILE + number % 4 * FL_LANES)
+    {
+    }
+};
+
+/* A block's view of a sweep. Lines and positions count from its first result. */
+template <bool DOWN> struct Sweep {
+    const fl_blur_args &args;
+    int pitch, lines, length;
+    int first_line, first_at;
+    int tiles; /* of results, that reach into the frame */
+    float unit, per_unit;
+
+    __device__ explicit Sweep(const fl_blur_args &args_)
+        : args(args_), pitch(FL_PITCH(args.shape.width)),
+          lines(DOWN ? args.shape.width : args.shape.height),
+          length(DOWN ? args.shape.height : args.shape.width), first_line(blockIdx.x * TILE),
+          first_at(blockIdx.y * SPAN), tiles(FL_DIVIDE_UP(min(length - first_at, SPAN), TILE))
+    {
+        const uint32_t peak = DOWN ? args.peak->found : args.peak->sought;
+        unit = fl_blur_unit(peak, 1);
+        per_unit = fl_blur_unit(peak, -1);
+        if (blockIdx.x + blockIdx.y + threadIdx.x != 0)
+            return;
+        if (DOWN)
+            args.peak->sought = 0;
+        else
+            args.peak->found = peak;
+    }
+
+    __device__ int index(int frame_line, int frame_at) const
+    {
+        return DOWN ? frame_at * pitch + frame_line : frame_line * pitch + frame_at;
+    }
+
+    /* The codes from `at` on, wherever that is. */
+    __device__ fl_ints read(int line, int at) const
+    {
+        line = min(first_line + line, lines - 1);
+        at += first_at;
+        const auto nearest = [&](int i) { return index(line, min(max(at + i, 0), length - 1)); };
+        fl_ints codes;
+        if (DOWN)
+            codes = FL_LANEWISE(__ldg(args.codes + nearest(i)));
+        else if (at >= 0 && at + FL_LANES <= length)
+            codes = fl_blur_encode(fl_load(args.from, {0, 0, uint32_t(index(line, at))}), per_unit);
+        else
+            codes = fl_blur_encode(FL_LANEWISE(__ldg(args.from + nearest(i))), per_unit);
+        return FL_LANEWISE(args.zero_border && unsigned(at + i) >= unsigned(length)
+                               ? int32_t(FL_BLUR_ZERO)
+                               : codes.lane[i]);
+    }
+
+    /* What is stored for a sum: a code, or the bits of a pixel. */
+    __device__ int32_t result(uint64_t sum) const
+    {
+        const int32_t code = int32_t((sum + (1U << (args.shift - 1))) >> args.shift);
+        return DOWN ? __float_as_int(float(code - FL_BLUR_ZERO) * unit) : code;
+    }
+
+    /* All of the block's `tiles` lie within the plane, though not all within the frame. */
+    __device__ int32_t *target(int line, int at) const
+    {
+        int32_t *plane = DOWN ? reinterpret_cast<int32_t *>(args.to) : args.codes;
+        return plane + index(first_line + line, first_at + at);
+    }
+};
+
+/* Each thread slides two windows of four codes outwards from its four results. */
+template <bool DOWN>
+__global__ void __launch_bounds__(THREADS) plain_sweep(const __grid_constant__ fl_blur_args args)
+{
+    /* Two spare words spread a warp's quads over all banks. */
+    __shared__ uint32_t codes[MAX_TAPS][TILE + 2], weights[FL_MAX_RADIUS + 1];
+    const Sweep<DOWN> sweep(args);
+    const int margin = FL_BLUR_MARGIN(args.radius);
+
+    for (int i = threadIdx.x; i <= args.radius; i += THREADS)
+        weights[i] = args.weights[i];
+    for (int n = threadIdx.x; n < (sweep.tiles + 2 * margin / TILE) * TILE_QUADS; n += THREADS) {
+        const Quad quad(n);
+        const fl_ints read = sweep.read(quad.line, quad.at - margin);
+        FL_UNROLL
+        for (int i = 0; i < FL_LANES; i++)
+            codes[quad.at + i][quad.line] = read.lane[i];
+    }
+    __syncthreads();
+
+    for (int n = threadIdx.x; n < sweep.tiles * TILE_QUADS; n += THREADS) {
+        const Quad quad(n);
+        const auto tap = [&](int offset) { return codes[margin + quad.at + offset][quad.line]; };
+        auto before = FL_LANEWISE(tap(i)), after = before;
+        auto sums = FL_LANEWISE(uint64_t(before.lane[i]) * weights[0]);
+#pragma unroll 4
+        for (int distance = 1; distance <= args.radius; distance++) {
+            before = {{tap(-distance), before.lane[0], before.lane[1], before.lane[2]}};
+            after = {{after.lane[1], after.lane[2], after.lane[3], tap(3 + distance)}};
+            FL_UNROLL
+            for (int i = 0; i < FL_LANES; i++)
+                sums.lane[i] += uint64_t(before.lane[i] + after.lane[i]) * weights[distance];
+        }
+        FL_UNROLL
+        for (int i = 0; i < FL_LANES; i++)
+            *sweep.target(quad.line, quad.at + i) = sweep.result(sums.lane[i]);
+    }
+}
+
+using Codes = wmma::fragment<wmma::matrix_a, TILE, TILE, TILE, uint8_t, wmma::row_major>;
+using Weights = wmma::fragment<wmma::matrix_b, TILE, TILE, TILE, uint8_t, wmma::col_major>;
+using Sums = wmma::fragment<wmma::accumulator, TILE, TILE, TILE, int32_t>;
+
+/* Products of bytes whose places add up to the same share a sum. */
+constexpr int PLACES = FL_BLUR_CODE_BYTES + FL_BLUR_WEIGHT_BYTES - 1;
+
+/* One tile of codes, as a matrix for each byte. */
+struct alignas(32) ByteTile {
+    uint32_t quads[FL_BLUR_CODE_BYTES][TILE_QUADS];
+};
+
+FL_INLINE void split(fl_ints codes, ByteTile &tile, int number)
+{
+    FL_UNROLL
+    for (int byte = 0; byte < FL_BLUR_CODE_BYTES; byte++) {
+        const unsigned pick = 0x40 + 0x11 * byte;
+        tile.quads[byte][number] =
+            __byte_perm(__byte_perm(codes.lane[0], codes.lane[1], pick),
+                        __byte_perm(codes.lane[2], codes.lane[3], pick), 0x5410);
+    }
+}
+
+/* Adds the products of one tile of codes and one tile of the band. */
+FL_INLINE void multiply(const ByteTile &tile, const uint8_t *band, Sums (&sums)[PLACES])
+{
+    Weights weights[FL_BLUR_WEIGHT_BYTES];
+    FL_UNROLL
+    for (int byte = 0; byte < FL_BLUR_WEIGHT_BYTES; byte++)
+        wmma::load_matrix_sync(weights[byte], band + byte * TILE * TILE, TILE);
+    FL_UNROLL
+    for (int byte = 0; byte < FL_BLUR_CODE_BYTES; byte++) {
+        Codes codes;
+        wmma::load_matrix_sync(codes, reinterpret_cast<const uint8_t *>(tile.quads[byte]), TILE);
+        FL_UNROLL
+        for (int other = 0; other < FL_BLUR_WEIGHT_BYTES; other++)
+            wmma::mma_sync(sums[byte + other], codes, weights[other], sums[byte + other]);
+    }
+}
+
+/* Fragments of one type hold the same elements in the same places, whichever those are. */
+template <bool DOWN> FL_INLINE void store(const Sweep<DOWN> &sweep, int tile, Sums (&sums)[PLACES])
+{
+    FL_UNROLL
+    for (int i = 0; i < Sums::num_elements; i++) {
+        uint64_t sum = 0;
+        FL_UNROLL
+        for (int place = 0; place < PLACES; place++)
+            sum += uint64_t(uint32_t(sums[place].x[i])) << 8 * place;
+        sums[0].x[i] = sweep.result(sum);
+    }
+    wmma::store_matrix_sync(sweep.target(0, tile * TILE), sums[0], sweep.pitch,
+                            DOWN ? wmma::mem_col_major : wmma::mem_row_major);
+}
+
+template <bool DOWN>
+__global__ void __launch_bounds__(THREADS, 2)
+    tensor_sweep(const __grid_constant__ fl_blur_args args)
+{
+    __shared__ ByteTile tiles[MAX_TAPS / TILE];
+    const Sweep<DOWN> sweep(args);
+    const int band_tiles = FL_BLUR_BAND_TILES(args.radius);
+
+#pragma unroll 4
+    for (int n = threadIdx.x; n < (sweep.tiles + band_tiles - 1) * TILE_QUADS; n += THREADS) {
+        const Quad quad(n);
+        split(sweep.read(quad.line, quad.at - FL_BLUR_MARGIN(args.radius)), tiles[n / TILE_QUADS],
+              n % TILE_QUADS);
+    }
+    __syncthreads();
+
+    for (int tile = threadIdx.x / 32; tile < sweep.tiles; tile += WARPS) {
+        Sums sums[PLACES];
+        FL_UNROLL
+        for (Sums &sum : sums)
+            wmma::fill_fragment(sum, 0);
+#pragma unroll 1
+        for (int i = 0; i < band_tiles; i++)
+            multiply(tiles[tile + i], args.band + i * FL_BLUR_WEIGHT_BYTES * TILE * TILE, sums);
+        store(sweep, tile, sums);
+    }
+}
+
+template <bool DOWN> void launch_sweep(const fl_blur_args &args, cudaStream_t stream)
+{
+    const dim3 blocks(FL_DIVIDE_UP(DOWN ? args.shape.width : args.shape.height, TILE),
+                      FL_DIVIDE_UP(DOWN ? args.shape.height : args.shape.width, SPAN));
+    if (args.band)
+        tensor_sweep<DOWN><<<blocks, THREADS, 0, stream>>>(args);
+    else
+        plain_sweep<DOWN><<<blocks, THREADS, 0, stream>>>(args);
+}
+
+} // namespace
+
+cudaError_t fl_cuda_blur(const fl_job *job, cudaStream_t stream)
+{
+    fl_blur_args args;
+    memcpy(&args, job->args, sizeof args);
+    if (args.phase == FL_BLUR_MEASURE)
+        measure<<<FL_MIN(args.shape.height, MEASURE_BLOCKS), THREADS, 0, stream>>>(args);
+    else if (args.phase == FL_BLUR_ACROSS)
+        launch_sweep<false>(args, stream);
+    else
+        launch_sweep<true>(args, stream);
+    return cudaGetLastError();
+}
