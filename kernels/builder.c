@@ -108,7 +108,26 @@ void fl_builder_report(struct fl_builder *builder, size_t bytes)
 {
     builder->program->states[builder->link].report_offset = builder->tally_used;
     builder->tally_used += FL_ROUND_UP(bytes, sizeof(uint64_t));
-    assert(builder->tally_used <= FL_TALLY_BYTES); /* stages that report occur once */
+    if (builder->tally_used > FL_TALLY_BYTES && builder->status == 0)
+        builder->status =
+            fl_fail(builder->error, -EINVAL, "too many stages have figures to report");
+}
+
+void fl_builder_refuse(struct fl_builder *builder, const char *what)
+{
+    if (builder->status == 0)
+        builder->status = fl_fail(builder->error, -EINVAL, "%s: %s the image of " FL_SHAPE_FORMAT,
+                                  builder->recipe->chain.links[builder->link].name, what,
+                                  FL_SHAPE_ARGS(builder->shape));
+}
+
+bool fl_builder_precedes(const struct fl_builder *builder, unsigned flag)
+{
+    const struct fl_chain *chain = &builder->recipe->chain;
+    for (int i = builder->link + 1; i < chain->count; i++)
+        if (chain->links[i].stage->flags & flag)
+            return true;
+    return false;
 }
 
 void fl_builder_uncalibrated(struct fl_builder *builder)
@@ -134,6 +153,12 @@ static void add_step(struct fl_builder *builder, const struct fl_step *step)
     append(builder, &builder->program->steps, &builder->program->step_count, step);
 }
 
+/* None for the ops that the builder adds behind the last link. */
+static uint64_t link_bit(const struct fl_builder *builder)
+{
+    return builder->link < builder->recipe->chain.count ? UINT64_C(1) << builder->link : 0;
+}
+
 static void add_hook(struct fl_builder *builder, struct fl_step *step, fl_frame_hook *hook,
                      const void *args)
 {
@@ -149,6 +174,7 @@ static void open_pass(struct fl_builder *builder, const float *from)
                 .pass = {.shape = builder->shape, .from = from, .wide_op = -1}},
         .rows = builder->shape.height,
     };
+    builder->open_reads_marks = false;
 }
 
 static void want_marks(struct fl_builder *builder, struct fl_pass *pass, int marks)
@@ -169,6 +195,37 @@ static void cut(struct fl_builder *builder)
     builder->open.job.pass.to = plane;
     add_step(builder, &builder->open);
     open_pass(builder, plane);
+}
+
+const float *fl_builder_settle(struct fl_builder *builder)
+{
+    if (builder->open.job.pass.op_count || !builder->open.job.pass.from)
+        cut(builder);
+    return builder->open.job.pass.from;
+}
+
+float *fl_builder_reshape(struct fl_builder *builder, struct fl_shape shape, const uint8_t *marks)
+{
+    assert(fl_shape_pixels(shape) <= fl_shape_pixels(builder->shape));
+    for (size_t i = 0; i < fl_shape_pixels(shape); i++)
+        builder->own_marks[i] = marks ? marks[i] & FL_MARK_MASKED : 0;
+    builder->possible_marks &= FL_MARK_MASKED;
+    builder->device_marks = NULL;
+    builder->shape = shape;
+
+    float *plane = fl_builder_plane(builder, NULL);
+    open_pass(builder, plane);
+    return plane;
+}
+
+uint8_t *fl_builder_mask(struct fl_builder *builder)
+{
+    /* A pass has one plane of marks, and the ops so far must not see the new ones. */
+    if (builder->open_reads_marks)
+        cut(builder);
+    builder->possible_marks |= FL_MARK_MASKED;
+    builder->device_marks = NULL;
+    return builder->own_marks;
 }
 
 static bool has_window(const struct fl_pass *pass)
@@ -214,6 +271,8 @@ void fl_builder_op(struct fl_builder *builder, struct fl_op_spec spec)
     pass->apron_x += op.rx;
     pass->apron_y += op.ry;
     builder->open.reach = pass->apron_y;
+    builder->open.links |= link_bit(builder);
+    builder->open_reads_marks |= spec.marks != 0;
     want_marks(builder, pass, spec.marks);
     add_hook(builder, &builder->open, spec.hook, pass->ops[pass->op_count].args);
     pass->ops[pass->op_count++] = op;
@@ -226,6 +285,7 @@ void fl_builder_job(struct fl_builder *builder, struct fl_job_spec spec)
         .rows = spec.extent.height,
         .reach = FL_WHOLE_FRAME,
         .aside = spec.aside,
+        .links = link_bit(builder),
     };
     void *args = step.job.args;
     if (spec.kernel == FL_KERNEL_each) {
@@ -261,6 +321,7 @@ void fl_builder_repair(struct fl_builder *builder, struct fl_repair repair,
     step.job.kernel = FL_KERNEL_repair;
     step.job.repair = repair;
     step.reach = FL_MAX_REPAIR_RADIUS;
+    step.links = link_bit(builder);
 
     step.row_items = needed(builder, calloc(step.rows + 1, sizeof *step.row_items), "host");
     if (!step.row_items)
@@ -272,25 +333,79 @@ void fl_builder_repair(struct fl_builder *builder, struct fl_repair repair,
     add_step(builder, &step);
 }
 
-static struct fl_output output_form(const struct fl_recipe *recipe)
+static struct fl_output output_form(enum fl_dtype dtype, int32_t pedestal)
 {
-    const double max = fl_dtype_max(recipe->output_type);
+    const double max = fl_dtype_max(dtype);
     return (struct fl_output){
-        .dtype = recipe->output_type,
-        .pedestal = (float)recipe->pedestal,
-        .lowest = (float)fl_dtype_min(recipe->output_type),
+        .dtype = dtype,
+        .pedestal = (float)pedestal,
+        .lowest = (float)fl_dtype_min(dtype),
         .highest = (float)max > max ? nextafterf((float)max, 0) : (float)max,
-        .highest_bits = recipe->output_type == FL_UINT32 ? -1 : INT32_MAX,
+        .highest_bits = dtype == FL_UINT32 ? -1 : INT32_MAX,
     };
+}
+
+/* Makes the open pass end in a picture. */
+static void encode(struct fl_builder *builder, int picture, enum fl_dtype dtype)
+{
+    const struct fl_output output =
+        output_form(dtype, builder->for_display ? 0 : builder->recipe->pedestal);
+    const struct fl_to_white_args args = {output.highest};
+    if (builder->for_display && dtype != FL_FLOAT32)
+        fl_builder_op(builder, (struct fl_op_spec){FL_OP_to_white, FL_ARGS(args)});
+    builder->open.job.pass.output = output;
+    builder->open.picture = picture;
+    builder->program->pictures[picture] = (struct fl_picture){
+        builder->shape, dtype, .bytes = fl_shape_pixels(builder->shape) * fl_dtype_size(dtype)};
+}
+
+static float *keep_pixels(struct fl_builder *builder)
+{
+    const struct fl_keep_args args = {fl_builder_plane(builder, NULL)};
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_keep, FL_ARGS(args)});
+    return args.plane;
 }
 
 static void keep(struct fl_builder *builder, struct fl_kept *kept)
 {
-    if (!builder->recipe->keeps_stages)
-        return;
-    *kept = (struct fl_kept){fl_builder_plane(builder, NULL), builder->shape};
-    const struct fl_keep_args args = {kept->plane};
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_keep, FL_ARGS(args)});
+    if (builder->recipe->keeps_stages)
+        *kept = (struct fl_kept){keep_pixels(builder), builder->shape};
+}
+
+/* Gives each outlet of this name a pass of its own, once the result is done. */
+static void serve_outlets(struct fl_builder *builder, const char *name)
+{
+    const struct fl_recipe *recipe = builder->recipe;
+    const float *plane = NULL;
+    for (int i = 0; i < recipe->outlet_count; i++) {
+        if (strcmp(recipe->outlets[i].name, name) != 0)
+            continue;
+        if (!plane && !builder->open.job.pass.op_count)
+            plane = builder->open.job.pass.from;
+        if (!plane)
+            plane = keep_pixels(builder);
+
+        const struct fl_step interrupted = builder->open;
+        const bool reads_marks = builder->open_reads_marks;
+        open_pass(builder, plane);
+        encode(builder, 1 + i, recipe->outlets[i].dtype);
+        builder->open.links = link_bit(builder);
+        builder->open.reach = FL_WHOLE_FRAME;
+        builder->open.aside = true;
+        append(builder, &builder->asides, &builder->aside_count, &builder->open);
+        builder->open = interrupted;
+        builder->open_reads_marks = reads_marks;
+    }
+}
+
+static void lay_out_pictures(struct fl_program *program)
+{
+    program->picture_count = 1 + program->recipe->outlet_count;
+    program->output_shape = program->pictures[0].shape;
+    for (int i = 1; i < program->picture_count; i++) {
+        const struct fl_picture *before = &program->pictures[i - 1];
+        program->pictures[i].offset = FL_ROUND_UP(before->offset + before->bytes, 256);
+    }
 }
 
 static void build_steps(struct fl_builder *builder)
@@ -299,14 +414,17 @@ static void build_steps(struct fl_builder *builder)
     open_pass(builder, NULL);
     keep(builder, &builder->program->kept[0]);
     for (; builder->link < chain->count && builder->status == 0; builder->link++) {
-        chain->links[builder->link].stage->build(chain->links[builder->link].params, builder);
+        const struct fl_link *link = &chain->links[builder->link];
+        link->stage->build(link->params, builder);
         free_temporaries(builder);
         keep(builder, &builder->program->kept[1 + builder->link]);
+        serve_outlets(builder, link->name);
     }
+    serve_outlets(builder, "");
+    encode(builder, 0, builder->recipe->output_type);
+    lay_out_pictures(builder->program);
 
-    struct fl_pass *last = &builder->open.job.pass;
-    last->output = output_form(builder->recipe);
-    builder->program->output_shape = builder->shape;
+    const struct fl_pass *last = &builder->open.job.pass;
     builder->program->pointwise = !last->from && !has_window(last);
     add_step(builder, &builder->open);
     for (int i = 0; i < builder->aside_count; i++)
@@ -323,7 +441,7 @@ int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, st
     struct fl_builder builder = {
         .recipe = recipe,
         .shape = shape,
-        .tally_used = offsetof(struct fl_tally, reports),
+        .tally_used = offsetof(struct fl_tally, reports) + FL_MAX_OUTLETS * sizeof(uint64_t),
         .error = error,
     };
     struct fl_program *program = needed(&builder, calloc(1, sizeof *program), "host");
@@ -331,7 +449,7 @@ int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, st
     if (program && marks) {
         *program = (struct fl_program){recipe, memory, shape, .calibrated = true};
         builder.program = program;
-        builder.marks = marks;
+        builder.marks = builder.own_marks = marks;
         builder.possible_marks = fl_calibration_mark(&recipe->calibration, shape, marks) |
                                  FL_MARK_SATURATED | (recipe->invalid.kind ? FL_MARK_INVALID : 0);
         build_steps(&builder);

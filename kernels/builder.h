@@ -5,6 +5,7 @@
 #ifndef FL_KERNELS_BUILDER_H
 #define FL_KERNELS_BUILDER_H
 
+#include "kernels/beam.h"
 #include "kernels/ops.h"
 #include "kernels/program.h"
 
@@ -14,11 +15,15 @@ struct fl_builder {
     struct fl_shape shape;
     const uint8_t *marks; /* the calibration's, a byte a pixel without padding */
     int possible_marks;
+    const struct fl_beam *beam; /* on the device; NULL if nothing tells, and all frames are lit */
+    bool for_display;           /* pixels are shares of white. A stage may set it */
 
     /* The builder's own. */
     struct fl_program *program;
     int link;
     struct fl_step open; /* the pass that is still taking ops */
+    bool open_reads_marks;
+    uint8_t *own_marks;
     const uint8_t *device_marks;
     struct fl_step *asides; /* steps that wait for the end of the chain */
     int aside_count;
@@ -43,6 +48,9 @@ struct fl_op_spec {
     fl_frame_hook *hook;
 };
 
+/* The extent of a job that works out a few numbers. */
+#define FL_ONE_PIXEL ((struct fl_shape){1, 1})
+
 /* A launch of its own. */
 struct fl_job_spec {
     enum fl_kernel kernel;
@@ -61,6 +69,22 @@ void fl_builder_job(struct fl_builder *builder, struct fl_job_spec spec);
  * that follow find the results in `repair.repairs`. */
 void fl_builder_repair(struct fl_builder *builder, struct fl_repair repair,
                        const struct fl_defect *defects, size_t count);
+
+/* Returns a plane with the pixels as they are now, for a job to read. */
+const float *fl_builder_settle(struct fl_builder *builder);
+
+/* Behind fl_builder_settle(): returns a plane of a new shape, which a job is to fill and from which
+ * the chain goes on. Of the `marks` for it, which may be NULL, only FL_MARK_MASKED stays. */
+float *fl_builder_reshape(struct fl_builder *builder, struct fl_shape shape, const uint8_t *marks);
+
+/* Returns the marks, for the caller to add FL_MARK_MASKED to before it emits another op. */
+uint8_t *fl_builder_mask(struct fl_builder *builder);
+
+/* Whether a later stage has this fl_stage_flag. */
+bool fl_builder_precedes(const struct fl_builder *builder, unsigned flag);
+
+/* Fails the build, as in "crop: roi lies outside the image of ...". */
+void fl_builder_refuse(struct fl_builder *builder, const char *what);
 
 /* Zeroed host memory that lasts until the stage is built. NULL after a failure. */
 void *fl_builder_temporary(struct fl_builder *builder, size_t bytes);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "kernels/order.h"
 
 /* Leaves single spaces between words, and none around the '=', ',' and '/' within an option. */
 static void close_up(char *text)
@@ -32,6 +33,12 @@ static int find_stage(struct fl_link *link, const char *name, struct fl_error *e
             return 0;
         }
         fl_text_add(&known, "%s%s", i ? ", " : "", fl_stages[i]->name);
+    }
+    for (const struct fl_preset *preset = fl_presets; preset->name; preset++) {
+        if (strcmp(preset->name, name) == 0)
+            return fl_fail(error, -EINVAL,
+                           "the preset %s takes no options: spell it out, or use set", name);
+        fl_text_add(&known, ", %s", preset->name);
     }
     return fl_fail(error, -EINVAL, "unknown stage '%.40s', expected one of %s", name, names);
 }
@@ -127,23 +134,36 @@ static int add_link(struct fl_chain *chain, char *words, struct fl_error *error)
     rc = set_options(link, words, error);
     if (rc == 0)
         rc = check_repeats(chain, link, error);
+    if (rc == 0)
+        rc = fl_order_check(chain, error);
     return rc < 0 ? fl_fail_in(error, rc, link->stage->name) : 0;
 }
 
-static int add_links(struct fl_chain *chain, char *rest, struct fl_text *tidy,
-                     struct fl_error *error)
+static const char *spelt_out(const char *words)
 {
-    if (!*fl_text_trim(rest))
-        return 0;
-    while (rest) {
+    for (const struct fl_preset *preset = fl_presets; preset->name; preset++)
+        if (strcmp(preset->name, words) == 0)
+            return preset->chain;
+    return words;
+}
+
+/* Returns the text with regular spacing and without presets, from malloc; or NULL. */
+static char *tidied(const char *text)
+{
+    char *copy = strdup(text), *tidy = NULL;
+    size_t size;
+    FILE *stream = copy ? open_memstream(&tidy, &size) : NULL;
+    for (char *rest = stream && *fl_text_trim(copy) ? copy : NULL; rest;) {
         char *words = strsep(&rest, "|");
         close_up(words);
-        fl_text_add(tidy, "%s%s", chain->count ? " | " : "", words);
-        const int rc = add_link(chain, words, error);
-        if (rc < 0)
-            return rc;
+        fprintf(stream, "%s%s", spelt_out(words), rest ? " | " : "");
     }
-    return 0;
+    if (stream && fclose(stream) != 0) {
+        free(tidy);
+        tidy = NULL;
+    }
+    free(copy);
+    return tidy;
 }
 
 int fl_chain_parse(struct fl_chain *chain, const char *text, struct fl_error *error)
@@ -152,15 +172,14 @@ int fl_chain_parse(struct fl_chain *chain, const char *text, struct fl_error *er
     if (strlen(text) > FL_MAX_CHAIN_BYTES)
         return fl_fail(error, -EINVAL, "a chain has at most %d bytes", FL_MAX_CHAIN_BYTES);
 
-    const size_t size = strlen(text) + sizeof " | " * FL_MAX_LINKS;
-    char *copy = strdup(text);
-    chain->text = malloc(size);
-
-    int rc = fl_fail(error, -ENOMEM, "no memory for the chain");
-    if (copy && chain->text) {
-        struct fl_text tidy = fl_text_over(chain->text, size);
-        rc = add_links(chain, copy, &tidy, error);
-    }
+    chain->text = tidied(text);
+    char *copy = chain->text ? strdup(chain->text) : NULL;
+    int rc = copy ? 0 : fl_fail(error, -ENOMEM, "no memory for the chain");
+    /* Every change of the settings parses this text again. */
+    if (rc == 0 && strlen(copy) > FL_MAX_CHAIN_BYTES)
+        rc = fl_fail(error, -EINVAL, "a chain has at most %d bytes", FL_MAX_CHAIN_BYTES);
+    for (char *rest = rc == 0 && *copy ? copy : NULL; rc == 0 && rest;)
+        rc = add_link(chain, fl_text_trim(strsep(&rest, "|")), error);
     free(copy);
     if (rc < 0)
         fl_chain_free(chain);
@@ -173,4 +192,98 @@ void fl_chain_free(struct fl_chain *chain)
         free(chain->links[i].params);
     free(chain->text);
     *chain = (struct fl_chain){0};
+}
+
+int fl_chain_find(const struct fl_chain *chain, const char *name, struct fl_error *error)
+{
+    char names[300];
+    struct fl_text known = fl_text_over(names, sizeof names);
+    int found = -1;
+    for (int i = 0; i < chain->count; i++) {
+        fl_text_add(&known, "%s%s", i ? ", " : "", chain->links[i].name);
+        if (strcmp(chain->links[i].name, name) != 0)
+            continue;
+        if (found >= 0)
+            return fl_fail(error, -EINVAL,
+                           "the chain has %s twice: tell them apart with name=", name);
+        found = i;
+    }
+    if (found < 0)
+        return fl_fail(error, -EINVAL, "the chain has nothing named '%.40s'%s%s", name,
+                       chain->count ? ", only " : "", names);
+    return found;
+}
+
+static bool has_option(const struct fl_stage *stage, const char *key)
+{
+    for (const struct fl_option *option = stage->options; option->name; option++)
+        if (strcmp(option->name, key) == 0)
+            return true;
+    return false;
+}
+
+/* Returns the word KEY=... of link `index` in a tidy text, with the space before it; or the link's
+ * end, with a length of 0. */
+static const char *find_word(const char *text, int index, const char *key, size_t *length)
+{
+    for (; index > 0; index--)
+        text += strcspn(text, "|") + 2;
+    for (text += strcspn(text, " "); *text && text[1] != '|'; text += *length) {
+        *length = 1 + strcspn(text + 1, " ");
+        if (strncmp(text + 1, key, strlen(key)) == 0 && text[1 + strlen(key)] == '=')
+            return text;
+    }
+    *length = 0;
+    return text;
+}
+
+static int replace_word(const struct fl_chain *chain, char **text, char *value,
+                        struct fl_error *error)
+{
+    const char *name = strsep(&value, "."), *key = strsep(&value, "=");
+    const int index = fl_chain_find(chain, name, error);
+    if (index < 0)
+        return index;
+    if (strcmp(key, "name") == 0)
+        return fl_fail(error, -EINVAL, "a stage can be renamed only with a new chain");
+
+    /* An unknown option stays, for the parser to name those that there are. */
+    const bool removes = !*value && has_option(chain->links[index].stage, key);
+    size_t length;
+    const char *word = find_word(*text, index, key, &length);
+    char *edited;
+    if (asprintf(&edited, "%.*s%s%s%s%s%s", (int)(word - *text), *text, removes ? "" : " ",
+                 removes ? "" : key, removes ? "" : "=", value, word + length) < 0)
+        return fl_fail(error, -ENOMEM, "no memory for the chain");
+    free(*text);
+    *text = edited;
+    return 0;
+}
+
+int fl_chain_set(const struct fl_chain *chain, char **text, const char *assignment,
+                 struct fl_error *error)
+{
+    char *copy = strdup(assignment);
+    if (!copy)
+        return fl_fail(error, -ENOMEM, "no memory for the chain");
+    close_up(copy);
+    const size_t dot = strcspn(copy, "."), equals = strcspn(copy, "=");
+    const int rc = dot > 0 && dot + 1 < equals && copy[equals] && !strpbrk(copy, " |")
+                       ? replace_word(chain, text, copy, error)
+                       : fl_fail(error, -EINVAL, "'%.60s' is not STAGE.OPTION=VALUE", assignment);
+    free(copy);
+    return rc;
+}
+
+bool fl_link_is_namesake(const struct fl_link *link, const struct fl_link *other)
+{
+    return link->stage == other->stage && strcmp(link->name, other->name) == 0;
+}
+
+void fl_chain_carry_cues(struct fl_chain *chain, const struct fl_chain *old)
+{
+    for (struct fl_link *link = chain->links; link < chain->links + chain->count; link++)
+        for (const struct fl_link *other = old->links; other < old->links + old->count; other++)
+            if (fl_link_is_namesake(link, other))
+                link->cues = other->cues;
 }

@@ -14,16 +14,39 @@ struct fl_link {
     const struct fl_stage *stage;
     char name[32]; /* the stage's own, unless `name=` gave another */
     void *params;
+    uint32_t cues; /* so far: the stage acts on the first frame for which this has changed */
 };
 
 struct fl_chain {
-    char *text; /* as written, with its spacing made regular */
+    char *text; /* as written, with its spacing made regular and presets spelt out */
     int count;
     struct fl_link links[FL_MAX_LINKS];
 };
 
+/* A name that may stand for some stages. */
+struct fl_preset {
+    const char *name, *summary, *chain;
+};
+
+/* Ends with an empty entry. */
+extern const struct fl_preset fl_presets[];
+
 /* Returns 0, -EINVAL or -ENOMEM. After a failure there is nothing to free. */
 int fl_chain_parse(struct fl_chain *chain, const char *text, struct fl_error *error);
 void fl_chain_free(struct fl_chain *chain);
+
+/* Returns the index of the one link of this name, or -EINVAL. */
+int fl_chain_find(const struct fl_chain *chain, const char *name, struct fl_error *error);
+
+/* Applies NAME.OPTION=VALUE to `*text`, which is from malloc and has the links of `chain`. Without
+ * a VALUE the option is removed. The result is yet to be parsed. Returns 0, -EINVAL or -ENOMEM. */
+int fl_chain_set(const struct fl_chain *chain, char **text, const char *assignment,
+                 struct fl_error *error);
+
+/* Gives each link the cues of its namesake in `old`. */
+void fl_chain_carry_cues(struct fl_chain *chain, const struct fl_chain *old);
+
+/* Whether two links are the same use of a stage, whatever their options. */
+bool fl_link_is_namesake(const struct fl_link *link, const struct fl_link *other);
 
 #endif

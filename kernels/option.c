@@ -8,8 +8,9 @@
 #include "base/geometry.h"
 #include "base/text.h"
 
-const char *const fl_option_type_names[] = {"integer",   "number", "choice",
-                                            "rectangle", "list",   "matrix"};
+const char *const fl_option_type_names[] = {"integer", "number", "choice", "rectangle",
+                                            "list",    "matrix", "circle", "table"};
+const char *const fl_switch_names[] = {"off", "on", NULL};
 
 static bool read_number(const struct fl_option *option, const char *text, double *value)
 {
@@ -25,21 +26,25 @@ static bool read_integer(const struct fl_option *option, const char *text, int *
     return true;
 }
 
+/* Reads up to the next separator, and leaves `*text` there. */
+static bool read_entry(const struct fl_option *option, const char **text, double *value)
+{
+    char number[64] = "";
+    const size_t length = strcspn(*text, ",/");
+    if (length >= sizeof number)
+        return false;
+    memcpy(number, *text, length);
+    *text += length;
+    return read_number(option, number, value);
+}
+
 static bool read_matrix(const struct fl_option *option, const char *text, struct fl_matrix *matrix)
 {
     memset(matrix, 0, sizeof *matrix);
     for (int column = 0;; text++) {
-        char number[64] = "";
-        const size_t length = strcspn(text, ",/");
-        if (length >= sizeof number || column == FL_MAX_MATRIX_SIDE ||
-            matrix->rows == FL_MAX_MATRIX_SIDE)
+        if (column == FL_MAX_MATRIX_SIDE || matrix->rows == FL_MAX_MATRIX_SIDE ||
+            !read_entry(option, &text, &matrix->values[matrix->rows * matrix->columns + column++]))
             return false;
-        memcpy(number, text, length);
-        if (!read_number(option, number,
-                         &matrix->values[matrix->rows * matrix->columns + column++]))
-            return false;
-
-        text += length;
         if (*text == ',')
             continue;
         if (matrix->rows++ && column != matrix->columns)
@@ -64,6 +69,28 @@ static bool read_rect(const char *text, struct fl_rect *rect)
            rect->width && rect->height;
 }
 
+static bool read_circle(const char *text, struct fl_circle *circle)
+{
+    static const struct fl_option coordinate = {.min = -FL_MAX_SIDE, .max = 2 * FL_MAX_SIDE};
+    struct fl_matrix matrix;
+    if (!read_matrix(&coordinate, text, &matrix) || matrix.rows != 1 || matrix.columns != 3)
+        return false;
+    *circle = (struct fl_circle){matrix.values[0], matrix.values[1], matrix.values[2]};
+    return circle->radius > 0;
+}
+
+static bool read_table(const struct fl_option *option, const char *text, struct fl_curve *table)
+{
+    memset(table, 0, sizeof *table);
+    for (double value; table->count < FL_MAX_TABLE_VALUES && read_entry(option, &text, &value);
+         text++) {
+        table->values[table->count++] = (float)value;
+        if (*text != ',')
+            return !*text && table->count >= 2;
+    }
+    return false;
+}
+
 static bool read_value(const struct fl_option *option, const char *text, void *value)
 {
     switch (option->type) {
@@ -76,6 +103,10 @@ static bool read_value(const struct fl_option *option, const char *text, void *v
         return *(int *)value >= 0;
     case FL_OPTION_RECT:
         return read_rect(text, value);
+    case FL_OPTION_CIRCLE:
+        return read_circle(text, value);
+    case FL_OPTION_TABLE:
+        return read_table(option, text, value);
     case FL_OPTION_LIST:
         return !strchr(text, '/') && read_matrix(option, text, value);
     default:
@@ -92,6 +123,13 @@ static void add_expectation(struct fl_text *text, const struct fl_option *option
     case FL_OPTION_RECT:
         fl_text_add(text, "X,Y,W,H in whole pixels up to %d, with W and H above 0", FL_MAX_SIDE);
         return;
+    case FL_OPTION_CIRCLE:
+        fl_text_add(text, "X,Y,R in pixels from %d to %d, with R above 0", -FL_MAX_SIDE,
+                    2 * FL_MAX_SIDE);
+        return;
+    case FL_OPTION_TABLE:
+        fl_text_add(text, "a list, like 0,90,255, of 2 to %d numbers", FL_MAX_TABLE_VALUES);
+        break;
     case FL_OPTION_LIST:
         fl_text_add(text, "a list, like 1,2,3, of numbers");
         break;

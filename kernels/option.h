@@ -9,7 +9,8 @@
 #include "base/error.h"
 
 enum {
-    FL_MAX_MATRIX_SIDE = 31
+    FL_MAX_MATRIX_SIDE = 31,
+    FL_MAX_TABLE_VALUES = 4096,
 };
 
 enum fl_option_type {
@@ -19,6 +20,8 @@ enum fl_option_type {
     FL_OPTION_RECT,    /* struct fl_rect, as X,Y,W,H; all 0 if absent */
     FL_OPTION_LIST,    /* struct fl_matrix of one row, as 1,2,3; all 0 if absent */
     FL_OPTION_MATRIX,  /* struct fl_matrix, as 1,2/3,4; all 0 if absent */
+    FL_OPTION_CIRCLE,  /* struct fl_circle, as X,Y,R; all 0 if absent */
+    FL_OPTION_TABLE,   /* struct fl_curve, as 1,2,3; all 0 if absent */
 };
 
 extern const char *const fl_option_type_names[];
@@ -26,6 +29,15 @@ extern const char *const fl_option_type_names[];
 struct fl_matrix {
     int rows, columns;
     double values[FL_MAX_MATRIX_SIDE * FL_MAX_MATRIX_SIDE]; /* row after row, without gaps */
+};
+
+struct fl_circle {
+    double x, y, radius; /* whole numbers are the middles of pixels */
+};
+
+struct fl_curve {
+    int count;
+    float values[FL_MAX_TABLE_VALUES];
 };
 
 struct fl_option {
@@ -37,6 +49,16 @@ struct fl_option {
     double min, max;
     const char *const *choices;
 };
+
+/* The entry for a double that is named as its option. Its `initial`, `min` or `max` follow. */
+#define FL_NUMBER_OPTION(params, member, words, ...)                \
+    {                                                               \
+        .name = #member, .help = (words), .type = FL_OPTION_NUMBER, \
+        .offset = offsetof(params, member), __VA_ARGS__             \
+    }
+
+/* The choices of an option that is off or on. */
+extern const char *const fl_switch_names[];
 
 /* Stores the value that `text` spells. Returns 0 or -EINVAL. */
 int fl_option_parse(const struct fl_option *option, const char *text, void *params,

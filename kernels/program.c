@@ -1,10 +1,41 @@
 /* Running a program: fitting its jobs to a frame, and keeping its state. builder.c makes one. */
 #include "kernels/program.h"
 
+#include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "kernels/ops.h"
+
+int fl_recipe_add_outlet(struct fl_recipe *recipe, const char *name, enum fl_dtype dtype,
+                         struct fl_error *error)
+{
+    if (!*name && dtype == recipe->output_type)
+        return 0;
+    for (int i = 0; i < recipe->outlet_count; i++)
+        if (strcmp(recipe->outlets[i].name, name) == 0 && recipe->outlets[i].dtype == dtype)
+            return 1 + i;
+    if (recipe->outlet_count == FL_MAX_OUTLETS)
+        return fl_fail(error, -EINVAL, "the outputs ask for more than %d images beside the result",
+                       FL_MAX_OUTLETS);
+
+    struct fl_outlet *outlet = &recipe->outlets[recipe->outlet_count];
+    snprintf(outlet->name, sizeof outlet->name, "%s", name);
+    outlet->dtype = dtype;
+    return ++recipe->outlet_count;
+}
+
+int fl_recipe_check(const struct fl_recipe *recipe, struct fl_error *error)
+{
+    for (int i = 0; i < recipe->outlet_count; i++) {
+        const char *name = recipe->outlets[i].name;
+        struct fl_error why;
+        if (*name && fl_chain_find(&recipe->chain, name, &why) < 0)
+            return fl_fail(error, -EINVAL, "an output has tap=%s, but %s", name, why.text);
+    }
+    return 0;
+}
 
 void fl_program_destroy(struct fl_program *program)
 {
@@ -63,13 +94,28 @@ bool fl_raw_fit(struct fl_raw *raw, const struct fl_recipe *recipe, const struct
     return invalid_bits(recipe->invalid, io->dtype, &raw->invalid);
 }
 
-static void fit_pass(struct fl_pass *pass, const struct fl_recipe *recipe,
+size_t fl_program_output_bytes(const struct fl_program *program)
+{
+    const struct fl_picture *last = &program->pictures[program->picture_count - 1];
+    return last->offset + last->bytes;
+}
+
+/* An outlet's pass is given a tally that starts so many words later, of which it touches only the
+ * first. The builder keeps those words free of reports. */
+uint32_t fl_tally_clipped(const struct fl_tally *tally, int picture)
+{
+    uint32_t clipped;
+    memcpy(&clipped, (const uint64_t *)tally + picture, sizeof clipped);
+    return clipped;
+}
+
+static void fit_pass(struct fl_pass *pass, const struct fl_program *program, int picture,
                      const struct fl_frame_io *io)
 {
-    if (!fl_raw_fit(&pass->raw, recipe, io))
+    if (!fl_raw_fit(&pass->raw, program->recipe, io))
         pass->marks &= ~FL_MARK_INVALID;
-    pass->output.pixels = io->output;
-    pass->tally = io->tally;
+    pass->output.pixels = (char *)io->output + program->pictures[picture].offset;
+    pass->tally = (struct fl_tally *)((uint64_t *)io->tally + picture);
 }
 
 static bool is_wide_integer(enum fl_dtype dtype)
@@ -100,15 +146,17 @@ static void run_hook(const struct fl_program *program, const struct fl_hook *hoo
                      const struct fl_frame_io *io, struct fl_job *job)
 {
     const struct fl_link_state *state = &program->states[hook->link];
+    const struct fl_link *link = &program->recipe->chain.links[hook->link];
     const struct fl_moment moment = {
         .past = state->memory[0],
         .next = state->memory[1],
         .age = state->age,
         .lost = io->lost,
         .report = (char *)io->tally + state->report_offset,
+        .fresh = !state->has_past,
+        .cued = state->cues != link->cues,
     };
-    hook->run((char *)job + hook->args_offset, program->recipe->chain.links[hook->link].params,
-              &moment);
+    hook->run((char *)job + hook->args_offset, link->params, &moment);
 }
 
 bool fl_program_job(const struct fl_program *program, int step_index, const struct fl_frame_io *io,
@@ -124,9 +172,9 @@ bool fl_program_job(const struct fl_program *program, int step_index, const stru
         run_hook(program, &step->hooks[i], io, job);
 
     if (job->kernel == FL_KERNEL_repair) {
-        fit_pass(&job->repair.before, program->recipe, io);
+        fit_pass(&job->repair.before, program, 0, io);
     } else if (job->kernel == FL_KERNEL_pass) {
-        fit_pass(&job->pass, program->recipe, io);
+        fit_pass(&job->pass, program, step->picture, io);
         if (program->step_count == 1 && job->pass.op_count == 0 && is_wide_integer(io->dtype) &&
             is_wide_integer(program->recipe->output_type))
             convert_exactly(job, program, io);
@@ -142,6 +190,8 @@ void fl_program_advance(struct fl_program *program)
         state->memory[1] = state->memory[0];
         state->memory[0] = written;
         state->age += state->age < UINT32_MAX;
+        state->cues = program->recipe->chain.links[i].cues;
+        state->has_past = true;
     }
 }
 
@@ -169,10 +219,28 @@ static void exchange(struct fl_link_state *heir, struct fl_link_state *old)
         old->memory[side] = unused;
     }
     heir->age = old->age;
+    heir->has_past = old->has_past;
+}
+
+/* What goes by name alone: cues that were acted on, and the state of a stage that only observes. */
+static void inherit_from_namesakes(struct fl_program *program, struct fl_program *old)
+{
+    const struct fl_chain *chain = &program->recipe->chain, *old_chain = &old->recipe->chain;
+    for (int i = 0; i < chain->count; i++) {
+        program->states[i].has_past = false;
+        for (int j = 0; j < old_chain->count; j++) {
+            if (!fl_link_is_namesake(&chain->links[i], &old_chain->links[j]))
+                continue;
+            program->states[i].cues = old->states[j].cues;
+            if (chain->links[i].stage->flags & FL_STAGE_OBSERVES)
+                exchange(&program->states[i], &old->states[j]);
+        }
+    }
 }
 
 void fl_program_inherit(struct fl_program *program, struct fl_program *old)
 {
+    inherit_from_namesakes(program, old);
     if (!fl_shape_equal(program->input_shape, old->input_shape))
         return;
 
@@ -193,14 +261,38 @@ void fl_program_inherit(struct fl_program *program, struct fl_program *old)
     }
 }
 
-void fl_program_report(const struct fl_program *program, const struct fl_tally *tally,
-                       struct fl_reporter *reporter)
+static const void *report_of(const struct fl_program *program, const struct fl_tally *tally,
+                             int link)
+{
+    const int offset = program->states[link].report_offset;
+    return offset ? (const char *)tally + offset : NULL;
+}
+
+struct fl_advice fl_program_advise(const struct fl_program *program, const struct fl_tally *tally,
+                                   struct fl_arrival arrival)
 {
     for (int i = 0; i < program->recipe->chain.count; i++) {
         const struct fl_link *link = &program->recipe->chain.links[i];
-        const int offset = program->states[i].report_offset;
-        if (link->stage->report)
-            link->stage->report(link->params, offset ? (const char *)tally + offset : NULL,
-                                reporter);
+        if (link->stage->advise)
+            return link->stage->advise(link->params, report_of(program, tally, i), arrival);
     }
+    return fl_regulation_hold(FL_REGULATION_NO_TARGET);
+}
+
+static bool repeats_later(const struct fl_chain *chain, int index)
+{
+    for (int i = index + 1; i < chain->count; i++)
+        if (chain->links[i].stage == chain->links[index].stage)
+            return true;
+    return false;
+}
+
+void fl_program_report(const struct fl_program *program, const struct fl_tally *tally,
+                       struct fl_reporter *reporter)
+{
+    const struct fl_chain *chain = &program->recipe->chain;
+    for (int i = 0; i < chain->count; i++)
+        if (chain->links[i].stage->report && !repeats_later(chain, i))
+            chain->links[i].stage->report(chain->links[i].params, report_of(program, tally, i),
+                                          reporter);
 }

@@ -5,6 +5,7 @@
 #include "kernels/calibration.h"
 #include "kernels/chain.h"
 #include "kernels/job.h"
+#include "kernels/regulation.h"
 
 /* A step that can run only when all of its input is there. */
 #define FL_WHOLE_FRAME (2 * FL_MAX_SIDE)
@@ -19,6 +20,16 @@ struct fl_marker {
     double value;
 };
 
+enum {
+    FL_MAX_OUTLETS = 7
+};
+
+/* An image that is wanted beside the result. */
+struct fl_outlet {
+    char name[32]; /* of the link behind which it is taken; empty for the chain's end */
+    enum fl_dtype dtype;
+};
+
 /* Everything but the frames that decides the results. */
 struct fl_recipe {
     struct fl_chain chain;
@@ -27,9 +38,19 @@ struct fl_recipe {
     int32_t pedestal;
     double saturation; /* above 0; or 0 for the input type's largest value */
     struct fl_marker invalid;
+    int outlet_count;
+    struct fl_outlet outlets[FL_MAX_OUTLETS];
     bool keeps_stages; /* for a snapshot: see fl_program.kept */
     bool unfused;      /* each op gets a pass of its own, which must give the same bits */
 };
+
+/* Returns the number of the picture that has this image, which is added if need be; or -EINVAL if
+ * there are too many. */
+int fl_recipe_add_outlet(struct fl_recipe *recipe, const char *name, enum fl_dtype dtype,
+                         struct fl_error *error);
+
+/* Returns 0, or -EINVAL if the chain lacks a link that an outlet names. */
+int fl_recipe_check(const struct fl_recipe *recipe, struct fl_error *error);
 
 /* The device's memory, as a program needs it. */
 struct fl_memory {
@@ -45,6 +66,8 @@ struct fl_moment {
     uint32_t age;     /* frames since the stage restarted */
     uint32_t lost;    /* frames that never came between the last and this one */
     void *report;
+    bool fresh; /* it has no past at all, not even from before a restart */
+    bool cued;  /* the user has told it to act, since the last frame */
 };
 
 /* Completes the args of an op or a job for one frame. On the pump thread. */
@@ -55,6 +78,8 @@ struct fl_step {
     int32_t rows;
     int32_t reach;       /* rows of input that it needs below a row that it makes */
     bool aside;          /* no later step waits for it */
+    int picture;         /* that a pass without `to` makes */
+    uint64_t links;      /* a bit for each that has a part in it */
     uint32_t *row_items; /* if the job does not count rows: the items before each row, and all */
 
     int hook_count;
@@ -69,7 +94,16 @@ struct fl_link_state {
     void *memory[2];
     size_t bytes;
     uint32_t age;
+    uint32_t cues; /* the link's, when the last frame ran */
+    bool has_past;
     int report_offset; /* in the tally; 0 for none */
+};
+
+/* The result, or an outlet's image. They lie one behind the other. */
+struct fl_picture {
+    struct fl_shape shape;
+    enum fl_dtype dtype;
+    size_t offset, bytes;
 };
 
 struct fl_program {
@@ -78,6 +112,10 @@ struct fl_program {
     struct fl_shape input_shape, output_shape;
     bool calibrated; /* no stage lacked its reference */
     bool pointwise;  /* one pass without neighbourhoods: each pixel is read once */
+
+    /* The result, and then the recipe's outlets. */
+    int picture_count;
+    struct fl_picture pictures[1 + FL_MAX_OUTLETS];
 
     /* With `keeps_stages`: the last frame as it came, and after each link of the chain. */
     struct fl_kept {
@@ -126,7 +164,17 @@ void fl_program_restart(struct fl_program *program);
  * exchange. Frames of `old` that still run must finish before `program` is destroyed. */
 void fl_program_inherit(struct fl_program *program, struct fl_program *old);
 
-/* Words the stages' figures from a downloaded tally. */
+/* The pixels of all pictures, with the gaps between them. */
+size_t fl_program_output_bytes(const struct fl_program *program);
+
+/* Each picture counts its clipped pixels in a word of its own, which is never cleared. */
+uint32_t fl_tally_clipped(const struct fl_tally *tally, int picture);
+
+/* What to ask of the generator, from a downloaded tally. */
+struct fl_advice fl_program_advise(const struct fl_program *program, const struct fl_tally *tally,
+                                   struct fl_arrival arrival);
+
+/* Words the stages' figures from the same. Of a stage that repeats, the last has the word. */
 void fl_program_report(const struct fl_program *program, const struct fl_tally *tally,
                        struct fl_reporter *reporter);
 

@@ -7,7 +7,14 @@
 
 #include "kernels/option.h"
 
+struct fl_advice;
 struct fl_builder;
+
+/* How a frame came, as known when its result is there. */
+struct fl_arrival {
+    int64_t age_ns; /* since it was received */
+    uint32_t lost;  /* frames that never came between the last and this one */
+};
 
 /* Takes a stage's figures for a result's `stats`. A value of NaN means that there is none. */
 struct fl_reporter {
@@ -16,17 +23,21 @@ struct fl_reporter {
     void (*word)(struct fl_reporter *reporter, const char *name, const char *word);
     /* `values` may be NULL, for none. */
     void (*list)(struct fl_reporter *reporter, const char *name, const float *values, int count);
+    void (*flag)(struct fl_reporter *reporter, const char *name, bool value);
+    struct fl_arrival arrival;
 };
 
 enum fl_stage_flag {
-    FL_STAGE_ONCE = 1,       /* at most one in a chain */
-    FL_STAGE_OBSERVES = 2,   /* leaves pixels alone, so changing it restarts nothing behind it */
-    FL_STAGE_CALIBRATED = 4, /* its result depends on the references */
+    FL_STAGE_ONCE = 1,         /* at most one in a chain */
+    FL_STAGE_OBSERVES = 2,     /* leaves pixels alone, so changing it restarts nothing behind it */
+    FL_STAGE_CALIBRATED = 4,   /* its result depends on the references */
+    FL_STAGE_FOLLOWS_BEAM = 8, /* it wants the builder's `beam`, if a `regulate` can tell */
 };
 
 struct fl_stage {
     const char *name, *summary;
-    const char *example;             /* options that show it at work; the checker runs them too */
+    const char *example; /* options that show it at work; the checker runs them too */
+    const char *cue;     /* what it does on the command `cue`, such as "starts afresh"; or NULL */
     const struct fl_option *options; /* ends with an empty entry */
     size_t params_size;
     unsigned flags;
@@ -39,6 +50,9 @@ struct fl_stage {
 
     /* Optional. Words what the kernels left in the stage's report. On the egress thread. */
     void (*report)(const void *params, const void *report, struct fl_reporter *reporter);
+
+    /* Optional. Works out from the same what to ask of the generator. */
+    struct fl_advice (*advise)(const void *params, const void *report, struct fl_arrival arrival);
 };
 
 /* In the order of the manual; ends with NULL. */

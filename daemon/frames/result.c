@@ -32,6 +32,11 @@ static void write_word(struct fl_reporter *reporter, const char *name, const cha
     fl_text_add(start_member(reporter, name), "\"%s\"", word);
 }
 
+static void write_flag(struct fl_reporter *reporter, const char *name, bool value)
+{
+    fl_text_add(start_member(reporter, name), value ? "true" : "false");
+}
+
 static void write_list(struct fl_reporter *reporter, const char *name, const float *values,
                        int count)
 {
@@ -64,7 +69,7 @@ static void write_additions(struct fl_text *text, const struct fl_task *task,
                 task->plan->settings->generation,
                 task->plan->program->calibrated ? "true" : "false", task->clipped,
                 task->non_finite);
-    struct stats_writer writer = {{write_number, write_word, write_list}, text, ""};
+    struct stats_writer writer = {{write_number, write_word, write_list, write_flag}, text, ""};
     fl_program_report(task->plan->program, (const struct fl_tally *)task->result->data,
                       &writer.reporter);
     fl_text_add(text, "},\"timing\":");

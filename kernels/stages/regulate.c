@@ -1,27 +1,106 @@
+#include <errno.h>
 #include <stdlib.h>
 
 #include "kernels/measure.h"
+#include "kernels/regulation.h"
 
 struct params {
+    struct fl_control_law law; /* first, for fl_regulation_law() */
     int k;
-    struct fl_rect roi;
+    struct fl_region region;
+    int statistic;
+    double percentile;
+    double digital_gain, digital_weight;
 };
 
-static void aim_at_report(void *args, const void *params, const struct fl_moment *moment)
+static int check(const void *opaque, struct fl_error *error)
+{
+    const struct params *params = opaque;
+    if (params->law.beam_min >= params->law.target)
+        return fl_fail(error, -EINVAL, "beam_min is %g, expected less than the target of %g",
+                       params->law.beam_min, params->law.target);
+    if (params->digital_gain > 1 && isnan(params->law.target))
+        return fl_fail(error, -EINVAL, "digital_gain needs a target= to bring the field to");
+    return 0;
+}
+
+static void aim_field(void *args, const void *params, const struct fl_moment *moment)
 {
     (void)params;
-    ((struct fl_field_args *)args)->result = moment->report;
+    struct fl_regulate_report *report = moment->report;
+    struct fl_field_args *field = args;
+    field->result = field->k ? &report->field : &report->percentile;
+}
+
+static void aim_exposure(void *opaque, const void *params, const struct fl_moment *moment)
+{
+    (void)params;
+    struct fl_expose_args *args = opaque;
+    args->report = moment->report;
+    args->past = moment->age ? moment->past : NULL;
+    args->next = moment->next;
+}
+
+/* The samples are set aside before the gain is applied, so it cannot feed back. */
+static void build_exposure(const struct params *params, struct fl_builder *builder)
+{
+    const struct fl_expose_args args = {
+        .factor = fl_builder_memory(builder, NULL, sizeof *args.factor),
+        .beam = fl_builder_memory(builder, NULL, sizeof *args.beam),
+        .statistic = params->statistic,
+        .k = params->k,
+        .target = params->law.target,
+        .beam_min = fl_regulation_beam_min(&params->law),
+        .most_gain = params->digital_gain,
+        .weight = params->digital_weight,
+    };
+    fl_builder_state(builder, sizeof *args.next);
+    fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each, FL_OP_expose, FL_ONE_PIXEL,
+                                                 FL_ARGS(args), .hook = aim_exposure});
+    builder->beam = args.beam;
+
+    const struct fl_normalize_args gain = {args.factor};
+    if (params->digital_gain > 1)
+        fl_builder_op(builder, (struct fl_op_spec){FL_OP_normalize, FL_ARGS(gain)});
 }
 
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
     struct fl_field_args field;
-    if (!fl_measure_sample(builder, params->roi, &field))
+    if (!fl_measure_region(builder, &params->region, &field))
         return;
+    const bool shapes_picture =
+        params->digital_gain > 1 || (!isnan(fl_regulation_beam_min(&params->law)) &&
+                                     fl_builder_precedes(builder, FL_STAGE_FOLLOWS_BEAM));
+
+    fl_builder_report(builder, sizeof(struct fl_regulate_report));
     field.k = params->k;
-    fl_builder_report(builder, sizeof *field.result);
-    fl_measure_field(builder, &field, true, aim_at_report);
+    fl_measure_field(builder, &field, !shapes_picture, aim_field);
+    if (params->statistic == FL_STATISTIC_PERCENTILE) {
+        field.k = 0;
+        field.share = params->percentile / 100;
+        fl_measure_field(builder, &field, !shapes_picture, aim_field);
+    }
+    if (shapes_picture)
+        build_exposure(params, builder);
+}
+
+static struct fl_advice advise(const void *opaque, const void *opaque_report,
+                               struct fl_arrival arrival)
+{
+    static const struct fl_regulate_report nothing;
+    const struct params *params = opaque;
+    const struct fl_regulate_report *report = opaque_report ? opaque_report : &nothing;
+    const struct fl_field_totals totals = report->field.totals;
+    const double good = (double)totals.count + totals.saturated;
+    const struct fl_exposure exposure = {
+        .level = fl_regulate_level(report, params->statistic, params->k),
+        .mean = fl_regulate_level(report, FL_STATISTIC_MEAN, params->k),
+        .saturated = good > 0 ? totals.saturated / good : NAN,
+        .count = totals.count,
+    };
+    return fl_regulation_advise(&params->law, exposure, arrival);
 }
 
 static int descending(const void *a, const void *b)
@@ -30,28 +109,40 @@ static int descending(const void *a, const void *b)
     return (left < right) - (left > right);
 }
 
-static void report(const void *opaque, const void *report, struct fl_reporter *reporter)
+static void report_ranks(int k, struct fl_field_result field, struct fl_reporter *reporter)
+{
+    const bool ranked = field.totals.count >= (uint32_t)k;
+    reporter->number(reporter, "min", field.totals.count ? field.totals.min : NAN);
+    reporter->number(reporter, "max", field.totals.count ? field.totals.max : NAN);
+    reporter->number(reporter, "kth_max", ranked ? field.kth : NAN);
+    if (k <= FL_FIELD_MAX_LARGEST) {
+        qsort(field.largest, ranked ? k : 0, sizeof *field.largest, descending);
+        reporter->list(reporter, "largest", ranked ? field.largest : NULL, k);
+    }
+}
+
+static void report(const void *opaque, const void *opaque_report, struct fl_reporter *reporter)
 {
     const struct params *params = opaque;
-    struct fl_field_result result = {0};
-    if (report)
-        memcpy(&result, report, sizeof result);
+    const struct fl_regulate_report *report = opaque_report;
+    const struct fl_advice advice = advise(params, report, reporter->arrival);
+    const bool steers = !isnan(params->law.target);
 
-    const struct fl_field_totals totals = result.totals;
-    const double good = (double)totals.count + totals.saturated;
-    const bool ranked = totals.count >= (uint32_t)params->k;
-
-    reporter->number(reporter, "count", totals.count);
-    reporter->number(reporter, "mean", totals.count ? totals.sum / totals.count : NAN);
-    reporter->number(reporter, "min", totals.count ? totals.min : NAN);
-    reporter->number(reporter, "max", totals.count ? totals.max : NAN);
-    reporter->number(reporter, "kth_max", ranked ? result.kth : NAN);
-    if (params->k <= FL_FIELD_MAX_LARGEST) {
-        qsort(result.largest, ranked ? params->k : 0, sizeof *result.largest, descending);
-        reporter->list(reporter, "largest", ranked ? result.largest : NULL, params->k);
+    reporter->number(reporter, "count", advice.exposure.count);
+    reporter->number(reporter, "mean", advice.exposure.mean);
+    report_ranks(params->k, report ? report->field : (struct fl_field_result){0}, reporter);
+    reporter->number(reporter, "saturated", advice.exposure.saturated);
+    if (steers || params->statistic != FL_STATISTIC_MEAN)
+        reporter->number(reporter, "level", advice.exposure.level);
+    if (steers) {
+        reporter->number(reporter, "request", advice.request);
+        reporter->word(reporter, "state", fl_regulation_state_names[advice.state]);
     }
-    reporter->number(reporter, "saturated", good > 0 ? totals.saturated / good : NAN);
+    if (params->digital_gain > 1)
+        reporter->number(reporter, "digital_gain", report ? report->digital_gain : 1);
 }
+
+#define LAW(member, ...) FL_NUMBER_OPTION(struct fl_control_law, member, __VA_ARGS__)
 
 static const struct fl_option options[] = {
     {.name = "k",
@@ -61,20 +152,52 @@ static const struct fl_option options[] = {
      .initial = "1",
      .min = 1,
      .max = FL_MAX_SIDE * FL_MAX_SIDE},
-    {.name = "roi",
-     .help = "the field, cut to the frame; by default all of it",
-     .type = FL_OPTION_RECT,
-     .offset = offsetof(struct params, roi)},
+    FL_REGION_OPTIONS(struct params),
+    {.name = "statistic",
+     .help = "what the field's level is",
+     .type = FL_OPTION_CHOICE,
+     .offset = offsetof(struct params, statistic),
+     .initial = "mean",
+     .choices = (const char *const[]){"mean", "percentile", "kth", NULL}},
+    FL_NUMBER_OPTION(struct params, percentile, "for that statistic", .initial = "50", .max = 100),
+    LAW(target, "the level to steer to; without one the field is only measured", .min = 1e-30,
+        .max = 1e30),
+    LAW(beam_min, "below this the beam is off; by default a 20th of the target", .min = 1e-30,
+        .max = 1e30),
+    LAW(gain, "the share of the error that one request asks to undo", .initial = "0.2",
+        .min = 0.001, .max = 1),
+    LAW(dead_band, "the share of the target within which nothing is asked", .initial = "0.03",
+        .max = 0.5),
+    LAW(max_step, "the largest factor asked, up or down", .initial = "2", .min = 1, .max = 100),
+    LAW(max_saturated, "above this share of saturated pixels, never ask for more",
+        .initial = "0.02", .max = FL_MOSTLY_SATURATED),
+    LAW(step_down, "the request when most of the field is saturated", .initial = "0.8", .min = 0.01,
+        .max = 0.99),
+    LAW(max_age_ms, "a frame that was received longer ago is stale", .initial = "250", .min = 0.001,
+        .max = 1e9),
+    {.name = "lock",
+     .help = "holds the exposure, as during a subtraction run",
+     .type = FL_OPTION_CHOICE,
+     .offset = offsetof(struct params, law.lock),
+     .initial = "off",
+     .choices = fl_switch_names},
+    FL_NUMBER_OPTION(struct params, digital_gain,
+                     "the most by which pixels are scaled towards the target", .initial = "1",
+                     .min = 1, .max = 100),
+    FL_NUMBER_OPTION(struct params, digital_weight, "the new frame's share in the digital gain",
+                     .initial = "0.5", .min = 0.0001, .max = 1),
     {0},
 };
 
 const struct fl_stage fl_stage_regulate = {
     .name = "regulate",
-    .summary = "Measure the field for exposure regulation, leaving the pixels alone",
+    .summary = "Measure the field, and ask the generator for the exposure that meets a target",
     .example = "k=5 roi=1,1,150,40",
     .options = options,
     .params_size = sizeof(struct params),
     .flags = FL_STAGE_ONCE | FL_STAGE_OBSERVES,
+    .check = check,
     .build = build,
     .report = report,
+    .advise = advise,
 };

@@ -2,6 +2,7 @@
  * and unfused, in every mode. Whether those bits are right is for the NumPy reference to say.
  *
  * fluorod-check-stages [--gpu] [--rounds N] [--seed N] [--case N] [--stage NAME] */
+#include <errno.h>
 #include <getopt.h>
 #include <math.h>
 #include <stdio.h>
@@ -23,7 +24,7 @@ struct checker {
     struct fl_device *devices[MAX_DEVICES]; /* the first is the plainest, and sets the standard */
     int64_t seed, only_case, rounds;
     const char *only_stage;
-    int passed, failed;
+    int passed, failed, skipped;
 };
 
 /* Half of the time from the lower end of the range, where the variants of a stage lie. */
@@ -63,7 +64,13 @@ static void add_random_value(struct random *random, const struct fl_option *opti
         fl_text_add(text, "%d,", 1 + random_below(random, 300));
         fl_text_add(text, "%d", 1 + random_below(random, 60));
         break;
+    case FL_OPTION_CIRCLE:
+        fl_text_add(text, "%d.5,", random_below(random, 60));
+        fl_text_add(text, "%d,", random_below(random, 30));
+        fl_text_add(text, "%d.25", random_below(random, 100));
+        break;
     case FL_OPTION_LIST:
+    case FL_OPTION_TABLE:
         for (int i = random_below(random, 4); i >= 0; i--)
             fl_text_add(text, "%.6g%s", random_in_range(random, option), i ? "," : "");
         break;
@@ -86,8 +93,9 @@ static bool parses(const char *text)
     return valid;
 }
 
-/* Adds the stage with random options that it accepts; if none are found, with its example's. */
-static void add_stage(struct random *random, const struct fl_stage *stage, struct fl_text *text)
+/* Adds the stage with random options that it accepts; if none are found, with its example's.
+ * Returns false if it cannot come behind the stages that are there. */
+static bool add_stage(struct random *random, const struct fl_stage *stage, struct fl_text *text)
 {
     const size_t before = text->length;
     for (int tries = random_below(random, 6) ? 20 : 0; tries >= 0; tries--) {
@@ -101,9 +109,10 @@ static void add_stage(struct random *random, const struct fl_stage *stage, struc
         if (!tries && stage->example)
             fl_text_add(text, " %s", stage->example);
         if (parses(text->data))
-            return;
+            return true;
         text->data[text->length = before] = '\0';
     }
+    return false;
 }
 
 static void add_any_stages(struct random *random, int most, struct fl_text *text)
@@ -113,6 +122,24 @@ static void add_any_stages(struct random *random, int most, struct fl_text *text
         stages++;
     for (int i = random_below(random, most + 1); stages && i > 0; i--)
         add_stage(random, fl_stages[random_below(random, stages)], text);
+}
+
+static void add_company_and_stage(struct random *random, int company, const struct fl_stage *stage,
+                                  struct fl_text *text)
+{
+    for (int tries = 0; tries < 100; tries++) {
+        text->data[text->length = 0] = '\0';
+        /* Frames of noise are lit, unless they are of bytes. */
+        if (stage->flags & FL_STAGE_FOLLOWS_BEAM && random_below(random, 2))
+            fl_text_add(text, "regulate beam_min=1000");
+        add_any_stages(random, company, text);
+        if (add_stage(random, stage, text)) {
+            add_any_stages(random, company, text);
+            return;
+        }
+    }
+    printf("no chain with %s is accepted\n", stage->name);
+    exit(1);
 }
 
 static struct fl_shape random_shape(struct random *random)
@@ -144,14 +171,13 @@ static bool all_finite(const struct rig_result *results)
     return true;
 }
 
-static void run_frames(struct fl_device *device, struct fl_pipeline_options options,
-                       struct fl_settings *settings, struct rig_frame *frames,
-                       struct rig_result *results)
+static int run_frames(struct fl_device *device, struct fl_pipeline_options options,
+                      struct fl_settings *settings, struct rig_frame *frames,
+                      struct rig_result *results, struct fl_error *error)
 {
-    struct fl_error error;
     for (int i = 0; i < FRAMES; i++)
         frames[i].settings = settings;
-    require(rig_run(device, options, frames, results, FRAMES, &error), &error);
+    return rig_run(device, options, frames, results, FRAMES, error);
 }
 
 /* `settings` are unfused and fused. */
@@ -160,8 +186,9 @@ static bool compare_devices(const struct checker *checker, struct random *random
                             struct fl_error *why)
 {
     struct rig_result expected[FRAMES], got[FRAMES];
-    run_frames(checker->devices[0], (struct fl_pipeline_options){1, FL_MODE_SERIAL}, settings[0],
-               frames, expected);
+    require(run_frames(checker->devices[0], (struct fl_pipeline_options){1, FL_MODE_SERIAL},
+                       settings[0], frames, expected, why),
+            why);
     bool agree = settings[0]->recipe.output_type != FL_FLOAT32 || all_finite(expected) ||
                  fl_fail(why, false, "a result is NaN or infinite");
 
@@ -170,7 +197,7 @@ static bool compare_devices(const struct checker *checker, struct random *random
         struct fl_pipeline_options options = {.slots = 1 + random_below(random, 3)};
         options.mode = FL_MODE_FRAMES + random_below(random, 3);
         options.bands = 1 + random_below(random, FL_MAX_BANDS);
-        run_frames(device, options, settings[i % 2], frames, got);
+        require(run_frames(device, options, settings[i % 2], frames, got, why), why);
         agree = rig_results_agree(expected, got, FRAMES, why) ||
                 fl_fail(why, false, "%s, %s, %s: %s", device->description,
                         i % 2 ? "fused" : "unfused", fl_mode_names[options.mode], why->text);
@@ -180,16 +207,28 @@ static bool compare_devices(const struct checker *checker, struct random *random
     return agree;
 }
 
+/* A crop or a bin may find nothing left of a small frame. */
+static bool leaves_pixels(struct fl_device *device, struct fl_settings *settings,
+                          struct fl_shape shape)
+{
+    struct fl_error error;
+    struct fl_memory *memory = NULL;
+    struct fl_plan *plan = NULL;
+    require(fl_memory_create(&memory, device, &error), &error);
+    const int rc = fl_plan_create(&plan, settings, shape, memory, &error);
+    fl_plan_release(plan);
+    fl_memory_destroy(memory);
+    return rc != -EINVAL || !strstr(error.text, "the image of");
+}
+
 static void check_case(struct checker *checker, int64_t number, const struct fl_stage *stage)
 {
     struct random random = {(uint64_t)checker->seed << 32 | (uint64_t)number};
     char chain[8192];
     struct fl_text text = fl_text_over(chain, sizeof chain);
     const int company = random_below(&random, 3) ? 3 : 0;
-    add_any_stages(&random, stage ? company : 0, &text);
     if (stage)
-        add_stage(&random, stage, &text);
-    add_any_stages(&random, stage ? company : 0, &text);
+        add_company_and_stage(&random, company, stage, &text);
 
     const struct fl_shape shape = random_shape(&random);
     struct fl_recipe recipe = random_recipe(&random, shape);
@@ -211,7 +250,9 @@ static void check_case(struct checker *checker, int64_t number, const struct fl_
             (struct rig_frame){NULL, shape, dtype, pixels, .lost = random_below(&random, 3)};
     }
 
-    if (compare_devices(checker, &random, settings, frames, &error)) {
+    if (!leaves_pixels(checker->devices[0], settings[1], shape)) {
+        checker->skipped++;
+    } else if (compare_devices(checker, &random, settings, frames, &error)) {
         checker->passed++;
     } else {
         checker->failed++;
@@ -283,6 +324,7 @@ int main(int argc, char **argv)
 
     for (int i = 0; i < checker.device_count; i++)
         checker.devices[i]->close(checker.devices[i]);
-    printf("%d passed, %d failed\n", checker.passed, checker.failed);
+    printf("%d passed, %d failed, %d left no pixels\n", checker.passed, checker.failed,
+           checker.skipped);
     return checker.failed || !checker.passed;
 }

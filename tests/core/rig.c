@@ -35,6 +35,11 @@ static void write_word(struct fl_reporter *reporter, const char *name, const cha
     fl_text_add(&((struct figure_writer *)reporter)->text, " %s=%s", name, word);
 }
 
+static void write_flag(struct fl_reporter *reporter, const char *name, bool value)
+{
+    write_number(reporter, name, value);
+}
+
 static void write_list(struct fl_reporter *reporter, const char *name, const float *values,
                        int count)
 {
@@ -89,7 +94,7 @@ static int finish(struct rig *rig, struct trip *trip, struct rig_result *result)
     result->pixels = require_memory(result->bytes);
     memcpy(result->pixels, trip->result.data + FL_RESULT_OFFSET, result->bytes);
 
-    struct figure_writer writer = {{write_number, write_word, write_list},
+    struct figure_writer writer = {{write_number, write_word, write_list, write_flag},
                                    fl_text_over(result->figures, sizeof result->figures)};
     fl_text_add(&writer.text, "clipped=%u non_finite=%u", task->clipped, task->non_finite);
     fl_program_report(task->plan->program, (const struct fl_tally *)trip->result.data,

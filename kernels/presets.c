@@ -1,0 +1,13 @@
+#include "kernels/chain.h"
+
+const struct fl_preset fl_presets[] = {
+    {"fluoro", "Live fluoroscopy for a screen",
+     "offset | gain | defect | regulate central=0.6 | tap name=linear | temporal | bilateral | "
+     "log | multiscale | window min_width=0.5 invert=on"},
+    {"dsa", "Subtraction angiography for a screen; the first frames of a series are its mask",
+     "offset | gain | defect | regulate central=0.6 lock=on | tap name=linear | log | subtract | "
+     "window low=-0.6 high=0.6 invert=on"},
+    {"ct", "Line integrals for reconstruction; needs --output-type float32",
+     "offset | gain scale=1 | defect | tap name=transmission | log i0=1"},
+    {0},
+};

@@ -1,0 +1,44 @@
+#include "kernels/recalling.h"
+
+struct params {
+    double full;
+};
+
+static void prepare(void *args, const void *params, const struct fl_moment *moment)
+{
+    (void)params;
+    fl_recall_prepare(args, moment, true);
+}
+
+static void build(const void *opaque, struct fl_builder *builder)
+{
+    const struct params *params = opaque;
+    fl_recall_build(builder,
+                    (struct fl_recall_spec){FL_RECALL_LAST, .full = params->full, .hook = prepare});
+}
+
+static void report(const void *params, const void *report, struct fl_reporter *reporter)
+{
+    (void)params;
+    reporter->flag(reporter, "held", ((const struct fl_recall_report *)report)->shown);
+}
+
+static const struct fl_option options[] = {
+    {.name = "full",
+     .help = "a frame is fully lit from this share of the level before it",
+     .type = FL_OPTION_NUMBER,
+     .offset = offsetof(struct params, full),
+     .initial = "0.9",
+     .max = 1},
+    {0},
+};
+
+const struct fl_stage fl_stage_hold = {
+    .name = "hold",
+    .summary = "Show the last fully lit frame while the beam is off",
+    .options = options,
+    .params_size = sizeof(struct params),
+    .flags = FL_STAGE_FOLLOWS_BEAM,
+    .build = build,
+    .report = report,
+};

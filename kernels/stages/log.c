@@ -1,0 +1,52 @@
+#include "kernels/builder.h"
+
+/* Half a count of 16 bits. */
+#define USUAL_LEAST_RATIO (0.5 / 65535)
+
+struct params {
+    double i0, floor, scale;
+};
+
+static void build(const void *opaque, struct fl_builder *builder)
+{
+    const struct params *params = opaque;
+    const struct fl_attenuation_args args = {
+        .per_i0 = (float)(1 / params->i0),
+        .least_ratio =
+            (float)(isnan(params->floor) ? USUAL_LEAST_RATIO : params->floor / params->i0),
+        .factor = (float)-params->scale,
+    };
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_attenuation, FL_ARGS(args)});
+}
+
+static const struct fl_option options[] = {
+    {.name = "i0",
+     .help = "the level that gives 0; 1 for transmission",
+     .type = FL_OPTION_NUMBER,
+     .offset = offsetof(struct params, i0),
+     .initial = "65535",
+     .min = 1e-18,
+     .max = 1e18},
+    {.name = "floor",
+     .help = "lower values count as this; by default i0 / 131070",
+     .type = FL_OPTION_NUMBER,
+     .offset = offsetof(struct params, floor),
+     .min = 1e-18,
+     .max = 1e18},
+    {.name = "scale",
+     .help = "multiplies the result; a negative one keeps bright pixels bright",
+     .type = FL_OPTION_NUMBER,
+     .offset = offsetof(struct params, scale),
+     .initial = "1",
+     .min = -1e9,
+     .max = 1e9},
+    {0},
+};
+
+const struct fl_stage fl_stage_log = {
+    .name = "log",
+    .summary = "Turn intensity into attenuation: ln(i0 / x)",
+    .options = options,
+    .params_size = sizeof(struct params),
+    .build = build,
+};

@@ -1,0 +1,44 @@
+#include "kernels/recalling.h"
+
+struct params {
+    int keep;
+};
+
+static void prepare(void *args, const void *params, const struct fl_moment *moment)
+{
+    (void)params;
+    fl_recall_prepare(args, moment, true);
+}
+
+static void build(const void *opaque, struct fl_builder *builder)
+{
+    const struct params *params = opaque;
+    fl_recall_build(builder, (struct fl_recall_spec){params->keep, UINT32_MAX, .hook = prepare});
+}
+
+static void report(const void *params, const void *report, struct fl_reporter *reporter)
+{
+    (void)params;
+    reporter->number(reporter, "peak_frames", ((const struct fl_recall_report *)report)->frames);
+}
+
+static const struct fl_option options[] = {
+    {.name = "keep",
+     .help = "behind log, max collects iodine and min carbon dioxide",
+     .type = FL_OPTION_CHOICE,
+     .offset = offsetof(struct params, keep),
+     .initial = "max",
+     .choices = fl_extreme_names},
+    {0},
+};
+
+const struct fl_stage fl_stage_peak = {
+    .name = "peak",
+    .summary = "Show each pixel's running maximum or minimum",
+    .cue = "starts afresh",
+    .options = options,
+    .params_size = sizeof(struct params),
+    .flags = FL_STAGE_FOLLOWS_BEAM,
+    .build = build,
+    .report = report,
+};

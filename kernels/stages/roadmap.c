@@ -1,0 +1,63 @@
+#include "kernels/recalling.h"
+
+enum phase {
+    PHASE_COLLECT,
+    PHASE_GUIDE
+};
+
+struct params {
+    int phase, keep;
+    struct fl_overlay overlay;
+};
+
+/* The map is made in one run to be used in the next, so it outlasts a series. */
+static void prepare(void *args, const void *params, const struct fl_moment *moment)
+{
+    (void)params;
+    fl_recall_prepare(args, moment, false);
+}
+
+static void build(const void *opaque, struct fl_builder *builder)
+{
+    const struct params *params = opaque;
+    struct fl_recall_spec spec = {params->keep, .hook = prepare};
+    if (params->phase == PHASE_COLLECT)
+        spec.wanted = UINT32_MAX;
+    else
+        spec.overlay = &params->overlay;
+    fl_recall_build(builder, spec);
+}
+
+static void report(const void *params, const void *report, struct fl_reporter *reporter)
+{
+    (void)params;
+    reporter->number(reporter, "map_frames", ((const struct fl_recall_report *)report)->frames);
+}
+
+static const struct fl_option options[] = {
+    {.name = "phase",
+     .help = "collect makes and shows the map; guide subtracts it from the live frame",
+     .type = FL_OPTION_CHOICE,
+     .offset = offsetof(struct params, phase),
+     .initial = "collect",
+     .choices = (const char *const[]){"collect", "guide", NULL}},
+    {.name = "keep",
+     .help = "behind log, max collects iodine and min carbon dioxide",
+     .type = FL_OPTION_CHOICE,
+     .offset = offsetof(struct params, keep),
+     .initial = "max",
+     .choices = fl_extreme_names},
+    FL_OVERLAY_OPTIONS(struct params),
+    {0},
+};
+
+const struct fl_stage fl_stage_roadmap = {
+    .name = "roadmap",
+    .summary = "Collect the vessels' peak image, and then subtract it from live frames",
+    .cue = "forgets the map",
+    .options = options,
+    .params_size = sizeof(struct params),
+    .flags = FL_STAGE_FOLLOWS_BEAM,
+    .build = build,
+    .report = report,
+};

@@ -1,0 +1,7 @@
+/* Its ops are those of kernels/recall.h, which subtract.h lists. */
+#ifndef FL_KERNELS_STAGES_ROADMAP_H
+#define FL_KERNELS_STAGES_ROADMAP_H
+
+#define FL_OPS_roadmap(POINT, NEAR, WIDE, EACH)
+
+#endif

@@ -1,0 +1,62 @@
+#include "kernels/recalling.h"
+
+enum take {
+    TAKE_EACH_SERIES,
+    TAKE_ON_COMMAND
+};
+
+struct params {
+    int frames, take;
+    struct fl_overlay overlay;
+};
+
+static void prepare(void *opaque_args, const void *opaque, const struct fl_moment *moment)
+{
+    const struct params *params = opaque;
+    struct fl_recall_decide_args *args = opaque_args;
+    fl_recall_prepare(args, moment, params->take == TAKE_EACH_SERIES);
+    args->waits = params->take == TAKE_ON_COMMAND && !moment->cued;
+}
+
+static void build(const void *opaque, struct fl_builder *builder)
+{
+    const struct params *params = opaque;
+    fl_recall_build(builder, (struct fl_recall_spec){FL_RECALL_MEAN, params->frames,
+                                                     .overlay = &params->overlay, .hook = prepare});
+}
+
+static void report(const void *params, const void *report, struct fl_reporter *reporter)
+{
+    (void)params;
+    reporter->number(reporter, "mask_frames", ((const struct fl_recall_report *)report)->frames);
+}
+
+static const struct fl_option options[] = {
+    {.name = "frames",
+     .help = "how many are averaged into the mask",
+     .type = FL_OPTION_INTEGER,
+     .offset = offsetof(struct params, frames),
+     .initial = "8",
+     .min = 1,
+     .max = 1024},
+    {.name = "take",
+     .help = "when a mask is taken: as each series starts too, or only on command",
+     .type = FL_OPTION_CHOICE,
+     .offset = offsetof(struct params, take),
+     .initial = "series",
+     .choices = (const char *const[]){"series", "command", NULL}},
+    FL_OVERLAY_OPTIONS(struct params),
+    {0},
+};
+
+const struct fl_stage fl_stage_subtract = {
+    .name = "subtract",
+    .summary = "Subtract a mask that is averaged from the stream; behind log, this is DSA",
+    .example = "frames=2 landmark=0.1 dx=0.5 dy=-1.25",
+    .cue = "takes a new mask",
+    .options = options,
+    .params_size = sizeof(struct params),
+    .flags = FL_STAGE_FOLLOWS_BEAM,
+    .build = build,
+    .report = report,
+};

@@ -1,0 +1,8 @@
+#ifndef FL_KERNELS_STAGES_SUBTRACT_H
+#define FL_KERNELS_STAGES_SUBTRACT_H
+
+#include "kernels/recall.h"
+
+#define FL_OPS_subtract FL_OPS_recall
+
+#endif

@@ -1,0 +1,16 @@
+#include "kernels/builder.h"
+
+static void build(const void *params, struct fl_builder *builder)
+{
+    (void)params, (void)builder;
+}
+
+static const struct fl_option options[] = {{0}};
+
+const struct fl_stage fl_stage_tap = {
+    .name = "tap",
+    .summary = "Mark this point with name=NAME, for an output with tap=NAME",
+    .options = options,
+    .flags = FL_STAGE_OBSERVES,
+    .build = build,
+};

@@ -1,0 +1,207 @@
+#include <errno.h>
+
+#include "kernels/measure.h"
+
+enum {
+    GRID_SIDE = 128
+};
+
+struct params {
+    double low, high;
+    double low_percentile, high_percentile, weight, min_width;
+    int invert;
+    double gamma;
+    struct fl_curve table;
+};
+
+static bool is_automatic(const struct params *params)
+{
+    return isnan(params->low) || isnan(params->high);
+}
+
+static float table_white(const struct fl_curve *table)
+{
+    float white = 0;
+    for (int i = 0; i < table->count; i++)
+        white = FL_MAX(white, table->values[i]);
+    return white;
+}
+
+static int check(const void *opaque, struct fl_error *error)
+{
+    const struct params *params = opaque;
+    if (params->low >= params->high)
+        return fl_fail(error, -EINVAL, "low is %g, expected less than high, which is %g",
+                       params->low, params->high);
+    if (params->low_percentile >= params->high_percentile)
+        return fl_fail(error, -EINVAL, "low_percentile is %g, expected less than %g, the high one",
+                       params->low_percentile, params->high_percentile);
+    if (params->table.count && table_white(&params->table) == 0)
+        return fl_fail(error, -EINVAL, "table is all 0, expected a largest value for white");
+    return 0;
+}
+
+/* The middles of `count` equal parts of a side. */
+static int grid_line(int number, int count, int side)
+{
+    return (2 * number + 1) * side / (2 * count);
+}
+
+/* Returns the plane of samples. */
+static const float *build_picking(struct fl_builder *builder, struct fl_shape grid)
+{
+    const struct fl_shape shape = builder->shape;
+    const size_t count = (size_t)GRID_SIDE * grid.height;
+    int32_t *places = fl_builder_temporary(builder, count * sizeof *places);
+    for (int row = 0; places && row < grid.height; row++) {
+        for (int column = 0; column < grid.width; column++) {
+            const int x = grid_line(column, grid.width, shape.width);
+            const int y = grid_line(row, grid.height, shape.height);
+            const bool masked = builder->marks[y * shape.width + x] & FL_MARK_MASKED;
+            places[row * GRID_SIDE + column] = masked ? -1 : y * FL_PITCH(shape.width) + x;
+        }
+    }
+
+    struct fl_window_pick_args args = {fl_builder_settle(builder), .pitch = GRID_SIDE};
+    args.places = fl_builder_memory(builder, places, count * sizeof *places);
+    args.samples = fl_builder_memory(builder, NULL, count * sizeof *args.samples);
+    fl_builder_job(builder,
+                   (struct fl_job_spec){FL_KERNEL_each, FL_OP_window_pick, grid, FL_ARGS(args)});
+    return args.samples;
+}
+
+static const struct fl_field_result *build_percentile(struct fl_builder *builder,
+                                                      struct fl_field_args *field, double percent)
+{
+    field->k = 0;
+    field->share = percent / 100;
+    field->result = fl_builder_memory(builder, NULL, sizeof *field->result);
+    fl_measure_field(builder, field, false, NULL);
+    return field->result;
+}
+
+static void prepare(void *opaque, const void *params, const struct fl_moment *moment)
+{
+    (void)params;
+    struct fl_window_adapt_args *args = opaque;
+    args->past = moment->age ? moment->past : NULL;
+    args->next = moment->next;
+    args->report = moment->report;
+}
+
+static const struct fl_window_ramp *build_adapting(const struct params *params,
+                                                   struct fl_builder *builder)
+{
+    const struct fl_shape grid = {FL_MIN(builder->shape.width, GRID_SIDE),
+                                  FL_MIN(builder->shape.height, GRID_SIDE)};
+    struct fl_field_args field = fl_measure_plane(builder, build_picking(builder, grid), GRID_SIDE,
+                                                  (struct fl_rect){0, 0, grid.width, grid.height});
+    struct fl_window_adapt_args args = {
+        .beam = builder->beam,
+        .ramp = fl_builder_memory(builder, NULL, sizeof *args.ramp),
+        .low = params->low,
+        .high = params->high,
+        .weight = params->weight,
+        .min_width = params->min_width,
+    };
+    if (isnan(params->low))
+        args.of_low = build_percentile(builder, &field, params->low_percentile);
+    if (isnan(params->high))
+        args.of_high = build_percentile(builder, &field, params->high_percentile);
+
+    fl_builder_state(builder, sizeof *args.next);
+    fl_builder_report(builder, sizeof *args.report);
+    fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each, FL_OP_window_adapt, FL_ONE_PIXEL,
+                                                 FL_ARGS(args), .hook = prepare});
+    return args.ramp;
+}
+
+static void build_table(const struct fl_curve *table, struct fl_builder *builder)
+{
+    const size_t bytes = (table->count + 1) * sizeof(float);
+    const float white = table_white(table);
+    float *shares = fl_builder_temporary(builder, bytes);
+    for (int i = 0; shares && i <= table->count; i++)
+        shares[i] = table->values[FL_MIN(i, table->count - 1)] / white;
+
+    const struct fl_look_up_args args = {fl_builder_memory(builder, shares, bytes),
+                                         (float)(table->count - 1)};
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_look_up, FL_ARGS(args)});
+}
+
+static void build(const void *opaque, struct fl_builder *builder)
+{
+    const struct params *params = opaque;
+    struct fl_stretch_args stretch = {.black = params->invert ? 1 : 0,
+                                      .span = params->invert ? -1 : 1};
+    if (is_automatic(params)) {
+        stretch.ramp = build_adapting(params, builder);
+    } else {
+        const struct fl_window_ramp ramp = fl_window_ramp_of(params->low, params->high);
+        stretch.ramp = fl_builder_memory(builder, &ramp, sizeof ramp);
+    }
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_stretch, FL_ARGS(stretch)});
+
+    const struct fl_gamma_args gamma = {(float)(1 / params->gamma)};
+    if (params->gamma != 1)
+        fl_builder_op(builder, (struct fl_op_spec){FL_OP_gamma, FL_ARGS(gamma)});
+    if (params->table.count)
+        build_table(&params->table, builder);
+
+    /* Whatever a shutter filled in, it is to be black on the screen. */
+    const struct fl_shutter_args black = {0};
+    if (builder->possible_marks & FL_MARK_MASKED)
+        fl_builder_op(builder,
+                      (struct fl_op_spec){FL_OP_shutter, FL_ARGS(black), .marks = FL_MARK_MASKED});
+    builder->for_display = true;
+}
+
+static void report(const void *params, const void *report, struct fl_reporter *reporter)
+{
+    const struct fl_window_ends *ends = report;
+    if (!is_automatic(params))
+        return;
+    reporter->number(reporter, "window_low", ends->low);
+    reporter->number(reporter, "window_high", ends->high);
+}
+
+static const struct fl_option options[] = {
+    FL_NUMBER_OPTION(struct params, low, "the value that is black; automatic if not given",
+                     .min = -1e38, .max = 1e38),
+    FL_NUMBER_OPTION(struct params, high, "the value that is white; automatic if not given",
+                     .min = -1e38, .max = 1e38),
+    FL_NUMBER_OPTION(struct params, low_percentile, "that an automatic low follows",
+                     .initial = "0.5", .max = 100),
+    FL_NUMBER_OPTION(struct params, high_percentile, "that an automatic high follows",
+                     .initial = "99.5", .max = 100),
+    FL_NUMBER_OPTION(struct params, weight, "the new frame's share in an automatic end",
+                     .initial = "0.1", .min = 0.0001, .max = 1),
+    FL_NUMBER_OPTION(struct params, min_width, "of an automatic window", .initial = "0.001",
+                     .min = 1e-30, .max = 1e38),
+    {.name = "invert",
+     .help = "swaps black and white",
+     .type = FL_OPTION_CHOICE,
+     .offset = offsetof(struct params, invert),
+     .initial = "off",
+     .choices = fl_switch_names},
+    FL_NUMBER_OPTION(struct params, gamma, "above 1 brightens the middle tones", .initial = "1",
+                     .min = 0.1, .max = 10),
+    {.name = "table",
+     .help = "what evenly spaced tones from black to white become; its largest value is white",
+     .type = FL_OPTION_TABLE,
+     .offset = offsetof(struct params, table),
+     .max = 1e10},
+    {0},
+};
+
+const struct fl_stage fl_stage_window = {
+    .name = "window",
+    .summary = "Spread a range of values from black to white, over the output type's range",
+    .example = "gamma=2.2 invert=on table=0,10,200,255",
+    .options = options,
+    .params_size = sizeof(struct params),
+    .flags = FL_STAGE_FOLLOWS_BEAM,
+    .check = check,
+    .build = build,
+    .report = report,
+};
