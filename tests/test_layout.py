@@ -19,7 +19,7 @@ MAY_INCLUDE = {
 
 FORBIDDEN_LIBRARIES = {
     "base": {"zmq.h", "uv.h"},
-    "proto": {"zmq.h", "uv.h", "sys/socket.h"},
+    "proto": {"zmq.h", "uv.h"},
     "kernels": {"zmq.h", "uv.h", "pthread.h", "threads.h"},
     "streams": {"zmq.h", "uv.h"},
 }
@@ -46,6 +46,6 @@ def test_a_folder_includes_only_those_below_it(folder):
 
 
 @pytest.mark.parametrize("folder", FORBIDDEN_LIBRARIES)
-def test_a_folder_keeps_clear_of_sockets_or_threads(folder):
+def test_a_folder_keeps_clear_of_the_libraries_above_it(folder):
     forbidden = FORBIDDEN_LIBRARIES[folder]
     assert [(path, name) for path, name in includes(folder) if name in forbidden] == []

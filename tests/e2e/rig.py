@@ -3,6 +3,7 @@
 import contextlib
 import os
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -28,6 +29,15 @@ def run(name, *arguments, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S, **options)
     assert not SANITIZER_REPORT.search(done.stderr), done.stderr
     return done
+
+
+def python(*arguments):
+    """Runs Python with this process's packages, and returns what it printed."""
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=100)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 @contextlib.contextmanager

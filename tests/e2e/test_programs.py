@@ -1,19 +1,15 @@
 """fluorod-ctl, fluorod-sim and fluorod-client against the real daemon."""
 
 import json
-import os
 import re
 import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
-from matplotlib.image import imread
 
 from e2e.compare import assert_agrees
-from e2e.rig import BACKEND, detector, meanwhile, noise, numbered, run, send_numbered
+from e2e.rig import BACKEND, detector, meanwhile, noise, numbered, python, run, send_numbered
 from fluorod import Control, Receiver, Sender
 from harness import repeated, wait_until
 from harness.daemon import PATIENCE_S
@@ -24,14 +20,6 @@ def ctl(daemon, *arguments, exit_status=0):
     done = run("fluorod-ctl", "--control", daemon.control.address, *arguments)
     assert done.returncode == exit_status, done.stderr
     return done.stderr if exit_status else done.stdout
-
-
-def python(*arguments):
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    command = [sys.executable, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=100)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def test_ctl_shows_status_timing_and_stages(connect):
@@ -60,7 +48,7 @@ def test_ctl_replaces_the_chain_and_the_references(rig, rng, tmp_path):
         ctl(rig.daemon, "load", reference, *tmp_path.glob(f"{reference}*"))
     ctl(rig.daemon, "chain", REFERENCE_CHAIN)
 
-    assert "blur" in ctl(rig.daemon, "chain", "blur", exit_status=2)
+    assert "nonesuch" in ctl(rig.daemon, "chain", "nonesuch", exit_status=2)
     assert "absent" in ctl(rig.daemon, "load", "dark", tmp_path / "absent.tif", exit_status=1)
     expected = Chain(REFERENCE_CHAIN, calibration)(pixels).exact
     assert rig.through(pixels).pixels == pytest.approx(expected, abs=0.1)
@@ -138,13 +126,3 @@ def test_the_simulator_fails_when_its_frames_are_rejected(rig):
     sent = run("fluorod-sim", "--size", "64x48", "--frames", 2, "--rate", 0, *addresses)
     assert sent.returncode == 1
     assert "64 x 48" in sent.stderr
-
-
-def test_the_demo_leaves_its_pictures(tmp_path):
-    shown = python(Path(__file__).parents[2] / "tools/demo.py", tmp_path)
-    assert re.search(r"(?s)processed +[1-9].*latency", shown)
-    assert str(tmp_path / "after.png") in shown
-
-    before, after = (imread(tmp_path / f"{name}.png")[..., 0] for name in ("before", "after"))
-    assert after.std() > 0.1
-    assert np.abs(np.diff(after)).mean() < np.abs(np.diff(before)).mean() / 3

@@ -29,7 +29,7 @@ def check(*flags):
         (["--max-frame-bytes", "lots"], ["lots"]),
         (["--deadline-ms", "nan"], ["nan"]),
         (["--cpus", "0-x"], ["0-x"]),
-        (["--chain", "offset | blur"], ["blur", "gaussian"]),
+        (["--chain", "offset | nonesuch"], ["nonesuch", "gaussian"]),
         (["--chain", "median size=4"], ["4", "3", "7"]),
         (["--input", "localhost:5555"], ["localhost:5555", "tcp://"]),
         (["--input", "tcp://127.0.0.1:5555,push"], ["push"]),

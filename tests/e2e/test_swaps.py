@@ -44,7 +44,7 @@ def test_a_change_holds_for_the_next_frame_sent(rig):
 @pytest.mark.parametrize(
     ("text", "named"),
     [
-        ("offset | blur", "blur"),
+        ("offset | nonesuch", "nonesuch"),
         ("median size=4", "4"),
         ("median radius=1", "radius"),
         ("median size=3 border=renormalize", "renormalize"),

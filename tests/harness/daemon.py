@@ -82,8 +82,10 @@ class Daemon:
     def _answers(self) -> bool:
         if self.process.poll() is not None:
             raise RuntimeError(f"fluorod exited with {self.process.returncode}:\n{self.log()}")
+        # Briefly, since a daemon that fails later in its start takes the request with it.
+        probe = Control(self.control.address, timeout=0.25)
         with contextlib.suppress(ControlError):
-            return (self.folder / "control").exists() and bool(self.control.status())
+            return (self.folder / "control").exists() and bool(probe.status())
         return False
 
     def log(self) -> str:

@@ -20,7 +20,7 @@ def test_chain_text():
         ("recursive", {"weight": 0.5}),
     ]
     assert parse_chain(" ") == []
-    for text in ("blur", "median radius=1", "offset ||"):
+    for text in ("nonesuch", "median radius=1", "offset ||"):
         with pytest.raises(ValueError, match="has no"):
             parse_chain(text)
 
