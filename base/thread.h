@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/rhythm.h"
 
 #define FL_FOREVER INT64_MAX
 
@@ -37,5 +38,8 @@ void fl_monitor_leave(struct fl_monitor *monitor);
 void fl_monitor_leave_changed(struct fl_monitor *monitor);
 /* From inside. May return early; returns false once the deadline, on fl_now_ns(), has passed. */
 bool fl_monitor_wait(struct fl_monitor *monitor, int64_t deadline_ns);
+/* The same for the next frame of a stream, which the caller gets up for when it is due. */
+void fl_monitor_await(struct fl_monitor *monitor, const struct fl_rhythm *rhythm,
+                      int64_t deadline_ns);
 
 #endif

@@ -41,7 +41,7 @@ static void sleep_until(const struct fl_attachment *attachment, short event, int
 void fl_attachment_wait(struct fl_attachment *attachment, int64_t deadline)
 {
     if (!attachment->lanes->spin)
-        sleep_until(attachment, POLLIN, deadline);
+        fl_rhythm_poll(&attachment->rhythm, attachment->socket, deadline);
 }
 
 int fl_attachment_send(struct fl_attachment *attachment, struct fl_ring_descriptor descriptor,
@@ -101,6 +101,8 @@ ssize_t fl_attachment_take(struct fl_attachment *attachment, struct fl_ring_desc
     if (length < 0)
         return length == -EAGAIN ? length : failed(attachment, "read", (int)length);
 
+    if (descriptor->kind == FL_RING_RESULT)
+        fl_rhythm_beat(&attachment->rhythm, fl_now_ns());
     const bool names_cell = descriptor->kind == FL_RING_GRANT || descriptor->kind == FL_RING_RESULT;
     const int rc = names_cell ? admit_cell(attachment, descriptor, fd) : 0;
     if (fd >= 0)

@@ -18,6 +18,7 @@ struct fl_intake {
     int ends;
     bool closed, held;
     struct fl_census census;
+    struct fl_rhythm rhythm; /* the pump's */
 
     /* Patience is measured on a clock that runs only while the pump waits here. When it is held up
      * elsewhere, so are the inputs, and the frame that is awaited may be stuck in one of them. */
@@ -223,9 +224,9 @@ struct fl_item *fl_intake_next(struct fl_intake *intake, struct fl_series_tally 
             break;
 
         intake->waiting_since_ns = fl_now_ns();
-        fl_monitor_wait(&intake->monitor,
-                        intake->held ? intake->waiting_since_ns + until_ns - intake->waited_ns
-                                     : FL_FOREVER);
+        fl_monitor_await(&intake->monitor, &intake->rhythm,
+                         intake->held ? intake->waiting_since_ns + until_ns - intake->waited_ns
+                                      : FL_FOREVER);
         intake->waited_ns = patience_clock(intake);
         intake->waiting_since_ns = 0;
     }
@@ -237,6 +238,8 @@ struct fl_item *fl_intake_next(struct fl_intake *intake, struct fl_series_tally 
         item->task.more_waiting = intake->queue && !intake->queue->ending;
     }
     if (!item || !item->ending) {
+        if (item)
+            fl_rhythm_beat(&intake->rhythm, item->received_ns);
         fl_monitor_leave(&intake->monitor);
         return item;
     }

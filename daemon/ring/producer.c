@@ -94,7 +94,7 @@ static void take_frame(struct fl_peer *peer, struct fl_ring_descriptor descripto
 static void read_packets(struct fl_peer *peer, char *text)
 {
     struct fl_daemon *daemon = peer->ring->daemon;
-    const int flags = daemon->config->spin ? MSG_DONTWAIT : 0;
+    struct fl_rhythm rhythm = {0};
     struct fl_arrival arrival = {
         .origin = {daemon->config->inputs.count, peer->socket},
         .header = text,
@@ -103,17 +103,21 @@ static void read_packets(struct fl_peer *peer, char *text)
 
     for (;;) {
         struct fl_ring_descriptor descriptor;
-        const ssize_t got =
-            fl_ring_receive(peer->socket, &descriptor, text, FL_MAX_HEADER_BYTES + 1, NULL, flags);
+        const ssize_t got = fl_ring_receive(peer->socket, &descriptor, text,
+                                            FL_MAX_HEADER_BYTES + 1, NULL, MSG_DONTWAIT);
         if (got == -EAGAIN) {
             if (daemon->refusing)
                 return;
-            sched_yield();
+            if (daemon->config->spin)
+                sched_yield();
+            else
+                fl_rhythm_poll(&rhythm, peer->socket, FL_FOREVER);
             continue;
         }
         if (got < 0 && got != -EBADMSG && got != -EMSGSIZE)
             return;
 
+        fl_rhythm_beat(&rhythm, fl_now_ns());
         arrival.header_length = got < 0 ? FL_MAX_HEADER_BYTES + 1 : (size_t)got;
         if (got != -EBADMSG && descriptor.kind == FL_RING_FRAME)
             take_frame(peer, descriptor, arrival);
