@@ -38,12 +38,15 @@ struct fl_field_result {
     float largest[FL_FIELD_MAX_LARGEST];
 };
 
-/* How far the search has come. The k-th largest is number `rank` among the keys that start with
- * `prefix`. */
+/* The GPU's working memory. The counts are 0 between frames. */
 struct fl_field_search {
-    uint32_t prefix, rank;
-    uint32_t gathered, blocks_done; /* on the GPU; 0 between frames, like the bins */
-    uint32_t bins[FL_FIELD_BINS];
+    /* After each round: the value sought is number `rank` among the keys that start with `prefix`.
+     */
+    struct fl_field_lead {
+        uint32_t prefix, rank;
+    } leads[FL_FIELD_ROUNDS];
+    uint32_t gathered;
+    uint32_t bins[FL_FIELD_ROUNDS][FL_FIELD_BINS];
 };
 
 struct fl_field_args {

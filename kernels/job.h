@@ -94,7 +94,7 @@ struct fl_repair {
 };
 
 /* Each has a function in kernels/cpu/ and one in kernels/cuda/. */
-#define FL_KERNELS(X) X(pass) X(repair) X(each) X(field) X(row_median) X(blur)
+#define FL_KERNELS(X) X(pass) X(repair) X(each) X(field) X(row_median) X(blur) X(pyramid)
 
 #define FL_KERNEL_NUMBER(name) FL_KERNEL_##name,
 enum fl_kernel {

@@ -6,6 +6,9 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 static void *map_private(size_t size)
 {
@@ -75,6 +78,24 @@ void fl_buffer_unmap(struct fl_buffer *buffer)
         close(buffer->fd);
     buffer->data = NULL;
     buffer->size = 0;
+}
+
+/* Only the GPU reads it, so it is written past the cache, which also spares reading what it held.
+ */
+void fl_buffer_fill(struct fl_buffer *buffer, const void *from, size_t bytes)
+{
+    size_t streamed = 0;
+#ifdef __SSE2__
+    if (!buffer->device->shares_memory) {
+        streamed = bytes / sizeof(__m128i) * sizeof(__m128i);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < bytes / sizeof(__m128i); i++)
+            _mm_stream_si128((__m128i *)buffer->data + i,
+                             _mm_loadu_si128((const __m128i_u *)from + i));
+        _mm_sfence();
+    }
+#endif
+    memcpy(buffer->data + streamed, (const char *)from + streamed, bytes - streamed);
 }
 
 struct fl_buffer *fl_buffer_hold(struct fl_buffer *buffer)

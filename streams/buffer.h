@@ -32,6 +32,9 @@ int fl_buffer_map(struct fl_buffer *buffer, struct fl_device *device, size_t byt
                   enum fl_sharing sharing, struct fl_error *error);
 void fl_buffer_unmap(struct fl_buffer *buffer);
 
+/* Copies a frame in. */
+void fl_buffer_fill(struct fl_buffer *buffer, const void *from, size_t bytes);
+
 struct fl_buffer *fl_buffer_hold(struct fl_buffer *buffer);
 void fl_buffer_release(struct fl_buffer *buffer);
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "kernels/cuda/cuda.h"
+#include "kernels/ops.h"
 
 /* Waking from a blocking wait takes an interrupt and tens of microseconds, which a lone frame
  * would add to its latency. Polling is bounded, so a slow chain does not burn a core. */
@@ -17,6 +18,7 @@ struct cuda_device {
     int index;
     bool spin;
     cudaStream_t streams[FL_STREAM_COUNT];
+    bool repairing; /* the last launch was a repair; the launcher's */
 };
 
 /* The runtime keeps the current GPU for each thread. A failure here shows in the call after. */
@@ -85,6 +87,14 @@ static int copy(struct fl_device *device, enum fl_stream stream, void *to, const
                    "copy", error);
 }
 
+static bool picks_up_repairs(const struct fl_job *job)
+{
+    bool patches = false;
+    for (int i = 0; job->kernel == FL_KERNEL_pass && i < job->pass.op_count; i++)
+        patches |= job->pass.ops[i].kind == FL_OP_patch;
+    return patches;
+}
+
 #define LAUNCHER(name) fl_cuda_##name,
 
 static int launch(struct fl_device *device, enum fl_stream stream, const struct fl_job *job,
@@ -92,8 +102,15 @@ static int launch(struct fl_device *device, enum fl_stream stream, const struct 
 {
     static cudaError_t (*const launchers[])(const struct fl_job *,
                                             cudaStream_t) = {FL_KERNELS(LAUNCHER)};
-    return checked(launchers[job->kernel](job, current(device)->streams[stream]), "launch a kernel",
-                   error);
+    struct cuda_device *cuda = current(device);
+    struct fl_job early;
+    if (cuda->repairing && picks_up_repairs(job)) {
+        early = *job;
+        early.follows_repair = true;
+        job = &early;
+    }
+    cuda->repairing = job->kernel == FL_KERNEL_repair;
+    return checked(launchers[job->kernel](job, cuda->streams[stream]), "launch a kernel", error);
 }
 
 static int create_event(struct fl_device *device, struct fl_event **event, struct fl_error *error)

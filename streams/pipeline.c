@@ -1,13 +1,14 @@
 #include "streams/pipeline.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/thread.h"
 
 enum {
-    /* Below this a band's copy is shorter than the calls that queue it. */
-    LEAST_BAND_BYTES = 1 << 20,
+    /* What the link could carry in the time that one more band costs. */
+    BAND_COST_BYTES = 450 << 10,
     FORCED_BANDS = 3,
 };
 
@@ -141,14 +142,17 @@ static enum fl_mode choose_mode(const struct fl_pipeline *pipeline, const struct
         return pipeline->options.mode;
     if (pipeline->device->shares_memory || (alone && task->plan->program->pointwise))
         return FL_MODE_MAPPED;
-    return alone && input_bytes(task) >= 2 * LEAST_BAND_BYTES ? FL_MODE_BANDS : FL_MODE_FRAMES;
+    return alone && input_bytes(task) >= 4 * BAND_COST_BYTES ? FL_MODE_BANDS : FL_MODE_FRAMES;
 }
 
 static int choose_bands(const struct fl_pipeline *pipeline, const struct fl_task *task)
 {
-    int bands = (int)FL_MIN(input_bytes(task) / LEAST_BAND_BYTES, FL_MAX_BANDS);
+    /* With n bands, one n-th of the copies is left without overlap, and there are n times the fixed
+     * costs. The sum is least at the square root. */
+    int bands = (int)sqrt((double)input_bytes(task) / BAND_COST_BYTES);
     if (pipeline->options.bands || bands < 2)
         bands = pipeline->options.bands ? pipeline->options.bands : FORCED_BANDS;
+    bands = FL_MIN(bands, FL_MAX_BANDS);
     return FL_MIN(bands, task->plan->program->input_shape.height);
 }
 

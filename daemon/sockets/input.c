@@ -54,7 +54,7 @@ static int take_pixels(struct fl_input *input, struct fl_item *frame, zmq_msg_t 
         fl_dtype_swap(header->dtype, buffer->data, zmq_msg_data(pixels),
                       fl_shape_pixels(header->shape));
     else
-        memcpy(buffer->data, zmq_msg_data(pixels), bytes);
+        fl_buffer_fill(buffer, zmq_msg_data(pixels), bytes);
     fl_item_set_pixels(frame, buffer);
     return 0;
 }

@@ -18,6 +18,13 @@ FL_KERNELS(FL_CUDA_DECLARE)
 /* The half of fl_cuda_pass() for passes with a wide op. */
 FL_CUDA_DECLARE(wide_pass)
 
+#define FL_CUDA_TRY(call)                 \
+    do {                                  \
+        const cudaError_t status_ = call; \
+        if (status_ != cudaSuccess)       \
+            return status_;               \
+    } while (0)
+
 /* Whether the kernels were built for this GPU, or can be translated for it. Makes it current. */
 bool fl_cuda_has_code(int device);
 

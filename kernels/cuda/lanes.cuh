@@ -18,6 +18,8 @@ struct fl_site {
     uint32_t index;
     bool owned;     /* false in an apron, whose pixels another block stores */
     uint32_t marks; /* a byte a lane */
+    bool is_staged; /* the op's streamed plane has been fetched already, to `staged` */
+    const float4 *staged;
 };
 
 struct fl_window {
@@ -151,9 +153,19 @@ FL_INLINE fl_lanes fl_load(const float *plane, fl_site site)
     return fl_from_float4(__ldg(reinterpret_cast<const float4 *>(plane + site.index)));
 }
 
+FL_INLINE fl_lanes fl_load_streamed(const float *plane, fl_site site)
+{
+    return site.is_staged ? fl_from_float4(*site.staged) : fl_load(plane, site);
+}
+
 FL_INLINE fl_lanes fl_load_where(fl_mask mask, const float *plane, fl_site site, fl_lanes otherwise)
 {
-    return fl_any(mask) ? fl_select(mask, fl_load(plane, site), otherwise) : otherwise;
+    if (!fl_any(mask))
+        return otherwise;
+    /* Past the first-level cache, since a kernel that still runs may have just written it. */
+    return fl_select(mask,
+                     fl_from_float4(__ldcg(reinterpret_cast<const float4 *>(plane + site.index))),
+                     otherwise);
 }
 
 FL_INLINE void fl_store(float *plane, fl_site site, fl_lanes x)

@@ -8,6 +8,11 @@
 #include "kernels/ops.h"
 #include "kernels/pixel.h"
 
+FL_INLINE uint32_t fl_pitch_of(const fl_pass &pass)
+{
+    return FL_PITCH(uint32_t(pass.shape.width));
+}
+
 /* Rows and columns outside the frame are moved to the nearest inside, so that every load is safe
  * without a branch. What is computed there is replaced by the border before a window sees it. */
 template <int ROWS> struct fl_patch_of {
@@ -15,6 +20,11 @@ template <int ROWS> struct fl_patch_of {
     uint32_t marks[ROWS] = {};
     int x, y;       /* x is inside the frame already */
     uint32_t owned; /* a bit for each row */
+
+    /* Constants of the kernel, from which the compiler drops tests and branches. */
+    uint32_t possible_marks = ~0U;
+    int staged_pitch = 0; /* from row to row; 0 if nothing is staged */
+    const float4 *staged = nullptr;
 
     /* The rows from `first` to before `last` are the caller's to store. */
     __device__ fl_patch_of(const fl_pass &pass, int x, int y, int first, int last)
@@ -27,16 +37,25 @@ template <int ROWS> struct fl_patch_of {
     __device__ fl_site site(const fl_pass &pass, int row) const
     {
         const int inside_y = min(max(y + row, 0), pass.shape.height - 1);
-        const uint32_t pitch = (pass.shape.width + 15) & ~15;
-        return {x, inside_y, inside_y * pitch + x, (owned >> row & 1) != 0, marks[row]};
+        return {x,
+                inside_y,
+                inside_y * fl_pitch_of(pass) + x,
+                (owned >> row & 1) != 0,
+                marks[row] & possible_marks,
+                staged_pitch != 0,
+                staged + row * staged_pitch};
     }
 };
-static_assert(FL_PITCH(1) == 16);
 
 template <typename Args> FL_INLINE const Args *fl_args_of(const fl_op &op)
 {
     static_assert(sizeof(Args) <= sizeof op.args);
     return reinterpret_cast<const Args *>(op.args);
+}
+
+FL_INLINE void fl_prefetch(const void *address)
+{
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 FL_INLINE uint32_t fl_count_lanes(fl_mask mask)
@@ -50,19 +69,25 @@ FL_INLINE uint32_t fl_pack_bytes(fl_ints x)
                        __byte_perm(x.lane[2], x.lane[3], 0x0040), 0x5410);
 }
 
+/* Four pixels, from as many of the words as they fill. */
+FL_INLINE fl_ints fl_unpack_quad(fl_dtype dtype, uint4 words)
+{
+    if (fl_pixel_bytes(dtype) == 4)
+        return {{int32_t(words.x), int32_t(words.y), int32_t(words.z), int32_t(words.w)}};
+    if (fl_pixel_bytes(dtype) == 2)
+        return FL_LANEWISE(int32_t((i < 2 ? words.x : words.y) >> 16 * (i % 2) & 0xffff));
+    return FL_LANEWISE(int32_t(words.x >> 8 * i & 0xff));
+}
+
 /* For frames whose rows all start at a multiple of four pixels. */
 FL_INLINE fl_ints fl_read_quad(fl_dtype dtype, const void *pixels, uint32_t index)
 {
-    if (fl_pixel_bytes(dtype) == 4) {
-        const int4 bits = __ldg(static_cast<const int4 *>(pixels) + index / 4);
-        return {{bits.x, bits.y, bits.z, bits.w}};
-    }
-    if (fl_pixel_bytes(dtype) == 2) {
-        const uint2 bits = __ldg(static_cast<const uint2 *>(pixels) + index / 4);
-        return FL_LANEWISE(int32_t((i < 2 ? bits.x : bits.y) >> 16 * (i % 2) & 0xffff));
-    }
-    const uint32_t bits = __ldg(static_cast<const uint32_t *>(pixels) + index / 4);
-    return FL_LANEWISE(int32_t(bits >> 8 * i & 0xff));
+    if (fl_pixel_bytes(dtype) == 4)
+        return fl_unpack_quad(dtype, __ldg(static_cast<const uint4 *>(pixels) + index / 4));
+    if (fl_pixel_bytes(dtype) == 1)
+        return fl_unpack_quad(dtype, {__ldg(static_cast<const uint32_t *>(pixels) + index / 4)});
+    const uint2 words = __ldg(static_cast<const uint2 *>(pixels) + index / 4);
+    return fl_unpack_quad(dtype, {words.x, words.y});
 }
 
 FL_INLINE int32_t fl_read_pixel(fl_dtype dtype, const void *pixels, uint32_t index)
@@ -72,6 +97,27 @@ FL_INLINE int32_t fl_read_pixel(fl_dtype dtype, const void *pixels, uint32_t ind
     if (fl_pixel_bytes(dtype) == 2)
         return __ldg(static_cast<const uint16_t *>(pixels) + index);
     return __ldg(static_cast<const uint8_t *>(pixels) + index);
+}
+
+/* Makes values and marks of raw pixels. */
+template <fl_dtype DTYPE, int ROWS>
+FL_INLINE void fl_decode_raw(const fl_pass &pass, fl_ints (&bits)[ROWS], fl_patch_of<ROWS> &patch)
+{
+    uint32_t non_finite = 0;
+    FL_UNROLL
+    for (int r = 0; r < ROWS; r++) {
+        if (DTYPE == FL_FLOAT32 && patch.site(pass, r).owned && !pass.from)
+            non_finite += fl_count_lanes(fl_pixel_non_finite(bits[r]));
+        bits[r] = fl_pixel_tidy(DTYPE, bits[r]);
+        patch.values[r] = fl_pixel_value(DTYPE, bits[r]);
+    }
+    if (pass.marks & FL_MARKS_OF_FRAME) {
+        FL_UNROLL
+        for (int r = 0; r < ROWS; r++)
+            patch.marks[r] |= fl_pack_bytes(fl_pixel_marks(&pass.raw, pass.marks, bits[r]));
+    }
+    if (DTYPE == FL_FLOAT32)
+        fl_count(&pass.tally->non_finite, non_finite);
 }
 
 template <fl_dtype DTYPE, int ROWS>
@@ -93,22 +139,7 @@ FL_INLINE void fl_read_raw(const fl_pass &pass, fl_patch_of<ROWS> &patch)
                                                      : 0);
         }
     }
-
-    uint32_t non_finite = 0;
-    FL_UNROLL
-    for (int r = 0; r < ROWS; r++) {
-        if (DTYPE == FL_FLOAT32 && patch.site(pass, r).owned && !pass.from)
-            non_finite += fl_count_lanes(fl_pixel_non_finite(bits[r]));
-        bits[r] = fl_pixel_tidy(DTYPE, bits[r]);
-        patch.values[r] = fl_pixel_value(DTYPE, bits[r]);
-    }
-    if (pass.marks & FL_MARKS_OF_FRAME) {
-        FL_UNROLL
-        for (int r = 0; r < ROWS; r++)
-            patch.marks[r] |= fl_pack_bytes(fl_pixel_marks(&pass.raw, pass.marks, bits[r]));
-    }
-    if (DTYPE == FL_FLOAT32)
-        fl_count(&pass.tally->non_finite, non_finite);
+    fl_decode_raw<DTYPE>(pass, bits, patch);
 }
 
 /* Fills in the values and marks of a patch. */
@@ -128,22 +159,6 @@ template <int ROWS> FL_INLINE void fl_patch_read(const fl_pass &pass, fl_patch_o
         FL_UNROLL
         for (int r = 0; r < ROWS; r++)
             patch.values[r] = fl_load(pass.from, patch.site(pass, r));
-    }
-}
-
-/* The ops run one after another, and each would wait for memory in turn. Asking for all their
- * planes at the start overlaps those waits. */
-template <int ROWS>
-FL_INLINE void fl_patch_prefetch(const fl_pass &pass, const fl_patch_of<ROWS> &patch)
-{
-#pragma unroll 1
-    for (int i = 0; i < pass.op_count; i++) {
-        if (!pass.ops[i].streams)
-            continue;
-        FL_UNROLL
-        for (int r = 0; r < ROWS; r++)
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(*fl_args_of<const float *>(pass.ops[i]) +
-                                                          patch.site(pass, r).index));
     }
 }
 
@@ -193,25 +208,41 @@ template <fl_dtype DTYPE, int ROWS>
 FL_INLINE uint32_t fl_write_output(const fl_pass &pass, const fl_patch_of<ROWS> &patch)
 {
     const int width = pass.shape.width;
-    uint32_t count = 0;
+    /* Rows that are owned are inside the frame. */
+    const uint32_t first = patch.y * width + patch.x;
+    fl_ints bits[ROWS];
+    fl_mask clipped;
+    bool any_clipped = false;
     FL_UNROLL
     for (int r = 0; r < ROWS; r++) {
-        const fl_site site = patch.site(pass, r);
-        if (!site.owned)
-            continue;
-        fl_mask clipped;
-        const fl_ints bits = fl_pixel_encode(DTYPE, &pass.output, patch.values[r], &clipped);
-        if (width % 4 == 0) {
-            fl_write_quad(DTYPE, pass.output.pixels, site.y * width + site.x, bits);
-        } else {
+        bits[r] = fl_pixel_encode(DTYPE, &pass.output, patch.values[r], &clipped);
+        any_clipped |= fl_any(clipped);
+    }
+
+    if (width % 4 == 0) {
+        FL_UNROLL
+        for (int r = 0; r < ROWS; r++)
+            if (patch.owned >> r & 1)
+                fl_write_quad(DTYPE, pass.output.pixels, first + r * width, bits[r]);
+    } else {
+        FL_UNROLL
+        for (int r = 0; r < ROWS; r++) {
             FL_UNROLL
             for (int i = 0; i < FL_LANES; i++)
-                if (site.x + i < width)
-                    fl_write_pixel(DTYPE, pass.output.pixels, site.y * width + site.x + i,
-                                   bits.lane[i]);
+                if (patch.owned >> r & 1 && patch.x + i < width)
+                    fl_write_pixel(DTYPE, pass.output.pixels, first + r * width + i,
+                                   bits[r].lane[i]);
         }
-        if (fl_any(clipped))
-            count += fl_count_lanes(clipped & (fl_lane_numbers() < width - site.x));
+    }
+
+    uint32_t count = 0;
+    if (any_clipped) {
+        FL_UNROLL
+        for (int r = 0; r < ROWS; r++) {
+            fl_pixel_encode(DTYPE, &pass.output, patch.values[r], &clipped);
+            if (patch.owned >> r & 1)
+                count += fl_count_lanes(clipped & (fl_lane_numbers() < width - patch.x));
+        }
     }
     return count;
 }

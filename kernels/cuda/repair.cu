@@ -1,5 +1,6 @@
 /* Eight threads to a defect. They fetch its surroundings together, which for most defects takes
  * one round of loads, and one of them works out the repair. */
+#include "kernels/cuda/early.cuh"
 #include "kernels/cuda/patch.cuh"
 
 namespace
@@ -15,6 +16,7 @@ __global__ void __launch_bounds__(THREADS)
     __shared__ float windows[THREADS / TEAM][HEIGHT * PITCH + 1];
     float *window = windows[threadIdx.x / TEAM];
 
+    fl_let_next_start();
     const fl_pass &pass = repair.before;
     const int number = first + (blockIdx.x * THREADS + threadIdx.x) / TEAM;
     const fl_defect defect = repair.defects[min(number, last - 1)];
@@ -25,7 +27,9 @@ __global__ void __launch_bounds__(THREADS)
     for (int quad = threadIdx.x % TEAM; quad < across * (2 * radius + 1); quad += TEAM) {
         const int x = left + quad % across * FL_LANES, y = top + quad / across;
         fl_patch_of<1> patch(pass, x, y, 0, 0);
-        fl_patch_prefetch(pass, patch);
+        for (int i = 0; i < pass.op_count; i++)
+            if (pass.ops[i].streams)
+                fl_prefetch(fl_op_stream(&pass.ops[i]) + patch.site(pass, 0).index);
         fl_patch_read(pass, patch);
         fl_patch_run_points(pass, 0, pass.op_count, patch);
 

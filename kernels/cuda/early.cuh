@@ -1,0 +1,40 @@
+/* From Hopper on, a kernel can start while the one before it still runs, and wait for that one only
+ * where it needs its results. Between short kernels this saves the launch gap, and more. */
+#ifndef FL_KERNELS_CUDA_EARLY_CUH
+#define FL_KERNELS_CUDA_EARLY_CUH
+
+#include "kernels/cuda/cuda.h"
+#include "kernels/lanes.h"
+
+FL_INLINE void fl_let_next_start()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+/* Returns at once in a kernel that was not started early. */
+FL_INLINE void fl_await_previous()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/* With `early`, every block of the kernel must call fl_await_previous(). */
+template <auto KERNEL, typename... Args>
+cudaError_t fl_launch(bool early, cudaLaunchConfig_t config, Args... args)
+{
+    /* Of the code that was loaded: a new GPU may run what was written for an old one. */
+    static cudaFuncAttributes loaded;
+    if (loaded.ptxVersion == 0)
+        FL_CUDA_TRY(cudaFuncGetAttributes(&loaded, KERNEL));
+
+    cudaLaunchAttribute attribute = {cudaLaunchAttributeProgrammaticStreamSerialization};
+    attribute.val.programmaticStreamSerializationAllowed = 1;
+    config.attrs = &attribute;
+    config.numAttrs = early && loaded.ptxVersion >= 90;
+    return cudaLaunchKernelEx(&config, KERNEL, args...);
+}
+
+#endif
