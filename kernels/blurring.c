@@ -74,15 +74,12 @@ static void renormalize(struct fl_builder *builder, const struct fl_blur_args *b
 
 const float *fl_blur_emit(struct fl_builder *builder, const struct fl_blur_spec *spec)
 {
-    const struct fl_keep_args input = {fl_builder_plane(builder, NULL)};
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_keep, FL_ARGS(input)});
-
     const struct fl_shape shape = builder->shape;
     struct fl_blur_args args = {
         .shape = shape,
         .radius = (int)floor(4 * spec->sigma + 0.5),
         .zero_border = spec->border != FL_BORDER_REPLICATE,
-        .from = input.plane,
+        .from = fl_builder_settle(builder),
     };
     uint32_t weights[FL_MAX_RADIUS + 1] = {0};
     args.shift = quantize(spec->sigma, args.radius, weights);
@@ -104,5 +101,5 @@ const float *fl_blur_emit(struct fl_builder *builder, const struct fl_blur_spec 
     fl_builder_op(builder, (struct fl_op_spec){FL_OP_fetch, FL_ARGS(result), .streams = true});
     if (spec->border == FL_BORDER_RENORMALIZE)
         renormalize(builder, &args, weights);
-    return input.plane;
+    return args.from;
 }

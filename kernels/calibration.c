@@ -327,20 +327,16 @@ double fl_calibration_response(const struct fl_calibration *calibration, size_t 
     return references[FL_FLAT]->values[pixel] - dark;
 }
 
-float fl_calibration_knot(const struct fl_calibration *calibration, int rank, size_t pixel)
+bool fl_calibration_curve(const struct fl_calibration *calibration, size_t pixel,
+                          float knots[FL_MAX_FLATS])
 {
     const struct fl_reference *dark = calibration->references[FL_DARK];
-    return fl_calibration_flat(calibration, rank)->values[pixel] - (dark ? dark->values[pixel] : 0);
-}
-
-static bool rises_with_dose(const struct fl_calibration *calibration, int flats, size_t pixel)
-{
-    float below = 0;
-    for (int rank = flats - 1; rank >= 0; rank--) {
-        const float knot = fl_calibration_knot(calibration, rank, pixel);
-        if (!(knot > below && isfinite(knot)))
+    const int count = fl_calibration_flat_count(calibration);
+    for (int knot = 0; knot < count; knot++) {
+        knots[knot] = fl_calibration_flat(calibration, count - 1 - knot)->values[pixel] -
+                      (dark ? dark->values[pixel] : 0);
+        if (!(knots[knot] > (knot ? knots[knot - 1] : 0) && isfinite(knots[knot])))
             return false;
-        below = knot;
     }
     return true;
 }
@@ -377,11 +373,12 @@ int fl_calibration_mark(const struct fl_calibration *calibration, struct fl_shap
     fl_calibration_mark_listed(calibration, frame, marks);
 
     int found = 0;
+    float knots[FL_MAX_FLATS];
     for (size_t i = 0; i < fl_shape_pixels(frame); i++) {
         const double response = fl_calibration_response(calibration, i);
         const bool sound = response > 0 && isfinite(response) &&
                            (!dark || isfinite(dark->values[i])) &&
-                           (flats < 2 || rises_with_dose(calibration, flats, i));
+                           (flats < 2 || fl_calibration_curve(calibration, i, knots));
         if (!sound && !marks[i])
             marks[i] = FL_MARK_DEFECT;
         found |= marks[i];

@@ -116,8 +116,9 @@ int fl_calibration_fits(const struct fl_calibration *calibration, struct fl_shap
 /* A pixel's flat - dark, or its factor in a gain map; 1 without either. */
 double fl_calibration_response(const struct fl_calibration *calibration, size_t pixel);
 
-/* A pixel's flat - dark at one level, as the multi-point gain uses it. */
-float fl_calibration_knot(const struct fl_calibration *calibration, int rank, size_t pixel);
+/* Gives a pixel's flat - dark for each flat, dimmest first. Returns false unless they rise. */
+bool fl_calibration_curve(const struct fl_calibration *calibration, size_t pixel,
+                          float knots[FL_MAX_FLATS]);
 
 /* Fills `marks`, a byte a pixel without padding, with FL_MARK_DEFECT and FL_MARK_MASKED.
  * Returns the marks that occur. */

@@ -9,18 +9,16 @@ stages = [
 ]
 
 # The kernels of job.h: each has cpu/NAME.c and cuda/NAME.cu.
-launches = ['pass', 'repair', 'each', 'field', 'row_median', 'blur']
+launches = ['pass', 'repair', 'each', 'field', 'row_median', 'blur', 'pyramid']
 
-kernel_sources = files('blurring.c', 'builder.c', 'calibration.c', 'chain.c', 'measure.c',
-                       'option.c', 'program.c', 'stage.c', 'cpu/dispatch.c')
+kernel_sources = files('blurring.c', 'builder.c', 'calibration.c', 'chain.c', 'denoising.c', 'measure.c',
+                       'moving.c', 'option.c', 'order.c', 'presets.c', 'program.c', 'recalling.c',
+                       'region.c', 'regulation.c', 'stage.c', 'cpu/dispatch.c')
 subdir('estimate')
 stage_includes = []
 stage_names = []
 stage_ops = []
 foreach stage : stages
-  if not fs.exists('stages' / stage + '.c')
-    continue
-  endif
   kernel_sources += files('stages' / stage + '.c')
   stage_includes += '#include "kernels/stages/@0@.h"'.format(stage)
   stage_names += 'X(@0@)'.format(stage)

@@ -269,12 +269,12 @@ static const void *report_of(const struct fl_program *program, const struct fl_t
 }
 
 struct fl_advice fl_program_advise(const struct fl_program *program, const struct fl_tally *tally,
-                                   struct fl_arrival arrival)
+                                   struct fl_freshness freshness)
 {
     for (int i = 0; i < program->recipe->chain.count; i++) {
         const struct fl_link *link = &program->recipe->chain.links[i];
         if (link->stage->advise)
-            return link->stage->advise(link->params, report_of(program, tally, i), arrival);
+            return link->stage->advise(link->params, report_of(program, tally, i), freshness);
     }
     return fl_regulation_hold(FL_REGULATION_NO_TARGET);
 }

@@ -172,7 +172,7 @@ uint32_t fl_tally_clipped(const struct fl_tally *tally, int picture);
 
 /* What to ask of the generator, from a downloaded tally. */
 struct fl_advice fl_program_advise(const struct fl_program *program, const struct fl_tally *tally,
-                                   struct fl_arrival arrival);
+                                   struct fl_freshness freshness);
 
 /* Words the stages' figures from the same. Of a stage that repeats, the last has the word. */
 void fl_program_report(const struct fl_program *program, const struct fl_tally *tally,

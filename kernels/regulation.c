@@ -30,15 +30,15 @@ const struct fl_control_law *fl_regulation_law(const struct fl_chain *chain)
 }
 
 static enum fl_regulation_state judge(const struct fl_control_law *law, struct fl_exposure exposure,
-                                      struct fl_arrival arrival)
+                                      struct fl_freshness freshness)
 {
     if (isnan(law->target))
         return FL_REGULATION_NO_TARGET;
     if (law->lock)
         return FL_REGULATION_LOCKED;
-    if (arrival.lost)
+    if (freshness.lost)
         return FL_REGULATION_LOST;
-    if ((double)arrival.age_ns > law->max_age_ms * FL_NS_PER_MS)
+    if ((double)freshness.age_ns > law->max_age_ms * FL_NS_PER_MS)
         return FL_REGULATION_STALE;
     if (exposure.saturated > FL_MOSTLY_SATURATED)
         return FL_REGULATION_SATURATED;
@@ -58,9 +58,9 @@ static double correction(const struct fl_control_law *law, double level)
 }
 
 struct fl_advice fl_regulation_advise(const struct fl_control_law *law, struct fl_exposure exposure,
-                                      struct fl_arrival arrival)
+                                      struct fl_freshness freshness)
 {
-    const enum fl_regulation_state state = judge(law, exposure, arrival);
+    const enum fl_regulation_state state = judge(law, exposure, freshness);
     double request = 1;
     if (state == FL_REGULATION_OK)
         request = correction(law, exposure.level);

@@ -44,7 +44,7 @@ struct fl_advice {
 };
 
 struct fl_advice fl_regulation_advise(const struct fl_control_law *law, struct fl_exposure exposure,
-                                      struct fl_arrival arrival);
+                                      struct fl_freshness freshness);
 
 /* For a frame that was not measured. */
 struct fl_advice fl_regulation_hold(enum fl_regulation_state state);

@@ -11,7 +11,7 @@ struct fl_advice;
 struct fl_builder;
 
 /* How a frame came, as known when its result is there. */
-struct fl_arrival {
+struct fl_freshness {
     int64_t age_ns; /* since it was received */
     uint32_t lost;  /* frames that never came between the last and this one */
 };
@@ -24,7 +24,7 @@ struct fl_reporter {
     /* `values` may be NULL, for none. */
     void (*list)(struct fl_reporter *reporter, const char *name, const float *values, int count);
     void (*flag)(struct fl_reporter *reporter, const char *name, bool value);
-    struct fl_arrival arrival;
+    struct fl_freshness freshness;
 };
 
 enum fl_stage_flag {
@@ -52,7 +52,8 @@ struct fl_stage {
     void (*report)(const void *params, const void *report, struct fl_reporter *reporter);
 
     /* Optional. Works out from the same what to ask of the generator. */
-    struct fl_advice (*advise)(const void *params, const void *report, struct fl_arrival arrival);
+    struct fl_advice (*advise)(const void *params, const void *report,
+                               struct fl_freshness freshness);
 };
 
 /* In the order of the manual; ends with NULL. */

@@ -1,0 +1,1 @@
+kernel_sources += files('defects.c', 'layout.c', 'survey.c')

@@ -1,7 +1,7 @@
 #include "kernels/builder.h"
 
 struct params {
-    double scale;
+    double scale, saturated;
 };
 
 static double mean_response(const struct fl_builder *builder)
@@ -17,17 +17,10 @@ static double mean_response(const struct fl_builder *builder)
     return good ? sum / (double)good : 0;
 }
 
-static void build(const void *opaque, struct fl_builder *builder)
+static void build_factors(double scale, struct fl_builder *builder)
 {
-    const struct params *params = opaque;
     const struct fl_calibration *calibration = &builder->recipe->calibration;
     const bool from_flat = calibration->references[FL_FLAT];
-    if (!from_flat && !calibration->references[FL_GAIN]) {
-        fl_builder_uncalibrated(builder);
-        return;
-    }
-
-    double scale = params->scale;
     if (isnan(scale))
         scale = from_flat ? mean_response(builder) : 1;
 
@@ -44,6 +37,64 @@ static void build(const void *opaque, struct fl_builder *builder)
                                                .streams = true});
 }
 
+/* Fills the planes, and sums each level over the good pixels. Returns how many those are. */
+static size_t fill_knots(const struct fl_builder *builder, const struct fl_gain_curve_args *args,
+                         float *knots, double *sums)
+{
+    const struct fl_calibration *calibration = &builder->recipe->calibration;
+    const struct fl_shape shape = builder->shape;
+    size_t good = 0;
+    for (size_t pixel = 0; pixel < fl_shape_pixels(shape); pixel++) {
+        float curve[FL_MAX_FLATS];
+        if (!fl_calibration_curve(calibration, pixel, curve))
+            continue;
+        float *first = knots + pixel / shape.width * FL_PITCH(shape.width) + pixel % shape.width;
+        for (int knot = 0; knot < args->count; knot++) {
+            first[(size_t)knot * args->plane_floats] = curve[knot];
+            sums[knot] += builder->marks[pixel] ? 0 : curve[knot];
+        }
+        good += !builder->marks[pixel];
+    }
+    return good;
+}
+
+static void build_curve(double scale, struct fl_builder *builder)
+{
+    _Static_assert((int)FL_GAIN_MAX_KNOTS == FL_MAX_FLATS, "each flat gives a knot");
+    struct fl_gain_curve_args args = {
+        .plane_floats = fl_builder_plane_bytes(builder) / sizeof(float),
+        .count = fl_calibration_flat_count(&builder->recipe->calibration),
+    };
+    const size_t bytes = args.count * fl_builder_plane_bytes(builder);
+    float *knots = fl_builder_temporary(builder, bytes);
+    double sums[FL_MAX_FLATS] = {0};
+    const size_t good = knots ? fill_knots(builder, &args, knots, sums) : 0;
+    for (int knot = 0; good && knot < args.count; knot++)
+        args.means[knot] = (float)(isnan(scale) ? sums[knot] / (double)good
+                                                : scale * (sums[knot] / sums[args.count - 1]));
+
+    args.knots = fl_builder_memory(builder, knots, bytes);
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_gain_curve, FL_ARGS(args),
+                                               .marks = FL_MARKS_VOID, .streams = true});
+}
+
+static void build(const void *opaque, struct fl_builder *builder)
+{
+    const struct params *params = opaque;
+    const struct fl_calibration *calibration = &builder->recipe->calibration;
+    const int flats = fl_calibration_flat_count(calibration);
+    if (!flats && !calibration->references[FL_GAIN]) {
+        fl_builder_uncalibrated(builder);
+        return;
+    }
+    (flats > 1 ? build_curve : build_factors)(params->scale, builder);
+
+    const struct fl_whiten_args args = {(float)params->saturated};
+    if (!isnan(params->saturated))
+        fl_builder_op(builder, (struct fl_op_spec){FL_OP_whiten, FL_ARGS(args),
+                                                   .marks = FL_MARK_SATURATED | FL_MARKS_VOID});
+}
+
 static const struct fl_option options[] = {
     {.name = "scale",
      .help = "the level that the flat comes out at; by default its mean. 1 gives transmission",
@@ -51,13 +102,19 @@ static const struct fl_option options[] = {
      .offset = offsetof(struct params, scale),
      .min = 1e-30,
      .max = 1e38},
+    {.name = "saturated",
+     .help = "one value for all saturated pixels, which would otherwise show the inverse gain",
+     .type = FL_OPTION_NUMBER,
+     .offset = offsetof(struct params, saturated),
+     .min = -FLT_MAX,
+     .max = FLT_MAX},
     {0},
 };
 
 const struct fl_stage fl_stage_gain = {
     .name = "gain",
-    .summary = "Even out the pixels' response, by the flat or the gain map",
-    .example = "scale=1",
+    .summary = "Even out the pixels' response, by the flats or the gain map",
+    .example = "scale=1 saturated=2",
     .options = options,
     .params_size = sizeof(struct params),
     .flags = FL_STAGE_CALIBRATED,

@@ -45,7 +45,7 @@ static void build(const void *opaque, struct fl_builder *builder)
 
     fl_builder_state(builder, args.terms * fl_builder_plane_bytes(builder));
     fl_builder_op(builder, (struct fl_op_spec){FL_OP_lag, FL_ARGS(args), .marks = FL_MARKS_VOID,
-                                               .streams = true, .hook = prepare});
+                                               .hook = prepare});
 }
 
 static const struct fl_option options[] = {

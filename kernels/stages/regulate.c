@@ -87,7 +87,7 @@ static void build(const void *opaque, struct fl_builder *builder)
 }
 
 static struct fl_advice advise(const void *opaque, const void *opaque_report,
-                               struct fl_arrival arrival)
+                               struct fl_freshness freshness)
 {
     static const struct fl_regulate_report nothing;
     const struct params *params = opaque;
@@ -100,7 +100,7 @@ static struct fl_advice advise(const void *opaque, const void *opaque_report,
         .saturated = good > 0 ? totals.saturated / good : NAN,
         .count = totals.count,
     };
-    return fl_regulation_advise(&params->law, exposure, arrival);
+    return fl_regulation_advise(&params->law, exposure, freshness);
 }
 
 static int descending(const void *a, const void *b)
@@ -125,7 +125,7 @@ static void report(const void *opaque, const void *opaque_report, struct fl_repo
 {
     const struct params *params = opaque;
     const struct fl_regulate_report *report = opaque_report;
-    const struct fl_advice advice = advise(params, report, reporter->arrival);
+    const struct fl_advice advice = advise(params, report, reporter->freshness);
     const bool steers = !isnan(params->law.target);
 
     reporter->number(reporter, "count", advice.exposure.count);

@@ -1,0 +1,69 @@
+/* Neighbours are weighted in opposite pairs, which halves the work and leaves slopes unbent. They
+ * are compared with a lightly smoothed centre, so that its own noise does not choose them. */
+#ifndef FL_KERNELS_STAGES_BILATERAL_H
+#define FL_KERNELS_STAGES_BILATERAL_H
+
+#include "kernels/noise.h"
+
+#define FL_OPS_bilateral(POINT, NEAR, WIDE, EACH) \
+    WIDE(bilateral1, bilateral) WIDE(bilateral2, bilateral) WIDE(bilateral3, bilateral)
+
+enum {
+    FL_BILATERAL_MAX_RADIUS = 3
+};
+
+struct fl_bilateral_args {
+    const float *variances; /* or NULL, to go by `noise` */
+    struct fl_noise noise;
+    float closeness; /* 1 / (2 range^2) */
+};
+
+/* Each tap is weighted before it is added, so that the sum can overflow only by its rounding. */
+FL_INLINE fl_lanes fl_bilateral_guide(struct fl_window window)
+{
+    const float share = 0.75F / 9;
+    fl_lanes sum = fl_tap(window, 0, 0) * 0.25F;
+    FL_UNROLL
+    for (int dx = -1; dx <= 1; dx++)
+        sum = sum + (fl_tap(window, dx, -1) * share + fl_tap(window, dx, 0) * share +
+                     fl_tap(window, dx, 1) * share);
+    return fl_finite(sum);
+}
+
+FL_INLINE fl_lanes fl_bilateral(const struct fl_bilateral_args *args, struct fl_site site,
+                                struct fl_window window, int radius)
+{
+    const fl_lanes guide = fl_bilateral_guide(window);
+    const fl_lanes variance =
+        args->variances ? fl_load(args->variances, site) : fl_noise_variance(args->noise, guide);
+    const fl_lanes closeness = args->closeness / variance;
+
+    /* The centre counts a quarter as much as a perfect neighbour; `pairs` counts in twos. */
+    fl_lanes sum = fl_finite(fl_tap(window, 0, 0) - guide) * 0.25F, pairs = fl_splat(0.125F);
+    FL_UNROLL
+    for (int dy = 0; dy <= radius; dy++) {
+        FL_UNROLL
+        for (int dx = -radius; dx <= radius; dx++) {
+            if ((dy == 0 && dx <= 0) || dx * dx + dy * dy > radius * radius + 1)
+                continue;
+            const fl_lanes a = fl_tap(window, dx, dy) - guide, b = fl_tap(window, -dx, -dy) - guide;
+            const fl_lanes root = fl_max(1.0F - (a * a + b * b) * closeness, fl_splat(0));
+            const fl_lanes weight = root * root;
+            sum = sum + fl_finite(a + b) * weight;
+            pairs = pairs + weight;
+        }
+    }
+    return fl_finite(guide + sum / (pairs * 2.0F));
+}
+
+#define FL_BILATERAL_OF_RADIUS(radius)                                                    \
+    FL_INLINE fl_lanes fl_bilateral##radius(const struct fl_bilateral_args *args,         \
+                                            struct fl_site site, struct fl_window window) \
+    {                                                                                     \
+        return fl_bilateral(args, site, window, radius);                                  \
+    }
+FL_BILATERAL_OF_RADIUS(1)
+FL_BILATERAL_OF_RADIUS(2)
+FL_BILATERAL_OF_RADIUS(3)
+
+#endif

@@ -1,0 +1,128 @@
+/* A point op takes the past from each pixel, and a wide op judges those differences together and
+ * blends. Beside its result a pixel remembers two things, in one word to spare a trip through
+ * memory: the share of a frame's variance that is left in it, and its drift. */
+#ifndef FL_KERNELS_STAGES_TEMPORAL_H
+#define FL_KERNELS_STAGES_TEMPORAL_H
+
+#include "kernels/noise.h"
+
+#define FL_OPS_temporal(POINT, NEAR, WIDE, EACH) \
+    EACH(poll, poll) POINT(temporal_difference, temporal_past) WIDE(temporal, temporal)
+
+enum {
+    FL_TEMPORAL_RADIUS = 2
+};
+
+/* Differences are divided by this, so that no sum of them overflows. */
+#define FL_TEMPORAL_HEADROOM 256.0F
+/* A change of dose beyond this factor, either way, is the beam going on or off. */
+#define FL_TEMPORAL_MAX_RESCALE 4.0F
+
+#define FL_TEMPORAL_SHARE_STEPS 65535.0F
+#define FL_TEMPORAL_DRIFT_STEPS 8000.0F
+#define FL_TEMPORAL_MAX_DRIFT 4.0F
+
+struct fl_temporal_past_args {
+    const float *pixels;
+    const float *answers; /* the poll's */
+    float least_change;
+};
+
+struct fl_temporal_args {
+    struct fl_temporal_past_args past;
+    float *next_pixels;
+    float *variances; /* for a `bilateral` behind it, or NULL */
+    struct fl_noise noise;
+    uint32_t memory_offset; /* from the pixels, past or next */
+    float weight, still, slope;
+};
+
+/* The factor that brings the past to this frame's dose; 0 to forget it. */
+FL_INLINE float fl_temporal_rescale(const struct fl_temporal_past_args *past)
+{
+    const float change = past->answers[FL_POLL_CHANGE], factor = 1 + change;
+    if (factor > FL_TEMPORAL_MAX_RESCALE || factor < 1 / FL_TEMPORAL_MAX_RESCALE)
+        return 0;
+    return fabsf(change) > past->least_change ? factor : 1;
+}
+
+FL_INLINE fl_lanes fl_temporal_recall(const struct fl_temporal_past_args *past, struct fl_site site)
+{
+    return fl_load(past->pixels, site) * (fl_temporal_rescale(past) / FL_TEMPORAL_HEADROOM);
+}
+
+FL_INLINE fl_lanes fl_temporal_difference(const struct fl_temporal_past_args *past,
+                                          struct fl_site site, fl_lanes x)
+{
+    return x * (1 / FL_TEMPORAL_HEADROOM) - fl_temporal_recall(past, site);
+}
+
+/* Column by column, since a GPU thread's lanes share those sums. */
+FL_INLINE fl_lanes fl_window_sum(struct fl_window window, int radius)
+{
+    fl_lanes sum = fl_splat(0);
+    FL_UNROLL
+    for (int dx = -radius; dx <= radius; dx++) {
+        fl_lanes column = fl_tap(window, dx, 0);
+        FL_UNROLL
+        for (int dy = 1; dy <= radius; dy++)
+            column = column + (fl_tap(window, dx, -dy) + fl_tap(window, dx, dy));
+        sum = sum + column;
+    }
+    return sum;
+}
+
+struct fl_temporal_memory {
+    fl_lanes share, drift;
+};
+
+FL_INLINE struct fl_temporal_memory fl_temporal_unpack(fl_lanes word)
+{
+    const struct fl_temporal_memory memory = {
+        fl_to_float(fl_bits(word) & 0xffff) * (1 / FL_TEMPORAL_SHARE_STEPS),
+        fl_to_float(fl_bits(word) >> 16) * (1 / FL_TEMPORAL_DRIFT_STEPS)};
+    return memory;
+}
+
+FL_INLINE fl_lanes fl_temporal_pack(fl_lanes share, fl_lanes drift)
+{
+    return fl_from_bits(fl_to_int(fl_round(share * FL_TEMPORAL_SHARE_STEPS)) +
+                        fl_to_int(fl_round(drift * FL_TEMPORAL_DRIFT_STEPS)) * 0x10000);
+}
+
+FL_INLINE fl_lanes fl_temporal(const struct fl_temporal_args *args, struct fl_site site,
+                               struct fl_window window)
+{
+    const float rescale = fl_temporal_rescale(&args->past);
+    const fl_lanes past = fl_temporal_recall(&args->past, site);
+    const struct fl_temporal_memory memory =
+        fl_temporal_unpack(fl_load(args->past.pixels + args->memory_offset, site));
+    fl_lanes share = memory.share * rescale, drift = fl_splat(0), weight = fl_splat(1);
+
+    if (rescale != 0) {
+        const fl_lanes variance =
+            fl_noise_variance(args->noise, fl_finite(past * FL_TEMPORAL_HEADROOM));
+        const fl_lanes per_sigma = FL_TEMPORAL_HEADROOM / fl_sqrt(variance * (share + 1.0F));
+        const fl_lanes sudden = fl_window_sum(window, 1) * (per_sigma * (1.0F / 3));
+        drift = memory.drift * 0.75F + fl_window_sum(window, 2) * (per_sigma * (0.25F / 5));
+        drift = fl_clamp(drift, -FL_TEMPORAL_MAX_DRIFT, FL_TEMPORAL_MAX_DRIFT);
+
+        const fl_lanes evidence = fl_max(fl_abs(sudden), fl_abs(drift) * 3.0F);
+        const fl_lanes motion = fl_clamp((evidence - args->still) * args->slope, 0, 1);
+        weight = fl_max(share / (share + 1.0F), fl_splat(args->weight));
+        weight = weight + (1.0F - weight) * motion;
+    }
+    share = (1.0F - weight) * (1.0F - weight) * share + weight * weight;
+
+    const fl_lanes y =
+        fl_finite((past + fl_tap(window, 0, 0) * weight) * FL_TEMPORAL_HEADROOM) + 0.0F;
+    fl_store(args->next_pixels, site, fl_settle(y));
+    fl_store(args->next_pixels + args->memory_offset, site, fl_temporal_pack(share, drift));
+    /* More than the noise that is left: the blend also errs by what it lags. */
+    if (args->variances)
+        fl_store(args->variances, site,
+                 fl_noise_variance(args->noise, y) * (share * 0.875F + 0.125F));
+    return y;
+}
+
+#endif

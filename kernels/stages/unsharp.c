@@ -1,0 +1,35 @@
+#include "kernels/blurring.h"
+
+struct params {
+    struct fl_blur_spec blur;
+    double amount;
+};
+
+static void build(const void *opaque, struct fl_builder *builder)
+{
+    const struct params *params = opaque;
+    const struct fl_unsharp_args args = {fl_blur_emit(builder, &params->blur),
+                                         (float)params->amount};
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_unsharp, FL_ARGS(args), .streams = true});
+}
+
+static const struct fl_option options[] = {
+    FL_BLUR_SIGMA_OPTION("2"),
+    {.name = "amount",
+     .help = "how much of what the blur removes is added again",
+     .type = FL_OPTION_NUMBER,
+     .offset = offsetof(struct params, amount),
+     .initial = "0.7",
+     .max = 20},
+    FL_BORDER_OPTION(struct fl_blur_spec),
+    {0},
+};
+
+const struct fl_stage fl_stage_unsharp = {
+    .name = "unsharp",
+    .summary = "Sharpen by adding the difference from a Gaussian blur",
+    .example = "sigma=4 amount=1.5",
+    .options = options,
+    .params_size = sizeof(struct params),
+    .build = build,
+};
