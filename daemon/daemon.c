@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "daemon/calibration/restore.h"
 #include "daemon/config/references.h"
 #include "daemon/log.h"
 #include "streams/warm_up.h"
@@ -89,7 +90,9 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
     fl_ledger_init(&daemon->ledger);
 
     const struct fl_pipeline_options options = {config->slots, config->mode, .spin = config->spin};
-    int rc = read_settings(daemon, error);
+    int rc = fl_store_init(&daemon->store, config->state_dir, error);
+    if (rc == 0)
+        rc = read_settings(daemon, error);
     if (rc == 0)
         rc = place_threads(config, error);
     if (rc == 0)
@@ -103,8 +106,9 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
     if (rc < 0)
         return rc;
 
+    fl_calibration_restore(daemon);
     const struct fl_shape shape = fl_calibration_shape(&daemon->settings->recipe.calibration);
-    if (shape.width)
+    if (shape.width && !daemon->first_plan)
         rc = fl_plan_create(&daemon->first_plan, daemon->settings, shape, daemon->memory, error);
     if (rc < 0)
         return rc;
@@ -135,6 +139,7 @@ int fl_daemon_open_port(struct fl_daemon *daemon, int index, int type, int queue
 int fl_daemon_start(struct fl_daemon *daemon, struct fl_error *error)
 {
     const struct fl_config *config = daemon->config;
+    fl_store_sweep(&daemon->store);
     int rc = fl_timeline_create(&daemon->timeline, error);
     if (rc == 0)
         rc = fl_pool_create(&daemon->results, daemon->device, config->slots + 1, config->slots + 1,

@@ -4,6 +4,7 @@
 #define FL_DAEMON_DAEMON_H
 
 #include "daemon/budget.h"
+#include "daemon/calibration/store.h"
 #include "daemon/frames/egress.h"
 #include "daemon/frames/intake.h"
 #include "daemon/frames/pump.h"
@@ -41,6 +42,8 @@ struct fl_daemon {
 
     /* The control thread's. */
     struct fl_settings *settings;
+    struct fl_set_label label;  /* of their calibration */
+    struct fl_store store;      /* lent to the change in hand */
     struct fl_plan *first_plan; /* until the pump is there to take it */
     int64_t started_ns;
     size_t resident_at_start;

@@ -4,9 +4,9 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "base/common.h"
 #include "base/dtype.h"
 #include "base/text.h"
-#include "clients/ctl/command.h"
 #include "proto/files/reference.h"
 
 _Static_assert(sizeof(struct fl_rect) == 16, "rectangles are sent as they lie in memory");
@@ -46,38 +46,88 @@ static void show_reference(struct fl_table *table, const char *name, const json_
     fl_table_add_words(table, (const char *[]){name, words, NULL});
 }
 
-void fl_calibration_show(struct fl_table *table, const json_t *calibration)
+static void show_levels(struct fl_table *table, const json_t *flats)
 {
-    const json_t *shape = json_object_get(calibration, "shape");
-    if (json_array_size(shape) == 2) {
+    char words[200];
+    struct fl_text text = fl_text_over(words, sizeof words);
+    for (size_t i = 0; i < json_array_size(flats); i++)
+        fl_text_add(&text, "%s%s", i ? ", " : "",
+                    fl_shown_member(json_array_get(flats, i), "mean").text);
+    if (json_array_size(flats) > 1)
+        fl_table_add_words(table, (const char *[]){"flat levels", words, NULL});
+}
+
+static void show_references(struct fl_table *table, const json_t *calibration)
+{
+    const struct fl_shape shape = fl_shape_of(json_object_get(calibration, "shape"));
+    if (shape.width) {
         fl_table_add(table, "calibration");
-        fl_table_add(table, FL_SHAPE_FORMAT, (int)json_integer_value(json_array_get(shape, 1)),
-                     (int)json_integer_value(json_array_get(shape, 0)));
+        fl_table_add(table, FL_SHAPE_FORMAT, FL_SHAPE_ARGS(shape));
     }
     for (const char *const *name = loadable; *name; name++)
         show_reference(table, *name, json_object_get(calibration, *name));
+    show_levels(table, json_object_get(calibration, "flats"));
+
+    double gain, read_noise;
+    if (json_unpack(json_object_get(calibration, "noise_model"), "{sF sF}", "gain", &gain,
+                    "read_noise", &read_noise) == 0) {
+        fl_table_add(table, "noise model");
+        fl_table_add(table, "gain %.4g, read noise %.3g counts", gain, read_noise);
+    }
 }
 
-static void print(const json_t *reply)
+static void add_age(struct fl_text *text, double seconds)
+{
+    static const struct {
+        double seconds;
+        const char *name;
+    } units[] = {{86400, "days"}, {3600, "h"}, {60, "min"}, {1, "s"}};
+    size_t i = 0;
+    while (i + 1 < FL_COUNT(units) && seconds < 2 * units[i].seconds)
+        i++;
+    fl_text_add(text, ", %.0f %s old", seconds / units[i].seconds, units[i].name);
+}
+
+static void show_set(struct fl_table *table, const json_t *set)
+{
+    const json_t *name = json_object_get(set, "name"), *age = json_object_get(set, "age_s");
+    const bool modified = json_is_true(json_object_get(set, "modified"));
+    char words[200];
+    struct fl_text text = fl_text_over(words, sizeof words);
+    if (json_is_string(name))
+        fl_text_add(&text, "%s%s", fl_shown(name).text, modified ? " (modified)" : "");
+    else
+        fl_text_add(&text, "%s", modified ? "unnamed" : "none");
+    if (json_is_number(age))
+        add_age(&text, json_number_value(age));
+    fl_table_add_words(table, (const char *[]){"set", words, NULL});
+}
+
+void fl_calibration_show(struct fl_table *table, const json_t *reply)
+{
+    if (json_is_object(json_object_get(reply, "calibration")))
+        show_references(table, json_object_get(reply, "calibration"));
+    if (json_is_object(json_object_get(reply, "set")))
+        show_set(table, json_object_get(reply, "set"));
+
+    const json_t *progress = json_object_get(reply, "calibrating");
+    if (json_is_object(progress)) {
+        fl_table_add(table, "calibrating");
+        fl_table_add(table, "%s: %s of %s frames", fl_shown_member(progress, "reference").text,
+                     fl_shown_member(progress, "taken").text,
+                     fl_shown_member(progress, "frames").text);
+    }
+}
+
+void fl_change_print(const json_t *reply)
 {
     struct fl_table table = fl_table_begin("ll");
-    fl_table_add(&table, "generation");
-    fl_table_add_value(&table, json_object_get(reply, "generation"));
-    fl_calibration_show(&table, json_object_get(reply, "calibration"));
+    if (json_object_get(reply, "generation")) {
+        fl_table_add(&table, "generation");
+        fl_table_add_value(&table, json_object_get(reply, "generation"));
+    }
+    fl_calibration_show(&table, reply);
     fl_table_end(&table);
-}
-
-/* Returns the index of the first argument among `names`, or -1 and words the error. */
-static int find_reference(struct fl_call *call, const char *const *names)
-{
-    const int index = fl_choice_find(names, call->arguments[0]);
-    if (index >= 0)
-        return index;
-    char choices[80];
-    struct fl_text text = fl_text_over(choices, sizeof choices);
-    fl_text_add_choices(&text, names);
-    return fl_fail(&call->error, -1, "unknown reference '%.200s', expected %s", call->arguments[0],
-                   choices);
 }
 
 static json_t *describe(enum fl_dtype dtype, struct fl_shape shape)
@@ -91,6 +141,7 @@ static enum fl_exit send_reference(struct fl_call *call, json_t *header, const v
                                    size_t bytes)
 {
     json_object_set_new(header, "reference", json_string(call->arguments[0]));
+    fl_call_pass_switch(call, "add", header, "add");
     const enum fl_exit status =
         fl_call_ask(call, (struct fl_request){header, part, bytes, FL_CHANGE_TIMEOUT_MS});
     if (status != FL_EXIT_SUCCESS && call->reply)
@@ -149,7 +200,7 @@ static enum fl_exit load_pixel_set(struct fl_call *call)
 
 static enum fl_exit load(struct fl_call *call)
 {
-    const int index = find_reference(call, loadable);
+    const int index = fl_call_choice(call, "reference", loadable);
     const enum fl_exit status = index < 0 ? FL_EXIT_USAGE : fl_call_connect(call);
     if (status != FL_EXIT_SUCCESS)
         return status;
@@ -158,11 +209,16 @@ static enum fl_exit load(struct fl_call *call)
 
 static enum fl_exit unload(struct fl_call *call)
 {
-    if (find_reference(call, unloadable) < 0)
+    if (fl_call_choice(call, "reference", unloadable) < 0)
         return FL_EXIT_USAGE;
     json_t *header = json_pack("{s:s}", "reference", call->arguments[0]);
     return fl_call_ask(call, (struct fl_request){header, .timeout_ms = FL_CHANGE_TIMEOUT_MS});
 }
+
+static const struct fl_flag load_flags[] = {
+    {"add", NULL, "flat: add a level for the multi-point gain"},
+    {0},
+};
 
 const struct fl_command fl_command_load = {
     .name = "load",
@@ -175,10 +231,11 @@ const struct fl_command fl_command_load = {
                "  dark.raw,size=2048x2048,type=uint16,skip=512,endian=big\n"
                "  good-pixels.npz,invert\n"
                "  defects.txt,order=yx,base=1\n",
+    .flags = load_flags,
     .min_arguments = 2,
     .max_arguments = INT_MAX,
     .run = load,
-    .print = print,
+    .print = fl_change_print,
 };
 
 const struct fl_command fl_command_unload = {
@@ -188,5 +245,5 @@ const struct fl_command fl_command_unload = {
     .min_arguments = 1,
     .max_arguments = 1,
     .run = unload,
-    .print = print,
+    .print = fl_change_print,
 };

@@ -1,7 +1,10 @@
 #include "clients/ctl/command.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/text.h"
 
 const char *fl_call_flag(const struct fl_call *call, const char *name)
 {
@@ -9,6 +12,56 @@ const char *fl_call_flag(const struct fl_call *call, const char *name)
         if (strcmp(call->flags[i].name, name) == 0)
             return call->flags[i].value;
     return NULL;
+}
+
+void fl_call_pass_switch(const struct fl_call *call, const char *name, json_t *header,
+                         const char *key)
+{
+    if (fl_call_flag(call, name))
+        json_object_set_new(header, key, json_true());
+}
+
+enum fl_exit fl_call_pass_number(struct fl_call *call, const char *name, json_t *header,
+                                 const char *key, double scale)
+{
+    const char *text = fl_call_flag(call, name);
+    double value;
+    if (!text)
+        return FL_EXIT_SUCCESS;
+    if (!fl_parse_number(text, &value) || fabs(value *= scale) > 1e15)
+        return fl_fail(&call->error, FL_EXIT_USAGE, "--%s is '%s', expected a number", name, text);
+    json_object_set_new(header, key,
+                        value == floor(value) ? json_integer((json_int_t)value) : json_real(value));
+    return FL_EXIT_SUCCESS;
+}
+
+int fl_call_choice(struct fl_call *call, const char *noun, const char *const *choices)
+{
+    const int index = fl_choice_find(choices, call->arguments[0]);
+    if (index >= 0)
+        return index;
+    char words[80];
+    struct fl_text text = fl_text_over(words, sizeof words);
+    fl_text_add_choices(&text, choices);
+    return fl_fail(&call->error, -1, "unknown %s '%.200s', expected %s", noun, call->arguments[0],
+                   words);
+}
+
+const void *fl_call_part(struct fl_call *call, int index, size_t bytes)
+{
+    if (bytes && index < call->link.part_count && zmq_msg_size(&call->link.parts[index]) == bytes)
+        return zmq_msg_data(&call->link.parts[index]);
+    return fl_fail(&call->error, NULL,
+                   "part %d of the daemon's reply is missing or of another size", index + 1);
+}
+
+struct fl_shape fl_shape_of(json_t *pair)
+{
+    struct fl_shape shape;
+    const bool valid = json_unpack(pair, "[ii!]", &shape.height, &shape.width) == 0 &&
+                       shape.width > 0 && shape.width <= FL_MAX_SIDE && shape.height > 0 &&
+                       shape.height <= FL_MAX_SIDE;
+    return valid ? shape : (struct fl_shape){0};
 }
 
 enum fl_exit fl_call_connect(struct fl_call *call)

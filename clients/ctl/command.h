@@ -3,6 +3,7 @@
 #ifndef FL_CLIENTS_CTL_COMMAND_H
 #define FL_CLIENTS_CTL_COMMAND_H
 
+#include "base/geometry.h"
 #include "clients/ctl/link.h"
 
 enum fl_exit {
@@ -16,6 +17,9 @@ enum {
     FL_QUERY_TIMEOUT_MS = 5000,
     FL_CHANGE_TIMEOUT_MS = 60000, /* the daemon builds a plan, and uploads references */
 };
+
+/* For a request that the daemon gives up by itself. A hang-up still ends the wait. */
+#define FL_NO_TIMEOUT_MS (INT64_C(1) << 40)
 
 /* Flags may precede their command, so commands that share a name must agree on `value`. */
 struct fl_flag {
@@ -51,10 +55,26 @@ struct fl_command {
 };
 
 extern const struct fl_command fl_command_status, fl_command_timing, fl_command_chain,
-    fl_command_stages, fl_command_drain, fl_command_load, fl_command_unload;
+    fl_command_stages, fl_command_drain, fl_command_load, fl_command_unload, fl_command_calibrate,
+    fl_command_cancel, fl_command_sets, fl_command_snapshot;
 
 /* Returns the flag's last value, "" if it takes none, or NULL if it was not given. */
 const char *fl_call_flag(const struct fl_call *call, const char *name);
+
+/* If the flag was given, these put it into a request under `key`: as true, or times `scale`. */
+void fl_call_pass_switch(const struct fl_call *call, const char *name, json_t *header,
+                         const char *key);
+enum fl_exit fl_call_pass_number(struct fl_call *call, const char *name, json_t *header,
+                                 const char *key, double scale);
+
+/* Returns the index of the first argument among `choices`, or -1 and words the error. */
+int fl_call_choice(struct fl_call *call, const char *noun, const char *const *choices);
+
+/* Returns a binary part of the reply, or NULL and words the error unless it has that many bytes. */
+const void *fl_call_part(struct fl_call *call, int index, size_t bytes);
+
+/* Of a reply's [height, width]; 0 x 0 for anything else. */
+struct fl_shape fl_shape_of(json_t *pair);
 
 /* Connects, unless that is done. A command calls it to fail early, before slow work of its own. */
 enum fl_exit fl_call_connect(struct fl_call *call);

@@ -18,6 +18,7 @@ enum {
     RETRY_MS = 20,
     /* A reply may still be on its way to us when the hang-up behind it is reported. */
     LAST_WORD_MS = 100,
+    MEANWHILE_MS = 100,
 };
 
 /* ZeroMQ never tells why it cannot connect, so ask the kernel. Returns NULL if someone listens. */
@@ -126,8 +127,15 @@ int fl_link_open(struct fl_link *link, struct fl_error *error)
                    why ? why : "timed out");
 }
 
+static void drop_parts(struct fl_link *link)
+{
+    while (link->part_count)
+        zmq_msg_close(&link->parts[--link->part_count]);
+}
+
 void fl_link_close(struct fl_link *link)
 {
+    drop_parts(link);
     zmq_socket_monitor(link->socket, NULL, 0);
     zmq_close(link->socket);
     zmq_close(link->monitor);
@@ -163,18 +171,30 @@ static int send_request(struct fl_link *link, const struct fl_request *request,
     return 0;
 }
 
+static int receive_part(struct fl_link *link, zmq_msg_t *part)
+{
+    int rc;
+    do
+        rc = zmq_msg_recv(part, link->socket, 0);
+    while (rc < 0 && errno == EINTR);
+    return rc;
+}
+
 static int receive_reply(struct fl_link *link, json_t **reply, struct fl_error *error)
 {
     zmq_msg_t part;
     zmq_msg_init(&part);
-    int rc;
-    do
-        rc = zmq_msg_recv(&part, link->socket, 0);
-    while (rc < 0 && errno == EINTR);
+    const int rc = receive_part(link, &part);
 
     json_t *object = json_loadb(zmq_msg_data(&part), zmq_msg_size(&part), JSON_ALLOW_NUL, NULL);
-    while (zmq_msg_more(&part) && zmq_msg_recv(&part, link->socket, 0) >= 0)
-        ;
+    drop_parts(link);
+    for (bool more = zmq_msg_more(&part); more && receive_part(link, &part) >= 0;) {
+        more = zmq_msg_more(&part);
+        if (link->part_count < FL_MAX_REPLY_PARTS) {
+            zmq_msg_init(&link->parts[link->part_count]);
+            zmq_msg_move(&link->parts[link->part_count++], &part);
+        }
+    }
     zmq_msg_close(&part);
 
     if (json_is_boolean(json_object_get(object, "ok"))) {
@@ -198,9 +218,15 @@ int fl_link_ask(struct fl_link *link, const struct fl_request *request, json_t *
 
     zmq_pollitem_t items[] = {{link->socket, .events = ZMQ_POLLIN},
                               {link->monitor, .events = ZMQ_POLLIN}};
-    if (!poll_until(items, FL_COUNT(items), fl_now_ns() + request->timeout_ms * FL_NS_PER_MS))
-        return fl_fail(error, -ETIMEDOUT,
-                       "the daemon at %s did not reply within %g s; it may still do what was asked",
-                       link->address, (double)request->timeout_ms / 1000);
+    const int64_t deadline_ns = fl_now_ns() + request->timeout_ms * FL_NS_PER_MS;
+    while (!poll_until(items, FL_COUNT(items), fl_now_ns() + MEANWHILE_MS * FL_NS_PER_MS)) {
+        if (fl_now_ns() >= deadline_ns)
+            return fl_fail(
+                error, -ETIMEDOUT,
+                "the daemon at %s did not reply within %g s; it may still do what was asked",
+                link->address, (double)request->timeout_ms / 1000);
+        if (request->meanwhile)
+            request->meanwhile(request->context);
+    }
     return receive_reply(link, reply, error);
 }

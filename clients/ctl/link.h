@@ -3,12 +3,19 @@
 #define FL_CLIENTS_CTL_LINK_H
 
 #include <jansson.h>
+#include <zmq.h>
 
 #include "proto/wire/address.h"
+
+enum {
+    FL_MAX_REPLY_PARTS = 128
+};
 
 struct fl_link {
     char address[FL_MAX_ENDPOINT_BYTES];
     void *context, *socket, *monitor;
+    zmq_msg_t parts[FL_MAX_REPLY_PARTS]; /* the binary ones of the last reply */
+    int part_count;
 };
 
 struct fl_request {
@@ -16,6 +23,9 @@ struct fl_request {
     const void *part; /* NULL for none; not read after fl_link_ask() has returned */
     size_t part_bytes;
     int64_t timeout_ms;
+    void (*meanwhile)(
+        void *context); /* optional; called ten times a second until the reply comes */
+    void *context;
 };
 
 /* Sets the address to that of the first directory in which a daemon listens, or names them all. */

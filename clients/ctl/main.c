@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "clients/ctl/table.h"
 #include "clients/ctl/usage.h"
 
 /* In ASCII, since JSON lets some of a terminal's control codes pass unescaped. */
@@ -49,6 +50,10 @@ static enum fl_exit run(struct fl_call *call)
     const enum fl_exit status = call->command->run(call);
     if (status == FL_EXIT_SUCCESS)
         (fl_call_flag(call, "json") ? print_json : call->command->print)(call->reply);
+
+    const json_t *warnings = json_object_get(call->reply, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        fprintf(stderr, "fluorod-ctl: warning: %s\n", fl_shown(json_array_get(warnings, i)).text);
     return status;
 }
 

@@ -34,7 +34,7 @@ static void print_settings(const json_t *reply)
                  SHOWN(reply, "slots"), SHOWN(reply, "overload"));
     add_member(&table, "chain", reply, "chain");
     add_member(&table, "generation", reply, "generation");
-    fl_calibration_show(&table, json_object_get(reply, "calibration"));
+    fl_calibration_show(&table, reply);
     fl_table_end(&table);
 }
 

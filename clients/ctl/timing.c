@@ -36,6 +36,18 @@ static void print_times(const json_t *reply)
     fl_table_end(&table);
 }
 
+/* The figures are those of the last frames, however long ago they came. */
+static void add_age(struct fl_table *table, const json_t *reply)
+{
+    const json_t *age = json_object_get(reply, "age_s");
+    const double rate = json_number_value(json_object_get(reply, "frames_per_s"));
+    if (!json_is_number(age))
+        return;
+    const bool stalled = json_number_value(age) > FL_MAX(1, rate > 0 ? 3 / rate : 0);
+    fl_table_add(table, "last frame");
+    add_figure(table, age, 2, stalled ? " s ago: STALLED, these figures are not live" : " s ago");
+}
+
 static void print(const json_t *reply)
 {
     static const struct {
@@ -54,6 +66,7 @@ static void print(const json_t *reply)
     print_times(reply);
     putchar('\n');
     struct fl_table table = fl_table_begin("ll");
+    add_age(&table, reply);
     for (size_t i = 0; i < FL_COUNT(rows); i++) {
         fl_table_add(&table, "%s", rows[i].label);
         add_figure(&table, json_object_get(reply, rows[i].key), rows[i].decimals, rows[i].unit);

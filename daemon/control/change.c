@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/control/commands.h"
 #include "daemon/control/control.h"
@@ -22,6 +23,13 @@ struct fl_change {
     struct fl_error error;
 };
 
+void fl_draft_warn(struct fl_draft *draft, const char *sentence)
+{
+    if (!json_object_get(draft->reply, "warnings"))
+        json_object_set_new(draft->reply, "warnings", json_array());
+    json_array_append_new(json_object_get(draft->reply, "warnings"), json_string(sentence));
+}
+
 /* The daemon's settings stay as they are meanwhile, since only the end of a change replaces them.
  */
 static void prepare(uv_work_t *work)
@@ -31,10 +39,11 @@ static void prepare(uv_work_t *work)
     const struct fl_settings *old = daemon->settings;
     struct fl_draft *draft = &change->draft;
 
-    *draft = (struct fl_draft){old->recipe.chain.text,
-                               fl_calibration_share(&old->recipe.calibration), json_object()};
+    *draft =
+        (struct fl_draft){old->recipe.chain.text, fl_calibration_share(&old->recipe.calibration),
+                          json_object(), daemon->label};
     change->rc = change->edit(change->request, draft, &change->error);
-    if (change->rc < 0)
+    if (change->rc < 0 || draft->only_looks)
         return;
 
     struct fl_recipe recipe = old->recipe;
@@ -62,28 +71,16 @@ static void install(struct fl_daemon *daemon, struct fl_change *change)
     fl_log(FL_LOG_INFO, "generation %" PRId64 ", after %s: %s", settings->generation,
            json_string_value(json_object_get(change->request->json, "command")),
            settings->recipe.chain.text);
-    json_t *reply = json_pack("{sI ss so}", "generation", settings->generation, "chain",
-                              settings->recipe.chain.text, "calibration",
-                              fl_calibration_json(&settings->recipe.calibration));
-    json_object_update(reply, change->draft.reply);
-    fl_request_answer(change->request, reply);
+    json_object_update_new(change->draft.reply,
+                           json_pack("{sI ss so}", "generation", settings->generation, "chain",
+                                     settings->recipe.chain.text, "calibration",
+                                     fl_calibration_json(&settings->recipe.calibration)));
 }
 
 static void start_next(struct fl_control *control);
 
-static void conclude(uv_work_t *work, int status)
+static void finish(struct fl_control *control, struct fl_change *change)
 {
-    (void)status;
-    struct fl_change *change = (struct fl_change *)work;
-    struct fl_control *control = change->request->control;
-
-    if (change->rc == -EIO)
-        fl_ledger_abandon(&control->daemon->ledger, &change->error);
-    if (change->rc < 0)
-        fl_request_fail(change->request, change->rc, "%s", change->error.text);
-    else
-        install(control->daemon, change);
-
     control->changes.first = change->next;
     fl_plan_release(change->plan);
     fl_settings_release(change->settings);
@@ -91,6 +88,61 @@ static void conclude(uv_work_t *work, int status)
     json_decref(change->draft.reply);
     free(change);
     start_next(control);
+}
+
+static void write_copy(uv_work_t *work)
+{
+    struct fl_change *change = (struct fl_change *)work;
+    change->rc = fl_store_write(&change->request->control->daemon->store, FL_WORKING_COPY,
+                                &change->draft.calibration, &change->draft.label, &change->error);
+}
+
+static void answer(uv_work_t *work, int status)
+{
+    (void)status;
+    struct fl_change *change = (struct fl_change *)work;
+    struct fl_control *control = change->request->control;
+
+    if (change->rc < 0) {
+        fl_error_set(&change->error,
+                     "the calibration is in force, but will not come back after a restart: %s",
+                     change->error.text);
+        fl_ledger_error(&control->daemon->ledger, "%s", change->error.text);
+        fl_draft_warn(&change->draft, change->error.text);
+    }
+    json_object_set_new(change->draft.reply, "set", fl_set_json(control->daemon));
+    fl_request_answer(change->request, json_incref(change->draft.reply));
+    finish(control, change);
+}
+
+static void conclude(uv_work_t *work, int status)
+{
+    struct fl_change *change = (struct fl_change *)work;
+    struct fl_control *control = change->request->control;
+    struct fl_daemon *daemon = control->daemon;
+    struct fl_draft *draft = &change->draft;
+
+    if (change->rc == -EIO)
+        fl_ledger_abandon(&daemon->ledger, &change->error);
+    if (change->rc < 0) {
+        fl_request_fail(change->request, change->rc, "%s", change->error.text);
+        finish(control, change);
+        return;
+    }
+
+    const bool recalibrated =
+        !fl_calibration_equal(&draft->calibration, &daemon->settings->recipe.calibration);
+    draft->label.modified |= recalibrated && !draft->is_as_saved;
+    const bool relabelled = draft->label.modified != daemon->label.modified ||
+                            strcmp(draft->label.name, daemon->label.name) != 0;
+    daemon->label = draft->label;
+    if (change->settings)
+        install(daemon, change);
+
+    if (draft->keeps || ((recalibrated || relabelled) && daemon->store.copy == FL_COPY_IN_USE))
+        uv_queue_work(&control->loop, work, write_copy, answer);
+    else
+        answer(work, status);
 }
 
 static void start_next(struct fl_control *control)

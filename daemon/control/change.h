@@ -1,9 +1,10 @@
 /* Changes of the settings. They take turns: each is prepared in full on a worker thread, from the
  * settings that the one before left, and only then offered to the pump. One that fails changes
- * nothing. */
+ * nothing. The working copy is written after that, also on a worker, and before the answer. */
 #ifndef FL_DAEMON_CONTROL_CHANGE_H
 #define FL_DAEMON_CONTROL_CHANGE_H
 
+#include "daemon/calibration/set.h"
 #include "daemon/control/server.h"
 #include "streams/plan.h"
 
@@ -12,7 +13,15 @@ struct fl_draft {
     const char *chain;
     struct fl_calibration calibration;
     json_t *reply; /* for what the edit has to say */
+    struct fl_set_label label;
+
+    bool is_as_saved; /* the calibration is the label's set; any other new one counts as modified */
+    bool only_looks;  /* the settings stay, and the reply does not tell them */
+    bool keeps;       /* the working copy is written even if there is none yet */
 };
+
+/* Adds to the reply's "warnings". */
+void fl_draft_warn(struct fl_draft *draft, const char *sentence);
 
 /* On a worker thread, which has the request to itself. */
 typedef int fl_edit(struct fl_request *request, struct fl_draft *draft, struct fl_error *error);

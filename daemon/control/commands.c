@@ -12,10 +12,12 @@ static const struct {
     void (*run)(struct fl_request *request);
     bool waits;
 } commands[] = {
-    {"status", fl_command_status},     {"timing", fl_command_timing},
-    {"stages", fl_command_stages},     {"chain", fl_command_chain, true},
-    {"load", fl_command_load, true},   {"unload", fl_command_unload, true},
-    {"drain", fl_command_drain, true},
+    {"status", fl_command_status},           {"timing", fl_command_timing},
+    {"stages", fl_command_stages},           {"chain", fl_command_chain, true},
+    {"load", fl_command_load, true},         {"unload", fl_command_unload, true},
+    {"drain", fl_command_drain, true},       {"calibrate", fl_command_calibrate, true},
+    {"cancel", fl_command_cancel},           {"sets", fl_command_sets, true},
+    {"snapshot", fl_command_snapshot, true},
 };
 
 void fl_command_run(struct fl_request *request, bool may_wait)

@@ -5,6 +5,8 @@
 #include "daemon/control/server.h"
 #include "kernels/calibration.h"
 
+struct fl_daemon;
+
 /* Without `may_wait`, a command that would keep its request is refused. */
 void fl_command_run(struct fl_request *request, bool may_wait);
 
@@ -15,8 +17,14 @@ void fl_command_chain(struct fl_request *request);
 void fl_command_load(struct fl_request *request);
 void fl_command_unload(struct fl_request *request);
 void fl_command_drain(struct fl_request *request);
+void fl_command_calibrate(struct fl_request *request);
+void fl_command_cancel(struct fl_request *request);
+void fl_command_sets(struct fl_request *request);
+void fl_command_snapshot(struct fl_request *request);
 
 json_t *fl_calibration_json(const struct fl_calibration *calibration);
+json_t *fl_calibrating_json(const struct fl_control *control);
+json_t *fl_set_json(const struct fl_daemon *daemon);
 
 struct fl_json_member {
     const char *key;

@@ -103,6 +103,7 @@ int fl_control_run(struct fl_daemon *daemon, struct fl_error *error)
         rc = listen_for_the_rest(&control);
     if (rc == 0) {
         fl_drains_init(&control);
+        fl_captures_init(&control);
         fl_watch_start(&control);
         announce(&control);
         uv_run(&control.loop, UV_RUN_DEFAULT);
@@ -112,6 +113,8 @@ int fl_control_run(struct fl_daemon *daemon, struct fl_error *error)
     }
 
     fl_drains_cancel(&control);
+    for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
+        fl_captures_give_up(&control, kind, FL_STOPPING);
     fl_changes_cancel(&control);
     uv_walk(&control.loop, close_handle, NULL);
     uv_run(&control.loop, UV_RUN_DEFAULT);

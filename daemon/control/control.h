@@ -5,6 +5,7 @@
 
 #include <uv.h>
 
+#include "daemon/control/captures.h"
 #include "daemon/control/change.h"
 #include "daemon/control/drain.h"
 #include "daemon/control/server.h"
@@ -19,6 +20,8 @@ struct fl_control {
 
     struct fl_server server;
     struct fl_changes changes;
+    struct fl_captures captures;
+    enum fl_reference_kind calibrating; /* while there is a capture of sums */
     struct fl_drains drains;
     struct fl_watch watch;
 

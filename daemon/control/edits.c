@@ -77,20 +77,29 @@ static int read_image(struct fl_request *request, enum fl_reference_kind kind,
 
 static int edit_load(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
 {
-    bool is_list = false;
+    bool is_list = false, add = false;
     const int kind = fl_member_choice(request, "reference", fl_reference_names, error);
     int rc = kind < 0 ? kind : fl_member_flag(request, "list", &is_list, error);
+    if (rc == 0)
+        rc = fl_member_flag(request, "add", &add, error);
     if (rc < 0)
         return rc;
+    if (add && kind != FL_FLAT)
+        return fl_fail(error, -EINVAL, "only a flat can be added to those in use");
     if (request->data_parts != 1)
         return fl_fail(error, -EINVAL, "the request has %d binary parts, expected 1 with the %s",
                        request->data_parts, is_list ? "list" : "pixels");
 
     struct fl_reference *reference = NULL;
     rc = (is_list ? read_list : read_image)(request, kind, &reference, error);
-    /* A misfit is no fault of the request's form. */
-    if (rc == 0 && fl_calibration_put(&draft->calibration, reference, error) < 0)
-        rc = fl_fail(error, -EDOM, "%s; to change the shape, unload the others first", error->text);
+    if (rc == 0) {
+        rc = (add ? fl_calibration_add_flat : fl_calibration_put)(&draft->calibration, reference,
+                                                                  error);
+        /* A misfit is no fault of the request's form. */
+        if (rc == -EINVAL)
+            rc = fl_fail(error, -EDOM, "%s; to change the shape, unload the others first",
+                         error->text);
+    }
     fl_reference_release(reference);
     return rc;
 }

@@ -21,7 +21,11 @@ enum {
 
 static void end_request(struct fl_request *request)
 {
+    if (request->ended)
+        request->ended(request);
     request->control->server.unanswered--;
+    for (int i = 0; i < request->attachment_count; i++)
+        free(request->attachments[i].bytes);
     for (int i = 0; i < request->route_parts; i++)
         zmq_msg_close(&request->route[i]);
     zmq_msg_close(&request->data);
@@ -29,14 +33,43 @@ static void end_request(struct fl_request *request)
     free(request);
 }
 
-static void send_reply(struct fl_request *request, const char *text)
+void fl_request_attach(struct fl_request *request, void *bytes, size_t count)
+{
+    request->attachments[request->attachment_count].bytes = bytes;
+    request->attachments[request->attachment_count++].count = count;
+}
+
+static void free_sent(void *bytes, void *hint)
+{
+    (void)hint;
+    free(bytes);
+}
+
+/* Without memory the part is empty, since the message must be completed. */
+static int send_attachment(struct fl_request *request, int index, int flags)
+{
+    zmq_msg_t part;
+    if (zmq_msg_init_data(&part, request->attachments[index].bytes,
+                          request->attachments[index].count, free_sent, NULL) == 0)
+        request->attachments[index].bytes = NULL;
+    else
+        zmq_msg_init(&part);
+    const int rc = fl_socket_send_part(request->control->server.socket.zmq, &part, flags);
+    zmq_msg_close(&part);
+    return rc;
+}
+
+static void send_reply(struct fl_request *request, const char *text, int attachments)
 {
     void *zmq = request->control->server.socket.zmq;
     int rc = 0;
     for (int i = 0; rc == 0 && i < request->route_parts; i++)
         rc = fl_socket_send_part(zmq, &request->route[i], ZMQ_SNDMORE | ZMQ_DONTWAIT);
     if (rc == 0)
-        fl_socket_send(zmq, text, strlen(text), ZMQ_DONTWAIT);
+        rc =
+            fl_socket_send(zmq, text, strlen(text), ZMQ_DONTWAIT | (attachments ? ZMQ_SNDMORE : 0));
+    for (int i = 0; rc == 0 && i < attachments; i++)
+        rc = send_attachment(request, i, ZMQ_DONTWAIT | (i + 1 < attachments ? ZMQ_SNDMORE : 0));
     end_request(request);
 }
 
@@ -44,7 +77,9 @@ static void send_reply(struct fl_request *request, const char *text)
 static void send_json(struct fl_request *request, json_t *reply)
 {
     char *text = reply ? json_dumps(reply, JSON_COMPACT | JSON_REAL_PRECISION(15)) : NULL;
-    send_reply(request, text ? text : "{\"ok\":false,\"error\":\"no memory for the reply\"}");
+    const bool succeeded = text && json_is_true(json_object_get(reply, "ok"));
+    send_reply(request, text ? text : "{\"ok\":false,\"error\":\"no memory for the reply\"}",
+               succeeded ? request->attachment_count : 0);
     free(text);
     json_decref(reply);
 }

@@ -6,9 +6,11 @@
 #include <uv.h>
 
 #include "daemon/sockets/socket.h"
+#include "kernels/chain.h"
 
 enum {
-    FL_MAX_ROUTE_PARTS = 4
+    FL_MAX_ROUTE_PARTS = 4,
+    FL_MAX_REPLY_PARTS = 1 + FL_MAX_LINKS, /* a snapshot's */
 };
 
 struct fl_control;
@@ -30,11 +32,22 @@ struct fl_request {
     json_t *json;
     int data_parts;
     zmq_msg_t data; /* the first binary part; empty if there is none */
+
+    int attachment_count;
+    struct {
+        void *bytes;
+        size_t count;
+    } attachments[FL_MAX_REPLY_PARTS];
+    void (*ended)(struct fl_request *request); /* optional; called last of all */
 };
 
 int fl_server_open(struct fl_control *control, struct fl_error *error);
 /* Its handles must be closed. */
 void fl_server_close(struct fl_control *control);
+
+/* Adds a binary part to the answer, and takes `bytes`, which are from malloc. For the thread that
+ * has the request. */
+void fl_request_attach(struct fl_request *request, void *bytes, size_t count);
 
 /* Each of these ends the request. The first takes `reply`, which may be NULL for want of memory. */
 void fl_request_answer(struct fl_request *request, json_t *reply);

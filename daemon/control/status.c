@@ -50,6 +50,18 @@ json_t *fl_calibration_json(const struct fl_calibration *calibration)
     for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++)
         json_object_set_new(json, fl_reference_names[kind],
                             reference_json(calibration->references[kind]));
+
+    json_t *flats = json_array();
+    for (int rank = fl_calibration_flat_count(calibration); rank--;)
+        json_array_append_new(flats, reference_json(fl_calibration_flat(calibration, rank)));
+    json_object_set_new(json, "flats", flats);
+
+    struct fl_noise_model model;
+    json_object_set_new(
+        json, "noise_model",
+        fl_calibration_noise(calibration, &model)
+            ? json_pack("{sf sf}", "gain", model.gain, "read_noise", model.read_noise)
+            : json_null());
     return json;
 }
 
@@ -138,7 +150,8 @@ void fl_command_status(struct fl_request *request)
         {"last_error", accounts.error_count ? json_string(accounts.last_error.text) : json_null()},
         {"last_series", series_json(&accounts)},
         {"calibration", fl_calibration_json(&recipe->calibration)},
-        {"calibrating", json_null()},
+        {"calibrating", fl_calibrating_json(request->control)},
+        {"set", fl_set_json(daemon)},
         {"inputs", inputs_json(daemon)},
         {"outputs", outputs},
         {"ring", ring},

@@ -15,6 +15,7 @@ struct fl_egress {
 
     /* The thread's. */
     int64_t seq;
+    struct fl_rhythm rhythm;
     char header[FL_MAX_RESULT_HEADER_BYTES];
 
     struct fl_monitor monitor;
@@ -58,6 +59,9 @@ static void send_frame(struct fl_egress *egress, struct fl_item *frame)
     struct fl_error fault;
     if (fl_pipeline_finish(daemon->pipeline, task, &fault) < 0)
         fl_ledger_abandon(&daemon->ledger, &fault);
+    for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
+        if (frame->captures[kind])
+            frame->captures[kind]->finished++;
 
     struct fl_frame_record record =
         fl_frame_record_make(&task->times, frame->received_ns, fl_now_ns());
@@ -88,6 +92,7 @@ static void send_frame(struct fl_egress *egress, struct fl_item *frame)
 static void send_item(struct fl_egress *egress, struct fl_item *item)
 {
     if (item->header.kind == FL_MESSAGE_FRAME) {
+        fl_rhythm_beat(&egress->rhythm, item->received_ns);
         send_frame(egress, item);
     } else {
         const struct fl_result end = fl_result_make(egress->header, item, egress->seq, NULL);
@@ -102,7 +107,7 @@ static void *run(void *context)
     fl_monitor_enter(&egress->monitor);
     while (egress->first || !egress->closed) {
         if (!egress->first)
-            fl_monitor_wait(&egress->monitor, fl_now_ns() + FL_TICK_NS);
+            fl_monitor_await(&egress->monitor, &egress->rhythm, fl_now_ns() + FL_TICK_NS);
         struct fl_item *item = egress->first;
         if (item && !(egress->first = item->next))
             egress->tail = &egress->first;

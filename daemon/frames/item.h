@@ -4,6 +4,7 @@
 
 #include <zmq.h>
 
+#include "daemon/calibration/capture.h"
 #include "proto/wire/header.h"
 #include "streams/pipeline.h"
 
@@ -26,6 +27,7 @@ struct fl_item {
 
     uint64_t numbering;       /* of a frame: the run of numbers that its own belongs to */
     struct fl_ending *ending; /* of an end, while it is in the intake */
+    struct fl_capture *captures[FL_CAPTURE_KINDS]; /* that have taken the frame */
     struct fl_task task;
     char meta[];
 };

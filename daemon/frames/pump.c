@@ -21,6 +21,7 @@ struct fl_pump {
     struct fl_monitor monitor;
     struct fl_settings *offered_settings;
     struct fl_plan *offered_plan;
+    struct fl_capture *captures[FL_CAPTURE_KINDS];
     struct fl_shape shape;
 };
 
@@ -34,6 +35,26 @@ void fl_pump_offer(struct fl_pump *pump, struct fl_settings *settings, struct fl
     fl_monitor_leave(&pump->monitor);
     fl_plan_release(unused_plan);
     fl_settings_release(unused_settings);
+}
+
+void fl_pump_capture(struct fl_pump *pump, enum fl_capture_kind kind, struct fl_capture *capture)
+{
+    fl_monitor_enter(&pump->monitor);
+    struct fl_capture *last = pump->captures[kind];
+    pump->captures[kind] = capture ? fl_capture_hold(capture) : NULL;
+    if (capture)
+        capture->since_ns = fl_now_ns();
+    fl_monitor_leave(&pump->monitor);
+    fl_capture_release(last);
+}
+
+static void join_captures(struct fl_pump *pump, struct fl_item *frame)
+{
+    fl_monitor_enter(&pump->monitor);
+    for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
+        if (pump->captures[kind] && fl_capture_wants(pump->captures[kind], frame->received_ns))
+            frame->captures[kind] = fl_capture_hold(pump->captures[kind]);
+    fl_monitor_leave(&pump->monitor);
 }
 
 struct fl_shape fl_pump_shape(struct fl_pump *pump)
@@ -112,6 +133,7 @@ static void relate(const struct fl_pump *pump, const struct fl_header *header, s
 static int submit(struct fl_pump *pump, struct fl_item *frame, struct fl_error *error)
 {
     struct fl_task *task = &frame->task;
+    join_captures(pump, frame);
     int rc = await_slots(pump->daemon, false);
     if (rc == 0)
         rc = plan_for(pump, frame->header.shape, error);
@@ -119,6 +141,9 @@ static int submit(struct fl_pump *pump, struct fl_item *frame, struct fl_error *
         return rc;
 
     task->plan = fl_plan_hold(pump->plan);
+    for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
+        if (frame->captures[kind])
+            fl_capture_take(frame->captures[kind], &frame->header, task, pump->daemon->memory);
     relate(pump, &frame->header, task);
     rc = await_result_buffer(pump->daemon, task, error);
     if (rc == 0)
@@ -141,6 +166,9 @@ static void lose(struct fl_pump *pump, struct fl_item *frame, int rc, const stru
     struct fl_ledger *ledger = &pump->daemon->ledger;
     if (rc == -EIO)
         fl_ledger_abandon(ledger, error);
+    for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
+        if (frame->captures[kind])
+            fl_capture_fail(frame->captures[kind], rc, error);
 
     if (strcmp(pump->lost_in.value, frame->header.series.value) != 0)
         pump->lost_here = (struct fl_series_tally){0};
@@ -172,7 +200,7 @@ static void *run(void *context)
 {
     struct fl_pump *pump = context;
     struct fl_series_tally tally;
-    struct fl_error error;
+    struct fl_error error = {FL_STOPPING};
 
     for (struct fl_item *item; (item = fl_intake_next(pump->daemon->intake, &tally));) {
         int rc = 0;

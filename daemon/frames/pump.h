@@ -3,7 +3,7 @@
 #ifndef FL_DAEMON_FRAMES_PUMP_H
 #define FL_DAEMON_FRAMES_PUMP_H
 
-#include "streams/plan.h"
+#include "daemon/calibration/capture.h"
 
 struct fl_daemon;
 struct fl_pump;
@@ -15,6 +15,10 @@ void fl_pump_stop(struct fl_pump *pump);
 /* Puts settings in force for every frame not yet submitted. `plan` is made of them, or NULL; for a
  * frame of another shape the pump makes its own. Takes its own holds. Any thread. */
 void fl_pump_offer(struct fl_pump *pump, struct fl_settings *settings, struct fl_plan *plan);
+
+/* Gives `capture` the frames received from now on, in place of the last of its kind. It may be
+ * NULL. Takes its own hold. Any thread. */
+void fl_pump_capture(struct fl_pump *pump, enum fl_capture_kind kind, struct fl_capture *capture);
 
 /* Of the last frame submitted, or 0 x 0. Any thread. */
 struct fl_shape fl_pump_shape(struct fl_pump *pump);

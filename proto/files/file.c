@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,12 +20,17 @@ int fl_file_open(struct fl_file *file, const char *spec, struct fl_error *error)
 {
     file->fd = -1;
     const int rc = fl_spec_parse(&file->spec, spec, error);
-    if (rc < 0)
-        return rc;
+    return rc < 0 ? rc : fl_file_open_path(file, file->spec.path, error);
+}
+
+int fl_file_open_path(struct fl_file *file, const char *path, struct fl_error *error)
+{
+    file->fd = -1;
+    file->memory = NULL;
 
     /* Look first: merely opening a pipe or a device has effects. */
     struct stat status;
-    if (stat(file->spec.path, &status) < 0)
+    if (stat(path, &status) < 0)
         return fail_with_errno(error);
     if (S_ISDIR(status.st_mode))
         return fl_fail(error, -EISDIR, "this is a directory; name the files in it");
@@ -35,7 +41,7 @@ int fl_file_open(struct fl_file *file, const char *spec, struct fl_error *error)
         return fl_fail(error, -EINVAL, "the file is empty");
 
     file->bytes = (uint64_t)status.st_size;
-    file->fd = open(file->spec.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    file->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     return file->fd < 0 ? fail_with_errno(error) : 0;
 }
 
@@ -46,13 +52,23 @@ void fl_file_close(struct fl_file *file)
     file->fd = -1;
 }
 
+/* As pread(). */
+static ssize_t read_some(const struct fl_file *file, void *out, size_t count, uint64_t offset)
+{
+    if (offset >= file->bytes)
+        return 0;
+    if (!file->memory)
+        return pread(file->fd, out, count, (off_t)offset);
+    count = FL_MIN(count, file->bytes - offset);
+    memcpy(out, (const char *)file->memory + offset, count);
+    return (ssize_t)count;
+}
+
 int fl_file_read(const struct fl_file *file, uint64_t offset, void *out, size_t count,
                  struct fl_error *error)
 {
     for (size_t done = 0; done < count;) {
-        const ssize_t got = offset < file->bytes ? pread(file->fd, (char *)out + done, count - done,
-                                                         (off_t)(offset + done))
-                                                 : 0;
+        const ssize_t got = read_some(file, (char *)out + done, count - done, offset + done);
         if (got == 0)
             return fl_fail(error, -EINVAL, "the file is truncated: it ends after %" PRIu64 " bytes",
                            file->bytes);
@@ -61,6 +77,18 @@ int fl_file_read(const struct fl_file *file, uint64_t offset, void *out, size_t 
         done += (size_t)FL_MAX(got, 0);
     }
     return 0;
+}
+
+int fl_file_read_all(const struct fl_file *file, void **bytes, struct fl_error *error)
+{
+    void *all = malloc(file->bytes);
+    const int rc = all ? fl_file_read(file, 0, all, file->bytes, error)
+                       : fl_fail(error, -ENOMEM, "no memory for the file");
+    if (rc < 0)
+        free(all);
+    else
+        *bytes = all;
+    return rc;
 }
 
 static int fetch_plain(struct fl_cursor *cursor, void *out, size_t count, struct fl_error *error)

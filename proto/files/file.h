@@ -8,15 +8,21 @@ struct fl_file {
     struct fl_spec spec;
     int fd;
     uint64_t bytes;
+    const void *memory; /* if the bytes are here, and not behind `fd` */
 };
 
 /* Opens a regular file that is not empty. Call fl_file_close() after a failure too. */
 int fl_file_open(struct fl_file *file, const char *spec, struct fl_error *error);
+/* The same for a path that is taken as it stands. */
+int fl_file_open_path(struct fl_file *file, const char *path, struct fl_error *error);
 void fl_file_close(struct fl_file *file);
 
 /* Reads exactly `count` bytes, or says that the file is truncated. */
 int fl_file_read(const struct fl_file *file, uint64_t offset, void *out, size_t count,
                  struct fl_error *error);
+
+/* `*bytes` is from malloc. */
+int fl_file_read_all(const struct fl_file *file, void **bytes, struct fl_error *error);
 
 /* Reads the whole file as UTF-8 without a byte-order mark, whatever it was saved as. `*text` is
  * from malloc. Returns -EILSEQ if the file is no text. */

@@ -3,6 +3,7 @@
 #ifndef FL_PROTO_FILES_FORMATS_H
 #define FL_PROTO_FILES_FORMATS_H
 
+#include "proto/files/archive.h"
 #include "proto/files/rects.h"
 #include "proto/files/stack.h"
 
@@ -16,6 +17,9 @@ int fl_hdf5_read(struct fl_stack *stack, const struct fl_file *file, struct fl_e
 
 /* Reads a .npy from wherever it lies. */
 int fl_npy_take(struct fl_stack *stack, struct fl_cursor *cursor, struct fl_error *error);
+/* The same as it is stored, with all that the cursor has left: see fl_archive_read(). */
+int fl_npy_take_array(struct fl_array *array, size_t most_bytes, struct fl_cursor *cursor,
+                      struct fl_error *error);
 
 /* Lists, from UTF-8. The plain list's reader writes into `text`. */
 int fl_list_read(struct fl_rects *rects, char *text, enum fl_axis_order order,

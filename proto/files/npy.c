@@ -35,21 +35,28 @@ static int read_type(const char *value, struct fl_sample_type *type, struct fl_e
                    code);
 }
 
-static int read_shape(const char *at, struct fl_frames *frames, struct fl_error *error)
+/* Returns the rank. */
+static int read_axes(const char *at, uint64_t *axes, int most, struct fl_error *error)
 {
     if (*at++ != '(')
         return damaged(error);
 
-    uint64_t axes[FL_MAX_RANK];
     int rank = 0;
     while (isdigit((unsigned char)*at)) {
-        if (rank == FL_MAX_RANK)
-            return fl_fail(error, -EINVAL, "the array has more than %d axes", FL_MAX_RANK);
+        if (rank == most)
+            return fl_fail(error, -EINVAL, "the array has more than %d axes", most);
         char *end;
         axes[rank++] = strtoull(at, &end, 10);
         at = end + strspn(end, "L, "); /* Python 2 wrote 16L */
     }
-    return *at == ')' ? fl_frames_from_axes(frames, axes, rank, error) : damaged(error);
+    return *at == ')' ? rank : damaged(error);
+}
+
+static int read_shape(const char *at, struct fl_frames *frames, struct fl_error *error)
+{
+    uint64_t axes[FL_MAX_RANK];
+    const int rank = read_axes(at, axes, FL_MAX_RANK, error);
+    return rank < 0 ? rank : fl_frames_from_axes(frames, axes, rank, error);
 }
 
 static int take_header(struct fl_cursor *cursor, char header[MAX_HEADER_BYTES + 1],
@@ -89,6 +96,29 @@ int fl_npy_take(struct fl_stack *stack, struct fl_cursor *cursor, struct fl_erro
     if (rc == 0)
         rc = read_shape(value_of(header, "shape"), &frames, error);
     return rc < 0 ? rc : fl_stack_read(stack, &frames, cursor, error);
+}
+
+int fl_npy_take_array(struct fl_array *array, size_t most_bytes, struct fl_cursor *cursor,
+                      struct fl_error *error)
+{
+    char header[MAX_HEADER_BYTES + 1];
+    const int rc = take_header(cursor, header, error);
+    if (rc < 0)
+        return rc;
+    if (sscanf(value_of(header, "descr"), "%*1['\"]%15[^'\"]", array->type) != 1)
+        return damaged(error);
+    if (strncmp(value_of(header, "fortran_order"), "False", 5) != 0)
+        return fl_fail(error, -EINVAL, "the array is not in C's order");
+    array->rank = read_axes(value_of(header, "shape"), array->axes, 2, error);
+    if (array->rank < 0)
+        return array->rank;
+    if (cursor->left > most_bytes)
+        return fl_fail(error, -EFBIG, "the array has more than the %zu bytes expected", most_bytes);
+
+    array->bytes = cursor->left;
+    array->data = calloc(array->bytes + 1, 1);
+    return array->data ? fl_cursor_read(cursor, array->data, array->bytes, error)
+                       : fl_fail(error, -ENOMEM, "no memory for the array");
 }
 
 int fl_npy_read(struct fl_stack *stack, const struct fl_file *file, struct fl_error *error)

@@ -30,6 +30,14 @@ struct member {
     uint64_t bytes, packed_bytes, offset;
 };
 
+/* Which member, and where it goes: into a stack, or else into an array. */
+struct wish {
+    const char *name;
+    struct fl_stack *stack;
+    struct fl_array *array;
+    size_t most_bytes;
+};
+
 struct unpacker {
     struct fl_cursor cursor; /* first, so that it leads back here */
     struct fl_cursor packed;
@@ -74,7 +82,7 @@ static int fetch(struct fl_cursor *cursor, void *out, size_t count, struct fl_er
     return rc;
 }
 
-static int read_member(struct fl_stack *stack, const struct fl_file *file,
+static int read_member(const struct wish *wish, const struct fl_file *file,
                        const struct member *member, struct fl_error *error)
 {
     if (member->flags & 1 || (member->method != 0 && member->method != Z_DEFLATED))
@@ -96,7 +104,8 @@ static int read_member(struct fl_stack *stack, const struct fl_file *file,
 
     if (inflateInit2(&unpacker.zlib, -MAX_WBITS) != Z_OK)
         return fl_fail(error, -ENOMEM, "no memory to unpack the array");
-    rc = fl_npy_take(stack, &unpacker.cursor, error);
+    rc = wish->stack ? fl_npy_take(wish->stack, &unpacker.cursor, error)
+                     : fl_npy_take_array(wish->array, wish->most_bytes, &unpacker.cursor, error);
     inflateEnd(&unpacker.zlib);
     return rc == 0 && (unpacker.cursor.left || unpacker.crc != member->crc) ? damaged(error) : rc;
 }
@@ -212,7 +221,7 @@ static int find_directory(const struct fl_file *file, uint64_t *offset, uint64_t
     return *bytes > FL_MIN(file->bytes, MAX_DIRECTORY_BYTES) ? damaged(error) : 0;
 }
 
-int fl_npz_read(struct fl_stack *stack, const struct fl_file *file, struct fl_error *error)
+static int read_wanted(const struct wish *wish, const struct fl_file *file, struct fl_error *error)
 {
     uint64_t offset, bytes;
     int rc = find_directory(file, &offset, &bytes, error);
@@ -225,9 +234,27 @@ int fl_npz_read(struct fl_stack *stack, const struct fl_file *file, struct fl_er
     struct member member;
     rc = fl_file_read(file, offset, directory, bytes, error);
     if (rc == 0)
-        rc = choose(&member, directory, bytes, file->spec.dataset, stack->role, error);
+        rc = choose(&member, directory, bytes, wish->name,
+                    wish->stack ? wish->stack->role : FL_ROLE_MAP, error);
     if (rc == 0)
-        rc = read_member(stack, file, &member, error);
+        rc = read_member(wish, file, &member, error);
     free(directory);
+    return rc;
+}
+
+int fl_npz_read(struct fl_stack *stack, const struct fl_file *file, struct fl_error *error)
+{
+    return read_wanted(&(struct wish){file->spec.dataset, stack}, file, error);
+}
+
+int fl_archive_read(struct fl_array *array, const struct fl_file *file, size_t most_bytes,
+                    struct fl_error *error)
+{
+    array->data = NULL;
+    const int rc = read_wanted(&(struct wish){array->name, NULL, array, most_bytes}, file, error);
+    if (rc < 0) {
+        free(array->data);
+        array->data = NULL;
+    }
     return rc;
 }

@@ -1,11 +1,15 @@
 #include "proto/files/write.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <png.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,6 +18,7 @@
 struct draft {
     const char *path;
     char temporary[PATH_MAX];
+    int directory_length; /* with its slash */
     FILE *stream;
 };
 
@@ -33,13 +38,30 @@ static int begin(struct draft *draft, const char *path, struct fl_error *error)
 
     const char *slash = strrchr(path, '/');
     draft->path = path;
+    draft->directory_length = slash ? (int)(slash + 1 - path) : 0;
     do {
         if (snprintf(draft->temporary, sizeof draft->temporary, "%.*s.fluorod-%d-%u.part",
-                     slash ? (int)(slash + 1 - path) : 0, path, getpid(), serial++) >= PATH_MAX)
+                     draft->directory_length, path, getpid(), serial++) >= PATH_MAX)
             return cannot_write(path, ENAMETOOLONG, error);
         draft->stream = fopen(draft->temporary, "w+xe");
     } while (!draft->stream && errno == EEXIST);
-    return draft->stream ? 0 : cannot_write(path, errno, error);
+    if (!draft->stream)
+        return cannot_write(path, errno, error);
+    /* Tells fl_sweep_drafts() that its writer lives. */
+    flock(fileno(draft->stream), LOCK_EX | LOCK_NB);
+    return 0;
+}
+
+/* So that the new name outlasts a power cut. Not every directory allows it. */
+static void sync_directory(const struct draft *draft)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*s.", draft->directory_length, draft->path);
+    const int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0) {
+        fsync(fd);
+        close(fd);
+    }
 }
 
 /* If `written` is false, errno tells why. */
@@ -49,10 +71,63 @@ static int finish(struct draft *draft, bool written, struct fl_error *error)
                       rename(draft->temporary, draft->path) == 0;
     const int cause = errno ? errno : EIO;
     fclose(draft->stream);
-    if (done)
+    if (done) {
+        sync_directory(draft);
         return 0;
+    }
     unlink(draft->temporary);
     return cannot_write(draft->path, cause, error);
+}
+
+int fl_file_replace(const char *path, fl_encoder *encode, const void *context,
+                    struct fl_error *error)
+{
+    struct draft draft;
+    const int rc = begin(&draft, path, error);
+    errno = 0;
+    return rc < 0 ? rc : finish(&draft, encode(draft.stream, context), error);
+}
+
+int fl_bytes_write(const char *path, const void *bytes, size_t count, struct fl_error *error)
+{
+    struct draft draft;
+    const int rc = begin(&draft, path, error);
+    errno = 0;
+    return rc < 0 ? rc : finish(&draft, fwrite(bytes, 1, count, draft.stream) == count, error);
+}
+
+void fl_sweep_drafts(const char *directory)
+{
+    DIR *listing = opendir(directory);
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        if (fnmatch(".fluorod-*.part", entry->d_name, 0) != 0)
+            continue;
+        const int fd =
+            openat(dirfd(listing), entry->d_name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
+            unlinkat(dirfd(listing), entry->d_name, 0);
+        if (fd >= 0)
+            close(fd);
+    }
+    closedir(listing);
+}
+
+int fl_make_directories(const char *path, mode_t mode, struct fl_error *error)
+{
+    char part[PATH_MAX];
+    if (strlen(path) >= sizeof part)
+        return cannot_write(path, ENAMETOOLONG, error);
+    size_t length = 0;
+    do {
+        length += strspn(path + length, "/");
+        length += strcspn(path + length, "/");
+        snprintf(part, sizeof part, "%.*s", (int)length, path);
+        if (mkdir(part, mode) < 0 && errno != EEXIST)
+            return cannot_write(part, errno, error);
+    } while (path[length]);
+    return 0;
 }
 
 static bool encode_tiff(TIFF *tiff, struct fl_shape shape, enum fl_dtype dtype, const void *pixels)

@@ -36,10 +36,37 @@ static int read_address(struct fl_endpoint *endpoint, const char *address, struc
     return 0;
 }
 
+static int read_tap(struct fl_endpoint *endpoint, const char *name, struct fl_error *error)
+{
+    if (!*name || strlen(name) >= sizeof endpoint->tap)
+        return fl_fail(error, -EINVAL, "a tap's name has 1 to %zu bytes", sizeof endpoint->tap - 1);
+    snprintf(endpoint->tap, sizeof endpoint->tap, "%s", name);
+    return 0;
+}
+
+static int read_dtype(struct fl_endpoint *endpoint, const char *name, struct fl_error *error)
+{
+    const int dtype = fl_choice_find(fl_dtype_names, name);
+    if (dtype < 0) {
+        char names[80];
+        struct fl_text expected = fl_text_over(names, sizeof names);
+        fl_text_add_choices(&expected, fl_dtype_names);
+        return fl_fail(error, -EINVAL, "dtype is '%s', expected %s", name, names);
+    }
+    endpoint->has_dtype = true;
+    endpoint->dtype = dtype;
+    return 0;
+}
+
 static int read_option(struct fl_endpoint *endpoint, const char *option,
                        enum fl_direction direction, struct fl_error *error)
 {
-    const bool input = direction == FL_INPUT;
+    static const char *const own_options[] = {
+        [FL_INPUT] = "pull, sub",
+        [FL_OUTPUT] = "pub, push, group=NAME, tap=NAME, dtype=TYPE",
+        [FL_REGULATION] = "pub, push",
+    };
+    const bool input = direction == FL_INPUT, pictures = direction == FL_OUTPUT;
     const char *value;
     int64_t count;
 
@@ -53,14 +80,18 @@ static int read_option(struct fl_endpoint *endpoint, const char *option,
         if (!fl_parse_integer(value, &count) || count < 1 || count > FL_MAX_QUEUE)
             return fl_fail(error, -EINVAL, "queue is '%s', expected 1 to %d", value, FL_MAX_QUEUE);
         endpoint->queue = (int)count;
-    } else if (!input && (value = after(option, "group="))) {
+    } else if (pictures && (value = after(option, "tap="))) {
+        return read_tap(endpoint, value, error);
+    } else if (pictures && (value = after(option, "dtype="))) {
+        return read_dtype(endpoint, value, error);
+    } else if (pictures && (value = after(option, "group="))) {
         if (!*value || strlen(value) >= sizeof endpoint->group)
             return fl_fail(error, -EINVAL, "a group's name has 1 to %zu bytes",
                            sizeof endpoint->group - 1);
         snprintf(endpoint->group, sizeof endpoint->group, "%s", value);
     } else {
         return fl_fail(error, -EINVAL, "unknown option '%s', expected bind, connect, %s or queue=N",
-                       option, input ? "pull, sub" : "pub, push, group=NAME");
+                       option, own_options[direction]);
     }
     return 0;
 }
@@ -82,5 +113,8 @@ int fl_endpoint_parse(struct fl_endpoint *endpoint, const char *text, enum fl_di
         rc = read_option(endpoint, fl_text_trim(strsep(&rest, ",")), direction, &cause);
     if (rc == 0 && endpoint->group[0] && (!endpoint->lossless || endpoint->ring))
         rc = fl_fail(&cause, -EINVAL, "only push outputs can share a group");
+    if (rc == 0 && endpoint->ring &&
+        (direction == FL_REGULATION || endpoint->tap[0] || endpoint->has_dtype))
+        rc = fl_fail(&cause, -EINVAL, "the ring carries only the chain's result");
     return rc < 0 ? fl_fail(error, rc, "endpoint '%s': %s", text, cause.text) : 0;
 }

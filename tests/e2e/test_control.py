@@ -91,7 +91,9 @@ def test_a_new_daemons_status(start):
         "last_series": None,
         "calibrating": None,
         "ring": None,
-        "calibration": dict.fromkeys(("shape", "dark", "flat", "gain", "defects", "mask")),
+        "calibration": dict.fromkeys(("shape", "dark", "flat", "gain", "defects", "mask"))
+        | {"flats": [], "noise_model": None},
+        "set": {"name": None, "modified": False, "age_s": None, "ages_s": {}},
     }
     assert {key: status[key] for key in expected} == expected
     stages = [part.split()[0] for part in status["chain"].split("|")]

@@ -1,0 +1,154 @@
+/* Named calibration sets. Their files are read and written here, and travel as bytes. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/text.h"
+#include "clients/ctl/calibration.h"
+#include "proto/files/file.h"
+#include "proto/files/write.h"
+
+enum action {
+    LIST,
+    SAVE,
+    USE,
+    DELETE,
+    EXPORT,
+    IMPORT
+};
+
+enum {
+    /* The daemon hangs up on a larger part. */
+    MAX_IMPORT_BYTES = FL_MAX_SIDE * FL_MAX_SIDE * 4
+};
+
+static const char *const actions[] = {"list", "save", "use", "delete", "export", "import", NULL};
+
+static enum fl_exit ask(struct fl_call *call, enum action action, const void *part, size_t bytes)
+{
+    json_t *header = json_pack("{ss}", "action", actions[action]);
+    if (action != LIST)
+        json_object_set_new(header, "name", json_string(call->arguments[1]));
+    fl_call_pass_switch(call, "force", header, "force");
+    return fl_call_ask(call, (struct fl_request){header, part, bytes, FL_CHANGE_TIMEOUT_MS});
+}
+
+static enum fl_exit export(struct fl_call *call) {
+    const enum fl_exit status = ask(call, EXPORT, NULL, 0);
+        if (status != FL_EXIT_SUCCESS) return status;
+        const size_t count = call->link.part_count ? zmq_msg_size(&call->link.parts[0]) : 0;
+        const void *bytes = fl_call_part(call, 0, count);
+        return bytes && fl_bytes_write(call->arguments[2], bytes, count, &call->error) == 0
+                   ? FL_EXIT_SUCCESS
+                   : FL_EXIT_FAILURE;
+}
+
+static enum fl_exit import(struct fl_call *call)
+{
+    struct fl_file file;
+    void *bytes = NULL;
+    int rc = fl_file_open_path(&file, call->arguments[2], &call->error);
+    if (rc == 0 && file.bytes > MAX_IMPORT_BYTES)
+        rc = fl_fail(&call->error, -1,
+                     "a set above 1 GiB cannot be sent; copy it into sets/ of the state directory");
+    if (rc == 0)
+        rc = fl_file_read_all(&file, &bytes, &call->error);
+    fl_file_close(&file);
+
+    const enum fl_exit status = rc < 0 ? FL_EXIT_FAILURE : ask(call, IMPORT, bytes, file.bytes);
+    free(bytes);
+    return status == FL_EXIT_FAILURE && (rc < 0 || call->reply)
+               ? fl_fail_in(&call->error, status, call->arguments[2])
+               : status;
+}
+
+static enum fl_exit run(struct fl_call *call)
+{
+    static const char *const needs[] = {"", " NAME", " NAME FILE"};
+    if (call->argument_count == 0)
+        return ask(call, LIST, NULL, 0);
+    const int action = fl_call_choice(call, "action", actions);
+    if (action < 0)
+        return FL_EXIT_USAGE;
+    const int needed = (action != LIST) + (action >= EXPORT);
+    if (call->argument_count != 1 + needed)
+        return fl_fail(&call->error, FL_EXIT_USAGE, "expected sets %s%s", actions[action],
+                       needs[needed]);
+    return action == EXPORT   ? export(call)
+           : action == IMPORT ? import(call)
+                              : ask(call, action, NULL, 0);
+}
+
+static void add_set(struct fl_table *table, const json_t *set, const json_t *in_use)
+{
+    const json_t *name = json_object_get(set, "name");
+    fl_table_add(table, "%s", json_equal(name, in_use) ? "*" : "");
+    fl_table_add_value(table, name);
+    if (json_is_string(json_object_get(set, "error"))) {
+        fl_table_add_words(table,
+                           (const char *[]){"-", "-", fl_shown_member(set, "error").text, NULL});
+        return;
+    }
+
+    const struct fl_shape shape = fl_shape_of(json_object_get(set, "shape"));
+    if (shape.width)
+        fl_table_add(table, "%d x %d", FL_SHAPE_ARGS(shape));
+    else
+        fl_table_add(table, "any");
+
+    char words[200] = "-";
+    const time_t saved = json_integer_value(json_object_get(set, "time"));
+    struct tm local;
+    if (localtime_r(&saved, &local))
+        strftime(words, sizeof words, "%F %R", &local);
+    fl_table_add(table, "%s", words);
+
+    struct fl_text text = fl_text_over(words, sizeof words);
+    const char *key;
+    json_t *entry;
+    json_object_foreach (json_object_get(set, "references"), key, entry)
+        fl_text_add(&text, "%s%s", text.length ? ", " : "", key);
+    fl_table_add(table, "%s", words);
+}
+
+static void print(const json_t *reply)
+{
+    const json_t *sets = json_object_get(reply, "sets");
+    if (!sets) {
+        fl_change_print(reply);
+        return;
+    }
+    if (json_array_size(sets) == 0) {
+        puts("no set has been saved");
+        return;
+    }
+    struct fl_table table = fl_table_begin("lllll");
+    fl_table_add_words(&table,
+                       (const char *[]){"", "set", "width x height", "saved", "holds", NULL});
+    for (size_t i = 0; i < json_array_size(sets); i++)
+        add_set(&table, json_array_get(sets, i),
+                json_object_get(json_object_get(reply, "set"), "name"));
+    fl_table_end(&table);
+}
+
+static const struct fl_flag flags[] = {
+    {"force", NULL, "import: replace a set of that name"},
+    {0},
+};
+
+const struct fl_command fl_command_sets = {
+    .name = "sets",
+    .arguments = "[ACTION [NAME [FILE]]]",
+    .summary = "List, save, use, delete, export and import calibration sets",
+    .details =
+        "\n  sets list              shows them; * marks the one in use\n"
+        "  sets save NAME         stores the calibration in use, replacing a set of that name\n"
+        "  sets use NAME          switches to a set, between two frames\n"
+        "  sets delete NAME       removes one; the calibration in use stays\n"
+        "  sets export NAME FILE  writes one as a .npz file\n"
+        "  sets import NAME FILE  stores such a file, without using it\n",
+    .flags = flags,
+    .max_arguments = 3,
+    .run = run,
+    .print = print,
+};

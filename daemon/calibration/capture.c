@@ -1,0 +1,106 @@
+#include "daemon/calibration/capture.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+struct fl_capture *fl_capture_create(enum fl_capture_kind kind, int64_t frames)
+{
+    struct fl_capture *capture = malloc(sizeof *capture);
+    if (capture)
+        *capture = (struct fl_capture){.holders = 1, .kind = kind, .wanted = frames};
+    return capture;
+}
+
+struct fl_capture *fl_capture_hold(struct fl_capture *capture)
+{
+    capture->holders++;
+    return capture;
+}
+
+void fl_capture_release(struct fl_capture *capture)
+{
+    if (!capture || atomic_fetch_sub(&capture->holders, 1) > 1)
+        return;
+    fl_accumulator_destroy(capture->accumulator);
+    fl_plan_release(capture->plan);
+    free(capture);
+}
+
+int fl_capture_plan(struct fl_capture *capture, const struct fl_settings *settings,
+                    struct fl_shape shape, struct fl_memory *memory, struct fl_error *error)
+{
+    if (capture->plan && capture->plan->settings->generation == settings->generation &&
+        fl_shape_equal(capture->plan->program->input_shape, shape))
+        return 0;
+    fl_plan_release(capture->plan);
+    capture->plan = NULL;
+
+    struct fl_recipe recipe = settings->recipe;
+    recipe.keeps_stages = true;
+    struct fl_settings *keeping = NULL;
+    int rc = fl_settings_create(&keeping, &recipe, recipe.chain.text, settings->generation, error);
+    if (rc == 0)
+        rc = fl_plan_create(&capture->plan, keeping, shape, memory, error);
+    fl_settings_release(keeping);
+    return rc;
+}
+
+bool fl_capture_wants(const struct fl_capture *capture, int64_t received_ns)
+{
+    return !capture->failure && capture->taken < capture->wanted &&
+           received_ns >= capture->since_ns;
+}
+
+static int keep_stages(struct fl_capture *capture, struct fl_task *task, struct fl_memory *memory,
+                       struct fl_error *error)
+{
+    const int rc =
+        fl_capture_plan(capture, task->plan->settings, capture->first.shape, memory, error);
+    if (rc == 0) {
+        fl_plan_release(task->plan);
+        task->plan = fl_plan_hold(capture->plan);
+    }
+    return rc;
+}
+
+static int add_to_sums(struct fl_capture *capture, const struct fl_header *header,
+                       struct fl_task *task, struct fl_memory *memory, struct fl_error *error)
+{
+    const struct fl_header *first = &capture->first;
+    if (!fl_shape_equal(header->shape, first->shape) || header->dtype != first->dtype)
+        return fl_fail(error, -EDOM,
+                       "the frames changed from " FL_SHAPE_FORMAT " of %s to %d x %d of %s",
+                       FL_SHAPE_ARGS(first->shape), fl_dtype_names[first->dtype],
+                       FL_SHAPE_ARGS(header->shape), fl_dtype_names[header->dtype]);
+
+    int rc = 0;
+    if (!capture->accumulator)
+        rc = fl_accumulator_create(&capture->accumulator, task->plan->settings, first->shape,
+                                   memory, error);
+    task->accumulator = capture->accumulator;
+    return rc;
+}
+
+void fl_capture_take(struct fl_capture *capture, const struct fl_header *header,
+                     struct fl_task *task, struct fl_memory *memory)
+{
+    if (capture->taken++ == 0) {
+        capture->first = *header;
+        capture->first.meta = NULL;
+    }
+    struct fl_error error;
+    const int rc = capture->kind == FL_CAPTURE_SUMS
+                       ? add_to_sums(capture, header, task, memory, &error)
+                       : keep_stages(capture, task, memory, &error);
+    if (rc < 0)
+        fl_capture_fail(capture, rc, &error);
+}
+
+void fl_capture_fail(struct fl_capture *capture, int code, const struct fl_error *why)
+{
+    if (capture->failure)
+        return;
+    capture->error = *why;
+    capture->failure = code;
+}

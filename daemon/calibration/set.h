@@ -1,0 +1,33 @@
+/* A calibration as a .npz file. docs/calibration.md describes the format. Any thread. */
+#ifndef FL_DAEMON_CALIBRATION_SET_H
+#define FL_DAEMON_CALIBRATION_SET_H
+
+#include <jansson.h>
+
+#include "kernels/calibration.h"
+#include "proto/files/file.h"
+
+enum {
+    FL_MAX_SET_NAME = 64
+};
+
+/* The named set that a calibration came from, and whether it differs from that. */
+struct fl_set_label {
+    char name[FL_MAX_SET_NAME + 1]; /* empty for none */
+    bool modified;
+};
+
+/* Returns 0, or -EINVAL for a name that is not safe as a file's. */
+int fl_set_check_name(const char *name, struct fl_error *error);
+
+int fl_set_write(const char *path, const struct fl_calibration *calibration,
+                 const struct fl_set_label *label, struct fl_error *error);
+
+/* `calibration` must be empty, and stays so after a failure. */
+int fl_set_read(struct fl_calibration *calibration, struct fl_set_label *label,
+                const struct fl_file *file, struct fl_error *error);
+
+/* Only the set's description, whose version is checked. */
+int fl_set_read_info(json_t **info, const struct fl_file *file, struct fl_error *error);
+
+#endif

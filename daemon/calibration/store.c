@@ -1,0 +1,191 @@
+#include "daemon/calibration/store.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "daemon/log.h"
+#include "proto/files/write.h"
+
+#define EXTENSION ".npz"
+
+struct path {
+    char text[PATH_MAX];
+};
+
+static struct path sets_dir(const struct fl_store *store)
+{
+    struct path path;
+    snprintf(path.text, sizeof path.text, "%s/sets", store->dir);
+    return path;
+}
+
+static struct path path_of(const struct fl_store *store, const char *name)
+{
+    struct path path = {""};
+    if (*store->dir)
+        snprintf(path.text, sizeof path.text, "%s/%s%.*s" EXTENSION, store->dir,
+                 name ? "sets/" : "", FL_MAX_SET_NAME, name ? name : "current");
+    return path;
+}
+
+static int fail_with_errno(const char *verb, const char *path, struct fl_error *error)
+{
+    const int cause = errno;
+    return fl_fail(error, cause > 0 ? -cause : -EPERM, "cannot %s %s: %s", verb, path,
+                   strerror(cause));
+}
+
+int fl_store_init(struct fl_store *store, const char *dir, struct fl_error *error)
+{
+    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+    *store = (struct fl_store){""};
+    struct fl_text text = fl_text_over(store->dir, sizeof store->dir);
+    if (dir)
+        fl_text_add(&text, "%s", dir);
+    else if (state && *state == '/')
+        fl_text_add(&text, "%s/fluorod", state);
+    else if (home && *home == '/')
+        fl_text_add(&text, "%s/.local/state/fluorod", home);
+    return text.cut ? fl_fail(error, -ENAMETOOLONG, "the state directory's path is too long") : 0;
+}
+
+void fl_store_sweep(const struct fl_store *store)
+{
+    if (!*store->dir)
+        return;
+    fl_sweep_drafts(store->dir);
+    fl_sweep_drafts(sets_dir(store).text);
+}
+
+bool fl_store_has(const struct fl_store *store, const char *name)
+{
+    return access(path_of(store, name).text, F_OK) == 0;
+}
+
+static int no_such_set(const char *name, struct fl_error *error)
+{
+    return fl_fail(error, -ENOENT, "there is no set '%s'", name ? name : "current");
+}
+
+/* Call fl_file_close() after a failure too. */
+static int open_set(struct fl_file *file, const struct fl_store *store, const char *name,
+                    struct fl_error *error)
+{
+    file->fd = -1;
+    if (!fl_store_has(store, name) && (errno == ENOENT || errno == ENOTDIR))
+        return no_such_set(name, error);
+    const int rc = fl_file_open_path(file, path_of(store, name).text, error);
+    return rc < 0 ? fl_fail_in(error, -EBADMSG, path_of(store, name).text) : 0;
+}
+
+int fl_store_read(const struct fl_store *store, const char *name,
+                  struct fl_calibration *calibration, struct fl_set_label *label,
+                  struct fl_error *error)
+{
+    struct fl_file file;
+    int rc = open_set(&file, store, name, error);
+    if (rc == 0 && fl_set_read(calibration, label, &file, error) < 0)
+        rc = fl_fail_in(error, -EBADMSG, path_of(store, name).text);
+    fl_file_close(&file);
+    return rc;
+}
+
+int fl_store_read_bytes(const struct fl_store *store, const char *name, void **bytes, size_t *count,
+                        struct fl_error *error)
+{
+    struct fl_file file;
+    int rc = open_set(&file, store, name, error);
+    if (rc == 0 && (rc = fl_file_read_all(&file, bytes, error)) == 0)
+        *count = file.bytes;
+    fl_file_close(&file);
+    return rc;
+}
+
+int fl_store_delete(const struct fl_store *store, const char *name, struct fl_error *error)
+{
+    const struct path path = path_of(store, name);
+    if (unlink(path.text) == 0)
+        return 0;
+    return errno == ENOENT ? no_such_set(name, error) : fail_with_errno("delete", path.text, error);
+}
+
+/* Turns the working copy into a named set. */
+static int put_aside(struct fl_store *store, struct fl_error *error)
+{
+    char name[FL_MAX_SET_NAME];
+    int number = 0;
+    do
+        snprintf(name, sizeof name, "unused-%d", ++number);
+    while (fl_store_has(store, name));
+
+    const struct path copy = path_of(store, FL_WORKING_COPY);
+    if (rename(copy.text, path_of(store, name).text) == 0)
+        fl_log(FL_LOG_INFO, "the saved calibration that was not used is now the set '%s'", name);
+    else if (errno != ENOENT)
+        return fail_with_errno("put aside", copy.text, error);
+    store->copy = FL_COPY_NONE;
+    return 0;
+}
+
+int fl_store_write(struct fl_store *store, const char *name,
+                   const struct fl_calibration *calibration, const struct fl_set_label *label,
+                   struct fl_error *error)
+{
+    if (!*store->dir)
+        return fl_fail(error, -ENOENT, "there is no state directory; name one with --state-dir");
+
+    fl_store_sweep(store);
+    int rc = fl_make_directories(sets_dir(store).text, 0700, error);
+    if (rc == 0 && !name && store->copy == FL_COPY_UNUSED)
+        rc = put_aside(store, error);
+    if (rc == 0)
+        rc = fl_set_write(path_of(store, name).text, calibration, label, error);
+    if (rc == 0 && !name)
+        store->copy = FL_COPY_IN_USE;
+    return rc;
+}
+
+static json_t *summarize(const struct fl_store *store, const char *name)
+{
+    struct fl_error error;
+    struct fl_file file;
+    json_t *info = NULL;
+    int rc = open_set(&file, store, name, &error);
+    if (rc == 0)
+        rc = fl_set_read_info(&info, &file, &error);
+    fl_file_close(&file);
+
+    json_t *summary =
+        json_pack("{ss sO? sO? sO? ss?}", "name", name, "shape", json_object_get(info, "shape"),
+                  "time", json_object_get(info, "time"), "references",
+                  json_object_get(info, "references"), "error", rc < 0 ? error.text : NULL);
+    json_decref(info);
+    return summary;
+}
+
+int fl_store_list(const struct fl_store *store, json_t *sets, struct fl_error *error)
+{
+    if (!*store->dir)
+        return 0;
+    struct dirent **entries;
+    const int count = scandir(sets_dir(store).text, &entries, NULL, versionsort);
+    if (count < 0)
+        return errno == ENOENT ? 0 : fail_with_errno("list", sets_dir(store).text, error);
+
+    for (int i = 0; i < count; i++) {
+        char *name = entries[i]->d_name, *dot = strrchr(name, '.');
+        if (dot && strcmp(dot, EXTENSION) == 0) {
+            *dot = '\0';
+            if (fl_set_check_name(name, NULL) == 0)
+                json_array_append_new(sets, summarize(store, name));
+        }
+        free(entries[i]);
+    }
+    free(entries);
+    return 0;
+}

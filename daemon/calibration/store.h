@@ -1,0 +1,42 @@
+/* The state directory: named sets in sets/, and the working copy of the calibration in use. It is
+ * made when first written to. One thread at a time, and never one that must not block. */
+#ifndef FL_DAEMON_CALIBRATION_STORE_H
+#define FL_DAEMON_CALIBRATION_STORE_H
+
+#include "daemon/calibration/set.h"
+
+/* In place of a name, this stands for the working copy. */
+#define FL_WORKING_COPY NULL
+
+struct fl_store {
+    char dir[PATH_MAX - 128]; /* empty if there is no place for it */
+    enum {
+        FL_COPY_NONE,
+        FL_COPY_IN_USE,
+        FL_COPY_UNUSED, /* found at start, and not to be overwritten */
+    } copy;
+};
+
+/* `dir` may be NULL, for the default. Touches no file. */
+int fl_store_init(struct fl_store *store, const char *dir, struct fl_error *error);
+/* Removes what interrupted writes have left. */
+void fl_store_sweep(const struct fl_store *store);
+
+/* Each returns -ENOENT if there is no such set. Names must have been checked. */
+int fl_store_read(const struct fl_store *store, const char *name,
+                  struct fl_calibration *calibration, struct fl_set_label *label,
+                  struct fl_error *error);
+/* `*bytes` is from malloc. */
+int fl_store_read_bytes(const struct fl_store *store, const char *name, void **bytes, size_t *count,
+                        struct fl_error *error);
+int fl_store_delete(const struct fl_store *store, const char *name, struct fl_error *error);
+
+bool fl_store_has(const struct fl_store *store, const char *name);
+int fl_store_write(struct fl_store *store, const char *name,
+                   const struct fl_calibration *calibration, const struct fl_set_label *label,
+                   struct fl_error *error);
+
+/* Appends an object for each set to the array, in the order of their names. */
+int fl_store_list(const struct fl_store *store, json_t *sets, struct fl_error *error);
+
+#endif

@@ -1,0 +1,27 @@
+/* The --regulation endpoint: a small message for every frame, which never waits for a reader.
+ * docs/regulation.md describes it. Any thread may send. */
+#ifndef FL_DAEMON_SOCKETS_REGULATION_H
+#define FL_DAEMON_SOCKETS_REGULATION_H
+
+#include "base/thread.h"
+#include "daemon/frames/item.h"
+#include "daemon/sockets/socket.h"
+
+struct fl_regulation_port {
+    struct fl_socket socket;
+    struct fl_monitor monitor; /* over the socket and `seq` */
+    int64_t seq;
+};
+
+/* After a failure, too, the port is to be closed. */
+int fl_regulation_open(struct fl_regulation_port **out, void *context,
+                       const struct fl_endpoint *endpoint, int io_thread, struct fl_error *error);
+void fl_regulation_close(struct fl_regulation_port *port, int linger_ms);
+
+/* For a frame that the device has finished. */
+void fl_regulation_send(struct fl_regulation_port *port, const struct fl_item *frame);
+
+/* For one that was dropped or rejected. `header` may be NULL. */
+void fl_regulation_send_hold(void *port, const struct fl_header *header);
+
+#endif

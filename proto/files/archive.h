@@ -1,0 +1,31 @@
+/* The arrays of a .npz, exactly as they are stored. */
+#ifndef FL_PROTO_FILES_ARCHIVE_H
+#define FL_PROTO_FILES_ARCHIVE_H
+
+#include "proto/files/file.h"
+
+enum {
+    FL_MAX_ARRAYS = 32 /* that can be written to one archive */
+};
+
+/* In C's order. */
+struct fl_array {
+    char name[32];
+    char type[16]; /* NumPy's code, such as "<f4" */
+    int rank;      /* up to 2; of those written, 0 or 2 */
+    uint64_t axes[2];
+    void *data;
+    size_t bytes;
+};
+
+/* Fills in the array whose name is set; its data are from malloc, with a 0 behind them. Returns
+ * -ENOENT if there is none, and -EFBIG if it has more than `most_bytes`. The caller checks that
+ * `bytes` goes with the type and the axes. */
+int fl_archive_read(struct fl_array *array, const struct fl_file *file, size_t most_bytes,
+                    struct fl_error *error);
+
+/* Writes them uncompressed, and as fl_file_replace() does. */
+int fl_archive_write(const char *path, const struct fl_array *arrays, size_t count,
+                     struct fl_error *error);
+
+#endif
