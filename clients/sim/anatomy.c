@@ -114,18 +114,23 @@ void fl_anatomy_draw_breathing(struct fl_layer *layer)
     }
 }
 
-void fl_anatomy_draw_beating(struct fl_layer *layer)
+void fl_anatomy_draw_heart(struct fl_layer *layer)
 {
     static const struct fl_lump heart[] = {
         {{0.14F, 0.2F}, {0.4F, 0.34F}, 0.6F},
         {{0.04F, -0.22F}, {0.16F, 0.3F}, 0.2F}, /* the aorta */
     };
+    add_lumps(layer, heart, FL_COUNT(heart), (struct fl_point){0});
+}
+
+void fl_anatomy_draw_beating(struct fl_layer *layer)
+{
     static const struct vessel arteries[] = {
         {{0.06F, -0.1F}, 0.5F, 0.15F, 0.013F, 7},
         {{0.06F, -0.1F}, 1.3F, 0.14F, 0.011F, 6},
         {{-0.02F, -0.08F}, 2.1F, 0.14F, 0.011F, 6},
     };
-    add_lumps(layer, heart, FL_COUNT(heart), (struct fl_point){0});
+    fl_anatomy_draw_heart(layer);
     for (size_t i = 0; i < FL_COUNT(arteries); i++)
         add_tree(layer, arteries[i], 28, 20 + i);
 }

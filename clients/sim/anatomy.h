@@ -8,6 +8,8 @@
 void fl_anatomy_draw_still(struct fl_layer *layer);
 /* The lungs, the diaphragm and the ribs. */
 void fl_anatomy_draw_breathing(struct fl_layer *layer);
+/* The heart alone. */
+void fl_anatomy_draw_heart(struct fl_layer *layer);
 /* The heart, and its arteries filled with contrast agent. */
 void fl_anatomy_draw_beating(struct fl_layer *layer);
 

@@ -11,6 +11,7 @@
 
 #define DEFAULT_INPUT "tcp://127.0.0.1:5555"
 #define PHANTOM_WIRE_DEPTH 0.4
+#define DOSE_RANGE 16
 #define UNSET (-1) /* of a value whose default depends on others */
 
 struct flag;
@@ -105,6 +106,27 @@ static int read_lag(const struct flag *flag, const char *text, void *field, stru
     return 0;
 }
 
+static int read_step(const struct flag *flag, const char *text, void *field, struct fl_error *error)
+{
+    struct fl_signal_steps *steps = field;
+    struct fl_signal_step step;
+    if (steps->count == FL_MAX_SIGNAL_STEPS)
+        return fl_fail(error, -EINVAL, "expected at most %d steps", FL_MAX_SIGNAL_STEPS);
+    if (!parse_pair(text, ",", &step.frame, &step.factor) || step.frame < 0 || step.factor < 1e-6 ||
+        step.factor > 1e6)
+        return fl_fail(error, -EINVAL, "expected FRAME,FACTOR with a FACTOR from 1e-06 to 1e+06");
+    steps->each[steps->count++] = step;
+    return 0;
+}
+
+static int read_regulation(const struct flag *flag, const char *text, void *field,
+                           struct fl_error *error)
+{
+    struct fl_endpoint endpoint;
+    *(const char **)field = text;
+    return fl_endpoint_parse(&endpoint, text, FL_REGULATION, error);
+}
+
 static int read_input(const struct flag *flag, const char *text, void *field,
                       struct fl_error *error)
 {
@@ -127,6 +149,7 @@ static int read_control(const struct flag *flag, const char *text, void *field,
 #define AT(member) offsetof(struct fl_sim_options, member)
 #define SCENE(member) AT(simulator.scene.member)
 #define PANEL(member) AT(simulator.panel.member)
+#define GENERATOR(member) AT(sending.generator.member)
 #define DEFECTS(kind) read_integer, PANEL(defects[FL_DEFECT_##kind]), 0
 
 static const struct flag flags[] = {
@@ -152,7 +175,11 @@ static const struct flag flags[] = {
     {.help = "Beam and scene"},
     {"scene", "KIND", "phantom, flat or dark", "phantom", read_scene, SCENE(kind)},
     {"dose", "PHOTONS", "per pixel and frame in open air", "500", read_number, AT(simulator.dose),
-     0, 1e6},
+     0, FL_MAX_DOSE},
+    {"step", "FRAME,FACTOR", "multiplies the signal from this frame on; may be repeated", NULL,
+     read_step, AT(simulator.steps)},
+    {"inject", "FRAME", "the arteries fill from this frame on, and empty within 30", NULL,
+     read_integer, SCENE(injection), 0, 1e15},
     {"beam-off-after", "FRAME", "the last lit frame, counted from 0", NULL, read_integer,
      AT(simulator.last_lit_frame), 0, 1e15},
     {"motion", "FACTOR", "scales breathing and heartbeat", "1", read_number, SCENE(motion), 0, 4},
@@ -161,6 +188,18 @@ static const struct flag flags[] = {
      read_number, SCENE(wire_depth), 0, 1},
     {"wire-speed", "PIXELS", "per frame, sideways", "4", read_number, SCENE(wire_speed), 0, 1000},
     {"seed", "N", "of the noise", "1", read_integer, AT(simulator.seed), 0, 1e19},
+
+    {.help = "Generator"},
+    {"regulation", "ENDPOINT", "obey the requests at this --regulation of the daemon", NULL,
+     read_regulation, GENERATOR(endpoint)},
+    {"delay", "FRAMES", "a request on frame n first shows in frame n + FRAMES", "3", read_integer,
+     GENERATOR(delay), 1, FL_MAX_GENERATOR_DELAY},
+    {"min-dose", "PHOTONS", "the least that it gives (a 16th of --dose)", NULL, read_number,
+     GENERATOR(min_dose), 0, FL_MAX_DOSE},
+    {"max-dose", "PHOTONS", "the most (16 times --dose)", NULL, read_number, GENERATOR(max_dose), 0,
+     FL_MAX_DOSE},
+    {"request-wait", "SECONDS", "for a request that is due; then the dose is held", "1",
+     read_number, GENERATOR(wait_s), 0, 10},
 
     {.help = "Panel"},
     {"size", "WxH", "in pixels", "1024x1024", read_size, AT(simulator.shape)},
@@ -278,11 +317,29 @@ static int settle_sending(struct fl_sim_options *options, struct fl_error *error
     return 0;
 }
 
+static int settle_generator(struct fl_sim_options *options, struct fl_error *error)
+{
+    struct fl_generator_spec *generator = &options->sending.generator;
+    const double dose = options->simulator.dose;
+    if (generator->min_dose == UNSET)
+        generator->min_dose = dose / DOSE_RANGE;
+    if (generator->max_dose == UNSET)
+        generator->max_dose = FL_MIN(dose * DOSE_RANGE, FL_MAX_DOSE);
+    if (dose < generator->min_dose || dose > generator->max_dose)
+        return fl_fail(error, -EINVAL, "--dose is %g: expected %g to %g, the generator's limits",
+                       dose, generator->min_dose, generator->max_dose);
+    if (generator->endpoint && (options->sending.loop || !options->sending.input_count))
+        return fl_fail(error, -EINVAL, "--regulation needs frames that are sent, and no --loop");
+    return 0;
+}
+
 int fl_sim_options_parse(struct fl_sim_options *options, int argc, char **argv,
                          struct fl_error *error)
 {
     *options = (struct fl_sim_options){
-        .simulator = {.last_lit_frame = INT64_MAX, .scene.wire_depth = UNSET},
+        .simulator = {.last_lit_frame = INT64_MAX,
+                      .scene = {.wire_depth = UNSET, .injection = UNSET}},
+        .sending.generator = {.min_dose = UNSET, .max_dose = UNSET},
     };
     for (int kind = 0; kind < FL_DEFECT_CLASSES; kind++)
         options->simulator.panel.defects[kind] = UNSET;
@@ -293,5 +350,7 @@ int fl_sim_options_parse(struct fl_sim_options *options, int argc, char **argv,
     int rc = read_words(options, argc, argv, error);
     if (rc == 0)
         rc = settle_simulator(options, error);
-    return rc < 0 ? rc : settle_sending(options, error);
+    if (rc == 0)
+        rc = settle_sending(options, error);
+    return rc < 0 ? rc : settle_generator(options, error);
 }

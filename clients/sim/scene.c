@@ -1,6 +1,7 @@
 #include "clients/sim/scene.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/common.h"
 #include "clients/sim/anatomy.h"
@@ -16,25 +17,43 @@ static const struct part {
     {fl_anatomy_draw_beating, {0.015F, 0.01F}, 25},
 };
 
+enum {
+    HEART = FL_SCENE_LAYERS - 1,
+    BOLUS_FRAMES = 30,
+};
+
+static int make_layer(const struct fl_scene *scene, struct fl_layer *layer, struct part part)
+{
+    const float reach = (float)scene->spec.motion * fmaxf(part.swing.x, part.swing.y);
+    const int rc = fl_layer_create(layer, scene->shape, reach);
+    if (rc == 0) {
+        part.draw(layer);
+        fl_layer_finish(layer);
+    }
+    return rc;
+}
+
 int fl_scene_create(struct fl_scene *scene, struct fl_shape shape, const struct fl_scene_spec *spec)
 {
     scene->spec = *spec;
     scene->shape = shape;
-    for (int i = 0; spec->kind == FL_SCENE_PHANTOM && i < FL_SCENE_LAYERS; i++) {
-        const float reach = (float)spec->motion * fmaxf(parts[i].swing.x, parts[i].swing.y);
-        const int rc = fl_layer_create(&scene->layers[i], shape, reach);
-        if (rc < 0)
-            return rc;
-        parts[i].draw(&scene->layers[i]);
-        fl_layer_finish(&scene->layers[i]);
-    }
-    return 0;
+    if (spec->kind != FL_SCENE_PHANTOM)
+        return 0;
+
+    int rc = 0;
+    for (int i = 0; rc == 0 && i < FL_SCENE_LAYERS; i++)
+        rc = make_layer(scene, &scene->layers[i], parts[i]);
+    if (rc == 0 && spec->injection >= 0)
+        rc = make_layer(scene, &scene->bare_heart,
+                        (struct part){fl_anatomy_draw_heart, parts[HEART].swing});
+    return rc;
 }
 
 void fl_scene_destroy(struct fl_scene *scene)
 {
     for (int i = 0; i < FL_SCENE_LAYERS; i++)
         fl_layer_destroy(&scene->layers[i]);
+    fl_layer_destroy(&scene->bare_heart);
 }
 
 static struct fl_point shift_of(const struct part *part, double motion, int64_t frame)
@@ -65,12 +84,33 @@ static void shade_wire(const struct fl_scene *scene, int64_t frame, int32_t y, f
         row[x] *= (float)(1 - spec->wire_depth * (fmin(x + 1, right) - fmax(x, left)));
 }
 
+/* The contrast agent comes and goes like half a sine wave. */
+static void shade_heart(const struct fl_scene *scene, int64_t frame, int32_t y, float *row)
+{
+    const struct fl_point shift = shift_of(&parts[HEART], scene->spec.motion, frame);
+    if (scene->spec.injection < 0) {
+        fl_layer_shade(&scene->layers[HEART], shift, y, row);
+        return;
+    }
+
+    float bare[FL_MAX_SIDE];
+    memcpy(bare, row, scene->shape.width * sizeof *row);
+    fl_layer_shade(&scene->bare_heart, shift, y, bare);
+    fl_layer_shade(&scene->layers[HEART], shift, y, row);
+    const double phase = (double)(frame - scene->spec.injection) / BOLUS_FRAMES;
+    const float filled = phase > 0 && phase < 1 ? (float)sin(M_PI * phase) : 0;
+    for (int32_t x = 0; x < scene->shape.width; x++)
+        row[x] = bare[x] + filled * (row[x] - bare[x]);
+}
+
 void fl_scene_row(const struct fl_scene *scene, int64_t frame, int32_t y, float dose, float *row)
 {
     const struct fl_scene_spec *spec = &scene->spec;
     for (int32_t x = 0; x < scene->shape.width; x++)
         row[x] = spec->kind == FL_SCENE_DARK ? 0 : dose;
-    for (int i = 0; spec->kind == FL_SCENE_PHANTOM && i < FL_SCENE_LAYERS; i++)
+    for (int i = 0; spec->kind == FL_SCENE_PHANTOM && i < HEART; i++)
         fl_layer_shade(&scene->layers[i], shift_of(&parts[i], spec->motion, frame), y, row);
+    if (spec->kind == FL_SCENE_PHANTOM)
+        shade_heart(scene, frame, y, row);
     shade_wire(scene, frame, y, row);
 }

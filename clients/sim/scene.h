@@ -20,12 +20,14 @@ struct fl_scene_spec {
     double wire_width; /* pixels */
     double wire_depth; /* the share of photons that it takes */
     double wire_speed; /* pixels per frame */
+    int64_t injection; /* the frame from which the arteries fill; negative if they always are */
 };
 
 struct fl_scene {
     struct fl_scene_spec spec;
     struct fl_shape shape;
     struct fl_layer layers[FL_SCENE_LAYERS];
+    struct fl_layer bare_heart; /* with an injection: the last layer, without contrast agent */
 };
 
 /* `scene` starts out zeroed, and has to be destroyed after a failure too. Returns 0 or -ENOMEM. */

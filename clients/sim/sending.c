@@ -21,6 +21,8 @@ struct run {
     const volatile sig_atomic_t *stop;
     struct fl_simulator *simulator;
     struct fluorod_sender *sender;
+    struct fl_generator generator;
+    char meta[48];
     size_t frame_bytes;
     char *loop;
     bool on_terminal;
@@ -52,7 +54,7 @@ static void await_turn(struct run *run)
     run->due_ns += (int64_t)(FL_NS_PER_S / run->spec->rate);
 }
 
-static struct fluorod_header next_header(const struct run *run)
+static struct fluorod_header next_header(struct run *run)
 {
     const struct fl_shape shape = run->simulator->spec.shape;
     struct fluorod_header header = fluorod_header_of(FLUOROD_UINT16, shape.width, shape.height);
@@ -61,14 +63,21 @@ static struct fluorod_header next_header(const struct run *run)
     header.frame = run->sent;
     header.time_ns = now.tv_sec * FL_NS_PER_S + now.tv_nsec;
     header.series = run->spec->series;
+    if (run->generator.regulation) {
+        snprintf(run->meta, sizeof run->meta, "{\"dose\":%.9g}", run->simulator->dose);
+        header.meta = run->meta;
+    }
     return header;
 }
 
 static int send_frame(struct run *run)
 {
+    int rc = fl_generator_regulate(&run->generator, run->sent, &run->simulator->dose);
+    if (rc < 0)
+        return rc;
+
     int64_t since_ns = fl_now_ns();
     void *pixels;
-    int rc;
     do
         rc = fluorod_sender_acquire(run->sender, run->frame_bytes, &pixels, SLICE_MS);
     while (keeps_waiting(run, rc, since_ns));
@@ -107,6 +116,10 @@ static int send_frames(struct run *run)
         rc = send_frame(run);
         show_progress(run);
     }
+    if (run->generator.unanswered)
+        fprintf(stderr,
+                "fluorod-sim: %" PRId64 " request(s) did not come in time, and the dose was held\n",
+                run->generator.unanswered);
     if (rc < 0 || run->sent == 0)
         return rc;
 
@@ -153,10 +166,13 @@ int fl_send_series(struct fl_simulator *simulator, const struct fl_sending_spec 
     if (rc == 0 && spec->control)
         rc = fluorod_sender_set_control(run.sender, spec->control);
     if (rc == 0)
+        rc = fl_generator_open(&run.generator, &spec->generator, spec->series);
+    if (rc == 0)
         rc = send_frames(&run);
     if (rc < 0)
         fl_error_set(error, "%s", fluorod_last_error());
     fluorod_sender_close(run.sender, 0);
+    fl_generator_close(&run.generator);
     free(run.loop);
     return rc;
 }

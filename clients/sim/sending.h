@@ -4,6 +4,7 @@
 
 #include <signal.h>
 
+#include "clients/sim/generator.h"
 #include "clients/sim/simulator.h"
 
 enum {
@@ -18,6 +19,7 @@ struct fl_sending_spec {
     int64_t loop;                 /* render so many frames once and repeat them; 0 renders all */
     double rate;                  /* frames per second; 0 for no limit */
     double timeout_s;
+    struct fl_generator_spec generator;
 };
 
 /* Ends the series early once `*stop` is set. Prints how much was sent. */

@@ -2,12 +2,13 @@
 
 #include <errno.h>
 
+#include "base/common.h"
 #include "clients/sim/noise.h"
 
 int fl_simulator_create(struct fl_simulator *simulator, const struct fl_simulator_spec *spec,
                         struct fl_error *error)
 {
-    *simulator = (struct fl_simulator){.spec = *spec};
+    *simulator = (struct fl_simulator){.spec = *spec, .dose = spec->dose};
     fl_noise_prepare();
     if (fl_scene_create(&simulator->scene, spec->shape, &spec->scene) < 0 ||
         fl_panel_create(&simulator->panel, spec->shape, &spec->panel) < 0)
@@ -24,7 +25,12 @@ void fl_simulator_destroy(struct fl_simulator *simulator)
 
 static float next_dose(const struct fl_simulator *simulator)
 {
-    return simulator->frame <= simulator->spec.last_lit_frame ? (float)simulator->spec.dose : 0;
+    const struct fl_simulator_spec *spec = &simulator->spec;
+    double dose = simulator->frame <= spec->last_lit_frame ? simulator->dose : 0;
+    for (int i = 0; i < spec->steps.count; i++)
+        if ((double)simulator->frame >= spec->steps.each[i].frame)
+            dose *= spec->steps.each[i].factor;
+    return (float)FL_MIN(dose, FL_MAX_DOSE);
 }
 
 /* Darks, flats and the phantom must not share their noise, or a correction would cancel it. */

@@ -6,11 +6,26 @@
 #include "clients/sim/panel.h"
 #include "clients/sim/scene.h"
 
+#define FL_MAX_DOSE 1e6
+
+enum {
+    FL_MAX_SIGNAL_STEPS = 16
+};
+
+/* From this frame on the signal is multiplied by the factor, as when an object comes or goes. */
+struct fl_signal_steps {
+    int count;
+    struct fl_signal_step {
+        double frame, factor;
+    } each[FL_MAX_SIGNAL_STEPS];
+};
+
 struct fl_simulator_spec {
     struct fl_shape shape;
     int64_t seed;           /* of the noise */
     double dose;            /* photons per pixel and frame in open air */
     int64_t last_lit_frame; /* the beam is off behind it */
+    struct fl_signal_steps steps;
     struct fl_scene_spec scene;
     struct fl_panel_spec panel;
 };
@@ -20,6 +35,7 @@ struct fl_simulator {
     struct fl_scene scene;
     struct fl_panel panel;
     int64_t frame; /* the next */
+    double dose;   /* of that one; a generator may change it */
 };
 
 /* Has to be destroyed after a failure too. Returns 0 or -ENOMEM. */

@@ -143,6 +143,31 @@ FLUOROD_API int64_t fluorod_receiver_missed(const struct fluorod_receiver *recei
 /* Frees the receiver, which may be NULL, and the results that are still held. */
 FLUOROD_API void fluorod_receiver_close(struct fluorod_receiver *receiver);
 
+/* Exposure regulation */
+
+struct fluorod_regulation;
+
+/* What the daemon asks of the generator after one frame. Only the library makes these, and may add
+ * members. */
+struct fluorod_request {
+    double factor;      /* on the present exposure; 1 holds it */
+    const char *state;  /* why: "ok", "saturated", "no_beam", ... */
+    int64_t frame;      /* or FLUOROD_ABSENT */
+    const char *series; /* or NULL */
+    double age_us;      /* from the daemon's receiving the frame to its sending this; or NaN */
+    double level;       /* that was measured; or NaN */
+};
+
+/* The endpoint is written as the daemon's --regulation. */
+FLUOROD_API int fluorod_regulation_open(struct fluorod_regulation **out, const char *endpoint);
+
+/* Lends the next request, until the next call. -EBADMSG costs one message only. */
+FLUOROD_API int fluorod_regulation_receive(struct fluorod_regulation *regulation,
+                                           const struct fluorod_request **request, int timeout_ms);
+
+/* `regulation` may be NULL. */
+FLUOROD_API void fluorod_regulation_close(struct fluorod_regulation *regulation);
+
 #ifdef __cplusplus
 }
 #endif

@@ -4,7 +4,17 @@ from fluorod._control import Control
 from fluorod._errors import ControlError, DeliveryError
 from fluorod._message import End, Frame
 from fluorod._receiver import Receiver
+from fluorod._regulation import Regulation
 from fluorod._sender import Sender
 
-__all__ = ["Control", "ControlError", "DeliveryError", "End", "Frame", "Receiver", "Sender"]
+__all__ = [
+    "Control",
+    "ControlError",
+    "DeliveryError",
+    "End",
+    "Frame",
+    "Receiver",
+    "Regulation",
+    "Sender",
+]
 __version__ = "0.1.0"

@@ -1,5 +1,7 @@
 """Requests to the daemon's control socket."""
 
+import contextlib
+import math
 import os
 import socket
 import stat
@@ -17,6 +19,7 @@ from fluorod._message import Header, Pixels, decode, describe, encode, is_pixel_
 from fluorod._sockets import Context, attach
 
 _CONNECT_S = 1.5
+_HEARTBEAT_S = 1.0
 
 
 def _runtime_dirs() -> list[str]:
@@ -94,7 +97,15 @@ class Control:
         """Sends any command. Binary parts of the reply come under the key `parts`."""
         text = encode({"command": command, **members})
         own_wait_s = members.get("timeout_ms", 0) / 1000
-        first, *rest = self._exchange([text, *parts], Deadline(self._timeout + own_wait_s))
+        return self._ask([text, *parts], Deadline(self._timeout + own_wait_s))
+
+    def _await(self, command: str, timeout: float, **members: Any) -> Header:
+        """For a command that waits for frames, and that the daemon gives up by itself."""
+        text = encode({"command": command, "timeout_ms": math.ceil(timeout * 1000), **members})
+        return self._ask([text], None)
+
+    def _ask(self, parts: Sequence[bytes | memoryview], deadline: Deadline | None) -> Header:
+        first, *rest = self._exchange(parts, deadline)
         try:
             reply = decode(first)
         except ValueError as error:
@@ -103,14 +114,18 @@ class Control:
             raise ControlError(str(reply.get("error")), bool(reply.get("usage")))
         return {**reply, "parts": rest} if rest else reply
 
-    def _exchange(self, parts: Sequence[bytes | memoryview], deadline: Deadline) -> list[bytes]:
+    def _exchange(
+        self, parts: Sequence[bytes | memoryview], deadline: Deadline | None
+    ) -> list[bytes]:
+        """Without a deadline it waits for as long as the same daemon answers `status`."""
+        connect_s = min(deadline.left, _CONNECT_S) if deadline else _CONNECT_S
         # Nothing outlives the request, so none can reach a daemon that is started later.
         address = self.address
         context: Context = zmq.Context()
         with context, context.socket(zmq.REQ) as requester:
             requester.setsockopt(zmq.LINGER, 0)
             requester.setsockopt(zmq.IMMEDIATE, 1)
-            requester.setsockopt(zmq.SNDTIMEO, Deadline(min(deadline.left, _CONNECT_S)).left_ms)
+            requester.setsockopt(zmq.SNDTIMEO, Deadline(connect_s).left_ms)
             try:
                 attach(requester, address)
                 requester.send_multipart(parts)
@@ -118,7 +133,12 @@ class Control:
                 raise ControlError(str(error)) from None
             except zmq.Again:
                 raise ControlError(f"no daemon listens on {address}") from None
-            if not requester.poll(deadline.left_ms):
+            waited_s = 0.0
+            while not deadline and not requester.poll(Deadline(_HEARTBEAT_S).left_ms):
+                waited_s += _HEARTBEAT_S
+                if self.status()["uptime_s"] < waited_s - _HEARTBEAT_S / 2:
+                    raise ControlError(f"the daemon on {address} was restarted meanwhile")
+            if deadline and not requester.poll(deadline.left_ms):
                 raise ControlError(f"{address} did not answer in {deadline.timeout:g} s")
             return requester.recv_multipart()
 
@@ -139,16 +159,21 @@ class Control:
         """Returns when all frames that the daemon has received so far have left."""
         return self.request("drain", timeout_ms=round(timeout * 1000))
 
-    def load(self, reference: str, array: ArrayLike, *, frames: int | None = None) -> Header:
+    def load(
+        self, reference: str, array: ArrayLike, *, frames: int | None = None, add: bool = False
+    ) -> Header:
         """Replaces the dark, flat, gain, defects or mask with an image.
 
         A stack of darks or flats is averaged; `frames` tells how many an image was averaged from.
+        `add` makes a flat a further level of the multi-point gain.
         """
         array = np.asarray(array)
         image = _reference_image(reference, array)
         members = describe(image)
         if frames is not None or array.ndim == 3:
             members["frames"] = len(array) if frames is None else frames
+        if add:
+            members["add"] = True
         return self.request("load", packed(image).data, reference=reference, **members)
 
     def load_list(self, reference: str, places: ArrayLike) -> Header:
@@ -163,6 +188,78 @@ class Control:
     def unload(self, reference: str) -> Header:
         """Removes a reference, or "all"."""
         return self.request("unload", reference=reference)
+
+    def calibrate(
+        self,
+        reference: str,
+        frames: int = 64,
+        *,
+        add: bool = False,
+        refresh: bool = False,
+        force: bool = False,
+        timeout: float = 30.0,
+    ) -> Header:
+        """Takes the "dark" or "flat" from the next frames, and returns the report.
+
+        Fails if no frame comes for `timeout` seconds. KeyboardInterrupt cancels it.
+        """
+        switches = {"add": add, "refresh": refresh, "force": force}
+        try:
+            return self._await("calibrate", timeout, reference=reference, frames=frames, **switches)
+        except KeyboardInterrupt:
+            with contextlib.suppress(ControlError):
+                self.cancel()
+            raise
+
+    def cancel(self) -> bool:
+        """Gives up the calibration in progress. Returns whether there was one."""
+        return bool(self.request("cancel")["cancelled"])
+
+    def find_defects(
+        self,
+        *,
+        dead: float | None = None,
+        under: float | None = None,
+        over: float | None = None,
+        noisy: float | None = None,
+        add: bool = False,
+        force: bool = False,
+    ) -> Header:
+        """Finds the defects in the dark and flat in use. `map` has the class of each pixel."""
+        limits = {"dead": dead, "under": under, "over": over, "noisy": noisy}
+        reply = self.request(
+            "calibrate", reference="defects", map=True, add=add, force=force, **limits
+        )
+        classes = np.frombuffer(reply.pop("parts")[0], np.uint8)
+        return {**reply, "map": classes.reshape(reply["calibration"]["shape"])}
+
+    def snapshot(self, timeout: float = 30.0) -> Header:
+        """One frame as it came and after every stage: each of `stages` has `name` and `pixels`."""
+        reply = self._await("snapshot", timeout)
+        for stage, part in zip(reply["stages"], reply.pop("parts"), strict=True):
+            stage["pixels"] = np.frombuffer(part, stage["dtype"]).reshape(stage["shape"])
+        return reply
+
+    def sets(self) -> list[Header]:
+        """Describes the saved calibration sets."""
+        return list(self.request("sets", action="list")["sets"])
+
+    def save_set(self, name: str) -> Header:
+        return self.request("sets", action="save", name=name)
+
+    def use_set(self, name: str) -> Header:
+        return self.request("sets", action="use", name=name)
+
+    def delete_set(self, name: str) -> Header:
+        return self.request("sets", action="delete", name=name)
+
+    def export_set(self, name: str) -> bytes:
+        """Returns the contents of the set's .npz file."""
+        return bytes(self.request("sets", action="export", name=name)["parts"][0])
+
+    def import_set(self, name: str, contents: bytes, *, force: bool = False) -> Header:
+        """Stores an exported set without using it. `force` replaces one of that name."""
+        return self.request("sets", contents, action="import", name=name, force=force)
 
     def close(self) -> None:
         """Has nothing to do: no connection is kept between requests."""

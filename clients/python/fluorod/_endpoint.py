@@ -52,8 +52,11 @@ def _read_option(endpoint: Endpoint, option: str, output: bool) -> None:
         if not _within(count, 1, _LONGEST_QUEUE):
             raise ValueError(f"queue is {count!r}, expected 1 to {_LONGEST_QUEUE}")
         endpoint.queue = int(count)
+    elif output and option.startswith(("tap=", "dtype=")):
+        if endpoint.ring:
+            raise ValueError("the ring carries only the chain's result")
     elif not (output and option.startswith("group=")):
-        types = "pub, push, group=NAME" if output else "pull, sub"
+        types = "pub, push, group=NAME, tap=NAME, dtype=TYPE" if output else "pull, sub"
         raise ValueError(f"unknown option {option!r}, expected bind, connect, {types} or queue=N")
 
 
@@ -67,6 +70,13 @@ def _parse(text: str, output: bool) -> Endpoint:
             _read_option(endpoint, option, output)
     except ValueError as error:
         raise ValueError(f"endpoint {text!r}: {error}") from None
+    return endpoint
+
+
+def parse_regulation(text: str) -> Endpoint:
+    endpoint = _parse(text, output=True)
+    if endpoint.ring:
+        raise ValueError(f"endpoint {text!r}: the ring carries only the chain's result")
     return endpoint
 
 

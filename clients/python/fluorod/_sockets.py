@@ -12,7 +12,7 @@ from zmq.utils.monitor import recv_monitor_message
 from fluorod._deadline import Deadline
 from fluorod._endpoint import Endpoint, reachable
 from fluorod._errors import DeliveryError
-from fluorod._message import End, Frame, Pixels, decode, decode_event, decode_pixels, packed
+from fluorod._message import End, Frame, Header, Pixels, decode, decode_event, decode_pixels, packed
 
 Context: TypeAlias = "zmq.Context[zmq.Socket[bytes]]"
 Socket: TypeAlias = "zmq.Socket[bytes]"
@@ -162,6 +162,12 @@ class SocketReader:
         for lane in lanes:
             poller.register(self._connections[lane].socket, zmq.POLLIN)
         poller.poll(deadline.left_ms)
+
+    def take_header(self, lane: int) -> Header | None:
+        try:
+            return decode(self._connections[lane].socket.recv_multipart(zmq.DONTWAIT)[0])
+        except zmq.Again:
+            return None
 
     def take(self, lane: int) -> Frame | End | None:
         try:
