@@ -1,11 +1,15 @@
 #include "tests/core/samples.h"
 
 #include <float.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/common.h"
+
+/* About that of TEXTURE_NOISE in 16 bits. */
+#define NOISE_GAIN 40.0
 
 void require(int rc, const struct fl_error *error)
 {
@@ -79,14 +83,40 @@ void sample_pixels(struct random *random, enum texture texture, enum fl_dtype dt
     }
 }
 
-static void put(struct fl_calibration *calibration, enum fl_reference_kind kind,
-                struct fl_shape shape, const float *values)
+static struct fl_reference *reference_of(enum fl_reference_kind kind, struct fl_shape shape,
+                                         const float *values)
 {
     struct fl_error error;
     struct fl_reference *reference = NULL;
-    require(fl_reference_from_pixels(&reference, kind, shape, FL_FLOAT32, values, false, &error),
+    require(fl_reference_create(&reference, kind, shape, true, &error), &error);
+    for (size_t i = 0; i < fl_shape_pixels(shape); i++) {
+        if (reference->set)
+            reference->set[i] = values[i] != 0;
+        else
+            reference->values[i] = values[i];
+    }
+    fl_reference_sum_up(reference);
+    return reference;
+}
+
+/* As if it was measured from frames whose variance is `noise_gain` times their level. */
+static void give_noise(struct fl_reference *reference, double noise_gain)
+{
+    reference->noise = (struct fl_noise_point){reference->mean, noise_gain * fabs(reference->mean)};
+    for (size_t i = 0; reference->variances && i < fl_shape_pixels(reference->shape); i++)
+        reference->variances[i] = (float)FL_MIN(reference->noise.variance, FLT_MAX);
+}
+
+/* A flat joins those that are there. */
+static void put(struct fl_calibration *calibration, enum fl_reference_kind kind,
+                struct fl_shape shape, const float *values, double noise_gain)
+{
+    struct fl_error error;
+    struct fl_reference *reference = reference_of(kind, shape, values);
+    give_noise(reference, noise_gain);
+    require((kind == FL_FLAT ? fl_calibration_add_flat : fl_calibration_put)(calibration, reference,
+                                                                             &error),
             &error);
-    require(fl_calibration_put(calibration, reference, &error), &error);
     fl_reference_release(reference);
 }
 
@@ -117,11 +147,11 @@ struct fl_calibration sample_calibration(struct random *random, struct fl_shape 
     struct fl_calibration calibration = {0};
     float *values = require_memory(fl_shape_pixels(shape) * sizeof *values);
     fill(random, values, shape, 90, 20);
-    put(&calibration, FL_DARK, shape, values);
+    put(&calibration, FL_DARK, shape, values, NOISE_GAIN);
     fill(random, values, shape, 27000, 6000);
-    put(&calibration, FL_FLAT, shape, values);
+    put(&calibration, FL_FLAT, shape, values, NOISE_GAIN);
     scatter(random, values, shape, 1000);
-    put(&calibration, FL_DEFECTS, shape, values);
+    put(&calibration, FL_DEFECTS, shape, values, NOISE_GAIN);
     free(values);
     return calibration;
 }
@@ -131,6 +161,7 @@ struct fl_calibration sample_hostile_calibration(struct random *random, struct f
     static const double levels[] = {[FL_DARK] = 100, [FL_FLAT] = 30000, [FL_GAIN] = 1};
     struct fl_calibration calibration = {0};
     float *values = require_memory(fl_shape_pixels(shape) * sizeof *values);
+    const double noise_gain = random_below(random, 2) ? 0 : 2 * NOISE_GAIN * random_unit(random);
 
     for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++) {
         if (random_below(random, 4) < (kind == FL_GAIN ? 3 : 1))
@@ -144,7 +175,16 @@ struct fl_calibration sample_hostile_calibration(struct random *random, struct f
         } else {
             fill(random, values, shape, 0.8 * levels[kind], 0.4 * levels[kind]);
         }
-        put(&calibration, kind, shape, values);
+        put(&calibration, kind, shape, values, noise_gain);
+    }
+
+    /* Dimmer flats, whose spreads overlap, so that some pixels' curves do not rise. */
+    const bool curved = calibration.references[FL_FLAT] && random_below(random, 3) == 0;
+    double level = levels[FL_FLAT];
+    for (int more = curved ? 1 + random_below(random, FL_MAX_FLATS - 1) : 0; more > 0; more--) {
+        level *= 0.65;
+        fill(random, values, shape, 0.75 * level, 0.5 * level);
+        put(&calibration, FL_FLAT, shape, values, noise_gain);
     }
     free(values);
     return calibration;

@@ -25,10 +25,11 @@ enum texture {
 void sample_pixels(struct random *random, enum texture texture, enum fl_dtype dtype,
                    struct fl_shape shape, void *pixels);
 
-/* A dark, a flat and one defect in a thousand pixels. */
+/* A dark and a flat with a noise model, and one defect in a thousand pixels. */
 struct fl_calibration sample_calibration(struct random *random, struct fl_shape shape);
 
-/* Any subset of the references, with clusters of defects and values that no detector gives. */
+/* Any subset of the references, with or without a noise model and further flats, with clusters of
+ * defects and values that no detector gives. */
 struct fl_calibration sample_hostile_calibration(struct random *random, struct fl_shape shape);
 
 /* For set-up that a check cannot go on without. They exit with 1. */
