@@ -204,6 +204,13 @@ const float *fl_builder_settle(struct fl_builder *builder)
     return builder->open.job.pass.from;
 }
 
+float *fl_builder_replace(struct fl_builder *builder)
+{
+    float *plane = fl_builder_plane(builder, NULL);
+    open_pass(builder, plane);
+    return plane;
+}
+
 float *fl_builder_reshape(struct fl_builder *builder, struct fl_shape shape, const uint8_t *marks)
 {
     assert(fl_shape_pixels(shape) <= fl_shape_pixels(builder->shape));
@@ -212,10 +219,7 @@ float *fl_builder_reshape(struct fl_builder *builder, struct fl_shape shape, con
     builder->possible_marks &= FL_MARK_MASKED;
     builder->device_marks = NULL;
     builder->shape = shape;
-
-    float *plane = fl_builder_plane(builder, NULL);
-    open_pass(builder, plane);
-    return plane;
+    return fl_builder_replace(builder);
 }
 
 uint8_t *fl_builder_mask(struct fl_builder *builder)

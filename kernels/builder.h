@@ -73,8 +73,11 @@ void fl_builder_repair(struct fl_builder *builder, struct fl_repair repair,
 /* Returns a plane with the pixels as they are now, for a job to read. */
 const float *fl_builder_settle(struct fl_builder *builder);
 
-/* Behind fl_builder_settle(): returns a plane of a new shape, which a job is to fill and from which
- * the chain goes on. Of the `marks` for it, which may be NULL, only FL_MARK_MASKED stays. */
+/* Behind fl_builder_settle(): returns a plane that a job is to fill, and from which the chain goes
+ * on with its marks as they are. */
+float *fl_builder_replace(struct fl_builder *builder);
+
+/* The same for a new shape. Of the `marks` for it, which may be NULL, only FL_MARK_MASKED stays. */
 float *fl_builder_reshape(struct fl_builder *builder, struct fl_shape shape, const uint8_t *marks);
 
 /* Returns the marks, for the caller to add FL_MARK_MASKED to before it emits another op. */

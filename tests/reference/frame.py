@@ -18,6 +18,8 @@ class Frame:
     excluded: Marks  # masked or invalid
     calibrated: bool = True
     stats: dict[str, Any] = field(default_factory=dict)
+    # What a stage tells those behind it about this frame.
+    notes: dict[str, Any] = field(default_factory=dict)
     # What the stage that is now running left here for itself during the previous frame.
     memory: dict[str, Any] = field(default_factory=dict)
 
