@@ -50,6 +50,8 @@ static void prepare(uv_work_t *work)
     recipe.calibration = draft->calibration;
     change->rc = fl_settings_create(&change->settings, &recipe, draft->chain, old->generation + 1,
                                     &change->error);
+    for (int i = 0; change->rc == 0 && i < change->settings->recipe.chain.count; i++)
+        change->settings->recipe.chain.links[i].cues += draft->cued >> i & 1;
 
     /* A list need not fit the frames that have been: the next may be larger. */
     struct fl_shape shape = fl_calibration_shape(&draft->calibration);

@@ -14,6 +14,7 @@ struct fl_draft {
     struct fl_calibration calibration;
     json_t *reply; /* for what the edit has to say */
     struct fl_set_label label;
+    uint64_t cued; /* a bit for each link of the chain that is to act on the next frame */
 
     bool is_as_saved; /* the calibration is the label's set; any other new one counts as modified */
     bool only_looks;  /* the settings stay, and the reply does not tell them */
