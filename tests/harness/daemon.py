@@ -56,6 +56,7 @@ class Daemon:
         outputs: Sequence[str] = ("ipc,push",),
         ring: bool = False,
         cpus: Collection[int] = (),
+        state_dir: Path | None = None,
     ) -> None:
         program = find_program("fluorod")
         # Not pytest's tmp_path, which is too long for a Unix socket.
@@ -68,7 +69,7 @@ class Daemon:
         self._stopped = False
 
         command = [program, "--backend", backend, "--control", self.control.address, *flags]
-        command += ["--state-dir", self.folder / "state"]
+        command += ["--state-dir", state_dir or self.folder / "state"]
         command += repeated("--input", self.inputs) + repeated("--output", self.outputs)
         command += ["--ring", self.ring_path] if ring else []
         with (self.folder / "log").open("w") as log:
