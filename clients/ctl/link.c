@@ -50,7 +50,7 @@ int fl_link_find(struct fl_link *link, const struct fl_runtime_dir *dirs, int co
     for (int i = 0; i < count; i++) {
         struct fl_text address = fl_text_over(link->address, sizeof link->address);
         fl_text_add(&address, "ipc://%s/" FL_CONTROL_SOCKET_NAME, dirs[i].path);
-        const char *why = fl_runtime_dir_is_private(dirs[i].path)
+        const char *why = fl_runtime_dir_is_trusted(dirs[i].path)
                               ? why_unreachable(link->address + strlen("ipc://"))
                           : access(dirs[i].path, F_OK) == 0 ? "its directory is not private"
                                                             : "no socket";

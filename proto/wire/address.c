@@ -25,6 +25,17 @@ bool fl_runtime_dir_is_private(const char *path)
            (status.st_uid == geteuid() || status.st_uid == 0) && !(status.st_mode & S_IWOTH);
 }
 
+bool fl_runtime_dir_is_trusted(const char *path)
+{
+    char parent[FL_MAX_ENDPOINT_BYTES + 4];
+    snprintf(parent, sizeof parent, "%s/..", path);
+    struct stat status, above;
+    return fl_runtime_dir_is_private(path) ||
+           (lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && !(status.st_mode & S_IWOTH) &&
+            stat(parent, &above) == 0 && above.st_uid == 0 &&
+            !(above.st_mode & (S_IWGRP | S_IWOTH)));
+}
+
 int fl_control_address(char out[FL_MAX_ENDPOINT_BYTES], const char *text, struct fl_error *error)
 {
     const bool bare_path = strchr(text, '/') && !strstr(text, "://");

@@ -23,6 +23,9 @@ int fl_runtime_dirs(struct fl_runtime_dir dirs[FL_MAX_RUNTIME_DIRS]);
  * /tmp, so neither side uses it without asking this. */
 bool fl_runtime_dir_is_private(const char *path);
 
+/* For a client: the same, or one that only root can have made, such as a service's under /run. */
+bool fl_runtime_dir_is_trusted(const char *path);
+
 /* Spells a control address for ZeroMQ: a bare path means ipc://PATH. Returns 0 or -EINVAL. */
 int fl_control_address(char out[FL_MAX_ENDPOINT_BYTES], const char *text, struct fl_error *error);
 
