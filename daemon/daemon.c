@@ -48,13 +48,13 @@ int fl_daemon_start_thread(const struct fl_daemon *daemon, struct fl_thread *thr
 static int read_settings(struct fl_daemon *daemon, struct fl_error *error)
 {
     const struct fl_config *config = daemon->config;
-    struct fl_recipe recipe = {
-        .output_type = config->output_type,
-        .pedestal = config->pedestal,
-        .saturation = config->saturation,
-        .invalid = config->invalid,
-    };
-    int rc = fl_references_read(&recipe.calibration, config, error);
+    struct fl_recipe recipe;
+    int pictures[FL_MAX_ENDPOINTS] = {0};
+    int rc = fl_config_recipe(config, &recipe, pictures, error);
+    for (int i = 0; i < config->outputs.count; i++)
+        daemon->ports[i].picture = pictures[i];
+    if (rc == 0)
+        rc = fl_references_read(&recipe.calibration, config, error);
     if (rc == 0)
         rc = fl_settings_create(&daemon->settings, &recipe, config->chain, 0, error);
     fl_calibration_release(&recipe.calibration);
@@ -114,9 +114,10 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
         return rc;
 
     /* An I/O thread for control and for each socket, since a connection never leaves its own. */
+    const int io_threads =
+        1 + config->inputs.count + config->outputs.count + (config->regulation.address[0] != '\0');
     daemon->zmq = zmq_ctx_new();
-    if (!daemon->zmq || zmq_ctx_set(daemon->zmq, ZMQ_IO_THREADS,
-                                    1 + config->inputs.count + config->outputs.count) < 0)
+    if (!daemon->zmq || zmq_ctx_set(daemon->zmq, ZMQ_IO_THREADS, io_threads) < 0)
         return fl_fail(error, -EIO, "cannot start ZeroMQ: %s", zmq_strerror(errno));
     return 0;
 }
@@ -135,12 +136,26 @@ int fl_daemon_open_port(struct fl_daemon *daemon, int index, int type, int queue
                           options, error);
 }
 
+static int open_regulation(struct fl_daemon *daemon, struct fl_error *error)
+{
+    const struct fl_config *config = daemon->config;
+    const int rc = fl_regulation_open(&daemon->regulation, daemon->zmq, &config->regulation,
+                                      1 + config->inputs.count + config->outputs.count, error);
+    daemon->ledger.on_loss = fl_regulation_send_hold;
+    daemon->ledger.context = daemon->regulation;
+    return rc;
+}
+
 /* From the outputs backwards, so that each part finds the next one ready. */
 int fl_daemon_start(struct fl_daemon *daemon, struct fl_error *error)
 {
     const struct fl_config *config = daemon->config;
     fl_store_sweep(&daemon->store);
     int rc = fl_timeline_create(&daemon->timeline, error);
+    if (rc == 0)
+        rc = fl_passes_create(&daemon->passes, error);
+    if (rc == 0 && config->regulation.address[0])
+        rc = open_regulation(daemon, error);
     if (rc == 0)
         rc = fl_pool_create(&daemon->results, daemon->device, config->slots + 1, config->slots + 1,
                             config->ring ? FL_SHARED_READABLE : FL_PRIVATE, error);
@@ -204,6 +219,7 @@ void fl_daemon_close(struct fl_daemon *daemon)
     stop_frame_path(daemon);
     for (int i = 0; i < FL_MAX_ENDPOINTS; i++)
         fl_socket_close(&daemon->ports[i].socket, LINGER_MS);
+    fl_regulation_close(daemon->regulation);
     /* Only now are the buffers that libzmq borrowed sure to be back. */
     while (daemon->zmq && zmq_ctx_term(daemon->zmq) < 0 && errno == EINTR)
         continue;
@@ -214,6 +230,7 @@ void fl_daemon_close(struct fl_daemon *daemon)
     fl_intake_destroy(daemon->intake);
     fl_pool_destroy(daemon->results);
     fl_timeline_destroy(daemon->timeline);
+    fl_passes_destroy(daemon->passes);
     fl_plan_release(daemon->first_plan);
     fl_pipeline_destroy(daemon->pipeline);
     fl_settings_release(daemon->settings);

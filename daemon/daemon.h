@@ -7,10 +7,12 @@
 #include "daemon/calibration/store.h"
 #include "daemon/frames/egress.h"
 #include "daemon/frames/intake.h"
+#include "daemon/frames/passes.h"
 #include "daemon/frames/pump.h"
 #include "daemon/ring/ring.h"
 #include "daemon/sockets/input.h"
 #include "daemon/sockets/outputs.h"
+#include "daemon/sockets/regulation.h"
 #include "daemon/sockets/viewers.h"
 
 /* How often a thread that waits looks at `refusing` and `stopping`. */
@@ -30,12 +32,14 @@ struct fl_daemon {
     struct fl_pipeline *pipeline;
     struct fl_pool *results;
     struct fl_egress *egress;
+    struct fl_regulation_port *regulation; /* NULL without --regulation */
     struct fl_port ports[FL_MAX_ENDPOINTS];
     struct fl_outputs *outputs;
     struct fl_viewers *viewers;
 
     struct fl_ledger ledger;
     struct fl_timeline *timeline;
+    struct fl_passes *passes;
 
     _Atomic bool refusing; /* new frames */
     _Atomic bool stopping; /* so that what is still in flight is dropped */

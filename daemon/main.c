@@ -42,6 +42,7 @@ int main(int argc, char **argv)
 {
     keep_large_blocks();
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* a limit on file size is to fail the write, as a full disk does */
 
     static struct fl_config config;
     struct fl_error error;

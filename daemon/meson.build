@@ -14,13 +14,13 @@ daemon_parts = declare_dependency(
     'config/config.c', 'config/key.c', 'config/references.c',
     'control/calibrate.c', 'control/captures.c', 'control/change.c', 'control/commands.c',
     'control/control.c', 'control/drain.c', 'control/edits.c', 'control/server.c', 'control/sets.c',
-    'control/snapshot.c', 'control/stages.c', 'control/status.c', 'control/timing.c',
-    'control/watch.c',
+    'control/snapshot.c', 'control/stages.c', 'control/status.c', 'control/steering.c',
+    'control/timing.c', 'control/watch.c',
     'frames/census.c', 'frames/egress.c', 'frames/intake.c', 'frames/item.c', 'frames/ledger.c',
-    'frames/numbering.c', 'frames/pump.c', 'frames/result.c',
+    'frames/numbering.c', 'frames/passes.c', 'frames/pump.c', 'frames/relay.c', 'frames/result.c',
     'ring/producer.c', 'ring/reader.c', 'ring/ring.c',
-    'sockets/claim.c', 'sockets/input.c', 'sockets/outputs.c', 'sockets/socket.c',
-    'sockets/viewers.c',
+    'sockets/claim.c', 'sockets/input.c', 'sockets/outputs.c', 'sockets/regulation.c',
+    'sockets/socket.c', 'sockets/viewers.c',
     c_args: daemon_args, dependencies: daemon_needs))
 
 executable('fluorod', 'main.c', dependencies: daemon_parts, install: true)

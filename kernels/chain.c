@@ -9,6 +9,8 @@
 #include "base/text.h"
 #include "kernels/order.h"
 
+#define NO_BREAK_SPACE "\u00a0" /* as pasted from a web page */
+
 /* Leaves single spaces between words, and none around the '=', ',' and '/' within an option. */
 static void close_up(char *text)
 {
@@ -151,6 +153,9 @@ static const char *spelt_out(const char *words)
 static char *tidied(const char *text)
 {
     char *copy = strdup(text), *tidy = NULL;
+    for (char *at = copy; at && (at = strstr(at, NO_BREAK_SPACE));)
+        memset(at, ' ', strlen(NO_BREAK_SPACE));
+
     size_t size;
     FILE *stream = copy ? open_memstream(&tidy, &size) : NULL;
     for (char *rest = stream && *fl_text_trim(copy) ? copy : NULL; rest;) {

@@ -6,7 +6,7 @@
 
 enum {
     FL_MAX_LINKS = 64,
-    FL_MAX_CHAIN_BYTES = 32 * 1024,
+    FL_MAX_CHAIN_BYTES = 64 * 1024,
 };
 
 /* One use of a stage. */

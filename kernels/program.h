@@ -21,7 +21,8 @@ struct fl_marker {
 };
 
 enum {
-    FL_MAX_OUTLETS = 7
+    FL_MAX_OUTLETS = 7,
+    FL_MAX_PICTURES = 1 + FL_MAX_OUTLETS,
 };
 
 /* An image that is wanted beside the result. */
@@ -115,7 +116,7 @@ struct fl_program {
 
     /* The result, and then the recipe's outlets. */
     int picture_count;
-    struct fl_picture pictures[1 + FL_MAX_OUTLETS];
+    struct fl_picture pictures[FL_MAX_PICTURES];
 
     /* With `keeps_stages`: the last frame as it came, and after each link of the chain. */
     struct fl_kept {

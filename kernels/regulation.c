@@ -38,7 +38,7 @@ static enum fl_regulation_state judge(const struct fl_control_law *law, struct f
         return FL_REGULATION_LOCKED;
     if (freshness.lost)
         return FL_REGULATION_LOST;
-    if ((double)freshness.age_ns > law->max_age_ms * FL_NS_PER_MS)
+    if (freshness.overtaken || (double)freshness.age_ns > law->max_age_ms * FL_NS_PER_MS)
         return FL_REGULATION_STALE;
     if (exposure.saturated > FL_MOSTLY_SATURATED)
         return FL_REGULATION_SATURATED;

@@ -12,8 +12,9 @@ struct fl_builder;
 
 /* How a frame came, as known when its result is there. */
 struct fl_freshness {
-    int64_t age_ns; /* since it was received */
+    int64_t age_ns; /* since it came, at most */
     uint32_t lost;  /* frames that never came between the last and this one */
+    bool overtaken; /* by a frame that was taken after it */
 };
 
 /* Takes a stage's figures for a result's `stats`. A value of NaN means that there is none. */

@@ -12,17 +12,27 @@ enum {
     FORCED_BANDS = 3,
 };
 
+/* The end of one launch, in a frame whose steps are timed. */
+struct lap {
+    struct fl_event *event;
+    int band, step;
+};
+
 /* The device memory and events of one frame in flight. */
 struct fl_slot {
     char *input, *output; /* the output starts with the tally */
     size_t input_size, output_size;
-    uint32_t clipped, non_finite; /* as the tally last stood */
+    struct counts {
+        uint32_t clipped[FL_MAX_PICTURES], non_finite;
+    } counted; /* as the tally last stood */
 
     enum fl_mode mode;
     int bands;
     bool alone; /* nothing else was under way: someone is waiting for just this frame */
     /* By band and stream: the start and end of the work. */
     struct fl_event *events[FL_MAX_BANDS][FL_WORK_KINDS][2];
+    struct lap *laps;
+    int lap_count, lap_room;
 };
 
 struct fl_pipeline {
@@ -95,6 +105,9 @@ void fl_pipeline_destroy(struct fl_pipeline *pipeline)
          slot++) {
         for (int i = 0; i < EVENTS_PER_SLOT && *slot_event(slot, i); i++)
             device->destroy_event(device, *slot_event(slot, i));
+        for (int i = 0; i < slot->lap_room; i++)
+            device->destroy_event(device, slot->laps[i].event);
+        free(slot->laps);
         pipeline->memory->give_back(pipeline->memory, slot->input);
         pipeline->memory->give_back(pipeline->memory, slot->output);
     }
@@ -108,13 +121,12 @@ void fl_pipeline_destroy(struct fl_pipeline *pipeline)
 
 size_t fl_result_pixel_bytes(const struct fl_plan *plan)
 {
-    return fl_shape_pixels(plan->program->output_shape) *
-           fl_dtype_size(plan->settings->recipe.output_type);
+    return plan->program->pictures[0].bytes;
 }
 
 size_t fl_result_bytes(const struct fl_plan *plan)
 {
-    return FL_RESULT_OFFSET + fl_result_pixel_bytes(plan);
+    return FL_RESULT_OFFSET + fl_program_output_bytes(plan->program);
 }
 
 static size_t input_bytes(const struct fl_task *task)
@@ -170,6 +182,19 @@ static int grow(struct fl_memory *memory, char **block, size_t *size, size_t nee
     return fl_fail(error, -ENOMEM, "no device memory for a frame of %zu bytes", needed);
 }
 
+static int grow_laps(struct fl_device *device, struct fl_slot *slot, int needed,
+                     struct fl_error *error)
+{
+    if (slot->lap_room >= needed)
+        return 0;
+    struct lap *larger = realloc(slot->laps, needed * sizeof *larger);
+    if (!larger)
+        return fl_fail(error, -ENOMEM, "no memory to time the passes");
+    for (slot->laps = larger; slot->lap_room < needed; slot->lap_room++)
+        TRY(device->create_event(device, &larger[slot->lap_room].event, error));
+    return 0;
+}
+
 /* Everything that can fail without harm, before any work is queued. */
 static int make_room(struct fl_pipeline *pipeline, struct fl_slot *slot, const struct fl_task *task,
                      struct fl_error *error)
@@ -182,11 +207,14 @@ static int make_room(struct fl_pipeline *pipeline, struct fl_slot *slot, const s
         pipeline->rows_done = larger;
         pipeline->rows_done_size = steps;
     }
+    slot->lap_count = 0;
+    if (task->step_ns)
+        TRY(grow_laps(pipeline->device, slot, steps * slot->bands, error));
 
     const bool mapped = slot->mode == FL_MODE_MAPPED;
     const size_t output_bytes = mapped ? FL_TALLY_BYTES : fl_result_bytes(task->plan);
     if (slot->output_size < output_bytes)
-        slot->clipped = slot->non_finite = 0;
+        slot->counted = (struct counts){0};
     TRY(grow(pipeline->memory, &slot->output, &slot->output_size, output_bytes, error));
     return grow(pipeline->memory, &slot->input, &slot->input_size, mapped ? 0 : input_bytes(task),
                 error);
@@ -255,6 +283,17 @@ static int upload(struct band *band)
     return end(band, FL_WORK_UPLOAD);
 }
 
+static int launch(const struct band *band, int step, const struct fl_job *job)
+{
+    struct fl_device *device = band->pipeline->device;
+    TRY(device->launch(device, FL_STREAM_COMPUTE, job, band->error));
+    if (!band->task->step_ns)
+        return 0;
+    struct lap *lap = &band->slot->laps[band->slot->lap_count++];
+    *lap = (struct lap){lap->event, band->number, step};
+    return device->record(device, FL_STREAM_COMPUTE, lap->event, band->error);
+}
+
 /* Takes each step as far down the frame as its input allows. */
 static int compute(struct band *band)
 {
@@ -279,7 +318,7 @@ static int compute(struct band *band)
         const int last = is_last(band) ? step->rows : FL_MAX(band->rows_made - step->reach, 0);
         struct fl_job job;
         if (fl_program_job(program, i, &io, first, last, &job))
-            TRY(device->launch(device, FL_STREAM_COMPUTE, &job, band->error));
+            TRY(launch(band, i, &job));
         band->pipeline->rows_done[i] = last;
         if (!step->aside)
             band->rows_made = last;
@@ -296,7 +335,11 @@ static int download(struct band *band)
 {
     const struct fl_plan *plan = band->task->plan;
     const size_t row_bytes = fl_result_pixel_bytes(plan) / plan->program->output_shape.height;
-    const int rows = band->slot->mode == FL_MODE_MAPPED ? 0 : band->rows_made;
+    const bool mapped = band->slot->mode == FL_MODE_MAPPED;
+    const int rows = mapped ? 0 : band->rows_made;
+    /* The outlets' pictures lie behind the result, and are made in the last band. */
+    const size_t last =
+        is_last(band) && !mapped ? fl_result_bytes(plan) : FL_RESULT_OFFSET + rows * row_bytes;
     size_t first = FL_RESULT_OFFSET + band->rows_down * row_bytes;
     band->rows_down = rows;
 
@@ -307,8 +350,7 @@ static int download(struct band *band)
     else if (is_last(band))
         TRY(copy(band, FL_WORK_DOWNLOAD, band->task->result->data, band->slot->output, 0,
                  FL_TALLY_BYTES));
-    TRY(copy(band, FL_WORK_DOWNLOAD, band->task->result->data, band->slot->output, first,
-             FL_RESULT_OFFSET + rows * row_bytes));
+    TRY(copy(band, FL_WORK_DOWNLOAD, band->task->result->data, band->slot->output, first, last));
     return end(band, FL_WORK_DOWNLOAD);
 }
 
@@ -358,10 +400,27 @@ int fl_pipeline_submit(struct fl_pipeline *pipeline, struct fl_task *task, struc
     return 0;
 }
 
-/* Waits band by band, so that the earlier ones are timed while the later ones still run. */
-static int await_and_time(struct fl_pipeline *pipeline, struct fl_slot *slot,
-                          struct fl_frame_times *times, struct fl_error *error)
+static int time_steps(struct fl_device *device, const struct fl_slot *slot, int band,
+                      int64_t *step_ns, struct fl_error *error)
 {
+    struct fl_event *start = slot->events[band][FL_WORK_COMPUTE][0];
+    for (const struct lap *lap = slot->laps; lap < slot->laps + slot->lap_count; lap++) {
+        if (lap->band != band)
+            continue;
+        int64_t lap_ns;
+        TRY(device->elapsed(device, start, lap->event, &lap_ns, error));
+        step_ns[lap->step] += lap_ns;
+        start = lap->event;
+    }
+    return 0;
+}
+
+/* Waits band by band, so that the earlier ones are timed while the later ones still run. */
+static int await_and_time(struct fl_pipeline *pipeline, struct fl_task *task,
+                          struct fl_error *error)
+{
+    struct fl_slot *slot = task->slot;
+    struct fl_frame_times *times = &task->times;
     struct fl_device *device = pipeline->device;
     const bool mapped = slot->mode == FL_MODE_MAPPED;
     const enum fl_work first = mapped ? FL_WORK_COMPUTE : FL_WORK_UPLOAD;
@@ -386,6 +445,8 @@ static int await_and_time(struct fl_pipeline *pipeline, struct fl_slot *slot,
             times->spans[times->span_count++] = (struct fl_span){
                 pipeline->anchor_ns + start_ns, pipeline->anchor_ns + end_ns, work};
         }
+        if (task->step_ns)
+            TRY(time_steps(device, slot, band, task->step_ns, error));
     }
 
     struct fl_event *spare = pipeline->anchor;
@@ -397,15 +458,17 @@ static int await_and_time(struct fl_pipeline *pipeline, struct fl_slot *slot,
 
 int fl_pipeline_finish(struct fl_pipeline *pipeline, struct fl_task *task, struct fl_error *error)
 {
-    struct fl_slot *slot = task->slot;
-    if (await_and_time(pipeline, slot, &task->times, error) < 0)
+    if (await_and_time(pipeline, task, error) < 0)
         return -EIO;
 
     const struct fl_tally *tally = (const struct fl_tally *)task->result->data;
-    task->clipped = tally->clipped - slot->clipped;
-    task->non_finite = tally->non_finite - slot->non_finite;
-    slot->clipped = tally->clipped;
-    slot->non_finite = tally->non_finite;
+    struct counts *counted = &task->slot->counted;
+    for (int picture = 0; picture < FL_MAX_PICTURES; picture++) {
+        task->clipped_in[picture] = fl_tally_clipped(tally, picture) - counted->clipped[picture];
+        counted->clipped[picture] += task->clipped_in[picture];
+    }
+    task->non_finite = tally->non_finite - counted->non_finite;
+    counted->non_finite = tally->non_finite;
 
     fl_monitor_enter(&pipeline->monitor);
     pipeline->busy--;

@@ -32,12 +32,17 @@ struct fl_task {
     uint32_t lost;            /* frames that never came between the last one and this */
     bool more_waiting;        /* so that throughput counts for more than this frame's latency */
     struct fl_accumulator *accumulator; /* of the same shape, to add the raw frame to; or NULL */
+    int64_t *step_ns; /* zeros, to add the time of each step to, at an event a launch; or NULL */
 
     /* Set by submit. */
     struct fl_slot *slot;
     /* Set by finish. */
     struct fl_frame_times times;
-    uint32_t clipped, non_finite;
+    union {
+        uint32_t clipped; /* of the result */
+        uint32_t clipped_in[FL_MAX_PICTURES];
+    };
+    uint32_t non_finite;
 };
 
 struct fl_pipeline;
@@ -47,7 +52,7 @@ int fl_pipeline_create(struct fl_pipeline **out, struct fl_device *device, struc
 /* No task may be unfinished, unless the device is lost. */
 void fl_pipeline_destroy(struct fl_pipeline *pipeline);
 
-/* The pixels of a plan's result, and those with the tally before them. */
+/* The pixels of a plan's result; and all its pictures, with the tally before them. */
 size_t fl_result_pixel_bytes(const struct fl_plan *plan);
 size_t fl_result_bytes(const struct fl_plan *plan);
 

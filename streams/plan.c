@@ -14,12 +14,16 @@ int fl_settings_create(struct fl_settings **out, const struct fl_recipe *like, c
     *settings = (struct fl_settings){.holders = 1, .generation = generation, .recipe = *like};
     settings->recipe.calibration = fl_calibration_share(&like->calibration);
 
-    const int rc = fl_chain_parse(&settings->recipe.chain, chain, error);
-    if (rc < 0)
+    int rc = fl_chain_parse(&settings->recipe.chain, chain, error);
+    if (rc == 0)
+        rc = fl_recipe_check(&settings->recipe, error);
+    if (rc < 0) {
         fl_settings_release(settings);
-    else
-        *out = settings;
-    return rc;
+        return rc;
+    }
+    fl_chain_carry_cues(&settings->recipe.chain, &like->chain);
+    *out = settings;
+    return 0;
 }
 
 struct fl_settings *fl_settings_hold(struct fl_settings *settings)

@@ -12,7 +12,7 @@ struct fl_settings {
     struct fl_recipe recipe;
 };
 
-/* Takes all but the chain from `like`. */
+/* Takes all but the chain from `like`, whose links pass their cues on to their namesakes. */
 int fl_settings_create(struct fl_settings **out, const struct fl_recipe *like, const char *chain,
                        int64_t generation, struct fl_error *error);
 struct fl_settings *fl_settings_hold(struct fl_settings *settings);

@@ -138,20 +138,23 @@ static int ascending(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-/* By nearest rank: each figure is a time that some frame had. */
+struct fl_percentiles fl_percentiles_of(int64_t *times_ns, int count)
+{
+    if (count == 0)
+        return (struct fl_percentiles){0};
+    qsort(times_ns, count, sizeof *times_ns, ascending);
+    return (struct fl_percentiles){count, times_ns[FL_DIVIDE_UP(count * 50, 100) - 1],
+                                   times_ns[FL_DIVIDE_UP(count * 99, 100) - 1],
+                                   times_ns[count - 1]};
+}
+
 static struct fl_percentiles percentiles(struct window *window, int kind)
 {
     int count = 0;
     for (int i = 0; i < window->count; i++)
         if (window->records[i].time_ns[kind] >= 0)
             window->sorted_ns[count++] = window->records[i].time_ns[kind];
-    if (count == 0)
-        return (struct fl_percentiles){0};
-
-    const int64_t *sorted = window->sorted_ns;
-    qsort(window->sorted_ns, count, sizeof *sorted, ascending);
-    return (struct fl_percentiles){count, sorted[FL_DIVIDE_UP(count * 50, 100) - 1],
-                                   sorted[FL_DIVIDE_UP(count * 99, 100) - 1], sorted[count - 1]};
+    return fl_percentiles_of(window->sorted_ns, count);
 }
 
 static double overlap(struct window *window)

@@ -61,14 +61,19 @@ struct fl_frame_record {
 struct fl_frame_record fl_frame_record_make(const struct fl_frame_times *times, int64_t received_ns,
                                             int64_t done_ns);
 
+struct fl_percentiles {
+    int count;
+    int64_t p50_ns, p99_ns, max_ns;
+};
+
+/* By nearest rank, so each figure is one of the times. Sorts them. */
+struct fl_percentiles fl_percentiles_of(int64_t *times_ns, int count);
+
 struct fl_timing {
     int frames;
     double window_s;
     int64_t newest_ns;
-    struct fl_percentiles {
-        int count;
-        int64_t p50_ns, p99_ns, max_ns;
-    } times[FL_TIME_KINDS];
+    struct fl_percentiles times[FL_TIME_KINDS];
     /* These are NaN where there is nothing to measure. */
     double frames_per_s, input_bytes_per_s, output_bytes_per_s;
     double overlap;

@@ -12,7 +12,7 @@ static enum fl_exit run_chain(struct fl_call *call)
     if (call->argument_count == 0)
         return fl_call_query(call);
 
-    char chain[16384];
+    char chain[FL_MAX_CHAIN_TEXT + 1];
     struct fl_text text = fl_text_over(chain, sizeof chain);
     for (int i = 0; i < call->argument_count; i++)
         fl_text_add(&text, "%s%s", i ? " " : "", call->arguments[i]);
@@ -76,7 +76,13 @@ static void print_stages(const json_t *reply)
         printf("%s%s: %s\n", i ? "\n" : "", fl_shown_member(stage, "name").text,
                fl_shown_member(stage, "summary").text);
         print_options(json_object_get(stage, "options"));
+        if (json_is_string(json_object_get(stage, "cue")))
+            printf("  On a cue it %s.\n", fl_shown_member(stage, "cue").text);
     }
+    json_t *preset;
+    json_array_foreach (json_object_get(reply, "presets"), i, preset)
+        printf("\npreset %s: %s\n  %s\n", fl_shown_member(preset, "name").text,
+               fl_shown_member(preset, "summary").text, fl_shown_member(preset, "chain").text);
 }
 
 const struct fl_command fl_command_chain = {
@@ -93,7 +99,7 @@ const struct fl_command fl_command_chain = {
 const struct fl_command fl_command_stages = {
     .name = "stages",
     .arguments = "",
-    .summary = "List every stage with its options, ranges and defaults",
+    .summary = "List every stage with its options, ranges and defaults, and the presets",
     .run = fl_call_query,
     .print = print_stages,
 };

@@ -97,6 +97,14 @@ static void print_rest(const json_t *reply)
         fl_table_add(&table, "%s: %s producers, %s readers, %s cells held", SHOWN(ring, "path"),
                      SHOWN(ring, "producers"), SHOWN(ring, "readers"), SHOWN(ring, "cells_held"));
     }
+    const json_t *regulation = json_object_get(reply, "regulation");
+    if (json_is_object(regulation)) {
+        fl_table_add(&table, "regulation");
+        fl_table_add(&table, "%s: %s readers, %s messages, the last %s with request %s",
+                     SHOWN(regulation, "endpoint"), SHOWN(regulation, "readers"),
+                     SHOWN(regulation, "messages"), SHOWN(regulation, "state"),
+                     SHOWN(regulation, "request"));
+    }
     fl_table_add(&table, "memory");
     fl_table_add(&table, "%.1f MiB host (budget %.1f), %.1f MiB device, %.1f MiB resident",
                  mebibytes(memory, "host_bytes"), mebibytes(memory, "budget_bytes"),

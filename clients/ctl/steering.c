@@ -1,58 +1,24 @@
 /* set and cue. */
-#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "clients/ctl/command.h"
+#include "clients/ctl/numbers.h"
 #include "clients/ctl/table.h"
-
-enum {
-    MAX_VALUE_BYTES = 32 * 1024 /* as much as a whole chain */
-};
-
-/* Adds the file's words with commas between them, and leaves judging them to the daemon. */
-static void add_words(struct fl_text *text, FILE *file)
-{
-    bool comment = false, gap = false, any = false;
-    for (int c; !text->cut && (c = getc(file)) != EOF;) {
-        comment = c == '#' || (comment && c != '\n');
-        const bool byte_order_mark = !any && (c == 0xef || c == 0xbb || c == 0xbf);
-        if (comment || byte_order_mark || (c && strchr(" \t\r\n,;", c))) {
-            gap = any;
-            continue;
-        }
-        fl_text_add(text, "%s%c", gap ? "," : "", c >= ' ' && c <= '~' ? c : '?');
-        gap = false;
-        any = true;
-    }
-    if (!any)
-        fl_text_add(text, ","); /* or an empty file would remove the option */
-}
 
 static enum fl_exit add_value(json_t *values, const char *argument, struct fl_error *error)
 {
-    char value[MAX_VALUE_BYTES];
+    char value[FL_MAX_CHAIN_TEXT + 1];
     struct fl_text text = fl_text_over(value, sizeof value);
     const char *equals = strchr(argument, '=');
-    if (equals && equals[1] == '@') {
-        FILE *file = fopen(equals + 2, "re");
-        fl_text_add(&text, "%.*s=", (int)(equals - argument), argument);
-        if (file)
-            add_words(&text, file);
-        const int failure = !file || ferror(file) ? errno : 0;
-        if (file)
-            fclose(file);
-        if (failure)
-            return fl_fail(error, FL_EXIT_FAILURE, "cannot read %s: %s", equals + 2,
-                           strerror(failure));
-    } else {
-        fl_text_add(&text, "%s", argument);
-    }
+    const char *path = equals && equals[1] == '@' ? equals + 2 : NULL;
+    fl_text_add(&text, "%.*s", (int)(path ? path - 1 - argument : INT_MAX), argument);
+    if (path && fl_numbers_read(&text, path, error) < 0)
+        return FL_EXIT_FAILURE;
     if (text.cut || json_array_append_new(values, json_string(value)) < 0)
-        return fl_fail(error, FL_EXIT_USAGE, "a value is UTF-8 of less than %d bytes",
-                       MAX_VALUE_BYTES);
+        return fl_fail(error, FL_EXIT_USAGE, "a value is UTF-8 of at most %d bytes",
+                       FL_MAX_CHAIN_TEXT);
     return FL_EXIT_SUCCESS;
 }
 

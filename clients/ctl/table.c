@@ -47,7 +47,7 @@ struct fl_table fl_table_begin(const char *align)
 
 void fl_table_add(struct fl_table *table, const char *format, ...)
 {
-    char raw[16384], printable[sizeof raw];
+    char raw[FL_MAX_CHAIN_TEXT + 1], printable[sizeof raw];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(raw, sizeof raw, format, arguments);

@@ -8,7 +8,8 @@
 #include "base/error.h"
 
 enum {
-    FL_MAX_COLUMNS = 8
+    FL_MAX_COLUMNS = 8,
+    FL_MAX_CHAIN_TEXT = 64 * 1024, /* the longest text that the daemon takes, or tells */
 };
 
 struct fl_table {

@@ -1,13 +1,20 @@
 #include <stdio.h>
 
 #include "base/common.h"
+#include "base/text.h"
 #include "clients/ctl/command.h"
 #include "clients/ctl/table.h"
 
 static enum fl_exit run(struct fl_call *call)
 {
-    json_t *header =
-        fl_call_flag(call, "reset") ? json_pack("{s:b}", "reset", true) : json_object();
+    const char *passes = fl_call_flag(call, "passes");
+    const int on = passes ? fl_choice_find((const char *[]){"off", "on", NULL}, passes) : 0;
+    if (on < 0)
+        return fl_fail(&call->error, FL_EXIT_USAGE, "--passes is '%.200s', expected on or off",
+                       passes);
+
+    json_t *header = passes ? json_pack("{s:b}", "passes", on) : json_object();
+    fl_call_pass_switch(call, "reset", header, "reset");
     return fl_call_ask(call, (struct fl_request){header, .timeout_ms = FL_QUERY_TIMEOUT_MS});
 }
 
@@ -32,6 +39,37 @@ static void print_times(const json_t *reply)
         fl_table_add(&table, "%s", parts[i]);
         for (const char *const *figure = headings + 1; *figure; figure++)
             add_figure(&table, json_object_get(json_object_get(reply, key), *figure), 1, "");
+    }
+    fl_table_end(&table);
+}
+
+static void print_passes(const json_t *passes)
+{
+    static const char *const figures[] = {"p50", "p99", "max", NULL};
+    if (json_array_size(passes) == 0) {
+        puts("\nPasses are timed from the next frame on.");
+        return;
+    }
+
+    putchar('\n');
+    struct fl_table table = fl_table_begin("lrrrl");
+    fl_table_add(&table, "by pass");
+    fl_table_add_words(&table, figures);
+    fl_table_add(&table, "stages");
+    size_t i;
+    json_t *pass;
+    json_array_foreach (passes, i, pass) {
+        fl_table_add_value(&table, json_object_get(pass, "kernel"));
+        for (const char *const *figure = figures; *figure; figure++)
+            add_figure(&table, json_object_get(json_object_get(pass, "compute_us"), *figure), 1,
+                       "");
+
+        const json_t *stages = json_object_get(pass, "stages");
+        char names[500];
+        struct fl_text text = fl_text_over(names, sizeof names);
+        for (size_t j = 0; j < json_array_size(stages); j++)
+            fl_text_add(&text, "%s%s", j ? " | " : "", fl_shown(json_array_get(stages, j)).text);
+        fl_table_add(&table, "%s", text.length ? names : "(conversion)");
     }
     fl_table_end(&table);
 }
@@ -64,6 +102,8 @@ static void print(const json_t *reply)
     };
 
     print_times(reply);
+    if (json_is_array(json_object_get(reply, "passes")))
+        print_passes(json_object_get(reply, "passes"));
     putchar('\n');
     struct fl_table table = fl_table_begin("ll");
     add_age(&table, reply);
@@ -82,6 +122,7 @@ static void print(const json_t *reply)
 
 static const struct fl_flag flags[] = {
     {"reset", NULL, "start the figures afresh after showing them"},
+    {"passes", "on|off", "break compute down by pass from now on, which slows it a little"},
     {0},
 };
 

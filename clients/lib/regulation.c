@@ -1,4 +1,4 @@
-#include "clients/lib/include/fluorod.h"
+#include <errno.h>
 #include <jansson.h>
 #include <math.h>
 #include <stdlib.h>

@@ -75,6 +75,15 @@ static void fail_at_line(struct file *file, int rc)
     file->failed_line = file->line;
 }
 
+/* Reads CR LF, and a CR alone, as LF. */
+static int next_byte(FILE *stream)
+{
+    const int c = getc(stream), next = c == '\r' ? getc(stream) : EOF;
+    if (next != '\n')
+        ungetc(next, stream);
+    return c == '\r' ? '\n' : c;
+}
+
 /* Takes the indentation off, which inih would read as going on from the line before. */
 static char *next_line(char *line, int size, void *context)
 {
@@ -84,7 +93,7 @@ static char *next_line(char *line, int size, void *context)
     file->line++;
 
     int length = 0, c;
-    while ((c = getc(file->stream)) != EOF && c != '\n' && c != '\0' && length < size - 1)
+    while ((c = next_byte(file->stream)) != EOF && c != '\n' && c != '\0' && length < size - 1)
         if (length || (c != ' ' && c != '\t'))
             line[length++] = (char)c;
     line[length] = '\0';
@@ -172,19 +181,62 @@ static int read_file(struct source *source, const char *path)
 
 static int check_addresses(const struct fl_config *config, struct fl_error *error)
 {
-    const char *bound[2 * FL_MAX_ENDPOINTS + 1] = {config->control};
-    int count = config->control != NULL;
-    for (int i = 0; i < config->inputs.count + config->outputs.count; i++) {
-        const struct fl_endpoint *endpoint = i < config->inputs.count
-                                                 ? &config->inputs.each[i]
-                                                 : &config->outputs.each[i - config->inputs.count];
-        for (int j = 0; !endpoint->connect && j < count; j++)
-            if (strcmp(bound[j], endpoint->address) == 0)
-                return fl_fail(error, -EINVAL, "%s is bound twice", endpoint->address);
-        if (!endpoint->connect)
-            bound[count++] = endpoint->address;
+    const struct fl_endpoint *endpoints[2 * FL_MAX_ENDPOINTS + 1] = {&config->regulation};
+    int count = config->regulation.address[0] != '\0';
+    for (int i = 0; i < config->inputs.count; i++)
+        endpoints[count++] = &config->inputs.each[i];
+    for (int i = 0; i < config->outputs.count; i++)
+        endpoints[count++] = &config->outputs.each[i];
+
+    for (int i = 0; i < count; i++) {
+        const char *address = endpoints[i]->address;
+        bool taken = config->control && strcmp(config->control, address) == 0;
+        for (int j = 0; j < i; j++)
+            taken |= !endpoints[j]->connect && strcmp(endpoints[j]->address, address) == 0;
+        if (taken && !endpoints[i]->connect)
+            return fl_fail(error, -EINVAL, "%s is bound twice", address);
     }
     return 0;
+}
+
+int fl_config_recipe(const struct fl_config *config, struct fl_recipe *recipe,
+                     int pictures[FL_MAX_ENDPOINTS], struct fl_error *error)
+{
+    *recipe = (struct fl_recipe){
+        .output_type = config->output_type,
+        .pedestal = config->pedestal,
+        .saturation = config->saturation,
+        .invalid = config->invalid,
+    };
+    const struct fl_endpoint *outputs = config->outputs.each;
+    for (int i = 0; i < config->outputs.count; i++) {
+        const enum fl_dtype dtype = outputs[i].has_dtype ? outputs[i].dtype : recipe->output_type;
+        pictures[i] = fl_recipe_add_outlet(recipe, outputs[i].tap, dtype, error);
+        if (pictures[i] < 0)
+            return pictures[i];
+        for (int j = 0; outputs[i].group[0] && j < i; j++)
+            if (strcmp(outputs[j].group, outputs[i].group) == 0 && pictures[j] != pictures[i])
+                return fl_fail(error, -EINVAL,
+                               "the outputs of the group %s differ in tap or dtype, expected one "
+                               "stream",
+                               outputs[i].group);
+    }
+    return 0;
+}
+
+static int check_recipe(const struct fl_config *config, struct fl_error *error)
+{
+    struct fl_recipe recipe;
+    int pictures[FL_MAX_ENDPOINTS];
+    int rc = fl_config_recipe(config, &recipe, pictures, error);
+    if (rc < 0)
+        return rc;
+    rc = fl_chain_parse(&recipe.chain, config->chain, error);
+    if (rc < 0)
+        return fl_fail_in(error, rc, "--chain");
+    rc = fl_recipe_check(&recipe, error);
+    fl_chain_free(&recipe.chain);
+    return rc;
 }
 
 static int check_together(const struct fl_config *config, struct fl_error *error)
@@ -197,12 +249,8 @@ static int check_together(const struct fl_config *config, struct fl_error *error
         return fl_fail(error, -EINVAL,
                        "--isa: the value is '%s', expected avx512, avx2 or baseline", config->isa);
 
-    struct fl_chain chain;
-    const int rc = fl_chain_parse(&chain, config->chain, error);
-    if (rc < 0)
-        return fl_fail_in(error, rc, "--chain");
-    fl_chain_free(&chain);
-    return check_addresses(config, error);
+    const int rc = check_recipe(config, error);
+    return rc < 0 ? rc : check_addresses(config, error);
 }
 
 static void close_given(struct source *source)

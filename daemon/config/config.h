@@ -38,6 +38,7 @@ struct fl_words {
 
 struct fl_config {
     struct fl_endpoints inputs, outputs;
+    struct fl_endpoint regulation;    /* without an address if not given */
     char *control, *ring, *state_dir; /* NULL if not given */
     int reorder, reorder_ms;
     int overload;
@@ -66,5 +67,10 @@ struct fl_config {
 int fl_config_read(struct fl_config *config, int argc, char **argv, struct fl_error *error);
 void fl_config_free(struct fl_config *config);
 void fl_config_print_help(FILE *stream);
+
+/* Fills in all of a recipe but its chain and calibration, and tells which picture each output
+ * carries. Returns 0 or -EINVAL. */
+int fl_config_recipe(const struct fl_config *config, struct fl_recipe *recipe,
+                     int pictures[FL_MAX_ENDPOINTS], struct fl_error *error);
 
 #endif

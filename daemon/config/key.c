@@ -141,6 +141,13 @@ static int add_endpoint(const struct fl_key *key, void *field, const char *text,
     return rc;
 }
 
+static int set_regulation(const struct fl_key *key, void *field, const char *text,
+                          struct fl_error *error)
+{
+    (void)key;
+    return fl_endpoint_parse(field, text, FL_REGULATION, error);
+}
+
 static int set_marker(const struct fl_key *key, void *field, const char *text,
                       struct fl_error *error)
 {
@@ -187,6 +194,8 @@ const struct fl_key fl_keys[] = {
      "tcp://127.0.0.1:5555", .traits = FL_KEY_REPEATS},
     {"output", "ENDPOINT", "where results go; may be repeated. Add ,push to lose none",
      add_endpoint, AT(outputs), "tcp://127.0.0.1:5556", .traits = FL_KEY_REPEATS},
+    {"regulation", "ENDPOINT", "where each frame's request to the generator goes", set_regulation,
+     AT(regulation)},
     {"ring", "PATH", "hand out the shared ring on this Unix socket", set_ring, AT(ring)},
     {"control", "ADDRESS", "the control socket; by default in the runtime directory", set_control,
      AT(control)},
@@ -201,8 +210,8 @@ const struct fl_key fl_keys[] = {
     {"queue-bytes", "BYTES", "what ZeroMQ should hold for each peer", set_bytes, AT(queue_bytes),
      "128M", 1, 0x1p40},
 
-    {"chain", "TEXT", "the stages; 'fluorod-ctl stages' lists them", set_text, AT(chain),
-     "offset | gain | defect | regulate"},
+    {"chain", "TEXT", "the stages, or a preset; 'fluorod-ctl stages' lists them", set_text,
+     AT(chain), "offset | gain | defect | regulate"},
     {"dark", "FILE", "the dark frame; a stack, or several, are averaged", add_word,
      AT(references[FL_DARK]), FILES},
     {"flat", "FILE", "the flat, as acquired; a stack, or several, are averaged", add_word,

@@ -14,6 +14,8 @@ void fl_command_status(struct fl_request *request);
 void fl_command_timing(struct fl_request *request);
 void fl_command_stages(struct fl_request *request);
 void fl_command_chain(struct fl_request *request);
+void fl_command_set(struct fl_request *request);
+void fl_command_cue(struct fl_request *request);
 void fl_command_load(struct fl_request *request);
 void fl_command_unload(struct fl_request *request);
 void fl_command_drain(struct fl_request *request);

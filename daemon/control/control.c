@@ -71,6 +71,8 @@ static void announce(struct fl_control *control)
         fl_log(FL_LOG_INFO, "input: %s", config->inputs.each[i].text);
     for (int i = 0; i < config->outputs.count; i++)
         fl_log(FL_LOG_INFO, "output: %s", config->outputs.each[i].text);
+    if (daemon->regulation)
+        fl_log(FL_LOG_INFO, "regulation: %s", config->regulation.text);
     if (config->ring)
         fl_log(FL_LOG_INFO, "ring: %s", config->ring);
     fl_budget_log(daemon);

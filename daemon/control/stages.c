@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "daemon/control/commands.h"
-#include "kernels/stage.h"
+#include "kernels/chain.h"
 
 static json_t *number_json(const struct fl_option *option, double value)
 {
@@ -29,6 +29,15 @@ static json_t *option_json(const struct fl_option *option)
     return json;
 }
 
+static json_t *presets_json(void)
+{
+    json_t *presets = json_array();
+    for (const struct fl_preset *preset = fl_presets; preset->name; preset++)
+        json_array_append_new(presets, json_pack("{ss ss ss}", "name", preset->name, "summary",
+                                                 preset->summary, "chain", preset->chain));
+    return presets;
+}
+
 void fl_command_stages(struct fl_request *request)
 {
     json_t *stages = json_array();
@@ -36,8 +45,9 @@ void fl_command_stages(struct fl_request *request)
         json_t *options = json_array();
         for (const struct fl_option *option = (*stage)->options; option->name; option++)
             json_array_append_new(options, option_json(option));
-        json_array_append_new(stages, json_pack("{ss ss so}", "name", (*stage)->name, "summary",
-                                                (*stage)->summary, "options", options));
+        json_array_append_new(stages, json_pack("{ss ss ss? so}", "name", (*stage)->name, "summary",
+                                                (*stage)->summary, "cue", (*stage)->cue, "options",
+                                                options));
     }
-    fl_request_answer(request, json_pack("{so}", "stages", stages));
+    fl_request_answer(request, json_pack("{so so}", "stages", stages, "presets", presets_json()));
 }

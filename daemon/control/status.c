@@ -114,6 +114,16 @@ static json_t *ring_json(const struct fl_daemon *daemon, json_t *outputs)
                      ring.readers, "cells_held", ring.cells_held);
 }
 
+static json_t *regulation_json(struct fl_regulation_port *port)
+{
+    if (!port)
+        return json_null();
+    const struct fl_regulation_figures figures = fl_regulation_figures(port);
+    return json_pack("{ss si sI ss? so}", "endpoint", port->socket.endpoint->text, "readers",
+                     port->socket.peers, "messages", figures.messages, "state", figures.state,
+                     "request", figures.state ? json_real(figures.request) : json_null());
+}
+
 static json_t *memory_json(struct fl_daemon *daemon)
 {
     return json_pack("{sI sI sI sI}", "host_bytes", (json_int_t)daemon->device->pinned_bytes,
@@ -155,6 +165,7 @@ void fl_command_status(struct fl_request *request)
         {"inputs", inputs_json(daemon)},
         {"outputs", outputs},
         {"ring", ring},
+        {"regulation", regulation_json(daemon->regulation)},
         {"memory", memory_json(daemon)},
     };
     fl_request_answer(request, fl_json_object(members, FL_COUNT(members)));

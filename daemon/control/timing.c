@@ -21,6 +21,28 @@ static json_t *percentiles_json(const struct fl_percentiles *times)
                      microseconds(times->p99_ns), "max", microseconds(times->max_ns));
 }
 
+static json_t *pass_json(const struct fl_pass_times *pass, const struct fl_chain *chain)
+{
+    json_t *stages = json_array();
+    for (int link = 0; link < chain->count; link++)
+        if (pass->links >> link & 1)
+            json_array_append_new(stages, json_string(chain->links[link].name));
+    return json_pack("{so ss si so}", "stages", stages, "kernel", pass->kernel, "frames",
+                     pass->times.count, "compute_us", percentiles_json(&pass->times));
+}
+
+static json_t *passes_json(const struct fl_daemon *daemon)
+{
+    if (!fl_passes_are_timed(daemon->passes))
+        return json_null();
+    json_t *passes = json_array();
+    const struct fl_settings *settings = daemon->settings;
+    struct fl_pass_times pass;
+    for (int step = 0; fl_passes_read(daemon->passes, settings->generation, step, &pass); step++)
+        json_array_append_new(passes, pass_json(&pass, &settings->recipe.chain));
+    return passes;
+}
+
 static const char *overlap_note(const struct fl_daemon *daemon, const struct fl_timing *timing)
 {
     if (daemon->device->shares_memory)
@@ -43,17 +65,23 @@ void fl_command_timing(struct fl_request *request)
     const struct fl_daemon *daemon = request->control->daemon;
     struct fl_error error;
     struct fl_timing timing;
-    bool reset = false;
+    bool reset = false, by_pass = fl_passes_are_timed(daemon->passes);
 
     int rc = fl_member_flag(request, "reset", &reset, &error);
+    if (rc == 0)
+        rc = fl_member_flag(request, "passes", &by_pass, &error);
     if (rc == 0)
         rc = fl_timeline_summarize(daemon->timeline, &timing, &error);
     if (rc < 0) {
         fl_request_fail(request, rc, "%s", error.text);
         return;
     }
+    fl_passes_switch(daemon->passes, by_pass);
+    json_t *passes = passes_json(daemon);
     if (reset)
         fl_timeline_reset(daemon->timeline);
+    if (reset || !by_pass)
+        fl_passes_reset(daemon->passes);
 
     json_t *modes = json_object();
     for (int mode = FL_MODE_AUTO + 1; mode < FL_MODE_COUNT; mode++)
@@ -70,6 +98,7 @@ void fl_command_timing(struct fl_request *request)
         {"upload_gb_per_s", fl_json_number(rounded(timing.input_bytes_per_s / 1e9, 1e6))},
         {"download_gb_per_s", fl_json_number(rounded(timing.output_bytes_per_s / 1e9, 1e6))},
         {"modes", modes},
+        {"passes", passes},
         {"overlap",
          fl_json_number(daemon->device->shares_memory ? NAN : rounded(timing.overlap, 1e4))},
         {"note", note ? json_string(note) : json_null()},

@@ -19,6 +19,8 @@ void fl_watch_sockets(struct fl_control *control)
 {
     struct fl_daemon *daemon = control->daemon;
     fl_socket_watch(&control->server.socket);
+    if (daemon->regulation)
+        fl_socket_watch(&daemon->regulation->socket);
     for (int i = 0; i < daemon->config->outputs.count; i++)
         fl_socket_watch(&daemon->ports[i].socket);
 
@@ -35,7 +37,7 @@ void fl_watch_sockets(struct fl_control *control)
 }
 
 static void advise_on_clipping(struct fl_watch *watch, const struct fl_accounts *accounts,
-                               enum fl_dtype output_type, int64_t now_ns)
+                               const struct fl_recipe *recipe, int64_t now_ns)
 {
     const struct fl_accounts *before = &watch->before_clipping;
     const int64_t frames = accounts->processed - before->processed;
@@ -54,7 +56,8 @@ static void advise_on_clipping(struct fl_watch *watch, const struct fl_accounts 
                " frames were clipped to %s. Keep values "
                "below 0 with --pedestal, lower large ones with gain scale=, or use --output-type "
                "float32",
-               100.0 * (double)clipped / (double)pixels, frames, fl_dtype_names[output_type]);
+               100.0 * (double)clipped / (double)pixels, frames,
+               recipe->outlet_count ? "their output's type" : fl_dtype_names[recipe->output_type]);
     }
     watch->before_clipping = *accounts;
 }
@@ -65,7 +68,7 @@ void fl_watch_report(struct fl_control *control, bool now)
     const struct fl_config *config = control->daemon->config;
     const struct fl_accounts accounts = fl_ledger_read(&control->daemon->ledger);
     const int64_t now_ns = fl_now_ns();
-    advise_on_clipping(watch, &accounts, config->output_type, now_ns);
+    advise_on_clipping(watch, &accounts, &control->daemon->settings->recipe, now_ns);
     if (!now && now_ns - watch->told_ns < REPORT_NS)
         return;
 

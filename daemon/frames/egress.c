@@ -4,128 +4,127 @@
 #include <stdlib.h>
 
 #include "daemon/daemon.h"
-
-enum {
-    MAX_QUEUED = 2 * FL_MAX_SLOTS
-};
+#include "daemon/frames/relay.h"
 
 struct fl_egress {
     struct fl_daemon *daemon;
-    struct fl_thread thread;
+    unsigned carried; /* a bit for each picture that some output carries */
 
-    /* The thread's. */
+    /* With --regulation, frames are finished on a thread ahead of the one that sends them, so that
+     * no request waits for the reader of an earlier picture. */
+    struct fl_relay finisher, sender;
+
+    /* The sender's. */
     int64_t seq;
-    struct fl_rhythm rhythm;
-    char header[FL_MAX_RESULT_HEADER_BYTES];
-
-    struct fl_monitor monitor;
-    struct fl_item *first, **tail;
-    int count; /* with the one in hand */
-    bool closed;
+    char headers[FL_MAX_PICTURES][FL_MAX_RESULT_HEADER_BYTES];
 };
 
 void fl_egress_put(struct fl_egress *egress, struct fl_item *item)
 {
-    fl_monitor_enter(&egress->monitor);
-    while (egress->count == MAX_QUEUED)
-        fl_monitor_wait(&egress->monitor, FL_FOREVER);
-    *egress->tail = item;
-    egress->tail = &item->next;
-    egress->count++;
-    fl_monitor_leave_changed(&egress->monitor);
+    fl_relay_put(egress->daemon->regulation ? &egress->finisher : &egress->sender, item);
 }
 
+/* In this order, so that an item cannot slip from one to the other unseen. */
 bool fl_egress_is_idle(struct fl_egress *egress)
 {
-    fl_monitor_enter(&egress->monitor);
-    const bool idle = egress->count == 0;
-    fl_monitor_leave(&egress->monitor);
-    return idle;
+    return fl_relay_is_idle(&egress->finisher) && fl_relay_is_idle(&egress->sender);
 }
 
-/* Those who never wait come first. Returns false if the daemon stopped before all had it. */
-static bool publish(const struct fl_daemon *daemon, const struct fl_result *result)
+static void finish(struct fl_daemon *daemon, struct fl_item *frame)
 {
-    fl_viewers_publish(daemon->viewers, result);
+    struct fl_error fault;
+    if (fl_pipeline_finish(daemon->pipeline, &frame->task, &fault) < 0)
+        fl_ledger_abandon(&daemon->ledger, &fault);
+    frame->freshness.age_ns = fl_now_ns() - frame->received_ns + frame->queued_ns;
+    if (daemon->regulation)
+        fl_regulation_send(daemon->regulation, frame);
+    for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
+        if (frame->captures[kind])
+            frame->captures[kind]->finished++;
+}
+
+static void finish_item(void *context, struct fl_item *item)
+{
+    struct fl_egress *egress = context;
+    if (!item)
+        return;
+    if (item->header.kind == FL_MESSAGE_FRAME)
+        finish(egress->daemon, item);
+    fl_relay_put(&egress->sender, item);
+}
+
+/* Those who never wait come first. Returns false if the daemon stopped before all had theirs. */
+static bool publish(const struct fl_daemon *daemon, const struct fl_result results[FL_MAX_PICTURES])
+{
+    fl_viewers_publish(daemon->viewers, results);
     if (daemon->ring)
-        fl_ring_publish(daemon->ring, result);
-    return fl_outputs_publish(daemon->outputs, result);
+        fl_ring_publish(daemon->ring, &results[0]);
+    return fl_outputs_publish(daemon->outputs, results);
 }
 
 static void send_frame(struct fl_egress *egress, struct fl_item *frame)
 {
     struct fl_daemon *daemon = egress->daemon;
-    struct fl_task *task = &frame->task;
-    struct fl_error fault;
-    if (fl_pipeline_finish(daemon->pipeline, task, &fault) < 0)
-        fl_ledger_abandon(&daemon->ledger, &fault);
-    for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
-        if (frame->captures[kind])
-            frame->captures[kind]->finished++;
+    const struct fl_task *task = &frame->task;
+    const struct fl_program *program = task->plan->program;
+    if (!daemon->regulation)
+        finish(daemon, frame);
 
     struct fl_frame_record record =
         fl_frame_record_make(&task->times, frame->received_ns, fl_now_ns());
     record.input_bytes = fl_header_pixel_bytes(&frame->header);
-    record.output_bytes = fl_result_pixel_bytes(task->plan);
-    const struct fl_result result = fl_result_make(egress->header, frame, egress->seq++, &record);
+    record.output_bytes = fl_program_output_bytes(program);
+    struct fl_outcome outcome = {
+        .input_bytes = record.input_bytes,
+        .result_bytes = record.output_bytes,
+        .non_finite = task->non_finite,
+    };
+
+    struct fl_result results[FL_MAX_PICTURES];
+    for (int picture = 0; picture < program->picture_count; picture++) {
+        if (!(egress->carried >> picture & 1))
+            continue;
+        results[picture] =
+            fl_result_of_frame(egress->headers[picture], frame, picture, egress->seq, &record);
+        outcome.pixels += fl_shape_pixels(program->pictures[picture].shape);
+        outcome.clipped += task->clipped_in[picture];
+    }
+    egress->seq++;
 
     /* Before it is published, so that whoever has a result finds it in the timing. */
     fl_timeline_add(daemon->timeline, &record, &task->times);
-    if (!publish(daemon, &result)) {
+    if (task->step_ns)
+        fl_passes_add(daemon->passes, task->plan, task->step_ns);
+    if (!publish(daemon, results)) {
         fl_ledger_lost(&daemon->ledger, FL_DROPPED_SHUTDOWN, &frame->header, FL_STOPPING);
         return;
     }
 
     const double deadline_ns = daemon->config->deadline_ms * FL_NS_PER_MS;
-    const struct fl_outcome outcome = {
-        .pixels = fl_shape_pixels(task->plan->program->output_shape),
-        .input_bytes = record.input_bytes,
-        .result_bytes = record.output_bytes,
-        .clipped = task->clipped,
-        .non_finite = task->non_finite,
-        .missed_deadline =
-            deadline_ns > 0 && (double)(fl_now_ns() - frame->received_ns) > deadline_ns,
-    };
+    outcome.missed_deadline =
+        deadline_ns > 0 && (double)(fl_now_ns() - frame->received_ns) > deadline_ns;
     fl_ledger_processed(&daemon->ledger, &outcome);
 }
 
-static void send_item(struct fl_egress *egress, struct fl_item *item)
+static void send_end(struct fl_egress *egress, const struct fl_item *end)
 {
-    if (item->header.kind == FL_MESSAGE_FRAME) {
-        fl_rhythm_beat(&egress->rhythm, item->received_ns);
-        send_frame(egress, item);
-    } else {
-        const struct fl_result end = fl_result_make(egress->header, item, egress->seq, NULL);
-        publish(egress->daemon, &end);
-    }
-    fl_item_destroy(item);
+    struct fl_result results[FL_MAX_PICTURES] = {
+        fl_result_of_end(egress->headers[0], end, egress->seq)};
+    for (int picture = 1; picture < FL_MAX_PICTURES; picture++)
+        results[picture] = results[0];
+    publish(egress->daemon, results);
 }
 
-static void *run(void *context)
+static void send_item(void *context, struct fl_item *item)
 {
     struct fl_egress *egress = context;
-    fl_monitor_enter(&egress->monitor);
-    while (egress->first || !egress->closed) {
-        if (!egress->first)
-            fl_monitor_await(&egress->monitor, &egress->rhythm, fl_now_ns() + FL_TICK_NS);
-        struct fl_item *item = egress->first;
-        if (item && !(egress->first = item->next))
-            egress->tail = &egress->first;
-        fl_monitor_leave(&egress->monitor);
-
-        if (item)
-            send_item(egress, item);
-        else
-            fl_outputs_tend(egress->daemon->outputs);
-
-        fl_monitor_enter(&egress->monitor);
-        if (item && egress->count-- == MAX_QUEUED) {
-            fl_monitor_leave_changed(&egress->monitor);
-            fl_monitor_enter(&egress->monitor);
-        }
-    }
-    fl_monitor_leave(&egress->monitor);
-    return NULL;
+    if (!item)
+        fl_outputs_tend(egress->daemon->outputs);
+    else if (item->header.kind == FL_MESSAGE_FRAME)
+        send_frame(egress, item);
+    else
+        send_end(egress, item);
+    fl_item_destroy(item);
 }
 
 int fl_egress_start(struct fl_egress **out, struct fl_daemon *daemon, struct fl_error *error)
@@ -134,19 +133,22 @@ int fl_egress_start(struct fl_egress **out, struct fl_daemon *daemon, struct fl_
     if (!egress)
         return fl_fail(error, -ENOMEM, "no memory for the egress");
     egress->daemon = daemon;
-    egress->tail = &egress->first;
-    fl_monitor_init(&egress->monitor, daemon->config->spin);
-    return fl_thread_start(&egress->thread, "fl-egress", run, egress, error);
+    egress->carried = daemon->ring != NULL;
+    for (int i = 0; i < daemon->config->outputs.count; i++)
+        egress->carried |= 1U << daemon->ports[i].picture;
+
+    const bool spin = daemon->config->spin;
+    int rc = fl_relay_start(&egress->sender, "fl-egress", send_item, egress, spin, error);
+    if (rc == 0 && daemon->regulation)
+        rc = fl_relay_start(&egress->finisher, "fl-regulation", finish_item, egress, spin, error);
+    return rc;
 }
 
 void fl_egress_stop(struct fl_egress *egress)
 {
     if (!egress)
         return;
-    fl_monitor_enter(&egress->monitor);
-    egress->closed = true;
-    fl_monitor_leave_changed(&egress->monitor);
-    fl_thread_join(&egress->thread);
-    fl_monitor_destroy(&egress->monitor);
+    fl_relay_stop(&egress->finisher);
+    fl_relay_stop(&egress->sender);
     free(egress);
 }

@@ -1,4 +1,4 @@
-/* The thread that waits for the oldest frame on the device, and hands its result to the outputs. */
+/* Waits for the oldest frame on the device, and hands its request and its results on. */
 #ifndef FL_DAEMON_FRAMES_EGRESS_H
 #define FL_DAEMON_FRAMES_EGRESS_H
 

@@ -41,6 +41,7 @@ void fl_item_destroy(struct fl_item *item)
     fl_item_release_pixels(item);
     fl_buffer_release(item->task.result);
     fl_plan_release(item->task.plan);
+    free(item->task.step_ns);
     for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
         fl_capture_release(item->captures[kind]);
     free(item);

@@ -19,6 +19,7 @@ struct fl_item {
     struct fl_header header; /* its `meta` points into the item */
     struct fl_origin origin;
     int64_t received_ns;
+    int64_t queued_ns; /* the longest that it can have waited in its socket before that */
 
     /* The pixels are in `buffer`; or, where no device needs them pinned, still in `message`, and
      * the buffer is an empty one that only keeps their number bounded. */
@@ -28,7 +29,8 @@ struct fl_item {
     uint64_t numbering;       /* of a frame: the run of numbers that its own belongs to */
     struct fl_ending *ending; /* of an end, while it is in the intake */
     struct fl_capture *captures[FL_CAPTURE_KINDS]; /* that have taken the frame */
-    struct fl_task task;
+    struct fl_task task;                           /* whose `step_ns` is the item's */
+    struct fl_freshness freshness;
     char meta[];
 };
 

@@ -13,7 +13,7 @@ const char *const fl_loss_names[] = {"overload", "memory", "shutdown",    "heade
 
 void fl_ledger_init(struct fl_ledger *ledger)
 {
-    ledger->accounts = (struct fl_accounts){0};
+    *ledger = (struct fl_ledger){0};
     fl_monitor_init(&ledger->monitor, false);
 }
 
@@ -80,6 +80,9 @@ void fl_ledger_processed(struct fl_ledger *ledger, const struct fl_outcome *outc
 void fl_ledger_lost(struct fl_ledger *ledger, enum fl_loss loss, const struct fl_header *header,
                     const char *reason)
 {
+    if (ledger->on_loss && loss != FL_DROPPED_SHUTDOWN)
+        ledger->on_loss(ledger->context, header);
+
     char which[32] = "a frame";
     if (header && header->frame.present)
         snprintf(which, sizeof which, "frame %" PRId64, header->frame.value);

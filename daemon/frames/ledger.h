@@ -53,12 +53,17 @@ struct fl_accounts {
 struct fl_ledger {
     struct fl_monitor monitor;
     struct fl_accounts accounts;
+
+    /* Optional, and set before a thread starts: hears at once of each frame that is lost while the
+     * daemon runs. */
+    void (*on_loss)(void *context, const struct fl_header *header);
+    void *context;
 };
 
 /* What a processed frame adds. */
 struct fl_outcome {
     size_t pixels, input_bytes, result_bytes;
-    uint32_t clipped, non_finite;
+    int64_t clipped, non_finite;
     bool missed_deadline;
 };
 

@@ -13,9 +13,11 @@ struct fl_pump {
     /* The thread's. */
     struct fl_settings *settings;
     struct fl_plan *plan;
-    struct fl_header last;            /* of the last frame submitted, without its meta */
-    bool ended;                       /* the series, since then */
-    struct fl_series_tally lost_here; /* in the series, after the intake had counted them in */
+    struct fl_header last;             /* of the last frame submitted, without its meta */
+    bool ended;                        /* the series, since then */
+    uint64_t numbering;                /* of that frame */
+    struct fl_optional_integer newest; /* the highest number submitted in it */
+    struct fl_series_tally lost_here;  /* in the series, after the intake had counted them in */
     struct fl_optional_name lost_in;
 
     struct fl_monitor monitor;
@@ -120,14 +122,18 @@ static int await_result_buffer(const struct fl_daemon *daemon, struct fl_task *t
     return rc == -EAGAIN ? -ECANCELED : rc;
 }
 
-/* Tells the temporal stages how this frame follows the last. */
-static void relate(const struct fl_pump *pump, const struct fl_header *header, struct fl_task *task)
+/* Tells the stages how this frame follows the last. */
+static void relate(const struct fl_pump *pump, struct fl_item *frame)
 {
-    const struct fl_header *last = &pump->last;
-    task->restart = pump->ended || strcmp(header->series.value, last->series.value) != 0;
-    if (header->frame.present && last->frame.present && header->frame.value > last->frame.value)
-        task->lost = (uint32_t)FL_MIN((uint64_t)header->frame.value - last->frame.value - 1,
-                                      (uint64_t)UINT32_MAX);
+    const struct fl_optional_integer number = frame->header.frame, newest = pump->newest;
+    struct fl_task *task = &frame->task;
+    task->restart = pump->ended || strcmp(frame->header.series.value, pump->last.series.value) != 0;
+    if (!number.present || !newest.present || frame->numbering != pump->numbering)
+        return;
+    frame->freshness.overtaken = number.value < newest.value;
+    if (number.value > newest.value)
+        task->lost = frame->freshness.lost =
+            (uint32_t)FL_MIN((uint64_t)number.value - newest.value - 1, (uint64_t)UINT32_MAX);
 }
 
 static int submit(struct fl_pump *pump, struct fl_item *frame, struct fl_error *error)
@@ -144,7 +150,8 @@ static int submit(struct fl_pump *pump, struct fl_item *frame, struct fl_error *
     for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
         if (frame->captures[kind])
             fl_capture_take(frame->captures[kind], &frame->header, task, pump->daemon->memory);
-    relate(pump, &frame->header, task);
+    relate(pump, frame);
+    task->step_ns = fl_passes_stopwatch(pump->daemon->passes, task->plan);
     rc = await_result_buffer(pump->daemon, task, error);
     if (rc == 0)
         rc = fl_pipeline_submit(pump->daemon->pipeline, task, error);
@@ -158,6 +165,9 @@ static int submit(struct fl_pump *pump, struct fl_item *frame, struct fl_error *
     }
     pump->last = frame->header;
     pump->ended = false;
+    pump->numbering = frame->numbering;
+    if (!frame->freshness.overtaken)
+        pump->newest = frame->header.frame;
     return 0;
 }
 

@@ -60,39 +60,57 @@ static void write_timing(struct fl_text *text, const struct fl_frame_record *rec
     fl_text_add(text, "}");
 }
 
-static void write_additions(struct fl_text *text, const struct fl_task *task,
+static void write_additions(struct fl_text *text, const struct fl_item *frame, int picture,
                             const struct fl_frame_record *record)
 {
+    const struct fl_task *task = &frame->task;
+    const struct fl_program *program = task->plan->program;
+    /* It needs no quoting, being the name of a link. */
+    const char *tap = picture ? program->recipe->outlets[picture - 1].name : "";
+    if (*tap)
+        fl_text_add(text, ",\"tap\":\"%s\"", tap);
     fl_text_add(text,
                 ",\"generation\":%" PRId64 ",\"calibrated\":%s,\"clipped\":%" PRIu32
                 ",\"non_finite\":%" PRIu32 ",\"stats\":{",
-                task->plan->settings->generation,
-                task->plan->program->calibrated ? "true" : "false", task->clipped,
-                task->non_finite);
-    struct stats_writer writer = {{write_number, write_word, write_list, write_flag}, text, ""};
-    fl_program_report(task->plan->program, (const struct fl_tally *)task->result->data,
-                      &writer.reporter);
+                task->plan->settings->generation, program->calibrated ? "true" : "false",
+                task->clipped_in[picture], task->non_finite);
+    struct stats_writer writer = {
+        {write_number, write_word, write_list, write_flag, frame->freshness}, text, ""};
+    fl_program_report(program, (const struct fl_tally *)task->result->data, &writer.reporter);
     fl_text_add(text, "},\"timing\":");
     write_timing(text, record);
 }
 
-struct fl_result fl_result_make(char *array, const struct fl_item *item, int64_t seq,
-                                const struct fl_frame_record *record)
+static struct fl_text open_header(char *array, const struct fl_header *header)
 {
-    const struct fl_task *task = &item->task;
-    struct fl_header header = item->header;
-    *(record ? &header.seq : &header.results) = (struct fl_optional_integer){seq, true};
-    if (record) {
-        header.dtype = task->plan->settings->recipe.output_type;
-        header.shape = task->plan->program->output_shape;
-    }
-
     struct fl_text text = fl_text_over(array, FL_MAX_RESULT_HEADER_BYTES);
     /* Its names are UTF-8, having been parsed as such. Only memory can fail it, and then a name is
      * left out of what is still a sound header. */
-    (void)fl_header_open(&text, &header);
-    if (record)
-        write_additions(&text, task, record);
+    (void)fl_header_open(&text, header);
+    return text;
+}
+
+struct fl_result fl_result_of_frame(char *array, const struct fl_item *frame, int picture,
+                                    int64_t seq, const struct fl_frame_record *record)
+{
+    const struct fl_picture *form = &frame->task.plan->program->pictures[picture];
+    struct fl_header header = frame->header;
+    header.seq = (struct fl_optional_integer){seq, true};
+    header.dtype = form->dtype;
+    header.shape = form->shape;
+
+    struct fl_text text = open_header(array, &header);
+    write_additions(&text, frame, picture, record);
     fl_text_add(&text, "}");
-    return (struct fl_result){array, text.length, task->result, record ? record->output_bytes : 0};
+    return (struct fl_result){array, text.length, frame->task.result, form->bytes,
+                              FL_RESULT_OFFSET + form->offset};
+}
+
+struct fl_result fl_result_of_end(char *array, const struct fl_item *end, int64_t next_seq)
+{
+    struct fl_header header = end->header;
+    header.results = (struct fl_optional_integer){next_seq, true};
+    struct fl_text text = open_header(array, &header);
+    fl_text_add(&text, "}");
+    return (struct fl_result){array, text.length};
 }

@@ -9,12 +9,13 @@ struct fl_result {
     const char *header;
     size_t header_length;
     struct fl_buffer *buffer; /* NULL for an end */
-    size_t pixel_bytes;       /* at FL_RESULT_OFFSET */
+    size_t pixel_bytes;
+    size_t offset; /* of the pixels in the buffer */
 };
 
-/* Writes the header into `array`, which has FL_MAX_RESULT_HEADER_BYTES. `record` is NULL for an
- * end. */
-struct fl_result fl_result_make(char *array, const struct fl_item *item, int64_t seq,
-                                const struct fl_frame_record *record);
+/* These write the header into `array`, which has FL_MAX_RESULT_HEADER_BYTES. */
+struct fl_result fl_result_of_frame(char *array, const struct fl_item *frame, int picture,
+                                    int64_t seq, const struct fl_frame_record *record);
+struct fl_result fl_result_of_end(char *array, const struct fl_item *end, int64_t next_seq);
 
 #endif

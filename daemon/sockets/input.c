@@ -14,6 +14,7 @@ enum {
 struct message {
     zmq_msg_t header, pixels;
     size_t parts;
+    int64_t queued_since_ns; /* at the earliest; 0 if it came while it was awaited */
 };
 
 /* Reads every part, so that a bad message cannot shift the next. Returns false if none has come. */
@@ -73,6 +74,8 @@ static void handle(struct fl_input *input, struct message *message)
     struct fl_item *frame = fl_intake_judge(daemon->intake, &arrival);
     if (!frame)
         return;
+    if (message->queued_since_ns)
+        frame->queued_ns = frame->received_ns - message->queued_since_ns;
 
     struct fl_error error;
     const int rc = take_pixels(input, frame, &message->pixels, &error);
@@ -90,14 +93,18 @@ static void handle(struct fl_input *input, struct message *message)
 static bool await_message(struct fl_input *input, struct message *message)
 {
     const int64_t asked_ns = fl_now_ns();
+    message->queued_since_ns = input->caught_up_ns;
     if (receive(input->socket.zmq, message, ZMQ_DONTWAIT))
         return true;
     input->empty_ns = asked_ns;
+    message->queued_since_ns = 0;
     fl_socket_revive(&input->socket);
-    if (!input->daemon->config->spin)
-        return receive(input->socket.zmq, message, 0);
-    sched_yield();
-    return false;
+    const bool spins = input->daemon->config->spin;
+    const bool came = !spins && receive(input->socket.zmq, message, 0);
+    input->caught_up_ns = fl_now_ns();
+    if (spins)
+        sched_yield();
+    return came;
 }
 
 static void *run(void *context)
@@ -139,6 +146,7 @@ int fl_input_start(struct fl_input *input, struct fl_daemon *daemon, int index,
     const struct fl_endpoint *endpoint = &config->inputs.each[index];
     input->daemon = daemon;
     input->index = index;
+    input->caught_up_ns = fl_now_ns();
 
     const struct fl_socket_options options = {
         .type = endpoint->lossless ? ZMQ_PULL : ZMQ_SUB,

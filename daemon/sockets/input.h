@@ -14,6 +14,7 @@ struct fl_input {
     struct fl_socket socket;
     struct fl_pool *pool;
     struct fl_thread thread;
+    int64_t caught_up_ns; /* the thread's: what is in the socket's queue came after this */
 
     /* The thread writes these, and any reads them. */
     _Atomic int64_t messages;  /* that are dealt with, of any kind */

@@ -87,7 +87,7 @@ static void end_loan(void *data, void *context)
 static int lend_pixels(struct fl_port *port, const struct fl_result *result, zmq_msg_t *pixels)
 {
     struct loan *loan = malloc(sizeof *loan);
-    if (!loan || zmq_msg_init_data(pixels, result->buffer->data + FL_RESULT_OFFSET,
+    if (!loan || zmq_msg_init_data(pixels, result->buffer->data + result->offset,
                                    result->pixel_bytes, end_loan, loan) < 0) {
         free(loan);
         return -ENOMEM;
@@ -129,10 +129,11 @@ static bool send_on(struct fl_outputs *outputs, struct fl_port *port,
     return true;
 }
 
-bool fl_outputs_publish(struct fl_outputs *outputs, const struct fl_result *result)
+bool fl_outputs_publish(struct fl_outputs *outputs, const struct fl_result results[FL_MAX_PICTURES])
 {
     bool all = true;
     for (struct group *group = outputs->groups; group < outputs->groups + outputs->count; group++) {
+        const struct fl_result *result = &results[group->ports[0]->picture];
         /* An end goes where the last result went, so that it is behind that for any reader. */
         const int turn =
             result->buffer ? group->turn : (group->turn + group->count - 1) % group->count;

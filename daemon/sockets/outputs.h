@@ -16,8 +16,9 @@ void fl_outputs_destroy(struct fl_outputs *outputs);
 /* The most result buffers that a port has on loan for one reader. */
 int fl_output_loans(const struct fl_endpoint *endpoint);
 
-/* Waits until each has taken the result. Returns false if the daemon stopped before. */
-bool fl_outputs_publish(struct fl_outputs *outputs, const struct fl_result *result);
+/* Waits until each has taken its picture's result. Returns false if the daemon stopped before. */
+bool fl_outputs_publish(struct fl_outputs *outputs,
+                        const struct fl_result results[FL_MAX_PICTURES]);
 
 /* For idle times: what was queued for a reader who has left is freed only by a call on the socket.
  */

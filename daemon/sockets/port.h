@@ -6,6 +6,7 @@
 
 struct fl_port {
     struct fl_socket socket;
+    int picture; /* that it carries, of each frame's */
     /* Written by the thread that sends, and read by any. */
     _Atomic int64_t sent, skipped;
     _Atomic int subscriptions; /* of a viewers' port */

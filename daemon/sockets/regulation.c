@@ -8,6 +8,7 @@
 
 enum {
     DEFAULT_QUEUE = 1000,
+    LINGER_MS = 100,
     MAX_MESSAGE_BYTES = 2 * 6 * FL_MAX_NAME_BYTES + 1024,
 };
 
@@ -27,11 +28,11 @@ int fl_regulation_open(struct fl_regulation_port **out, void *context,
     return fl_socket_open(&port->socket, context, endpoint, options, error);
 }
 
-void fl_regulation_close(struct fl_regulation_port *port, int linger_ms)
+void fl_regulation_close(struct fl_regulation_port *port)
 {
     if (!port)
         return;
-    fl_socket_close(&port->socket, linger_ms);
+    fl_socket_close(&port->socket, LINGER_MS);
     fl_monitor_destroy(&port->monitor);
     free(port);
 }
@@ -79,10 +80,13 @@ static struct fl_text start_message(char *array, const struct fl_header *header,
     return text;
 }
 
-static void send_message(struct fl_regulation_port *port, struct fl_text *text)
+static void send_message(struct fl_regulation_port *port, struct fl_text *text,
+                         struct fl_advice advice)
 {
     fl_monitor_enter(&port->monitor);
-    fl_text_add(text, ",\"seq\":%" PRId64 "}", port->seq++);
+    fl_text_add(text, ",\"seq\":%" PRId64 "}", port->figures.messages++);
+    port->figures.state = fl_regulation_state_names[advice.state];
+    port->figures.request = advice.request;
     fl_socket_revive(&port->socket);
     /* This takes in new readers, which a send alone does only now and then. */
     int events;
@@ -94,24 +98,33 @@ static void send_message(struct fl_regulation_port *port, struct fl_text *text)
 void fl_regulation_send(struct fl_regulation_port *port, const struct fl_item *frame)
 {
     const struct fl_plan *plan = frame->task.plan;
-    const struct fl_freshness freshness = fl_item_freshness(frame);
+    const struct fl_freshness freshness = frame->freshness;
     const struct fl_tally *tally = (const struct fl_tally *)frame->task.result->data;
 
     char array[MAX_MESSAGE_BYTES];
-    struct fl_text text =
-        start_message(array, &frame->header, fl_program_advise(plan->program, tally, freshness));
+    const struct fl_advice advice = fl_program_advise(plan->program, tally, freshness);
+    struct fl_text text = start_message(array, &frame->header, advice);
     fl_text_add(&text,
                 ",\"age_us\":%" PRId64 ",\"lost\":%" PRIu32 ",\"generation\":%" PRId64
                 ",\"calibrated\":%s",
                 freshness.age_ns / 1000, freshness.lost, plan->settings->generation,
                 plan->program->calibrated ? "true" : "false");
-    send_message(port, &text);
+    send_message(port, &text, advice);
 }
 
 void fl_regulation_send_hold(void *port, const struct fl_header *header)
 {
     char array[MAX_MESSAGE_BYTES];
-    struct fl_text text = start_message(array, header, fl_regulation_hold(FL_REGULATION_LOST));
+    const struct fl_advice advice = fl_regulation_hold(FL_REGULATION_LOST);
+    struct fl_text text = start_message(array, header, advice);
     fl_text_add(&text, ",\"age_us\":null,\"lost\":1,\"generation\":null,\"calibrated\":null");
-    send_message(port, &text);
+    send_message(port, &text, advice);
+}
+
+struct fl_regulation_figures fl_regulation_figures(struct fl_regulation_port *port)
+{
+    fl_monitor_enter(&port->monitor);
+    const struct fl_regulation_figures figures = port->figures;
+    fl_monitor_leave(&port->monitor);
+    return figures;
 }

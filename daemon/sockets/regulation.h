@@ -7,21 +7,29 @@
 #include "daemon/frames/item.h"
 #include "daemon/sockets/socket.h"
 
+struct fl_regulation_figures {
+    int64_t messages;
+    const char *state; /* of the last one; NULL before the first */
+    double request;
+};
+
 struct fl_regulation_port {
     struct fl_socket socket;
-    struct fl_monitor monitor; /* over the socket and `seq` */
-    int64_t seq;
+    struct fl_monitor monitor; /* over the socket and the figures */
+    struct fl_regulation_figures figures;
 };
 
 /* After a failure, too, the port is to be closed. */
 int fl_regulation_open(struct fl_regulation_port **out, void *context,
                        const struct fl_endpoint *endpoint, int io_thread, struct fl_error *error);
-void fl_regulation_close(struct fl_regulation_port *port, int linger_ms);
+void fl_regulation_close(struct fl_regulation_port *port);
 
 /* For a frame that the device has finished. */
 void fl_regulation_send(struct fl_regulation_port *port, const struct fl_item *frame);
 
 /* For one that was dropped or rejected. `header` may be NULL. */
 void fl_regulation_send_hold(void *port, const struct fl_header *header);
+
+struct fl_regulation_figures fl_regulation_figures(struct fl_regulation_port *port);
 
 #endif

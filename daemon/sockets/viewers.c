@@ -17,9 +17,11 @@ enum {
 
 struct view {
     struct view *next;
+    int picture;
     bool is_end;
+    bool ends_loan;           /* it is the last of its frame's views to hold the buffer */
     struct fl_buffer *buffer; /* until it is copied */
-    size_t pixel_bytes;
+    size_t offset, pixel_bytes;
     zmq_msg_t pixels;
     size_t header_length;
     char header[];
@@ -51,22 +53,29 @@ static bool copy_pixels(struct view *view, const struct fl_buffer *buffer)
         zmq_msg_init(&view->pixels);
         return false;
     }
-    memcpy(zmq_msg_data(&view->pixels), buffer->data + FL_RESULT_OFFSET, view->pixel_bytes);
+    memcpy(zmq_msg_data(&view->pixels), buffer->data + view->offset, view->pixel_bytes);
     return true;
 }
 
-static void skip(struct fl_viewers *viewers)
+static bool wants(const struct fl_port *port, int picture)
 {
-    for (int i = 0; i < viewers->count; i++)
-        viewers->ports[i]->skipped += viewers->ports[i]->subscriptions > 0;
+    return port->picture == picture && port->subscriptions > 0;
 }
 
-static struct view *make_view(const struct fl_result *result)
+static void skip(struct fl_viewers *viewers, int picture)
+{
+    for (int i = 0; i < viewers->count; i++)
+        viewers->ports[i]->skipped += wants(viewers->ports[i], picture);
+}
+
+static struct view *make_view(const struct fl_result *result, int picture)
 {
     struct view *view = malloc(sizeof *view + result->header_length);
     if (!view)
         return NULL;
-    *view = (struct view){.is_end = !result->buffer,
+    *view = (struct view){.picture = picture,
+                          .is_end = !result->buffer,
+                          .offset = result->offset,
                           .pixel_bytes = result->pixel_bytes,
                           .header_length = result->header_length};
     memcpy(view->header, result->header, result->header_length);
@@ -80,33 +89,51 @@ static struct view *make_view(const struct fl_result *result)
     return view;
 }
 
-void fl_viewers_publish(struct fl_viewers *viewers, const struct fl_result *result)
+static void enqueue(struct fl_viewers *viewers, struct view *const *views, int count)
 {
-    int subscriptions = 0;
-    for (int i = 0; i < viewers->count; i++)
-        subscriptions += viewers->ports[i]->subscriptions;
-    if (subscriptions == 0)
-        return;
-
+    struct view *borrower = NULL;
     fl_monitor_enter(&viewers->monitor);
-    const bool has_room =
-        viewers->backlog_bytes < FL_VIEWER_BACKLOG_BYTES &&
-        (result->pixel_bytes <= SMALL_RESULT_BYTES || viewers->loans < FL_VIEWER_LOANS);
-    fl_monitor_leave(&viewers->monitor);
-
-    struct view *view = has_room ? make_view(result) : NULL;
-    if (!view) {
-        if (result->buffer)
-            skip(viewers);
-        return;
+    for (int i = 0; i < count; i++) {
+        *viewers->tail = views[i];
+        viewers->tail = &views[i]->next;
+        viewers->backlog_bytes += weight(views[i]);
+        borrower = views[i]->buffer ? views[i] : borrower;
     }
-    fl_monitor_enter(&viewers->monitor);
-    *viewers->tail = view;
-    viewers->tail = &view->next;
-    viewers->loans += view->buffer != NULL;
-    viewers->backlog_bytes += weight(view);
+    if (borrower) {
+        borrower->ends_loan = true;
+        viewers->loans++;
+    }
     fl_monitor_leave(&viewers->monitor);
     eventfd_write(viewers->wake, 1);
+}
+
+void fl_viewers_publish(struct fl_viewers *viewers, const struct fl_result results[FL_MAX_PICTURES])
+{
+    unsigned wanted = 0;
+    for (int i = 0; i < viewers->count; i++)
+        wanted |= (unsigned)(viewers->ports[i]->subscriptions > 0) << viewers->ports[i]->picture;
+    if (!wanted)
+        return;
+
+    fl_monitor_enter(&viewers->monitor);
+    const bool has_room = viewers->backlog_bytes < FL_VIEWER_BACKLOG_BYTES;
+    const bool may_borrow = viewers->loans < FL_VIEWER_LOANS;
+    fl_monitor_leave(&viewers->monitor);
+
+    struct view *views[FL_MAX_PICTURES];
+    int count = 0;
+    for (int picture = 0; picture < FL_MAX_PICTURES; picture++) {
+        if (!(wanted >> picture & 1))
+            continue;
+        const struct fl_result *result = &results[picture];
+        const bool fits = has_room && (may_borrow || result->pixel_bytes <= SMALL_RESULT_BYTES);
+        if (fits && (views[count] = make_view(result, picture)))
+            count++;
+        else if (result->buffer)
+            skip(viewers, picture);
+    }
+    if (count)
+        enqueue(viewers, views, count);
 }
 
 bool fl_viewers_are_idle(struct fl_viewers *viewers)
@@ -159,16 +186,16 @@ static void send_on(struct fl_port *port, struct view *view)
 static void show(struct fl_viewers *viewers, struct view *view)
 {
     const bool whole = !view->buffer || copy_pixels(view, view->buffer);
-    if (view->buffer) {
-        fl_buffer_release(view->buffer);
+    fl_buffer_release(view->buffer);
+    if (view->ends_loan) {
         fl_monitor_enter(&viewers->monitor);
         viewers->loans--;
         fl_monitor_leave(&viewers->monitor);
     }
     if (!whole)
-        skip(viewers);
+        skip(viewers, view->picture);
     for (int i = 0; whole && i < viewers->count; i++)
-        if (viewers->ports[i]->subscriptions)
+        if (wants(viewers->ports[i], view->picture))
             send_on(viewers->ports[i], view);
 
     fl_monitor_enter(&viewers->monitor);

@@ -19,7 +19,8 @@ int fl_viewers_start(struct fl_viewers **out, struct fl_daemon *daemon, struct f
 void fl_viewers_stop(struct fl_viewers *viewers);
 
 /* Egress thread; never waits. */
-void fl_viewers_publish(struct fl_viewers *viewers, const struct fl_result *result);
+void fl_viewers_publish(struct fl_viewers *viewers,
+                        const struct fl_result results[FL_MAX_PICTURES]);
 
 /* Any thread. */
 bool fl_viewers_are_idle(struct fl_viewers *viewers);

@@ -173,7 +173,7 @@ static const struct fl_option options[] = {
         .initial = "0.02", .max = FL_MOSTLY_SATURATED),
     LAW(step_down, "the request when most of the field is saturated", .initial = "0.8", .min = 0.01,
         .max = 0.99),
-    LAW(max_age_ms, "a frame that was received longer ago is stale", .initial = "250", .min = 0.001,
+    LAW(max_age_ms, "a frame that came longer ago is stale", .initial = "250", .min = 0.001,
         .max = 1e9),
     {.name = "lock",
      .help = "holds the exposure, as during a subtraction run",

@@ -89,7 +89,7 @@ def test_references_come_from_files(connect, rng, tmp_path):
     assert_agrees(result, Chain("offset | gain | defect | regulate", calibration)(pixels))
 
 
-@pytest.mark.parametrize(("prefix", "newline"), [("", "\n"), ("\ufeff", "\r\n")])
+@pytest.mark.parametrize(("prefix", "newline"), [("", "\n"), ("\ufeff", "\r\n"), ("", "\r")])
 def test_flags_win_over_the_file(connect, tmp_path, prefix, newline):
     kernel = ",".join(["0.000000000"] * 3 + ["2"] + ["0.000000000"] * 3)
     lines = [

@@ -5,7 +5,7 @@ import math
 import os
 import socket
 import stat
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,11 +29,13 @@ def _runtime_dirs() -> list[str]:
 
 
 def _has_daemon(folder: str) -> bool:
-    """Anyone can make a folder under /tmp, so only those of this user or root are trusted."""
+    """Anyone can make a folder under /tmp, so it must be this user's, or made by root."""
     try:
         status = os.lstat(folder)
-        owned = stat.S_ISDIR(status.st_mode) and status.st_uid in (0, os.geteuid())
-        if not owned or status.st_mode & stat.S_IWOTH:
+        above = os.stat(os.path.dirname(folder))
+        only_root_makes = above.st_uid == 0 and not above.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+        trusted = status.st_uid in (0, os.geteuid()) or only_root_makes
+        if not stat.S_ISDIR(status.st_mode) or not trusted or status.st_mode & stat.S_IWOTH:
             return False
         with socket.socket(socket.AF_UNIX) as probe:
             probe.settimeout(_CONNECT_S)
@@ -72,6 +74,18 @@ def _reference_image(reference: str, array: Pixels) -> Pixels:
             raise ValueError(f"a {reference} cannot be made from the shape {array.shape}")
         array = array.mean(axis=0, dtype=np.float64)
     return array if is_pixel_type(array.dtype) else array.astype(np.float32)
+
+
+def _option_text(value: ArrayLike | None) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    array = np.asarray(value)
+    if array.dtype.kind == "b" and array.ndim == 0:
+        return "on" if array else "off"
+    if array.dtype.kind not in "uif" or array.ndim > 2 or not array.size:
+        raise ValueError(f"the value is {value!r}, expected text, a switch or numbers")
+    # Nine digits tell any two float32 apart.
+    return "/".join(",".join(f"{each:.9g}" for each in row) for row in np.atleast_2d(array))
 
 
 class Control:
@@ -145,12 +159,26 @@ class Control:
     def status(self) -> Header:
         return self.request("status")
 
-    def timing(self, reset: bool = False) -> Header:
-        return self.request("timing", reset=reset)
+    def timing(self, reset: bool = False, *, passes: bool | None = None) -> Header:
+        """`passes` turns the breakdown of compute by pass on or off, for the frames to come."""
+        switch: Header = {} if passes is None else {"passes": passes}
+        return self.request("timing", reset=reset, **switch)
 
     def chain(self, text: str | None = None) -> Header:
         """Shows the chain, or replaces it between two frames."""
         return self.request("chain") if text is None else self.request("chain", chain=text)
+
+    def set(self, values: Mapping[str, ArrayLike | None]) -> Header:
+        """Changes options, named as "STAGE.OPTION", between the same two frames.
+
+        A value is text, a number, a switch, a list or a matrix. None restores the default.
+        """
+        words = [f"{name}={_option_text(value)}" for name, value in values.items()]
+        return self.request("set", values=words)
+
+    def cue(self, stage: str) -> Header:
+        """Makes `subtract` take a new mask, or `peak` or `roadmap` start afresh."""
+        return self.request("cue", stage=stage)
 
     def stages(self) -> Header:
         return self.request("stages")
