@@ -90,7 +90,11 @@ class Chain:
             pixels = STAGES[step.stage].run(frame, **step.options)
             frame.pixels = np.clip(pixels, -FLOAT32_MAX, FLOAT32_MAX)
             self._note_peak(frame.pixels)
-        output, clipped = to_output(frame.pixels, self.output_type, self.pedestal)
+        if frame.for_display and self.output_type != "float32":
+            white = np.iinfo(self.output_type).max
+            output, clipped = to_output(frame.pixels * white, self.output_type, 0)
+        else:
+            output, clipped = to_output(frame.pixels, self.output_type, self.pedestal)
         non_finite = int(np.count_nonzero(~np.isfinite(raw)))
         return Result(
             output, frame.pixels, self._peak, clipped, non_finite, frame.calibrated, frame.stats

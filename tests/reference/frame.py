@@ -17,6 +17,7 @@ class Frame:
     defective: Marks
     excluded: Marks  # masked or invalid
     calibrated: bool = True
+    for_display: bool = False  # the pixels are shares of white
     stats: dict[str, Any] = field(default_factory=dict)
     # What a stage tells those behind it about this frame.
     notes: dict[str, Any] = field(default_factory=dict)

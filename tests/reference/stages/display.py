@@ -1,0 +1,126 @@
+"""Tones and geometry for a screen."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from reference.arrays import Image, Marks, Plane
+from reference.frame import Frame
+from reference.regions import REGION, numbers, region
+from reference.registry import stage
+from reference.stages.subtraction import is_lit
+
+GRID = 128
+
+
+def masked(frame: Frame) -> Marks:
+    """By the calibration or by a shutter. Invalid pixels are not among them."""
+    if "masked" not in frame.notes:
+        frame.notes["masked"] = frame.calibration.masked(frame.pixels.shape)
+    marks: Marks = frame.notes["masked"]
+    return marks
+
+
+def grid_lines(side: int) -> Image:
+    parts = min(side, GRID)
+    return (2 * np.arange(parts) + 1) * side // (2 * parts)
+
+
+def follow(frame: Frame, percentiles: list[float], weight: float) -> Plane:
+    grid = np.ix_(*map(grid_lines, frame.pixels.shape))
+    samples = frame.pixels[grid][~masked(frame)[grid]]
+    ends: Plane = np.percentile(
+        samples if samples.size else [0.0], percentiles, method="inverted_cdf"
+    )
+    if "ends" in frame.memory:
+        last = frame.memory["ends"]
+        ends = last + weight * (ends - last) if is_lit(frame) else last
+    if is_lit(frame):
+        frame.memory["ends"] = ends
+    return ends
+
+
+@stage(
+    low=float,
+    high=float,
+    low_percentile=float,
+    high_percentile=float,
+    weight=float,
+    min_width=float,
+    invert=str,
+    gamma=float,
+    table=numbers,
+)
+def window(
+    frame: Frame,
+    low: float = np.nan,
+    high: float = np.nan,
+    low_percentile: float = 0.5,
+    high_percentile: float = 99.5,
+    weight: float = 0.1,
+    min_width: float = 0.001,
+    invert: str = "off",
+    gamma: float = 1,
+    table: list[float] | None = None,
+) -> Plane:
+    free = np.isnan([low, high])
+    if free.any():
+        ends = np.where(free, follow(frame, [low_percentile, high_percentile], weight), [low, high])
+        lack = max(min_width - (ends[1] - ends[0]), 0)
+        low, high = ends + np.array([-lack, lack]) * free / free.sum()
+        frame.stats |= {"window_low": low, "window_high": high}
+
+    tones = np.clip((frame.pixels - low) / (high - low), 0, 1)
+    tones = (1 - tones if invert == "on" else tones) ** (1 / gamma)
+    if table:
+        tones = np.interp(tones, np.linspace(0, 1, len(table)), table) / max(table)
+    frame.for_display = True
+    return np.where(masked(frame), 0, tones)
+
+
+@stage(fill=float, **REGION)
+def shutter(frame: Frame, fill: float = 0, **opening: Any) -> Plane:
+    frame.notes["masked"] = masked(frame) | ~region(frame.pixels.shape, **opening)
+    frame.excluded = frame.excluded | masked(frame)
+    return np.where(masked(frame), fill, frame.pixels)
+
+
+def rearranged(frame: Frame, rearrange: Callable[[Any], Any]) -> Plane:
+    """Of the marks, only the mask follows the pixels."""
+    frame.notes["masked"] = frame.excluded = rearrange(masked(frame)) > 0
+    frame.saturated = frame.defective = np.zeros_like(frame.excluded)
+    pixels: Plane = rearrange(frame.pixels)
+    return pixels
+
+
+@stage(size=int, method=str)
+def bin(frame: Frame, size: int = 2, method: str = "mean") -> Plane:
+    rows, columns = (side // size for side in frame.pixels.shape)
+
+    def sums(image: Image) -> Any:
+        blocks = image[: rows * size, : columns * size].reshape(rows, size, columns, size)
+        return blocks.sum(axis=(1, 3))
+
+    return rearranged(frame, sums) / (size * size if method == "mean" else 1)
+
+
+@stage(roi=numbers)
+def crop(frame: Frame, roi: list[float]) -> Plane:
+    x, y, width, height = map(int, roi)
+    return rearranged(frame, lambda image: image[y : y + height, x : x + width])
+
+
+@stage(axis=str)
+def flip(frame: Frame, axis: str = "x") -> Plane:
+    return rearranged(frame, np.fliplr if axis == "x" else np.flipud)
+
+
+@stage(turns=int)
+def rotate(frame: Frame, turns: int = 1) -> Plane:
+    return rearranged(frame, lambda image: np.rot90(image, -turns)) if turns else frame.pixels
+
+
+@stage()
+def tap(frame: Frame) -> Plane:
+    return frame.pixels
