@@ -1,0 +1,80 @@
+"""What `meson install` leaves, and the service that it describes."""
+
+import configparser
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from e2e.rig import run
+
+SAMPLE = Path(__file__).parents[1] / "systemd/fluorod.conf"
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    build = os.environ.get("FLUOROD_BUILD")
+    if not build or not Path(build, "build.ninja").exists():
+        pytest.skip("FLUOROD_BUILD does not name a Meson build")
+    folder = tmp_path_factory.mktemp("root")
+    command = ["meson", "install", "-C", build, "--no-rebuild", "--quiet", "--destdir", folder]
+    subprocess.run(command, check=True)
+    return folder
+
+
+def installed(root, pattern):
+    (path,) = root.rglob(pattern)
+    return path
+
+
+def service(root):
+    unit = configparser.ConfigParser(interpolation=None)
+    unit.read(installed(root, "lib/systemd/system/fluorod.service"))
+    return unit["Service"]
+
+
+def output_of(tool, *arguments):
+    if not shutil.which(tool):
+        pytest.skip(f"{tool} is not installed")
+    done = subprocess.run([tool, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("name", ["fluorod", "fluorod-ctl", "fluorod-sim"])
+def test_a_program_runs_from_where_it_is_installed(root, name):
+    assert "Usage" in output_of(installed(root, f"bin/{name}"), "--help")
+
+
+def test_systemd_has_no_remark_on_the_unit(root, tmp_path):
+    text = installed(root, "fluorod.service").read_text()
+    unit = tmp_path / "fluorod.service"
+    unit.write_text(text.replace("ExecStart=", f"ExecStart={root}"))
+    # A misspelt key is only a warning. Those on the host's own units are not ours.
+    assert "fluorod" not in output_of("systemd-analyze", "verify", unit)
+
+
+def test_the_units_user_is_declared(root, tmp_path):
+    (tmp_path / "etc").mkdir()
+    declaration = installed(root, "lib/sysusers.d/fluorod.conf")
+    said = output_of("systemd-sysusers", "--dry-run", "--root", tmp_path, declaration)
+    assert f"Creating user '{service(root)['User']}'" in said
+
+
+def test_the_units_command_accepts_the_sample(root):
+    program, *flags = shlex.split(service(root)["ExecStart"])
+    flags[flags.index("/etc/fluorod/fluorod.conf")] = installed(root, "share/fluorod/fluorod.conf")
+    assert "is valid" in output_of(f"{root}{program}", *flags, "--check")
+
+
+def test_the_sample_is_valid_with_every_suggestion_taken(tmp_path):
+    text, suggestions = re.subn(r"(?m)^#(?=\w)", "", SAMPLE.read_text())
+    assert suggestions
+    (tmp_path / SAMPLE.name).write_text(text)
+    assert run("fluorod-sim", "--size", "64x48", "--write-references", tmp_path).returncode == 0
+    done = run("fluorod", "--check", "--config", tmp_path / SAMPLE.name)
+    assert done.returncode == 0, done.stderr
