@@ -11,7 +11,7 @@ from e2e.rig import python
 
 def test_the_demo_leaves_its_pictures(tmp_path):
     shown = python(Path(__file__).parents[1] / "tools/demo.py", tmp_path)
-    assert re.search(r"(?s)processed +[1-9].*latency", shown)
+    assert re.search(r"(?s)latency.*processed +[1-9]", shown)
     assert str(tmp_path / "after.png") in shown
 
     before, after = (imread(tmp_path / f"{name}.png")[..., 0] for name in ("before", "after"))

@@ -2,7 +2,10 @@
 # Sourced by the scripts beside it. Moves to the root and puts .venv and nvcc on PATH.
 
 set -euo pipefail
+# shellcheck disable=SC2034 # for the scripts, whose arguments may be relative to it
+caller=$PWD
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
+root=$PWD
 
 if ! command -v nvcc >/dev/null && [ -x /usr/local/cuda/bin/nvcc ]; then
     PATH=$PATH:/usr/local/cuda/bin
@@ -16,7 +19,7 @@ say() {
 
 # Prints the comment at the head of the calling script.
 usage() {
-    sed -n '2,/^$/s/^# \?//p' "tools/$(basename "$0")"
+    sed -n '2,/^$/s/^# \?//p' "$root/tools/$(basename "$0")"
 }
 
 # Ends the script with its usage: status 0 if `$1` asked for that, else 2.
@@ -25,6 +28,38 @@ refuse() {
     printf '%s: unexpected argument %q\n\n' "$0" "$1" >&2
     usage >&2
     exit 2
+}
+
+# A script's parts are its functions part_NAME.
+require_parts() {
+    local part
+    for part in "$@"; do
+        declare -F "part_$part" >/dev/null || refuse "$part"
+    done
+}
+
+# Runs each part up to its first failing command, and goes on to the next. Ends with a summary.
+run_parts() {
+    local part started status verdict lines=() failed=0
+    for part in "$@"; do
+        say "$part"
+        started=$SECONDS
+        # Not `part || ...`, within which bash would ignore every failure but the last.
+        set +e
+        (
+            set -e
+            "part_$part"
+        )
+        status=$?
+        set -e
+        verdict=passed
+        if [ $status -ne 0 ]; then
+            verdict=FAILED failed=1
+        fi
+        lines+=("$(printf '%-12s %s %4d s' "$part" $verdict $((SECONDS - started)))")
+    done
+    printf '== %s\n' "${lines[@]}" >&2
+    return $failed
 }
 
 # configure DIR [MESON_OPTION...]: quiet unless it fails.

@@ -14,8 +14,8 @@ from harness import Daemon, find_program, launch
 from reference.arrays import Image
 
 CHAIN = "offset | gain | defect | regulate | recursive weight=0.5 | gaussian sigma=0.8"
-PANEL = ("--size", "768x768")
-FRAMES = 45
+PANEL = ("--size", "512x512")
+FRAMES = 30
 PATIENCE_S = 60
 
 
@@ -61,8 +61,8 @@ def demonstrate(pictures: Path, references: Path) -> None:
         ctl(daemon, "chain", CHAIN)
         daemon.control.timing(reset=True)
         after = windowed(last_result_of_a_series(daemon))
-        ctl(daemon, "status")
         ctl(daemon, "timing")
+        ctl(daemon, "status")
 
     print("\nThe last frame, before and after:")
     both = np.hstack([before, np.ones((len(before), 8)), after])
