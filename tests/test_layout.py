@@ -49,3 +49,11 @@ def test_a_folder_includes_only_those_below_it(folder):
 def test_a_folder_keeps_clear_of_the_libraries_above_it(folder):
     forbidden = FORBIDDEN_LIBRARIES[folder]
     assert [(path, name) for path, name in includes(folder) if name in forbidden] == []
+
+
+def test_no_data_socket_has_heartbeats():
+    """With a full queue they abort libzmq 4.3."""
+    sources = [path for folder in MAY_INCLUDE for path in (ROOT / folder).rglob("*.[cp]*")]
+    texts = {path: path.read_text() for path in sources if path.suffix in (".c", ".py")}
+    users = {path.name for path, text in texts.items() if "heartbeat_" in text.lower()}
+    assert users <= {"_control.py"}

@@ -66,6 +66,14 @@ def test_peers_that_break_the_pattern_do_not_block_others(rig, plain_socket):
     assert rig.control.status()["ok"]
 
 
+def test_a_burst_of_requests_is_answered_to_the_last(rig, plain_socket):
+    """ZeroMQ's descriptor signals only the first of them."""
+    dealers = [plain_socket(zmq.DEALER, rig.control.address) for _ in range(10)]
+    for dealer in dealers * 10:
+        dealer.send_multipart([b"", request(command="chain")])
+    assert all(json.loads(dealer.recv_multipart()[1])["ok"] for dealer in dealers * 10)
+
+
 def test_status_is_served_while_a_drain_waits(start, plain_socket):
     daemon = start()
     push = plain_socket(zmq.PUSH, daemon.inputs[0])
@@ -102,7 +110,14 @@ def test_a_new_daemons_status(start):
 
 
 def test_the_ranges_that_stages_lists_are_those_enforced(rig):
-    needed = {"convolve": "kernel=1", "gaussian": "sigma=1", "recursive": "weight=1"}
+    def is_out_of_range(stage, option, value):
+        """A stage may also be refused for want of another option, or of another stage."""
+        try:
+            rig.control.chain(f"{stage} {option}={value}")
+        except ControlError as refusal:
+            return f"{option} is '{value}', expected" in str(refusal)
+        return False
+
     ranged = [
         (stage["name"], option)
         for stage in rig.control.stages()["stages"]
@@ -110,13 +125,14 @@ def test_the_ranges_that_stages_lists_are_those_enforced(rig):
         if "max" in option and option["type"] in ("integer", "number")
     ]
     assert ranged
-    for name, option in ranged:
-        others = needed.get(name, "")
-        start = f"{name} {'' if others.startswith(option['name']) else others} {option['name']}="
-        for limit, direction in ((option["min"], -1), (option["max"], 1)):
-            rig.control.chain(f"{start}{limit}")
-            with pytest.raises(ControlError, match=option["name"]):
-                rig.control.chain(f"{start}{limit + direction * (abs(limit) + 1)}")
+    wrong = [
+        f"{name} {option['name']}={value}"
+        for name, option in ranged
+        for limit, direction in ((option["min"], -1), (option["max"], 1))
+        for value in (limit, limit + direction * (abs(limit) + 1))
+        if is_out_of_range(name, option["name"], value) != (value != limit)
+    ]
+    assert wrong == []
 
 
 def test_each_change_raises_the_generation(rig):

@@ -1,15 +1,26 @@
 """Socket types and directions, viewers, and who owns a socket's path."""
 
 import contextlib
+import json
 import signal
 from pathlib import Path
 
 import pytest
 import zmq
 
-from e2e.rig import BACKEND, Rig, number_of, numbered, receive_numbers, run, send_numbered
+from e2e.rig import (
+    BACKEND,
+    Rig,
+    meanwhile,
+    number_of,
+    numbered,
+    receive_numbers,
+    run,
+    send_numbered,
+)
 from fluorod import Receiver, Sender
 from harness import wait_until
+from harness.daemon import PATIENCE_S
 
 
 def await_readers(daemon, *counts):
@@ -77,6 +88,40 @@ def test_stalled_viewers_hold_nothing_up_and_cost_bounded_memory(start, stack, p
     if "san.so" not in Path(f"/proc/{daemon.process.pid}/maps").read_text():  # sanitizers hoard
         assert memory["resident_bytes"] - idle_bytes <= memory["budget_bytes"]
     assert viewers[0].recv_json()["seq"] == 0
+
+
+def test_a_stalled_viewer_costs_another_viewer_nothing(start, stack, plain_socket):
+    daemon = start(outputs=["tcp,pub,queue=4"])
+    stalled = plain_socket(zmq.SUB, daemon.outputs[0], subscribe=b"", rcvhwm=1)
+    rig = stack.enter_context(Rig(daemon))
+    await_readers(daemon, 2)
+    for number in range(60):
+        assert number_of(rig.through(numbered(number, (512, 1024)), number)) == number
+    assert daemon.control.status()["outputs"][0]["skipped"] > 0
+
+    seen = []
+    while not seen or seen[-1] < 60:
+        rig.through(numbered(0))
+        if stalled.poll(10):
+            seen.append(json.loads(stalled.recv_multipart()[0])["seq"])
+    assert seen == sorted(set(seen))
+    assert len(seen) < 60
+
+
+@pytest.mark.gpu
+def test_readers_that_leave_with_results_on_loan_give_them_back(start, stack, plain_socket):
+    daemon = start(outputs=["tcp,push,queue=2"])
+    sender = stack.enter_context(Sender(daemon.inputs, timeout=PATIENCE_S))
+    # A result is larger than the kernel's buffers, so each reader leaves some unsent.
+    with meanwhile(send_numbered, sender, range(40), (2048, 2048)):
+        for _ in range(4):
+            with plain_socket(zmq.PULL, daemon.outputs[0], rcvhwm=1, rcvbuf=4096) as reader:
+                reader.recv_multipart()
+            await_readers(daemon, 0)
+        with Receiver(daemon.outputs) as receiver:
+            while receive_numbers(receiver, 1) != [39]:
+                pass
+    daemon.await_counts(processed=40, in_flight=0)
 
 
 @pytest.mark.parametrize("flag", ["--control", "--input", "--output", "--ring"])

@@ -66,6 +66,15 @@ def test_a_mode_gives_the_same_bits(connect, workload, serial_results, mode, slo
     assert timing["overlap"] or timing["note"]
 
 
+@pytest.mark.parametrize("mode", ["serial", "frames", "bands", "mapped"])
+def test_a_forced_mode_is_the_one_that_runs(connect, mode):
+    rig = connect("--mode", mode, chain="median size=3")
+    rig.process([numbered(1, (64, 64))] * 5)
+    assert {name: count for name, count in rig.control.timing()["modes"].items() if count} == {
+        mode: 5
+    }
+
+
 def test_timing_covers_the_frames_since_its_reset(connect, workload):
     frames, calibration = workload
     rig = connect("--mode", "frames", "--spin", "--threads", 3)

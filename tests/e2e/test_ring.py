@@ -116,6 +116,18 @@ def test_no_peer_can_resize_a_cell_or_write_to_a_result(new_peer):
     assert os.pread(reader.files[result.cell], result.bytes, result.offset) == numbered(3).tobytes()
 
 
+def test_a_producer_that_punches_out_its_cell_harms_only_its_own_pixels(rig, new_peer):
+    """No seal forbids that in memory that the peer may write."""
+    peer = new_peer()
+    (grant,) = granted(peer, 1)
+    packet = peer.fill(grant, 1)
+    with mmap.mmap(peer.files[grant.cell], 0) as memory:
+        memory.madvise(mmap.MADV_REMOVE)
+    peer.send(packet)
+    assert rig.receive().header["frame"] == 1
+    assert number_of(rig.through(numbered(2), 2)) == 2
+
+
 LIES = {
     "unknown cell": (lambda packet: packet._replace(cell=31), "descriptor"),
     "huge cell": (lambda packet: packet._replace(cell=2**32 - 1), "descriptor"),

@@ -1,5 +1,8 @@
 """Every stage against the NumPy reference."""
 
+from importlib import import_module
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tifffile
@@ -45,7 +48,9 @@ CHAINS = [
 def test_no_stage_lacks_a_reference_or_a_case(rig):
     offered = {each["name"]: each["options"] for each in rig.control.stages()["stages"]}
     assert offered.keys() == STAGES.keys()
-    assert offered.keys() == {step.stage for text in CHAINS for step in parse_chain(text)}
+    modules = (import_module(f"e2e.{path.stem}") for path in Path(__file__).parent.glob("test_*"))
+    texts = [text for module in modules for text in getattr(module, "CHAINS", ())]
+    assert offered.keys() == {step.stage for text in texts for step in parse_chain(text)}
     for name, options in offered.items():
         assert {option["name"] for option in options} - {"name"} == STAGES[name].options.keys()
 
@@ -197,11 +202,17 @@ def test_real_frames_through_the_reference_chain(connect, data):
     frames = [tifffile.imread(path) for path in sorted(folder.glob("tiffs/*.tiff"))]
     assert len(frames) == 91
     calibration = Calibration(tifffile.imread(dark), tifffile.imread(flat))
-    results = check_chain(connect(), REFERENCE_CHAIN, frames, calibration, "uint16")
+    rig = connect()
+    assert rig.control.status()["backend"] == BACKEND
+    results = check_chain(rig, REFERENCE_CHAIN, frames, calibration, "uint16")
 
     # Where the tests run on the CPU, this still holds the daemon's file readers to tifffile.
     on_cpu = connect("--dark", dark, "--flat", flat, chain=REFERENCE_CHAIN, backend="cpu")
     assert_identical(results, on_cpu.process(frames))
+
+    # Rounding to counts could hide a difference in the last bits.
+    both = [connect("--output-type", "float32", backend=each) for each in (BACKEND, "cpu")]
+    assert_identical(*(check_chain(each, REFERENCE_CHAIN, frames, calibration) for each in both))
 
 
 def weight_rows(height, width):

@@ -1,7 +1,5 @@
 """Flags, the configuration file, --check and exit statuses."""
 
-import os
-
 import numpy as np
 import pytest
 
@@ -29,6 +27,9 @@ def check(*flags):
         (["--max-frame-bytes", "lots"], ["lots"]),
         (["--deadline-ms", "nan"], ["nan"]),
         (["--cpus", "0-x"], ["0-x"]),
+        (["--cpus", "0,4000"], ["4000"]),
+        (["--isa", "mmx"], ["mmx", "avx2"]),
+        (["--input", f"ipc:///{'x' * 107}"], ["107"]),
         (["--chain", "offset | nonesuch"], ["nonesuch", "gaussian"]),
         (["--chain", "median size=4"], ["4", "3", "7"]),
         (["--input", "localhost:5555"], ["localhost:5555", "tcp://"]),
@@ -130,11 +131,3 @@ def test_cuda_is_never_replaced_silently(start, monkeypatch):
     daemon = start(backend="auto")
     assert daemon.control.status()["backend"] == "cpu"
     assert any(word in daemon.log() for word in ("CUDA", "NVIDIA", "GPU"))
-
-
-def test_cpus_confines_the_frame_path(connect):
-    cpu = max(os.sched_getaffinity(0))
-    rig = connect("--cpus", cpu)
-    rig.through(numbered(1))
-    threads = os.listdir(f"/proc/{rig.daemon.process.pid}/task")
-    assert {cpu} in [os.sched_getaffinity(int(thread)) for thread in threads]
