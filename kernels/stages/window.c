@@ -9,6 +9,7 @@ enum {
 struct params {
     double low, high;
     double low_percentile, high_percentile, weight, min_width;
+    struct fl_region region; /* where the percentiles are taken */
     int invert;
     double gamma;
     struct fl_curve table;
@@ -48,17 +49,20 @@ static int grid_line(int number, int count, int side)
 }
 
 /* Returns the plane of samples. */
-static const float *build_picking(struct fl_builder *builder, struct fl_shape grid)
+static const float *build_picking(struct fl_builder *builder, const struct fl_region *region,
+                                  struct fl_rect bounds, struct fl_shape grid)
 {
     const struct fl_shape shape = builder->shape;
     const size_t count = (size_t)GRID_SIDE * grid.height;
     int32_t *places = fl_builder_temporary(builder, count * sizeof *places);
     for (int row = 0; places && row < grid.height; row++) {
+        const int y = bounds.y + grid_line(row, grid.height, bounds.height);
+        const struct fl_chord chord = fl_region_chord(region, shape, y);
         for (int column = 0; column < grid.width; column++) {
-            const int x = grid_line(column, grid.width, shape.width);
-            const int y = grid_line(row, grid.height, shape.height);
-            const bool masked = builder->marks[y * shape.width + x] & FL_MARK_MASKED;
-            places[row * GRID_SIDE + column] = masked ? -1 : y * FL_PITCH(shape.width) + x;
+            const int x = bounds.x + grid_line(column, grid.width, bounds.width);
+            const bool counts = x >= chord.left && x < chord.right &&
+                                !(builder->marks[y * shape.width + x] & FL_MARK_MASKED);
+            places[row * GRID_SIDE + column] = counts ? y * FL_PITCH(shape.width) + x : -1;
         }
     }
 
@@ -92,9 +96,12 @@ static void prepare(void *opaque, const void *params, const struct fl_moment *mo
 static const struct fl_window_ramp *build_adapting(const struct params *params,
                                                    struct fl_builder *builder)
 {
-    const struct fl_shape grid = {FL_MIN(builder->shape.width, GRID_SIDE),
-                                  FL_MIN(builder->shape.height, GRID_SIDE)};
-    struct fl_field_args field = fl_measure_plane(builder, build_picking(builder, grid), GRID_SIDE,
+    /* An empty region gets one sample, which does not count. */
+    const struct fl_rect bounds = fl_region_bounds(&params->region, builder->shape);
+    const struct fl_shape grid = {FL_CLAMP(bounds.width, 1, GRID_SIDE),
+                                  FL_CLAMP(bounds.height, 1, GRID_SIDE)};
+    const float *samples = build_picking(builder, &params->region, bounds, grid);
+    struct fl_field_args field = fl_measure_plane(builder, samples, GRID_SIDE,
                                                   (struct fl_rect){0, 0, grid.width, grid.height});
     struct fl_window_adapt_args args = {
         .beam = builder->beam,
@@ -178,6 +185,7 @@ static const struct fl_option options[] = {
                      .initial = "0.1", .min = 0.0001, .max = 1),
     FL_NUMBER_OPTION(struct params, min_width, "of an automatic window", .initial = "0.001",
                      .min = 1e-30, .max = 1e38),
+    FL_REGION_OPTIONS(struct params),
     {.name = "invert",
      .help = "swaps black and white",
      .type = FL_OPTION_CHOICE,

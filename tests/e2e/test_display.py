@@ -15,6 +15,8 @@ ANY_SIZE = [
     "window low=-5 high=9000 invert=on gamma=0.6",
     "window low=0 high=20000 gamma=2.2 table=5,0,90,255,200",
     "window min_width=100",
+    "window min_width=100 central=0.95",
+    "window min_width=100 roi=40,3,250,140 circle=100,60,110.5",
     "window low=100 high_percentile=80 weight=0.5 min_width=3000",
     "window high=9000 low_percentile=30 weight=1 min_width=100",
     "regulate beam_min=500 | shutter central=0.9 | window min_width=1000 invert=on",

@@ -22,14 +22,18 @@ def masked(frame: Frame) -> Marks:
     return marks
 
 
-def grid_lines(side: int) -> Image:
+def grid_lines(used: Any) -> Image:
+    """The middles of equal parts of the span that is used."""
+    (lines,) = np.nonzero(used)
+    first, side = (lines[0], lines[-1] + 1 - lines[0]) if lines.size else (0, 1)
     parts = min(side, GRID)
-    return (2 * np.arange(parts) + 1) * side // (2 * parts)
+    middles: Image = first + (2 * np.arange(parts) + 1) * side // (2 * parts)
+    return middles
 
 
-def follow(frame: Frame, percentiles: list[float], weight: float) -> Plane:
-    grid = np.ix_(*map(grid_lines, frame.pixels.shape))
-    samples = frame.pixels[grid][~masked(frame)[grid]]
+def follow(frame: Frame, inside: Marks, percentiles: list[float], weight: float) -> Plane:
+    grid = np.ix_(grid_lines(inside.any(axis=1)), grid_lines(inside.any(axis=0)))
+    samples = frame.pixels[grid][(inside & ~masked(frame))[grid]]
     ends: Plane = np.percentile(
         samples if samples.size else [0.0], percentiles, method="inverted_cdf"
     )
@@ -51,6 +55,7 @@ def follow(frame: Frame, percentiles: list[float], weight: float) -> Plane:
     invert=str,
     gamma=float,
     table=numbers,
+    **REGION,
 )
 def window(
     frame: Frame,
@@ -63,10 +68,13 @@ def window(
     invert: str = "off",
     gamma: float = 1,
     table: list[float] | None = None,
+    **measured: Any,
 ) -> Plane:
     free = np.isnan([low, high])
     if free.any():
-        ends = np.where(free, follow(frame, [low_percentile, high_percentile], weight), [low, high])
+        inside = region(frame.pixels.shape, **measured)
+        followed = follow(frame, inside, [low_percentile, high_percentile], weight)
+        ends = np.where(free, followed, [low, high])
         lack = max(min_width - (ends[1] - ends[0]), 0)
         low, high = ends + np.array([-lack, lack]) * free / free.sum()
         frame.stats |= {"window_low": low, "window_high": high}
