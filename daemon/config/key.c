@@ -187,7 +187,7 @@ static int set_cpus(const struct fl_key *key, void *field, const char *text, str
 static const char *const backends[] = {"auto", "cuda", "cpu", NULL};
 
 #define AT(member) offsetof(struct fl_config, member)
-#define FILES .traits = FL_KEY_REPEATS | FL_KEY_IS_PATH
+#define FILES (FL_KEY_REPEATS | FL_KEY_IS_PATH)
 
 const struct fl_key fl_keys[] = {
     {"input", "ENDPOINT", "where frames come from; may be repeated", add_endpoint, AT(inputs),
@@ -213,15 +213,15 @@ const struct fl_key fl_keys[] = {
     {"chain", "TEXT", "the stages, or a preset; 'fluorod-ctl stages' lists them", set_text,
      AT(chain), "offset | gain | defect | regulate"},
     {"dark", "FILE", "the dark frame; a stack, or several, are averaged", add_word,
-     AT(references[FL_DARK]), FILES},
+     AT(references[FL_DARK]), .traits = FILES},
     {"flat", "FILE", "the flat, as acquired; a stack, or several, are averaged", add_word,
-     AT(references[FL_FLAT]), FILES},
+     AT(references[FL_FLAT]), .traits = FILES},
     {"gain", "FILE", "in place of a flat: float32 factors, or uint16 compressed gain", add_word,
-     AT(references[FL_GAIN]), FILES},
+     AT(references[FL_GAIN]), .traits = FILES},
     {"defects", "FILE", "pixels to repair: an image or a list", add_word,
-     AT(references[FL_DEFECTS]), FILES},
+     AT(references[FL_DEFECTS]), .traits = FILES},
     {"mask", "FILE", "gaps and pixels outside the field: an image or a list", add_word,
-     AT(references[FL_MASK]), FILES},
+     AT(references[FL_MASK]), .traits = FILES},
     {"saturation", "N", "a raw pixel from N up is saturated; by default the type's largest",
      set_number, AT(saturation), NULL, 1e-30, 1e38},
     {"invalid", "N", "the detector's marker for no data; 'ones' for all bits set", set_marker,

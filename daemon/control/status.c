@@ -139,12 +139,13 @@ void fl_command_status(struct fl_request *request)
     const struct fl_recipe *recipe = &daemon->settings->recipe;
     fl_watch_sockets(request->control);
     const struct fl_accounts accounts = fl_ledger_read(&daemon->ledger);
+    const int64_t uptime_ms = (fl_now_ns() - daemon->started_ns) / FL_NS_PER_MS;
     json_t *outputs = outputs_json(daemon);
     json_t *ring = ring_json(daemon, outputs);
 
     const struct fl_json_member members[] = {
         {"version", json_string(FL_VERSION)},
-        {"uptime_s", json_real((double)((fl_now_ns() - daemon->started_ns) / FL_NS_PER_MS) / 1e3)},
+        {"uptime_s", json_real((double)uptime_ms / 1e3)},
         {"backend", json_string(daemon->device->backend)},
         {"device", json_string(daemon->device->description)},
         {"mode", json_string(fl_mode_names[config->mode])},
