@@ -18,8 +18,6 @@ struct fl_site {
     uint32_t index;
     bool owned;     /* false in an apron, whose pixels another block stores */
     uint32_t marks; /* a byte a lane */
-    bool is_staged; /* the op's streamed plane has been fetched already, to `staged` */
-    const float4 *staged;
 };
 
 struct fl_window {
@@ -155,7 +153,7 @@ FL_INLINE fl_lanes fl_load(const float *plane, fl_site site)
 
 FL_INLINE fl_lanes fl_load_streamed(const float *plane, fl_site site)
 {
-    return site.is_staged ? fl_from_float4(*site.staged) : fl_load(plane, site);
+    return fl_load(plane, site);
 }
 
 FL_INLINE fl_lanes fl_load_where(fl_mask mask, const float *plane, fl_site site, fl_lanes otherwise)

@@ -21,10 +21,8 @@ template <int ROWS> struct fl_patch_of {
     int x, y;       /* x is inside the frame already */
     uint32_t owned; /* a bit for each row */
 
-    /* Constants of the kernel, from which the compiler drops tests and branches. */
+    /* Where this is a constant, the compiler drops the tests for all other marks. */
     uint32_t possible_marks = ~0U;
-    int staged_pitch = 0; /* from row to row; 0 if nothing is staged */
-    const float4 *staged = nullptr;
 
     /* The rows from `first` to before `last` are the caller's to store. */
     __device__ fl_patch_of(const fl_pass &pass, int x, int y, int first, int last)
@@ -37,13 +35,8 @@ template <int ROWS> struct fl_patch_of {
     __device__ fl_site site(const fl_pass &pass, int row) const
     {
         const int inside_y = min(max(y + row, 0), pass.shape.height - 1);
-        return {x,
-                inside_y,
-                inside_y * fl_pitch_of(pass) + x,
-                (owned >> row & 1) != 0,
-                marks[row] & possible_marks,
-                staged_pitch != 0,
-                staged + row * staged_pitch};
+        return {x, inside_y, inside_y * fl_pitch_of(pass) + x, (owned >> row & 1) != 0,
+                marks[row] & possible_marks};
     }
 };
 
@@ -142,15 +135,19 @@ FL_INLINE void fl_read_raw(const fl_pass &pass, fl_patch_of<ROWS> &patch)
     fl_decode_raw<DTYPE>(pass, bits, patch);
 }
 
+template <int ROWS> FL_INLINE void fl_read_marks(const fl_pass &pass, fl_patch_of<ROWS> &patch)
+{
+    FL_UNROLL
+    for (int r = 0; r < ROWS; r++)
+        if (pass.raw.marks)
+            patch.marks[r] = __ldg(
+                reinterpret_cast<const uint32_t *>(pass.raw.marks + patch.site(pass, r).index));
+}
+
 /* Fills in the values and marks of a patch. */
 template <int ROWS> FL_INLINE void fl_patch_read(const fl_pass &pass, fl_patch_of<ROWS> &patch)
 {
-    if (pass.raw.marks) {
-        FL_UNROLL
-        for (int r = 0; r < ROWS; r++)
-            patch.marks[r] = __ldg(
-                reinterpret_cast<const uint32_t *>(pass.raw.marks + patch.site(pass, r).index));
-    }
+    fl_read_marks(pass, patch);
     if (!pass.from || pass.marks & FL_MARKS_OF_FRAME) {
 #define FL_READ(dtype) fl_read_raw<dtype>(pass, patch)
         FL_WITH_DTYPE(pass.raw.dtype, FL_READ)

@@ -12,10 +12,7 @@
 namespace
 {
 
-#ifndef WARPS
-#define WARPS 8
-#endif
-constexpr int THREADS = 32 * WARPS;
+constexpr int WARPS = 8, THREADS = 32 * WARPS;
 constexpr int ROWS = 4;
 constexpr int TILE_WIDTH = 32 * FL_LANES, TILE_HEIGHT = WARPS * ROWS;
 

@@ -17,6 +17,7 @@
 enum {
     FRAMES = 4,
     MAX_DEVICES = 5,
+    MAX_CHAIN = 8192,
 };
 
 struct checker {
@@ -151,14 +152,16 @@ static struct fl_shape random_shape(struct random *random)
     return (struct fl_shape){width, heights[random_below(random, FL_COUNT(heights))]};
 }
 
-static struct fl_recipe random_recipe(struct random *random, struct fl_shape shape)
+static struct fl_recipe random_recipe(struct random *random, struct fl_shape shape, bool panel)
 {
-    struct fl_recipe recipe = {.calibration = sample_hostile_calibration(random, shape)};
+    struct fl_recipe recipe = {.calibration = panel ? sample_calibration(random, shape)
+                                                    : sample_hostile_calibration(random, shape)};
     recipe.output_type =
         random_below(random, 2) ? FL_FLOAT32 : random_below(random, FL_DTYPE_COUNT);
     recipe.pedestal = random_below(random, 2) ? 0 : random_below(random, 200) - 50;
     recipe.saturation = random_below(random, 2) ? 0 : 1 + random_below(random, 40000);
-    recipe.invalid.kind = random_below(random, 2) ? FL_MARKER_NONE : random_below(random, 3);
+    recipe.invalid.kind =
+        panel || random_below(random, 2) ? FL_MARKER_NONE : random_below(random, 3);
     return recipe;
 }
 
@@ -221,17 +224,41 @@ static bool leaves_pixels(struct fl_device *device, struct fl_settings *settings
     return rc != -EINVAL || !strstr(error.text, "the image of");
 }
 
+/* A calibrated flat panel, for which the GPU has routines. Without a stage it takes the reference
+ * chain. Returns false, and changes nothing, if the chain cannot come behind the correction. */
+static bool make_panel_chain(struct random *random, struct fl_text *text)
+{
+    static const char *const borders[] = {"replicate", "zero"};
+    char chain[MAX_CHAIN];
+    struct fl_text panel = fl_text_over(chain, sizeof chain);
+    fl_text_add(&panel, "offset | gain | defect | %s", text->data);
+    if (text->length == 0) {
+        fl_text_add(&panel, "median border=%s | ", borders[random_below(random, 2)]);
+        fl_text_add(&panel, "recursive | gaussian sigma=1 radius=2 border=%s",
+                    borders[random_below(random, 2)]);
+    }
+    if (!parses(chain))
+        return false;
+    text->length = 0;
+    fl_text_add(text, "%s", chain);
+    return true;
+}
+
 static void check_case(struct checker *checker, int64_t number, const struct fl_stage *stage)
 {
     struct random random = {(uint64_t)checker->seed << 32 | (uint64_t)number};
-    char chain[8192];
+    char chain[MAX_CHAIN];
     struct fl_text text = fl_text_over(chain, sizeof chain);
     const int company = random_below(&random, 3) ? 3 : 0;
     if (stage)
         add_company_and_stage(&random, company, stage, &text);
 
-    const struct fl_shape shape = random_shape(&random);
-    struct fl_recipe recipe = random_recipe(&random, shape);
+    const bool panel =
+        random_below(&random, stage ? 5 : 2) == 0 && make_panel_chain(&random, &text);
+    struct fl_shape shape = random_shape(&random);
+    if (panel)
+        shape.width = FL_ROUND_UP(shape.width, 4);
+    struct fl_recipe recipe = random_recipe(&random, shape, panel);
     struct fl_settings *settings[2] = {0};
     struct fl_error error;
     for (int fused = 0; fused < 2; fused++) {
@@ -241,7 +268,7 @@ static void check_case(struct checker *checker, int64_t number, const struct fl_
 
     struct rig_frame frames[FRAMES];
     for (int i = 0; i < FRAMES; i++) {
-        const enum fl_dtype dtype = random_below(&random, FL_DTYPE_COUNT);
+        const enum fl_dtype dtype = panel ? FL_UINT16 : random_below(&random, FL_DTYPE_COUNT);
         const enum texture texture =
             random_below(&random, 2) ? TEXTURE_NOISE : random_below(&random, TEXTURE_COUNT);
         void *pixels = require_memory(fl_shape_pixels(shape) * fl_dtype_size(dtype));
