@@ -28,8 +28,8 @@ struct fl_noise_spec {
  * each question. `hook` may be NULL, or give it a past. */
 const float *fl_poll_emit(struct fl_builder *builder, fl_frame_hook *hook);
 
-/* From the options, else the calibration, else a poll: that with these `answers`, or for NULL a
- * new one. */
+/* From the options, else the calibration if its model still holds here, else a poll: that with
+ * these `answers`, or for NULL a new one. */
 struct fl_noise fl_noise_choose(struct fl_builder *builder, struct fl_noise_spec spec,
                                 const float *answers);
 
