@@ -31,7 +31,8 @@ struct fl_pyramid_level {
 struct fl_pyramid_args {
     enum fl_pyramid_step step;
     struct fl_pyramid_level fine, coarse; /* half the size, rounded up */
-    float excess;                         /* the gain less 1 */
+    float excess;                         /* the gain of all that is strong or coarse, less 1 */
+    float lift;                           /* what faint detail gets on top of that */
     float knee;
     bool last; /* add the pixels to their change */
 };
@@ -60,12 +61,13 @@ FL_INLINE struct fl_pyramid_pair fl_pyramid_expand(float before, float own, floa
     return pair;
 }
 
-/* `smooth` and `change` are the coarse level's, expanded. */
+/* `smooth` and `change` are the coarse level's, expanded. A strong edge gets the same gain in every
+ * band as in the top, and so no halo. */
 FL_INLINE float fl_pyramid_amplify(const struct fl_pyramid_args *args, float pixel, float smooth,
                                    float change)
 {
     const float detail = fl_pyramid_bound(pixel) - smooth;
-    change += detail * args->excess * (args->knee / (args->knee + fabsf(detail)));
+    change += detail * (args->excess + args->lift * (args->knee / (args->knee + fabsf(detail))));
     const float sum = pixel + change, low = FL_MAX(sum, -FLT_MAX);
     return args->last ? FL_MIN(low, FLT_MAX) : change;
 }

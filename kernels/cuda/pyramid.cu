@@ -1,5 +1,5 @@
 /* A thread stands for two coarse pixels of a row, and so for two quads of fine ones. */
-#include "kernels/cuda/cuda.h"
+#include "kernels/cuda/early.cuh"
 #include "kernels/pyramid.h"
 
 namespace
@@ -15,6 +15,13 @@ FL_INLINE float *row_of(float *plane, fl_shape shape, int y)
 FL_INLINE float pixel_of(const float *row, int x, int width)
 {
     return row[min(max(x, 0), width - 1)];
+}
+
+/* The upper levels are less work than a launch, so each step is launched while the last runs. */
+FL_INLINE void take_turn()
+{
+    fl_let_next_start();
+    fl_await_previous();
 }
 
 FL_INLINE int2 first_coarse_pixel()
@@ -43,6 +50,7 @@ FL_INLINE void read_taps(const float *row, int x, int width, float (&taps)[TAPS]
 
 __global__ void __launch_bounds__(THREADS) reduce(const __grid_constant__ fl_pyramid_args args)
 {
+    take_turn();
     const fl_pyramid_level &fine = args.fine, &coarse = args.coarse;
     const int2 at = first_coarse_pixel();
     if (at.x >= coarse.shape.width || at.y >= coarse.shape.height)
@@ -66,6 +74,7 @@ __global__ void __launch_bounds__(THREADS) reduce(const __grid_constant__ fl_pyr
 __global__ void __launch_bounds__(FL_PYRAMID_PARTIALS)
     compress(const __grid_constant__ fl_pyramid_args args)
 {
+    take_turn();
     __shared__ double sums[FL_PYRAMID_PARTIALS];
     const fl_pyramid_level &top = args.coarse;
     const int width = top.shape.width, count = width * top.shape.height;
@@ -110,6 +119,7 @@ FL_INLINE void expand_plane(float *plane, fl_shape shape, int2 at, fl_lanes (&qu
 
 __global__ void __launch_bounds__(THREADS) expand(const __grid_constant__ fl_pyramid_args args)
 {
+    take_turn();
     const fl_pyramid_level &fine = args.fine, &coarse = args.coarse;
     const int2 at = first_coarse_pixel();
     if (at.x >= coarse.shape.width || at.y >= coarse.shape.height)
@@ -136,14 +146,12 @@ cudaError_t fl_cuda_pyramid(const fl_job *job, cudaStream_t stream)
 {
     fl_pyramid_args args;
     memcpy(&args, job->args, sizeof args);
-    const dim3 threads(BLOCK_WIDTH, BLOCK_HEIGHT);
+    if (args.step == FL_PYRAMID_COMPRESS)
+        return fl_launch<compress>(true, {1, FL_PYRAMID_PARTIALS, 0, stream}, args);
+
     const dim3 blocks(FL_DIVIDE_UP(args.coarse.shape.width, 2 * BLOCK_WIDTH),
                       FL_DIVIDE_UP(args.coarse.shape.height, BLOCK_HEIGHT));
-    if (args.step == FL_PYRAMID_REDUCE)
-        reduce<<<blocks, threads, 0, stream>>>(args);
-    else if (args.step == FL_PYRAMID_COMPRESS)
-        compress<<<1, FL_PYRAMID_PARTIALS, 0, stream>>>(args);
-    else
-        expand<<<blocks, threads, 0, stream>>>(args);
-    return cudaGetLastError();
+    const cudaLaunchConfig_t config = {blocks, {BLOCK_WIDTH, BLOCK_HEIGHT}, 0, stream};
+    return args.step == FL_PYRAMID_REDUCE ? fl_launch<reduce>(true, config, args)
+                                          : fl_launch<expand>(true, config, args);
 }

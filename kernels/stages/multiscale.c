@@ -37,24 +37,23 @@ static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
     const int bands = params->gains.columns;
+    const float excess = (float)(params->range - 1);
 
     struct fl_pyramid_level levels[FL_PYRAMID_MAX_BANDS + 1] = {{builder->shape}};
     levels[0].pixels = (float *)fl_builder_settle(builder);
-    levels[0].change = fl_builder_plane(builder, NULL);
+    levels[0].change = fl_builder_replace(builder);
     for (int i = 0; i < bands; i++) {
         levels[i + 1] = level_above(builder, levels[i].shape);
         emit(builder, (struct fl_pyramid_args){FL_PYRAMID_REDUCE, levels[i], levels[i + 1]});
     }
     if (params->range != 1)
         emit(builder, (struct fl_pyramid_args){FL_PYRAMID_COMPRESS, .coarse = levels[bands],
-                                               .excess = (float)(params->range - 1)});
+                                               .excess = excess});
     for (int i = bands - 1; i >= 0; i--)
-        emit(builder, (struct fl_pyramid_args){FL_PYRAMID_EXPAND, levels[i], levels[i + 1],
-                                               .excess = (float)(params->gains.values[i] - 1),
-                                               .knee = (float)params->knee, .last = i == 0});
-
-    const struct fl_fetch_args result = {levels[0].change};
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_fetch, FL_ARGS(result), .streams = true});
+        emit(builder,
+             (struct fl_pyramid_args){FL_PYRAMID_EXPAND, levels[i], levels[i + 1], .excess = excess,
+                                      .lift = (float)(params->gains.values[i] - params->range),
+                                      .knee = (float)params->knee, .last = i == 0});
 }
 
 static const struct fl_option options[] = {
@@ -65,17 +64,17 @@ static const struct fl_option options[] = {
      .initial = "1,1.5,1.8,1.6,1.3",
      .max = 10},
     {.name = "knee",
-     .help = "detail this strong gets half of the extra gain; the default suits logarithms",
+     .help = "detail this strong is halfway from faint to strong; the default suits logarithms",
      .type = FL_OPTION_NUMBER,
      .offset = offsetof(struct params, knee),
      .initial = "0.2",
      .min = 1e-30,
      .max = 1e30},
     {.name = "range",
-     .help = "the factor on what is coarser than all bands, about its mean",
+     .help = "the gain for strong detail, and for what is coarser than all bands",
      .type = FL_OPTION_NUMBER,
      .offset = offsetof(struct params, range),
-     .initial = "0.6",
+     .initial = "1",
      .max = 2},
     {0},
 };
