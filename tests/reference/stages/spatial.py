@@ -3,10 +3,12 @@
 from typing import Literal
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from reference.arrays import Plane
 from reference.frame import Frame
+from reference.noise import noise_of
 from reference.registry import stage
 
 PADDING: dict[str, Literal["edge", "constant"]] = {
@@ -60,3 +62,41 @@ def gaussian(
 @stage(kernel=weight_rows, border=str)
 def convolve(frame: Frame, kernel: Plane, border: str = "replicate") -> Plane:
     return convolve_with(frame.pixels, kernel, border)
+
+
+@stage(sigma=float, border=str, engine=str)
+def blur(frame: Frame, sigma: float = 8, border: str = "replicate", engine: str = "auto") -> Plane:
+    return gaussian(frame, sigma, border=border)
+
+
+@stage(sigma=float, amount=float, border=str)
+def unsharp(
+    frame: Frame, sigma: float = 2, amount: float = 0.7, border: str = "replicate"
+) -> Plane:
+    return frame.pixels + amount * (frame.pixels - gaussian(frame, sigma, border=border))
+
+
+@stage(range=float, radius=int, noise_gain=float, read_noise=float, border=str)
+def bilateral(
+    frame: Frame,
+    range: float = 2.2,
+    radius: int = 3,
+    noise_gain: float | None = None,
+    read_noise: float | None = None,
+    border: str = "replicate",
+) -> Plane:
+    x = frame.pixels
+    guide = x / 4 + convolve_with(x, np.full((3, 3), 3 / 4 / 9), border)
+    left_by_temporal, variance = frame.notes.get("temporal", (None, None))
+    if (noise_gain, read_noise) != (None, None) or not np.array_equal(x, left_by_temporal):
+        variance = noise_of(x, noise_gain, read_noise).variance(guide)
+
+    side = 2 * radius + 1
+    neighbours = sliding_window_view(pad(x, (side, side), border)[0], (side, side))
+    squares = (neighbours - guide[..., None, None]) ** 2
+    pairs = (squares + squares[..., ::-1, ::-1]) / (2 * range**2 * variance[..., None, None])
+    dy, dx = np.indices((side, side)) - radius
+    weights = np.maximum(1 - pairs, 0) ** 2 * (dx**2 + dy**2 <= radius**2 + 1)
+    weights[..., radius, radius] = 1 / 4
+    result: Plane = np.average(neighbours, (2, 3), weights)
+    return result
