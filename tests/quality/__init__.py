@@ -1,0 +1,1 @@
+"""How good the pictures are, measured against the simulator's truth. Run `tools/quality`."""
