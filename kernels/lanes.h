@@ -13,7 +13,6 @@
  *   fl_round             to the nearest integer, halves up
  *   fl_to_float, fl_to_int, fl_bits, fl_from_bits, fl_select_ints, fl_splat_int, fl_lane_numbers
  *   fl_load, fl_load_where, fl_store    a plane at the site
- *   fl_load_streamed     the plane that an op with `streams` has first in its args
  *   fl_marked            which lanes bear any of the given marks
  *   fl_count             adds to a counter that all threads share
  *   fl_tap               the input dx, dy away, with the stage's border applied

@@ -205,8 +205,6 @@ FL_INLINE fl_lanes fl_load(const float *plane, struct fl_site site)
     return *(const fl_lanes *)(plane + site.index);
 }
 
-#define fl_load_streamed fl_load
-
 FL_INLINE fl_lanes fl_load_where(fl_mask mask, const float *plane, struct fl_site site,
                                  fl_lanes otherwise)
 {

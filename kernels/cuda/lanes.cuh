@@ -151,11 +151,6 @@ FL_INLINE fl_lanes fl_load(const float *plane, fl_site site)
     return fl_from_float4(__ldg(reinterpret_cast<const float4 *>(plane + site.index)));
 }
 
-FL_INLINE fl_lanes fl_load_streamed(const float *plane, fl_site site)
-{
-    return fl_load(plane, site);
-}
-
 FL_INLINE fl_lanes fl_load_where(fl_mask mask, const float *plane, fl_site site, fl_lanes otherwise)
 {
     if (!fl_any(mask))

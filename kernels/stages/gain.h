@@ -13,7 +13,7 @@ struct fl_gain_args {
 FL_INLINE fl_lanes fl_gain(const struct fl_gain_args *args, struct fl_site site, fl_lanes x)
 {
     return fl_select(fl_marked(site, FL_MARKS_VOID), x,
-                     fl_finite(x * fl_load_streamed(args->factors, site)));
+                     fl_finite(x * fl_load(args->factors, site)));
 }
 
 enum {

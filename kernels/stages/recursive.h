@@ -15,8 +15,7 @@ struct fl_recursive_args {
 FL_INLINE fl_lanes fl_recursive(const struct fl_recursive_args *args, struct fl_site site,
                                 fl_lanes x)
 {
-    const fl_lanes blended =
-        fl_blend(fl_load_streamed(args->past, site), x, fl_splat(args->weight));
+    const fl_lanes blended = fl_blend(fl_load(args->past, site), x, fl_splat(args->weight));
     const fl_lanes y = args->first ? x : blended;
     fl_store(args->next, site, fl_settle(y));
     return y;
