@@ -81,29 +81,18 @@ int fl_reader_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, struc
     return 0;
 }
 
-/* Inside the monitor, as is the next. Returns NULL if the reader has no cell free, or has left. */
-static struct fl_cell *await_cell(struct fl_peer *peer)
+/* Inside the monitor, as are the next two. Returns 0, -EAGAIN if the reader has no cell free or
+ * no room in its socket, or another errno if it has left. */
+static int offer(struct fl_peer *peer, const struct fl_result *result)
 {
-    const int64_t deadline_ns = fl_now_ns() + PATIENCE_NS;
-    struct fl_cell *cell;
-    while (!(cell = find_cell(peer, 0)) && peer->role == FL_PEER_READER && peer->patient &&
-           !peer->stalled && !peer->ring->daemon->stopping) {
-        peer->stalled = !fl_monitor_wait(&peer->ring->monitor, deadline_ns);
-        if (peer->stalled)
-            fl_ledger_error(&peer->ring->daemon->ledger,
-                            "a reader of the ring has held all its cells for a second, and is "
-                            "skipped until it releases one");
-    }
-    return cell;
-}
-
-static bool lend(struct fl_peer *peer, const struct fl_result *result)
-{
-    struct fl_cell *cell = await_cell(peer);
-    if (!cell)
-        return false;
-
     struct fl_buffer *buffer = result->buffer;
+    if (!buffer)
+        return fl_peer_send(peer, (struct fl_ring_descriptor){.kind = FL_RING_EVENT},
+                            result->header, result->header_length, -1);
+
+    struct fl_cell *cell = find_cell(peer, 0);
+    if (!cell)
+        return -EAGAIN;
     const struct fl_ring_descriptor descriptor = {
         .kind = FL_RING_RESULT,
         .cell = buffer->index,
@@ -112,12 +101,39 @@ static bool lend(struct fl_peer *peer, const struct fl_result *result)
         .bytes = result->pixel_bytes,
     };
     const bool known = peer->known[buffer->index] == buffer->identity;
-    if (fl_peer_send(peer, descriptor, result->header, result->header_length,
-                     known ? -1 : buffer->fd) < 0)
+    const int rc = fl_peer_send(peer, descriptor, result->header, result->header_length,
+                                known ? -1 : buffer->fd);
+    if (rc == 0) {
+        peer->known[buffer->index] = buffer->identity;
+        *cell = (struct fl_cell){fl_buffer_hold(buffer), descriptor.ticket};
+    }
+    return rc;
+}
+
+/* Returns whether to offer again. A release ends the wait at once, but nothing tells of room in the
+ * socket, so the wait is short. */
+static bool await_room(struct fl_peer *peer, int64_t deadline_ns)
+{
+    struct fl_ring *ring = peer->ring;
+    if (!peer->patient || peer->stalled || ring->daemon->stopping)
         return false;
-    peer->known[buffer->index] = buffer->identity;
-    *cell = (struct fl_cell){fl_buffer_hold(buffer), descriptor.ticket};
-    return true;
+    const int64_t now_ns = fl_now_ns();
+    peer->stalled = now_ns > deadline_ns;
+    if (peer->stalled)
+        fl_ledger_error(&ring->daemon->ledger, "a reader of the ring has had no room for a second, "
+                                               "and is skipped until it releases a cell");
+    else
+        fl_monitor_wait(&ring->monitor, now_ns + FL_TICK_NS);
+    return !peer->stalled && peer->role == FL_PEER_READER;
+}
+
+static bool deliver(struct fl_peer *peer, const struct fl_result *result)
+{
+    const int64_t deadline_ns = fl_now_ns() + PATIENCE_NS;
+    int rc;
+    while ((rc = offer(peer, result)) == -EAGAIN && await_room(peer, deadline_ns))
+        continue;
+    return rc == 0;
 }
 
 void fl_ring_publish(struct fl_ring *ring, const struct fl_result *result)
@@ -126,11 +142,9 @@ void fl_ring_publish(struct fl_ring *ring, const struct fl_result *result)
     for (struct fl_peer *peer = ring->peers; peer < ring->peers + FL_RING_MAX_PEERS; peer++) {
         if (peer->role != FL_PEER_READER)
             continue;
+        const bool delivered = deliver(peer, result);
         if (result->buffer)
-            ++*(lend(peer, result) ? &ring->sent : &ring->skipped);
-        else
-            fl_peer_send(peer, (struct fl_ring_descriptor){.kind = FL_RING_EVENT}, result->header,
-                         result->header_length, -1);
+            ++*(delivered ? &ring->sent : &ring->skipped);
     }
     fl_monitor_leave(&ring->monitor);
 }

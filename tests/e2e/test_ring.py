@@ -228,6 +228,19 @@ def test_a_stalled_reader_is_skipped_until_it_releases(daemon, rig, new_peer, ki
     assert b'"frame":30' in stalled.receive().text
 
 
+def test_a_reader_is_waited_for_when_long_headers_fill_its_socket(daemon, new_peer):
+    reader, first = new_peer(), daemon.counts()["received"]
+    reader.attach(READ, 32)
+    with Sender(daemon.inputs) as sender:
+        started = time.monotonic()
+        send_numbered(sender, range(8), meta="x" * 60000)
+        sender.end()
+        daemon.await_counts(received=first + 8)
+        if time.monotonic() - started > 0.7:
+            pytest.skip("this machine is too busy to read within the daemon's patience")
+        assert [reader.receive().kind for _ in range(9)] == [RESULT] * 8 + [ring_peer.EVENT]
+
+
 def test_frames_sent_before_a_hang_up_are_processed(rig, new_peer):
     peer = new_peer()
     for number, grant in enumerate(granted(peer, 8)):
