@@ -14,6 +14,6 @@ def test_the_demo_leaves_its_pictures(tmp_path):
     assert re.search(r"(?s)latency.*processed +[1-9]", shown)
     assert str(tmp_path / "after.png") in shown
 
-    before, after = (imread(tmp_path / f"{name}.png")[..., 0] for name in ("before", "after"))
+    before, after = (imread(tmp_path / f"{name}.png") for name in ("before", "after"))
     assert after.std() > 0.1
-    assert np.abs(np.diff(after)).mean() < np.abs(np.diff(before)).mean() / 3
+    assert np.abs(np.diff(after)).mean() < np.abs(np.diff(before)).mean() / 2

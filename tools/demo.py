@@ -6,15 +6,15 @@ import tempfile
 from collections import deque
 from pathlib import Path
 
+import cv2
 import numpy as np
-from matplotlib.image import imsave
 
 from fluorod import ControlError, Receiver
 from harness import Daemon, find_program, launch
 from reference.arrays import Image
 
-CHAIN = "offset | gain | defect | regulate | recursive weight=0.5 | gaussian sigma=0.8"
-PANEL = ("--size", "512x512")
+CHAIN = "fluoro"
+PANEL = ("--size", "512x512", "--dose", "1200", "--gain-spread", "0.08")
 FRAMES = 30
 PATIENCE_S = 60
 
@@ -47,27 +47,32 @@ def windowed(pixels: Image) -> Image:
     return shown
 
 
+def save(path: Path, image: Image) -> None:
+    """As 8-bit grey, from values between 0 and 1."""
+    grey = np.rint(image * 255).astype(np.uint8)
+    _, png = cv2.imencode(".png", grey, [cv2.IMWRITE_PNG_COMPRESSION, 9])
+    path.write_bytes(png.tobytes())
+
+
 def demonstrate(pictures: Path, references: Path) -> None:
     pictures.mkdir(parents=True, exist_ok=True)
     run("fluorod-sim", *PANEL, "--write-references", str(references))
     files = {"--dark": "dark.tif", "--flat": "flat.tif", "--defects": "defects.txt"}
     flags = [word for flag, name in files.items() for word in (flag, references / name)]
     with Daemon(*flags, "--chain", "", backend="auto") as daemon:
-        print(
-            f"fluorod runs with an empty chain at first, for the raw picture:\n{daemon.log()}",
-            end="",
-        )
+        print("fluorod runs with an empty chain at first, for the raw picture:")
+        print(daemon.log(), end="")
         before = windowed(last_result_of_a_series(daemon))
         ctl(daemon, "chain", CHAIN)
         daemon.control.timing(reset=True)
-        after = windowed(last_result_of_a_series(daemon))
+        after = last_result_of_a_series(daemon) / 65535  # the preset has windowed it
         ctl(daemon, "timing")
         ctl(daemon, "status")
 
     print("\nThe last frame, before and after:")
     both = np.hstack([before, np.ones((len(before), 8)), after])
     for name, image in {"before": before, "after": after, "before-after": both}.items():
-        imsave(pictures / f"{name}.png", image, cmap="gray", vmin=0, vmax=1)
+        save(pictures / f"{name}.png", image)
         print(f"  {pictures / name}.png")
 
 
