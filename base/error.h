@@ -19,4 +19,12 @@ void fl_error_set(struct fl_error *error, const char *format, ...) FL_PRINTF(2);
 /* Puts "CONTEXT: " before an error that a callee worded, and yields `code`. */
 #define fl_fail_in(error, code, context) fl_fail(error, code, "%s: %s", context, (error)->text)
 
+/* Returns from the calling function if the call fails. For those with nothing to clean up. */
+#define FL_TRY(call)          \
+    do {                      \
+        const int rc_ = call; \
+        if (rc_ < 0)          \
+            return rc_;       \
+    } while (0)
+
 #endif

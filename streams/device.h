@@ -40,7 +40,9 @@ struct fl_device {
     int (*launch)(struct fl_device *device, enum fl_stream stream, const struct fl_job *job,
                   struct fl_error *error);
 
-    int (*create_event)(struct fl_device *device, struct fl_event **event, struct fl_error *error);
+    /* An event that is not `timed` is cheaper to record, and can only be waited for. */
+    int (*create_event)(struct fl_device *device, bool timed, struct fl_event **event,
+                        struct fl_error *error);
     void (*destroy_event)(struct fl_device *device, struct fl_event *event);
     int (*record)(struct fl_device *device, enum fl_stream stream, struct fl_event *event,
                   struct fl_error *error);

@@ -113,9 +113,11 @@ static int launch(struct fl_device *device, enum fl_stream stream, const struct 
     return checked(launchers[job->kernel](job, cuda->streams[stream]), "launch a kernel", error);
 }
 
-static int create_event(struct fl_device *device, struct fl_event **event, struct fl_error *error)
+static int create_event(struct fl_device *device, bool timed, struct fl_event **event,
+                        struct fl_error *error)
 {
-    const unsigned flags = current(device)->spin ? cudaEventDefault : cudaEventBlockingSync;
+    const unsigned flags =
+        (current(device)->spin ? 0 : cudaEventBlockingSync) | (timed ? 0 : cudaEventDisableTiming);
     return checked(cudaEventCreateWithFlags((cudaEvent_t *)event, flags), "create an event", error);
 }
 

@@ -2,5 +2,5 @@ streams = declare_dependency(
   dependencies: kernels,
   link_with: static_library('streams',
     'accumulator.c', 'buffer.c', 'device_cpu.c', 'device_cuda.c', 'memory.c', 'pipeline.c', 'plan.c', 'pool.c',
-    'timeline.c', 'warm_up.c', 'workers.c',
+    'stopwatch.c', 'timeline.c', 'warm_up.c', 'workers.c',
     dependencies: kernels))

@@ -5,17 +5,18 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "streams/stopwatch.h"
 
 enum {
     /* What the link could carry in the time that one more band costs. */
     BAND_COST_BYTES = 450 << 10,
     FORCED_BANDS = 3,
-};
 
-/* The end of one launch, in a frame whose steps are timed. */
-struct lap {
-    struct fl_event *event;
-    int band, step;
+    /* Timing a frame takes about as long as copying a small one. So while those keep coming,
+     * a run of them is timed now and then: a run, since overlap is between neighbours. */
+    SMALL_BYTES = 1 << 20,
+    TIMED_RUN = 32,
+    TIMED_PERIOD = 512,
 };
 
 /* The device memory and events of one frame in flight. */
@@ -29,10 +30,7 @@ struct fl_slot {
     enum fl_mode mode;
     int bands;
     bool alone; /* nothing else was under way: someone is waiting for just this frame */
-    /* By band and stream: the start and end of the work. */
-    struct fl_event *events[FL_MAX_BANDS][FL_WORK_KINDS][2];
-    struct lap *laps;
-    int lap_count, lap_room;
+    struct fl_stopwatch watch;
 };
 
 struct fl_pipeline {
@@ -45,31 +43,14 @@ struct fl_pipeline {
     int *rows_done;       /* for each step of the frame being queued */
     int rows_done_size;
     int next_slot;
+    unsigned crowd; /* small frames that have come with no pause between them */
 
-    /* The finisher's. Events tell only the time between them, and imprecisely if that is long. So
-     * each frame is timed from the first event of the frame before, which it then replaces. */
-    struct fl_event *anchor;
-    int64_t anchor_ns;
-    bool anchored;
+    struct fl_anchor anchor; /* the finisher's */
 
     struct fl_monitor monitor;
     int busy;
     struct fl_slot slots[];
 };
-
-#define TRY(call)             \
-    do {                      \
-        const int rc_ = call; \
-        if (rc_ < 0)          \
-            return rc_;       \
-    } while (0)
-
-#define EVENTS_PER_SLOT (FL_MAX_BANDS * FL_WORK_KINDS * 2)
-
-static struct fl_event **slot_event(struct fl_slot *slot, int number)
-{
-    return &slot->events[number / 2 / FL_WORK_KINDS][number / 2 % FL_WORK_KINDS][number % 2];
-}
 
 int fl_pipeline_create(struct fl_pipeline **out, struct fl_device *device, struct fl_memory *memory,
                        struct fl_pipeline_options options, struct fl_error *error)
@@ -85,10 +66,9 @@ int fl_pipeline_create(struct fl_pipeline **out, struct fl_device *device, struc
     pipeline->options = options;
     fl_monitor_init(&pipeline->monitor, options.spin);
 
-    int rc = device->create_event(device, &pipeline->anchor, error);
-    for (int i = 0; rc == 0 && i < options.slots * EVENTS_PER_SLOT; i++)
-        rc = device->create_event(
-            device, slot_event(&pipeline->slots[i / EVENTS_PER_SLOT], i % EVENTS_PER_SLOT), error);
+    int rc = device->create_event(device, true, &pipeline->anchor.event, error);
+    for (int i = 0; rc == 0 && i < options.slots; i++)
+        rc = fl_stopwatch_init(&pipeline->slots[i].watch, device, error);
     if (rc < 0)
         fl_pipeline_destroy(pipeline);
     else
@@ -103,16 +83,12 @@ void fl_pipeline_destroy(struct fl_pipeline *pipeline)
     struct fl_device *device = pipeline->device;
     for (struct fl_slot *slot = pipeline->slots; slot < pipeline->slots + pipeline->options.slots;
          slot++) {
-        for (int i = 0; i < EVENTS_PER_SLOT && *slot_event(slot, i); i++)
-            device->destroy_event(device, *slot_event(slot, i));
-        for (int i = 0; i < slot->lap_room; i++)
-            device->destroy_event(device, slot->laps[i].event);
-        free(slot->laps);
+        fl_stopwatch_destroy(&slot->watch);
         pipeline->memory->give_back(pipeline->memory, slot->input);
         pipeline->memory->give_back(pipeline->memory, slot->output);
     }
-    if (pipeline->anchor)
-        device->destroy_event(device, pipeline->anchor);
+    if (pipeline->anchor.event)
+        device->destroy_event(device, pipeline->anchor.event);
     fl_plan_release(pipeline->plan);
     fl_monitor_destroy(&pipeline->monitor);
     free(pipeline->rows_done);
@@ -168,6 +144,20 @@ static int choose_bands(const struct fl_pipeline *pipeline, const struct fl_task
     return FL_MIN(bands, task->plan->program->input_shape.height);
 }
 
+static bool is_small(const struct fl_task *task)
+{
+    return input_bytes(task) <= SMALL_BYTES && fl_result_pixel_bytes(task->plan) <= SMALL_BYTES;
+}
+
+static bool choose_timed(struct fl_pipeline *pipeline, const struct fl_slot *slot,
+                         const struct fl_task *task)
+{
+    const bool crowded = slot->mode == FL_MODE_FRAMES && !slot->alone && !task->step_ns &&
+                         is_small(task) && !pipeline->device->shares_memory;
+    pipeline->crowd = crowded ? pipeline->crowd + 1 : 0;
+    return pipeline->crowd < TIMED_PERIOD || pipeline->crowd % TIMED_PERIOD < TIMED_RUN;
+}
+
 static int grow(struct fl_memory *memory, char **block, size_t *size, size_t needed,
                 struct fl_error *error)
 {
@@ -178,21 +168,8 @@ static int grow(struct fl_memory *memory, char **block, size_t *size, size_t nee
     *size = *block ? needed : 0;
     if (*block)
         return 0;
-    TRY(fl_memory_fault(memory, error));
+    FL_TRY(fl_memory_fault(memory, error));
     return fl_fail(error, -ENOMEM, "no device memory for a frame of %zu bytes", needed);
-}
-
-static int grow_laps(struct fl_device *device, struct fl_slot *slot, int needed,
-                     struct fl_error *error)
-{
-    if (slot->lap_room >= needed)
-        return 0;
-    struct lap *larger = realloc(slot->laps, needed * sizeof *larger);
-    if (!larger)
-        return fl_fail(error, -ENOMEM, "no memory to time the passes");
-    for (slot->laps = larger; slot->lap_room < needed; slot->lap_room++)
-        TRY(device->create_event(device, &larger[slot->lap_room].event, error));
-    return 0;
 }
 
 /* Everything that can fail without harm, before any work is queued. */
@@ -207,15 +184,14 @@ static int make_room(struct fl_pipeline *pipeline, struct fl_slot *slot, const s
         pipeline->rows_done = larger;
         pipeline->rows_done_size = steps;
     }
-    slot->lap_count = 0;
-    if (task->step_ns)
-        TRY(grow_laps(pipeline->device, slot, steps * slot->bands, error));
+    FL_TRY(fl_stopwatch_reset(&slot->watch, choose_timed(pipeline, slot, task),
+                              task->step_ns ? steps * slot->bands : 0, error));
 
     const bool mapped = slot->mode == FL_MODE_MAPPED;
     const size_t output_bytes = mapped ? FL_TALLY_BYTES : fl_result_bytes(task->plan);
     if (slot->output_size < output_bytes)
         slot->counted = (struct counts){0};
-    TRY(grow(pipeline->memory, &slot->output, &slot->output_size, output_bytes, error));
+    FL_TRY(grow(pipeline->memory, &slot->output, &slot->output_size, output_bytes, error));
     return grow(pipeline->memory, &slot->input, &slot->input_size, mapped ? 0 : input_bytes(task),
                 error);
 }
@@ -246,18 +222,19 @@ static enum fl_stream stream_for(const struct fl_slot *slot, enum fl_work work)
 static int begin(const struct band *band, enum fl_work work)
 {
     struct fl_device *device = band->pipeline->device;
-    struct fl_event *(*events)[2] = band->slot->events[band->number];
+    struct fl_stopwatch *watch = &band->slot->watch;
     const enum fl_stream stream = stream_for(band->slot, work);
     if (work != FL_WORK_UPLOAD && stream != stream_for(band->slot, work - 1))
-        TRY(device->wait(device, stream, events[work - 1][1], band->error));
-    return device->record(device, stream, events[work][0], band->error);
+        FL_TRY(device->wait(device, stream, fl_stopwatch_end(watch, band->number, work - 1),
+                            band->error));
+    return fl_stopwatch_start(watch, band->number, work, stream, band->error);
 }
 
 static int end(const struct band *band, enum fl_work work)
 {
     struct fl_device *device = band->pipeline->device;
     return device->record(device, stream_for(band->slot, work),
-                          band->slot->events[band->number][work][1], band->error);
+                          fl_stopwatch_end(&band->slot->watch, band->number, work), band->error);
 }
 
 static int copy(const struct band *band, enum fl_work work, char *to, const char *from,
@@ -277,21 +254,19 @@ static int upload(struct band *band)
     const int first = band->rows_up;
     band->rows_up = height * (band->number + 1) / band->slot->bands;
 
-    TRY(begin(band, FL_WORK_UPLOAD));
-    TRY(copy(band, FL_WORK_UPLOAD, band->slot->input, band->task->input, first * row_bytes,
-             band->rows_up * row_bytes));
+    FL_TRY(begin(band, FL_WORK_UPLOAD));
+    FL_TRY(copy(band, FL_WORK_UPLOAD, band->slot->input, band->task->input, first * row_bytes,
+                band->rows_up * row_bytes));
     return end(band, FL_WORK_UPLOAD);
 }
 
 static int launch(const struct band *band, int step, const struct fl_job *job)
 {
     struct fl_device *device = band->pipeline->device;
-    TRY(device->launch(device, FL_STREAM_COMPUTE, job, band->error));
+    FL_TRY(device->launch(device, FL_STREAM_COMPUTE, job, band->error));
     if (!band->task->step_ns)
         return 0;
-    struct lap *lap = &band->slot->laps[band->slot->lap_count++];
-    *lap = (struct lap){lap->event, band->number, step};
-    return device->record(device, FL_STREAM_COMPUTE, lap->event, band->error);
+    return fl_stopwatch_lap(&band->slot->watch, band->number, step, band->error);
 }
 
 /* Takes each step as far down the frame as its input allows. */
@@ -310,7 +285,7 @@ static int compute(struct band *band)
         .on_host_memory = mapped,
     };
 
-    TRY(begin(band, FL_WORK_COMPUTE));
+    FL_TRY(begin(band, FL_WORK_COMPUTE));
     band->rows_made = band->rows_up;
     for (int i = 0; i < program->step_count; i++) {
         const struct fl_step *step = &program->steps[i];
@@ -318,7 +293,7 @@ static int compute(struct band *band)
         const int last = is_last(band) ? step->rows : FL_MAX(band->rows_made - step->reach, 0);
         struct fl_job job;
         if (fl_program_job(program, i, &io, first, last, &job))
-            TRY(launch(band, i, &job));
+            FL_TRY(launch(band, i, &job));
         band->pipeline->rows_done[i] = last;
         if (!step->aside)
             band->rows_made = last;
@@ -326,7 +301,7 @@ static int compute(struct band *band)
     if (task->accumulator && is_last(band)) {
         struct fl_job job;
         fl_accumulator_job(task->accumulator, &io, &job);
-        TRY(device->launch(device, FL_STREAM_COMPUTE, &job, band->error));
+        FL_TRY(device->launch(device, FL_STREAM_COMPUTE, &job, band->error));
     }
     return end(band, FL_WORK_COMPUTE);
 }
@@ -343,14 +318,14 @@ static int download(struct band *band)
     size_t first = FL_RESULT_OFFSET + band->rows_down * row_bytes;
     band->rows_down = rows;
 
-    TRY(begin(band, FL_WORK_DOWNLOAD));
+    FL_TRY(begin(band, FL_WORK_DOWNLOAD));
     /* The tally is complete with the last band, and rides along if that starts at the top. */
     if (is_last(band) && first == FL_RESULT_OFFSET)
         first = 0;
     else if (is_last(band))
-        TRY(copy(band, FL_WORK_DOWNLOAD, band->task->result->data, band->slot->output, 0,
-                 FL_TALLY_BYTES));
-    TRY(copy(band, FL_WORK_DOWNLOAD, band->task->result->data, band->slot->output, first, last));
+        FL_TRY(copy(band, FL_WORK_DOWNLOAD, band->task->result->data, band->slot->output, 0,
+                    FL_TALLY_BYTES));
+    FL_TRY(copy(band, FL_WORK_DOWNLOAD, band->task->result->data, band->slot->output, first, last));
     return end(band, FL_WORK_DOWNLOAD);
 }
 
@@ -358,9 +333,9 @@ static int queue_bands(struct band *band)
 {
     for (; band->number < band->slot->bands; band->number++) {
         if (band->slot->mode != FL_MODE_MAPPED)
-            TRY(upload(band));
-        TRY(compute(band));
-        TRY(download(band));
+            FL_TRY(upload(band));
+        FL_TRY(compute(band));
+        FL_TRY(download(band));
     }
     return 0;
 }
@@ -382,7 +357,7 @@ int fl_pipeline_submit(struct fl_pipeline *pipeline, struct fl_task *task, struc
     slot->alone = !task->more_waiting && fl_pipeline_wait(pipeline, true, 0);
     slot->mode = choose_mode(pipeline, task, slot->alone);
     slot->bands = slot->mode == FL_MODE_BANDS ? choose_bands(pipeline, task) : 1;
-    TRY(make_room(pipeline, slot, task, error));
+    FL_TRY(make_room(pipeline, slot, task, error));
 
     switch_plan(pipeline, task->plan);
     if (task->restart)
@@ -400,59 +375,21 @@ int fl_pipeline_submit(struct fl_pipeline *pipeline, struct fl_task *task, struc
     return 0;
 }
 
-static int time_steps(struct fl_device *device, const struct fl_slot *slot, int band,
-                      int64_t *step_ns, struct fl_error *error)
-{
-    struct fl_event *start = slot->events[band][FL_WORK_COMPUTE][0];
-    for (const struct lap *lap = slot->laps; lap < slot->laps + slot->lap_count; lap++) {
-        if (lap->band != band)
-            continue;
-        int64_t lap_ns;
-        TRY(device->elapsed(device, start, lap->event, &lap_ns, error));
-        step_ns[lap->step] += lap_ns;
-        start = lap->event;
-    }
-    return 0;
-}
-
 /* Waits band by band, so that the earlier ones are timed while the later ones still run. */
 static int await_and_time(struct fl_pipeline *pipeline, struct fl_task *task,
                           struct fl_error *error)
 {
     struct fl_slot *slot = task->slot;
-    struct fl_frame_times *times = &task->times;
     struct fl_device *device = pipeline->device;
-    const bool mapped = slot->mode == FL_MODE_MAPPED;
-    const enum fl_work first = mapped ? FL_WORK_COMPUTE : FL_WORK_UPLOAD;
-    const enum fl_work last = mapped ? FL_WORK_COMPUTE : FL_WORK_DOWNLOAD;
-    struct fl_event **origin = &slot->events[0][first][0];
-
-    *times = (struct fl_frame_times){.mode = slot->mode};
+    task->times.mode = slot->mode;
+    task->times.span_count = 0;
     for (int band = 0; band < slot->bands; band++) {
-        TRY(device->synchronize(device, slot->events[band][FL_WORK_DOWNLOAD][1], slot->alone,
-                                error));
-        int64_t gap_ns = 0;
-        if (band == 0 && pipeline->anchored)
-            TRY(device->elapsed(device, pipeline->anchor, *origin, &gap_ns, error));
-        pipeline->anchor_ns += gap_ns;
-
-        for (enum fl_work work = first; work <= last; work++) {
-            int64_t start_ns = 0, end_ns;
-            if (band > 0 || work > first)
-                TRY(device->elapsed(device, *origin, slot->events[band][work][0], &start_ns,
-                                    error));
-            TRY(device->elapsed(device, *origin, slot->events[band][work][1], &end_ns, error));
-            times->spans[times->span_count++] = (struct fl_span){
-                pipeline->anchor_ns + start_ns, pipeline->anchor_ns + end_ns, work};
-        }
-        if (task->step_ns)
-            TRY(time_steps(device, slot, band, task->step_ns, error));
+        FL_TRY(device->synchronize(device, fl_stopwatch_end(&slot->watch, band, FL_WORK_DOWNLOAD),
+                                   slot->alone || is_small(task), error));
+        FL_TRY(fl_stopwatch_read(&slot->watch, band, &pipeline->anchor, &task->times, task->step_ns,
+                                 error));
     }
-
-    struct fl_event *spare = pipeline->anchor;
-    pipeline->anchor = *origin;
-    pipeline->anchored = true;
-    *origin = spare;
+    fl_stopwatch_move_anchor(&slot->watch, slot->mode, &pipeline->anchor);
     return 0;
 }
 

@@ -69,7 +69,7 @@ struct fl_frame_record fl_frame_record_make(const struct fl_frame_times *times, 
     const int64_t latency_ns = done_ns - received_ns;
     const int64_t working_ns = covered_ns(spans, times->span_count, ~0U);
     record.time_ns[FL_TIME_LATENCY] = latency_ns;
-    record.time_ns[FL_TIME_WAITING] = FL_MAX(latency_ns - working_ns, 0);
+    record.time_ns[FL_TIME_WAITING] = times->span_count ? FL_MAX(latency_ns - working_ns, 0) : -1;
     return record;
 }
 

@@ -51,7 +51,7 @@ struct fl_frame_times {
 
 struct fl_frame_record {
     int64_t done_ns;                /* on the host's clock */
-    int64_t time_ns[FL_TIME_KINDS]; /* -1 for work that the frame did not have */
+    int64_t time_ns[FL_TIME_KINDS]; /* -1 for what it did not have, or was not timed */
     size_t input_bytes, output_bytes;
     enum fl_mode mode;
     int span_count;

@@ -88,12 +88,14 @@ def ring(session: Session, size: int, flags: tuple[object, ...] = ()) -> Figures
     return through_ring(session, daemon, size, *flags)
 
 
+def ring_spin(session: Session, size: int, flags: tuple[object, ...] = ()) -> Figures:
+    with session.new_daemon("--spin", outputs=["ipc,pub"], ring=True) as daemon:
+        return through_ring(session, daemon, size, *flags, "--spin")
+
+
 def latency(session: Session, size: int, *, spin: bool) -> Figures:
     paced = ("--rate", PACE_HZ, "--seconds", LATENCY_WINDOWS * session.seconds)
-    if not spin:
-        return ring(session, size, paced)
-    with session.new_daemon("--spin", outputs=["ipc,pub"], ring=True) as daemon:
-        return through_ring(session, daemon, size, *paced, "--spin")
+    return (ring_spin if spin else ring)(session, size, paced)
 
 
 def tcp(session: Session, size: int) -> Figures:
@@ -202,6 +204,7 @@ MEASUREMENTS: dict[str, Measure] = {
     "torch": torch,
     "ring": ring,
     "ring_copying": partial(ring, flags=("--copy",)),
+    "ring_spin": ring_spin,
     "relay": relay,
     "tcp": tcp,
     "tcp_four": tcp_four,

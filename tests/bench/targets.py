@@ -89,6 +89,8 @@ TARGETS = [
     Target("8", "the same with --spin", p99("latency_spin"), p50("latency_spin"), (1.5, 1.2)),
     Target("9", f"ring / bare copies at {SMALL}",
            rate("ring", SMALL), rate("copies", SMALL), (0.4, 0.9)),
+    Target("9", "the same with --spin",
+           rate("ring_spin", SMALL), rate("copies", SMALL), (0.4, 0.9)),
     Target("10", "CPU: OpenCV / fluorod",
            kernels("opencv"), kernels("kernels_cpu"), (3, 10), needs_gpu=False),
     Target("10", "two cores, TCP: fluorod / OpenCV",

@@ -27,6 +27,7 @@ struct operation {
 /* As in CUDA, a wait is for the record that was the event's last when the wait was queued. */
 struct fl_event {
     const struct operation *record;
+    bool timed;
 };
 
 struct sim {
@@ -175,12 +176,15 @@ static int launch(struct fl_device *device, enum fl_stream stream, const struct 
     return enqueue(device, stream, (struct operation){.kind = LAUNCH, .job = *job}, error);
 }
 
-static int create_event(struct fl_device *device, struct fl_event **event, struct fl_error *error)
+static int create_event(struct fl_device *device, bool timed, struct fl_event **event,
+                        struct fl_error *error)
 {
     const int rc = hold(device, error);
-    if (rc == 0)
-        *event = require_memory(sizeof **event);
-    return rc;
+    if (rc < 0)
+        return rc;
+    *event = require_memory(sizeof **event);
+    (*event)->timed = timed;
+    return 0;
 }
 
 static void destroy_event(struct fl_device *device, struct fl_event *event)
@@ -229,6 +233,8 @@ static int elapsed(struct fl_device *device, struct fl_event *from, struct fl_ev
         return rc;
     if (!from->record || !from->record->done || !to->record || !to->record->done)
         return fl_fail(error, -EIO, "an event was timed before it had happened");
+    if (!from->timed || !to->timed)
+        return fl_fail(error, -EIO, "an event was timed that keeps no time");
     /* With the 24 bits that CUDA has. */
     *ns = (int64_t)(float)(to->record->done_ns - from->record->done_ns);
     return 0;

@@ -229,6 +229,40 @@ static void times_stay_exact_through_months_of_uptime(void **state)
     assert_true(timing.overlap == 0);
 }
 
+static void a_long_crowd_of_small_frames_is_timed_in_runs(void **state)
+{
+    enum {
+        CROWD = 1100
+    };
+    static uint16_t pixels[CROWD];
+    static struct rig_frame frames[CROWD];
+    static struct rig_result expected[CROWD], results[CROWD];
+    struct fl_settings *settings = settings_for("recursive", uncalibrated, FL_FLOAT32);
+    for (int i = 0; i < CROWD; i++) {
+        pixels[i] = i;
+        frames[i] = (struct rig_frame){settings, {1, 1}, FL_UINT16, &pixels[i]};
+    }
+    run_on_cpu(frames, expected, CROWD);
+
+    struct fl_error error;
+    struct fl_device *device = sim_device_open((struct sim_options){3});
+    require(rig_run(device, (struct fl_pipeline_options){3, FL_MODE_FRAMES}, frames, results, CROWD,
+                    &error),
+            &error);
+    assert_true(rig_results_agree(expected, results, CROWD, &error));
+    for (int i = 0; i < CROWD; i++) {
+        const bool timed = i < 544 || (i >= 1024 && i < 1056);
+        const struct fl_frame_record record = fl_frame_record_make(&results[i].times, 0, 90000);
+        assert_int_equal(record.time_ns[FL_WORK_UPLOAD], timed ? 2 : -1);
+        assert_int_equal(record.time_ns[FL_TIME_WAITING] >= 0, timed);
+        assert_int_equal(record.time_ns[FL_TIME_LATENCY], 90000);
+    }
+    rig_free_results(expected, CROWD);
+    rig_free_results(results, CROWD);
+    device->close(device);
+    fl_settings_release(settings);
+}
+
 /* A frame of 100 through `before`, then one of 200 through `after`. */
 static float second_result(const char *before, const char *after, bool restart)
 {
@@ -271,6 +305,7 @@ int main(void)
         cmocka_unit_test(overlap_of_whole_frames_is_as_worked_out),
         cmocka_unit_test(bands_overlap_within_one_frame),
         cmocka_unit_test(times_stay_exact_through_months_of_uptime),
+        cmocka_unit_test(a_long_crowd_of_small_frames_is_timed_in_runs),
         cmocka_unit_test(state_survives_all_but_a_change_upstream),
     };
     return cmocka_run_group_tests(tests, write_story, forget_story);

@@ -1,0 +1,132 @@
+#include "streams/stopwatch.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* The end of one launch, in a frame whose steps are timed. */
+struct fl_lap {
+    struct fl_event *event;
+    int band, step;
+};
+
+enum {
+    TIMED_EVENTS = FL_MAX_BANDS * FL_WORK_KINDS * 2,
+    EVENTS = TIMED_EVENTS + FL_WORK_KINDS,
+};
+
+static struct fl_event **nth_event(struct fl_stopwatch *watch, int number)
+{
+    if (number >= TIMED_EVENTS)
+        return &watch->untimed_ends[number - TIMED_EVENTS];
+    return &watch->spans[number / 2 / FL_WORK_KINDS][number / 2 % FL_WORK_KINDS][number % 2];
+}
+
+int fl_stopwatch_init(struct fl_stopwatch *watch, struct fl_device *device, struct fl_error *error)
+{
+    watch->device = device;
+    for (int i = 0; i < EVENTS; i++)
+        FL_TRY(device->create_event(device, i < TIMED_EVENTS, nth_event(watch, i), error));
+    return 0;
+}
+
+void fl_stopwatch_destroy(struct fl_stopwatch *watch)
+{
+    for (int i = 0; i < EVENTS && *nth_event(watch, i); i++)
+        watch->device->destroy_event(watch->device, *nth_event(watch, i));
+    for (int i = 0; i < watch->lap_room; i++)
+        watch->device->destroy_event(watch->device, watch->laps[i].event);
+    free(watch->laps);
+}
+
+int fl_stopwatch_reset(struct fl_stopwatch *watch, bool timed, int laps, struct fl_error *error)
+{
+    watch->timed = timed;
+    watch->lap_count = 0;
+    if (watch->lap_room >= laps)
+        return 0;
+    struct fl_lap *larger = realloc(watch->laps, laps * sizeof *larger);
+    if (!larger)
+        return fl_fail(error, -ENOMEM, "no memory to time the passes");
+    for (watch->laps = larger; watch->lap_room < laps; watch->lap_room++)
+        FL_TRY(watch->device->create_event(watch->device, true, &larger[watch->lap_room].event,
+                                           error));
+    return 0;
+}
+
+int fl_stopwatch_start(struct fl_stopwatch *watch, int band, enum fl_work work,
+                       enum fl_stream stream, struct fl_error *error)
+{
+    if (!watch->timed)
+        return 0;
+    return watch->device->record(watch->device, stream, watch->spans[band][work][0], error);
+}
+
+int fl_stopwatch_lap(struct fl_stopwatch *watch, int band, int step, struct fl_error *error)
+{
+    struct fl_lap *lap = &watch->laps[watch->lap_count++];
+    *lap = (struct fl_lap){lap->event, band, step};
+    return watch->device->record(watch->device, FL_STREAM_COMPUTE, lap->event, error);
+}
+
+struct fl_event *fl_stopwatch_end(const struct fl_stopwatch *watch, int band, enum fl_work work)
+{
+    return watch->timed ? watch->spans[band][work][1] : watch->untimed_ends[work];
+}
+
+static int read_laps(const struct fl_stopwatch *watch, int band, int64_t *step_ns,
+                     struct fl_error *error)
+{
+    struct fl_event *start = watch->spans[band][FL_WORK_COMPUTE][0];
+    for (int i = 0; i < watch->lap_count; i++) {
+        const struct fl_lap *lap = &watch->laps[i];
+        if (lap->band != band)
+            continue;
+        int64_t lap_ns;
+        FL_TRY(watch->device->elapsed(watch->device, start, lap->event, &lap_ns, error));
+        step_ns[lap->step] += lap_ns;
+        start = lap->event;
+    }
+    return 0;
+}
+
+static enum fl_work first_work(enum fl_mode mode)
+{
+    return mode == FL_MODE_MAPPED ? FL_WORK_COMPUTE : FL_WORK_UPLOAD;
+}
+
+int fl_stopwatch_read(const struct fl_stopwatch *watch, int band, struct fl_anchor *anchor,
+                      struct fl_frame_times *times, int64_t *step_ns, struct fl_error *error)
+{
+    if (!watch->timed)
+        return 0;
+    struct fl_device *device = watch->device;
+    const enum fl_work first = first_work(times->mode);
+    const enum fl_work last = times->mode == FL_MODE_MAPPED ? FL_WORK_COMPUTE : FL_WORK_DOWNLOAD;
+    struct fl_event *origin = watch->spans[0][first][0];
+
+    int64_t gap_ns = 0;
+    if (band == 0 && anchor->recorded)
+        FL_TRY(device->elapsed(device, anchor->event, origin, &gap_ns, error));
+    anchor->ns += gap_ns;
+
+    for (enum fl_work work = first; work <= last; work++) {
+        int64_t start_ns = 0, end_ns;
+        if (band > 0 || work > first)
+            FL_TRY(device->elapsed(device, origin, watch->spans[band][work][0], &start_ns, error));
+        FL_TRY(device->elapsed(device, origin, watch->spans[band][work][1], &end_ns, error));
+        times->spans[times->span_count++] =
+            (struct fl_span){anchor->ns + start_ns, anchor->ns + end_ns, work};
+    }
+    return read_laps(watch, band, step_ns, error);
+}
+
+void fl_stopwatch_move_anchor(struct fl_stopwatch *watch, enum fl_mode mode,
+                              struct fl_anchor *anchor)
+{
+    if (!watch->timed)
+        return;
+    struct fl_event **origin = &watch->spans[0][first_work(mode)][0], *spare = anchor->event;
+    anchor->event = *origin;
+    anchor->recorded = true;
+    *origin = spare;
+}
