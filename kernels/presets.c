@@ -3,7 +3,8 @@
 const struct fl_preset fl_presets[] = {
     {"fluoro", "Live fluoroscopy for a screen",
      "offset | gain | defect | regulate central=0.6 | tap name=linear | temporal | bilateral | "
-     "log | multiscale range=0.5 | window min_width=0.5 invert=on"},
+     "log | multiscale range=0.5 | window central=0.7 high_percentile=99.9 min_width=0.5 "
+     "invert=on"},
     {"dsa", "Subtraction angiography for a screen; the first frames of a series are its mask",
      "offset | gain | defect | regulate central=0.6 lock=on | tap name=linear | log | subtract | "
      "window low=-0.6 high=0.6 invert=on"},
