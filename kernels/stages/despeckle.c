@@ -10,9 +10,10 @@ static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
     const struct fl_despeckle_args args = {(float)params->k, (float)params->least};
-    fl_builder_op(builder, (struct fl_op_spec){params->size ? FL_OP_despeckle5 : FL_OP_despeckle3,
-                                               FL_ARGS(args), .rx = params->size + 1,
-                                               .ry = params->size + 1, .border = params->border});
+    fl_builder_op(builder,
+                  (struct fl_op_spec){params->size ? FL_OP_despeckle5 : FL_OP_despeckle3,
+                                      FL_ARGS(args), .rx = params->size + 1, .ry = params->size + 1,
+                                      .border = params->border, .marks = FL_MARKS_VOID});
 }
 
 static const char *const sizes[] = {"3", "5", NULL};

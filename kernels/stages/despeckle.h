@@ -17,8 +17,8 @@ FL_INLINE fl_lanes fl_despeckle_distance(fl_lanes x, fl_lanes median)
     return fl_clamp(x - median, -1e18F, 1e18F);
 }
 
-FL_INLINE fl_lanes fl_despeckle(const struct fl_despeckle_args *args, struct fl_window window,
-                                int side, fl_lanes median)
+FL_INLINE fl_lanes fl_despeckle(const struct fl_despeckle_args *args, struct fl_site site,
+                                struct fl_window window, int side, fl_lanes median)
 {
     fl_lanes sum = fl_splat(0), squares = fl_splat(0);
     FL_UNROLL
@@ -34,21 +34,20 @@ FL_INLINE fl_lanes fl_despeckle(const struct fl_despeckle_args *args, struct fl_
 
     const fl_lanes x = fl_tap(window, 0, 0);
     const fl_lanes distance = fl_abs(fl_despeckle_distance(x, median));
-    return fl_select((distance > deviation * args->k) & (distance > args->least), median, x);
+    const fl_mask is_speck = (distance > deviation * args->k) & (distance > args->least);
+    return fl_select(is_speck & ~fl_marked(site, FL_MARKS_VOID), median, x);
 }
 
 FL_INLINE fl_lanes fl_despeckle3(const struct fl_despeckle_args *args, struct fl_site site,
                                  struct fl_window window)
 {
-    (void)site;
-    return fl_despeckle(args, window, 3, fl_window_median3(window));
+    return fl_despeckle(args, site, window, 3, fl_window_median3(window));
 }
 
 FL_INLINE fl_lanes fl_despeckle5(const struct fl_despeckle_args *args, struct fl_site site,
                                  struct fl_window window)
 {
-    (void)site;
-    return fl_despeckle(args, window, 5, fl_window_median(window, 5));
+    return fl_despeckle(args, site, window, 5, fl_window_median(window, 5));
 }
 
 #endif

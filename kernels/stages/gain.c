@@ -106,8 +106,8 @@ static const struct fl_option options[] = {
      .help = "one value for all saturated pixels, which would otherwise show the inverse gain",
      .type = FL_OPTION_NUMBER,
      .offset = offsetof(struct params, saturated),
-     .min = -FLT_MAX,
-     .max = FLT_MAX},
+     .min = -1e38,
+     .max = 1e38},
     {0},
 };
 

@@ -31,7 +31,8 @@ static void build(const void *opaque, struct fl_builder *builder)
                                                  .hook = aim_at_report});
 
     const struct fl_normalize_args args = {measure.factor};
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_normalize, FL_ARGS(args)});
+    fl_builder_op(builder,
+                  (struct fl_op_spec){FL_OP_normalize, FL_ARGS(args), .marks = FL_MARKS_VOID});
 }
 
 static void report(const void *params, const void *report, struct fl_reporter *reporter)

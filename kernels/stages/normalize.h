@@ -30,8 +30,7 @@ struct fl_normalize_args {
 FL_INLINE fl_lanes fl_normalize(const struct fl_normalize_args *args, struct fl_site site,
                                 fl_lanes x)
 {
-    (void)site;
-    return fl_finite(x * *args->factor);
+    return fl_select(fl_marked(site, FL_MARKS_VOID), x, fl_finite(x * *args->factor));
 }
 
 #endif

@@ -47,12 +47,36 @@ static const float *measure_offsets(const struct params *params, struct fl_build
     return args.medians;
 }
 
+/* Over the rows of the field: those above and below it have offsets of 0, and may be the most. */
 static const float *measure_spread(struct fl_builder *builder, const float *offsets)
 {
-    struct fl_row_median_args args = {
-        offsets, 0, 1, {{0, builder->shape.height}}, .of_magnitudes = true};
+    size_t first = 0, last = fl_shape_pixels(builder->shape) - 1;
+    while (first < last && builder->marks[first] & FL_MARK_MASKED)
+        first++;
+    while (first < last && builder->marks[last] & FL_MARK_MASKED)
+        last--;
+
+    struct fl_row_median_args args = {offsets, 0, 1, .of_magnitudes = true};
+    args.spans[0].start = (int32_t)(first / builder->shape.width);
+    args.spans[0].end = (int32_t)(last / builder->shape.width) + 1;
     emit_medians(builder, &args, 1);
     return args.medians;
+}
+
+/* Without these, the rows along a gap would be measured against its fill. */
+static const float *veto_beside_mask(struct fl_builder *builder)
+{
+    if (!(builder->possible_marks & FL_MARK_MASKED))
+        return NULL;
+    const ptrdiff_t pixels = (ptrdiff_t)fl_shape_pixels(builder->shape);
+    const ptrdiff_t width = builder->shape.width, reach = FL_ROWNOISE_RADIUS * width;
+    float *vetoes = fl_builder_temporary(builder, pixels * sizeof *vetoes);
+    for (ptrdiff_t i = 0; vetoes && i < pixels; i++)
+        for (ptrdiff_t j = i - reach; builder->marks[i] & FL_MARK_MASKED && j <= i + reach;
+             j += width)
+            if (j >= 0 && j < pixels)
+                vetoes[j] = FL_SAMPLE_BAD;
+    return fl_builder_plane(builder, vetoes);
 }
 
 static void build(const void *opaque, struct fl_builder *builder)
@@ -64,7 +88,8 @@ static void build(const void *opaque, struct fl_builder *builder)
 
     /* Shielded columns have no response, so a flat makes defects of them, and users mask them. */
     const struct fl_row_sample_args sample = {fl_builder_plane(builder, NULL),
-                                              FL_MARKS_OF_FRAME | (has_columns ? 0 : FL_MARKS_BAD)};
+                                              FL_MARKS_OF_FRAME | (has_columns ? 0 : FL_MARKS_BAD),
+                                              has_columns ? NULL : veto_beside_mask(builder)};
     fl_builder_op(builder, (struct fl_op_spec){has_columns ? FL_OP_row_sample : FL_OP_row_relief,
                                                FL_ARGS(sample), .ry = FL_ROWNOISE_RADIUS,
                                                .marks = sample.left_out});

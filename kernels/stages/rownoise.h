@@ -15,7 +15,8 @@ enum {
 
 struct fl_row_sample_args {
     float *samples;
-    int32_t left_out; /* marks */
+    int32_t left_out;    /* marks */
+    const float *vetoes; /* added to reliefs: 0 or FL_SAMPLE_BAD. May be NULL */
 };
 
 FL_INLINE fl_lanes fl_row_sample(const struct fl_row_sample_args *args, struct fl_site site,
@@ -26,15 +27,36 @@ FL_INLINE fl_lanes fl_row_sample(const struct fl_row_sample_args *args, struct f
     return x;
 }
 
+/* The four rows above a pixel (`side` -1) or below it (1), sorted. */
+FL_INLINE void fl_row_neighbours(fl_lanes v[FL_ROWNOISE_RADIUS], struct fl_window window, int side)
+{
+    FL_UNROLL
+    for (int i = 0; i < FL_ROWNOISE_RADIUS; i++)
+        v[i] = fl_tap(window, 0, side * (i + 1));
+    fl_order(&v[0], &v[1]), fl_order(&v[2], &v[3]);
+    fl_order(&v[0], &v[2]), fl_order(&v[1], &v[3]);
+    fl_order(&v[1], &v[2]);
+}
+
+/* The pixel itself has no part in the median. If it had, one relief in nine would be exactly 0, and
+ * so would the median of any row whose offset is under a seventh of the pixels' noise. */
 FL_INLINE fl_lanes fl_row_relief(const struct fl_row_sample_args *args, struct fl_site site,
                                  struct fl_window window)
 {
-    fl_lanes column[2 * FL_ROWNOISE_RADIUS + 1];
+    fl_lanes above[FL_ROWNOISE_RADIUS], below[FL_ROWNOISE_RADIUS];
+    fl_row_neighbours(above, window, -1);
+    fl_row_neighbours(below, window, 1);
+
+    /* Paired in opposite order, the two lists part into a lower and an upper half. */
+    fl_lanes lower = fl_splat(-FLT_MAX), upper = fl_splat(FLT_MAX);
     FL_UNROLL
-    for (int i = 0; i <= 2 * FL_ROWNOISE_RADIUS; i++)
-        column[i] = fl_tap(window, 0, i - FL_ROWNOISE_RADIUS);
-    const fl_lanes x = column[FL_ROWNOISE_RADIUS];
-    fl_row_sample(args, site, fl_finite(x - fl_median_of(column, 2 * FL_ROWNOISE_RADIUS + 1)));
+    for (int i = 0; i < FL_ROWNOISE_RADIUS; i++) {
+        lower = fl_max(lower, fl_min(above[i], below[FL_ROWNOISE_RADIUS - 1 - i]));
+        upper = fl_min(upper, fl_max(above[i], below[FL_ROWNOISE_RADIUS - 1 - i]));
+    }
+    const fl_lanes x = fl_tap(window, 0, 0);
+    const fl_lanes relief = fl_finite(x - (lower * 0.5F + upper * 0.5F));
+    fl_row_sample(args, site, args->vetoes ? relief + fl_load(args->vetoes, site) : relief);
     return x;
 }
 

@@ -18,6 +18,7 @@ class Calibration:
     gain: Image | None = None
     defects: Image | None = None
     mask: Image | None = None
+    dimmer_flats: list[Image] | None = None  # dimmest first
 
     def response(self) -> Plane | None:
         """The gain map, or else flat - dark. It is 0 where it is not finite and positive."""
@@ -30,10 +31,20 @@ class Calibration:
             return None
         return np.where(np.isfinite(plane) & (plane > 0), plane, 0.0)
 
-    def defective(self, shape: tuple[int, ...]) -> Marks:
+    def levels(self) -> Plane:
+        """A stack of zeros and then of each flat - dark, dimmest first."""
+        assert self.flat is not None
+        flats = np.array([*(self.dimmer_flats or []), self.flat], np.float64)
+        return np.insert(flats - (0 if self.dark is None else self.dark), 0, 0, axis=0)
+
+    def unresponsive(self, shape: tuple[int, ...]) -> Marks:
         response = self.response()
-        listed = _members(self.defects, shape)
-        return listed if response is None else listed | (response == 0)
+        marks = np.zeros(shape, bool) if response is None else response == 0
+        return marks | ~(np.diff(self.levels(), axis=0) > 0).all(0) if self.dimmer_flats else marks
+
+    def defective(self, shape: tuple[int, ...]) -> Marks:
+        marks = _members(self.defects, shape) | self.unresponsive(shape)
+        return marks if self.dark is None else marks | ~np.isfinite(self.dark)
 
     def masked(self, shape: tuple[int, ...]) -> Marks:
         return _members(self.mask, shape)

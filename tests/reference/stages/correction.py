@@ -4,8 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
+from scipy.interpolate import make_interp_spline
 
-from reference.arrays import Plane
+from reference.arrays import Marks, Plane
 from reference.frame import Frame
 from reference.registry import stage
 
@@ -23,25 +26,91 @@ def offset(frame: Frame) -> Plane:
     if dark is None:
         frame.calibrated = False
         return frame.pixels
-    return sparing_excluded(frame, frame.pixels - dark.astype(np.float64))
+    return sparing_excluded(frame, frame.pixels - np.where(np.isfinite(dark), dark, 0))
 
 
-@stage(scale=float)
-def gain(frame: Frame, scale: float | None = None) -> Plane:
+def numbers(text: str) -> list[float]:
+    return [float(word) for word in text.split(",")]
+
+
+def spans(text: str) -> list[int]:
+    """The columns of FIRST,LAST/FIRST,LAST."""
+    pairs = (map(int, span.split(",")) for span in text.split("/"))
+    return [column for first, last in pairs for column in range(first, last + 1)]
+
+
+def row_medians(values: Plane, usable: Marks) -> Plane:
+    rows = zip(values, usable, strict=True)
+    return np.array([np.median(row[kept]) if kept.any() else 0 for row, kept in rows])
+
+
+@stage(columns=spans, split=int, limit=float)
+def rownoise(
+    frame: Frame, columns: list[int] | None = None, split: int | None = None, limit: float = 3
+) -> Plane:
+    height, width = frame.pixels.shape
+    masked = frame.calibration.masked(frame.pixels.shape)
+    if columns:
+        samples = frame.pixels  # masked ones too, since shielded columns are masked
+        usable = np.isin(np.arange(width), columns) & ~(frame.excluded & ~masked) & ~frame.saturated
+    else:
+        around = sliding_window_view(np.pad(frame.pixels, ((4, 4), (0, 0)), "edge"), 9, axis=0)
+        samples = frame.pixels - np.median(np.delete(around, 4, axis=-1), axis=-1)
+        usable = frame.good & ~frame.saturated & ~ndimage.binary_dilation(masked, np.ones((9, 1)))
+
+    lit_rows = np.flatnonzero(~masked.all(axis=1))
+    field = np.s_[lit_rows[0] : lit_rows[-1] + 1] if lit_rows.size else np.s_[:height]
+    corrected = frame.pixels.copy()
+    for half in (np.s_[:, : split or width], np.s_[:, split or width :]):
+        offsets = row_medians(samples[half], usable[half])
+        most = np.inf if columns else limit * 1.4826 * np.median(np.abs(offsets[field]))
+        corrected[half] -= np.clip(offsets, -most, most)[:, np.newaxis]
+    return sparing_excluded(frame, corrected)
+
+
+@stage(a=numbers, b=numbers)
+def lag(frame: Frame, a: list[float], b: list[float]) -> Plane:
+    """Solves the detector's convolution for its newest input, from all the earlier ones."""
+    earlier = frame.memory.setdefault("light", [])
+    ghost = sum(
+        light * np.dot(b, np.exp(-np.multiply(a, age)))
+        for age, light in enumerate(reversed(earlier), 1)
+    )
+    light = (frame.pixels - ghost) / (1 + sum(b))
+    earlier.append(np.where(frame.excluded, 0, light))
+    return sparing_excluded(frame, light)
+
+
+def along_curves(frame: Frame, good: Marks, scale: float | None) -> Plane:
+    """Each pixel's own levels lead to the levels' means, and the end segments go on."""
+    levels = frame.calibration.levels()
+    means = levels[:, good].mean(axis=1) if good.any() else np.zeros(len(levels))
+    if scale is not None and good.any():
+        means *= scale / means[-1]
+    corrected = np.zeros_like(frame.pixels)
+    for y, x in np.argwhere(~frame.calibration.unresponsive(good.shape)):
+        corrected[y, x] = make_interp_spline(levels[:, y, x], means, k=1)(frame.pixels[y, x])
+    return corrected
+
+
+@stage(scale=float, saturated=float)
+def gain(frame: Frame, scale: float | None = None, saturated: float | None = None) -> Plane:
     response = frame.calibration.response()
     if response is None:
         frame.calibrated = False
         return frame.pixels
+    # Invalid pixels belong to one frame, so they have no say in the flat's mean.
+    good = ~(frame.defective | frame.calibration.masked(response.shape))
     if frame.calibration.gain is not None:
-        if scale is not None:
-            raise ValueError("scale is defined for a flat, not for a gain map")
-        return sparing_excluded(frame, frame.pixels * response)
-    if scale is None:
-        # Invalid pixels belong to one frame, so they have no say in the flat's mean.
-        good = ~(frame.defective | frame.calibration.masked(response.shape))
-        scale = float(response[good].mean()) if good.any() else 1.0
-    corrected = np.zeros_like(response)
-    np.divide(frame.pixels * scale, response, out=corrected, where=response > 0)
+        corrected = frame.pixels * response * (scale or 1)
+    elif frame.calibration.dimmer_flats:
+        corrected = along_curves(frame, good, scale)
+    else:
+        scale = scale or (float(response[good].mean()) if good.any() else 1.0)
+        corrected = np.zeros_like(response)
+        np.divide(frame.pixels * scale, response, out=corrected, where=response > 0)
+    if saturated is not None:
+        corrected[frame.saturated] = saturated
     return sparing_excluded(frame, corrected)
 
 
@@ -56,3 +125,25 @@ def defect(frame: Frame, fill: float = 0, method: str = "mean") -> Plane:
                 repaired[y, x] = AVERAGES[method](frame.pixels[window][good[window]])
                 break
     return repaired
+
+
+@stage(size=int, k=float, least=float, border=str)
+def despeckle(
+    frame: Frame, size: int = 3, k: float = 2.8, least: float = 0, border: str = "replicate"
+) -> Plane:
+    padded = np.pad(frame.pixels, size // 2, "edge" if border == "replicate" else "constant")
+    windows = sliding_window_view(padded, (size, size))
+    median = np.median(windows, axis=(2, 3))
+    is_speck = np.abs(frame.pixels - median) > np.maximum(k * windows.std(axis=(2, 3)), least)
+    return sparing_excluded(frame, np.where(is_speck, median, frame.pixels))
+
+
+@stage(roi=numbers, level=float, least=float)
+def normalize(frame: Frame, roi: list[float], level: float = 1, least: float = 0) -> Plane:
+    x, y, width, height = map(int, roi)
+    window = np.s_[y : y + height, x : x + width]
+    values = frame.pixels[window][(frame.good & ~frame.saturated)[window]]
+    air = frame.stats["air"] = float(values.mean()) if values.size else None
+    if air is None or air <= least:
+        return frame.pixels
+    return sparing_excluded(frame, frame.pixels * (level / air))
