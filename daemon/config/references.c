@@ -1,6 +1,26 @@
 #include "daemon/config/references.h"
 
+#include <math.h>
+
 #include "proto/files/reference.h"
+
+/* A mean no longer tells the type of its frames, so all ones are those of any but a byte. */
+static bool is_marker(float value, struct fl_marker marker)
+{
+    if (marker.kind == FL_MARKER_ALL_ONES)
+        return value == -1 || value == UINT16_MAX || value == (float)UINT32_MAX;
+    return marker.kind == FL_MARKER_VALUE && value == (float)marker.value;
+}
+
+void fl_reference_drop_markers(struct fl_reference *reference, struct fl_marker marker)
+{
+    if (marker.kind == FL_MARKER_NONE || (reference->kind != FL_DARK && reference->kind != FL_FLAT))
+        return;
+    for (size_t i = 0; i < fl_shape_pixels(reference->shape); i++)
+        if (is_marker(reference->values[i], marker))
+            reference->values[i] = NAN;
+    fl_reference_sum_up(reference);
+}
 
 static int read_image(struct fl_reference **out, enum fl_reference_kind kind,
                       const struct fl_words *files, struct fl_error *error)
@@ -43,6 +63,8 @@ int fl_references_read(struct fl_calibration *calibration, const struct fl_confi
         struct fl_reference *reference = NULL;
         int rc =
             (fl_reference_is_set(kind) ? read_set : read_image)(&reference, kind, files, error);
+        if (rc == 0)
+            fl_reference_drop_markers(reference, config->invalid);
         if (rc == 0 && (rc = fl_calibration_put(calibration, reference, error)) < 0)
             rc = fl_fail_in(error, rc, files->each[0]);
         fl_reference_release(reference);

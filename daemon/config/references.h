@@ -8,4 +8,7 @@
 int fl_references_read(struct fl_calibration *calibration, const struct fl_config *config,
                        struct fl_error *error);
 
+/* Turns the detector's marker in a dark or a flat, not yet shared, into NaN. */
+void fl_reference_drop_markers(struct fl_reference *reference, struct fl_marker marker);
+
 #endif

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/config/references.h"
 #include "daemon/control/commands.h"
 #include "daemon/control/control.h"
 
@@ -93,6 +94,7 @@ static int edit_load(struct fl_request *request, struct fl_draft *draft, struct 
     struct fl_reference *reference = NULL;
     rc = (is_list ? read_list : read_image)(request, kind, &reference, error);
     if (rc == 0) {
+        fl_reference_drop_markers(reference, request->control->daemon->config->invalid);
         rc = (add ? fl_calibration_add_flat : fl_calibration_put)(&draft->calibration, reference,
                                                                   error);
         /* A misfit is no fault of the request's form. */
@@ -115,10 +117,14 @@ static int edit_unload(struct fl_request *request, struct fl_draft *draft, struc
     memcpy(names, fl_reference_names, FL_REFERENCE_KINDS * sizeof *names);
 
     const int kind = fl_member_choice(request, "reference", names, error);
-    if (kind == FL_REFERENCE_KINDS)
+    if (kind == FL_REFERENCE_KINDS) {
+        /* Nothing is left of the set. */
         fl_calibration_release(&draft->calibration);
-    else if (kind >= 0)
+        draft->label = (struct fl_set_label){0};
+        draft->is_as_saved = true;
+    } else if (kind >= 0) {
         fl_calibration_remove(&draft->calibration, kind);
+    }
     return FL_MIN(kind, 0);
 }
 
