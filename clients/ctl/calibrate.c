@@ -181,9 +181,9 @@ static void print_survey(const json_t *reply)
         {"frames", "", 1, 7},
         {"level", " counts", 1, 6},
         {"signal", " counts above the dark", 1, 6},
-        {"noise", " counts from frame to frame", 1, 3},
-        {"flicker", " counts, of all pixels together", 1, 3},
-        {"pattern", " counts from pixel to pixel", 1, 4},
+        {"noise", " counts from frame to frame", 1, 5},
+        {"flicker", " counts, of all pixels together", 1, 5},
+        {"pattern", " counts from pixel to pixel", 1, 5},
         {"uniformity", " %", 100, 3},
         {"saturated", " % of the pixels", 100, 2},
     };

@@ -24,7 +24,22 @@ static void show_count(struct fl_text *text, const json_t *count, const char *no
                 json_number_value(count) == 1 ? "" : "s");
 }
 
-static void show_reference(struct fl_table *table, const char *name, const json_t *reference)
+static void add_age(struct fl_text *text, const json_t *age)
+{
+    static const struct {
+        double seconds;
+        const char *name;
+    } units[] = {{86400, "days"}, {3600, "h"}, {60, "min"}, {1, "s"}};
+    const double seconds = json_number_value(age);
+    size_t i = 0;
+    while (i + 1 < FL_COUNT(units) && seconds < 2 * units[i].seconds)
+        i++;
+    if (json_is_number(age))
+        fl_text_add(text, ", %.0f %s old", seconds / units[i].seconds, units[i].name);
+}
+
+static void show_reference(struct fl_table *table, const char *name, const json_t *reference,
+                           const json_t *age)
 {
     const json_t *frames = json_object_get(reference, "frames");
     const json_t *pixels = json_object_get(reference, "pixels");
@@ -42,6 +57,7 @@ static void show_reference(struct fl_table *table, const char *name, const json_
     } else {
         fl_text_add(&text, "mean %s, from ", fl_shown_member(reference, "mean").text);
         show_count(&text, frames, "frame");
+        add_age(&text, age);
     }
     fl_table_add_words(table, (const char *[]){name, words, NULL});
 }
@@ -57,7 +73,7 @@ static void show_levels(struct fl_table *table, const json_t *flats)
         fl_table_add_words(table, (const char *[]){"flat levels", words, NULL});
 }
 
-static void show_references(struct fl_table *table, const json_t *calibration)
+static void show_references(struct fl_table *table, const json_t *calibration, const json_t *ages)
 {
     const struct fl_shape shape = fl_shape_of(json_object_get(calibration, "shape"));
     if (shape.width) {
@@ -65,7 +81,8 @@ static void show_references(struct fl_table *table, const json_t *calibration)
         fl_table_add(table, FL_SHAPE_FORMAT, FL_SHAPE_ARGS(shape));
     }
     for (const char *const *name = loadable; *name; name++)
-        show_reference(table, *name, json_object_get(calibration, *name));
+        show_reference(table, *name, json_object_get(calibration, *name),
+                       json_object_get(ages, *name));
     show_levels(table, json_object_get(calibration, "flats"));
 
     double gain, read_noise;
@@ -76,21 +93,9 @@ static void show_references(struct fl_table *table, const json_t *calibration)
     }
 }
 
-static void add_age(struct fl_text *text, double seconds)
-{
-    static const struct {
-        double seconds;
-        const char *name;
-    } units[] = {{86400, "days"}, {3600, "h"}, {60, "min"}, {1, "s"}};
-    size_t i = 0;
-    while (i + 1 < FL_COUNT(units) && seconds < 2 * units[i].seconds)
-        i++;
-    fl_text_add(text, ", %.0f %s old", seconds / units[i].seconds, units[i].name);
-}
-
 static void show_set(struct fl_table *table, const json_t *set)
 {
-    const json_t *name = json_object_get(set, "name"), *age = json_object_get(set, "age_s");
+    const json_t *name = json_object_get(set, "name");
     const bool modified = json_is_true(json_object_get(set, "modified"));
     char words[200];
     struct fl_text text = fl_text_over(words, sizeof words);
@@ -98,17 +103,18 @@ static void show_set(struct fl_table *table, const json_t *set)
         fl_text_add(&text, "%s%s", fl_shown(name).text, modified ? " (modified)" : "");
     else
         fl_text_add(&text, "%s", modified ? "unnamed" : "none");
-    if (json_is_number(age))
-        add_age(&text, json_number_value(age));
+    add_age(&text, json_object_get(set, "age_s"));
     fl_table_add_words(table, (const char *[]){"set", words, NULL});
 }
 
 void fl_calibration_show(struct fl_table *table, const json_t *reply)
 {
-    if (json_is_object(json_object_get(reply, "calibration")))
-        show_references(table, json_object_get(reply, "calibration"));
-    if (json_is_object(json_object_get(reply, "set")))
-        show_set(table, json_object_get(reply, "set"));
+    const json_t *calibration = json_object_get(reply, "calibration");
+    const json_t *set = json_object_get(reply, "set");
+    if (json_is_object(calibration))
+        show_references(table, calibration, json_object_get(set, "ages_s"));
+    if (json_is_object(set))
+        show_set(table, set);
 
     const json_t *progress = json_object_get(reply, "calibrating");
     if (json_is_object(progress)) {

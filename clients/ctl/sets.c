@@ -33,17 +33,19 @@ static enum fl_exit ask(struct fl_call *call, enum action action, const void *pa
     return fl_call_ask(call, (struct fl_request){header, part, bytes, FL_CHANGE_TIMEOUT_MS});
 }
 
-static enum fl_exit export(struct fl_call *call) {
+static enum fl_exit export_set(struct fl_call *call)
+{
     const enum fl_exit status = ask(call, EXPORT, NULL, 0);
-        if (status != FL_EXIT_SUCCESS) return status;
-        const size_t count = call->link.part_count ? zmq_msg_size(&call->link.parts[0]) : 0;
-        const void *bytes = fl_call_part(call, 0, count);
-        return bytes && fl_bytes_write(call->arguments[2], bytes, count, &call->error) == 0
-                   ? FL_EXIT_SUCCESS
-                   : FL_EXIT_FAILURE;
+    if (status != FL_EXIT_SUCCESS)
+        return status;
+    const size_t count = call->link.part_count ? zmq_msg_size(&call->link.parts[0]) : 0;
+    const void *bytes = fl_call_part(call, 0, count);
+    return bytes && fl_bytes_write(call->arguments[2], bytes, count, &call->error) == 0
+               ? FL_EXIT_SUCCESS
+               : FL_EXIT_FAILURE;
 }
 
-static enum fl_exit import(struct fl_call *call)
+static enum fl_exit import_set(struct fl_call *call)
 {
     struct fl_file file;
     void *bytes = NULL;
@@ -74,8 +76,8 @@ static enum fl_exit run(struct fl_call *call)
     if (call->argument_count != 1 + needed)
         return fl_fail(&call->error, FL_EXIT_USAGE, "expected sets %s%s", actions[action],
                        needs[needed]);
-    return action == EXPORT   ? export(call)
-           : action == IMPORT ? import(call)
+    return action == EXPORT   ? export_set(call)
+           : action == IMPORT ? import_set(call)
                               : ask(call, action, NULL, 0);
 }
 

@@ -101,6 +101,8 @@ void fl_capture_fail(struct fl_capture *capture, int code, const struct fl_error
 {
     if (capture->failure)
         return;
-    capture->error = *why;
+    const bool misfits = capture->kind == FL_CAPTURE_SUMS && code == -EINVAL;
+    fl_error_set(&capture->error, "%s%s", why->text,
+                 misfits ? "; to calibrate for another shape, unload all first" : "");
     capture->failure = code;
 }

@@ -57,7 +57,7 @@ static int erase(struct errand *errand)
     return fl_store_delete(errand->store, errand->label.name, errand->error);
 }
 
-static int export(struct errand *errand)
+static int export_set(struct errand *errand)
 {
     void *bytes = NULL;
     size_t count = 0;
@@ -68,7 +68,7 @@ static int export(struct errand *errand)
     return rc;
 }
 
-static int import(struct errand *errand)
+static int import_set(struct errand *errand)
 {
     struct fl_request *request = errand->request;
     const struct fl_file file = {
@@ -90,7 +90,7 @@ static int import(struct errand *errand)
 }
 
 static const char *const names[] = {"list", "save", "use", "delete", "export", "import", NULL};
-static int (*const actions[])(struct errand *) = {list, save, use, erase, export, import};
+static int (*const actions[])(struct errand *) = {list, save, use, erase, export_set, import_set};
 
 static int edit_sets(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
 {

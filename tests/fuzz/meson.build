@@ -13,3 +13,7 @@ foreach target : [
   executable('fuzz-' + target[0], target[1], 'fuzz.c', c_args: '-DREADER=' + target[2],
     link_args: '-fsanitize=fuzzer', dependencies: [files_dep, wire])
 endforeach
+
+executable('fuzz-set', 'set.c', 'fuzz.c', '../../daemon/calibration/set.c',
+  '../../kernels/calibration.c', link_args: '-fsanitize=fuzzer',
+  dependencies: [files_dep, wire, dependency('zlib')])

@@ -1,6 +1,7 @@
 """Writes the first inputs of each fuzz target into FOLDER/TARGET. Usage: seeds.py FOLDER"""
 
 import io
+import json
 import struct
 import sys
 import zipfile
@@ -17,13 +18,17 @@ def npy(array):
     return file.getvalue()
 
 
-def npz(method, names):
+def archive(method, arrays):
     file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive:
-        for name in names:
+    with zipfile.ZipFile(file, "w") as members:
+        for name, array in arrays.items():
             # A member made like this has a fixed date, so that runs repeat.
-            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), npy(RAMP.astype("u2")), method)
+            members.writestr(zipfile.ZipInfo(f"{name}.npy"), npy(array), method)
     return file.getvalue()
+
+
+def npz(method, names):
+    return archive(method, dict.fromkeys(names, RAMP.astype("u2")))
 
 
 def npz64():
@@ -32,6 +37,22 @@ def npz64():
         return npz(zipfile.ZIP_STORED, ["a", "dark"])
     finally:
         zipfile.ZIP64_LIMIT = limit
+
+
+def calibration_set(method):
+    taken = {"time": 1, "frames": 2}
+    references = {
+        "dark": {**taken, "noise": {"level": 1, "variance": 2}},
+        "flat": taken,
+        "flat_2": taken,
+        "defects": taken,
+        "mask": {**taken, "rectangles": 1},
+    }
+    info = {"format": "fluorod calibration set", "version": 1, "name": "a", "shape": [3, 4]}
+    arrays = dict.fromkeys(("dark", "dark_variance", "flat", "flat_2"), RAMP[0].astype("f4"))
+    arrays["defects"], arrays["mask_list"] = RAMP[0].astype("u1"), np.int32([[1, 1, 0, 2]])
+    arrays["info"] = json.dumps({**info, "references": references}).encode()
+    return archive(method, arrays)
 
 
 def his(dtype, number_type):
@@ -49,6 +70,7 @@ SEEDS = {
     "spec": [",size=4x3,type=uint16,skip=24,endian=big", "a,invert,force,bits=0xf,base=1,order=yx"],
     "npy": [npy(RAMP.astype(dtype)) for dtype in ("?", ">i2", "f2")] + [npy(RAMP.T / 2)],
     "npz": [npz(zipfile.ZIP_STORED, "a"), npz(zipfile.ZIP_DEFLATED, ["a", "dark"]), npz64()],
+    "set": [calibration_set(zipfile.ZIP_STORED), calibration_set(zipfile.ZIP_DEFLATED)],
     "his": [his("u2", 4), his("i4", 40), his("f8", 2)],
     "list": [
         "Bad pixels (row, col)\n1 2 # hot\n3-5 *\nrows 3, 7 to 9\ncolumn 4 0..9\nx=1.0 y=2e0\n",
