@@ -1,5 +1,7 @@
+subdir('codec')
+
 wire = declare_dependency(
-  dependencies: [base, jansson],
+  dependencies: [base, codec, jansson],
   link_with: static_library('wire', 'wire/address.c', 'wire/endpoint.c', 'wire/header.c',
     'wire/ring.c',
     dependencies: [base, jansson], gnu_symbol_visibility: 'hidden'))

@@ -1,4 +1,4 @@
-foreach name : ['base', 'endpoint', 'header']
+foreach name : ['base', 'codec', 'endpoint', 'header']
   test(name, executable('test-' + name, 'test_@0@.c'.format(name),
     c_args: '-Wno-unused-parameter', dependencies: [wire, cmocka]), suite: 'proto')
 endforeach
