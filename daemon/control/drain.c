@@ -19,11 +19,13 @@ struct fl_drain {
         CLOSING,
         PROCESSING,
         SENDING,
+        FLUSHING, /* only for good */
         DONE
     } step;
     int64_t started_ns, deadline_ns;
     bool for_good;
     int64_t messages[FL_MAX_ENDPOINTS], frames, results[FL_MAX_ENDPOINTS];
+    int64_t unread_ns; /* when a reader was last seen to be behind */
     fl_drained *done;
     void *context;
 };
@@ -67,6 +69,21 @@ static bool results_have_left(const struct fl_daemon *daemon, const struct fl_dr
     return left;
 }
 
+/* libzmq may have a last few bytes to write when the kernel has none, so that has to last. */
+static bool results_are_read(struct fl_daemon *daemon, struct fl_drain *drain)
+{
+    bool has_readers = false;
+    for (int i = 0; i < daemon->config->outputs.count; i++) {
+        struct fl_socket *socket = &daemon->ports[i].socket;
+        if (!socket->endpoint->lossless)
+            continue;
+        if (fl_socket_has_unread(socket))
+            drain->unread_ns = fl_now_ns();
+        has_readers |= socket->peers > 0;
+    }
+    return !has_readers || fl_now_ns() - drain->unread_ns > FL_TICK_NS;
+}
+
 static void advance(struct fl_daemon *daemon, struct fl_drain *drain)
 {
     if (drain->step == READING && queues_are_read(daemon, drain)) {
@@ -84,7 +101,11 @@ static void advance(struct fl_daemon *daemon, struct fl_drain *drain)
             drain->results[i] = daemon->ports[i].sent;
         drain->step = SENDING;
     }
-    if (drain->step == SENDING && results_have_left(daemon, drain))
+    if (drain->step == SENDING && results_have_left(daemon, drain)) {
+        drain->unread_ns = fl_now_ns();
+        drain->step = drain->for_good ? FLUSHING : DONE;
+    }
+    if (drain->step == FLUSHING && results_are_read(daemon, drain))
         drain->step = DONE;
 }
 
@@ -96,12 +117,17 @@ static void name_obstacle(struct fl_control *control, struct fl_text *text)
 
     const size_t unexplained = text->length;
     for (int i = 0; i < daemon->config->outputs.count; i++) {
-        const struct fl_port *port = &daemon->ports[i];
-        if (port->socket.endpoint->lossless && (port->unsent || !port->socket.peers))
+        struct fl_port *port = &daemon->ports[i];
+        if (!port->socket.endpoint->lossless)
+            continue;
+        if (port->unsent || !port->socket.peers)
             fl_text_add(text, "; %d results wait on the output %s, %s", (int)port->unsent,
                         port->socket.endpoint->text,
                         port->socket.peers ? "whose reader does not take them"
                                            : "which has no reader");
+        else if (fl_socket_has_unread(&port->socket))
+            fl_text_add(text, "; the reader of the output %s has not taken its last results",
+                        port->socket.endpoint->text);
     }
     if (fl_intake_is_waiting(daemon->intake))
         fl_text_add(text, "; they wait for an earlier frame that has not come");

@@ -1,9 +1,11 @@
 #include "daemon/sockets/socket.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #include "base/common.h"
 
@@ -110,22 +112,36 @@ void fl_socket_close(struct fl_socket *socket, int linger_ms)
 }
 
 /* Returns the next event's number, or 0. */
-static uint16_t next_event(void *events)
+static uint16_t next_event(void *events, int32_t *descriptor)
 {
     uint16_t event;
-    char address;
-    if (zmq_recv(events, &event, sizeof event, ZMQ_DONTWAIT) < 0)
+    char body[sizeof event + sizeof *descriptor], address;
+    if (zmq_recv(events, body, sizeof body, ZMQ_DONTWAIT) < 0)
         return 0;
+    memcpy(&event, body, sizeof event);
+    memcpy(descriptor, body + sizeof event, sizeof *descriptor);
     while (zmq_recv(events, &address, sizeof address, 0) < 0 && errno == EINTR)
         continue;
     return event;
 }
 
+static void note_connection(struct fl_socket *socket, int descriptor, bool open)
+{
+    for (int i = 0; i < socket->connection_count; i++)
+        if (socket->connections[i] == descriptor)
+            socket->connections[i] = socket->connections[--socket->connection_count];
+    if (open && socket->connection_count < (int)FL_COUNT(socket->connections))
+        socket->connections[socket->connection_count++] = descriptor;
+}
+
 int fl_socket_watch(struct fl_socket *socket)
 {
     int went = 0;
-    for (uint16_t event; socket->events && (event = next_event(socket->events));) {
+    int32_t descriptor;
+    for (uint16_t event; socket->events && (event = next_event(socket->events, &descriptor));) {
         const bool cut_off = event == ZMQ_EVENT_DISCONNECTED;
+        if (event != ZMQ_EVENT_CONNECT_RETRIED)
+            note_connection(socket, descriptor, !cut_off);
         went += cut_off;
         socket->peers += cut_off ? -1 : event != ZMQ_EVENT_CONNECT_RETRIED;
         socket->unretried_since_ns = cut_off && socket->endpoint->connect ? fl_now_ns() : 0;
@@ -137,6 +153,17 @@ int fl_socket_watch(struct fl_socket *socket)
         socket->wants_reconnect = true;
     }
     return went;
+}
+
+bool fl_socket_has_unread(struct fl_socket *socket)
+{
+    fl_socket_watch(socket);
+    for (int i = 0; i < socket->connection_count; i++) {
+        int bytes;
+        if (ioctl(socket->connections[i], SIOCOUTQ, &bytes) == 0 && bytes > 0)
+            return true;
+    }
+    return false;
 }
 
 void fl_socket_revive(struct fl_socket *socket)

@@ -27,6 +27,7 @@ struct fl_socket {
     void *events;
     struct fl_claim claim;
     int peers;
+    int connections[16], connection_count; /* libzmq's descriptors, of as many peers as fit */
     int64_t disconnects;
     int64_t unretried_since_ns; /* of a connecting socket that was cut off; else 0 */
 
@@ -42,6 +43,10 @@ void fl_socket_close(struct fl_socket *socket, int linger_ms);
 /* Catches up on peers that came and went. Control thread, and often: libzmq's I/O thread stops
  * when two thousand events are unread. Returns how many went. */
 int fl_socket_watch(struct fl_socket *socket);
+
+/* Whether the kernel still holds bytes for a peer. Over ipc, a peer whose queue is full loses
+ * those when the socket is closed. Control thread. */
+bool fl_socket_has_unread(struct fl_socket *socket);
 
 /* Connects anew if libzmq has given up, as it does after an oversized message. The owner calls it
  * when it has nothing to read, since what is queued would be lost. */

@@ -1,7 +1,9 @@
 """Every frame is accounted for: under load, under overload, and at the end."""
 
+import json
 import re
 import signal
+import subprocess
 
 import pytest
 import zmq
@@ -178,3 +180,33 @@ def test_frames_that_cannot_leave_are_reported_as_lost(start, stack):
     daemon.await_counts(in_flight=3)
     daemon.stop(exit_status=1)
     assert re.search(f"3 frames.*{daemon.outputs[0]}", daemon.log())
+
+
+@pytest.fixture
+def reader_far_behind(start, plain_socket):
+    """Its results have all left libzmq in the daemon, and most wait in the kernel."""
+    daemon = start()
+    pull = plain_socket(zmq.PULL, daemon.outputs[0], rcvhwm=2)
+    with Sender(daemon.inputs) as sender:
+        send_numbered(sender, range(100))
+        sender.end()
+        wait_until(lambda: daemon.control.status()["last_series"])
+    daemon.control.drain()
+    return daemon, pull
+
+
+def test_the_exit_waits_for_a_reader_over_ipc(reader_far_behind):
+    daemon, pull = reader_far_behind
+    daemon.process.terminate()
+    with pytest.raises(subprocess.TimeoutExpired):
+        daemon.process.wait(0.3)
+    headers = [json.loads(pull.recv_multipart()[0]) for _ in range(101)]
+    assert [header.get("frame", "end") for header in headers] == [*range(100), "end"]
+    daemon.process.wait(PATIENCE_S)
+    daemon.stop()
+
+
+def test_results_that_a_reader_never_takes_fail_the_exit(reader_far_behind):
+    daemon, _ = reader_far_behind
+    daemon.stop(exit_status=1)
+    assert f"{daemon.outputs[0]} has not taken its last results" in daemon.log()
