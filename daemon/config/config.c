@@ -84,7 +84,8 @@ static int next_byte(FILE *stream)
     return c == '\r' ? '\n' : c;
 }
 
-/* Takes the indentation off, which inih would read as going on from the line before. */
+/* Takes the indentation off, which inih would read as going on from the line before. A no-break
+ * space, as pasted from a web page, is read as a space. */
 static char *next_line(char *line, int size, void *context)
 {
     struct file *file = context;
@@ -93,9 +94,14 @@ static char *next_line(char *line, int size, void *context)
     file->line++;
 
     int length = 0, c;
-    while ((c = next_byte(file->stream)) != EOF && c != '\n' && c != '\0' && length < size - 1)
+    while ((c = next_byte(file->stream)) != EOF && c != '\n' && c != '\0' && length < size - 1) {
+        if (c == 0xa0 && length && line[length - 1] == '\xc2') {
+            length--;
+            c = ' ';
+        }
         if (length || (c != ' ' && c != '\t'))
             line[length++] = (char)c;
+    }
     line[length] = '\0';
 
     if (c == '\0')
@@ -233,7 +239,7 @@ static int check_recipe(const struct fl_config *config, struct fl_error *error)
         return rc;
     rc = fl_chain_parse(&recipe.chain, config->chain, error);
     if (rc < 0)
-        return fl_fail_in(error, rc, "--chain");
+        return rc;
     rc = fl_recipe_check(&recipe, error);
     fl_chain_free(&recipe.chain);
     return rc;
@@ -243,11 +249,6 @@ static int check_together(const struct fl_config *config, struct fl_error *error
 {
     if (config->references[FL_FLAT].count && config->references[FL_GAIN].count)
         return fl_fail(error, -EINVAL, "--flat and --gain are both given, expected only one");
-
-    static const char *const sets[] = {"avx512", "avx2", "baseline", NULL};
-    if (config->isa && fl_choice_find(sets, config->isa) < 0)
-        return fl_fail(error, -EINVAL,
-                       "--isa: the value is '%s', expected avx512, avx2 or baseline", config->isa);
 
     const int rc = check_recipe(config, error);
     return rc < 0 ? rc : check_addresses(config, error);

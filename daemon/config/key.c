@@ -55,9 +55,12 @@ static int set_bytes(const struct fl_key *key, void *field, const char *text,
 static int set_choice(const struct fl_key *key, void *field, const char *text,
                       struct fl_error *error)
 {
-    *(int *)field = fl_choice_find(key->choices, text);
-    if (*(int *)field >= 0)
-        return 0;
+    for (int i = 0; key->choices[i]; i++) {
+        if (strcasecmp(key->choices[i], text) == 0) {
+            *(int *)field = i;
+            return 0;
+        }
+    }
     char words[200];
     struct fl_text expected = fl_text_over(words, sizeof words);
     fl_text_add_choices(&expected, key->choices);
@@ -94,6 +97,30 @@ static int set_text(const struct fl_key *key, void *field, const char *text, str
     free(*(char **)field);
     *(char **)field = strdup(text);
     return *(char **)field ? 0 : fl_fail(error, -ENOMEM, "no memory");
+}
+
+static int set_chain(const struct fl_key *key, void *field, const char *text,
+                     struct fl_error *error)
+{
+    struct fl_chain chain;
+    const int rc = fl_chain_parse(&chain, text, error);
+    fl_chain_free(&chain);
+    return rc < 0 ? rc : set_text(key, field, text, error);
+}
+
+static int set_isa(const struct fl_key *key, void *field, const char *text, struct fl_error *error)
+{
+    int index;
+    const int rc = set_choice(key, &index, text, error);
+    return rc < 0 ? rc : set_text(key, field, key->choices[index], error);
+}
+
+static int set_file_version(const struct fl_key *key, void *field, const char *text,
+                            struct fl_error *error)
+{
+    if (set_integer(key, field, text, error) == 0)
+        return 0;
+    return unexpected(error, text, "1; a file of a later format needs a later fluorod");
 }
 
 static int add_word(const struct fl_key *key, void *field, const char *text, struct fl_error *error)
@@ -185,6 +212,7 @@ static int set_cpus(const struct fl_key *key, void *field, const char *text, str
 }
 
 static const char *const backends[] = {"auto", "cuda", "cpu", NULL};
+static const char *const instruction_sets[] = {"avx512", "avx2", "baseline", NULL};
 
 #define AT(member) offsetof(struct fl_config, member)
 #define FILES (FL_KEY_REPEATS | FL_KEY_IS_PATH)
@@ -210,7 +238,7 @@ const struct fl_key fl_keys[] = {
     {"queue-bytes", "BYTES", "what ZeroMQ should hold for each peer", set_bytes, AT(queue_bytes),
      "128M", 1, 0x1p40},
 
-    {"chain", "TEXT", "the stages, or a preset; 'fluorod-ctl stages' lists them", set_text,
+    {"chain", "TEXT", "the stages, or a preset; 'fluorod-ctl stages' lists them", set_chain,
      AT(chain), "offset | gain | defect | regulate"},
     {"dark", "FILE", "the dark frame; a stack, or several, are averaged", add_word,
      AT(references[FL_DARK]), .traits = FILES},
@@ -236,8 +264,8 @@ const struct fl_key fl_keys[] = {
     {"backend", "WHICH", "auto, cuda or cpu", set_choice, AT(backend), "auto", .choices = backends},
     {"device", "N", "which GPU", set_integer, AT(device), "0", 0, 255},
     {"threads", "N", "of the CPU back end; 0 is one a core", set_integer, AT(threads), "0", 0, 256},
-    {"isa", "NAME", "of the CPU back end: avx512, avx2 or baseline; by default the best", set_text,
-     AT(isa)},
+    {"isa", "NAME", "of the CPU back end: avx512, avx2 or baseline; by default the best", set_isa,
+     AT(isa), .choices = instruction_sets},
     {"slots", "N", "frames on the device at once; 2 is double buffering", set_integer, AT(slots),
      "4", 1, FL_MAX_SLOTS},
     {"mode", "WHAT", "what overlaps: auto, serial, frames, bands or mapped", set_choice, AT(mode),
@@ -251,7 +279,7 @@ const struct fl_key fl_keys[] = {
 
     {"config", "FILE", "read these keys from an INI file; flags win", set_text, AT(file),
      .traits = FL_KEY_FLAG_ONLY | FL_KEY_IS_PATH},
-    {"config-version", "N", "of the file's format", set_integer, AT(file_version), "1", 1, 1,
+    {"config-version", "N", "of the file's format", set_file_version, AT(file_version), "1", 1, 1,
      .traits = FL_KEY_FILE_ONLY},
     {"check", NULL, "validate everything, and exit without binding", set_switch, AT(check)},
     {"version", NULL, "print the version", set_switch, AT(version), .traits = FL_KEY_FLAG_ONLY},

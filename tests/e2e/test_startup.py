@@ -96,7 +96,8 @@ def test_flags_win_over_the_file(connect, tmp_path, prefix, newline):
     lines = [
         "slots = 2",
         "# a comment",
-        "overload=drop",
+        "overload\u00a0=\u00a0Drop",
+        "config-version = 1",
         "",
         "  output-type = int32",
         f"chain = convolve kernel={kernel}/{kernel}/{kernel}",  # longer than inih's 200 bytes
@@ -113,7 +114,15 @@ def test_flags_win_over_the_file(connect, tmp_path, prefix, newline):
 
 
 @pytest.mark.parametrize(
-    ("line", "named"), [("slotz = 2", "slotz"), ("slots = many", "many"), ("just words", "")]
+    ("line", "named"),
+    [
+        ("slotz = 2", "slotz"),
+        ("slots = many", "many"),
+        ("just words", "KEY = VALUE"),
+        ("chain = offset | median size=4", "3, 5 or 7"),
+        ("isa = mmx", "avx2"),
+        ("config-version = 2", "a later fluorod"),
+    ],
 )
 def test_a_wrong_line_of_the_file_is_named(tmp_path, line, named):
     path = tmp_path / "fluorod.conf"
