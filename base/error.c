@@ -17,3 +17,9 @@ void fl_error_set(struct fl_error *error, const char *format, ...)
     va_end(arguments);
     fl_text_printable(error->text, sizeof error->text, raw);
 }
+
+void fl_error_prefix(struct fl_error *error, const char *context)
+{
+    if (error)
+        fl_error_set(error, "%s: %s", context, error->text);
+}

@@ -16,8 +16,10 @@ void fl_error_set(struct fl_error *error, const char *format, ...) FL_PRINTF(2);
 /* Words the error and yields `code`. A macro, so that analysers see what is returned. */
 #define fl_fail(error, code, ...) (fl_error_set(error, __VA_ARGS__), (code))
 
-/* Puts "CONTEXT: " before an error that a callee worded, and yields `code`. */
-#define fl_fail_in(error, code, context) fl_fail(error, code, "%s: %s", context, (error)->text)
+/* Puts "CONTEXT: " before an error that a callee worded. `error` may be NULL. */
+void fl_error_prefix(struct fl_error *error, const char *context);
+
+#define fl_fail_in(error, code, context) (fl_error_prefix(error, context), (code))
 
 /* Returns from the calling function if the call fails. For those with nothing to clean up. */
 #define FL_TRY(call)          \
