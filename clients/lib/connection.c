@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static const char monitor_address[] = "inproc://monitor";
 
@@ -30,6 +31,18 @@ static int connect_to(void *socket, const char *address)
         }
     }
     return zmq_connect(socket, address);
+}
+
+/* libzmq would remove whatever is at the path of an ipc address. */
+static int listen_on(void *socket, const char *address)
+{
+    struct stat file;
+    if (strncmp(address, "ipc://", 6) == 0 && lstat(address + 6, &file) == 0 &&
+        !S_ISSOCK(file.st_mode)) {
+        errno = EEXIST;
+        return -1;
+    }
+    return zmq_bind(socket, address);
 }
 
 static void configure(struct fl_connection *connection, int type, int queue)
@@ -75,7 +88,7 @@ int fl_connection_open(struct fl_connection *connection, const struct fl_endpoin
         return refused(connection, "make a socket for");
 
     configure(connection, type, endpoint->queue ? endpoint->queue : queue);
-    if (endpoint->connect && zmq_bind(connection->socket, endpoint->address) < 0)
+    if (endpoint->connect && listen_on(connection->socket, endpoint->address) < 0)
         return refused(connection, "listen on");
     if (!endpoint->connect && connect_to(connection->socket, endpoint->address) < 0)
         return refused(connection, "connect to");

@@ -1,6 +1,7 @@
 /* libfluorod over ZeroMQ, against plain sockets. */
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <zmq.h>
 
 #include "tests/clients/library_checks.h"
@@ -202,6 +203,16 @@ static void absent_daemon_is_noticed(void **state)
 }
 
 /* Twice tells of an earlier series that looks the same, and then gives `account`. */
+static void listening_destroys_no_file(void **state)
+{
+    char path[64];
+    struct fluorod_sender *sender;
+    snprintf(path, sizeof path, "%s/0", folder);
+    snprintf(names[0], sizeof names[0], "ipc://%s,connect", path);
+    assert_ok(mknod(path, S_IFREG | 0600, 0));
+    assert_fails(fluorod_sender_open(&sender, endpoints, 1, 0), -EEXIST, path);
+}
+
 static void *answer_status(void *account)
 {
     for (int i = 0; i < 3; i++) {
@@ -335,6 +346,7 @@ int main(void)
         TEST(stripes_are_numbered_and_each_ends),
         TEST(closing_loses_nothing_to_a_full_queue),
         TEST(absent_daemon_is_noticed),
+        TEST(listening_destroys_no_file),
         TEST(end_proves_delivery),
         TEST(viewer_sees_the_whole_header),
         TEST(broken_result_costs_only_itself),

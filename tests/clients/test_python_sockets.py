@@ -15,6 +15,14 @@ from fluorod import DeliveryError, End, Receiver, Sender
 TCP = "tcp://127.0.0.1:*"
 
 
+def test_listening_destroys_no_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("ipc") / "notes"
+    path.write_text("kept")
+    with pytest.raises(ConnectionError, match="not a socket"):
+        Sender(f"ipc://{path},connect")
+    assert path.read_text() == "kept"
+
+
 def test_import_needs_only_numpy_and_pyzmq():
     script = "import sys; sys.modules.update(tifffile=None, tqdm=None); import fluorod"
     subprocess.run([sys.executable, "-c", script], check=True)

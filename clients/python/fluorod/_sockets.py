@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,6 +30,10 @@ _HANG_UP_MS = 10
 
 
 def attach(socket: Socket, address: str, bind: bool = False) -> None:
+    path = Path(address.removeprefix("ipc://"))
+    if bind and address.startswith("ipc://") and path.exists() and not path.is_socket():
+        # libzmq would remove it.
+        raise ConnectionError(f"cannot listen on {address}: it exists and is not a socket")
     socket.setsockopt(zmq.IPV6, address.startswith("tcp://["))
     socket.setsockopt(zmq.TCP_KEEPALIVE, 1)
     try:
