@@ -61,7 +61,8 @@ static void build_exposure(const struct params *params, struct fl_builder *build
 
     const struct fl_normalize_args gain = {args.factor};
     if (params->digital_gain > 1)
-        fl_builder_op(builder, (struct fl_op_spec){FL_OP_normalize, FL_ARGS(gain)});
+        fl_builder_op(builder,
+                      (struct fl_op_spec){FL_OP_normalize, FL_ARGS(gain), .marks = FL_MARKS_VOID});
 }
 
 static void build(const void *opaque, struct fl_builder *builder)

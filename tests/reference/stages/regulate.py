@@ -9,6 +9,7 @@ from reference.arrays import Plane
 from reference.frame import Frame
 from reference.regions import REGION, region
 from reference.registry import stage
+from reference.stages.correction import sparing_excluded
 
 MAX_LISTED = 32
 MOSTLY = 0.5
@@ -103,4 +104,4 @@ def regulate(
             frame.memory["gain"] = last + digital_weight * (wanted - last)
         stats["digital_gain"] = frame.memory.get("gain", 1)
     frame.stats |= stats
-    return frame.pixels * float(stats.get("digital_gain", 1))
+    return sparing_excluded(frame, frame.pixels * float(stats.get("digital_gain", 1)))
