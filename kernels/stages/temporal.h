@@ -57,19 +57,31 @@ FL_INLINE fl_lanes fl_temporal_difference(const struct fl_temporal_past_args *pa
     return x * (1 / FL_TEMPORAL_HEADROOM) - fl_temporal_recall(past, site);
 }
 
+/* Sums over the window. Those along a line weigh 1 2 1 across it, and so find a wire that is too
+ * faint for a square. */
+struct fl_temporal_sums {
+    fl_lanes upright, level, square;
+};
+
+/* The roots of their squared weights, by which each sum multiplies white noise. */
+#define FL_TEMPORAL_LINE_NORM 5.47722558F
+#define FL_TEMPORAL_SQUARE_NORM 5.0F
+
 /* Column by column, since a GPU thread's lanes share those sums. */
-FL_INLINE fl_lanes fl_window_sum(struct fl_window window, int radius)
+FL_INLINE struct fl_temporal_sums fl_temporal_sum(struct fl_window window)
 {
-    fl_lanes sum = fl_splat(0);
+    struct fl_temporal_sums sums = {fl_splat(0), fl_splat(0), fl_splat(0)};
     FL_UNROLL
-    for (int dx = -radius; dx <= radius; dx++) {
-        fl_lanes column = fl_tap(window, dx, 0);
-        FL_UNROLL
-        for (int dy = 1; dy <= radius; dy++)
-            column = column + (fl_tap(window, dx, -dy) + fl_tap(window, dx, dy));
-        sum = sum + column;
+    for (int dx = -FL_TEMPORAL_RADIUS; dx <= FL_TEMPORAL_RADIUS; dx++) {
+        const fl_lanes one = fl_tap(window, dx, 0);
+        const fl_lanes three = one + (fl_tap(window, dx, -1) + fl_tap(window, dx, 1));
+        const fl_lanes five = three + (fl_tap(window, dx, -2) + fl_tap(window, dx, 2));
+        if (dx >= -1 && dx <= 1)
+            sums.upright = sums.upright + (dx == 0 ? five + five : five);
+        sums.level = sums.level + (one + three);
+        sums.square = sums.square + five;
     }
-    return sum;
+    return sums;
 }
 
 struct fl_temporal_memory {
@@ -103,11 +115,14 @@ FL_INLINE fl_lanes fl_temporal(const struct fl_temporal_args *args, struct fl_si
         const fl_lanes variance =
             fl_noise_variance(args->noise, fl_finite(past * FL_TEMPORAL_HEADROOM));
         const fl_lanes per_sigma = FL_TEMPORAL_HEADROOM / fl_sqrt(variance * (share + 1.0F));
-        const fl_lanes sudden = fl_window_sum(window, 1) * (per_sigma * (1.0F / 3));
-        drift = memory.drift * 0.75F + fl_window_sum(window, 2) * (per_sigma * (0.25F / 5));
+        const struct fl_temporal_sums sums = fl_temporal_sum(window);
+        const fl_lanes sudden = fl_max(fl_abs(sums.upright), fl_abs(sums.level)) *
+                                (per_sigma * (1 / FL_TEMPORAL_LINE_NORM));
+        drift =
+            memory.drift * 0.75F + sums.square * (per_sigma * (0.25F / FL_TEMPORAL_SQUARE_NORM));
         drift = fl_clamp(drift, -FL_TEMPORAL_MAX_DRIFT, FL_TEMPORAL_MAX_DRIFT);
 
-        const fl_lanes evidence = fl_max(fl_abs(sudden), fl_abs(drift) * 3.0F);
+        const fl_lanes evidence = fl_max(sudden, fl_abs(drift) * 3.0F);
         const fl_lanes motion = fl_clamp((evidence - args->still) * args->slope, 0, 1);
         weight = fl_max(share / (share + 1.0F), fl_splat(args->weight));
         weight = weight + (1.0F - weight) * motion;

@@ -79,7 +79,7 @@ def unsharp(
 @stage(range=float, radius=int, noise_gain=float, read_noise=float, border=str)
 def bilateral(
     frame: Frame,
-    range: float = 2.2,
+    range: float = 2,
     radius: int = 3,
     noise_gain: float | None = None,
     read_noise: float | None = None,

@@ -30,7 +30,7 @@ def temporal(
     frame: Frame,
     weight: float = 0.1,
     still: float = 2,
-    moving: float = 4.5,
+    moving: float = 4,
     step: float = 0.01,
     noise_gain: float | None = None,
     read_noise: float | None = None,
@@ -44,12 +44,14 @@ def temporal(
         ratio = ratio if abs(ratio - 1) > step else 1
         past, share = ratio * frame.memory["past"], ratio * frame.memory["share"]
         sigma = np.sqrt(noise.variance(past) * (1 + share))
-        sudden, broad = (
-            convolve_with(x - past, np.ones((side, side)), "zero") / (side * sigma)
-            for side in (3, 5)
+        line = np.outer([1, 2, 1], np.ones(5))
+        level, upright, broad = (
+            convolve_with(x - past, weights / np.linalg.norm(weights), "zero") / sigma
+            for weights in (line, line.T, np.ones((5, 5)))
         )
+        sudden = np.maximum(abs(level), abs(upright))
         drift = np.clip(0.75 * frame.memory["drift"] + 0.25 * broad, -4, 4)
-        motion = np.interp(np.maximum(abs(sudden), 3 * abs(drift)), (still, moving), (0, 1))
+        motion = np.interp(np.maximum(sudden, 3 * abs(drift)), (still, moving), (0, 1))
         calm = np.maximum(weight, share / (1 + share))
         taken = calm + (1 - calm) * motion
         y = past + taken * (x - past)
