@@ -39,7 +39,7 @@ FL_INLINE fl_lanes fl_bilateral(const struct fl_bilateral_args *args, struct fl_
     const fl_lanes closeness = args->closeness / variance;
 
     /* The centre counts a quarter as much as a perfect neighbour; `pairs` counts in twos. */
-    fl_lanes sum = fl_finite(fl_tap(window, 0, 0) - guide) * 0.25F, pairs = fl_splat(0.125F);
+    fl_lanes sum = (fl_tap(window, 0, 0) - guide) * 0.25F, pairs = fl_splat(0.125F);
     FL_UNROLL
     for (int dy = 0; dy <= radius; dy++) {
         FL_UNROLL
@@ -49,11 +49,13 @@ FL_INLINE fl_lanes fl_bilateral(const struct fl_bilateral_args *args, struct fl_
             const fl_lanes a = fl_tap(window, dx, dy) - guide, b = fl_tap(window, -dx, -dy) - guide;
             const fl_lanes root = fl_max(1.0F - (a * a + b * b) * closeness, fl_splat(0));
             const fl_lanes weight = root * root;
-            sum = sum + fl_finite(a + b) * weight;
+            sum = sum + (a + b) * weight;
             pairs = pairs + weight;
         }
     }
-    return fl_finite(guide + sum / (pairs * 2.0F));
+    /* Where a difference overflowed this is no number, and the pixel stays as it is. */
+    const fl_lanes mean = guide + sum / (pairs * 2.0F);
+    return fl_select(fl_abs(mean) <= FLT_MAX, mean, fl_tap(window, 0, 0));
 }
 
 #define FL_BILATERAL_OF_RADIUS(radius)                                                    \
