@@ -2,7 +2,8 @@
  * takes up to a tenth of a millisecond, and a frame passes through several.
  *
  * A thread that has seen a steady beat gets up just before the next and polls until just after. At
- * 30 frames/s that costs it 2 % of a core. At high rates, or without a beat, it only sleeps. */
+ * 30 frames/s that costs it 1 % of a core, and up to 8 % if the beat jitters by a millisecond. At
+ * high rates, or without a beat, it only sleeps. */
 #ifndef FL_BASE_RHYTHM_H
 #define FL_BASE_RHYTHM_H
 
@@ -11,7 +12,7 @@
 
 /* Starts zeroed, and belongs to one thread. */
 struct fl_rhythm {
-    int64_t last_ns, period_ns;
+    int64_t last_ns, period_ns, jitter_ns;
     int steadiness;
 };
 
