@@ -43,6 +43,9 @@ using Correction = Routine<FL_OP_offset, FL_OP_gain>;
 using Reference = Routine<FL_OP_offset, FL_OP_gain, FL_OP_patch, FL_OP_median3, FL_OP_recursive,
                           FL_OP_smooth_x2, FL_OP_smooth_y2>;
 
+using Regulated = Routine<FL_OP_offset, FL_OP_gain, FL_OP_patch, FL_OP_sample, FL_OP_median3,
+                          FL_OP_recursive, FL_OP_smooth_x2, FL_OP_smooth_y2>;
+
 /* Walks any list at run time. */
 __global__ void __launch_bounds__(THREADS, 3)
     tiled_pass(const __grid_constant__ fl_pass pass, const __grid_constant__ Tiling tiling,
@@ -106,6 +109,8 @@ cudaError_t fl_cuda_pass(const fl_job *job, cudaStream_t stream)
     }
     if (pass.op_count == Reference::OPS && Reference::starts(pass))
         return fl_launch<routine_pass<Reference>>(job->follows_repair, config, pass, tiling);
+    if (pass.op_count == Regulated::OPS && Regulated::starts(pass))
+        return fl_launch<routine_pass<Regulated>>(job->follows_repair, config, pass, tiling);
     return fl_launch<tiled_pass>(job->follows_repair, config, pass, tiling,
                                  Correction::starts(pass));
 }

@@ -63,12 +63,16 @@ FL_INLINE float fl_defect_median(struct fl_surroundings around, int good)
 /* Tries the windows up to `all.radius`, from the smallest. */
 FL_INLINE float fl_defect_repair(const struct fl_repair *repair, struct fl_surroundings all)
 {
-    struct fl_surroundings around = all;
-    for (around.radius = 1; around.radius <= all.radius; around.radius++) {
+    FL_UNROLL
+    for (int radius = 1; radius <= FL_MAX_REPAIR_RADIUS; radius++) {
+        if (radius > all.radius)
+            break;
+        const struct fl_surroundings around = {all.centre, all.pitch, radius};
         double sum = 0;
         int good = 0;
-        for (int dy = -around.radius; dy <= around.radius; dy++) {
-            for (int dx = -around.radius; dx <= around.radius; dx++) {
+        for (int dy = -radius; dy <= radius; dy++) {
+            FL_UNROLL
+            for (int dx = -radius; dx <= radius; dx++) {
                 const float value = around.centre[dy * around.pitch + dx];
                 sum += isnan(value) ? 0 : value;
                 good += !isnan(value);
