@@ -186,11 +186,18 @@ struct fl_shape fl_calibration_shape(const struct fl_calibration *calibration)
     return (struct fl_shape){0};
 }
 
+static const char *noun_of(const struct fl_reference *reference)
+{
+    if (reference->kind == FL_DEFECTS)
+        return reference->rects ? "list of defects" : "map of defects";
+    return reference->rects ? "mask list" : fl_reference_names[reference->kind];
+}
+
 /* `subject` says what has the shape. */
 static int reference_fits(const struct fl_reference *reference, struct fl_shape shape,
                           const char *subject, struct fl_error *error)
 {
-    const char *name = fl_reference_names[reference->kind];
+    const char *name = noun_of(reference);
     if (!reference->rects && !fl_shape_equal(reference->shape, shape))
         return fl_fail(error, -EINVAL,
                        "the %s is " FL_SHAPE_FORMAT ", but the %s is " FL_SHAPE_FORMAT, subject,
@@ -201,7 +208,7 @@ static int reference_fits(const struct fl_reference *reference, struct fl_shape 
         const int x = r.x + (r.width ? r.width - 1 : 0), y = r.y + (r.height ? r.height - 1 : 0);
         if (x >= shape.width || y >= shape.height)
             return fl_fail(error, -EINVAL,
-                           "the %s is " FL_SHAPE_FORMAT ", but the %s list has x %d, y %d", subject,
+                           "the %s is " FL_SHAPE_FORMAT ", but the %s has x %d, y %d", subject,
                            FL_SHAPE_ARGS(shape), name, x, y);
     }
     return 0;
@@ -234,7 +241,7 @@ int fl_calibration_put(struct fl_calibration *calibration, struct fl_reference *
     int rc = 0;
     const struct fl_shape shape = fl_calibration_shape(&next);
     if (!reference->rects)
-        rc = all_fit(&next, reference->shape, fl_reference_names[reference->kind], error);
+        rc = all_fit(&next, reference->shape, noun_of(reference), error);
     else if (shape.width)
         rc = reference_fits(reference, shape, "calibration", error);
     if (rc < 0) {
@@ -265,11 +272,9 @@ static bool are_one_level(const struct fl_calibration *calibration, const struct
     return fabs(a->mean - b->mean) <= 0.1 * fabs(a->mean - (dark ? dark->mean : 0));
 }
 
-int fl_calibration_add_flat(struct fl_calibration *calibration, struct fl_reference *flat,
-                            struct fl_error *error)
+static int add_flat(struct fl_calibration *calibration, struct fl_reference *flat,
+                    struct fl_error *error)
 {
-    if (!calibration->references[FL_FLAT])
-        return fl_calibration_put(calibration, flat, error);
     const int rc = all_fit(calibration, flat->shape, "new flat", error);
     if (rc < 0)
         return rc;
@@ -327,6 +332,22 @@ double fl_calibration_response(const struct fl_calibration *calibration, size_t 
     return references[FL_FLAT]->values[pixel] - dark;
 }
 
+/* Half the pixels of an unlit flat lie below the dark. Those outside a round field are fewer. */
+int fl_calibration_responds(const struct fl_calibration *calibration, struct fl_error *error)
+{
+    const size_t pixels = fl_shape_pixels(fl_calibration_shape(calibration));
+    size_t numb = 0;
+    for (size_t i = 0; i < pixels; i++)
+        numb += fl_calibration_response(calibration, i) <= 0;
+    if (5 * numb <= 2 * pixels)
+        return 0;
+    return fl_fail(error, -EDOM, "%.0f %% of the pixels count as defects, since their %s",
+                   100.0 * (double)numb / (double)pixels,
+                   calibration->references[FL_GAIN]
+                       ? "gain is not positive"
+                       : "flat is not above their dark; is the flat unlit, or are they swapped?");
+}
+
 bool fl_calibration_curve(const struct fl_calibration *calibration, size_t pixel,
                           float knots[FL_MAX_FLATS])
 {
@@ -354,6 +375,56 @@ static void draw(const struct fl_reference *reference, struct fl_shape frame, ui
             memset(marks + (size_t)y * frame.width + r.x, mark,
                    r.width ? r.width : frame.width - r.x);
     }
+}
+
+static int join_lists(struct fl_reference **out, const struct fl_reference *a,
+                      const struct fl_reference *b, struct fl_error *error)
+{
+    struct fl_rect *rects = malloc((a->count + b->count + 1) * sizeof *rects);
+    if (!rects)
+        return fl_fail(error, -ENOMEM, "no memory for the %s", noun_of(a));
+    memcpy(rects, a->rects, a->count * sizeof *rects);
+    memcpy(rects + a->count, b->rects, b->count * sizeof *rects);
+    const int rc = fl_reference_from_rects(out, a->kind, rects, a->count + b->count, error);
+    free(rects);
+    return rc;
+}
+
+static int unite(struct fl_reference **out, const struct fl_reference *old,
+                 const struct fl_reference *fresh, struct fl_error *error)
+{
+    if (old->rects && fresh->rects)
+        return join_lists(out, old, fresh, error);
+
+    const struct fl_shape shape = (fresh->rects ? old : fresh)->shape;
+    int rc = fresh->rects ? reference_fits(fresh, shape, "calibration", error)
+                          : reference_fits(old, shape, "addition", error);
+    if (rc == 0)
+        rc = fl_reference_create(out, old->kind, shape, false, error);
+    if (rc < 0)
+        return rc;
+    memset((*out)->set, 0, fl_shape_pixels(shape));
+    draw(old, shape, (*out)->set, 1);
+    draw(fresh, shape, (*out)->set, 1);
+    fl_reference_sum_up(*out);
+    return 0;
+}
+
+int fl_calibration_add(struct fl_calibration *calibration, struct fl_reference *reference,
+                       struct fl_error *error)
+{
+    const struct fl_reference *old = calibration->references[reference->kind];
+    if (old && reference->kind == FL_FLAT)
+        return add_flat(calibration, reference, error);
+    if (!old || !fl_reference_is_set(reference->kind))
+        return fl_calibration_put(calibration, reference, error);
+
+    struct fl_reference *both = NULL;
+    int rc = unite(&both, old, reference, error);
+    if (rc == 0)
+        rc = fl_calibration_put(calibration, both, error);
+    fl_reference_release(both);
+    return rc;
 }
 
 void fl_calibration_mark_listed(const struct fl_calibration *calibration, struct fl_shape frame,

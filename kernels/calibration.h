@@ -77,10 +77,10 @@ bool fl_calibration_equal(const struct fl_calibration *a, const struct fl_calibr
  * Returns -EINVAL, and changes nothing, if it does not fit the rest. */
 int fl_calibration_put(struct fl_calibration *calibration, struct fl_reference *reference,
                        struct fl_error *error);
-/* The same for a further flat, which replaces only one within a tenth of its own signal. Also
- * returns -ERANGE if there are too many. */
-int fl_calibration_add_flat(struct fl_calibration *calibration, struct fl_reference *flat,
-                            struct fl_error *error);
+/* The same, but defects or a mask are united with their like, and a flat replaces only one within
+ * a tenth of its own signal. Also returns -ERANGE if there are too many flats. */
+int fl_calibration_add(struct fl_calibration *calibration, struct fl_reference *reference,
+                       struct fl_error *error);
 void fl_calibration_remove(struct fl_calibration *calibration, enum fl_reference_kind kind);
 
 static inline int fl_flat_slot(int rank)
@@ -115,6 +115,9 @@ int fl_calibration_fits(const struct fl_calibration *calibration, struct fl_shap
 
 /* A pixel's flat - dark, or its factor in a gain map; 1 without either. */
 double fl_calibration_response(const struct fl_calibration *calibration, size_t pixel);
+
+/* Returns -EDOM if so many pixels show no response that a reference must be the wrong one. */
+int fl_calibration_responds(const struct fl_calibration *calibration, struct fl_error *error);
 
 /* Gives a pixel's flat - dark for each flat, dimmest first. Returns false unless they rise. */
 bool fl_calibration_curve(const struct fl_calibration *calibration, size_t pixel,

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "base/common.h"
@@ -98,6 +99,20 @@ static enum fl_exit await_frames(struct fl_call *call, json_t *header)
     return status;
 }
 
+static int write_colours(const char *path, struct fl_shape shape, const uint8_t *map,
+                         struct fl_error *error)
+{
+    uint8_t *picture = malloc(3 * fl_shape_pixels(shape));
+    if (!picture)
+        return fl_fail(error, -1, "there is no memory for the picture");
+
+    for (size_t i = 0; i < fl_shape_pixels(shape); i++)
+        memcpy(picture + 3 * i, classes[map[i] < FL_COUNT(classes) ? map[i] : 1].colour, 3);
+    const int rc = fl_png_write(path, shape, 3, picture, error);
+    free(picture);
+    return rc;
+}
+
 static enum fl_exit write_picture(struct fl_call *call, const char *path)
 {
     const struct fl_shape shape =
@@ -105,14 +120,11 @@ static enum fl_exit write_picture(struct fl_call *call, const char *path)
     const uint8_t *map = fl_call_part(call, 0, fl_shape_pixels(shape));
     if (!map)
         return FL_EXIT_FAILURE;
-    uint8_t *picture = malloc(3 * fl_shape_pixels(shape));
-    if (!picture)
-        return fl_fail(&call->error, FL_EXIT_FAILURE, "no memory for the picture");
 
-    for (size_t i = 0; i < fl_shape_pixels(shape); i++)
-        memcpy(picture + 3 * i, classes[map[i] < FL_COUNT(classes) ? map[i] : 1].colour, 3);
-    const int rc = fl_png_write(path, shape, 3, picture, &call->error);
-    free(picture);
+    const char *dot = strrchr(path, '.');
+    const int rc = dot && strncasecmp(dot, ".tif", 4) == 0
+                       ? fl_tiff_write(path, shape, FL_UINT8, map, &call->error)
+                       : write_colours(path, shape, map, &call->error);
     return rc < 0 ? fl_fail_in(&call->error, FL_EXIT_FAILURE, "the defects are in force, but")
                   : FL_EXIT_SUCCESS;
 }
@@ -240,7 +252,7 @@ static const struct fl_flag flags[] = {
     {"under", "RATIO", "defects: less than this times it (default 0.6)"},
     {"over", "RATIO", "defects: more than this times it (default 1.3)"},
     {"noisy", "RATIO", "defects: more than this times the median dark noise (default 6)"},
-    {"picture", "FILE", "defects: write a map of their classes, as PNG"},
+    {"picture", "FILE", "defects: map their classes, in colours as PNG or in numbers as .tif"},
     {0},
 };
 

@@ -222,14 +222,14 @@ static enum fl_exit unload(struct fl_call *call)
 }
 
 static const struct fl_flag load_flags[] = {
-    {"add", NULL, "flat: add a level for the multi-point gain"},
+    {"add", NULL, "flat: add a level for the multi-point gain; defects, mask: keep those in use"},
     {0},
 };
 
 const struct fl_command fl_command_load = {
     .name = "load",
     .arguments = "dark|flat|gain|defects|mask FILE...",
-    .summary = "Replace a reference between two frames",
+    .summary = "Replace a reference between two frames, or add to it",
     .details = "\nImages may be TIFF, .npy, .npz, .his, HDF5 or raw; stacks and several files are\n"
                "averaged. Defects and masks may also be text or CSV lists, areaDetector's JSON or\n"
                ".bpm.xml; several files are united. A dataset and options follow the name:\n\n"

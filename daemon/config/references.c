@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "daemon/log.h"
 #include "proto/files/reference.h"
 
 /* A mean no longer tells the type of its frames, so all ones are those of any but a byte. */
@@ -71,5 +72,8 @@ int fl_references_read(struct fl_calibration *calibration, const struct fl_confi
         if (rc < 0)
             return fl_fail(error, rc, "--%s: %s", fl_reference_names[kind], error->text);
     }
+    struct fl_error doubt;
+    if (fl_calibration_responds(calibration, &doubt) < 0)
+        fl_log(FL_LOG_WARNING, "%s", doubt.text);
     return 0;
 }

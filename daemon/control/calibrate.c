@@ -123,8 +123,7 @@ static int adopt(const struct fl_burst *burst, const struct order *order, struct
     if (rc == 0 && order->refresh)
         fl_dark_refresh(reference, calibration->references[FL_DARK]);
     if (rc == 0)
-        rc = (order->add ? fl_calibration_add_flat : fl_calibration_put)(calibration, reference,
-                                                                         error);
+        rc = fl_draft_take(draft, reference, order->add, error);
     if (rc == 0)
         json_object_update_new(draft->reply, survey_json(&survey, order));
     fl_reference_release(reference);
@@ -200,6 +199,25 @@ static int list_defects(struct fl_reference *defects, const uint8_t *classes,
     return 0;
 }
 
+/* Those may be the maker's map, which knows defects that no flat shows. */
+static void warn_of_acquitted(const uint8_t *classes, struct fl_shape shape, struct fl_draft *draft)
+{
+    uint8_t *marks = malloc(fl_shape_pixels(shape));
+    if (!marks)
+        return;
+    fl_calibration_mark_listed(&draft->calibration, shape, marks);
+    size_t count = 0;
+    for (size_t i = 0; i < fl_shape_pixels(shape); i++)
+        count += marks[i] && classes[i] == FL_CLASS_GOOD;
+    free(marks);
+
+    struct fl_error sentence;
+    fl_error_set(&sentence, "%zu of the earlier defects now count as good; --add keeps them",
+                 count);
+    if (count)
+        fl_draft_warn(draft, sentence.text);
+}
+
 static int check_evidence(struct fl_draft *draft, struct fl_error *error)
 {
     struct fl_reference *const *references = draft->calibration.references;
@@ -236,8 +254,10 @@ static int edit_defects(struct fl_request *request, struct fl_draft *draft, stru
         rc = fl_reference_create(&defects, FL_DEFECTS, shape, false, error);
     if (rc == 0)
         rc = list_defects(defects, classes, &order, draft, error);
-    if (rc == 0)
+    if (rc == 0) {
+        warn_of_acquitted(classes, shape, draft);
         rc = fl_calibration_put(&draft->calibration, defects, error);
+    }
     if (rc == 0 && wants_map)
         fl_request_attach(request, classes, fl_shape_pixels(shape));
     else

@@ -72,9 +72,12 @@ bool fl_captures_give_up(struct fl_control *control, enum fl_capture_kind kind, 
     const struct fl_vigil *vigil = &control->captures.vigils[kind];
     if (!stop_taking(control, kind))
         return false;
-    fl_request_fail(vigil->request, -ECANCELED,
-                    "the %s was given up after %" PRId64 " of %" PRId64 " frames: %s", nouns[kind],
-                    (int64_t)vigil->capture->finished, vigil->capture->wanted, why);
+    char progress[80] = "";
+    if (vigil->capture->wanted > 1)
+        snprintf(progress, sizeof progress, " after %" PRId64 " of %" PRId64 " frames",
+                 (int64_t)vigil->capture->finished, vigil->capture->wanted);
+    fl_request_fail(vigil->request, -ECANCELED, "the %s was given up%s: %s", nouns[kind], progress,
+                    why);
     return true;
 }
 

@@ -30,6 +30,17 @@ void fl_draft_warn(struct fl_draft *draft, const char *sentence)
     json_array_append_new(json_object_get(draft->reply, "warnings"), json_string(sentence));
 }
 
+int fl_draft_take(struct fl_draft *draft, struct fl_reference *reference, bool add,
+                  struct fl_error *error)
+{
+    struct fl_calibration *calibration = &draft->calibration;
+    const bool had_levels = fl_calibration_flat_count(calibration) > 1;
+    const int rc = (add ? fl_calibration_add : fl_calibration_put)(calibration, reference, error);
+    if (had_levels && !add && fl_calibration_flat_count(calibration) <= 1)
+        fl_draft_warn(draft, "all earlier flat levels were replaced; a flat with --add keeps them");
+    return rc;
+}
+
 /* The daemon's settings stay as they are meanwhile, since only the end of a change replaces them.
  */
 static void prepare(uv_work_t *work)

@@ -24,6 +24,10 @@ struct fl_draft {
 /* Adds to the reply's "warnings". */
 void fl_draft_warn(struct fl_draft *draft, const char *sentence);
 
+/* fl_calibration_add() or _put(), with a warning if a multi-point gain is lost by it. */
+int fl_draft_take(struct fl_draft *draft, struct fl_reference *reference, bool add,
+                  struct fl_error *error);
+
 /* On a worker thread, which has the request to itself. */
 typedef int fl_edit(struct fl_request *request, struct fl_draft *draft, struct fl_error *error);
 

@@ -76,6 +76,22 @@ static int read_image(struct fl_request *request, enum fl_reference_kind kind,
     return rc;
 }
 
+static int adopt(struct fl_reference *reference, bool add, struct fl_draft *draft,
+                 struct fl_error *error)
+{
+    const int rc = fl_draft_take(draft, reference, add, error);
+    /* A misfit is no fault of the request's form. */
+    if (rc == -EINVAL)
+        return fl_fail(error, -EDOM, "%s; %s", error->text,
+                       reference->rects ? "does it count from 1, or give rows first?"
+                                        : "to change the shape, unload the others first");
+
+    struct fl_error doubt;
+    if (rc == 0 && reference->values && fl_calibration_responds(&draft->calibration, &doubt) < 0)
+        fl_draft_warn(draft, doubt.text);
+    return rc;
+}
+
 static int edit_load(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
 {
     bool is_list = false, add = false;
@@ -85,8 +101,8 @@ static int edit_load(struct fl_request *request, struct fl_draft *draft, struct 
         rc = fl_member_flag(request, "add", &add, error);
     if (rc < 0)
         return rc;
-    if (add && kind != FL_FLAT)
-        return fl_fail(error, -EINVAL, "only a flat can be added to those in use");
+    if (add && (kind == FL_DARK || kind == FL_GAIN))
+        return fl_fail(error, -EINVAL, "only a flat, defects or a mask can be added");
     if (request->data_parts != 1)
         return fl_fail(error, -EINVAL, "the request has %d binary parts, expected 1 with the %s",
                        request->data_parts, is_list ? "list" : "pixels");
@@ -95,12 +111,7 @@ static int edit_load(struct fl_request *request, struct fl_draft *draft, struct 
     rc = (is_list ? read_list : read_image)(request, kind, &reference, error);
     if (rc == 0) {
         fl_reference_drop_markers(reference, request->control->daemon->config->invalid);
-        rc = (add ? fl_calibration_add_flat : fl_calibration_put)(&draft->calibration, reference,
-                                                                  error);
-        /* A misfit is no fault of the request's form. */
-        if (rc == -EINVAL)
-            rc = fl_fail(error, -EDOM, "%s; to change the shape, unload the others first",
-                         error->text);
+        rc = adopt(reference, add, draft, error);
     }
     fl_reference_release(reference);
     return rc;

@@ -114,9 +114,9 @@ static void put(struct fl_calibration *calibration, enum fl_reference_kind kind,
     struct fl_error error;
     struct fl_reference *reference = reference_of(kind, shape, values);
     give_noise(reference, noise_gain);
-    require((kind == FL_FLAT ? fl_calibration_add_flat : fl_calibration_put)(calibration, reference,
-                                                                             &error),
-            &error);
+    require(
+        (kind == FL_FLAT ? fl_calibration_add : fl_calibration_put)(calibration, reference, &error),
+        &error);
     fl_reference_release(reference);
 }
 

@@ -1,6 +1,7 @@
 """Darks, flats and defects from the running stream."""
 
 import io
+import itertools
 import os
 import re
 import signal
@@ -321,7 +322,47 @@ def test_thresholds_the_mask_and_known_defects(rig, panel):
     strict = found(under=0.8, over=1.15, noisy=3)
     assert strict == {(5, 5): UNDER, (5, 6): OVER, (5, 7): DEAD, (9, 9): NOISY}
     assert found(add=True) == dict.fromkeys(strict, LISTED) | {(5, 7): DEAD}
+    assert rig.control.find_defects()["warnings"][0].startswith("3 of the earlier defects")
     assert found() == {(5, 7): DEAD}
+    assert "warnings" not in rig.control.find_defects()
+
+
+@pytest.mark.parametrize("reference", ["defects", "mask"])
+@pytest.mark.parametrize("forms", [*itertools.product(["map", "list"], repeat=2)], ids="+".join)
+def test_defects_and_masks_are_added_to(rig, rng, reference, forms):
+    def add(form, pixels):
+        if form == "map":
+            return rig.control.load(reference, pixels, add=True)
+        return rig.control.load_list(reference, np.argwhere(pixels.T), add=True)
+
+    rig.control.chain("defect fill=-1")
+    parts, pixels = rng.random((2, 20, 30)) < 0.2, noise(rng, (20, 30))
+    for form, part in zip(forms, parts, strict=True):
+        add(form, part)
+    chain = Chain("defect fill=-1", Calibration(**{reference: parts.any(0)}), "float32")
+    assert_agrees(rig.through(pixels), chain(pixels))
+
+    rig.control.load("dark", numbered(0, (20, 30)))
+    for form, cause in {"map": "31 x 21.* 30 x 20|30 x 20.* 31 x 21", "list": "x 30, y 20"}.items():
+        with pytest.raises(ControlError, match=cause):
+            add(form, np.pad([[True]], ((20, 0), (30, 0))))
+    assert_agrees(rig.through(pixels), chain(pixels))
+
+
+def test_files_that_cannot_be_meant_bring_a_warning(start, panel, tmp_path):
+    dark, flat, unlit = (panel.frames(photons) for photons in (0, 5000, 0))
+    np.save(tmp_path / "dark.npy", dark)
+    np.save(tmp_path / "flat.npy", flat)
+    daemon = start("--dark", tmp_path / "flat.npy", "--flat", tmp_path / "dark.npy")
+    assert re.search("warning: 100 % of the pixels.*swapped", daemon.log())
+
+    control = daemon.control
+    control.load("dark", dark)
+    assert "unlit" in control.load("flat", unlit)["warnings"][0]
+    assert "warnings" not in control.load("flat", flat)
+    assert "warnings" not in control.load("flat", panel.frames(1000), add=True)
+    assert "levels were replaced" in control.load("flat", flat)["warnings"][0]
+    assert "gain" in control.load("gain", np.zeros(panel.shape, np.float32))["warnings"][0]
 
 
 def test_defects_need_evidence(rig, panel):
@@ -343,5 +384,7 @@ def test_ctl_reports_defects_and_draws_them(rig, rng, tmp_path):
     assert ["over-responding", "3"] in [line.split() for line in report.splitlines()]
     colours = [(0, 0, 0), (255, 255, 255), (255, 64, 64), (64, 160, 255), (255, 224, 0)]
     assert_allclose(imread(tmp_path / "map.png") * 255, np.array(colours)[classes], atol=0.01)
+    ctl(rig.daemon, "calibrate", "defects", "--picture", tmp_path / "map.TIFF")
+    assert_array_equal(imread(tmp_path / "map.TIFF"), classes)
     assert ctl_json(rig.daemon, "calibrate", "defects", "--over", 3)["classes"]["over"] == 0
     assert "--frames" in ctl(rig.daemon, "calibrate", "defects", "--frames", 3, exit_status=2)

@@ -193,7 +193,8 @@ class Control:
         """Replaces the dark, flat, gain, defects or mask with an image.
 
         A stack of darks or flats is averaged; `frames` tells how many an image was averaged from.
-        `add` makes a flat a further level of the multi-point gain.
+        `add` makes a flat a further level of the multi-point gain, and unites defects or a mask
+        with those in use.
         """
         array = np.asarray(array)
         image = _reference_image(reference, array)
@@ -204,14 +205,15 @@ class Control:
             members["add"] = True
         return self.request("load", packed(image).data, reference=reference, **members)
 
-    def load_list(self, reference: str, places: ArrayLike) -> Header:
-        """Replaces the defects or mask with rows of (x, y) or (x, y, width, height)."""
+    def load_list(self, reference: str, places: ArrayLike, *, add: bool = False) -> Header:
+        """Replaces the defects or mask with rows of (x, y) or (x, y, width, height), or adds."""
         rows = np.asarray(places) if np.size(places) else np.empty((0, 4), np.int32)
         if rows.ndim != 2 or rows.shape[1] not in (2, 4) or (rows.astype("<i4") != rows).any():
             raise ValueError("expected rows of whole numbers: (x, y) or (x, y, width, height)")
         rectangles = np.ones((len(rows), 4), "<i4")
         rectangles[:, : rows.shape[1]] = rows
-        return self.request("load", rectangles.tobytes(), reference=reference, list=True)
+        members = {"add": True} if add else {}
+        return self.request("load", rectangles.tobytes(), reference=reference, list=True, **members)
 
     def unload(self, reference: str) -> Header:
         """Removes a reference, or "all"."""
