@@ -74,8 +74,9 @@ static bool make_sockets(struct fl_link *link)
     link->socket = zmq_socket(link->context, ZMQ_REQ);
     link->monitor = zmq_socket(link->context, ZMQ_PAIR);
 
-    /* Without these, a request to a stopped daemon would be delivered to the next one. */
-    return set_option(link->socket, ZMQ_LINGER, 0) && set_option(link->socket, ZMQ_IMMEDIATE, 1) &&
+    /* The monitor keeps a request from waiting for the next daemon. ZMQ_IMMEDIATE would too, but it
+     * discards a reply that is still unread when the daemon hangs up. */
+    return set_option(link->socket, ZMQ_LINGER, 0) &&
            set_option(link->socket, ZMQ_SNDTIMEO, GREETING_MS) &&
            set_option(link->socket, ZMQ_RCVTIMEO, LAST_WORD_MS) &&
            set_option(link->socket, ZMQ_RECONNECT_IVL, RETRY_MS) &&

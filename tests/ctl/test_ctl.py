@@ -2,9 +2,11 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -381,8 +383,11 @@ def test_a_daemon_that_dies_is_noticed(daemon):
 def test_a_reply_just_before_the_daemon_exits_counts(daemon):
     process = daemon.start("drain")
     peer, *_ = daemon.socket.recv_multipart()
+    process.send_signal(signal.SIGSTOP)  # so that it finds the reply and the hang-up together
     daemon.socket.send_multipart([peer, b"", b'{"ok": true, "processed": 5}'])
     daemon.socket.close(5000)
+    time.sleep(0.05)
+    process.send_signal(signal.SIGCONT)
     assert process.communicate(timeout=20) == ("drained: 5 processed\n", "")
 
 
