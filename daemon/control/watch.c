@@ -74,6 +74,7 @@ void fl_watch_report(struct fl_control *control, bool now)
 
     const int64_t errors = accounts.error_count - watch->told.error_count;
     const int64_t missing = accounts.order.missing - watch->told.order.missing;
+    const int64_t late = accounts.order.late - watch->told.order.late;
     const int64_t overdue = accounts.deadline_missed - watch->told.deadline_missed;
     const int64_t non_finite = accounts.non_finite - watch->told.non_finite;
     if (errors == 1)
@@ -84,6 +85,11 @@ void fl_watch_report(struct fl_control *control, bool now)
     if (missing > 0)
         fl_log(FL_LOG_WARNING, "%" PRId64 " frames are missing: they never reached the daemon",
                missing);
+    if (late)
+        fl_log(FL_LOG_WARNING,
+               "%" PRId64
+               " frames came late, and left out of order; raise --reorder or --reorder-ms",
+               late);
     if (overdue)
         fl_log(FL_LOG_WARNING, "%" PRId64 " frames missed the deadline of %g ms", overdue,
                config->deadline_ms);
@@ -91,7 +97,7 @@ void fl_watch_report(struct fl_control *control, bool now)
         fl_log(FL_LOG_WARNING, "%" PRId64 " input pixels were NaN or infinite, and were read as 0",
                non_finite);
 
-    if (errors || missing > 0 || overdue || non_finite)
+    if (errors || missing > 0 || late || overdue || non_finite)
         watch->told_ns = now_ns;
     watch->told = accounts;
 }

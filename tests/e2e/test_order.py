@@ -42,6 +42,7 @@ def test_reorder_gives_up_after_its_time_and_still_takes_the_late_frame(connect)
     rig.daemon.await_counts(missing=1, late=0)
     assert number_of(rig.through(numbered(1), 1)) == 1
     rig.daemon.await_counts(missing=0, late=1)
+    wait_until(rig.daemon.log, lambda log: "1 frames came late" in log)
 
 
 def test_reorder_gives_up_when_its_window_is_full(connect):

@@ -15,6 +15,8 @@ from harness import repeated, wait_until
 from harness.daemon import PATIENCE_S
 from reference import REFERENCE_CHAIN, STAGES, Calibration, Chain
 
+IN_ORDER = ("--reorder", 4, "--reorder-ms", 60000)  # however busy the machine is
+
 
 def ctl(daemon, *arguments, exit_status=0):
     done = run("fluorod-ctl", "--control", daemon.control.address, *arguments)
@@ -86,7 +88,7 @@ def test_the_daemon_and_its_clients_agree_on_the_runtime_directory(
 @pytest.mark.parametrize("lanes", [1, 3])
 def test_the_client_sends_files_and_saves_the_results(start, rng, tmp_path, lanes):
     outputs = ["tcp,push,group=all"] * lanes
-    daemon = start("--reorder", 4, inputs=["tcp"] * lanes, outputs=outputs, chain="median size=3")
+    daemon = start(*IN_ORDER, inputs=["tcp"] * lanes, outputs=outputs, chain="median size=3")
     frames = noise(rng, (12, 20, 30))
     tifffile.imwrite(tmp_path / "in.tif", frames)
     sending = ["send", tmp_path / "in.tif", "--control", daemon.control.address]
@@ -104,7 +106,7 @@ def test_the_simulator_and_its_references(start, stack, tmp_path, way):
     written = run("fluorod-sim", *panel, "--write-references", tmp_path, "--write-frames", tmp_path)
     assert written.returncode == 0, written.stderr
     dark, flat, defects = (tmp_path / name for name in ("dark.tif", "flat.tif", "defects.txt"))
-    flags = ("--dark", dark, "--flat", flat, "--defects", defects, "--reorder", 4)
+    flags = ("--dark", dark, "--flat", flat, "--defects", defects, *IN_ORDER)
     daemon = start(*flags, chain=REFERENCE_CHAIN, inputs=["tcp", "ipc"], ring=True)
     receiver = stack.enter_context(Receiver(daemon.outputs))
 

@@ -22,6 +22,7 @@ from fluorod._sender import Sender
 from fluorod._writing import open_store
 
 _INPUT = "tcp://127.0.0.1:5555"
+_GAP_S = 5.0  # in a file, order matters more than delay
 _OUTPUT = "tcp://127.0.0.1:5556"
 
 
@@ -106,7 +107,7 @@ def _receive(options: argparse.Namespace) -> int:
     with _checking_usage():
         parse_endpoints(outputs, output=True)
         store = open_store(options.out, options.force, options.frames)
-    with contextlib.closing(store), Receiver(outputs) as receiver:
+    with contextlib.closing(store), Receiver(outputs, gap_timeout=_GAP_S) as receiver:
         count, expected = _collect(receiver, store.add, options)
 
     if not count:
