@@ -19,6 +19,12 @@ enum fl_stream {
 
 struct fl_event;
 
+/* What an event is for, beyond chaining streams. Each use makes it dearer to record. */
+enum fl_event_use {
+    FL_EVENT_TIMED = 1,
+    FL_EVENT_SLEPT_ON = 2, /* without it, a thread that waits for the event keeps its core */
+};
+
 struct fl_device {
     const char *backend; /* "cuda" or "cpu" */
     char description[320];
@@ -40,8 +46,7 @@ struct fl_device {
     int (*launch)(struct fl_device *device, enum fl_stream stream, const struct fl_job *job,
                   struct fl_error *error);
 
-    /* An event that is not `timed` is cheaper to record, and can only be waited for. */
-    int (*create_event)(struct fl_device *device, bool timed, struct fl_event **event,
+    int (*create_event)(struct fl_device *device, unsigned uses, struct fl_event **event,
                         struct fl_error *error);
     void (*destroy_event)(struct fl_device *device, struct fl_event *event);
     int (*record)(struct fl_device *device, enum fl_stream stream, struct fl_event *event,

@@ -75,10 +75,10 @@ static int launch(struct fl_device *device, enum fl_stream stream, const struct 
     return fl_workers_run(cpu->workers, cpu->isa->kernels[job->kernel], job, error);
 }
 
-static int create_event(struct fl_device *device, bool timed, struct fl_event **event,
+static int create_event(struct fl_device *device, unsigned uses, struct fl_event **event,
                         struct fl_error *error)
 {
-    (void)device, (void)timed;
+    (void)device, (void)uses;
     *event = calloc(1, sizeof **event);
     return *event ? 0 : fl_fail(error, -ENOMEM, "no memory for an event");
 }

@@ -113,11 +113,12 @@ static int launch(struct fl_device *device, enum fl_stream stream, const struct 
     return checked(launchers[job->kernel](job, cuda->streams[stream]), "launch a kernel", error);
 }
 
-static int create_event(struct fl_device *device, bool timed, struct fl_event **event,
+static int create_event(struct fl_device *device, unsigned uses, struct fl_event **event,
                         struct fl_error *error)
 {
+    const bool sleeps = !current(device)->spin && uses & FL_EVENT_SLEPT_ON;
     const unsigned flags =
-        (current(device)->spin ? 0 : cudaEventBlockingSync) | (timed ? 0 : cudaEventDisableTiming);
+        (sleeps ? cudaEventBlockingSync : 0) | (uses & FL_EVENT_TIMED ? 0 : cudaEventDisableTiming);
     return checked(cudaEventCreateWithFlags((cudaEvent_t *)event, flags), "create an event", error);
 }
 

@@ -101,7 +101,7 @@ static int copy_and_wait(struct fl_device *device, void *to, const void *from, s
                          struct fl_error *error)
 {
     struct fl_event *copied;
-    int rc = device->create_event(device, false, &copied, error);
+    int rc = device->create_event(device, FL_EVENT_SLEPT_ON, &copied, error);
     if (rc < 0)
         return rc;
     rc = device->copy(device, FL_STREAM_SIDE, to, from, bytes, error);

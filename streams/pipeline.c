@@ -66,7 +66,7 @@ int fl_pipeline_create(struct fl_pipeline **out, struct fl_device *device, struc
     pipeline->options = options;
     fl_monitor_init(&pipeline->monitor, options.spin);
 
-    int rc = device->create_event(device, true, &pipeline->anchor.event, error);
+    int rc = device->create_event(device, FL_EVENT_TIMED, &pipeline->anchor.event, error);
     for (int i = 0; rc == 0 && i < options.slots; i++)
         rc = fl_stopwatch_init(&pipeline->slots[i].watch, device, error);
     if (rc < 0)

@@ -9,32 +9,38 @@ struct fl_lap {
     int band, step;
 };
 
-enum {
-    TIMED_EVENTS = FL_MAX_BANDS * FL_WORK_KINDS * 2,
-    EVENTS = TIMED_EVENTS + FL_WORK_KINDS,
-};
-
-static struct fl_event **nth_event(struct fl_stopwatch *watch, int number)
-{
-    if (number >= TIMED_EVENTS)
-        return &watch->untimed_ends[number - TIMED_EVENTS];
-    return &watch->spans[number / 2 / FL_WORK_KINDS][number / 2 % FL_WORK_KINDS][number % 2];
-}
-
 int fl_stopwatch_init(struct fl_stopwatch *watch, struct fl_device *device, struct fl_error *error)
 {
     watch->device = device;
-    for (int i = 0; i < EVENTS; i++)
-        FL_TRY(device->create_event(device, i < TIMED_EVENTS, nth_event(watch, i), error));
+    for (enum fl_work work = 0; work < FL_WORK_KINDS; work++) {
+        const unsigned end = work == FL_WORK_DOWNLOAD ? FL_EVENT_SLEPT_ON : 0;
+        FL_TRY(device->create_event(device, end, &watch->untimed_ends[work], error));
+        for (int band = 0; band < FL_MAX_BANDS; band++) {
+            struct fl_event **span = watch->spans[band][work];
+            FL_TRY(device->create_event(device, FL_EVENT_TIMED, &span[0], error));
+            FL_TRY(device->create_event(device, FL_EVENT_TIMED | end, &span[1], error));
+        }
+    }
     return 0;
+}
+
+static void destroy_event(const struct fl_stopwatch *watch, struct fl_event *event)
+{
+    if (event)
+        watch->device->destroy_event(watch->device, event);
 }
 
 void fl_stopwatch_destroy(struct fl_stopwatch *watch)
 {
-    for (int i = 0; i < EVENTS && *nth_event(watch, i); i++)
-        watch->device->destroy_event(watch->device, *nth_event(watch, i));
+    for (enum fl_work work = 0; work < FL_WORK_KINDS; work++) {
+        destroy_event(watch, watch->untimed_ends[work]);
+        for (int band = 0; band < FL_MAX_BANDS; band++) {
+            destroy_event(watch, watch->spans[band][work][0]);
+            destroy_event(watch, watch->spans[band][work][1]);
+        }
+    }
     for (int i = 0; i < watch->lap_room; i++)
-        watch->device->destroy_event(watch->device, watch->laps[i].event);
+        destroy_event(watch, watch->laps[i].event);
     free(watch->laps);
 }
 
@@ -48,8 +54,8 @@ int fl_stopwatch_reset(struct fl_stopwatch *watch, bool timed, int laps, struct 
     if (!larger)
         return fl_fail(error, -ENOMEM, "no memory to time the passes");
     for (watch->laps = larger; watch->lap_room < laps; watch->lap_room++)
-        FL_TRY(watch->device->create_event(watch->device, true, &larger[watch->lap_room].event,
-                                           error));
+        FL_TRY(watch->device->create_event(watch->device, FL_EVENT_TIMED,
+                                           &larger[watch->lap_room].event, error));
     return 0;
 }
 

@@ -176,14 +176,14 @@ static int launch(struct fl_device *device, enum fl_stream stream, const struct 
     return enqueue(device, stream, (struct operation){.kind = LAUNCH, .job = *job}, error);
 }
 
-static int create_event(struct fl_device *device, bool timed, struct fl_event **event,
+static int create_event(struct fl_device *device, unsigned uses, struct fl_event **event,
                         struct fl_error *error)
 {
     const int rc = hold(device, error);
     if (rc < 0)
         return rc;
     *event = require_memory(sizeof **event);
-    (*event)->timed = timed;
+    (*event)->timed = uses & FL_EVENT_TIMED;
     return 0;
 }
 

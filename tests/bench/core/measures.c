@@ -58,8 +58,8 @@ static struct bare make_bare(struct bench *bench)
         if (!bare.inputs[i] || !bare.outputs[i])
             MUST(fl_fail(&bench->error, -1, "no device memory"));
     }
-    MUST(bare.device->create_event(bare.device, true, &bare.start, &bench->error));
-    MUST(bare.device->create_event(bare.device, true, &bare.end, &bench->error));
+    MUST(bare.device->create_event(bare.device, FL_EVENT_TIMED, &bare.start, &bench->error));
+    MUST(bare.device->create_event(bare.device, FL_EVENT_TIMED, &bare.end, &bench->error));
     return bare;
 }
 
@@ -116,7 +116,7 @@ void measure_copies(struct bench *bench)
     struct fl_device *device = bench->device;
     struct fl_event *marks[2][2];
     for (int i = 0; i < 4; i++)
-        MUST(device->create_event(device, false, &marks[i / 2][i % 2], &bench->error));
+        MUST(device->create_event(device, 0, &marks[i / 2][i % 2], &bench->error));
     for (int i = 0; i < ROTATION; i++)
         copy(&bare, FL_STREAM_COMPUTE, bare.outputs[i], bare.inputs[i], bench->frame_bytes);
     await(&bare, FL_STREAM_COMPUTE);
