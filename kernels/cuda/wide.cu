@@ -17,20 +17,24 @@ struct Layout {
     int pitch;
 };
 
+/* Two rows at a time, so that for small radii one round of loads does it. */
 FL_INLINE void fill_tile(const fl_pass &pass, const Layout &layout, int2 origin, float *tile)
 {
-    const int quads_across = layout.size.x / FL_LANES;
-    for (int quad = threadIdx.x; quad < quads_across * layout.size.y; quad += THREADS) {
-        const int x = quad % quads_across * FL_LANES, y = quad / quads_across;
-        const int first = origin.y + layout.inset.y;
+    constexpr int ROWS = 2;
+    const int across = layout.size.x / FL_LANES, first = origin.y + layout.inset.y;
+    for (int number = threadIdx.x; number < across * layout.size.y / ROWS; number += THREADS) {
+        const int x = number % across * FL_LANES, y = number / across * ROWS;
         const bool in_core = unsigned(x - layout.inset.x) < SIDE;
-        fl_patch_of<1> patch(pass, origin.x + x, origin.y + y, first,
-                             in_core ? min(first + SIDE, layout.last) : first);
+        fl_patch_of<ROWS> patch(pass, origin.x + x, origin.y + y, first,
+                                in_core ? min(first + SIDE, layout.last) : first);
         fl_patch_read(pass, patch);
         fl_patch_run_points(pass, 0, pass.wide_op, patch);
         FL_UNROLL
-        for (int i = 0; i < FL_LANES; i++)
-            tile[y * layout.pitch + x + i] = patch.values[0].lane[i];
+        for (int r = 0; r < ROWS; r++) {
+            FL_UNROLL
+            for (int i = 0; i < FL_LANES; i++)
+                tile[(y + r) * layout.pitch + x + i] = patch.values[r].lane[i];
+        }
     }
     __syncthreads();
 }
@@ -77,13 +81,19 @@ template <typename F> FL_INLINE void run_wide(const fl_pass &pass, const Layout 
     fl_patch_write(pass, patch);
 }
 
-#define DEFINE_KERNEL(function, args_type)                                             \
-    __global__ void __launch_bounds__(THREADS, 1) function##_pass(                     \
-        const __grid_constant__ fl_pass pass, const __grid_constant__ Layout layout)   \
-    {                                                                                  \
-        run_wide(pass, layout, [](const fl_op &op, fl_site site, fl_window window) {   \
-            return fl_##function(fl_args_of<fl_##args_type##_args>(op), site, window); \
-        });                                                                            \
+/* These two wait for memory, and would take more registers than they need. */
+constexpr int least_blocks(int kind)
+{
+    return kind == FL_OP_temporal || kind == FL_OP_bilateral3 ? 4 : 1;
+}
+
+#define DEFINE_KERNEL(function, args_type)                                                      \
+    __global__ void __launch_bounds__(THREADS, least_blocks(FL_OP_##function)) function##_pass( \
+        const __grid_constant__ fl_pass pass, const __grid_constant__ Layout layout)            \
+    {                                                                                           \
+        run_wide(pass, layout, [](const fl_op &op, fl_site site, fl_window window) {            \
+            return fl_##function(fl_args_of<fl_##args_type##_args>(op), site, window);          \
+        });                                                                                     \
     }
 FL_OPS(FL_SKIP, FL_SKIP, DEFINE_KERNEL, FL_SKIP)
 
