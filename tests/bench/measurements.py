@@ -1,12 +1,16 @@
 """A function for each thing that is measured. Each takes the frames' side and returns figures."""
 
 import os
+import tempfile
 import time
 from collections.abc import Callable, Collection
 from functools import partial
+from pathlib import Path
+
+import numpy as np
 
 from bench.session import Child, Figures, Server, Session, peer_command, queue_for
-from bench.targets import ARRANGEMENTS, SIZE, kernels, rate
+from bench.targets import ARRANGEMENTS, RIVALS, SIZE, kernels, rate
 from harness import Daemon, find_program
 from reference import REFERENCE_CHAIN
 
@@ -16,6 +20,7 @@ MEMORY_FRAMES = 1_000_000
 MEMORY_SIZE = 32
 FLAT_BYTES = 1 << 20  # a leak of two bytes a frame exceeds it
 REGULATED_CHAIN = REFERENCE_CHAIN.replace("defect", "defect | regulate k=1000")
+WORST_MAP = "perkinelmer-defect-maps/PerkinElmerFull/BadPixelMap_t2.bpm.xml"
 BALLAST = " | median size=5"
 
 Measure = Callable[[Session, int], Figures]
@@ -30,6 +35,28 @@ def kernel_time(
     session: Session, size: int, chain: str = REFERENCE_CHAIN, backend: str = ""
 ) -> Figures:
     return with_rates(session.core("kernels", size, "--chain", chain, backend=backend), size)
+
+
+def rival(session: Session, size: int, flags: tuple[str, ...]) -> Figures:
+    try:
+        return session.core("kernels", size, *flags, windows=0.2)
+    except RuntimeError as error:
+        if "lacks the instruction set" not in str(error):
+            raise
+        return {"skipped": str(error)}
+
+
+def worst_map(session: Session, size: int) -> Figures:
+    data = os.environ.get("FLUOROD_TEST_DATA")
+    if not data:
+        return {"skipped": "FLUOROD_TEST_DATA does not name a folder of real detector data"}
+    return session.core("kernels", size, "--defects", Path(data, WORST_MAP))
+
+
+def empty_map(session: Session, size: int) -> Figures:
+    with tempfile.NamedTemporaryFile(suffix=".npy") as file:
+        np.save(file.name, np.zeros((size, size), bool))
+        return session.core("kernels", size, "--defects", file.name)
 
 
 def copies(session: Session, size: int) -> Figures:
@@ -201,6 +228,9 @@ MEASUREMENTS: dict[str, Measure] = {
     "copies": copies,
     "kernels": kernel_time,
     "kernels_regulate": partial(kernel_time, chain=REGULATED_CHAIN),
+    "kernels_fluoro": partial(kernel_time, chain="fluoro"),
+    "worst_map": worst_map,
+    "empty_map": empty_map,
     "torch": torch,
     "ring": ring,
     "ring_copying": partial(ring, flags=("--copy",)),
@@ -222,14 +252,19 @@ MEASUREMENTS: dict[str, Measure] = {
     "opencv": opencv,
     "tcp_two_cores": tcp_two_cores,
     "opencv_two_cores": opencv_two_cores,
+    **{name: partial(rival, flags=flags) for name, (_, flags) in RIVALS.items()},
 }
 ONLY_ON_GPU = (
     "copies",
     "kernels",
     "kernels_regulate",
+    "kernels_fluoro",
+    "worst_map",
+    "empty_map",
     "torch",
     "roundtrip",
     "cupy",
     "balance",
     *(f"balanced_{n}" for n in ARRANGEMENTS),
+    *(name for name, (_, flags) in RIVALS.items() if "cuda" in flags),
 )

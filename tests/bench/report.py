@@ -2,7 +2,17 @@
 
 from typing import Any
 
-from bench.targets import ARRANGEMENTS, OVERLAP_CHAINS, RATES, SIZE, Figure, Results, rate
+from bench.targets import (
+    ARRANGEMENTS,
+    OVERLAP_CHAINS,
+    RATES,
+    RIVALS,
+    SIZE,
+    Figure,
+    Results,
+    kernels,
+    rate,
+)
 
 UNITS = {"frames_per_s": "frames/s", "us_per_megapixel": "us/Mpx"}
 
@@ -63,6 +73,16 @@ def overlap_table(results: Results) -> str:
     return table(rows)
 
 
+def rivals_table(results: Results) -> str:
+    rows = [[f"Kernels at {SIZE}", "us"]]
+    rows += [
+        [title, number(kernels(name).read(results))]
+        for name, (title, _) in RIVALS.items()
+        if name in results
+    ]
+    return table(rows)
+
+
 def memory_lines(results: Results) -> str:
     return "\n".join(
         f"Memory over {figures['frames']} frames of {size} x {size}: at most "
@@ -93,6 +113,7 @@ def report(run: dict[str, Any]) -> str:
         f"{machine['processor']}; {run['seconds']:.0f} s",
         rates_table(results),
         overlap_table(results),
+        rivals_table(results),
         memory_lines(results),
         targets_table(run["targets"]),
     ]

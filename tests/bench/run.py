@@ -29,7 +29,7 @@ from bench.workload import MIN_SIZE
 from harness import Daemon
 
 SIZES = (512, 1024, 2048, 3072, 6480)
-ROWS = (*dict.fromkeys(target.row for target in TARGETS), "overlap", "rates", "memory")
+ROWS = (*dict.fromkeys(target.row for target in TARGETS), "overlap", "rivals", "rates", "memory")
 MAX_SIZE = 11585  # the daemon's default limit of 256 MiB
 HANG_S = 20  # plus ten timed windows
 LONG_HANG_S = 120  # for a million frames, and for a compiler
@@ -52,6 +52,8 @@ def plan(rows: list[str], sizes: list[int], backend: str) -> list[Job]:
     if any(name.startswith("balanced") for name, _ in jobs):
         needed = {("copies", SIZE), ("kernels", SIZE), ("balance", SIZE)}
         first, jobs = first | needed, jobs | needed
+    if "rivals" in rows or not rows:
+        jobs |= {(name, SIZE) for name in targets.RIVALS}
     if "rates" in rows or not rows:
         jobs |= {(name, size) for name in targets.RATES for size in sizes}
         # A copying producer runs at the speed of memcpy, which one size is enough to show.
@@ -64,7 +66,8 @@ def plan(rows: list[str], sizes: list[int], backend: str) -> list[Job]:
     possible = [
         (name, size)
         for name, size in jobs
-        if size in sizes and (backend == "cuda" or name not in measurements.ONLY_ON_GPU)
+        if size in (*sizes, targets.PANEL)
+        and (backend == "cuda" or name not in measurements.ONLY_ON_GPU)
     ]
     memory = [("memory", measurements.MEMORY_SIZE)] if "memory" in rows or not rows else []
     return memory + sorted(possible, key=urgency)

@@ -137,7 +137,7 @@ class Session:
         return daemon
 
     def core(
-        self, what: str, size: int, *flags: object, backend: str = "", windows: int = 1
+        self, what: str, size: int, *flags: object, backend: str = "", windows: float = 1
     ) -> Figures:
         command = [find_program("fluorod-bench-core"), what, "--backend", backend or self.backend]
         with Child(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 SIZE = 2048  # of the frames, wherever a target names no other
 SMALL = 512
 LARGE = 6480
+PANEL = 2000  # of the real defect map
 
 # By measurement and then by size (as text, for JSON): its figures, or an "error".
 Results = dict[str, dict[str, dict[str, Any]]]
@@ -102,8 +103,31 @@ TARGETS = [
            needs_gpu=False),
     Target("12", "balanced chain: 4 slots / serial",
            rate("balanced_4_slots"), rate("balanced_serial"), (1.8, 2.2)),
+    Target("fluoro", "the preset's kernels / bare copies",
+           rate("kernels_fluoro"), rate("copies"), (1, 2)),
+    Target("defects", "kernels: worst real map / none",
+           kernels("worst_map", PANEL), kernels("empty_map", PANEL), (1.3, 1)),
 ]
 # fmt: on
+
+# Kernels that do the same work in different ways: their titles and the flags that choose them.
+RIVALS = {
+    **{
+        f"blur_{sigma}_{engine}": (
+            f"blur sigma={sigma} engine={engine}",
+            ("--backend", "cuda", "--chain", f"blur sigma={sigma} engine={engine}"),
+        )
+        for sigma in (1, 4, 32)
+        for engine in ("plain", "tensor")
+    },
+    **{
+        f"isa_{isa}": (
+            f"reference chain, one core, {isa}",
+            ("--backend", "cpu", "--threads", "1", "--isa", isa),
+        )
+        for isa in ("baseline", "avx2", "avx512")
+    },
+}
 
 # The rates that are compared across sizes, and how the table and the plot name them.
 RATES = {

@@ -46,7 +46,7 @@ def test_verdicts_know_which_way_is_better():
 def test_a_whole_run_on_a_gpu_measures_everything():
     jobs = run.plan([], list(run.SIZES), "cuda")
     assert {name for name, _ in jobs} == measurements.MEASUREMENTS.keys()
-    assert {target.row for target in TARGETS} == {str(row) for row in range(1, 13)}
+    assert {target.row for target in TARGETS} >= {str(row) for row in range(1, 13)}
 
 
 def test_the_balanced_chain_is_the_nearest_to_the_copies(monkeypatch):
