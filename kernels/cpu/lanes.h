@@ -200,8 +200,13 @@ FL_INLINE bool fl_any(fl_mask mask)
 #endif
 }
 
+/* In floats. Ops take turns along a row, so the processor's own prefetcher starts cold on each. A
+ * prefetch past a plane's end is harmless. */
+#define FL_PREFETCH_DISTANCE 256
+
 FL_INLINE fl_lanes fl_load(const float *plane, struct fl_site site)
 {
+    __builtin_prefetch(plane + site.index + FL_PREFETCH_DISTANCE);
     return *(const fl_lanes *)(plane + site.index);
 }
 
@@ -213,8 +218,10 @@ FL_INLINE fl_lanes fl_load_where(fl_mask mask, const float *plane, struct fl_sit
 
 FL_INLINE void fl_store(float *plane, struct fl_site site, fl_lanes x)
 {
-    if (site.owned)
-        *(fl_lanes *)(plane + site.index) = x;
+    if (!site.owned)
+        return;
+    __builtin_prefetch(plane + site.index + FL_PREFETCH_DISTANCE, 1);
+    *(fl_lanes *)(plane + site.index) = x;
 }
 
 FL_INLINE fl_mask fl_marked(struct fl_site site, int marks)

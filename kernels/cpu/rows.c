@@ -91,29 +91,54 @@ const uint8_t *fl_row_marks(const struct fl_pass *pass, struct fl_run run, uint8
     return buffer;
 }
 
+/* The rows of planes that the pass copies next; `cached` stands in for a frame. A window op has
+ * enough arithmetic to hide their way from memory, for which the bare copies would wait. */
+struct upcoming {
+    const float *from, *to;
+};
+
+static struct upcoming upcoming_rows(const struct fl_pass *pass, int y, const float *cached)
+{
+    const size_t pitch = FL_PITCH(pass->shape.width);
+    const int next = FL_MIN(y + pass->apron_y + 1, pass->shape.height - 1);
+    return (struct upcoming){pass->from ? pass->from + next * pitch : cached,
+                             pass->to ? pass->to + y * pitch : cached};
+}
+
+/* Into the second-level cache. */
+FL_INLINE void prefetch(struct upcoming upcoming, int x)
+{
+    __builtin_prefetch(upcoming.from + x, 0, 2);
+    __builtin_prefetch(upcoming.to + x, 1, 2);
+}
+
 /* The args are copied, so that the compiler knows that no store changes them. */
-#define ALONG_THE_RUN(args_type, result)                                             \
+#define ALONG_THE_RUN(args_type, meanwhile, result)                                  \
     struct fl_##args_type##_args args;                                               \
     memcpy(&args, op->args, sizeof args);                                            \
     const size_t row_start = (size_t)run.y * FL_PITCH(pass->shape.width);            \
     for (int x = run.start; x < run.end; x += FL_LANES) {                            \
         const struct fl_site site = {x, run.y, row_start + x, run.owned, run.marks}; \
+        meanwhile;                                                                   \
         *(fl_lanes *)(values + x) = result;                                          \
     }
 
-#define DEFINE_POINT(function, args_type)                                                     \
-    static void function##_row(const struct fl_pass *pass, const struct fl_op *op,            \
-                               struct fl_run run, float *values)                              \
-    {                                                                                         \
-        ALONG_THE_RUN(args_type, fl_##function(&args, site, *(const fl_lanes *)(values + x))) \
+#define DEFINE_POINT(function, args_type)                                          \
+    static void function##_row(const struct fl_pass *pass, const struct fl_op *op, \
+                               struct fl_run run, float *values)                   \
+    {                                                                              \
+        ALONG_THE_RUN(args_type, (void)0,                                          \
+                      fl_##function(&args, site, *(const fl_lanes *)(values + x))) \
     }
 
-#define DEFINE_NEAR(id, function, args_type, across, down)                                        \
-    static void id##_row(const struct fl_pass *pass, const struct fl_op *op, struct fl_run run,   \
-                         const float *const *rows, float *values)                                 \
-    {                                                                                             \
-        const int rx = across, ry = down;                                                         \
-        ALONG_THE_RUN(args_type, fl_##function(&args, site, (struct fl_window){rows, x, rx, ry})) \
+#define DEFINE_NEAR(id, function, args_type, across, down)                                      \
+    static void id##_row(const struct fl_pass *pass, const struct fl_op *op, struct fl_run run, \
+                         const float *const *rows, float *values)                               \
+    {                                                                                           \
+        const int rx = across, ry = down;                                                       \
+        const struct upcoming upcoming = upcoming_rows(pass, run.y, values);                    \
+        ALONG_THE_RUN(args_type, prefetch(upcoming, x),                                         \
+                      fl_##function(&args, site, (struct fl_window){rows, x, rx, ry}))          \
     }
 
 #define DEFINE_WIDE(function, args_type) DEFINE_NEAR(function, function, args_type, op->rx, op->ry)
