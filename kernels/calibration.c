@@ -400,7 +400,7 @@ static int unite(struct fl_reference **out, const struct fl_reference *old,
     int rc = fresh->rects ? reference_fits(fresh, shape, "calibration", error)
                           : reference_fits(old, shape, "addition", error);
     if (rc == 0)
-        rc = fl_reference_create(out, old->kind, shape, false, error);
+        rc = fl_reference_create(out, fresh->kind, shape, false, error);
     if (rc < 0)
         return rc;
     memset((*out)->set, 0, fl_shape_pixels(shape));
