@@ -132,6 +132,7 @@ int fl_daemon_open_port(struct fl_daemon *daemon, int index, int type, int queue
         .max_part_bytes = 4096, /* readers have nothing to say but their subscriptions */
         .io_thread = 1 + config->inputs.count + index,
     };
+    fl_crew_init(&daemon->ports[index].crew, config->outputs.each[index].threads);
     return fl_socket_open(&daemon->ports[index].socket, daemon->zmq, &config->outputs.each[index],
                           options, error);
 }
@@ -224,8 +225,10 @@ void fl_daemon_close(struct fl_daemon *daemon)
     while (daemon->zmq && zmq_ctx_term(daemon->zmq) < 0 && errno == EINTR)
         continue;
 
-    for (int i = 0; i < FL_MAX_ENDPOINTS; i++)
+    for (int i = 0; i < FL_MAX_ENDPOINTS; i++) {
         fl_input_destroy(&daemon->inputs[i]);
+        fl_crew_destroy(&daemon->ports[i].crew);
+    }
     fl_outputs_destroy(daemon->outputs);
     fl_intake_destroy(daemon->intake);
     fl_pool_destroy(daemon->results);

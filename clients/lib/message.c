@@ -8,8 +8,8 @@
 static bool is_shown(const char *member)
 {
     static const char *const keys[] = {
-        "\"dtype\"",  "\"shape\"", "\"frame\"", "\"time_ns\"", "\"series\"",
-        "\"source\"", "\"meta\"",  "\"seq\"",   "\"event\"",   "\"results\"",
+        "\"dtype\"", "\"shape\"", "\"frame\"", "\"time_ns\"", "\"series\"",      "\"source\"",
+        "\"meta\"",  "\"seq\"",   "\"event\"", "\"results\"", "\"compression\"",
     };
     member += strspn(member, " \t\r\n");
     for (size_t i = 0; i < FL_COUNT(keys); i++)
@@ -85,6 +85,26 @@ static void show_header(struct fl_message *message)
         message->abridged[header->meta + header->meta_length - message->abridged] = '\0';
 }
 
+static int decompress(struct fl_message *message)
+{
+    const struct fl_header *header = &message->header;
+    struct fluorod_result *result = &message->result;
+    const struct fl_packed packed = {header->compression, result->pixels, result->bytes,
+                                     fl_header_pixel_bytes(header), fl_dtype_size(header->dtype)};
+    struct fl_error cause;
+    zmq_msg_t plain;
+    if (zmq_msg_init_size(&plain, packed.plain_bytes) < 0)
+        return fl_report(-ENOMEM, "no memory for a result");
+    if (fl_decode(&packed, zmq_msg_data(&plain), &cause) < 0) {
+        zmq_msg_close(&plain);
+        return fl_report(-EBADMSG, "a result cannot be read: %s", cause.text);
+    }
+    zmq_msg_move(&message->part, &plain);
+    result->pixels = zmq_msg_data(&message->part);
+    result->bytes = packed.plain_bytes;
+    return 0;
+}
+
 int fl_message_decode(struct fl_message *message)
 {
     struct fl_header *header = &message->header;
@@ -99,6 +119,9 @@ int fl_message_decode(struct fl_message *message)
         return 0;
 
     const bool is_frame = header->kind == FL_MESSAGE_FRAME;
+    const int rc = is_frame && header->compression && message->in_part ? decompress(message) : 0;
+    if (rc < 0)
+        return rc;
     const size_t expected = is_frame ? fl_header_pixel_bytes(header) : 0;
     if (result->bytes != expected)
         return fl_report(-EBADMSG, "a result has %zu bytes of pixels, expected %zu", result->bytes,

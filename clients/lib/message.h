@@ -15,6 +15,7 @@ struct fl_message {
     struct fl_message *next_made, *next_spare;
 
     /* What holds the pixels, while `result.pixels` is set. */
+    bool in_part;
     union {
         zmq_msg_t part;
         struct fl_ring_descriptor cell;
@@ -25,7 +26,7 @@ struct fl_message {
     char abridged[FL_MAX_RESULT_HEADER_BYTES + 1]; /* holds `shown.meta` */
 };
 
-/* Completes the result from the text and the pixels. Returns 0 or -EBADMSG. */
+/* Completes the result from the text and the pixels. Returns 0, -EBADMSG or -ENOMEM. */
 int fl_message_decode(struct fl_message *message);
 
 #endif

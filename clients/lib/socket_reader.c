@@ -50,6 +50,8 @@ static int take_parts(struct fl_connection *connection, struct fl_message *messa
             memcpy(message->text, zmq_msg_data(part), message->length);
         }
     } while (zmq_msg_more(part));
+    if (connection->endpoint->answered)
+        zmq_send(connection->socket, "OK", 2, ZMQ_DONTWAIT);
     if (parts > 2)
         return fl_report(-EBADMSG, "a result has %d parts, expected a header and pixels", parts);
     return parts;
@@ -62,7 +64,8 @@ static int take(struct fl_reader *base, int lane, struct fl_message *message)
     const int parts = take_parts(&((struct socket_reader *)base)->lanes[lane], message);
     const bool has_pixels = parts == 2 && zmq_msg_size(part);
     const int rc = has_pixels ? align(part) : FL_MIN(parts, 0);
-    if (rc < 0 || !has_pixels) {
+    message->in_part = rc == 0 && has_pixels;
+    if (!message->in_part) {
         zmq_msg_close(part);
         return rc;
     }
@@ -118,9 +121,12 @@ int fl_socket_reader_open(struct fl_reader **out, const struct fl_lanes *lanes)
     const int64_t deadline = fl_deadline_in(HANDSHAKE_MS);
     for (int lane = 0; lane < lanes->count; lane++) {
         const struct fl_endpoint *endpoint = &lanes->endpoints[lane];
-        const int rc = fl_connection_open(
-            &reader->lanes[lane], endpoint, endpoint->lossless ? ZMQ_PULL : ZMQ_SUB, QUEUE,
-            ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_CONNECT_RETRIED);
+        const int rc =
+            fl_connection_open(&reader->lanes[lane], endpoint,
+                               endpoint->answered   ? ZMQ_REP
+                               : endpoint->lossless ? ZMQ_PULL
+                                                    : ZMQ_SUB,
+                               QUEUE, ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_CONNECT_RETRIED);
         if (rc < 0) {
             close_reader(&reader->base);
             return rc;

@@ -34,6 +34,7 @@ struct buffer {
 struct lane {
     struct fl_connection connection;
     bool used;
+    bool awaits_reply; /* of a `rep` input */
 };
 
 struct socket_writer {
@@ -101,12 +102,24 @@ static void on_sent(void *pixels, void *hint)
         buffer->holder = POOL;
 }
 
+/* Like PUSH, it leaves what became of the frame to the daemon's status. */
+static bool take_reply(struct lane *lane, int64_t deadline)
+{
+    if (lane->awaits_reply && fl_connection_await(&lane->connection, deadline)) {
+        zmq_msg_t reply;
+        zmq_msg_init(&reply);
+        lane->awaits_reply = fl_connection_receive(&lane->connection, &reply) < 0;
+        zmq_msg_close(&reply);
+    }
+    return !lane->awaits_reply;
+}
+
 /* Only a message's first part can meet a full queue. */
 static int send_message(struct lane *lane, const char *header, size_t length, zmq_msg_t *body,
                         int64_t deadline)
 {
     struct fl_connection *connection = &lane->connection;
-    int rc = 0;
+    int rc = take_reply(lane, deadline) ? 0 : -ETIMEDOUT;
     /* What is published before the daemon has subscribed would vanish. */
     if (!lane->used && !connection->endpoint->lossless)
         rc = fl_connection_await(connection, deadline) ? 0 : -ETIMEDOUT;
@@ -115,6 +128,7 @@ static int send_message(struct lane *lane, const char *header, size_t length, zm
     if (rc == 0 && body)
         rc = fl_connection_send(connection, body, 0, deadline);
     lane->used |= rc == 0;
+    lane->awaits_reply |= rc == 0 && connection->endpoint->answered;
     return rc;
 }
 
@@ -189,7 +203,9 @@ static int close_lane(struct lane *lane, int64_t deadline)
     }
     const int64_t least = fl_deadline_in(LEAST_LINGER_MS);
     deadline = FL_MAX(deadline, least);
-    if (needs_padding(lane))
+    if (lane->connection.endpoint->answered)
+        take_reply(lane, deadline);
+    else if (needs_padding(lane))
         pad(lane, deadline);
 
     /* That the linger ran out is the only sign of discarded messages. */
@@ -230,9 +246,12 @@ int fl_socket_writer_open(struct fl_writer **out, const struct fl_lanes *lanes)
 
     for (int i = 0; i < lanes->count; i++) {
         const struct fl_endpoint *endpoint = &lanes->endpoints[i];
-        const int rc = fl_connection_open(&writer->lanes[i].connection, endpoint,
-                                          endpoint->lossless ? ZMQ_PUSH : ZMQ_XPUB, QUEUE,
-                                          ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED);
+        const int rc =
+            fl_connection_open(&writer->lanes[i].connection, endpoint,
+                               endpoint->answered   ? ZMQ_REQ
+                               : endpoint->lossless ? ZMQ_PUSH
+                                                    : ZMQ_XPUB,
+                               QUEUE, ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED);
         if (rc < 0) {
             close_writer(&writer->base, 0);
             return rc;

@@ -4,6 +4,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "daemon/frames/levels.h"
+
 struct fl_capture *fl_capture_create(enum fl_capture_kind kind, int64_t frames)
 {
     struct fl_capture *capture = malloc(sizeof *capture);
@@ -31,6 +33,7 @@ int fl_capture_plan(struct fl_capture *capture, const struct fl_settings *settin
                     struct fl_shape shape, struct fl_memory *memory, struct fl_error *error)
 {
     if (capture->plan && capture->plan->settings->generation == settings->generation &&
+        fl_levels_match(capture->plan, settings, (struct fl_levels){0}) &&
         fl_shape_equal(capture->plan->program->input_shape, shape))
         return 0;
     fl_plan_release(capture->plan);

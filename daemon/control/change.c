@@ -7,6 +7,7 @@
 
 #include "daemon/control/commands.h"
 #include "daemon/control/control.h"
+#include "daemon/frames/levels.h"
 #include "daemon/log.h"
 
 struct fl_change {
@@ -70,8 +71,8 @@ static void prepare(uv_work_t *work)
         shape = fl_pump_shape(daemon->pump);
     if (change->rc == 0 && shape.width &&
         fl_calibration_fits(&draft->calibration, shape, NULL) == 0)
-        change->rc =
-            fl_plan_create(&change->plan, change->settings, shape, daemon->memory, &change->error);
+        change->rc = fl_levels_plan(&change->plan, change->settings, fl_pump_levels(daemon->pump),
+                                    shape, daemon->memory, &change->error);
 }
 
 static void install(struct fl_daemon *daemon, struct fl_change *change)

@@ -65,16 +65,24 @@ json_t *fl_calibration_json(const struct fl_calibration *calibration)
     return json;
 }
 
+static json_t *input_json(const struct fl_input *input)
+{
+    const struct fl_series *series = &input->series;
+    const enum fl_format format = input->format;
+    return json_pack(
+        "{ss si sI sI ss? s{sI sI sI} sI sI sI}", "endpoint", input->socket.endpoint->text, "peers",
+        input->socket.peers, "received", (json_int_t)input->received, "disconnects",
+        (json_int_t)input->socket.disconnects, "format", format ? fl_format_names[format] : NULL,
+        "series", "started", (json_int_t)series->started, "joined", (json_int_t)series->joined,
+        "aborted", (json_int_t)series->aborted, "stragglers", (json_int_t)series->stragglers,
+        "incomplete", (json_int_t)series->incomplete, "masked", (json_int_t)series->masked);
+}
+
 static json_t *inputs_json(const struct fl_daemon *daemon)
 {
     json_t *inputs = json_array();
-    for (int i = 0; i < daemon->config->inputs.count; i++) {
-        const struct fl_input *input = &daemon->inputs[i];
-        json_array_append_new(
-            inputs, json_pack("{ss si sI sI}", "endpoint", input->socket.endpoint->text, "peers",
-                              input->socket.peers, "received", (json_int_t)input->received,
-                              "disconnects", input->socket.disconnects));
-    }
+    for (int i = 0; i < daemon->config->inputs.count; i++)
+        json_array_append_new(inputs, input_json(&daemon->inputs[i]));
     return inputs;
 }
 

@@ -148,6 +148,8 @@ struct fl_place fl_census_frame(struct fl_census *census, const struct fl_header
     run->tally.rejected += loss >= FL_FIRST_REJECTION && loss < FL_LOSS_KINDS;
     if (header->frame.present) {
         struct fl_order_tally change = {0};
+        if (header->counts_from_zero && !run->numbering.started && header->frame.value >= 0)
+            fl_numbering_see(&run->numbering, -1, FL_NOT_AWAITED, &change);
         fl_numbering_see(&run->numbering, header->frame.value,
                          census->reorder_ns ? now_ns + census->reorder_ns : FL_NOT_AWAITED,
                          &change);

@@ -102,8 +102,8 @@ void fl_intake_put(struct fl_intake *intake, struct fl_item *frame)
     fl_monitor_leave_changed(&intake->monitor);
 }
 
-static void put_end(struct fl_intake *intake, const struct fl_header *header,
-                    struct fl_origin origin)
+void fl_intake_end(struct fl_intake *intake, const struct fl_header *header,
+                   struct fl_origin origin)
 {
     struct fl_item *end = fl_item_create(header, origin);
     struct fl_ending *ending = malloc(sizeof *ending);
@@ -128,65 +128,58 @@ static void put_end(struct fl_intake *intake, const struct fl_header *header,
     fl_monitor_leave_changed(&intake->monitor);
 }
 
-/* Returns what is wrong with a message, or FL_LOSS_KINDS. */
-static enum fl_loss examine(const struct fl_intake *intake, const struct fl_arrival *arrival,
-                            struct fl_header *header, struct fl_error *why)
+static enum fl_loss loss_for(int fault)
 {
-    if (arrival->header_length > FL_MAX_HEADER_BYTES)
-        return fl_fail(why, FL_REJECTED_HEADER, "the header has %zu bytes, expected at most %d",
-                       arrival->header_length, FL_MAX_HEADER_BYTES);
-    if (fl_header_parse(header, arrival->header, arrival->header_length, why) < 0)
-        return FL_REJECTED_HEADER;
-    if (header->kind == FL_MESSAGE_END && arrival->parts != 1)
-        return fl_fail(why, FL_REJECTED_PARTS, "an end of series has %zu parts, expected 1",
-                       arrival->parts);
-    if (header->kind != FL_MESSAGE_FRAME)
+    switch (fault) {
+    case 0:
         return FL_LOSS_KINDS;
+    case -EPROTO:
+        return FL_REJECTED_PARTS;
+    case -EFBIG:
+        return FL_REJECTED_SIZE;
+    case -EMSGSIZE:
+        return FL_REJECTED_LENGTH;
+    default:
+        return FL_REJECTED_HEADER;
+    }
+}
 
-    const size_t bytes = fl_header_pixel_bytes(header);
-    const char *dtype = fl_dtype_names[header->dtype];
-    if (arrival->parts != 2)
-        return fl_fail(why, FL_REJECTED_PARTS,
-                       "the message has %zu part%s, expected 2 parts: the header and the pixels",
-                       arrival->parts, arrival->parts == 1 ? "" : "s");
-    if (bytes > (size_t)intake->config->max_frame_bytes)
-        return fl_fail(why, FL_REJECTED_SIZE,
-                       FL_SHAPE_FORMAT " of %s is %zu bytes, more than --max-frame-bytes %zu",
-                       FL_SHAPE_ARGS(header->shape), dtype, bytes,
-                       (size_t)intake->config->max_frame_bytes);
-    if (arrival->pixel_bytes != bytes)
-        return fl_fail(why, FL_REJECTED_LENGTH,
-                       "the pixels' length is %zu bytes, but " FL_SHAPE_FORMAT " of %s needs %zu",
-                       arrival->pixel_bytes, FL_SHAPE_ARGS(header->shape), dtype, bytes);
-    return FL_LOSS_KINDS;
+struct fl_item *fl_intake_admit(struct fl_intake *intake, const struct fl_header *header,
+                                struct fl_origin origin, int fault, struct fl_error *why)
+{
+    const struct fl_config *config = intake->config;
+    enum fl_loss loss = loss_for(fault);
+
+    const int64_t others = fl_ledger_open(intake->ledger);
+    const int room = (config->mode == FL_MODE_SERIAL ? 1 : config->slots) + config->reorder;
+    if (loss == FL_LOSS_KINDS && config->overload == FL_OVERLOAD_DROP && others >= room)
+        loss = fl_fail(why, FL_DROPPED_OVERLOAD, "no slot was free, and --overload is drop");
+
+    struct fl_item *frame = loss == FL_LOSS_KINDS ? fl_item_create(header, origin) : NULL;
+    if (!frame && loss == FL_LOSS_KINDS)
+        loss = fl_fail(why, FL_DROPPED_MEMORY, "there is no memory");
+    if (!frame)
+        lose(intake, header, origin, loss, why->text);
+    return frame;
 }
 
 struct fl_item *fl_intake_judge(struct fl_intake *intake, const struct fl_arrival *arrival)
 {
-    const struct fl_config *config = intake->config;
-    struct fl_header header = {0};
+    const struct fl_dialect_reader reader = {FL_FORMAT_NATIVE, "",
+                                             (size_t)intake->config->max_frame_bytes};
+    const struct fl_parts parts = {
+        arrival->parts, {{arrival->header, arrival->header_length}, {NULL, arrival->pixel_bytes}}};
+    struct fl_reading reading;
     struct fl_error why;
 
-    enum fl_loss loss = examine(intake, arrival, &header, &why);
-    if (loss == FL_LOSS_KINDS && header.kind != FL_MESSAGE_FRAME) {
-        if (header.kind == FL_MESSAGE_END)
-            put_end(intake, &header, arrival->origin);
+    int rc = fl_dialect_read(&reader, &parts, &reading, &why);
+    if (rc == 0 && reading.header.kind == FL_MESSAGE_END)
+        fl_intake_end(intake, &reading.header, arrival->origin);
+    if (rc == 0 && reading.header.kind != FL_MESSAGE_FRAME)
         return NULL;
-    }
-
-    if (arrival->received)
-        ++*arrival->received;
-    const int64_t others = fl_ledger_open(intake->ledger);
-    const int room = (config->mode == FL_MODE_SERIAL ? 1 : config->slots) + config->reorder;
-    if (loss == FL_LOSS_KINDS && config->overload == FL_OVERLOAD_DROP && others >= room)
-        loss = fl_fail(&why, FL_DROPPED_OVERLOAD, "no slot was free, and --overload is drop");
-
-    struct fl_item *frame = loss == FL_LOSS_KINDS ? fl_item_create(&header, arrival->origin) : NULL;
-    if (!frame && loss == FL_LOSS_KINDS)
-        loss = fl_fail(&why, FL_DROPPED_MEMORY, "there is no memory");
-    if (!frame)
-        lose(intake, &header, arrival->origin, loss, why.text);
-    return frame;
+    if (rc == 0 && reading.pixels.codec != FL_CODEC_NONE)
+        rc = fl_fail(&why, -EINVAL, "the pixels in a cell of the ring cannot be compressed");
+    return fl_intake_admit(intake, &reading.header, arrival->origin, rc, &why);
 }
 
 /* A full window is no reason to give up while an input has yet to show what it has: the others

@@ -1,6 +1,6 @@
 /* Where the inputs meet: judges what they bring, and lines it up for the pump.
  *
- * An input reads a header with fl_intake_judge(). If that admits a frame, the input gets its pixels
+ * An input asks fl_intake_admit() about each frame. If that admits it, the input gets its pixels
  * ready and ends with fl_intake_put(), or with fl_intake_lose(). Any thread. */
 #ifndef FL_DAEMON_FRAMES_INTAKE_H
 #define FL_DAEMON_FRAMES_INTAKE_H
@@ -8,25 +8,30 @@
 #include "daemon/config/config.h"
 #include "daemon/frames/item.h"
 #include "daemon/frames/ledger.h"
+#include "proto/wire/dialect.h"
 
 struct fl_intake;
 
-/* A message as it came, before it is understood. */
+/* A message of the ring, before it is understood. */
 struct fl_arrival {
     struct fl_origin origin;
     const char *header;
     size_t header_length;
     size_t parts;
-    size_t pixel_bytes;        /* of the second part */
-    _Atomic int64_t *received; /* if the input keeps its own count of frames */
+    size_t pixel_bytes; /* of the second part */
 };
 
 int fl_intake_create(struct fl_intake **out, const struct fl_config *config,
                      struct fl_ledger *ledger, struct fl_error *error);
 void fl_intake_destroy(struct fl_intake *intake);
 
-/* Returns a frame that is admitted, and is the caller's. Anything else is dealt with: an end is
- * queued, and a message that is bad or finds no room is counted. */
+/* Returns a frame that is admitted, and is the caller's. One that finds no room is counted, and
+ * `why` says so. So is one with a `fault` from fl_dialect_read(), which `why` has to explain. */
+struct fl_item *fl_intake_admit(struct fl_intake *intake, const struct fl_header *header,
+                                struct fl_origin origin, int fault, struct fl_error *why);
+void fl_intake_end(struct fl_intake *intake, const struct fl_header *header,
+                   struct fl_origin origin);
+/* Reads a header of ours, and does the one or the other. */
 struct fl_item *fl_intake_judge(struct fl_intake *intake, const struct fl_arrival *arrival);
 void fl_intake_put(struct fl_intake *intake, struct fl_item *frame);
 void fl_intake_lose(struct fl_intake *intake, struct fl_item *frame, enum fl_loss loss,

@@ -8,8 +8,9 @@
 #include "base/common.h"
 #include "daemon/log.h"
 
-const char *const fl_loss_names[] = {"overload", "memory", "shutdown",    "header",    "parts",
-                                     "length",   "size",   "calibration", "descriptor"};
+const char *const fl_loss_names[] = {"overload",   "memory",     "shutdown", "header",
+                                     "parts",      "length",     "size",     "calibration",
+                                     "descriptor", "compression"};
 
 void fl_ledger_init(struct fl_ledger *ledger)
 {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "daemon/daemon.h"
+#include "daemon/frames/levels.h"
 
 struct fl_pump {
     struct fl_daemon *daemon;
@@ -25,6 +26,7 @@ struct fl_pump {
     struct fl_plan *offered_plan;
     struct fl_capture *captures[FL_CAPTURE_KINDS];
     struct fl_shape shape;
+    struct fl_levels levels;
 };
 
 void fl_pump_offer(struct fl_pump *pump, struct fl_settings *settings, struct fl_plan *plan)
@@ -67,6 +69,14 @@ struct fl_shape fl_pump_shape(struct fl_pump *pump)
     return shape;
 }
 
+struct fl_levels fl_pump_levels(struct fl_pump *pump)
+{
+    fl_monitor_enter(&pump->monitor);
+    const struct fl_levels levels = pump->levels;
+    fl_monitor_leave(&pump->monitor);
+    return levels;
+}
+
 static void take_offer(struct fl_pump *pump)
 {
     fl_monitor_enter(&pump->monitor);
@@ -92,10 +102,12 @@ static int await_slots(const struct fl_daemon *daemon, bool all)
     return -ECANCELED;
 }
 
-static int plan_for(struct fl_pump *pump, struct fl_shape shape, struct fl_error *error)
+static int plan_for(struct fl_pump *pump, const struct fl_header *header, struct fl_error *error)
 {
+    const struct fl_shape shape = header->shape;
     take_offer(pump);
-    if (pump->plan && fl_shape_equal(pump->plan->program->input_shape, shape))
+    if (pump->plan && fl_shape_equal(pump->plan->program->input_shape, shape) &&
+        fl_levels_match(pump->plan, pump->settings, header->levels))
         return 0;
 
     struct fl_plan *plan = NULL;
@@ -104,10 +116,14 @@ static int plan_for(struct fl_pump *pump, struct fl_shape shape, struct fl_error
     if (rc == 0)
         rc = await_slots(pump->daemon, true);
     if (rc == 0)
-        rc = fl_plan_create(&plan, pump->settings, shape, pump->daemon->memory, error);
+        rc = fl_levels_plan(&plan, pump->settings, header->levels, shape, pump->daemon->memory,
+                            error);
     if (rc == 0) {
         fl_plan_release(pump->plan);
         pump->plan = plan;
+        fl_monitor_enter(&pump->monitor);
+        pump->levels = header->levels;
+        fl_monitor_leave(&pump->monitor);
     }
     return rc;
 }
@@ -142,7 +158,7 @@ static int submit(struct fl_pump *pump, struct fl_item *frame, struct fl_error *
     join_captures(pump, frame);
     int rc = await_slots(pump->daemon, false);
     if (rc == 0)
-        rc = plan_for(pump, frame->header.shape, error);
+        rc = plan_for(pump, &frame->header, error);
     if (rc < 0)
         return rc;
 

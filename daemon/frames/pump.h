@@ -22,5 +22,7 @@ void fl_pump_capture(struct fl_pump *pump, enum fl_capture_kind kind, struct fl_
 
 /* Of the last frame submitted, or 0 x 0. Any thread. */
 struct fl_shape fl_pump_shape(struct fl_pump *pump);
+/* Of the last frame that needed a plan of its own. Any thread. */
+struct fl_levels fl_pump_levels(struct fl_pump *pump);
 
 #endif

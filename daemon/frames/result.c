@@ -98,19 +98,22 @@ struct fl_result fl_result_of_frame(char *array, const struct fl_item *frame, in
     header.seq = (struct fl_optional_integer){seq, true};
     header.dtype = form->dtype;
     header.shape = form->shape;
+    header.levels = (struct fl_levels){0}; /* they were those of the raw pixels */
 
     struct fl_text text = open_header(array, &header);
     write_additions(&text, frame, picture, record);
     fl_text_add(&text, "}");
-    return (struct fl_result){array, text.length, frame->task.result, form->bytes,
-                              FL_RESULT_OFFSET + form->offset};
+    return (struct fl_result){
+        array, text.length, frame->task.result, form->bytes, FL_RESULT_OFFSET + form->offset,
+        header};
 }
 
 struct fl_result fl_result_of_end(char *array, const struct fl_item *end, int64_t next_seq)
 {
     struct fl_header header = end->header;
     header.results = (struct fl_optional_integer){next_seq, true};
+    header.levels = (struct fl_levels){0};
     struct fl_text text = open_header(array, &header);
     fl_text_add(&text, "}");
-    return (struct fl_result){array, text.length};
+    return (struct fl_result){array, text.length, .fields = header};
 }

@@ -10,7 +10,8 @@ struct fl_result {
     size_t header_length;
     struct fl_buffer *buffer; /* NULL for an end */
     size_t pixel_bytes;
-    size_t offset; /* of the pixels in the buffer */
+    size_t offset;           /* of the pixels in the buffer */
+    struct fl_header fields; /* what the header says of the frame */
 };
 
 /* These write the header into `array`, which has FL_MAX_RESULT_HEADER_BYTES. */

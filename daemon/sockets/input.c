@@ -5,88 +5,128 @@
 #include <string.h>
 
 #include "daemon/daemon.h"
+#include "daemon/sockets/unpack.h"
 
 enum {
     /* libzmq cuts small parts out of a buffer that they share, at any alignment. */
     LEAST_BORROWED_BYTES = 64 << 10,
+    REPLY_LINGER_MS = 100,
 };
 
 struct message {
-    zmq_msg_t header, pixels;
-    size_t parts;
+    zmq_msg_t each[FL_MAX_PARTS + 1]; /* all further parts pass through the last */
+    struct fl_parts parts;
     int64_t queued_since_ns; /* at the earliest; 0 if it came while it was awaited */
 };
 
 /* Reads every part, so that a bad message cannot shift the next. Returns false if none has come. */
 static bool receive(void *zmq, struct message *message, int flags)
 {
-    if (fl_socket_receive_part(zmq, &message->header, flags) < 0)
-        return false;
-    message->parts = 1;
-    for (bool more = zmq_msg_more(&message->header); more; more = zmq_msg_more(&message->pixels)) {
-        if (fl_socket_receive_part(zmq, &message->pixels, 0) < 0)
+    size_t *count = &message->parts.count;
+    for (bool more = true; more; ++*count) {
+        zmq_msg_t *part = &message->each[FL_MIN(*count, (size_t)FL_MAX_PARTS)];
+        if (fl_socket_receive_part(zmq, part, *count ? 0 : flags) < 0)
             break;
-        message->parts++;
+        if (*count < FL_MAX_PARTS)
+            message->parts.each[*count] = (struct fl_part){zmq_msg_data(part), zmq_msg_size(part)};
+        more = zmq_msg_more(part);
     }
-    return true;
+    return *count > 0;
 }
 
-/* libzmq cannot receive into our memory, so a GPU costs one copy. The CPU reads it where it is. */
-static int take_pixels(struct fl_input *input, struct fl_item *frame, zmq_msg_t *pixels,
+/* A REP socket has to answer before it can receive again. `trouble` is NULL for none. */
+static void finish(struct fl_input *input, struct message *message, const char *trouble)
+{
+    for (size_t i = 0; i < message->parts.count && i <= FL_MAX_PARTS; i++) {
+        zmq_msg_close(&message->each[i]);
+        zmq_msg_init(&message->each[i]);
+    }
+    message->parts.count = 0;
+    if (!input->socket.endpoint->answered)
+        return;
+    struct fl_error reply;
+    fl_error_set(&reply, "%s%s", trouble ? "not taken: " : "OK", trouble ? trouble : "");
+    fl_socket_send(input->socket.zmq, reply.text, strlen(reply.text), ZMQ_DONTWAIT);
+}
+
+/* Returns the part that is the pixels and nothing else, or NULL. */
+static zmq_msg_t *part_holding(struct message *message, const struct fl_packed *pixels)
+{
+    for (size_t i = 0; i < message->parts.count && i < FL_MAX_PARTS; i++)
+        if (message->parts.each[i].data == pixels->data)
+            return &message->each[i];
+    return NULL;
+}
+
+/* libzmq cannot receive into our memory, so a GPU costs one copy, or the decoding in its place. The
+ * CPU reads plain pixels where they are. */
+static int take_pixels(struct fl_input *input, struct fl_item *frame, struct message *message,
+                       const struct fl_reading *reading, const struct fl_mask *mask,
                        struct fl_error *error)
 {
     const struct fl_daemon *daemon = input->daemon;
-    const struct fl_header *header = &frame->header;
-    const size_t bytes = zmq_msg_size(pixels);
-    const bool borrow =
-        daemon->device->shares_memory && !header->swapped && bytes >= LEAST_BORROWED_BYTES;
+    const size_t bytes = fl_header_pixel_bytes(&frame->header);
+    const bool may_borrow = daemon->device->shares_memory && bytes >= LEAST_BORROWED_BYTES &&
+                            fl_pixels_are_ready(reading, mask);
+    zmq_msg_t *borrowed = may_borrow ? part_holding(message, &reading->pixels) : NULL;
 
-    struct fl_buffer *buffer;
-    int rc = -EAGAIN;
-    while (rc == -EAGAIN && !daemon->stopping)
-        rc =
-            fl_pool_take(input->pool, borrow ? 0 : bytes, fl_now_ns() + FL_TICK_NS, &buffer, error);
+    struct fl_blocks blocks;
+    int rc = fl_blocks_open(&blocks, &reading->pixels, error);
     if (rc < 0)
         return rc;
 
-    if (borrow)
-        zmq_msg_move(&frame->message, pixels);
-    else if (header->swapped)
-        fl_dtype_swap(header->dtype, buffer->data, zmq_msg_data(pixels),
-                      fl_shape_pixels(header->shape));
-    else
-        fl_buffer_fill(buffer, zmq_msg_data(pixels), bytes);
+    struct fl_buffer *buffer;
+    rc = -EAGAIN;
+    while (rc == -EAGAIN && !daemon->stopping)
+        rc = fl_pool_take(input->pool, borrowed ? 0 : bytes, fl_now_ns() + FL_TICK_NS, &buffer,
+                          error);
+    if (rc < 0)
+        return rc == -EAGAIN ? fl_fail(error, rc, FL_STOPPING) : rc;
+
+    if (borrowed)
+        zmq_msg_move(&frame->message, borrowed);
     fl_item_set_pixels(frame, buffer);
-    return 0;
+    return borrowed ? 0 : fl_unpack(buffer, reading, blocks, mask, &input->crew, error);
 }
 
-static void handle(struct fl_input *input, struct message *message)
+/* Returns false, and says why, if the message is lost. */
+static bool handle(struct fl_input *input, struct message *message, struct fl_error *why)
 {
     struct fl_daemon *daemon = input->daemon;
-    const struct fl_arrival arrival = {
-        .origin = {input->index, zmq_msg_get(&message->header, ZMQ_SRCFD)},
-        .header = zmq_msg_data(&message->header),
-        .header_length = zmq_msg_size(&message->header),
-        .parts = message->parts,
-        .pixel_bytes = zmq_msg_size(&message->pixels),
-        .received = &input->received,
-    };
-    struct fl_item *frame = fl_intake_judge(daemon->intake, &arrival);
+    const struct fl_origin origin = {input->index, zmq_msg_get(&message->each[0], ZMQ_SRCFD)};
+    struct fl_reading reading;
+
+    const int fault = fl_dialect_read(&input->reader, &message->parts, &reading, why);
+    if (fault < 0)
+        reading.header.kind = FL_MESSAGE_FRAME;
+    else if (input->format != reading.format)
+        input->format = reading.format;
+    const struct fl_mask *mask =
+        fl_series_follow(&input->series, &reading, origin, input->reader.max_frame_bytes);
+    if (reading.header.kind == FL_MESSAGE_END)
+        fl_intake_end(daemon->intake, &reading.header, origin);
+    if (reading.header.kind != FL_MESSAGE_FRAME)
+        return true;
+
+    input->received++;
+    struct fl_item *frame = fl_intake_admit(daemon->intake, &reading.header, origin, fault, why);
     if (!frame)
-        return;
+        return false;
     if (message->queued_since_ns)
         frame->queued_ns = frame->received_ns - message->queued_since_ns;
 
-    struct fl_error error;
-    const int rc = take_pixels(input, frame, &message->pixels, &error);
+    const int rc = take_pixels(input, frame, message, &reading, mask, why);
     if (rc == 0)
         fl_intake_put(daemon->intake, frame);
     else if (rc == -EIO)
-        fl_ledger_abandon(&daemon->ledger, &error);
-    else if (rc == -EAGAIN)
-        fl_intake_lose(daemon->intake, frame, FL_DROPPED_SHUTDOWN, FL_STOPPING);
+        fl_ledger_abandon(&daemon->ledger, why);
     else
-        fl_intake_lose(daemon->intake, frame, FL_DROPPED_MEMORY, error.text);
+        fl_intake_lose(daemon->intake, frame,
+                       rc == -EINVAL   ? FL_REJECTED_COMPRESSION
+                       : rc == -EAGAIN ? FL_DROPPED_SHUTDOWN
+                                       : FL_DROPPED_MEMORY,
+                       why->text);
+    return rc == 0;
 }
 
 /* Returns false if nothing came within a tick. */
@@ -110,26 +150,27 @@ static bool await_message(struct fl_input *input, struct message *message)
 static void *run(void *context)
 {
     struct fl_input *input = context;
-    struct message message;
-    zmq_msg_init(&message.header);
-    zmq_msg_init(&message.pixels);
+    struct message message = {0};
+    for (size_t i = 0; i < FL_COUNT(message.each); i++)
+        zmq_msg_init(&message.each[i]);
 
     while (!input->daemon->refusing) {
+        struct fl_error why;
         if (!await_message(input, &message))
             continue;
-        handle(input, &message);
-        zmq_msg_close(&message.pixels);
-        zmq_msg_init(&message.pixels);
+        finish(input, &message, handle(input, &message, &why) ? NULL : why.text);
         input->messages++;
     }
 
     /* Their senders take them for delivered, so the log has to say that they were not. */
     const int64_t until_ns = fl_now_ns() + FL_TICK_NS;
-    while (fl_now_ns() < until_ns && receive(input->socket.zmq, &message, ZMQ_DONTWAIT))
+    while (fl_now_ns() < until_ns && receive(input->socket.zmq, &message, ZMQ_DONTWAIT)) {
+        finish(input, &message, FL_STOPPING);
         input->abandoned++;
+    }
 
-    zmq_msg_close(&message.header);
-    zmq_msg_close(&message.pixels);
+    for (size_t i = 0; i < FL_COUNT(message.each); i++)
+        zmq_msg_close(&message.each[i]);
     input->stopped = true;
     return NULL;
 }
@@ -147,9 +188,15 @@ int fl_input_start(struct fl_input *input, struct fl_daemon *daemon, int index,
     input->daemon = daemon;
     input->index = index;
     input->caught_up_ns = fl_now_ns();
+    input->reader = (struct fl_dialect_reader){endpoint->format, endpoint->channel,
+                                               (size_t)config->max_frame_bytes, input->meta};
+    input->series = (struct fl_series){daemon->intake, &daemon->ledger, endpoint};
+    fl_crew_init(&input->crew, endpoint->threads);
 
     const struct fl_socket_options options = {
-        .type = endpoint->lossless ? ZMQ_PULL : ZMQ_SUB,
+        .type = endpoint->answered   ? ZMQ_REP
+                : endpoint->lossless ? ZMQ_PULL
+                                     : ZMQ_SUB,
         .queue = fl_budget_queue(daemon, endpoint),
         /* Well above the limit, so that an ordinary mistake is rejected with its reason. */
         .max_part_bytes = FL_MAX(2 * config->max_frame_bytes, 64 << 20),
@@ -170,10 +217,14 @@ int fl_input_start(struct fl_input *input, struct fl_daemon *daemon, int index,
 void fl_input_stop(struct fl_input *input)
 {
     fl_thread_join(&input->thread);
-    fl_socket_close(&input->socket, 0);
+    /* A sender that misses its last reply waits for ever. */
+    const bool answers = input->socket.zmq && input->socket.endpoint->answered;
+    fl_socket_close(&input->socket, answers ? REPLY_LINGER_MS : 0);
 }
 
 void fl_input_destroy(struct fl_input *input)
 {
+    fl_crew_destroy(&input->crew);
+    fl_series_destroy(&input->series);
     fl_pool_destroy(input->pool);
 }

@@ -1,8 +1,10 @@
-/* A ZeroMQ input, with the thread that reads it and copies its frames into pinned memory. */
+/* A ZeroMQ input, with the thread that reads it and brings its frames into pinned memory. */
 #ifndef FL_DAEMON_SOCKETS_INPUT_H
 #define FL_DAEMON_SOCKETS_INPUT_H
 
 #include "base/thread.h"
+#include "daemon/sockets/crew.h"
+#include "daemon/sockets/series.h"
 #include "daemon/sockets/socket.h"
 #include "streams/pool.h"
 
@@ -14,13 +16,20 @@ struct fl_input {
     struct fl_socket socket;
     struct fl_pool *pool;
     struct fl_thread thread;
-    int64_t caught_up_ns; /* the thread's: what is in the socket's queue came after this */
+    struct fl_series series;
+
+    /* The thread's. */
+    int64_t caught_up_ns; /* what is in the socket's queue came after this */
+    struct fl_dialect_reader reader;
+    struct fl_crew crew;
+    char meta[FL_MAX_META_BYTES];
 
     /* The thread writes these, and any reads them. */
-    _Atomic int64_t messages;  /* that are dealt with, of any kind */
-    _Atomic int64_t received;  /* of them, the frames and those taken for one */
-    _Atomic int64_t empty_ns;  /* when it last found nothing to read */
-    _Atomic int64_t abandoned; /* messages that were still queued when it stopped */
+    _Atomic int64_t messages;      /* that are dealt with, of any kind */
+    _Atomic int64_t received;      /* of them, the frames and those taken for one */
+    _Atomic int64_t empty_ns;      /* when it last found nothing to read */
+    _Atomic int64_t abandoned;     /* messages that were still queued when it stopped */
+    _Atomic enum fl_format format; /* of the last message that it understood */
     _Atomic bool stopped;
 };
 

@@ -26,7 +26,7 @@ struct fl_outputs {
 
 struct loan {
     struct fl_port *port;
-    struct fl_buffer *buffer;
+    struct fl_buffer *buffer; /* NULL for compressed pixels, which are the loan's own */
 };
 
 static int queue_of(const struct fl_endpoint *endpoint)
@@ -58,7 +58,9 @@ int fl_outputs_create(struct fl_outputs **out, struct fl_daemon *daemon, struct 
         const struct fl_endpoint *endpoint = &daemon->config->outputs.each[i];
         if (!endpoint->lossless)
             continue;
-        const int rc = fl_daemon_open_port(daemon, i, ZMQ_PUSH, queue_of(endpoint), error);
+        /* Not REQ, which would wait for ever for the reply of a reader that has died. */
+        const int type = endpoint->answered ? ZMQ_DEALER : ZMQ_PUSH;
+        const int rc = fl_daemon_open_port(daemon, i, type, queue_of(endpoint), error);
         if (rc < 0)
             return rc;
         struct group *group = group_for(outputs, endpoint->group);
@@ -76,8 +78,9 @@ void fl_outputs_destroy(struct fl_outputs *outputs)
 /* On libzmq's I/O thread, or inside one of its calls; also after the socket is closed. */
 static void end_loan(void *data, void *context)
 {
-    (void)data;
     struct loan *loan = context;
+    if (!loan->buffer)
+        free(data);
     fl_buffer_release(loan->buffer);
     loan->port->left++;
     loan->port->unsent--;
@@ -86,43 +89,72 @@ static void end_loan(void *data, void *context)
 
 static int lend_pixels(struct fl_port *port, const struct fl_result *result, zmq_msg_t *pixels)
 {
+    const bool compresses = port->socket.endpoint->compression != FL_CODEC_NONE;
+    size_t bytes = result->pixel_bytes;
+    void *data = result->buffer->data + result->offset;
+    if (compresses)
+        data = fl_port_compress(port, &result->fields, data, &bytes);
+
     struct loan *loan = malloc(sizeof *loan);
-    if (!loan || zmq_msg_init_data(pixels, result->buffer->data + result->offset,
-                                   result->pixel_bytes, end_loan, loan) < 0) {
+    if (!data || !loan || zmq_msg_init_data(pixels, data, bytes, end_loan, loan) < 0) {
+        if (compresses)
+            free(data);
         free(loan);
         return -ENOMEM;
     }
-    *loan = (struct loan){port, fl_buffer_hold(result->buffer)};
+    *loan = (struct loan){port, compresses ? NULL : fl_buffer_hold(result->buffer)};
     port->unsent++;
     return 0;
 }
 
+/* Of a `req` port. A reader who has left owes no reply. */
+static bool awaits_reply(struct fl_port *port)
+{
+    char reply;
+    while (zmq_recv(port->socket.zmq, &reply, sizeof reply, ZMQ_DONTWAIT) >= 0)
+        port->unanswered_at = 0;
+    return port->unanswered_at == port->socket.disconnects + 1;
+}
+
 /* If the reader leaves between the parts, libzmq takes the first back, and both go again. */
-static int try_to_send(struct fl_port *port, const struct fl_result *result, zmq_msg_t *pixels)
+static int try_to_send(struct fl_port *port, struct fl_part header, zmq_msg_t *pixels)
 {
     void *zmq = port->socket.zmq;
-    const int rc = fl_socket_send(zmq, result->header, result->header_length,
-                                  ZMQ_DONTWAIT | (result->buffer ? ZMQ_SNDMORE : 0));
-    return rc == 0 && result->buffer ? fl_socket_send_part(zmq, pixels, ZMQ_DONTWAIT) : rc;
+    const bool answered = port->socket.endpoint->answered;
+    const int64_t disconnects = port->socket.disconnects;
+
+    int rc = answered ? fl_socket_send(zmq, "", 0, ZMQ_DONTWAIT | ZMQ_SNDMORE) : 0;
+    if (rc == 0)
+        rc = fl_socket_send(zmq, header.data, header.size,
+                            ZMQ_DONTWAIT | (pixels ? ZMQ_SNDMORE : 0));
+    if (rc == 0 && pixels)
+        rc = fl_socket_send_part(zmq, pixels, ZMQ_DONTWAIT);
+    if (rc == 0 && answered)
+        port->unanswered_at = disconnects + 1;
+    return rc;
 }
 
 static bool send_on(struct fl_outputs *outputs, struct fl_port *port,
                     const struct fl_result *result)
 {
     const struct fl_daemon *daemon = outputs->daemon;
-    zmq_pollitem_t writable = {.socket = port->socket.zmq, .events = ZMQ_POLLOUT};
+    const struct fl_part header = fl_port_header(port, result);
     zmq_msg_t pixels;
     while (result->buffer && lend_pixels(port, result, &pixels) < 0)
         if (daemon->stopping || zmq_poll(NULL, 0, FL_TICK_NS / FL_NS_PER_MS) < 0)
             return false;
 
-    while (try_to_send(port, result, &pixels) < 0) {
+    for (;;) {
+        const bool waits = port->unanswered_at && awaits_reply(port);
+        if (!waits && try_to_send(port, header, result->buffer ? &pixels : NULL) == 0)
+            break;
         if (daemon->stopping) {
             if (result->buffer)
                 zmq_msg_close(&pixels);
             return false;
         }
-        if (zmq_poll(&writable, 1, FL_TICK_NS / FL_NS_PER_MS) == 0)
+        zmq_pollitem_t ready = {port->socket.zmq, .events = waits ? ZMQ_POLLIN : ZMQ_POLLOUT};
+        if (zmq_poll(&ready, 1, FL_TICK_NS / FL_NS_PER_MS) == 0)
             fl_outputs_tend(outputs);
     }
     port->sent += result->buffer != NULL;
@@ -137,7 +169,8 @@ bool fl_outputs_publish(struct fl_outputs *outputs, const struct fl_result resul
         /* An end goes where the last result went, so that it is behind that for any reader. */
         const int turn =
             result->buffer ? group->turn : (group->turn + group->count - 1) % group->count;
-        all &= send_on(outputs, group->ports[turn], result);
+        if (fl_port_takes(group->ports[turn], result))
+            all &= send_on(outputs, group->ports[turn], result);
         group->turn = (turn + 1) % group->count;
     }
     return all;

@@ -2,7 +2,11 @@
 #ifndef FL_DAEMON_SOCKETS_PORT_H
 #define FL_DAEMON_SOCKETS_PORT_H
 
+#include "daemon/frames/result.h"
+#include "daemon/sockets/crew.h"
 #include "daemon/sockets/socket.h"
+#include "proto/wire/dialect.h"
+#include "proto/wire/dress.h"
 
 struct fl_port {
     struct fl_socket socket;
@@ -12,6 +16,23 @@ struct fl_port {
     _Atomic int subscriptions; /* of a viewers' port */
     _Atomic int unsent;        /* of a lossless one: results in hand or still in libzmq's queue */
     _Atomic int64_t left;      /* and those that it has let go of */
+
+    /* The egress thread's. */
+    int64_t due_ns; /* of the next result, with `rate` */
+
+    /* The sending thread's. */
+    int64_t unanswered_at; /* of a `req` port that awaits a reply: its disconnects, plus 1 */
+    struct fl_crew crew;
+    char header[FL_MAX_DRESSED_BYTES];
 };
+
+/* Whether the result is among those that the port wants. Egress thread, once a result. */
+bool fl_port_takes(struct fl_port *port, const struct fl_result *result);
+
+/* In the port's format. It lasts until the next call, if the result does. */
+struct fl_part fl_port_header(struct fl_port *port, const struct fl_result *result);
+/* With the port's compression. Returns memory from malloc, or NULL. */
+void *fl_port_compress(struct fl_port *port, const struct fl_header *header, const void *pixels,
+                       size_t *bytes);
 
 #endif

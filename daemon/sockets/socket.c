@@ -55,7 +55,8 @@ static bool configure(void *zmq, const struct fl_endpoint *endpoint,
            (!viewer ||
             (set_int(zmq, ZMQ_TCP_MAXRT, 60000) && set_int(zmq, ZMQ_XPUB_VERBOSER, 1))) &&
            /* Nothing is queued for a reader that is not there, where it would pass for sent. */
-           (options.type != ZMQ_PUSH || set_int(zmq, ZMQ_IMMEDIATE, 1)) &&
+           ((options.type != ZMQ_PUSH && options.type != ZMQ_DEALER) ||
+            set_int(zmq, ZMQ_IMMEDIATE, 1)) &&
            (options.type != ZMQ_SUB || zmq_setsockopt(zmq, ZMQ_SUBSCRIBE, "", 0) == 0);
 }
 

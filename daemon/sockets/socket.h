@@ -28,9 +28,9 @@ struct fl_socket {
     struct fl_claim claim;
     int peers;
     int connections[16], connection_count; /* libzmq's descriptors, of as many peers as fit */
-    int64_t disconnects;
-    int64_t unretried_since_ns; /* of a connecting socket that was cut off; else 0 */
+    int64_t unretried_since_ns;            /* of a connecting socket that was cut off; else 0 */
 
+    _Atomic int64_t disconnects;
     _Atomic bool wants_reconnect;
 };
 

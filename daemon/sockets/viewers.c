@@ -17,13 +17,10 @@ enum {
 
 struct view {
     struct view *next;
-    int picture;
-    bool is_end;
-    bool ends_loan;           /* it is the last of its frame's views to hold the buffer */
-    struct fl_buffer *buffer; /* until it is copied */
-    size_t offset, pixel_bytes;
+    unsigned ports;          /* a bit for each that is to get it */
+    bool ends_loan;          /* it is the last of its frame's views to hold the buffer */
+    struct fl_result result; /* with the header below, and a buffer only until it is copied */
     zmq_msg_t pixels;
-    size_t header_length;
     char header[];
 };
 
@@ -43,45 +40,39 @@ struct fl_viewers {
 
 static size_t weight(const struct view *view)
 {
-    return sizeof *view + view->header_length +
-           (view->pixel_bytes <= SMALL_RESULT_BYTES ? view->pixel_bytes : 0);
+    return sizeof *view + view->result.header_length +
+           (view->result.pixel_bytes <= SMALL_RESULT_BYTES ? view->result.pixel_bytes : 0);
 }
 
 static bool copy_pixels(struct view *view, const struct fl_buffer *buffer)
 {
-    if (zmq_msg_init_size(&view->pixels, view->pixel_bytes) < 0) {
+    if (zmq_msg_init_size(&view->pixels, view->result.pixel_bytes) < 0) {
         zmq_msg_init(&view->pixels);
         return false;
     }
-    memcpy(zmq_msg_data(&view->pixels), buffer->data + view->offset, view->pixel_bytes);
+    memcpy(zmq_msg_data(&view->pixels), buffer->data + view->result.offset,
+           view->result.pixel_bytes);
     return true;
 }
 
-static bool wants(const struct fl_port *port, int picture)
-{
-    return port->picture == picture && port->subscriptions > 0;
-}
-
-static void skip(struct fl_viewers *viewers, int picture)
+static void skip(struct fl_viewers *viewers, unsigned ports)
 {
     for (int i = 0; i < viewers->count; i++)
-        viewers->ports[i]->skipped += wants(viewers->ports[i], picture);
+        viewers->ports[i]->skipped += ports >> i & 1;
 }
 
-static struct view *make_view(const struct fl_result *result, int picture)
+static struct view *make_view(const struct fl_result *result, unsigned ports)
 {
     struct view *view = malloc(sizeof *view + result->header_length);
     if (!view)
         return NULL;
-    *view = (struct view){.picture = picture,
-                          .is_end = !result->buffer,
-                          .offset = result->offset,
-                          .pixel_bytes = result->pixel_bytes,
-                          .header_length = result->header_length};
-    memcpy(view->header, result->header, result->header_length);
+    *view = (struct view){.ports = ports, .result = *result};
+    view->result.header = memcpy(view->header, result->header, result->header_length);
+    view->result.fields.meta = NULL;
+    view->result.buffer = NULL;
     zmq_msg_init(&view->pixels);
-    if (view->pixel_bytes > SMALL_RESULT_BYTES)
-        view->buffer = fl_buffer_hold(result->buffer);
+    if (result->pixel_bytes > SMALL_RESULT_BYTES)
+        view->result.buffer = fl_buffer_hold(result->buffer);
     else if (result->buffer && !copy_pixels(view, result->buffer)) {
         free(view);
         return NULL;
@@ -97,7 +88,7 @@ static void enqueue(struct fl_viewers *viewers, struct view *const *views, int c
         *viewers->tail = views[i];
         viewers->tail = &views[i]->next;
         viewers->backlog_bytes += weight(views[i]);
-        borrower = views[i]->buffer ? views[i] : borrower;
+        borrower = views[i]->result.buffer ? views[i] : borrower;
     }
     if (borrower) {
         borrower->ends_loan = true;
@@ -109,9 +100,15 @@ static void enqueue(struct fl_viewers *viewers, struct view *const *views, int c
 
 void fl_viewers_publish(struct fl_viewers *viewers, const struct fl_result results[FL_MAX_PICTURES])
 {
-    unsigned wanted = 0;
-    for (int i = 0; i < viewers->count; i++)
-        wanted |= (unsigned)(viewers->ports[i]->subscriptions > 0) << viewers->ports[i]->picture;
+    unsigned takers[FL_MAX_PICTURES] = {0};
+    bool wanted = false;
+    for (int i = 0; i < viewers->count; i++) {
+        struct fl_port *port = viewers->ports[i];
+        if (port->subscriptions > 0 && fl_port_takes(port, &results[port->picture])) {
+            takers[port->picture] |= 1U << i;
+            wanted = true;
+        }
+    }
     if (!wanted)
         return;
 
@@ -123,14 +120,14 @@ void fl_viewers_publish(struct fl_viewers *viewers, const struct fl_result resul
     struct view *views[FL_MAX_PICTURES];
     int count = 0;
     for (int picture = 0; picture < FL_MAX_PICTURES; picture++) {
-        if (!(wanted >> picture & 1))
+        if (!takers[picture])
             continue;
         const struct fl_result *result = &results[picture];
         const bool fits = has_room && (may_borrow || result->pixel_bytes <= SMALL_RESULT_BYTES);
-        if (fits && (views[count] = make_view(result, picture)))
+        if (fits && (views[count] = make_view(result, takers[picture])))
             count++;
         else if (result->buffer)
-            skip(viewers, picture);
+            skip(viewers, takers[picture]);
     }
     if (count)
         enqueue(viewers, views, count);
@@ -152,50 +149,74 @@ static void count_subscriptions(struct fl_port *port)
             port->subscriptions = FL_MAX(port->subscriptions + (first ? 1 : -1), 0);
 }
 
-static int send_header(struct fl_port *port, const struct view *view, int to_all_or_none)
+static int send_header(struct fl_port *port, struct fl_part header, bool is_end, int to_all_or_none)
 {
     zmq_setsockopt(port->socket.zmq, ZMQ_XPUB_NODROP, &to_all_or_none, sizeof to_all_or_none);
-    return fl_socket_send(port->socket.zmq, view->header, view->header_length,
-                          ZMQ_DONTWAIT | (view->is_end ? 0 : ZMQ_SNDMORE));
+    return fl_socket_send(port->socket.zmq, header.data, header.size,
+                          ZMQ_DONTWAIT | (is_end ? 0 : ZMQ_SNDMORE));
+}
+
+static void free_compressed(void *data, void *context)
+{
+    (void)context;
+    free(data);
+}
+
+/* Starts `part`. Returns false, and leaves it unstarted, without memory. */
+static bool pixels_for(struct fl_port *port, struct view *view, zmq_msg_t *part)
+{
+    if (!port->socket.endpoint->compression || view->result.pixel_bytes == 0) {
+        zmq_msg_init(part);
+        return zmq_msg_copy(part, &view->pixels) == 0;
+    }
+    size_t bytes;
+    void *data = fl_port_compress(port, &view->result.fields, zmq_msg_data(&view->pixels), &bytes);
+    if (data && zmq_msg_init_data(part, data, bytes, free_compressed, NULL) == 0)
+        return true;
+    free(data);
+    return false;
 }
 
 /* libzmq does not say whom it skips. But asked not to drop, it refuses when a viewer's queue has
  * just filled. Once that viewer has been passed over, it is ignored until it has room again. */
 static void send_on(struct fl_port *port, struct view *view)
 {
-    int rc = send_header(port, view, true);
+    const bool is_end = view->result.fields.kind == FL_MESSAGE_END;
+    const struct fl_part header = fl_port_header(port, &view->result);
+    zmq_msg_t pixels;
+    if (!pixels_for(port, view, &pixels)) {
+        port->skipped++;
+        return;
+    }
+
+    int rc = send_header(port, header, is_end, true);
     for (int waited_ms = 0; rc == -EAGAIN && waited_ms < GRACE_MS; waited_ms++) {
         usleep(1000);
         count_subscriptions(port);
-        rc = send_header(port, view, true);
+        rc = send_header(port, header, is_end, true);
     }
     if (rc < 0) {
-        port->skipped += !view->is_end;
-        rc = send_header(port, view, false);
+        port->skipped += !is_end;
+        rc = send_header(port, header, is_end, false);
     }
-    if (rc < 0 || view->is_end)
-        return;
-
-    zmq_msg_t shared;
-    zmq_msg_init(&shared);
-    zmq_msg_copy(&shared, &view->pixels);
-    port->sent += fl_socket_send_part(port->socket.zmq, &shared, ZMQ_DONTWAIT) == 0;
-    zmq_msg_close(&shared);
+    if (rc == 0 && !is_end)
+        port->sent += fl_socket_send_part(port->socket.zmq, &pixels, ZMQ_DONTWAIT) == 0;
+    zmq_msg_close(&pixels);
 }
 
 static void show(struct fl_viewers *viewers, struct view *view)
 {
-    const bool whole = !view->buffer || copy_pixels(view, view->buffer);
-    fl_buffer_release(view->buffer);
+    const bool whole = !view->result.buffer || copy_pixels(view, view->result.buffer);
+    fl_buffer_release(view->result.buffer);
     if (view->ends_loan) {
         fl_monitor_enter(&viewers->monitor);
         viewers->loans--;
         fl_monitor_leave(&viewers->monitor);
     }
     if (!whole)
-        skip(viewers, view->picture);
+        skip(viewers, view->ports);
     for (int i = 0; whole && i < viewers->count; i++)
-        if (wants(viewers->ports[i], view->picture))
+        if (view->ports >> i & 1)
             send_on(viewers->ports[i], view);
 
     fl_monitor_enter(&viewers->monitor);

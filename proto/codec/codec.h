@@ -31,6 +31,18 @@ size_t fl_encode_bound(size_t plain_bytes);
 size_t fl_encode(enum fl_codec codec, void *out, const void *plain, size_t plain_bytes,
                  size_t element_bytes);
 
+/* The same in steps, for threads that share a frame: the preamble, and then the blocks of each
+ * slice. All slices but the last are multiples of this, which needs elements of 1, 2, 4 or 8. */
+enum {
+    FL_SLICE_STEP_BYTES = 64 << 10
+};
+size_t fl_encode_preamble(enum fl_codec codec, void *out, size_t plain_bytes, size_t element_bytes);
+size_t fl_encode_slice(enum fl_codec codec, void *out, const void *plain, size_t plain_bytes,
+                       size_t element_bytes);
+
+/* Whether compressed data starts with the sizes, which the bare framings lack. */
+bool fl_has_preamble(const void *data, size_t bytes, size_t plain_bytes);
+
 /* Pixels as they came, with what the message around them says. Nothing need be aligned. */
 struct fl_packed {
     enum fl_codec codec;

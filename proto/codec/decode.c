@@ -7,6 +7,10 @@
 #include "proto/codec/framing.h"
 #include "proto/codec/shuffle.h"
 
+enum {
+    MAX_RATIO = 255 /* of LZ4 */
+};
+
 struct block {
     const char *data;
     size_t bytes, plain_bytes;
@@ -19,6 +23,11 @@ static uint64_t number_at(const uint8_t *at, int bytes)
     while (bytes--)
         value = value << 8 | *at++;
     return value;
+}
+
+bool fl_has_preamble(const void *data, size_t bytes, size_t plain_bytes)
+{
+    return bytes >= FL_PREAMBLE_BYTES && number_at(data, FL_TOTAL_FIELD) == plain_bytes;
 }
 
 static bool is_shuffled(enum fl_codec codec)
@@ -88,6 +97,10 @@ static int check_lengths(struct fl_blocks blocks, struct fl_error *error)
                            blocks.first / blocks.block_bytes);
         if (!block.is_plain && FL_MAX(block.bytes, block.plain_bytes) > LZ4_MAX_INPUT_SIZE)
             return fl_fail(error, -EINVAL, "a compressed block is larger than LZ4 allows");
+        /* So that a few bytes cannot make the caller find room for a large frame. */
+        if (block.plain_bytes > MAX_RATIO * block.bytes)
+            return fl_fail(error, -EINVAL, "a compressed block of %zu bytes cannot hold %zu",
+                           block.bytes, block.plain_bytes);
     }
     if (blocks.at != blocks.end && !blocks.padded)
         return fl_fail(error, -EINVAL, "%td bytes follow the compressed pixels' last block",

@@ -8,7 +8,7 @@ const char *const fl_codec_names[] = {"none", "bslz4", "lz4", NULL};
 
 enum {
     /* As far as LZ4 looks back, so larger blocks gain little and leave a reader less to share. */
-    LZ4_BLOCK_BYTES = 64 << 10,
+    LZ4_BLOCK_BYTES = FL_SLICE_STEP_BYTES,
 };
 
 size_t fl_encode_bound(size_t plain_bytes)
@@ -32,7 +32,6 @@ static char *put_bslz4(char *at, const char *plain, size_t plain_bytes, size_t e
     const size_t shuffled = fl_shuffled_bytes(plain_bytes, element_bytes);
     _Alignas(64) char planes[FL_USUAL_BLOCK_BYTES];
 
-    at = put_number(at, block_bytes, FL_LENGTH_FIELD);
     for (size_t done = 0; done < shuffled; done += block_bytes) {
         const int bytes = (int)FL_MIN(block_bytes, shuffled - done);
         shuffler->shuffle(planes, plain + done, bytes, element_bytes);
@@ -45,7 +44,6 @@ static char *put_bslz4(char *at, const char *plain, size_t plain_bytes, size_t e
 
 static char *put_lz4(char *at, const char *plain, size_t plain_bytes)
 {
-    at = put_number(at, LZ4_BLOCK_BYTES, FL_LENGTH_FIELD);
     for (size_t done = 0; done < plain_bytes; done += LZ4_BLOCK_BYTES) {
         const int bytes = (int)FL_MIN((size_t)LZ4_BLOCK_BYTES, plain_bytes - done);
         /* A block of its plain size is taken for plain, so one that does not shrink has to be. */
@@ -59,11 +57,27 @@ static char *put_lz4(char *at, const char *plain, size_t plain_bytes)
     return at;
 }
 
+size_t fl_encode_preamble(enum fl_codec codec, void *out, size_t plain_bytes, size_t element_bytes)
+{
+    const size_t block_bytes = codec == FL_CODEC_BSLZ4
+                                   ? fl_shuffled_bytes(FL_USUAL_BLOCK_BYTES, element_bytes)
+                                   : LZ4_BLOCK_BYTES;
+    put_number(put_number(out, plain_bytes, FL_TOTAL_FIELD), block_bytes, FL_LENGTH_FIELD);
+    return FL_PREAMBLE_BYTES;
+}
+
+size_t fl_encode_slice(enum fl_codec codec, void *out, const void *plain, size_t plain_bytes,
+                       size_t element_bytes)
+{
+    const char *end = codec == FL_CODEC_BSLZ4 ? put_bslz4(out, plain, plain_bytes, element_bytes)
+                                              : put_lz4(out, plain, plain_bytes);
+    return (size_t)(end - (char *)out);
+}
+
 size_t fl_encode(enum fl_codec codec, void *out, const void *plain, size_t plain_bytes,
                  size_t element_bytes)
 {
-    char *at = put_number(out, plain_bytes, FL_TOTAL_FIELD);
-    at = codec == FL_CODEC_BSLZ4 ? put_bslz4(at, plain, plain_bytes, element_bytes)
-                                 : put_lz4(at, plain, plain_bytes);
-    return (size_t)(at - (char *)out);
+    const size_t preamble = fl_encode_preamble(codec, out, plain_bytes, element_bytes);
+    return preamble +
+           fl_encode_slice(codec, (char *)out + preamble, plain, plain_bytes, element_bytes);
 }

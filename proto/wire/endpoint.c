@@ -5,7 +5,17 @@
 #include <string.h>
 #include <sys/un.h>
 
+#include "base/common.h"
 #include "base/text.h"
+
+const char *const fl_format_names[] = {
+    "auto",       "native",     "array-1.0",   "imagezmq", "adzmq",
+    "dectris-v1", "dectris-v2", "slsreceiver", NULL,
+};
+
+enum {
+    UNKNOWN_OPTION = 1
+};
 
 static const char *after(const char *text, const char *prefix)
 {
@@ -36,64 +46,164 @@ static int read_address(struct fl_endpoint *endpoint, const char *address, struc
     return 0;
 }
 
-static int read_tap(struct fl_endpoint *endpoint, const char *name, struct fl_error *error)
+static int read_name(char *name, size_t size, const char *whose, const char *value,
+                     struct fl_error *error)
 {
-    if (!*name || strlen(name) >= sizeof endpoint->tap)
-        return fl_fail(error, -EINVAL, "a tap's name has 1 to %zu bytes", sizeof endpoint->tap - 1);
-    snprintf(endpoint->tap, sizeof endpoint->tap, "%s", name);
+    if (!*value || strlen(value) >= size)
+        return fl_fail(error, -EINVAL, "a %s's name has 1 to %zu bytes", whose, size - 1);
+    snprintf(name, size, "%s", value);
     return 0;
 }
 
-static int read_dtype(struct fl_endpoint *endpoint, const char *name, struct fl_error *error)
+static int read_count(int *count, int most, const char *key, const char *value,
+                      struct fl_error *error)
 {
-    const int dtype = fl_choice_find(fl_dtype_names, name);
-    if (dtype < 0) {
-        char names[80];
-        struct fl_text expected = fl_text_over(names, sizeof names);
-        fl_text_add_choices(&expected, fl_dtype_names);
-        return fl_fail(error, -EINVAL, "dtype is '%s', expected %s", name, names);
-    }
-    endpoint->has_dtype = true;
-    endpoint->dtype = dtype;
+    int64_t number;
+    if (!fl_parse_integer(value, &number) || number < 1 || number > most)
+        return fl_fail(error, -EINVAL, "%s is '%s', expected 1 to %d", key, value, most);
+    *count = (int)number;
     return 0;
+}
+
+/* Returns the index of the choice, or -EINVAL. */
+static int read_choice(const char *const *choices, const char *key, const char *value,
+                       struct fl_error *error)
+{
+    const int found = fl_choice_find(choices, value);
+    if (found >= 0)
+        return found;
+    char names[128];
+    struct fl_text expected = fl_text_over(names, sizeof names);
+    fl_text_add_choices(&expected, choices);
+    return fl_fail(error, -EINVAL, "%s is '%s', expected %s", key, value, names);
+}
+
+static int read_format(struct fl_endpoint *endpoint, enum fl_direction direction, const char *value,
+                       struct fl_error *error)
+{
+    const char *names[FL_FORMATS + 1];
+    memcpy(names, fl_format_names, sizeof names);
+    if (direction == FL_OUTPUT)
+        names[FL_FORMAT_IMAGEZMQ + 1] = NULL;
+    const int format = read_choice(names, "format", value, error);
+    endpoint->format = FL_MAX(format, 0);
+    return FL_MIN(format, 0);
+}
+
+/* These three return 0, -EINVAL or UNKNOWN_OPTION. */
+static int read_input_option(struct fl_endpoint *endpoint, const char *option,
+                             struct fl_error *error)
+{
+    const char *channel = after(option, "channel=");
+    if (channel)
+        return read_name(endpoint->channel, sizeof endpoint->channel, "channel", channel, error);
+    if (strcmp(option, "unmasked") != 0)
+        return UNKNOWN_OPTION;
+    endpoint->unmasked = true;
+    return 0;
+}
+
+static int read_output_option(struct fl_endpoint *endpoint, const char *option,
+                              struct fl_error *error)
+{
+    const char *value;
+    int choice = 0;
+    if ((value = after(option, "tap=")))
+        return read_name(endpoint->tap, sizeof endpoint->tap, "tap", value, error);
+    if ((value = after(option, "group=")))
+        return read_name(endpoint->group, sizeof endpoint->group, "group", value, error);
+    if ((value = after(option, "every=")))
+        return read_count(&endpoint->every, 1000000, "every", value, error);
+
+    if ((value = after(option, "dtype="))) {
+        choice = read_choice(fl_dtype_names, "dtype", value, error);
+        endpoint->has_dtype = true;
+        endpoint->dtype = FL_MAX(choice, 0);
+    } else if ((value = after(option, "compression="))) {
+        choice = read_choice(fl_codec_names, "compression", value, error);
+        endpoint->compression = FL_MAX(choice, 0);
+    } else if ((value = after(option, "rate="))) {
+        if (!fl_parse_number(value, &endpoint->rate) || endpoint->rate < 1e-3 ||
+            endpoint->rate > 1e6)
+            return fl_fail(error, -EINVAL,
+                           "rate is '%s', expected results a second, from 0.001 to 1000000", value);
+    } else {
+        return UNKNOWN_OPTION;
+    }
+    return FL_MIN(choice, 0);
+}
+
+static int read_known_option(struct fl_endpoint *endpoint, const char *option,
+                             enum fl_direction direction, struct fl_error *error)
+{
+    enum {
+        LOSSY,
+        LOSSLESS,
+        ANSWERED
+    };
+    static const char *const socket_types[][4] = {
+        [FL_INPUT] = {"sub", "pull", "rep"},
+        [FL_OUTPUT] = {"pub", "push", "req"},
+        [FL_REGULATION] = {"pub", "push"},
+    };
+    const int type = fl_choice_find(socket_types[direction], option);
+    const char *value;
+
+    if (type >= 0) {
+        endpoint->lossless = type != LOSSY;
+        endpoint->answered = type == ANSWERED;
+        return 0;
+    }
+    if (strcmp(option, "bind") == 0 || strcmp(option, "connect") == 0) {
+        endpoint->connect = strcmp(option, "connect") == 0;
+        return 0;
+    }
+    if ((value = after(option, "queue=")))
+        return read_count(&endpoint->queue, FL_MAX_QUEUE, "queue", value, error);
+    if (direction == FL_REGULATION)
+        return UNKNOWN_OPTION;
+    if ((value = after(option, "format=")))
+        return read_format(endpoint, direction, value, error);
+    if ((value = after(option, "threads=")))
+        return read_count(&endpoint->threads, FL_MAX_CODEC_THREADS, "threads", value, error);
+    return (direction == FL_INPUT ? read_input_option : read_output_option)(endpoint, option,
+                                                                            error);
 }
 
 static int read_option(struct fl_endpoint *endpoint, const char *option,
                        enum fl_direction direction, struct fl_error *error)
 {
     static const char *const own_options[] = {
-        [FL_INPUT] = "pull, sub",
-        [FL_OUTPUT] = "pub, push, group=NAME, tap=NAME, dtype=TYPE",
+        [FL_INPUT] = "pull, sub, rep, format=NAME, channel=NAME, unmasked, threads=N",
+        [FL_OUTPUT] = "pub, push, req, group=NAME, tap=NAME, dtype=TYPE, format=NAME, "
+                      "compression=NAME, every=N, rate=HZ, threads=N",
         [FL_REGULATION] = "pub, push",
     };
-    const bool input = direction == FL_INPUT, pictures = direction == FL_OUTPUT;
-    const char *value;
-    int64_t count;
-
-    if (strcmp(option, "bind") == 0 || strcmp(option, "connect") == 0) {
-        endpoint->connect = strcmp(option, "connect") == 0;
-    } else if (strcmp(option, input ? "pull" : "push") == 0) {
-        endpoint->lossless = true;
-    } else if (strcmp(option, input ? "sub" : "pub") == 0) {
-        endpoint->lossless = false;
-    } else if ((value = after(option, "queue="))) {
-        if (!fl_parse_integer(value, &count) || count < 1 || count > FL_MAX_QUEUE)
-            return fl_fail(error, -EINVAL, "queue is '%s', expected 1 to %d", value, FL_MAX_QUEUE);
-        endpoint->queue = (int)count;
-    } else if (pictures && (value = after(option, "tap="))) {
-        return read_tap(endpoint, value, error);
-    } else if (pictures && (value = after(option, "dtype="))) {
-        return read_dtype(endpoint, value, error);
-    } else if (pictures && (value = after(option, "group="))) {
-        if (!*value || strlen(value) >= sizeof endpoint->group)
-            return fl_fail(error, -EINVAL, "a group's name has 1 to %zu bytes",
-                           sizeof endpoint->group - 1);
-        snprintf(endpoint->group, sizeof endpoint->group, "%s", value);
-    } else {
+    const int rc = read_known_option(endpoint, option, direction, error);
+    if (rc == UNKNOWN_OPTION)
         return fl_fail(error, -EINVAL, "unknown option '%s', expected bind, connect, %s or queue=N",
                        option, own_options[direction]);
-    }
-    return 0;
+    return rc;
+}
+
+/* Returns what is wrong with the options together, or NULL. */
+static const char *find_conflict(const struct fl_endpoint *endpoint, enum fl_direction direction)
+{
+    const bool thinned = endpoint->every || endpoint->rate > 0;
+    const bool foreign = endpoint->format > FL_FORMAT_NATIVE;
+    if (endpoint->group[0] && (!endpoint->lossless || endpoint->answered || endpoint->ring))
+        return "only push outputs can share a group";
+    if (endpoint->group[0] && thinned)
+        return "a group takes every result, so it can have neither every nor rate";
+    if (endpoint->ring && (direction == FL_REGULATION || endpoint->tap[0] || endpoint->has_dtype))
+        return "the ring carries only the chain's result";
+    if (endpoint->ring && (thinned || foreign || endpoint->compression || endpoint->answered))
+        return "the ring carries every frame as it is";
+    if (endpoint->compression && foreign)
+        return "the readers of that format take no compression";
+    if (endpoint->channel[0] && endpoint->format && endpoint->format != FL_FORMAT_DECTRIS_V2)
+        return "only dectris-v2 has channels";
+    return NULL;
 }
 
 int fl_endpoint_parse(struct fl_endpoint *endpoint, const char *text, enum fl_direction direction,
@@ -111,10 +221,8 @@ int fl_endpoint_parse(struct fl_endpoint *endpoint, const char *text, enum fl_di
     endpoint->lossless = direction == FL_INPUT || endpoint->ring;
     while (rc == 0 && rest)
         rc = read_option(endpoint, fl_text_trim(strsep(&rest, ",")), direction, &cause);
-    if (rc == 0 && endpoint->group[0] && (!endpoint->lossless || endpoint->ring))
-        rc = fl_fail(&cause, -EINVAL, "only push outputs can share a group");
-    if (rc == 0 && endpoint->ring &&
-        (direction == FL_REGULATION || endpoint->tap[0] || endpoint->has_dtype))
-        rc = fl_fail(&cause, -EINVAL, "the ring carries only the chain's result");
+    const char *conflict = rc == 0 ? find_conflict(endpoint, direction) : NULL;
+    if (conflict)
+        rc = fl_fail(&cause, -EINVAL, "%s", conflict);
     return rc < 0 ? fl_fail(error, rc, "endpoint '%s': %s", text, cause.text) : 0;
 }

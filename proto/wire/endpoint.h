@@ -6,10 +6,12 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
+#include "proto/codec/codec.h"
 
 enum {
     FL_MAX_ENDPOINT_BYTES = 320,
     FL_MAX_QUEUE = 100000,
+    FL_MAX_CODEC_THREADS = 64,
 };
 
 enum fl_direction {
@@ -17,6 +19,22 @@ enum fl_direction {
     FL_OUTPUT,
     FL_REGULATION, /* an output of requests, not of pictures */
 };
+
+/* A dialect on the wire. Outputs speak those up to FL_FORMAT_IMAGEZMQ. */
+enum fl_format {
+    FL_FORMAT_AUTO, /* an input tells by each message; an output speaks ours */
+    FL_FORMAT_NATIVE,
+    FL_FORMAT_ARRAY,
+    FL_FORMAT_IMAGEZMQ,
+    FL_FORMAT_ADZMQ,
+    FL_FORMAT_DECTRIS_V1,
+    FL_FORMAT_DECTRIS_V2,
+    FL_FORMAT_SLS,
+    FL_FORMATS,
+};
+
+/* Indexed by format and terminated by NULL. */
+extern const char *const fl_format_names[FL_FORMATS + 1];
 
 struct fl_endpoint {
     char text[FL_MAX_ENDPOINT_BYTES];    /* as written */
@@ -29,6 +47,19 @@ struct fl_endpoint {
     bool ring;           /* ring://PATH */
     bool connect;        /* the daemon connects, and its peer binds */
     bool lossless;       /* PUSH and PULL, as opposed to PUB and SUB */
+    bool answered;       /* REQ and REP, which are lossless too */
+
+    enum fl_format format;
+    int threads; /* that share a frame's compression; 0 leaves it to the daemon */
+
+    /* Of an input. */
+    char channel[64]; /* empty for the first */
+    bool unmasked;    /* the detector's mask and levels are ignored */
+
+    /* Of an output. */
+    enum fl_codec compression;
+    int every;   /* 0 for all results */
+    double rate; /* results a second at most; 0 for any */
 };
 
 /* Returns 0 or -EINVAL. */

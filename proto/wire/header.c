@@ -105,6 +105,24 @@ static void read_added(struct reader *reader, const struct member *member,
     read_integer(&lenient, member, integer);
 }
 
+/* Like a key that the daemon adds, these mean something only with the right value. */
+static void read_lenient(struct reader *reader, const struct member *member)
+{
+    static const char *const foreign_keys[] = {"htype", "jsonversion", "msg", NULL};
+    struct fl_header *header = reader->header;
+    const char *word = json_is_string(member->value) ? json_string_value(member->value) : "";
+    const double number = json_number_value(member->value);
+
+    if (strcmp(member->key, "compression") == 0)
+        header->compression = FL_MAX(fl_choice_find(fl_codec_names, word), FL_CODEC_NONE);
+    else if (strcmp(member->key, "invalid") == 0)
+        header->levels.ones_are_invalid = strcmp(word, "ones") == 0;
+    else if (strcmp(member->key, "saturated_from") == 0)
+        header->levels.saturated_from = number >= 1 && number <= UINT32_MAX ? (uint32_t)number : 0;
+    else
+        header->has_foreign_key |= fl_choice_find(foreign_keys, member->key) >= 0;
+}
+
 static void read_member(struct reader *reader, const struct member *member)
 {
     struct fl_header *header = reader->header;
@@ -133,6 +151,8 @@ static void read_member(struct reader *reader, const struct member *member)
         read_added(reader, member, &header->seq);
     } else if (strcmp(key, "results") == 0) {
         read_added(reader, member, &header->results);
+    } else {
+        read_lenient(reader, member);
     }
 }
 
@@ -244,7 +264,7 @@ static void add_integer(struct fl_text *text, const char *key, struct fl_optiona
         fl_text_add(text, ",\"%s\":%" PRId64, key, integer.value);
 }
 
-static int add_name(struct fl_text *text, const char *key, const struct fl_optional_name *name)
+int fl_header_add_name(struct fl_text *text, const char *key, const struct fl_optional_name *name)
 {
     if (!name->present)
         return 0;
@@ -272,9 +292,13 @@ int fl_header_open(struct fl_text *text, const struct fl_header *header)
     add_integer(text, "frames", header->frames);
     add_integer(text, "seq", header->seq);
     add_integer(text, "results", header->results);
+    if (header->levels.ones_are_invalid)
+        fl_text_add(text, ",\"invalid\":\"ones\"");
+    if (header->levels.saturated_from)
+        fl_text_add(text, ",\"saturated_from\":%" PRIu32, header->levels.saturated_from);
     if (header->meta)
         fl_text_add(text, ",\"meta\":%.*s", (int)header->meta_length, header->meta);
 
-    const int rc = add_name(text, "series", &header->series);
-    return rc < 0 ? rc : add_name(text, "source", &header->source);
+    const int rc = fl_header_add_name(text, "series", &header->series);
+    return rc < 0 ? rc : fl_header_add_name(text, "source", &header->source);
 }

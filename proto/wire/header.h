@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/geometry.h"
 #include "base/text.h"
+#include "proto/codec/codec.h"
 
 enum {
     FL_MAX_HEADER_BYTES = 64 * 1024,
@@ -17,7 +18,7 @@ enum {
 enum fl_message_kind {
     FL_MESSAGE_FRAME,
     FL_MESSAGE_END,
-    FL_MESSAGE_PADDING,
+    FL_MESSAGE_PADDING, /* or anything else that is neither */
 };
 
 struct fl_optional_integer {
@@ -30,12 +31,22 @@ struct fl_optional_name {
     bool present;
 };
 
+/* What a detector says about its raw values. */
+struct fl_levels {
+    bool ones_are_invalid;   /* a pixel with all bits set has no data */
+    uint32_t saturated_from; /* 0 if it does not say */
+};
+
 struct fl_header {
     enum fl_message_kind kind;
 
     enum fl_dtype dtype;
     bool swapped; /* the pixels are big-endian */
     struct fl_shape shape;
+    enum fl_codec compression; /* read, but not written: it is an output's affair */
+    struct fl_levels levels;
+    bool counts_from_zero; /* in this series, so lower numbers than the first are missing */
+    bool has_foreign_key;  /* one by which another dialect is known */
 
     struct fl_optional_integer frame, time_ns;
     struct fl_optional_integer frames;  /* of an end: how many were sent */
@@ -59,5 +70,7 @@ size_t fl_header_pixel_bytes(const struct fl_header *header);
 /* Adds the header as a JSON object, less the closing brace: the caller may add members.
  * Returns 0, or -EINVAL if a name is not UTF-8. */
 int fl_header_open(struct fl_text *text, const struct fl_header *header);
+/* Adds a member to it, if the name is present. Returns the same. */
+int fl_header_add_name(struct fl_text *text, const char *key, const struct fl_optional_name *name);
 
 #endif

@@ -4,7 +4,7 @@ import functools
 import pytest
 import zmq
 
-from e2e.rig import Rig, start_daemon
+from e2e.rig import ForeignRig, Rig, start_daemon
 
 pytest.register_assert_rewrite("e2e.compare")
 
@@ -32,6 +32,17 @@ def start(stack):
 def connect(start, stack):
     """Starts a daemon with a sender and a receiver."""
     return lambda *flags, **options: stack.enter_context(Rig(start(*flags, **options)))
+
+
+@pytest.fixture
+def foreign(start, stack, plain_socket):
+    """Starts a daemon with a receiver, and a plain socket that sends to it."""
+
+    def started(*flags, options="", **more):
+        daemon = start(*flags, inputs=[f"tcp{options}"], **more)
+        return stack.enter_context(ForeignRig(daemon, plain_socket(zmq.PUSH, daemon.inputs[0])))
+
+    return started
 
 
 @pytest.fixture(scope="module")

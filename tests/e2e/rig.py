@@ -135,3 +135,31 @@ class Rig:
             results = list(self.receiver.series(PATIENCE_S))
         assert [result.header["frame"] for result in results] == list(range(len(frames)))
         return results
+
+
+class ForeignRig(Receiver):
+    """Sends messages that are given as lists of parts."""
+
+    def __init__(self, daemon, socket):
+        super().__init__(daemon.outputs)
+        self.daemon, self.control, self._socket = daemon, daemon.control, socket
+
+    def send(self, *messages):
+        for parts in messages:
+            self._socket.send_multipart(parts)
+
+    def through(self, *messages):
+        """Returns the next result or end."""
+        self.send(*messages)
+        return self.receive(PATIENCE_S, ends=True)
+
+    def rejection_of(self, message):
+        """Returns the cause under which it is counted, and the sentence."""
+        before = self.control.status()
+        self.send(message)
+        after = self.daemon.await_counts(rejected=before["frames"]["rejected"] + 1)
+        (cause,) = dict(after["rejected_by"].items() - before["rejected_by"].items())
+        return cause, after["last_error"]
+
+    def input_status(self):
+        return self.control.status()["inputs"][0]

@@ -48,9 +48,8 @@ def test_each_kind_of_endpoint(connect, transport, source, destination):
     assert [number_of(rig.through(numbered(n), n)) for n in range(3)] == [0, 1, 2]
 
     status = rig.daemon.await_counts(processed=3)
-    assert status["inputs"] == [
-        {"endpoint": rig.daemon.inputs[0], "peers": 1, "received": 3, "disconnects": 0}
-    ]
+    expected = {"endpoint": rig.daemon.inputs[0], "peers": 1, "received": 3, "disconnects": 0}
+    assert [{key: each[key] for key in expected} for each in status["inputs"]] == [expected]
     (output,) = status["outputs"]
     assert output["endpoint"] == rig.daemon.outputs[0]
     assert (output["lossless"], output["sent"]) == ("push" in destination, 3)

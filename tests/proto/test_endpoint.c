@@ -61,6 +61,19 @@ static void each_fault_is_named(void **state)
         {"ipc://a,queue=4294967297", FL_OUTPUT, "queue is"},
         {"ipc://a,push,group=", FL_OUTPUT, "group's name"},
         {"ipc://a,group=g", FL_OUTPUT, "only push"},
+        {"ipc://a,req,group=g", FL_OUTPUT, "only push"},
+        {"ipc://a,format=v2", FL_INPUT, "dectris-v2 or slsreceiver"},
+        {"ipc://a,format=dectris-v2", FL_OUTPUT, "array-1.0 or imagezmq"},
+        {"ipc://a,format=adzmq,channel=t", FL_INPUT, "only dectris-v2"},
+        {"ipc://a,every=0", FL_OUTPUT, "every is '0'"},
+        {"ipc://a,every=2", FL_INPUT, "unknown option"},
+        {"ipc://a,rate=0", FL_OUTPUT, "rate is '0'"},
+        {"ipc://a,threads=65", FL_INPUT, "expected 1 to 64"},
+        {"ipc://a,push,group=g,rate=5", FL_OUTPUT, "a group takes every result"},
+        {"ipc://a,compression=zip", FL_OUTPUT, "none, bslz4 or lz4"},
+        {"ipc://a,compression=lz4,format=imagezmq", FL_OUTPUT, "take no compression"},
+        {"ring://a,compression=lz4", FL_OUTPUT, "as it is"},
+        {"ipc://a,format=imagezmq", FL_REGULATION, "unknown option"},
     };
     for (size_t i = 0; i < FL_COUNT(cases); i++) {
         struct fl_endpoint endpoint;

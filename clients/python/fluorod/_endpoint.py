@@ -7,6 +7,12 @@ from dataclasses import dataclass
 _LOOPBACK_FOR = {"*": "127.0.0.1", "0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
 _LONGEST_PATH = 107
 _LONGEST_QUEUE = 100_000
+# What only the daemon acts on, and checks.
+_INPUT_OPTIONS = ("format=NAME", "channel=NAME", "unmasked", "threads=N")
+_OUTPUT_OPTIONS = (
+    *("group=NAME", "tap=NAME", "dtype=TYPE", "format=NAME"),
+    *("compression=NAME", "every=N", "rate=HZ", "threads=N"),
+)
 
 
 @dataclass
@@ -16,6 +22,7 @@ class Endpoint:
     ring: bool
     lossless: bool
     we_bind: bool = False
+    answered: bool = False  # REQ and REP
     queue: int = 0
 
 
@@ -42,22 +49,23 @@ def reachable(address: str) -> str:
 
 
 def _read_option(endpoint: Endpoint, option: str, output: bool) -> None:
-    lossless, lossy = ("push", "pub") if output else ("pull", "sub")
+    types = ("pub", "push", "req") if output else ("pull", "sub", "rep")
+    others = _OUTPUT_OPTIONS if output else _INPUT_OPTIONS
     if option in ("bind", "connect"):
         endpoint.we_bind = option == "connect"
-    elif option in (lossless, lossy):
-        endpoint.lossless = option == lossless
+    elif option in types:
+        endpoint.lossless = option not in ("pub", "sub")
+        endpoint.answered = option in ("req", "rep")
     elif option.startswith("queue="):
         count = option.removeprefix("queue=")
         if not _within(count, 1, _LONGEST_QUEUE):
             raise ValueError(f"queue is {count!r}, expected 1 to {_LONGEST_QUEUE}")
         endpoint.queue = int(count)
-    elif output and option.startswith(("tap=", "dtype=")):
-        if endpoint.ring:
-            raise ValueError("the ring carries only the chain's result")
-    elif not (output and option.startswith("group=")):
-        types = "pub, push, group=NAME, tap=NAME, dtype=TYPE" if output else "pull, sub"
-        raise ValueError(f"unknown option {option!r}, expected bind, connect, {types} or queue=N")
+    elif option.partition("=")[:2] not in (other.partition("=")[:2] for other in others):
+        known = ", ".join(types + others)
+        raise ValueError(f"unknown option {option!r}, expected bind, connect, {known} or queue=N")
+    elif endpoint.ring:
+        raise ValueError("the ring carries only the chain's result")
 
 
 def _parse(text: str, output: bool) -> Endpoint:

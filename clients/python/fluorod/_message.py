@@ -139,7 +139,25 @@ def decode_event(header: Header) -> End | None:
     return End(header) if header.get("event") == "end" else None
 
 
+def _decompress(header: Header, data: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    try:
+        from dectris.compression import decompress
+    except ImportError:
+        raise ImportError(
+            "the results are compressed: install dectris-compression to read them, or leave "
+            "compression= out of the daemon's output"
+        ) from None
+    try:
+        size = np.dtype(header["dtype"]).itemsize
+        plain = decompress(data.tobytes(), header["compression"], elem_size=size)
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(f"a result cannot be decompressed: {error}") from None
+    return np.frombuffer(plain, np.uint8)
+
+
 def decode_pixels(header: Header, data: NDArray[np.uint8]) -> Pixels:
+    if "compression" in header:
+        data = _decompress(header, data)
     try:
         return data.view(np.dtype(header["dtype"])).reshape(header["shape"])
     except (KeyError, TypeError, ValueError):

@@ -90,19 +90,29 @@ class SocketWriter:
     """One connection to an input."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        kind = zmq.PUSH if endpoint.lossless else zmq.XPUB
+        kind = zmq.REQ if endpoint.answered else zmq.PUSH if endpoint.lossless else zmq.XPUB
         events = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
         self._connection = _Connection(endpoint, kind, _SEND_QUEUE, events)
         self._endpoint = endpoint
         self._used = False
+        self._awaits_reply = False
 
     def acquire(self, shape: tuple[int, int], dtype: np.dtype[Any], _: Deadline) -> Pixels:
         return np.empty(shape, dtype)
+
+    def _take_reply(self, deadline: Deadline) -> bool:
+        """Like PUSH, it leaves what became of the frame to the daemon's status."""
+        if self._awaits_reply and self._connection.socket.poll(deadline.left_ms):
+            self._connection.socket.recv()
+            self._awaits_reply = False
+        return not self._awaits_reply
 
     def send(self, header: bytes, pixels: Pixels | None, deadline: Deadline) -> None:
         socket = self._connection.socket
         data = None if pixels is None else packed(pixels).data
         try:
+            if not self._take_reply(deadline):
+                raise zmq.Again
             # What is published before the daemon has subscribed would vanish.
             if not (self._used or self._endpoint.lossless or socket.poll(deadline.left_ms)):
                 raise zmq.Again
@@ -116,6 +126,7 @@ class SocketWriter:
                 "not there, or it waits for a reader"
             ) from None
         self._used = True
+        self._awaits_reply = self._endpoint.answered
 
     def _peer_has_left(self) -> bool:
         last = None
@@ -126,7 +137,11 @@ class SocketWriter:
     def close(self, deadline: Deadline) -> None:
         # Even an empty queue takes a moment to close, which must not look like a timeout.
         deadline = Deadline(max(deadline.left, 0.25))
-        if self._used and self._endpoint.address.startswith("ipc://") and not self._peer_has_left():
+        if self._endpoint.answered:
+            self._take_reply(deadline)
+        elif (
+            self._used and self._endpoint.address.startswith("ipc://") and not self._peer_has_left()
+        ):
             with contextlib.suppress(TimeoutError):
                 padding = np.zeros(_PADDING_BYTES, np.uint8)
                 self.send(b'{"event":"padding"}', padding, deadline)
@@ -148,7 +163,7 @@ class SocketReader:
         events = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_CONNECT_RETRIED
         try:
             for endpoint in endpoints:
-                kind = zmq.PULL if endpoint.lossless else zmq.SUB
+                kind = zmq.REP if endpoint.answered else zmq.PULL if endpoint.lossless else zmq.SUB
                 self._connections.append(_Connection(endpoint, kind, _RECEIVE_QUEUE, events))
         except ConnectionError:
             self.close()
@@ -179,6 +194,8 @@ class SocketReader:
             parts = self._connections[lane].socket.recv_multipart(zmq.DONTWAIT, copy=False)
         except zmq.Again:
             return None
+        if self._connections[lane].endpoint.answered:
+            self._connections[lane].socket.send(b"OK")
         header = decode(parts[0].bytes)
         if "event" in header:
             return decode_event(header) or self.take(lane)

@@ -1,0 +1,25 @@
+/* The pixels that a detector has told us not to use. They get its marker for no data, all ones, as
+ * they would if it applied the mask itself. */
+#ifndef FL_PROTO_WIRE_MASK_H
+#define FL_PROTO_WIRE_MASK_H
+
+#include "base/geometry.h"
+#include "proto/codec/codec.h"
+
+/* Starts zeroed, which is no mask. */
+struct fl_mask {
+    struct fl_shape shape;
+    uint64_t *bits; /* one a pixel */
+    size_t count;   /* of those that are set */
+};
+
+/* Replaces the mask by one of 32 bits a pixel; after a failure there is none. */
+int fl_mask_read(struct fl_mask *mask, struct fl_shape shape, struct fl_packed words,
+                 struct fl_error *error);
+void fl_mask_clear(struct fl_mask *mask);
+
+/* Marks those of the pixels from `first` to before `last` that are masked. */
+void fl_mask_apply(const struct fl_mask *mask, void *pixels, size_t pixel_bytes, size_t first,
+                   size_t last);
+
+#endif

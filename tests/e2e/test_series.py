@@ -1,0 +1,175 @@
+"""A detector's series, whole and broken, and what their starts say about their pixels."""
+
+import numpy as np
+import pytest
+
+from e2e.dialects import V1, V2, sls, sls_end, text
+from e2e.rig import meanwhile, numbered
+from fluorod import End
+from harness.daemon import PATIENCE_S
+
+each_stream = pytest.mark.parametrize("stream", [V1, V2], ids=lambda stream: stream.name)
+
+
+def images(stream, series, numbers):
+    return [stream.image(numbered(number), number, series) for number in numbers]
+
+
+def story(rig, count):
+    """The next results as "series/frame" and "series/end"."""
+    headers = [rig.receive(PATIENCE_S, ends=True).header for _ in range(count)]
+    return " ".join(f"{header['series']}/{header.get('frame', 'end')}" for header in headers)
+
+
+def counts(rig):
+    status = rig.control.status()
+    both = {**status["inputs"][0], **status["inputs"][0]["series"], **status["frames"]}
+    keys = "started", "joined", "aborted", "stragglers", "incomplete", "missing", "late", "rejected"
+    return {key: both[key] for key in keys if both[key]}
+
+
+@each_stream
+def test_whole_series_leave_nothing_to_report(foreign, stream):
+    rig = foreign()
+    for series in 5, 6, 5:
+        rig.send(stream.start(series, 2), *images(stream, series, [0, 1]), stream.end(series))
+        assert story(rig, 3) == f"{series}/0 {series}/1 {series}/end"
+    assert counts(rig) == {"started": 3}
+    assert rig.control.status()["last_error"] is None
+
+
+@each_stream
+def test_joining_in_the_middle_misses_nothing(foreign, stream):
+    rig = foreign()
+    rig.send(*images(stream, 1, [70, 71]), stream.end(1))
+    assert story(rig, 3) == "1/70 1/71 1/end"
+    assert counts(rig) == {"joined": 1}
+
+
+@each_stream
+def test_frames_lost_behind_a_start_are_missing(foreign, stream):
+    rig = foreign()
+    rig.send(stream.start(1, 6), *images(stream, 1, [2, 3, 5]), stream.end(1))
+    assert story(rig, 4) == "1/2 1/3 1/5 1/end"
+    assert counts(rig) == {"started": 1, "missing": 3}
+
+
+@each_stream
+def test_a_series_that_ends_short_is_aborted(foreign, stream):
+    rig = foreign()
+    rig.send(stream.start(1, 10), *images(stream, 1, [0]), stream.end(1))
+    assert story(rig, 2) == "1/0 1/end"
+    assert counts(rig) == {"started": 1, "aborted": 1}
+    assert "ended after 1 of 10 frames" in rig.control.status()["last_error"]
+
+
+@each_stream
+def test_a_series_without_an_end_gets_one_and_only_one(foreign, stream):
+    rig = foreign()
+    rig.send(stream.start(1), *images(stream, 1, [0]), stream.start(2), *images(stream, 2, [0]))
+    rig.send(*images(stream, 1, [1]), stream.end(1), *images(stream, 2, [1]))
+    rig.send(*images(stream, 3, [0]), stream.end(3))
+    assert story(rig, 8) == "1/0 1/end 2/0 1/1 2/1 2/end 3/0 3/end"
+    assert counts(rig) == {"started": 2, "joined": 1, "aborted": 2, "stragglers": 1, "late": 1}
+
+
+@each_stream
+def test_a_frame_of_a_series_before_our_time_leaves_the_present_one_open(foreign, stream):
+    rig = foreign()
+    rig.send(stream.start(9, 2), *images(stream, 9, [0]), *images(stream, 8, [40]))
+    rig.send(*images(stream, 9, [1]), stream.end(9))
+    assert story(rig, 4) == "9/0 8/40 9/1 9/end"
+    assert counts(rig) == {"started": 1, "stragglers": 1, "late": 1}
+
+
+def test_a_message_of_an_unknown_type_is_passed_over(foreign):
+    rig = foreign()
+    assert rig.through(V2.message(type="calibration"), V2.image(numbered(3), 3)).pixels[0, 0] == 3
+    assert rig.daemon.counts()["received"] == 1
+
+
+def test_slsreceivers_acquisitions(foreign):
+    rig = foreign()
+    rig.send(sls(numbered(0), 4), sls_end(), sls(numbered(0), 0), sls(numbered(0), 0))
+    rig.send(sls(numbered(0), 2, completeImage=0), sls_end())
+    assert story(rig, 7).replace("run_2/", "") == "4 end 0 end 0 2 end"
+    assert counts(rig) == {"joined": 1, "started": 2, "aborted": 1, "incomplete": 1, "missing": 1}
+
+
+def marked_frame(rng, dtype, shape=(301, 517)):
+    """Returns pixels with the detector's marker in some, and a mask of others."""
+    pixels = rng.integers(10, 200, shape).astype(dtype)
+    pixels[rng.random(shape) < 0.01] = np.iinfo(dtype).max
+    mask = (rng.random(shape) < 0.01) << rng.integers(0, 32, shape)
+    mask[100:103] = mask[:, 62:70] = mask[-1, -1] = 1
+    return pixels, mask
+
+
+@each_stream
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "uint32"])
+def test_marked_and_masked_pixels_are_no_data(foreign, rng, stream, dtype):
+    rig = foreign(chain="regulate | defect fill=3")
+    pixels, mask = marked_frame(rng, dtype)
+    marked = pixels == np.iinfo(dtype).max
+
+    result = rig.through(stream.start(1, mask=mask, highest=150), stream.image(pixels))
+    good = pixels[~marked & (mask == 0)]
+    assert np.array_equal(result.pixels, np.where(marked | (mask != 0), 3, pixels))
+    assert result.header["stats"]["max"] == 150
+    assert result.header["stats"]["saturated"] == pytest.approx(np.mean(good > 150))
+    assert (result.header["generation"], rig.input_status()["masked"]) == (0, (mask != 0).sum())
+
+    rig.control.chain("regulate | defect fill=4")
+    assert rig.through(stream.image(pixels, 1)).pixels[100, 0] == 4
+
+    assert isinstance(rig.through(stream.end(1)), End)
+    result = rig.through(stream.start(2), stream.image(pixels, series=2))
+    assert np.array_equal(result.pixels, np.where(marked, 4, pixels))
+    assert result.header["stats"]["max"] == 199
+
+
+def test_a_mask_reaches_pixels_in_every_framing(foreign, rng):
+    rig = foreign(options=",threads=2")
+    pixels, mask = marked_frame(rng, "uint16")
+    rig.send(V1.start(1, mask=mask))
+    plain = V1.image(pixels, 0, encoding="<")
+    for message in plain, V1.image(pixels, 1, encoding="lz4<"), V2.image(pixels, 2, 1, "lz4"):
+        assert np.array_equal(rig.through(message).pixels, np.where(mask, 65535, pixels))
+
+
+def test_levels_go_with_the_frame_and_yield_to_the_user(foreign):
+    pixels = np.array([[1, 7, 100, 65535]], np.uint16)
+    image = V2.start(1, mask=np.array([[1, 0, 0, 0]]), highest=50), V2.image(pixels)
+
+    def own(**levels):
+        return [text(dtype="uint16", shape=[1, 4], **levels), pixels.tobytes()]
+
+    def seen(rig, *messages):
+        result = rig.through(*messages)
+        return result.pixels[0].tolist(), result.header["stats"]["max"]
+
+    chain = {"chain": "regulate | defect"}
+    rig = foreign(**chain)
+    assert seen(rig, *image) == ([0, 7, 100, 0], 7)
+    assert seen(rig, own()) == ([1, 7, 100, 65535], 100)
+    assert seen(rig, own(invalid="ones", saturated_from=51)) == ([1, 7, 100, 0], 7)
+    assert seen(foreign(options=",unmasked", **chain), *image) == ([1, 7, 100, 65535], 100)
+    assert seen(foreign("--saturation", 200, **chain), *image) == ([0, 7, 100, 0], 100)
+
+
+def test_a_snapshot_heeds_the_marker(foreign):
+    rig = foreign(chain="defect fill=5")
+    pixels = np.array([[1, 65535]], np.uint16)
+    rig.through(V2.image(pixels))
+    with meanwhile(rig.control.snapshot) as request:
+        while not request.done():
+            rig.through(V2.image(pixels))
+    assert request.result()["stages"][-1]["pixels"].tolist() == [[1, 5]]
+
+
+@each_stream
+def test_a_mask_that_does_not_fit_is_reported_and_left_out(foreign, stream):
+    rig = foreign()
+    result = rig.through(stream.start(1, mask=np.ones((6, 4))), stream.image(numbered(1)))
+    assert (result.pixels == 1).all()
+    assert "mask of series 1" in rig.control.status()["last_error"]
