@@ -13,7 +13,8 @@ pytestmark = pytest.mark.gpu
 
 SHAPES = [(1, 1), (1, 9), (7, 1), (2, 131), (33, 129), (75, 301)]
 BORDERS = ("replicate", "zero", "renormalize")
-BLUR_ERROR = 5e-5  # of the frame's largest magnitude, as the manual says
+# Of the frame's largest magnitude, as the manual says.
+USUAL_BLUR_ERROR, WORST_BLUR_ERROR = 5e-5, 2e-4
 
 BLURS = [
     *(f"blur sigma={sigma}" for sigma in (0.25, 1, 2.7, 32)),
@@ -40,8 +41,16 @@ def test_a_blur_is_within_its_stated_error(rig, rng, text):
     frames += [np.where(rng.random((90, 90)) < 0.5, -1e-9, 1e-9).astype(np.float32)]
     frames += [np.tri(150, 200, dtype=np.uint16) * 60000]
     for pixels, result in zip(frames, run(rig, text, *frames), strict=True):
-        slack = BLUR_ERROR * float(np.abs(pixels).max())
+        slack = USUAL_BLUR_ERROR * float(np.abs(pixels).max())
         assert_allclose(result.pixels, Chain(text)(pixels).exact, rtol=0, atol=slack)
+
+
+@pytest.mark.parametrize("sigma", [0.6326, 1.5416])  # where they round worst
+def test_a_frame_that_adds_up_the_rounding_of_all_weights(rig, sigma):
+    text, point = f"blur sigma={sigma}", np.pad(np.ones((1, 1), np.float32), 25)
+    worst = np.sign(run(rig, text, point)[0].pixels - Chain(text)(point).exact).astype(np.float32)
+    error = np.abs(run(rig, text, worst)[0].pixels - Chain(text)(worst).exact).max()
+    assert USUAL_BLUR_ERROR < error < WORST_BLUR_ERROR
 
 
 @pytest.mark.parametrize("sigma", [0.5, 3, 32])
