@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize
 
+from quality.finding import Finding
 from quality.studio import calibrated_rig, filtered, simulate
 
 FRAMES = 55
@@ -79,15 +80,17 @@ def denoise(size, dose):
 
 def report(size, dose):
     clip, frames, ours = denoise(size, dose)
-    plain = best_of_opencv(frames, clip)
+    yield Finding(f"{'unfiltered':<24} {psnr_db(frames[SCORED], clip):.2f} dB")
+    yield Finding(f"{ours.what:<24} {ours.psnr_db:.2f} dB")
     # Photon noise is even in square roots, which suits a filter with one sigmaColor.
-    rooted = best_of_opencv(np.sqrt(np.maximum(frames, 0)), clip, np.square)
-    return [
-        f"{'unfiltered':<24} {psnr_db(frames[SCORED], clip):.2f} dB",
-        f"{ours.what:<24} {ours.psnr_db:.2f} dB",
-        *(
-            f"{name:<24} {peer.psnr_db:.2f} dB, {ours.psnr_db - peer.psnr_db:+.2f} dB for fluorod"
-            f" ({peer.what})"
-            for name, peer in (("OpenCV", plain), ("OpenCV on square roots", rooted))
-        ),
-    ]
+    for name, given, restore in (
+        ("OpenCV", frames, np.asarray),
+        ("OpenCV on square roots", np.sqrt(np.maximum(frames, 0)), np.square),
+    ):
+        peer = best_of_opencv(given, clip, restore)
+        lead_db = ours.psnr_db - peer.psnr_db
+        yield Finding(
+            f"{name:<24} {peer.psnr_db:.2f} dB, {lead_db:+.2f} dB for fluorod ({peer.what})",
+            "+2 dB at least",
+            lead_db >= 2,
+        )

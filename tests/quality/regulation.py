@@ -15,6 +15,7 @@ import numpy as np
 from fluorod import Frame, Receiver, Sender
 from harness import Daemon, find_program
 from harness.daemon import PATIENCE_S
+from quality.finding import Finding
 
 BACKEND = os.environ.get("FLUOROD_TEST_BACKEND", "cpu")
 # A busy host would otherwise hold the exposure, and that is not what is measured here.
@@ -105,22 +106,25 @@ def replay_diad(data: Path, calibrated: bool) -> Replay:
     )
 
 
-def report() -> list[str]:
-    lines = ["Exposure loop at its defaults; a request on frame n first shows in frame n + 3"]
+def report() -> Iterator[Finding]:
     for factor in (0.5, 2):
         response = step_response(factor)
-        lines.append(
-            f"  signal x {factor}: within {TOLERANCE:.0%} after {response.frames} frames, "
-            f"overshoot {response.overshoot:.1%}"
+        yield Finding(
+            f"signal x {factor}: within {TOLERANCE:.0%} after {response.frames} frames, "
+            f"overshoot {response.overshoot:.1%}",
+            "12 frames at most, and under 10%",
+            response.frames <= 12 and response.overshoot < 0.1,
         )
     data = os.environ.get("FLUOROD_TEST_DATA")
     if not data:
-        return [*lines, "  diad-k11: skipped, since FLUOROD_TEST_DATA is not set"]
+        yield Finding("diad-k11: skipped, since FLUOROD_TEST_DATA is not set")
+        return
     for calibrated in (True, False):
         replay = replay_diad(Path(data), calibrated)
-        lines.append(
-            f"  diad-k11, {'calibrated' if calibrated else 'raw'}: "
+        yield Finding(
+            f"diad-k11, {'calibrated' if calibrated else 'raw'}: "
             f"{len(replay.dark_requests)} beam-off frames, largest request "
-            f"{max(replay.dark_requests):g} (lit frames: {replay.largest_lit_request:.3f})"
+            f"{max(replay.dark_requests):g} (lit frames: {replay.largest_lit_request:.3f})",
+            "none above 1",
+            max(replay.dark_requests) <= 1,
         )
-    return lines

@@ -47,9 +47,9 @@ def calibrate(rig, reference, frames):
 
 
 @contextlib.contextmanager
-def calibrated_rig(size):
+def calibrated_rig(size, output_type="float32", **options):
     """Its dark, flat and noise model are measured from the stream, as a user's would be."""
-    with start_daemon("--output-type", "float32") as daemon, Rig(daemon) as rig:
+    with start_daemon("--output-type", output_type, **options) as daemon, Rig(daemon) as rig:
         dark = simulate(size, CALIBRATION_FRAMES, scene="dark", seed=101)
         flat = simulate(size, CALIBRATION_FRAMES, scene="flat", seed=102, dose=FLAT_DOSE)
         rig.control.load("defects", dark.defects)

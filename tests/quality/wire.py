@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from quality.finding import Finding
 from quality.studio import calibrated_rig, filtered, simulate
 
-# 400 photons have a standard deviation of 20, so a wire that takes 100 is 5 sigma deep.
-SCENE = {"scene": "flat", "dose": 400, "wire_depth": 0.25, "wire_width": 2, "wire_speed": 4}
+PHOTONS = 400
+SCENE = {"scene": "flat", "dose": PHOTONS, "wire_width": 2, "wire_speed": 4}
 SIZE = "256x128"
 FRAMES, SETTLING = 120, 40
 
@@ -18,6 +19,12 @@ class Figures:
     noise_cut: float
     contrast: float  # the share of the wire's depth that is left
     trail: float  # the same where the wire was a frame ago
+
+    def __str__(self):
+        return (
+            f"{self.stages:<24} still noise cut {self.noise_cut:.2f} x, "
+            f"wire keeps {self.contrast:.0%} of its contrast, trail {self.trail:z.0%}"
+        )
 
 
 def measure(rig, clip, stages):
@@ -40,9 +47,9 @@ def measure(rig, clip, stages):
     )
 
 
-def compare():
+def compare(depth_in_sigmas):
     """`temporal` at its defaults, and `recursive` at the weight that leaves as much noise."""
-    clip = simulate(SIZE, FRAMES, **SCENE)
+    clip = simulate(SIZE, FRAMES, wire_depth=depth_in_sigmas / PHOTONS**0.5, **SCENE)
     with calibrated_rig(SIZE) as rig:
         adaptive = measure(rig, clip, "temporal")
         # The second try allows for the flat's noise, which stands still.
@@ -54,8 +61,10 @@ def compare():
 
 
 def report():
-    return [
-        f"{each.stages:<24} still noise cut {each.noise_cut:.2f} x, "
-        f"wire keeps {each.contrast:.0%} of its contrast, trail {each.trail:.0%}"
-        for each in compare()
-    ]
+    adaptive, fixed = compare(5)
+    met = adaptive.noise_cut >= 2.5 and adaptive.contrast >= 0.8
+    yield Finding(f"5 sigma deep: {adaptive}", "2.5 x and 80% at least", met)
+    yield Finding(f"5 sigma deep: {fixed}")
+    for depth in (2, 1):
+        for figures in compare(depth):
+            yield Finding(f"{depth} sigma deep: {figures}")
