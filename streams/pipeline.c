@@ -202,7 +202,7 @@ struct band {
     const struct fl_task *task;
     struct fl_slot *slot;
     int number;
-    int rows_up, rows_made, rows_down; /* so far, in the frame */
+    int rows_made, rows_down; /* so far, in the frame */
     struct fl_error *error;
 };
 
@@ -247,16 +247,20 @@ static int copy(const struct band *band, enum fl_work work, char *to, const char
                         last - first, band->error);
 }
 
-static int upload(struct band *band)
+/* The rows of the input that so many bands cover. */
+static int rows_in(const struct band *band, int bands)
 {
-    const int height = band->task->plan->program->input_shape.height;
-    const size_t row_bytes = input_bytes(band->task) / height;
-    const int first = band->rows_up;
-    band->rows_up = height * (band->number + 1) / band->slot->bands;
+    return band->task->plan->program->input_shape.height * bands / band->slot->bands;
+}
+
+static int upload(const struct band *band)
+{
+    const size_t row_bytes = input_bytes(band->task) / rows_in(band, band->slot->bands);
 
     FL_TRY(begin(band, FL_WORK_UPLOAD));
-    FL_TRY(copy(band, FL_WORK_UPLOAD, band->slot->input, band->task->input, first * row_bytes,
-                band->rows_up * row_bytes));
+    FL_TRY(copy(band, FL_WORK_UPLOAD, band->slot->input, band->task->input,
+                rows_in(band, band->number) * row_bytes,
+                rows_in(band, band->number + 1) * row_bytes));
     return end(band, FL_WORK_UPLOAD);
 }
 
@@ -286,7 +290,7 @@ static int compute(struct band *band)
     };
 
     FL_TRY(begin(band, FL_WORK_COMPUTE));
-    band->rows_made = band->rows_up;
+    band->rows_made = rows_in(band, band->number + 1);
     for (int i = 0; i < program->step_count; i++) {
         const struct fl_step *step = &program->steps[i];
         const int first = band->number ? band->pipeline->rows_done[i] : 0;
@@ -329,11 +333,13 @@ static int download(struct band *band)
     return end(band, FL_WORK_DOWNLOAD);
 }
 
+/* All uploads come first, or the link would wait while a band's other work is being queued. */
 static int queue_bands(struct band *band)
 {
-    for (; band->number < band->slot->bands; band->number++) {
-        if (band->slot->mode != FL_MODE_MAPPED)
-            FL_TRY(upload(band));
+    const int bands = band->slot->bands;
+    for (; band->slot->mode != FL_MODE_MAPPED && band->number < bands; band->number++)
+        FL_TRY(upload(band));
+    for (band->number = 0; band->number < bands; band->number++) {
         FL_TRY(compute(band));
         FL_TRY(download(band));
     }
