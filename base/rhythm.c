@@ -6,8 +6,9 @@
 
 #include "base/common.h"
 
-/* Enough for a timer that fires late on a quiet host. */
-#define LEAST_MARGIN_NS INT64_C(300000)
+#define PREPARATION_NS INT64_C(350000)
+/* Enough for that, behind a timer that fires late. */
+#define LEAST_MARGIN_NS (2 * PREPARATION_NS)
 #define SHORTEST_PERIOD_NS (5 * FL_NS_PER_MS)
 
 enum {
@@ -20,6 +21,7 @@ void fl_rhythm_beat(struct fl_rhythm *rhythm, int64_t now_ns)
 {
     const int64_t interval_ns = now_ns - rhythm->last_ns;
     rhythm->last_ns = now_ns;
+    rhythm->prepared = false;
     const int64_t error_ns = interval_ns - rhythm->period_ns;
     if (llabs(error_ns) < rhythm->period_ns / WIDEST_MARGIN) {
         rhythm->period_ns += error_ns / 8;
@@ -44,6 +46,14 @@ bool fl_rhythm_is_due(const struct fl_rhythm *rhythm, int64_t now_ns, int64_t *d
     const bool is_due = now_ns >= due_ns - margin_ns;
     *deadline_ns = FL_MIN(*deadline_ns, is_due ? due_ns + margin_ns : due_ns - margin_ns);
     return is_due;
+}
+
+bool fl_rhythm_may_prepare(struct fl_rhythm *rhythm, int64_t now_ns)
+{
+    if (rhythm->prepared || !fl_rhythm_is_due(rhythm, now_ns, &(int64_t){0}))
+        return false;
+    rhythm->prepared = true;
+    return now_ns + PREPARATION_NS <= rhythm->last_ns + rhythm->period_ns;
 }
 
 void fl_rhythm_poll(const struct fl_rhythm *rhythm, int fd, int64_t deadline_ns)

@@ -100,7 +100,7 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
     if (rc == 0)
         rc = fl_memory_create(&daemon->memory, daemon->device, error);
     if (rc == 0)
-        rc = fl_warm_up(daemon->device, daemon->memory, error);
+        rc = fl_warm_up_create(&daemon->warm_up, daemon->device, daemon->memory, error);
     if (rc == 0)
         rc = fl_pipeline_create(&daemon->pipeline, daemon->device, daemon->memory, options, error);
     if (rc < 0)
@@ -236,6 +236,7 @@ void fl_daemon_close(struct fl_daemon *daemon)
     fl_passes_destroy(daemon->passes);
     fl_plan_release(daemon->first_plan);
     fl_pipeline_destroy(daemon->pipeline);
+    fl_warm_up_destroy(daemon->warm_up);
     fl_settings_release(daemon->settings);
     fl_memory_destroy(daemon->memory);
     if (daemon->device)

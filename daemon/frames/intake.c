@@ -207,7 +207,8 @@ static int64_t hold_first(struct fl_intake *intake)
     return until_ns;
 }
 
-struct fl_item *fl_intake_next(struct fl_intake *intake, struct fl_series_tally *tally)
+struct fl_item *fl_intake_next(struct fl_intake *intake, struct fl_series_tally *tally,
+                               void (*prepare)(void *context), void *context)
 {
     fl_monitor_enter(&intake->monitor);
     for (;;) {
@@ -215,6 +216,13 @@ struct fl_item *fl_intake_next(struct fl_intake *intake, struct fl_series_tally 
         intake->held = until_ns != FL_NOT_AWAITED;
         if (!intake->held && (intake->queue || intake->closed))
             break;
+
+        if (fl_rhythm_may_prepare(&intake->rhythm, fl_now_ns())) {
+            fl_monitor_leave(&intake->monitor);
+            prepare(context);
+            fl_monitor_enter(&intake->monitor);
+            continue;
+        }
 
         intake->waiting_since_ns = fl_now_ns();
         fl_monitor_await(&intake->monitor, &intake->rhythm,

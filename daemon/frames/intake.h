@@ -42,8 +42,10 @@ void fl_intake_reject(struct fl_intake *intake, struct fl_origin origin, enum fl
                       const char *reason);
 
 /* The pump's. Waits for the next item, and sets its task's `more_waiting`; of an end it gives the
- * series' tally. After fl_intake_close() nothing is awaited any more, and NULL follows the last. */
-struct fl_item *fl_intake_next(struct fl_intake *intake, struct fl_series_tally *tally);
+ * series' tally. After fl_intake_close() nothing is awaited any more, and NULL follows the last.
+ * Meanwhile it calls `prepare`, just before a steady detector's frame is due. */
+struct fl_item *fl_intake_next(struct fl_intake *intake, struct fl_series_tally *tally,
+                               void (*prepare)(void *context), void *context);
 void fl_intake_close(struct fl_intake *intake);
 
 bool fl_intake_has_items(struct fl_intake *intake);

@@ -6,6 +6,7 @@
 
 #include "daemon/daemon.h"
 #include "daemon/frames/levels.h"
+#include "streams/warm_up.h"
 
 struct fl_pump {
     struct fl_daemon *daemon;
@@ -222,13 +223,23 @@ static void end_series(struct fl_pump *pump, const struct fl_header *end,
     pump->ended = true;
 }
 
+static void warm_up(void *context)
+{
+    struct fl_daemon *daemon = context;
+    struct fl_error fault;
+    const bool idle = fl_pipeline_wait(daemon->pipeline, true, 0);
+    if (idle && fl_warm_up_run(daemon->warm_up, &fault) == -EIO)
+        fl_ledger_abandon(&daemon->ledger, &fault);
+}
+
 static void *run(void *context)
 {
     struct fl_pump *pump = context;
     struct fl_series_tally tally;
     struct fl_error error = {FL_STOPPING};
+    struct fl_item *item;
 
-    for (struct fl_item *item; (item = fl_intake_next(pump->daemon->intake, &tally));) {
+    while ((item = fl_intake_next(pump->daemon->intake, &tally, warm_up, pump->daemon))) {
         int rc = 0;
         if (item->header.kind == FL_MESSAGE_END)
             end_series(pump, &item->header, tally);

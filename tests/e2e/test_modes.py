@@ -1,5 +1,7 @@
 """Whatever overlaps, the results are the same, and `timing` tells what did."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -96,6 +98,20 @@ def test_timing_covers_the_frames_since_its_reset(connect, workload):
     assert rig.control.timing(reset=True)["frames"] == len(frames)
     afresh = rig.control.timing()
     assert (afresh["frames"], afresh["latency_us"]) == (0, None)
+
+
+def test_warming_up_for_a_steady_detector_leaves_no_trace(connect, rng):
+    frames = [noise(rng, (64, 64)) for _ in range(16)]
+    rig = connect(chain="regulate | recursive")
+    hurried, paced, start = rig.process(frames), [], time.monotonic()
+    for number, frame in enumerate(frames, 1):
+        time.sleep(max(start + number / 25 - time.monotonic(), 0))
+        paced.append(rig.through(frame))
+    for one, other in zip(hurried, paced, strict=True):
+        assert (one.pixels == other.pixels).all()
+        assert one.header["stats"] == other.header["stats"]
+    assert rig.daemon.await_counts(processed=32)["frames"]["received"] == 32
+    assert rig.control.timing()["frames"] == 32
 
 
 @pytest.mark.parametrize(("deadline_ms", "missed"), [(1, 2), (60000, 0)])

@@ -185,9 +185,15 @@ static void a_rhythm_is_awake_for_as_long_as_the_beat_jitters(void **state)
     const int64_t due_ns = keep_beating(&exact, period_ns, 0) + period_ns;
     int64_t deadline_ns = INT64_MAX;
     assert_false(fl_rhythm_is_due(&exact, due_ns - ms, &deadline_ns));
-    assert_int_equal(deadline_ns, due_ns - 300000);
+    assert_int_equal(deadline_ns, due_ns - 700000);
     assert_true(is_awake(&exact, deadline_ns));
     assert_false(is_awake(&exact, due_ns + ms));
+
+    struct fl_rhythm overslept = exact;
+    assert_false(fl_rhythm_may_prepare(&overslept, due_ns - 100000));
+    assert_false(fl_rhythm_may_prepare(&exact, deadline_ns - 1));
+    assert_true(fl_rhythm_may_prepare(&exact, deadline_ns));
+    assert_false(fl_rhythm_may_prepare(&exact, deadline_ns + 1));
 
     keep_beating(&rough, period_ns, ms);
     assert_true(is_awake(&rough, due_ns - ms) && is_awake(&rough, due_ns + ms));
