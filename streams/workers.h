@@ -8,10 +8,10 @@
 struct fl_workers;
 
 int fl_workers_create(struct fl_workers **out, int count, bool spin, struct fl_error *error);
-void fl_workers_destroy(struct fl_workers *workers);
+void fl_workers_destroy(struct fl_workers *all);
 
 /* Runs the job, shared out in bands, and returns when it is done. One caller at a time. */
-int fl_workers_run(struct fl_workers *workers, const struct fl_cpu_kernel *kernel,
+int fl_workers_run(struct fl_workers *all, const struct fl_cpu_kernel *kernel,
                    const struct fl_job *job, struct fl_error *error);
 
 #endif

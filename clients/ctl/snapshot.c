@@ -41,7 +41,7 @@ static int write_png(const char *path, struct fl_shape shape, const char *pixels
     const double black = samples[sampled / 200], white = samples[sampled - 1 - sampled / 200];
     json_object_set_new(stage, "window", json_pack("[ff]", black, white));
 
-    uint8_t *greys = malloc(count);
+    uint8_t *greys = malloc(FL_MAX(count, 1));
     if (!greys)
         return fl_fail(error, -1, "no memory for the picture");
     for (size_t i = 0; i < count; i++) {

@@ -29,7 +29,7 @@ static int lock(const char *path)
         const int fd = open(name.path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
         if (fd < 0)
             return -errno;
-        struct stat locked, named;
+        struct stat locked = {0}, named;
         const int rc = flock(fd, LOCK_EX | LOCK_NB) < 0 || fstat(fd, &locked) < 0 ? -errno : 0;
         /* Its last holder may have removed it meanwhile. */
         if (rc == 0 && stat(name.path, &named) == 0 && named.st_ino == locked.st_ino)

@@ -144,7 +144,7 @@ int fl_survey_make(struct fl_survey *survey, struct fl_reference **out,
         fl_calibration_mark_listed(calibration, burst->shape, left_out);
         choose_pixels(survey, burst, dark, left_out);
 
-        survey->level = level_of(*out, left_out);
+        survey->level = average((*out)->values, left_out, fl_shape_pixels(burst->shape), FLT_MAX);
         survey->dark_level = level_of(calibration->references[FL_DARK], left_out);
         survey->flat_level = level_of(calibration->references[FL_FLAT], left_out);
         survey->signal = survey->level - (dark ? survey->dark_level : 0);

@@ -34,7 +34,7 @@ static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
     const int radius = params->radius >= 0 ? params->radius : (int)floor(4 * params->sigma + 0.5);
-    if (radius == 0)
+    if (radius <= 0)
         return;
 
     double weights[FL_MAX_RADIUS + 1], total = 0;
