@@ -7,6 +7,7 @@
 
 #include "base/common.h"
 #include "proto/files/archive.h"
+#include "proto/files/write.h"
 
 #define FORMAT "fluorod calibration set"
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
@@ -85,9 +86,10 @@ static json_t *describe(const struct fl_reference *reference, int slot, struct f
     return NULL;
 }
 
-int fl_set_write(const char *path, const struct fl_calibration *calibration,
-                 const struct fl_set_label *label, struct fl_error *error)
+bool fl_set_encode(FILE *stream, const void *set)
 {
+    const struct fl_calibration *calibration = ((const struct fl_set *)set)->calibration;
+    const struct fl_set_label *label = ((const struct fl_set *)set)->label;
     struct fl_array arrays[FL_MAX_ARRAYS] = {{"info"}}, *next = arrays + 1;
     json_t *entries = json_object();
     bool whole = true;
@@ -105,15 +107,23 @@ int fl_set_write(const char *path, const struct fl_calibration *calibration,
                   "references", entries);
     char *text = whole ? json_dumps(info, 0) : NULL;
     json_decref(info);
-    if (!text)
-        return fl_fail(error, -ENOMEM, "no memory to describe the set");
+    if (!text) {
+        errno = ENOMEM;
+        return false;
+    }
 
     arrays[0].data = text;
     arrays[0].bytes = strlen(text);
     snprintf(arrays[0].type, sizeof arrays[0].type, "|S%u", (unsigned)arrays[0].bytes);
-    const int rc = fl_archive_write(path, arrays, next - arrays, error);
+    const bool written = fl_archive_encode(stream, arrays, next - arrays);
     free(text);
-    return rc;
+    return written;
+}
+
+int fl_set_write(const char *path, const struct fl_calibration *calibration,
+                 const struct fl_set_label *label, struct fl_error *error)
+{
+    return fl_file_replace(path, fl_set_encode, &(struct fl_set){calibration, label}, error);
 }
 
 int fl_set_read_info(json_t **info, const struct fl_file *file, struct fl_error *error)

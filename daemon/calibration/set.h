@@ -20,6 +20,13 @@ struct fl_set_label {
 /* Returns 0, or -EINVAL for a name that is not safe as a file's. */
 int fl_set_check_name(const char *name, struct fl_error *error);
 
+struct fl_set {
+    const struct fl_calibration *calibration;
+    const struct fl_set_label *label;
+};
+
+/* The fl_encoder of a struct fl_set. */
+bool fl_set_encode(FILE *stream, const void *set);
 int fl_set_write(const char *path, const struct fl_calibration *calibration,
                  const struct fl_set_label *label, struct fl_error *error);
 

@@ -6,17 +6,10 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "proto/files/write.h"
-
 enum {
     NPY_HEADER_BYTES = 128,
     ZIP64_VERSION = 45,
     FIRST_DATE = 0x21, /* 1 January 1980 */
-};
-
-struct contents {
-    const struct fl_array *arrays;
-    size_t count;
 };
 
 static void put(FILE *stream, uint64_t value, int bytes)
@@ -97,16 +90,15 @@ static void put_end(FILE *stream, size_t count, uint64_t directory)
     put(stream, 0, 2);
 }
 
-static bool encode(FILE *stream, const void *context)
+bool fl_archive_encode(FILE *stream, const struct fl_array *arrays, size_t count)
 {
-    const struct contents *contents = context;
     struct {
         uLong crc;
         uint64_t offset;
     } members[FL_MAX_ARRAYS];
 
-    for (size_t i = 0; i < contents->count; i++) {
-        const struct fl_array *array = &contents->arrays[i];
+    for (size_t i = 0; i < count; i++) {
+        const struct fl_array *array = &arrays[i];
         char header[NPY_HEADER_BYTES];
         make_npy_header(header, array);
         members[i].crc =
@@ -118,14 +110,8 @@ static bool encode(FILE *stream, const void *context)
             return false;
     }
     const uint64_t directory = ftello(stream);
-    for (size_t i = 0; i < contents->count; i++)
-        put_record(stream, &contents->arrays[i], members[i].crc, members[i].offset, true);
-    put_end(stream, contents->count, directory);
+    for (size_t i = 0; i < count; i++)
+        put_record(stream, &arrays[i], members[i].crc, members[i].offset, true);
+    put_end(stream, count, directory);
     return !ferror(stream);
-}
-
-int fl_archive_write(const char *path, const struct fl_array *arrays, size_t count,
-                     struct fl_error *error)
-{
-    return fl_file_replace(path, encode, &(struct contents){arrays, count}, error);
 }

@@ -2,6 +2,8 @@
 #ifndef FL_PROTO_FILES_ARCHIVE_H
 #define FL_PROTO_FILES_ARCHIVE_H
 
+#include <stdio.h>
+
 #include "proto/files/file.h"
 
 enum {
@@ -24,8 +26,7 @@ struct fl_array {
 int fl_archive_read(struct fl_array *array, const struct fl_file *file, size_t most_bytes,
                     struct fl_error *error);
 
-/* Writes them uncompressed, and as fl_file_replace() does. */
-int fl_archive_write(const char *path, const struct fl_array *arrays, size_t count,
-                     struct fl_error *error);
+/* Writes them uncompressed, as an fl_encoder does. */
+bool fl_archive_encode(FILE *stream, const struct fl_array *arrays, size_t count);
 
 #endif

@@ -1,7 +1,5 @@
 /* HDF5, with the layouts of Data Exchange and NeXus. */
-#define H5_USE_110_API
 #include <errno.h>
-#include <hdf5.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +8,7 @@
 #include "base/common.h"
 #include "base/text.h"
 #include "proto/files/formats.h"
+#include "proto/files/libhdf5.h"
 
 enum {
     MAX_NAME_BYTES = 2048,
@@ -42,30 +41,6 @@ struct search {
     char lost[MAX_NAME_BYTES]; /* a link that would have suited, but leads nowhere */
 };
 
-/* Closes any handle, and takes one that failed to open. */
-static void release(hid_t id)
-{
-    if (id >= 0)
-        H5Idec_ref(id);
-}
-
-static herr_t keep_deepest(unsigned index, const H5E_error2_t *entry, void *user)
-{
-    struct fl_error *cause = user;
-    /* The search for a filter's plugin fails below the entry that names the filter. */
-    if (entry->desc && (index == 0 || strstr(entry->desc, "required filter")))
-        fl_error_set(cause, "%.200s", entry->desc);
-    return 0;
-}
-
-/* Call it before anything else of HDF5, which would clear the library's error stack. */
-static int failed(const char *what, struct fl_error *error)
-{
-    struct fl_error cause = {"no cause given"};
-    H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_deepest, &cause);
-    return fl_fail(error, -EINVAL, "%s (%s)", what, cause.text);
-}
-
 static const char *leaf_of(const char *name)
 {
     const char *slash = strrchr(name, '/');
@@ -78,7 +53,7 @@ static int read_axes(hid_t dataset, uint64_t axes[FL_MAX_RANK])
     hsize_t sizes[H5S_MAX_RANK];
     const hid_t space = H5Dget_space(dataset);
     const int rank = H5Sget_simple_extent_dims(space, sizes, NULL);
-    release(space);
+    fl_hdf5_release(space);
     for (int i = 0; i < FL_MIN(rank, FL_MAX_RANK); i++)
         axes[i] = sizes[i];
     return rank > FL_MAX_RANK ? -1 : rank;
@@ -94,7 +69,7 @@ static bool read_type(hid_t dataset, struct fl_sample_type *out)
                                    : is_unsigned      ? 'u'
                                                       : 'i',
                                    (uint8_t)H5Tget_size(type)};
-    release(type);
+    fl_hdf5_release(type);
     return class == H5T_INTEGER || class == H5T_FLOAT || class == H5T_ENUM;
 }
 
@@ -128,7 +103,7 @@ static enum fit fit_by_name(hid_t location, const char *name, enum fl_image_role
                                              : FIT_OTHER_ROLE;
 
     const hid_t keys = open_keys(location, name);
-    release(keys);
+    fl_hdf5_release(keys);
     return keys < 0 ? FIT_IMAGE : has_key(role) ? FIT_KEYED : FIT_OTHER_ROLE;
 }
 
@@ -143,7 +118,7 @@ static bool is_same_object(hid_t a, hid_t b)
 static void consider(struct search *search, hid_t dataset, const char *name, enum fit fit)
 {
     if (fit > search->fit) {
-        release(search->dataset);
+        fl_hdf5_release(search->dataset);
         search->dataset = dataset;
         search->fit = fit;
         search->count = 1;
@@ -156,7 +131,7 @@ static void consider(struct search *search, hid_t dataset, const char *name, enu
         search->count++;
         fl_text_add(&search->list, ", %s", name);
     }
-    release(dataset);
+    fl_hdf5_release(dataset);
 }
 
 static herr_t visit(hid_t group, const char *relative, const H5L_info_t *link, void *user)
@@ -179,14 +154,14 @@ static herr_t visit(hid_t group, const char *relative, const H5L_info_t *link, v
     if (is_image && fit >= FIT_IMAGE)
         consider(search, dataset, name, fit);
     else
-        release(dataset);
+        fl_hdf5_release(dataset);
     return 0;
 }
 
 static int find_dataset(struct search *search, hid_t group, struct fl_error *error)
 {
     if (H5Lvisit(group, H5_INDEX_NAME, H5_ITER_INC, visit, search) < 0)
-        return failed("the HDF5 file is damaged", error);
+        return fl_hdf5_failed("the HDF5 file is damaged", error);
     if (search->fit <= FIT_IMAGE && search->lost[0])
         return fl_fail(error, -ENOENT, "%.200s links to a file or dataset that is missing",
                        search->lost);
@@ -215,7 +190,7 @@ static int read_keys(hid_t dataset, int wanted, struct fl_frames *frames, int **
     if (!*keys)
         return fl_fail(error, -ENOMEM, "no memory for image_key");
     if (H5Dread(dataset, H5T_NATIVE_INT, H5S_ALL, H5S_ALL, H5P_DEFAULT, *keys) < 0)
-        return failed("image_key cannot be read", error);
+        return fl_hdf5_failed("image_key cannot be read", error);
 
     frames->count = 0;
     for (uint64_t i = 0; i < count; i++)
@@ -254,7 +229,7 @@ static int check_sources(hid_t dataset, struct fl_error *error)
         if (!source_exists(dataset, source))
             rc = fl_fail(error, -ENOENT, "its pixels lie in %.200s, which is missing", source);
     }
-    release(creation);
+    fl_hdf5_release(creation);
     return rc;
 }
 
@@ -266,7 +241,7 @@ static bool was_written(hid_t dataset, const hsize_t *start)
     const hid_t creation = H5Dget_create_plist(dataset);
     const bool is_virtual = H5Pget_layout(creation) == H5D_VIRTUAL;
     const int rank = H5Pget_chunk(creation, H5S_MAX_RANK, corner);
-    release(creation);
+    fl_hdf5_release(creation);
     if (rank < 0)
         return is_virtual || H5Dget_storage_size(dataset) > 0;
 
@@ -295,9 +270,9 @@ static int read_frame(hid_t dataset, uint64_t index, hsize_t pixels, bool may_be
         rc = fl_fail(error, -EINVAL, "a frame was never written; was the scan cut short?");
     else if (H5Sselect_hyperslab(space, H5S_SELECT_SET, start, NULL, count, NULL) < 0 ||
              H5Dread(dataset, H5T_NATIVE_DOUBLE, memory, space, H5P_DEFAULT, out) < 0)
-        rc = failed("the pixels cannot be read", error);
-    release(memory);
-    release(space);
+        rc = fl_hdf5_failed("the pixels cannot be read", error);
+    fl_hdf5_release(memory);
+    fl_hdf5_release(space);
     return rc;
 }
 
@@ -340,7 +315,7 @@ static int read_dataset(struct fl_stack *stack, hid_t file, hid_t dataset, const
     int *keys = NULL;
     if (key_dataset >= 0)
         rc = read_keys(key_dataset, wanted, &frames, &keys, error);
-    release(key_dataset);
+    fl_hdf5_release(key_dataset);
 
     if (rc == 0)
         rc = fl_stack_begin(stack, &frames, error);
@@ -356,10 +331,10 @@ static int read_named(struct fl_stack *stack, hid_t file, const char *name, stru
     const hid_t access = H5Pcreate(H5P_DATASET_ACCESS);
     H5Pset_chunk_cache(access, 65521, CHUNK_CACHE_BYTES, 1);
     const hid_t dataset = H5Dopen2(file, name, access);
-    const int rc = dataset < 0 ? failed("this is no dataset", error)
+    const int rc = dataset < 0 ? fl_hdf5_failed("this is no dataset", error)
                                : read_dataset(stack, file, dataset, name, error);
-    release(dataset);
-    release(access);
+    fl_hdf5_release(dataset);
+    fl_hdf5_release(access);
     return rc < 0 ? fl_fail(error, rc, "%.100s: %s", name, error->text) : 0;
 }
 
@@ -368,7 +343,7 @@ static int read_object(struct fl_stack *stack, hid_t file, const char *name, str
 {
     const hid_t object = H5Oopen(file, name, H5P_DEFAULT);
     if (object < 0)
-        return failed("there is no such dataset", error);
+        return fl_hdf5_failed("there is no such dataset", error);
 
     struct search search = {.role = stack->role, .root = name, .dataset = H5I_INVALID_HID};
     int rc = 0;
@@ -376,19 +351,20 @@ static int read_object(struct fl_stack *stack, hid_t file, const char *name, str
         rc = find_dataset(&search, object, error);
         name = search.name;
     }
-    release(search.dataset);
-    release(object);
+    fl_hdf5_release(search.dataset);
+    fl_hdf5_release(object);
     return rc < 0 ? rc : read_named(stack, file, name, error);
 }
 
 int fl_hdf5_read(struct fl_stack *stack, const struct fl_file *file, struct fl_error *error)
 {
-    H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+    fl_hdf5_enter();
     const hid_t handle = H5Fopen(file->spec.path, H5F_ACC_RDONLY, H5P_DEFAULT);
-    if (handle < 0)
-        return failed("the HDF5 file is truncated, damaged or still being written", error);
     const int rc =
-        read_object(stack, handle, *file->spec.dataset ? file->spec.dataset : "/", error);
-    release(handle);
+        handle < 0
+            ? fl_hdf5_failed("the HDF5 file is truncated, damaged or still being written", error)
+            : read_object(stack, handle, *file->spec.dataset ? file->spec.dataset : "/", error);
+    fl_hdf5_release(handle);
+    fl_hdf5_leave();
     return rc;
 }

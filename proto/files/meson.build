@@ -1,5 +1,6 @@
 files_libraries = [
   base,
+  codec,
   jansson,
   dependency('expat', include_type: 'system'),
   dependency('hdf5', language: 'c', include_type: 'system'),
@@ -11,7 +12,7 @@ files_libraries = [
 files_dep = declare_dependency(
   dependencies: base,
   link_with: static_library('files',
-    'archive.c', 'areadetector.c', 'bpm.c', 'encoding.c', 'file.c', 'hdf5.c', 'his.c', 'libtiff.c',
-    'list.c', 'npy.c', 'npz.c', 'raw.c', 'rects.c', 'reference.c', 'sample.c', 'spec.c', 'stack.c',
-    'tiff.c', 'words.c', 'write.c',
+    'archive.c', 'areadetector.c', 'bpm.c', 'encoding.c', 'file.c', 'hdf5.c', 'his.c', 'libhdf5.c',
+    'libtiff.c', 'list.c', 'npy.c', 'npz.c', 'raw.c', 'rects.c', 'reference.c', 'sample.c', 'spec.c',
+    'stack.c', 'tiff.c', 'words.c', 'write.c',
     dependencies: files_libraries, gnu_symbol_visibility: 'hidden'))

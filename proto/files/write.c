@@ -132,19 +132,8 @@ int fl_make_directories(const char *path, mode_t mode, struct fl_error *error)
 
 static bool encode_tiff(TIFF *tiff, struct fl_shape shape, enum fl_dtype dtype, const void *pixels)
 {
-    const int format = dtype == FL_FLOAT32       ? SAMPLEFORMAT_IEEEFP
-                       : fl_dtype_min(dtype) < 0 ? SAMPLEFORMAT_INT
-                                                 : SAMPLEFORMAT_UINT;
     const tmsize_t bytes = (tmsize_t)(fl_shape_pixels(shape) * fl_dtype_size(dtype));
-
-    return TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, shape.width) &&
-           TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, shape.height) &&
-           TIFFSetField(tiff, TIFFTAG_ROWSPERSTRIP, shape.height) &&
-           TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, 1) &&
-           TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, (int)(8 * fl_dtype_size(dtype))) &&
-           TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT, format) &&
-           TIFFSetField(tiff, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG) &&
-           TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK) &&
+    return fl_libtiff_describe(tiff, shape, dtype) &&
            TIFFWriteRawStrip(tiff, 0, (void *)pixels, bytes) == bytes && TIFFFlush(tiff);
 }
 
