@@ -16,3 +16,4 @@ dialects = declare_dependency(
     dependencies: dialects_need))
 
 subdir('files')
+subdir('recording')

@@ -1,0 +1,440 @@
+/* A recording as HDF5, in the manner of NeXus. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/common.h"
+#include "proto/codec/codec.h"
+#include "proto/recording/driver.h"
+#include "proto/recording/objects.h"
+#include "proto/recording/table.h"
+#include "proto/recording/writer.h"
+
+enum {
+    /* Room on the disk for all that the library may add before the file is whole: a chunk and some
+     * nodes for each column, or a new entry. */
+    SPARE_BYTES = 192 << 10,
+    SET_CHUNK_BYTES = 64 << 10,
+    DEFLATE_LEVEL = 1, /* higher ones gain little on noise, and take far longer */
+};
+
+enum {
+    FRAMES,
+    STATS,
+    ENDS,
+    SETTINGS,
+    TABLES
+};
+
+static const char *const table_names[TABLES] = {"frames", "stats", "ends", "settings"};
+static const char *const track_names[FL_TRACKS] = {"data", "raw"};
+static const char *const number_names[FL_TAKE_NUMBERS] = {
+    "frame", "time_ns", "received_ns", "seq", "generation", "lost", "clipped", "non_finite"};
+
+/* Frames that follow each other and have the same shapes and types. */
+struct entry {
+    hid_t group, calibrations, stacks[FL_TRACKS], stack_groups[FL_TRACKS];
+    struct fl_table tables[TABLES];
+    struct fl_take_image like[FL_TRACKS];
+    hsize_t frames;
+    int64_t generation, calibrated_at; /* -1 before the first */
+    int64_t last_ns;
+};
+
+struct nexus {
+    struct fl_writer writer;
+    struct fl_recording_form form;
+    struct fl_staged staged;
+    hid_t file;
+    struct entry entry;
+    int64_t entries, frames, committed;
+    void *packed; /* a compressed frame */
+    size_t packed_size;
+};
+
+static bool has_track(const struct nexus *nexus, int track)
+{
+    return nexus->form.tracks >> track & 1;
+}
+
+/* What the library has half done must never be published. It meets no error of the disk. */
+static int judge(struct nexus *nexus, bool done, struct fl_error *error)
+{
+    if (!done && !nexus->staged.failure)
+        nexus->staged.failure = ENOMEM;
+    return fl_staged_check(&nexus->staged, error);
+}
+
+static int reserve(struct nexus *nexus, size_t bytes, struct fl_error *error)
+{
+    /* A string may take twice its length, since none is split between pages. */
+    for (int i = 0; i < TABLES; i++)
+        bytes += 2 * nexus->entry.tables[i].text_bytes;
+    return fl_staged_reserve(&nexus->staged, bytes + SPARE_BYTES, error);
+}
+
+static bool put_time(hid_t group, const char *name, int64_t time_ns)
+{
+    const time_t seconds = time_ns / FL_NS_PER_S;
+    struct tm utc;
+    char text[48];
+    const size_t length = strftime(text, sizeof text, "%FT%T", gmtime_r(&seconds, &utc));
+    snprintf(text + length, sizeof text - length, ".%06dZ", (int)(time_ns % FL_NS_PER_S / 1000));
+    return fl_field_put_text(group, name, text);
+}
+
+static bool begin_entry(struct nexus *nexus)
+{
+    struct entry *entry = &nexus->entry;
+    char name[32] = "entry";
+    if (++nexus->entries > 1)
+        snprintf(name, sizeof name, "entry_%" PRId64, nexus->entries);
+    *entry = (struct entry){fl_group_create(nexus->file, name, "NXentry"), .generation = -1,
+                            .calibrated_at = -1};
+
+    bool done = fl_field_put_text(entry->group, "program_name", "fluorod") &&
+                fl_attribute_put_text(entry->group, "default",
+                                      track_names[!has_track(nexus, FL_TRACK_RESULTS)]);
+    /* The images before their columns, here and below: the driver then publishes them last. */
+    for (int track = 0; track < FL_TRACKS; track++) {
+        if (!has_track(nexus, track))
+            continue;
+        entry->stack_groups[track] = fl_group_create(entry->group, track_names[track], "NXdata");
+        done &= fl_attribute_put_text(entry->stack_groups[track], "signal", "data");
+    }
+    for (int i = 0; i < TABLES; i++) {
+        entry->tables[i].group = fl_group_create(entry->group, table_names[i], "NXcollection");
+        done &= entry->tables[i].group >= 0;
+    }
+    entry->calibrations = fl_group_create(entry->group, "calibration", "NXcollection");
+    return done && entry->calibrations >= 0;
+}
+
+static bool flush(struct nexus *nexus)
+{
+    bool done = true;
+    for (int i = 0; i < TABLES; i++)
+        done &= fl_table_flush(&nexus->entry.tables[i]);
+    return done && H5Fflush(nexus->file, H5F_SCOPE_LOCAL) >= 0;
+}
+
+static int publish(struct nexus *nexus, bool flushed, struct fl_error *error)
+{
+    int rc = judge(nexus, flushed, error);
+    if (rc == 0)
+        rc = fl_staged_publish(&nexus->staged, error);
+    if (rc == 0)
+        nexus->committed = nexus->frames;
+    return rc;
+}
+
+/* Its tables must have been flushed. */
+static bool end_entry(struct entry *entry)
+{
+    const bool done = !entry->frames || put_time(entry->group, "end_time", entry->last_ns);
+    for (int i = 0; i < TABLES; i++)
+        fl_table_close(&entry->tables[i]);
+    for (int track = 0; track < FL_TRACKS; track++) {
+        fl_hdf5_release(entry->stacks[track]);
+        fl_hdf5_release(entry->stack_groups[track]);
+    }
+    fl_hdf5_release(entry->calibrations);
+    fl_hdf5_release(entry->group);
+    return done;
+}
+
+static hid_t pixel_type(enum fl_dtype dtype)
+{
+    const hid_t types[FL_DTYPE_COUNT] = {
+        [FL_UINT8] = H5T_NATIVE_UINT8,   [FL_UINT16] = H5T_NATIVE_UINT16,
+        [FL_UINT32] = H5T_NATIVE_UINT32, [FL_INT16] = H5T_NATIVE_INT16,
+        [FL_INT32] = H5T_NATIVE_INT32,   [FL_FLOAT32] = H5T_NATIVE_FLOAT,
+    };
+    return types[dtype];
+}
+
+static bool set_filters(hid_t creation, enum fl_compression compression, enum fl_dtype dtype)
+{
+    /* The version of bitshuffle whose chunks these are, and 0 for its usual block. */
+    const unsigned parameters[] = {0, 4, fl_dtype_size(dtype), 0, FL_HDF5_BITSHUFFLE_LZ4};
+    if (compression == FL_COMPRESSION_BSLZ4)
+        return H5Pset_filter(creation, FL_HDF5_BITSHUFFLE, H5Z_FLAG_OPTIONAL, FL_COUNT(parameters),
+                             parameters) >= 0;
+    return compression == FL_COMPRESSION_NONE ||
+           (H5Pset_shuffle(creation) >= 0 && H5Pset_deflate(creation, DEFLATE_LEVEL) >= 0);
+}
+
+static bool begin_stacks(struct nexus *nexus, const struct fl_take *take)
+{
+    struct entry *entry = &nexus->entry;
+    bool done = put_time(entry->group, "start_time", take->numbers[FL_TAKE_RECEIVED_NS]);
+    for (int track = 0; track < FL_TRACKS; track++) {
+        if (!has_track(nexus, track))
+            continue;
+        const struct fl_take_image *image = &take->images[track];
+        const hsize_t chunk[] = {1, image->shape.height, image->shape.width};
+        const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
+        done &= set_filters(creation, nexus->form.compression, image->dtype);
+        entry->like[track] = (struct fl_take_image){image->shape, image->dtype};
+        entry->stacks[track] = fl_series_create(entry->stack_groups[track], "data",
+                                                pixel_type(image->dtype), 3, chunk, creation);
+        done &= fl_attribute_put_text(entry->stacks[track], "interpretation", "image");
+    }
+    return done;
+}
+
+static bool fits_entry(const struct nexus *nexus, const struct fl_take *take)
+{
+    bool fits = true;
+    for (int track = 0; nexus->entry.frames && track < FL_TRACKS; track++) {
+        const struct fl_take_image *image = &take->images[track], *like = &nexus->entry.like[track];
+        fits &= !has_track(nexus, track) ||
+                (fl_shape_equal(image->shape, like->shape) && image->dtype == like->dtype);
+    }
+    return fits;
+}
+
+/* So that no frame of the new entry is in the file before the last of the old one. */
+static int change_entry(struct nexus *nexus, struct fl_error *error)
+{
+    const int rc = publish(nexus, flush(nexus), error);
+    if (rc < 0)
+        return rc;
+    const bool ended = end_entry(&nexus->entry);
+    return judge(nexus, begin_entry(nexus) && ended, error);
+}
+
+/* A stream into a dataset of bytes, which spares a copy of the whole set. */
+struct set_stream {
+    struct nexus *nexus;
+    hid_t dataset;
+    off64_t length;
+    int rc;
+    struct fl_error *error;
+};
+
+static ssize_t write_set(void *cookie, const char *bytes, size_t count)
+{
+    struct set_stream *set = cookie;
+    if (set->rc == 0)
+        set->rc = reserve(set->nexus, count + count / 64, set->error);
+    if (set->rc == 0)
+        set->rc = judge(set->nexus,
+                        fl_series_append(set->dataset, set->length, count, H5T_NATIVE_UINT8, bytes),
+                        set->error);
+    set->length += (off64_t)count;
+    return set->rc < 0 ? 0 : (ssize_t)count;
+}
+
+static int tell_set(void *cookie, off64_t *offset, int whence)
+{
+    const bool moves = *offset || whence != SEEK_CUR;
+    *offset = ((const struct set_stream *)cookie)->length;
+    return moves ? -1 : 0;
+}
+
+static int put_calibration(struct nexus *nexus, const char *name,
+                           const struct fl_take_settings *settings, struct fl_error *error)
+{
+    struct set_stream set = {nexus, .error = error};
+    set.dataset = fl_series_create(nexus->entry.calibrations, name, H5T_NATIVE_UINT8, 1,
+                                   &(hsize_t){SET_CHUNK_BYTES}, H5Pcreate(H5P_DATASET_CREATE));
+    FILE *stream = fopencookie(&set, "w", (cookie_io_functions_t){NULL, write_set, tell_set});
+    bool done = stream && settings->calibration(stream, settings->context);
+    done &= stream && fclose(stream) == 0;
+    fl_hdf5_release(set.dataset);
+    return set.rc < 0 ? set.rc : judge(nexus, done, error);
+}
+
+static int put_settings(struct nexus *nexus, const struct fl_take_settings *settings,
+                        struct fl_error *error)
+{
+    struct entry *entry = &nexus->entry;
+    char name[32] = "";
+    if (settings->calibration)
+        snprintf(name, sizeof name, "set_%" PRId64, settings->calibrated_at);
+    int rc = 0;
+    if (settings->calibration && settings->calibrated_at != entry->calibrated_at)
+        rc = put_calibration(nexus, name, settings, error);
+    if (rc == 0)
+        rc = reserve(nexus, 4 * strlen(settings->description), error);
+    if (rc < 0)
+        return rc;
+    entry->calibrated_at = settings->calibrated_at;
+    entry->generation = settings->generation;
+
+    struct fl_table *table = &entry->tables[SETTINGS];
+    const bool done = fl_table_set_integer(table, "generation", settings->generation) &&
+                      fl_table_set_text(table, "chain", settings->chain) &&
+                      fl_table_set_text(table, "calibration", name) &&
+                      fl_table_set_text(table, "description", settings->description);
+    return judge(nexus, done && fl_table_end_row(table), error);
+}
+
+static bool put_image(struct nexus *nexus, hid_t stack, const struct fl_take_image *image)
+{
+    const hsize_t place[] = {nexus->entry.frames, 0, 0};
+    const void *chunk = image->pixels;
+    size_t bytes = fl_take_image_bytes(image);
+    if (nexus->form.compression == FL_COMPRESSION_DEFLATE)
+        return fl_series_append(stack, place[0], 1, pixel_type(image->dtype), chunk);
+
+    if (nexus->form.compression == FL_COMPRESSION_BSLZ4) {
+        if (nexus->packed_size < fl_encode_bound(bytes)) {
+            free(nexus->packed);
+            nexus->packed = malloc(nexus->packed_size = fl_encode_bound(bytes));
+        }
+        if (!nexus->packed)
+            return false;
+        bytes = fl_encode(FL_CODEC_BSLZ4, nexus->packed, chunk, bytes, fl_dtype_size(image->dtype));
+        chunk = nexus->packed;
+    }
+    return fl_series_append(stack, place[0], 1, H5I_INVALID_HID, NULL) &&
+           H5Dwrite_chunk(stack, H5P_DEFAULT, 0, place, bytes, chunk) >= 0;
+}
+
+static bool put_frame(struct nexus *nexus, const struct fl_take *take)
+{
+    struct entry *entry = &nexus->entry;
+    struct fl_table *frames = &entry->tables[FRAMES], *stats = &entry->tables[STATS];
+    bool done = true;
+    for (int track = 0; done && track < FL_TRACKS; track++)
+        done = !has_track(nexus, track) ||
+               put_image(nexus, entry->stacks[track], &take->images[track]);
+
+    for (int i = 0; done && i < FL_TAKE_NUMBERS; i++)
+        done = fl_table_set_integer(frames, number_names[i], take->numbers[i]);
+    for (int i = 0; done && i < take->figure_count; i++)
+        done = fl_table_set_number(stats, take->figures[i].name, take->figures[i].value);
+    done = done && fl_table_set_text(frames, "header", take->images[FL_TRACK_RESULTS].header) &&
+           (!has_track(nexus, FL_TRACK_RAW) ||
+            fl_table_set_text(frames, "raw_header", take->images[FL_TRACK_RAW].header));
+
+    entry->last_ns = take->numbers[FL_TAKE_RECEIVED_NS];
+    entry->frames++;
+    nexus->frames++;
+    return done && fl_table_end_row(frames) && fl_table_end_row(stats);
+}
+
+static size_t most_bytes(const struct nexus *nexus, const struct fl_take *take)
+{
+    size_t bytes = 2 * strlen(take->images[FL_TRACK_RESULTS].header);
+    for (int track = 0; track < FL_TRACKS; track++)
+        if (has_track(nexus, track))
+            bytes += fl_encode_bound(fl_take_image_bytes(&take->images[track])) +
+                     2 * strlen(take->images[track].header);
+    return bytes;
+}
+
+static int add_frame(struct fl_writer *writer, const struct fl_take *take,
+                     const struct fl_take_settings *settings, struct fl_error *error)
+{
+    struct nexus *nexus = (struct nexus *)writer;
+    const size_t bytes = most_bytes(nexus, take);
+    fl_hdf5_enter();
+    int rc = reserve(nexus, bytes, error);
+    if (rc == 0 && !fits_entry(nexus, take))
+        rc = change_entry(nexus, error);
+    if (rc == 0 && !nexus->entry.frames)
+        rc = judge(nexus, begin_stacks(nexus, take), error);
+    if (rc == 0 && settings->generation != nexus->entry.generation)
+        rc = put_settings(nexus, settings, error);
+    if (rc == 0) /* again, since the settings may have used it up */
+        rc = reserve(nexus, bytes, error);
+    if (rc == 0)
+        rc = judge(nexus, put_frame(nexus, take), error);
+    fl_hdf5_leave();
+    return rc;
+}
+
+static int add_end(struct fl_writer *writer, const char *header, struct fl_error *error)
+{
+    struct nexus *nexus = (struct nexus *)writer;
+    struct fl_table *ends = &nexus->entry.tables[ENDS];
+    fl_hdf5_enter();
+    int rc = reserve(nexus, 2 * strlen(header), error);
+    if (rc == 0)
+        rc = judge(nexus,
+                   fl_table_set_integer(ends, "position", (int64_t)nexus->entry.frames) &&
+                       fl_table_set_text(ends, "header", header) && fl_table_end_row(ends),
+                   error);
+    fl_hdf5_leave();
+    return rc;
+}
+
+static int commit(struct fl_writer *writer, struct fl_error *error)
+{
+    struct nexus *nexus = (struct nexus *)writer;
+    fl_hdf5_enter();
+    const bool flushed = flush(nexus);
+    fl_hdf5_leave();
+    return publish(nexus, flushed, error);
+}
+
+static bool close_file(struct nexus *nexus, const char *trouble)
+{
+    fl_hdf5_enter();
+    bool done = !trouble || fl_field_put_text(nexus->entry.group, "error", trouble);
+    done &= end_entry(&nexus->entry);
+    done &= H5Fclose(nexus->file) >= 0;
+    fl_hdf5_leave();
+    return done;
+}
+
+static int close_writer(struct fl_writer *writer, const char *trouble, int64_t *frames,
+                        struct fl_error *error)
+{
+    struct nexus *nexus = (struct nexus *)writer;
+    /* Failures last, so the last call tells of them. The time of the end comes behind all frames.
+     */
+    commit(writer, NULL);
+    publish(nexus, close_file(nexus, trouble), NULL);
+    const int rc = fl_staged_close(&nexus->staged, error);
+    *frames = nexus->committed;
+    free(nexus->packed);
+    free(nexus);
+    return rc;
+}
+
+static bool begin_file(struct nexus *nexus)
+{
+    const int32_t version = FL_RECORDING_VERSION;
+    const hid_t file = nexus->file = fl_driver_create_file(&nexus->staged);
+    return fl_attribute_put_text(file, "NX_class", "NXroot") &&
+           fl_attribute_put_text(file, "default", "entry") &&
+           fl_attribute_put_text(file, "creator", "fluorod") &&
+           fl_attribute_put_text(file, "creator_version", FL_VERSION) &&
+           fl_attribute_put_text(file, "format", "fluorod recording") &&
+           fl_attribute_put(file, "format_version", H5T_NATIVE_INT32, &version) &&
+           begin_entry(nexus) && flush(nexus);
+}
+
+int fl_nexus_open(struct fl_writer **out, const char *path, struct fl_recording_form form,
+                  struct fl_error *error)
+{
+    struct nexus *nexus = malloc(sizeof *nexus);
+    if (!nexus)
+        return fl_fail(error, -ENOMEM, "no memory for the recording");
+    *nexus = (struct nexus){{add_frame, add_end, commit, close_writer}, form};
+    int rc = fl_staged_create(&nexus->staged, path, error);
+    if (rc < 0) {
+        free(nexus);
+        return rc;
+    }
+
+    fl_hdf5_enter();
+    const bool begun = begin_file(nexus);
+    fl_hdf5_leave();
+    rc = reserve(nexus, 0, error);
+    if (rc == 0)
+        rc = publish(nexus, begun, error);
+    if (rc < 0) {
+        close_file(nexus, NULL);
+        fl_staged_remove(&nexus->staged);
+        free(nexus);
+        return rc;
+    }
+    *out = &nexus->writer;
+    return 0;
+}

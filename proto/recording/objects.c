@@ -1,0 +1,94 @@
+#include "proto/recording/objects.h"
+
+#include "proto/recording/driver.h"
+
+enum {
+    MAX_RANK = 3,
+    /* Holds the last chunk of a column. A frame passes it by. */
+    CHUNK_CACHE_BYTES = 64 << 10,
+};
+
+hid_t fl_text_type(void)
+{
+    static hid_t type = H5I_INVALID_HID;
+    if (type < 0 && (type = H5Tcopy(H5T_C_S1)) >= 0) {
+        H5Tset_size(type, H5T_VARIABLE);
+        H5Tset_cset(type, H5T_CSET_UTF8);
+    }
+    return type;
+}
+
+bool fl_attribute_put(hid_t object, const char *name, hid_t type, const void *value)
+{
+    const hid_t space = H5Screate(H5S_SCALAR);
+    const hid_t attribute = H5Acreate2(object, name, type, space, H5P_DEFAULT, H5P_DEFAULT);
+    const bool done = H5Awrite(attribute, type, value) >= 0;
+    fl_hdf5_release(attribute);
+    fl_hdf5_release(space);
+    return done;
+}
+
+bool fl_attribute_put_text(hid_t object, const char *name, const char *text)
+{
+    return fl_attribute_put(object, name, fl_text_type(), &text);
+}
+
+bool fl_field_put_text(hid_t group, const char *name, const char *text)
+{
+    const hid_t space = H5Screate(H5S_SCALAR);
+    const hid_t field =
+        H5Dcreate2(group, name, fl_text_type(), space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+    const bool done = H5Dwrite(field, fl_text_type(), H5S_ALL, H5S_ALL, H5P_DEFAULT, &text) >= 0;
+    fl_hdf5_release(field);
+    fl_hdf5_release(space);
+    return done;
+}
+
+hid_t fl_group_create(hid_t parent, const char *name, const char *nexus_class)
+{
+    const hid_t group = fl_driver_create_group(parent, name);
+    if (fl_attribute_put_text(group, "NX_class", nexus_class))
+        return group;
+    fl_hdf5_release(group);
+    return H5I_INVALID_HID;
+}
+
+hid_t fl_series_create(hid_t group, const char *name, hid_t type, int rank, const hsize_t *chunk,
+                       hid_t creation)
+{
+    hsize_t extent[MAX_RANK] = {0}, largest[MAX_RANK] = {H5S_UNLIMITED};
+    for (int axis = 1; axis < rank; axis++)
+        extent[axis] = largest[axis] = chunk[axis];
+
+    const hid_t space = H5Screate_simple(rank, extent, largest);
+    const hid_t access = H5Pcreate(H5P_DATASET_ACCESS);
+    const hid_t dataset = H5Pset_chunk(creation, rank, chunk) < 0 ||
+                                  H5Pset_chunk_cache(access, 7, CHUNK_CACHE_BYTES, 1) < 0
+                              ? H5I_INVALID_HID
+                              : H5Dcreate2(group, name, type, space, H5P_DEFAULT, creation, access);
+    fl_hdf5_release(access);
+    fl_hdf5_release(space);
+    fl_hdf5_release(creation);
+    return dataset;
+}
+
+bool fl_series_append(hid_t dataset, hsize_t first, hsize_t count, hid_t type, const void *values)
+{
+    hsize_t extent[MAX_RANK];
+    const hid_t space = H5Dget_space(dataset);
+    const int rank = H5Sget_simple_extent_dims(space, extent, NULL);
+    extent[0] = first + count;
+    bool done = rank > 0 && H5Dset_extent(dataset, extent) >= 0;
+
+    if (done && values) {
+        const hsize_t start[MAX_RANK] = {first};
+        done = H5Sset_extent_simple(space, rank, extent, NULL) >= 0;
+        extent[0] = count;
+        const hid_t memory = H5Screate_simple(rank, extent, NULL);
+        done = done && H5Sselect_hyperslab(space, H5S_SELECT_SET, start, NULL, extent, NULL) >= 0 &&
+               H5Dwrite(dataset, type, memory, space, H5P_DEFAULT, values) >= 0;
+        fl_hdf5_release(memory);
+    }
+    fl_hdf5_release(space);
+    return done;
+}

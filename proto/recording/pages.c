@@ -1,0 +1,229 @@
+/* A recording as BigTIFF, with a page for each frame and a file for each track. The only change to
+ * what is published is the link from the last page to the next. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/common.h"
+#include "proto/files/libtiff.h"
+#include "proto/recording/staged.h"
+#include "proto/recording/writer.h"
+
+enum {
+    DIRECTORY_BYTES = 4096, /* at most */
+};
+
+struct book {
+    enum fl_track track;
+    struct fl_staged staged;
+    uint64_t position;
+    TIFF *tiff;
+    struct fl_error complaint;
+};
+
+struct pages {
+    struct fl_writer writer;
+    enum fl_compression compression;
+    int count;
+    struct book books[FL_TRACKS];
+    char *end; /* of a series, since the last frame */
+    int64_t generation, frames, committed;
+};
+
+static tmsize_t read_bytes(thandle_t handle, void *bytes, tmsize_t count)
+{
+    struct book *book = handle;
+    fl_staged_read(&book->staged, book->position, bytes, count);
+    book->position += count;
+    return count;
+}
+
+static tmsize_t write_bytes(thandle_t handle, void *bytes, tmsize_t count)
+{
+    struct book *book = handle;
+    fl_staged_write(&book->staged, book->position, bytes, count, 0);
+    book->position += count;
+    return count;
+}
+
+static toff_t get_size(thandle_t handle)
+{
+    return ((const struct book *)handle)->staged.end;
+}
+
+static toff_t seek(thandle_t handle, toff_t offset, int whence)
+{
+    struct book *book = handle;
+    const uint64_t origin = whence == SEEK_CUR ? book->position : get_size(book);
+    return book->position = whence == SEEK_SET ? offset : origin + offset;
+}
+
+static int leave_open(thandle_t handle)
+{
+    (void)handle;
+    return 0;
+}
+
+static int judge(struct book *book, bool done, struct fl_error *error)
+{
+    if (done || book->staged.failure)
+        return fl_staged_check(&book->staged, error);
+    book->staged.failure = EIO;
+    return fl_fail(error, -EIO, "cannot write %s: %s", book->staged.path, book->complaint.text);
+}
+
+static int open_book(struct book *book, const char *path, struct fl_error *error)
+{
+    int rc = fl_staged_create(&book->staged, path, error);
+    if (rc < 0)
+        return rc;
+    TIFFOpenOptions *options = fl_libtiff_options(&book->complaint);
+    book->tiff = options ? TIFFClientOpenExt(path, "w8", book, read_bytes, write_bytes, seek,
+                                             leave_open, get_size, NULL, NULL, options)
+                         : NULL;
+    TIFFOpenOptionsFree(options);
+    rc = judge(book, book->tiff, error);
+    return rc < 0 ? rc : fl_staged_publish(&book->staged, error);
+}
+
+/* It does not start with the brace, or tifffile would take `shape` for its own. */
+static char *describe(const struct pages *pages, enum fl_track track, const struct fl_take *take,
+                      const struct fl_take_settings *settings)
+{
+    char *text = NULL;
+    size_t length;
+    FILE *stream = open_memstream(&text, &length);
+    if (!stream)
+        return NULL;
+    fprintf(stream, "fluorod {\"format_version\":%d,\"received_ns\":%" PRId64 ",\"header\":%s",
+            FL_RECORDING_VERSION, take->numbers[FL_TAKE_RECEIVED_NS],
+            take->images[FL_TRACK_RESULTS].header);
+    if (track == FL_TRACK_RAW)
+        fprintf(stream, ",\"raw_header\":%s", take->images[track].header);
+    if (settings->generation != pages->generation)
+        fprintf(stream, ",\"settings\":%s", settings->description);
+    if (pages->end)
+        fprintf(stream, ",\"after_end\":%s", pages->end);
+    const bool whole = fputc('}', stream) != EOF && !ferror(stream);
+    if (fclose(stream) == 0 && whole)
+        return text;
+    free(text);
+    return NULL;
+}
+
+static bool put_page(TIFF *tiff, const struct fl_take_image *image, const char *description,
+                     bool deflate)
+{
+    const tmsize_t bytes = (tmsize_t)fl_take_image_bytes(image);
+    void *pixels = (void *)image->pixels; /* without a predictor, libtiff only reads them */
+    if (!fl_libtiff_describe(tiff, image->shape, image->dtype) ||
+        !TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION, description))
+        return false;
+    if (!deflate)
+        return TIFFWriteRawStrip(tiff, 0, pixels, bytes) == bytes && TIFFWriteDirectory(tiff);
+    return TIFFSetField(tiff, TIFFTAG_COMPRESSION, COMPRESSION_ADOBE_DEFLATE) &&
+           TIFFSetField(tiff, TIFFTAG_ZIPQUALITY, 1) &&
+           TIFFWriteEncodedStrip(tiff, 0, pixels, bytes) == bytes && TIFFWriteDirectory(tiff);
+}
+
+static int add_frame(struct fl_writer *writer, const struct fl_take *take,
+                     const struct fl_take_settings *settings, struct fl_error *error)
+{
+    struct pages *pages = (struct pages *)writer;
+    char *descriptions[FL_TRACKS] = {0};
+    int rc = 0;
+    /* Room in both files first, so that a full disk leaves them the same frames. */
+    for (int i = 0; rc == 0 && i < pages->count; i++) {
+        struct book *book = &pages->books[i];
+        const size_t bytes = fl_take_image_bytes(&take->images[book->track]);
+        descriptions[i] = describe(pages, book->track, take, settings);
+        rc = !descriptions[i]
+                 ? fl_fail(error, -ENOMEM, "no memory to describe a frame")
+                 : fl_staged_reserve(&book->staged,
+                                     bytes + bytes / 64 + strlen(descriptions[i]) + DIRECTORY_BYTES,
+                                     error);
+    }
+    for (int i = 0; rc == 0 && i < pages->count; i++) {
+        struct book *book = &pages->books[i];
+        rc = judge(book,
+                   put_page(book->tiff, &take->images[book->track], descriptions[i],
+                            pages->compression == FL_COMPRESSION_DEFLATE),
+                   error);
+    }
+    for (int i = 0; i < FL_TRACKS; i++)
+        free(descriptions[i]);
+    free(pages->end);
+    pages->end = NULL;
+    pages->generation = settings->generation;
+    pages->frames += rc == 0;
+    return rc;
+}
+
+static int add_end(struct fl_writer *writer, const char *header, struct fl_error *error)
+{
+    struct pages *pages = (struct pages *)writer;
+    free(pages->end);
+    pages->end = strdup(header);
+    return pages->end ? 0 : fl_fail(error, -ENOMEM, "no memory for an end of series");
+}
+
+static int commit(struct fl_writer *writer, struct fl_error *error)
+{
+    struct pages *pages = (struct pages *)writer;
+    int rc = 0;
+    for (int i = 0; rc == 0 && i < pages->count; i++)
+        rc = fl_staged_check(&pages->books[i].staged, error);
+    for (int i = 0; rc == 0 && i < pages->count; i++)
+        rc = fl_staged_publish(&pages->books[i].staged, error);
+    if (rc == 0)
+        pages->committed = pages->frames;
+    return rc;
+}
+
+/* A TIFF file without a page is none, and is removed. */
+static int close_writer(struct fl_writer *writer, const char *trouble, int64_t *frames,
+                        struct fl_error *error)
+{
+    (void)trouble;
+    struct pages *pages = (struct pages *)writer;
+    int rc = commit(writer, error);
+    for (struct book *book = pages->books; book < pages->books + pages->count; book++) {
+        if (book->tiff)
+            TIFFCleanup(book->tiff);
+        if (pages->committed) {
+            const int closed = fl_staged_close(&book->staged, rc < 0 ? NULL : error);
+            rc = rc < 0 ? rc : closed;
+        } else if (book->staged.fd >= 0) {
+            fl_staged_remove(&book->staged);
+        }
+    }
+    *frames = pages->committed;
+    free(pages->end);
+    free(pages);
+    return rc;
+}
+
+int fl_pages_open(struct fl_writer **out, const char *path, const char *raw_path,
+                  struct fl_recording_form form, struct fl_error *error)
+{
+    struct pages *pages = malloc(sizeof *pages);
+    if (!pages)
+        return fl_fail(error, -ENOMEM, "no memory for the recording");
+    *pages = (struct pages){
+        {add_frame, add_end, commit, close_writer}, form.compression, .generation = -1};
+
+    int rc = 0;
+    for (int track = 0; rc == 0 && track < FL_TRACKS; track++) {
+        if (!(form.tracks >> track & 1))
+            continue;
+        struct book *book = &pages->books[pages->count++];
+        book->track = track;
+        rc = open_book(book, book == pages->books ? path : raw_path, error);
+    }
+    if (rc < 0)
+        close_writer(&pages->writer, NULL, &(int64_t){0}, NULL);
+    else
+        *out = &pages->writer;
+    return rc;
+}

@@ -1,0 +1,118 @@
+/* Writes recordings, in the formats of docs/recording.md. A writer is for one thread. */
+#ifndef FL_PROTO_RECORDING_WRITER_H
+#define FL_PROTO_RECORDING_WRITER_H
+
+#include "proto/files/write.h"
+
+enum {
+    FL_RECORDING_VERSION = 1,
+    FL_MAX_FIGURES = 32,
+};
+
+/* The images that a frame may be recorded with. A set of them has a bit for each. */
+enum fl_track {
+    FL_TRACK_RESULTS,
+    FL_TRACK_RAW,
+    FL_TRACKS,
+};
+
+/* As users name the sets of tracks and the two enums below. Each list ends with NULL. */
+extern const char *const fl_contents_names[], *const fl_recording_format_names[],
+                                                  *const fl_compression_names[];
+
+static inline unsigned fl_tracks_of(int contents)
+{
+    return contents + 1U;
+}
+
+enum fl_recording_format {
+    FL_RECORDING_HDF5,
+    FL_RECORDING_TIFF,
+};
+
+enum fl_compression {
+    FL_COMPRESSION_NONE,
+    FL_COMPRESSION_BSLZ4, /* not in TIFF */
+    FL_COMPRESSION_DEFLATE,
+};
+
+struct fl_recording_form {
+    enum fl_recording_format format;
+    enum fl_compression compression;
+    unsigned tracks;
+};
+
+struct fl_take_image {
+    struct fl_shape shape;
+    enum fl_dtype dtype;
+    const void *pixels;
+    const char *header; /* JSON, as on the wire */
+};
+
+static inline size_t fl_take_image_bytes(const struct fl_take_image *image)
+{
+    return fl_shape_pixels(image->shape) * fl_dtype_size(image->dtype);
+}
+
+enum fl_take_number {
+    FL_TAKE_FRAME,       /* -1 without one */
+    FL_TAKE_TIME_NS,     /* likewise */
+    FL_TAKE_RECEIVED_NS, /* since 1970 */
+    FL_TAKE_SEQ,
+    FL_TAKE_GENERATION,
+    FL_TAKE_LOST,
+    FL_TAKE_CLIPPED,
+    FL_TAKE_NON_FINITE,
+    FL_TAKE_NUMBERS,
+};
+
+struct fl_figure {
+    char name[24];
+    double value;
+};
+
+/* All that is recorded of one frame. The result has its header even if its pixels are not wanted.
+ */
+struct fl_take {
+    struct fl_take_image images[FL_TRACKS];
+    int64_t numbers[FL_TAKE_NUMBERS];
+    const struct fl_figure *figures;
+    int figure_count;
+};
+
+/* What made a frame. */
+struct fl_take_settings {
+    int64_t generation;
+    const char *chain;
+    const char *description; /* a JSON object */
+    fl_encoder *calibration; /* writes the set's file; NULL without references */
+    const void *context;
+    int64_t calibrated_at; /* the first generation in the recording that had these references */
+};
+
+/* Calls return 0 or a negative errno. After a failure the writer can only be closed. */
+struct fl_writer {
+    int (*add_frame)(struct fl_writer *writer, const struct fl_take *take,
+                     const struct fl_take_settings *settings, struct fl_error *error);
+    int (*add_end)(struct fl_writer *writer, const char *header, struct fl_error *error);
+    /* From then on, the file has all that was added even if the process is killed. */
+    int (*commit)(struct fl_writer *writer, struct fl_error *error);
+    /* Commits what it can, and frees the writer. `trouble` is what cut the recording short, or
+     * NULL. Returns the number of frames that the file has through `frames`, after a failure too.
+     */
+    int (*close)(struct fl_writer *writer, const char *trouble, int64_t *frames,
+                 struct fl_error *error);
+};
+
+/* Makes a new file, and leaves none after a failure. A TIFF file holds one track, so with both the
+ * raw one goes to `raw_path`. */
+int fl_writer_open(struct fl_writer **out, const char *path, const char *raw_path,
+                   struct fl_recording_form form, struct fl_error *error);
+
+/* What that chooses from. */
+int fl_nexus_open(struct fl_writer **out, const char *path, struct fl_recording_form form,
+                  struct fl_error *error);
+int fl_pages_open(struct fl_writer **out, const char *path, const char *raw_path,
+                  struct fl_recording_form form, struct fl_error *error);
+
+#endif

@@ -1,0 +1,106 @@
+"""A recording is whole after every write that its writer makes, and after any that fails."""
+
+import io
+import json
+import os
+import subprocess
+
+import h5py
+import hdf5plugin  # noqa: F401  (registers the filters)
+import numpy as np
+import pytest
+import tifffile
+
+PAGE = 4096
+FRAMES = 1200
+
+
+def record(program, path, form, room=2**40):
+    command = [program("files-record"), path, *form, str(room)]
+    done = subprocess.run(command, capture_output=True, timeout=60, check=False)
+    journal, steps = io.BytesIO(done.stdout), []
+    while line := journal.readline():
+        verb, number, *count = line.decode().split()
+        steps.append((verb, int(number), journal.read(int(count[0])) if count else b""))
+    return done, steps
+
+
+def frames_in_hdf5(path):
+    numbers = []
+    with h5py.File(path) as file:
+        for entry in file.values():
+            first = len(numbers)
+            if "data" in entry["data"]:
+                pixels = entry["data/data"][()]
+                assert (pixels == pixels[:, :1, :1]).all()
+                numbers += list(pixels[:, 0, 0])
+            if count := len(numbers) - first:
+                assert list(entry["frames/frame"][:count]) == numbers[first:]
+                assert list(entry["stats/mean"][:count]) == numbers[first:]
+                headers = [b'{"frame":%d}' % number for number in numbers[first:]]
+                assert list(entry["frames/header"][:count]) == headers
+                assert entry["frames/generation"][count - 1] in entry["settings/generation"][()]
+                for name in entry["settings/calibration"]:
+                    assert entry["calibration"][name][-3:].tobytes() == b"set"
+    return numbers
+
+
+def frames_in_tiff(path):
+    with tifffile.TiffFile(path) as tiff:
+        numbers = [page.asarray()[-1, -1] for page in tiff.pages]
+        if numbers:
+            last = json.loads(tiff.pages[-1].description.removeprefix("fluorod "))
+            assert last["header"] == {"frame": numbers[-1]}
+    return numbers
+
+
+def count_frames(path, form):
+    numbers = (frames_in_hdf5 if form[0] == "hdf5" else frames_in_tiff)(path)
+    assert numbers == list(range(len(numbers)))
+    return len(numbers)
+
+
+FORMS = [("hdf5", "none"), ("tiff", "none")]
+
+
+@pytest.mark.parametrize("form", FORMS, ids="-".join)
+def test_the_writer_may_die_at_any_moment(program, tmp_path, form):
+    """The kernel lets a killed process stop between two pages of one write, but not within one."""
+    done, steps = record(program, tmp_path / "whole", form)
+    assert done.returncode == 0, done.stderr
+    path = tmp_path / "killed"
+    safe, published, moments = None, 0, 0
+
+    with path.open("wb", buffering=0) as file:
+        for verb, number, data in steps:
+            if verb == "size":
+                file.truncate(number)
+            elif verb == "safe":
+                safe, published = number, path.stat().st_size
+                assert count_frames(path, form) == safe
+            while data:
+                piece, data = data[: PAGE - number % PAGE], data[PAGE - number % PAGE :]
+                changes = number < published and piece != path.read_bytes()[number:][: len(piece)]
+                os.pwrite(file.fileno(), piece, number)
+                number += len(piece)
+                if changes:
+                    assert count_frames(path, form) >= safe
+                    moments += 1
+    assert (safe, moments > 5) == (FRAMES, True)
+    assert path.read_bytes() == (tmp_path / "whole").read_bytes()
+
+
+@pytest.mark.parametrize("form", [*FORMS, ("hdf5", "bslz4"), ("hdf5", "deflate")], ids="-".join)
+def test_any_write_may_find_the_disk_full(program, tmp_path, form):
+    _, steps = record(program, tmp_path / "whole", form)
+    sums = np.cumsum([len(data) for _, _, data in steps if data])
+    # Between two writes, since one into room that the file has already does not stop halfway.
+    rooms = [0, *np.random.default_rng(6).choice(sums[:-1], 12, replace=False)]
+    for room in rooms:
+        path = tmp_path / str(room)
+        done, steps = record(program, path, form, room)
+        assert done.returncode == 1
+        assert done.stderr.decode().endswith(" (the disk is full)\n")
+        safe = max((number for verb, number, _ in steps if verb == "safe"), default=0)
+        assert (count_frames(path, form) if path.exists() else 0) >= safe
+    assert not (tmp_path / "0").exists()
