@@ -48,7 +48,7 @@ size_t fl_resident_bytes(void)
 
 struct budget {
     size_t frame, result;
-    size_t pinned, queues, other;
+    size_t pinned, queues, recording, other;
 };
 
 /* Beside its queue, each connection has a message that is being read or written. */
@@ -85,6 +85,8 @@ static struct budget reckon(struct fl_daemon *daemon)
     }
     budget.pinned += frames * budget.frame + results * (budget.result + 4096);
 
+    budget.recording = fl_recorder_budget(daemon->recorder, budget.frame + budget.result);
+
     /* A new plan is built while the old one runs, and the spare blocks of one more are kept. */
     const size_t planes = daemon->device->shares_memory ? 3 * daemon->device->device_bytes : 0;
     budget.other = daemon->resident_at_start + FL_VIEWER_BACKLOG_BYTES + planes +
@@ -95,7 +97,7 @@ static struct budget reckon(struct fl_daemon *daemon)
 size_t fl_budget_bytes(struct fl_daemon *daemon)
 {
     const struct budget budget = reckon(daemon);
-    return budget.pinned + budget.queues + budget.other;
+    return budget.pinned + budget.queues + budget.recording + budget.other;
 }
 
 void fl_budget_log(struct fl_daemon *daemon)
@@ -104,10 +106,11 @@ void fl_budget_log(struct fl_daemon *daemon)
     fl_log(
         FL_LOG_INFO,
         "memory budget: %zu MiB for frames of %zu bytes and one peer a socket (%zu pinned, %zu in "
-        "socket queues, %zu other); %zu MiB on the device for references and state, and %zu for "
+        "socket queues, %zu for recording, %zu other); %zu MiB on the device for references and "
+        "state, and %zu for "
         "slots",
-        FL_DIVIDE_UP(budget.pinned + budget.queues + budget.other, MIB), budget.frame,
-        budget.pinned / MIB, budget.queues / MIB, budget.other / MIB,
-        daemon->device->device_bytes / MIB,
+        FL_DIVIDE_UP(budget.pinned + budget.queues + budget.recording + budget.other, MIB),
+        budget.frame, budget.pinned / MIB, budget.queues / MIB, budget.recording / MIB,
+        budget.other / MIB, daemon->device->device_bytes / MIB,
         daemon->config->slots * (budget.frame + budget.result) / MIB);
 }

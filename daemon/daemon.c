@@ -94,6 +94,8 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
     if (rc == 0)
         rc = read_settings(daemon, error);
     if (rc == 0)
+        rc = fl_recorder_create(&daemon->recorder, config, error);
+    if (rc == 0)
         rc = place_threads(config, error);
     if (rc == 0)
         rc = open_device(daemon, error);
@@ -107,6 +109,7 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
         return rc;
 
     fl_calibration_restore(daemon);
+    fl_recorder_label(daemon->recorder, daemon->settings->generation, &daemon->label);
     const struct fl_shape shape = fl_calibration_shape(&daemon->settings->recipe.calibration);
     if (shape.width && !daemon->first_plan)
         rc = fl_plan_create(&daemon->first_plan, daemon->settings, shape, daemon->memory, error);
@@ -229,6 +232,7 @@ void fl_daemon_close(struct fl_daemon *daemon)
         fl_input_destroy(&daemon->inputs[i]);
         fl_crew_destroy(&daemon->ports[i].crew);
     }
+    fl_recorder_destroy(daemon->recorder);
     fl_outputs_destroy(daemon->outputs);
     fl_intake_destroy(daemon->intake);
     fl_pool_destroy(daemon->results);

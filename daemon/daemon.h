@@ -9,6 +9,7 @@
 #include "daemon/frames/intake.h"
 #include "daemon/frames/passes.h"
 #include "daemon/frames/pump.h"
+#include "daemon/record/recorder.h"
 #include "daemon/ring/ring.h"
 #include "daemon/sockets/input.h"
 #include "daemon/sockets/outputs.h"
@@ -37,6 +38,7 @@ struct fl_daemon {
     struct fl_port ports[FL_MAX_ENDPOINTS];
     struct fl_outputs *outputs;
     struct fl_viewers *viewers;
+    struct fl_recorder *recorder; /* NULL without --record-dir */
 
     struct fl_ledger ledger;
     struct fl_timeline *timeline;

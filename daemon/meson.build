@@ -4,7 +4,7 @@ daemon_args = []
 if cc.has_header_symbol('ini.h', 'ini_max_line', prefix: '#include <stdbool.h>', dependencies: inih)
   daemon_args += '-DFL_INIH_IS_ADJUSTABLE'
 endif
-daemon_needs = [streams, dialects, files_dep, zmq, inih, dependency('libuv')]
+daemon_needs = [streams, dialects, files_dep, recording, zmq, inih, dependency('libuv')]
 
 daemon_parts = declare_dependency(
   dependencies: daemon_needs,
@@ -15,10 +15,12 @@ daemon_parts = declare_dependency(
     'control/calibrate.c', 'control/captures.c', 'control/change.c', 'control/commands.c',
     'control/control.c', 'control/drain.c', 'control/edits.c', 'control/server.c', 'control/sets.c',
     'control/snapshot.c', 'control/stages.c', 'control/status.c', 'control/steering.c',
-    'control/timing.c', 'control/watch.c',
+    'control/record.c', 'control/timing.c', 'control/watch.c',
     'frames/census.c', 'frames/egress.c', 'frames/intake.c', 'frames/item.c', 'frames/ledger.c',
     'frames/levels.c', 'frames/numbering.c',
     'frames/passes.c', 'frames/pump.c', 'frames/relay.c', 'frames/result.c',
+    'record/naming.c', 'record/recorder.c', 'record/recording.c', 'record/reel.c',
+    'record/scribe.c', 'record/shot.c',
     'ring/producer.c', 'ring/reader.c', 'ring/ring.c',
     'sockets/claim.c', 'sockets/crew.c', 'sockets/port.c', 'sockets/series.c', 'sockets/unpack.c',
     'sockets/input.c', 'sockets/outputs.c', 'sockets/regulation.c',

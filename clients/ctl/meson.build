@@ -4,5 +4,5 @@ ctl_link = declare_dependency(
 
 executable('fluorod-ctl',
   'calibrate.c', 'calibration.c', 'chain.c', 'command.c', 'drain.c', 'main.c', 'numbers.c',
-  'sets.c', 'snapshot.c', 'status.c', 'steering.c', 'table.c', 'timing.c', 'usage.c',
+  'record.c', 'sets.c', 'snapshot.c', 'status.c', 'steering.c', 'table.c', 'timing.c', 'usage.c',
   dependencies: [ctl_link, files_dep], install: true)

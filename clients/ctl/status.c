@@ -3,6 +3,7 @@
 #include "base/common.h"
 #include "clients/ctl/calibration.h"
 #include "clients/ctl/command.h"
+#include "clients/ctl/record.h"
 
 #define SHOWN(object, key) (fl_shown_member(object, key).text)
 
@@ -105,6 +106,7 @@ static void print_rest(const json_t *reply)
                      SHOWN(regulation, "messages"), SHOWN(regulation, "state"),
                      SHOWN(regulation, "request"));
     }
+    fl_recordings_show(&table, reply);
     fl_table_add(&table, "memory");
     fl_table_add(&table, "%.1f MiB host (budget %.1f), %.1f MiB device, %.1f MiB resident",
                  mebibytes(memory, "host_bytes"), mebibytes(memory, "budget_bytes"),

@@ -250,6 +250,9 @@ static int check_together(const struct fl_config *config, struct fl_error *error
     if (config->references[FL_FLAT].count && config->references[FL_GAIN].count)
         return fl_fail(error, -EINVAL, "--flat and --gain are both given, expected only one");
 
+    if (config->record_last && !config->record_dir)
+        return fl_fail(error, -EINVAL, "--record-last is given without --record-dir");
+
     const int rc = check_recipe(config, error);
     return rc < 0 ? rc : check_addresses(config, error);
 }
@@ -290,6 +293,7 @@ void fl_config_free(struct fl_config *config)
     free(config->control);
     free(config->ring);
     free(config->state_dir);
+    free(config->record_dir);
     free(config->chain);
     free(config->isa);
     free(config->file);

@@ -50,6 +50,10 @@ struct fl_config {
     double saturation;
     struct fl_marker invalid;
 
+    char *record_dir; /* NULL if not given */
+    int64_t record_backlog, record_last;
+    int record_last_keeps;
+
     int backend, device, threads;
     char *isa;
     int slots, mode;

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "proto/recording/writer.h"
 #include "proto/wire/address.h"
 #include "streams/pipeline.h"
 
@@ -260,6 +261,15 @@ const struct fl_key fl_keys[] = {
      "0", -0x1p24, 0x1p24},
     {"state-dir", "DIR", "where calibration sets are kept; by default the XDG state directory",
      set_text, AT(state_dir), .traits = FL_KEY_IS_PATH},
+
+    {"record-dir", "DIR", "the only place where recordings may go", set_text, AT(record_dir),
+     .traits = FL_KEY_IS_PATH},
+    {"record-backlog", "BYTES", "what may wait for the disk before a recording holds frames back",
+     set_bytes, AT(record_backlog), "256M", 1, 0x1p40},
+    {"record-last", "BYTES", "memory for the frames that 'record last' saves; 0 is off", set_bytes,
+     AT(record_last), "0", 0, 0x1p40},
+    {"record-last-keeps", "WHAT", "what that memory keeps: results, raw or both", set_choice,
+     AT(record_last_keeps), "both", .choices = fl_contents_names},
 
     {"backend", "WHICH", "auto, cuda or cpu", set_choice, AT(backend), "auto", .choices = backends},
     {"device", "N", "which GPU", set_integer, AT(device), "0", 0, 255},

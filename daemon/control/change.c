@@ -150,6 +150,9 @@ static void conclude(uv_work_t *work, int status)
     const bool relabelled = draft->label.modified != daemon->label.modified ||
                             strcmp(draft->label.name, daemon->label.name) != 0;
     daemon->label = draft->label;
+    fl_recorder_label(daemon->recorder,
+                      (change->settings ? change->settings : daemon->settings)->generation,
+                      &daemon->label);
     if (change->settings)
         install(daemon, change);
 

@@ -18,7 +18,7 @@ static const struct {
     {"drain", fl_command_drain, true},       {"calibrate", fl_command_calibrate, true},
     {"cancel", fl_command_cancel},           {"sets", fl_command_sets, true},
     {"snapshot", fl_command_snapshot, true}, {"set", fl_command_set, true},
-    {"cue", fl_command_cue, true},
+    {"cue", fl_command_cue, true},           {"record", fl_command_record, true},
 };
 
 void fl_command_run(struct fl_request *request, bool may_wait)

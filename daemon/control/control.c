@@ -75,6 +75,8 @@ static void announce(struct fl_control *control)
         fl_log(FL_LOG_INFO, "regulation: %s", config->regulation.text);
     if (config->ring)
         fl_log(FL_LOG_INFO, "ring: %s", config->ring);
+    if (daemon->recorder)
+        fl_log(FL_LOG_INFO, "recordings: %s", fl_recorder_directory(daemon->recorder));
     fl_budget_log(daemon);
     fl_log(FL_LOG_INFO, "ready; control on %s", control->server.endpoint.address);
 }
@@ -106,6 +108,7 @@ int fl_control_run(struct fl_daemon *daemon, struct fl_error *error)
     if (rc == 0) {
         fl_drains_init(&control);
         fl_captures_init(&control);
+        fl_records_init(&control);
         fl_watch_start(&control);
         announce(&control);
         uv_run(&control.loop, UV_RUN_DEFAULT);
@@ -115,6 +118,8 @@ int fl_control_run(struct fl_daemon *daemon, struct fl_error *error)
     }
 
     fl_drains_cancel(&control);
+    const int recorded = fl_records_finish(&control, rc < 0 ? NULL : error);
+    rc = rc < 0 ? rc : recorded;
     for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
         fl_captures_give_up(&control, kind, FL_STOPPING);
     fl_changes_cancel(&control);

@@ -8,6 +8,7 @@
 #include "daemon/control/captures.h"
 #include "daemon/control/change.h"
 #include "daemon/control/drain.h"
+#include "daemon/control/record.h"
 #include "daemon/control/server.h"
 #include "daemon/control/watch.h"
 #include "daemon/daemon.h"
@@ -23,6 +24,7 @@ struct fl_control {
     struct fl_captures captures;
     enum fl_reference_kind calibrating; /* while there is a capture of sums */
     struct fl_drains drains;
+    struct fl_records records;
     struct fl_watch watch;
 
     bool terminating;

@@ -23,7 +23,8 @@ struct fl_drain {
         DONE
     } step;
     int64_t started_ns, deadline_ns;
-    bool for_good;
+    bool for_good, only_frames;
+    int64_t processed_ns;
     int64_t messages[FL_MAX_ENDPOINTS], frames, results[FL_MAX_ENDPOINTS];
     int64_t unread_ns; /* when a reader was last seen to be behind */
     fl_drained *done;
@@ -84,8 +85,9 @@ static bool results_are_read(struct fl_daemon *daemon, struct fl_drain *drain)
     return !has_readers || fl_now_ns() - drain->unread_ns > FL_TICK_NS;
 }
 
-static void advance(struct fl_daemon *daemon, struct fl_drain *drain)
+static void advance(struct fl_control *control, struct fl_drain *drain)
 {
+    struct fl_daemon *daemon = control->daemon;
     if (drain->step == READING && queues_are_read(daemon, drain)) {
         drain->step = CLOSING;
         if (drain->for_good)
@@ -99,9 +101,13 @@ static void advance(struct fl_daemon *daemon, struct fl_drain *drain)
     if (drain->step == PROCESSING && frames_have_left(daemon, drain)) {
         for (int i = 0; i < daemon->config->outputs.count; i++)
             drain->results[i] = daemon->ports[i].sent;
-        drain->step = SENDING;
+        drain->processed_ns = fl_now_ns();
+        drain->step = drain->only_frames ? DONE : SENDING;
     }
-    if (drain->step == SENDING && results_have_left(daemon, drain)) {
+    /* A daemon that stops writes its recording's backlog afterwards, however long that takes. */
+    if (drain->step == SENDING &&
+        (drain->for_good || fl_records_secure(control, drain->processed_ns)) &&
+        results_have_left(daemon, drain)) {
         drain->unread_ns = fl_now_ns();
         drain->step = drain->for_good ? FLUSHING : DONE;
     }
@@ -129,6 +135,7 @@ static void name_obstacle(struct fl_control *control, struct fl_text *text)
             fl_text_add(text, "; the reader of the output %s has not taken its last results",
                         port->socket.endpoint->text);
     }
+    fl_records_name_obstacle(control, text);
     if (fl_intake_is_waiting(daemon->intake))
         fl_text_add(text, "; they wait for an earlier frame that has not come");
     if (text->length == unexplained)
@@ -139,7 +146,7 @@ static void poll_drains(uv_timer_t *timer)
 {
     struct fl_control *control = timer->loop->data;
     for (struct fl_drain **link = &control->drains.first, *drain; (drain = *link);) {
-        advance(control->daemon, drain);
+        advance(control, drain);
         if (drain->step != DONE && fl_now_ns() < drain->deadline_ns) {
             link = &drain->next;
             continue;
@@ -187,6 +194,14 @@ int fl_drain_start(struct fl_control *control, int64_t timeout_ns, bool for_good
         drain->messages[i] = input->messages + per_peer * FL_MAX(input->socket.peers, 1);
     }
     return uv_timer_start(&control->drains.timer, poll_drains, 1, 1);
+}
+
+int fl_drain_frames(struct fl_control *control, int64_t timeout_ns, fl_drained *done, void *context)
+{
+    const int rc = fl_drain_start(control, timeout_ns, false, done, context);
+    if (rc == 0)
+        control->drains.first->only_frames = true;
+    return rc;
 }
 
 void fl_drains_cancel(struct fl_control *control)

@@ -19,6 +19,9 @@ void fl_drains_init(struct fl_control *control);
 /* With `for_good`, no more frames are taken once the inputs' queues have been read. */
 int fl_drain_start(struct fl_control *control, int64_t timeout_ns, bool for_good, fl_drained *done,
                    void *context);
+/* Waits only until the outputs have been handed the results, and not until they are rid of them. */
+int fl_drain_frames(struct fl_control *control, int64_t timeout_ns, fl_drained *done,
+                    void *context);
 void fl_drains_cancel(struct fl_control *control);
 
 #endif

@@ -175,6 +175,9 @@ void fl_command_status(struct fl_request *request)
         {"outputs", outputs},
         {"ring", ring},
         {"regulation", regulation_json(daemon->regulation)},
+        {"recorder", fl_recorder_json(request->control)},
+        {"recording", fl_recording_json(request->control)},
+        {"last_recording", fl_last_recording_json(request->control)},
         {"memory", memory_json(daemon)},
     };
     fl_request_answer(request, fl_json_object(members, FL_COUNT(members)));

@@ -89,7 +89,7 @@ static void send_frame(struct fl_egress *egress, struct fl_item *frame)
         outcome.pixels += fl_shape_pixels(program->pictures[picture].shape);
         outcome.clipped += task->clipped_in[picture];
     }
-    egress->seq++;
+    const struct fl_passage passage = {frame, egress->seq++, &record};
 
     /* Before it is published, so that whoever has a result finds it in the timing. */
     fl_timeline_add(daemon->timeline, &record, &task->times);
@@ -103,6 +103,8 @@ static void send_frame(struct fl_egress *egress, struct fl_item *frame)
     const double deadline_ns = daemon->config->deadline_ms * FL_NS_PER_MS;
     outcome.missed_deadline =
         deadline_ns > 0 && (double)(fl_now_ns() - frame->received_ns) > deadline_ns;
+    /* Behind the outputs, whose latency it must not add to, and still in flight for a drain. */
+    fl_recorder_put(daemon->recorder, passage);
     fl_ledger_processed(&daemon->ledger, &outcome);
 }
 
@@ -113,6 +115,7 @@ static void send_end(struct fl_egress *egress, const struct fl_item *end)
     for (int picture = 1; picture < FL_MAX_PICTURES; picture++)
         results[picture] = results[0];
     publish(egress->daemon, results);
+    fl_recorder_put(egress->daemon->recorder, (struct fl_passage){end, egress->seq});
 }
 
 static void send_item(void *context, struct fl_item *item)

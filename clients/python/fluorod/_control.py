@@ -291,6 +291,42 @@ class Control:
         """Stores an exported set without using it. `force` replaces one of that name."""
         return self.request("sets", contents, action="import", name=name, force=force)
 
+    def record_start(
+        self,
+        name: str,
+        contents: str = "results",
+        *,
+        format: str | None = None,
+        compression: str = "none",
+        frames: int | None = None,
+    ) -> Header:
+        """Records every frame from now on, or so many: its "results", "raw" pixels or "both"."""
+        form = {"contents": contents, "format": format, "compression": compression}
+        return self._record("start", name=name, frames=frames, **form)
+
+    def record_stop(self, timeout: float = 10.0) -> Header:
+        """Returns when the file is whole. Raises ControlError if the recording was cut short.
+
+        Frames that the daemon has received but are held up get `timeout` seconds to join it.
+        """
+        return self._record("stop", timeout_ms=math.ceil(timeout * 1000))
+
+    def record_last(
+        self,
+        frames: int,
+        name: str | None = None,
+        contents: str | None = None,
+        *,
+        format: str | None = None,
+        compression: str = "none",
+    ) -> Header:
+        """Saves the frames that have just passed, by default under the time of day."""
+        form = {"contents": contents, "format": format, "compression": compression}
+        return self._record("last", name=name, frames=frames, **form)
+
+    def _record(self, action: str, **members: Any) -> Header:
+        return self._ask([encode({"command": "record", "action": action, **members})], None)
+
     def close(self) -> None:
         """Has nothing to do: no connection is kept between requests."""
 

@@ -1,0 +1,207 @@
+#include "daemon/record/recorder.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/thread.h"
+
+enum {
+    LABELS = 16,              /* more than can be given while one frame is on its way */
+    LIBRARY_BYTES = 32 << 20, /* libhdf5's caches, for each file */
+};
+
+struct fl_recorder {
+    const struct fl_config *config;
+    char directory[PATH_MAX];
+    _Atomic bool copies;
+
+    struct fl_monitor monitor;
+    struct fl_recording *recording;
+    int64_t since_ns; /* 0 once it has its first item, behind which it takes all */
+    struct fl_reel memory;
+    struct {
+        int64_t generation;
+        struct fl_set_label label;
+    } labels[LABELS]; /* newest first */
+};
+
+static int check_directory(const char *path, bool may_be_missing, struct fl_error *error)
+{
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    const char *nearest = copy;
+    struct stat status;
+    int rc;
+    while ((rc = stat(nearest, &status)) < 0 && errno == ENOENT && may_be_missing &&
+           nearest == copy)
+        nearest = dirname(copy);
+
+    if (rc == 0 && !S_ISDIR(status.st_mode))
+        return fl_fail(error, -ENOTDIR, "%s is no directory", nearest);
+    if (rc < 0 || eaccess(nearest, W_OK | X_OK) < 0)
+        return fl_fail(error, -EACCES, "cannot write to %s: %s", nearest, strerror(errno));
+    return 0;
+}
+
+/* Links stay as they are: one may be pointed at the next disk between two recordings. */
+static int make_absolute(char out[PATH_MAX], const char *path, struct fl_error *error)
+{
+    char here[PATH_MAX] = "";
+    if (*path != '/' && !getcwd(here, sizeof here))
+        return fl_fail(error, -ENOENT, "the working directory is unknown: %s", strerror(errno));
+    struct fl_text text = fl_text_over(out, PATH_MAX);
+    fl_text_add(&text, "%s%s%s", here, *here ? "/" : "", path);
+    while (text.length > 1 && out[text.length - 1] == '/')
+        out[--text.length] = '\0';
+    return text.cut ? fl_fail(error, -ENAMETOOLONG, "the path is too long") : 0;
+}
+
+int fl_recorder_create(struct fl_recorder **out, const struct fl_config *config,
+                       struct fl_error *error)
+{
+    if (!config->record_dir)
+        return 0;
+    struct fl_recorder *recorder = *out = calloc(1, sizeof *recorder);
+    if (!recorder)
+        return fl_fail(error, -ENOMEM, "no memory for the recorder");
+    recorder->config = config;
+    recorder->copies = config->record_last > 0;
+    fl_monitor_init(&recorder->monitor, false);
+
+    int rc = config->check ? 0 : fl_make_directories(config->record_dir, 0777, error);
+    if (rc == 0)
+        rc = check_directory(config->record_dir, config->check, error);
+    if (rc == 0)
+        rc = make_absolute(recorder->directory, config->record_dir, error);
+    return rc < 0 ? fl_fail_in(error, rc, "--record-dir") : 0;
+}
+
+void fl_recorder_destroy(struct fl_recorder *recorder)
+{
+    if (!recorder)
+        return;
+    fl_reel_clear(&recorder->memory);
+    fl_monitor_destroy(&recorder->monitor);
+    free(recorder);
+}
+
+const char *fl_recorder_directory(const struct fl_recorder *recorder)
+{
+    return recorder->directory;
+}
+
+size_t fl_recorder_budget(const struct fl_recorder *recorder, size_t shot_bytes)
+{
+    if (!recorder)
+        return 0;
+    /* Beside what waits, each file has a frame being compressed, and one is being copied. */
+    const size_t file = 3 * shot_bytes + LIBRARY_BYTES;
+    const size_t backlog = FL_MAX((size_t)recorder->config->record_backlog, shot_bytes);
+    /* The memory fills again while what it had is being saved. */
+    const size_t last = (size_t)recorder->config->record_last;
+    return backlog + file + (last ? 2 * FL_MAX(last, shot_bytes) + file : 0);
+}
+
+void fl_recorder_label(struct fl_recorder *recorder, int64_t generation,
+                       const struct fl_set_label *label)
+{
+    if (!recorder)
+        return;
+    fl_monitor_enter(&recorder->monitor);
+    memmove(recorder->labels + 1, recorder->labels, (LABELS - 1) * sizeof *recorder->labels);
+    recorder->labels[0].generation = generation;
+    recorder->labels[0].label = *label;
+    fl_monitor_leave(&recorder->monitor);
+}
+
+static struct fl_set_label label_of(const struct fl_recorder *recorder, const struct fl_plan *plan)
+{
+    for (int i = 0; plan && i < LABELS; i++)
+        if (recorder->labels[i].generation <= plan->settings->generation)
+            return recorder->labels[i].label;
+    return (struct fl_set_label){.modified = true};
+}
+
+void fl_recorder_feed(struct fl_recorder *recorder, struct fl_recording *recording)
+{
+    fl_monitor_enter(&recorder->monitor);
+    struct fl_recording *last = recorder->recording;
+    recorder->recording = recording ? fl_recording_hold(recording) : NULL;
+    recorder->since_ns = fl_now_ns();
+    recorder->copies = recording || recorder->config->record_last;
+    fl_monitor_leave(&recorder->monitor);
+    fl_recording_release(last);
+}
+
+/* The newest frame stays however large it is, and so does the end behind it. */
+static bool is_least(const struct fl_reel *memory)
+{
+    return memory->first == memory->last ||
+           (memory->frames == 1 && memory->first->next == memory->last &&
+            memory->first->shot->settings);
+}
+
+static void remember(struct fl_recorder *recorder, struct fl_shot *shot)
+{
+    struct fl_reel *memory = &recorder->memory;
+    fl_monitor_enter(&recorder->monitor);
+    /* Or a recording would have a gap that nothing tells of. */
+    if (!shot || !fl_reel_add(memory, shot))
+        fl_reel_clear(memory);
+    while (memory->bytes > (size_t)recorder->config->record_last && !is_least(memory))
+        fl_reel_drop_first(memory);
+    fl_monitor_leave(&recorder->monitor);
+}
+
+void fl_recorder_put(struct fl_recorder *recorder, struct fl_passage passage)
+{
+    if (!recorder || !recorder->copies)
+        return;
+    const struct fl_config *config = recorder->config;
+    struct fl_recording *recording = NULL;
+
+    fl_monitor_enter(&recorder->monitor);
+    if (recorder->recording && passage.item->received_ns >= recorder->since_ns) {
+        recording = fl_recording_hold(recorder->recording);
+        recorder->since_ns = 0;
+    }
+    const struct fl_set_label label = label_of(recorder, passage.item->task.plan);
+    fl_monitor_leave(&recorder->monitor);
+
+    const unsigned tracks = (recording ? fl_recording_order(recording)->form.tracks : 0) |
+                            (config->record_last ? fl_tracks_of(config->record_last_keeps) : 0);
+    struct fl_shot *shot = tracks ? fl_shot_create(passage, tracks, &label) : NULL;
+    if (config->record_last)
+        remember(recorder, shot);
+    if (recording)
+        fl_recording_put(recording, shot);
+    fl_shot_release(shot);
+    fl_recording_release(recording);
+}
+
+bool fl_recorder_recall(struct fl_recorder *recorder, int64_t frames, struct fl_reel *reel)
+{
+    bool whole = true;
+    fl_monitor_enter(&recorder->monitor);
+    int64_t left = recorder->memory.frames;
+    for (struct fl_reel_link *link = recorder->memory.first; whole && link; link = link->next) {
+        const bool is_frame = link->shot->settings;
+        if (reel->first || (is_frame && left <= frames))
+            whole = fl_reel_add(reel, link->shot);
+        left -= is_frame;
+    }
+    fl_monitor_leave(&recorder->monitor);
+    return whole;
+}
+
+struct fl_reel fl_recorder_memory(struct fl_recorder *recorder)
+{
+    fl_monitor_enter(&recorder->monitor);
+    const struct fl_reel memory = recorder->memory;
+    fl_monitor_leave(&recorder->monitor);
+    return memory;
+}

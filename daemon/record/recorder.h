@@ -1,0 +1,41 @@
+/* Where recordings meet the frame path: it copies what passes for the recording in progress, and
+ * for the memory of the last frames. With neither, a frame costs it one look at a flag. */
+#ifndef FL_DAEMON_RECORD_RECORDER_H
+#define FL_DAEMON_RECORD_RECORDER_H
+
+#include "daemon/config/config.h"
+#include "daemon/record/recording.h"
+
+struct fl_recorder;
+
+/* Makes the record directory if need be; with --check, only sees that it could. Leaves `*out` NULL
+ * without --record-dir. */
+int fl_recorder_create(struct fl_recorder **out, const struct fl_config *config,
+                       struct fl_error *error);
+void fl_recorder_destroy(struct fl_recorder *recorder);
+
+/* Waits while the recording's backlog is full. Egress thread.
+ * Here and in the next two, `recorder` may be NULL. */
+void fl_recorder_put(struct fl_recorder *recorder, struct fl_passage passage);
+
+/* Tells which set the frames of this generation and later ones are corrected with. */
+void fl_recorder_label(struct fl_recorder *recorder, int64_t generation,
+                       const struct fl_set_label *label);
+
+/* The most memory that recording takes, when a frame and its result have `shot_bytes`. */
+size_t fl_recorder_budget(const struct fl_recorder *recorder, size_t shot_bytes);
+
+/* Absolute. */
+const char *fl_recorder_directory(const struct fl_recorder *recorder);
+
+/* Gives `recording` all that is received from now on, in place of the last one. It may be NULL.
+ * Takes its own hold. */
+void fl_recorder_feed(struct fl_recorder *recorder, struct fl_recording *recording);
+
+/* Adds to `reel` up to that many of the last frames, and the ends among them. Returns false without
+ * memory. */
+bool fl_recorder_recall(struct fl_recorder *recorder, int64_t frames, struct fl_reel *reel);
+/* Only its counts may be read. */
+struct fl_reel fl_recorder_memory(struct fl_recorder *recorder);
+
+#endif

@@ -1,0 +1,54 @@
+/* One recording: a backlog of shots, and the thread that writes them. Counted. Any thread; only
+ * fl_recording_put() and fl_recording_join() wait. */
+#ifndef FL_DAEMON_RECORD_RECORDING_H
+#define FL_DAEMON_RECORD_RECORDING_H
+
+#include "daemon/record/reel.h"
+
+struct fl_recording_order {
+    char path[PATH_MAX], raw_path[PATH_MAX]; /* the second only for two TIFF files */
+    struct fl_recording_form form;
+    int64_t frames; /* after which it ends by itself */
+    size_t backlog_bytes;
+};
+
+struct fl_recording_progress {
+    enum {
+        FL_RECORDING_OPENING,
+        FL_RECORDING_OPEN,
+        FL_RECORDING_NEVER_OPENED,
+        FL_RECORDING_CLOSED,
+    } state;
+    int64_t taken;   /* frames, of which */
+    int64_t safe;    /* these are in the file even if the process is killed, */
+    int64_t waiting; /* and these in the backlog */
+    size_t waiting_bytes;
+    int rc;
+    struct fl_error error;
+};
+
+struct fl_recording;
+
+/* Takes what `reel` has, as its first shots, and leaves it empty. */
+int fl_recording_start(struct fl_recording **out, const struct fl_recording_order *order,
+                       struct fl_reel *reel, struct fl_error *error);
+struct fl_recording *fl_recording_hold(struct fl_recording *recording);
+/* The last one comes after fl_recording_join(). */
+void fl_recording_release(struct fl_recording *recording);
+
+/* Waits for room. Takes its own hold. A recording that is ending
+ * ignores the shot, and NULL, for one that could not be made, ends it with an error. */
+void fl_recording_put(struct fl_recording *recording, struct fl_shot *shot);
+
+/* Whether all that was put before this time is safe. If not, it soon will be. */
+bool fl_recording_secure(struct fl_recording *recording, int64_t before_ns);
+
+/* Takes no more, and closes the file when the backlog is written. */
+void fl_recording_end(struct fl_recording *recording);
+/* Ends it, and waits for that. */
+void fl_recording_join(struct fl_recording *recording);
+
+const struct fl_recording_order *fl_recording_order(const struct fl_recording *recording);
+struct fl_recording_progress fl_recording_progress(struct fl_recording *recording);
+
+#endif

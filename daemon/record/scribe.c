@@ -1,0 +1,88 @@
+#include "daemon/record/scribe.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "daemon/control/commands.h"
+
+static json_t *cues_json(const struct fl_chain *chain)
+{
+    json_t *cues = json_object();
+    for (const struct fl_link *link = chain->links; link < chain->links + chain->count; link++)
+        if (link->stage->cue)
+            json_object_set_new(cues, link->name, json_integer(link->cues));
+    return cues;
+}
+
+static json_t *marker_json(struct fl_marker marker)
+{
+    if (marker.kind == FL_MARKER_NONE)
+        return json_null();
+    return marker.kind == FL_MARKER_VALUE ? json_real(marker.value) : json_string("ones");
+}
+
+static char *describe(const struct fl_settings *settings, const struct fl_set_label *label)
+{
+    const struct fl_recipe *recipe = &settings->recipe;
+    const struct fl_json_member members[] = {
+        {"generation", json_integer(settings->generation)},
+        {"chain", json_string(recipe->chain.text)},
+        {"cues", cues_json(&recipe->chain)},
+        {"output_type", json_string(fl_dtype_names[recipe->output_type])},
+        {"pedestal", json_integer(recipe->pedestal)},
+        {"saturation", recipe->saturation > 0 ? json_real(recipe->saturation) : json_null()},
+        {"invalid", marker_json(recipe->invalid)},
+        {"set", json_pack("{ss? sb}", "name", *label->name ? label->name : NULL, "modified",
+                          label->modified)},
+        {"calibration", fl_calibration_json(&recipe->calibration)},
+    };
+    json_t *json = fl_json_object(members, FL_COUNT(members));
+    char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
+    json_decref(json);
+    return text;
+}
+
+static void forget_settings(struct fl_scribe *scribe)
+{
+    fl_settings_release(scribe->settings);
+    free(scribe->description);
+}
+
+int fl_scribe_add(struct fl_scribe *scribe, const struct fl_shot *shot, struct fl_error *error)
+{
+    struct fl_writer *writer = scribe->writer;
+    const char *header = shot->take.images[FL_TRACK_RESULTS].header;
+    /* An end before the first frame is that of a series which is not in the recording. */
+    if (!shot->settings)
+        return scribe->settings ? writer->add_end(writer, header, error) : 0;
+
+    const struct fl_recipe *recipe = &shot->settings->recipe;
+    if (shot->settings != scribe->settings) {
+        if (!scribe->settings ||
+            !fl_calibration_equal(&recipe->calibration, &scribe->settings->recipe.calibration))
+            scribe->calibrated_at = shot->settings->generation;
+        forget_settings(scribe);
+        scribe->settings = fl_settings_hold(shot->settings);
+        scribe->description = describe(shot->settings, &shot->label);
+    }
+    if (!scribe->description)
+        return fl_fail(error, -ENOMEM, "no memory to describe the settings");
+
+    const bool bare = fl_calibration_equal(&recipe->calibration, &(struct fl_calibration){0});
+    const struct fl_take_settings settings = {
+        .generation = shot->settings->generation,
+        .chain = recipe->chain.text,
+        .description = scribe->description,
+        .calibration = bare ? NULL : fl_set_encode,
+        .context = &(struct fl_set){&recipe->calibration, &shot->label},
+        .calibrated_at = scribe->calibrated_at,
+    };
+    return writer->add_frame(writer, &shot->take, &settings, error);
+}
+
+int fl_scribe_close(struct fl_scribe *scribe, const char *trouble, int64_t *frames,
+                    struct fl_error *error)
+{
+    forget_settings(scribe);
+    return scribe->writer->close(scribe->writer, trouble, frames, error);
+}
