@@ -59,7 +59,7 @@ def test_send_real_files(listen, data, name, total):
     ("write", "words"),
     [
         (lambda path: None, "No such file"),
-        (lambda path: path.write_text("words"), "neither a TIFF nor"),
+        (lambda path: path.write_text("words"), "no TIFF, .npy, HDF5 or DICOM file"),
         (lambda path: np.save(path, np.zeros(5)), "the shape is (5,)"),
         (lambda path: tifffile.imwrite(path, np.zeros((5, 5, 3), "u1")), "expected greyscale"),
     ],

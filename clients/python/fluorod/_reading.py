@@ -1,7 +1,10 @@
-"""The frames in TIFF and .npy files, for `fluorod-client send`."""
+"""Finds the files for `fluorod-client`, tells their formats, and reads TIFF and .npy."""
 
 import contextlib
+import dataclasses
+import functools
 import itertools
+import json
 import math
 import re
 from collections.abc import Iterator
@@ -10,10 +13,15 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from fluorod._message import Pixels, frame_shape, is_pixel_type
+from fluorod._dicom import is_dicom, open_dicom, place_in_study
+from fluorod._hdf5 import open_hdf5
+from fluorod._message import Header, Pixels, frame_shape, is_pixel_type
+from fluorod._source import Image, Source, check_version, resent
 
 TIFF_SUFFIXES = (".tif", ".tiff")
+HDF5_SUFFIXES = (".h5", ".hdf5", ".nxs")
 _SUFFIXES = (*TIFF_SUFFIXES, ".npy")
+_RECORDED = "fluorod {"  # starts the description of a recorded page
 _NUMBER = re.compile(r"([0-9]+)")
 
 
@@ -23,14 +31,19 @@ def _natural(path: Path) -> list[str | int]:
 
 
 def _images_in(folder: Path) -> list[Path]:
-    found = [
-        path
-        for path in folder.iterdir()
-        if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and path.is_file()
-    ]
-    if not found:
-        raise ValueError(f"{folder}: the folder holds no .tif, .tiff or .npy file")
-    return sorted(found, key=_natural)
+    paths = sorted(folder.iterdir(), key=_natural)
+    files = [path for path in paths if not path.name.startswith(".") and path.is_file()]
+    if found := [path for path in files if path.suffix.lower() in _SUFFIXES]:
+        return found
+    # Their names are often identifiers without order or ending.
+    places = {}
+    for path in files:
+        with _blaming(path):
+            if path.name.upper() != "DICOMDIR" and is_dicom(path):
+                places[path] = place_in_study(path)
+    if not places:
+        raise ValueError(f"{folder}: the folder holds no .tif, .tiff, .npy or DICOM file")
+    return sorted(places, key=places.__getitem__)
 
 
 def list_files(paths: list[Path]) -> list[Path]:
@@ -50,14 +63,6 @@ def _blaming(path: Path) -> Iterator[None]:
         raise ValueError(f"{path}: {error.strerror or error}") from None
     except Exception as error:  # every decoder has exceptions of its own
         raise ValueError(f"{path}: {error}") from None
-
-
-def _is_npy(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(6)
-    if not start.startswith((b"\x93NUMPY", b"II", b"MM")):
-        raise ValueError("it is neither a TIFF nor a .npy file")
-    return start == b"\x93NUMPY"
 
 
 def _count(shape: tuple[int, ...]) -> int:
@@ -81,19 +86,6 @@ def _stack_shape(series: tifffile.TiffPageSeries) -> tuple[int, int, int]:
     return series.size // (page.imagelength * page.imagewidth), page.imagelength, page.imagewidth
 
 
-def count_frames(path: Path) -> int:
-    """Also checks what can be checked without reading the pixels."""
-    with _blaming(path):
-        if _is_npy(path):
-            count = _count(_npy_stack(path).shape)
-        else:
-            with tifffile.TiffFile(path) as tiff:
-                count = sum(_count(_stack_shape(series)) for series in tiff.series)
-        if not count:
-            raise ValueError("it holds no frame")
-        return count
-
-
 def _tiff_frames(path: Path) -> Iterator[Pixels]:
     with tifffile.TiffFile(path) as tiff:
         for series in tiff.series:
@@ -105,6 +97,32 @@ def _tiff_frames(path: Path) -> Iterator[Pixels]:
                 if page is None:
                     raise ValueError("a page is missing")
                 yield page.asarray().reshape(shape[1:])
+
+
+def _recorded_page(page: tifffile.TiffPage | tifffile.TiffFrame) -> Header:
+    return dict(json.loads(page.aspage().description.partition(" ")[2]))
+
+
+def _recorded_pages(path: Path, count: int) -> Iterator[Image]:
+    with tifffile.TiffFile(path) as tiff:
+        for page in itertools.islice(tiff.pages, count):
+            facts = _recorded_page(page)
+            raw = "raw_header" in facts
+            header = resent(facts["raw_header" if raw else "header"], raw)
+            pixels = page.asarray().reshape(page.aspage().imagelength, -1)
+            yield Image(pixels, facts["received_ns"] / 1e9, header, "after_end" in facts)
+
+
+def _open_tiff(path: Path, results: bool) -> Source:
+    with tifffile.TiffFile(path) as tiff:
+        if not tiff.pages or not tiff.pages.first.description.startswith(_RECORDED):
+            count = sum(_count(_stack_shape(series)) for series in tiff.series)
+            return Source(count, lambda: map(Image, _tiff_frames(path)))
+        facts, count = _recorded_page(tiff.pages.first), len(tiff.pages)
+    check_version(facts["format_version"])
+    if results and "raw_header" in facts:
+        raise ValueError("the recording has only raw frames")
+    return Source(count, functools.partial(_recorded_pages, path, count), is_timed=True)
 
 
 def _sendable(image: Pixels) -> Pixels:
@@ -121,6 +139,36 @@ def _sendable(image: Pixels) -> Pixels:
     raise ValueError(f"its values, {image.min()} to {image.max()}, do not fit 32 bits")
 
 
-def read_frames(path: Path) -> Iterator[Pixels]:
-    with _blaming(path):
-        yield from map(_sendable, _npy_stack(path) if _is_npy(path) else _tiff_frames(path))
+def split_place(name: Path) -> tuple[Path, str | None]:
+    """Tells the file from the dataset in FILE:/PATH."""
+    file, colon, place = str(name).rpartition(":/")
+    return (Path(file), f"/{place}") if colon and not name.exists() else (name, None)
+
+
+def _open(path: Path, place: str | None, results: bool) -> Source:
+    with path.open("rb") as file:
+        start = file.read(8)
+    if start == b"\x89HDF\r\n\x1a\n" or place or path.suffix.lower() in HDF5_SUFFIXES:
+        return open_hdf5(path, place, results)
+    if start.startswith(b"\x93NUMPY"):
+        return Source(_count(_npy_stack(path).shape), lambda: map(Image, _npy_stack(path)))
+    if is_dicom(path):  # first, since its preamble may be a TIFF header
+        return open_dicom(path)
+    if start.startswith((b"II", b"MM")):
+        return _open_tiff(path, results)
+    raise ValueError("it is no TIFF, .npy, HDF5 or DICOM file")
+
+
+def open_source(name: Path, results: bool = False) -> Source:
+    """Of a recording with both, `results` takes those in place of the raw frames."""
+    with _blaming(name):
+        source = _open(*split_place(name), results)
+        if not source.count:
+            raise ValueError("it holds no frame")
+
+    def images() -> Iterator[Image]:
+        with _blaming(name):
+            for image in source.images():
+                yield dataclasses.replace(image, pixels=_sendable(image.pixels))
+
+    return dataclasses.replace(source, images=images)

@@ -5,6 +5,7 @@ import logging
 import time
 import weakref
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -118,9 +119,11 @@ class Sender:
         source: str | None = None,
         time_ns: int | None = None,
         meta: object = None,
+        invalid: Literal["ones"] | None = None,
     ) -> None:
         """Sends a two-dimensional array, which may then be reused unless `acquire` made it.
 
+        `invalid="ones"` says that a pixel with all bits set has no data.
         After a TimeoutError nothing has been sent, and the call may be repeated.
         """
         pixels = np.asarray(array)
@@ -136,6 +139,10 @@ class Sender:
                 header[key] = checked_name(key, name)
         if meta is not None:
             header["meta"] = meta
+        if invalid not in (None, "ones"):
+            raise ValueError(f"invalid is {invalid!r}, expected 'ones' or None")
+        if invalid:
+            header["invalid"] = invalid
 
         self._writer().send(encode(header), pixels, Deadline(self._timeout))
         self._turn = (self._turn + 1) % len(self._writers)

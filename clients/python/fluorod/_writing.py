@@ -1,18 +1,21 @@
-"""Where `fluorod-client receive` puts frames. Nothing is touched before the first one comes."""
+"""Where `fluorod-client` puts frames. Nothing is touched before the first one comes."""
 
 import os
 import re
 import struct
+import tempfile
 from pathlib import Path
 from typing import BinaryIO, Literal
 
 import tifffile
 
+from fluorod._control import Control
 from fluorod._message import Header, Pixels, describe
 from fluorod._reading import TIFF_SUFFIXES
 
 _CLASSIC_TIFF_BYTES = 2**32 - 2**26
 _NPY_HEADER_BYTES = 128
+_LONGEST_WAIT_S = 86400
 _NUMBERED = re.compile(r"frame_[0-9]{6,}\.tif")
 
 
@@ -87,6 +90,41 @@ class Folder:
         pass
 
 
+class Recording:
+    """The daemon writes it beside `path`, which it gets once it is whole."""
+
+    def __init__(self, path: Path, force: bool, compression: str) -> None:
+        _check_home(path.parent)
+        _check_free(path, force)
+        self._path, self._force, self._compression = path, force, compression
+        self._folder = tempfile.TemporaryDirectory(prefix=".fluorod-", dir=path.parent)
+        self.daemon_flags = ["--record-dir", self._folder.name]
+
+    def start(self, control: Control) -> None:
+        control.record_start("out", compression=self._compression)
+
+    def add(self, pixels: Pixels) -> None:
+        pass
+
+    def finish(self, control: Control) -> None:
+        control.record_stop(_LONGEST_WAIT_S)
+        _check_free(self._path, self._force)
+        Path(self._folder.name, "out.h5").replace(self._path)
+
+    def close(self) -> None:
+        self._folder.cleanup()
+
+
+def _check_home(folder: Path) -> None:
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise OSError(f"{folder} is not a folder that can be written to")
+
+
+def _check_free(path: Path, force: bool) -> None:
+    if os.path.lexists(path) and not force:
+        raise FileExistsError(f"{path} exists; --force replaces it")
+
+
 def open_store(name: str, force: bool, frames: int | None) -> TiffStack | NpyStack | Folder:
     """Raises ValueError for a name of no known kind, and OSError for one that cannot be used."""
     path = Path(name)
@@ -94,12 +132,9 @@ def open_store(name: str, force: bool, frames: int | None) -> TiffStack | NpySta
     is_folder = path.is_dir() or name.endswith("/") or not suffix
     if not is_folder and suffix not in (*TIFF_SUFFIXES, ".npy"):
         raise ValueError(f"OUT is {name!r}, expected .tif, .tiff, .npy, or a folder ending in /")
-    home = path if path.is_dir() else path.parent
-    if not home.is_dir() or not os.access(home, os.W_OK):
-        raise OSError(f"{home} is not a folder that can be written to")
+    _check_home(path if path.is_dir() else path.parent)
 
     if is_folder:
         return Folder(path, force)
-    if path.exists() and not force:
-        raise FileExistsError(f"{path} exists; --force replaces it")
+    _check_free(path, force)
     return NpyStack(path, force) if suffix == ".npy" else TiffStack(path, force, frames)

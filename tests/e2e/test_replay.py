@@ -1,0 +1,169 @@
+"""`fluorod-client send` on recordings, and `fluorod-client process`."""
+
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from e2e.rig import BACKEND, detector, meanwhile, noise, numbered
+from fluorod import End
+from harness import find_program
+
+h5py = pytest.importorskip("h5py")
+tifffile = pytest.importorskip("tifffile")
+pytest.importorskip("hdf5plugin")
+
+SHAPE = (37, 53)
+REMEMBERING = "offset | gain | defect | lag b=0.02 a=0.5 | recursive weight=0.25 | regulate"
+ADDED = "seq", "timing", "stats", "results"  # and differ from one run to the next
+
+
+def client(*arguments):
+    command = [sys.executable, "-m", "fluorod", *map(str, arguments)]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    return subprocess.run(command, capture_output=True, text=True, timeout=100, env=environment)
+
+
+def process(*arguments):
+    return client("process", *arguments, "--daemon", find_program("fluorod"), "--backend", BACKEND)
+
+
+def essence(message):
+    header = {key: value for key, value in message.header.items() if key not in ADDED}
+    return header, None if isinstance(message, End) else message.pixels.tobytes()
+
+
+def eventful_stream(rig, rng):
+    """With lost and late frames, ends, a change of series without an end, and another type."""
+    script = [(n, "a") for n in (0, 1, 4, 5, 3, 9)] + [None, (0, "a"), (2, "a"), (7, "b")]
+    script += [(8, "b"), None, (None, None), (None, None), None]
+    messages = []
+    for at, step in enumerate(script):
+        if step:
+            pixels = noise(rng, SHAPE, "float32" if at > 6 else "uint16")
+            meta = {"kV": 70.1, "id": 2**70}
+            rig.sender.send(pixels, step[0], series=step[1], source="é", time_ns=at, meta=meta)
+        else:
+            rig.sender.end()
+        messages.append(essence(rig.receive()))
+    return messages
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("name", "compression"), [("run.h5", "bslz4"), ("run.tif", "deflate")])
+def test_a_raw_recording_gives_the_same_bits(connect, rng, tmp_path, name, compression):
+    rig = connect("--record-dir", tmp_path, "--output-type", "float32")
+    rig.configure(REMEMBERING, detector(rng, SHAPE))
+    rig.control.record_start(name, "raw", compression=compression)
+    first = eventful_stream(rig, rng)
+    rig.control.record_stop()
+
+    where = "--input", rig.daemon.inputs[0], "--control", rig.control.address
+    with meanwhile(client, "send", tmp_path / name, *where, "--repeat", 2) as sending:
+        assert [essence(rig.receive()) for _ in 2 * first] == 2 * first
+    assert sending.result().stdout == "sent 24 frame(s), and the daemon took them all\n"
+
+
+def test_results_and_pace(connect, tmp_path):
+    rig = connect("--record-dir", tmp_path, chain="convolve kernel=2")
+    rig.control.record_start("run", "both")
+    rig.through(numbered(1), 5)
+    time.sleep(0.5)
+    rig.through(numbered(2), 6)
+    rig.control.record_stop()
+
+    flags = "--input", rig.daemon.inputs[0], "--results", "--rate", "recorded", "--series", "new"
+    assert client("send", tmp_path / "run.h5", *flags).returncode == 0
+    results = [(r.header["frame"], r.header["series"], r.pixels[0, 0]) for r in rig.receiver]
+    assert results == [(5, "new", 4), (6, "new", 8)]
+
+
+@pytest.mark.gpu
+def test_process_as_recorded_follows_every_change(connect, rng, tmp_path):
+    rig = connect("--record-dir", tmp_path, "--output-type=int32", "--pedestal=9", "--invalid=77")
+    rig.configure(f"{REMEMBERING} | peak", detector(rng, SHAPE))
+    rig.control.record_start("run", "both")
+    changes = [
+        lambda: rig.control.set({"recursive.weight": 0.5}),
+        lambda: rig.control.cue("peak"),
+        lambda: rig.control.load("dark", noise(rng, SHAPE, "uint8")),
+        rig.sender.end,
+        lambda: rig.control.chain("recursive weight=0.1"),
+        lambda: rig.control.unload("all"),
+        rig.control.record_stop,
+    ]
+    results = []
+    for change in changes:
+        for _ in range(3):
+            results.append(rig.through(noise(rng, SHAPE), 3 * len(results) // 2).pixels)
+        change()
+
+    done = process(tmp_path / "run.h5", tmp_path / "again.h5", "--as-recorded")
+    assert done.returncode == 0, done.stderr
+    with h5py.File(tmp_path / "again.h5") as file:
+        assert np.array_equal(file["entry/data/data"], results)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["again.h5", "run.h5"]
+
+
+@pytest.fixture
+def frames(rng, tmp_path):
+    stack = noise(rng, (9, *SHAPE), "uint8").astype(np.uint16) + 10
+    np.save(tmp_path / "in.npy", stack)
+    np.save(tmp_path / "dark.npy", numbered(10, SHAPE))
+    return stack
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("out.tif", tifffile.imread),
+        ("out.npy", np.load),
+        ("out.h5", lambda path: h5py.File(path)["entry/data/data"][()]),
+    ],
+)
+def test_process(frames, tmp_path, name, read):
+    arguments = tmp_path / "in.npy", tmp_path / name, "--chain", "offset"
+    done = process(*arguments)
+    assert (done.returncode, done.stdout) == (0, f"wrote 9 frame(s) to {tmp_path / name}\n")
+    assert "9/9" in done.stderr
+    assert "9 frame(s) passed a stage that lacked its dark" in done.stderr
+
+    refused = process(*arguments)
+    assert (refused.returncode, "--force" in refused.stderr) == (1, True)
+    done = process(*arguments, "--dark", tmp_path / "dark.npy", "--force", "--quiet")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert np.array_equal(read(tmp_path / name), frames - 10)
+
+
+def test_process_with_an_exported_set(rig, frames, tmp_path):
+    rig.control.load("dark", numbered(7, SHAPE))
+    rig.control.save_set("seven")
+    (tmp_path / "set.npz").write_bytes(rig.control.export_set("seven"))
+    flags = "--chain", "offset", "--set", tmp_path / "set.npz"
+    assert process(tmp_path / "in.npy", tmp_path / "out.npy", *flags).returncode == 0
+    assert np.array_equal(np.load(tmp_path / "out.npy"), frames - 7)
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "cause"),
+    [
+        ("in.npy out.h5 --chain=sharpen", 2, "sharpen"),
+        ("in.npy out.h5 --dark=absent.tif", 1, "absent.tif"),
+        ("in.npy small.npy in.npy out.h5 --dark=dark.npy", 1, "6 x 4"),
+        ("in.npy out.h5 --as-recorded", 2, "needs one HDF5 recording"),
+        ("in.npy in.npy --force", 2, "among what is to be read"),
+        ("in.npy out.png", 2, "out.png"),
+    ],
+)
+def test_process_says_what_is_wrong(frames, tmp_path, monkeypatch, words, status, cause):
+    np.save(tmp_path / "small.npy", numbered(1))
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    find_program("fluorod")  # while a relative FLUOROD_BUILD still leads there
+    monkeypatch.chdir(tmp_path)
+    done = process(*words.split())
+    assert (done.returncode, "Traceback" in done.stderr) == (status, False)
+    assert cause in done.stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
