@@ -174,9 +174,9 @@ static int read_option(struct fl_endpoint *endpoint, const char *option,
                        enum fl_direction direction, struct fl_error *error)
 {
     static const char *const own_options[] = {
-        [FL_INPUT] = "pull, sub, rep, format=NAME, channel=NAME, unmasked, threads=N"),
+        [FL_INPUT] = "pull, sub, rep, format=NAME, channel=NAME, unmasked, threads=N",
         [FL_OUTPUT] = ("pub, push, req, group=NAME, tap=NAME, dtype=TYPE, format=NAME, "
-                      "compression=NAME, every=N, rate=HZ, threads=N",
+                       "compression=NAME, every=N, rate=HZ, threads=N"),
         [FL_REGULATION] = "pub, push",
     };
     const int rc = read_known_option(endpoint, option, direction, error);
