@@ -11,7 +11,7 @@ from bench.targets import RATES, rate
 STYLES = {
     "copies": ("#555555", "--", "o"),
     "ring": ("#0b4f9e", "-", "o"),
-    "ring_copying": ("#0b4f9e", ":", "o"),
+    "ring_copying": ("#0b4f9e", "", "D"),
     "relay": ("#999999", "--", "s"),
     "tcp": ("#3d8fd9", "-", "s"),
     "cupy": ("#d95f02", "-", "s"),
@@ -41,7 +41,8 @@ def draw(run: dict[str, Any], path: Path) -> None:
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.set_xlabel("side of a square uint16 frame, in pixels")
     axes.set_ylabel("frames per second")
-    axes.set_title(f"The reference chain on {run['machine']['device']}", loc="left")
+    device = run["machine"]["device"].split(",")[0]
+    axes.set_title(f"The reference chain on {device}", loc="left")
     axes.grid(color="#e6e6e6")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside right center", frameon=False)
