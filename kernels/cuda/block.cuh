@@ -6,6 +6,16 @@
 
 constexpr unsigned FL_WHOLE_WARP = 0xffffffffU;
 
+/* For launch bounds that just fit on Hopper, where they were tuned. Other chips would spill. */
+constexpr int fl_tuned_blocks(int blocks)
+{
+#if __CUDA_ARCH__ == 900
+    return blocks;
+#else
+    return (3 * blocks + 3) / 4;
+#endif
+}
+
 /* The sum of `own` over the threads before this one, and in `total` over all. `warp_totals` is
  * shared, with a word for each warp, and free again after the next barrier. */
 template <int THREADS>

@@ -67,7 +67,7 @@ __global__ void __launch_bounds__(THREADS, 3)
 
 /* A pass that is one routine needs fewer registers, so more blocks hide each other's loads. */
 template <typename WHOLE>
-__global__ void __launch_bounds__(THREADS, 4)
+__global__ void __launch_bounds__(THREADS, fl_tuned_blocks(4))
     routine_pass(const __grid_constant__ fl_pass pass, const __grid_constant__ Tiling tiling)
 {
     __shared__ Tile tile;

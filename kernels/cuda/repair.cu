@@ -10,7 +10,7 @@ constexpr int TEAM = 8, THREADS = 128;
 /* A window of 7 columns touches up to three aligned quads. */
 constexpr int HEIGHT = 2 * FL_MAX_REPAIR_RADIUS + 1, PITCH = 3 * FL_LANES;
 
-__global__ void __launch_bounds__(THREADS, 8)
+__global__ void __launch_bounds__(THREADS, fl_tuned_blocks(8))
     repair_defects(const __grid_constant__ fl_repair repair, int first, int last)
 {
     __shared__ float windows[THREADS / TEAM][HEIGHT * PITCH + 1];

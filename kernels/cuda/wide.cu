@@ -84,7 +84,7 @@ template <typename F> FL_INLINE void run_wide(const fl_pass &pass, const Layout 
 /* These two wait for memory, and would take more registers than they need. */
 constexpr int least_blocks(int kind)
 {
-    return kind == FL_OP_temporal || kind == FL_OP_bilateral3 ? 4 : 1;
+    return kind == FL_OP_temporal || kind == FL_OP_bilateral3 ? fl_tuned_blocks(4) : 1;
 }
 
 #define DEFINE_KERNEL(function, args_type)                                                      \
