@@ -12,7 +12,7 @@ constexpr int fl_tuned_blocks(int blocks)
 #if __CUDA_ARCH__ == 900
     return blocks;
 #else
-    return (3 * blocks + 3) / 4;
+    return blocks / 2 + 1;
 #endif
 }
 
