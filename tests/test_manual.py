@@ -8,6 +8,7 @@ import pytest
 from e2e.rig import run, start_daemon
 
 ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def page(name):
@@ -20,10 +21,33 @@ def rows(text):
     return [[cell.strip() for cell in re.split(r"(?<!\\)\|", line)] for line in lines]
 
 
+def links(text):
+    """As (path, anchor), either of which may be empty."""
+    return re.findall(r"\]\(([^):#]*)#?([^):]*)\)", re.sub(r"(?s)```.*?```", "", text))
+
+
+def anchors(path):
+    headings = re.findall(r"(?m)^#+ (.*)", path.read_text())
+    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+
 @pytest.fixture(scope="module")
 def control():
     with start_daemon() as daemon:
         yield daemon.control
+
+
+@pytest.fixture(scope="module")
+def stage_rows():
+    return {row[0].strip("`"): row for row in rows(page("stages.md").split("\n## ")[1])[2:]}
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for name, anchor in links(path.read_text()):
+        target = path.parent / name if name else path
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
 
 
 def test_the_flags_and_defaults_are_those_of_help():
@@ -36,6 +60,14 @@ def test_the_flags_and_defaults_are_those_of_help():
         if row[0].startswith("`--")
     }
     assert described == dict(offered) != {}
+
+
+def test_every_stage_is_listed_and_described_where_the_list_says(control, stage_rows):
+    assert stage_rows.keys() == {stage["name"] for stage in control.stages()["stages"]}
+    for name, row in stage_rows.items():
+        assert links(row[-1]), name
+        for target, anchor in links(row[-1]):
+            assert anchor == name or re.search(rf"(?m)(`|^#+ ){name}\b", page(target)), name
 
 
 def test_every_figure_of_timing_is_defined(control):
