@@ -52,12 +52,22 @@ static bool inputs_have_stopped(const struct fl_daemon *daemon)
     return stopped;
 }
 
+static bool an_output_lacks_its_reader(const struct fl_daemon *daemon)
+{
+    for (int i = 0; i < daemon->config->outputs.count; i++)
+        if (daemon->config->outputs.each[i].lossless && !daemon->ports[i].socket.peers)
+            return true;
+    return false;
+}
+
 /* Losses do not count: a new frame is lost ahead of the old ones that are still on their way. */
 static bool frames_have_left(struct fl_daemon *daemon, const struct fl_drain *drain)
 {
     const struct fl_accounts accounts = fl_ledger_read(&daemon->ledger);
+    /* Then only ends of series can be left, and a reader that has all its frames may have gone. */
     if (accounts.in_flight == 0)
-        return fl_egress_is_idle(daemon->egress) && !fl_intake_has_items(daemon->intake);
+        return !fl_intake_has_items(daemon->intake) &&
+               (fl_egress_is_idle(daemon->egress) || an_output_lacks_its_reader(daemon));
     return !drain->for_good && accounts.processed > drain->frames;
 }
 

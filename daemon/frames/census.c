@@ -80,18 +80,22 @@ static void complete(struct fl_census *census, struct fl_ending *ending)
 /* Completes an ending that has all it waits for, or else gives it more time. */
 static void review(struct fl_census *census, struct fl_ending *ending, int64_t now_ns)
 {
-    int64_t received = ending->tally.received;
+    int64_t received = ending->tally.received, rejected = ending->tally.rejected;
     uint64_t connections = 0;
     FOR_EACH_RUN (run, census) {
         if (run->ending == ending) {
             received += run->tally.received;
+            rejected += run->tally.rejected;
             connections |= run->connections;
         }
     }
     ending->awaited_until_ns =
         now_ns + (ending->frames.present ? END_PATIENCE_NS : BLIND_PATIENCE_NS);
-    if (ending->frames.present ? received >= ending->frames.value
-                               : !(connections & ~ending->ended_on))
+
+    /* What was rejected may be a stranger's, so it counts only once nothing more can come. */
+    const bool all_have_ended = !(connections & ~ending->ended_on);
+    const int64_t counted = all_have_ended ? received : received - rejected;
+    if (ending->frames.present ? counted >= ending->frames.value : all_have_ended)
         complete(census, ending);
 }
 

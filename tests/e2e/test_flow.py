@@ -129,6 +129,28 @@ def test_an_end_that_overtakes_its_frames_waits_for_them(rig, plain_socket):
     assert isinstance(rig.receive(), End)
 
 
+def test_a_strangers_nonsense_does_not_stand_in_for_a_frame(connect, plain_socket):
+    rig = connect()
+    stranger, ender = (plain_socket(zmq.PUSH, rig.daemon.inputs[0]) for _ in range(2))
+    assert number_of(rig.through(numbered(0), 0)) == 0
+    stranger.send(b"nonsense")
+    rig.daemon.await_counts(rejected=1)
+    ender.send_json({"event": "end", "frames": 2})
+    with pytest.raises(TimeoutError):
+        rig.receiver.receive(0.05, ends=True)
+    rig.sender.send(numbered(1), 1)
+    assert number_of(rig.receive()) == 1
+    assert isinstance(rig.receive(), End)
+
+
+def test_an_end_that_nobody_reads_holds_up_neither_drain_nor_exit(start):
+    daemon = start()
+    with Sender(daemon.inputs, control=daemon.control) as sender:
+        sender.end()
+    assert daemon.control.drain()["processed"] == 0
+    daemon.stop()
+
+
 def test_frames_that_never_come_are_missing_once(connect, plain_socket):
     rig = connect()
     assert [number_of(rig.through(numbered(n), n, series="s")) for n in (0, 2)] == [0, 2]
