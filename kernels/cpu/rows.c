@@ -135,7 +135,7 @@ FL_INLINE void prefetch(struct upcoming upcoming, int x)
     static void id##_row(const struct fl_pass *pass, const struct fl_op *op, struct fl_run run, \
                          const float *const *rows, float *values)                               \
     {                                                                                           \
-        const int rx = across, ry = down;                                                       \
+        const int rx = (across), ry = (down);                                                   \
         const struct upcoming upcoming = upcoming_rows(pass, run.y, values);                    \
         ALONG_THE_RUN(args_type, prefetch(upcoming, x),                                         \
                       fl_##function(&args, site, (struct fl_window){rows, x, rx, ry}))          \
