@@ -15,7 +15,7 @@ daemon_parts = declare_dependency(
     'control/calibrate.c', 'control/captures.c', 'control/change.c', 'control/commands.c',
     'control/control.c', 'control/drain.c', 'control/edits.c', 'control/server.c', 'control/sets.c',
     'control/snapshot.c', 'control/stages.c', 'control/status.c', 'control/steering.c',
-    'control/record.c', 'control/timing.c', 'control/watch.c',
+    'control/record.c', 'control/timing.c', 'control/trace.c', 'control/watch.c',
     'frames/census.c', 'frames/egress.c', 'frames/intake.c', 'frames/item.c', 'frames/ledger.c',
     'frames/levels.c', 'frames/numbering.c',
     'frames/passes.c', 'frames/pump.c', 'frames/relay.c', 'frames/result.c',

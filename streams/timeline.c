@@ -12,8 +12,13 @@ const char *const fl_mode_names[] = {"auto", "serial", "frames", "bands", "mappe
 const char *const fl_time_names[] = {"upload_us", "compute_us", "download_us", "waiting_us",
                                      "latency_us"};
 
+#define DECADE(ns) INT64_C(10) * (ns), INT64_C(25) * (ns), INT64_C(50) * (ns)
+const int64_t fl_bucket_bounds_ns[] = {DECADE(1000),    DECADE(10000),    DECADE(100000),
+                                       DECADE(1000000), DECADE(10000000), DECADE(100000000),
+                                       10 * FL_NS_PER_S};
+
 enum {
-    RECORDS = 4096,
+    RECORDS = FL_TIMELINE_FRAMES,
     SPANS = 4 * RECORDS,
 };
 #define WINDOW_NS (10 * FL_NS_PER_S)
@@ -27,6 +32,7 @@ struct history {
 
 struct fl_timeline {
     struct fl_monitor monitor;
+    struct fl_totals totals;
     struct history history;
 };
 
@@ -89,6 +95,23 @@ void fl_timeline_destroy(struct fl_timeline *timeline)
     free(timeline);
 }
 
+static void add_to_totals(struct fl_totals *totals, const struct fl_frame_record *record)
+{
+    for (int kind = 0; kind < FL_TIME_KINDS; kind++) {
+        const int64_t time_ns = record->time_ns[kind];
+        if (time_ns < 0)
+            continue;
+        int bucket = 0;
+        while (bucket < FL_BUCKETS - 1 && time_ns > fl_bucket_bounds_ns[bucket])
+            bucket++;
+        totals->times[kind].counts[bucket]++;
+        totals->times[kind].sum_ns += time_ns;
+    }
+    totals->modes[record->mode]++;
+    totals->input_bytes += (int64_t)record->input_bytes;
+    totals->output_bytes += (int64_t)record->output_bytes;
+}
+
 void fl_timeline_add(struct fl_timeline *timeline, const struct fl_frame_record *record,
                      const struct fl_frame_times *times)
 {
@@ -97,6 +120,16 @@ void fl_timeline_add(struct fl_timeline *timeline, const struct fl_frame_record 
     history->records[history->record_count++ % RECORDS] = *record;
     for (int i = 0; i < times->span_count; i++)
         history->spans[history->span_count++ % SPANS] = times->spans[i];
+    add_to_totals(&timeline->totals, record);
+    fl_monitor_leave(&timeline->monitor);
+}
+
+void fl_timeline_sent(struct fl_timeline *timeline, int64_t sent_ns)
+{
+    struct history *history = &timeline->history;
+    fl_monitor_enter(&timeline->monitor);
+    if (history->record_count)
+        history->records[(history->record_count - 1) % RECORDS].transit.sent_ns = sent_ns;
     fl_monitor_leave(&timeline->monitor);
 }
 
@@ -107,29 +140,55 @@ void fl_timeline_reset(struct fl_timeline *timeline)
     fl_monitor_leave(&timeline->monitor);
 }
 
-/* The frames that the figures cover, newest first. */
-struct window {
-    int count;
-    size_t span_count;
-    struct fl_frame_record records[RECORDS];
-    struct fl_span spans[SPANS];
-    int64_t sorted_ns[RECORDS];
-};
-
-static void copy_window(struct window *window, const struct history *history)
+struct fl_totals fl_timeline_totals(struct fl_timeline *timeline)
 {
-    size_t spans = 0;
-    for (uint64_t i = history->record_count; i > 0 && window->count < RECORDS; i--) {
-        const struct fl_frame_record *record = &history->records[(i - 1) % RECORDS];
-        if (spans + record->span_count > SPANS ||
-            (window->count && window->records[0].done_ns - record->done_ns > WINDOW_NS))
+    fl_monitor_enter(&timeline->monitor);
+    const struct fl_totals totals = timeline->totals;
+    fl_monitor_leave(&timeline->monitor);
+    return totals;
+}
+
+static void copy_excerpt(struct fl_excerpt *excerpt, const struct history *history, int most,
+                         bool timed)
+{
+    const struct fl_frame_record *records = history->records;
+    const uint64_t oldest = history->record_count - FL_MIN(history->record_count, RECORDS);
+    uint64_t end = history->record_count;
+    while (timed && end > oldest && records[(end - 1) % RECORDS].span_count == 0)
+        end--;
+
+    uint64_t first = end;
+    for (; first > oldest && end - first < (uint64_t)most; first--) {
+        const struct fl_frame_record *record = &records[(first - 1) % RECORDS];
+        if (excerpt->span_count + record->span_count > SPANS || (timed && !record->span_count) ||
+            records[(end - 1) % RECORDS].done_ns - record->done_ns > WINDOW_NS)
             break;
-        window->records[window->count++] = *record;
-        spans += record->span_count;
+        excerpt->span_count += record->span_count;
     }
-    for (; window->span_count < spans; window->span_count++)
-        window->spans[window->span_count] =
-            history->spans[(history->span_count - 1 - window->span_count) % SPANS];
+    for (; first < end; first++)
+        excerpt->records[excerpt->count++] = records[first % RECORDS];
+    for (size_t i = 0; i < excerpt->span_count; i++)
+        excerpt->spans[i] = history->spans[(history->span_count - excerpt->span_count + i) % SPANS];
+}
+
+int fl_timeline_read(struct fl_timeline *timeline, int most, bool timed, struct fl_excerpt **out,
+                     struct fl_error *error)
+{
+    const size_t spans = FL_MIN((size_t)most * FL_MAX_BANDS * FL_WORK_KINDS, SPANS);
+    const size_t bytes =
+        sizeof **out + most * sizeof(struct fl_frame_record) + spans * sizeof(struct fl_span);
+    struct fl_excerpt *excerpt = *out = malloc(bytes);
+    if (!excerpt)
+        return fl_fail(error, -ENOMEM, "no memory for a copy of the timeline");
+    /* Takes the page faults now, while no frame waits for the lock. */
+    explicit_bzero(excerpt, bytes);
+    excerpt->spans = (struct fl_span *)(excerpt->records + most);
+
+    fl_monitor_enter(&timeline->monitor);
+    copy_excerpt(excerpt, &timeline->history, most, timed);
+    excerpt->now_ns = fl_now_ns();
+    fl_monitor_leave(&timeline->monitor);
+    return 0;
 }
 
 static int ascending(const void *a, const void *b)
@@ -148,41 +207,41 @@ struct fl_percentiles fl_percentiles_of(int64_t *times_ns, int count)
                                    times_ns[count - 1]};
 }
 
-static struct fl_percentiles percentiles(struct window *window, int kind)
+static struct fl_percentiles percentiles(const struct fl_excerpt *excerpt, int kind)
 {
+    int64_t times_ns[RECORDS];
     int count = 0;
-    for (int i = 0; i < window->count; i++)
-        if (window->records[i].time_ns[kind] >= 0)
-            window->sorted_ns[count++] = window->records[i].time_ns[kind];
-    return fl_percentiles_of(window->sorted_ns, count);
+    for (int i = 0; i < excerpt->count; i++)
+        if (excerpt->records[i].time_ns[kind] >= 0)
+            times_ns[count++] = excerpt->records[i].time_ns[kind];
+    return fl_percentiles_of(times_ns, count);
 }
 
-static double overlap(struct window *window)
+static double overlap(struct fl_excerpt *excerpt)
 {
     const unsigned kernels = 1U << FL_WORK_COMPUTE, copies = ~kernels;
-    qsort(window->spans, window->span_count, sizeof *window->spans, by_start);
-    const int64_t kernel_ns = covered_ns(window->spans, window->span_count, kernels);
-    const int64_t copy_ns = covered_ns(window->spans, window->span_count, copies);
-    const int64_t either_ns = covered_ns(window->spans, window->span_count, kernels | copies);
+    qsort(excerpt->spans, excerpt->span_count, sizeof *excerpt->spans, by_start);
+    const int64_t kernel_ns = covered_ns(excerpt->spans, excerpt->span_count, kernels);
+    const int64_t copy_ns = covered_ns(excerpt->spans, excerpt->span_count, copies);
+    const int64_t either_ns = covered_ns(excerpt->spans, excerpt->span_count, kernels | copies);
     return kernel_ns && copy_ns ? (double)(kernel_ns + copy_ns - either_ns) / (double)kernel_ns
                                 : NAN;
 }
 
-static void measure_rates(const struct window *window, struct fl_timing *timing)
+static void measure_rates(const struct fl_excerpt *excerpt, struct fl_timing *timing)
 {
     /* n frames have n - 1 intervals between them: the oldest only starts the clock. */
     double input_bytes = 0, output_bytes = 0;
-    for (int i = 0; i < window->count - 1; i++) {
-        input_bytes += (double)window->records[i].input_bytes;
-        output_bytes += (double)window->records[i].output_bytes;
+    for (int i = 1; i < excerpt->count; i++) {
+        input_bytes += (double)excerpt->records[i].input_bytes;
+        output_bytes += (double)excerpt->records[i].output_bytes;
     }
-    if (window->count) {
-        timing->newest_ns = window->records[0].done_ns;
-        timing->window_s =
-            (double)(timing->newest_ns - window->records[window->count - 1].done_ns) / FL_NS_PER_S;
+    if (excerpt->count) {
+        timing->newest_ns = excerpt->records[excerpt->count - 1].done_ns;
+        timing->window_s = (double)(timing->newest_ns - excerpt->records[0].done_ns) / FL_NS_PER_S;
     }
     const double per_s = timing->window_s > 0 ? 1 / timing->window_s : NAN;
-    timing->frames_per_s = (window->count - 1) * per_s;
+    timing->frames_per_s = (excerpt->count - 1) * per_s;
     timing->input_bytes_per_s = input_bytes * per_s;
     timing->output_bytes_per_s = output_bytes * per_s;
 }
@@ -190,19 +249,15 @@ static void measure_rates(const struct window *window, struct fl_timing *timing)
 int fl_timeline_summarize(struct fl_timeline *timeline, struct fl_timing *timing,
                           struct fl_error *error)
 {
-    struct window *window = calloc(1, sizeof *window);
-    if (!window)
-        return fl_fail(error, -ENOMEM, "no memory to work out the timing");
-    fl_monitor_enter(&timeline->monitor);
-    copy_window(window, &timeline->history);
-    fl_monitor_leave(&timeline->monitor);
+    struct fl_excerpt *excerpt;
+    FL_TRY(fl_timeline_read(timeline, RECORDS, false, &excerpt, error));
 
-    *timing = (struct fl_timing){.frames = window->count, .overlap = overlap(window)};
+    *timing = (struct fl_timing){.frames = excerpt->count, .overlap = overlap(excerpt)};
     for (int kind = 0; kind < FL_TIME_KINDS; kind++)
-        timing->times[kind] = percentiles(window, kind);
-    for (int i = 0; i < window->count; i++)
-        timing->modes[window->records[i].mode]++;
-    measure_rates(window, timing);
-    free(window);
+        timing->times[kind] = percentiles(excerpt, kind);
+    for (int i = 0; i < excerpt->count; i++)
+        timing->modes[excerpt->records[i].mode]++;
+    measure_rates(excerpt, timing);
+    free(excerpt);
     return 0;
 }

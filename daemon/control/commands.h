@@ -12,6 +12,7 @@ void fl_command_run(struct fl_request *request, bool may_wait);
 
 void fl_command_status(struct fl_request *request);
 void fl_command_timing(struct fl_request *request);
+void fl_command_trace(struct fl_request *request);
 void fl_command_stages(struct fl_request *request);
 void fl_command_chain(struct fl_request *request);
 void fl_command_set(struct fl_request *request);

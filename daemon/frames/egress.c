@@ -5,6 +5,7 @@
 
 #include "daemon/daemon.h"
 #include "daemon/frames/relay.h"
+#include "streams/marks.h"
 
 struct fl_egress {
     struct fl_daemon *daemon;
@@ -33,9 +34,12 @@ bool fl_egress_is_idle(struct fl_egress *egress)
 static void finish(struct fl_daemon *daemon, struct fl_item *frame)
 {
     struct fl_error fault;
+    fl_mark_begin("finish", frame->header.frame.value);
     if (fl_pipeline_finish(daemon->pipeline, &frame->task, &fault) < 0)
         fl_ledger_abandon(&daemon->ledger, &fault);
-    frame->freshness.age_ns = fl_now_ns() - frame->received_ns + frame->queued_ns;
+    fl_mark_end();
+    frame->transit.finished_ns = fl_now_ns();
+    frame->freshness.age_ns = frame->transit.finished_ns - frame->received_ns + frame->queued_ns;
     if (daemon->regulation)
         fl_regulation_send(daemon->regulation, frame);
     for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
@@ -62,18 +66,27 @@ static bool publish(const struct fl_daemon *daemon, const struct fl_result resul
     return fl_outputs_publish(daemon->outputs, results);
 }
 
+static struct fl_frame_record record_of(const struct fl_item *frame, int64_t seq)
+{
+    struct fl_frame_record record =
+        fl_frame_record_make(&frame->task.times, frame->received_ns, fl_now_ns());
+    record.input_bytes = fl_header_pixel_bytes(&frame->header);
+    record.output_bytes = fl_program_output_bytes(frame->task.plan->program);
+    record.transit = frame->transit;
+    record.transit.seq = seq;
+    record.transit.number = frame->header.frame.value;
+    record.transit.numbered = frame->header.frame.present;
+    record.transit.input = frame->origin.input;
+    return record;
+}
+
 static void send_frame(struct fl_egress *egress, struct fl_item *frame)
 {
     struct fl_daemon *daemon = egress->daemon;
     const struct fl_task *task = &frame->task;
     const struct fl_program *program = task->plan->program;
-    if (!daemon->regulation)
-        finish(daemon, frame);
 
-    struct fl_frame_record record =
-        fl_frame_record_make(&task->times, frame->received_ns, fl_now_ns());
-    record.input_bytes = fl_header_pixel_bytes(&frame->header);
-    record.output_bytes = fl_program_output_bytes(program);
+    const struct fl_frame_record record = record_of(frame, egress->seq);
     struct fl_outcome outcome = {
         .input_bytes = record.input_bytes,
         .result_bytes = record.output_bytes,
@@ -105,7 +118,17 @@ static void send_frame(struct fl_egress *egress, struct fl_item *frame)
         deadline_ns > 0 && (double)(fl_now_ns() - frame->received_ns) > deadline_ns;
     /* Behind the outputs, whose latency it must not add to, and still in flight for a drain. */
     fl_recorder_put(daemon->recorder, passage);
+    fl_timeline_sent(daemon->timeline, fl_now_ns());
     fl_ledger_processed(&daemon->ledger, &outcome);
+}
+
+static void deliver(struct fl_egress *egress, struct fl_item *frame)
+{
+    if (!egress->daemon->regulation)
+        finish(egress->daemon, frame);
+    fl_mark_begin("send", frame->header.frame.value);
+    send_frame(egress, frame);
+    fl_mark_end();
 }
 
 static void send_end(struct fl_egress *egress, const struct fl_item *end)
@@ -124,7 +147,7 @@ static void send_item(void *context, struct fl_item *item)
     if (!item)
         fl_outputs_tend(egress->daemon->outputs);
     else if (item->header.kind == FL_MESSAGE_FRAME)
-        send_frame(egress, item);
+        deliver(egress, item);
     else
         send_end(egress, item);
     fl_item_destroy(item);

@@ -89,6 +89,7 @@ static bool goes_before(const struct fl_intake *intake, const struct fl_item *fr
 
 void fl_intake_put(struct fl_intake *intake, struct fl_item *frame)
 {
+    frame->transit.ready_ns = fl_now_ns();
     fl_monitor_enter(&intake->monitor);
     const struct fl_place place = fl_census_frame(&intake->census, &frame->header, frame->origin,
                                                   FL_LOSS_KINDS, patience_clock(intake));

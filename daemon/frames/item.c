@@ -22,6 +22,7 @@ void fl_item_set_pixels(struct fl_item *item, struct fl_buffer *buffer)
 {
     const bool in_message = zmq_msg_size(&item->message) > 0;
     item->buffer = buffer;
+    item->transit.filling_ns = fl_now_ns();
     item->task.input = in_message ? zmq_msg_data(&item->message) : buffer->data;
     item->task.input_view = in_message ? item->task.input : buffer->view;
 }

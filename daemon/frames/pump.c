@@ -6,6 +6,7 @@
 
 #include "daemon/daemon.h"
 #include "daemon/frames/levels.h"
+#include "streams/marks.h"
 #include "streams/warm_up.h"
 
 struct fl_pump {
@@ -153,9 +154,20 @@ static void relate(const struct fl_pump *pump, struct fl_item *frame)
             (uint32_t)FL_MIN((uint64_t)number.value - newest.value - 1, (uint64_t)UINT32_MAX);
 }
 
+static int launch(const struct fl_daemon *daemon, struct fl_item *frame, struct fl_error *error)
+{
+    fl_mark_begin("submit", frame->header.frame.value);
+    frame->transit.submitted_ns = fl_now_ns();
+    const int rc = fl_pipeline_submit(daemon->pipeline, &frame->task, error);
+    frame->transit.launched_ns = fl_now_ns();
+    fl_mark_end();
+    return rc;
+}
+
 static int submit(struct fl_pump *pump, struct fl_item *frame, struct fl_error *error)
 {
     struct fl_task *task = &frame->task;
+    frame->transit.taken_ns = fl_now_ns();
     join_captures(pump, frame);
     int rc = await_slots(pump->daemon, false);
     if (rc == 0)
@@ -171,7 +183,7 @@ static int submit(struct fl_pump *pump, struct fl_item *frame, struct fl_error *
     task->step_ns = fl_passes_stopwatch(pump->daemon->passes, task->plan);
     rc = await_result_buffer(pump->daemon, task, error);
     if (rc == 0)
-        rc = fl_pipeline_submit(pump->daemon->pipeline, task, error);
+        rc = launch(pump->daemon, frame, error);
     if (rc < 0)
         return rc;
 

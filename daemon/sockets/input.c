@@ -6,6 +6,7 @@
 
 #include "daemon/daemon.h"
 #include "daemon/sockets/unpack.h"
+#include "streams/marks.h"
 
 enum {
     /* libzmq cuts small parts out of a buffer that they share, at any alignment. */
@@ -115,7 +116,9 @@ static bool handle(struct fl_input *input, struct message *message, struct fl_er
     if (message->queued_since_ns)
         frame->queued_ns = frame->received_ns - message->queued_since_ns;
 
+    fl_mark_begin("receive", frame->header.frame.value);
     const int rc = take_pixels(input, frame, message, &reading, mask, why);
+    fl_mark_end();
     if (rc == 0)
         fl_intake_put(daemon->intake, frame);
     else if (rc == -EIO)

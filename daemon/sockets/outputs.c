@@ -154,8 +154,10 @@ static bool send_on(struct fl_outputs *outputs, struct fl_port *port,
             return false;
         }
         zmq_pollitem_t ready = {port->socket.zmq, .events = waits ? ZMQ_POLLIN : ZMQ_POLLOUT};
+        const int64_t since_ns = fl_now_ns();
         if (zmq_poll(&ready, 1, FL_TICK_NS / FL_NS_PER_MS) == 0)
             fl_outputs_tend(outputs);
+        port->waited_ns += fl_now_ns() - since_ns;
     }
     port->sent += result->buffer != NULL;
     return true;

@@ -16,6 +16,7 @@ struct fl_port {
     _Atomic int subscriptions; /* of a viewers' port */
     _Atomic int unsent;        /* of a lossless one: results in hand or still in libzmq's queue */
     _Atomic int64_t left;      /* and those that it has let go of */
+    _Atomic int64_t waited_ns; /* for its reader, in all */
 
     /* The egress thread's. */
     int64_t due_ns; /* of the next result, with `rate` */

@@ -164,6 +164,10 @@ class Control:
         switch: Header = {} if passes is None else {"passes": passes}
         return self.request("timing", reset=reset, **switch)
 
+    def trace(self, frames: int = 64, *, timed: bool = False) -> Header:
+        """The spans of the last frames; with `timed`, of the last that the device has timed."""
+        return self.request("trace", frames=frames, timed=timed)
+
     def chain(self, text: str | None = None) -> Header:
         """Shows the chain, or replaces it between two frames."""
         return self.request("chain") if text is None else self.request("chain", chain=text)
