@@ -4,7 +4,8 @@ daemon_args = []
 if cc.has_header_symbol('ini.h', 'ini_max_line', prefix: '#include <stdbool.h>', dependencies: inih)
   daemon_args += '-DFL_INIH_IS_ADJUSTABLE'
 endif
-daemon_needs = [streams, dialects, files_dep, recording, zmq, inih, dependency('libuv')]
+daemon_needs = [streams, dialects, files_dep, recording, zmq, inih, dependency('libuv'),
+                dependency('libmicrohttpd', version: '>= 0.9.74', include_type: 'system')]
 
 daemon_parts = declare_dependency(
   dependencies: daemon_needs,
@@ -21,6 +22,8 @@ daemon_parts = declare_dependency(
     'frames/passes.c', 'frames/pump.c', 'frames/relay.c', 'frames/result.c',
     'record/naming.c', 'record/recorder.c', 'record/recording.c', 'record/reel.c',
     'record/scribe.c', 'record/shot.c',
+    'http/address.c', 'http/api.c', 'http/exchange.c', 'http/guard.c', 'http/http.c',
+    'http/peers.c', 'http/routes.c',
     'ring/producer.c', 'ring/reader.c', 'ring/ring.c',
     'sockets/claim.c', 'sockets/crew.c', 'sockets/port.c', 'sockets/series.c', 'sockets/unpack.c',
     'sockets/input.c', 'sockets/outputs.c', 'sockets/regulation.c',

@@ -3,6 +3,6 @@ ctl_link = declare_dependency(
   link_with: static_library('ctl-link', 'link.c', dependencies: [wire, zmq]))
 
 executable('fluorod-ctl',
-  'calibrate.c', 'calibration.c', 'chain.c', 'command.c', 'drain.c', 'main.c', 'numbers.c',
+  'calibrate.c', 'calibration.c', 'chain.c', 'command.c', 'drain.c', 'main.c', 'numbers.c', 'page.c',
   'record.c', 'sets.c', 'snapshot.c', 'status.c', 'steering.c', 'table.c', 'timing.c', 'usage.c',
   dependencies: [ctl_link, files_dep], install: true)

@@ -253,6 +253,9 @@ static int check_together(const struct fl_config *config, struct fl_error *error
     if (config->record_last && !config->record_dir)
         return fl_fail(error, -EINVAL, "--record-last is given without --record-dir");
 
+    if ((config->http_control || config->http_names.count) && !config->http.host[0])
+        return fl_fail(error, -EINVAL, "--http-control and --http-name need --http HOST:PORT");
+
     const int rc = check_recipe(config, error);
     return rc < 0 ? rc : check_addresses(config, error);
 }
@@ -283,13 +286,18 @@ int fl_config_read(struct fl_config *config, int argc, char **argv, struct fl_er
     return rc < 0 ? rc : check_together(config, error);
 }
 
+static void free_words(struct fl_words *words)
+{
+    for (size_t i = 0; i < words->count; i++)
+        free(words->each[i]);
+    free(words->each);
+}
+
 void fl_config_free(struct fl_config *config)
 {
-    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++) {
-        for (size_t i = 0; i < config->references[kind].count; i++)
-            free(config->references[kind].each[i]);
-        free(config->references[kind].each);
-    }
+    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++)
+        free_words(&config->references[kind]);
+    free_words(&config->http_names);
     free(config->control);
     free(config->ring);
     free(config->state_dir);

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <stdio.h>
 
+#include "daemon/http/address.h"
 #include "kernels/program.h"
 #include "proto/wire/endpoint.h"
 
@@ -40,6 +41,9 @@ struct fl_config {
     struct fl_endpoints inputs, outputs;
     struct fl_endpoint regulation;    /* without an address if not given */
     char *control, *ring, *state_dir; /* NULL if not given */
+    struct fl_http_address http;      /* without a host if not given */
+    struct fl_words http_names;
+    bool http_control;
     int reorder, reorder_ms;
     int overload;
     int64_t max_frame_bytes, queue_bytes;

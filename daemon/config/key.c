@@ -176,6 +176,24 @@ static int set_regulation(const struct fl_key *key, void *field, const char *tex
     return fl_endpoint_parse(field, text, FL_REGULATION, error);
 }
 
+static int set_http(const struct fl_key *key, void *field, const char *text, struct fl_error *error)
+{
+    (void)key;
+    struct fl_http_address *address = field;
+    if (!fl_http_address_parse(address, text) || address->port < 0)
+        return unexpected(error, text, "HOST:PORT, like 127.0.0.1:8080 or [::1]:8080");
+    return 0;
+}
+
+static int add_http_name(const struct fl_key *key, void *field, const char *text,
+                         struct fl_error *error)
+{
+    struct fl_http_address address;
+    if (!fl_http_address_parse(&address, text) || address.port >= 0)
+        return unexpected(error, text, "a host's name, without a port");
+    return add_word(key, field, text, error);
+}
+
 static int set_marker(const struct fl_key *key, void *field, const char *text,
                       struct fl_error *error)
 {
@@ -228,6 +246,11 @@ const struct fl_key fl_keys[] = {
     {"ring", "PATH", "hand out the shared ring on this Unix socket", set_ring, AT(ring)},
     {"control", "ADDRESS", "the control socket; by default in the runtime directory", set_control,
      AT(control)},
+    {"http", "HOST:PORT", "serve the live page and /metrics here", set_http, AT(http)},
+    {"http-control", NULL, "let the page change settings, given its token", set_switch,
+     AT(http_control)},
+    {"http-name", "NAME", "a further name under which the page is reached; may be repeated",
+     add_http_name, AT(http_names), .traits = FL_KEY_REPEATS},
     {"reorder", "N", "put frames back in order within a window of N", set_integer, AT(reorder), "0",
      0, FL_MAX_REORDER},
     {"reorder-ms", "MS", "how long to wait for a frame that is out of order", set_integer,

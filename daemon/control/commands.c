@@ -12,21 +12,14 @@ static const struct {
     void (*run)(struct fl_request *request);
     bool waits;
 } commands[] = {
-    {"status", fl_command_status},
-    {"timing", fl_command_timing},
-    {"stages", fl_command_stages},
-    {"chain", fl_command_chain, true},
-    {"load", fl_command_load, true},
-    {"unload", fl_command_unload, true},
-    {"drain", fl_command_drain, true},
-    {"calibrate", fl_command_calibrate, true},
-    {"cancel", fl_command_cancel},
-    {"sets", fl_command_sets, true},
-    {"snapshot", fl_command_snapshot, true},
-    {"set", fl_command_set, true},
-    {"cue", fl_command_cue, true},
-    {"record", fl_command_record, true},
-    {"trace", fl_command_trace},
+    {"status", fl_command_status},           {"timing", fl_command_timing},
+    {"stages", fl_command_stages},           {"chain", fl_command_chain, true},
+    {"load", fl_command_load, true},         {"unload", fl_command_unload, true},
+    {"drain", fl_command_drain, true},       {"calibrate", fl_command_calibrate, true},
+    {"cancel", fl_command_cancel},           {"sets", fl_command_sets, true},
+    {"snapshot", fl_command_snapshot, true}, {"set", fl_command_set, true},
+    {"cue", fl_command_cue, true},           {"page", fl_command_page},
+    {"record", fl_command_record, true},     {"trace", fl_command_trace},
 };
 
 void fl_command_run(struct fl_request *request, bool may_wait)

@@ -24,6 +24,7 @@ void fl_command_calibrate(struct fl_request *request);
 void fl_command_cancel(struct fl_request *request);
 void fl_command_sets(struct fl_request *request);
 void fl_command_snapshot(struct fl_request *request);
+void fl_command_page(struct fl_request *request);
 void fl_command_record(struct fl_request *request);
 
 json_t *fl_calibration_json(const struct fl_calibration *calibration);

@@ -77,6 +77,8 @@ static void announce(struct fl_control *control)
         fl_log(FL_LOG_INFO, "ring: %s", config->ring);
     if (daemon->recorder)
         fl_log(FL_LOG_INFO, "recordings: %s", fl_recorder_directory(daemon->recorder));
+    if (control->http)
+        fl_log(FL_LOG_INFO, "page: %s/", control->http->url);
     fl_budget_log(daemon);
     fl_log(FL_LOG_INFO, "ready; control on %s", control->server.endpoint.address);
 }
@@ -102,6 +104,8 @@ int fl_control_run(struct fl_daemon *daemon, struct fl_error *error)
     /* Control first: a second daemon is told so before it has touched anything else. */
     rc = fl_server_open(&control, error);
     if (rc == 0)
+        rc = fl_http_open(&control, error);
+    if (rc == 0)
         rc = fl_daemon_start(daemon, error);
     if (rc == 0)
         rc = listen_for_the_rest(&control);
@@ -126,6 +130,7 @@ int fl_control_run(struct fl_daemon *daemon, struct fl_error *error)
     uv_walk(&control.loop, close_handle, NULL);
     uv_run(&control.loop, UV_RUN_DEFAULT);
     uv_loop_close(&control.loop);
+    fl_http_close(&control);
     fl_server_close(&control);
     return rc;
 }

@@ -12,6 +12,7 @@
 #include "daemon/control/server.h"
 #include "daemon/control/watch.h"
 #include "daemon/daemon.h"
+#include "daemon/http/http.h"
 
 struct fl_control {
     struct fl_daemon *daemon;
@@ -20,6 +21,7 @@ struct fl_control {
     uv_poll_t ring;
 
     struct fl_server server;
+    struct fl_http *http; /* NULL without --http */
     struct fl_changes changes;
     struct fl_captures captures;
     enum fl_reference_kind calibrating; /* while there is a capture of sums */

@@ -16,6 +16,7 @@ enum {
     MAX_UNANSWERED = 64,
     MAX_JSON_BYTES = 256 << 10,
 };
+#define NO_MEMORY "{\"ok\":false,\"error\":\"no memory for the reply\"}"
 /* A reference of the largest shape, in float32. */
 #define MAX_PART_BYTES ((int64_t)FL_MAX_SIDE * FL_MAX_SIDE * 4)
 
@@ -61,6 +62,11 @@ static int send_attachment(struct fl_request *request, int index, int flags)
 
 static void send_reply(struct fl_request *request, const char *text, int attachments)
 {
+    if (request->listener) {
+        request->listener(request->listener_context, text);
+        end_request(request);
+        return;
+    }
     void *zmq = request->control->server.socket.zmq;
     int rc = 0;
     for (int i = 0; rc == 0 && i < request->route_parts; i++)
@@ -78,8 +84,7 @@ static void send_json(struct fl_request *request, json_t *reply)
 {
     char *text = reply ? json_dumps(reply, JSON_COMPACT | JSON_REAL_PRECISION(15)) : NULL;
     const bool succeeded = text && json_is_true(json_object_get(reply, "ok"));
-    send_reply(request, text ? text : "{\"ok\":false,\"error\":\"no memory for the reply\"}",
-               succeeded ? request->attachment_count : 0);
+    send_reply(request, text ? text : NO_MEMORY, succeeded ? request->attachment_count : 0);
     free(text);
     json_decref(reply);
 }
@@ -144,6 +149,21 @@ static void dispatch(struct fl_request *request, zmq_msg_t *text)
         fl_request_fail(request, -EINVAL, "the request is not valid JSON: %s", where.text);
     else
         fl_command_run(request, request->control->server.unanswered <= MAX_UNANSWERED);
+}
+
+void fl_server_call(struct fl_control *control, json_t *json, fl_listener *listener, void *context)
+{
+    struct fl_request *request = json ? malloc(sizeof *request) : NULL;
+    if (!request) {
+        json_decref(json);
+        listener(context, NO_MEMORY);
+        return;
+    }
+    *request = (struct fl_request){control, .listener = listener, .listener_context = context,
+                                   .json = json};
+    zmq_msg_init(&request->data);
+    /* The rest of the places are kept for the socket's requests. */
+    fl_command_run(request, ++control->server.unanswered <= MAX_UNANSWERED / 2);
 }
 
 static bool serve_one(struct fl_control *control)

@@ -24,11 +24,16 @@ struct fl_server {
     int unanswered;
 };
 
+/* Is given the JSON of a reply. */
+typedef void fl_listener(void *context, const char *reply);
+
 /* Lives until it is answered, which may be long after its command has returned. */
 struct fl_request {
     struct fl_control *control;
     int route_parts;
     zmq_msg_t route[FL_MAX_ROUTE_PARTS]; /* the way back */
+    fl_listener *listener;               /* in place of a route */
+    void *listener_context;
     json_t *json;
     int data_parts;
     zmq_msg_t data; /* the first binary part; empty if there is none */
@@ -44,6 +49,10 @@ struct fl_request {
 int fl_server_open(struct fl_control *control, struct fl_error *error);
 /* Its handles must be closed. */
 void fl_server_close(struct fl_control *control);
+
+/* Runs a request that did not come over the socket, and takes `json`, which may be NULL for want of
+ * memory. The listener is called once, at once or later. */
+void fl_server_call(struct fl_control *control, json_t *json, fl_listener *listener, void *context);
 
 /* Adds a binary part to the answer, and takes `bytes`, which are from malloc. For the thread that
  * has the request. */

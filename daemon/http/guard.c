@@ -1,0 +1,90 @@
+#include "daemon/http/guard.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+int fl_guard_init(struct fl_guard *guard, const struct fl_config *config, struct fl_error *error)
+{
+    *guard = (struct fl_guard){config};
+    gethostname(guard->machine, sizeof guard->machine - 1);
+    if (!config->http_control)
+        return 0;
+
+    uint8_t bytes[sizeof guard->token / 2];
+    if (getentropy(bytes, sizeof bytes) < 0)
+        return fl_fail(error, -EIO, "cannot make a token: %s", strerror(errno));
+    for (size_t i = 0; i < sizeof bytes; i++)
+        snprintf(guard->token + 2 * i, 3, "%02x", bytes[i]);
+    return 0;
+}
+
+/* A foreign site can point a name of its own at this host, but it cannot own an address. */
+static bool is_our_host(const struct fl_guard *guard, const char *text)
+{
+    struct fl_http_address address;
+    if (!fl_http_address_parse(&address, text))
+        return false;
+
+    const char *host = address.host;
+    const struct fl_words *names = &guard->config->http_names;
+    struct in6_addr bits;
+    bool ours = inet_pton(AF_INET, host, &bits) == 1 || inet_pton(AF_INET6, host, &bits) == 1 ||
+                strcasecmp(host, "localhost") == 0 || strcasecmp(host, guard->machine) == 0 ||
+                strcasecmp(host, guard->config->http.host) == 0;
+    for (size_t i = 0; i < names->count; i++)
+        ours |= strcasecmp(host, names->each[i]) == 0;
+    return ours;
+}
+
+/* https is what a browser says behind a proxy. */
+static bool is_origin_of(const char *origin, const char *host)
+{
+    return (strncmp(origin, "http://", 7) == 0 && strcasecmp(origin + 7, host) == 0) ||
+           (strncmp(origin, "https://", 8) == 0 && strcasecmp(origin + 8, host) == 0);
+}
+
+/* In a time that does not tell how much of the token was right. */
+bool fl_guard_may_control(const struct fl_guard *guard, const struct fl_exchange *exchange)
+{
+    static const char scheme[] = "Bearer ";
+    const size_t skip = sizeof scheme - 1, length = sizeof guard->token - 1;
+    const char *authorization = fl_exchange_header(exchange, MHD_HTTP_HEADER_AUTHORIZATION);
+    if (!guard->token[0] || !authorization || strlen(authorization) != skip + length ||
+        strncasecmp(authorization, scheme, skip) != 0)
+        return false;
+    int difference = 0;
+    for (size_t i = 0; i < length; i++)
+        difference |= authorization[skip + i] ^ guard->token[i];
+    return difference == 0;
+}
+
+bool fl_guard_admits(const struct fl_guard *guard, struct fl_exchange *exchange,
+                     enum fl_access access)
+{
+    if (access == FL_ACCESS_MONITOR)
+        return true;
+    const char *host = fl_exchange_header(exchange, MHD_HTTP_HEADER_HOST);
+    const char *origin = fl_exchange_header(exchange, "Origin");
+
+    if (!host || !is_our_host(guard, host))
+        fl_exchange_refuse(exchange, MHD_HTTP_FORBIDDEN,
+                           "'%.100s' is not a name of this daemon; use its address, or start it "
+                           "with --http-name",
+                           host ? host : "");
+    else if (origin && !is_origin_of(origin, host))
+        fl_exchange_refuse(exchange, MHD_HTTP_FORBIDDEN,
+                           "the request comes from '%.100s', expected the daemon's own page",
+                           origin);
+    else if (access == FL_ACCESS_CONTROL && !guard->config->http_control)
+        fl_exchange_refuse(exchange, MHD_HTTP_FORBIDDEN,
+                           "the page is read-only; start the daemon with --http-control");
+    else if (access == FL_ACCESS_CONTROL && !fl_guard_may_control(guard, exchange))
+        fl_exchange_refuse(exchange, MHD_HTTP_FORBIDDEN,
+                           "the token is missing or wrong; 'fluorod-ctl page' gives an address "
+                           "that has it");
+    return !exchange->answered;
+}

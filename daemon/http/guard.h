@@ -1,0 +1,29 @@
+/* Who may ask what. A browser sends requests for any site that it shows, so being able to reach the
+ * port proves little. */
+#ifndef FL_DAEMON_HTTP_GUARD_H
+#define FL_DAEMON_HTTP_GUARD_H
+
+#include "daemon/config/config.h"
+#include "daemon/http/exchange.h"
+
+enum fl_access {
+    FL_ACCESS_MONITOR, /* under any name, since scrapers have their own for a host */
+    FL_ACCESS_LOOK,    /* Host and Origin are checked */
+    FL_ACCESS_CONTROL, /* and the token too */
+};
+
+struct fl_guard {
+    const struct fl_config *config;
+    char machine[256];
+    char token[33]; /* empty without --http-control */
+};
+
+int fl_guard_init(struct fl_guard *guard, const struct fl_config *config, struct fl_error *error);
+
+bool fl_guard_may_control(const struct fl_guard *guard, const struct fl_exchange *exchange);
+
+/* Returns false if it has refused the exchange. */
+bool fl_guard_admits(const struct fl_guard *guard, struct fl_exchange *exchange,
+                     enum fl_access access);
+
+#endif

@@ -1,0 +1,262 @@
+#include "daemon/http/http.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/control/control.h"
+#include "daemon/http/routes.h"
+
+enum {
+    MAX_HEAD_BYTES = 32 << 10, /* with what libmicrohttpd needs to parse and answer it */
+    MAX_BODY_BYTES = 128 << 10,
+    SWEEP_MS = 250,
+    REST_PER_WORK = 3, /* so the server has at most a quarter of the loop's time */
+};
+
+/* A connection, which has one exchange at a time. */
+struct fl_http_link {
+    struct fl_exchange exchange;
+    const struct fl_route *route; /* NULL until the head of a request is there */
+    struct fl_http_peer *peer;
+    int fd, index;
+};
+
+static struct fl_http_link *link_of(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+static void await_request(struct fl_http_link *link)
+{
+    struct fl_exchange *exchange = &link->exchange;
+    free(exchange->body);
+    *exchange = (struct fl_exchange){exchange->control, exchange->connection,
+                                     .deadline_ns = fl_now_ns() + FL_HTTP_REQUEST_NS};
+    link->route = NULL;
+}
+
+/* libmicrohttpd's own timeout starts afresh with every byte, so a trickle would never meet it. */
+static void sweep(uv_timer_t *timer)
+{
+    struct fl_http *http = timer->data;
+    const int64_t now_ns = fl_now_ns();
+    bool any = false;
+    for (int i = 0; i < FL_HTTP_CONNECTIONS; i++) {
+        const struct fl_http_link *link = http->links[i];
+        if (link && !link->exchange.suspended && now_ns > link->exchange.deadline_ns)
+            shutdown(link->fd, SHUT_RDWR);
+        any |= link != NULL;
+    }
+    if (!any)
+        uv_timer_stop(timer);
+}
+
+static enum MHD_Result on_accept(void *context, const struct sockaddr *address, socklen_t size)
+{
+    (void)size;
+    struct fl_http *http = context;
+    return fl_http_peers_admit(&http->peers, address) ? MHD_YES : MHD_NO;
+}
+
+static struct fl_http_link *open_link(struct fl_http *http, struct MHD_Connection *connection)
+{
+    const int fd =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    struct fl_http_peer *peer = fl_http_peers_admit(
+        &http->peers,
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr);
+    struct fl_http_link *link = peer ? malloc(sizeof *link) : NULL;
+    if (!link) {
+        shutdown(fd, SHUT_RDWR);
+        return NULL;
+    }
+    *link = (struct fl_http_link){{http->control, connection}, .peer = peer, .fd = fd};
+    while (http->links[link->index])
+        link->index++;
+    http->links[link->index] = link;
+    peer->connections++;
+    await_request(link);
+    if (!uv_is_active((uv_handle_t *)&http->sweep))
+        uv_timer_start(&http->sweep, sweep, SWEEP_MS, SWEEP_MS);
+    return link;
+}
+
+static void on_connection(void *context, struct MHD_Connection *connection, void **state,
+                          enum MHD_ConnectionNotificationCode event)
+{
+    struct fl_http *http = context;
+    struct fl_http_link *link = *state;
+    if (event == MHD_CONNECTION_NOTIFY_STARTED) {
+        *state = open_link(http, connection);
+    } else if (link) {
+        http->links[link->index] = NULL;
+        link->peer->connections--;
+        free(link->exchange.body);
+        free(link);
+    }
+}
+
+static void on_completed(void *context, struct MHD_Connection *connection, void **state,
+                         enum MHD_RequestTerminationCode why)
+{
+    (void)context, (void)state, (void)why;
+    if (link_of(connection))
+        await_request(link_of(connection));
+}
+
+/* What is refused here has its connection closed, and its body is never read. */
+static void take_head(struct fl_http *http, struct fl_http_link *link, const char *method)
+{
+    struct fl_exchange *exchange = &link->exchange;
+    const char *length = fl_exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_LENGTH);
+    if (!fl_http_peer_asks(link->peer))
+        fl_exchange_refuse(exchange, MHD_HTTP_TOO_MANY_REQUESTS,
+                           "an address may make %d requests a second", FL_HTTP_PEER_REQUESTS_PER_S);
+    else if (length && strtoull(length, NULL, 10) > MAX_BODY_BYTES)
+        fl_exchange_refuse(exchange, MHD_HTTP_CONTENT_TOO_LARGE,
+                           "the body has %.20s bytes, expected at most %d", length, MAX_BODY_BYTES);
+    else if ((link->route = fl_route_find(exchange, method)))
+        fl_guard_admits(&http->guard, exchange, link->route->access);
+}
+
+static bool take_body(struct fl_exchange *exchange, const char *bytes, size_t count)
+{
+    const size_t length = exchange->body_length + count;
+    char *body = length <= MAX_BODY_BYTES ? realloc(exchange->body, length) : NULL;
+    if (!body)
+        return false;
+    memcpy(body + exchange->body_length, bytes, count);
+    exchange->body = body;
+    exchange->body_length = length;
+    return true;
+}
+
+/* Called for a request's head, for each piece of its body, and once more at its end. */
+static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
+                                  const char *path, const char *method, const char *version,
+                                  const char *bytes, size_t *count, void **state)
+{
+    (void)version;
+    struct fl_http_link *link = *state = link_of(connection);
+    if (!link || link->exchange.answered)
+        return MHD_NO;
+    struct fl_exchange *exchange = &link->exchange;
+    exchange->path = path;
+
+    if (!link->route) {
+        take_head(context, link, method);
+    } else if (*count) {
+        if (!take_body(exchange, bytes, *count))
+            return MHD_NO;
+        *count = 0;
+    } else {
+        link->route->serve(exchange);
+        exchange->suspended = !exchange->answered;
+        if (exchange->suspended)
+            MHD_suspend_connection(connection);
+    }
+    return MHD_YES;
+}
+
+static void on_readable(uv_poll_t *poll, int status, int events)
+{
+    (void)status, (void)events;
+    fl_http_wake(poll->data);
+}
+
+static int64_t processor_ns(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec * FL_NS_PER_S + used.tv_nsec;
+}
+
+static void take_turn(uv_timer_t *timer)
+{
+    struct fl_http *http = timer->data;
+    const int64_t start_ns = fl_now_ns(), used_ns = processor_ns();
+    MHD_run(http->mhd);
+    http->rested_ns = start_ns + (1 + REST_PER_WORK) * (processor_ns() - used_ns);
+
+    /* It has no timeouts, so this tells only whether work is left. */
+    MHD_UNSIGNED_LONG_LONG timeout_ms;
+    if (MHD_get_timeout(http->mhd, &timeout_ms) == MHD_YES)
+        fl_http_wake(http);
+    else
+        uv_poll_start(&http->poll, UV_READABLE, on_readable);
+}
+
+/* Never in 0 ms: libuv may run such timers again and again before it looks at anything else. */
+void fl_http_wake(struct fl_http *http)
+{
+    if (uv_is_closing((uv_handle_t *)&http->turn) || uv_is_active((uv_handle_t *)&http->turn))
+        return;
+    uv_poll_stop(&http->poll);
+    uv_update_time(&http->control->loop);
+    const int64_t rest_ms = FL_DIVIDE_UP(http->rested_ns - fl_now_ns(), FL_NS_PER_MS);
+    uv_timer_start(&http->turn, take_turn, FL_MAX(rest_ms, 1), 0);
+}
+
+static void name_url(struct fl_http *http, const struct fl_http_address *address)
+{
+    const bool any = strcmp(address->host, "0.0.0.0") == 0 || strcmp(address->host, "::") == 0;
+    const char *host = any ? http->guard.machine : address->host;
+    const bool ipv6 = strchr(host, ':');
+    snprintf(http->url, sizeof http->url, "http://%s%s%s:%d", ipv6 ? "[" : "", host,
+             ipv6 ? "]" : "", address->port);
+}
+
+static int start(struct fl_http *http, struct fl_error *error)
+{
+    const struct fl_config *config = http->control->daemon->config;
+    struct fl_http_address address = config->http;
+    FL_TRY(fl_guard_init(&http->guard, config, error));
+    const int fd = fl_http_listen(&address, error);
+    if (fd < 0)
+        return fd;
+    name_url(http, &address);
+
+    /* Its own limit is out of reach, since there it would leave peers waiting, not refuse them. */
+    http->mhd = MHD_start_daemon(
+        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, on_accept, http, on_request, http,
+        MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, 2U * FL_HTTP_CONNECTIONS,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)MAX_HEAD_BYTES, MHD_OPTION_NOTIFY_CONNECTION,
+        on_connection, http, MHD_OPTION_NOTIFY_COMPLETED, on_completed, http, MHD_OPTION_END);
+    if (!http->mhd)
+        return fl_fail(error, -EIO, "cannot start the server: %s", strerror(errno));
+
+    uv_loop_t *loop = &http->control->loop;
+    const int rc = uv_poll_init(loop, &http->poll,
+                                MHD_get_daemon_info(http->mhd, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
+    if (rc < 0)
+        return fl_fail(error, rc, "cannot watch the server: %s", uv_strerror(rc));
+    uv_timer_init(loop, &http->turn);
+    uv_timer_init(loop, &http->sweep);
+    http->poll.data = http->turn.data = http->sweep.data = http;
+    fl_http_wake(http);
+    return 0;
+}
+
+int fl_http_open(struct fl_control *control, struct fl_error *error)
+{
+    if (!control->daemon->config->http.host[0])
+        return 0;
+    control->http = calloc(1, sizeof *control->http);
+    if (!control->http)
+        return fl_fail(error, -ENOMEM, "no memory for the HTTP server");
+    control->http->control = control;
+    const int rc = start(control->http, error);
+    return rc < 0 ? fl_fail_in(error, rc, "--http") : 0;
+}
+
+void fl_http_close(struct fl_control *control)
+{
+    struct fl_http *http = control->http;
+    if (!http)
+        return;
+    if (http->mhd)
+        MHD_stop_daemon(http->mhd);
+    fl_api_destroy(&http->api);
+    free(http);
+}

@@ -1,0 +1,34 @@
+#include "daemon/http/routes.h"
+
+#include <string.h>
+
+#include "daemon/control/control.h"
+
+static const struct fl_route routes[] = {
+    {"GET", "/api/status", FL_ACCESS_LOOK, fl_api_query},
+    {"GET", "/api/timing", FL_ACCESS_LOOK, fl_api_query},
+    {"GET", "/api/trace", FL_ACCESS_LOOK, fl_api_query},
+    {"GET", "/api/stages", FL_ACCESS_LOOK, fl_api_query},
+    {"GET", "/api/access", FL_ACCESS_LOOK, fl_api_access},
+    {"POST", "/api/command", FL_ACCESS_CONTROL, fl_api_command},
+};
+
+static const struct fl_route *route_at(const char *path)
+{
+    for (size_t i = 0; i < FL_COUNT(routes); i++)
+        if (strcmp(routes[i].path, path) == 0)
+            return &routes[i];
+    return NULL;
+}
+
+const struct fl_route *fl_route_find(struct fl_exchange *exchange, const char *method)
+{
+    const struct fl_route *route = route_at(exchange->path);
+    if (!route)
+        fl_exchange_refuse(exchange, MHD_HTTP_NOT_FOUND, "there is nothing at %.100s",
+                           exchange->path);
+    else if (strcmp(route->method, strcmp(method, "HEAD") == 0 ? "GET" : method) != 0)
+        fl_exchange_refuse(exchange, MHD_HTTP_METHOD_NOT_ALLOWED,
+                           "the method is %.20s, expected %s", method, route->method);
+    return exchange->answered ? NULL : route;
+}
