@@ -239,7 +239,7 @@ static int read_order(const struct fl_request *request, const char *name, int co
     *order = (struct fl_recording_order){
         .form = {.compression = compression, .tracks = fl_tracks_of(contents)},
         .frames = (int64_t)frames,
-        .backlog_bytes = daemon->config->record_backlog};
+        .config = daemon->config};
     const int rc =
         fl_recording_name(order, fl_recorder_directory(daemon->recorder), name, format, error);
     if (rc == 0 && order->form.format == FL_RECORDING_TIFF && compression == FL_COMPRESSION_BSLZ4)

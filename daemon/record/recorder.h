@@ -3,7 +3,6 @@
 #ifndef FL_DAEMON_RECORD_RECORDER_H
 #define FL_DAEMON_RECORD_RECORDER_H
 
-#include "daemon/config/config.h"
 #include "daemon/record/recording.h"
 
 struct fl_recorder;

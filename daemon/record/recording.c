@@ -133,6 +133,7 @@ int fl_recording_start(struct fl_recording **out, const struct fl_recording_orde
     }
     *recording = (struct fl_recording){.holders = 1,
                                        .order = *order,
+                                       .scribe = {order->config},
                                        .commit_due_ns = FL_FOREVER,
                                        .backlog = *reel,
                                        .ending = reel->frames >= order->frames,
@@ -170,7 +171,7 @@ void fl_recording_put(struct fl_recording *recording, struct fl_shot *shot)
     fl_monitor_enter(&recording->monitor);
     /* A frame that is larger than the backlog has it to itself. */
     while (shot && !recording->ending && backlog->first &&
-           backlog->bytes + shot->bytes > recording->order.backlog_bytes)
+           backlog->bytes + shot->bytes > (size_t)recording->order.config->record_backlog)
         fl_monitor_wait(&recording->monitor, FL_FOREVER);
 
     if (!recording->ending && shot && fl_reel_add(backlog, shot)) {

@@ -3,13 +3,14 @@
 #ifndef FL_DAEMON_RECORD_RECORDING_H
 #define FL_DAEMON_RECORD_RECORDING_H
 
+#include "daemon/config/config.h"
 #include "daemon/record/reel.h"
 
 struct fl_recording_order {
     char path[PATH_MAX], raw_path[PATH_MAX]; /* the second only for two TIFF files */
     struct fl_recording_form form;
     int64_t frames; /* after which it ends by itself */
-    size_t backlog_bytes;
+    const struct fl_config *config;
 };
 
 struct fl_recording_progress {

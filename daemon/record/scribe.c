@@ -21,7 +21,9 @@ static json_t *marker_json(struct fl_marker marker)
     return marker.kind == FL_MARKER_VALUE ? json_real(marker.value) : json_string("ones");
 }
 
-static char *describe(const struct fl_settings *settings, const struct fl_set_label *label)
+/* Not the recipe's levels, which may be the detector's: those are in each frame's header. */
+static char *describe(const struct fl_config *config, const struct fl_settings *settings,
+                      const struct fl_set_label *label)
 {
     const struct fl_recipe *recipe = &settings->recipe;
     const struct fl_json_member members[] = {
@@ -30,8 +32,8 @@ static char *describe(const struct fl_settings *settings, const struct fl_set_la
         {"cues", cues_json(&recipe->chain)},
         {"output_type", json_string(fl_dtype_names[recipe->output_type])},
         {"pedestal", json_integer(recipe->pedestal)},
-        {"saturation", recipe->saturation > 0 ? json_real(recipe->saturation) : json_null()},
-        {"invalid", marker_json(recipe->invalid)},
+        {"saturation", config->saturation > 0 ? json_real(config->saturation) : json_null()},
+        {"invalid", marker_json(config->invalid)},
         {"set", json_pack("{ss? sb}", "name", *label->name ? label->name : NULL, "modified",
                           label->modified)},
         {"calibration", fl_calibration_json(&recipe->calibration)},
@@ -63,7 +65,7 @@ int fl_scribe_add(struct fl_scribe *scribe, const struct fl_shot *shot, struct f
             scribe->calibrated_at = shot->settings->generation;
         forget_settings(scribe);
         scribe->settings = fl_settings_hold(shot->settings);
-        scribe->description = describe(shot->settings, &shot->label);
+        scribe->description = describe(scribe->config, shot->settings, &shot->label);
     }
     if (!scribe->description)
         return fl_fail(error, -ENOMEM, "no memory to describe the settings");

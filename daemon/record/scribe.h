@@ -2,10 +2,12 @@
 #ifndef FL_DAEMON_RECORD_SCRIBE_H
 #define FL_DAEMON_RECORD_SCRIBE_H
 
+#include "daemon/config/config.h"
 #include "daemon/record/shot.h"
 
-/* Starts zeroed, but for its writer. */
+/* Starts zeroed, but for the first two. */
 struct fl_scribe {
+    const struct fl_config *config;
     struct fl_writer *writer;
     struct fl_settings *settings; /* of the last frame */
     char *description;

@@ -18,7 +18,7 @@ pytest.importorskip("hdf5plugin")
 
 SHAPE = (37, 53)
 REMEMBERING = "offset | gain | defect | lag b=0.02 a=0.5 | recursive weight=0.25 | regulate"
-ADDED = "seq", "timing", "stats", "results"  # and differ from one run to the next
+ADDED = "seq", "timing", "results"  # and differ from one run to the next
 
 
 def client(*arguments):
@@ -33,6 +33,7 @@ def process(*arguments):
 
 def essence(message):
     header = {key: value for key, value in message.header.items() if key not in ADDED}
+    header["stats"] = [header.get("stats", {}).get(key) for key in ("mean", "count", "saturated")]
     return header, None if isinstance(message, End) else message.pixels.tobytes()
 
 
@@ -44,8 +45,11 @@ def eventful_stream(rig, rng):
     for at, step in enumerate(script):
         if step:
             pixels = noise(rng, SHAPE, "float32" if at > 6 else "uint16")
-            meta = {"kV": 70.1, "id": 2**70}
-            rig.sender.send(pixels, step[0], series=step[1], source="é", time_ns=at, meta=meta)
+            said = {"source": "é", "time_ns": at, "meta": {"kV": 70.1, "id": 2**70}}
+            if at < 6:
+                pixels[3] = 65535
+                said.update(invalid="ones", saturated_from=50000)
+            rig.sender.send(pixels, step[0], series=step[1], **said)
         else:
             rig.sender.end()
         messages.append(essence(rig.receive()))

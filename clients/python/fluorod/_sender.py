@@ -120,10 +120,11 @@ class Sender:
         time_ns: int | None = None,
         meta: object = None,
         invalid: Literal["ones"] | None = None,
+        saturated_from: int | None = None,
     ) -> None:
         """Sends a two-dimensional array, which may then be reused unless `acquire` made it.
 
-        `invalid="ones"` says that a pixel with all bits set has no data.
+        `invalid` and `saturated_from` stand in for the daemon's flags where it has none.
         After a TimeoutError nothing has been sent, and the call may be repeated.
         """
         pixels = np.asarray(array)
@@ -131,7 +132,8 @@ class Sender:
         same_series = series == self._series
         if frame is None and len(self._writers) > 1:
             frame = self._next_number if same_series else 0
-        for key, integer in ("frame", frame), ("time_ns", time_ns):
+        integers = {"frame": frame, "time_ns": time_ns, "saturated_from": saturated_from}
+        for key, integer in integers.items():
             if integer is not None:
                 header[key] = checked_integer(key, integer)
         for key, name in ("series", series), ("source", source):

@@ -59,5 +59,5 @@ def check_version(version: int) -> None:
 def resent(header: Header | bytes, raw: bool) -> Header:
     """What a sender had said in a recorded header."""
     members = header if isinstance(header, dict) else json.loads(header)
-    keys = (*_SENDER_KEYS, "invalid") if raw else _SENDER_KEYS
+    keys = (*_SENDER_KEYS, "invalid", "saturated_from") if raw else _SENDER_KEYS
     return {key: members[key] for key in keys if key in members}
