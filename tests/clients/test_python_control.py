@@ -1,11 +1,15 @@
 """Control, against a socket that answers with what it was asked."""
 
+import contextlib
+
 import numpy as np
 import pytest
 import zmq
 from peers import answering, picture
 
 from fluorod import Control, ControlError, _control
+from fluorod._deadline import Deadline
+from fluorod._sockets import Requester
 
 
 def echo(request, parts):
@@ -68,6 +72,25 @@ def test_failed_request_reaches_no_later_daemon(listen, sockets):
     assert not server.poll(300)
     with pytest.raises(ControlError, match=r"did not answer in 0\.1 s|no daemon listens"):
         control.status()
+
+
+@pytest.mark.parametrize("replies", [True, False])
+def test_a_daemon_that_hangs_up(sockets, replies):
+    """Its last reply is kept, however late it is read, and none is waited for in vain."""
+    address = f"ipc://{sockets}/leaving"
+    with contextlib.closing(Requester(address)) as requester:
+        with zmq.Context() as context, context.socket(zmq.REP) as server:
+            server.bind(address)
+            requester.send([b"ask"], Deadline(30))
+            server.recv()
+            if replies:
+                server.send(b"last word")
+        assert requester._monitor.poll(30_000)
+        if replies:
+            assert requester.receive(Deadline(30)) == [b"last word"]
+        else:
+            with pytest.raises(ConnectionError, match="went away"):
+                requester.receive(Deadline(None))
 
 
 def test_search_takes_the_first_private_folder_with_a_daemon(listen, sockets, monkeypatch):

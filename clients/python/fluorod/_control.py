@@ -9,14 +9,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import zmq
 from numpy.typing import ArrayLike
 
 from fluorod._deadline import Deadline
 from fluorod._endpoint import check_address
 from fluorod._errors import ControlError
 from fluorod._message import Header, Pixels, decode, describe, encode, is_pixel_type, packed
-from fluorod._sockets import Context, attach
+from fluorod._sockets import Requester
 
 _CONNECT_S = 1.5
 _HEARTBEAT_S = 1.0
@@ -131,30 +130,21 @@ class Control:
     def _exchange(
         self, parts: Sequence[bytes | memoryview], deadline: Deadline | None
     ) -> list[bytes]:
-        """Without a deadline it waits for as long as the same daemon answers `status`."""
+        """Without a deadline it waits for as long as the daemon answers `status`."""
         connect_s = min(deadline.left, _CONNECT_S) if deadline else _CONNECT_S
-        # Nothing outlives the request, so none can reach a daemon that is started later.
-        address = self.address
-        context: Context = zmq.Context()
-        with context, context.socket(zmq.REQ) as requester:
-            requester.setsockopt(zmq.LINGER, 0)
-            requester.setsockopt(zmq.IMMEDIATE, 1)
-            requester.setsockopt(zmq.SNDTIMEO, Deadline(connect_s).left_ms)
-            try:
-                attach(requester, address)
-                requester.send_multipart(parts)
-            except ConnectionError as error:
-                raise ControlError(str(error)) from None
-            except zmq.Again:
-                raise ControlError(f"no daemon listens on {address}") from None
-            waited_s = 0.0
-            while not deadline and not requester.poll(Deadline(_HEARTBEAT_S).left_ms):
-                waited_s += _HEARTBEAT_S
-                if self.status()["uptime_s"] < waited_s - _HEARTBEAT_S / 2:
-                    raise ControlError(f"the daemon on {address} was restarted meanwhile")
-            if deadline and not requester.poll(deadline.left_ms):
-                raise ControlError(f"{address} did not answer in {deadline.timeout:g} s")
-            return requester.recv_multipart()
+        try:
+            # Nothing outlives the request, so none can reach a daemon that is started later.
+            with contextlib.closing(Requester(self.address)) as requester:
+                requester.send(parts, Deadline(connect_s))
+                while not (reply := requester.receive(deadline or Deadline(_HEARTBEAT_S))):
+                    if deadline:
+                        raise ControlError(
+                            f"{self.address} did not answer in {deadline.timeout:g} s"
+                        )
+                    self.status()
+                return reply
+        except ConnectionError as error:
+            raise ControlError(str(error)) from None
 
     def status(self) -> Header:
         return self.request("status")

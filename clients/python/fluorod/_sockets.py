@@ -1,8 +1,8 @@
-"""Frames over ZeroMQ."""
+"""Frames and requests over ZeroMQ."""
 
 import contextlib
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -84,6 +84,34 @@ class _Connection:
         self.stop_monitor()
         self.socket.close(linger_ms)
         self._context.term()
+
+
+class Requester(_Connection):
+    """For one request. It is sent only to a peer that is there, and given up when that leaves.
+
+    ZMQ_IMMEDIATE would see to both, but it discards a reply that is unread when the peer hangs up.
+    """
+
+    def __init__(self, address: str) -> None:
+        events = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
+        super().__init__(Endpoint(address, address, ring=False, lossless=True), zmq.REQ, 1, events)
+
+    def send(self, parts: Sequence[bytes | memoryview], deadline: Deadline) -> None:
+        while self.next_event(deadline.left_ms) != zmq.EVENT_HANDSHAKE_SUCCEEDED:
+            if deadline.left == 0:
+                raise ConnectionError(f"no daemon listens on {self.endpoint.text}")
+        self.socket.send_multipart(parts)
+
+    def receive(self, deadline: Deadline) -> list[bytes] | None:
+        """Returns None if no reply has come in time."""
+        poller = zmq.Poller()
+        poller.register(self.socket, zmq.POLLIN)
+        poller.register(self._monitor, zmq.POLLIN)
+        if not poller.poll(deadline.left_ms):
+            return None
+        if not self.socket.poll(_HANG_UP_MS):
+            raise ConnectionError(f"the daemon on {self.endpoint.text} went away without a reply")
+        return self.socket.recv_multipart()
 
 
 class SocketWriter:
