@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/common.h"
-#include "proto/codec/codec.h"
+#include "proto/recording/chunk.h"
 #include "proto/recording/driver.h"
 #include "proto/recording/objects.h"
 #include "proto/recording/table.h"
@@ -16,7 +16,6 @@ enum {
      * nodes for each column, or a new entry. */
     SPARE_BYTES = 192 << 10,
     SET_CHUNK_BYTES = 64 << 10,
-    DEFLATE_LEVEL = 1, /* higher ones gain little on noise, and take far longer */
 };
 
 enum {
@@ -49,8 +48,7 @@ struct nexus {
     hid_t file;
     struct entry entry;
     int64_t entries, frames, committed;
-    void *packed; /* a compressed frame */
-    size_t packed_size;
+    struct fl_chunk chunks[FL_TRACKS]; /* of the frame in hand */
 };
 
 static bool has_track(const struct nexus *nexus, int track)
@@ -154,17 +152,6 @@ static hid_t pixel_type(enum fl_dtype dtype)
     return types[dtype];
 }
 
-static bool set_filters(hid_t creation, enum fl_compression compression, enum fl_dtype dtype)
-{
-    /* The version of bitshuffle whose chunks these are, and 0 for its usual block. */
-    const unsigned parameters[] = {0, 4, fl_dtype_size(dtype), 0, FL_HDF5_BITSHUFFLE_LZ4};
-    if (compression == FL_COMPRESSION_BSLZ4)
-        return H5Pset_filter(creation, FL_HDF5_BITSHUFFLE, H5Z_FLAG_OPTIONAL, FL_COUNT(parameters),
-                             parameters) >= 0;
-    return compression == FL_COMPRESSION_NONE ||
-           (H5Pset_shuffle(creation) >= 0 && H5Pset_deflate(creation, DEFLATE_LEVEL) >= 0);
-}
-
 static bool begin_stacks(struct nexus *nexus, const struct fl_take *take)
 {
     struct entry *entry = &nexus->entry;
@@ -175,7 +162,7 @@ static bool begin_stacks(struct nexus *nexus, const struct fl_take *take)
         const struct fl_take_image *image = &take->images[track];
         const hsize_t chunk[] = {1, image->shape.height, image->shape.width};
         const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
-        done &= set_filters(creation, nexus->form.compression, image->dtype);
+        done &= fl_chunk_set_filters(creation, nexus->form.compression, image->dtype);
         entry->like[track] = (struct fl_take_image){image->shape, image->dtype};
         entry->stacks[track] = fl_series_create(entry->stack_groups[track], "data",
                                                 pixel_type(image->dtype), 3, chunk, creation);
@@ -272,26 +259,11 @@ static int put_settings(struct nexus *nexus, const struct fl_take_settings *sett
     return judge(nexus, done && fl_table_end_row(table), error);
 }
 
-static bool put_image(struct nexus *nexus, hid_t stack, const struct fl_take_image *image)
+static bool put_chunk(hid_t stack, hsize_t index, const struct fl_chunk *chunk)
 {
-    const hsize_t place[] = {nexus->entry.frames, 0, 0};
-    const void *chunk = image->pixels;
-    size_t bytes = fl_take_image_bytes(image);
-    if (nexus->form.compression == FL_COMPRESSION_DEFLATE)
-        return fl_series_append(stack, place[0], 1, pixel_type(image->dtype), chunk);
-
-    if (nexus->form.compression == FL_COMPRESSION_BSLZ4) {
-        if (nexus->packed_size < fl_encode_bound(bytes)) {
-            free(nexus->packed);
-            nexus->packed = malloc(nexus->packed_size = fl_encode_bound(bytes));
-        }
-        if (!nexus->packed)
-            return false;
-        bytes = fl_encode(FL_CODEC_BSLZ4, nexus->packed, chunk, bytes, fl_dtype_size(image->dtype));
-        chunk = nexus->packed;
-    }
-    return fl_series_append(stack, place[0], 1, H5I_INVALID_HID, NULL) &&
-           H5Dwrite_chunk(stack, H5P_DEFAULT, 0, place, bytes, chunk) >= 0;
+    const hsize_t place[] = {index, 0, 0};
+    return fl_series_append(stack, index, 1, H5I_INVALID_HID, NULL) &&
+           H5Dwrite_chunk(stack, H5P_DEFAULT, 0, place, chunk->bytes, chunk->data) >= 0;
 }
 
 static bool put_frame(struct nexus *nexus, const struct fl_take *take)
@@ -301,7 +273,7 @@ static bool put_frame(struct nexus *nexus, const struct fl_take *take)
     bool done = true;
     for (int track = 0; done && track < FL_TRACKS; track++)
         done = !has_track(nexus, track) ||
-               put_image(nexus, entry->stacks[track], &take->images[track]);
+               put_chunk(entry->stacks[track], entry->frames, &nexus->chunks[track]);
 
     for (int i = 0; done && i < FL_TAKE_NUMBERS; i++)
         done = fl_table_set_integer(frames, number_names[i], take->numbers[i]);
@@ -317,21 +289,19 @@ static bool put_frame(struct nexus *nexus, const struct fl_take *take)
     return done && fl_table_end_row(frames) && fl_table_end_row(stats);
 }
 
-static size_t most_bytes(const struct nexus *nexus, const struct fl_take *take)
-{
-    size_t bytes = 2 * strlen(take->images[FL_TRACK_RESULTS].header);
-    for (int track = 0; track < FL_TRACKS; track++)
-        if (has_track(nexus, track))
-            bytes += fl_encode_bound(fl_take_image_bytes(&take->images[track])) +
-                     2 * strlen(take->images[track].header);
-    return bytes;
-}
-
 static int add_frame(struct fl_writer *writer, const struct fl_take *take,
                      const struct fl_take_settings *settings, struct fl_error *error)
 {
     struct nexus *nexus = (struct nexus *)writer;
-    const size_t bytes = most_bytes(nexus, take);
+    size_t bytes = 2 * strlen(take->images[FL_TRACK_RESULTS].header);
+    for (int track = 0; track < FL_TRACKS; track++) {
+        if (!has_track(nexus, track))
+            continue;
+        if (!fl_chunk_fill(&nexus->chunks[track], &take->images[track], nexus->form.compression))
+            return fl_fail(error, -ENOMEM, "no memory to compress a frame");
+        bytes += nexus->chunks[track].bytes + 2 * strlen(take->images[track].header);
+    }
+
     fl_hdf5_enter();
     int rc = reserve(nexus, bytes, error);
     if (rc == 0 && !fits_entry(nexus, take))
@@ -386,13 +356,13 @@ static int close_writer(struct fl_writer *writer, const char *trouble, int64_t *
                         struct fl_error *error)
 {
     struct nexus *nexus = (struct nexus *)writer;
-    /* Failures last, so the last call tells of them. The time of the end comes behind all frames.
-     */
+    /* A failure stays, so the last call tells of it. `end_time` appears behind all frames. */
     commit(writer, NULL);
     publish(nexus, close_file(nexus, trouble), NULL);
     const int rc = fl_staged_close(&nexus->staged, error);
     *frames = nexus->committed;
-    free(nexus->packed);
+    for (int track = 0; track < FL_TRACKS; track++)
+        free(nexus->chunks[track].buffer);
     free(nexus);
     return rc;
 }

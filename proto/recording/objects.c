@@ -4,7 +4,7 @@
 
 enum {
     MAX_RANK = 3,
-    /* Holds the last chunk of a column. A frame passes it by. */
+    /* For the last chunk of a column. */
     CHUNK_CACHE_BYTES = 64 << 10,
 };
 

@@ -130,7 +130,7 @@ def test_a_slow_recording_holds_the_stream_back_and_loses_nothing(start, rng, tm
     with Sender(daemon.inputs) as sender:
         for number in range(12):
             sender.send(frame, number)
-        while daemon.counts()["processed"] < 12:
+        while daemon.counts()["processed"] < 12 or not backlogs:
             backlogs.append(daemon.control.status()["recording"]["backlog_bytes"])
             try:
                 daemon.control.drain(0)
