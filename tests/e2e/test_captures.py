@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from e2e.dialects import V1, V2
+from e2e.rig import meanwhile, python
 from fluorod import End
 from harness.daemon import PATIENCE_S
 
@@ -46,6 +47,19 @@ def test_a_series_of_an_eiger_4m(foreign, data):
     assert results[0].pixels.shape == (2167, 2070)
     assert results[0].header["time_ns"] == 143051295370
     assert "ended after 3 of 10 frames" in rig.control.status()["last_error"]
+
+
+def test_it_gives_the_same_bits_from_a_recording(foreign, data, tmp_path):
+    pytest.importorskip("hdf5plugin")
+    rig = foreign("--record-dir", tmp_path, chain="defect | recursive weight=0.5")
+    rig.control.record_start("eiger", "raw", compression="bslz4")
+    rig.send(*eiger_4m(data))
+    first = list(map(digest, rig.series(PATIENCE_S)))
+    assert rig.control.record_stop()["frames"] == 3
+
+    where = rig.daemon.inputs[0]
+    with meanwhile(python, "-m", "fluorod", "send", tmp_path / "eiger.h5", "--input", where):
+        assert list(map(digest, rig.series(PATIENCE_S))) == first
 
 
 def test_its_gaps_stay_out_of_the_default_chain(foreign, data):
