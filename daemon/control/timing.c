@@ -72,7 +72,7 @@ void fl_command_timing(struct fl_request *request)
         rc = fl_member_flag(request, "passes", &by_pass, &error);
     if (rc == 0)
         rc = fl_timeline_summarize(daemon->timeline, &timing, &error);
-    if (rc < 0) {
+    if (rc != 0) {
         fl_request_fail(request, rc, "%s", error.text);
         return;
     }

@@ -78,7 +78,7 @@ void fl_command_trace(struct fl_request *request)
         rc = fl_member_flag(request, "timed", &timed, &error);
     if (rc == 0)
         rc = fl_timeline_read(daemon->timeline, (int)most, timed, &excerpt, &error);
-    if (rc < 0)
+    if (rc != 0)
         fl_request_fail(request, rc, "%s", error.text);
     else
         fl_request_answer(request, trace_json(excerpt, daemon->device));
