@@ -16,6 +16,9 @@ enum {
     SECOND_SETTINGS_AT = 300,
 };
 
+/* At 32 + 28 k frames, a node of chunks is full, and the next commit publishes its split. */
+static const int commits[] = {0, 1, 4, 32, 60, 284, 592, 900, 1124, FRAMES};
+
 static int64_t room;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
@@ -86,11 +89,10 @@ int main(int argc, char **argv)
     struct fl_error error;
     int rc = fl_writer_open(&writer, argv[1], NULL, form, &error);
 
-    for (int number = 0, due = 0; rc == 0 && number < FRAMES; number++) {
-        if (number == due && (rc = writer->commit(writer, &error)) == 0) {
-            printf("safe %d\n", number);
-            due += FL_MIN(2 * number + 1, 250);
-        }
+    const int *due = commits;
+    for (int number = 0; rc == 0 && number < FRAMES; number++) {
+        if (number == *due && (rc = writer->commit(writer, &error)) == 0)
+            printf("safe %d\n", *due++);
         if (rc == 0)
             rc = add(writer, number, &error);
     }

@@ -1,6 +1,7 @@
 import h5py
 import numpy as np
 import pytest
+from hdf5plugin import Bitshuffle
 
 
 def write(path, datasets, **options):
@@ -141,3 +142,15 @@ def test_a_real_scan_with_external_links(read, data, role, key):
         frames = group["data"][:][group["image_key"][:] == key]
     assert len(frames) == 100
     read.check_mean(path, frames, role)
+
+
+def test_bitshuffle_needs_no_plugin(read, noise, tmp_path):
+    path, frames = tmp_path / "dark.h5", noise("u4", (3, 37, 131)) >> 12
+    with h5py.File(path, "w") as file:
+        stack = file.create_dataset("data", data=frames, chunks=(2, 37, 50), **Bitshuffle())
+        first = stack.id.get_chunk_info(0).byte_offset
+    read.check_mean(path, frames)
+    with path.open("r+b") as file:
+        file.seek(first)
+        file.write(b"\xff")
+    assert "filter" in read.refusal(path)
