@@ -86,6 +86,21 @@ static void print_endpoints(const json_t *endpoints, const char *align, const ch
     fl_table_end(&table);
 }
 
+/* Of the inputs whose senders have any. */
+static void print_series(const json_t *inputs)
+{
+    json_t *shown = json_array(), *input;
+    size_t i;
+    json_array_foreach (inputs, i, input)
+        if (json_integer_value(json_object_get(input, "series_started")) ||
+            json_integer_value(json_object_get(input, "series_joined")))
+            json_array_append(shown, input);
+    print_endpoints(shown, "lrrrrrr",
+                    (const char *[]){"input", "series_started", "series_joined", "series_aborted",
+                                     "stragglers", "incomplete", "masked", NULL});
+    json_decref(shown);
+}
+
 static void print_rest(const json_t *reply)
 {
     const json_t *ring = json_object_get(reply, "ring"), *memory = json_object_get(reply, "memory");
@@ -127,8 +142,9 @@ static void print(const json_t *reply)
 {
     print_settings(reply);
     print_counts(reply);
-    print_endpoints(json_object_get(reply, "inputs"), "lrrr",
-                    (const char *[]){"input", "peers", "received", "disconnects", NULL});
+    print_endpoints(json_object_get(reply, "inputs"), "lrrrl",
+                    (const char *[]){"input", "peers", "received", "disconnects", "format", NULL});
+    print_series(json_object_get(reply, "inputs"));
     print_endpoints(json_object_get(reply, "outputs"), "llrrr",
                     (const char *[]){"output", "lossless", "readers", "sent", "skipped", NULL});
     print_rest(reply);

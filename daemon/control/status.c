@@ -69,13 +69,20 @@ static json_t *input_json(const struct fl_input *input)
 {
     const struct fl_series *series = &input->series;
     const enum fl_format format = input->format;
-    return json_pack(
-        "{ss si sI sI ss? s{sI sI sI} sI sI sI}", "endpoint", input->socket.endpoint->text, "peers",
-        input->socket.peers, "received", (json_int_t)input->received, "disconnects",
-        (json_int_t)input->socket.disconnects, "format", format ? fl_format_names[format] : NULL,
-        "series", "started", (json_int_t)series->started, "joined", (json_int_t)series->joined,
-        "aborted", (json_int_t)series->aborted, "stragglers", (json_int_t)series->stragglers,
-        "incomplete", (json_int_t)series->incomplete, "masked", (json_int_t)series->masked);
+    const struct fl_json_member members[] = {
+        {"endpoint", json_string(input->socket.endpoint->text)},
+        {"peers", json_integer(input->socket.peers)},
+        {"received", json_integer(input->received)},
+        {"disconnects", json_integer(input->socket.disconnects)},
+        {"format", format ? json_string(fl_format_names[format]) : json_null()},
+        {"series_started", json_integer(series->started)},
+        {"series_joined", json_integer(series->joined)},
+        {"series_aborted", json_integer(series->aborted)},
+        {"stragglers", json_integer(series->stragglers)},
+        {"incomplete", json_integer(series->incomplete)},
+        {"masked", json_integer(series->masked)},
+    };
+    return fl_json_object(members, FL_COUNT(members));
 }
 
 static json_t *inputs_json(const struct fl_daemon *daemon)

@@ -16,14 +16,15 @@ enum {
 
 struct message {
     zmq_msg_t each[FL_MAX_PARTS + 1]; /* all further parts pass through the last */
-    struct fl_parts parts;
+    size_t count;
+    struct fl_parts parts;   /* those that are still to be read */
     int64_t queued_since_ns; /* at the earliest; 0 if it came while it was awaited */
 };
 
 /* Reads every part, so that a bad message cannot shift the next. Returns false if none has come. */
 static bool receive(void *zmq, struct message *message, int flags)
 {
-    size_t *count = &message->parts.count;
+    size_t *count = &message->count;
     for (bool more = true; more; ++*count) {
         zmq_msg_t *part = &message->each[FL_MIN(*count, (size_t)FL_MAX_PARTS)];
         if (fl_socket_receive_part(zmq, part, *count ? 0 : flags) < 0)
@@ -32,17 +33,18 @@ static bool receive(void *zmq, struct message *message, int flags)
             message->parts.each[*count] = (struct fl_part){zmq_msg_data(part), zmq_msg_size(part)};
         more = zmq_msg_more(part);
     }
+    message->parts.count = *count;
     return *count > 0;
 }
 
 /* A REP socket has to answer before it can receive again. `trouble` is NULL for none. */
 static void finish(struct fl_input *input, struct message *message, const char *trouble)
 {
-    for (size_t i = 0; i < message->parts.count && i <= FL_MAX_PARTS; i++) {
+    for (size_t i = 0; i < message->count && i <= FL_MAX_PARTS; i++) {
         zmq_msg_close(&message->each[i]);
         zmq_msg_init(&message->each[i]);
     }
-    message->parts.count = 0;
+    message->count = 0;
     if (!input->socket.endpoint->answered)
         return;
     struct fl_error reply;
@@ -53,8 +55,8 @@ static void finish(struct fl_input *input, struct message *message, const char *
 /* Returns the part that is the pixels and nothing else, or NULL. */
 static zmq_msg_t *part_holding(struct message *message, const struct fl_packed *pixels)
 {
-    for (size_t i = 0; i < message->parts.count && i < FL_MAX_PARTS; i++)
-        if (message->parts.each[i].data == pixels->data)
+    for (size_t i = 0; i < message->count && i < FL_MAX_PARTS; i++)
+        if (zmq_msg_data(&message->each[i]) == pixels->data)
             return &message->each[i];
     return NULL;
 }
@@ -91,33 +93,33 @@ static int take_pixels(struct fl_input *input, struct fl_item *frame, struct mes
 }
 
 /* Returns false, and says why, if the message is lost. */
-static bool handle(struct fl_input *input, struct message *message, struct fl_error *why)
+static bool take(struct fl_input *input, struct message *message, struct fl_reading *reading,
+                 struct fl_error *why)
 {
     struct fl_daemon *daemon = input->daemon;
     const struct fl_origin origin = {input->index, zmq_msg_get(&message->each[0], ZMQ_SRCFD)};
-    struct fl_reading reading;
 
-    const int fault = fl_dialect_read(&input->reader, &message->parts, &reading, why);
+    const int fault = fl_dialect_read(&input->reader, &message->parts, reading, why);
     if (fault < 0)
-        reading.header.kind = FL_MESSAGE_FRAME;
-    else if (input->format != reading.format)
-        input->format = reading.format;
+        reading->header.kind = FL_MESSAGE_FRAME;
+    else if (input->format != reading->format)
+        input->format = reading->format;
     const struct fl_mask *mask =
-        fl_series_follow(&input->series, &reading, origin, input->reader.max_frame_bytes);
-    if (reading.header.kind == FL_MESSAGE_END)
-        fl_intake_end(daemon->intake, &reading.header, origin);
-    if (reading.header.kind != FL_MESSAGE_FRAME)
+        fl_series_follow(&input->series, reading, origin, input->reader.max_frame_bytes);
+    if (reading->header.kind == FL_MESSAGE_END)
+        fl_intake_end(daemon->intake, &reading->header, origin);
+    if (reading->header.kind != FL_MESSAGE_FRAME)
         return true;
 
     input->received++;
-    struct fl_item *frame = fl_intake_admit(daemon->intake, &reading.header, origin, fault, why);
+    struct fl_item *frame = fl_intake_admit(daemon->intake, &reading->header, origin, fault, why);
     if (!frame)
         return false;
     if (message->queued_since_ns)
         frame->queued_ns = frame->received_ns - message->queued_since_ns;
 
     fl_mark_begin("receive", frame->header.frame.value);
-    const int rc = take_pixels(input, frame, message, &reading, mask, why);
+    const int rc = take_pixels(input, frame, message, reading, mask, why);
     fl_mark_end();
     if (rc == 0)
         fl_intake_put(daemon->intake, frame);
@@ -130,6 +132,20 @@ static bool handle(struct fl_input *input, struct message *message, struct fl_er
                                        : FL_DROPPED_MEMORY,
                        why->text);
     return rc == 0;
+}
+
+static void handle(struct fl_input *input, struct message *message)
+{
+    struct fl_reading reading;
+    struct fl_error why, trouble;
+    bool taken = true;
+    do {
+        if (!take(input, message, &reading, &why)) {
+            trouble = why;
+            taken = false;
+        }
+    } while (fl_parts_advance(&message->parts, &reading));
+    finish(input, message, taken ? NULL : trouble.text);
 }
 
 /* Returns false if nothing came within a tick. */
@@ -158,10 +174,9 @@ static void *run(void *context)
         zmq_msg_init(&message.each[i]);
 
     while (!input->daemon->refusing) {
-        struct fl_error why;
         if (!await_message(input, &message))
             continue;
-        finish(input, &message, handle(input, &message, &why) ? NULL : why.text);
+        handle(input, &message);
         input->messages++;
     }
 

@@ -20,11 +20,11 @@ static bool is_current(const struct fl_series *series, const struct fl_header *h
            (!header->series.present || strcmp(header->series.value, series->name.value) == 0);
 }
 
-static void close_current(struct fl_series *series, bool awaits_end)
+static void close_current(struct fl_series *series)
 {
     series->open = false;
     series->past[series->past_count++ % FL_REMEMBERED_SERIES] =
-        (struct fl_past_series){series->number, awaits_end};
+        (struct fl_past_series){series->number};
 }
 
 static void abort_current(struct fl_series *series, struct fl_origin origin)
@@ -32,7 +32,7 @@ static void abort_current(struct fl_series *series, struct fl_origin origin)
     series->aborted++;
     fl_ledger_error(series->ledger, "series %s on %s had no end before the next began",
                     series->name.value, series->endpoint->address);
-    close_current(series, true);
+    close_current(series);
     fl_intake_end(series->intake, &(struct fl_header){FL_MESSAGE_END, .series = series->name},
                   origin);
 }
@@ -82,15 +82,15 @@ static void follow_end(struct fl_series *series, struct fl_reading *reading)
 {
     struct fl_past_series *past = find_past(series, reading->series_number);
     if (!is_current(series, &reading->header)) {
-        if (past && past->awaits_end) {
-            past->awaits_end = false;
+        if (past && !past->resumed)
             reading->header.kind = FL_MESSAGE_PADDING;
-        }
+        else if (past)
+            past->resumed = false;
         return;
     }
 
     reading->header.series = series->name;
-    close_current(series, false);
+    close_current(series);
     /* Nothing tells a series that was stopped from one whose last frames were lost. */
     if (series->announced.present && series->last_frame < series->announced.value - 1) {
         series->aborted++;
@@ -101,11 +101,14 @@ static void follow_end(struct fl_series *series, struct fl_reading *reading)
     }
 }
 
-static bool straggles(struct fl_series *series, const struct fl_reading *reading)
+static bool note_straggler(struct fl_series *series, const struct fl_reading *reading)
 {
     const struct fl_optional_integer number = reading->series_number;
-    return find_past(series, number) || (series->open && series->start_was_seen && number.present &&
-                                         number.value < series->number.value);
+    struct fl_past_series *past = find_past(series, number);
+    if (past)
+        past->resumed |= !series->open;
+    return past || (series->open && series->start_was_seen && number.present &&
+                    number.value < series->number.value);
 }
 
 static const struct fl_mask *follow_frame(struct fl_series *series, struct fl_reading *reading,
@@ -118,7 +121,7 @@ static const struct fl_mask *follow_frame(struct fl_series *series, struct fl_re
                         "frame %" PRId64 " on %s lacks packets that its sender lost",
                         header->frame.value, series->endpoint->address);
     }
-    if (!is_current(series, header) && straggles(series, reading)) {
+    if (!is_current(series, header) && note_straggler(series, reading)) {
         series->stragglers++;
         fl_ledger_order(series->ledger, (struct fl_order_tally){.late = 1});
     } else if (!is_current(series, header) && header->series.present) {

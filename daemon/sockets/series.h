@@ -24,7 +24,7 @@ struct fl_series {
     struct fl_mask mask;
     struct fl_past_series {
         struct fl_optional_integer number;
-        bool awaits_end; /* we have ended it, and the detector has not */
+        bool resumed; /* frames of it have come since its end, while no other was open */
     } past[FL_REMEMBERED_SERIES];
     unsigned past_count;
 

@@ -16,6 +16,27 @@ enum {
     IMAGE_PARTS = 4, /* and perhaps the user's appendix */
 };
 
+enum kind {
+    START,
+    IMAGE,
+    END
+};
+
+/* Returns -1 if it is none. */
+static int kind_of(const json_t *first)
+{
+    static const char *const htypes[] = {"dheader-1.0", "dimage-1.0", "dseries_end-1.0", NULL};
+    return fl_choice_find(htypes, fl_key_text(first, "htype"));
+}
+
+static bool starts_message(struct fl_part part)
+{
+    json_t *first;
+    const bool starts = fl_part_load(&first, part, "", NULL) == 0 && kind_of(first) >= 0;
+    json_decref(first);
+    return starts;
+}
+
 /* Returns NULL if the part is missing or unreadable. */
 static json_t *optional_part(const struct fl_parse *parse, size_t index)
 {
@@ -124,7 +145,7 @@ static void read_times(const struct fl_parse *parse)
 
 static int read_image(const struct fl_parse *parse, const json_t *first)
 {
-    const size_t count = parse->parts->count;
+    const size_t count = fl_parse_own_parts(parse, IMAGE_PARTS, starts_message);
     json_t *form = NULL;
     int rc = fl_key_read_integer(parse, first, "frame", &parse->header->frame);
     if (rc == 0 && count != IMAGE_PARTS && count != IMAGE_PARTS + 1)
@@ -143,15 +164,17 @@ static int read_image(const struct fl_parse *parse, const json_t *first)
 
 int fl_dectris_v1_read(const struct fl_parse *parse, const json_t *first)
 {
-    const char *htype = fl_key_text(first, "htype");
-    fl_parse_set_series(parse, fl_key_integer(first, "series"));
-    if (strcmp(htype, "dimage-1.0") == 0)
-        return read_image(parse, first);
-    if (strcmp(htype, "dheader-1.0") == 0)
-        read_start(parse, first);
-    else if (strcmp(htype, "dseries_end-1.0") == 0)
-        parse->header->kind = FL_MESSAGE_END;
-    else
+    const int kind = kind_of(first);
+    if (kind < 0)
         return fl_key_refuse(parse, first, "htype", "dheader-1.0, dimage-1.0 or dseries_end-1.0");
+    fl_parse_set_series(parse, fl_key_integer(first, "series"));
+    if (kind == IMAGE)
+        return read_image(parse, first);
+
+    fl_parse_own_parts(parse, 1, starts_message);
+    if (kind == START)
+        read_start(parse, first);
+    else
+        parse->header->kind = FL_MESSAGE_END;
     return 0;
 }

@@ -229,6 +229,7 @@ static void read_start(const struct fl_parse *parse, struct fl_cbor map)
 int fl_dectris_v2_read(const struct fl_parse *parse)
 {
     const struct fl_part first = parse->parts->each[0];
+    const size_t parts = fl_parse_own_parts(parse, 1, fl_dectris_v2_recognise);
     struct fl_cbor map;
     const int rc = fl_cbor_parse(&map, first.data, first.size, parse->error);
     if (rc < 0)
@@ -239,9 +240,8 @@ int fl_dectris_v2_read(const struct fl_parse *parse)
     const struct fl_cbor type = fl_cbor_member(map, "type");
     if (type.kind != FL_CBOR_TEXT)
         return fl_fail(parse->error, -EINVAL, "the message is no map with a \"type\"");
-    if (parse->parts->count != 1)
-        return fl_fail(parse->error, -EPROTO, "the message has %zu parts, expected 1",
-                       parse->parts->count);
+    if (parts != 1)
+        return fl_fail(parse->error, -EPROTO, "the message has %zu parts, expected 1", parts);
 
     fl_parse_set_series(parse, integer_of(fl_cbor_member(map, "series_id")));
     if (fl_cbor_is(type, "image"))

@@ -131,3 +131,12 @@ int fl_dialect_read(const struct fl_dialect_reader *reader, const struct fl_part
         return fl_fail_in(error, rc, fl_format_names[reading->format]);
     return rc;
 }
+
+bool fl_parts_advance(struct fl_parts *parts, const struct fl_reading *reading)
+{
+    if (reading->next_part == 0)
+        return false;
+    parts->count -= reading->next_part;
+    memmove(parts->each, parts->each + reading->next_part, parts->count * sizeof *parts->each);
+    return true;
+}

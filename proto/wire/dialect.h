@@ -7,7 +7,7 @@
 #include "proto/wire/header.h"
 
 enum {
-    FL_MAX_PARTS = 8, /* no dialect has use for a later one */
+    FL_MAX_PARTS = 16, /* that are kept of a message */
     FL_MAX_META_BYTES = 60 * 1024,
 };
 
@@ -24,6 +24,7 @@ struct fl_parts {
 /* What a message means. It points into the parts, and into the reader. */
 struct fl_reading {
     enum fl_format format;
+    size_t next_part; /* where another message starts, as simulators join them; else 0 */
     struct fl_header header;
     struct fl_optional_integer series_number; /* where they rise from one series to the next */
 
@@ -53,5 +54,8 @@ struct fl_dialect_reader {
  * could be read. The pixels are not looked at, but to tell two framings apart. */
 int fl_dialect_read(const struct fl_dialect_reader *reader, const struct fl_parts *parts,
                     struct fl_reading *reading, struct fl_error *error);
+
+/* Leaves the parts of the message behind one that was read. Returns false if there is none. */
+bool fl_parts_advance(struct fl_parts *parts, const struct fl_reading *reading);
 
 #endif

@@ -96,6 +96,16 @@ int fl_key_read_shape(const struct fl_parse *parse, const json_t *object, bool w
     return 0;
 }
 
+size_t fl_parse_own_parts(const struct fl_parse *parse, size_t first,
+                          bool (*starts_message)(struct fl_part part))
+{
+    const struct fl_parts *parts = parse->parts;
+    for (size_t i = first; parts->count <= FL_MAX_PARTS && i < parts->count; i++)
+        if (starts_message(parts->each[i]))
+            return parse->reading->next_part = i;
+    return parts->count;
+}
+
 int fl_parse_two_parts(const struct fl_parse *parse)
 {
     const struct fl_parts *parts = parse->parts;

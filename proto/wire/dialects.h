@@ -45,6 +45,10 @@ int fl_key_read_dtype(const struct fl_parse *parse, const json_t *object, const 
 int fl_key_read_shape(const struct fl_parse *parse, const json_t *object, bool width_first,
                       struct fl_shape *shape);
 
+/* Looks from part `first` on for one that starts another message, and returns the number of parts
+ * before it. */
+size_t fl_parse_own_parts(const struct fl_parse *parse, size_t first,
+                          bool (*starts_message)(struct fl_part part));
 /* Takes the second of exactly two parts for the pixels. */
 int fl_parse_two_parts(const struct fl_parse *parse);
 /* Takes over `meta`. One that is NULL, empty or too long is left out. */

@@ -146,6 +146,37 @@ static void mistakes_are_refused_and_cost_nothing(void **state)
     assert_ok(fluorod_sender_close(sender, PATIENCE_MS));
 }
 
+static void a_request_waits_for_the_reply_to_the_last(void **state)
+{
+    struct fluorod_sender *sender = open_sender(1, ZMQ_REP, ",rep");
+    assert_ok(fluorod_sender_end(sender, "a", PATIENCE_MS));
+    assert_fails(fluorod_sender_end(sender, "b", 10), -ETIMEDOUT, "took nothing");
+    expect_text(0, "{\"event\":\"end\",\"frames\":0,\"series\":\"a\"}");
+    say(0, "OK", 0);
+    assert_ok(fluorod_sender_end(sender, "b", PATIENCE_MS));
+    expect_text(0, "{\"event\":\"end\",\"frames\":0,\"series\":\"b\"}");
+    say(0, "OK", 0);
+    assert_ok(fluorod_sender_close(sender, PATIENCE_MS));
+}
+
+static void compressed_requests_are_decoded_and_answered(void **state)
+{
+    /* A total of 4 bytes in blocks of 16, which leaves them all to the plain tail. */
+    static const uint8_t packed[] = {0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0, 16, 0xe8, 3, 0xd0, 7};
+    struct fluorod_receiver *receiver = open_receiver(1, ZMQ_REQ, ",req");
+    const struct fluorod_result *result;
+    for (size_t bytes = sizeof packed - 1; bytes <= sizeof packed; bytes++) {
+        say(0, "{\"dtype\":\"uint16\",\"shape\":[1,2],\"compression\":\"bslz4\"}", ZMQ_SNDMORE);
+        assert_int_equal(zmq_send(peers[0], packed, bytes, 0), bytes);
+        const int rc = fluorod_receiver_receive(receiver, &result, PATIENCE_MS);
+        assert_int_equal(rc, bytes == sizeof packed ? 0 : -EBADMSG);
+        expect_text(0, "OK");
+    }
+    assert_int_equal(result->bytes, sizeof pixels);
+    assert_memory_equal(result->pixels, pixels, sizeof pixels);
+    fluorod_receiver_close(receiver);
+}
+
 static void stripes_are_numbered_and_each_ends(void **state)
 {
     struct fluorod_sender *sender = open_sender(LANES, ZMQ_PULL, "");
@@ -343,6 +374,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(header_and_end_are_as_documented),
         TEST(mistakes_are_refused_and_cost_nothing),
+        TEST(a_request_waits_for_the_reply_to_the_last),
+        TEST(compressed_requests_are_decoded_and_answered),
         TEST(stripes_are_numbered_and_each_ends),
         TEST(closing_loses_nothing_to_a_full_queue),
         TEST(absent_daemon_is_noticed),

@@ -23,7 +23,8 @@ def story(rig, count):
 
 def counts(rig):
     status = rig.control.status()
-    both = {**status["inputs"][0], **status["inputs"][0]["series"], **status["frames"]}
+    both = {key.removeprefix("series_"): value for key, value in status["inputs"][0].items()}
+    both |= status["frames"]
     keys = "started", "joined", "aborted", "stragglers", "incomplete", "missing", "late", "rejected"
     return {key: both[key] for key in keys if both[key]}
 
@@ -80,6 +81,24 @@ def test_a_frame_of_a_series_before_our_time_leaves_the_present_one_open(foreign
     rig.send(*images(stream, 9, [1]), stream.end(9))
     assert story(rig, 4) == "9/0 8/40 9/1 9/end"
     assert counts(rig) == {"started": 1, "stragglers": 1, "late": 1}
+
+
+@each_stream
+def test_messages_that_are_sent_as_one_and_an_end_that_is_sent_twice(foreign, stream):
+    """As the EIGER simulator of tickit-devices does."""
+    rig = foreign()
+    first, second = images(stream, 1, [0, 1])
+    rig.send(stream.start(1, 2, np.zeros((4, 6))) + first, second + stream.end(1), stream.end(1))
+    rig.send(stream.start(2), stream.end(2))
+    assert story(rig, 4) == "1/0 1/1 1/end 2/end"
+    assert counts(rig) == {"started": 2}
+
+
+@each_stream
+def test_frames_that_come_after_all_has_ended_can_be_ended_again(foreign, stream):
+    rig = foreign()
+    rig.send(*[*images(stream, 1, [0]), stream.end(1)] * 2)
+    assert story(rig, 4) == "1/0 1/end 1/0 1/end"
 
 
 def test_a_message_of_an_unknown_type_is_passed_over(foreign):
