@@ -2,6 +2,13 @@
 foreach target : [
   ['header', 'header.c', ''],
   ['endpoint', 'endpoint.c', ''],
+  ['codec', 'codec.c', ''],
+  ['dialect', 'dialect.c', 'FL_FORMAT_AUTO'],
+  ['dectris-v2', 'dialect.c', 'FL_FORMAT_DECTRIS_V2'],
+  ['dectris-v1', 'dialect.c', 'FL_FORMAT_DECTRIS_V1'],
+  ['array', 'dialect.c', 'FL_FORMAT_ARRAY'],
+  ['slsreceiver', 'dialect.c', 'FL_FORMAT_SLS'],
+  ['imagezmq', 'dialect.c', 'FL_FORMAT_IMAGEZMQ'],
   ['spec', 'spec.c', ''],
   ['npy', 'image.c', 'fl_npy_read'],
   ['npz', 'image.c', 'fl_npz_read'],
@@ -11,7 +18,7 @@ foreach target : [
   ['bpm', 'text.c', 'fl_bpm_read'],
 ]
   executable('fuzz-' + target[0], target[1], 'fuzz.c', c_args: '-DREADER=' + target[2],
-    link_args: '-fsanitize=fuzzer', dependencies: [files_dep, wire])
+    link_args: '-fsanitize=fuzzer', dependencies: [files_dep, dialects])
 endforeach
 
 executable('fuzz-set', 'set.c', 'fuzz.c', '../../daemon/calibration/set.c',

@@ -9,6 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from e2e.dialects import V1, V2, adzmq, array, bslz4, lz4_bare, lz4_framed, sls, sls_end, text
+
 RAMP = np.arange(24).reshape(2, 3, 4)
 
 
@@ -21,9 +25,9 @@ def npy(array):
 def archive(method, arrays):
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as members:
-        for name, array in arrays.items():
+        for name, each in arrays.items():
             # A member made like this has a fixed date, so that runs repeat.
-            members.writestr(zipfile.ZipInfo(f"{name}.npy"), npy(array), method)
+            members.writestr(zipfile.ZipInfo(f"{name}.npy"), npy(each), method)
     return file.getvalue()
 
 
@@ -60,13 +64,55 @@ def his(dtype, number_type):
     return header.ljust(100, b"\0") + RAMP.astype(dtype).tobytes()
 
 
+IMAGE = np.arange(45, dtype="u2").reshape(5, 9) // 4
+TIMES = {"series_date": V2.tag(0, "2023-10-03T17:47:49.434+02:00"), "start_time": [1, 2]}
+MESSAGES = {
+    "dectris-v2": [
+        *(V2.image(IMAGE, compression=name, **TIMES) for name in ("bslz4", "lz4", None)),
+        V2.start(1, 2, IMAGE, 100),
+        V2.end(1),
+    ],
+    "dectris-v1": [
+        *(V1.image(IMAGE, encoding=name) for name in ("bs16-lz4<", "lz4<", ">")),
+        V1.start(1, 2, IMAGE, 100),
+        V1.end(1),
+    ],
+    "array": [
+        array(IMAGE, data=bslz4(IMAGE)[12:], encoding="bslz4", endianness="big", source="a"),
+        adzmq(IMAGE, timeStamp=1.5, ndattr={"a": "b"}),
+    ],
+    "slsreceiver": [sls(IMAGE, timestamp=1), sls(IMAGE, data=bytes(23), bitmode=4), sls_end()],
+    "imagezmq": [[text(msg="a", dtype="uint16", shape=[5, 9, 1]), IMAGE.tobytes()]],
+}
+DIALECTS = {name: [b"\n--\n".join(parts) for parts in each] for name, each in MESSAGES.items()}
+
+
+def packed(codec, data):
+    return struct.pack(">BBH", codec, IMAGE.itemsize, IMAGE.nbytes - 1) + data
+
+
 SEEDS = {
+    **DIALECTS,
+    "dialect": [seed for seeds in DIALECTS.values() for seed in seeds],
+    "codec": [
+        packed(1, bslz4(IMAGE, 32)),
+        packed(2, lz4_framed(IMAGE, 40)),
+        packed(3, bslz4(IMAGE)[12:]),
+        packed(4, lz4_bare(IMAGE)),
+    ],
     "header": [
         '{"dtype":"uint16","shape":[2,3],"frame":17,"time_ns":1,"meta":{"a":[1.5,null]}}',
         '{"dtype": ">f4", "shape": [1, 1], "series": "\\u00e9", "source": "a", "seq": 0}',
         '{"event":"end","frames":3,"results":2}',
     ],
-    "endpoint": ["tcp://a:1,sub,connect,queue=4", "ipc://a,push,group=g", "ring://a", "./a"],
+    "endpoint": [
+        "tcp://a:1,sub,connect,queue=4",
+        "ipc://a,push,group=g",
+        "ring://a",
+        "./a",
+        "ipc://a,rep,format=dectris-v2,channel=t,unmasked,threads=2",
+        "ipc://a,req,compression=lz4,every=2,rate=0.5",
+    ],
     "spec": [",size=4x3,type=uint16,skip=24,endian=big", "a,invert,force,bits=0xf,base=1,order=yx"],
     "npy": [npy(RAMP.astype(dtype)) for dtype in ("?", ">i2", "f2")] + [npy(RAMP.T / 2)],
     "npz": [npz(zipfile.ZIP_STORED, "a"), npz(zipfile.ZIP_DEFLATED, ["a", "dark"]), npz64()],
