@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bench import eiger
 from bench.session import Child, Figures, Server, Session, peer_command, queue_for
 from bench.targets import ARRANGEMENTS, RIVALS, SIZE, kernels, rate
 from harness import Daemon, find_program
@@ -252,8 +253,12 @@ MEASUREMENTS: dict[str, Measure] = {
     "opencv": opencv,
     "tcp_two_cores": tcp_two_cores,
     "opencv_two_cores": opencv_two_cores,
+    "decode": eiger.decode,
+    "bitshuffle": eiger.bitshuffle,
+    "eiger": eiger.stream,
     **{name: partial(rival, flags=flags) for name, (_, flags) in RIVALS.items()},
 }
+NEED_RECORDINGS = ("decode", "bitshuffle", "eiger")
 ONLY_ON_GPU = (
     "copies",
     "kernels",

@@ -1,7 +1,8 @@
 """Measures the bare ceilings, the peers and fluorod in one run, and holds them to the targets.
 
 The programs are taken from the build folder that FLUOROD_BUILD names, else from PATH. The exit
-status is 1 if a measurement failed or gave wrong pixels; a missed target is only reported.
+status is 1 if a measurement failed or gave wrong pixels; a missed target is only reported. The rows
+`decode` and `eiger` need the recordings in the folder that FLUOROD_TEST_DATA names.
 """
 
 import argparse
@@ -20,7 +21,7 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "clients/python"))
 
-from bench import measurements, targets
+from bench import eiger, measurements, targets
 from bench.measurements import MEASUREMENTS
 from bench.report import failures, report
 from bench.session import Figures, Session
@@ -54,6 +55,8 @@ def plan(rows: list[str], sizes: list[int], backend: str) -> list[Job]:
         first, jobs = first | needed, jobs | needed
     if "rivals" in rows or not rows:
         jobs |= {(name, SIZE) for name in targets.RIVALS}
+    if not rows and not eiger.is_available():
+        jobs -= {(name, SIZE) for name in measurements.NEED_RECORDINGS}
     if "rates" in rows or not rows:
         jobs |= {(name, size) for name in targets.RATES for size in sizes}
         # A copying producer runs at the speed of memcpy, which one size is enough to show.

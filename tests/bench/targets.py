@@ -107,6 +107,10 @@ TARGETS = [
            rate("kernels_fluoro"), rate("copies"), (1, 2)),
     Target("defects", "kernels: worst real map / none",
            kernels("worst_map", PANEL), kernels("empty_map", PANEL), (1.3, 1)),
+    Target("decode", "EIGER 4M, one thread: bitshuffle / fluorod",
+           kernels("bitshuffle"), kernels("decode"), (1, 1.5), needs_gpu=False),
+    Target("eiger", "EIGER 4M over TCP: fluorod / detector",
+           rate("eiger"), Figure("eiger", "detector_hz"), (1, 2)),
 ]
 # fmt: on
 

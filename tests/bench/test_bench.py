@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from bench import measurements, run
+from bench import eiger, measurements, run
 from bench.session import Server, Session
 from bench.targets import TARGETS
 from bench.workload import Workload
@@ -43,7 +43,8 @@ def test_verdicts_know_which_way_is_better():
     assert TARGETS[0].judge(results, "cpu")["met"] is None
 
 
-def test_a_whole_run_on_a_gpu_measures_everything():
+def test_a_whole_run_on_a_gpu_measures_everything(monkeypatch):
+    monkeypatch.setenv("FLUOROD_TEST_DATA", "somewhere")
     jobs = run.plan([], list(run.SIZES), "cuda")
     assert {name for name, _ in jobs} == measurements.MEASUREMENTS.keys()
     assert {target.row for target in TARGETS} >= {str(row) for row in range(1, 13)}
@@ -58,6 +59,16 @@ def test_the_balanced_chain_is_the_nearest_to_the_copies(monkeypatch):
         session.results["copies"] = {"2048": {"frames_per_s": 1e6 / 400}}
         session.results["kernels"] = {"2048": {"kernel_us": 40}}
         assert measurements.balance(session, 2048)["chain"].count("size=5") == 6
+
+
+def test_the_recorded_frames_are_measured_and_checked(data, monkeypatch):
+    with Session("cpu", 0.01) as session:
+        assert eiger.bitshuffle(session, 0)["kernel_us"] > 0
+        assert eiger.stream(session, 0)["frames_per_s"] > 0
+        assert eiger.decode(session, 0)["kernel_us"] > 0
+        monkeypatch.setattr(eiger, "FIRST_PARTS", (10, 18, 14))
+        with pytest.raises(ValueError, match="not the recorded ones"):
+            eiger.decode(session, 0)
 
 
 def test_a_hang_becomes_an_error(monkeypatch):

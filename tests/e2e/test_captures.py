@@ -5,6 +5,7 @@ import hashlib
 import numpy as np
 import pytest
 
+from bench import eiger
 from e2e.dialects import V1, V2
 from e2e.rig import meanwhile, python
 from fluorod import End
@@ -12,11 +13,6 @@ from harness.daemon import PATIENCE_S
 
 pytestmark = pytest.mark.gpu
 
-EIGER_4M = (
-    "fa504f12f9042b142374ba82fe7579b96544c2fadb4c1a7ef16f6b332b4cb142",
-    "685636ee73380e3a340175ec8bb341509efd9378e2bd2d39b5506be907f47bba",
-    "6d03204b2b134ec40a6b5e0ad7a17c54edb59afe64e40431af22056afab7d11a",
-)
 EIGER2_16M_V2 = "cf12323dbcdb88976a6e32f27a352d8a55b8561fc43409d87dab725dc98c0387"
 EIGER2_16M_V1 = "14a1f573dc4f84c94011dec7c3d3ca6672dab2834b4b8ff9600672540c27ea86"
 
@@ -40,7 +36,7 @@ def test_a_series_of_an_eiger_4m(foreign, data):
     rig = foreign()
     rig.send(*eiger_4m(data))
     results = list(rig.series(PATIENCE_S))
-    assert tuple(map(digest, results)) == EIGER_4M
+    assert tuple(map(digest, results)) == eiger.DIGESTS
     assert [(each.header["series"], each.header["frame"]) for each in results] == [
         ("6", number) for number in range(3)
     ]
