@@ -34,6 +34,7 @@ subdir('kernels')
 subdir('streams')
 subdir('daemon')
 subdir('clients')
+subdir('monitoring')
 subdir('systemd')
 
 cmocka = dependency('cmocka', required: get_option('tests'))

@@ -17,17 +17,18 @@ daemon_parts = declare_dependency(
     'control/control.c', 'control/drain.c', 'control/edits.c', 'control/server.c', 'control/sets.c',
     'control/snapshot.c', 'control/stages.c', 'control/status.c', 'control/steering.c',
     'control/record.c', 'control/timing.c', 'control/trace.c', 'control/watch.c',
+    'control/bottleneck.c', 'control/effort.c', 'control/health.c', 'control/metrics.c',
     'frames/census.c', 'frames/egress.c', 'frames/intake.c', 'frames/item.c', 'frames/ledger.c',
     'frames/levels.c', 'frames/numbering.c',
     'frames/passes.c', 'frames/pump.c', 'frames/relay.c', 'frames/result.c',
     'record/naming.c', 'record/recorder.c', 'record/recording.c', 'record/reel.c',
     'record/scribe.c', 'record/shot.c',
     'http/address.c', 'http/api.c', 'http/exchange.c', 'http/guard.c', 'http/http.c',
-    'http/peers.c', 'http/routes.c',
+    'http/monitoring.c', 'http/peers.c', 'http/routes.c',
     'ring/producer.c', 'ring/reader.c', 'ring/ring.c',
     'sockets/claim.c', 'sockets/crew.c', 'sockets/port.c', 'sockets/series.c', 'sockets/unpack.c',
     'sockets/input.c', 'sockets/outputs.c', 'sockets/regulation.c',
     'sockets/socket.c', 'sockets/viewers.c',
     c_args: daemon_args, dependencies: daemon_needs))
 
-executable('fluorod', 'main.c', dependencies: daemon_parts, install: true)
+fluorod = executable('fluorod', 'main.c', dependencies: daemon_parts, install: true)

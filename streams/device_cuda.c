@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #ifdef FL_HAVE_CUDA
+#include <nvtx3/nvToolsExtCudaRt.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -241,6 +242,9 @@ int fl_device_open_cuda(struct fl_device **out, int index, bool spin, struct fl_
         close_device(&cuda->device);
         return -ENODEV;
     }
+    static const char *const names[FL_STREAM_COUNT] = {"upload", "compute", "download", "side"};
+    for (int i = 0; i < FL_STREAM_COUNT; i++)
+        nvtxNameCudaStreamA(cuda->streams[i], names[i]);
     *out = &cuda->device;
     return 0;
 }

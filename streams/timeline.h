@@ -57,10 +57,10 @@ struct fl_transit {
     bool numbered;
     int input;
     int64_t filling_ns, ready_ns;      /* it has a buffer; its pixels are in that */
-    int64_t taken_ns;                  /* by the submitter, who may have to wait for a slot */
     int64_t submitted_ns, launched_ns; /* before and after its work is queued */
     int64_t finished_ns;               /* its work is known to be done */
     int64_t sent_ns;                   /* the outputs and the recorder have it; 0 until then */
+    int64_t starved_ns; /* how long the submitter has waited for frames, up to this one */
 };
 
 struct fl_frame_record {

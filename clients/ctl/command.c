@@ -95,7 +95,8 @@ enum fl_exit fl_call_ask(struct fl_call *call, struct fl_request request)
 {
     json_decref(call->reply);
     call->reply = NULL;
-    json_object_set_new(request.header, "command", json_string(call->command->name));
+    if (!json_object_get(request.header, "command"))
+        json_object_set_new(request.header, "command", json_string(call->command->name));
 
     enum fl_exit status = fl_call_connect(call);
     if (status == FL_EXIT_SUCCESS)

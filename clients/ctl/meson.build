@@ -2,7 +2,8 @@ ctl_link = declare_dependency(
   dependencies: [wire, zmq],
   link_with: static_library('ctl-link', 'link.c', dependencies: [wire, zmq]))
 
-executable('fluorod-ctl',
+fluorod_ctl = executable('fluorod-ctl',
   'calibrate.c', 'calibration.c', 'chain.c', 'command.c', 'drain.c', 'main.c', 'numbers.c', 'page.c',
-  'record.c', 'sets.c', 'snapshot.c', 'status.c', 'steering.c', 'table.c', 'timing.c', 'usage.c',
+  'record.c', 'sets.c', 'snapshot.c', 'status.c', 'steering.c', 'table.c', 'timing.c',
+  'overview.c', 'terminal.c', 'top.c', 'trace.c', 'usage.c',
   dependencies: [ctl_link, files_dep], install: true)

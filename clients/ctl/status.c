@@ -21,13 +21,11 @@ static double mebibytes(const json_t *memory, const char *key)
 
 static void print_settings(const json_t *reply)
 {
-    const long long uptime_s =
-        (long long)FL_CLAMP(json_number_value(json_object_get(reply, "uptime_s")), 0, 1e15);
+    const double uptime_s = json_number_value(json_object_get(reply, "uptime_s"));
     struct fl_table table = fl_table_begin("ll");
 
     fl_table_add(&table, "fluorod");
-    fl_table_add(&table, "%s, up %lld:%02lld:%02lld", SHOWN(reply, "version"), uptime_s / 3600,
-                 uptime_s / 60 % 60, uptime_s % 60);
+    fl_table_add(&table, "%s, up %s", SHOWN(reply, "version"), fl_shown_duration(uptime_s).text);
     fl_table_add(&table, "backend");
     fl_table_add(&table, "%s (%s)", SHOWN(reply, "backend"), SHOWN(reply, "device"));
     fl_table_add(&table, "mode");
@@ -135,6 +133,8 @@ static void print_rest(const json_t *reply)
                      SHOWN(series, "missing"));
     }
     add_member(&table, "last error", reply, "last_error");
+    if (json_is_string(json_object_get(reply, "stuck")))
+        add_member(&table, "STUCK", reply, "stuck");
     fl_table_end(&table);
 }
 

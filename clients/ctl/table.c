@@ -27,6 +27,15 @@ struct fl_shown fl_shown_member(const json_t *object, const char *key)
     return fl_shown(json_object_get(object, key));
 }
 
+struct fl_shown fl_shown_duration(double seconds)
+{
+    struct fl_shown shown;
+    const long long whole = (long long)FL_CLAMP(seconds, 0, 1e15);
+    snprintf(shown.text, sizeof shown.text, "%lld:%02lld:%02lld", whole / 3600, whole / 60 % 60,
+             whole % 60);
+    return shown;
+}
+
 struct fl_shown fl_shown_counts(json_t *object)
 {
     struct fl_shown raw, shown;

@@ -34,6 +34,8 @@ struct fl_shown {
 
 struct fl_shown fl_shown(const json_t *value);
 struct fl_shown fl_shown_member(const json_t *object, const char *key);
+/* As "1:02:05". */
+struct fl_shown fl_shown_duration(double seconds);
 /* The members of an object that are not 0, as "3 overload, 1 memory"; "" if there are none. */
 struct fl_shown fl_shown_counts(json_t *object);
 

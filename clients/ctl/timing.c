@@ -1,9 +1,39 @@
+#include "clients/ctl/timing.h"
+
 #include <stdio.h>
 
 #include "base/common.h"
 #include "base/text.h"
 #include "clients/ctl/command.h"
-#include "clients/ctl/table.h"
+
+const char *const fl_timing_parts[] = {"upload", "compute", "download", "waiting", "latency"};
+
+bool fl_timing_is_stalled(const json_t *timing)
+{
+    const double rate = json_number_value(json_object_get(timing, "frames_per_s"));
+    return json_number_value(json_object_get(timing, "age_s")) > FL_MAX(1, rate > 0 ? 3 / rate : 0);
+}
+
+const json_t *fl_timing_part(const json_t *timing, int part)
+{
+    char key[32];
+    snprintf(key, sizeof key, "%s_us", fl_timing_parts[part]);
+    return json_object_get(timing, key);
+}
+
+struct fl_shown fl_shown_busy(const json_t *bottleneck)
+{
+    static const char *const parts[] = {"socket", "link", "kernels", "output"};
+    struct fl_shown shown;
+    struct fl_text text = fl_text_over(shown.text, sizeof shown.text);
+    for (size_t i = 0; i < FL_COUNT(parts); i++) {
+        const json_t *share = json_object_get(json_object_get(bottleneck, "busy"), parts[i]);
+        if (json_is_number(share))
+            fl_text_add(&text, "%s%s %.0f %%", text.length ? ", " : "", parts[i],
+                        100 * json_number_value(share));
+    }
+    return shown;
+}
 
 static enum fl_exit run(struct fl_call *call)
 {
@@ -28,17 +58,14 @@ static void add_figure(struct fl_table *table, const json_t *value, int decimals
 
 static void print_times(const json_t *reply)
 {
-    static const char *const parts[] = {"upload", "compute", "download", "waiting", "latency"};
     static const char *const headings[] = {"microseconds", "p50", "p99", "max", NULL};
 
     struct fl_table table = fl_table_begin("lrrr");
     fl_table_add_words(&table, headings);
-    for (size_t i = 0; i < FL_COUNT(parts); i++) {
-        char key[32];
-        snprintf(key, sizeof key, "%s_us", parts[i]);
-        fl_table_add(&table, "%s", parts[i]);
+    for (int part = 0; part < FL_TIMING_PARTS; part++) {
+        fl_table_add(&table, "%s", fl_timing_parts[part]);
         for (const char *const *figure = headings + 1; *figure; figure++)
-            add_figure(&table, json_object_get(json_object_get(reply, key), *figure), 1, "");
+            add_figure(&table, json_object_get(fl_timing_part(reply, part), *figure), 1, "");
     }
     fl_table_end(&table);
 }
@@ -74,14 +101,12 @@ static void print_passes(const json_t *passes)
     fl_table_end(&table);
 }
 
-/* The figures are those of the last frames, however long ago they came. */
 static void add_age(struct fl_table *table, const json_t *reply)
 {
     const json_t *age = json_object_get(reply, "age_s");
-    const double rate = json_number_value(json_object_get(reply, "frames_per_s"));
     if (!json_is_number(age))
         return;
-    const bool stalled = json_number_value(age) > FL_MAX(1, rate > 0 ? 3 / rate : 0);
+    const bool stalled = fl_timing_is_stalled(reply);
     fl_table_add(table, "last frame");
     add_figure(table, age, 2, stalled ? " s ago: STALLED, these figures are not live" : " s ago");
 }
@@ -117,7 +142,13 @@ static void print(const json_t *reply)
         fl_table_add(&table, "note");
         fl_table_add_value(&table, json_object_get(reply, "note"));
     }
+    const json_t *bottleneck = json_object_get(reply, "bottleneck");
+    if (json_is_object(bottleneck))
+        fl_table_add_words(&table, (const char *[]){"busy", fl_shown_busy(bottleneck).text, NULL});
     fl_table_end(&table);
+    if (json_is_object(bottleneck))
+        printf("\n%s\n%s\n", fl_shown_member(bottleneck, "sentence").text,
+               fl_shown_member(bottleneck, "advice").text);
 }
 
 static const struct fl_flag flags[] = {
@@ -129,7 +160,7 @@ static const struct fl_flag flags[] = {
 const struct fl_command fl_command_timing = {
     .name = "timing",
     .arguments = "",
-    .summary = "Show times, rates and the overlap of copies with kernels",
+    .summary = "Show times, rates, the overlap of copies with kernels, and the bottleneck",
     .flags = flags,
     .run = run,
     .print = print,

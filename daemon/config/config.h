@@ -64,7 +64,7 @@ struct fl_config {
     bool spin;
     cpu_set_t cpus; /* empty for any */
     int realtime;
-    double deadline_ms;
+    double deadline_ms, stuck_ms;
 
     char *file;
     int file_version;

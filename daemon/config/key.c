@@ -309,6 +309,8 @@ const struct fl_key fl_keys[] = {
      AT(realtime), "0", 0, 99},
     {"deadline-ms", "MS", "count the frames that take longer; 0 is off", set_number,
      AT(deadline_ms), "0", 0, 3600000},
+    {"stuck-ms", "MS", "call the pipeline stuck when no frame leaves for so long", set_number,
+     AT(stuck_ms), "10000", 100, 3600000},
 
     {"config", "FILE", "read these keys from an INI file; flags win", set_text, AT(file),
      .traits = FL_KEY_FLAG_ONLY | FL_KEY_IS_PATH},

@@ -125,7 +125,7 @@ static void advance(struct fl_control *control, struct fl_drain *drain)
         drain->step = DONE;
 }
 
-static void name_obstacle(struct fl_control *control, struct fl_text *text)
+void fl_drain_name_obstacle(struct fl_control *control, struct fl_text *text)
 {
     struct fl_daemon *daemon = control->daemon;
     fl_watch_sockets(control);
@@ -164,7 +164,7 @@ static void poll_drains(uv_timer_t *timer)
         char words[sizeof(struct fl_error)];
         struct fl_text obstacle = fl_text_over(words, sizeof words);
         if (drain->step != DONE)
-            name_obstacle(control, &obstacle);
+            fl_drain_name_obstacle(control, &obstacle);
         *link = drain->next;
         drain->done(drain->context, drain->step == DONE ? NULL : words);
         free(drain);

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <uv.h>
 
+#include "base/text.h"
+
 struct fl_control;
 
 struct fl_drains {
@@ -23,5 +25,8 @@ int fl_drain_start(struct fl_control *control, int64_t timeout_ns, bool for_good
 int fl_drain_frames(struct fl_control *control, int64_t timeout_ns, fl_drained *done,
                     void *context);
 void fl_drains_cancel(struct fl_control *control);
+
+/* Adds such an obstacle, as things stand. */
+void fl_drain_name_obstacle(struct fl_control *control, struct fl_text *text);
 
 #endif

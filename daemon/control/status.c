@@ -147,12 +147,18 @@ static json_t *memory_json(struct fl_daemon *daemon)
                      (json_int_t)fl_budget_bytes(daemon));
 }
 
-void fl_command_status(struct fl_request *request)
+static json_t *stuck_json(struct fl_control *control)
 {
-    struct fl_daemon *daemon = request->control->daemon;
+    struct fl_error why;
+    return fl_health_check(control, &why) < 0 ? json_string(why.text) : json_null();
+}
+
+json_t *fl_status_json(struct fl_control *control)
+{
+    struct fl_daemon *daemon = control->daemon;
     const struct fl_config *config = daemon->config;
     const struct fl_recipe *recipe = &daemon->settings->recipe;
-    fl_watch_sockets(request->control);
+    fl_watch_sockets(control);
     const struct fl_accounts accounts = fl_ledger_read(&daemon->ledger);
     const int64_t uptime_ms = (fl_now_ns() - daemon->started_ns) / FL_NS_PER_MS;
     json_t *outputs = outputs_json(daemon);
@@ -174,18 +180,24 @@ void fl_command_status(struct fl_request *request)
         {"pixels",
          json_pack("{sI sI}", "clipped", accounts.clipped, "non_finite", accounts.non_finite)},
         {"last_error", accounts.error_count ? json_string(accounts.last_error.text) : json_null()},
+        {"stuck", stuck_json(control)},
         {"last_series", series_json(&accounts)},
         {"calibration", fl_calibration_json(&recipe->calibration)},
-        {"calibrating", fl_calibrating_json(request->control)},
+        {"calibrating", fl_calibrating_json(control)},
         {"set", fl_set_json(daemon)},
         {"inputs", inputs_json(daemon)},
         {"outputs", outputs},
         {"ring", ring},
         {"regulation", regulation_json(daemon->regulation)},
-        {"recorder", fl_recorder_json(request->control)},
-        {"recording", fl_recording_json(request->control)},
-        {"last_recording", fl_last_recording_json(request->control)},
+        {"recorder", fl_recorder_json(control)},
+        {"recording", fl_recording_json(control)},
+        {"last_recording", fl_last_recording_json(control)},
         {"memory", memory_json(daemon)},
     };
-    fl_request_answer(request, fl_json_object(members, FL_COUNT(members)));
+    return fl_json_object(members, FL_COUNT(members));
+}
+
+void fl_command_status(struct fl_request *request)
+{
+    fl_request_answer(request, fl_status_json(request->control));
 }

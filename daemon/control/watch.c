@@ -102,10 +102,24 @@ void fl_watch_report(struct fl_control *control, bool now)
     watch->told = accounts;
 }
 
+static void report_health(struct fl_control *control)
+{
+    struct fl_error why;
+    const bool stuck = fl_health_check(control, &why) < 0;
+    if (stuck && !control->watch.stuck)
+        fl_log(FL_LOG_WARNING, "%s", why.text);
+    else if (!stuck && control->watch.stuck)
+        fl_log(FL_LOG_INFO, "frames are leaving again");
+    control->watch.stuck = stuck;
+}
+
 static void tick(uv_timer_t *timer)
 {
-    fl_watch_sockets(timer->loop->data);
-    fl_watch_report(timer->loop->data, false);
+    struct fl_control *control = timer->loop->data;
+    fl_watch_sockets(control);
+    fl_watch_report(control, false);
+    fl_effort_sample(&control->watch.effort, control->daemon);
+    report_health(control);
 }
 
 void fl_watch_start(struct fl_control *control)

@@ -4,6 +4,8 @@
 
 #include <uv.h>
 
+#include "daemon/control/effort.h"
+#include "daemon/control/health.h"
 #include "daemon/frames/ledger.h"
 
 struct fl_control;
@@ -14,6 +16,9 @@ struct fl_watch {
     int64_t told_ns;
     struct fl_accounts before_clipping; /* as they stood when no frame had clipped for a while */
     int64_t clipping_told_ns;
+    struct fl_effort effort;
+    struct fl_health health;
+    bool stuck; /* as last told */
 };
 
 void fl_watch_start(struct fl_control *control);

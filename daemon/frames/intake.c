@@ -237,6 +237,7 @@ struct fl_item *fl_intake_next(struct fl_intake *intake, struct fl_series_tally 
     if (item) {
         intake->queue = item->next;
         item->next = NULL;
+        item->transit.starved_ns = intake->waited_ns;
         item->task.more_waiting = intake->queue && !intake->queue->ending;
     }
     if (!item || !item->ending) {

@@ -167,7 +167,6 @@ static int launch(const struct fl_daemon *daemon, struct fl_item *frame, struct 
 static int submit(struct fl_pump *pump, struct fl_item *frame, struct fl_error *error)
 {
     struct fl_task *task = &frame->task;
-    frame->transit.taken_ns = fl_now_ns();
     join_captures(pump, frame);
     int rc = await_slots(pump->daemon, false);
     if (rc == 0)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/control/control.h"
+#include "daemon/http/monitoring.h"
 
 static const struct fl_route routes[] = {
     {"GET", "/api/status", FL_ACCESS_LOOK, fl_api_query},
@@ -11,6 +12,8 @@ static const struct fl_route routes[] = {
     {"GET", "/api/stages", FL_ACCESS_LOOK, fl_api_query},
     {"GET", "/api/access", FL_ACCESS_LOOK, fl_api_access},
     {"POST", "/api/command", FL_ACCESS_CONTROL, fl_api_command},
+    {"GET", "/metrics", FL_ACCESS_MONITOR, fl_monitoring_metrics},
+    {"GET", "/healthz", FL_ACCESS_MONITOR, fl_monitoring_health},
 };
 
 static const struct fl_route *route_at(const char *path)

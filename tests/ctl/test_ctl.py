@@ -420,3 +420,50 @@ def test_output_that_cannot_be_written(daemon):
         done = daemon.run("status", reply=STATUS, stdout=read_only)
     assert done.status == 1
     assert "cannot write" in done.err
+
+
+def traced(seq, **rows):
+    empty = dict.fromkeys(("receive", "upload", "compute", "download", "send"), ())
+    return {"seq": seq, "frame": None} | empty | {row: [span] for row, span in rows.items()}
+
+
+def test_spans_that_overlap_get_tracks_of_their_own(daemon, tmp_path):
+    frames = [traced(seq, receive=span) for seq, span in enumerate([(0, 10), (5, 15), (10, 20)])]
+    done = daemon.run("trace", tmp_path / "trace", reply={"ok": True, "frames": frames})
+    assert (done.status, done.request) == (0, {"command": "trace", "frames": 4096})
+    events = json.loads((tmp_path / "trace").read_text())["traceEvents"]
+    tracks = {event["name"]: event["tid"] for event in events if event["ph"] == "X"}
+    assert tracks["result 0"] == tracks["result 2"] != tracks["result 1"]
+    assert {event["tid"] for event in events if event["name"] == "thread_name"} == {
+        *tracks.values()
+    }
+
+
+def test_top_draws_the_frames_that_meet_and_shows_no_control_codes(daemon):
+    def frame(seq, at):
+        spans = [(0, 5), (10, 30), (30, 35), (35, 55), (55, 55.01)]
+        rows = ("receive", "upload", "compute", "download", "send")
+        return traced(seq, **{r: (at + a, at + b) for r, (a, b) in zip(rows, spans, strict=True)})
+
+    replies = {
+        "status": STATUS | {"chain": "\033[2Jgain"},
+        "timing": {"ok": True, "frames": 3, "age_s": 0, "frames_per_s": 50, "overlap": 0.5},
+        "trace": {"ok": True, "frames": [frame(18, 0), frame(19, 1000), frame(20, 1025)]},
+    }
+    process = daemon.start("top")
+    for _ in replies:
+        peer, _, header = daemon.socket.recv_multipart()
+        reply = replies[json.loads(header)["command"]]
+        daemon.socket.send_multipart([peer, b"", json.dumps(reply).encode()])
+    lines = process.communicate(timeout=20)[0].splitlines()
+
+    assert "chain     ?[2Jgain" in lines
+    assert "slots     [#...] 1 in flight, 12345678890 processed of 12345678901 received" in lines
+    assert "lost      7 dropped (7 overload), 3 rejected (1 header, 2 length), 2 missing" in lines
+    assert lines[-5:] == [
+        "receive   ...............00000..................................................",
+        "upload    99999999999999999999.....00000000000000000000.........................",
+        "compute   ....................99999....................00000....................",
+        "download  .........................99999999999999999999.....00000000000000000000",
+        "send      .............................................9.......................0",
+    ]

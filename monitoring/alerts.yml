@@ -1,0 +1,63 @@
+# Sample alert rules for Prometheus, for a job named fluorod. docs/monitoring.md describes them.
+groups:
+  - name: fluorod
+    rules:
+      - alert: FluorodDown
+        expr: up{job="fluorod"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer"
+
+      - alert: FluorodStuck
+        expr: fluorod_stuck == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "No frame leaves {{ $labels.instance }}; /healthz says what holds them"
+
+      - alert: FluorodDropsFrames
+        expr: increase(fluorod_frames_dropped_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} drops frames: {{ $labels.cause }}"
+
+      - alert: FluorodRejectsFrames
+        expr: increase(fluorod_frames_rejected_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} rejects frames: {{ $labels.cause }}"
+
+      # Not increase(), since the count falls when a frame comes after all.
+      - alert: FluorodMissesFrames
+        expr: fluorod_frames_missing > min_over_time(fluorod_frames_missing[5m])
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Frames never reach {{ $labels.instance }}"
+
+      - alert: FluorodRestarted
+        expr: resets(fluorod_uptime_seconds[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has restarted; its log tells of any frames lost"
+
+      # One frame's time at 30 frames/s. Choose your own.
+      - alert: FluorodSlow
+        expr: histogram_quantile(0.99, rate(fluorod_latency_seconds_bucket[5m])) > 0.033
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "One frame in a hundred takes {{ $labels.instance }} more than 33 ms"
+
+      - alert: FluorodNearItsLimit
+        expr: fluorod_busy_ratio > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has little to spare in the {{ $labels.part }}"
+
+      - alert: FluorodOldCalibration
+        expr: fluorod_calibration_age_seconds > 30 * 86400
+        labels: {severity: info}
+        annotations:
+          summary: "A reference of {{ $labels.instance }} is more than 30 days old"
