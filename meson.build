@@ -34,6 +34,7 @@ subdir('kernels')
 subdir('streams')
 subdir('daemon')
 subdir('clients')
+subdir('man')
 subdir('monitoring')
 subdir('systemd')
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from e2e.rig import run
+from e2e.rig import python, run
 
 SAMPLE = Path(__file__).parents[1] / "systemd/fluorod.conf"
 
@@ -48,6 +48,27 @@ def output_of(tool, *arguments):
 @pytest.mark.parametrize("name", ["fluorod", "fluorod-ctl", "fluorod-sim"])
 def test_a_program_runs_from_where_it_is_installed(root, name):
     assert "Usage" in output_of(installed(root, f"bin/{name}"), "--help")
+
+
+@pytest.mark.parametrize("name", ["fluorod", "fluorod-ctl", "fluorod-sim", "fluorod-client"])
+def test_a_manual_page_has_all_that_help_says(root, name):
+    page = installed(root, f"share/man/man?/{name}.?")
+    assert output_of("groff", "-man", "-ww", "-z", page) == ""
+    shown = output_of("groff", "-man", "-Tascii", "-P-cbou", "-rLL=2000n", page)
+
+    def help_of(*command):
+        if name == "fluorod-client":
+            return python("-m", "fluorod", *command, "--help")
+        return run(name, *command, "--help").stdout
+
+    listing = re.search(r"(?s)\n(?:Commands:|  COMMAND)\n(.*?)\n\n", help_of())
+    commands = re.findall(r"(?m)^ {2,4}(\w+)", listing[1]) if listing else []
+    assert bool(commands) == (name in ("fluorod-ctl", "fluorod-client"))
+    for text in [help_of(), *map(help_of, commands)]:
+        flags = re.findall(r"(?m)^  (-.*(?:\n {8,}\S.*)*)", text)
+        assert flags
+        for flag in flags:
+            assert "".join(flag.split()) in "".join(shown.split())
 
 
 def test_systemd_has_no_remark_on_the_unit(root, tmp_path):

@@ -1,4 +1,4 @@
-executable('fluorod-sim',
+fluorod_sim = executable('fluorod-sim',
   'anatomy.c', 'defects.c', 'generator.c', 'layer.c', 'main.c', 'noise.c', 'options.c', 'panel.c',
   'saving.c', 'scene.c', 'sending.c', 'simulator.c',
   # The first two let the row loops be vectorised. Option readers share one signature.
