@@ -44,7 +44,7 @@ static void on_ring_peer(uv_poll_t *handle, int status, int events)
     fl_ring_admit(control->daemon->ring);
 }
 
-static int listen_for_the_rest(struct fl_control *control)
+static int listen_for_signals(struct fl_control *control)
 {
     static const int numbers[FL_COUNT(control->signals)] = {SIGTERM, SIGINT};
     int rc = 0;
@@ -53,13 +53,15 @@ static int listen_for_the_rest(struct fl_control *control)
         if (rc == 0)
             rc = uv_signal_start(&control->signals[i], on_signal, numbers[i]);
     }
-    if (rc == 0 && control->daemon->ring) {
-        rc = uv_poll_init(&control->loop, &control->ring, fl_ring_listener(control->daemon->ring));
-        if (rc == 0)
-            rc = uv_poll_start(&control->ring, UV_READABLE, on_ring_peer);
-    }
-    return rc < 0 ? fl_fail(control->error, rc, "cannot start the event loop: %s", uv_strerror(rc))
-                  : 0;
+    return rc < 0 ? fl_fail(control->error, rc, "cannot catch signals: %s", uv_strerror(rc)) : 0;
+}
+
+static int listen_for_ring_peers(struct fl_control *control)
+{
+    int rc = uv_poll_init(&control->loop, &control->ring, fl_ring_listener(control->daemon->ring));
+    if (rc == 0)
+        rc = uv_poll_start(&control->ring, UV_READABLE, on_ring_peer);
+    return rc < 0 ? fl_fail(control->error, rc, "cannot watch the ring: %s", uv_strerror(rc)) : 0;
 }
 
 static void announce(struct fl_control *control)
@@ -101,14 +103,17 @@ int fl_control_run(struct fl_daemon *daemon, struct fl_error *error)
         return fl_fail(error, rc, "cannot start the event loop: %s", uv_strerror(rc));
     control.loop.data = &control;
 
+    /* Once there is a socket there may be frames, and a signal has to drain them. */
+    rc = listen_for_signals(&control);
     /* Control first: a second daemon is told so before it has touched anything else. */
-    rc = fl_server_open(&control, error);
+    if (rc == 0)
+        rc = fl_server_open(&control, error);
     if (rc == 0)
         rc = fl_http_open(&control, error);
     if (rc == 0)
         rc = fl_daemon_start(daemon, error);
-    if (rc == 0)
-        rc = listen_for_the_rest(&control);
+    if (rc == 0 && daemon->ring)
+        rc = listen_for_ring_peers(&control);
     if (rc == 0) {
         fl_drains_init(&control);
         fl_captures_init(&control);

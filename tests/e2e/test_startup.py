@@ -1,10 +1,15 @@
 """Flags, the configuration file, --check and exit statuses."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from e2e.compare import assert_agrees
 from e2e.rig import detector, noise, numbered, run
+from harness.daemon import PATIENCE_S
+from harness.programs import find_program, launch
 from reference import Chain
 
 
@@ -140,3 +145,15 @@ def test_cuda_is_never_replaced_silently(start, monkeypatch):
     daemon = start(backend="auto")
     assert daemon.control.status()["backend"] == "cpu"
     assert any(word in daemon.log() for word in ("CUDA", "NVIDIA", "GPU"))
+
+
+def test_a_signal_drains_as_soon_as_there_is_a_socket(stack):
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    sockets = [f"--{name}=ipc://{folder}/{name}" for name in ("control", "input", "output")]
+    process = launch([find_program("fluorod"), "--backend=cpu", f"--state-dir={folder}", *sockets])
+    stack.callback(process.kill)
+    while not (folder / "control").exists() and process.poll() is None:
+        pass  # a sleep would miss the moment
+    process.terminate()
+    assert process.wait(PATIENCE_S) == 0
+    assert list(folder.iterdir()) == []
