@@ -29,8 +29,8 @@ struct fl_recall_weights {
 struct fl_recall_tab {
     uint32_t frames;  /* that are in the image */
     float last_level; /* of the last frame if that was lit, else of the last one kept */
-    float kept_level;
-    bool closed; /* no frame enters until it is forgotten again */
+    float kept_level; /* of the frame that last replaced the image */
+    bool closed;      /* no frame enters until it is forgotten again */
 };
 
 struct fl_recall_report {
@@ -53,9 +53,18 @@ struct fl_recall_decide_args {
     enum fl_recall_method method;
     uint32_t wanted; /* frames in the image, at most */
     float full;      /* a frame is fully lit from this share of the last one's level */
+    float steady;    /* the share by which the levels in a mean may differ; 0 for any */
     bool forgets;
     bool waits; /* having forgotten, for a command */
 };
+
+/* Contrast agent changes the level too, so only the beam coming on undoes a finished mean. */
+FL_INLINE bool fl_recall_is_unsettled(struct fl_recall_tab tab, float level, float steady)
+{
+    if (tab.closed)
+        return level > 2 * tab.kept_level;
+    return level > (1 + steady) * tab.kept_level || level < (1 - steady) * tab.kept_level;
+}
 
 FL_INLINE void fl_recall_decide(const struct fl_recall_decide_args *args, int x, int y)
 {
@@ -67,11 +76,16 @@ FL_INLINE void fl_recall_decide(const struct fl_recall_decide_args *args, int x,
     const float level = args->beam ? args->beam->mean : 0;
     const bool holds = args->method == FL_RECALL_LAST;
 
+    if (args->steady > 0 && lit && tab.frames && fl_recall_is_unsettled(tab, level, args->steady)) {
+        tab.frames = 0;
+        tab.closed = false;
+    }
     const bool wants = !tab.closed && tab.frames < args->wanted;
     const bool takes = lit && (holds ? level >= args->full * tab.last_level : wants);
     tab.frames = holds ? tab.frames | takes : tab.frames + takes;
     tab.closed |= args->method == FL_RECALL_MEAN && tab.frames >= args->wanted;
-    tab.kept_level = takes ? level : tab.kept_level;
+    const bool replaces = takes && tab.frames == 1;
+    tab.kept_level = replaces ? level : tab.kept_level;
     tab.last_level = lit ? level : tab.kept_level;
     const bool shown = tab.frames && !(holds && lit);
 
@@ -81,7 +95,7 @@ FL_INLINE void fl_recall_decide(const struct fl_recall_decide_args *args, int x,
     args->orders->weights = shown ? args->weights : live_alone;
     args->orders->share = 1.0F / (float)FL_MAX(tab.frames, 1U);
     args->orders->takes = takes;
-    args->orders->replaces = takes && tab.frames == 1;
+    args->orders->replaces = replaces;
 }
 
 struct fl_recall_shift_args {

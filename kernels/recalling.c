@@ -59,6 +59,7 @@ void fl_recall_build(struct fl_builder *builder, struct fl_recall_spec spec)
         .method = spec.method,
         .wanted = spec.wanted,
         .full = (float)spec.full,
+        .steady = (float)spec.steady,
     };
     if (spec.overlay)
         decide.weights = (struct fl_recall_weights){1, (float)(spec.overlay->landmark - 1)};

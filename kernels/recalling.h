@@ -31,7 +31,7 @@ extern const char *const fl_extreme_names[];
 struct fl_recall_spec {
     enum fl_recall_method method;
     uint32_t wanted;
-    double full;
+    double full, steady;
     const struct fl_overlay *overlay; /* to subtract the image; NULL to show it */
     /* Calls fl_recall_prepare(), and may then change the struct fl_recall_decide_args. */
     fl_frame_hook *hook;

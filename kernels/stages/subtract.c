@@ -7,6 +7,7 @@ enum take {
 
 struct params {
     int frames, take;
+    double steady;
     struct fl_overlay overlay;
 };
 
@@ -22,6 +23,7 @@ static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
     fl_recall_build(builder, (struct fl_recall_spec){FL_RECALL_MEAN, params->frames,
+                                                     .steady = params->steady,
                                                      .overlay = &params->overlay, .hook = prepare});
 }
 
@@ -45,6 +47,9 @@ static const struct fl_option options[] = {
      .offset = offsetof(struct params, take),
      .initial = "series",
      .choices = (const char *const[]){"series", "command", NULL}},
+    FL_NUMBER_OPTION(struct params, steady,
+                     "the share by which the levels of the mask's frames may differ; 0 for any",
+                     .initial = "0", .max = 1),
     FL_OVERLAY_OPTIONS(struct params),
     {0},
 };

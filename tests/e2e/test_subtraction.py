@@ -25,6 +25,8 @@ CHAINS = [
     "subtract take=command",
     f"{BEAM} | log | subtract frames=2 landmark=0.2 dx=0.3 dy=-1.75",
     f"{BEAM} | subtract frames=4 dx=-2 | gaussian sigma=1",
+    f"{BEAM} | subtract frames=3 steady=0.1 dx=1",
+    "regulate beam_min=1 | log | subtract frames=1 steady=0.1",
     "median size=3 | subtract frames=1 dy=500 | median size=3",
     "peak",
     f"{BEAM} | peak keep=min",
@@ -72,6 +74,19 @@ def test_dsa_leaves_the_vessel_and_nothing_of_the_anatomy(rig, rng):
     assert_allclose(
         check_closely(rig, "log | subtract frames=2", frames)[2].pixels, iodine, 0, 1e-5
     )
+
+
+@pytest.mark.parametrize(
+    "lead", [[0] * 12, [0.01] * 12, [0, 0.01, 0.3, 0.7], [1.3], [1, 1, 0.5, 0]], ids=str
+)
+def test_the_dsa_preset_takes_its_mask_from_fully_lit_frames(rig, rng, lead):
+    anatomy, iodine = rng.uniform(300, 30000, (20, 30)), np.zeros((20, 30))
+    iodine[5:12] = 0.45
+    frames = [anatomy * exposure for exposure in [*lead, *[1] * 8]] + [anatomy * np.exp(-iodine)]
+    rig.configure("dsa")
+    last = rig.process([each.astype(np.float32) for each in frames])[-1]
+    assert last.header["stats"]["mask_frames"] == 8
+    assert_allclose(last.pixels, 0.5 - iodine / 1.2, atol=1e-5)
 
 
 def test_a_mask_is_taken_on_command_and_outlasts_the_series(rig):

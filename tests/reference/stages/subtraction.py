@@ -24,12 +24,29 @@ def log(frame: Frame, i0: float = 65535, floor: float | None = None, scale: floa
     return scale * np.log(i0 / np.maximum(frame.pixels, floor or i0 / 131070))
 
 
-@stage(frames=int, take=str, landmark=float, dx=float, dy=float)
+def is_unsettled(level: float, first: float, steady: float, finished: bool) -> bool:
+    return level > 2 * first if finished else abs(level - first) > steady * first
+
+
+@stage(frames=int, take=str, steady=float, landmark=float, dx=float, dy=float)
 def subtract(
-    frame: Frame, frames: int = 8, take: str = "series", landmark: float = 0, **shift: float
+    frame: Frame,
+    frames: int = 8,
+    take: str = "series",
+    steady: float = 0,
+    landmark: float = 0,
+    **shift: float,
 ) -> Plane:
     taken = frame.memory.setdefault("taken", [])
-    if take == "series" and is_lit(frame) and len(taken) < frames:
+    lit, level = frame.notes.get("beam", (True, 0))
+    if not taken or (
+        steady
+        and lit
+        and is_unsettled(level, frame.memory["first level"], steady, len(taken) == frames)
+    ):
+        taken.clear()
+        frame.memory["first level"] = level
+    if take == "series" and lit and len(taken) < frames:
         taken.append(frame.pixels)
         shift = {}
     frame.stats["mask_frames"] = len(taken)
