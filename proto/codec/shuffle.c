@@ -97,8 +97,7 @@ INLINE void transpose_bits(vector *rows, size_t step)
     }
 }
 
-/* Each round rotates a byte's index, written as its row and then its place in the lane, by a bit.
- */
+/* A byte's index is its row and then its place in the lane. Each round rotates that by a bit. */
 INLINE void interleave(vector *rows, size_t count, int rounds)
 {
     UNROLLED
