@@ -178,10 +178,13 @@ static bool repeats(const struct fl_ending *ending, const struct fl_ending *earl
 
 static struct fl_ending *find_twin(struct fl_census *census, const struct fl_ending *ending)
 {
-    /* A connection that has brought frames since is ending those, and not a series that is over. */
+    /* A connection with frames that it has not ended is ending those, and no series that is over.
+     */
     bool has_frames = false;
-    FOR_EACH_RUN (run, census)
-        has_frames |= run->id && run->connections & ending->ended_on && ends(ending, &run->series);
+    FOR_EACH_RUN (run, census) {
+        const uint64_t unended = run->connections & ~(run->ending ? run->ending->ended_on : 0);
+        has_frames |= run->id && unended & ending->ended_on && ends(ending, &run->series);
+    }
 
     for (unsigned i = 0; !has_frames && i < FL_REMEMBERED_ENDINGS; i++) {
         struct fl_ending *earlier =

@@ -1,6 +1,7 @@
 """Gaps, reordering, and one stream over several connections."""
 
 import pytest
+import zmq
 
 from e2e.compare import check_chain
 from e2e.rig import meanwhile, noise, number_of, numbered, receive_numbers, send_numbered
@@ -100,3 +101,23 @@ def test_a_group_shares_what_each_other_output_gets_whole(start, stack):
     assert receive_numbers(whole, 6) == list(range(6))
     assert isinstance(whole.receive(PATIENCE_S, ends=True), End)
     assert sorted([receive_numbers(first, 3), receive_numbers(second, 3)]) == [[0, 2, 4], [1, 3, 5]]
+
+
+def test_a_short_series_that_overtakes_a_longer_one_ends_once(start, stack, plain_socket):
+    daemon = start(inputs=["ipc"] * 3)
+    receiver = stack.enter_context(Receiver(daemon.outputs))
+    sockets = [plain_socket(zmq.PUSH, each) for each in daemon.inputs]
+    lengths, sent = [3, 1, 3], 0
+    for lane, socket in enumerate(sockets):
+        for length in lengths:
+            if lane < length:
+                socket.send_json({"dtype": "uint8", "shape": [1, 1], "frame": lane}, zmq.SNDMORE)
+                socket.send(b"\0")
+                sent += 1
+            socket.send_json({"event": "end", "frames": length})
+        daemon.await_counts(received=sent)
+    messages = [receiver.receive(PATIENCE_S, ends=True) for _ in range(sent + len(lengths))]
+    assert [each.header["frames"] for each in messages if isinstance(each, End)] == lengths
+    assert daemon.control.drain()["processed"] == sent
+    assert daemon.control.status()["last_series"]["number"] == len(lengths)
+    assert daemon.counts()["missing"] == 0
