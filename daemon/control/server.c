@@ -40,18 +40,12 @@ void fl_request_attach(struct fl_request *request, void *bytes, size_t count)
     request->attachments[request->attachment_count++].count = count;
 }
 
-static void free_sent(void *bytes, void *hint)
-{
-    (void)hint;
-    free(bytes);
-}
-
 /* Without memory the part is empty, since the message must be completed. */
 static int send_attachment(struct fl_request *request, int index, int flags)
 {
     zmq_msg_t part;
     if (zmq_msg_init_data(&part, request->attachments[index].bytes,
-                          request->attachments[index].count, free_sent, NULL) == 0)
+                          request->attachments[index].count, fl_socket_free_sent, NULL) == 0)
         request->attachments[index].bytes = NULL;
     else
         zmq_msg_init(&part);

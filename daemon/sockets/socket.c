@@ -4,6 +4,7 @@
 #include <linux/sockios.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
@@ -31,6 +32,12 @@ int fl_socket_send_part(void *zmq, zmq_msg_t *part, int flags)
 int fl_socket_receive_part(void *zmq, zmq_msg_t *part, int flags)
 {
     UNINTERRUPTED(zmq_msg_recv(part, zmq, flags));
+}
+
+void fl_socket_free_sent(void *data, void *hint)
+{
+    (void)hint;
+    free(data);
 }
 
 static bool set_int(void *zmq, int option, int value)

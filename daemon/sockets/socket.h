@@ -57,4 +57,7 @@ int fl_socket_send(void *zmq, const void *data, size_t size, int flags);
 int fl_socket_send_part(void *zmq, zmq_msg_t *part, int flags);
 int fl_socket_receive_part(void *zmq, zmq_msg_t *part, int flags);
 
+/* For zmq_msg_init_data(), with memory from malloc. */
+void fl_socket_free_sent(void *data, void *hint);
+
 #endif

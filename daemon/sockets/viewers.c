@@ -156,12 +156,6 @@ static int send_header(struct fl_port *port, struct fl_part header, bool is_end,
                           ZMQ_DONTWAIT | (is_end ? 0 : ZMQ_SNDMORE));
 }
 
-static void free_compressed(void *data, void *context)
-{
-    (void)context;
-    free(data);
-}
-
 /* Starts `part`. Returns false, and leaves it unstarted, without memory. */
 static bool pixels_for(struct fl_port *port, struct view *view, zmq_msg_t *part)
 {
@@ -171,7 +165,7 @@ static bool pixels_for(struct fl_port *port, struct view *view, zmq_msg_t *part)
     }
     size_t bytes;
     void *data = fl_port_compress(port, &view->result.fields, zmq_msg_data(&view->pixels), &bytes);
-    if (data && zmq_msg_init_data(part, data, bytes, free_compressed, NULL) == 0)
+    if (data && zmq_msg_init_data(part, data, bytes, fl_socket_free_sent, NULL) == 0)
         return true;
     free(data);
     return false;
