@@ -246,18 +246,23 @@ static void measure_rates(const struct fl_excerpt *excerpt, struct fl_timing *ti
     timing->output_bytes_per_s = output_bytes * per_s;
 }
 
+struct fl_timing fl_excerpt_summarize(struct fl_excerpt *excerpt)
+{
+    struct fl_timing timing = {.frames = excerpt->count, .overlap = overlap(excerpt)};
+    for (int kind = 0; kind < FL_TIME_KINDS; kind++)
+        timing.times[kind] = percentiles(excerpt, kind);
+    for (int i = 0; i < excerpt->count; i++)
+        timing.modes[excerpt->records[i].mode]++;
+    measure_rates(excerpt, &timing);
+    return timing;
+}
+
 int fl_timeline_summarize(struct fl_timeline *timeline, struct fl_timing *timing,
                           struct fl_error *error)
 {
     struct fl_excerpt *excerpt;
     FL_TRY(fl_timeline_read(timeline, RECORDS, false, &excerpt, error));
-
-    *timing = (struct fl_timing){.frames = excerpt->count, .overlap = overlap(excerpt)};
-    for (int kind = 0; kind < FL_TIME_KINDS; kind++)
-        timing->times[kind] = percentiles(excerpt, kind);
-    for (int i = 0; i < excerpt->count; i++)
-        timing->modes[excerpt->records[i].mode]++;
-    measure_rates(excerpt, timing);
+    *timing = fl_excerpt_summarize(excerpt);
     free(excerpt);
     return 0;
 }

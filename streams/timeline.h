@@ -105,6 +105,9 @@ struct fl_excerpt {
     struct fl_frame_record records[];
 };
 
+/* Leaves the spans in another order. */
+struct fl_timing fl_excerpt_summarize(struct fl_excerpt *excerpt);
+
 /* Each bucket counts the times above the bound before it, and the last those above all bounds. */
 extern const int64_t fl_bucket_bounds_ns[FL_BUCKETS - 1];
 

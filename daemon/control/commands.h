@@ -28,8 +28,6 @@ void fl_command_page(struct fl_request *request);
 void fl_command_record(struct fl_request *request);
 
 json_t *fl_status_json(struct fl_control *control);
-/* With `live`, null once frames have stopped coming. */
-json_t *fl_bottleneck_json(struct fl_control *control, bool live);
 json_t *fl_calibration_json(const struct fl_calibration *calibration);
 json_t *fl_calibrating_json(const struct fl_control *control);
 json_t *fl_set_json(const struct fl_daemon *daemon);

@@ -1,6 +1,7 @@
 #include "daemon/control/metrics.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -149,17 +150,13 @@ static void write_totals(FILE *out, const struct fl_totals *totals)
             totals->output_bytes);
 }
 
-static void write_shares(FILE *out, json_t *bottleneck)
+static void write_shares(FILE *out, const struct fl_bottleneck *verdict)
 {
     declare(out, "busy_ratio", "gauge", "Share of the last seconds that the part was busy.");
-    const char *part;
-    json_t *share;
-    json_object_foreach (json_object_get(bottleneck, "busy"), part, share) {
-        if (json_is_number(share)) {
-            fprintf(out, "fluorod_busy_ratio{part=\"%s\"}", part);
-            write_value(out, share);
-        }
-    }
+    for (int kind = 0; verdict && kind < FL_BOTTLENECK_KINDS; kind++)
+        if (!isnan(verdict->busy[kind]))
+            fprintf(out, "fluorod_busy_ratio{part=\"%s\"} %.3f\n", fl_bottleneck_names[kind],
+                    verdict->busy[kind]);
 }
 
 char *fl_metrics_text(struct fl_control *control, size_t *length)
@@ -179,9 +176,7 @@ char *fl_metrics_text(struct fl_control *control, size_t *length)
 
     const struct fl_totals totals = fl_timeline_totals(control->daemon->timeline);
     write_totals(out, &totals);
-    json_t *bottleneck = fl_bottleneck_json(control, true);
-    write_shares(out, bottleneck);
-    json_decref(bottleneck);
+    write_shares(out, fl_diagnose_lately(control));
 
     const bool failed = ferror(out);
     if (fclose(out) == 0 && !failed)

@@ -1,7 +1,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "daemon/control/bottleneck.h"
 #include "daemon/control/commands.h"
 #include "daemon/control/control.h"
 
@@ -62,87 +61,43 @@ static const char *overlap_note(const struct fl_daemon *daemon, const struct fl_
     return NULL;
 }
 
-static void find_busiest_input(struct fl_evidence *evidence, const struct fl_control *control)
+static json_t *bottleneck_json(struct fl_control *control, const struct fl_excerpt *excerpt)
 {
-    const struct fl_endpoints *inputs = &control->daemon->config->inputs;
-    const struct fl_shares *shares = &evidence->shares;
-    int busiest = shares->input;
-    for (int i = 0; i < inputs->count; i++) {
-        const double ns = fl_effort_reading_ns(&control->watch.effort, i);
-        const double reading = FL_MIN(ns * shares->frames_per_s / FL_NS_PER_S, 1);
-        if (reading > FL_MAX(evidence->reading, shares->receiving))
-            busiest = i;
-        evidence->reading = FL_MAX(evidence->reading, reading);
-    }
-    evidence->input = busiest < inputs->count ? inputs->each[busiest].text : "the ring";
-}
-
-static void find_slowest_output(struct fl_evidence *evidence, const struct fl_control *control)
-{
-    const struct fl_daemon *daemon = control->daemon;
-    /* Less than this does not explain the time spent sending, even among several that take turns.
-     */
-    double most = evidence->shares.sending / (4 * FL_MAX(daemon->config->outputs.count, 1));
-    for (int i = 0; i < daemon->config->outputs.count; i++) {
-        const double waiting = fl_effort_waiting(&control->watch.effort, i);
-        if (waiting > most) {
-            most = waiting;
-            evidence->output = daemon->ports[i].socket.endpoint->text;
-            evidence->deserted = daemon->ports[i].socket.peers == 0;
-        }
-    }
-}
-
-static bool measure_shares(struct fl_shares *shares, struct fl_timeline *timeline, bool live)
-{
-    struct fl_excerpt *excerpt;
-    if (fl_timeline_read(timeline, FL_TIMELINE_FRAMES, false, &excerpt, NULL) < 0)
-        return false;
-    const bool measured = fl_shares_measure(shares, excerpt);
-    free(excerpt);
-    return measured && !(live && shares->stale);
-}
-
-json_t *fl_bottleneck_json(struct fl_control *control, bool live)
-{
-    struct fl_daemon *daemon = control->daemon;
-    struct fl_evidence evidence = {.on_gpu = !daemon->device->shares_memory,
-                                   .slots = daemon->config->slots};
-    if (!measure_shares(&evidence.shares, daemon->timeline, live))
+    struct fl_shares shares;
+    if (!fl_shares_measure(&shares, excerpt))
         return json_null();
-    fl_effort_sample(&control->watch.effort, daemon);
-    find_busiest_input(&evidence, control);
-    find_slowest_output(&evidence, control);
-
-    const struct fl_bottleneck verdict = fl_bottleneck_judge(&evidence);
+    const struct fl_bottleneck verdict = fl_diagnose(control, &shares);
     json_t *busy = json_object();
     for (int kind = FL_BOTTLENECK_SENDER + 1; kind < FL_BOTTLENECK_KINDS; kind++)
         json_object_set_new(busy, fl_bottleneck_names[kind],
                             fl_json_number(rounded(verdict.busy[kind], 1e3)));
     return json_pack("{ss ss ss so sf}", "name", fl_bottleneck_names[verdict.kind], "sentence",
                      verdict.sentence.text, "advice", verdict.advice, "busy", busy, "starved",
-                     rounded(evidence.shares.starved, 1e3));
+                     rounded(shares.starved, 1e3));
 }
 
 void fl_command_timing(struct fl_request *request)
 {
     const struct fl_daemon *daemon = request->control->daemon;
     struct fl_error error;
-    struct fl_timing timing;
+    struct fl_excerpt *excerpt = NULL;
     bool reset = false, by_pass = fl_passes_are_timed(daemon->passes);
 
     int rc = fl_member_flag(request, "reset", &reset, &error);
     if (rc == 0)
         rc = fl_member_flag(request, "passes", &by_pass, &error);
     if (rc == 0)
-        rc = fl_timeline_summarize(daemon->timeline, &timing, &error);
+        rc = fl_timeline_read(daemon->timeline, FL_TIMELINE_FRAMES, false, &excerpt, &error);
     if (rc != 0) {
         fl_request_fail(request, rc, "%s", error.text);
         return;
     }
+    json_t *bottleneck = bottleneck_json(request->control, excerpt);
+    const struct fl_timing timing = fl_excerpt_summarize(excerpt);
+    free(excerpt);
+
     fl_passes_switch(daemon->passes, by_pass);
     json_t *passes = passes_json(daemon);
-    json_t *bottleneck = fl_bottleneck_json(request->control, false);
     if (reset)
         fl_timeline_reset(daemon->timeline);
     if (reset || !by_pass)

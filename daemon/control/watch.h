@@ -1,9 +1,11 @@
-/* Words what the frame path has counted, at most once a second, and keeps track of peers. */
+/* Words what the frame path has counted, at most once a second, and keeps track of peers, effort
+ * and health. */
 #ifndef FL_DAEMON_CONTROL_WATCH_H
 #define FL_DAEMON_CONTROL_WATCH_H
 
 #include <uv.h>
 
+#include "daemon/control/diagnosis.h"
 #include "daemon/control/effort.h"
 #include "daemon/control/health.h"
 #include "daemon/frames/ledger.h"
@@ -17,6 +19,7 @@ struct fl_watch {
     struct fl_accounts before_clipping; /* as they stood when no frame had clipped for a while */
     int64_t clipping_told_ns;
     struct fl_effort effort;
+    struct fl_diagnosis diagnosis;
     struct fl_health health;
     bool stuck; /* as last told */
 };

@@ -4,13 +4,14 @@ import contextlib
 import threading
 import time
 
+import numpy as np
 import pytest
 
 from e2e.rig import BACKEND, meanwhile, numbered, run
 from fluorod import Receiver, Sender
 from harness.daemon import PATIENCE_S, wait_until
 
-HEAVY = " | ".join(["median size=7"] * (2 if BACKEND == "cpu" else 24))
+HEAVY = " | ".join(["median size=7"] * (6 if BACKEND == "cpu" else 24) + ["crop roi=0,0,8,8"])
 
 
 @contextlib.contextmanager
@@ -61,7 +62,7 @@ def test_a_slow_sender(connect):
 def test_a_heavy_chain(connect):
     rig = connect("--threads", 1, chain=HEAVY, inputs=["ipc,queue=2"])
     side = 384 if BACKEND == "cpu" else 2048
-    with streaming(rig, numbered(1, (side, side))):
+    with streaming(rig, np.ones((side, side), np.uint8)):
         verdict = settled(rig)
     assert verdict["name"] == "kernels"
     assert max(verdict["busy"], key=lambda part: verdict["busy"][part] or 0) == "kernels"
@@ -77,6 +78,16 @@ def test_a_slow_lossless_reader(connect, overload):
         verdict = settled(rig)
     assert verdict["name"] == "output"
     assert f"{rig.daemon.outputs[0]}, whose reader is slow" in verdict["sentence"]
+
+
+def test_the_time_that_zeromq_takes_to_read_a_frame_counts_for_the_socket(connect):
+    rig = connect(chain="crop roi=0,0,8,8", inputs=["ipc,queue=2"])
+    pixels = np.ones((2048, 2048), np.float32)
+    with streaming(rig, pixels, send_pause_s=0.02):
+        settled(rig)
+        timing = rig.control.timing()
+    # The CPU back end copies nothing itself, and no core reads a socket at 50 GB/s.
+    assert timing["bottleneck"]["busy"]["socket"] > timing["upload_gb_per_s"] / 50
 
 
 def test_the_output_that_has_no_reader_is_named_though_no_frame_ends(start, stack):

@@ -90,6 +90,17 @@ def test_a_histogram_holds_the_times_of_the_results_across_a_reset(connect, kind
         assert (seconds <= bound - 1e-7).sum() <= count <= (seconds <= bound + 1e-7).sum()
 
 
+def test_busy_shares_are_served_only_while_frames_flow(connect):
+    rig = connect(*HTTP)
+    name = 'busy_ratio{part="kernels"}'
+    found = wait_until(
+        lambda: rig.through(numbered(1)) and samples(scrape(rig.daemon)),
+        lambda found: name in found,
+    )
+    assert 0 <= found[name] <= 1
+    wait_until(lambda: time.sleep(0.1) or name not in samples(scrape(rig.daemon)))
+
+
 def test_users_text_stays_in_its_label(start, tmp_path):
     name = f'ipc://@{tmp_path.name}{time.monotonic_ns()}"}} 1 \\ é'
     text = scrape(start(*HTTP, "--output", name))

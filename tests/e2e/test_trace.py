@@ -60,7 +60,8 @@ def test_the_trace_is_bounded_and_ends_with_the_newest_frame(connect):
     rig.process([numbered(1)] * 4200)
     for most in (1, 64, 4096):
         frames = rig.control.trace(most)["frames"]
-        assert [frame["seq"] for frame in frames] == list(range(4200 - most, 4200))
+        assert [frame["seq"] for frame in frames] == list(range(4200 - len(frames), 4200))
+        assert len(frames) == min(most, rig.control.timing()["frames"])
     timed = rig.control.trace(32, timed=True)["frames"]
     assert timed
     assert all(frame["compute"] for frame in timed)
