@@ -134,7 +134,7 @@ static void add_expectation(struct fl_text *text, const struct fl_option *option
         fl_text_add(text, "a list, like 1,2,3, of numbers");
         break;
     case FL_OPTION_MATRIX:
-        fl_text_add(text, "up to %d rows of equal length, like 1,2,1/2,4,2/1,2,1, of numbers",
+        fl_text_add(text, "up to %d rows of equal length, like A,B or A,B/C,D, of numbers",
                     FL_MAX_MATRIX_SIDE);
         break;
     default:

@@ -85,6 +85,8 @@ static void build(const void *opaque, struct fl_builder *builder)
     const bool has_columns = params->columns.rows;
     const int width = builder->shape.width;
     const int split = params->split > 0 ? FL_MIN(params->split, width) : width;
+    if (has_columns && params->columns.values[0] >= width)
+        fl_builder_refuse(builder, "columns lie outside");
 
     /* Shielded columns have no response, so a flat makes defects of them, and users mask them. */
     const struct fl_row_sample_args sample = {fl_builder_plane(builder, NULL),

@@ -115,6 +115,12 @@ def test_reference_columns_remove_each_halfs_row_noise(rig, rng):
     assert_array_equal(np.delete(rig.through(noisy.astype("f4")).pixels - scene, 2, axis=1), 0)
 
 
+def test_reference_columns_outside_the_frame_are_refused(rig):
+    rig.through(np.zeros((4, 6), np.uint16))
+    with pytest.raises(ControlError, match="columns lie outside the image of 6 x 4"):
+        rig.control.chain("rownoise columns=6,9")
+
+
 @pytest.mark.parametrize(("strength", "left"), [(0.2, 0.5), (1, 0.45)])
 def test_row_noise_is_found_without_columns(rig, rng, strength, left):
     """A fifth of the pixels' noise is where the eye starts to see it."""
