@@ -42,6 +42,16 @@ int fl_draft_take(struct fl_draft *draft, struct fl_reference *reference, bool a
     return rc;
 }
 
+/* It is no reason to refuse, since the detector may be about to change its mode. */
+static void warn_of_misfit(struct fl_draft *draft, struct fl_shape last)
+{
+    struct fl_error why;
+    if (last.width && fl_calibration_fits(&draft->calibration, last, &why) < 0) {
+        fl_error_set(&why, "frames like the last will be rejected: %s", why.text);
+        fl_draft_warn(draft, why.text);
+    }
+}
+
 /* The daemon's settings stay as they are meanwhile, since only the end of a change replaces them.
  */
 static void prepare(uv_work_t *work)
@@ -65,10 +75,12 @@ static void prepare(uv_work_t *work)
     for (int i = 0; change->rc == 0 && i < change->settings->recipe.chain.count; i++)
         change->settings->recipe.chain.links[i].cues += draft->cued >> i & 1;
 
-    /* A list need not fit the frames that have been: the next may be larger. */
+    const struct fl_shape last = fl_pump_shape(daemon->pump);
+    if (!fl_calibration_equal(&draft->calibration, &old->recipe.calibration))
+        warn_of_misfit(draft, last);
     struct fl_shape shape = fl_calibration_shape(&draft->calibration);
     if (!shape.width)
-        shape = fl_pump_shape(daemon->pump);
+        shape = last;
     if (change->rc == 0 && shape.width &&
         fl_calibration_fits(&draft->calibration, shape, NULL) == 0)
         change->rc = fl_levels_plan(&change->plan, change->settings, fl_pump_levels(daemon->pump),

@@ -6,7 +6,7 @@ import struct
 import pytest
 import zmq
 
-from e2e.rig import BACKEND, numbered
+from e2e.rig import BACKEND, numbered, run
 from fluorod import ControlError
 
 
@@ -147,3 +147,18 @@ def test_each_change_raises_the_generation(rig):
     assert calibration["mask"] == {"pixels": None, "rectangles": 2}
     generations = [reply["generation"] for reply in (*replies, rig.control.unload("all"))]
     assert generations == sorted(set(generations))
+
+
+def test_a_reference_that_the_stream_does_not_fit_brings_a_warning(connect, tmp_path):
+    rig = connect()
+    rig.through(numbered(1))
+    (tmp_path / "list.txt").write_text("3 400")
+    done = run(
+        "fluorod-ctl", "--control", rig.control.address, "load", "defects", tmp_path / "list.txt"
+    )
+    assert done.returncode == 0
+    assert "will be rejected: the frame is 6 x 4" in done.stderr
+    rig.control.unload("all")
+    assert "warnings" not in rig.control.load("dark", numbered(1))
+    assert "7 x 5" in rig.control.load("dark", numbered(1, (5, 7)))["warnings"][0]
+    assert "warnings" not in rig.control.chain("offset")
