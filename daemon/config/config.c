@@ -3,12 +3,15 @@
 #include <ctype.h>
 #include <errno.h>
 #include <ini.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
 #include "daemon/config/key.h"
+#include "proto/wire/address.h"
 
 /* Flags, then the file, then the defaults: each sets only the keys that are still open. */
 struct source {
@@ -185,6 +188,34 @@ static int read_file(struct source *source, const char *path)
     return 0;
 }
 
+/* For --check: what binding would find, but for who may write there and who else is listening. */
+static int check_socket_path(const char *path, struct fl_error *error)
+{
+    struct stat status;
+    if (lstat(path, &status) == 0)
+        return S_ISSOCK(status.st_mode)
+                   ? 0
+                   : fl_fail(error, -EEXIST, "%s exists and is not a socket", path);
+    const int absence = errno;
+
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    const char *directory = dirname(copy);
+    struct fl_runtime_dir made_at_start[FL_MAX_RUNTIME_DIRS];
+    for (int i = fl_runtime_dirs(made_at_start); i-- > 0;)
+        if (strcmp(made_at_start[i].path, directory) == 0)
+            return 0;
+    if (absence == ENOTDIR || stat(directory, &status) < 0)
+        return fl_fail(error, -EIO, "cannot make a socket at %s: %s", path, strerror(absence));
+    return 0;
+}
+
+static int check_bound_address(const char *address, struct fl_error *error)
+{
+    const bool is_file = address && strncmp(address, "ipc://", 6) == 0 && address[6] != '@';
+    return is_file ? check_socket_path(address + 6, error) : 0;
+}
+
 static int check_addresses(const struct fl_config *config, struct fl_error *error)
 {
     const struct fl_endpoint *endpoints[2 * FL_MAX_ENDPOINTS + 1] = {&config->regulation};
@@ -202,7 +233,14 @@ static int check_addresses(const struct fl_config *config, struct fl_error *erro
         if (taken && !endpoints[i]->connect)
             return fl_fail(error, -EINVAL, "%s is bound twice", address);
     }
-    return 0;
+    if (!config->check)
+        return 0;
+
+    int rc = config->ring ? check_socket_path(config->ring, error) : 0;
+    for (int i = 0; rc == 0 && i < count; i++)
+        if (!endpoints[i]->connect)
+            rc = check_bound_address(endpoints[i]->address, error);
+    return rc < 0 ? rc : check_bound_address(config->control, error);
 }
 
 int fl_config_recipe(const struct fl_config *config, struct fl_recipe *recipe,

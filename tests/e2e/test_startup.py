@@ -69,6 +69,16 @@ def test_check_binds_and_locks_nothing(rig, tmp_path_factory):
     assert rig.control.status()["ok"]
 
 
+@pytest.mark.parametrize("flag", ["--ring=", "--control=", "--input=ipc://", "--output=ipc://"])
+@pytest.mark.parametrize("path", ["absent/socket", "file", "file/socket"])
+def test_check_finds_where_no_socket_can_be_made(tmp_path_factory, flag, path):
+    folder = tmp_path_factory.mktemp("check")
+    (folder / "file").touch()
+    done = check(f"{flag}{folder / path}")
+    assert done.returncode == 1
+    assert str(folder / path) in done.stderr
+
+
 def test_references_that_cannot_be_used_are_named(tmp_path):
     np.save(tmp_path / "dark.npy", numbered(1))
     np.save(tmp_path / "flat.npy", numbered(9, (5, 7)))
