@@ -259,10 +259,11 @@ int fl_config_recipe(const struct fl_config *config, struct fl_recipe *recipe,
         if (pictures[i] < 0)
             return pictures[i];
         for (int j = 0; outputs[i].group[0] && j < i; j++)
-            if (strcmp(outputs[j].group, outputs[i].group) == 0 && pictures[j] != pictures[i])
+            if (strcmp(outputs[j].group, outputs[i].group) == 0 &&
+                (pictures[j] != pictures[i] || outputs[j].lossless != outputs[i].lossless))
                 return fl_fail(error, -EINVAL,
-                               "the outputs of the group %s differ in tap or dtype, expected one "
-                               "stream",
+                               "the outputs of the group %s differ in tap or dtype, or mix pub and "
+                               "push, expected one stream",
                                outputs[i].group);
     }
     return 0;

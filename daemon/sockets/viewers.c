@@ -98,13 +98,33 @@ static void enqueue(struct fl_viewers *viewers, struct view *const *views, int c
     eventfd_write(viewers->wake, 1);
 }
 
+/* An end goes where the last result went. */
+static bool has_turn(const struct fl_viewers *viewers, int index, const struct fl_result *result)
+{
+    const char *group = viewers->ports[index]->socket.endpoint->group;
+    if (!*group)
+        return true;
+    int members = 1, before = 0;
+    for (int i = 0; i < viewers->count; i++) {
+        if (i != index && strcmp(viewers->ports[i]->socket.endpoint->group, group) == 0) {
+            members++;
+            before += i < index;
+        }
+    }
+    const struct fl_header *header = &result->fields;
+    const int64_t seq = result->buffer ? header->seq.value : header->results.value + members - 1;
+    return seq % members == before;
+}
+
 void fl_viewers_publish(struct fl_viewers *viewers, const struct fl_result results[FL_MAX_PICTURES])
 {
     unsigned takers[FL_MAX_PICTURES] = {0};
     bool wanted = false;
     for (int i = 0; i < viewers->count; i++) {
         struct fl_port *port = viewers->ports[i];
-        if (port->subscriptions > 0 && fl_port_takes(port, &results[port->picture])) {
+        const struct fl_result *result = &results[port->picture];
+        if (port->subscriptions > 0 && has_turn(viewers, i, result) &&
+            fl_port_takes(port, result)) {
             takers[port->picture] |= 1U << i;
             wanted = true;
         }

@@ -191,8 +191,8 @@ static const char *find_conflict(const struct fl_endpoint *endpoint, enum fl_dir
 {
     const bool thinned = endpoint->every || endpoint->rate > 0;
     const bool foreign = endpoint->format > FL_FORMAT_NATIVE;
-    if (endpoint->group[0] && (!endpoint->lossless || endpoint->answered || endpoint->ring))
-        return "only push outputs can share a group";
+    if (endpoint->group[0] && (endpoint->answered || endpoint->ring))
+        return "only pub or push outputs can share a group";
     if (endpoint->group[0] && thinned)
         return "a group takes every result, so it can have neither every nor rate";
     if (endpoint->ring && (direction == FL_REGULATION || endpoint->tap[0] || endpoint->has_dtype))

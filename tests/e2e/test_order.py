@@ -103,6 +103,20 @@ def test_a_group_shares_what_each_other_output_gets_whole(start, stack):
     assert sorted([receive_numbers(first, 3), receive_numbers(second, 3)]) == [[0, 2, 4], [1, 3, 5]]
 
 
+def test_the_viewers_of_a_group_take_turns(start, stack):
+    daemon = start(outputs=["ipc,group=pair", "ipc", "ipc,group=pair"])
+    first, whole, second = (stack.enter_context(Receiver(each)) for each in daemon.outputs)
+    wait_until(daemon.control.status, lambda now: all(each["readers"] for each in now["outputs"]))
+    sender = stack.enter_context(Sender(daemon.inputs))
+    send_numbered(sender, range(3))
+    sender.end()
+    send_numbered(sender, [3])
+    assert receive_numbers(whole, 4) == [0, 1, 2, 3]
+    assert receive_numbers(first, 2) == [0, 2]
+    assert isinstance(first.receive(PATIENCE_S, ends=True), End)
+    assert [number_of(second.receive(PATIENCE_S, ends=True)) for _ in range(2)] == [1, 3]
+
+
 def test_a_short_series_that_overtakes_a_longer_one_ends_once(start, stack, plain_socket):
     daemon = start(inputs=["ipc"] * 3)
     receiver = stack.enter_context(Receiver(daemon.outputs))

@@ -39,7 +39,7 @@ def check(*flags):
         (["--chain", "median size=4"], ["4", "3", "7"]),
         (["--input", "localhost:5555"], ["localhost:5555", "tcp://"]),
         (["--input", "tcp://127.0.0.1:5555,push"], ["push"]),
-        (["--output", "tcp://127.0.0.1:5556,group=a"], ["group", "push"]),
+        (["--output=ipc://a,group=g", "--output=ipc://b,push,group=g"], ["group g", "push"]),
         (["--flat", "flat.npy", "--gain", "gain.npy"], ["flat", "gain"]),
     ],
     ids=" ".join,
