@@ -52,7 +52,7 @@ static void advise_on_clipping(struct fl_watch *watch, const struct fl_accounts 
         (!watch->clipping_told_ns || now_ns - watch->clipping_told_ns > CLIPPING_REPORT_NS)) {
         watch->clipping_told_ns = now_ns;
         fl_log(FL_LOG_WARNING,
-               "%.2g %% of the pixels of the last %" PRId64
+               "%.3g %% of the pixels of the last %" PRId64
                " frames were clipped to %s. Keep values "
                "below 0 with --pedestal, lower large ones with gain scale=, or use --output-type "
                "float32",

@@ -153,6 +153,6 @@ def test_persistent_clipping_is_logged_with_advice(connect):
         assert rig.through(negative).header["clipped"] == negative.size
         return rig.daemon.log()
 
-    wait_until(log_after_a_frame, lambda log: "--pedestal" in log)
+    assert "100 % of" in wait_until(log_after_a_frame, lambda log: "--pedestal" in log)
     status = rig.daemon.await_counts(in_flight=0)
     assert status["pixels"]["clipped"] == status["frames"]["processed"] * negative.size
