@@ -158,6 +158,8 @@ int fl_daemon_start(struct fl_daemon *daemon, struct fl_error *error)
     int rc = fl_timeline_create(&daemon->timeline, error);
     if (rc == 0)
         rc = fl_passes_create(&daemon->passes, error);
+    if (rc == 0 && config->http.host[0])
+        rc = fl_preview_init(&daemon->sampler.preview, daemon->device, daemon->memory, error);
     if (rc == 0 && config->regulation.address[0])
         rc = open_regulation(daemon, error);
     if (rc == 0)
@@ -237,6 +239,7 @@ void fl_daemon_close(struct fl_daemon *daemon)
     fl_intake_destroy(daemon->intake);
     fl_pool_destroy(daemon->results);
     fl_timeline_destroy(daemon->timeline);
+    fl_sampler_destroy(&daemon->sampler);
     fl_passes_destroy(daemon->passes);
     fl_plan_release(daemon->first_plan);
     fl_pipeline_destroy(daemon->pipeline);

@@ -9,6 +9,7 @@
 #include "daemon/frames/intake.h"
 #include "daemon/frames/passes.h"
 #include "daemon/frames/pump.h"
+#include "daemon/frames/sampler.h"
 #include "daemon/record/recorder.h"
 #include "daemon/ring/ring.h"
 #include "daemon/sockets/input.h"
@@ -43,6 +44,7 @@ struct fl_daemon {
     struct fl_ledger ledger;
     struct fl_timeline *timeline;
     struct fl_passes *passes;
+    struct fl_sampler sampler; /* never armed without --http */
 
     _Atomic bool refusing; /* new frames */
     _Atomic bool stopping; /* so that what is still in flight is dropped */

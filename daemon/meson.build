@@ -5,6 +5,7 @@ if cc.has_header_symbol('ini.h', 'ini_max_line', prefix: '#include <stdbool.h>',
   daemon_args += '-DFL_INIH_IS_ADJUSTABLE'
 endif
 daemon_needs = [streams, dialects, files_dep, recording, zmq, inih, dependency('libuv'),
+                dependency('zlib', include_type: 'system'),
                 dependency('libmicrohttpd', version: '>= 0.9.74', include_type: 'system')]
 
 daemon_parts = declare_dependency(
@@ -21,11 +22,11 @@ daemon_parts = declare_dependency(
     'control/metrics.c',
     'frames/census.c', 'frames/egress.c', 'frames/intake.c', 'frames/item.c', 'frames/ledger.c',
     'frames/levels.c', 'frames/numbering.c',
-    'frames/passes.c', 'frames/pump.c', 'frames/relay.c', 'frames/result.c',
+    'frames/passes.c', 'frames/pump.c', 'frames/relay.c', 'frames/result.c', 'frames/sampler.c',
     'record/naming.c', 'record/recorder.c', 'record/recording.c', 'record/reel.c',
     'record/scribe.c', 'record/shot.c',
-    'http/address.c', 'http/api.c', 'http/exchange.c', 'http/guard.c', 'http/http.c',
-    'http/monitoring.c', 'http/peers.c', 'http/routes.c',
+    'http/address.c', 'http/api.c', 'http/encoder.c', 'http/exchange.c', 'http/guard.c',
+    'http/http.c', 'http/monitoring.c', 'http/peers.c', 'http/previews.c', 'http/routes.c',
     'ring/producer.c', 'ring/reader.c', 'ring/ring.c',
     'sockets/claim.c', 'sockets/crew.c', 'sockets/port.c', 'sockets/series.c', 'sockets/unpack.c',
     'sockets/input.c', 'sockets/outputs.c', 'sockets/regulation.c',

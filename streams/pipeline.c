@@ -307,6 +307,8 @@ static int compute(struct band *band)
         fl_accumulator_job(task->accumulator, &io, &job);
         FL_TRY(device->launch(device, FL_STREAM_COMPUTE, &job, band->error));
     }
+    if (task->preview && is_last(band))
+        FL_TRY(fl_preview_launch(task->preview, device, program, &io, band->error));
     return end(band, FL_WORK_COMPUTE);
 }
 

@@ -7,6 +7,7 @@
 
 #include "streams/accumulator.h"
 #include "streams/buffer.h"
+#include "streams/preview.h"
 #include "streams/timeline.h"
 
 enum {
@@ -32,6 +33,7 @@ struct fl_task {
     uint32_t lost;            /* frames that never came between the last one and this */
     bool more_waiting;        /* so that throughput counts for more than this frame's latency */
     struct fl_accumulator *accumulator; /* of the same shape, to add the raw frame to; or NULL */
+    struct fl_preview *preview;         /* to make of the frame and its result; or NULL */
     int64_t *step_ns; /* zeros, to add the time of each step to, at an event a launch; or NULL */
 
     /* Set by submit. */

@@ -108,6 +108,8 @@ static void send_frame(struct fl_egress *egress, struct fl_item *frame)
     fl_timeline_add(daemon->timeline, &record, &task->times);
     if (task->step_ns)
         fl_passes_add(daemon->passes, task->plan, task->step_ns);
+    if (task->preview)
+        fl_sampler_fill(&daemon->sampler, frame, passage.seq, &record);
     if (!publish(daemon, results)) {
         fl_ledger_lost(&daemon->ledger, FL_DROPPED_SHUTDOWN, &frame->header, FL_STOPPING);
         return;

@@ -154,11 +154,14 @@ static void relate(const struct fl_pump *pump, struct fl_item *frame)
             (uint32_t)FL_MIN((uint64_t)number.value - newest.value - 1, (uint64_t)UINT32_MAX);
 }
 
-static int launch(const struct fl_daemon *daemon, struct fl_item *frame, struct fl_error *error)
+static int launch(struct fl_daemon *daemon, struct fl_item *frame, struct fl_error *error)
 {
     fl_mark_begin("submit", frame->header.frame.value);
     frame->transit.submitted_ns = fl_now_ns();
+    frame->task.preview = fl_sampler_take(&daemon->sampler);
     const int rc = fl_pipeline_submit(daemon->pipeline, &frame->task, error);
+    if (rc < 0 && frame->task.preview)
+        fl_sampler_give_back(&daemon->sampler);
     frame->transit.launched_ns = fl_now_ns();
     fl_mark_end();
     return rc;

@@ -20,8 +20,7 @@ struct fl_exchange {
     char *body;
     size_t body_length;
 
-    struct fl_exchange *next; /* for the list in which it waits */
-    int64_t deadline_ns;      /* by which the peer must have done its part */
+    int64_t deadline_ns; /* by which the peer must have done its part */
     bool suspended, answered;
 };
 

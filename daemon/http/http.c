@@ -231,6 +231,7 @@ static int start(struct fl_http *http, struct fl_error *error)
                                 MHD_get_daemon_info(http->mhd, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
     if (rc < 0)
         return fl_fail(error, rc, "cannot watch the server: %s", uv_strerror(rc));
+    fl_previews_init(&http->previews, http->control);
     uv_timer_init(loop, &http->turn);
     uv_timer_init(loop, &http->sweep);
     http->poll.data = http->turn.data = http->sweep.data = http;
@@ -255,6 +256,7 @@ void fl_http_close(struct fl_control *control)
     struct fl_http *http = control->http;
     if (!http)
         return;
+    fl_previews_destroy(&http->previews);
     if (http->mhd)
         MHD_stop_daemon(http->mhd);
     fl_api_destroy(&http->api);

@@ -9,6 +9,7 @@
 #include "daemon/http/api.h"
 #include "daemon/http/guard.h"
 #include "daemon/http/peers.h"
+#include "daemon/http/previews.h"
 
 /* For a peer to send a whole request, and to take a whole reply. */
 #define FL_HTTP_REQUEST_NS (5 * FL_NS_PER_S)
@@ -26,6 +27,7 @@ struct fl_http {
     struct fl_http_peers peers;
     struct fl_guard guard;
     struct fl_api api;
+    struct fl_previews previews;
 };
 
 /* Does nothing without --http. After a failure, too, it is to be closed. */

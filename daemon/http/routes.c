@@ -11,6 +11,7 @@ static const struct fl_route routes[] = {
     {"GET", "/api/trace", FL_ACCESS_LOOK, fl_api_query},
     {"GET", "/api/stages", FL_ACCESS_LOOK, fl_api_query},
     {"GET", "/api/access", FL_ACCESS_LOOK, fl_api_access},
+    {"GET", "/api/preview", FL_ACCESS_LOOK, fl_previews_serve},
     {"POST", "/api/command", FL_ACCESS_CONTROL, fl_api_command},
     {"GET", "/metrics", FL_ACCESS_MONITOR, fl_monitoring_metrics},
     {"GET", "/healthz", FL_ACCESS_MONITOR, fl_monitoring_health},

@@ -1,6 +1,8 @@
 """A function for each thing that is measured. Each takes the frames' side and returns figures."""
 
 import os
+import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Collection
@@ -17,6 +19,8 @@ from reference import REFERENCE_CHAIN
 
 PACE_HZ = 30
 LATENCY_WINDOWS = 8
+VIEWERS = 10
+VIEWER_WINDOWS = 3
 MEMORY_FRAMES = 1_000_000
 MEMORY_SIZE = 32
 FLAT_BYTES = 1 << 20  # a leak of two bytes a frame exceeds it
@@ -119,6 +123,28 @@ def ring(session: Session, size: int, flags: tuple[object, ...] = ()) -> Figures
 def ring_spin(session: Session, size: int, flags: tuple[object, ...] = ()) -> Figures:
     with session.new_daemon("--spin", outputs=["ipc,pub"], ring=True) as daemon:
         return through_ring(session, daemon, size, *flags, "--spin")
+
+
+def viewers(session: Session, size: int) -> Figures:
+    """Windows with and without viewers take turns, so that a drift bears on both alike."""
+    window = ("--seconds", VIEWER_WINDOWS * session.seconds)
+    rates: dict[int, list[float]] = {0: [], VIEWERS: []}
+    seen = []
+    with session.new_daemon("--http", "127.0.0.1:0", outputs=["ipc,pub"], ring=True) as daemon:
+        address = daemon.control.request("page")["address"]
+        for count in (0, VIEWERS, VIEWERS, 0, 0, VIEWERS):
+            with Child([sys.executable, "-m", "bench.viewers", address, count]) as audience:
+                audience.await_ready()
+                rates[count].append(through_ring(session, daemon, size, *window)["frames_per_s"])
+                seen += audience.figures()["previews"]
+    if not all(seen):
+        raise RuntimeError(f"some viewer saw no picture; they saw {seen}")
+    return {
+        "frames_per_s": statistics.median(rates[VIEWERS]),
+        "unwatched_frames_per_s": statistics.median(rates[0]),
+        "rates": rates,
+        "previews": seen,
+    }
 
 
 def latency(session: Session, size: int, *, spin: bool) -> Figures:
@@ -236,6 +262,7 @@ MEASUREMENTS: dict[str, Measure] = {
     "ring": ring,
     "ring_copying": partial(ring, flags=("--copy",)),
     "ring_spin": ring_spin,
+    "viewers": viewers,
     "relay": relay,
     "tcp": tcp,
     "tcp_four": tcp_four,

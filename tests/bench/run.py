@@ -33,7 +33,7 @@ SIZES = (512, 1024, 2048, 3072, 6480)
 ROWS = (*dict.fromkeys(target.row for target in TARGETS), "overlap", "rivals", "rates", "memory")
 MAX_SIZE = 11585  # the daemon's default limit of 256 MiB
 HANG_S = 20  # plus ten timed windows
-LONG_HANG_S = 120  # for a million frames, and for a compiler
+LONG_HANG_S = 120  # for a million frames, for many windows, and for a compiler
 
 Job = tuple[str, int]  # a measurement and a size
 
@@ -106,7 +106,9 @@ def await_compilers(session: Session) -> None:
 def measure(session: Session, name: str, size: int) -> Figures:
     start = time.monotonic()
     try:
-        with time_limit(LONG_HANG_S if name == "memory" else HANG_S + 10 * session.seconds):
+        with time_limit(
+            LONG_HANG_S if name in ("memory", "viewers") else HANG_S + 10 * session.seconds
+        ):
             figures = MEASUREMENTS[name](session, size)
     except Exception as error:
         details = [str(error), *getattr(error, "__notes__", []), session.forget_daemons()]

@@ -105,6 +105,8 @@ TARGETS = [
            rate("balanced_4_slots"), rate("balanced_serial"), (1.8, 2.2)),
     Target("fluoro", "the preset's kernels / bare copies",
            rate("kernels_fluoro"), rate("copies"), (1, 2)),
+    Target("viewers", "ring: ten viewers / none",
+           rate("viewers"), Figure("viewers", "unwatched_frames_per_s"), (0.97, 1)),
     Target("defects", "kernels: worst real map / none",
            kernels("worst_map", PANEL), kernels("empty_map", PANEL), (1.3, 1)),
     Target("decode", "EIGER 4M, one thread: bitshuffle / fluorod",

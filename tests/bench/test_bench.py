@@ -33,6 +33,13 @@ def test_the_driver_notices_frames_that_were_not_filtered(program):
             measurements.through_tcp(session, relay, 64)
 
 
+def test_the_viewers_are_given_pictures():
+    with Session("cpu", 0.3) as session:
+        figures = measurements.viewers(session, 64)
+    assert len(figures["previews"]) == 3 * measurements.VIEWERS
+    assert min(figures["previews"]) > 0
+
+
 def test_verdicts_know_which_way_is_better():
     times = {"torch": 160, "kernels": 40, "kernels_regulate": 60}
     results = {name: {"2048": {"kernel_us": time}} for name, time in times.items()}

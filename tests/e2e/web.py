@@ -1,9 +1,13 @@
 """A daemon's HTTP server, without a browser."""
 
+import gzip
 import http.client
 import json
+import math
 import socket
 from urllib.parse import urlsplit
+
+import numpy as np
 
 from harness.daemon import PATIENCE_S
 
@@ -36,6 +40,18 @@ class Web:
     def command(self, command, **members):
         body = json.dumps({"command": command, **members})
         return self.json("/api/command", body=body, Authorization=f"Bearer {self.token}")
+
+    def preview(self, after=0, view=(0, 0, 4096, 4096)):
+        """Returns its description, with `samples` for each image and `marks`; or None."""
+        reply = self.ask(f"/api/preview?after={after}&view={','.join(map(str, view))}")
+        if reply.status == 204:
+            return None
+        text, _, rest = gzip.decompress(reply.body).partition(b"\0")
+        preview, rest = json.loads(text), np.frombuffer(rest, np.uint8)
+        for image in (preview["raw"], preview["processed"]):
+            planes, rest = np.split(rest, [4 * math.prod(image["size"])])
+            image["samples"] = planes.reshape(4, -1).T.copy().view("<f4").reshape(image["size"])
+        return preview | {"marks": rest.reshape(preview["raw"]["size"])}
 
     def connect(self):
         return socket.create_connection(self.place, PATIENCE_S)

@@ -1,0 +1,25 @@
+/* Makes the body of a preview's reply, which docs/page.md describes. One worker thread at a time.
+ */
+#ifndef FL_DAEMON_HTTP_ENCODER_H
+#define FL_DAEMON_HTTP_ENCODER_H
+
+#include "daemon/frames/sampler.h"
+
+/* Keeps the calibration's marks from one preview to the next, since they take a while to find. */
+struct fl_encoder {
+    uint8_t *marks;
+    struct fl_shape shape;
+    int64_t generation;
+};
+
+struct fl_encoded {
+    void *gzip; /* from malloc; NULL without memory */
+    size_t length;
+};
+
+/* The sampler must be filled, and its preview fetched. */
+struct fl_encoded fl_encoder_run(struct fl_encoder *encoder, const struct fl_sampler *sampler,
+                                 int64_t number, double uptime_s);
+void fl_encoder_destroy(struct fl_encoder *encoder);
+
+#endif
