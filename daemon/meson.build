@@ -8,6 +8,8 @@ daemon_needs = [streams, dialects, files_dep, recording, zmq, inih, dependency('
                 dependency('zlib', include_type: 'system'),
                 dependency('libmicrohttpd', version: '>= 0.9.74', include_type: 'system')]
 
+subdir('http/page')
+
 daemon_parts = declare_dependency(
   dependencies: daemon_needs,
   link_with: static_library('daemon',
@@ -26,7 +28,7 @@ daemon_parts = declare_dependency(
     'record/naming.c', 'record/recorder.c', 'record/recording.c', 'record/reel.c',
     'record/scribe.c', 'record/shot.c',
     'http/address.c', 'http/api.c', 'http/encoder.c', 'http/exchange.c', 'http/guard.c',
-    'http/http.c', 'http/monitoring.c', 'http/peers.c', 'http/previews.c', 'http/routes.c',
+    'http/http.c', 'http/monitoring.c', 'http/peers.c', 'http/previews.c', 'http/routes.c', page,
     'ring/producer.c', 'ring/reader.c', 'ring/ring.c',
     'sockets/claim.c', 'sockets/crew.c', 'sockets/port.c', 'sockets/series.c', 'sockets/unpack.c',
     'sockets/input.c', 'sockets/outputs.c', 'sockets/regulation.c',

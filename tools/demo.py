@@ -1,8 +1,11 @@
 """The part of tools/demo that follows the build: a daemon, a simulated detector and pictures."""
 
+import contextlib
+import os
 import subprocess
 import sys
 import tempfile
+import webbrowser
 from collections import deque
 from pathlib import Path
 
@@ -10,11 +13,12 @@ import cv2
 import numpy as np
 
 from fluorod import ControlError, Receiver
-from harness import Daemon, find_program, launch
+from harness import Daemon, find_program, launch, private_endpoint, wait_until
 from reference.arrays import Image
 
 CHAIN = "fluoro"
 PANEL = ("--size", "512x512", "--dose", "1200", "--gain-spread", "0.08")
+TARGET = 8000
 FRAMES = 30
 PATIENCE_S = 60
 
@@ -54,6 +58,38 @@ def save(path: Path, image: Image) -> None:
     path.write_bytes(png.tobytes())
 
 
+def is_interactive() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def present(url: str) -> None:
+    print(f"\nThe live page: {url}", flush=True)
+    if not is_interactive():
+        print("It stays open only when the demo runs in a terminal.")
+        return
+    # Or a browser for the terminal would take that over.
+    if os.environ.keys() & {"BROWSER", "DISPLAY", "WAYLAND_DISPLAY"}:
+        webbrowser.open(url)
+    print("Press Enter to end the demo.", flush=True)
+    with contextlib.suppress(KeyboardInterrupt):
+        sys.stdin.readline()
+
+
+def go_live(flags: list[object], folder: Path) -> None:
+    """With the simulator's dose following the daemon's requests, so that there is a loop to see."""
+    regulation = ("--regulation", private_endpoint("tcp", folder))
+    flags = [*flags, *regulation, "--chain", CHAIN, "--http", "127.0.0.1:0", "--http-control"]
+    with Daemon(*flags, backend="auto", outputs=["ipc,pub"]) as daemon:
+        daemon.control.set({"regulate.target": TARGET})
+        command = [find_program("fluorod-sim"), *PANEL, *regulation, "--input", daemon.inputs[0]]
+        with launch([*command, "--series", "demo"], stderr=subprocess.DEVNULL) as simulator:
+            try:
+                wait_until(lambda: daemon.counts()["processed"])
+                present(daemon.control.request("page")["url"])
+            finally:
+                simulator.kill()
+
+
 def demonstrate(pictures: Path, references: Path) -> None:
     pictures.mkdir(parents=True, exist_ok=True)
     run("fluorod-sim", *PANEL, "--write-references", str(references))
@@ -74,6 +110,7 @@ def demonstrate(pictures: Path, references: Path) -> None:
     for name, image in {"before": before, "after": after, "before-after": both}.items():
         save(pictures / f"{name}.png", image)
         print(f"  {pictures / name}.png")
+    go_live(flags, references)
 
 
 if __name__ == "__main__":

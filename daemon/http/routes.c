@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/control/control.h"
+#include "daemon/http/files.h"
 #include "daemon/http/monitoring.h"
 
 static const struct fl_route routes[] = {
@@ -17,12 +18,27 @@ static const struct fl_route routes[] = {
     {"GET", "/healthz", FL_ACCESS_MONITOR, fl_monitoring_health},
 };
 
+static const struct fl_page_file *file_at(const char *path)
+{
+    for (const struct fl_page_file *file = fl_page_files; file->path; file++)
+        if (strcmp(file->path, path) == 0)
+            return file;
+    return NULL;
+}
+
+static void serve_file(struct fl_exchange *exchange)
+{
+    const struct fl_page_file *file = file_at(exchange->path);
+    fl_exchange_send(exchange, MHD_HTTP_OK, file->type, file->bytes, file->length);
+}
+
 static const struct fl_route *route_at(const char *path)
 {
     for (size_t i = 0; i < FL_COUNT(routes); i++)
         if (strcmp(routes[i].path, path) == 0)
             return &routes[i];
-    return NULL;
+    static const struct fl_route files = {"GET", NULL, FL_ACCESS_LOOK, serve_file};
+    return file_at(path) ? &files : NULL;
 }
 
 const struct fl_route *fl_route_find(struct fl_exchange *exchange, const char *method)

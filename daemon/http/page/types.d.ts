@@ -1,0 +1,89 @@
+// What the page reads of the daemon's replies; see docs/control.md, timing.md and page.md.
+
+type Counts = Record<string, number>;
+type Span = [start: number, end: number];
+type Box = {x: number, y: number, width: number, height: number};
+type Point = {x: number, y: number};
+type Access = 'control' | 'needs_token' | 'read_only';
+
+interface Status {
+  uptime_s: number;
+  device: string;
+  backend: string;
+  mode: string;
+  slots: number;
+  chain: string;
+  generation: number;
+  frames: Counts;
+  dropped_by: Counts;
+  rejected_by: Counts;
+  last_error: string | null;
+  stuck: string | null;
+  outputs: {skipped: number}[];
+  calibration: Record<string, {frames?: number, pixels?: number | null, rectangles?: number} | null>;
+  calibrating: {reference: string, frames: number, taken: number} | null;
+}
+
+interface Timing {
+  age_s: number | null;
+  frames_per_s: number | null;
+  overlap: number | null;
+  note: string | null;
+  latency_us: {p50: number, p99: number, max: number} | null;
+  bottleneck: {sentence: string, advice: string | null} | null;
+}
+
+type Row = 'receive' | 'upload' | 'compute' | 'download' | 'send';
+type TracedFrame = Record<Row, Span[]> & {seq: number, frame: number | null};
+
+interface StageOption {
+  name: string;
+  type: string;
+  help: string;
+  default: string | number | null;
+  choices?: string[];
+  min?: number;
+  max?: number;
+}
+
+interface Stage {
+  name: string;
+  summary: string;
+  cue: string | null;
+  options: StageOption[];
+}
+
+/** One use of a stage in the chain. */
+interface Link {
+  stage: string;
+  name: string;
+  given: Map<string, string>;
+}
+
+interface Reduction {
+  dtype: string;
+  shape: [height: number, width: number];
+  rect: [x: number, y: number, width: number, height: number];
+  step: number;
+  size: [height: number, width: number];
+  samples: Float32Array;
+}
+
+interface Preview {
+  number: number;
+  uptime_s: number;
+  raw: Reduction;
+  processed: Reduction;
+  marks: Uint8Array;
+  header: {
+    seq: number,
+    frame?: number,
+    series?: string,
+    meta?: unknown,
+    calibrated: boolean,
+    stats: {mean?: number | null, level?: number | null, request?: number, state?: string},
+  };
+}
+
+/** Where an image lies on the screen: its corner, and screen pixels to one of its own. */
+type Placement = Point & {scale: number};

@@ -1,0 +1,273 @@
+"""The live page in Chromium, against the real daemon."""
+
+import base64
+import contextlib
+import json
+import re
+import signal
+import threading
+
+import numpy as np
+import pytest
+import zmq
+from playwright.sync_api import expect
+
+from e2e.rig import meanwhile, start_daemon
+from e2e.web import HTTP, Web
+from fluorod import Sender
+from harness import find_program, launch, wait_until
+from harness.browser import chromium
+from harness.daemon import PATIENCE_S
+
+MARKUP = '<img src=x onerror="document.title=1"><b>'
+expect.set_options(timeout=PATIENCE_S * 1000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def stack():
+    with contextlib.ExitStack() as entered:
+        yield entered
+
+
+@pytest.fixture
+def visit(browser, stack):
+    """Starts a daemon and opens its page, which must raise no error and ask no other site."""
+    errors, asked = [], set()
+
+    def visited(*flags, chain="", token=True):
+        daemon = stack.enter_context(start_daemon(*HTTP, *flags, chain=chain, outputs=["ipc,pub"]))
+        page = stack.enter_context(browser.new_page(viewport={"width": 1000, "height": 700}))
+        page.on("pageerror", errors.append)
+        page.on("console", lambda said: "Policy" in said.text and errors.append(said.text))
+        page.on("request", lambda request: asked.add(request.url.split("/")[2]))
+        page.goto(Web(daemon).url if token else Web(daemon).url.partition("#")[0])
+        return daemon, page
+
+    yield visited
+    assert errors == []
+    assert len(asked) == 1
+
+
+@pytest.fixture
+def stream(stack):
+    """Sends one frame again and again, until the test ends."""
+
+    def send(daemon, pixels, header, done):
+        with Sender(daemon.inputs) as sender:
+            while not done.wait(0.05):
+                sender.send(pixels, **header)
+
+    def started(daemon, pixels, **header):
+        done = threading.Event()
+        stack.enter_context(meanwhile(send, daemon, pixels, header, done))
+        stack.callback(done.set)
+
+    return started
+
+
+def simulate(stack, daemon, *flags):
+    command = [find_program("fluorod-sim"), "--size", "128x128", "--input", daemon.inputs[0]]
+    simulator = stack.enter_context(launch([*command, *flags]))
+    stack.callback(simulator.kill)
+    return simulator
+
+
+def pixels_of(page, canvas="#view"):
+    """As rows, columns and colours."""
+    read = """(canvas) => {
+      const {data} = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height);
+      return [canvas.width, btoa(Array.from(data, (byte) => String.fromCharCode(byte)).join(''))];
+    }"""
+    width, text = page.locator(canvas).evaluate(read)
+    return (
+        np.frombuffer(base64.b64decode(text), np.uint8).reshape(-1, width, 4)[..., :3].astype(int)
+    )
+
+
+def coloured(pixels, channel):
+    """Where red (0), green (1) or blue (2) stands out."""
+    return pixels[..., channel] > np.delete(pixels, channel, 2).max(axis=2) + 20
+
+
+def pane(page, name):
+    return page.get_by_role("group", name=name)
+
+
+def test_the_picture_moves_and_a_stall_is_flagged(visit, stack):
+    daemon, page = visit()
+    expect(page.locator("#veil")).to_have_text("Waiting for the first frame")
+    simulator = simulate(stack, daemon)
+    expect(page.locator("#state")).to_have_text("Live")
+    expect(page.locator("#veil")).to_be_hidden()
+    first = wait_until(lambda: pixels_of(page), lambda seen: seen.std() > 20)
+    wait_until(lambda: np.abs(pixels_of(page) - first).mean() > 1)
+    expect(page.locator("#rate")).to_have_text(re.compile(r"^[1-9]"))
+    expect(page.locator("#bottleneck")).not_to_be_empty()
+    assert coloured(pixels_of(page, "#timeline"), 2).any()
+
+    simulator.send_signal(signal.SIGSTOP)
+    expect(page.locator("#veil")).to_have_text(re.compile(r"Stalled: no frame for \d+ s"))
+    expect(page).to_have_title("Stalled · fluorod")
+    expect(page.locator("#rate")).to_have_text("0")
+    daemon.control.timing(reset=True)
+    page.reload()
+    expect(page.locator("#state")).to_have_text("Stalled")
+    simulator.send_signal(signal.SIGCONT)
+    expect(page.locator("#state")).to_have_text("Live")
+
+
+def test_neither_a_silent_daemon_nor_an_old_picture_looks_live(visit, stream):
+    daemon, page = visit()
+    stream(daemon, np.eye(8, dtype=np.uint16))
+    expect(page.locator("#veil")).to_be_hidden()
+    expect(page.locator("#state")).to_have_text("Live")
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        expect(page.locator("#state")).to_have_text("No connection")
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+    expect(page.locator("#state")).to_have_text("Live")
+
+    page.route("**/api/preview*", lambda route: route.abort())
+    expect(page.locator("#veil")).to_have_text(re.compile(r"This picture is \d+ s old"))
+
+
+def test_senders_text_stays_text(visit, stream):
+    daemon, page = visit()
+    stream(daemon, np.eye(8, dtype=np.uint16), series=MARKUP, meta={"note": MARKUP})
+    with zmq.Context() as context, context.socket(zmq.PUSH) as socket:
+        socket.connect(daemon.inputs[0])
+        socket.send_multipart([json.dumps({"dtype": "<b>x", "shape": [1, 1]}).encode(), b"ab"])
+    expect(page.locator("#series")).to_have_text(MARKUP)
+    expect(page.locator("#meta")).to_have_text(f'{{"note":{json.dumps(MARKUP)}}}')
+    expect(page.locator("#last-error")).to_contain_text("<b>x")
+    expect(page.locator("#texts dd *")).to_have_count(0)
+    expect(page.locator("#counts .loss")).to_have_text(["header1"])
+    expect(page.locator("#lost")).to_have_text("1")
+
+
+def test_options_are_changed_from_the_keyboard(visit):
+    daemon, page = visit("--http-control", chain="gaussian sigma=1 | flip name=mirror")
+    expect(page.locator("#links summary")).to_have_count(2)
+    assert "token" not in page.url
+    page.locator("#links summary").first.press("Enter")
+    page.keyboard.press("Tab")
+    page.keyboard.type("2.5\n")
+    expect(page.locator("#outcome")).to_have_text("Set gaussian.sigma=2.5.")
+    assert daemon.control.status()["chain"] == "gaussian sigma=2.5 | flip name=mirror"
+
+    page.keyboard.type("x\n")
+    expect(page.locator("#outcome")).to_contain_text(re.compile("Failed.*2.5x"))
+    page.locator("#links summary").last.press("Enter")
+    page.get_by_label("axis").select_option("y")
+    expect(page.locator("#links summary").last).to_contain_text("axis=y")
+
+    page.get_by_text("As text").press("Enter")
+    page.get_by_label("The chain").fill("median |\npeak")
+    page.get_by_role("button", name="Replace the chain").press("Enter")
+    expect(page.locator("#links b")).to_have_text(["median", "peak"])
+
+
+def test_every_option_in_the_stage_tables_has_a_control(visit):
+    daemon, page = visit(chain="fluoro")
+    tables = {stage["name"]: stage["options"] for stage in daemon.control.stages()["stages"]}
+    stages = [link.split()[0] for link in daemon.control.status()["chain"].split("|")]
+    expect(page.locator("#links li")).to_have_count(len(stages))
+    names = page.locator("#links [name]").evaluate_all("(all) => all.map((each) => each.name)")
+    assert names == [option["name"] for stage in stages for option in tables[stage]]
+
+
+@pytest.mark.parametrize(
+    ("flags", "reason"), [((), "no --http-control"), (("--http-control",), "fluorod-ctl page")]
+)
+def test_an_onlooker_is_told_why_nothing_can_be_changed(visit, flags, reason):
+    _, page = visit(*flags, chain="gaussian", token=False)
+    expect(page.locator("#access")).to_contain_text(reason)
+    expect(page.locator("[name=sigma]")).to_be_disabled()
+    expect(page.get_by_role("button", name="Start")).to_be_disabled()
+
+
+def test_a_calibration_is_started_and_cancelled(visit, stream):
+    daemon, page = visit("--http-control")
+    page.get_by_role("button", name="Start").click()
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.get_by_role("button", name="Cancel")).to_be_hidden()
+    stream(daemon, np.full((8, 8), 100, np.uint16))
+    page.get_by_label("Frames to average").fill("3")
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator("#outcome")).to_contain_text("Calibrated the dark.")
+    expect(page.locator("#references div").first).to_have_text("dark3 frames")
+
+
+def test_zoom_reaches_single_pixels_and_the_pointer_reads_them(visit, stream, rng):
+    daemon, page = visit(chain="flip")
+    pixels = rng.integers(0, 1000, (64, 1400), np.uint16)
+    stream(daemon, pixels)
+    expect(pane(page, "Raw")).to_contain_text("64 uint16, 1 : 3")
+    for key in ("+", "+", "+", "Shift+ArrowRight", "Shift+ArrowUp"):
+        page.locator("#view").press(key)
+    expect(pane(page, "Raw")).to_contain_text(f"(701, 31) = {pixels[31, 701]}")
+    expect(pane(page, "Processed")).to_contain_text(f"(701, 31) = {pixels[31, -702]}")
+    page.keyboard.press("0")
+    expect(pane(page, "Raw")).to_contain_text("(701, 31) ≈")
+
+    box = page.locator("#view").bounding_box()
+    page.mouse.move(box["x"] + 1, box["y"] + box["height"] / 2)
+    expect(pane(page, "Raw")).to_contain_text(re.compile(r"\(\d, 3\d\)"))
+
+
+def test_window_level_wipe_and_overlays(visit, stream):
+    daemon, page = visit(chain="regulate roi=16,16,32,16")
+    daemon.control.load_list("defects", [[8, 48]])
+    stream(daemon, np.full((64, 64), 1000, np.uint16))
+    expect(pane(page, "Raw").get_by_label("Level")).to_have_value("1000")
+    for name, level in (("Raw", "900"), ("Processed", "1100")):
+        for label, value in (("Window", "400"), ("Level", level)):
+            pane(page, name).get_by_label(label).fill(value)
+            page.keyboard.press("Enter")
+    expect(pane(page, "Raw").get_by_label("Auto")).not_to_be_checked()
+    assert pixels_of(page, ".pane:first-child canvas").any()
+
+    def square():
+        """The image in the middle of the canvas, where the wipe has it."""
+        seen = pixels_of(page)
+        return seen[:, (seen.shape[1] - len(seen)) // 2 :][:, : len(seen)]
+
+    def bounds(where):
+        places = np.argwhere(where)[:, ::-1] * 64 / len(where)
+        return np.rint([*places.min(axis=0), *places.max(axis=0)]).tolist()
+
+    assert not coloured(pixels_of(page), 0).any()
+    for key in "wd":
+        page.locator("#view").press(key)
+    seen = wait_until(square, lambda it: coloured(it, 0).any())
+    assert (seen[10, 10, 0], seen[10, -10, 0]) == (191, 64)
+    assert bounds(coloured(seen, 0)) == [8, 48, 9, 49]
+    assert bounds(coloured(seen, 1)) == [16, 16, 48, 32]
+    for key in "]" * 9 + "f":
+        page.keyboard.press(key)
+    wait_until(square, lambda it: it[10, -10, 0] == 191 and not coloured(it, 1).any())
+
+
+def test_overlap_is_shaded_where_a_copy_meets_a_kernel(visit):
+    """The CPU copies nothing, so this trace is made up."""
+
+    def frame(seq, **spans):
+        return {"seq": seq, "frame": seq, "receive": [], "send": [], **spans}
+
+    frames = [
+        frame(0, upload=[[0, 20]], compute=[[20, 50]], download=[[50, 70]]),
+        frame(1, upload=[[30, 60]], compute=[[60, 80]], download=[[80, 100]]),
+    ]
+    _, page = visit()
+    page.route("**/api/trace", lambda route: route.fulfill(json={"frames": frames}))
+    expect(page.locator("#timeline-note")).to_contain_text("shaded")
+    shaded = coloured(pixels_of(page, "#timeline"), 0).any(axis=0)[72:-68]
+    edges = np.flatnonzero(np.diff(shaded)) * 100 / len(shaded)
+    np.testing.assert_allclose(edges, [30, 50, 60, 70], atol=0.5)
