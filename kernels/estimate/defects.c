@@ -143,14 +143,16 @@ static void classify(const struct search *search, const struct fl_calibration *c
 {
     const size_t pixels = fl_shape_pixels(search->shape);
     const struct fl_reference *dark = calibration->references[FL_DARK];
+    const struct fl_reference *flat = calibration->references[FL_FLAT];
     fl_calibration_mark_listed(calibration, search->shape, marks);
     for (size_t i = 0; i < pixels; i++) {
-        const bool has_no_data = dark && isnan(dark->values[i]);
+        const bool has_no_data =
+            (dark && isnan(dark->values[i])) || (flat && isnan(flat->values[i]));
         search->classes[i] =
             marks[i] == FL_MARK_MASKED || has_no_data ? FL_CLASS_MASKED : FL_CLASS_GOOD;
     }
 
-    if (calibration->references[FL_FLAT] || calibration->references[FL_GAIN])
+    if (flat || calibration->references[FL_GAIN])
         classify_responses(search, calibration);
     if (dark && dark->variances)
         classify_noise(search, dark->variances);

@@ -388,3 +388,12 @@ def test_ctl_reports_defects_and_draws_them(rig, rng, tmp_path):
     assert_array_equal(imread(tmp_path / "map.TIFF"), classes)
     assert ctl_json(rig.daemon, "calibrate", "defects", "--over", 3)["classes"]["over"] == 0
     assert "--frames" in ctl(rig.daemon, "calibrate", "defects", "--frames", 3, exit_status=2)
+
+
+def test_gaps_that_only_a_flat_has_marked_are_no_defects(connect, rng):
+    rig = connect("--invalid", "ones")
+    frames = rng.poisson(500, (4, 48, 64)).astype(np.uint32)
+    frames[:, :, 20:32], frames[:, 5, 5] = 2**32 - 1, 0
+    calibrate(rig, "flat", list(frames))
+    found = rig.control.find_defects()
+    assert (found["defects"], found["classes"]["masked"]) == (1, 48 * 12)
