@@ -64,13 +64,23 @@ FL_INLINE double fl_window_follow(const struct fl_field_result *field, double fi
     return past * (1 - weight) + now * weight;
 }
 
+/* As when the beam comes on. To follow slowly would leave the picture blank for many frames. */
+FL_INLINE bool fl_window_has_lost(const struct fl_window_adapt_args *args,
+                                  struct fl_window_state state)
+{
+    return args->of_low && args->of_high && args->of_low->totals.count &&
+           (args->of_low->kth > state.high + args->min_width ||
+            args->of_high->kth < state.low - args->min_width);
+}
+
 FL_INLINE void fl_window_adapt(const struct fl_window_adapt_args *args, int x, int y)
 {
     (void)x, (void)y;
     const struct fl_window_state blank = {0, 0, false};
     struct fl_window_state state = args->past ? *args->past : blank;
     const bool lit = !args->beam || args->beam->lit;
-    const double weight = !state.settled ? 1 : lit ? args->weight : 0;
+    const bool afresh = !state.settled || (lit && fl_window_has_lost(args, state));
+    const double weight = afresh ? 1 : lit ? args->weight : 0;
     state.low = fl_window_follow(args->of_low, args->low, state.low, weight);
     state.high = fl_window_follow(args->of_high, args->high, state.high, weight);
     state.settled = state.settled || lit;

@@ -82,6 +82,15 @@ def test_an_automatic_window_is_smoothed_and_stands_still_in_the_dark(rig):
     assert highs == [3, 1000, 1250, 1250, 1250, 1450]
 
 
+def test_the_fluoro_preset_shows_the_picture_as_soon_as_the_beam_comes_on(rig, rng):
+    scene = rng.uniform(500, 5000, (8, 8)).repeat(8, axis=0).repeat(8, axis=1)
+    rig.configure("fluoro")
+    results = rig.process(
+        [rng.poisson(scene * lit + 0.5).astype("u2") for lit in [0] * 3 + [1] * 40]
+    )
+    assert np.abs(results[3].pixels - results[-1].pixels).mean() < 0.05
+
+
 def load_table(rig, path, contents):
     path.write_bytes(contents)
     rig.control.chain("window low=0 high=4")

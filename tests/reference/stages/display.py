@@ -31,7 +31,9 @@ def grid_lines(used: Any) -> Image:
     return middles
 
 
-def follow(frame: Frame, inside: Marks, percentiles: list[float], weight: float) -> Plane:
+def follow(
+    frame: Frame, inside: Marks, percentiles: list[float], weight: float, reach: float
+) -> Plane:
     grid = np.ix_(grid_lines(inside.any(axis=1)), grid_lines(inside.any(axis=0)))
     samples = frame.pixels[grid][(inside & ~masked(frame))[grid]]
     ends: Plane = np.percentile(
@@ -39,6 +41,8 @@ def follow(frame: Frame, inside: Marks, percentiles: list[float], weight: float)
     )
     if "ends" in frame.memory:
         last = frame.memory["ends"]
+        if samples.size and max(ends[0] - last[1], last[0] - ends[1]) > reach:
+            weight = 1
         ends = last + weight * (ends - last) if is_lit(frame) else last
     if is_lit(frame):
         frame.memory["ends"] = ends
@@ -73,7 +77,8 @@ def window(
     free = np.isnan([low, high])
     if free.any():
         inside = region(frame.pixels.shape, **measured)
-        followed = follow(frame, inside, [low_percentile, high_percentile], weight)
+        reach = min_width if free.all() else np.inf
+        followed = follow(frame, inside, [low_percentile, high_percentile], weight, reach)
         ends = np.where(free, followed, [low, high])
         lack = max(min_width - (ends[1] - ends[0]), 0)
         low, high = ends + np.array([-lack, lack]) * free / free.sum()
