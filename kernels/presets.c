@@ -6,7 +6,7 @@ const struct fl_preset fl_presets[] = {
      "log | multiscale range=0.5 | window central=0.7 high_percentile=99.9 min_width=0.5 "
      "invert=on"},
     {"dsa", "Subtraction angiography for a screen; the first lit frames of a series are its mask",
-     "offset | gain | defect | regulate central=0.6 beam_min=1 lock=on | tap name=linear | log | "
+     "offset | gain | defect | regulate central=0.6 lock=on | tap name=linear | log | "
      "subtract steady=0.1 | window low=-0.6 high=0.6 invert=on"},
     {"ct", "Line integrals for reconstruction; needs --output-type float32",
      "offset | gain scale=1 | defect | tap name=transmission | log i0=1"},

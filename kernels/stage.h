@@ -33,6 +33,7 @@ enum fl_stage_flag {
     FL_STAGE_OBSERVES = 2,     /* leaves pixels alone, so changing it restarts nothing behind it */
     FL_STAGE_CALIBRATED = 4,   /* its result depends on the references */
     FL_STAGE_FOLLOWS_BEAM = 8, /* it wants the builder's `beam`, if a `regulate` can tell */
+    FL_STAGE_FOLLOWS_LEVEL = 16, /* and from any `regulate`, for the field's mean */
 };
 
 struct fl_stage {

@@ -44,13 +44,14 @@ static void aim_exposure(void *opaque, const void *params, const struct fl_momen
 /* The samples are set aside before the gain is applied, so it cannot feed back. */
 static void build_exposure(const struct params *params, struct fl_builder *builder)
 {
+    const double beam_min = fl_regulation_beam_min(&params->law);
     const struct fl_expose_args args = {
         .factor = fl_builder_memory(builder, NULL, sizeof *args.factor),
         .beam = fl_builder_memory(builder, NULL, sizeof *args.beam),
         .statistic = params->statistic,
         .k = params->k,
         .target = params->law.target,
-        .beam_min = fl_regulation_beam_min(&params->law),
+        .beam_min = isnan(beam_min) ? -INFINITY : beam_min,
         .most_gain = params->digital_gain,
         .weight = params->digital_weight,
     };
@@ -71,9 +72,10 @@ static void build(const void *opaque, struct fl_builder *builder)
     struct fl_field_args field;
     if (!fl_measure_region(builder, &params->region, &field))
         return;
-    const bool shapes_picture =
-        params->digital_gain > 1 || (!isnan(fl_regulation_beam_min(&params->law)) &&
-                                     fl_builder_precedes(builder, FL_STAGE_FOLLOWS_BEAM));
+    const bool shapes_picture = params->digital_gain > 1 ||
+                                fl_builder_precedes(builder, FL_STAGE_FOLLOWS_LEVEL) ||
+                                (!isnan(fl_regulation_beam_min(&params->law)) &&
+                                 fl_builder_precedes(builder, FL_STAGE_FOLLOWS_BEAM));
 
     fl_builder_report(builder, sizeof(struct fl_regulate_report));
     field.k = params->k;

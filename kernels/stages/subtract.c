@@ -61,7 +61,7 @@ const struct fl_stage fl_stage_subtract = {
     .cue = "takes a new mask",
     .options = options,
     .params_size = sizeof(struct params),
-    .flags = FL_STAGE_FOLLOWS_BEAM,
+    .flags = FL_STAGE_FOLLOWS_BEAM | FL_STAGE_FOLLOWS_LEVEL,
     .build = build,
     .report = report,
 };

@@ -26,7 +26,7 @@ CHAINS = [
     f"{BEAM} | log | subtract frames=2 landmark=0.2 dx=0.3 dy=-1.75",
     f"{BEAM} | subtract frames=4 dx=-2 | gaussian sigma=1",
     f"{BEAM} | subtract frames=3 steady=0.1 dx=1",
-    "regulate beam_min=1 | log | subtract frames=1 steady=0.1",
+    "regulate | log | subtract frames=1 steady=0.1",
     "median size=3 | subtract frames=1 dy=500 | median size=3",
     "peak",
     f"{BEAM} | peak keep=min",
@@ -77,7 +77,9 @@ def test_dsa_leaves_the_vessel_and_nothing_of_the_anatomy(rig, rng):
 
 
 @pytest.mark.parametrize(
-    "lead", [[0] * 12, [0.01] * 12, [0, 0.01, 0.3, 0.7], [1.3], [1, 1, 0.5, 0]], ids=str
+    "lead",
+    [[0] * 12, [1e-4, -1e-4] * 6, [0.01] * 12, [0, 0.01, 0.3, 0.7], [1.3], [1, 1, 0.5, 0]],
+    ids=str,
 )
 def test_the_dsa_preset_takes_its_mask_from_fully_lit_frames(rig, rng, lead):
     anatomy, iodine = rng.uniform(300, 30000, (20, 30)), np.zeros((20, 30))

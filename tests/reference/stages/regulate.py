@@ -84,7 +84,7 @@ def regulate(
     digital_weight: float = 0.5,
     **options: Any,
 ) -> Plane:
-    """Where it can tell, it notes the "beam": whether it is on, and the field's mean."""
+    """It notes the "beam": whether it is on, as far as it can tell, and the field's mean."""
     field = region(frame.pixels.shape, **{key: options.pop(key, None) for key in REGION})
     law = Law(**options)
     stats, ranked = measure(frame, field, k, percentile)
@@ -95,8 +95,9 @@ def regulate(
         stats["state"], stats["request"] = law.advise(law.target, stats)
 
     mean, flooded = stats["mean"], (stats["saturated"] or 0) > MOSTLY
-    if law.least_lit and field.any():
-        frame.notes["beam"] = (mean is None or flooded or mean >= law.least_lit, mean or 0)
+    if field.any():
+        lit = not law.least_lit or mean is None or flooded or mean >= law.least_lit
+        frame.notes["beam"] = (lit, mean or 0)
     if digital_gain > 1 and law.target:
         if level is not None and not flooded and min(level, mean) >= law.least_lit:
             wanted = np.clip(law.target / level, 1 / digital_gain, digital_gain)
