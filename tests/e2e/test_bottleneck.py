@@ -72,9 +72,8 @@ def test_a_heavy_chain(connect):
 @pytest.mark.gpu
 @pytest.mark.parametrize("overload", ["block", "drop"])
 def test_a_slow_lossless_reader(connect, overload):
-    rig = connect("--overload", overload, inputs=["ipc,queue=2"])
-    with streaming(rig, numbered(1, (512, 512)), send_pause_s=0.002, read_pause_s=0.06):
-        wait_until(rig.daemon.counts, lambda counts: counts["in_flight"] >= 4)
+    rig = connect("--overload", overload, inputs=["ipc,queue=2"], outputs=["ipc,push,queue=2"])
+    with streaming(rig, numbered(1, (512, 512)), send_pause_s=0.002, read_pause_s=0.1):
         verdict = settled(rig)
     assert verdict["name"] == "output"
     assert f"{rig.daemon.outputs[0]}, whose reader is slow" in verdict["sentence"]
