@@ -7,6 +7,7 @@ import sys
 import tempfile
 import webbrowser
 from collections import deque
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -71,14 +72,13 @@ def present(url: str) -> None:
     if os.environ.keys() & {"BROWSER", "DISPLAY", "WAYLAND_DISPLAY"}:
         webbrowser.open(url)
     print("Press Enter to end the demo.", flush=True)
-    with contextlib.suppress(KeyboardInterrupt):
-        sys.stdin.readline()
+    sys.stdin.readline()
 
 
-def go_live(flags: list[object], folder: Path) -> None:
+def go_live(references: Sequence[object], folder: Path) -> None:
     """With the simulator's dose following the daemon's requests, so that there is a loop to see."""
     regulation = ("--regulation", private_endpoint("tcp", folder))
-    flags = [*flags, *regulation, "--chain", CHAIN, "--http", "127.0.0.1:0", "--http-control"]
+    flags = [*references, *regulation, "--chain", CHAIN, "--http", "127.0.0.1:0", "--http-control"]
     with Daemon(*flags, backend="auto", outputs=["ipc,pub"]) as daemon:
         daemon.control.set({"regulate.target": TARGET})
         command = [find_program("fluorod-sim"), *PANEL, *regulation, "--input", daemon.inputs[0]]
@@ -110,7 +110,8 @@ def demonstrate(pictures: Path, references: Path) -> None:
     for name, image in {"before": before, "after": after, "before-after": both}.items():
         save(pictures / f"{name}.png", image)
         print(f"  {pictures / name}.png")
-    go_live(flags, references)
+    with contextlib.suppress(KeyboardInterrupt):
+        go_live(flags, references)
 
 
 if __name__ == "__main__":

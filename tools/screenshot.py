@@ -50,8 +50,8 @@ def watch(daemon: Daemon, files: list[Path]) -> list[viewers.Reply]:
         feeder = pool.submit(feed, daemon, files, fed)
         try:
             wait_until(lambda: feeder.done() or daemon.counts()["processed"] > 4 * CELLS)
-            kinds = [kind(address, seen) for kind in (viewers.figures, viewers.previews)]
-            replies = pool.map(list, kinds)
+            kinds = (viewers.figures, viewers.previews)
+            replies = pool.map(lambda kind: list(kind(address, seen)), kinds)
             time.sleep(SECONDS)
             seen.set()
             figures, previews = replies

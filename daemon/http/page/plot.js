@@ -10,7 +10,7 @@ export class Plot {
   /** @type {{time_s: number, values: number[]}[]} */
   #points = [];
   #canvas = make('canvas', {});
-  #note = make('span', {className: 'quiet'});
+  #note = make('span', {className: 'quiet perishable'});
   #lines;
   #format;
 
