@@ -29,8 +29,8 @@ static const float *stretch_at(const struct fl_field_args *args, int row, int st
     const int start = left / 4 * 4 + stretch * STRETCH;
     if (start >= left && start + STRETCH <= right)
         return samples + start;
-    for (int x = start; x < start + STRETCH; x++)
-        spare[x - start] = x >= left && x < right ? samples[x] : FL_SAMPLE_BAD;
+    for (int i = 0, x = start; i < STRETCH; i++, x++)
+        spare[i] = x >= left && x < right ? samples[x] : FL_SAMPLE_BAD;
     return spare;
 }
 
