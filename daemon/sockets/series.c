@@ -20,11 +20,20 @@ static bool is_current(const struct fl_series *series, const struct fl_header *h
            (!header->series.present || strcmp(header->series.value, series->name.value) == 0);
 }
 
+static bool precedes_current(const struct fl_series *series, struct fl_optional_integer number)
+{
+    return series->open && number.present && number.value < series->number.value;
+}
+
+static void remember(struct fl_series *series, struct fl_optional_integer number)
+{
+    series->past[series->past_count++ % FL_REMEMBERED_SERIES] = (struct fl_past_series){number};
+}
+
 static void close_current(struct fl_series *series)
 {
     series->open = false;
-    series->past[series->past_count++ % FL_REMEMBERED_SERIES] =
-        (struct fl_past_series){series->number};
+    remember(series, series->number);
 }
 
 static void abort_current(struct fl_series *series, struct fl_origin origin)
@@ -78,14 +87,26 @@ static void take_mask(struct fl_series *series, const struct fl_reading *start,
     series->masked = (int64_t)series->mask.count;
 }
 
+/* Of an end that is not the open series'. Returns whether it is to be passed on. */
+static bool note_other_end(struct fl_series *series, struct fl_optional_integer number)
+{
+    if (!number.present)
+        return !series->after_end;
+    struct fl_past_series *past = find_past(series, number);
+    if (!past) {
+        remember(series, number);
+        return !precedes_current(series, number);
+    }
+    const bool resumed = past->resumed;
+    past->resumed = false;
+    return resumed;
+}
+
 static void follow_end(struct fl_series *series, struct fl_reading *reading)
 {
-    struct fl_past_series *past = find_past(series, reading->series_number);
     if (!is_current(series, &reading->header)) {
-        if (past && !past->resumed)
+        if (!note_other_end(series, reading->series_number))
             reading->header.kind = FL_MESSAGE_PADDING;
-        else if (past)
-            past->resumed = false;
         return;
     }
 
@@ -107,8 +128,7 @@ static bool note_straggler(struct fl_series *series, const struct fl_reading *re
     struct fl_past_series *past = find_past(series, number);
     if (past)
         past->resumed |= !series->open;
-    return past || (series->open && series->start_was_seen && number.present &&
-                    number.value < series->number.value);
+    return past || precedes_current(series, number);
 }
 
 static const struct fl_mask *follow_frame(struct fl_series *series, struct fl_reading *reading,
@@ -161,6 +181,8 @@ const struct fl_mask *fl_series_follow(struct fl_series *series, struct fl_readi
         follow_end(series, reading);
     else if (has_series && reading->header.kind == FL_MESSAGE_FRAME)
         mask = follow_frame(series, reading, origin);
+    if (reading->header.kind != FL_MESSAGE_PADDING)
+        series->after_end = reading->header.kind == FL_MESSAGE_END;
     if (series->endpoint->unmasked)
         reading->header.levels = (struct fl_levels){0};
     return mask;

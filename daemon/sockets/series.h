@@ -17,6 +17,7 @@ struct fl_series {
 
     /* The input thread's. */
     bool open, start_was_seen;
+    bool after_end; /* and no frame has come since */
     struct fl_optional_name name;
     struct fl_optional_integer number, announced;
     int64_t last_frame; /* the highest number so far; -1 before the first */

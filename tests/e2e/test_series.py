@@ -75,12 +75,22 @@ def test_a_series_without_an_end_gets_one_and_only_one(foreign, stream):
 
 
 @each_stream
-def test_a_frame_of_a_series_before_our_time_leaves_the_present_one_open(foreign, stream):
+@pytest.mark.parametrize("how", ["started", "joined"])
+def test_a_series_before_our_time_leaves_the_present_one_open(foreign, stream, how):
     rig = foreign()
-    rig.send(stream.start(9, 2), *images(stream, 9, [0]), *images(stream, 8, [40]))
+    if how == "started":
+        rig.send(stream.start(9, 2))
+    rig.send(*images(stream, 9, [0]), *images(stream, 8, [40]), stream.end(8))
     rig.send(*images(stream, 9, [1]), stream.end(9))
     assert story(rig, 4) == "9/0 8/40 9/1 9/end"
-    assert counts(rig) == {"started": 1, "stragglers": 1, "late": 1}
+    assert counts(rig) == {how: 1, "stragglers": 1, "late": 1}
+
+
+@each_stream
+def test_a_series_of_which_only_the_end_comes_is_ended_once(foreign, stream):
+    rig = foreign()
+    rig.send(stream.end(1), stream.end(1), *images(stream, 2, [0]))
+    assert story(rig, 2) == "1/end 2/0"
 
 
 @each_stream
@@ -109,7 +119,7 @@ def test_a_message_of_an_unknown_type_is_passed_over(foreign):
 
 def test_slsreceivers_acquisitions(foreign):
     rig = foreign()
-    rig.send(sls(numbered(0), 4), sls_end(), sls(numbered(0), 0), sls(numbered(0), 0))
+    rig.send(sls(numbered(0), 4), sls_end(), sls_end(), sls(numbered(0), 0), sls(numbered(0), 0))
     rig.send(sls(numbered(0), 2, completeImage=0), sls_end())
     assert story(rig, 7).replace("run_2/", "") == "4 end 0 end 0 2 end"
     assert counts(rig) == {"joined": 1, "started": 2, "aborted": 1, "incomplete": 1, "missing": 1}
