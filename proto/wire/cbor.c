@@ -39,6 +39,17 @@ ON_MARK(on_open_map, FL_CBOR_MAP, .children = UNTIL_BREAK)
 ON_MARK(on_open_string, FL_CBOR_OTHER, .children = UNTIL_BREAK)
 ON_MARK(on_break, FL_CBOR_BREAK)
 
+/* Debian 12's libcbor refuses the short tags and the simple values that it has no name for. */
+static struct fl_cbor unnamed_head_at(const uint8_t *at, const uint8_t *end)
+{
+    if (*at >= 0xc0 && *at <= 0xd7)
+        return (struct fl_cbor){FL_CBOR_TAG, *at - 0xc0, .children = 1, .next = at + 1, .end = end};
+    const ptrdiff_t length = *at >= 0xe0 && *at <= 0xf3 ? 1 : *at == 0xf8 ? 2 : 0;
+    if (length == 0 || length > end - at)
+        return (struct fl_cbor){FL_CBOR_ABSENT};
+    return (struct fl_cbor){FL_CBOR_OTHER, .next = at + length, .end = end};
+}
+
 /* Is absent if it cannot be read. */
 static struct fl_cbor head_at(const uint8_t *at, const uint8_t *end)
 {
@@ -63,7 +74,7 @@ static struct fl_cbor head_at(const uint8_t *at, const uint8_t *end)
     const struct cbor_decoder_result result =
         cbor_stream_decode(at, (size_t)(end - at), &callbacks, &head);
     if (result.status != CBOR_DECODER_FINISHED)
-        return (struct fl_cbor){FL_CBOR_ABSENT};
+        return unnamed_head_at(at, end);
     head.next = at + result.read;
     head.end = end;
     return head;

@@ -70,6 +70,8 @@ FORMS = {
         lambda p: V2.image(p, compression="lz4"),
         lambda p: V2.image(p, compression=None, user_data={"a": [[-1.5, None], {2: b"b"}]}),
         lambda p: [b"\xbf" + V2.image(p)[0][4:] + b"\x61u\x9f\x7f\x61a\xff\xff\xff"],
+        # Tags 6 and 20, and the simple values 0, 19 and 100.
+        lambda p: [b"\xbf\x61u\x83\xc6\xd4\xe0\xf3\xf8\x64" + V2.image(p)[0][4:] + b"\xff"],
     ],
 }
 
