@@ -35,6 +35,25 @@ groups:
         annotations:
           summary: "Frames never reach {{ $labels.instance }}"
 
+      # Only a warning, since an acquisition that was stopped on purpose looks the same.
+      - alert: FluorodSeriesCutShort
+        expr: increase(fluorod_input_series_aborted_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A series on {{ $labels.endpoint }} may have lost its last frames"
+
+      - alert: FluorodIncompleteFrames
+        expr: increase(fluorod_input_incomplete_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The sender on {{ $labels.endpoint }} loses packets"
+
+      - alert: FluorodRecordingFailed
+        expr: increase(fluorod_recordings_failed_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "An error has ended a recording of {{ $labels.instance }}; its log has the cause"
+
       - alert: FluorodRestarted
         expr: resets(fluorod_uptime_seconds[10m]) > 0
         labels: {severity: warning}

@@ -64,11 +64,11 @@ json_t *fl_recorder_json(struct fl_control *control)
     if (!daemon->recorder)
         return json_null();
     const struct fl_reel memory = fl_recorder_memory(daemon->recorder);
-    return json_pack("{so sI sI sI sI}", "directory",
+    return json_pack("{so sI sI sI sI sI}", "directory",
                      path_json(fl_recorder_directory(daemon->recorder)), "backlog_limit_bytes",
                      daemon->config->record_backlog, "last_limit_bytes",
                      daemon->config->record_last, "last_frames", memory.frames, "last_bytes",
-                     (json_int_t)memory.bytes);
+                     (json_int_t)memory.bytes, "failed", control->records.failed);
 }
 
 bool fl_records_secure(struct fl_control *control, int64_t before_ns)
@@ -108,6 +108,7 @@ static void tell_end(struct fl_control *control, struct fl_session *session,
 {
     struct fl_records *records = &control->records;
     if (progress->rc < 0) {
+        records->failed++;
         fl_error_set(&progress->error, "the recording %s stopped, and has %" PRId64 " frames: %s",
                      file_name(session), progress->safe, progress->error.text);
         fl_ledger_error(&control->daemon->ledger, "%s", progress->error.text);

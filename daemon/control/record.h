@@ -24,6 +24,7 @@ struct fl_records {
     struct fl_session sessions[FL_SESSION_KINDS];
     json_t *last;    /* the report of the last one that has ended */
     json_t *unheard; /* and of a live one that ended by itself, until `stop` has told of it */
+    int64_t failed;  /* those that an error has ended */
 };
 
 void fl_records_init(struct fl_control *control);

@@ -16,6 +16,12 @@ tests:
       - {series: 'fluorod_frames_rejected_total{instance="good",cause="size"}', values: 3x20}
       - {series: 'fluorod_frames_missing{instance="bad"}', values: 0x17 1x2}
       - {series: 'fluorod_frames_missing{instance="good"}', values: 2x17 5 2 2}
+      - {series: 'fluorod_input_series_aborted_total{instance="bad"}', values: 0x19 1}
+      - {series: 'fluorod_input_series_aborted_total{instance="good"}', values: 0 1x19}
+      - {series: 'fluorod_input_incomplete_total{instance="bad"}', values: 0x19 1}
+      - {series: 'fluorod_input_incomplete_total{instance="good"}', values: 0 1x19}
+      - {series: 'fluorod_recordings_failed_total{instance="bad"}', values: 0x19 1}
+      - {series: 'fluorod_recordings_failed_total{instance="good"}', values: 0 1x19}
       - {series: 'fluorod_uptime_seconds{instance="bad"}', values: 60+60x15 5+60x4}
       - {series: 'fluorod_uptime_seconds{instance="good"}', values: 5+60x20}
       - {series: 'fluorod_latency_seconds_bucket{instance="bad",le="0.025"}', values: 0+95x20}
@@ -38,6 +44,9 @@ tests:
           - {labels: '{alertname="FluorodDropsFrames",instance="bad"}', value: 1}
           - {labels: '{alertname="FluorodRejectsFrames",instance="bad"}', value: 1}
           - {labels: '{alertname="FluorodMissesFrames",instance="bad"}', value: 1}
+          - {labels: '{alertname="FluorodSeriesCutShort",instance="bad"}', value: 1}
+          - {labels: '{alertname="FluorodIncompleteFrames",instance="bad"}', value: 1}
+          - {labels: '{alertname="FluorodRecordingFailed",instance="bad"}', value: 1}
           - {labels: '{alertname="FluorodRestarted",instance="bad"}', value: 1}
           - {labels: '{alertname="FluorodSlow",instance="bad"}', value: 1}
           - {labels: '{alertname="FluorodNearItsLimit",instance="bad"}', value: 1}

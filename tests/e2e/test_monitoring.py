@@ -1,6 +1,7 @@
 """/metrics, /healthz and the sample alert rules."""
 
 import re
+import resource
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 import zmq
 
+from e2e.dialects import sls
 from e2e.rig import numbered, receive_numbers, run, send_numbered
 from e2e.web import HTTP, Web
 from fluorod import Receiver, Sender
@@ -69,6 +71,28 @@ def test_losses_are_counted_by_cause(connect, plain_socket):
     }
     assert {name: samples(text)[name] for name in expected} == expected
     promtool("check", "metrics", text=text)
+
+
+def test_what_a_detector_loses_is_counted(foreign):
+    rig = foreign(*HTTP)
+    for number in 0, 1, 0:
+        rig.send(sls(numbered(0), number, completeImage=number))
+    rig.daemon.await_counts(processed=3)
+    found = {name.partition("{")[0]: value for name, value in samples(scrape(rig.daemon)).items()}
+    assert (found["input_series_aborted_total"], found["input_incomplete_total"]) == (1, 2)
+
+
+def test_a_recording_that_fails_is_counted(connect, tmp_path):
+    rig = connect(*HTTP, "--record-dir", tmp_path)
+    rig.control.record_start("whole")
+    rig.control.record_stop()
+    assert samples(scrape(rig.daemon))["recordings_failed_total"] == 0
+
+    rig.control.record_start("cut")
+    resource.prlimit(rig.daemon.process.pid, resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+    rig.through(numbered(1, (1024, 1024)))
+    wait_until(lambda: not rig.control.status()["recording"])
+    assert samples(scrape(rig.daemon))["recordings_failed_total"] == 1
 
 
 @pytest.mark.gpu
