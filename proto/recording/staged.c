@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,11 +29,23 @@ static int cannot_write(const char *path, int cause, struct fl_error *error)
                    cause == ENOSPC ? " (the disk is full)" : "");
 }
 
+static bool has_name(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) < 0 || status.st_nlink > 0;
+}
+
+static bool was_deleted(const struct fl_staged *file)
+{
+    return file->had_name && !has_name(file->fd);
+}
+
 int fl_staged_create(struct fl_staged *file, const char *path, struct fl_error *error)
 {
     *file = (struct fl_staged){.fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666)};
     if (file->fd < 0)
         return cannot_write(path, errno, error);
+    file->had_name = has_name(file->fd);
     snprintf(file->path, sizeof file->path, "%s", path);
     return 0;
 }
@@ -60,7 +71,8 @@ int fl_staged_close(struct fl_staged *file, struct fl_error *error)
 void fl_staged_remove(struct fl_staged *file)
 {
     drop_patches(file);
-    unlink(file->path);
+    if (!was_deleted(file)) /* or the name may be another's by now */
+        unlink(file->path);
     close(file->fd);
 }
 
@@ -148,12 +160,16 @@ void fl_staged_read(struct fl_staged *file, uint64_t offset, void *bytes, size_t
 
 int fl_staged_check(const struct fl_staged *file, struct fl_error *error)
 {
+    if (file->failure == ENOENT)
+        return fl_fail(error, -ENOENT, "%s was deleted while it was being written", file->path);
     return file->failure ? cannot_write(file->path, file->failure, error) : 0;
 }
 
 int fl_staged_publish(struct fl_staged *file, struct fl_error *error)
 {
     struct stat status;
+    if (!file->failure && was_deleted(file))
+        file->failure = ENOENT;
     if (!file->failure &&
         (fstat(file->fd, &status) < 0 ||
          ((uint64_t)status.st_size < file->end && ftruncate(file->fd, (off_t)file->end) < 0)))

@@ -8,6 +8,7 @@
 #define FL_PROTO_RECORDING_STAGED_H
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -21,6 +22,7 @@ struct fl_staged {
     int failure;  /* an errno; the writer may set it */
 
     int fd;
+    bool had_name; /* not on a file system that counts no links */
     uint64_t published, reserved;
     struct fl_patch *patches;
     char path[PATH_MAX];

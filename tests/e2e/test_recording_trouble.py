@@ -119,6 +119,18 @@ def test_so_does_a_limit_on_file_size(connect, tmp_path, name):
     check_full_disk(rig, tmp_path, name, "File too large")
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_a_file_that_is_deleted_is_not_called_recorded(connect, tmp_path, name):
+    rig = connect("--record-dir", tmp_path)
+    rig.control.record_start(name)
+    (tmp_path / name).unlink()
+    (tmp_path / name).write_text("another's")
+    rig.through(numbered(0, SHAPE))
+    with pytest.raises(ControlError, match=r"has 0 frames: .* was deleted"):
+        rig.control.record_stop()
+    assert (tmp_path / name).read_text() == "another's"
+
+
 def test_a_slow_recording_holds_the_stream_back_and_loses_nothing(start, rng, tmp_path):
     plain = start().control.status()["memory"]["budget_bytes"]
     daemon = start("--record-dir", tmp_path, "--record-backlog", "9M", outputs=["ipc"])
