@@ -91,13 +91,13 @@ def test_wrong_usage(arguments):
 
 @pytest.fixture
 def receive(listen, meanwhile):
-    def run(seqs, *arguments, end=True):
+    def run(seqs, *arguments, end=True, options="", frames=None):
         output, address = listen(zmq.PUSH)
-        running = meanwhile(client, "receive", *arguments, "--output", f"{address},push")
+        running = meanwhile(client, "receive", *arguments, "--output", f"{address},push{options}")
         for seq in seqs:
             publish(output, seq)
         if end:
-            output.send_json({"event": "end"})
+            output.send_json({"event": "end"} | ({"frames": frames} if frames else {}))
         return running.result()
 
     return run
@@ -122,6 +122,13 @@ def test_receive_replaces_only_when_told(receive, tmp_path, name, read):
 
     assert receive([1, 2], path, "--force", "--frames", 2, end=False).returncode == 0
     assert np.array_equal(read(path), STACK[1:])
+
+
+@pytest.mark.parametrize("option", [",every=2", ",rate=5"])
+def test_receive_expects_the_gaps_of_a_thinned_output(receive, tmp_path, option):
+    done = receive([0, 2], tmp_path / "out.npy", "--quiet", options=option, frames=3)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert np.array_equal(np.load(tmp_path / "out.npy"), STACK[::2])
 
 
 def test_receive_reports_gaps_and_keeps_the_rest(receive, tmp_path):

@@ -109,7 +109,7 @@ def _collect(
 def _receive(options: argparse.Namespace) -> int:
     outputs = options.output or [_OUTPUT]
     with _checking_usage():
-        parse_endpoints(outputs, output=True)
+        first, *_ = parse_endpoints(outputs, output=True)
         store = open_store(options.out, options.force, options.frames)
     with contextlib.closing(store), Receiver(outputs, gap_timeout=_GAP_S) as receiver:
         count, expected = _collect(receiver, store.add, options)
@@ -118,12 +118,15 @@ def _receive(options: argparse.Namespace) -> int:
         _say("no frame came, and nothing was written")
         return 1
     print(f"wrote {count} frame(s) to {_printable(options.out)}")
+    missed = receiver.missed
+    if first.thinned and first.lossless:  # its only gaps are those that were asked for
+        expected, missed = options.frames, 0
     short = expected is not None and count < expected
     if short:
         _say(f"only {count} of {expected} frames came")
-    if receiver.missed:
-        _say(f"{receiver.missed} result(s) were missed; a push output waits for its reader")
-    return 1 if short or receiver.missed else 0
+    if missed:
+        _say(f"{missed} result(s) were missed; a push output waits for its reader")
+    return 1 if short or missed else 0
 
 
 def _daemon_flags(options: argparse.Namespace, sources: list[Source]) -> list[str]:

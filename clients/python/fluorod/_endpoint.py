@@ -23,6 +23,7 @@ class Endpoint:
     lossless: bool
     we_bind: bool = False
     answered: bool = False  # REQ and REP
+    thinned: bool = False  # by `every` or `rate`
     queue: int = 0
 
 
@@ -66,6 +67,8 @@ def _read_option(endpoint: Endpoint, option: str, output: bool) -> None:
         raise ValueError(f"unknown option {option!r}, expected bind, connect, {known} or queue=N")
     elif endpoint.ring:
         raise ValueError("the ring carries only the chain's result")
+    elif option.startswith(("every=", "rate=")):
+        endpoint.thinned = True
 
 
 def _parse(text: str, output: bool) -> Endpoint:
