@@ -10,6 +10,7 @@
  *
  *   fl_splat, fl_abs, fl_sqrt, fl_select, fl_min, fl_max
  *   fl_finite            holds an overflowed result at the largest float; not for NaN
+ *   fl_rectify           for x up to 1: 0 if it is negative or NaN. Free on a GPU
  *   fl_round             to the nearest integer, halves up
  *   fl_to_float, fl_to_int, fl_bits, fl_from_bits, fl_select_ints, fl_splat_int, fl_lane_numbers
  *   fl_load, fl_load_where, fl_store    a plane at the site

@@ -115,6 +115,11 @@ FL_INLINE fl_lanes fl_finite(fl_lanes x)
     return fl_min(fl_max(x, fl_splat(-FLT_MAX)), fl_splat(FLT_MAX));
 }
 
+FL_INLINE fl_lanes fl_rectify(fl_lanes x)
+{
+    return fl_max(x, fl_splat(0));
+}
+
 FL_INLINE fl_lanes fl_round(fl_lanes x)
 {
 #if defined(__AVX512F__)

@@ -73,6 +73,7 @@ FL_INLINE fl_mask operator~(fl_mask mask)
     }
 FL_UNARY(fl_abs, fl_lanes, fabsf)
 FL_UNARY(fl_sqrt, fl_lanes, __fsqrt_rn)
+FL_UNARY(fl_rectify, fl_lanes, __saturatef)
 FL_UNARY(fl_bits, fl_lanes, __float_as_int)
 FL_UNARY(fl_from_bits, fl_ints, __int_as_float)
 FL_UNARY(fl_to_float, fl_ints, __int2float_rn)

@@ -47,7 +47,7 @@ FL_INLINE fl_lanes fl_bilateral(const struct fl_bilateral_args *args, struct fl_
             if ((dy == 0 && dx <= 0) || dx * dx + dy * dy > radius * radius + 1)
                 continue;
             const fl_lanes a = fl_tap(window, dx, dy) - guide, b = fl_tap(window, -dx, -dy) - guide;
-            const fl_lanes root = fl_max(1.0F - (a * a + b * b) * closeness, fl_splat(0));
+            const fl_lanes root = fl_rectify(1.0F - (a * a + b * b) * closeness);
             const fl_lanes weight = root * root;
             sum = sum + (a + b) * weight;
             pairs = pairs + weight;
