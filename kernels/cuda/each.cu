@@ -1,4 +1,4 @@
-#include "kernels/cuda/cuda.h"
+#include "kernels/cuda/early.cuh"
 #include "kernels/ops.h"
 
 namespace
@@ -9,6 +9,7 @@ constexpr int BLOCK_WIDTH = 32, BLOCK_HEIGHT = 8;
 #define DEFINE_KERNEL(function, args_type)                                                     \
     __global__ void function##_each(const __grid_constant__ fl_each each, int first, int last) \
     {                                                                                          \
+        fl_take_turn();                                                                        \
         const int x = blockIdx.x * BLOCK_WIDTH + threadIdx.x;                                  \
         const int y = first + blockIdx.y * BLOCK_HEIGHT + threadIdx.y;                         \
         if (x < each.width && y < last)                                                        \
@@ -18,10 +19,10 @@ FL_OPS(FL_SKIP, FL_SKIP, FL_SKIP, DEFINE_KERNEL)
 
 } // namespace
 
-#define LAUNCH(function, args_type)                                                        \
-    case FL_OP_##function:                                                                 \
-        function##_each<<<blocks, threads, 0, stream>>>(job->each, job->first, job->last); \
-        break;
+#define LAUNCH(function, args_type)                                                      \
+    case FL_OP_##function:                                                               \
+        return fl_launch<function##_each>(true, {blocks, threads, 0, stream}, job->each, \
+                                          job->first, job->last);
 
 cudaError_t fl_cuda_each(const fl_job *job, cudaStream_t stream)
 {
@@ -31,5 +32,5 @@ cudaError_t fl_cuda_each(const fl_job *job, cudaStream_t stream)
     switch (job->each.kind) {
         FL_OPS(FL_SKIP, FL_SKIP, FL_SKIP, LAUNCH)
     }
-    return cudaGetLastError();
+    return cudaErrorInvalidValue;
 }

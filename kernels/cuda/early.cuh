@@ -21,6 +21,13 @@ FL_INLINE void fl_await_previous()
 #endif
 }
 
+/* For a kernel that is less work than its launch: the next is launched while it waits and runs. */
+FL_INLINE void fl_take_turn()
+{
+    fl_let_next_start();
+    fl_await_previous();
+}
+
 /* With `early`, every block of the kernel must call fl_await_previous(). */
 template <auto KERNEL, typename... Args>
 cudaError_t fl_launch(bool early, cudaLaunchConfig_t config, Args... args)

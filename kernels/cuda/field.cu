@@ -3,7 +3,9 @@
  * reads nothing. A last, single block concludes.
  *
  * Each block works out for itself what the round before found. That is quicker than having one
- * block wait for all others, and the host never has to look in between. */
+ * block wait for all others, and the host never has to look in between.
+ *
+ * A percentile of a small region is less work than those launches, and one block does it all. */
 #include "kernels/cuda/block.cuh"
 #include "kernels/cuda/cuda.h"
 #include "kernels/cuda/early.cuh"
@@ -18,29 +20,39 @@ static_assert(FL_FIELD_PARTIALS == 32 * FL_LANES);
 
 using Lead = fl_field_search::fl_field_lead;
 
+FL_INLINE const float4 *quad_at(const fl_field_args &args, int row, int x)
+{
+    const int last = (args.region.x + args.region.width - 1) & ~3;
+    return reinterpret_cast<const float4 *>(args.samples + (args.region.y + row) * args.pitch +
+                                            min(x, last));
+}
+
+FL_INLINE fl_lanes within_region(const fl_field_args &args, int x, fl_lanes quad)
+{
+    const int left = args.region.x, right = left + args.region.width;
+    const fl_ints at = fl_lane_numbers() + x;
+    if (x < left || x + FL_LANES > right)
+        return fl_select((at >= left) & (at < right), quad, fl_splat(FL_SAMPLE_BAD));
+    return quad;
+}
+
+FL_INLINE int first_column(const fl_field_args &args)
+{
+    return (args.region.x & ~3) + threadIdx.x % 32 * FL_LANES;
+}
+
 /* Calls visit(quad) for the thread's share of a row. */
 template <typename F> FL_INLINE void visit_row(const fl_field_args &args, int row, F visit)
 {
-    const float *samples = args.samples + (args.region.y + row) * args.pitch;
-    const int left = args.region.x, right = left + args.region.width;
-
-    for (int start = (left & ~3) + threadIdx.x % 32 * FL_LANES; start < right;
+    for (int start = first_column(args); start < args.region.x + args.region.width;
          start += BATCH * FL_FIELD_PARTIALS) {
         fl_lanes quads[BATCH];
         FL_UNROLL
-        for (int b = 0; b < BATCH; b++) {
-            const int x = min(start + b * FL_FIELD_PARTIALS, (right - 1) & ~3);
-            quads[b] = fl_from_float4(__ldg(reinterpret_cast<const float4 *>(samples + x)));
-        }
+        for (int b = 0; b < BATCH; b++)
+            quads[b] = fl_from_float4(__ldg(quad_at(args, row, start + b * FL_FIELD_PARTIALS)));
         FL_UNROLL
-        for (int b = 0; b < BATCH; b++) {
-            const int x = start + b * FL_FIELD_PARTIALS;
-            const fl_ints at = fl_lane_numbers() + x;
-            if (x < left || x + FL_LANES > right)
-                quads[b] =
-                    fl_select((at >= left) & (at < right), quads[b], fl_splat(FL_SAMPLE_BAD));
-            visit(quads[b]);
-        }
+        for (int b = 0; b < BATCH; b++)
+            visit(within_region(args, start + b * FL_FIELD_PARTIALS, quads[b]));
     }
 }
 
@@ -83,21 +95,18 @@ FL_INLINE bool lists_largest(const fl_field_args &args)
 /* Finds the digit that holds the value sought, from a round's finished bins. The rank is 0 if there
  * are too few samples. After the last round each bin is a value, so those above the k-th join the
  * ones gathered before. */
-FL_INLINE Lead follow_lead(const fl_field_args &args, int round)
+template <typename F>
+FL_INLINE Lead follow_lead(const fl_field_args &args, int round, Lead lead, F count_of)
 {
     constexpr int SHARE = FL_FIELD_BINS / THREADS;
     __shared__ uint32_t warp_totals[WARPS];
     __shared__ Lead found;
 
     const int top = FL_FIELD_BINS - 1 - threadIdx.x * SHARE;
-    Lead lead = {};
-    if (round)
-        lead = {__ldcg(&args.search->leads[round - 1].prefix),
-                __ldcg(&args.search->leads[round - 1].rank)};
     uint32_t counts[SHARE], own = 0, total;
     FL_UNROLL
     for (int i = 0; i < SHARE; i++)
-        own += counts[i] = __ldcg(&args.search->bins[round][top - i]);
+        own += counts[i] = count_of(top - i);
     if (threadIdx.x == 0)
         found = {};
     uint32_t above = fl_sum_before<THREADS>(own, warp_totals, &total);
@@ -117,6 +126,59 @@ FL_INLINE Lead follow_lead(const fl_field_args &args, int round)
     return found;
 }
 
+/* The same, from what the launches before have left. */
+FL_INLINE Lead follow_lead(const fl_field_args &args, int round)
+{
+    Lead lead = {};
+    if (round)
+        lead = {__ldcg(&args.search->leads[round - 1].prefix),
+                __ldcg(&args.search->leads[round - 1].rank)};
+    return follow_lead(args, round, lead,
+                       [&](int digit) { return __ldcg(&args.search->bins[round][digit]); });
+}
+
+/* A thread's share of a row's totals. */
+template <bool RANKS> struct Surveyor {
+    uint32_t *bins; /* of the first digit */
+    fl_field_totals own = fl_field_nothing();
+    double sums[FL_LANES] = {};
+
+    __device__ __forceinline__ void take(float sample, int lane)
+    {
+        sums[lane] += sample;
+        own.min = fminf(own.min, sample);
+        own.max = fmaxf(own.max, sample);
+        own.count++;
+        if (RANKS)
+            atomicAdd(&bins[fl_field_digit(fl_field_key(sample), 0)], 1);
+    }
+
+    __device__ __forceinline__ void take(fl_lanes quad)
+    {
+        if (greatest_lane(fl_abs(quad)) < INFINITY) {
+            FL_UNROLL
+            for (int i = 0; i < FL_LANES; i++)
+                take(quad.lane[i], i);
+            return;
+        }
+        FL_UNROLL
+        for (int i = 0; i < FL_LANES; i++) {
+            own.saturated += quad.lane[i] == FL_SAMPLE_SATURATED;
+            if (fabsf(quad.lane[i]) < INFINITY)
+                take(quad.lane[i], i);
+        }
+    }
+
+    /* To be called by all threads of the warp together. */
+    __device__ __forceinline__ void hand_in(fl_field_totals *row)
+    {
+        own.sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        own = join_warp(own);
+        if (threadIdx.x % 32 == 0)
+            *row = own;
+    }
+};
+
 template <bool RANKS>
 __global__ void __launch_bounds__(THREADS) survey(const __grid_constant__ fl_field_args args)
 {
@@ -127,36 +189,11 @@ __global__ void __launch_bounds__(THREADS) survey(const __grid_constant__ fl_fie
 
     const int row = blockIdx.x * WARPS + threadIdx.x / 32;
     if (row < args.region.height) {
-        fl_field_totals own = fl_field_nothing();
-        double sums[FL_LANES] = {};
-        const auto take = [&](float sample, int lane) {
-            sums[lane] += sample;
-            own.min = fminf(own.min, sample);
-            own.max = fmaxf(own.max, sample);
-            own.count++;
-            if (RANKS)
-                atomicAdd(&bins[fl_field_digit(fl_field_key(sample), 0)], 1);
-        };
-        visit_row(args, row, [&](fl_lanes quad) {
-            if (greatest_lane(fl_abs(quad)) < INFINITY) {
-                FL_UNROLL
-                for (int i = 0; i < FL_LANES; i++)
-                    take(quad.lane[i], i);
-                return;
-            }
-            FL_UNROLL
-            for (int i = 0; i < FL_LANES; i++) {
-                own.saturated += quad.lane[i] == FL_SAMPLE_SATURATED;
-                if (fabsf(quad.lane[i]) < INFINITY)
-                    take(quad.lane[i], i);
-            }
-        });
+        Surveyor<RANKS> surveyor = {bins};
+        visit_row(args, row, [&](fl_lanes quad) { surveyor.take(quad); });
         if (RANKS)
-            args.peaks[row * 32 + threadIdx.x % 32] = own.max;
-        own.sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-        own = join_warp(own);
-        if (threadIdx.x % 32 == 0)
-            args.rows[row] = own;
+            args.peaks[row * 32 + threadIdx.x % 32] = surveyor.own.max;
+        surveyor.hand_in(&args.rows[row]);
     }
     if (RANKS)
         hand_in_bins(bins, args.search->bins[0]);
@@ -238,6 +275,58 @@ __global__ void __launch_bounds__(THREADS) conclude(const __grid_constant__ fl_f
         args.result->largest[0] = kth;
 }
 
+bool is_small(const fl_field_args &args)
+{
+    return args.region.x % FL_LANES + args.region.width <= FL_FIELD_PARTIALS &&
+           args.region.height <= BATCH * WARPS;
+}
+
+/* The samples stay in registers through all rounds. */
+__global__ void __launch_bounds__(THREADS, 1)
+    small_percentile(const __grid_constant__ fl_field_args args)
+{
+    __shared__ uint32_t bins[FL_FIELD_ROUNDS][FL_FIELD_BINS];
+    clear_bins(bins[0], FL_FIELD_ROUNDS * FL_FIELD_BINS);
+    fl_take_turn();
+
+    const int x = first_column(args), first_row = threadIdx.x / 32;
+    fl_lanes quads[BATCH];
+    FL_UNROLL
+    for (int b = 0; b < BATCH; b++)
+        quads[b] = fl_from_float4(
+            __ldcg(quad_at(args, min(first_row + b * WARPS, args.region.height - 1), x)));
+    FL_UNROLL
+    for (int b = 0; b < BATCH; b++) {
+        const int row = first_row + b * WARPS;
+        quads[b] =
+            row < args.region.height ? within_region(args, x, quads[b]) : fl_splat(FL_SAMPLE_BAD);
+        Surveyor<true> surveyor = {bins[0]};
+        surveyor.take(quads[b]);
+        if (row < args.region.height)
+            surveyor.hand_in(&args.rows[row]);
+    }
+
+    Lead lead = {};
+    FL_UNROLL
+    for (int round = 0; round < FL_FIELD_ROUNDS; round++) {
+        const uint32_t ceiling = fl_field_ceiling(lead.prefix, round);
+        FL_UNROLL
+        for (int i = 0; i < BATCH * FL_LANES; i++) {
+            const uint32_t key = fl_field_key(quads[i / FL_LANES].lane[i % FL_LANES]);
+            if (round && lead.rank && key >= lead.prefix && key <= ceiling)
+                atomicAdd(&bins[round][fl_field_digit(key, round)], 1);
+        }
+        __syncthreads();
+        lead = follow_lead(args, round, lead, [&](int digit) { return bins[round][digit]; });
+    }
+
+    const fl_field_totals totals = total_rows(args);
+    if (threadIdx.x == 0) {
+        args.result->totals = totals;
+        args.result->kth = fl_field_value(lead.prefix);
+    }
+}
+
 } // namespace
 
 cudaError_t fl_cuda_field(const fl_job *job, cudaStream_t stream)
@@ -248,6 +337,8 @@ cudaError_t fl_cuda_field(const fl_job *job, cudaStream_t stream)
                                      stream};
     const cudaLaunchConfig_t one = {1, THREADS, 0, stream};
 
+    if (args.k == 0 && is_small(args))
+        return fl_launch<small_percentile>(true, one, args);
     if (args.k == 1) {
         FL_CUDA_TRY(fl_launch<survey<false>>(false, rows, args));
         return fl_launch<conclude<false>>(true, one, args);

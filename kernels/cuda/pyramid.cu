@@ -17,13 +17,6 @@ FL_INLINE float pixel_of(const float *row, int x, int width)
     return row[min(max(x, 0), width - 1)];
 }
 
-/* The upper levels are less work than a launch, so each step is launched while the last runs. */
-FL_INLINE void take_turn()
-{
-    fl_let_next_start();
-    fl_await_previous();
-}
-
 FL_INLINE int2 first_coarse_pixel()
 {
     return {int(blockIdx.x * BLOCK_WIDTH + threadIdx.x) * 2,
@@ -50,7 +43,7 @@ FL_INLINE void read_taps(const float *row, int x, int width, float (&taps)[TAPS]
 
 __global__ void __launch_bounds__(THREADS) reduce(const __grid_constant__ fl_pyramid_args args)
 {
-    take_turn();
+    fl_take_turn();
     const fl_pyramid_level &fine = args.fine, &coarse = args.coarse;
     const int2 at = first_coarse_pixel();
     if (at.x >= coarse.shape.width || at.y >= coarse.shape.height)
@@ -74,7 +67,7 @@ __global__ void __launch_bounds__(THREADS) reduce(const __grid_constant__ fl_pyr
 __global__ void __launch_bounds__(FL_PYRAMID_PARTIALS)
     compress(const __grid_constant__ fl_pyramid_args args)
 {
-    take_turn();
+    fl_take_turn();
     __shared__ double sums[FL_PYRAMID_PARTIALS];
     const fl_pyramid_level &top = args.coarse;
     const int width = top.shape.width, count = width * top.shape.height;
@@ -119,7 +112,7 @@ FL_INLINE void expand_plane(float *plane, fl_shape shape, int2 at, fl_lanes (&qu
 
 __global__ void __launch_bounds__(THREADS) expand(const __grid_constant__ fl_pyramid_args args)
 {
-    take_turn();
+    fl_take_turn();
     const fl_pyramid_level &fine = args.fine, &coarse = args.coarse;
     const int2 at = first_coarse_pixel();
     if (at.x >= coarse.shape.width || at.y >= coarse.shape.height)

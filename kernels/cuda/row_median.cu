@@ -1,6 +1,6 @@
 /* A block to a row, which it goes over once for each byte of the keys, from the cache. */
 #include "kernels/cuda/block.cuh"
-#include "kernels/cuda/cuda.h"
+#include "kernels/cuda/early.cuh"
 #include "kernels/row_median.h"
 
 namespace
@@ -24,6 +24,7 @@ __global__ void __launch_bounds__(THREADS)
 {
     __shared__ uint32_t bins[BINS], warp_totals[THREADS / 32];
     __shared__ uint32_t found_prefix, found_rank, found_count, next;
+    fl_take_turn();
     const int row = first + blockIdx.x;
     uint32_t prefix = 0, rank = 0, all = 0;
 
@@ -78,6 +79,6 @@ cudaError_t fl_cuda_row_median(const fl_job *job, cudaStream_t stream)
 {
     fl_row_median_args args;
     memcpy(&args, job->args, sizeof args);
-    find_medians<<<job->last - job->first, THREADS, 0, stream>>>(args, job->first);
-    return cudaGetLastError();
+    return fl_launch<find_medians>(true, {dim3(job->last - job->first), THREADS, 0, stream}, args,
+                                   job->first);
 }
