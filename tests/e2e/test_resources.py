@@ -78,7 +78,8 @@ def test_frames_of_32_mib_reuse_their_pages(connect):
     """By default glibc maps such a block afresh each time, which halves the rate."""
     rig = connect(inputs=["tcp"], chain="crop roi=0,0,4,4")
     skip_if_sanitized(rig.daemon)
-    if "[always]" in Path("/sys/kernel/mm/transparent_hugepage/enabled").read_text():
+    huge_pages = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    if huge_pages.exists() and "[always]" in huge_pages.read_text():
         pytest.skip("huge pages hide the faults")
     pixels = numbered(1, (4096, 4096))
 
