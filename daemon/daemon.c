@@ -135,7 +135,7 @@ int fl_daemon_open_port(struct fl_daemon *daemon, int index, int type, int queue
         .max_part_bytes = 4096, /* readers have nothing to say but their subscriptions */
         .io_thread = 1 + config->inputs.count + index,
     };
-    fl_crew_init(&daemon->ports[index].crew, config->outputs.each[index].threads);
+    fl_coders_init(&daemon->ports[index].crew, config->outputs.each[index].threads);
     return fl_socket_open(&daemon->ports[index].socket, daemon->zmq, &config->outputs.each[index],
                           options, error);
 }

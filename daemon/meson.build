@@ -30,7 +30,7 @@ daemon_parts = declare_dependency(
     'http/address.c', 'http/api.c', 'http/encoder.c', 'http/exchange.c', 'http/guard.c',
     'http/http.c', 'http/monitoring.c', 'http/peers.c', 'http/previews.c', 'http/routes.c', page,
     'ring/producer.c', 'ring/reader.c', 'ring/ring.c',
-    'sockets/claim.c', 'sockets/crew.c', 'sockets/port.c', 'sockets/series.c', 'sockets/unpack.c',
+    'sockets/claim.c', 'sockets/coders.c', 'sockets/port.c', 'sockets/series.c', 'sockets/unpack.c',
     'sockets/input.c', 'sockets/outputs.c', 'sockets/regulation.c',
     'sockets/socket.c', 'sockets/viewers.c',
     c_args: daemon_args, dependencies: daemon_needs))

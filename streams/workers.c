@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/thread.h"
+#include "base/crew.h"
 
 enum {
     /* Smaller shares cost more in aprons and wake-ups than they gain. */
@@ -12,75 +12,27 @@ enum {
     SHARES_PER_WORKER = 4,
 };
 
-struct worker {
-    struct fl_workers *all;
-    struct fl_thread thread;
-    void *scratch;
+struct fl_workers {
+    struct fl_crew crew;
+    size_t scratch_bytes;
+    void *scratch[]; /* of each member */
 };
 
-struct fl_workers {
-    struct fl_monitor monitor;
+struct task {
     const struct fl_cpu_kernel *kernel;
     const struct fl_job *job;
-    int next, last, share; /* items */
-    int busy;              /* workers that have a share in hand */
-    bool stopping;
-
-    size_t scratch_bytes;
-    int count;
-    struct worker each[];
+    int share_items;
+    void *const *scratch;
 };
-
-/* Called and left inside the monitor. */
-static void take_shares(struct worker *worker)
-{
-    struct fl_workers *all = worker->all;
-    while (all->next < all->last) {
-        const int first = all->next, last = FL_MIN(first + all->share, all->last);
-        all->next = last;
-        all->busy++;
-        fl_monitor_leave(&all->monitor);
-        all->kernel->run(all->job, first, last, worker->scratch);
-        fl_monitor_enter(&all->monitor);
-        all->busy--;
-    }
-}
-
-static void *work(void *context)
-{
-    struct worker *worker = context;
-    struct fl_workers *all = worker->all;
-
-    fl_monitor_enter(&all->monitor);
-    while (!all->stopping) {
-        if (all->next == all->last) {
-            fl_monitor_wait(&all->monitor, FL_FOREVER);
-            continue;
-        }
-        take_shares(worker);
-        if (all->busy == 0) {
-            fl_monitor_leave_changed(&all->monitor);
-            fl_monitor_enter(&all->monitor);
-        }
-    }
-    fl_monitor_leave(&all->monitor);
-    return NULL;
-}
 
 int fl_workers_create(struct fl_workers **out, int count, bool spin, struct fl_error *error)
 {
-    struct fl_workers *all = calloc(1, sizeof *all + count * sizeof *all->each);
+    struct fl_workers *all = calloc(1, sizeof *all + count * sizeof *all->scratch);
     if (!all)
         return fl_fail(error, -ENOMEM, "no memory for the workers");
-    fl_monitor_init(&all->monitor, spin);
-    all->count = count;
+    fl_crew_init(&all->crew, "fl-worker", count, spin);
 
-    int rc = 0;
-    for (int i = 0; rc == 0 && i < count; i++) {
-        all->each[i].all = all;
-        if (i > 0)
-            rc = fl_thread_start(&all->each[i].thread, "fl-worker", work, &all->each[i], error);
-    }
+    const int rc = fl_crew_start(&all->crew, error);
     if (rc < 0)
         fl_workers_destroy(all);
     else
@@ -92,14 +44,9 @@ void fl_workers_destroy(struct fl_workers *all)
 {
     if (!all)
         return;
-    fl_monitor_enter(&all->monitor);
-    all->stopping = true;
-    fl_monitor_leave_changed(&all->monitor);
-    for (int i = 0; i < all->count; i++) {
-        fl_thread_join(&all->each[i].thread);
-        free(all->each[i].scratch);
-    }
-    fl_monitor_destroy(&all->monitor);
+    for (int i = 0; i < all->crew.size; i++)
+        free(all->scratch[i]);
+    fl_crew_destroy(&all->crew);
     free(all);
 }
 
@@ -108,14 +55,22 @@ static int grow_scratch(struct fl_workers *all, size_t bytes, struct fl_error *e
     if (bytes <= all->scratch_bytes)
         return 0;
     all->scratch_bytes = 0;
-    for (int i = 0; i < all->count; i++) {
-        free(all->each[i].scratch);
-        all->each[i].scratch = aligned_alloc(64, FL_ROUND_UP(bytes, 64));
-        if (!all->each[i].scratch)
+    for (int i = 0; i < all->crew.size; i++) {
+        free(all->scratch[i]);
+        all->scratch[i] = aligned_alloc(64, FL_ROUND_UP(bytes, 64));
+        if (!all->scratch[i])
             return fl_fail(error, -ENOMEM, "no memory for the workers' rows");
     }
     all->scratch_bytes = bytes;
     return 0;
+}
+
+static void run_share(void *context, int share, int member)
+{
+    const struct task *task = context;
+    const int first = task->job->first + share * task->share_items;
+    task->kernel->run(task->job, first, FL_MIN(first + task->share_items, task->job->last),
+                      task->scratch[member]);
 }
 
 int fl_workers_run(struct fl_workers *all, const struct fl_cpu_kernel *kernel,
@@ -125,24 +80,10 @@ int fl_workers_run(struct fl_workers *all, const struct fl_cpu_kernel *kernel,
     if (rc < 0)
         return rc;
 
-    const int items = job->last - job->first;
-    if (all->count == 1 || items <= LEAST_SHARE) {
-        kernel->run(job, job->first, job->last, all->each[0].scratch);
-    } else {
-        fl_monitor_enter(&all->monitor);
-        all->kernel = kernel;
-        all->job = job;
-        all->next = job->first;
-        all->last = job->last;
-        all->share = FL_MAX(FL_DIVIDE_UP(items, all->count * SHARES_PER_WORKER), LEAST_SHARE);
-        fl_monitor_leave_changed(&all->monitor);
-
-        fl_monitor_enter(&all->monitor);
-        take_shares(&all->each[0]);
-        while (all->busy)
-            fl_monitor_wait(&all->monitor, FL_FOREVER);
-        fl_monitor_leave(&all->monitor);
-    }
+    const int items = job->last - job->first, count = all->crew.size;
+    const int even = FL_DIVIDE_UP(items, count == 1 ? 1 : count * SHARES_PER_WORKER);
+    struct task task = {kernel, job, FL_MAX(even, LEAST_SHARE), all->scratch};
+    fl_crew_run(&all->crew, FL_MAX(FL_DIVIDE_UP(items, task.share_items), 1), run_share, &task);
     if (kernel->finish)
         kernel->finish(job);
     return 0;

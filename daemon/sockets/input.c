@@ -209,7 +209,7 @@ int fl_input_start(struct fl_input *input, struct fl_daemon *daemon, int index,
     input->reader = (struct fl_dialect_reader){endpoint->format, endpoint->channel,
                                                (size_t)config->max_frame_bytes, input->meta};
     input->series = (struct fl_series){daemon->intake, &daemon->ledger, endpoint};
-    fl_crew_init(&input->crew, endpoint->threads);
+    fl_coders_init(&input->crew, endpoint->threads);
 
     const struct fl_socket_options options = {
         .type = endpoint->answered   ? ZMQ_REP

@@ -3,7 +3,7 @@
 #define FL_DAEMON_SOCKETS_INPUT_H
 
 #include "base/thread.h"
-#include "daemon/sockets/crew.h"
+#include "daemon/sockets/coders.h"
 #include "daemon/sockets/series.h"
 #include "daemon/sockets/socket.h"
 #include "streams/pool.h"

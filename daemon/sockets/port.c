@@ -41,8 +41,9 @@ struct fl_part fl_port_header(struct fl_port *port, const struct fl_result *resu
     return (struct fl_part){text.data, text.length};
 }
 
-static void encode_share(void *context, int share)
+static void encode_share(void *context, int share, int member)
 {
+    (void)member;
     struct encoding *encoding = context;
     const size_t first = share * encoding->share_bytes;
     encoding->lengths[share] = fl_encode_slice(
@@ -57,7 +58,7 @@ void *fl_port_compress(struct fl_port *port, const struct fl_header *header, con
     struct encoding encoding = {port->socket.endpoint->compression, pixels,
                                 fl_header_pixel_bytes(header), fl_dtype_size(header->dtype)};
     encoding.share_bytes =
-        FL_MIN(fl_crew_share_bytes(&port->crew, encoding.plain_bytes), encoding.plain_bytes);
+        FL_MIN(fl_coders_share_bytes(&port->crew, encoding.plain_bytes), encoding.plain_bytes);
     const size_t shares = FL_DIVIDE_UP(encoding.plain_bytes, encoding.share_bytes);
     const size_t slot_bytes = fl_encode_bound(encoding.share_bytes);
     char *packed = malloc(shares * slot_bytes);

@@ -3,7 +3,7 @@
 #define FL_DAEMON_SOCKETS_PORT_H
 
 #include "daemon/frames/result.h"
-#include "daemon/sockets/crew.h"
+#include "daemon/sockets/coders.h"
 #include "daemon/sockets/socket.h"
 #include "proto/wire/dialect.h"
 #include "proto/wire/dress.h"

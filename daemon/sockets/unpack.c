@@ -20,8 +20,9 @@ bool fl_pixels_are_ready(const struct fl_reading *reading, const struct fl_mask 
            !reading->in_nibbles && !reading->upside_down && !mask;
 }
 
-static void decode_share(void *context, int index)
+static void decode_share(void *context, int index, int member)
 {
+    (void)member;
     struct decoding *decoding = context;
     const struct fl_blocks share = decoding->shares[index];
     if (decoding->verdict < 0)
@@ -42,7 +43,7 @@ static int decode(char *plain, const struct fl_header *header, struct fl_blocks 
 {
     const size_t pixel_bytes = fl_dtype_size(header->dtype);
     const bool by_share = blocks.codec != FL_CODEC_LZ4 && blocks.element_bytes == pixel_bytes;
-    const size_t share_bytes = fl_crew_share_bytes(crew, blocks.last);
+    const size_t share_bytes = fl_coders_share_bytes(crew, blocks.last);
 
     struct fl_blocks shares[FL_MAX_SHARES];
     int count = 0;

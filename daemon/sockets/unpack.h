@@ -2,7 +2,7 @@
 #ifndef FL_DAEMON_SOCKETS_UNPACK_H
 #define FL_DAEMON_SOCKETS_UNPACK_H
 
-#include "daemon/sockets/crew.h"
+#include "daemon/sockets/coders.h"
 #include "proto/wire/dialect.h"
 #include "proto/wire/mask.h"
 #include "streams/buffer.h"

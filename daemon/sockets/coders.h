@@ -1,0 +1,18 @@
+/* How one frame's compression is shared among a socket's threads. Plain streams start none. */
+#ifndef FL_DAEMON_SOCKETS_CODERS_H
+#define FL_DAEMON_SOCKETS_CODERS_H
+
+#include "base/crew.h"
+#include "proto/wire/endpoint.h"
+
+enum {
+    FL_MAX_SHARES = 4 * FL_MAX_CODEC_THREADS
+};
+
+/* A size of 0 goes by the number of cores. */
+void fl_coders_init(struct fl_crew *crew, int size);
+
+/* A multiple of FL_SLICE_STEP_BYTES that cuts `bytes` into at most FL_MAX_SHARES. */
+size_t fl_coders_share_bytes(const struct fl_crew *crew, size_t bytes);
+
+#endif
