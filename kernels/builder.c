@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/builder_memory.h"
+
 enum op_class {
     POINT_OP,
     NEAR_OP,
@@ -18,100 +20,6 @@ static const struct {
     enum op_class class;
     int rx, ry;
 } op_forms[FL_OP_COUNT] = {FL_OPS(POINT, NEAR, WIDE, FL_SKIP)};
-
-/* Passes `memory` through, and fails the build if there is none. */
-static void *needed(struct fl_builder *builder, void *memory, const char *where)
-{
-    if (!memory && builder->status == 0)
-        builder->status =
-            fl_fail(builder->error, -ENOMEM, "no %s memory for the chain at " FL_SHAPE_FORMAT,
-                    where, FL_SHAPE_ARGS(builder->shape));
-    return memory;
-}
-
-/* Makes room for one more element. Returns the array, or NULL and leaves the old one valid. */
-static void *grown(struct fl_builder *builder, void *array, size_t count, size_t element_size)
-{
-    return builder->status ? NULL
-                           : needed(builder, realloc(array, (count + 1) * element_size), "host");
-}
-
-void *fl_builder_temporary(struct fl_builder *builder, size_t bytes)
-{
-    void **list = grown(builder, builder->temporaries, builder->temporary_count, sizeof *list);
-    if (!list)
-        return NULL;
-    builder->temporaries = list;
-    return list[builder->temporary_count++] = needed(builder, calloc(1, bytes + 1), "host");
-}
-
-static void free_temporaries(struct fl_builder *builder)
-{
-    while (builder->temporary_count)
-        free(builder->temporaries[--builder->temporary_count]);
-}
-
-static void *take(struct fl_builder *builder, const void *contents, size_t bytes)
-{
-    struct fl_memory *memory = builder->program->memory;
-    return builder->status ? NULL
-                           : needed(builder, memory->take(memory, contents, bytes), "device");
-}
-
-void *fl_builder_memory(struct fl_builder *builder, const void *contents, size_t bytes)
-{
-    struct fl_program *program = builder->program;
-    void **list = grown(builder, program->blocks, program->block_count, sizeof *list);
-    if (!list)
-        return NULL;
-    program->blocks = list;
-
-    void *block = take(builder, contents, bytes);
-    if (block)
-        list[program->block_count++] = block;
-    return block;
-}
-
-static void *pitched(struct fl_builder *builder, const void *pixels, size_t pixel_size)
-{
-    const size_t row = builder->shape.width * pixel_size;
-    const size_t pitch = FL_PITCH(builder->shape.width) * pixel_size;
-    const size_t bytes = pitch * builder->shape.height;
-    if (!pixels || row == pitch)
-        return fl_builder_memory(builder, pixels, bytes);
-
-    char *padded = fl_builder_temporary(builder, bytes);
-    for (int y = 0; padded && y < builder->shape.height; y++)
-        memcpy(padded + y * pitch, (const char *)pixels + y * row, row);
-    return fl_builder_memory(builder, padded, bytes);
-}
-
-float *fl_builder_plane(struct fl_builder *builder, const float *pixels)
-{
-    return pitched(builder, pixels, sizeof *pixels);
-}
-
-size_t fl_builder_plane_bytes(const struct fl_builder *builder)
-{
-    return sizeof(float) * FL_PITCH(builder->shape.width) * builder->shape.height;
-}
-
-void fl_builder_state(struct fl_builder *builder, size_t bytes)
-{
-    struct fl_link_state *state = &builder->program->states[builder->link];
-    state->bytes = bytes;
-    for (int side = 0; side < 2; side++)
-        state->memory[side] = take(builder, NULL, bytes);
-}
-
-void fl_builder_report(struct fl_builder *builder, size_t bytes)
-{
-    builder->program->states[builder->link].report_offset = builder->tally_used;
-    builder->tally_used += FL_ROUND_UP(bytes, sizeof(uint64_t));
-    if (builder->tally_used > FL_TALLY_BYTES && builder->status == 0)
-        builder->status =
-            fl_fail(builder->error, -EINVAL, "too many stages have figures to report");
-}
 
 void fl_builder_refuse(struct fl_builder *builder, const char *what)
 {
@@ -139,7 +47,7 @@ void fl_builder_uncalibrated(struct fl_builder *builder)
 static void append(struct fl_builder *builder, struct fl_step **steps, int *count,
                    const struct fl_step *step)
 {
-    struct fl_step *list = grown(builder, *steps, *count, sizeof *list);
+    struct fl_step *list = fl_builder_grow(builder, *steps, *count, sizeof *list);
     if (list) {
         list[(*count)++] = *step;
         *steps = list;
@@ -183,7 +91,7 @@ static void want_marks(struct fl_builder *builder, struct fl_pass *pass, int mar
     if (!(pass->marks & ~FL_MARKS_OF_FRAME))
         return;
     if (!builder->device_marks)
-        builder->device_marks = pitched(builder, builder->marks, 1);
+        builder->device_marks = fl_builder_pitched(builder, builder->marks, 1);
     pass->raw.marks = builder->device_marks;
 }
 
@@ -327,7 +235,8 @@ void fl_builder_repair(struct fl_builder *builder, struct fl_repair repair,
     step.reach = FL_MAX_REPAIR_RADIUS;
     step.links = link_bit(builder);
 
-    step.row_items = needed(builder, calloc(step.rows + 1, sizeof *step.row_items), "host");
+    step.row_items =
+        fl_builder_needs(builder, calloc(step.rows + 1, sizeof *step.row_items), "host");
     if (!step.row_items)
         return;
     for (size_t i = 0; i < count; i++)
@@ -420,7 +329,7 @@ static void build_steps(struct fl_builder *builder)
     for (; builder->link < chain->count && builder->status == 0; builder->link++) {
         const struct fl_link *link = &chain->links[builder->link];
         link->stage->build(link->params, builder);
-        free_temporaries(builder);
+        fl_builder_free_temporaries(builder);
         keep(builder, &builder->program->kept[1 + builder->link]);
         serve_outlets(builder, link->name);
     }
@@ -448,8 +357,8 @@ int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, st
         .tally_used = offsetof(struct fl_tally, reports) + FL_MAX_OUTLETS * sizeof(uint64_t),
         .error = error,
     };
-    struct fl_program *program = needed(&builder, calloc(1, sizeof *program), "host");
-    uint8_t *marks = needed(&builder, malloc(fl_shape_pixels(shape)), "host");
+    struct fl_program *program = fl_builder_needs(&builder, calloc(1, sizeof *program), "host");
+    uint8_t *marks = fl_builder_needs(&builder, malloc(fl_shape_pixels(shape)), "host");
     if (program && marks) {
         *program = (struct fl_program){recipe, memory, shape, .calibrated = true};
         builder.program = program;

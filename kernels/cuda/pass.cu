@@ -21,6 +21,11 @@ template <int... KINDS> struct Routine {
                ((pass.ops[i++].kind == KINDS) && ...);
     }
 
+    static bool is(const fl_pass &pass)
+    {
+        return pass.op_count == OPS && starts(pass);
+    }
+
     static __device__ __forceinline__ void read_and_run(const fl_pass &pass, int2 origin,
                                                         Tile &tile, Patch &patch)
     {
@@ -107,9 +112,9 @@ cudaError_t fl_cuda_pass(const fl_job *job, cudaStream_t stream)
         config.gridDim.x = FL_MIN(tiling.count, BLOCKS_OVER_LINK);
         return fl_launch<mapped_pass>(false, config, pass, tiling);
     }
-    if (pass.op_count == Reference::OPS && Reference::starts(pass))
+    if (Reference::is(pass))
         return fl_launch<routine_pass<Reference>>(job->follows_repair, config, pass, tiling);
-    if (pass.op_count == Regulated::OPS && Regulated::starts(pass))
+    if (Regulated::is(pass))
         return fl_launch<routine_pass<Regulated>>(job->follows_repair, config, pass, tiling);
     return fl_launch<tiled_pass>(job->follows_repair, config, pass, tiling,
                                  Correction::starts(pass));

@@ -22,5 +22,5 @@ foreach target : [
 endforeach
 
 executable('fuzz-set', 'set.c', 'fuzz.c', '../../daemon/calibration/set.c',
-  '../../kernels/calibration.c', link_args: '-fsanitize=fuzzer',
-  dependencies: [files_dep, wire, dependency('zlib')])
+  '../../kernels/calibration.c', '../../kernels/reference.c', '../../kernels/response.c',
+  link_args: '-fsanitize=fuzzer', dependencies: [files_dep, wire, dependency('zlib')])
