@@ -1,0 +1,62 @@
+/* A chain's text and, on a second line, an edit of it: parsed, and compiled for a small frame. */
+#include "kernels/program.h"
+#include "tests/fuzz/fuzz.h"
+
+static void *take(struct fl_memory *memory, const void *contents, size_t bytes)
+{
+    (void)memory;
+    void *block = calloc(1, bytes + 1);
+    return block && contents ? memcpy(block, contents, bytes) : block;
+}
+
+static void give_back(struct fl_memory *memory, void *block)
+{
+    (void)memory;
+    free(block);
+}
+
+/* Each call words its failure afresh. The text may hold anything that the user typed. */
+static bool succeeded(int rc, struct fl_error *error)
+{
+    require(rc == 0 || (rc < 0 && error->text[0]));
+    error->text[0] = '\0';
+    return rc == 0;
+}
+
+static void compile(const char *text, const char *edit)
+{
+    struct fl_recipe recipe = {.output_type = FL_UINT16};
+    struct fl_error error = {""};
+    if (!succeeded(fl_chain_parse(&recipe.chain, text, &error), &error))
+        return;
+
+    struct fl_memory memory = {take, give_back};
+    struct fl_program *program;
+    if (succeeded(fl_program_build(&program, &recipe, (struct fl_shape){21, 13}, &memory, &error),
+                  &error))
+        fl_program_destroy(program);
+
+    /* Recordings and `status` keep this text, so it has to read as it stands. */
+    struct fl_chain again;
+    if (strlen(recipe.chain.text) <= FL_MAX_CHAIN_BYTES) {
+        require(fl_chain_parse(&again, recipe.chain.text, &error) == 0);
+        require(again.count == recipe.chain.count && strcmp(again.text, recipe.chain.text) == 0);
+        fl_chain_free(&again);
+    }
+
+    char *edited = strdup(recipe.chain.text);
+    if (edit && succeeded(fl_chain_set(&recipe.chain, &edited, edit, &error), &error))
+        compile(edited, NULL);
+    free(edited);
+    fl_chain_free(&recipe.chain);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    char *text = fuzz_string("", data, size), *edit = strchr(text, '\n');
+    if (edit)
+        *edit++ = '\0';
+    compile(text, edit);
+    free(text);
+    return 0;
+}
