@@ -29,7 +29,7 @@ def corners(side: int) -> list[tuple[slice, slice]]:
 class Workload:
     """Square uint16 frames of a given side. The same in every process."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, rotation: int = ROTATION) -> None:
         self.size = size
         small = min(size, PERIOD + 2 * MARGIN + (size - 2 * MARGIN) % PERIOD)
         # Where each row or column of the large frame lies in the small one.
@@ -43,9 +43,9 @@ class Workload:
         dark = rng.normal(1000, 50, tile)[repeat]
         response = rng.normal(30000, 1500, tile)[repeat]
         defects = (rng.random(tile) < DEFECT_SHARE)[repeat]
-        self._frames = [
+        self.small_frames = [
             (dark + response * rng.uniform(0.3, 0.7, tile)[repeat]).astype(np.uint16)
-            for _ in range(ROTATION)
+            for _ in range(rotation)
         ]
 
         copies = np.outer(np.bincount(self._index), np.bincount(self._index)) * ~defects
@@ -57,16 +57,17 @@ class Workload:
         self._dark, self._flat = dark.astype(np.float32), (dark + response).astype(np.float32)
         self._defects = defects.astype(np.uint8)
 
-    def _enlarge(self, small: Image) -> Image:
+    def enlarge(self, small: Image) -> Image:
         return small.take(self._index, axis=1).take(self._index, axis=0)
 
     def frames(self) -> list[Image]:
-        return [self._enlarge(frame) for frame in self._frames]
+        return [self.enlarge(frame) for frame in self.small_frames]
+
+    def small_references(self) -> dict[str, Image]:
+        return {"dark": self._dark, "flat": self._flat, "defects": self._defects}
 
     def references(self) -> dict[str, Image]:
-        small: dict[str, Image]
-        small = {"dark": self._dark, "flat": self._flat, "defects": self._defects}
-        return {name: self._enlarge(image) for name, image in small.items()}
+        return {name: self.enlarge(image) for name, image in self.small_references().items()}
 
     @cached_property
     def _split_chain(self) -> tuple[list[Image], str, str]:
@@ -74,7 +75,7 @@ class Workload:
         *head, recursive, tail = REFERENCE_CHAIN.split("|")
         text = "|".join(head).replace("gain", f"gain scale={self._mean_response!r}")
         chain = Chain(text, Calibration(self._dark, self._flat, defects=self._defects))
-        return [chain(frame).exact for frame in self._frames], recursive, tail
+        return [chain(frame).exact for frame in self.small_frames], recursive, tail
 
     def check(self, result: Image, history: Sequence[int], *, filtered: bool = True) -> None:
         """Raises ValueError unless `result` is within one count of the reference.
@@ -88,8 +89,8 @@ class Workload:
             planes = [average(medians[which]).exact for which in history[-HISTORY:]]
             expected = Chain(tail)(planes[-1]).pixels
         else:
-            expected = self._frames[history[-1]]
-        expected = self._enlarge(expected)
+            expected = self.small_frames[history[-1]]
+        expected = self.enlarge(expected)
         error = np.maximum(result, expected) - np.minimum(result, expected)
         for corner in corners(MARGIN // 2 + STAMP_SIDE):
             error[corner] = 0
