@@ -2,7 +2,8 @@
  *
  * An end can overtake frames that take another connection. So it first becomes an "ending", which
  * claims such frames until it has the number that it announced, or none has come for a while.
- * No threads; times are on any one clock. */
+ * If it falls short, it is remembered with its runs, so that a frame which comes later still is
+ * taken back. No threads; times are on any one clock. */
 #ifndef FL_DAEMON_FRAMES_CENSUS_H
 #define FL_DAEMON_FRAMES_CENSUS_H
 
@@ -19,9 +20,17 @@ struct fl_ending {
     struct fl_optional_name series;
     struct fl_optional_integer frames;
     uint64_t ended_on; /* a bit for each connection that has brought this end */
+    /* The series that `frames` counts, once frames have shown which; an end need not name it. */
+    bool knows_its_series;
+    struct fl_optional_name its_series;
     int64_t awaited_until_ns;
     bool complete;
-    struct fl_series_tally tally; /* whole once it is complete */
+
+    /* Whole once it is complete. */
+    struct fl_series_tally tally;
+    uint64_t runs;       /* a bit for each place in the census that one of its runs had */
+    uint64_t carried_on; /* the connections of its frames */
+    int64_t shortfall;   /* of the missing, those that no gap shows */
 };
 
 /* The frames of one source in one series. */
@@ -31,7 +40,14 @@ struct fl_run {
     struct fl_optional_name source, series;
     struct fl_ending *ending; /* NULL while the series is open */
     uint64_t connections;
+    uint64_t first_used;
+    bool passed_over;      /* by the end of a later series, since its last frame */
+    bool over;             /* its ending is a remembered one, and it takes only stragglers */
+    uint64_t straggled_on; /* the connections of those */
     struct fl_series_tally tally;
+    /* The part of that from before the numbers last started over, and what this was before the
+     * last repeat. It may be that of a sender which died. */
+    struct fl_series_tally earlier, earlier_until_repeat;
     struct fl_numbering numbering;
 };
 
@@ -50,12 +66,18 @@ struct fl_census {
 /* Where a frame belongs. */
 struct fl_place {
     uint64_t numbering;
+    int run;                        /* its place in the census; FL_MAX_RUNS for a straggler */
     const struct fl_ending *before; /* the end that it has to precede, if that has come already */
 };
 
 /* Counts a frame, lost or not; `loss` is FL_LOSS_KINDS for one that goes on. */
 struct fl_place fl_census_frame(struct fl_census *census, const struct fl_header *header,
                                 struct fl_origin origin, enum fl_loss loss, int64_t now_ns);
+
+/* Adds the loss of a frame that was counted as going on to its series. `queued` are the items
+ * behind it. */
+void fl_census_lose(struct fl_census *census, const struct fl_item *frame,
+                    const struct fl_item *queued, enum fl_loss loss);
 
 /* Returns false for an end that has come before on another connection. Otherwise `ending`, which
  * the caller owns, is in use until it is complete. */

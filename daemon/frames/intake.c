@@ -94,6 +94,7 @@ void fl_intake_put(struct fl_intake *intake, struct fl_item *frame)
     const struct fl_place place = fl_census_frame(&intake->census, &frame->header, frame->origin,
                                                   FL_LOSS_KINDS, patience_clock(intake));
     frame->numbering = place.numbering;
+    frame->run = place.run;
 
     struct fl_item **link = &intake->queue;
     while (*link && !goes_before(intake, frame, place, *link))
@@ -252,6 +253,16 @@ struct fl_item *fl_intake_next(struct fl_intake *intake, struct fl_series_tally 
     intake->ends--;
     fl_monitor_leave_changed(&intake->monitor);
     return item;
+}
+
+void fl_intake_lose_taken(struct fl_intake *intake, struct fl_item *frame, enum fl_loss loss,
+                          const char *reason)
+{
+    fl_monitor_enter(&intake->monitor);
+    fl_census_lose(&intake->census, frame, intake->queue, loss);
+    fl_monitor_leave(&intake->monitor);
+    fl_ledger_lost(intake->ledger, loss, &frame->header, reason);
+    fl_item_destroy(frame);
 }
 
 void fl_intake_close(struct fl_intake *intake)

@@ -46,6 +46,9 @@ void fl_intake_reject(struct fl_intake *intake, struct fl_origin origin, enum fl
  * Meanwhile it calls `prepare`, just before a steady detector's frame is due. */
 struct fl_item *fl_intake_next(struct fl_intake *intake, struct fl_series_tally *tally,
                                void (*prepare)(void *context), void *context);
+/* For a frame from there that cannot be submitted, before the next is asked for. */
+void fl_intake_lose_taken(struct fl_intake *intake, struct fl_item *frame, enum fl_loss loss,
+                          const char *reason);
 void fl_intake_close(struct fl_intake *intake);
 
 bool fl_intake_has_items(struct fl_intake *intake);

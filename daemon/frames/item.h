@@ -12,6 +12,7 @@
 struct fl_origin {
     int input;      /* its index; the ring counts as one behind the last */
     int connection; /* tells connections apart that are open at the same time */
+    bool late;      /* the input has seen its series end */
 };
 
 struct fl_item {
@@ -28,6 +29,7 @@ struct fl_item {
     zmq_msg_t message;
 
     uint64_t numbering;       /* of a frame: the run of numbers that its own belongs to */
+    int run;                  /* and its place in the census */
     struct fl_ending *ending; /* of an end, while it is in the intake */
     struct fl_capture *captures[FL_CAPTURE_KINDS]; /* that have taken the frame */
     struct fl_task task;                           /* whose `step_ns` is the item's */

@@ -1,7 +1,9 @@
 /* Follows one source's frame numbers through one series, and keeps the gaps in them.
  *
  * A gap is awaited at first, if frames are being reordered. Once it is given up, its numbers count
- * as missing, until they come after all. No threads; times are on any one clock. */
+ * as missing, until they come after all. A number that has come before begins a new count, which is
+ * in doubt for a while: if the old one goes on after all, there were only duplicates.
+ * No threads; times are on any one clock. */
 #ifndef FL_DAEMON_FRAMES_NUMBERING_H
 #define FL_DAEMON_FRAMES_NUMBERING_H
 
@@ -9,6 +11,7 @@
 
 enum {
     FL_MAX_GAPS = 320, /* more than the largest window can hold open */
+    FL_MAX_DOUBTED = 64,
 };
 
 #define FL_NOT_AWAITED INT64_MIN
@@ -18,27 +21,50 @@ struct fl_gap {
     int64_t awaited_until_ns; /* FL_NOT_AWAITED once it is given up */
 };
 
-/* Starts zeroed. */
-struct fl_numbering {
-    bool started;
+/* Numbers of which none has come twice. */
+struct fl_count {
     int64_t lowest, highest;
-    int64_t start_awaited_until_ns;            /* for a number below `lowest` */
-    struct fl_optional_integer before_restart; /* the highest number of the count before */
+    int64_t start_awaited_until_ns; /* for a number below `lowest` */
     int gap_count;
     struct fl_gap gaps[FL_MAX_GAPS]; /* ascending */
 };
 
+/* Starts zeroed. */
+struct fl_numbering {
+    bool started;
+    struct fl_count count;
+
+    /* While `count` is in doubt: the one before it, and what has happened since. */
+    struct fl_count before;
+    int64_t doubted[FL_MAX_DOUBTED];
+    int doubted_count;
+    int64_t doubted_missing;
+};
+
+/* What a number does to the count. */
+enum fl_turn {
+    FL_COUNT_GOES_ON,
+    FL_COUNT_REPEATS,     /* a new one begins in the midst of the old */
+    FL_COUNT_STARTS_OVER, /* or no higher than the old did, as that of a restarted sender */
+    FL_COUNT_RESUMES,     /* the old one goes on after all */
+};
+
 /* Whether the number can only belong to a new count. */
 bool fl_numbering_restarts(const struct fl_numbering *numbering, int64_t number);
+/* How many numbers the count would have to grow by to hold this one: 0 for one in a gap. */
+int64_t fl_numbering_reach(const struct fl_numbering *numbering, int64_t number);
 
 /* Takes note of a number. A gap that it opens is awaited until the given time, or FL_NOT_AWAITED.
  * Here and below, what is to be counted is added to `change`. */
-void fl_numbering_see(struct fl_numbering *numbering, int64_t number, int64_t await_until_ns,
-                      struct fl_order_tally *change);
+enum fl_turn fl_numbering_see(struct fl_numbering *numbering, int64_t number,
+                              int64_t await_until_ns, struct fl_order_tally *change);
 
 /* Gives up what is awaited below `number` no longer than `now_ns`. Returns the time until which
  * something below it is still awaited, or FL_NOT_AWAITED. */
 int64_t fl_numbering_give_up(struct fl_numbering *numbering, int64_t number, int64_t now_ns,
                              struct fl_order_tally *change);
+
+/* Gives up all that is awaited, and ends all doubt. */
+void fl_numbering_settle(struct fl_numbering *numbering, struct fl_order_tally *change);
 
 #endif

@@ -20,8 +20,6 @@ struct fl_pump {
     bool ended;                        /* the series, since then */
     uint64_t numbering;                /* of that frame */
     struct fl_optional_integer newest; /* the highest number submitted in it */
-    struct fl_series_tally lost_here;  /* in the series, after the intake had counted them in */
-    struct fl_optional_name lost_in;
 
     struct fl_monitor monitor;
     struct fl_settings *offered_settings;
@@ -204,35 +202,22 @@ static int submit(struct fl_pump *pump, struct fl_item *frame, struct fl_error *
 
 static void lose(struct fl_pump *pump, struct fl_item *frame, int rc, const struct fl_error *error)
 {
-    struct fl_ledger *ledger = &pump->daemon->ledger;
     if (rc == -EIO)
-        fl_ledger_abandon(ledger, error);
+        fl_ledger_abandon(&pump->daemon->ledger, error);
     for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
         if (frame->captures[kind])
             fl_capture_fail(frame->captures[kind], rc, error);
 
-    if (strcmp(pump->lost_in.value, frame->header.series.value) != 0)
-        pump->lost_here = (struct fl_series_tally){0};
-    pump->lost_in = frame->header.series;
-    ++*(rc == -EINVAL ? &pump->lost_here.rejected : &pump->lost_here.dropped);
-
-    if (rc == -ECANCELED)
-        fl_ledger_lost(ledger, FL_DROPPED_SHUTDOWN, &frame->header, FL_STOPPING);
-    else
-        fl_ledger_lost(ledger, rc == -EINVAL ? FL_REJECTED_CALIBRATION : FL_DROPPED_MEMORY,
-                       &frame->header, error->text);
-    fl_item_destroy(frame);
+    const enum fl_loss loss = rc == -ECANCELED ? FL_DROPPED_SHUTDOWN
+                              : rc == -EINVAL  ? FL_REJECTED_CALIBRATION
+                                               : FL_DROPPED_MEMORY;
+    fl_intake_lose_taken(pump->daemon->intake, frame, loss,
+                         rc == -ECANCELED ? FL_STOPPING : error->text);
 }
 
 static void end_series(struct fl_pump *pump, const struct fl_header *end,
                        struct fl_series_tally tally)
 {
-    if (!end->series.present || !pump->lost_in.present ||
-        strcmp(end->series.value, pump->lost_in.value) == 0) {
-        tally.dropped += pump->lost_here.dropped;
-        tally.rejected += pump->lost_here.rejected;
-        pump->lost_here = (struct fl_series_tally){0};
-    }
     fl_ledger_series(&pump->daemon->ledger, end, tally);
     pump->ended = true;
 }

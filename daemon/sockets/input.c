@@ -97,7 +97,7 @@ static bool take(struct fl_input *input, struct message *message, struct fl_read
                  struct fl_error *why)
 {
     struct fl_daemon *daemon = input->daemon;
-    const struct fl_origin origin = {input->index, zmq_msg_get(&message->each[0], ZMQ_SRCFD)};
+    struct fl_origin origin = {input->index, zmq_msg_get(&message->each[0], ZMQ_SRCFD)};
 
     const int fault = fl_dialect_read(&input->reader, &message->parts, reading, why);
     if (fault < 0)
@@ -105,7 +105,7 @@ static bool take(struct fl_input *input, struct message *message, struct fl_read
     else if (input->format != reading->format)
         input->format = reading->format;
     const struct fl_mask *mask =
-        fl_series_follow(&input->series, reading, origin, input->reader.max_frame_bytes);
+        fl_series_follow(&input->series, reading, &origin, input->reader.max_frame_bytes);
     if (reading->header.kind == FL_MESSAGE_END)
         fl_intake_end(daemon->intake, &reading->header, origin);
     if (reading->header.kind != FL_MESSAGE_FRAME)

@@ -132,7 +132,7 @@ static bool note_straggler(struct fl_series *series, const struct fl_reading *re
 }
 
 static const struct fl_mask *follow_frame(struct fl_series *series, struct fl_reading *reading,
-                                          struct fl_origin origin)
+                                          struct fl_origin *origin)
 {
     struct fl_header *header = &reading->header;
     if (reading->incomplete) {
@@ -143,9 +143,9 @@ static const struct fl_mask *follow_frame(struct fl_series *series, struct fl_re
     }
     if (!is_current(series, header) && note_straggler(series, reading)) {
         series->stragglers++;
-        fl_ledger_order(series->ledger, (struct fl_order_tally){.late = 1});
+        origin->late = true;
     } else if (!is_current(series, header) && header->series.present) {
-        begin(series, reading, origin);
+        begin(series, reading, *origin);
     }
     /* A straggler gets them too, or the chain would be compiled anew for it. */
     header->levels.saturated_from = series->saturated_from;
@@ -166,14 +166,14 @@ static const struct fl_mask *follow_frame(struct fl_series *series, struct fl_re
 }
 
 const struct fl_mask *fl_series_follow(struct fl_series *series, struct fl_reading *reading,
-                                       struct fl_origin origin, size_t max_frame_bytes)
+                                       struct fl_origin *origin, size_t max_frame_bytes)
 {
     const struct fl_mask *mask = NULL;
     const bool has_series = reading->format == FL_FORMAT_DECTRIS_V1 ||
                             reading->format == FL_FORMAT_DECTRIS_V2 ||
                             reading->format == FL_FORMAT_SLS;
     if (reading->starts_series)
-        begin(series, reading, origin);
+        begin(series, reading, *origin);
     if (reading->starts_series && !series->endpoint->unmasked)
         take_mask(series, reading, max_frame_bytes);
 

@@ -38,7 +38,7 @@ struct fl_series {
 /* Takes note of a message, and completes its header. A frame may be one that is rejected. Returns
  * the mask that a frame is to get, or NULL. */
 const struct fl_mask *fl_series_follow(struct fl_series *series, struct fl_reading *reading,
-                                       struct fl_origin origin, size_t max_frame_bytes);
+                                       struct fl_origin *origin, size_t max_frame_bytes);
 void fl_series_destroy(struct fl_series *series);
 
 #endif

@@ -135,3 +135,20 @@ def test_a_short_series_that_overtakes_a_longer_one_ends_once(start, stack, plai
     assert daemon.control.drain()["processed"] == sent
     assert daemon.control.status()["last_series"]["number"] == len(lengths)
     assert daemon.counts()["missing"] == 0
+
+
+def test_each_series_gets_the_rejections_that_are_its_own(start, stack):
+    daemon = start(chain="offset", outputs=["ipc"])
+    daemon.control.load("dark", numbered(0))
+    senders = {name: stack.enter_context(Sender(daemon.inputs)) for name in ("a", "b", None)}
+    for name, bad in ("a", 1), ("b", 2), (None, 0):
+        send_numbered(senders[name], range(bad), (5, 5), series=name)
+        send_numbered(senders[name], [bad], series=name)
+    daemon.await_counts(processed=3, rejected=3)
+    for number, (name, bad) in enumerate([(None, 0), ("a", 1), ("b", 2)], 1):
+        senders[name].end()
+        last = wait_until(
+            lambda: daemon.control.status()["last_series"],
+            lambda last, number=number: last and last["number"] == number,
+        )
+        assert (last["received"], last["rejected"], last["missing"]) == (bad + 1, bad, 0)
