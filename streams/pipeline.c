@@ -17,6 +17,10 @@ enum {
     SMALL_BYTES = 1 << 20,
     TIMED_RUN = 32,
     TIMED_PERIOD = 512,
+
+    /* Frames up to this size follow each other sooner than a sleeping thread wakes, so the slots
+     * would run empty. They are polled for. */
+    POLLED_BYTES = 4 << 20,
 };
 
 /* The device memory and events of one frame in flight. */
@@ -144,16 +148,16 @@ static int choose_bands(const struct fl_pipeline *pipeline, const struct fl_task
     return FL_MIN(bands, task->plan->program->input_shape.height);
 }
 
-static bool is_small(const struct fl_task *task)
+static size_t longer_copy_bytes(const struct fl_task *task)
 {
-    return input_bytes(task) <= SMALL_BYTES && fl_result_pixel_bytes(task->plan) <= SMALL_BYTES;
+    return FL_MAX(input_bytes(task), fl_result_pixel_bytes(task->plan));
 }
 
 static bool choose_timed(struct fl_pipeline *pipeline, const struct fl_slot *slot,
                          const struct fl_task *task)
 {
     const bool crowded = slot->mode == FL_MODE_FRAMES && !slot->alone && !task->step_ns &&
-                         is_small(task) && !pipeline->device->shares_memory;
+                         longer_copy_bytes(task) <= SMALL_BYTES && !pipeline->device->shares_memory;
     pipeline->crowd = crowded ? pipeline->crowd + 1 : 0;
     return pipeline->crowd < TIMED_PERIOD || pipeline->crowd % TIMED_PERIOD < TIMED_RUN;
 }
@@ -389,11 +393,12 @@ static int await_and_time(struct fl_pipeline *pipeline, struct fl_task *task,
 {
     struct fl_slot *slot = task->slot;
     struct fl_device *device = pipeline->device;
+    const bool soon = slot->alone || longer_copy_bytes(task) <= POLLED_BYTES;
     task->times.mode = slot->mode;
     task->times.span_count = 0;
     for (int band = 0; band < slot->bands; band++) {
         FL_TRY(device->synchronize(device, fl_stopwatch_end(&slot->watch, band, FL_WORK_DOWNLOAD),
-                                   slot->alone || is_small(task), error));
+                                   soon, error));
         FL_TRY(fl_stopwatch_read(&slot->watch, band, &pipeline->anchor, &task->times, task->step_ns,
                                  error));
     }
