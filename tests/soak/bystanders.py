@@ -1,5 +1,6 @@
 """What goes on beside the stream. Each has a thread, on which `step` is called again and again."""
 
+import collections
 import contextlib
 import itertools
 import json
@@ -79,17 +80,21 @@ class Viewer:
 
 
 class Gauge:
-    """Samples what the daemon holds."""
+    """Samples what the daemon holds, its rate, and what limits that."""
 
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self.samples: list[dict[str, int]] = []
+        self.limits: collections.Counter[str] = collections.Counter()
 
     def step(self) -> None:
-        status = self._daemon.control.status()
+        status, timing = self._daemon.control.status(), self._daemon.control.timing()
         process = Path(f"/proc/{self._daemon.process.pid}")
         files, threads = (len(list((process / name).iterdir())) for name in ("fd", "task"))
-        self.samples.append({**status["memory"], "files": files, "threads": threads})
+        rate = round(timing["frames_per_s"] or 0)
+        self.samples.append({**status["memory"], "files": files, "threads": threads, "rate": rate})
+        if timing["bottleneck"]:
+            self.limits[timing["bottleneck"]["name"]] += 1
 
     def medians(self, name: str, parts: int) -> list[int]:
         """Of each of so many parts of the run."""

@@ -104,6 +104,8 @@ def soak(daemon: Daemon, size: int, seconds: float, change_s: float) -> Figures:
     return {
         "sent": sent,
         "frames_per_s": round(sent / seconds, 1),
+        "median_frames_per_s": gauge.medians("rate", 1)[0],
+        "limited_by": gauge.limits,
         "checked": len(digests),
         "compared_with_numpy": len(judge.known),
         "changes": reconfigurer.changes,
