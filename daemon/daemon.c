@@ -57,7 +57,7 @@ static int read_settings(struct fl_daemon *daemon, struct fl_error *error)
         rc = fl_references_read(&recipe.calibration, config, error);
     if (rc == 0)
         rc = fl_settings_create(&daemon->settings, &recipe, config->chain, 0, error);
-    fl_calibration_release(&recipe.calibration);
+    daemon->configured = recipe.calibration;
     return rc;
 }
 
@@ -86,11 +86,14 @@ static int open_device(struct fl_daemon *daemon, struct fl_error *error)
 int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
                       struct fl_error *error)
 {
-    *daemon = (struct fl_daemon){.config = config, .started_ns = fl_now_ns()};
+    *daemon = (struct fl_daemon){.config = config,
+                                 .deadline_ms = config->deadline_ms,
+                                 .stuck_ms = config->stuck_ms,
+                                 .started_ns = fl_now_ns()};
     fl_ledger_init(&daemon->ledger);
 
     const struct fl_pipeline_options options = {config->slots, config->mode, .spin = config->spin};
-    int rc = fl_store_init(&daemon->store, config->state_dir, error);
+    int rc = fl_store_init(&daemon->store, config->state_dir, config->instance, error);
     if (rc == 0)
         rc = read_settings(daemon, error);
     if (rc == 0)
@@ -245,6 +248,7 @@ void fl_daemon_close(struct fl_daemon *daemon)
     fl_pipeline_destroy(daemon->pipeline);
     fl_warm_up_destroy(daemon->warm_up);
     fl_settings_release(daemon->settings);
+    fl_calibration_release(&daemon->configured);
     fl_memory_destroy(daemon->memory);
     if (daemon->device)
         daemon->device->close(daemon->device);

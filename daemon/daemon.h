@@ -46,14 +46,16 @@ struct fl_daemon {
     struct fl_passes *passes;
     struct fl_sampler sampler; /* never armed without --http */
 
-    _Atomic bool refusing; /* new frames */
-    _Atomic bool stopping; /* so that what is still in flight is dropped */
+    _Atomic double deadline_ms, stuck_ms; /* the configuration's, until a reload */
+    _Atomic bool refusing;                /* new frames */
+    _Atomic bool stopping;                /* so that what is still in flight is dropped */
 
     /* The control thread's. */
     struct fl_settings *settings;
-    struct fl_set_label label;  /* of their calibration */
-    struct fl_store store;      /* lent to the change in hand */
-    struct fl_plan *first_plan; /* until the pump is there to take it */
+    struct fl_set_label label;        /* of their calibration */
+    struct fl_store store;            /* lent to the change in hand */
+    struct fl_plan *first_plan;       /* until the pump is there to take it */
+    struct fl_calibration configured; /* until control takes it, for a reload to compare with */
     int64_t started_ns;
     size_t resident_at_start;
 };

@@ -41,6 +41,7 @@ static int run(const struct fl_config *config)
 int main(int argc, char **argv)
 {
     keep_large_blocks();
+    fl_reload_hold_signal();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is to fail the write, as a full disk does */
 

@@ -5,6 +5,7 @@ if cc.has_header_symbol('ini.h', 'ini_max_line', prefix: '#include <stdbool.h>',
   daemon_args += '-DFL_INIH_IS_ADJUSTABLE'
 endif
 daemon_needs = [streams, dialects, files_dep, recording, zmq, inih, dependency('libuv'),
+                dependency('libsystemd'),
                 dependency('zlib', include_type: 'system'),
                 dependency('libmicrohttpd', version: '>= 0.9.74', include_type: 'system')]
 
@@ -21,7 +22,7 @@ daemon_parts = declare_dependency(
     'control/snapshot.c', 'control/stages.c', 'control/status.c', 'control/steering.c',
     'control/record.c', 'control/timing.c', 'control/trace.c', 'control/watch.c',
     'control/bottleneck.c', 'control/diagnosis.c', 'control/effort.c', 'control/health.c',
-    'control/metrics.c',
+    'control/metrics.c', 'control/reload.c', 'control/service.c',
     'frames/census.c', 'frames/egress.c', 'frames/intake.c', 'frames/item.c', 'frames/ledger.c',
     'frames/levels.c', 'frames/numbering.c',
     'frames/passes.c', 'frames/pump.c', 'frames/relay.c', 'frames/result.c', 'frames/sampler.c',

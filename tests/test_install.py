@@ -32,7 +32,7 @@ def installed(root, pattern):
 
 
 def service(root):
-    unit = configparser.ConfigParser(interpolation=None)
+    unit = configparser.ConfigParser(interpolation=None, strict=False)
     unit.read(installed(root, "lib/systemd/system/fluorod.service"))
     return unit["Service"]
 
@@ -71,12 +71,22 @@ def test_a_manual_page_has_all_that_help_says(root, name):
             assert "".join(flag.split()) in "".join(shown.split())
 
 
-def test_systemd_has_no_remark_on_the_unit(root, tmp_path):
-    text = installed(root, "fluorod.service").read_text()
-    unit = tmp_path / "fluorod.service"
-    unit.write_text(text.replace("ExecStart=", f"ExecStart={root}"))
+@pytest.fixture(params=["fluorod.service", "fluorod@left.service"])
+def unit(request, root, tmp_path):
+    """With the programs where this test has them."""
+    text = installed(root, request.param.replace("left", "")).read_text()
+    (tmp_path / request.param).write_text(re.sub(r"(?m)^(Exec\w+=)/", rf"\1{root}/", text))
+    return tmp_path / request.param
+
+
+def test_systemd_has_no_remark_on_the_unit(unit):
     # A misspelt key is only a warning. Those on the host's own units are not ours.
-    assert "fluorod" not in output_of("systemd-analyze", "verify", unit)
+    assert "fluorod" not in output_of("systemd-analyze", "verify", "--man=no", unit)
+
+
+def test_the_units_exposure_is_at_most_2_5(unit):
+    verdict = output_of("systemd-analyze", "security", "--offline=true", unit)
+    assert float(re.search(r"exposure level for \S+ ([\d.]+)", verdict)[1]) <= 2.5
 
 
 def test_the_units_user_is_declared(root, tmp_path):

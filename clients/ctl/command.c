@@ -70,12 +70,19 @@ enum fl_exit fl_call_connect(struct fl_call *call)
         return FL_EXIT_SUCCESS;
 
     const char *flag = fl_call_flag(call, "control"), *variable = getenv("FLUOROD_CONTROL");
-    if (flag || (variable && *variable)) {
+    const char *instance = fl_call_flag(call, "instance");
+    if (flag && instance)
+        return fl_fail(&call->error, FL_EXIT_USAGE,
+                       "--control and --instance are both given, expected only one");
+    if (instance && fl_instance_check(instance, &call->error) < 0)
+        return fl_fail_in(&call->error, FL_EXIT_USAGE, "--instance");
+
+    if (flag || (!instance && variable && *variable)) {
         if (fl_control_address(call->link.address, flag ? flag : variable, &call->error) < 0)
             return fl_fail_in(&call->error, FL_EXIT_USAGE, flag ? "--control" : "FLUOROD_CONTROL");
     } else {
         struct fl_runtime_dir dirs[FL_MAX_RUNTIME_DIRS];
-        const int count = fl_runtime_dirs(dirs);
+        const int count = fl_runtime_dirs(dirs, instance);
         if (fl_link_find(&call->link, dirs, count, &call->error) < 0)
             return FL_EXIT_FAILURE;
     }

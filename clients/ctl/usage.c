@@ -12,11 +12,12 @@ static const struct fl_command *const commands[] = {
     &fl_command_chain,  &fl_command_set,    &fl_command_cue,      &fl_command_stages,
     &fl_command_drain,  &fl_command_load,   &fl_command_unload,   &fl_command_calibrate,
     &fl_command_cancel, &fl_command_sets,   &fl_command_snapshot, &fl_command_page,
-    &fl_command_record,
+    &fl_command_record, &fl_command_reload,
 };
 
 static const struct fl_flag common_flags[] = {
     {"control", "ADDRESS", "the daemon's control socket: ipc://PATH, a path or tcp://HOST:PORT"},
+    {"instance", "NAME", "the daemon that was started with this --instance, or fluorod@NAME"},
     {"json", NULL, "print the daemon's reply as JSON"},
     {"help", NULL, "show this help"},
     {"version", NULL, "show the version"},

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "daemon/log.h"
 #include "proto/files/write.h"
+#include "proto/wire/address.h"
 
 #define EXTENSION ".npz"
 
@@ -40,7 +41,8 @@ static int fail_with_errno(const char *verb, const char *path, struct fl_error *
                    strerror(cause));
 }
 
-int fl_store_init(struct fl_store *store, const char *dir, struct fl_error *error)
+int fl_store_init(struct fl_store *store, const char *dir, const char *instance,
+                  struct fl_error *error)
 {
     const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
     *store = (struct fl_store){""};
@@ -48,9 +50,9 @@ int fl_store_init(struct fl_store *store, const char *dir, struct fl_error *erro
     if (dir)
         fl_text_add(&text, "%s", dir);
     else if (state && *state == '/')
-        fl_text_add(&text, "%s/fluorod", state);
+        fl_text_add(&text, "%s/%s", state, fl_dir_name(instance).text);
     else if (home && *home == '/')
-        fl_text_add(&text, "%s/.local/state/fluorod", home);
+        fl_text_add(&text, "%s/.local/state/%s", home, fl_dir_name(instance).text);
     return text.cut ? fl_fail(error, -ENAMETOOLONG, "the state directory's path is too long") : 0;
 }
 

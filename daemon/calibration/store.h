@@ -17,8 +17,9 @@ struct fl_store {
     } copy;
 };
 
-/* `dir` may be NULL, for the default. Touches no file. */
-int fl_store_init(struct fl_store *store, const char *dir, struct fl_error *error);
+/* `dir` may be NULL, for the default of the instance, which may be NULL too. Touches no file. */
+int fl_store_init(struct fl_store *store, const char *dir, const char *instance,
+                  struct fl_error *error);
 /* Removes what interrupted writes have left. */
 void fl_store_sweep(const struct fl_store *store);
 

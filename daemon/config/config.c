@@ -43,7 +43,7 @@ static int apply(struct source *source, const struct fl_key *key, const char *te
     if (source->closed & bit(key))
         return 0;
     source->given |= bit(key);
-    return key->set(key, (char *)source->config + key->offset, text, source->error);
+    return fl_key_set(key, source->config, text, source->error);
 }
 
 static int read_flags(struct source *source, int argc, char **argv)
@@ -189,7 +189,8 @@ static int read_file(struct source *source, const char *path)
 }
 
 /* For --check: what binding would find, but for who may write there and who else is listening. */
-static int check_socket_path(const char *path, struct fl_error *error)
+static int check_socket_path(const struct fl_config *config, const char *path,
+                             struct fl_error *error)
 {
     struct stat status;
     if (lstat(path, &status) == 0)
@@ -202,7 +203,7 @@ static int check_socket_path(const char *path, struct fl_error *error)
     snprintf(copy, sizeof copy, "%s", path);
     const char *directory = dirname(copy);
     struct fl_runtime_dir made_at_start[FL_MAX_RUNTIME_DIRS];
-    for (int i = fl_runtime_dirs(made_at_start); i-- > 0;)
+    for (int i = fl_runtime_dirs(made_at_start, config->instance); i-- > 0;)
         if (strcmp(made_at_start[i].path, directory) == 0)
             return 0;
     if (absence == ENOTDIR || stat(directory, &status) < 0)
@@ -210,10 +211,11 @@ static int check_socket_path(const char *path, struct fl_error *error)
     return 0;
 }
 
-static int check_bound_address(const char *address, struct fl_error *error)
+static int check_bound_address(const struct fl_config *config, const char *address,
+                               struct fl_error *error)
 {
     const bool is_file = address && strncmp(address, "ipc://", 6) == 0 && address[6] != '@';
-    return is_file ? check_socket_path(address + 6, error) : 0;
+    return is_file ? check_socket_path(config, address + 6, error) : 0;
 }
 
 static int check_addresses(const struct fl_config *config, struct fl_error *error)
@@ -236,11 +238,11 @@ static int check_addresses(const struct fl_config *config, struct fl_error *erro
     if (!config->check)
         return 0;
 
-    int rc = config->ring ? check_socket_path(config->ring, error) : 0;
+    int rc = config->ring ? check_socket_path(config, config->ring, error) : 0;
     for (int i = 0; rc == 0 && i < count; i++)
         if (!endpoints[i]->connect)
-            rc = check_bound_address(endpoints[i]->address, error);
-    return rc < 0 ? rc : check_bound_address(config->control, error);
+            rc = check_bound_address(config, endpoints[i]->address, error);
+    return rc < 0 ? rc : check_bound_address(config, config->control, error);
 }
 
 int fl_config_recipe(const struct fl_config *config, struct fl_recipe *recipe,
@@ -309,7 +311,7 @@ static void close_given(struct source *source)
 
 int fl_config_read(struct fl_config *config, int argc, char **argv, struct fl_error *error)
 {
-    *config = (struct fl_config){0};
+    *config = (struct fl_config){.argc = argc, .argv = argv};
     struct source source = {config, .error = error};
 
     int rc = read_flags(&source, argc, argv);
@@ -323,6 +325,17 @@ int fl_config_read(struct fl_config *config, int argc, char **argv, struct fl_er
         if (key->initial)
             rc = apply(&source, key, key->initial);
     return rc < 0 ? rc : check_together(config, error);
+}
+
+int fl_config_can_follow(const struct fl_config *running, const struct fl_config *next,
+                         struct fl_error *error)
+{
+    char words[sizeof error->text];
+    struct fl_text list = fl_text_over(words, sizeof words);
+    for (const struct fl_key *key = fl_keys; key->name; key++)
+        if (!(key->traits & FL_KEY_RELOADS) && !fl_key_agrees(key, running, next))
+            fl_text_add(&list, "%s%s", list.length ? ", " : "", key->name);
+    return list.length ? fl_fail(error, -EINVAL, "it takes a restart to change %s", words) : 0;
 }
 
 static void free_words(struct fl_words *words)
@@ -343,7 +356,10 @@ void fl_config_free(struct fl_config *config)
     free(config->record_dir);
     free(config->chain);
     free(config->isa);
+    free(config->instance);
     free(config->file);
+    for (int i = 0; i < FL_MAX_KEYS; i++)
+        free_words(&config->texts[i]);
 }
 
 void fl_config_print_help(FILE *stream)

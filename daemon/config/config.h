@@ -12,6 +12,7 @@
 enum {
     FL_MAX_ENDPOINTS = 16, /* of each direction */
     FL_MAX_REORDER = 256,
+    FL_MAX_KEYS = 64, /* a set of them is a 64-bit word */
 };
 
 enum fl_backend {
@@ -66,15 +67,25 @@ struct fl_config {
     int realtime;
     double deadline_ms, stuck_ms;
 
+    char *instance; /* NULL if not given */
     char *file;
     int file_version;
     bool check, help, version;
+
+    /* For a reload. */
+    int argc;
+    char **argv;
+    struct fl_words texts[FL_MAX_KEYS]; /* that each key was set to */
 };
 
 /* Returns 0; -EINVAL for wrong usage; or another errno. `config` is to be freed in any case. */
 int fl_config_read(struct fl_config *config, int argc, char **argv, struct fl_error *error);
 void fl_config_free(struct fl_config *config);
 void fl_config_print_help(FILE *stream);
+
+/* Returns 0, or -EINVAL and the keys in which `next` differs and that take a restart. */
+int fl_config_can_follow(const struct fl_config *running, const struct fl_config *next,
+                         struct fl_error *error);
 
 /* Fills in all of a recipe but its chain and calibration, and tells which picture each output
  * carries. Returns 0 or -EINVAL. */

@@ -143,6 +143,13 @@ static int set_control(const struct fl_key *key, void *field, const char *text,
     return rc < 0 ? rc : set_text(key, field, address, error);
 }
 
+static int set_instance(const struct fl_key *key, void *field, const char *text,
+                        struct fl_error *error)
+{
+    const int rc = fl_instance_check(text, error);
+    return rc < 0 ? rc : set_text(key, field, text, error);
+}
+
 static int set_ring(const struct fl_key *key, void *field, const char *text, struct fl_error *error)
 {
     char spelled[2 * FL_MAX_ENDPOINT_BYTES];
@@ -208,8 +215,9 @@ static int set_marker(const struct fl_key *key, void *field, const char *text,
 static int set_cpus(const struct fl_key *key, void *field, const char *text, struct fl_error *error)
 {
     (void)key;
-    cpu_set_t allowed, *cpus = field;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+    static cpu_set_t allowed; /* asked for once, since by a reload this very key has narrowed it */
+    cpu_set_t *cpus = field;
+    if (!CPU_COUNT(&allowed) && sched_getaffinity(0, sizeof allowed, &allowed) < 0)
         return fl_fail(error, -EINVAL, "this process's CPUs are unknown: %s", strerror(errno));
 
     for (const char *at = text;; at++) {
@@ -234,7 +242,7 @@ static const char *const backends[] = {"auto", "cuda", "cpu", NULL};
 static const char *const instruction_sets[] = {"avx512", "avx2", "baseline", NULL};
 
 #define AT(member) offsetof(struct fl_config, member)
-#define FILES (FL_KEY_REPEATS | FL_KEY_IS_PATH)
+#define FILES (FL_KEY_REPEATS | FL_KEY_IS_PATH | FL_KEY_RELOADS)
 
 const struct fl_key fl_keys[] = {
     {"input", "ENDPOINT", "where frames come from; may be repeated", add_endpoint, AT(inputs),
@@ -263,7 +271,7 @@ const struct fl_key fl_keys[] = {
      "128M", 1, 0x1p40},
 
     {"chain", "TEXT", "the stages, or a preset; 'fluorod-ctl stages' lists them", set_chain,
-     AT(chain), "offset | gain | defect | regulate"},
+     AT(chain), "offset | gain | defect | regulate", .traits = FL_KEY_RELOADS},
     {"dark", "FILE", "the dark frame; a stack, or several, are averaged", add_word,
      AT(references[FL_DARK]), .traits = FILES},
     {"flat", "FILE", "the flat, as acquired; a stack, or several, are averaged", add_word,
@@ -281,7 +289,7 @@ const struct fl_key fl_keys[] = {
     {"output-type", "TYPE", "uint8, uint16, uint32, int16, int32 or float32", set_dtype,
      AT(output_type), "uint16", .choices = fl_dtype_names},
     {"pedestal", "N", "added to integer results, to keep values below 0", set_integer, AT(pedestal),
-     "0", -0x1p24, 0x1p24},
+     "0", -0x1p24, 0x1p24, .traits = FL_KEY_RELOADS},
     {"state-dir", "DIR", "where calibration sets are kept; by default the XDG state directory",
      set_text, AT(state_dir), .traits = FL_KEY_IS_PATH},
 
@@ -308,10 +316,12 @@ const struct fl_key fl_keys[] = {
     {"realtime", "PRIORITY", "run the frame path under SCHED_FIFO; 0 is off", set_integer,
      AT(realtime), "0", 0, 99},
     {"deadline-ms", "MS", "count the frames that take longer; 0 is off", set_number,
-     AT(deadline_ms), "0", 0, 3600000},
+     AT(deadline_ms), "0", 0, 3600000, .traits = FL_KEY_RELOADS},
     {"stuck-ms", "MS", "call the pipeline stuck when no frame leaves for so long", set_number,
-     AT(stuck_ms), "10000", 100, 3600000},
+     AT(stuck_ms), "10000", 100, 3600000, .traits = FL_KEY_RELOADS},
 
+    {"instance", "NAME", "one of several daemons: it has its own runtime and state directories",
+     set_instance, AT(instance), .traits = FL_KEY_FLAG_ONLY},
     {"config", "FILE", "read these keys from an INI file; flags win", set_text, AT(file),
      .traits = FL_KEY_FLAG_ONLY | FL_KEY_IS_PATH},
     {"config-version", "N", "of the file's format", set_file_version, AT(file_version), "1", 1, 1,
@@ -321,4 +331,36 @@ const struct fl_key fl_keys[] = {
     {"help", NULL, "print this", set_switch, AT(help), .traits = FL_KEY_FLAG_ONLY},
     {0},
 };
-_Static_assert(FL_COUNT(fl_keys) <= 65, "a set of keys is a 64-bit word");
+_Static_assert(FL_COUNT(fl_keys) <= FL_MAX_KEYS + 1, "there are too many keys");
+
+int fl_key_set(const struct fl_key *key, struct fl_config *config, const char *text,
+               struct fl_error *error)
+{
+    const int rc = key->set(key, (char *)config + key->offset, text, error);
+    return rc < 0 ? rc : add_word(key, &config->texts[key - fl_keys], text, error);
+}
+
+/* Returns 0 unless the key's field is a single number. */
+static size_t scalar_bytes(const struct fl_key *key)
+{
+    if (key->set == set_integer || key->set == set_choice || key->set == set_dtype)
+        return sizeof(int);
+    if (key->set == set_switch)
+        return sizeof(bool);
+    if (key->set == set_number)
+        return sizeof(double);
+    return key->set == set_bytes ? sizeof(int64_t) : 0;
+}
+
+bool fl_key_agrees(const struct fl_key *key, const struct fl_config *a, const struct fl_config *b)
+{
+    if (scalar_bytes(key))
+        return memcmp((const char *)a + key->offset, (const char *)b + key->offset,
+                      scalar_bytes(key)) == 0;
+
+    const struct fl_words *ours = &a->texts[key - fl_keys], *theirs = &b->texts[key - fl_keys];
+    bool same = ours->count == theirs->count;
+    for (size_t i = 0; same && i < ours->count; i++)
+        same = strcmp(ours->each[i], theirs->each[i]) == 0;
+    return same;
+}

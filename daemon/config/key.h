@@ -9,6 +9,7 @@ enum fl_key_trait {
     FL_KEY_IS_PATH = 2, /* in a file, it is relative to that file */
     FL_KEY_FLAG_ONLY = 4,
     FL_KEY_FILE_ONLY = 8,
+    FL_KEY_RELOADS = 16, /* control/reload.c applies a new value; any other takes a restart */
 };
 
 struct fl_key {
@@ -24,7 +25,12 @@ struct fl_key {
     unsigned traits;
 };
 
-/* Ends with an empty entry, and has at most 64 others. */
+/* Ends with an empty entry, and has at most FL_MAX_KEYS others. */
 extern const struct fl_key fl_keys[];
+
+int fl_key_set(const struct fl_key *key, struct fl_config *config, const char *text,
+               struct fl_error *error);
+/* Numbers, choices and switches agree however they were spelt, and the rest by their text. */
+bool fl_key_agrees(const struct fl_key *key, const struct fl_config *a, const struct fl_config *b);
 
 #endif

@@ -1,6 +1,7 @@
 #include "daemon/config/references.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "daemon/log.h"
 #include "proto/files/reference.h"
@@ -21,6 +22,22 @@ void fl_reference_drop_markers(struct fl_reference *reference, struct fl_marker 
         if (is_marker(reference->values[i], marker))
             reference->values[i] = NAN;
     fl_reference_sum_up(reference);
+}
+
+bool fl_references_match(const struct fl_reference *a, const struct fl_reference *b)
+{
+    if (!a || !b)
+        return a == b;
+    if (!fl_shape_equal(a->shape, b->shape) || a->count != b->count)
+        return false;
+    const size_t pixels = fl_shape_pixels(a->shape);
+    /* Bit by bit, since a NaN is to match a NaN. */
+    const void *ours = a->values, *theirs = b->values;
+    if (ours)
+        return memcmp(ours, theirs, pixels * sizeof *a->values) == 0;
+    if (a->set)
+        return memcmp(a->set, b->set, pixels) == 0;
+    return !a->count || memcmp(a->rects, b->rects, a->count * sizeof *a->rects) == 0;
 }
 
 static int read_image(struct fl_reference **out, enum fl_reference_kind kind,

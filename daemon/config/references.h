@@ -3,10 +3,13 @@
 
 #include "daemon/config/config.h"
 
-/* Reads the files that the configuration names into `calibration`. Only at start: no command makes
- * the daemon read a path. */
+/* Reads the files that the configuration names into `calibration`. No command makes the daemon
+ * read any other path. */
 int fl_references_read(struct fl_calibration *calibration, const struct fl_config *config,
                        struct fl_error *error);
+
+/* Whether two that were read from files hold the same. Either may be NULL. */
+bool fl_references_match(const struct fl_reference *a, const struct fl_reference *b);
 
 /* Turns the detector's marker in a dark or a flat, not yet shared, into NaN. */
 void fl_reference_drop_markers(struct fl_reference *reference, struct fl_marker marker);

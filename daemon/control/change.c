@@ -63,13 +63,14 @@ static void prepare(uv_work_t *work)
 
     *draft =
         (struct fl_draft){old->recipe.chain.text, fl_calibration_share(&old->recipe.calibration),
-                          json_object(), daemon->label};
+                          json_object(), daemon->label, old->recipe.pedestal};
     change->rc = change->edit(change->request, draft, &change->error);
     if (change->rc < 0 || draft->only_looks)
         return;
 
     struct fl_recipe recipe = old->recipe;
     recipe.calibration = draft->calibration;
+    recipe.pedestal = draft->pedestal;
     change->rc = fl_settings_create(&change->settings, &recipe, draft->chain, old->generation + 1,
                                     &change->error);
     for (int i = 0; change->rc == 0 && i < change->settings->recipe.chain.count; i++)
@@ -151,6 +152,8 @@ static void conclude(uv_work_t *work, int status)
     if (change->rc == -EIO)
         fl_ledger_abandon(&daemon->ledger, &change->error);
     if (change->rc < 0) {
+        if (draft->settle)
+            draft->settle(control, draft, &change->error);
         fl_request_fail(change->request, change->rc, "%s", change->error.text);
         finish(control, change);
         return;
@@ -167,6 +170,8 @@ static void conclude(uv_work_t *work, int status)
                       &daemon->label);
     if (change->settings)
         install(daemon, change);
+    if (draft->settle)
+        draft->settle(control, draft, NULL);
 
     if (draft->keeps || ((recalibrated || relabelled) && daemon->store.copy == FL_COPY_IN_USE))
         uv_queue_work(&control->loop, work, write_copy, answer);

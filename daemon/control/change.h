@@ -14,11 +14,17 @@ struct fl_draft {
     struct fl_calibration calibration;
     json_t *reply; /* for what the edit has to say */
     struct fl_set_label label;
+    int pedestal;
     uint64_t cued; /* a bit for each link of the chain that is to act on the next frame */
 
     bool is_as_saved; /* the calibration is the label's set; any other new one counts as modified */
     bool only_looks;  /* the settings stay, and the reply does not tell them */
     bool keeps;       /* the working copy is written even if there is none yet */
+
+    /* Optional. Called on the control thread once the change is in force, or with why it is not,
+     * which it may reword. */
+    void (*settle)(struct fl_control *control, const struct fl_draft *draft,
+                   struct fl_error *failure);
 };
 
 /* Adds to the reply's "warnings". */

@@ -20,6 +20,7 @@ static const struct {
     {"snapshot", fl_command_snapshot, true}, {"set", fl_command_set, true},
     {"cue", fl_command_cue, true},           {"page", fl_command_page},
     {"record", fl_command_record, true},     {"trace", fl_command_trace},
+    {"reload", fl_command_reload, true},
 };
 
 void fl_command_run(struct fl_request *request, bool may_wait)

@@ -26,6 +26,7 @@ void fl_command_sets(struct fl_request *request);
 void fl_command_snapshot(struct fl_request *request);
 void fl_command_page(struct fl_request *request);
 void fl_command_record(struct fl_request *request);
+void fl_command_reload(struct fl_request *request);
 
 json_t *fl_status_json(struct fl_control *control);
 json_t *fl_calibration_json(const struct fl_calibration *calibration);

@@ -31,6 +31,7 @@ static void on_signal(uv_signal_t *handle, int number)
         return;
     control->terminating = true;
     fl_log(FL_LOG_INFO, "SIG%s: draining", sigabbrev_np(number));
+    fl_service_stopping(control);
     if (control->daemon->ring)
         uv_poll_stop(&control->ring);
     if (fl_drain_start(control, TERMINATION_NS, true, drained, control) < 0)
@@ -97,7 +98,7 @@ static void sum_up(struct fl_daemon *daemon)
 
 int fl_control_run(struct fl_daemon *daemon, struct fl_error *error)
 {
-    struct fl_control control = {.daemon = daemon, .error = error};
+    struct fl_control control = {.daemon = daemon, .reload.hangups = -1, .error = error};
     int rc = uv_loop_init(&control.loop);
     if (rc < 0)
         return fl_fail(error, rc, "cannot start the event loop: %s", uv_strerror(rc));
@@ -105,6 +106,8 @@ int fl_control_run(struct fl_daemon *daemon, struct fl_error *error)
 
     /* Once there is a socket there may be frames, and a signal has to drain them. */
     rc = listen_for_signals(&control);
+    if (rc == 0)
+        rc = fl_reload_open(&control, error);
     /* Control first: a second daemon is told so before it has touched anything else. */
     if (rc == 0)
         rc = fl_server_open(&control, error);
@@ -120,6 +123,7 @@ int fl_control_run(struct fl_daemon *daemon, struct fl_error *error)
         fl_records_init(&control);
         fl_watch_start(&control);
         announce(&control);
+        fl_service_start(&control);
         uv_run(&control.loop, UV_RUN_DEFAULT);
         fl_watch_report(&control, true);
         sum_up(daemon);
@@ -127,6 +131,8 @@ int fl_control_run(struct fl_daemon *daemon, struct fl_error *error)
     }
 
     fl_drains_cancel(&control);
+    if (fl_records_are_behind(&control))
+        fl_service_await_disk();
     const int recorded = fl_records_finish(&control, rc < 0 ? NULL : error);
     rc = rc < 0 ? rc : recorded;
     for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
@@ -135,6 +141,7 @@ int fl_control_run(struct fl_daemon *daemon, struct fl_error *error)
     uv_walk(&control.loop, close_handle, NULL);
     uv_run(&control.loop, UV_RUN_DEFAULT);
     uv_loop_close(&control.loop);
+    fl_reload_close(&control);
     fl_http_close(&control);
     fl_server_close(&control);
     return rc;

@@ -9,7 +9,9 @@
 #include "daemon/control/change.h"
 #include "daemon/control/drain.h"
 #include "daemon/control/record.h"
+#include "daemon/control/reload.h"
 #include "daemon/control/server.h"
+#include "daemon/control/service.h"
 #include "daemon/control/watch.h"
 #include "daemon/daemon.h"
 #include "daemon/http/http.h"
@@ -28,6 +30,8 @@ struct fl_control {
     struct fl_drains drains;
     struct fl_records records;
     struct fl_watch watch;
+    struct fl_reload reload;
+    struct fl_service service;
 
     bool terminating;
     int verdict;

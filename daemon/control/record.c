@@ -77,6 +77,19 @@ bool fl_records_secure(struct fl_control *control, int64_t before_ns)
     return !live || fl_recording_secure(live, before_ns);
 }
 
+bool fl_records_are_behind(const struct fl_control *control)
+{
+    for (int kind = 0; kind < FL_SESSION_KINDS; kind++) {
+        struct fl_recording *recording = control->records.sessions[kind].recording;
+        if (!recording)
+            continue;
+        const struct fl_recording_progress progress = fl_recording_progress(recording);
+        if (progress.taken > progress.safe)
+            return true;
+    }
+    return false;
+}
+
 void fl_records_name_obstacle(struct fl_control *control, struct fl_text *text)
 {
     const struct fl_session *live = &control->records.sessions[FL_SESSION_LIVE];

@@ -41,4 +41,7 @@ json_t *fl_recording_json(struct fl_control *control);
 json_t *fl_last_recording_json(struct fl_control *control);
 json_t *fl_recorder_json(struct fl_control *control);
 
+/* Whether any frame is still waiting for the disk. */
+bool fl_records_are_behind(const struct fl_control *control);
+
 #endif

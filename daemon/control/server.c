@@ -207,10 +207,10 @@ static void wake(uv_poll_t *handle, int status, int events)
     (void)handle, (void)status, (void)events;
 }
 
-static int default_address(char *address, struct fl_error *error)
+static int default_address(char *address, const char *instance, struct fl_error *error)
 {
     struct fl_runtime_dir dirs[FL_MAX_RUNTIME_DIRS];
-    const int count = fl_runtime_dirs(dirs);
+    const int count = fl_runtime_dirs(dirs, instance);
     for (int i = 0; i < count; i++) {
         const char *dir = dirs[i].path;
         if ((mkdir(dir, 0700) == 0 || errno == EEXIST) && fl_runtime_dir_is_private(dir) &&
@@ -235,7 +235,7 @@ int fl_server_open(struct fl_control *control, struct fl_error *error)
     if (given)
         snprintf(server->endpoint.address, sizeof server->endpoint.address, "%s", given);
     else
-        rc = default_address(server->endpoint.address, error);
+        rc = default_address(server->endpoint.address, control->daemon->config->instance, error);
     if (rc == 0)
         rc = fl_socket_open(&server->socket, control->daemon->zmq, &server->endpoint, options,
                             error);

@@ -65,7 +65,6 @@ static void advise_on_clipping(struct fl_watch *watch, const struct fl_accounts 
 void fl_watch_report(struct fl_control *control, bool now)
 {
     struct fl_watch *watch = &control->watch;
-    const struct fl_config *config = control->daemon->config;
     const struct fl_accounts accounts = fl_ledger_read(&control->daemon->ledger);
     const int64_t now_ns = fl_now_ns();
     advise_on_clipping(watch, &accounts, &control->daemon->settings->recipe, now_ns);
@@ -92,7 +91,7 @@ void fl_watch_report(struct fl_control *control, bool now)
                late);
     if (overdue)
         fl_log(FL_LOG_WARNING, "%" PRId64 " frames missed the deadline of %g ms", overdue,
-               config->deadline_ms);
+               control->daemon->deadline_ms);
     if (non_finite)
         fl_log(FL_LOG_WARNING, "%" PRId64 " input pixels were NaN or infinite, and were read as 0",
                non_finite);

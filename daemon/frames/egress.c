@@ -115,7 +115,7 @@ static void send_frame(struct fl_egress *egress, struct fl_item *frame)
         return;
     }
 
-    const double deadline_ns = daemon->config->deadline_ms * FL_NS_PER_MS;
+    const double deadline_ns = daemon->deadline_ms * FL_NS_PER_MS;
     outcome.missed_deadline =
         deadline_ns > 0 && (double)(fl_now_ns() - frame->received_ns) > deadline_ns;
     /* Behind the outputs, whose latency it must not add to, and still in flight for a drain. */

@@ -7,14 +7,34 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-int fl_runtime_dirs(struct fl_runtime_dir dirs[FL_MAX_RUNTIME_DIRS])
+int fl_instance_check(const char *name, struct fl_error *error)
 {
+    const size_t length =
+        strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-");
+    if (length && length <= FL_MAX_INSTANCE && !name[length])
+        return 0;
+    return fl_fail(error, -EINVAL,
+                   "the name is '%.100s', expected up to %d letters, digits, '_', '.' and '-'",
+                   name, FL_MAX_INSTANCE);
+}
+
+struct fl_dir_name fl_dir_name(const char *instance)
+{
+    struct fl_dir_name name = {"fluorod"};
+    if (instance)
+        snprintf(name.text, sizeof name.text, "fluorod@%s", instance);
+    return name;
+}
+
+int fl_runtime_dirs(struct fl_runtime_dir dirs[FL_MAX_RUNTIME_DIRS], const char *instance)
+{
+    const struct fl_dir_name name = fl_dir_name(instance);
     const char *xdg = getenv("XDG_RUNTIME_DIR");
     int count = 0;
     if (xdg && xdg[0] == '/')
-        snprintf(dirs[count++].path, sizeof dirs->path, "%s/fluorod", xdg);
-    snprintf(dirs[count++].path, sizeof dirs->path, "/run/fluorod");
-    snprintf(dirs[count++].path, sizeof dirs->path, "/tmp/fluorod-%u", geteuid());
+        snprintf(dirs[count++].path, sizeof dirs->path, "%s/%s", xdg, name.text);
+    snprintf(dirs[count++].path, sizeof dirs->path, "/run/%s", name.text);
+    snprintf(dirs[count++].path, sizeof dirs->path, "/tmp/%s-%u", name.text, geteuid());
     return count;
 }
 

@@ -98,7 +98,7 @@ def test_search_takes_the_first_private_folder_with_a_daemon(listen, sockets, mo
     assert _control._runtime_dirs()[:2] == ["/x/fluorod", "/run/fluorod"]
 
     folders = [sockets / name for name in ("absent", "stale", "public", "live")]
-    monkeypatch.setattr(_control, "_runtime_dirs", lambda: [str(each) for each in folders])
+    monkeypatch.setattr(_control, "_runtime_dirs", lambda _: [str(each) for each in folders])
     monkeypatch.delenv("FLUOROD_CONTROL", raising=False)
     for folder in folders[1:]:
         folder.mkdir()

@@ -120,12 +120,12 @@ static void only_an_absolute_xdg_directory_counts(void **state)
 {
     struct fl_runtime_dir dirs[FL_MAX_RUNTIME_DIRS];
     setenv("XDG_RUNTIME_DIR", "/xdg", 1);
-    assert_int_equal(fl_runtime_dirs(dirs), 3);
+    assert_int_equal(fl_runtime_dirs(dirs, NULL), 3);
     assert_string_equal(dirs[0].path, "/xdg/fluorod");
     assert_contains(dirs[2].path, "/tmp/fluorod-");
 
     setenv("XDG_RUNTIME_DIR", "xdg", 1);
-    assert_int_equal(fl_runtime_dirs(dirs), 2);
+    assert_int_equal(fl_runtime_dirs(dirs, NULL), 2);
     assert_string_equal(dirs[0].path, "/run/fluorod");
 }
 

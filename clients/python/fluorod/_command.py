@@ -62,7 +62,8 @@ def _send(options: argparse.Namespace) -> int:
     with _checking_usage():
         parse_endpoints(inputs, output=False)
         checked_name("--series", options.series or "")
-        control = Control(options.control) if options.control else None
+        named = options.control or options.instance is not None
+        control = Control(options.control, instance=options.instance) if named else None
     files = list_files(options.files)
     sources = [open_source(path, options.results) for path in files]
     total = sum(source.count for source in sources) * options.repeat
@@ -236,6 +237,7 @@ def _define_send(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--input", metavar="ENDPOINT", action="append", help=f"may be repeated ({_INPUT})")
     add("--control", metavar="ADDRESS", help="ask the daemon there for proof of delivery")
+    add("--instance", metavar="NAME", help="likewise the daemon started with this --instance")
     add("--rate", metavar="HZ", type=_rate, help="frames a second, or 'recorded' (no limit)")
     add("--series", metavar="NAME", help="the name of the series")
     add("--repeat", metavar="N", type=_COUNT, default=1, help="send everything N times")

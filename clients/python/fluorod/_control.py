@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 import socket
 import stat
 from collections.abc import Mapping, Sequence
@@ -21,10 +22,11 @@ _CONNECT_S = 1.5
 _HEARTBEAT_S = 1.0
 
 
-def _runtime_dirs() -> list[str]:
+def _runtime_dirs(instance: str | None = None) -> list[str]:
+    name = f"fluorod@{instance}" if instance else "fluorod"
     xdg = os.environ.get("XDG_RUNTIME_DIR", "")
-    own = [f"{xdg}/fluorod"] if xdg.startswith("/") else []
-    return [*own, "/run/fluorod", f"/tmp/fluorod-{os.geteuid()}"]
+    own = [f"{xdg}/{name}"] if xdg.startswith("/") else []
+    return [*own, f"/run/{name}", f"/tmp/{name}-{os.geteuid()}"]
 
 
 def _has_daemon(folder: str) -> bool:
@@ -44,11 +46,20 @@ def _has_daemon(folder: str) -> bool:
     return True
 
 
-def _find_daemon() -> str:
-    for folder in _runtime_dirs():
+def _find_daemon(instance: str | None) -> str:
+    for folder in _runtime_dirs(instance):
         if _has_daemon(folder):
             return f"ipc://{folder}/control"
-    raise ControlError(f"no daemon listens in {', '.join(_runtime_dirs())}")
+    raise ControlError(f"no daemon listens in {', '.join(_runtime_dirs(instance))}")
+
+
+def _check_instance(name: str, address: object) -> None:
+    if address:
+        raise ValueError("an address and an instance are both given, expected only one")
+    if not re.fullmatch(r"[A-Za-z0-9_.-]{1,40}", name):
+        raise ValueError(
+            f"the instance is {name!r}, expected up to 40 letters, digits, '_', '.' and '-'"
+        )
 
 
 def _spell(text: str) -> str:
@@ -90,20 +101,29 @@ def _option_text(value: ArrayLike | None) -> str:
 class Control:
     """Controls the daemon at `address`, else at FLUOROD_CONTROL, else in a runtime directory.
 
+    With `instance` in place of an address, it is the daemon started with that --instance.
+
     Commands return the reply as a dict. They raise ControlError if the daemon refuses, is not
     there, or takes more than `timeout` seconds.
     """
 
     def __init__(
-        self, address: str | os.PathLike[str] | None = None, *, timeout: float | None = 10.0
+        self,
+        address: str | os.PathLike[str] | None = None,
+        *,
+        instance: str | None = None,
+        timeout: float | None = 10.0,
     ) -> None:
-        text = os.fspath(address or os.environ.get("FLUOROD_CONTROL", ""))
+        if instance is not None:
+            _check_instance(instance, address)
+        text = "" if instance else os.fspath(address or os.environ.get("FLUOROD_CONTROL", ""))
+        self._instance = instance
         self._address = _spell(text) if text else None
         self._timeout = Deadline(timeout).timeout
 
     @property
     def address(self) -> str:
-        self._address = self._address or _find_daemon()
+        self._address = self._address or _find_daemon(self._instance)
         return self._address
 
     def request(self, command: str, *parts: bytes | memoryview, **members: Any) -> Header:
@@ -180,6 +200,10 @@ class Control:
     def drain(self, timeout: float = 10.0) -> Header:
         """Returns when all frames that the daemon has received so far have left."""
         return self.request("drain", timeout_ms=round(timeout * 1000))
+
+    def reload(self) -> Header:
+        """Applies what has changed in the daemon's configuration. `changed` names the keys."""
+        return self.request("reload")
 
     def load(
         self, reference: str, array: ArrayLike, *, frames: int | None = None, add: bool = False
