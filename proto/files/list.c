@@ -2,38 +2,22 @@
  * ("12 40", "column 7 rows 0-99"), or a row of the table that a header has begun. */
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/common.h"
-#include "base/text.h"
 #include "proto/files/formats.h"
-#include "proto/files/words.h"
+#include "proto/files/sheet.h"
 
 enum {
-    MAX_LINE_BYTES = 8192,
-    MAX_CELLS = 256,
     MAX_SPANS = 128,
     NOT_AN_ENTRY = 1,
-};
-
-struct cells {
-    char text[MAX_LINE_BYTES];
-    const char *at[MAX_CELLS];
-    int count;
-};
-
-struct table {
-    int columns;                     /* 0 while there is no header */
-    int column_of[FL_MEANS_NOTHING]; /* -1 if there is none */
-    char delimiter;
 };
 
 struct reader {
     struct fl_rects *rects;
     enum fl_axis_order asked, order; /* by the spec; in force */
-    struct table table;
-    struct table remarked; /* a header within a comment, used if the rows have as many fields */
+    struct fl_sheet table;
+    struct fl_sheet remarked; /* a header within a comment, used if the rows have as many fields */
     bool has_title;
     /* The first bad line. Above a header it was only a title, so the verdict waits. */
     int verdict;
@@ -47,71 +31,6 @@ struct entry {
 };
 
 #define UNNAMED 2
-
-/* Returns the first of `set` outside double quotes, or the end. */
-static const char *find_unquoted(const char *text, const char *set)
-{
-    for (bool quoted = false; *text && (quoted || !strchr(set, *text)); text++)
-        quoted ^= *text == '"';
-    return text;
-}
-
-static char delimiter_of(const char *line)
-{
-    static const char *const delimiters[] = {"\t", ";", "|", ","};
-    for (size_t i = 0; i < FL_COUNT(delimiters); i++)
-        if (*find_unquoted(line, delimiters[i]))
-            return *delimiters[i];
-    return ' ';
-}
-
-static void split(struct cells *cells, const char *line, char delimiter)
-{
-    const char *set = delimiter == ' ' ? " \t" : (char[]){delimiter, '\0'};
-    snprintf(cells->text, sizeof cells->text, "%s", line);
-    cells->count = 0;
-
-    for (char *at = cells->text, *next; at && cells->count < MAX_CELLS; at = next) {
-        char *end = at + (find_unquoted(at, set) - at);
-        next = *end ? end + 1 : NULL;
-        *end = '\0';
-        for (char *quote = at; (quote = strchr(quote, '"'));)
-            *quote = ' ';
-        if (end > at || delimiter != ' ')
-            cells->at[cells->count++] = fl_text_trim(at);
-    }
-}
-
-/* A header names both axes, or nothing but one. */
-static bool read_header(struct table *table, const char *line)
-{
-    struct cells cells;
-    struct table found = {.delimiter = delimiter_of(line)};
-    memset(found.column_of, -1, sizeof found.column_of);
-    /* "Bad rows:" is one heading. */
-    if (found.delimiter == ' ' && fl_cell_meaning(line) <= FL_MEANS_Y)
-        found.delimiter = ',';
-    split(&cells, line, found.delimiter);
-
-    int filled = 0;
-    for (int i = 0; i < cells.count; i++) {
-        struct fl_span span;
-        if (fl_cell_span(cells.at[i], &span))
-            return false;
-        const enum fl_meaning meaning = fl_cell_meaning(cells.at[i]);
-        if (meaning < FL_MEANS_NOTHING && found.column_of[meaning] >= 0)
-            return false;
-        if (meaning < FL_MEANS_NOTHING)
-            found.column_of[meaning] = i;
-        filled += *cells.at[i] != '\0';
-    }
-    const int axes = (found.column_of[FL_MEANS_X] >= 0) + (found.column_of[FL_MEANS_Y] >= 0);
-    if (axes == 0 || (axes == 1 && filled > 1))
-        return false;
-    found.columns = cells.count;
-    *table = found;
-    return true;
-}
 
 static int set_order(struct reader *reader, bool y_first, struct fl_error *error)
 {
@@ -134,60 +53,6 @@ static void heed_order(struct reader *reader, const char *text)
                 set_order(reader, last.meaning == FL_MEANS_Y, NULL);
             return;
         }
-}
-
-static int read_cell(const struct cells *cells, int column, struct fl_span *span,
-                     struct fl_error *error)
-{
-    if (column >= cells->count || !*cells->at[column])
-        return fl_fail(error, -EINVAL, "field %d is empty; write * for a whole row or column",
-                       column + 1);
-    if (fl_cell_span(cells->at[column], span))
-        return 0;
-    return fl_fail(error, -EINVAL,
-                   "field %d is '%.40s', expected a whole number without separators, a span such "
-                   "as 10-20, or *",
-                   column + 1, cells->at[column]);
-}
-
-static int read_axis(const struct table *table, const struct cells *cells, int axis,
-                     struct fl_span *span, struct fl_error *error)
-{
-    *span = (struct fl_span){.whole = true};
-    if (table->column_of[axis] < 0)
-        return 0;
-    int rc = read_cell(cells, table->column_of[axis], span, error);
-
-    const int last = table->column_of[FL_MEANS_LAST_X + axis];
-    const int column = last >= 0 ? last : table->column_of[FL_MEANS_WIDTH + axis];
-    if (rc < 0 || span->whole || column < 0 || column >= cells->count || !*cells->at[column])
-        return rc;
-
-    struct fl_span extent;
-    rc = read_cell(cells, column, &extent, error);
-    if (rc < 0)
-        return rc;
-    if (extent.whole || extent.first != extent.last || span->first != span->last)
-        return fl_fail(error, -EINVAL, "field %d and its start must be single numbers", column + 1);
-    span->last = last >= 0 ? extent.first : span->first + extent.first - 1;
-    return 0;
-}
-
-static int read_row(struct reader *reader, const char *line, struct fl_error *error)
-{
-    const struct table *table = &reader->table;
-    struct cells cells;
-    split(&cells, line, table->delimiter);
-
-    /* A number past the last heading means that the fields have slipped, as with "1,277". */
-    struct fl_span x, y;
-    if (cells.count > table->columns && fl_cell_span(cells.at[table->columns], &x))
-        return fl_fail(error, -EINVAL, "there are more numbers than the header has names");
-
-    int rc = read_axis(table, &cells, FL_MEANS_X, &x, error);
-    if (rc == 0)
-        rc = read_axis(table, &cells, FL_MEANS_Y, &y, error);
-    return rc < 0 ? rc : fl_rects_add(reader->rects, x, y, error);
 }
 
 /* Gathers spans up to the end or a note. Returns NOT_AN_ENTRY if words come and no number. */
@@ -254,8 +119,8 @@ static int add_named(struct reader *reader, struct entry *entry, struct fl_error
 /* Two fields that are each a number, where a comma may lie within one, as in 12,0;40,0. */
 static bool read_two_cells(const char *line, struct fl_span pair[2])
 {
-    struct cells cells;
-    split(&cells, line, delimiter_of(line));
+    struct fl_cells cells;
+    fl_cells_split(&cells, line, fl_delimiter_of(line));
     while (cells.count > 2 && !strpbrk(cells.at[cells.count - 1], "0123456789"))
         cells.count--;
     return cells.count == 2 && fl_cell_span(cells.at[0], &pair[0]) &&
@@ -265,7 +130,7 @@ static bool read_two_cells(const char *line, struct fl_span pair[2])
 static int read_words(struct reader *reader, const char *line, struct fl_error *error)
 {
     struct fl_span pair[2];
-    if (delimiter_of(line) != ' ' && read_two_cells(line, pair))
+    if (fl_delimiter_of(line) != ' ' && read_two_cells(line, pair))
         return add_pair(reader, pair, error);
 
     struct entry entry = {0};
@@ -312,10 +177,10 @@ static int read_title(struct reader *reader, const char *line, struct fl_error *
         return fl_fail(error, -EINVAL,
                        "expected 'X Y', 'row Y' or 'column X'; put # before a title");
 
-    struct cells cells;
-    split(&cells, line, delimiter_of(line));
+    struct fl_cells cells;
+    fl_cells_split(&cells, line, fl_delimiter_of(line));
     const bool is_header = words == 2 && unknown && cells.count >= 2 && *cells.at[0] &&
-                           *cells.at[1] && (delimiter_of(line) != ' ' || longest == 1);
+                           *cells.at[1] && (fl_delimiter_of(line) != ' ' || longest == 1);
     if (is_header && !reader->asked)
         return fl_fail(error, -EINVAL,
                        "which column is x? Head them x,y or row,col, or add ',order=xy' or "
@@ -327,10 +192,10 @@ static int read_title(struct reader *reader, const char *line, struct fl_error *
 
 static int read_entry(struct reader *reader, const char *line, struct fl_error *error)
 {
-    const struct table *table = &reader->table;
+    const struct fl_sheet *table = &reader->table;
     const bool named = starts_with_name(line);
     if (table->columns && !named) {
-        const int rc = read_row(reader, line, error);
+        const int rc = fl_sheet_read_row(&reader->table, reader->rects, line, error);
         /* Under a plain "x,y", the lines need not be separated as the header is. */
         const bool plain = table->columns == 2 && table->column_of[FL_MEANS_X] >= 0 &&
                            table->column_of[FL_MEANS_Y] >= 0;
@@ -361,9 +226,9 @@ static void read_comment(struct reader *reader, const char *comment)
     if (reader->rects->count || reader->table.columns)
         return;
 
-    struct table table;
-    if (read_header(&table, comment) && table.columns > 2 && table.column_of[FL_MEANS_X] >= 0 &&
-        table.column_of[FL_MEANS_Y] >= 0)
+    struct fl_sheet table;
+    if (fl_sheet_read_header(&table, comment) && table.columns > 2 &&
+        table.column_of[FL_MEANS_X] >= 0 && table.column_of[FL_MEANS_Y] >= 0)
         reader->remarked = table;
     heed_order(reader, comment);
 }
@@ -373,11 +238,11 @@ static void adopt_remarked_header(struct reader *reader, const char *line)
     if (!reader->remarked.columns || reader->table.columns || reader->rects->count)
         return;
 
-    struct cells cells;
+    struct fl_cells cells;
     struct fl_span span;
     const int *column_of = reader->remarked.column_of;
-    reader->remarked.delimiter = delimiter_of(line);
-    split(&cells, line, reader->remarked.delimiter);
+    reader->remarked.delimiter = fl_delimiter_of(line);
+    fl_cells_split(&cells, line, reader->remarked.delimiter);
     if (cells.count == reader->remarked.columns &&
         fl_cell_span(cells.at[column_of[FL_MEANS_X]], &span) &&
         fl_cell_span(cells.at[column_of[FL_MEANS_Y]], &span))
@@ -398,7 +263,7 @@ static bool starts_comment(const char *text)
 /* A comment behind an entry starts at '#' or "//". */
 static void cut_comment(char *line)
 {
-    for (char *mark = line; *(mark += find_unquoted(mark, "#/") - mark); mark++)
+    for (char *mark = line; *(mark += fl_find_unquoted(mark, "#/") - mark); mark++)
         if (*mark == '#' || mark[1] == '/') {
             *mark = '\0';
             return;
@@ -407,8 +272,8 @@ static void cut_comment(char *line)
 
 static int read_line(struct reader *reader, char *line, struct fl_error *error)
 {
-    if (strlen(line) >= MAX_LINE_BYTES)
-        return fl_fail(error, -EINVAL, "a line has at most %d bytes", MAX_LINE_BYTES - 1);
+    if (strlen(line) >= FL_MAX_LINE_BYTES)
+        return fl_fail(error, -EINVAL, "a line has at most %d bytes", FL_MAX_LINE_BYTES - 1);
 
     const char *start = line + strspn(line, " \t\"");
     if (starts_comment(start)) {
@@ -418,11 +283,12 @@ static int read_line(struct reader *reader, char *line, struct fl_error *error)
     if (!start[strspn(start, " \t,;|\"'`-=+_:")])
         return 0;
     /* Before anything is cut: a table's notes may hold a '#'. */
-    if (reader->table.columns && !starts_with_name(line) && read_row(reader, line, NULL) == 0)
+    if (reader->table.columns && !starts_with_name(line) &&
+        fl_sheet_read_row(&reader->table, reader->rects, line, NULL) == 0)
         return 0;
     if (*start != '#')
         cut_comment(line);
-    if (read_header(&reader->table, line))
+    if (fl_sheet_read_header(&reader->table, line))
         return begin_table(reader, error);
 
     adopt_remarked_header(reader, line);
@@ -435,7 +301,8 @@ static char *take_line(char **rest, size_t *number)
     char *line = *rest, *end = line;
     for (;; end++) {
         const bool opens = *end == '"' && (end == line || strchr(",;\t", end[-1]));
-        const char *close = opens ? memchr(end + 1, '"', strnlen(end + 1, MAX_LINE_BYTES)) : NULL;
+        const char *close =
+            opens ? memchr(end + 1, '"', strnlen(end + 1, FL_MAX_LINE_BYTES)) : NULL;
         if (close && strchr(",;\t\r\n\"", close[1])) {
             for (; end < close; end++) {
                 *number += *end == '\n';

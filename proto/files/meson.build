@@ -13,6 +13,6 @@ files_dep = declare_dependency(
   dependencies: base,
   link_with: static_library('files',
     'archive.c', 'areadetector.c', 'bpm.c', 'encoding.c', 'file.c', 'hdf5.c', 'his.c', 'libhdf5.c',
-    'libtiff.c', 'list.c', 'npy.c', 'npz.c', 'raw.c', 'rects.c', 'reference.c', 'sample.c', 'spec.c',
-    'stack.c', 'tiff.c', 'words.c', 'write.c',
+    'libtiff.c', 'list.c', 'npy.c', 'npz.c', 'raw.c', 'rects.c', 'reference.c', 'sample.c',
+    'sheet.c', 'spec.c', 'stack.c', 'tiff.c', 'words.c', 'write.c',
     dependencies: files_libraries, gnu_symbol_visibility: 'hidden'))
