@@ -1,5 +1,6 @@
 """Includes go one way, so that each folder can be read, built and tested without those above."""
 
+import graphlib
 import re
 from pathlib import Path
 
@@ -49,6 +50,18 @@ def test_a_folder_includes_only_those_below_it(folder):
 def test_a_folder_keeps_clear_of_the_libraries_above_it(folder):
     forbidden = FORBIDDEN_LIBRARIES[folder]
     assert [(path, name) for path, name in includes(folder) if name in forbidden] == []
+
+
+def test_no_folders_of_the_daemon_include_each_other():
+    """Its top files and control.c start all parts, and so stand above the folders."""
+    needs = {}
+    for path, name in includes("daemon"):
+        includer, included = Path(path).parts, Path(name).parts
+        crosses = len(includer) == len(included) == 3 and includer[1] != included[1]
+        if crosses and included[0] == "daemon" and path != "daemon/control/control.c":
+            needs.setdefault(includer[1], set()).add(included[1])
+    order = list(graphlib.TopologicalSorter(needs).static_order())
+    assert order.index("frames") < order.index("control") < order.index("http")
 
 
 def test_no_data_socket_has_heartbeats():

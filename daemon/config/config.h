@@ -5,7 +5,7 @@
 #include <sched.h>
 #include <stdio.h>
 
-#include "daemon/http/address.h"
+#include "daemon/config/http_address.h"
 #include "kernels/program.h"
 #include "proto/wire/endpoint.h"
 

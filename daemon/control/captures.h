@@ -2,8 +2,8 @@
 #ifndef FL_DAEMON_CONTROL_CAPTURES_H
 #define FL_DAEMON_CONTROL_CAPTURES_H
 
-#include "daemon/calibration/capture.h"
 #include "daemon/control/change.h"
+#include "daemon/frames/capture.h"
 
 /* Lasts as long as its request. */
 struct fl_vigil {

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/calibration/report.h"
 #include "daemon/control/commands.h"
 #include "daemon/control/control.h"
 #include "daemon/frames/levels.h"

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "daemon/http/http.h"
 #include "daemon/log.h"
 
 #define TERMINATION_NS (5 * FL_NS_PER_S)

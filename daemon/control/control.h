@@ -14,7 +14,6 @@
 #include "daemon/control/service.h"
 #include "daemon/control/watch.h"
 #include "daemon/daemon.h"
-#include "daemon/http/http.h"
 
 struct fl_control {
     struct fl_daemon *daemon;

@@ -4,7 +4,7 @@
 
 #include <zmq.h>
 
-#include "daemon/calibration/capture.h"
+#include "daemon/frames/capture.h"
 #include "proto/wire/header.h"
 #include "streams/pipeline.h"
 

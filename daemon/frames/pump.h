@@ -3,7 +3,7 @@
 #ifndef FL_DAEMON_FRAMES_PUMP_H
 #define FL_DAEMON_FRAMES_PUMP_H
 
-#include "daemon/calibration/capture.h"
+#include "daemon/frames/capture.h"
 
 struct fl_daemon;
 struct fl_pump;

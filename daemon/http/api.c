@@ -5,6 +5,7 @@
 
 #include "daemon/control/commands.h"
 #include "daemon/control/control.h"
+#include "daemon/http/http.h"
 
 #define FRESH_NS (400 * FL_NS_PER_MS)
 

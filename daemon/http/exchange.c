@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "daemon/control/control.h"
+#include "daemon/http/http.h"
 
 static const char *const common_headers[][2] = {
     {"Content-Security-Policy",

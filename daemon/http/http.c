@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "daemon/control/control.h"
+#include "daemon/http/listener.h"
 #include "daemon/http/routes.h"
 
 enum {

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "daemon/control/control.h"
+#include "daemon/http/http.h"
 
 #define PERIOD_NS (200 * FL_NS_PER_MS)
 #define PATIENCE_NS FL_NS_PER_S /* of a request; and for how long a preview counts as new */

@@ -2,9 +2,11 @@
 
 #include <string.h>
 
-#include "daemon/control/control.h"
+#include "base/common.h"
+#include "daemon/http/api.h"
 #include "daemon/http/files.h"
 #include "daemon/http/monitoring.h"
+#include "daemon/http/previews.h"
 
 static const struct fl_route routes[] = {
     {"GET", "/api/status", FL_ACCESS_LOOK, fl_api_query},

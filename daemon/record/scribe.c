@@ -3,7 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "daemon/control/commands.h"
+#include "daemon/calibration/report.h"
+#include "daemon/json.h"
 
 static json_t *cues_json(const struct fl_chain *chain)
 {

@@ -1,4 +1,4 @@
-#include "daemon/calibration/capture.h"
+#include "daemon/frames/capture.h"
 
 #include <errno.h>
 #include <stdatomic.h>

@@ -1,0 +1,71 @@
+#include "daemon/control/members.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+
+static const json_t *member(const struct fl_request *request, const char *key)
+{
+    const json_t *value = json_object_get(request->json, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+static int unexpected(const char *key, const json_t *value, const char *expected,
+                      struct fl_error *error)
+{
+    char *text = value ? json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT) : NULL;
+    fl_error_set(error, "\"%s\" is %.60s, expected %s", key, text ? text : "missing", expected);
+    free(text);
+    return -EINVAL;
+}
+
+int fl_member_flag(const struct fl_request *request, const char *key, bool *value,
+                   struct fl_error *error)
+{
+    const json_t *json = member(request, key);
+    if (json && !json_is_boolean(json))
+        return unexpected(key, json, "true or false", error);
+    if (json)
+        *value = json_is_true(json);
+    return 0;
+}
+
+int fl_member_number(const struct fl_request *request, const char *key, double min, double max,
+                     double *value, struct fl_error *error)
+{
+    const json_t *json = member(request, key);
+    if (!json)
+        return 0;
+    *value = json_number_value(json);
+    if (json_is_number(json) && *value >= min && *value <= max)
+        return 0;
+    char expected[80];
+    snprintf(expected, sizeof expected, "a number from %.15g to %.15g", min, max);
+    return unexpected(key, json, expected, error);
+}
+
+int fl_member_text(const struct fl_request *request, const char *key, const char **value,
+                   struct fl_error *error)
+{
+    const json_t *json = member(request, key);
+    if (json && !json_is_string(json))
+        return unexpected(key, json, "a string", error);
+    if (json)
+        *value = json_string_value(json);
+    return 0;
+}
+
+int fl_member_choice(const struct fl_request *request, const char *key, const char *const *choices,
+                     struct fl_error *error)
+{
+    const json_t *json = member(request, key);
+    const int index = json_is_string(json) ? fl_choice_find(choices, json_string_value(json)) : -1;
+    if (index >= 0)
+        return index;
+    char words[300];
+    struct fl_text expected = fl_text_over(words, sizeof words);
+    fl_text_add_choices(&expected, choices);
+    return unexpected(key, json, words, error);
+}
