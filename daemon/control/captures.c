@@ -7,9 +7,9 @@
 #include "daemon/control/control.h"
 
 enum {
-    POLL_MS = 2,
-    DEFAULT_TIMEOUT_MS = 30000,
+    POLL_MS = 2
 };
+#define DEFAULT_PATIENCE_NS (30 * FL_NS_PER_S)
 
 static const char *const nouns[] = {
     [FL_CAPTURE_SUMS] = "calibration", [FL_CAPTURE_STAGES] = "snapshot"};
@@ -35,9 +35,9 @@ struct fl_capture *fl_captures_claim(struct fl_request *request, enum fl_capture
 {
     struct fl_vigil *vigil = &request->control->captures.vigils[kind];
     struct fl_error error;
-    double timeout_ms = DEFAULT_TIMEOUT_MS;
+    int64_t patience_ns = DEFAULT_PATIENCE_NS;
 
-    int rc = fl_member_number(request, "timeout_ms", 1, 86400000, &timeout_ms, &error);
+    int rc = fl_member_timeout(request, 1, &patience_ns, &error);
     if (rc == 0 && vigil->request)
         rc = fl_fail(&error, -EBUSY, "another %s is in progress", nouns[kind]);
     if (rc == 0 && !(vigil->capture = fl_capture_create(kind, frames)))
@@ -47,7 +47,7 @@ struct fl_capture *fl_captures_claim(struct fl_request *request, enum fl_capture
         return NULL;
     }
     vigil->request = request;
-    vigil->patience_ns = (int64_t)(timeout_ms * FL_NS_PER_MS);
+    vigil->patience_ns = patience_ns;
     request->ended = end_vigil;
     return vigil->capture;
 }

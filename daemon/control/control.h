@@ -8,7 +8,7 @@
 #include "daemon/control/captures.h"
 #include "daemon/control/change.h"
 #include "daemon/control/drain.h"
-#include "daemon/control/record.h"
+#include "daemon/control/records.h"
 #include "daemon/control/reload.h"
 #include "daemon/control/server.h"
 #include "daemon/control/service.h"

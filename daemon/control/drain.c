@@ -236,10 +236,9 @@ static void answer(void *context, const char *obstacle)
 void fl_command_drain(struct fl_request *request)
 {
     struct fl_error error;
-    double timeout_ms = 10000;
-    if (fl_member_number(request, "timeout_ms", 0, 86400000, &timeout_ms, &error) < 0)
+    int64_t timeout_ns = 10 * FL_NS_PER_S;
+    if (fl_member_timeout(request, 0, &timeout_ns, &error) < 0)
         fl_request_fail(request, -EINVAL, "%s", error.text);
-    else if (fl_drain_start(request->control, (int64_t)(timeout_ms * FL_NS_PER_MS), false, answer,
-                            request) < 0)
+    else if (fl_drain_start(request->control, timeout_ns, false, answer, request) < 0)
         fl_request_fail(request, -ENOMEM, "no memory to drain");
 }

@@ -15,8 +15,7 @@ static int edit_chain(struct fl_request *request, struct fl_draft *draft, struct
 void fl_command_chain(struct fl_request *request)
 {
     const struct fl_settings *settings = request->control->daemon->settings;
-    const json_t *text = json_object_get(request->json, "chain");
-    if (text && !json_is_null(text))
+    if (fl_member_is_given(request, "chain"))
         fl_change_queue(request, edit_chain);
     else
         fl_request_answer(request, json_pack("{sI ss}", "generation", settings->generation, "chain",

@@ -1,15 +1,24 @@
 #include "daemon/control/members.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/common.h"
 #include "base/text.h"
+
+#define LONGEST_TIMEOUT_MS 86400000
 
 static const json_t *member(const struct fl_request *request, const char *key)
 {
     const json_t *value = json_object_get(request->json, key);
     return json_is_null(value) ? NULL : value;
+}
+
+bool fl_member_is_given(const struct fl_request *request, const char *key)
+{
+    return member(request, key) != NULL;
 }
 
 static int unexpected(const char *key, const json_t *value, const char *expected,
@@ -44,6 +53,26 @@ int fl_member_number(const struct fl_request *request, const char *key, double m
     char expected[80];
     snprintf(expected, sizeof expected, "a number from %.15g to %.15g", min, max);
     return unexpected(key, json, expected, error);
+}
+
+int fl_member_count(const struct fl_request *request, const char *key, int64_t max, int64_t *value,
+                    struct fl_error *error)
+{
+    double number = (double)*value;
+    FL_TRY(fl_member_number(request, key, 1, (double)max, &number, error));
+    if (number != floor(number))
+        return fl_fail(error, -EINVAL, "\"%s\" is %g, expected a whole number", key, number);
+    *value = (int64_t)number;
+    return 0;
+}
+
+int fl_member_timeout(const struct fl_request *request, double min_ms, int64_t *timeout_ns,
+                      struct fl_error *error)
+{
+    double ms = (double)*timeout_ns / FL_NS_PER_MS;
+    FL_TRY(fl_member_number(request, "timeout_ms", min_ms, LONGEST_TIMEOUT_MS, &ms, error));
+    *timeout_ns = (int64_t)(ms * FL_NS_PER_MS);
+    return 0;
 }
 
 int fl_member_text(const struct fl_request *request, const char *key, const char **value,

@@ -1,6 +1,6 @@
 /* The recordings in progress, and the requests that wait for them. Control thread only. */
-#ifndef FL_DAEMON_CONTROL_RECORD_H
-#define FL_DAEMON_CONTROL_RECORD_H
+#ifndef FL_DAEMON_CONTROL_RECORDS_H
+#define FL_DAEMON_CONTROL_RECORDS_H
 
 #include "daemon/control/server.h"
 #include "daemon/record/recording.h"
@@ -30,6 +30,15 @@ struct fl_records {
 void fl_records_init(struct fl_control *control);
 /* Waits until their files are whole. Returns 0, or the first failure. No drain may be left. */
 int fl_records_finish(struct fl_control *control, struct fl_error *error);
+
+/* The session must have its request and its order. Takes what `reel` has. Returns false if it has
+ * failed the request instead. */
+bool fl_session_begin(struct fl_session *session, struct fl_reel *reel);
+/* Of its file, without the directory. */
+const char *fl_session_name(const struct fl_session *session);
+
+/* Ends the request with `unheard`, which there must be. */
+void fl_records_tell_unheard(struct fl_request *request);
 
 /* As fl_recording_secure(), for the live one if there is one. */
 bool fl_records_secure(struct fl_control *control, int64_t before_ns);

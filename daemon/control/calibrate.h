@@ -1,0 +1,26 @@
+/* `calibrate`: calibrate.c takes a dark or a flat from the stream, and defects.c finds defects in
+ * those. */
+#ifndef FL_DAEMON_CONTROL_CALIBRATE_H
+#define FL_DAEMON_CONTROL_CALIBRATE_H
+
+#include "daemon/control/change.h"
+#include "kernels/estimate/defects.h"
+
+/* What the request asks for. */
+struct fl_calibrate_order {
+    enum fl_reference_kind kind;
+    int64_t frames;
+    bool force, add, refresh;
+    struct fl_defect_rules rules;
+};
+
+int fl_calibrate_read(const struct fl_request *request, struct fl_calibrate_order *order,
+                      struct fl_error *error);
+
+/* Passes a verdict on, unless the order overrules it. Its sentence is then a warning. */
+int fl_calibrate_heed(int verdict, const struct fl_calibrate_order *order, struct fl_draft *draft,
+                      struct fl_error *error);
+
+fl_edit fl_edit_defects;
+
+#endif

@@ -1,0 +1,222 @@
+#include "daemon/control/records.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "daemon/control/control.h"
+#include "daemon/log.h"
+
+enum {
+    POLL_MS = 5
+};
+
+const char *fl_session_name(const struct fl_session *session)
+{
+    return strrchr(session->order.path, '/') + 1;
+}
+
+static json_t *path_json(const char *path)
+{
+    char printable[PATH_MAX];
+    fl_text_printable(printable, sizeof printable, path);
+    return *path ? json_string(printable) : json_null();
+}
+
+static json_t *report(const struct fl_session *session, json_t *more)
+{
+    const struct fl_recording_order *order = &session->order;
+    json_t *json = json_pack("{ss so so ss ss ss}", "name", fl_session_name(session), "path",
+                             path_json(order->path), "raw_path", path_json(order->raw_path),
+                             "format", fl_recording_format_names[order->form.format], "contents",
+                             fl_contents_names[order->form.tracks - 1], "compression",
+                             fl_compression_names[order->form.compression]);
+    json_object_update_new(json, more);
+    return json;
+}
+
+json_t *fl_recording_json(struct fl_control *control)
+{
+    const struct fl_session *live = &control->records.sessions[FL_SESSION_LIVE];
+    if (!live->recording)
+        return json_null();
+    const struct fl_recording_progress progress = fl_recording_progress(live->recording);
+    return report(live, json_pack("{sI sI sI sI}", "frames", progress.taken, "safe_frames",
+                                  progress.safe, "backlog_frames", progress.waiting,
+                                  "backlog_bytes", (json_int_t)progress.waiting_bytes));
+}
+
+json_t *fl_last_recording_json(struct fl_control *control)
+{
+    return control->records.last ? json_incref(control->records.last) : json_null();
+}
+
+json_t *fl_recorder_json(struct fl_control *control)
+{
+    const struct fl_daemon *daemon = control->daemon;
+    if (!daemon->recorder)
+        return json_null();
+    const struct fl_reel memory = fl_recorder_memory(daemon->recorder);
+    return json_pack("{so sI sI sI sI sI}", "directory",
+                     path_json(fl_recorder_directory(daemon->recorder)), "backlog_limit_bytes",
+                     daemon->config->record_backlog, "last_limit_bytes",
+                     daemon->config->record_last, "last_frames", memory.frames, "last_bytes",
+                     (json_int_t)memory.bytes, "failed", control->records.failed);
+}
+
+bool fl_records_secure(struct fl_control *control, int64_t before_ns)
+{
+    struct fl_recording *live = control->records.sessions[FL_SESSION_LIVE].recording;
+    return !live || fl_recording_secure(live, before_ns);
+}
+
+bool fl_records_are_behind(const struct fl_control *control)
+{
+    for (int kind = 0; kind < FL_SESSION_KINDS; kind++) {
+        struct fl_recording *recording = control->records.sessions[kind].recording;
+        if (!recording)
+            continue;
+        const struct fl_recording_progress progress = fl_recording_progress(recording);
+        if (progress.taken > progress.safe)
+            return true;
+    }
+    return false;
+}
+
+void fl_records_name_obstacle(struct fl_control *control, struct fl_text *text)
+{
+    const struct fl_session *live = &control->records.sessions[FL_SESSION_LIVE];
+    if (!live->recording)
+        return;
+    const struct fl_recording_progress progress = fl_recording_progress(live->recording);
+    if (progress.taken > progress.safe)
+        fl_text_add(text, "; %" PRId64 " frames wait to be written to the recording %s",
+                    progress.taken - progress.safe, fl_session_name(live));
+}
+
+static void answer_with(struct fl_request *request, json_t *report, const char *warning)
+{
+    const char *error = json_string_value(json_object_get(report, "error"));
+    if (error) {
+        fl_request_fail(request, -EIO, "%s", error);
+        return;
+    }
+    json_t *reply = json_copy(report);
+    json_object_del(reply, "error");
+    if (*warning)
+        json_object_set_new(reply, "warnings", json_pack("[s]", warning));
+    fl_request_answer(request, reply);
+}
+
+void fl_records_tell_unheard(struct fl_request *request)
+{
+    struct fl_records *records = &request->control->records;
+    answer_with(request, records->unheard, "");
+    json_decref(records->unheard);
+    records->unheard = NULL;
+}
+
+/* Of a recording whose file is closed. */
+static void tell_end(struct fl_control *control, struct fl_session *session,
+                     struct fl_recording_progress *progress)
+{
+    struct fl_records *records = &control->records;
+    if (progress->rc < 0) {
+        records->failed++;
+        fl_error_set(&progress->error, "the recording %s stopped, and has %" PRId64 " frames: %s",
+                     fl_session_name(session), progress->safe, progress->error.text);
+        fl_ledger_error(&control->daemon->ledger, "%s", progress->error.text);
+    } else {
+        fl_log(FL_LOG_INFO, "recorded %" PRId64 " frames in %s", progress->safe,
+               fl_session_name(session));
+    }
+    if (!progress->safe && !*session->warning.text)
+        fl_error_set(&session->warning, "no frame came%s",
+                     session->order.form.format == FL_RECORDING_TIFF ? ", so there is no file"
+                                                                     : "");
+
+    json_decref(records->last);
+    records->last = report(session, json_pack("{sI ss?}", "frames", progress->safe, "error",
+                                              progress->rc < 0 ? progress->error.text : NULL));
+    if (session->request)
+        answer_with(session->request, records->last, session->warning.text);
+    else
+        records->unheard = json_incref(records->last);
+}
+
+/* Returns the failure of a recording that has ended. */
+static int tend(struct fl_control *control, struct fl_session *session, struct fl_error *error)
+{
+    struct fl_recording_progress progress = fl_recording_progress(session->recording);
+    if (progress.state == FL_RECORDING_OPENING || session->draining)
+        return 0;
+    if (session->opening && progress.state != FL_RECORDING_NEVER_OPENED) {
+        fl_log(FL_LOG_INFO, "recording to %s", fl_session_name(session));
+        fl_request_answer(session->request, report(session, json_object()));
+        json_decref(control->records.unheard);
+        control->records.unheard = NULL;
+        session->request = NULL;
+        session->opening = false;
+    }
+    if (progress.state == FL_RECORDING_OPEN)
+        return 0;
+
+    if (session == &control->records.sessions[FL_SESSION_LIVE])
+        fl_recorder_feed(control->daemon->recorder, NULL);
+    fl_recording_join(session->recording);
+    fl_recording_release(session->recording);
+    if (progress.state == FL_RECORDING_CLOSED)
+        tell_end(control, session, &progress);
+    else /* for a cause that lies with the disk, and not with the request */
+        fl_request_fail(session->request, -EIO, "%s", progress.error.text);
+    *session = (struct fl_session){0};
+    return progress.rc < 0 ? fl_fail(error, progress.rc, "%s", progress.error.text) : 0;
+}
+
+static void poll_sessions(uv_timer_t *timer)
+{
+    struct fl_control *control = timer->loop->data;
+    bool any = false;
+    for (int kind = 0; kind < FL_SESSION_KINDS; kind++) {
+        struct fl_session *session = &control->records.sessions[kind];
+        if (session->recording)
+            tend(control, session, NULL);
+        any |= session->recording != NULL;
+    }
+    if (!any)
+        uv_timer_stop(timer);
+}
+
+void fl_records_init(struct fl_control *control)
+{
+    uv_timer_init(&control->loop, &control->records.timer);
+}
+
+int fl_records_finish(struct fl_control *control, struct fl_error *error)
+{
+    int rc = 0;
+    for (int kind = 0; kind < FL_SESSION_KINDS; kind++) {
+        struct fl_session *session = &control->records.sessions[kind];
+        if (!session->recording)
+            continue;
+        fl_recording_join(session->recording);
+        const int failure = tend(control, session, rc < 0 ? NULL : error);
+        rc = rc < 0 ? rc : failure;
+    }
+    json_decref(control->records.last);
+    json_decref(control->records.unheard);
+    control->records.last = control->records.unheard = NULL;
+    return rc;
+}
+
+bool fl_session_begin(struct fl_session *session, struct fl_reel *reel)
+{
+    struct fl_control *control = session->request->control;
+    struct fl_error error;
+    const int rc = fl_recording_start(&session->recording, &session->order, reel, &error);
+    if (rc == 0)
+        return uv_timer_start(&control->records.timer, poll_sessions, 1, POLL_MS) == 0;
+    fl_request_fail(session->request, rc, "%s", error.text);
+    *session = (struct fl_session){0};
+    return false;
+}
