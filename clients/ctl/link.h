@@ -23,8 +23,8 @@ struct fl_request {
     const void *part; /* NULL for none; not read after fl_link_ask() has returned */
     size_t part_bytes;
     int64_t timeout_ms;
-    void (*meanwhile)(
-        void *context); /* optional; called ten times a second until the reply comes */
+    /* Optional; called ten times a second until the reply comes. */
+    void (*meanwhile)(void *context);
     void *context;
 };
 

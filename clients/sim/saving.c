@@ -5,29 +5,15 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
 
 #include "proto/files/write.h"
-
-static int unwritable(const char *path, struct fl_error *error)
-{
-    const int cause = errno;
-    return fl_fail(error, cause > 0 ? -cause : -EIO, "cannot write %s: %s", path, strerror(cause));
-}
 
 static int place_in(char path[PATH_MAX], const char *folder, const char *name,
                     struct fl_error *error)
 {
     if (snprintf(path, PATH_MAX, "%s/%s", folder, name) >= PATH_MAX)
         return fl_fail(error, -ENAMETOOLONG, "the folder's name is too long");
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        if (mkdir(path, 0777) < 0 && errno != EEXIST)
-            return unwritable(path, error);
-        *slash = '/';
-    }
-    return 0;
+    return fl_make_directories(folder, 0777, error);
 }
 
 static int save_image(const char *folder, const char *name, struct fl_shape shape,
@@ -50,24 +36,23 @@ static int save_even_light(const struct fl_panel *panel, float dose, const char 
     return rc;
 }
 
+static bool encode_defect_list(FILE *stream, const void *context)
+{
+    const struct fl_panel *panel = context;
+    const size_t width = panel->shape.width;
+    fputs("# x y\n", stream);
+    for (size_t i = 0; i < fl_shape_pixels(panel->shape); i++)
+        if (panel->classes[i])
+            fprintf(stream, "%zu %zu\n", i % width, i / width);
+    return !ferror(stream);
+}
+
 static int save_defect_list(const struct fl_panel *panel, const char *folder,
                             struct fl_error *error)
 {
     char path[PATH_MAX];
     const int rc = place_in(path, folder, "defects.txt", error);
-    if (rc < 0)
-        return rc;
-    FILE *file = fopen(path, "we");
-    if (!file)
-        return unwritable(path, error);
-
-    const size_t width = panel->shape.width;
-    fputs("# x y\n", file);
-    for (size_t i = 0; i < fl_shape_pixels(panel->shape); i++)
-        if (panel->classes[i])
-            fprintf(file, "%zu %zu\n", i % width, i / width);
-    const bool failed = ferror(file);
-    return fclose(file) != 0 || failed ? unwritable(path, error) : 0;
+    return rc < 0 ? rc : fl_file_replace(path, encode_defect_list, panel, error);
 }
 
 int fl_save_references(const struct fl_simulator *simulator, const char *folder,

@@ -1,0 +1,131 @@
+/* load and unload. The files are read here: no command makes the daemon open a path. */
+#include <limits.h>
+#include <stdlib.h>
+
+#include "base/dtype.h"
+#include "clients/ctl/calibration.h"
+#include "clients/ctl/command.h"
+#include "proto/files/reference.h"
+
+_Static_assert(sizeof(struct fl_rect) == 16, "rectangles are sent as they lie in memory");
+
+static const char *const loadable[] = {FL_REFERENCE_NAMES, NULL};
+static const char *const unloadable[] = {FL_REFERENCE_NAMES, "all", NULL};
+
+static json_t *describe(enum fl_dtype dtype, struct fl_shape shape)
+{
+    return json_pack("{s:s, s:[i,i]}", "dtype", fl_dtype_names[dtype], "shape", shape.height,
+                     shape.width);
+}
+
+/* The daemon does not know the files, so its refusal gets their names here. */
+static enum fl_exit send_reference(struct fl_call *call, json_t *header, const void *part,
+                                   size_t bytes)
+{
+    json_object_set_new(header, "reference", json_string(call->arguments[0]));
+    fl_call_pass_switch(call, "add", header, "add");
+    const enum fl_exit status =
+        fl_call_ask(call, (struct fl_request){header, part, bytes, FL_CHANGE_TIMEOUT_MS});
+    if (status != FL_EXIT_SUCCESS && call->reply)
+        fl_error_set(&call->error, "%.200s%s: %s", call->arguments[1],
+                     call->argument_count > 2 ? " and the other files" : "", call->error.text);
+    return status;
+}
+
+static enum fl_exit send_image(struct fl_call *call, const struct fl_image *image, bool compressed)
+{
+    const size_t count = fl_shape_pixels(image->shape);
+    uint16_t *codes = compressed ? malloc(count * sizeof *codes) : NULL;
+    if (compressed && !codes)
+        return fl_fail(&call->error, FL_EXIT_FAILURE, "no memory for the gain");
+    for (size_t i = 0; compressed && i < count; i++)
+        codes[i] = (uint16_t)image->pixels[i];
+
+    const enum fl_dtype dtype = compressed ? FL_UINT16 : FL_FLOAT32;
+    json_t *header = describe(dtype, image->shape);
+    json_object_set_new(header, "frames", json_integer(image->frames));
+    const enum fl_exit status = send_reference(
+        call, header, compressed ? (void *)codes : image->pixels, count * fl_dtype_size(dtype));
+    free(codes);
+    return status;
+}
+
+static enum fl_exit load_image(struct fl_call *call, enum fl_image_role role)
+{
+    struct fl_image image;
+    if (fl_image_read(&image, call->arguments + 1, call->argument_count - 1, role, &call->error) <
+        0)
+        return FL_EXIT_FAILURE;
+    const enum fl_exit status = send_image(call, &image, role == FL_ROLE_GAIN && image.is_uint16);
+    fl_image_free(&image);
+    return status;
+}
+
+static enum fl_exit load_pixel_set(struct fl_call *call)
+{
+    struct fl_pixel_set set;
+    if (fl_pixel_set_read_all(&set, call->arguments + 1, call->argument_count - 1, &call->error) <
+        0)
+        return FL_EXIT_FAILURE;
+
+    enum fl_exit status;
+    if (set.image)
+        status = send_reference(call, describe(FL_UINT8, set.shape), set.image,
+                                fl_shape_pixels(set.shape));
+    else
+        status =
+            send_reference(call, json_pack("{s:b}", "list", true),
+                           set.rects ? (void *)set.rects : "", set.rect_count * sizeof *set.rects);
+    fl_pixel_set_free(&set);
+    return status;
+}
+
+static enum fl_exit load(struct fl_call *call)
+{
+    const int index = fl_call_choice(call, "reference", loadable);
+    const enum fl_exit status = index < 0 ? FL_EXIT_USAGE : fl_call_connect(call);
+    if (status != FL_EXIT_SUCCESS)
+        return status;
+    return index <= FL_ROLE_GAIN ? load_image(call, index) : load_pixel_set(call);
+}
+
+static enum fl_exit unload(struct fl_call *call)
+{
+    if (fl_call_choice(call, "reference", unloadable) < 0)
+        return FL_EXIT_USAGE;
+    json_t *header = json_pack("{s:s}", "reference", call->arguments[0]);
+    return fl_call_ask(call, (struct fl_request){header, .timeout_ms = FL_CHANGE_TIMEOUT_MS});
+}
+
+static const struct fl_flag load_flags[] = {
+    {"add", NULL, "flat: add a level for the multi-point gain; defects, mask: keep those in use"},
+    {0},
+};
+
+const struct fl_command fl_command_load = {
+    .name = "load",
+    .arguments = "dark|flat|gain|defects|mask FILE...",
+    .summary = "Replace a reference between two frames, or add to it",
+    .details = "\nImages may be TIFF, .npy, .npz, .his, HDF5 or raw; stacks and several files are\n"
+               "averaged. Defects and masks may also be text or CSV lists, areaDetector's JSON or\n"
+               ".bpm.xml; several files are united. A dataset and options follow the name:\n\n"
+               "  scan.h5:/exchange/data_dark\n"
+               "  dark.raw,size=2048x2048,type=uint16,skip=512,endian=big\n"
+               "  good-pixels.npz,invert\n"
+               "  defects.txt,order=yx,base=1\n",
+    .flags = load_flags,
+    .min_arguments = 2,
+    .max_arguments = INT_MAX,
+    .run = load,
+    .print = fl_change_print,
+};
+
+const struct fl_command fl_command_unload = {
+    .name = "unload",
+    .arguments = "dark|flat|gain|defects|mask|all",
+    .summary = "Remove a reference, as is needed before loading one of another shape",
+    .min_arguments = 1,
+    .max_arguments = 1,
+    .run = unload,
+    .print = fl_change_print,
+};
