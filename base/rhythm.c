@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#include "base/common.h"
+#include "base/clock.h"
 
 #define PREPARATION_NS INT64_C(350000)
 /* Enough for that, behind a timer that fires late. */
@@ -63,7 +63,7 @@ void fl_rhythm_poll(const struct fl_rhythm *rhythm, int fd, int64_t deadline_ns)
         sched_yield();
         return;
     }
-    const int64_t left_ns = FL_CLAMP(deadline_ns - now_ns, 0, 3600 * FL_NS_PER_S);
-    ppoll(&(struct pollfd){fd, POLLIN}, 1,
-          &(struct timespec){left_ns / FL_NS_PER_S, left_ns % FL_NS_PER_S}, NULL);
+    const struct timespec left =
+        fl_timespec_of(FL_CLAMP(deadline_ns - now_ns, 0, 3600 * FL_NS_PER_S));
+    ppoll(&(struct pollfd){fd, POLLIN}, 1, &left, NULL);
 }

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <string.h>
 
-#include "base/common.h"
+#include "base/clock.h"
 
 int fl_thread_start(struct fl_thread *thread, const char *name, void *(*run)(void *), void *context,
                     struct fl_error *error)
@@ -78,7 +78,7 @@ bool fl_monitor_wait(struct fl_monitor *monitor, int64_t deadline_ns)
     if (fl_now_ns() >= deadline_ns)
         return false;
 
-    const struct timespec deadline = {deadline_ns / FL_NS_PER_S, deadline_ns % FL_NS_PER_S};
+    const struct timespec deadline = fl_timespec_of(deadline_ns);
     if (monitor->spin)
         spin(monitor, deadline_ns);
     else if (deadline_ns == FL_FOREVER)

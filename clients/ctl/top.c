@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "base/common.h"
+#include "base/clock.h"
 #include "clients/ctl/command.h"
 #include "clients/ctl/overview.h"
 #include "clients/ctl/terminal.h"
@@ -101,13 +101,12 @@ static void refresh(struct top *top, struct fl_terminal *terminal)
 /* All but the last reading, which is printed as any command's reply is. */
 static void print_readings(struct top *top)
 {
+    const struct timespec interval = fl_timespec_of(top->interval_ns);
     for (int64_t taken = 1; taken < top->count && top->reading; taken++) {
         print(top->reading);
         if (putchar('\n') == EOF || fflush(stdout) != 0)
             return;
-        nanosleep(
-            &(struct timespec){top->interval_ns / FL_NS_PER_S, top->interval_ns % FL_NS_PER_S},
-            NULL);
+        nanosleep(&interval, NULL);
         take_reading(top);
     }
 }

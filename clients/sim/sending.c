@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/common.h"
+#include "base/clock.h"
 
 enum {
     SLICE_MS = 100,    /* the longest wait between two looks at `stop` */
@@ -48,7 +48,7 @@ static void await_turn(struct run *run)
         return;
 
     run->due_ns = FL_MAX(run->due_ns, now_ns - CATCH_UP_MS * FL_NS_PER_MS);
-    const struct timespec due = {run->due_ns / FL_NS_PER_S, run->due_ns % FL_NS_PER_S};
+    const struct timespec due = fl_timespec_of(run->due_ns);
     while (!*run->stop && clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL) == EINTR)
         continue;
     run->due_ns += (int64_t)(FL_NS_PER_S / run->spec->rate);
@@ -58,10 +58,8 @@ static struct fluorod_header next_header(struct run *run)
 {
     const struct fl_shape shape = run->simulator->spec.shape;
     struct fluorod_header header = fluorod_header_of(FLUOROD_UINT16, shape.width, shape.height);
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
     header.frame = run->sent;
-    header.time_ns = now.tv_sec * FL_NS_PER_S + now.tv_nsec;
+    header.time_ns = fl_date_ns();
     header.series = run->spec->series;
     if (run->generator.regulation) {
         snprintf(run->meta, sizeof run->meta, "{\"dose\":%.9g}", run->simulator->dose);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "daemon/daemon.h"
 
 #define MEMORY_NS FL_NS_PER_S
@@ -58,8 +59,7 @@ static void find_library_threads(struct fl_effort *effort, int inputs)
 
 static int64_t processor_ns(clockid_t clock)
 {
-    struct timespec time;
-    return clock && clock_gettime(clock, &time) == 0 ? time.tv_sec * FL_NS_PER_S + time.tv_nsec : 0;
+    return clock ? fl_clock_ns(clock) : 0;
 }
 
 /* A `kept` of NaN passes over this growth. */

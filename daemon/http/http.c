@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "daemon/control/control.h"
 #include "daemon/http/listener.h"
 #include "daemon/http/routes.h"
@@ -166,19 +167,13 @@ static void on_readable(uv_poll_t *poll, int status, int events)
     fl_http_wake(poll->data);
 }
 
-static int64_t processor_ns(void)
-{
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return used.tv_sec * FL_NS_PER_S + used.tv_nsec;
-}
-
 static void take_turn(uv_timer_t *timer)
 {
     struct fl_http *http = timer->data;
-    const int64_t start_ns = fl_now_ns(), used_ns = processor_ns();
+    const int64_t start_ns = fl_now_ns(), used_ns = fl_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     MHD_run(http->mhd);
-    http->rested_ns = start_ns + (1 + REST_PER_WORK) * (processor_ns() - used_ns);
+    http->rested_ns =
+        start_ns + (1 + REST_PER_WORK) * (fl_clock_ns(CLOCK_THREAD_CPUTIME_ID) - used_ns);
 
     /* It has no timeouts, so this tells only whether work is left. */
     MHD_UNSIGNED_LONG_LONG timeout_ms;

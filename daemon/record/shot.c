@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "daemon/frames/result.h"
 
 /* Words and lists are left to the header. */
@@ -39,13 +40,6 @@ static void pass_list(struct fl_reporter *reporter, const char *name, const floa
     (void)reporter, (void)name, (void)values, (void)count;
 }
 
-static int64_t since_1970(int64_t time_ns)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * FL_NS_PER_S + now.tv_nsec - (fl_now_ns() - time_ns);
-}
-
 /* A take that still points into the item, and into this. */
 struct draft {
     struct fl_take take;
@@ -72,7 +66,7 @@ static void draft_frame(struct draft *draft, struct fl_passage passage, unsigned
             {
                 [FL_TAKE_FRAME] = header->frame.present ? header->frame.value : -1,
                 [FL_TAKE_TIME_NS] = header->time_ns.present ? header->time_ns.value : -1,
-                [FL_TAKE_RECEIVED_NS] = since_1970(frame->received_ns),
+                [FL_TAKE_RECEIVED_NS] = fl_date_ns() - (fl_now_ns() - frame->received_ns),
                 [FL_TAKE_SEQ] = passage.seq,
                 [FL_TAKE_GENERATION] = task->plan->settings->generation,
                 [FL_TAKE_LOST] = task->lost,
