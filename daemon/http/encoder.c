@@ -10,19 +10,20 @@ enum {
     GZIP_WINDOW_BITS = 16 + MAX_WBITS,
 };
 
-void fl_encoder_destroy(struct fl_encoder *encoder)
+void fl_preview_encoder_destroy(struct fl_preview_encoder *encoder)
 {
     free(encoder->marks);
 }
 
-static bool find_marks(struct fl_encoder *encoder, const struct fl_settings *settings,
+static bool find_marks(struct fl_preview_encoder *encoder, const struct fl_settings *settings,
                        struct fl_shape shape)
 {
     if (encoder->marks && encoder->generation == settings->generation &&
         fl_shape_equal(encoder->shape, shape))
         return true;
     free(encoder->marks);
-    *encoder = (struct fl_encoder){malloc(fl_shape_pixels(shape)), shape, settings->generation};
+    *encoder =
+        (struct fl_preview_encoder){malloc(fl_shape_pixels(shape)), shape, settings->generation};
     if (encoder->marks)
         fl_calibration_mark(&settings->recipe.calibration, shape, encoder->marks);
     return encoder->marks;
@@ -65,7 +66,7 @@ static void describe(struct fl_text *text, const char *name, const struct fl_red
                 image->size.width);
 }
 
-/* Noise has no repeats to search for, so only runs are. */
+/* Noise has no repeats but runs, so only those are searched for. */
 static struct fl_encoded gzipped(uint8_t *bytes, size_t length)
 {
     z_stream stream = {.next_in = bytes, .avail_in = (uInt)length};
@@ -81,8 +82,9 @@ static struct fl_encoded gzipped(uint8_t *bytes, size_t length)
     return (struct fl_encoded){gzip, stream.total_out};
 }
 
-struct fl_encoded fl_encoder_run(struct fl_encoder *encoder, const struct fl_sampler *sampler,
-                                 int64_t number, double uptime_s)
+struct fl_encoded fl_preview_encode(struct fl_preview_encoder *encoder,
+                                    const struct fl_sampler *sampler, int64_t number,
+                                    double uptime_s)
 {
     const struct fl_reduction *raw = &sampler->preview.images[FL_PREVIEW_RAW];
     const struct fl_reduction *result = &sampler->preview.images[FL_PREVIEW_RESULT];

@@ -6,7 +6,7 @@
 #include "daemon/frames/sampler.h"
 
 /* Keeps the calibration's marks from one preview to the next, since they take a while to find. */
-struct fl_encoder {
+struct fl_preview_encoder {
     uint8_t *marks;
     struct fl_shape shape;
     int64_t generation;
@@ -18,8 +18,9 @@ struct fl_encoded {
 };
 
 /* The sampler must be filled, and its preview fetched. */
-struct fl_encoded fl_encoder_run(struct fl_encoder *encoder, const struct fl_sampler *sampler,
-                                 int64_t number, double uptime_s);
-void fl_encoder_destroy(struct fl_encoder *encoder);
+struct fl_encoded fl_preview_encode(struct fl_preview_encoder *encoder,
+                                    const struct fl_sampler *sampler, int64_t number,
+                                    double uptime_s);
+void fl_preview_encoder_destroy(struct fl_preview_encoder *encoder);
 
 #endif

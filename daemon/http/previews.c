@@ -64,8 +64,8 @@ static void encode(uv_work_t *work)
         fl_ledger_abandon(&daemon->ledger, &error);
     const double uptime_s = (double)(daemon->sampler.done_ns - daemon->started_ns) / FL_NS_PER_S;
     previews->encoded = rc < 0 ? (struct fl_encoded){0}
-                               : fl_encoder_run(&previews->encoder, &daemon->sampler,
-                                                previews->number + 1, uptime_s);
+                               : fl_preview_encode(&previews->encoder, &daemon->sampler,
+                                                   previews->number + 1, uptime_s);
 }
 
 static void publish(uv_work_t *work, int status)
@@ -178,5 +178,5 @@ void fl_previews_destroy(struct fl_previews *previews)
     answer_watchers(previews, FL_FOREVER);
     if (previews->response)
         MHD_destroy_response(previews->response);
-    fl_encoder_destroy(&previews->encoder);
+    fl_preview_encoder_destroy(&previews->encoder);
 }

@@ -17,7 +17,7 @@ struct fl_previews {
     /* The worker's, while `encoding`. */
     uv_work_t work;
     bool encoding;
-    struct fl_encoder encoder;
+    struct fl_preview_encoder encoder;
     struct fl_encoded encoded;
 
     /* The last one. */

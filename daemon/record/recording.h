@@ -37,8 +37,8 @@ struct fl_recording *fl_recording_hold(struct fl_recording *recording);
 /* The last one comes after fl_recording_join(). */
 void fl_recording_release(struct fl_recording *recording);
 
-/* Waits for room. Takes its own hold. A recording that is ending
- * ignores the shot, and NULL, for one that could not be made, ends it with an error. */
+/* Waits for room. Takes its own hold. A recording that is ending ignores the shot, and NULL, for
+ * one that could not be made, ends it with an error. */
 void fl_recording_put(struct fl_recording *recording, struct fl_shot *shot);
 
 /* Whether all that was put before this time is safe. If not, it soon will be. */

@@ -164,8 +164,8 @@ static bool begin_stacks(struct nexus *nexus, const struct fl_take *take)
         const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
         done &= fl_chunk_set_filters(creation, nexus->form.compression, image->dtype);
         entry->like[track] = (struct fl_take_image){image->shape, image->dtype};
-        entry->stacks[track] = fl_series_create(entry->stack_groups[track], "data",
-                                                pixel_type(image->dtype), 3, chunk, creation);
+        entry->stacks[track] = fl_dataset_create(entry->stack_groups[track], "data",
+                                                 pixel_type(image->dtype), 3, chunk, creation);
         done &= fl_attribute_put_text(entry->stacks[track], "interpretation", "image");
     }
     return done;
@@ -207,9 +207,10 @@ static ssize_t write_set(void *cookie, const char *bytes, size_t count)
     if (set->rc == 0)
         set->rc = reserve(set->nexus, count + count / 64, set->error);
     if (set->rc == 0)
-        set->rc = judge(set->nexus,
-                        fl_series_append(set->dataset, set->length, count, H5T_NATIVE_UINT8, bytes),
-                        set->error);
+        set->rc =
+            judge(set->nexus,
+                  fl_dataset_append(set->dataset, set->length, count, H5T_NATIVE_UINT8, bytes),
+                  set->error);
     set->length += (off64_t)count;
     return set->rc < 0 ? 0 : (ssize_t)count;
 }
@@ -225,8 +226,8 @@ static int put_calibration(struct nexus *nexus, const char *name,
                            const struct fl_take_settings *settings, struct fl_error *error)
 {
     struct set_stream set = {nexus, .error = error};
-    set.dataset = fl_series_create(nexus->entry.calibrations, name, H5T_NATIVE_UINT8, 1,
-                                   &(hsize_t){SET_CHUNK_BYTES}, H5Pcreate(H5P_DATASET_CREATE));
+    set.dataset = fl_dataset_create(nexus->entry.calibrations, name, H5T_NATIVE_UINT8, 1,
+                                    &(hsize_t){SET_CHUNK_BYTES}, H5Pcreate(H5P_DATASET_CREATE));
     FILE *stream = fopencookie(&set, "w", (cookie_io_functions_t){NULL, write_set, tell_set});
     bool done = stream && settings->calibration(stream, settings->context);
     done &= stream && fclose(stream) == 0;
@@ -262,7 +263,7 @@ static int put_settings(struct nexus *nexus, const struct fl_take_settings *sett
 static bool put_chunk(hid_t stack, hsize_t index, const struct fl_chunk *chunk)
 {
     const hsize_t place[] = {index, 0, 0};
-    return fl_series_append(stack, index, 1, H5I_INVALID_HID, NULL) &&
+    return fl_dataset_append(stack, index, 1, H5I_INVALID_HID, NULL) &&
            H5Dwrite_chunk(stack, H5P_DEFAULT, 0, place, chunk->bytes, chunk->data) >= 0;
 }
 

@@ -53,8 +53,8 @@ hid_t fl_group_create(hid_t parent, const char *name, const char *nexus_class)
     return H5I_INVALID_HID;
 }
 
-hid_t fl_series_create(hid_t group, const char *name, hid_t type, int rank, const hsize_t *chunk,
-                       hid_t creation)
+hid_t fl_dataset_create(hid_t group, const char *name, hid_t type, int rank, const hsize_t *chunk,
+                        hid_t creation)
 {
     hsize_t extent[MAX_RANK] = {0}, largest[MAX_RANK] = {H5S_UNLIMITED};
     for (int axis = 1; axis < rank; axis++)
@@ -72,7 +72,7 @@ hid_t fl_series_create(hid_t group, const char *name, hid_t type, int rank, cons
     return dataset;
 }
 
-bool fl_series_append(hid_t dataset, hsize_t first, hsize_t count, hid_t type, const void *values)
+bool fl_dataset_append(hid_t dataset, hsize_t first, hsize_t count, hid_t type, const void *values)
 {
     hsize_t extent[MAX_RANK];
     const hid_t space = H5Dget_space(dataset);

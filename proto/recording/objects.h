@@ -17,9 +17,9 @@ hid_t fl_group_create(hid_t parent, const char *name, const char *nexus_class);
 
 /* An empty dataset that grows along its first axis, with chunks of the given extent. `creation` has
  * whatever else is wanted of it, and is released. */
-hid_t fl_series_create(hid_t group, const char *name, hid_t type, int rank, const hsize_t *chunk,
-                       hid_t creation);
+hid_t fl_dataset_create(hid_t group, const char *name, hid_t type, int rank, const hsize_t *chunk,
+                        hid_t creation);
 /* Makes it end with `count` items from `first` on. With NULL for `values`, they are left open. */
-bool fl_series_append(hid_t dataset, hsize_t first, hsize_t count, hid_t type, const void *values);
+bool fl_dataset_append(hid_t dataset, hsize_t first, hsize_t count, hid_t type, const void *values);
 
 #endif

@@ -53,7 +53,7 @@ static struct fl_column *column_named(struct fl_table *table, const char *name, 
     if (type == H5T_NATIVE_DOUBLE)
         H5Pset_fill_value(creation, type, column->numbers);
     column->dataset =
-        fl_series_create(table->group, name, type, 1, &(hsize_t){CHUNK_ROWS}, creation);
+        fl_dataset_create(table->group, name, type, 1, &(hsize_t){CHUNK_ROWS}, creation);
     return column->dataset < 0 ? NULL : column;
 }
 
@@ -91,8 +91,8 @@ bool fl_table_flush(struct fl_table *table)
     bool done = true;
     for (struct fl_column *column = table->columns; table->gathered && column;
          column = column->next) {
-        done &= fl_series_append(column->dataset, table->written, table->gathered, column->type,
-                                 column->integers);
+        done &= fl_dataset_append(column->dataset, table->written, table->gathered, column->type,
+                                  column->integers);
         clear(column);
     }
     table->written += table->gathered;

@@ -1,8 +1,7 @@
 /* A group of one-dimensional datasets that grow together, a row at a time. Rows are gathered in
  * memory, since libhdf5 takes as long to write one value as hundreds.
  *
- * False means failure. Between fl_hdf5_enter() and
- * fl_hdf5_leave(). */
+ * False means failure. Between fl_hdf5_enter() and fl_hdf5_leave(). */
 #ifndef FL_PROTO_RECORDING_TABLE_H
 #define FL_PROTO_RECORDING_TABLE_H
 
