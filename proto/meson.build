@@ -2,8 +2,8 @@ subdir('codec')
 
 wire = declare_dependency(
   dependencies: [base, codec, jansson],
-  link_with: static_library('wire', 'wire/address.c', 'wire/endpoint.c', 'wire/header.c',
-    'wire/ring.c',
+  link_with: static_library('wire', 'wire/address.c', 'wire/certificate.c', 'wire/endpoint.c',
+    'wire/header.c', 'wire/network.c', 'wire/ring.c',
     dependencies: [base, jansson], gnu_symbol_visibility: 'hidden'))
 
 # What only the daemon reads and writes.

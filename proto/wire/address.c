@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/text.h"
+
 int fl_instance_check(const char *name, struct fl_error *error)
 {
     const size_t length =
@@ -56,18 +58,19 @@ bool fl_runtime_dir_is_trusted(const char *path)
             !(above.st_mode & (S_IWGRP | S_IWOTH)));
 }
 
-int fl_control_address(char out[FL_MAX_ENDPOINT_BYTES], const char *text, struct fl_error *error)
+int fl_control_parse(struct fl_endpoint *endpoint, const char *text, struct fl_error *error)
 {
-    const bool bare_path = strchr(text, '/') && !strstr(text, "://");
+    const bool bare_path = memchr(text, '/', strcspn(text, ",")) && !strstr(text, "://");
     char spelt[FL_MAX_ENDPOINT_BYTES + 1]; /* a byte more, so that what is cut is refused */
     snprintf(spelt, sizeof spelt, "%s%s", bare_path ? "ipc://" : "", text);
+    return fl_endpoint_parse(endpoint, spelt, FL_CONTROL, error);
+}
 
+int fl_control_address(char out[FL_MAX_ENDPOINT_BYTES], const char *text, struct fl_error *error)
+{
     struct fl_endpoint endpoint;
-    const int rc = fl_endpoint_parse(&endpoint, spelt, FL_INPUT, error);
-    if (rc == 0 && (endpoint.ring || strchr(spelt, ',')))
-        return fl_fail(error, -EINVAL,
-                       "the control address is '%s', expected ipc://PATH or tcp://HOST:PORT", text);
-    if (rc == 0)
-        snprintf(out, FL_MAX_ENDPOINT_BYTES, "%s", endpoint.address);
-    return rc;
+    FL_TRY(fl_control_parse(&endpoint, text, error));
+    struct fl_text spelt = fl_text_over(out, FL_MAX_ENDPOINT_BYTES);
+    fl_text_add(&spelt, "%s%s", endpoint.address, text + strcspn(text, ","));
+    return 0;
 }

@@ -38,7 +38,9 @@ bool fl_runtime_dir_is_private(const char *path);
 /* For a client: the same, or one that only root can have made, such as a service's under /run. */
 bool fl_runtime_dir_is_trusted(const char *path);
 
-/* Spells a control address for ZeroMQ: a bare path means ipc://PATH. Returns 0 or -EINVAL. */
+/* Reads a control address, in which a bare path means ipc://PATH. Returns 0 or -EINVAL. */
+int fl_control_parse(struct fl_endpoint *endpoint, const char *text, struct fl_error *error);
+/* The same, but keeps it as text: with its scheme, and with any options. */
 int fl_control_address(char out[FL_MAX_ENDPOINT_BYTES], const char *text, struct fl_error *error);
 
 #endif

@@ -90,7 +90,28 @@ static int read_format(struct fl_endpoint *endpoint, enum fl_direction direction
     return FL_MIN(format, 0);
 }
 
-/* These three return 0, -EINVAL or UNKNOWN_OPTION. */
+/* These four return 0, -EINVAL or UNKNOWN_OPTION. */
+static int read_access_option(struct fl_endpoint *endpoint, const char *option,
+                              struct fl_error *error)
+{
+    const char *value = after(option, "allow-from=");
+    if (value && endpoint->network_count == FL_MAX_NETWORKS)
+        return fl_fail(error, -EINVAL, "there can be at most %d allow-from", FL_MAX_NETWORKS);
+    if (value)
+        return fl_network_parse(&endpoint->networks[endpoint->network_count++], value, error);
+
+    char *path = (value = after(option, "allow-keys="))   ? endpoint->allow_keys
+                 : (value = after(option, "key="))        ? endpoint->key
+                 : (value = after(option, "daemon-key=")) ? endpoint->daemon_key
+                                                          : NULL;
+    if (!path)
+        return UNKNOWN_OPTION;
+    if (*path || !*value)
+        return fl_fail(error, -EINVAL, "%.*s takes one path", (int)(value - option), option);
+    snprintf(path, FL_MAX_ENDPOINT_BYTES, "%s", value);
+    return 0;
+}
+
 static int read_input_option(struct fl_endpoint *endpoint, const char *option,
                              struct fl_error *error)
 {
@@ -179,10 +200,17 @@ static int read_option(struct fl_endpoint *endpoint, const char *option,
                        "compression=NAME, every=N, rate=HZ, threads=N"),
         [FL_REGULATION] = "pub, push",
     };
-    const int rc = read_known_option(endpoint, option, direction, error);
+    static const char access_options[] =
+        "allow-keys=PATH, allow-from=NETWORK, key=FILE or daemon-key=FILE";
+    int rc = read_access_option(endpoint, option, error);
+    if (rc == UNKNOWN_OPTION && direction == FL_CONTROL)
+        return fl_fail(error, -EINVAL, "unknown option '%s', expected %s", option, access_options);
     if (rc == UNKNOWN_OPTION)
-        return fl_fail(error, -EINVAL, "unknown option '%s', expected bind, connect, %s or queue=N",
-                       option, own_options[direction]);
+        rc = read_known_option(endpoint, option, direction, error);
+    if (rc == UNKNOWN_OPTION)
+        return fl_fail(error, -EINVAL,
+                       "unknown option '%s', expected bind, connect, %s, queue=N, %s", option,
+                       own_options[direction], access_options);
     return rc;
 }
 
@@ -191,6 +219,14 @@ static const char *find_conflict(const struct fl_endpoint *endpoint, enum fl_dir
 {
     const bool thinned = endpoint->every || endpoint->rate > 0;
     const bool foreign = endpoint->format > FL_FORMAT_NATIVE;
+    if (endpoint->ring && direction == FL_CONTROL)
+        return "expected ipc://PATH or tcp://HOST:PORT";
+    if (endpoint->ring && (*endpoint->allow_keys || *endpoint->key))
+        return "the ring takes no keys: the permissions of its socket guard it";
+    if (endpoint->network_count && (endpoint->ring || !after(endpoint->address, "tcp://")))
+        return "only tcp:// has addresses for allow-from";
+    if (!*endpoint->key != !*endpoint->daemon_key)
+        return "a client gives both key= and daemon-key=; the daemon has --key and allow-keys=";
     if (endpoint->group[0] && (endpoint->answered || endpoint->ring))
         return "only pub or push outputs can share a group";
     if (endpoint->group[0] && thinned)

@@ -7,17 +7,20 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "proto/codec/codec.h"
+#include "proto/wire/network.h"
 
 enum {
     FL_MAX_ENDPOINT_BYTES = 320,
     FL_MAX_QUEUE = 100000,
     FL_MAX_CODEC_THREADS = 64,
+    FL_MAX_NETWORKS = 16,
 };
 
 enum fl_direction {
     FL_INPUT,
     FL_OUTPUT,
     FL_REGULATION, /* an output of requests, not of pictures */
+    FL_CONTROL,    /* has only the options of access */
 };
 
 /* A dialect on the wire. Outputs speak those up to FL_FORMAT_IMAGEZMQ. */
@@ -52,6 +55,14 @@ struct fl_endpoint {
     enum fl_format format;
     int threads; /* that share a frame's compression; 0 leaves it to the daemon */
 
+    /* Whom the daemon admits: with neither, anyone who gets there. */
+    char allow_keys[FL_MAX_ENDPOINT_BYTES]; /* the path of certificates; empty if none */
+    int network_count;
+    struct fl_network networks[FL_MAX_NETWORKS];
+
+    /* A client's own secret certificate, and the daemon's public one: two paths, or none. */
+    char key[FL_MAX_ENDPOINT_BYTES], daemon_key[FL_MAX_ENDPOINT_BYTES];
+
     /* Of an input. */
     char channel[64]; /* empty for the first */
     bool unmasked;    /* the detector's mask and levels are ignored */
@@ -61,6 +72,11 @@ struct fl_endpoint {
     int every;   /* 0 for all results */
     double rate; /* results a second at most; 0 for any */
 };
+
+static inline bool fl_endpoint_is_guarded(const struct fl_endpoint *endpoint)
+{
+    return *endpoint->allow_keys || endpoint->network_count;
+}
 
 /* Returns 0 or -EINVAL. */
 int fl_endpoint_parse(struct fl_endpoint *endpoint, const char *text, enum fl_direction direction,

@@ -2,6 +2,7 @@
 foreach target : [
   ['header', 'header.c', ''],
   ['endpoint', 'endpoint.c', ''],
+  ['certificate', 'certificate.c', ''],
   ['codec', 'codec.c', ''],
   ['dialect', 'dialect.c', 'FL_FORMAT_AUTO'],
   ['dectris-v2', 'dialect.c', 'FL_FORMAT_DECTRIS_V2'],

@@ -112,6 +112,12 @@ SEEDS = {
         "./a",
         "ipc://a,rep,format=dectris-v2,channel=t,unmasked,threads=2",
         "ipc://a,req,compression=lz4,every=2,rate=0.5",
+        "tcp://*:1,allow-keys=k,allow-from=10.1.0.0/16,allow-from=[fd00::]/8,allow-from=::1",
+        "./a,key=a.key_secret,daemon-key=~/b.key",
+    ],
+    "certificate": [
+        f'# a\nmetadata\n    name = b\ncurve\n    public-key = "{"a#=" * 13}0"\n',
+        f"\ufeffcurve\r\n public-key={'0' * 40} # a\r secret-key\xa0= '{'%nSc0' * 8}'",
     ],
     "spec": [",size=4x3,type=uint16,skip=24,endian=big", "a,invert,force,bits=0xf,base=1,order=yx"],
     "chain": [

@@ -73,6 +73,20 @@ static void each_fault_is_named(void **state)
         {"ipc://a,compression=lz4,format=imagezmq", FL_OUTPUT, "take no compression"},
         {"ring://a,compression=lz4", FL_OUTPUT, "as it is"},
         {"ipc://a,format=imagezmq", FL_REGULATION, "unknown option"},
+        {"tcp://a:1,connect", FL_CONTROL, "expected allow-keys=PATH"},
+        {"tcp://a:1,allow-keys=", FL_INPUT, "allow-keys= takes one path"},
+        {"tcp://a:1,allow-keys=a,allow-keys=b", FL_INPUT, "allow-keys= takes one path"},
+        {"tcp://a:1,key=a", FL_OUTPUT, "both key= and daemon-key="},
+        {"ring://a,allow-keys=a", FL_INPUT, "takes no keys"},
+        {"ipc://a,allow-from=::1", FL_INPUT, "only tcp://"},
+        {"tcp://a:1,allow-from=detector", FL_INPUT, "is no network"},
+        {"tcp://a:1,allow-from=10.1/16", FL_INPUT, "is no network"},
+        {"tcp://a:1,allow-from=010.0.0.1", FL_INPUT, "is no network"},
+        {"tcp://a:1,allow-from=10.0.0.0/", FL_INPUT, "/0 to /32"},
+        {"tcp://a:1,allow-from=10.0.0.0/-1", FL_INPUT, "/0 to /32"},
+        {"tcp://a:1,allow-from=10.0.0.0/33", FL_INPUT, "/0 to /32"},
+        {"tcp://a:1,allow-from=fd00::/129", FL_REGULATION, "/0 to /128"},
+        {"tcp://a:1,allow-from=10.1.2.3/16", FL_CONTROL, "a host or its network"},
     };
     for (size_t i = 0; i < FL_COUNT(cases); i++) {
         struct fl_endpoint endpoint;
@@ -101,6 +115,8 @@ static void control_addresses_are_spelt_for_zeromq(void **state)
         {"ipc://a", "ipc://a"},
         {"tcp://host:1", "tcp://host:1"},
         {" tcp://host:1\r\n", "tcp://host:1"},
+        {"./c,key=a,daemon-key=b", "ipc://./c,key=a,daemon-key=b"},
+        {"control,key=./a,daemon-key=b", NULL},
         {"control", NULL},
         {"ring://a", NULL},
         {"ipc://a,connect", NULL},
@@ -114,6 +130,27 @@ static void control_addresses_are_spelt_for_zeromq(void **state)
     /* Cut to fit, this would name port 55. */
     snprintf(text, sizeof text, "tcp://%0*d:5555", FL_MAX_ENDPOINT_BYTES - 10, 0);
     assert_int_equal(fl_control_address(out, text, NULL), -EINVAL);
+}
+
+static void a_network_has_the_addresses_under_its_prefix(void **state)
+{
+    static const struct {
+        const char *network, *inside, *outside;
+    } cases[] = {
+        {"10.1.2.3", "10.1.2.3", "10.1.2.2"},
+        {"10.1.2.128/25", "10.1.2.255", "10.1.2.127"},
+        {"172.16.0.0/12", "::ffff:172.31.0.1", "172.32.0.0"},
+        {"0.0.0.0/0", "255.255.255.255", "::1"},
+        {"fe80::/10", "febf::1%eth0", "fec0::1"},
+        {"[fd00::2]", "fd00:0::2", "fd00::3"},
+        {"::/0", "2001:db8::1", ""},
+    };
+    for (size_t i = 0; i < FL_COUNT(cases); i++) {
+        struct fl_network network;
+        assert_int_equal(fl_network_parse(&network, cases[i].network, NULL), 0);
+        assert_true(fl_network_has(&network, cases[i].inside));
+        assert_false(fl_network_has(&network, cases[i].outside));
+    }
 }
 
 static void only_an_absolute_xdg_directory_counts(void **state)
@@ -154,6 +191,7 @@ int main(void)
         cmocka_unit_test(each_fault_is_named),
         cmocka_unit_test(a_path_must_fit_a_socket_address),
         cmocka_unit_test(control_addresses_are_spelt_for_zeromq),
+        cmocka_unit_test(a_network_has_the_addresses_under_its_prefix),
         cmocka_unit_test(only_an_absolute_xdg_directory_counts),
         cmocka_unit_test(a_directory_that_others_control_is_not_private),
     };
