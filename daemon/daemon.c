@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "daemon/calibration/restore.h"
+#include "daemon/config/access.h"
 #include "daemon/config/references.h"
 #include "daemon/log.h"
 #include "streams/warm_up.h"
@@ -94,6 +95,10 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
 
     const struct fl_pipeline_options options = {config->slots, config->mode, .spin = config->spin};
     int rc = fl_store_init(&daemon->store, config->state_dir, config->instance, error);
+    if (rc == 0 && !config->check)
+        rc = fl_store_claim(&daemon->store, error);
+    if (rc == 0)
+        rc = fl_gate_init(&daemon->gate, config, error);
     if (rc == 0)
         rc = read_settings(daemon, error);
     if (rc == 0)
@@ -125,7 +130,8 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
     daemon->zmq = zmq_ctx_new();
     if (!daemon->zmq || zmq_ctx_set(daemon->zmq, ZMQ_IO_THREADS, io_threads) < 0)
         return fl_fail(error, -EIO, "cannot start ZeroMQ: %s", zmq_strerror(errno));
-    return 0;
+    fl_access_warn(config);
+    return fl_gate_start(&daemon->gate, daemon->zmq, error);
 }
 
 int fl_daemon_open_port(struct fl_daemon *daemon, int index, int type, int queue,
@@ -137,6 +143,7 @@ int fl_daemon_open_port(struct fl_daemon *daemon, int index, int type, int queue
         .queue = queue,
         .max_part_bytes = 4096, /* readers have nothing to say but their subscriptions */
         .io_thread = 1 + config->inputs.count + index,
+        .door = fl_gate_door(&daemon->gate, &config->outputs.each[index]),
     };
     fl_coders_init(&daemon->ports[index].crew, config->outputs.each[index].threads);
     return fl_socket_open(&daemon->ports[index].socket, daemon->zmq, &config->outputs.each[index],
@@ -147,6 +154,7 @@ static int open_regulation(struct fl_daemon *daemon, struct fl_error *error)
 {
     const struct fl_config *config = daemon->config;
     const int rc = fl_regulation_open(&daemon->regulation, daemon->zmq, &config->regulation,
+                                      fl_gate_door(&daemon->gate, &config->regulation),
                                       1 + config->inputs.count + config->outputs.count, error);
     daemon->ledger.on_loss = fl_regulation_send_hold;
     daemon->ledger.context = daemon->regulation;
@@ -232,6 +240,7 @@ void fl_daemon_close(struct fl_daemon *daemon)
     /* Only now are the buffers that libzmq borrowed sure to be back. */
     while (daemon->zmq && zmq_ctx_term(daemon->zmq) < 0 && errno == EINTR)
         continue;
+    fl_gate_destroy(&daemon->gate);
 
     for (int i = 0; i < FL_MAX_ENDPOINTS; i++) {
         fl_input_destroy(&daemon->inputs[i]);
@@ -252,5 +261,6 @@ void fl_daemon_close(struct fl_daemon *daemon)
     fl_memory_destroy(daemon->memory);
     if (daemon->device)
         daemon->device->close(daemon->device);
+    fl_store_close(&daemon->store);
     fl_ledger_destroy(&daemon->ledger);
 }

@@ -3,6 +3,7 @@
 #ifndef FL_DAEMON_DAEMON_H
 #define FL_DAEMON_DAEMON_H
 
+#include "daemon/access/gate.h"
 #include "daemon/budget.h"
 #include "daemon/calibration/store.h"
 #include "daemon/frames/egress.h"
@@ -26,6 +27,7 @@ struct fl_daemon {
     struct fl_device *device;
     struct fl_memory *memory;
     void *zmq;
+    struct fl_gate gate;
 
     struct fl_input inputs[FL_MAX_ENDPOINTS];
     struct fl_ring *ring; /* NULL without --ring */
@@ -60,8 +62,9 @@ struct fl_daemon {
     size_t resident_at_start;
 };
 
-/* Does all that needs no socket: reads the references, opens the device and tries the chain on it.
- * After a failure of this or the next, too, the daemon is to be closed. */
+/* Does all that needs no socket: locks the state directory, reads the keys and the references,
+ * opens the device and tries the chain on it. After a failure of this or the next, too, the daemon
+ * is to be closed. */
 int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
                       struct fl_error *error);
 /* Opens the data sockets and starts the frame path. */

@@ -147,6 +147,8 @@ static void print(const json_t *reply)
     print_series(json_object_get(reply, "inputs"));
     print_endpoints(json_object_get(reply, "outputs"), "llrrr",
                     (const char *[]){"output", "lossless", "readers", "sent", "skipped", NULL});
+    print_endpoints(json_object_get(reply, "access"), "lrrr",
+                    (const char *[]){"guarded", "keys", "networks", "refused", NULL});
     print_rest(reply);
 }
 

@@ -2,8 +2,10 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -56,9 +58,46 @@ int fl_store_init(struct fl_store *store, const char *dir, const char *instance,
     return text.cut ? fl_fail(error, -ENAMETOOLONG, "the state directory's path is too long") : 0;
 }
 
+/* The lock is on the directory itself, so it leaves no file behind and ends with the process. */
+static int lock(struct fl_store *store, struct fl_error *error)
+{
+    if (store->locked)
+        return 0;
+    if (!*store->dir)
+        return fl_fail(error, -ENOENT, "there is no state directory; name one with --state-dir");
+    FL_TRY(fl_make_directories(store->dir, 0700, error));
+
+    const int fd = open(store->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return fail_with_errno("write to", store->dir, error);
+    /* A file system without locks is still of use. */
+    if (flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+        close(fd);
+        return fl_fail(error, -EBUSY,
+                       "the state directory %s is in use by another fluorod; give each its own "
+                       "--state-dir",
+                       store->dir);
+    }
+    store->lock = fd;
+    store->locked = true;
+    return 0;
+}
+
+int fl_store_claim(struct fl_store *store, struct fl_error *error)
+{
+    return lock(store, error) == -EBUSY ? -EBUSY : 0;
+}
+
+void fl_store_close(struct fl_store *store)
+{
+    if (store->locked)
+        close(store->lock);
+    store->locked = false;
+}
+
 void fl_store_sweep(const struct fl_store *store)
 {
-    if (!*store->dir)
+    if (!store->locked)
         return;
     fl_sweep_drafts(store->dir);
     fl_sweep_drafts(sets_dir(store).text);
@@ -108,8 +147,9 @@ int fl_store_read_bytes(const struct fl_store *store, const char *name, void **b
     return rc;
 }
 
-int fl_store_delete(const struct fl_store *store, const char *name, struct fl_error *error)
+int fl_store_delete(struct fl_store *store, const char *name, struct fl_error *error)
 {
+    FL_TRY(fl_store_claim(store, error));
     const struct path path = path_of(store, name);
     if (unlink(path.text) == 0)
         return 0;
@@ -138,9 +178,7 @@ int fl_store_write(struct fl_store *store, const char *name,
                    const struct fl_calibration *calibration, const struct fl_set_label *label,
                    struct fl_error *error)
 {
-    if (!*store->dir)
-        return fl_fail(error, -ENOENT, "there is no state directory; name one with --state-dir");
-
+    FL_TRY(lock(store, error));
     fl_store_sweep(store);
     int rc = fl_make_directories(sets_dir(store).text, 0700, error);
     if (rc == 0 && !name && store->copy == FL_COPY_UNUSED)

@@ -1,5 +1,5 @@
-/* The state directory: named sets in sets/, and the working copy of the calibration in use. It is
- * made when first written to. One thread at a time, and never one that must not block. */
+/* The state directory: named sets in sets/, and the working copy of the calibration in use. It
+ * belongs to one daemon. One thread at a time, and never one that must not block. */
 #ifndef FL_DAEMON_CALIBRATION_STORE_H
 #define FL_DAEMON_CALIBRATION_STORE_H
 
@@ -10,6 +10,8 @@
 
 struct fl_store {
     char dir[PATH_MAX - 128]; /* empty if there is no place for it */
+    bool locked;
+    int lock; /* the open directory */
     enum {
         FL_COPY_NONE,
         FL_COPY_IN_USE,
@@ -20,7 +22,11 @@ struct fl_store {
 /* `dir` may be NULL, for the default of the instance, which may be NULL too. Touches no file. */
 int fl_store_init(struct fl_store *store, const char *dir, const char *instance,
                   struct fl_error *error);
-/* Removes what interrupted writes have left. */
+/* Makes the directory and locks it. Fails only if another daemon has it: what else stands in the
+ * way is told when something is to be written. */
+int fl_store_claim(struct fl_store *store, struct fl_error *error);
+void fl_store_close(struct fl_store *store);
+/* Removes what interrupted writes have left, if the directory is locked. */
 void fl_store_sweep(const struct fl_store *store);
 
 /* Each returns -ENOENT if there is no such set. Names must have been checked. */
@@ -30,7 +36,7 @@ int fl_store_read(const struct fl_store *store, const char *name,
 /* `*bytes` is from malloc. */
 int fl_store_read_bytes(const struct fl_store *store, const char *name, void **bytes, size_t *count,
                         struct fl_error *error);
-int fl_store_delete(const struct fl_store *store, const char *name, struct fl_error *error);
+int fl_store_delete(struct fl_store *store, const char *name, struct fl_error *error);
 
 bool fl_store_has(const struct fl_store *store, const char *name);
 int fl_store_write(struct fl_store *store, const char *name,

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "daemon/config/access.h"
 #include "daemon/config/key.h"
 #include "proto/wire/address.h"
 
@@ -133,6 +134,19 @@ static char *bare_value(char *value)
     return value + 1;
 }
 
+/* An endpoint's allow-keys is relative to the file as well. */
+static const char *anchor_keys(char *path, size_t size, const char *endpoint, const char *file)
+{
+    static const char option[] = "allow-keys=";
+    const char *options = strchr(endpoint, ','), *slash = strrchr(file, '/');
+    const char *keys = options ? strstr(options, option) : NULL;
+    if (!keys || !slash || strchr("/~,", *(keys += strlen(option))))
+        return endpoint;
+    snprintf(path, size, "%.*s%.*s/%s", (int)(keys - endpoint), endpoint, (int)(slash - file), file,
+             keys);
+    return path;
+}
+
 static int apply_line(struct source *source, const char *name, char *value)
 {
     name += strspn(name, "-");
@@ -149,7 +163,9 @@ static int apply_line(struct source *source, const char *name, char *value)
         snprintf(path, sizeof path, "%.*s/%s", (int)(slash - file), file, value);
         value = path;
     }
-    const int rc = apply(source, key, value);
+    const int rc = apply(
+        source, key,
+        key->traits & FL_KEY_IS_ENDPOINT ? anchor_keys(path, sizeof path, value, file) : value);
     return rc < 0 ? fl_fail_in(source->error, rc, key->name) : 0;
 }
 
@@ -214,22 +230,32 @@ static int check_socket_path(const struct fl_config *config, const char *path,
 static int check_bound_address(const struct fl_config *config, const char *address,
                                struct fl_error *error)
 {
-    const bool is_file = address && strncmp(address, "ipc://", 6) == 0 && address[6] != '@';
+    const bool is_file = strncmp(address, "ipc://", 6) == 0 && address[6] != '@';
     return is_file ? check_socket_path(config, address + 6, error) : 0;
 }
 
-static int check_addresses(const struct fl_config *config, struct fl_error *error)
+int fl_config_endpoints(const struct fl_config *config,
+                        const struct fl_endpoint *endpoints[FL_MAX_SOCKETS])
 {
-    const struct fl_endpoint *endpoints[2 * FL_MAX_ENDPOINTS + 1] = {&config->regulation};
-    int count = config->regulation.address[0] != '\0';
+    int count = 0;
+    if (*config->control.address)
+        endpoints[count++] = &config->control;
     for (int i = 0; i < config->inputs.count; i++)
         endpoints[count++] = &config->inputs.each[i];
     for (int i = 0; i < config->outputs.count; i++)
         endpoints[count++] = &config->outputs.each[i];
+    if (*config->regulation.address)
+        endpoints[count++] = &config->regulation;
+    return count;
+}
 
+static int check_addresses(const struct fl_config *config, struct fl_error *error)
+{
+    const struct fl_endpoint *endpoints[FL_MAX_SOCKETS];
+    const int count = fl_config_endpoints(config, endpoints);
     for (int i = 0; i < count; i++) {
         const char *address = endpoints[i]->address;
-        bool taken = config->control && strcmp(config->control, address) == 0;
+        bool taken = false;
         for (int j = 0; j < i; j++)
             taken |= !endpoints[j]->connect && strcmp(endpoints[j]->address, address) == 0;
         if (taken && !endpoints[i]->connect)
@@ -242,7 +268,7 @@ static int check_addresses(const struct fl_config *config, struct fl_error *erro
     for (int i = 0; rc == 0 && i < count; i++)
         if (!endpoints[i]->connect)
             rc = check_bound_address(config, endpoints[i]->address, error);
-    return rc < 0 ? rc : check_bound_address(config, config->control, error);
+    return rc;
 }
 
 int fl_config_recipe(const struct fl_config *config, struct fl_recipe *recipe,
@@ -297,6 +323,7 @@ static int check_together(const struct fl_config *config, struct fl_error *error
     if ((config->http_control || config->http_names.count) && !config->http.host[0])
         return fl_fail(error, -EINVAL, "--http-control and --http-name need --http HOST:PORT");
 
+    FL_TRY(fl_access_check(config, error));
     const int rc = check_recipe(config, error);
     return rc < 0 ? rc : check_addresses(config, error);
 }
@@ -350,7 +377,7 @@ void fl_config_free(struct fl_config *config)
     for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++)
         free_words(&config->references[kind]);
     free_words(&config->http_names);
-    free(config->control);
+    free(config->key);
     free(config->ring);
     free(config->state_dir);
     free(config->record_dir);

@@ -11,6 +11,7 @@
 
 enum {
     FL_MAX_ENDPOINTS = 16, /* of each direction */
+    FL_MAX_SOCKETS = 2 * FL_MAX_ENDPOINTS + 2,
     FL_MAX_REORDER = 256,
     FL_MAX_KEYS = 64, /* a set of them is a 64-bit word */
 };
@@ -40,11 +41,11 @@ struct fl_words {
 
 struct fl_config {
     struct fl_endpoints inputs, outputs;
-    struct fl_endpoint regulation;    /* without an address if not given */
-    char *control, *ring, *state_dir; /* NULL if not given */
-    struct fl_http_address http;      /* without a host if not given */
+    struct fl_endpoint regulation, control; /* without an address if not given */
+    char *ring, *state_dir, *key;           /* NULL if not given */
+    struct fl_http_address http;            /* without a host if not given */
     struct fl_words http_names;
-    bool http_control;
+    bool http_control, insecure;
     int reorder, reorder_ms;
     int overload;
     int64_t max_frame_bytes, queue_bytes;
@@ -86,6 +87,10 @@ void fl_config_print_help(FILE *stream);
 /* Returns 0, or -EINVAL and the keys in which `next` differs and that take a restart. */
 int fl_config_can_follow(const struct fl_config *running, const struct fl_config *next,
                          struct fl_error *error);
+
+/* Lists those that have an address, control first, and returns their number. */
+int fl_config_endpoints(const struct fl_config *config,
+                        const struct fl_endpoint *endpoints[FL_MAX_SOCKETS]);
 
 /* Fills in all of a recipe but its chain and calibration, and tells which picture each output
  * carries. Returns 0 or -EINVAL. */

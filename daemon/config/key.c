@@ -138,9 +138,8 @@ static int add_word(const struct fl_key *key, void *field, const char *text, str
 static int set_control(const struct fl_key *key, void *field, const char *text,
                        struct fl_error *error)
 {
-    char address[FL_MAX_ENDPOINT_BYTES];
-    const int rc = fl_control_address(address, text, error);
-    return rc < 0 ? rc : set_text(key, field, address, error);
+    (void)key;
+    return fl_control_parse(field, text, error);
 }
 
 static int set_instance(const struct fl_key *key, void *field, const char *text,
@@ -246,14 +245,18 @@ static const char *const instruction_sets[] = {"avx512", "avx2", "baseline", NUL
 
 const struct fl_key fl_keys[] = {
     {"input", "ENDPOINT", "where frames come from; may be repeated", add_endpoint, AT(inputs),
-     "tcp://127.0.0.1:5555", .traits = FL_KEY_REPEATS},
+     "tcp://127.0.0.1:5555", .traits = FL_KEY_REPEATS | FL_KEY_IS_ENDPOINT},
     {"output", "ENDPOINT", "where results go; may be repeated. Add ,push to lose none",
-     add_endpoint, AT(outputs), "tcp://127.0.0.1:5556", .traits = FL_KEY_REPEATS},
+     add_endpoint, AT(outputs), "tcp://127.0.0.1:5556",
+     .traits = FL_KEY_REPEATS | FL_KEY_IS_ENDPOINT},
     {"regulation", "ENDPOINT", "where each frame's request to the generator goes", set_regulation,
-     AT(regulation)},
+     AT(regulation), .traits = FL_KEY_IS_ENDPOINT},
     {"ring", "PATH", "hand out the shared ring on this Unix socket", set_ring, AT(ring)},
     {"control", "ADDRESS", "the control socket; by default in the runtime directory", set_control,
-     AT(control)},
+     AT(control), .traits = FL_KEY_IS_ENDPOINT},
+    {"key", "FILE", "the daemon's secret key, for the endpoints that have allow-keys=PATH",
+     set_text, AT(key), .traits = FL_KEY_IS_PATH},
+    {"insecure", NULL, "allow control from other hosts without keys", set_switch, AT(insecure)},
     {"http", "HOST:PORT", "serve the live page and /metrics here", set_http, AT(http)},
     {"http-control", NULL, "let the page change settings, given its token", set_switch,
      AT(http_control)},

@@ -9,7 +9,8 @@ enum fl_key_trait {
     FL_KEY_IS_PATH = 2, /* in a file, it is relative to that file */
     FL_KEY_FLAG_ONLY = 4,
     FL_KEY_FILE_ONLY = 8,
-    FL_KEY_RELOADS = 16, /* control/reload.c applies a new value; any other takes a restart */
+    FL_KEY_RELOADS = 16,     /* control/reload.c applies a new value; any other takes a restart */
+    FL_KEY_IS_ENDPOINT = 32, /* in a file, its allow-keys is relative to that file */
 };
 
 struct fl_key {

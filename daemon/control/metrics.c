@@ -42,6 +42,7 @@ static const struct figure figures[] = {
     {"regulation_readers", "regulation", "readers", "Generators that are connected."},
     {"regulation_messages_total", "regulation", "messages", "Messages to the generator."},
     {"regulation_request_ratio", "regulation", "request", "The last request to the generator."},
+    {"access_refused_total", "access", "refused", "Connections that the endpoint refused."},
     {"calibration_age_seconds", "set", "age_s", "Age of the calibration in use."},
     {"recording_backlog_bytes", "recording", "backlog_bytes", "What waits for the disk."},
     {"recordings_failed_total", "recorder", "failed", "Recordings that an error has ended."},

@@ -90,6 +90,7 @@ static void settle(struct fl_control *control, const struct fl_draft *draft,
 {
     struct fl_reload *reload = &control->reload;
     reload->failed = failure != NULL;
+    fl_gate_settle_keys(&control->daemon->gate, !failure);
     if (failure) {
         fl_error_set(failure, "not reloaded, and nothing has changed: %s", failure->text);
         forget(&reload->next);
@@ -105,7 +106,7 @@ static void settle(struct fl_control *control, const struct fl_draft *draft,
 
 static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
 {
-    const struct fl_daemon *daemon = request->control->daemon;
+    struct fl_daemon *daemon = request->control->daemon;
     struct fl_reload *reload = &request->control->reload;
     const struct fl_config *last = reload->last.config ? reload->last.config : daemon->config;
 
@@ -114,6 +115,9 @@ static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_er
     /* Whatever a file answers, it is no fault of the request or of the device. */
     if (read_again(&reload->next, daemon->config, error) < 0 ||
         edit_references(&reload->last.calibration, &reload->next.calibration, draft, error) < 0)
+        return -ECANCELED;
+    const int keys_changed = fl_gate_read_keys(&daemon->gate, error);
+    if (keys_changed < 0)
         return -ECANCELED;
 
     const struct fl_config *next = reload->next.config;
@@ -126,6 +130,8 @@ static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_er
         draft->pedestal = next->pedestal;
     }
     draft->only_looks = json_array_size(json_object_get(draft->reply, "changed")) == 0;
+    if (keys_changed)
+        note_change(draft, "allow-keys");
     if (next->deadline_ms != last->deadline_ms)
         note_change(draft, "deadline-ms");
     if (next->stuck_ms != last->stuck_ms)

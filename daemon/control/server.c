@@ -133,10 +133,20 @@ static void read_parts(void *zmq, struct fl_request *request, zmq_msg_t *text)
     zmq_msg_close(&part);
 }
 
+/* A key may have been withdrawn since its connection was admitted. */
+static bool is_still_allowed(const struct fl_server *server, zmq_msg_t *text)
+{
+    struct fl_door *door = server->socket.lobby.door;
+    return !door || !door->secret ||
+           fl_door_admits(door, zmq_msg_gets(text, "Peer-Address"), zmq_msg_gets(text, "User-Id"));
+}
+
 static void dispatch(struct fl_request *request, zmq_msg_t *text)
 {
     json_error_t where;
-    if (zmq_msg_size(text) > MAX_JSON_BYTES)
+    if (!is_still_allowed(&request->control->server, text))
+        fl_request_fail(request, -EACCES, "this key is no longer in allow-keys");
+    else if (zmq_msg_size(text) > MAX_JSON_BYTES)
         fl_request_fail(request, -EINVAL, "the request has %zu bytes of JSON, expected at most %d",
                         zmq_msg_size(text), MAX_JSON_BYTES);
     else if (!(request->json = json_loadb(zmq_msg_data(text), zmq_msg_size(text), 0, &where)))
@@ -228,14 +238,14 @@ static int default_address(char *address, const char *instance, struct fl_error 
 int fl_server_open(struct fl_control *control, struct fl_error *error)
 {
     struct fl_server *server = &control->server;
-    const char *given = control->daemon->config->control;
-    const struct fl_socket_options options = {ZMQ_ROUTER, MAX_UNANSWERED, MAX_PART_BYTES};
+    const struct fl_endpoint *given = &control->daemon->config->control;
+    const struct fl_socket_options options = {ZMQ_ROUTER, MAX_UNANSWERED, MAX_PART_BYTES,
+                                              .door = fl_gate_door(&control->daemon->gate, given)};
 
-    int rc = 0;
-    if (given)
-        snprintf(server->endpoint.address, sizeof server->endpoint.address, "%s", given);
-    else
-        rc = default_address(server->endpoint.address, control->daemon->config->instance, error);
+    server->endpoint = *given;
+    int rc = *given->address ? 0
+                             : default_address(server->endpoint.address,
+                                               control->daemon->config->instance, error);
     if (rc == 0)
         rc = fl_socket_open(&server->socket, control->daemon->zmq, &server->endpoint, options,
                             error);

@@ -106,6 +106,19 @@ static json_t *regulation_json(struct fl_regulation_port *port)
                      "request", figures.state ? json_real(figures.request) : json_null());
 }
 
+static json_t *access_json(struct fl_gate *gate)
+{
+    json_t *doors = json_array();
+    for (struct fl_door *door = gate->doors; door < gate->doors + gate->door_count; door++) {
+        const struct fl_door_figures figures = fl_door_figures(door);
+        json_array_append_new(doors,
+                              json_pack("{ss sI si sI}", "endpoint", door->endpoint->text, "keys",
+                                        figures.keys, "networks", door->endpoint->network_count,
+                                        "refused", figures.refused));
+    }
+    return doors;
+}
+
 static json_t *memory_json(struct fl_daemon *daemon)
 {
     return json_pack("{sI sI sI sI}", "host_bytes", (json_int_t)daemon->device->pinned_bytes,
@@ -156,6 +169,7 @@ json_t *fl_status_json(struct fl_control *control)
         {"outputs", outputs},
         {"ring", ring},
         {"regulation", regulation_json(daemon->regulation)},
+        {"access", access_json(&daemon->gate)},
         {"recorder", fl_recorder_json(control)},
         {"recording", fl_recording_json(control)},
         {"last_recording", fl_last_recording_json(control)},

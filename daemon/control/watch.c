@@ -19,8 +19,10 @@ void fl_watch_sockets(struct fl_control *control)
 {
     struct fl_daemon *daemon = control->daemon;
     fl_socket_watch(&control->server.socket);
-    if (daemon->regulation)
+    if (daemon->regulation) {
         fl_socket_watch(&daemon->regulation->socket);
+        fl_regulation_tend(daemon->regulation);
+    }
     for (int i = 0; i < daemon->config->outputs.count; i++)
         fl_socket_watch(&daemon->ports[i].socket);
 
@@ -28,7 +30,7 @@ void fl_watch_sockets(struct fl_control *control)
         struct fl_socket *socket = &daemon->inputs[i].socket;
         const bool wanted = socket->unretried_since_ns != 0;
         fl_socket_watch(socket);
-        if (wanted && socket->wants_reconnect)
+        if (wanted && socket->wants_reconnect && socket->dropped)
             fl_ledger_error(&daemon->ledger,
                             "the connection to %s was dropped, for a message far above "
                             "--max-frame-bytes or one that is not ZeroMQ; connecting again",
@@ -68,6 +70,8 @@ void fl_watch_report(struct fl_control *control, bool now)
     const struct fl_accounts accounts = fl_ledger_read(&control->daemon->ledger);
     const int64_t now_ns = fl_now_ns();
     advise_on_clipping(watch, &accounts, &control->daemon->settings->recipe, now_ns);
+    for (int i = 0; i < control->daemon->gate.door_count; i++)
+        fl_door_report(&control->daemon->gate.doors[i], now);
     if (!now && now_ns - watch->told_ns < REPORT_NS)
         return;
 
@@ -121,8 +125,35 @@ static void tick(uv_timer_t *timer)
     report_health(control);
 }
 
+static void on_arrival(uv_poll_t *handle, int status, int events)
+{
+    (void)status, (void)events;
+    fl_watch_sockets(handle->loop->data);
+}
+
+/* The address of a peer that is refused can be read only while it is still connected. Should this
+ * fail, the timer still counts it. */
+static void watch_arrivals(struct fl_control *control, uv_poll_t *poll, struct fl_socket *socket)
+{
+    int fd;
+    if (socket->lobby.door &&
+        zmq_getsockopt(socket->events, ZMQ_FD, &fd, &(size_t){sizeof fd}) == 0 &&
+        uv_poll_init(&control->loop, poll, fd) == 0)
+        uv_poll_start(poll, UV_READABLE, on_arrival);
+}
+
 void fl_watch_start(struct fl_control *control)
 {
+    struct fl_daemon *daemon = control->daemon;
+    uv_poll_t *poll = control->watch.arrivals;
+    watch_arrivals(control, poll++, &control->server.socket);
+    for (int i = 0; i < daemon->config->inputs.count; i++)
+        watch_arrivals(control, poll++, &daemon->inputs[i].socket);
+    for (int i = 0; i < daemon->config->outputs.count; i++)
+        watch_arrivals(control, poll++, &daemon->ports[i].socket);
+    if (daemon->regulation)
+        watch_arrivals(control, poll, &daemon->regulation->socket);
+
     uv_timer_init(&control->loop, &control->watch.timer);
     uv_timer_start(&control->watch.timer, tick, PERIOD_MS, PERIOD_MS);
 }

@@ -5,6 +5,7 @@
 
 #include <uv.h>
 
+#include "daemon/config/config.h"
 #include "daemon/control/diagnosis.h"
 #include "daemon/control/effort.h"
 #include "daemon/control/health.h"
@@ -14,7 +15,8 @@ struct fl_control;
 
 struct fl_watch {
     uv_timer_t timer;
-    struct fl_accounts told; /* as they stood at the last report */
+    uv_poll_t arrivals[FL_MAX_SOCKETS]; /* on the monitors of guarded sockets */
+    struct fl_accounts told;            /* as they stood at the last report */
     int64_t told_ns;
     struct fl_accounts before_clipping; /* as they stood when no frame had clipped for a while */
     int64_t clipping_told_ns;

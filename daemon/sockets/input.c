@@ -219,6 +219,7 @@ int fl_input_start(struct fl_input *input, struct fl_daemon *daemon, int index,
         /* Well above the limit, so that an ordinary mistake is rejected with its reason. */
         .max_part_bytes = FL_MAX(2 * config->max_frame_bytes, 64 << 20),
         .io_thread = 1 + index,
+        .door = fl_gate_door(&daemon->gate, endpoint),
     };
     int rc = fl_socket_open(&input->socket, daemon->zmq, endpoint, options, error);
     if (rc == 0)

@@ -13,7 +13,8 @@ enum {
 };
 
 int fl_regulation_open(struct fl_regulation_port **out, void *context,
-                       const struct fl_endpoint *endpoint, int io_thread, struct fl_error *error)
+                       const struct fl_endpoint *endpoint, struct fl_door *door, int io_thread,
+                       struct fl_error *error)
 {
     struct fl_regulation_port *port = *out = calloc(1, sizeof *port);
     if (!port)
@@ -24,6 +25,7 @@ int fl_regulation_open(struct fl_regulation_port **out, void *context,
         .queue = endpoint->queue ? endpoint->queue : DEFAULT_QUEUE,
         .max_part_bytes = 4096,
         .io_thread = io_thread,
+        .door = door,
     };
     return fl_socket_open(&port->socket, context, endpoint, options, error);
 }
@@ -92,6 +94,15 @@ static void send_message(struct fl_regulation_port *port, struct fl_text *text,
     int events;
     zmq_getsockopt(port->socket.zmq, ZMQ_EVENTS, &events, &(size_t){sizeof events});
     (void)fl_socket_send(port->socket.zmq, text->data, text->length, ZMQ_DONTWAIT);
+    fl_monitor_leave(&port->monitor);
+}
+
+void fl_regulation_tend(struct fl_regulation_port *port)
+{
+    if (!port->socket.wants_reconnect)
+        return;
+    fl_monitor_enter(&port->monitor);
+    fl_socket_revive(&port->socket);
     fl_monitor_leave(&port->monitor);
 }
 

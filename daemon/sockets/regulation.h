@@ -21,8 +21,12 @@ struct fl_regulation_port {
 
 /* After a failure, too, the port is to be closed. */
 int fl_regulation_open(struct fl_regulation_port **out, void *context,
-                       const struct fl_endpoint *endpoint, int io_thread, struct fl_error *error);
+                       const struct fl_endpoint *endpoint, struct fl_door *door, int io_thread,
+                       struct fl_error *error);
 void fl_regulation_close(struct fl_regulation_port *port);
+
+/* Connects anew if that is due, so that it need not wait for a frame. */
+void fl_regulation_tend(struct fl_regulation_port *port);
 
 /* For a frame that the device has finished. */
 void fl_regulation_send(struct fl_regulation_port *port, const struct fl_item *frame);

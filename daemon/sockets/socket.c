@@ -1,5 +1,6 @@
 #include "daemon/sockets/socket.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <linux/sockios.h>
 #include <stdatomic.h>
@@ -12,6 +13,7 @@
 
 /* libzmq retries every 100 to 200 ms, if it does at all. */
 #define RETRY_OVERDUE_NS (500 * FL_NS_PER_MS)
+#define GUARDED_RETRY_NS (100 * FL_NS_PER_MS)
 
 #define UNINTERRUPTED(call) \
     while ((call) < 0)      \
@@ -67,12 +69,24 @@ static bool configure(void *zmq, const struct fl_endpoint *endpoint,
            (options.type != ZMQ_SUB || zmq_setsockopt(zmq, ZMQ_SUBSCRIBE, "", 0) == 0);
 }
 
+/* The daemon is CURVE's server whichever side connects, so that one list of keys decides. */
+static bool guard(void *zmq, const struct fl_door *door)
+{
+    const struct fl_curve_key *secret = door->secret;
+    return zmq_setsockopt(zmq, ZMQ_ZAP_DOMAIN, door->domain, strlen(door->domain)) == 0 &&
+           /* When libzmq connects again by itself, it keeps a verdict that came too late for the
+            * last peer and applies it to the next. So that is put off, and left to us. */
+           set_int(zmq, ZMQ_RECONNECT_IVL, INT32_MAX / 2) &&
+           (!secret || (set_int(zmq, ZMQ_CURVE_SERVER, 1) &&
+                        zmq_setsockopt(zmq, ZMQ_CURVE_SECRETKEY, secret, sizeof *secret) == 0));
+}
+
 static bool start_watching(struct fl_socket *socket, void *context)
 {
     char address[64];
     snprintf(address, sizeof address, "inproc://events-%p", (void *)socket);
     const int events = ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_CONNECTED | ZMQ_EVENT_DISCONNECTED |
-                       ZMQ_EVENT_CONNECT_RETRIED;
+                       ZMQ_EVENT_CONNECT_RETRIED | (socket->lobby.door ? FL_LOBBY_EVENTS : 0);
     return zmq_socket_monitor(socket->zmq, address, events) == 0 &&
            (socket->events = zmq_socket(context, ZMQ_PAIR)) &&
            zmq_connect(socket->events, address) == 0;
@@ -82,7 +96,9 @@ int fl_socket_open(struct fl_socket *socket, void *context, const struct fl_endp
                    struct fl_socket_options options, struct fl_error *error)
 {
     const char *address = endpoint->address;
-    *socket = (struct fl_socket){.endpoint = endpoint, .queue = options.queue};
+    *socket =
+        (struct fl_socket){.endpoint = endpoint, .queue = options.queue, .lobby = {options.door}};
+    assert(options.door || !fl_endpoint_is_guarded(endpoint));
 
     if (!endpoint->connect && strncmp(address, "ipc://", 6) == 0 && address[6] != '@') {
         const int rc = fl_claim_take(&socket->claim, address + 6, error);
@@ -90,16 +106,18 @@ int fl_socket_open(struct fl_socket *socket, void *context, const struct fl_endp
             return rc;
     }
 
-    /* libzmq binds to an interface or a number, and looks a name up only to connect. */
+    /* libzmq binds to an interface or a number, and looks a name up only to connect. The
+     * interface lo may have been given further addresses. */
     char numeric[FL_MAX_ENDPOINT_BYTES];
-    if (!endpoint->connect && strncmp(address, "tcp://localhost:", 16) == 0) {
-        snprintf(numeric, sizeof numeric, "tcp://127.0.0.1:%s", address + 16);
+    if (!endpoint->connect &&
+        (strncmp(address, "tcp://localhost:", 16) == 0 || strncmp(address, "tcp://lo:", 9) == 0)) {
+        snprintf(numeric, sizeof numeric, "tcp://127.0.0.1%s", strrchr(address, ':'));
         address = numeric;
     }
 
     socket->zmq = zmq_socket(context, options.type);
     if (socket->zmq && configure(socket->zmq, endpoint, options) &&
-        start_watching(socket, context) &&
+        (!options.door || guard(socket->zmq, options.door)) && start_watching(socket, context) &&
         (endpoint->connect ? zmq_connect : zmq_bind)(socket->zmq, address) == 0)
         return 0;
     return fl_fail(error, -EIO, "cannot %s %s: %s", endpoint->connect ? "connect to" : "bind",
@@ -120,14 +138,14 @@ void fl_socket_close(struct fl_socket *socket, int linger_ms)
 }
 
 /* Returns the next event's number, or 0. */
-static uint16_t next_event(void *events, int32_t *descriptor)
+static uint16_t next_event(void *events, int32_t *value)
 {
     uint16_t event;
-    char body[sizeof event + sizeof *descriptor], address;
+    char body[sizeof event + sizeof *value], address;
     if (zmq_recv(events, body, sizeof body, ZMQ_DONTWAIT) < 0)
         return 0;
     memcpy(&event, body, sizeof event);
-    memcpy(descriptor, body + sizeof event, sizeof *descriptor);
+    memcpy(value, body + sizeof event, sizeof *value);
     while (zmq_recv(events, &address, sizeof address, 0) < 0 && errno == EINTR)
         continue;
     return event;
@@ -142,21 +160,42 @@ static void note_connection(struct fl_socket *socket, int descriptor, bool open)
         socket->connections[socket->connection_count++] = descriptor;
 }
 
+/* Returns whether one went. */
+static bool count_peers(struct fl_socket *socket, int event, int value)
+{
+    const bool came = event & (ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_CONNECTED);
+    const bool went = event == ZMQ_EVENT_DISCONNECTED;
+    if (came || went)
+        note_connection(socket, value, came);
+
+    struct fl_lobby *lobby = &socket->lobby;
+    if (!lobby->door) {
+        socket->peers += came - went;
+        return went;
+    }
+    const int64_t left = lobby->left;
+    fl_lobby_note(lobby, event, value);
+    socket->peers = (int)(lobby->admitted - lobby->left);
+    return lobby->left > left;
+}
+
 int fl_socket_watch(struct fl_socket *socket)
 {
+    const bool guarded = socket->lobby.door;
     int went = 0;
-    int32_t descriptor;
-    for (uint16_t event; socket->events && (event = next_event(socket->events, &descriptor));) {
-        const bool cut_off = event == ZMQ_EVENT_DISCONNECTED;
-        if (event != ZMQ_EVENT_CONNECT_RETRIED)
-            note_connection(socket, descriptor, !cut_off);
-        went += cut_off;
-        socket->peers += cut_off ? -1 : event != ZMQ_EVENT_CONNECT_RETRIED;
-        socket->unretried_since_ns = cut_off && socket->endpoint->connect ? fl_now_ns() : 0;
+    int32_t value;
+    for (uint16_t event; socket->events && (event = next_event(socket->events, &value));) {
+        socket->dropped = count_peers(socket, event, value);
+        went += socket->dropped;
+        const bool unretried =
+            event == ZMQ_EVENT_DISCONNECTED || (guarded && event == ZMQ_EVENT_CONNECT_RETRIED);
+        socket->unretried_since_ns = unretried && socket->endpoint->connect ? fl_now_ns() : 0;
     }
+    fl_lobby_settle(&socket->lobby);
     socket->disconnects += went;
 
-    if (socket->unretried_since_ns && fl_now_ns() - socket->unretried_since_ns > RETRY_OVERDUE_NS) {
+    if (socket->unretried_since_ns && fl_now_ns() - socket->unretried_since_ns >
+                                          (guarded ? GUARDED_RETRY_NS : RETRY_OVERDUE_NS)) {
         socket->unretried_since_ns = 0;
         socket->wants_reconnect = true;
     }

@@ -1,0 +1,35 @@
+/* The connections of a guarded socket that have not been admitted yet, as the socket's monitor
+ * tells. They are no peers, and those that fail before the gate is asked are counted here. */
+#ifndef FL_DAEMON_ACCESS_LOBBY_H
+#define FL_DAEMON_ACCESS_LOBBY_H
+
+#include <netinet/in.h>
+#include <zmq.h>
+
+#include "daemon/access/door.h"
+
+#define FL_LOBBY_EVENTS                                                     \
+    (ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL | \
+     ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH)
+
+struct fl_lobby {
+    struct fl_door *door;
+    int waiting;
+    int64_t admitted, left; /* of those admitted */
+    const char *failure;    /* of the connection that is about to be reported closed */
+
+    /* The latest to connect, for as long as no handshake has had a verdict since. */
+    struct {
+        bool present;
+        bool settled; /* the descriptor was still its own when the address was read */
+        int descriptor;
+        char address[INET6_ADDRSTRLEN];
+    } newest;
+};
+
+void fl_lobby_note(struct fl_lobby *lobby, int event, int value);
+
+/* To be called whenever the monitor has no more events. */
+void fl_lobby_settle(struct fl_lobby *lobby);
+
+#endif
