@@ -189,7 +189,7 @@ void fl_program_advance(struct fl_program *program)
         void *written = state->memory[1];
         state->memory[1] = state->memory[0];
         state->memory[0] = written;
-        state->age += state->age < UINT32_MAX;
+        state->age++;
         state->cues = program->recipe->chain.links[i].cues;
         state->has_past = true;
     }

@@ -64,7 +64,7 @@ struct fl_memory {
 struct fl_moment {
     const void *past; /* its state as the frame before left it; meaningless at age 0 */
     void *next;       /* where this frame leaves it. Aprons still read `past`, so they differ */
-    uint32_t age;     /* frames since the stage restarted */
+    uint64_t age;     /* frames since the stage restarted */
     uint32_t lost;    /* frames that never came between the last and this one */
     void *report;
     bool fresh; /* it has no past at all, not even from before a restart */
@@ -94,7 +94,7 @@ struct fl_step {
 struct fl_link_state {
     void *memory[2];
     size_t bytes;
-    uint32_t age;
+    uint64_t age;
     uint32_t cues; /* the link's, when the last frame ran */
     bool has_past;
     int report_offset; /* in the tally; 0 for none */

@@ -21,6 +21,9 @@ enum fl_recall_method {
     FL_RECALL_LAST, /* fully lit frame, which is shown only while the beam is off */
 };
 
+/* As `wanted`, there is no limit. The count of frames stops here. */
+#define FL_RECALL_ALL UINT32_MAX
+
 struct fl_recall_weights {
     float live, kept;
 };
@@ -80,9 +83,9 @@ FL_INLINE void fl_recall_decide(const struct fl_recall_decide_args *args, int x,
         tab.frames = 0;
         tab.closed = false;
     }
-    const bool wants = !tab.closed && tab.frames < args->wanted;
+    const bool wants = !tab.closed && (tab.frames < args->wanted || args->wanted == FL_RECALL_ALL);
     const bool takes = lit && (holds ? level >= args->full * tab.last_level : wants);
-    tab.frames = holds ? tab.frames | takes : tab.frames + takes;
+    tab.frames = holds ? tab.frames | takes : tab.frames + (takes && tab.frames < FL_RECALL_ALL);
     tab.closed |= args->method == FL_RECALL_MEAN && tab.frames >= args->wanted;
     const bool replaces = takes && tab.frames == 1;
     tab.kept_level = replaces ? level : tab.kept_level;

@@ -6,7 +6,7 @@ struct params {
 
 static uint32_t frames_in_mean(const struct params *params, const struct fl_moment *moment)
 {
-    return moment->age % params->frames + 1;
+    return (uint32_t)(moment->age % params->frames) + 1;
 }
 
 static void prepare_mean(void *args, const void *params, const struct fl_moment *moment)

@@ -13,7 +13,7 @@ static void prepare(void *args, const void *params, const struct fl_moment *mome
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
-    fl_recall_build(builder, (struct fl_recall_spec){params->keep, UINT32_MAX, .hook = prepare});
+    fl_recall_build(builder, (struct fl_recall_spec){params->keep, FL_RECALL_ALL, .hook = prepare});
 }
 
 static void report(const void *params, const void *report, struct fl_reporter *reporter)

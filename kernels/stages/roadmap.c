@@ -22,7 +22,7 @@ static void build(const void *opaque, struct fl_builder *builder)
     const struct params *params = opaque;
     struct fl_recall_spec spec = {params->keep, .hook = prepare};
     if (params->phase == PHASE_COLLECT)
-        spec.wanted = UINT32_MAX;
+        spec.wanted = FL_RECALL_ALL;
     else
         spec.overlay = &params->overlay;
     fl_recall_build(builder, spec);

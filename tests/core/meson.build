@@ -6,3 +6,5 @@ test('stages', executable('fluorod-check-stages', 'check_stages.c', dependencies
   suite: 'core', timeout: 240)
 test('scheduler', executable('test-scheduler', 'test_scheduler.c',
   c_args: '-Wno-unused-parameter', dependencies: [rig, cmocka]), suite: 'core', timeout: 120)
+test('counters', executable('test-counters', 'test_counters.c',
+  c_args: ['-Wno-unused-parameter', kernel_args], dependencies: [rig, cmocka]), suite: 'core')
