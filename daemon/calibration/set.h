@@ -3,6 +3,7 @@
 #define FL_DAEMON_CALIBRATION_SET_H
 
 #include <jansson.h>
+#include <string.h>
 
 #include "kernels/calibration.h"
 #include "proto/files/file.h"
@@ -16,6 +17,11 @@ struct fl_set_label {
     char name[FL_MAX_SET_NAME + 1]; /* empty for none */
     bool modified;
 };
+
+static inline bool fl_set_label_equal(const struct fl_set_label *a, const struct fl_set_label *b)
+{
+    return a->modified == b->modified && strcmp(a->name, b->name) == 0;
+}
 
 /* Returns 0, or -EINVAL for a name that is not safe as a file's. */
 int fl_set_check_name(const char *name, struct fl_error *error);

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "daemon/calibration/report.h"
 #include "daemon/control/commands.h"
@@ -163,8 +162,7 @@ static void conclude(uv_work_t *work, int status)
     const bool recalibrated =
         !fl_calibration_equal(&draft->calibration, &daemon->settings->recipe.calibration);
     draft->label.modified |= recalibrated && !draft->is_as_saved;
-    const bool relabelled = draft->label.modified != daemon->label.modified ||
-                            strcmp(draft->label.name, daemon->label.name) != 0;
+    const bool relabelled = !fl_set_label_equal(&draft->label, &daemon->label);
     daemon->label = draft->label;
     fl_recorder_label(daemon->recorder,
                       (change->settings ? change->settings : daemon->settings)->generation,

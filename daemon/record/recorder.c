@@ -10,7 +10,7 @@
 #include "base/thread.h"
 
 enum {
-    LABELS = 16,              /* more than can be given while one frame is on its way */
+    LABELS = 16,              /* more than can follow each other while one frame is on its way */
     LIBRARY_BYTES = 32 << 20, /* libhdf5's caches, for each file */
 };
 
@@ -112,9 +112,11 @@ void fl_recorder_label(struct fl_recorder *recorder, int64_t generation,
     if (!recorder)
         return;
     fl_monitor_enter(&recorder->monitor);
-    memmove(recorder->labels + 1, recorder->labels, (LABELS - 1) * sizeof *recorder->labels);
-    recorder->labels[0].generation = generation;
-    recorder->labels[0].label = *label;
+    if (!fl_set_label_equal(label, &recorder->labels[0].label)) {
+        memmove(recorder->labels + 1, recorder->labels, (LABELS - 1) * sizeof *recorder->labels);
+        recorder->labels[0].generation = generation;
+        recorder->labels[0].label = *label;
+    }
     fl_monitor_leave(&recorder->monitor);
 }
 

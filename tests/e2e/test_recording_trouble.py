@@ -3,6 +3,7 @@
 import contextlib
 import io
 import itertools
+import json
 import re
 import resource
 import signal
@@ -13,8 +14,8 @@ import numpy as np
 import pytest
 
 from e2e.rig import meanwhile, noise, numbered
-from fluorod import ControlError, Sender
-from harness.daemon import wait_until
+from fluorod import ControlError, Receiver, Sender
+from harness.daemon import PATIENCE_S, wait_until
 
 h5py = pytest.importorskip("h5py")
 tifffile = pytest.importorskip("tifffile")
@@ -161,3 +162,21 @@ def test_stop_tells_of_frames_that_another_output_holds_up(start, tmp_path):
         daemon.await_counts(in_flight=1)
     assert "which has no reader" in daemon.control.record_stop(0.1)["warnings"][0]
     daemon.stop(signal.SIGKILL, -signal.SIGKILL)
+
+
+def test_a_frame_that_is_held_up_through_many_changes_keeps_the_name_of_its_set(start, tmp_path):
+    daemon = start("--record-dir", tmp_path)
+    daemon.control.load("dark", numbered(0))
+    daemon.control.save_set("monday")
+    daemon.control.record_start("run")
+    with Sender(daemon.inputs) as sender:
+        sender.send(numbered(1))
+        wait_until(lambda: daemon.control.timing()["frames"], bool)
+    for _ in range(40):
+        daemon.control.chain("offset")
+    with Receiver(daemon.outputs[0]) as receiver:
+        receiver.receive(PATIENCE_S)
+        daemon.control.record_stop()
+    with h5py.File(tmp_path / "run.h5") as file:
+        (description,) = file["entry/settings/description"]
+    assert json.loads(description)["set"] == {"name": "monday", "modified": False}
