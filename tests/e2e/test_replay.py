@@ -112,6 +112,36 @@ def test_process_as_recorded_follows_every_change(connect, rng, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["again.h5", "run.h5"]
 
 
+def test_process_as_recorded_follows_a_reload_of_the_pedestal(connect, tmp_path):
+    config = tmp_path / "fluorod.conf"
+    config.write_text("pedestal = 100")
+    rig = connect("--record-dir", tmp_path, "--config", config)
+    rig.control.record_start("run", "raw")
+    rig.through(numbered(1), 0)
+    config.write_text("pedestal = 200")
+    rig.control.reload()
+    rig.through(numbered(2), 1)
+    rig.control.record_stop()
+
+    done = process(tmp_path / "run.h5", tmp_path / "again.npy", "--as-recorded")
+    assert done.returncode == 0, done.stderr
+    assert list(np.load(tmp_path / "again.npy")[:, 0, 0]) == [101, 202]
+
+
+def test_what_users_add_to_a_recording_is_passed_over(connect, tmp_path):
+    rig = connect("--record-dir", tmp_path)
+    rig.control.record_start("run")
+    rig.through(numbered(1), 0)
+    rig.control.record_stop()
+    with h5py.File(tmp_path / "run.h5", "r+") as file:
+        file["beam_notes"] = "80 kV"
+        file["analysis/data/data"] = np.zeros((2, 4, 6))
+
+    done = process(tmp_path / "run.h5", tmp_path / "again.npy", "--chain=")
+    assert done.returncode == 0, done.stderr
+    assert np.array_equal(np.load(tmp_path / "again.npy"), [numbered(1)])
+
+
 @pytest.fixture
 def frames(rng, tmp_path):
     stack = noise(rng, (9, *SHAPE), "uint8").astype(np.uint16) + 10

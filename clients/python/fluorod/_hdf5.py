@@ -19,6 +19,7 @@ _CHUNK_CACHE_BYTES = 256 << 20  # so that a chunk of several frames is unpacked 
 _ROWS = 1024  # of a column, read at a time
 _USUAL_PLACES = ("/entry/data", "/exchange/data")
 _NUMBERED = re.compile(r"data_[0-9]{6}")  # the links in a DECTRIS master file
+_ENTRY = re.compile(r"entry(_[0-9]+)?")  # users may add other things to a recording
 
 
 def _h5py() -> Any:
@@ -121,8 +122,8 @@ def _rows(column: Any) -> Iterator[Any]:
 
 
 def _entries(file: Any, track: str) -> list[Any]:
-    entries = sorted(file.items(), key=lambda item: int(item[0].partition("_")[2] or 1))
-    return [entry for _, entry in entries if f"{track}/data" in entry]
+    names = sorted(filter(_ENTRY.fullmatch, file), key=lambda name: (len(name), name))
+    return [file[name] for name in names if f"{track}/data" in file[name]]
 
 
 def _read_bytes(group: Any, name: str) -> bytes:

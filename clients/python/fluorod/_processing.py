@@ -23,7 +23,7 @@ _AHEAD = 4  # frames in flight: enough to overlap reading, computing and writing
 _POLL_S = 0.2
 _PR_SET_PDEATHSIG = 1
 _USAGE_STATUS = 2
-_FIXED = ("output_type", "pedestal", "saturation", "invalid")
+_FIXED = ("output_type", "saturation", "invalid")
 
 
 def _die_with_parent() -> None:
@@ -37,12 +37,14 @@ class PrivateDaemon:
         self.input, self.output = f"ipc://{folder}/in", f"ipc://{folder}/out,push"
         self.control = Control(folder / "control", timeout=None)
         self._folder = folder
+        self._config = folder / "fluorod.conf"
+        self._config.touch()
         command = [program, "--input", self.input, "--output", self.output, *flags]
         command += ["--control", self.control.address, "--state-dir", str(folder / "state")]
         with (folder / "log").open("w") as log:
             # In a session of its own, so that Ctrl-C reaches only us.
             self._process = subprocess.Popen(
-                [*command, "--max-frame-bytes", "1G"],
+                [*command, "--config", str(self._config), "--max-frame-bytes", "1G"],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -64,6 +66,11 @@ class PrivateDaemon:
         while "fluorod: ready;" not in (self._folder / "log").read_text(errors="replace"):
             self.check_alive()
             time.sleep(0.01)
+
+    def set_pedestal(self, pedestal: int) -> None:
+        """Only a reload changes it, and only if no flag has set it."""
+        self._config.write_text(f"pedestal = {pedestal}\n")
+        self.control.reload()
 
     def close(self) -> None:
         self._process.kill()  # it has nothing to save
@@ -95,15 +102,18 @@ def fixed_flags(settings: Settings) -> list[str]:
     return [f"--{key}={value}" for key, value in values.items() if value is not None]
 
 
-def _adopt(control: Control, new: Settings, old: Settings | None) -> None:
+def _adopt(daemon: PrivateDaemon, new: Settings, old: Settings | None) -> None:
     """Changes only what was changed, since a stage restarts when its input is made anew."""
+    control = daemon.control
+    if (pedestal := new.description["pedestal"]) != (old.description["pedestal"] if old else 0):
+        daemon.set_pedestal(pedestal)
     if new.calibration != (old.calibration if old else ""):
         if new.calibration:
             use_set(control, new.read_calibration(), new.description["set"]["name"] or "recorded")
         else:
             control.unload("all")
     control.chain(new.description["chain"])
-    for stage, cues in new.description["cues"].items() if old else ():
+    for stage, cues in new.description["cues"].items():
         if old and cues != old.description["cues"].get(stage, cues):
             control.cue(stage)
 
@@ -139,7 +149,7 @@ def run_through(
         for number, image in enumerate(images):
             if as_recorded and image.settings and image.settings is not settings:
                 line.shorten(0)
-                _adopt(daemon.control, image.settings, settings)
+                _adopt(daemon, image.settings, settings)
                 settings = image.settings
             send_image(sender, image, number == 0)
             line.length += 1
