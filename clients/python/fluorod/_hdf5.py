@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import json
-import math
 import posixpath
 import re
 from collections.abc import Iterator
@@ -12,8 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from fluorod._message import Pixels, frame_shape
-from fluorod._source import Image, Settings, Source, check_version, optional_module, resent
+from fluorod._message import Pixels
+from fluorod._source import (
+    Image,
+    Settings,
+    Source,
+    check_version,
+    count_frames,
+    optional_module,
+    resent,
+)
 
 _CHUNK_CACHE_BYTES = 256 << 20  # so that a chunk of several frames is unpacked once
 _ROWS = 1024  # of a column, read at a time
@@ -101,7 +108,7 @@ def _find_stacks(file: Any, place: str | None) -> list[str]:
 def _count(stack: Any) -> int:
     if not _is_stack(stack):
         raise ValueError(f"{stack.name} is no image or stack of images")
-    frame_shape(stack.shape[-2:])
+    count = count_frames(stack.shape)
     filters = stack.id.get_create_plist()
     for index in range(filters.get_nfilters()):
         if not _h5py().h5z.filter_avail(number := filters.get_filter(index)[0]):
@@ -109,7 +116,7 @@ def _count(stack: Any) -> int:
                 f"{stack.name} needs the filter {number}; hdf5plugin, of the package's extra "
                 "[hdf5], has the usual ones"
             )
-    return math.prod(stack.shape[:-2])
+    return count
 
 
 def _frames(stack: Any) -> Iterator[Pixels]:

@@ -1,27 +1,22 @@
-"""Finds the files for `fluorod-client`, tells their formats, and reads TIFF and .npy."""
+"""Finds the files for `fluorod-client`, and opens each as its format needs."""
 
 import contextlib
 import dataclasses
-import functools
 import itertools
-import json
-import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import tifffile
 
 from fluorod._dicom import is_dicom, open_dicom, place_in_study
 from fluorod._hdf5 import open_hdf5
-from fluorod._message import Header, Pixels, frame_shape, is_pixel_type
-from fluorod._source import Image, Source, check_version, resent
+from fluorod._message import Pixels, is_pixel_type
+from fluorod._source import Image, Source, count_frames
+from fluorod._tiff import TIFF_SUFFIXES, open_tiff
 
-TIFF_SUFFIXES = (".tif", ".tiff")
 HDF5_SUFFIXES = (".h5", ".hdf5", ".nxs")
 _SUFFIXES = (*TIFF_SUFFIXES, ".npy")
-_RECORDED = "fluorod {"  # starts the description of a recorded page
 _NUMBER = re.compile(r"([0-9]+)")
 
 
@@ -65,64 +60,11 @@ def _blaming(path: Path) -> Iterator[None]:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _count(shape: tuple[int, ...]) -> int:
-    frame_shape(shape[-2:])
-    return math.prod(shape[:-2])
-
-
 def _npy_stack(path: Path) -> Pixels:
     array: Pixels = np.load(path, mmap_mode="r")
     if array.ndim not in (2, 3):
         raise ValueError(f"the shape is {array.shape}, expected an image or a stack of images")
     return array[np.newaxis] if array.ndim == 2 else array
-
-
-def _stack_shape(series: tifffile.TiffPageSeries) -> tuple[int, int, int]:
-    page = series.keyframe
-    # tifffile writes a stack of three or four frames as separate colour planes.
-    planes_are_frames = series.kind == "shaped" and page.planarconfig == 2
-    if page.samplesperpixel != 1 and not planes_are_frames:
-        raise ValueError(f"it has {page.samplesperpixel} samples per pixel, expected greyscale")
-    return series.size // (page.imagelength * page.imagewidth), page.imagelength, page.imagewidth
-
-
-def _tiff_frames(path: Path) -> Iterator[Pixels]:
-    with tifffile.TiffFile(path) as tiff:
-        for series in tiff.series:
-            shape = _stack_shape(series)
-            if len(series) != shape[0]:  # large ImageJ stacks have one directory for all frames
-                yield from series.asarray(out="memmap").reshape(shape)
-                continue
-            for page in series:
-                if page is None:
-                    raise ValueError("a page is missing")
-                yield page.asarray().reshape(shape[1:])
-
-
-def _recorded_page(page: tifffile.TiffPage | tifffile.TiffFrame) -> Header:
-    return dict(json.loads(page.aspage().description.partition(" ")[2]))
-
-
-def _recorded_pages(path: Path, count: int) -> Iterator[Image]:
-    with tifffile.TiffFile(path) as tiff:
-        for page in itertools.islice(tiff.pages, count):
-            facts = _recorded_page(page)
-            raw = "raw_header" in facts
-            header = resent(facts["raw_header" if raw else "header"], raw)
-            pixels = page.asarray().reshape(page.aspage().imagelength, -1)
-            yield Image(pixels, facts["received_ns"] / 1e9, header, "after_end" in facts)
-
-
-def _open_tiff(path: Path, results: bool) -> Source:
-    with tifffile.TiffFile(path) as tiff:
-        if not tiff.pages or not tiff.pages.first.description.startswith(_RECORDED):
-            count = sum(_count(_stack_shape(series)) for series in tiff.series)
-            return Source(count, lambda: map(Image, _tiff_frames(path)))
-        facts, count = _recorded_page(tiff.pages.first), len(tiff.pages)
-    check_version(facts["format_version"])
-    if results and "raw_header" in facts:
-        raise ValueError("the recording has only raw frames")
-    return Source(count, functools.partial(_recorded_pages, path, count), is_timed=True)
 
 
 def _sendable(image: Pixels) -> Pixels:
@@ -151,11 +93,11 @@ def _open(path: Path, place: str | None, results: bool) -> Source:
     if start == b"\x89HDF\r\n\x1a\n" or place or path.suffix.lower() in HDF5_SUFFIXES:
         return open_hdf5(path, place, results)
     if start.startswith(b"\x93NUMPY"):
-        return Source(_count(_npy_stack(path).shape), lambda: map(Image, _npy_stack(path)))
+        return Source(count_frames(_npy_stack(path).shape), lambda: map(Image, _npy_stack(path)))
     if is_dicom(path):  # first, since its preamble may be a TIFF header
         return open_dicom(path)
     if start.startswith((b"II", b"MM")):
-        return _open_tiff(path, results)
+        return open_tiff(path, results)
     raise ValueError("it is no TIFF, .npy, HDF5 or DICOM file")
 
 

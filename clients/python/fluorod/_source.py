@@ -2,11 +2,12 @@
 
 import importlib
 import json
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import ModuleType
 
-from fluorod._message import Header, Pixels
+from fluorod._message import Header, Pixels, frame_shape
 
 RECORDING_VERSION = 1
 _SENDER_KEYS = ("frame", "series", "source", "time_ns", "meta")
@@ -39,6 +40,12 @@ class Source:
     images: Callable[[], Iterator[Image]]
     is_timed: bool = False
     has_settings: bool = False  # and raw frames to apply them to
+
+
+def count_frames(shape: tuple[int, ...]) -> int:
+    """Of an array whose last two axes must be those of a frame."""
+    frame_shape(shape[-2:])
+    return math.prod(shape[:-2])
 
 
 def optional_module(name: str, extra: str) -> ModuleType:

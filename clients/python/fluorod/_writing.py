@@ -11,7 +11,7 @@ import tifffile
 
 from fluorod._control import Control
 from fluorod._message import Header, Pixels, describe
-from fluorod._reading import TIFF_SUFFIXES
+from fluorod._tiff import TIFF_SUFFIXES
 
 _CLASSIC_TIFF_BYTES = 2**32 - 2**26
 _NPY_HEADER_BYTES = 128
