@@ -14,7 +14,7 @@ launches = ['pass', 'repair', 'each', 'field', 'row_median', 'blur', 'pyramid']
 kernel_sources = files(
   'blurring.c', 'builder.c', 'builder_memory.c', 'calibration.c', 'chain.c', 'denoising.c',
   'measure.c', 'moving.c', 'option.c', 'order.c', 'presets.c', 'program.c', 'recalling.c',
-  'reference.c', 'region.c', 'regulation.c', 'response.c', 'stage.c', 'cpu/dispatch.c')
+  'recipe.c', 'reference.c', 'region.c', 'regulation.c', 'response.c', 'stage.c', 'cpu/dispatch.c')
 subdir('estimate')
 stage_includes = []
 stage_names = []

@@ -1,0 +1,51 @@
+/* What a program is compiled from. */
+#ifndef FL_KERNELS_RECIPE_H
+#define FL_KERNELS_RECIPE_H
+
+#include "kernels/calibration.h"
+#include "kernels/chain.h"
+
+/* The raw value by which a detector says that it has no data for a pixel. */
+struct fl_marker {
+    enum {
+        FL_MARKER_NONE,
+        FL_MARKER_VALUE,
+        FL_MARKER_ALL_ONES
+    } kind;
+    double value;
+};
+
+enum {
+    FL_MAX_OUTLETS = 7,
+    FL_MAX_PICTURES = 1 + FL_MAX_OUTLETS,
+};
+
+/* An image that is wanted beside the result. */
+struct fl_outlet {
+    char name[32]; /* of the link behind which it is taken; empty for the chain's end */
+    enum fl_dtype dtype;
+};
+
+/* Everything but the frames that decides the results. */
+struct fl_recipe {
+    struct fl_chain chain;
+    struct fl_calibration calibration;
+    enum fl_dtype output_type;
+    int32_t pedestal;
+    double saturation; /* above 0; or 0 for the input type's largest value */
+    struct fl_marker invalid;
+    int outlet_count;
+    struct fl_outlet outlets[FL_MAX_OUTLETS];
+    bool keeps_stages; /* for a snapshot: see fl_program.kept */
+    bool unfused;      /* each op gets a pass of its own, which must give the same bits */
+};
+
+/* Returns the number of the picture that has this image, which is added if need be; or -EINVAL if
+ * there are too many. */
+int fl_recipe_add_outlet(struct fl_recipe *recipe, const char *name, enum fl_dtype dtype,
+                         struct fl_error *error);
+
+/* Returns 0, or -EINVAL if the chain lacks a link that an outlet names. */
+int fl_recipe_check(const struct fl_recipe *recipe, struct fl_error *error);
+
+#endif
