@@ -8,6 +8,7 @@
 #include "daemon/config/access.h"
 #include "daemon/config/references.h"
 #include "daemon/log.h"
+#include "daemon/scarcity.h"
 #include "streams/warm_up.h"
 
 enum {
@@ -92,6 +93,7 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
                                  .stuck_ms = config->stuck_ms,
                                  .started_ns = fl_now_ns()};
     fl_ledger_init(&daemon->ledger);
+    fl_scarcity_guard_json(&daemon->ledger);
 
     const struct fl_pipeline_options options = {config->slots, config->mode, .spin = config->spin};
     int rc = fl_store_init(&daemon->store, config->state_dir, config->instance, error);

@@ -14,7 +14,7 @@ subdir('http/page')
 daemon_parts = declare_dependency(
   dependencies: daemon_needs,
   link_with: static_library('daemon',
-    'budget.c', 'daemon.c', 'json.c', 'log.c',
+    'budget.c', 'daemon.c', 'json.c', 'log.c', 'scarcity.c',
     'access/door.c', 'access/gate.c', 'access/lobby.c',
     'calibration/report.c', 'calibration/restore.c', 'calibration/set.c', 'calibration/store.c',
     'config/config.c', 'config/key.c', 'config/references.c',

@@ -60,6 +60,9 @@ struct fl_device {
     /* Between two events that have happened. Precise only for events seconds apart or less. */
     int (*elapsed)(struct fl_device *device, struct fl_event *from, struct fl_event *to,
                    int64_t *ns, struct fl_error *error);
+
+    /* Optional, for the thread that launches: takes the memory that a launch of the job needs. */
+    int (*reserve)(struct fl_device *device, const struct fl_job *job, struct fl_error *error);
 };
 
 /* Returns -ENODEV, and says why, where there is no usable GPU or this build has no CUDA. With

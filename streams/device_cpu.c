@@ -67,6 +67,12 @@ static int copy(struct fl_device *device, enum fl_stream stream, void *to, const
     return 0;
 }
 
+static int reserve(struct fl_device *device, const struct fl_job *job, struct fl_error *error)
+{
+    const struct cpu_device *cpu = (struct cpu_device *)device;
+    return fl_workers_reserve(cpu->workers, cpu->isa->kernels[job->kernel], job, error);
+}
+
 static int launch(struct fl_device *device, enum fl_stream stream, const struct fl_job *job,
                   struct fl_error *error)
 {
@@ -158,7 +164,8 @@ int fl_device_open_cpu(struct fl_device **out, int threads, const char *isa_name
                    .record = record,
                    .wait = wait_for,
                    .synchronize = synchronize,
-                   .elapsed = elapsed},
+                   .elapsed = elapsed,
+                   .reserve = reserve},
         .isa = isa,
     };
     threads = threads ? threads : usable_cores();

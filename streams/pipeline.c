@@ -188,6 +188,9 @@ static int make_room(struct fl_pipeline *pipeline, struct fl_slot *slot, const s
         pipeline->rows_done = larger;
         pipeline->rows_done_size = steps;
     }
+    struct fl_device *device = pipeline->device;
+    for (int i = 0; device->reserve && i < steps; i++)
+        FL_TRY(device->reserve(device, &task->plan->program->steps[i].job, error));
     FL_TRY(fl_stopwatch_reset(&slot->watch, choose_timed(pipeline, slot, task),
                               task->step_ns ? steps * slot->bands : 0, error));
 

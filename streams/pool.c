@@ -83,15 +83,16 @@ static int fit(struct fl_pool *pool, struct fl_buffer *buffer, size_t bytes, str
     return fl_buffer_map(buffer, pool->device, bytes, pool->sharing, error);
 }
 
-/* A failure is left for the frame that needs the buffer. */
-static void fit_the_usual(struct fl_pool *pool, size_t bytes)
+/* A lack of memory is left for the frame that needs the buffer. Returns 0 or -EIO. */
+static int fit_the_usual(struct fl_pool *pool, size_t bytes, struct fl_error *error)
 {
     struct fl_buffer *taken[FL_MAX_POOL_BUFFERS];
-    int count = 0;
-    while (count < pool->usual - 1 && (taken[count] = pop(pool, 0)))
-        (void)fit(pool, taken[count++], bytes, NULL);
+    int count = 0, rc = 0;
+    while (rc == 0 && count < pool->usual - 1 && (taken[count] = pop(pool, 0)))
+        rc = fit(pool, taken[count++], bytes, error);
     while (count)
         put_back(taken[--count]);
+    return rc == -EIO ? rc : 0;
 }
 
 int fl_pool_take(struct fl_pool *pool, size_t bytes, int64_t deadline_ns, struct fl_buffer **out,
@@ -101,14 +102,14 @@ int fl_pool_take(struct fl_pool *pool, size_t bytes, int64_t deadline_ns, struct
     if (!buffer)
         return -EAGAIN;
 
-    const int rc = fit(pool, buffer, bytes, error);
+    int rc = fit(pool, buffer, bytes, error);
+    if (rc == 0 && bytes > pool->largest) {
+        pool->largest = bytes;
+        rc = fit_the_usual(pool, bytes, error);
+    }
     if (rc < 0) {
         put_back(buffer);
         return rc;
-    }
-    if (bytes > pool->largest) {
-        pool->largest = bytes;
-        fit_the_usual(pool, bytes);
     }
     *out = fl_buffer_hold(buffer);
     return 0;

@@ -50,8 +50,10 @@ void fl_workers_destroy(struct fl_workers *all)
     free(all);
 }
 
-static int grow_scratch(struct fl_workers *all, size_t bytes, struct fl_error *error)
+int fl_workers_reserve(struct fl_workers *all, const struct fl_cpu_kernel *kernel,
+                       const struct fl_job *job, struct fl_error *error)
 {
+    const size_t bytes = kernel->scratch_bytes ? kernel->scratch_bytes(job) : 0;
     if (bytes <= all->scratch_bytes)
         return 0;
     all->scratch_bytes = 0;
@@ -76,9 +78,7 @@ static void run_share(void *context, int share, int member)
 int fl_workers_run(struct fl_workers *all, const struct fl_cpu_kernel *kernel,
                    const struct fl_job *job, struct fl_error *error)
 {
-    const int rc = grow_scratch(all, kernel->scratch_bytes ? kernel->scratch_bytes(job) : 0, error);
-    if (rc < 0)
-        return rc;
+    FL_TRY(fl_workers_reserve(all, kernel, job, error));
 
     const int items = job->last - job->first, count = all->crew.size;
     const int even = FL_DIVIDE_UP(items, count == 1 ? 1 : count * SHARES_PER_WORKER);

@@ -6,6 +6,7 @@
 
 #include "daemon/control/commands.h"
 #include "daemon/control/control.h"
+#include "daemon/scarcity.h"
 
 /* For a frame that was sent just before the request, and is still in the kernel. */
 #define TRANSIT_NS (10 * FL_NS_PER_MS)
@@ -181,9 +182,10 @@ void fl_drains_init(struct fl_control *control)
 int fl_drain_start(struct fl_control *control, int64_t timeout_ns, bool for_good, fl_drained *done,
                    void *context)
 {
-    struct fl_drain *drain = malloc(sizeof *drain);
-    if (!drain)
-        return -ENOMEM;
+    struct fl_drain *drain;
+    for (int tries = 0; !(drain = malloc(sizeof *drain));)
+        if (!for_good || !fl_scarcity_wait(&tries))
+            return -ENOMEM;
     const int64_t now_ns = fl_now_ns();
     /* Looking at the inputs takes a tick, however short the timeout. */
     *drain = (struct fl_drain){control->drains.first,

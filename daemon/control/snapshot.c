@@ -46,9 +46,9 @@ static void prepare(uv_work_t *work)
     struct preparation *preparation = (struct preparation *)work;
     const struct fl_shape shape = fl_pump_shape(preparation->daemon->pump);
     struct fl_error error;
-    if (shape.width)
-        fl_capture_plan(preparation->capture, preparation->settings, shape,
-                        preparation->daemon->memory, &error);
+    if (shape.width && fl_capture_plan(preparation->capture, preparation->settings, shape,
+                                       preparation->daemon->memory, &error) == -EIO)
+        fl_ledger_abandon(&preparation->daemon->ledger, &error);
 }
 
 static void prepared(uv_work_t *work, int status)

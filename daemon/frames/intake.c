@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "daemon/frames/census.h"
+#include "daemon/scarcity.h"
 
 enum {
     MAX_QUEUED_ENDS = 1024
@@ -107,8 +108,13 @@ void fl_intake_put(struct fl_intake *intake, struct fl_item *frame)
 void fl_intake_end(struct fl_intake *intake, const struct fl_header *header,
                    struct fl_origin origin)
 {
-    struct fl_item *end = fl_item_create(header, origin);
-    struct fl_ending *ending = malloc(sizeof *ending);
+    struct fl_item *end = NULL;
+    struct fl_ending *ending = NULL;
+    int tries = 0;
+    do {
+        end = end ? end : fl_item_create(header, origin);
+        ending = ending ? ending : malloc(sizeof *ending);
+    } while ((!end || !ending) && fl_scarcity_wait(&tries));
     if (!end || !ending)
         fl_ledger_error(intake->ledger, "an end of series was lost for want of memory");
 

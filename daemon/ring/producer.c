@@ -175,6 +175,8 @@ int fl_producer_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, str
         buffers[i] = (struct fl_buffer){.returned = cell_returned, .owner = peer, .index = i};
         rc = fl_buffer_map(&buffers[i], daemon->device, hello.bytes, FL_SHARED_WRITABLE, error);
     }
+    if (rc == -EIO)
+        fl_ledger_abandon(&peer->ring->daemon->ledger, error);
     if (rc == 0)
         exchange(peer, buffers, count, text);
 

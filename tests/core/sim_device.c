@@ -1,6 +1,7 @@
 #include "tests/core/sim_device.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,6 +22,7 @@ struct operation {
     const void *from;
     size_t bytes;
     struct fl_job job;
+    struct fl_event *recorded;
     const struct operation *awaited;
 };
 
@@ -35,7 +37,7 @@ struct sim {
     struct sim_options options;
     struct fl_device *cpu;
     struct random random;
-    int64_t calls, host_ns;
+    int64_t calls, host_ns, skipped_ns;
     int holdings;
     bool lost;
 
@@ -46,12 +48,30 @@ struct sim {
     } streams[FL_STREAM_COUNT];
 };
 
+static void enter(struct fl_device *device)
+{
+    struct sim *sim = (struct sim *)device;
+    const int64_t skipped_ns = sim->options.host ? sim->options.host->enter() : 0;
+    sim->host_ns += skipped_ns - sim->skipped_ns;
+    sim->skipped_ns = skipped_ns;
+}
+
+static int leave(struct fl_device *device, int rc)
+{
+    const struct sim *sim = (struct sim *)device;
+    if (sim->options.host)
+        sim->options.host->leave();
+    return rc;
+}
+
 static int may_fail(struct sim *sim, int code, struct fl_error *error)
 {
-    const bool fails = ++sim->calls == sim->options.failing_call;
-    sim->lost |= fails && code == -EIO;
-    if (sim->lost || fails)
-        return fl_fail(error, sim->lost ? -EIO : code, "the simulated device failed");
+    int rc = ++sim->calls == sim->options.failing_call ? code : 0;
+    if (sim->options.host && !sim->lost)
+        rc = sim->options.host->fault(code == -ENOMEM);
+    sim->lost |= rc == -EIO;
+    if (sim->lost || rc < 0)
+        return fl_fail(error, sim->lost ? -EIO : rc, "the simulated device failed");
     return 0;
 }
 
@@ -100,9 +120,10 @@ static int enqueue(struct fl_device *device, enum fl_stream stream, struct opera
                    struct fl_error *error)
 {
     struct sim *sim = (struct sim *)device;
+    enter(device);
     const int rc = may_fail(sim, -EIO, error);
     if (rc < 0)
-        return rc;
+        return leave(device, rc);
 
     struct operation *operation = require_memory(sizeof *operation);
     *operation = what;
@@ -112,33 +133,41 @@ static int enqueue(struct fl_device *device, enum fl_stream stream, struct opera
     *(sim->streams[stream].first ? &sim->streams[stream].last->next : &sim->streams[stream].first) =
         operation;
     sim->streams[stream].last = operation;
+    if (what.recorded)
+        what.recorded->record = operation;
     if (random_below(&sim->random, 16) == 0)
         progress(sim);
-    return 0;
+    return leave(device, 0);
 }
 
-static int hold(struct fl_device *device, struct fl_error *error)
+/* Gives so many zeroed bytes too, unless `memory` is NULL. */
+static int hold(struct fl_device *device, void **memory, size_t bytes, struct fl_error *error)
 {
     struct sim *sim = (struct sim *)device;
+    enter(device);
     const int rc = may_fail(sim, -ENOMEM, error);
     sim->holdings += rc == 0;
-    return rc;
+    if (rc == 0 && memory)
+        *memory = require_memory(bytes);
+    return leave(device, rc);
 }
 
 /* Like cudaFree, giving memory back first waits for all work. */
 static void let_go(struct fl_device *device)
 {
     struct sim *sim = (struct sim *)device;
+    enter(device);
     while (progress(sim))
         continue;
     sim->holdings--;
+    leave(device, 0);
 }
 
 static int allocate(struct fl_device *device, size_t bytes, void **block, struct fl_error *error)
 {
-    const int rc = hold(device, error);
+    const int rc = hold(device, block, bytes, error);
     if (rc == 0)
-        *block = memset(require_memory(bytes), 0xa5, bytes);
+        memset(*block, 0xa5, bytes);
     return rc;
 }
 
@@ -154,7 +183,7 @@ static int pin(struct fl_device *device, void *host, size_t bytes, void **view,
 {
     (void)bytes;
     *view = host;
-    return hold(device, error);
+    return hold(device, NULL, 0, error);
 }
 
 static void unpin(struct fl_device *device, void *host)
@@ -179,27 +208,25 @@ static int launch(struct fl_device *device, enum fl_stream stream, const struct 
 static int create_event(struct fl_device *device, unsigned uses, struct fl_event **event,
                         struct fl_error *error)
 {
-    const int rc = hold(device, error);
-    if (rc < 0)
-        return rc;
-    *event = require_memory(sizeof **event);
+    void *memory = NULL;
+    FL_TRY(hold(device, &memory, sizeof **event, error));
+    *event = memory;
     (*event)->timed = uses & FL_EVENT_TIMED;
     return 0;
 }
 
 static void destroy_event(struct fl_device *device, struct fl_event *event)
 {
+    enter(device);
     ((struct sim *)device)->holdings--;
+    leave(device, 0);
     free(event);
 }
 
 static int record(struct fl_device *device, enum fl_stream stream, struct fl_event *event,
                   struct fl_error *error)
 {
-    const int rc = enqueue(device, stream, (struct operation){.kind = RECORD}, error);
-    if (rc == 0)
-        event->record = ((struct sim *)device)->newest;
-    return rc;
+    return enqueue(device, stream, (struct operation){.kind = RECORD, .recorded = event}, error);
 }
 
 static int wait_for(struct fl_device *device, enum fl_stream stream, struct fl_event *event,
@@ -216,33 +243,37 @@ static int synchronize(struct fl_device *device, struct fl_event *event, bool so
 {
     (void)soon;
     struct sim *sim = (struct sim *)device;
+    enter(device);
     int rc = may_fail(sim, -EIO, error);
     while (rc == 0 && !event->record->done)
         if (!progress(sim))
             rc = fl_fail(error, -EIO, "the streams wait for each other");
     if (rc == 0)
         sim->host_ns = FL_MAX(sim->host_ns, event->record->done_ns) + sim->options.pause_ns;
-    return rc;
+    return leave(device, rc);
 }
 
 static int elapsed(struct fl_device *device, struct fl_event *from, struct fl_event *to,
                    int64_t *ns, struct fl_error *error)
 {
-    const int rc = may_fail((struct sim *)device, -EIO, error);
-    if (rc < 0)
-        return rc;
+    enter(device);
+    FL_TRY(leave(device, may_fail((struct sim *)device, -EIO, error)));
     if (!from->record || !from->record->done || !to->record || !to->record->done)
         return fl_fail(error, -EIO, "an event was timed before it had happened");
     if (!from->timed || !to->timed)
         return fl_fail(error, -EIO, "an event was timed that keeps no time");
-    /* With the 24 bits that CUDA has. */
-    *ns = (int64_t)(float)(to->record->done_ns - from->record->done_ns);
+    /* CUDA gives milliseconds, as a float. */
+    const float ms = (float)((double)(to->record->done_ns - from->record->done_ns) / FL_NS_PER_MS);
+    *ns = llround((double)ms * FL_NS_PER_MS);
     return 0;
 }
 
 static void close_device(struct fl_device *device)
 {
     struct sim *sim = (struct sim *)device;
+    /* No leak checker knows of pinned pages. */
+    if (sim->options.host && sim->holdings)
+        require(-EBUSY, &(struct fl_error){"the simulated device was not given everything back"});
     for (struct operation *older; sim->newest; sim->newest = older) {
         older = sim->newest->older;
         free(sim->newest);

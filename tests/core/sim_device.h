@@ -1,10 +1,17 @@
-/* A simulated GPU, for one thread. It queues work by stream, and runs it with the CPU's kernels in
- * a random order that the events allow, which a seed replays. Its clock is virtual: a copy takes a
- * nanosecond a byte, and a launch `ns_per_row` for each row. */
+/* A simulated GPU, for one thread unless it has a host. It queues work by stream, and runs it with
+ * the CPU's kernels in a random order that the events allow, which a seed replays. Its clock is
+ * virtual: a copy takes a nanosecond a byte, and a launch `ns_per_row` for each row. */
 #ifndef FL_TESTS_CORE_SIM_DEVICE_H
 #define FL_TESTS_CORE_SIM_DEVICE_H
 
 #include "streams/device.h"
+
+/* What lets several threads share the device, and has the say on its faults. */
+struct sim_host {
+    int64_t (*enter)(void); /* locks; returns the time that has been skipped so far */
+    void (*leave)(void);
+    int (*fault)(bool allocates); /* 0, -ENOMEM or -EIO */
+};
 
 struct sim_options {
     uint64_t seed;
@@ -13,6 +20,7 @@ struct sim_options {
     unsigned
         ignored_waits; /* a bit for each stream that runs on as if it had not been told to wait */
     int64_t failing_call; /* counted from 1; 0 for none. Allocations fail once, others for good */
+    const struct sim_host *host; /* or NULL */
 };
 
 struct fl_device *sim_device_open(struct sim_options options);

@@ -4,9 +4,10 @@ import functools
 import pytest
 import zmq
 
+from e2e.faulty import Faults
 from e2e.rig import ForeignRig, Rig, start_daemon
 
-pytest.register_assert_rewrite("e2e.compare")
+pytest.register_assert_rewrite("e2e.checked", "e2e.compare")
 
 
 @pytest.fixture
@@ -43,6 +44,11 @@ def foreign(start, stack, plain_socket):
         return stack.enter_context(ForeignRig(daemon, plain_socket(zmq.PUSH, daemon.inputs[0])))
 
     return started
+
+
+@pytest.fixture
+def faults(tmp_path, monkeypatch):
+    return Faults(tmp_path, monkeypatch)
 
 
 @pytest.fixture(scope="module")

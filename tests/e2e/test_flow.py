@@ -8,16 +8,11 @@ import subprocess
 import pytest
 import zmq
 
+from e2e.checked import assert_balanced
 from e2e.rig import meanwhile, number_of, numbered, receive_numbers, send_numbered
 from fluorod import ControlError, DeliveryError, End, Receiver, Sender
 from harness import wait_until
 from harness.daemon import PATIENCE_S
-
-
-def assert_balanced(counts):
-    parts = [counts[key] for key in ("processed", "dropped", "rejected", "in_flight")]
-    assert min(parts) >= 0
-    assert counts["received"] == sum(parts)
 
 
 @pytest.mark.gpu

@@ -1,6 +1,7 @@
 """A real daemon on private sockets."""
 
 import contextlib
+import functools
 import itertools
 import re
 import shutil
@@ -57,8 +58,9 @@ class Daemon:
         ring: bool = False,
         cpus: Collection[int] = (),
         state_dir: Path | None = None,
+        name: str = "fluorod",
     ) -> None:
-        program = find_program("fluorod")
+        program = find_program(name)
         # Not pytest's tmp_path, which is too long for a Unix socket.
         self.folder = Path(tempfile.mkdtemp(prefix="fluorod-"))
         self.inputs = [private_endpoint(each, self.folder) for each in inputs]
@@ -66,14 +68,19 @@ class Daemon:
         self.ring_path = self.folder / "ring"
         self.ring = f"ring://{self.ring_path}"
         self.control = Control(f"ipc://{self.folder}/control", timeout=PATIENCE_S)
-        self._stopped = False
 
         command = [program, "--backend", backend, "--control", self.control.address, *flags]
         command += ["--state-dir", state_dir or self.folder / "state"]
         command += repeated("--input", self.inputs) + repeated("--output", self.outputs)
         command += ["--ring", self.ring_path] if ring else []
+        self._launch = functools.partial(launch, command, cpus, stdin=subprocess.DEVNULL)
+        self.start()
+
+    def start(self) -> None:
+        """Also anew, on the same endpoints, once it has been stopped."""
+        self._stopped = False
         with (self.folder / "log").open("w") as log:
-            self.process = launch(command, cpus, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            self.process = self._launch(stdout=log, stderr=log)
         try:
             wait_until(self._answers)
         except BaseException:
