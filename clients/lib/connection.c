@@ -51,12 +51,17 @@ static void configure(struct fl_connection *connection, int type, int queue)
     set(socket, ZMQ_SNDHWM, queue);
     set(socket, ZMQ_RCVHWM, queue);
     set(socket, ZMQ_IPV6, strstr(connection->endpoint->address, "://[") != NULL);
+    /* A reader sends nothing, so only probes tell it that the daemon gave the connection up while
+     * the network was cut. The system's own first probe comes after two hours. */
     set(socket, ZMQ_TCP_KEEPALIVE, 1);
+    set(socket, ZMQ_TCP_KEEPALIVE_IDLE, 5);
+    set(socket, ZMQ_TCP_KEEPALIVE_INTVL, 5);
+    set(socket, ZMQ_TCP_KEEPALIVE_CNT, 5);
     if (type == ZMQ_SUB)
         zmq_setsockopt(socket, ZMQ_SUBSCRIBE, "", 0);
     if (type == ZMQ_XPUB)
         set(socket, ZMQ_XPUB_NODROP, 1);
-    if (type == ZMQ_REQ)
+    if (type == ZMQ_REQ || (type == ZMQ_PUSH && connection->endpoint->share))
         set(socket, ZMQ_IMMEDIATE, 1);
 }
 

@@ -19,6 +19,13 @@ uint32_t fl_merge_empty_lanes(const struct fl_merge *merge)
     return lanes;
 }
 
+bool fl_merge_has_patience(struct fl_merge *merge)
+{
+    if (merge->give_up == FL_NEVER)
+        merge->give_up = fl_deadline_in(merge->patience_ms);
+    return fl_now_ns() < merge->give_up;
+}
+
 static bool has_place(const struct fluorod_result *result)
 {
     return result->seq >= 0 && result->seq < INT64_MAX;
@@ -59,6 +66,7 @@ static void count(struct fl_merge *merge, const struct fluorod_result *result)
         merge->next = seq_after(result);
     } else if (result->pixels && result->seq >= merge->first && merge->missed) {
         merge->missed--; /* it came after all */
+        merge->late++;
     }
 }
 
@@ -72,12 +80,8 @@ const struct fluorod_result *fl_merge_pop(struct fl_merge *merge)
         return NULL;
 
     const struct fluorod_result *result = merge->heads[best];
-    if (result->seq > merge->next && fl_merge_empty_lanes(merge)) {
-        if (merge->give_up == FL_NEVER)
-            merge->give_up = fl_deadline_in(merge->patience_ms);
-        if (fl_now_ns() < merge->give_up)
-            return NULL;
-    }
+    if (result->seq > merge->next && fl_merge_empty_lanes(merge) && fl_merge_has_patience(merge))
+        return NULL;
     merge->give_up = FL_NEVER;
     merge->heads[best] = NULL;
     if (has_place(result))

@@ -1,4 +1,4 @@
-/* Puts the results of several lanes back in `seq` order, and counts the gaps. Each lane is in
+/* Puts the results of one daemon's lanes back in `seq` order, and counts the gaps. Each lane is in
  * order by itself, so holding one result of each is enough. */
 #ifndef FL_CLIENTS_LIB_MERGE_H
 #define FL_CLIENTS_LIB_MERGE_H
@@ -8,7 +8,7 @@
 
 struct fl_merge {
     int lanes, patience_ms;
-    int64_t missed;
+    int64_t missed, late;
     int64_t give_up; /* the deadline of the gap that is being waited for, else FL_NEVER */
 
     const struct fluorod_result *heads[FL_MAX_LANES];
@@ -21,6 +21,9 @@ struct fl_merge fl_merge_of(int lanes);
 
 /* Has a bit for each lane that may be given a result. */
 uint32_t fl_merge_empty_lanes(const struct fl_merge *merge);
+
+/* Whether a wait may go on. The first call begins it, and setting `give_up` to FL_NEVER ends it. */
+bool fl_merge_has_patience(struct fl_merge *merge);
 
 void fl_merge_put(struct fl_merge *merge, int lane, const struct fluorod_result *result);
 

@@ -1,6 +1,6 @@
 libfluorod = shared_library('fluorod',
-  'attachment.c', 'connection.c', 'library.c', 'merge.c', 'message.c', 'proof.c', 'receiver.c',
-  'regulation.c', 'ring_reader.c', 'ring_writer.c', 'sender.c', 'socket_reader.c',
+  'attachment.c', 'connection.c', 'frame_merge.c', 'library.c', 'merge.c', 'message.c', 'proof.c',
+  'receiver.c', 'regulation.c', 'ring_reader.c', 'ring_writer.c', 'sender.c', 'socket_reader.c',
   'socket_writer.c',
   dependencies: [wire, jansson, zmq, threads],
   gnu_symbol_visibility: 'hidden',

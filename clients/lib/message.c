@@ -8,8 +8,8 @@
 static bool is_shown(const char *member)
 {
     static const char *const keys[] = {
-        "\"dtype\"", "\"shape\"", "\"frame\"", "\"time_ns\"", "\"series\"",      "\"source\"",
-        "\"meta\"",  "\"seq\"",   "\"event\"", "\"results\"", "\"compression\"",
+        "\"dtype\"", "\"shape\"", "\"frame\"", "\"time_ns\"", "\"series\"", "\"source\"",
+        "\"meta\"",  "\"seq\"",   "\"event\"", "\"results\"", "\"frames\"", "\"compression\"",
     };
     member += strspn(member, " \t\r\n");
     for (size_t i = 0; i < FL_COUNT(keys); i++)

@@ -61,15 +61,20 @@ static int64_t count_of(const json_t *status, const char *key)
     return json_integer_value(of_last_series(status, key));
 }
 
-int fl_proof_count_ends(const char *control, int64_t *ends, int64_t deadline)
+void fl_proof_begin(struct fl_proof *proof, int64_t deadline)
 {
-    json_t *status = NULL;
-    const int rc = get_status(control, &status, deadline);
-    if (rc < 0)
-        return rc;
-    *ends = count_of(status, "number");
-    json_decref(status);
-    return 0;
+    proof->doubt = (struct fl_error){""};
+    for (struct fl_witness *each = proof->witnesses; each < proof->witnesses + proof->count;
+         each++) {
+        json_t *status = NULL;
+        each->is_due = get_status(each->control, &status, deadline) == 0;
+        if (!each->is_due) {
+            proof->doubt = *fl_last_error();
+            continue;
+        }
+        each->ends_before = count_of(status, "number");
+        json_decref(status);
+    }
 }
 
 static bool accounts_for(const json_t *status, const struct fl_header *end, int64_t ends_before)
@@ -80,37 +85,66 @@ static bool accounts_for(const json_t *status, const struct fl_header *end, int6
            strcmp(series ? series : "", end->series.value) == 0;
 }
 
-static int check_account(const json_t *status, int64_t frames)
-{
-    const int64_t missing = FL_MAX(frames - count_of(status, "received"), 0);
-    const int64_t dropped = count_of(status, "dropped"), rejected = count_of(status, "rejected");
-    if (!missing && !dropped && !rejected)
-        return 0;
+/* The sum of the daemons' accounts of a series. */
+struct account {
+    int given;
+    int64_t received, dropped, rejected;
+    struct fl_error cause; /* of a rejection */
+};
 
-    const char *cause = rejected ? json_string_value(json_object_get(status, "last_error")) : NULL;
-    return fl_report(-EIO,
-                     "of %" PRId64 " frame(s) sent, the daemon counts %" PRId64 " missing, %" PRId64
-                     " dropped and %" PRId64 " rejected%s%s",
-                     frames, missing, dropped, rejected, cause ? "; its last error: " : "",
-                     cause ? cause : "");
+/* Returns a daemon that has yet to give its account, or NULL. */
+static const struct fl_witness *collect(struct fl_proof *proof, const struct fl_header *end,
+                                        struct account *sum, int64_t deadline)
+{
+    const struct fl_witness *due = NULL;
+    for (struct fl_witness *each = proof->witnesses; each < proof->witnesses + proof->count;
+         each++) {
+        json_t *status = NULL;
+        if (!each->is_due)
+            continue;
+        if (get_status(each->control, &status, deadline) < 0) {
+            each->is_due = false;
+            proof->doubt = *fl_last_error();
+            continue;
+        }
+        each->is_due = !accounts_for(status, end, each->ends_before);
+        if (each->is_due) {
+            due = each;
+        } else {
+            const char *cause = json_string_value(json_object_get(status, "last_error"));
+            sum->given++;
+            sum->received += count_of(status, "received");
+            sum->dropped += count_of(status, "dropped");
+            sum->rejected += count_of(status, "rejected");
+            if (cause && count_of(status, "rejected"))
+                fl_error_set(&sum->cause, "; its last error: %s", cause);
+        }
+        json_decref(status);
+    }
+    return due;
 }
 
-int fl_proof_await(const char *control, const struct fl_header *end, int64_t ends_before,
-                   int64_t deadline)
+int fl_proof_await(struct fl_proof *proof, const struct fl_header *end, int64_t deadline)
 {
-    for (;;) {
-        json_t *status = NULL;
-        int rc = get_status(control, &status, deadline);
-        if (rc < 0)
-            return rc;
-        const bool found = accounts_for(status, end, ends_before);
-        rc = found ? check_account(status, end->frames.value) : 0;
-        json_decref(status);
-        if (found)
-            return rc;
-        if (fl_now_ns() >= deadline)
-            return fl_report(-ECOMM, "the daemon at %s did not confirm the series in time",
-                             control);
+    const int64_t frames = end->frames.value;
+    struct account sum = {0};
+    const struct fl_witness *due;
+    /* Once the accounts cover the series, a daemon that gives none took nothing of it. */
+    while ((due = collect(proof, end, &sum, deadline)) && !(sum.given && sum.received >= frames) &&
+           fl_now_ns() < deadline)
         fl_sleep_ms(POLL_MS);
-    }
+    if (due)
+        fl_error_set(&proof->doubt, "the daemon at %s did not confirm the series in time",
+                     due->control);
+
+    const int64_t missing = FL_MAX(frames - sum.received, 0);
+    if (!sum.given || (missing && sum.given < proof->count))
+        return fl_report(-ECOMM, "%s", proof->doubt.text);
+    if (!missing && !sum.dropped && !sum.rejected)
+        return 0;
+    return fl_report(-EIO,
+                     "of %" PRId64 " frame(s) sent, the %s %" PRId64 " missing, %" PRId64
+                     " dropped and %" PRId64 " rejected%s",
+                     frames, proof->count > 1 ? "daemons count" : "daemon counts", missing,
+                     sum.dropped, sum.rejected, sum.cause.text);
 }

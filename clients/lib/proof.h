@@ -1,15 +1,25 @@
-/* Proof of delivery, from `last_series` in the daemon's status. */
+/* Proof of delivery, from the accounts that the daemons give of a series. */
 #ifndef FL_CLIENTS_LIB_PROOF_H
 #define FL_CLIENTS_LIB_PROOF_H
 
+#include "clients/lib/library.h"
 #include "proto/wire/header.h"
 
-/* Asks how many series the daemon has seen end. Returns 0 or -ECOMM. */
-int fl_proof_count_ends(const char *control, int64_t *ends, int64_t deadline);
+struct fl_proof {
+    int count; /* 0 if no proof is wanted */
+    struct fl_witness {
+        char control[FL_MAX_ENDPOINT_BYTES];
+        int64_t ends_before;
+        bool is_due; /* to give its account */
+    } witnesses[FL_MAX_LANES];
+    struct fl_error doubt; /* why one gave none */
+};
 
-/* Waits for the account of the series that `end` ended, which is later than `ends_before`.
- * Returns 0, -EIO if frames were lost, or -ECOMM if no account came. */
-int fl_proof_await(const char *control, const struct fl_header *end, int64_t ends_before,
-                   int64_t deadline);
+/* Before the end is sent, to tell its account from that of an earlier, equal series. */
+void fl_proof_begin(struct fl_proof *proof, int64_t deadline);
+
+/* Returns 0 if the daemons together took every frame, -EIO if not, and -ECOMM if that is unknown.
+ */
+int fl_proof_await(struct fl_proof *proof, const struct fl_header *end, int64_t deadline);
 
 #endif

@@ -2,37 +2,55 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "clients/lib/merge.h"
+#include "clients/lib/frame_merge.h"
 #include "clients/lib/transport.h"
 
 struct fluorod_receiver {
     struct fl_lanes lanes;
     struct fl_reader *reader;
     struct fl_merge merge;
+    struct fl_frame_merge *by_frame; /* NULL if the order is that of `seq` */
+    bool order_is_fixed;
     struct fl_message *made; /* every message, held or not */
 
     pthread_mutex_t spare_lock; /* since any thread may release */
     struct fl_message *spare;
 };
 
+static bool goes_by_frame(const struct fl_lanes *lanes, unsigned order)
+{
+    bool of_one_daemon = lanes->count == 1;
+    for (int lane = 0; lane < lanes->count; lane++)
+        of_one_daemon |= lanes->endpoints[lane].group[0] != '\0';
+    return order ? order == FLUOROD_BY_FRAME : !of_one_daemon;
+}
+
 int fluorod_receiver_open(struct fluorod_receiver **out, const char *const *endpoints, size_t count,
                           unsigned flags)
 {
     *out = NULL;
+    const unsigned order = flags & (FLUOROD_BY_SEQ | FLUOROD_BY_FRAME);
+    if (order == (FLUOROD_BY_SEQ | FLUOROD_BY_FRAME))
+        return fl_report(-EINVAL, "FLUOROD_BY_SEQ and FLUOROD_BY_FRAME exclude each other");
     struct fluorod_receiver *receiver = calloc(1, sizeof *receiver);
     if (!receiver)
         return fl_report(-ENOMEM, "no memory for a receiver");
 
     struct fl_lanes *lanes = &receiver->lanes;
-    int rc = fl_lanes_parse(lanes, endpoints, count, flags, FL_OUTPUT);
+    int rc = fl_lanes_parse(lanes, endpoints, count, flags & ~order, FL_OUTPUT);
+    receiver->merge = fl_merge_of(lanes->count);
+    receiver->order_is_fixed = order;
+    if (rc == 0 && goes_by_frame(lanes, order) &&
+        !(receiver->by_frame = fl_frame_merge_create(&receiver->merge)))
+        rc = fl_report(-ENOMEM, "no memory for a receiver");
     if (rc == 0)
         rc = lanes->endpoints->ring ? fl_ring_reader_open(&receiver->reader, lanes)
                                     : fl_socket_reader_open(&receiver->reader, lanes);
     if (rc < 0) {
+        free(receiver->by_frame);
         free(receiver);
         return rc;
     }
-    receiver->merge = fl_merge_of(lanes->count);
     pthread_mutex_init(&receiver->spare_lock, NULL);
     *out = receiver;
     return 0;
@@ -74,6 +92,20 @@ void fluorod_receiver_release(struct fluorod_receiver *receiver,
     pthread_mutex_unlock(&receiver->spare_lock);
 }
 
+/* An order that was only inferred gives way to `seq` if the first frame has no number. */
+static void put(struct fluorod_receiver *receiver, int lane, const struct fluorod_result *result)
+{
+    if (!receiver->order_is_fixed && result->pixels && result->header->frame == FLUOROD_ABSENT) {
+        free(receiver->by_frame);
+        receiver->by_frame = NULL;
+    }
+    receiver->order_is_fixed = true;
+    if (receiver->by_frame)
+        fl_frame_merge_put(receiver->by_frame, lane, result);
+    else
+        fl_merge_put(&receiver->merge, lane, result);
+}
+
 /* Gives the merge the lane's next result, if one is there. */
 static int fill_lane(struct fluorod_receiver *receiver, int lane)
 {
@@ -85,10 +117,19 @@ static int fill_lane(struct fluorod_receiver *receiver, int lane)
     if (rc == 0)
         rc = fl_message_decode(message);
     if (rc == 0 && message->header.kind != FL_MESSAGE_PADDING)
-        fl_merge_put(&receiver->merge, lane, &message->result);
+        put(receiver, lane, &message->result);
     else
         fluorod_receiver_release(receiver, &message->result);
     return rc == -EAGAIN ? 0 : rc;
+}
+
+static const struct fluorod_result *pop(struct fluorod_receiver *receiver)
+{
+    if (!receiver->by_frame)
+        return fl_merge_pop(&receiver->merge);
+    const struct fluorod_result *spent, *result = fl_frame_merge_pop(receiver->by_frame, &spent);
+    fluorod_receiver_release(receiver, spent);
+    return result;
 }
 
 int fluorod_receiver_receive(struct fluorod_receiver *receiver,
@@ -104,20 +145,32 @@ int fluorod_receiver_receive(struct fluorod_receiver *receiver,
             if (rc < 0)
                 return rc;
         }
-        if ((*result = fl_merge_pop(merge)))
+        const uint32_t empty = fl_merge_empty_lanes(merge);
+        if ((*result = pop(receiver)))
             return 0;
+        if (fl_merge_empty_lanes(merge) != empty)
+            continue;
         if (fl_now_ns() >= deadline)
             return fl_report(-ETIMEDOUT, "no result came from %s%s in %d ms",
                              receiver->lanes.endpoints->text,
-                             merge->lanes > 1 ? " or its group" : "", timeout_ms);
-        receiver->reader->wait(receiver->reader, fl_merge_empty_lanes(merge),
-                               FL_MIN(deadline, merge->give_up));
+                             merge->lanes > 1 ? " or the others" : "", timeout_ms);
+        receiver->reader->wait(receiver->reader, empty, FL_MIN(deadline, merge->give_up));
     }
 }
 
 int64_t fluorod_receiver_missed(const struct fluorod_receiver *receiver)
 {
     return receiver->merge.missed;
+}
+
+int64_t fluorod_receiver_late(const struct fluorod_receiver *receiver)
+{
+    return receiver->merge.late;
+}
+
+const struct fluorod_gap *fluorod_receiver_lost(struct fluorod_receiver *receiver, size_t index)
+{
+    return receiver->by_frame ? fl_frame_merge_gap(receiver->by_frame, index) : NULL;
 }
 
 void fluorod_receiver_close(struct fluorod_receiver *receiver)
@@ -133,5 +186,6 @@ void fluorod_receiver_close(struct fluorod_receiver *receiver)
     }
     receiver->reader->close(receiver->reader);
     pthread_mutex_destroy(&receiver->spare_lock);
+    free(receiver->by_frame);
     free(receiver);
 }

@@ -17,7 +17,7 @@ _Static_assert((int)FLUOROD_UINT8 == FL_UINT8 && (int)FLUOROD_UINT16 == FL_UINT1
 struct fluorod_sender {
     struct fl_lanes lanes;
     struct fl_writer *writer;
-    char control[FL_MAX_ENDPOINT_BYTES]; /* empty if no proof is wanted */
+    struct fl_proof proof;
 
     struct {
         struct fl_optional_name name;
@@ -51,13 +51,28 @@ int fluorod_sender_open(struct fluorod_sender **out, const char *const *endpoint
     return 0;
 }
 
+/* It becomes the last of the addresses. */
+static int put_control(struct fl_proof *proof, int index, const char *address)
+{
+    if (index == FL_MAX_LANES)
+        return fl_report(-EINVAL, "a sender takes at most %d control addresses", FL_MAX_LANES);
+    struct fl_witness witness = {0};
+    const int rc = fl_control_address(witness.control, address ? address : "", fl_last_error());
+    if (rc < 0)
+        return rc;
+    proof->witnesses[index] = witness;
+    proof->count = index + 1;
+    return 0;
+}
+
 int fluorod_sender_set_control(struct fluorod_sender *sender, const char *address)
 {
-    char spelled[sizeof sender->control];
-    const int rc = fl_control_address(spelled, address ? address : "", fl_last_error());
-    if (rc == 0)
-        memcpy(sender->control, spelled, strlen(spelled) + 1);
-    return rc;
+    return put_control(&sender->proof, 0, address);
+}
+
+int fluorod_sender_add_control(struct fluorod_sender *sender, const char *address)
+{
+    return put_control(&sender->proof, sender->proof.count, address);
 }
 
 static int set_name(struct fl_optional_name *name, const char *key, const char *value)
@@ -145,7 +160,7 @@ static int prepare_frame(struct fluorod_sender *sender, const struct fluorod_hea
     if (rc < 0)
         return rc;
 
-    if (!header->frame.present && sender->lanes.count > 1) {
+    if (!header->frame.present && (sender->lanes.count > 1 || sender->lanes.endpoints->share)) {
         header->frame.value = continues_series(sender) ? sender->series.next_number : 0;
         header->frame.present = true;
     }
@@ -238,16 +253,12 @@ static int end_series(struct fluorod_sender *sender, const char *series, int64_t
         return rc;
 
     /* Readers wait for the end, so it is sent even if it cannot be proven. */
-    int64_t ends_before = 0;
-    const bool prove = sender->control[0];
-    const int asked = prove ? fl_proof_count_ends(sender->control, &ends_before, deadline) : 0;
+    fl_proof_begin(&sender->proof, deadline);
     rc = sender->writer->announce(sender->writer, &sender->text, deadline);
-    if (rc < 0)
+    if (rc < 0 && rc != -EIO)
         return rc;
     memset(&sender->series, 0, sizeof sender->series);
-    if (!prove || asked < 0)
-        return asked;
-    return fl_proof_await(sender->control, &sender->header, ends_before, deadline);
+    return sender->proof.count ? fl_proof_await(&sender->proof, &sender->header, deadline) : rc;
 }
 
 int fluorod_sender_end(struct fluorod_sender *sender, const char *series, int timeout_ms)
@@ -260,7 +271,7 @@ int fluorod_sender_close(struct fluorod_sender *sender, int timeout_ms)
     if (!sender)
         return 0;
     const int64_t deadline = fl_deadline_in(timeout_ms);
-    const bool open_series = sender->control[0] && sender->series.frames;
+    const bool open_series = sender->proof.count && sender->series.frames;
     const int ended = open_series ? end_series(sender, NULL, deadline) : 0;
     const int closed = sender->writer->close(sender->writer, deadline);
     free(sender);

@@ -16,6 +16,7 @@ enum {
     /* For the I/O thread to notice a peer that has just left. Padding for it would look like a
      * loss. */
     HANG_UP_MS = 10,
+    LOOK_MS = 50, /* between looks at whether an awaited daemon has left */
 };
 
 enum holder {
@@ -35,12 +36,15 @@ struct lane {
     struct fl_connection connection;
     bool used;
     bool awaits_reply; /* of a `rep` input */
+    int last_event;
 };
 
 struct socket_writer {
     struct fl_writer base;
     struct lane lanes[FL_MAX_LANES];
     int lane_count, turn;
+    bool deals;   /* to several daemons, as one PUSH socket would */
+    uint32_t fed; /* a bit for each lane that has taken a frame since the last end */
     struct buffer *buffers;
 };
 
@@ -141,30 +145,105 @@ static int unsent(const struct lane *lane, int rc)
                      name);
 }
 
+/* Until any of these lanes has room. */
+static void await_room(struct socket_writer *writer, uint32_t lanes, int timeout_ms)
+{
+    zmq_pollitem_t items[FL_MAX_LANES];
+    int count = 0;
+    for (int i = 0; i < writer->lane_count; i++)
+        if (lanes >> i & 1)
+            items[count++] =
+                (zmq_pollitem_t){writer->lanes[i].connection.socket, .events = ZMQ_POLLOUT};
+    zmq_poll(items, count, timeout_ms);
+}
+
+/* Sends on the lane whose turn it is; if the writer deals, on the next that is there and has room.
+ * Returns that lane. */
+static int send_in_turn(struct socket_writer *writer, const struct fl_text *header, zmq_msg_t *body,
+                        int64_t deadline)
+{
+    for (int tries = 1;; tries++) {
+        const int index = (writer->turn + tries - 1) % writer->lane_count;
+        struct lane *lane = &writer->lanes[index];
+        const int rc =
+            send_message(lane, header->data, header->length, body, writer->deals ? 0 : deadline);
+        if (rc == 0) {
+            writer->turn = (index + 1) % writer->lane_count;
+            return index;
+        }
+        const bool all_are_full = tries % writer->lane_count == 0;
+        if (!writer->deals || rc != -ETIMEDOUT || (all_are_full && fl_now_ns() >= deadline))
+            return unsent(lane, rc);
+        if (all_are_full)
+            await_room(writer, UINT32_MAX, fl_deadline_left_ms(deadline));
+    }
+}
+
 static int commit(struct fl_writer *base, const struct fl_text *header, void *pixels, size_t bytes,
                   int64_t deadline)
 {
     struct socket_writer *writer = (struct socket_writer *)base;
-    struct lane *lane = &writer->lanes[writer->turn];
     struct buffer *buffer = buffer_at(base, pixels);
 
     zmq_msg_t body;
     if (zmq_msg_init_data(&body, pixels, bytes, on_sent, buffer) < 0)
-        return unsent(lane, -ENOMEM);
+        return unsent(&writer->lanes[writer->turn], -ENOMEM);
     buffer->holder = ZEROMQ;
-    const int rc = send_message(lane, header->data, header->length, &body, deadline);
-    if (rc < 0) {
+    const int lane = send_in_turn(writer, header, &body, deadline);
+    if (lane < 0) {
         buffer->holder = CALLER;
         zmq_msg_close(&body);
-        return unsent(lane, rc);
+        return lane;
     }
-    writer->turn = (writer->turn + 1) % writer->lane_count;
+    writer->fed |= UINT32_C(1) << lane;
     return 0;
+}
+
+static bool peer_has_left(struct lane *lane)
+{
+    for (int event;
+         (event = fl_connection_next_event(&lane->connection, fl_deadline_in(HANG_UP_MS)));)
+        lane->last_event = event;
+    return lane->last_event == ZMQ_EVENT_DISCONNECTED;
+}
+
+/* Only the lanes that took frames are waited for, so a lost host delays no more than one end. */
+static int announce_to_daemons(struct socket_writer *writer, const struct fl_text *event,
+                               int64_t deadline)
+{
+    const int first = send_in_turn(writer, event, NULL, deadline);
+    if (first < 0)
+        return first;
+    const uint32_t fed = writer->fed;
+    writer->fed = 0;
+
+    for (uint32_t left = ~(UINT32_C(1) << first);; await_room(writer, left, LOOK_MS)) {
+        const struct lane *unreached = NULL;
+        bool has_hope = false;
+        for (int i = 0; i < writer->lane_count; i++) {
+            struct lane *lane = &writer->lanes[i];
+            if (!(left >> i & 1))
+                continue;
+            if (send_message(lane, event->data, event->length, NULL, 0) == 0 || !(fed >> i & 1)) {
+                left &= ~(UINT32_C(1) << i);
+            } else {
+                unreached = lane;
+                has_hope |= !peer_has_left(lane);
+            }
+        }
+        if (!unreached)
+            return 0;
+        if (!has_hope || fl_now_ns() >= deadline)
+            return fl_report(-EIO, "%s took frames but not the end: they may be lost",
+                             unreached->connection.endpoint->text);
+    }
 }
 
 static int announce(struct fl_writer *base, const struct fl_text *event, int64_t deadline)
 {
     struct socket_writer *writer = (struct socket_writer *)base;
+    if (writer->deals)
+        return announce_to_daemons(writer, event, deadline);
     for (int i = 0; i < writer->lane_count; i++) {
         const int rc = send_message(&writer->lanes[i], event->data, event->length, NULL, deadline);
         if (rc < 0)
@@ -175,13 +254,7 @@ static int announce(struct fl_writer *base, const struct fl_text *event, int64_t
 
 static bool needs_padding(struct lane *lane)
 {
-    struct fl_connection *connection = &lane->connection;
-    if (strncmp(connection->endpoint->address, "ipc:", 4) != 0)
-        return false;
-    int last = 0;
-    for (int event; (event = fl_connection_next_event(connection, fl_deadline_in(HANG_UP_MS)));)
-        last = event;
-    return last != ZMQ_EVENT_DISCONNECTED;
+    return strncmp(lane->connection.endpoint->address, "ipc:", 4) == 0 && !peer_has_left(lane);
 }
 
 static void pad(struct lane *lane, int64_t deadline)
@@ -243,9 +316,11 @@ int fl_socket_writer_open(struct fl_writer **out, const struct fl_lanes *lanes)
         return fl_report(-ENOMEM, "no memory for a sender");
     writer->base = (struct fl_writer){acquire, lent_bytes, commit, cancel, announce, close_writer};
     writer->lane_count = lanes->count;
+    writer->deals = true;
 
     for (int i = 0; i < lanes->count; i++) {
         const struct fl_endpoint *endpoint = &lanes->endpoints[i];
+        writer->deals &= endpoint->share && endpoint->lossless && !endpoint->answered;
         const int rc =
             fl_connection_open(&writer->lanes[i].connection, endpoint,
                                endpoint->answered   ? ZMQ_REQ

@@ -15,7 +15,7 @@ struct fl_writer {
     int (*commit)(struct fl_writer *writer, const struct fl_text *header, void *pixels,
                   size_t bytes, int64_t deadline);
     void (*cancel)(struct fl_writer *writer, void *pixels);
-    /* Sends an event on every lane. */
+    /* Sends an event on every lane. After -EIO it has gone out, but not on all that took frames. */
     int (*announce)(struct fl_writer *writer, const struct fl_text *event, int64_t deadline);
     int (*close)(struct fl_writer *writer, int64_t deadline);
 };

@@ -118,9 +118,12 @@ static int read_input_option(struct fl_endpoint *endpoint, const char *option,
     const char *channel = after(option, "channel=");
     if (channel)
         return read_name(endpoint->channel, sizeof endpoint->channel, "channel", channel, error);
-    if (strcmp(option, "unmasked") != 0)
+    if (strcmp(option, "unmasked") == 0)
+        endpoint->unmasked = true;
+    else if (strcmp(option, "share") == 0)
+        endpoint->share = true;
+    else
         return UNKNOWN_OPTION;
-    endpoint->unmasked = true;
     return 0;
 }
 
@@ -195,7 +198,7 @@ static int read_option(struct fl_endpoint *endpoint, const char *option,
                        enum fl_direction direction, struct fl_error *error)
 {
     static const char *const own_options[] = {
-        [FL_INPUT] = "pull, sub, rep, format=NAME, channel=NAME, unmasked, threads=N",
+        [FL_INPUT] = "pull, sub, rep, format=NAME, channel=NAME, unmasked, share, threads=N",
         [FL_OUTPUT] = ("pub, push, req, group=NAME, tap=NAME, dtype=TYPE, format=NAME, "
                        "compression=NAME, every=N, rate=HZ, threads=N"),
         [FL_REGULATION] = "pub, push",
@@ -235,6 +238,8 @@ static const char *find_conflict(const struct fl_endpoint *endpoint, enum fl_dir
         return "the ring carries only the chain's result";
     if (endpoint->ring && (thinned || foreign || endpoint->compression || endpoint->answered))
         return "the ring carries every frame as it is";
+    if (endpoint->ring && endpoint->share)
+        return "only a socket can bring a share of the frames";
     if (endpoint->compression && foreign)
         return "the readers of that format take no compression";
     if (endpoint->channel[0] && endpoint->format && endpoint->format != FL_FORMAT_DECTRIS_V2)

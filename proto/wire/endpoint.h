@@ -66,6 +66,7 @@ struct fl_endpoint {
     /* Of an input. */
     char channel[64]; /* empty for the first */
     bool unmasked;    /* the detector's mask and levels are ignored */
+    bool share;       /* other daemons get the other frames */
 
     /* Of an output. */
     enum fl_codec compression;

@@ -3,3 +3,5 @@ foreach name : ['ring_packets', 'library_ring', 'library_sockets']
     c_args: '-Wno-unused-parameter',
     dependencies: [libfluorod_dep, wire, zmq, threads, cmocka]), suite: 'clients')
 endforeach
+
+executable('fluorod-drive', 'drive.c', dependencies: libfluorod_dep)

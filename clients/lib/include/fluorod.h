@@ -21,7 +21,10 @@ extern "C" {
 
 /* Flags for opening a sender or a receiver. */
 enum {
-    FLUOROD_SPIN = 1 /* on the ring, wait by spinning: wakes sooner, and takes a whole core */
+    FLUOROD_SPIN = 1, /* on the ring, wait by spinning: wakes sooner, and takes a whole core */
+    /* A receiver's order, whatever its endpoints suggest. */
+    FLUOROD_BY_SEQ = 2,
+    FLUOROD_BY_FRAME = 4
 };
 
 enum fluorod_dtype {
@@ -65,13 +68,17 @@ FLUOROD_API const char *fluorod_last_error(void);
 struct fluorod_sender;
 
 /* Each endpoint is written as the daemon's --input, or as ring://PATH. Several inputs are used in
- * turn, and frames without a number are then given one. The daemon need not be there yet. */
+ * turn, and frames without a number are then given one. If all say `share`, one that is full or
+ * away is passed over. The daemon need not be there yet. */
 FLUOROD_API int fluorod_sender_open(struct fluorod_sender **out, const char *const *endpoints,
                                     size_t count, unsigned flags);
 
 /* Makes fluorod_sender_end() and fluorod_sender_close() prove delivery, by asking the daemon at
  * this control address. */
 FLUOROD_API int fluorod_sender_set_control(struct fluorod_sender *sender, const char *address);
+
+/* Like that, but keeps the addresses that were given before: one for each of several daemons. */
+FLUOROD_API int fluorod_sender_add_control(struct fluorod_sender *sender, const char *address);
 
 /* Sends a copy of the pixels. */
 FLUOROD_API int fluorod_sender_send(struct fluorod_sender *sender,
@@ -95,7 +102,8 @@ FLUOROD_API int fluorod_sender_cancel(struct fluorod_sender *sender, void *pixel
 /* Ends the series; NULL takes the name from its last frame. With a control address it waits for
  * the daemon's account, and fails with -EIO if frames were missing, dropped or rejected, or with
  * -ECOMM if no account came. In both cases the end has been sent. The daemon itself waits a second
- * for a missing frame, so allow more than that. */
+ * for a missing frame, so allow more than that. Without an address, -EIO means that a `share` input
+ * took frames and then not the end. */
 FLUOROD_API int fluorod_sender_end(struct fluorod_sender *sender, const char *series,
                                    int timeout_ms);
 
@@ -117,9 +125,15 @@ struct fluorod_result {
     const char *json;                    /* the whole header, with `stats` and `timing` */
 };
 
-/* Each endpoint is written as the daemon's --output, or as ring://PATH. Several, the outputs of a
- * group, are merged by `seq`. If the daemon is there, every result from now on is seen; only for
- * a ring does it have to be. */
+/* Consecutive frames of one series that have not come. Only the library makes these. */
+struct fluorod_gap {
+    const char *series; /* or NULL */
+    int64_t first, count;
+};
+
+/* Each endpoint is written as the daemon's --output, or as ring://PATH. The outputs of a group are
+ * merged by `seq`, and several that name no group, being of several daemons, by `frame`. If the
+ * daemon is there, every result from now on is seen; only for a ring does it have to be. */
 FLUOROD_API int fluorod_receiver_open(struct fluorod_receiver **out, const char *const *endpoints,
                                       size_t count, unsigned flags);
 
@@ -137,8 +151,16 @@ FLUOROD_API int fluorod_receiver_receive(struct fluorod_receiver *receiver,
 FLUOROD_API void fluorod_receiver_release(struct fluorod_receiver *receiver,
                                           const struct fluorod_result *result);
 
-/* Counts the results that have passed this receiver by since its first, as `seq` tells. */
+/* Counts the results that have passed this receiver by since its first, as its order tells. */
 FLUOROD_API int64_t fluorod_receiver_missed(const struct fluorod_receiver *receiver);
+
+/* Counts those that were handed out behind later ones. They do not count as missed. */
+FLUOROD_API int64_t fluorod_receiver_late(const struct fluorod_receiver *receiver);
+
+/* In `frame` order, names the frames that are missed, as their latest 4096 gaps from index 0 up.
+ * Returns NULL behind the last. A gap is lent until the next call on the receiver. */
+FLUOROD_API const struct fluorod_gap *fluorod_receiver_lost(struct fluorod_receiver *receiver,
+                                                            size_t index);
 
 /* Frees the receiver, which may be NULL, and the results that are still held. */
 FLUOROD_API void fluorod_receiver_close(struct fluorod_receiver *receiver);

@@ -2,6 +2,7 @@
 
 from fluorod._control import Control
 from fluorod._errors import ControlError, DeliveryError
+from fluorod._frame_merge import Gap
 from fluorod._message import End, Frame
 from fluorod._receiver import Receiver
 from fluorod._regulation import Regulation
@@ -13,6 +14,7 @@ __all__ = [
     "DeliveryError",
     "End",
     "Frame",
+    "Gap",
     "Receiver",
     "Regulation",
     "Sender",

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import itertools
 import math
 import signal
 import sys
@@ -14,6 +15,7 @@ from fluorod import __version__
 from fluorod._control import Control
 from fluorod._endpoint import parse_endpoints
 from fluorod._errors import ControlError, DeliveryError
+from fluorod._frame_merge import Gap
 from fluorod._message import End, Frame, Pixels, checked_name
 from fluorod._playing import paced, play, send_image
 from fluorod._processing import PrivateDaemon, fixed_flags, private_daemon, run_through, use_set
@@ -62,8 +64,8 @@ def _send(options: argparse.Namespace) -> int:
     with _checking_usage():
         parse_endpoints(inputs, output=False)
         checked_name("--series", options.series or "")
-        named = options.control or options.instance is not None
-        control = Control(options.control, instance=options.instance) if named else None
+        controls = [Control(address) for address in options.control or []]
+        controls += [Control(instance=name) for name in options.instance or []]
     files = list_files(options.files)
     sources = [open_source(path, options.results) for path in files]
     total = sum(source.count for source in sources) * options.repeat
@@ -75,13 +77,14 @@ def _send(options: argparse.Namespace) -> int:
                 raise ValueError(f"{path}: it has no times, so --rate needs a number")
     if options.rate:
         images = paced(images, None if options.rate == _RECORDED else options.rate)
-    with Sender(inputs, control=control, timeout=options.timeout) as sender:
+    with Sender(inputs, control=controls, timeout=options.timeout) as sender:
         with tqdm(total=total, unit=" frames", disable=options.quiet) as progress:
             for number, image in enumerate(images):
                 send_image(sender, image, number == 0, options.series)
                 progress.update()
         sender.end()
-    print(f"sent {total} frame(s)" + (", and the daemon took them all" if control else ""))
+    takers = "daemons" if len(controls) > 1 else "daemon"
+    print(f"sent {total} frame(s)" + (f", and the {takers} took them all" if controls else ""))
     return 0
 
 
@@ -107,12 +110,21 @@ def _collect(
     return count, options.frames
 
 
+def _say_lost(gaps: list[Gap]) -> None:
+    for series, its_gaps in itertools.groupby(gaps, lambda gap: gap.series):
+        spans = (f"{r[0]}" if r[0] == r[-1] else f"{r[0]}-{r[-1]}" for _, r in its_gaps)
+        _say(f"never came{'' if series is None else f' of series {series}'}: {', '.join(spans)}")
+
+
 def _receive(options: argparse.Namespace) -> int:
     outputs = options.output or [_OUTPUT]
     with _checking_usage():
         first, *_ = parse_endpoints(outputs, output=True)
         store = open_store(options.out, options.force, options.frames)
-    with contextlib.closing(store), Receiver(outputs, gap_timeout=_GAP_S) as receiver:
+    with (
+        contextlib.closing(store),
+        Receiver(outputs, gap_timeout=options.gap_timeout, order=options.order) as receiver,
+    ):
         count, expected = _collect(receiver, store.add, options)
 
     if not count:
@@ -125,9 +137,14 @@ def _receive(options: argparse.Namespace) -> int:
     short = expected is not None and count < expected
     if short:
         _say(f"only {count} of {expected} frames came")
-    if missed:
+    if missed and receiver.order == "frame":
+        _say(f"{missed} frame(s) are lost")
+        _say_lost(receiver.lost)
+    elif missed:
         _say(f"{missed} result(s) were missed; a push output waits for its reader")
-    return 1 if short or missed else 0
+    if receiver.late:
+        _say(f"{receiver.late} frame(s) came late and are stored out of order; raise --gap-timeout")
+    return 1 if short or missed or receiver.late else 0
 
 
 def _daemon_flags(options: argparse.Namespace, sources: list[Source]) -> list[str]:
@@ -236,8 +253,8 @@ def _define_send(parser: argparse.ArgumentParser) -> None:
     _define_files(parser, "FILE")
     add = parser.add_argument
     add("--input", metavar="ENDPOINT", action="append", help=f"may be repeated ({_INPUT})")
-    add("--control", metavar="ADDRESS", help="ask the daemon there for proof of delivery")
-    add("--instance", metavar="NAME", help="likewise the daemon started with this --instance")
+    add("--control", metavar="ADDRESS", action="append", help="ask each daemon there for proof")
+    add("--instance", metavar="NAME", action="append", help="likewise each with this --instance")
     add("--rate", metavar="HZ", type=_rate, help="frames a second, or 'recorded' (no limit)")
     add("--series", metavar="NAME", help="the name of the series")
     add("--repeat", metavar="N", type=_COUNT, default=1, help="send everything N times")
@@ -250,6 +267,8 @@ def _define_receive(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("out", metavar="OUT", help="a .tif or .npy stack, or a folder for numbered TIFF files")
     add("--output", metavar="ENDPOINT", action="append", help=f"may be repeated ({_OUTPUT})")
+    add("--order", choices=("seq", "frame"), help="merge by this (frame, if of several daemons)")
+    add("--gap-timeout", metavar="SECONDS", type=_NUMBER, default=_GAP_S, help="for a frame (5)")
     add("--frames", metavar="N", type=_COUNT, help="stop after N frames")
     add("--timeout", metavar="SECONDS", type=_NUMBER, help="stop when nothing comes for so long")
     add("--force", action="store_true", help="replace OUT if it exists")

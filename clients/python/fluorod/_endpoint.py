@@ -8,7 +8,7 @@ _LOOPBACK_FOR = {"*": "127.0.0.1", "0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
 _LONGEST_PATH = 107
 _LONGEST_QUEUE = 100_000
 # What only the daemon acts on, and checks.
-_INPUT_OPTIONS = ("format=NAME", "channel=NAME", "unmasked", "threads=N")
+_INPUT_OPTIONS = ("format=NAME", "channel=NAME", "unmasked", "share", "threads=N")
 _OUTPUT_OPTIONS = (
     *("group=NAME", "tap=NAME", "dtype=TYPE", "format=NAME"),
     *("compression=NAME", "every=N", "rate=HZ", "threads=N"),
@@ -24,6 +24,8 @@ class Endpoint:
     we_bind: bool = False
     answered: bool = False  # REQ and REP
     thinned: bool = False  # by `every` or `rate`
+    grouped: bool = False
+    share: bool = False  # its daemon is one of several
     queue: int = 0
 
 
@@ -69,6 +71,10 @@ def _read_option(endpoint: Endpoint, option: str, output: bool) -> None:
         raise ValueError("the ring carries only the chain's result")
     elif option.startswith(("every=", "rate=")):
         endpoint.thinned = True
+    elif option.startswith("group="):
+        endpoint.grouped = True
+    elif option == "share":
+        endpoint.share = True
 
 
 def _parse(text: str, output: bool) -> Endpoint:

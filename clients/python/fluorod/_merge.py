@@ -1,4 +1,4 @@
-"""Puts the results of several connections back in `seq` order, and counts the gaps."""
+"""Puts the results of one daemon's connections back in `seq` order, and counts the gaps."""
 
 from fluorod._deadline import Deadline
 from fluorod._message import End, Frame
@@ -10,11 +10,12 @@ def _place(message: Frame | End) -> int | None:
     return place if isinstance(place, int) else None
 
 
-class Merge:
+class SeqMerge:
     """Each lane is in order by itself, so holding one message of each is enough."""
 
     def __init__(self, lanes: int, patience: float) -> None:
         self.missed = 0
+        self.late = 0
         self.give_up: Deadline | None = None  # set while a gap is being waited for
         self._patience = Deadline(patience).timeout
         self._lanes = range(lanes)
@@ -64,3 +65,4 @@ class Merge:
             self._next = place + is_frame
         elif is_frame and place >= self._first and self.missed:  # it came after all
             self.missed -= 1
+            self.late += 1

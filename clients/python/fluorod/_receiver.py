@@ -6,7 +6,8 @@ from typing import Literal, overload
 
 from fluorod._deadline import Deadline
 from fluorod._endpoint import parse_endpoints
-from fluorod._merge import Merge
+from fluorod._frame_merge import FrameMerge, Gap
+from fluorod._merge import SeqMerge
 from fluorod._message import End, Frame
 from fluorod._ring import RingReader
 from fluorod._sockets import SocketReader
@@ -16,22 +17,47 @@ class Receiver:
     """Receives results from one of the daemon's outputs. For one thread at a time.
 
     `endpoint` is written as the daemon was given it. A list of the outputs of a group is merged
-    by `seq`, and a result that is due is waited for up to `gap_timeout` seconds.
+    by `seq`, and one that names no group, being of several daemons, by `frame`; `order` overrules
+    that. A result that is due is waited for up to `gap_timeout` seconds.
     """
 
     def __init__(
-        self, endpoint: str | Sequence[str] = "tcp://127.0.0.1:5556", *, gap_timeout: float = 0.5
+        self,
+        endpoint: str | Sequence[str] = "tcp://127.0.0.1:5556",
+        *,
+        gap_timeout: float = 0.5,
+        order: Literal["seq", "frame"] | None = None,
     ) -> None:
         endpoints = parse_endpoints(endpoint, output=True)
+        if order not in (None, "seq", "frame"):
+            raise ValueError(f"order is {order!r}, expected 'seq', 'frame' or None")
+        of_one_daemon = len(endpoints) == 1 or any(each.grouped for each in endpoints)
+        self.order = order or ("seq" if of_one_daemon else "frame")
         self._name = " or ".join(each.text for each in endpoints)
-        self._merge = Merge(len(endpoints), gap_timeout)
+        self._merge: SeqMerge | FrameMerge = SeqMerge(len(endpoints), gap_timeout)
+        # An order that was only inferred gives way to this if the first frame has no number.
+        self._fallback = None if order else self._merge
+        if self.order == "frame":
+            self._merge = FrameMerge(len(endpoints), gap_timeout)
         self._reader = RingReader(endpoints[0]) if endpoints[0].ring else SocketReader(endpoints)
         self._close = weakref.finalize(self, self._reader.close)
 
     @property
     def missed(self) -> int:
-        """How many results have passed this receiver by since its first, as `seq` tells."""
+        """How many results have passed this receiver by since its first, as its order tells."""
         return self._merge.missed
+
+    @property
+    def late(self) -> int:
+        """How many were handed out behind later ones. They do not count as missed."""
+        return self._merge.late
+
+    @property
+    def lost(self) -> list[Gap]:
+        """The frames that `missed` counts, as their latest 4096 gaps. Only in `frame` order."""
+        if isinstance(self._merge, SeqMerge):
+            raise ValueError("only a receiver with order='frame' knows which frames are lost")
+        return self._merge.lost
 
     @overload
     def receive(self, timeout: float | None = None, *, ends: Literal[False] = False) -> Frame: ...
@@ -60,17 +86,26 @@ class Receiver:
     def __iter__(self) -> Iterator[Frame]:
         return self.series()
 
+    def _put(self, lane: int, message: Frame | End) -> None:
+        if self._fallback and isinstance(message, Frame) and "frame" not in message.header:
+            self._merge, self.order = self._fallback, "seq"
+        self._fallback = None
+        self._merge.put(lane, message)
+
     def _next(self, deadline: Deadline) -> Frame | End:
         while True:
             for lane in self._merge.empty_lanes():
                 if message := self._reader.take(lane):
-                    self._merge.put(lane, message)
+                    self._put(lane, message)
+            empty = self._merge.empty_lanes()
             if message := self._merge.pop():
                 return message
+            if self._merge.empty_lanes() != empty:
+                continue
             if deadline.left == 0:
                 raise TimeoutError(f"no result came from {self._name} in {deadline.timeout:g} s")
             sooner = min(deadline, self._merge.give_up or deadline, key=lambda each: each.left)
-            self._reader.wait(self._merge.empty_lanes(), sooner)
+            self._reader.wait(empty, sooner)
 
     def close(self) -> None:
         """Frames that were received stay valid."""

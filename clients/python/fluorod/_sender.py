@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import time
 import weakref
 from collections.abc import Sequence
 from typing import Literal
@@ -12,8 +11,9 @@ from numpy.typing import DTypeLike
 
 from fluorod._control import Control
 from fluorod._deadline import Deadline
+from fluorod._dealer import Dealer
 from fluorod._endpoint import parse_endpoints
-from fluorod._errors import ControlError, DeliveryError
+from fluorod._errors import DeliveryError
 from fluorod._message import (
     Header,
     Pixels,
@@ -24,11 +24,11 @@ from fluorod._message import (
     frame_shape,
     pixel_type,
 )
+from fluorod._proof import Proof
 from fluorod._ring import RingWriter
 from fluorod._sockets import SocketWriter
 
 _CLOSE_AFTER_FAILURE_S = 1.0
-_POLL_S = 0.005
 # The daemon itself waits a second for frames that are missing.
 _LEAST_PROOF_S = 2.0
 
@@ -40,53 +40,26 @@ def _close_writers(writers: list[SocketWriter | RingWriter], timeout: float | No
             each_in_any_case.callback(writers.pop().close, deadline)
 
 
-def _await_end(control: Control, end: Header, ends_before: int, deadline: Deadline) -> Header:
-    """Returns the first status that accounts for the series which `end` ended."""
-    while True:
-        status = control.status()
-        last = status["last_series"]
-        if (
-            last
-            and last["number"] > ends_before
-            and (last["series"], last["frames"]) == (end.get("series"), end["frames"])
-        ):
-            return status
-        if deadline.left == 0:
-            raise DeliveryError(
-                f"the daemon at {control.address} did not confirm the series of {end['frames']} "
-                f"frame(s) in {deadline.timeout:g} s"
-            )
-        time.sleep(_POLL_S)
-
-
-def _check_account(status: Header, frames: int) -> None:
-    last = status["last_series"]
-    losses = {key: last[key] for key in ("missing", "dropped", "rejected")}
-    losses["missing"] = max(frames - last["received"], 0)
-    if any(losses.values()):
-        counts = ", ".join(f"{count} {cause}" for cause, count in losses.items() if count)
-        reason = f" (last error: {status['last_error']})" if last["rejected"] else ""
-        raise DeliveryError(f"of {frames} frame(s) sent, the daemon counts {counts}{reason}")
-
-
 class Sender:
     """Sends frames to one of the daemon's inputs. For one thread at a time.
 
-    `endpoint` is written as the daemon was given it; a list of inputs is used in turn. Each wait
-    ends after `timeout` seconds. With `control`, the daemon's control address or a Control,
-    `end` and `close` prove that every frame was taken.
+    `endpoint` is written as the daemon was given it. A list of inputs is used in turn, and if all
+    say `share`, one that is full or away is passed over. Each wait ends after `timeout` seconds.
+    With `control`, the control address or a Control of each daemon, `end` and `close` prove that
+    every frame was taken.
     """
 
     def __init__(
         self,
         endpoint: str | Sequence[str] = "tcp://127.0.0.1:5555",
         *,
-        control: str | Control | None = None,
+        control: str | Control | Sequence[str | Control] | None = None,
         timeout: float | None = 10.0,
     ) -> None:
         endpoints = parse_endpoints(endpoint, output=False)
         self._timeout = Deadline(timeout).timeout
-        self._control = Control(control) if isinstance(control, str) else control
+        controls = [control] if isinstance(control, str | Control) else control or []
+        self._controls = [Control(each) if isinstance(each, str) else each for each in controls]
         self._turn = 0
         self._series: str | None = None
         self._count = 0  # of the frames in that series
@@ -96,6 +69,9 @@ class Sender:
         self._finalizer = weakref.finalize(self, _close_writers, self._writers, timeout)
         for each in endpoints:
             self._writers.append(RingWriter(each) if each.ring else SocketWriter(each))
+        deals = all(each.share and each.lossless and not each.answered for each in endpoints)
+        sockets = [each for each in self._writers if isinstance(each, SocketWriter)]
+        self._dealer = Dealer(sockets) if deals else None
 
     def _writer(self) -> SocketWriter | RingWriter:
         if not self._writers:
@@ -130,7 +106,7 @@ class Sender:
         pixels = np.asarray(array)
         header = describe(pixels)
         same_series = series == self._series
-        if frame is None and len(self._writers) > 1:
+        if frame is None and (len(self._writers) > 1 or self._dealer):
             frame = self._next_number if same_series else 0
         integers = {"frame": frame, "time_ns": time_ns, "saturated_from": saturated_from}
         for key, integer in integers.items():
@@ -146,7 +122,8 @@ class Sender:
         if invalid:
             header["invalid"] = invalid
 
-        self._writer().send(encode(header), pixels, Deadline(self._timeout))
+        writer = self._writer()
+        (self._dealer or writer).send(encode(header), pixels, Deadline(self._timeout))
         self._turn = (self._turn + 1) % len(self._writers)
         self._count = self._count + 1 if same_series else 1
         self._series = series
@@ -155,41 +132,38 @@ class Sender:
     def end(self, series: str | None = None) -> None:
         """Ends the series, by default under the name of its last frame.
 
-        With `control`, waits for the daemon's account of the series, and raises DeliveryError
-        unless every frame was taken.
+        With `control`, waits for each daemon's account of the series, and raises DeliveryError
+        unless every frame was taken. Without, it does so if a `share` input that took frames
+        does not take the end.
         """
         self._writer()
         end: Header = {"event": "end", "frames": self._count}
         series = self._series if series is None else series
         if series is not None:
             end["series"] = checked_name("series", series)
-        if not self._control:
-            self._send_end(end)
-            return
-
-        try:
-            try:
-                before = self._control.status()["last_series"] or {"number": 0}
-            finally:  # readers wait for the end, proven or not
-                self._send_end(end)
-            deadline = Deadline(max(self._timeout, _LEAST_PROOF_S))
-            status = _await_end(self._control, end, before["number"], deadline)
-        except ControlError as error:
-            raise DeliveryError(f"delivery cannot be proven: {error}") from error
-        _check_account(status, end["frames"])
-
-    def _send_end(self, end: Header) -> None:
+        proof = Proof(self._controls) if self._controls else None
         deadline = Deadline(self._timeout)
-        for writer in self._writers:
-            writer.send(encode(end), None, deadline)
+        unreached: list[str] = []
+        if self._dealer:
+            unreached = self._dealer.announce(encode(end), deadline)
+        else:
+            for writer in self._writers:
+                writer.send(encode(end), None, deadline)
         self._series, self._count, self._next_number = None, 0, 0
+
+        if proof:
+            proof.demand(end, Deadline(max(self._timeout, _LEAST_PROOF_S)))
+        elif unreached:
+            raise DeliveryError(
+                f"{' and '.join(unreached)} took frames but not the end: they may be lost"
+            )
 
     def close(self) -> None:
         """Waits for queued frames to leave, and raises DeliveryError if they do not.
 
         With `control`, it first ends a series that is still open.
         """
-        if self._writers and self._control and self._count:
+        if self._writers and self._controls and self._count:
             try:
                 self.end()
             except BaseException:

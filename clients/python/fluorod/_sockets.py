@@ -27,6 +27,9 @@ _SUBSCRIPTION_S = 0.05
 _PADDING_BYTES = 1 << 20
 # For the I/O thread to notice a peer that has just left. Padding for it would look like a loss.
 _HANG_UP_MS = 10
+# A reader sends nothing, so only probes tell it that the daemon gave the connection up while the
+# network was cut. The system's own first probe comes after two hours.
+_PROBE_S, _PROBES = 5, 5
 
 
 def attach(socket: Socket, address: str, bind: bool = False) -> None:
@@ -36,6 +39,9 @@ def attach(socket: Socket, address: str, bind: bool = False) -> None:
         raise ConnectionError(f"cannot listen on {address}: it exists and is not a socket")
     socket.setsockopt(zmq.IPV6, address.startswith("tcp://["))
     socket.setsockopt(zmq.TCP_KEEPALIVE, 1)
+    socket.setsockopt(zmq.TCP_KEEPALIVE_IDLE, _PROBE_S)
+    socket.setsockopt(zmq.TCP_KEEPALIVE_INTVL, _PROBE_S)
+    socket.setsockopt(zmq.TCP_KEEPALIVE_CNT, _PROBES)
     try:
         if bind:
             socket.bind(address)
@@ -60,6 +66,8 @@ class _Connection:
             self.socket.setsockopt(zmq.SUBSCRIBE, b"")
         if kind == zmq.XPUB:
             self.socket.setsockopt(zmq.XPUB_NODROP, 1)
+        if kind == zmq.PUSH and endpoint.share:  # nothing is queued for a host that is not there
+            self.socket.setsockopt(zmq.IMMEDIATE, 1)
 
         self.socket.monitor("inproc://monitor", events)
         self._monitor: Socket = self._context.socket(zmq.PAIR)
@@ -122,8 +130,10 @@ class SocketWriter:
         events = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
         self._connection = _Connection(endpoint, kind, _SEND_QUEUE, events)
         self._endpoint = endpoint
+        self.name = endpoint.text
         self._used = False
         self._awaits_reply = False
+        self._last_event: int | None = None
 
     def acquire(self, shape: tuple[int, int], dtype: np.dtype[Any], _: Deadline) -> Pixels:
         return np.empty(shape, dtype)
@@ -156,11 +166,15 @@ class SocketWriter:
         self._used = True
         self._awaits_reply = self._endpoint.answered
 
-    def _peer_has_left(self) -> bool:
-        last = None
+    @staticmethod
+    def await_room(writers: "Collection[SocketWriter]", timeout_ms: int) -> None:
+        """In any of them."""
+        zmq.zmq_poll([(each._connection.socket, zmq.POLLOUT) for each in writers], timeout_ms)
+
+    def peer_has_left(self) -> bool:
         while event := self._connection.next_event(_HANG_UP_MS):
-            last = event
-        return last == zmq.EVENT_DISCONNECTED
+            self._last_event = event
+        return self._last_event == zmq.EVENT_DISCONNECTED
 
     def close(self, deadline: Deadline) -> None:
         # Even an empty queue takes a moment to close, which must not look like a timeout.
@@ -168,7 +182,7 @@ class SocketWriter:
         if self._endpoint.answered:
             self._take_reply(deadline)
         elif (
-            self._used and self._endpoint.address.startswith("ipc://") and not self._peer_has_left()
+            self._used and self._endpoint.address.startswith("ipc://") and not self.peer_has_left()
         ):
             with contextlib.suppress(TimeoutError):
                 padding = np.zeros(_PADDING_BYTES, np.uint8)

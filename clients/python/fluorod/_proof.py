@@ -1,0 +1,76 @@
+"""Proof of delivery, from the accounts that the daemons give of a series."""
+
+import time
+
+from fluorod._control import Control
+from fluorod._deadline import Deadline
+from fluorod._errors import ControlError, DeliveryError
+from fluorod._message import Header
+
+_POLL_S = 0.005
+
+
+class Proof:
+    """Made before the end is sent, to tell its account from that of an earlier, equal series."""
+
+    def __init__(self, controls: list[Control]) -> None:
+        self._doubts: list[str] = []
+        self._statuses: list[Header] = []  # with an account of the series
+        self._ends_before: dict[Control, int] = {}  # of the daemons that are still to give one
+        for control in controls:
+            if status := self._ask(control):
+                self._ends_before[control] = (status["last_series"] or {"number": 0})["number"]
+
+    def _ask(self, control: Control) -> Header | None:
+        try:
+            return control.status()
+        except ControlError as error:
+            self._doubts.append(f"delivery cannot be proven: {error}")
+            self._ends_before.pop(control, None)
+            return None
+
+    def _collect(self, end: Header) -> None:
+        for control, ends_before in list(self._ends_before.items()):
+            status = self._ask(control) or {}
+            last = status.get("last_series")
+            if (
+                last
+                and last["number"] > ends_before
+                and (last["series"], last["frames"]) == (end.get("series"), end["frames"])
+            ):
+                self._statuses.append(status)
+                del self._ends_before[control]
+
+    def _total(self, key: str) -> int:
+        return sum(status["last_series"][key] for status in self._statuses)
+
+    def _covers(self, frames: int) -> bool:
+        """If so, a daemon that gives no account took none of them."""
+        return bool(self._statuses) and self._total("received") >= frames
+
+    def demand(self, end: Header, deadline: Deadline) -> None:
+        """Raises DeliveryError unless the daemons together took every frame."""
+        frames = end["frames"]
+        self._collect(end)
+        while self._ends_before and not self._covers(frames) and deadline.left:
+            time.sleep(_POLL_S)
+            self._collect(end)
+
+        self._doubts += [
+            f"the daemon at {control.address} did not confirm the series of {frames} frame(s) in "
+            f"{deadline.timeout:g} s"
+            for control in self._ends_before
+        ]
+        if faults := self._losses(frames) + ([] if self._covers(frames) else self._doubts):
+            raise DeliveryError("; ".join(faults))
+
+    def _losses(self, frames: int) -> list[str]:
+        losses = {"missing": max(frames - self._total("received"), 0)}
+        losses |= {cause: self._total(cause) for cause in ("dropped", "rejected")}
+        if not (self._statuses and any(losses.values())):
+            return []
+        counts = ", ".join(f"{count} {cause}" for cause, count in losses.items() if count)
+        errors = [each["last_error"] for each in self._statuses if each["last_series"]["rejected"]]
+        reason = f" (last error: {errors[0]})" if errors else ""
+        who = "daemons count" if len(self._statuses) + len(self._doubts) > 1 else "daemon counts"
+        return [f"of {frames} frame(s) sent, the {who} {counts}{reason}"]
