@@ -94,6 +94,7 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
                                  .started_ns = fl_now_ns()};
     fl_ledger_init(&daemon->ledger);
     fl_scarcity_guard_json(&daemon->ledger);
+    fl_coverage_init(&daemon->coverage);
 
     const struct fl_pipeline_options options = {config->slots, config->mode, .spin = config->spin};
     int rc = fl_store_init(&daemon->store, config->state_dir, config->instance, error);
@@ -264,5 +265,6 @@ void fl_daemon_close(struct fl_daemon *daemon)
     if (daemon->device)
         daemon->device->close(daemon->device);
     fl_store_close(&daemon->store);
+    fl_coverage_destroy(&daemon->coverage);
     fl_ledger_destroy(&daemon->ledger);
 }

@@ -6,6 +6,7 @@
 #include "daemon/access/gate.h"
 #include "daemon/budget.h"
 #include "daemon/calibration/store.h"
+#include "daemon/frames/coverage.h"
 #include "daemon/frames/egress.h"
 #include "daemon/frames/intake.h"
 #include "daemon/frames/passes.h"
@@ -44,6 +45,7 @@ struct fl_daemon {
     struct fl_recorder *recorder; /* NULL without --record-dir */
 
     struct fl_ledger ledger;
+    struct fl_coverage coverage;
     struct fl_timeline *timeline;
     struct fl_passes *passes;
     struct fl_sampler sampler; /* never armed without --http */

@@ -27,7 +27,7 @@ daemon_parts = declare_dependency(
     'control/bottleneck.c', 'control/diagnosis.c', 'control/effort.c', 'control/health.c',
     'control/members.c', 'control/metrics.c', 'control/reload.c', 'control/service.c',
     'frames/census.c', 'frames/egress.c', 'frames/intake.c', 'frames/item.c', 'frames/ledger.c',
-    'frames/capture.c', 'frames/levels.c', 'frames/numbering.c',
+    'frames/capture.c', 'frames/coverage.c', 'frames/levels.c', 'frames/numbering.c',
     'frames/passes.c', 'frames/pump.c', 'frames/relay.c', 'frames/result.c', 'frames/sampler.c',
     'record/naming.c', 'record/recorder.c', 'record/recording.c', 'record/reel.c',
     'record/scribe.c', 'record/shot.c',

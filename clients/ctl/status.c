@@ -135,6 +135,8 @@ static void print_rest(const json_t *reply)
     add_member(&table, "last error", reply, "last_error");
     if (json_is_string(json_object_get(reply, "stuck")))
         add_member(&table, "STUCK", reply, "stuck");
+    if (json_is_string(json_object_get(reply, "undersampled")))
+        add_member(&table, "WARNING", reply, "undersampled");
     fl_table_end(&table);
 }
 

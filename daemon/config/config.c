@@ -317,6 +317,13 @@ static int check_together(const struct fl_config *config, struct fl_error *error
     if (config->references[FL_FLAT].count && config->references[FL_GAIN].count)
         return fl_fail(error, -EINVAL, "--flat and --gain are both given, expected only one");
 
+    for (int i = 0; config->reorder && i < config->inputs.count; i++)
+        if (config->inputs.each[i].share)
+            return fl_fail(error, -EINVAL,
+                           "--reorder waits for every number, but the input %s brings only a "
+                           "share; the receiver puts the shares in order",
+                           config->inputs.each[i].text);
+
     if (config->record_last && !config->record_dir)
         return fl_fail(error, -EINVAL, "--record-last is given without --record-dir");
 

@@ -114,6 +114,9 @@ static void write_state(FILE *out, const json_t *status)
 
     declare(out, "stuck", "gauge", "1 while frames are in flight and none leaves.");
     fprintf(out, "fluorod_stuck %d\n", json_is_string(json_object_get(status, "stuck")));
+    declare(out, "undersampled", "gauge", "1 while a temporal stage sees only some of the frames.");
+    fprintf(out, "fluorod_undersampled %d\n",
+            json_is_string(json_object_get(status, "undersampled")));
 }
 
 static void write_histogram(FILE *out, const char *name, const char *help,

@@ -133,6 +133,12 @@ static json_t *stuck_json(struct fl_control *control)
     return fl_health_check(control, &why) < 0 ? json_string(why.text) : json_null();
 }
 
+static json_t *undersampled_json(struct fl_daemon *daemon)
+{
+    struct fl_error why;
+    return fl_coverage_check(&daemon->coverage, &why) < 0 ? json_string(why.text) : json_null();
+}
+
 json_t *fl_status_json(struct fl_control *control)
 {
     struct fl_daemon *daemon = control->daemon;
@@ -161,6 +167,7 @@ json_t *fl_status_json(struct fl_control *control)
          json_pack("{sI sI}", "clipped", accounts.clipped, "non_finite", accounts.non_finite)},
         {"last_error", accounts.error_count ? json_string(accounts.last_error.text) : json_null()},
         {"stuck", stuck_json(control)},
+        {"undersampled", undersampled_json(daemon)},
         {"last_series", series_json(&accounts)},
         {"calibration", fl_calibration_json(&recipe->calibration)},
         {"calibrating", fl_calibrating_json(control)},

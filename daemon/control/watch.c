@@ -13,7 +13,7 @@ enum {
     CLIPPING_ONE_IN = 1000,
 };
 #define REPORT_NS FL_NS_PER_S
-#define CLIPPING_REPORT_NS (60 * FL_NS_PER_S)
+#define ADVICE_NS (60 * FL_NS_PER_S)
 
 void fl_watch_sockets(struct fl_control *control)
 {
@@ -50,8 +50,7 @@ static void advise_on_clipping(struct fl_watch *watch, const struct fl_accounts 
                   pixels = accounts->pixels - before->pixels;
     const bool persists = 2 * (accounts->frames_clipped - before->frames_clipped) > frames &&
                           clipped * CLIPPING_ONE_IN >= pixels;
-    if (persists &&
-        (!watch->clipping_told_ns || now_ns - watch->clipping_told_ns > CLIPPING_REPORT_NS)) {
+    if (persists && (!watch->clipping_told_ns || now_ns - watch->clipping_told_ns > ADVICE_NS)) {
         watch->clipping_told_ns = now_ns;
         fl_log(FL_LOG_WARNING,
                "%.3g %% of the pixels of the last %" PRId64
@@ -116,6 +115,17 @@ static void report_health(struct fl_control *control)
     control->watch.stuck = stuck;
 }
 
+static void report_undersampling(struct fl_control *control)
+{
+    int64_t *told_ns = &control->watch.undersampling_told_ns;
+    struct fl_error why;
+    if ((*told_ns && fl_now_ns() - *told_ns < ADVICE_NS) ||
+        fl_coverage_check(&control->daemon->coverage, &why) == 0)
+        return;
+    fl_log(FL_LOG_WARNING, "%s", why.text);
+    *told_ns = fl_now_ns();
+}
+
 static void tick(uv_timer_t *timer)
 {
     struct fl_control *control = timer->loop->data;
@@ -123,6 +133,7 @@ static void tick(uv_timer_t *timer)
     fl_watch_report(control, false);
     fl_effort_sample(&control->watch.effort, control->daemon);
     report_health(control);
+    report_undersampling(control);
 }
 
 static void on_arrival(uv_poll_t *handle, int status, int events)

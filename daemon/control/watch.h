@@ -20,6 +20,7 @@ struct fl_watch {
     int64_t told_ns;
     struct fl_accounts before_clipping; /* as they stood when no frame had clipped for a while */
     int64_t clipping_told_ns;
+    int64_t undersampling_told_ns;
     struct fl_effort effort;
     struct fl_diagnosis diagnosis;
     struct fl_health health;

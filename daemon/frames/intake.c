@@ -54,12 +54,32 @@ static int64_t patience_clock(const struct fl_intake *intake)
            (intake->waiting_since_ns ? fl_now_ns() - intake->waiting_since_ns : 0);
 }
 
+/* The numbers in a share, and the count in its end, are those of the whole stream, so they cannot
+ * tell what is missing here. The census does not get to see them. */
+static const struct fl_header *for_census(const struct fl_header *header, struct fl_origin origin,
+                                          struct fl_header *room)
+{
+    if (!origin.share)
+        return header;
+    *room = *header;
+    room->frame.present = room->frames.present = false;
+    return room;
+}
+
+static struct fl_place count_frame(struct fl_intake *intake, const struct fl_header *header,
+                                   struct fl_origin origin, enum fl_loss loss)
+{
+    struct fl_header room;
+    return fl_census_frame(&intake->census, for_census(header, origin, &room), origin, loss,
+                           patience_clock(intake));
+}
+
 /* Of a frame that is open in the ledger. Its number is noted, so that nothing waits for it. */
 static void lose(struct fl_intake *intake, const struct fl_header *header, struct fl_origin origin,
                  enum fl_loss loss, const char *reason)
 {
     fl_monitor_enter(&intake->monitor);
-    fl_census_frame(&intake->census, header, origin, loss, patience_clock(intake));
+    count_frame(intake, header, origin, loss);
     fl_ledger_lost(intake->ledger, loss, header, reason);
     fl_monitor_leave_changed(&intake->monitor);
 }
@@ -92,8 +112,7 @@ void fl_intake_put(struct fl_intake *intake, struct fl_item *frame)
 {
     frame->transit.ready_ns = fl_now_ns();
     fl_monitor_enter(&intake->monitor);
-    const struct fl_place place = fl_census_frame(&intake->census, &frame->header, frame->origin,
-                                                  FL_LOSS_KINDS, patience_clock(intake));
+    const struct fl_place place = count_frame(intake, &frame->header, frame->origin, FL_LOSS_KINDS);
     frame->numbering = place.numbering;
     frame->run = place.run;
 
@@ -108,6 +127,7 @@ void fl_intake_put(struct fl_intake *intake, struct fl_item *frame)
 void fl_intake_end(struct fl_intake *intake, const struct fl_header *header,
                    struct fl_origin origin)
 {
+    struct fl_header room;
     struct fl_item *end = NULL;
     struct fl_ending *ending = NULL;
     int tries = 0;
@@ -122,7 +142,8 @@ void fl_intake_end(struct fl_intake *intake, const struct fl_header *header,
     while (intake->ends == MAX_QUEUED_ENDS && !intake->closed)
         fl_monitor_wait(&intake->monitor, FL_FOREVER);
     if (end && ending && !intake->closed &&
-        fl_census_end(&intake->census, ending, header, origin, patience_clock(intake))) {
+        fl_census_end(&intake->census, ending, for_census(header, origin, &room), origin,
+                      patience_clock(intake))) {
         struct fl_item **link = &intake->queue;
         while (*link)
             link = &(*link)->next;

@@ -13,6 +13,7 @@ struct fl_origin {
     int input;      /* its index; the ring counts as one behind the last */
     int connection; /* tells connections apart that are open at the same time */
     bool late;      /* the input has seen its series end */
+    bool share;     /* other daemons get the frames between the input's */
 };
 
 struct fl_item {

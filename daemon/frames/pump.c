@@ -146,7 +146,8 @@ static void relate(const struct fl_pump *pump, struct fl_item *frame)
     task->restart = pump->ended || strcmp(frame->header.series.value, pump->last.series.value) != 0;
     if (!number.present || !newest.present || frame->numbering != pump->numbering)
         return;
-    frame->freshness.overtaken = number.value < newest.value;
+    /* In a share, which may get no end, a lower number begins a new count. */
+    frame->freshness.overtaken = number.value < newest.value && !frame->origin.share;
     if (number.value > newest.value)
         task->lost = frame->freshness.lost =
             (uint32_t)FL_MIN((uint64_t)number.value - newest.value - 1, (uint64_t)UINT32_MAX);
@@ -187,6 +188,7 @@ static int submit(struct fl_pump *pump, struct fl_item *frame, struct fl_error *
     if (rc < 0)
         return rc;
 
+    fl_coverage_note(&pump->daemon->coverage, task->plan->program, task->lost);
     if (!fl_shape_equal(frame->header.shape, pump->last.shape)) {
         fl_monitor_enter(&pump->monitor);
         pump->shape = frame->header.shape;

@@ -97,7 +97,8 @@ static bool take(struct fl_input *input, struct message *message, struct fl_read
                  struct fl_error *why)
 {
     struct fl_daemon *daemon = input->daemon;
-    struct fl_origin origin = {input->index, zmq_msg_get(&message->each[0], ZMQ_SRCFD)};
+    struct fl_origin origin = {input->index, zmq_msg_get(&message->each[0], ZMQ_SRCFD),
+                               .share = input->socket.endpoint->share};
 
     const int fault = fl_dialect_read(&input->reader, &message->parts, reading, why);
     if (fault < 0)

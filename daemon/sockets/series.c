@@ -38,9 +38,12 @@ static void close_current(struct fl_series *series)
 
 static void abort_current(struct fl_series *series, struct fl_origin origin)
 {
-    series->aborted++;
-    fl_ledger_error(series->ledger, "series %s on %s had no end before the next began",
-                    series->name.value, series->endpoint->address);
+    /* Of several daemons, only one gets the end. */
+    if (!series->endpoint->share) {
+        series->aborted++;
+        fl_ledger_error(series->ledger, "series %s on %s had no end before the next began",
+                        series->name.value, series->endpoint->address);
+    }
     close_current(series);
     fl_intake_end(series->intake, &(struct fl_header){FL_MESSAGE_END, .series = series->name},
                   origin);
@@ -62,6 +65,11 @@ static void begin(struct fl_series *series, const struct fl_reading *reading,
     series->announced = reading->announced;
     series->last_frame = -1;
     series->saturated_from = reading->header.levels.saturated_from;
+    /* Only one of several daemons gets the start, and all have to give the same results. */
+    if (series->endpoint->share) {
+        series->announced.present = false;
+        series->saturated_from = 0;
+    }
     fl_mask_clear(&series->mask);
     series->masked = 0;
     ++*(reading->starts_series ? &series->started : &series->joined);
@@ -174,7 +182,7 @@ const struct fl_mask *fl_series_follow(struct fl_series *series, struct fl_readi
                             reading->format == FL_FORMAT_SLS;
     if (reading->starts_series)
         begin(series, reading, *origin);
-    if (reading->starts_series && !series->endpoint->unmasked)
+    if (reading->starts_series && !series->endpoint->unmasked && !series->endpoint->share)
         take_mask(series, reading, max_frame_bytes);
 
     if (has_series && reading->header.kind == FL_MESSAGE_END)

@@ -6,8 +6,9 @@ import zmq
 
 from e2e.faulty import Faults
 from e2e.rig import ForeignRig, Rig, start_daemon
+from harness.network import Network, NoNetworkError
 
-pytest.register_assert_rewrite("e2e.checked", "e2e.compare")
+pytest.register_assert_rewrite("e2e.checked", "e2e.compare", "e2e.streaming")
 
 
 @pytest.fixture
@@ -82,3 +83,11 @@ def plain_socket():
         yield functools.partial(opened, context)
         for socket in sockets:
             socket.close()
+
+
+@pytest.fixture
+def network(stack):
+    try:
+        return stack.enter_context(Network())
+    except NoNetworkError as error:
+        pytest.skip(f"no network namespaces: {error}")

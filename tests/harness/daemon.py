@@ -35,7 +35,12 @@ def wait_until(observe: Callable[[], T], accept: Callable[[T], object] = bool) -
 
 
 def private_endpoint(pattern: str, folder: Path) -> str:
-    """Completes "ipc" or "tcp", with any options behind it, to an endpoint that nobody uses."""
+    """Completes "ipc" or "tcp", with any options behind it, to an endpoint that nobody uses.
+
+    One that has an address stays as it is.
+    """
+    if "://" in pattern:
+        return pattern
     transport, comma, options = pattern.partition(",")
     if transport == "ipc":
         return f"ipc://{folder}/{next(_socket_numbers)}{comma}{options}"
