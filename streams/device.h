@@ -30,6 +30,7 @@ struct fl_device {
     char description[320];
     bool shares_memory; /* with the host, so that copying a frame would gain nothing */
     _Atomic size_t pinned_bytes, device_bytes; /* kept by those who take them */
+    _Atomic bool crowded; /* the last frame did not come alone; kept by the pipeline */
 
     void (*close)(struct fl_device *device);
 

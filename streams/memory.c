@@ -96,17 +96,19 @@ static int allocate(struct cache *cache, size_t bytes, void **address, struct fl
     return 0;
 }
 
-/* Afterwards the source may go, and any stream may use the copy. */
-static int copy_and_wait(struct fl_device *device, void *to, const void *from, size_t bytes,
-                         struct fl_error *error)
+/* Afterwards the source may go, and any stream may use the copy. A GPU serves the side stream only
+ * in the frames' pauses, so while they leave none, the copy queues among them on `theirs`. */
+static int copy_and_wait(struct fl_device *device, enum fl_stream theirs, void *to,
+                         const void *from, size_t bytes, struct fl_error *error)
 {
+    const enum fl_stream stream = device->crowded ? theirs : FL_STREAM_SIDE;
     struct fl_event *copied;
     int rc = device->create_event(device, FL_EVENT_SLEPT_ON, &copied, error);
     if (rc < 0)
         return rc;
-    rc = device->copy(device, FL_STREAM_SIDE, to, from, bytes, error);
+    rc = device->copy(device, stream, to, from, bytes, error);
     if (rc == 0)
-        rc = device->record(device, FL_STREAM_SIDE, copied, error);
+        rc = device->record(device, stream, copied, error);
     if (rc == 0)
         rc = device->synchronize(device, copied, false, error);
     device->destroy_event(device, copied);
@@ -130,7 +132,7 @@ static void *take(struct fl_memory *memory, const void *contents, size_t bytes)
     void *address = reuse(cache, bytes);
     int rc = address ? 0 : allocate(cache, bytes, &address, &error);
     if (rc == 0)
-        rc = copy_and_wait(cache->device, address, contents, bytes, &error);
+        rc = copy_and_wait(cache->device, FL_STREAM_UPLOAD, address, contents, bytes, &error);
     if (rc == 0)
         return address;
 
@@ -147,7 +149,8 @@ static void *take(struct fl_memory *memory, const void *contents, size_t bytes)
 int fl_memory_read(struct fl_memory *memory, void *to, const void *block, size_t bytes,
                    struct fl_error *error)
 {
-    return copy_and_wait(((struct cache *)memory)->device, to, block, bytes, error);
+    return copy_and_wait(((struct cache *)memory)->device, FL_STREAM_DOWNLOAD, to, block, bytes,
+                         error);
 }
 
 int fl_memory_fault(struct fl_memory *memory, struct fl_error *error)

@@ -370,6 +370,7 @@ int fl_pipeline_submit(struct fl_pipeline *pipeline, struct fl_task *task, struc
 {
     struct fl_slot *slot = &pipeline->slots[pipeline->next_slot];
     slot->alone = !task->more_waiting && fl_pipeline_wait(pipeline, true, 0);
+    pipeline->device->crowded = !slot->alone;
     slot->mode = choose_mode(pipeline, task, slot->alone);
     slot->bands = slot->mode == FL_MODE_BANDS ? choose_bands(pipeline, task) : 1;
     FL_TRY(make_room(pipeline, slot, task, error));

@@ -229,6 +229,44 @@ static void times_stay_exact_through_months_of_uptime(void **state)
     assert_true(timing.overlap == 0);
 }
 
+static enum fl_stream last_stream;
+
+static int note_stream(struct fl_device *device, enum fl_stream stream, void *to, const void *from,
+                       size_t bytes, struct fl_error *error)
+{
+    (void)device, (void)to, (void)from, (void)bytes, (void)error;
+    last_stream = stream;
+    return 0;
+}
+
+static void side_copies_queue_among_frames_only_in_a_crowd(void **state)
+{
+    static const uint16_t pixel;
+    struct fl_settings *settings = settings_for("", uncalibrated, FL_FLOAT32);
+    const struct rig_frame frame = {settings, {1, 1}, FL_UINT16, &pixel}, frames[] = {frame, frame};
+    for (int count = 1; count <= 2; count++) {
+        struct fl_error error;
+        struct rig_result results[2];
+        struct fl_device *device = sim_device_open((struct sim_options){1});
+        require(rig_run(device, (struct fl_pipeline_options){2}, frames, results, count, &error),
+                &error);
+
+        struct fl_memory *memory;
+        require(fl_memory_create(&memory, device, &error), &error);
+        device->copy = note_stream;
+        char byte = 0;
+        const void *block = memory->take(memory, &byte, 1);
+        assert_int_equal(last_stream, count == 1 ? FL_STREAM_SIDE : FL_STREAM_UPLOAD);
+        require(fl_memory_read(memory, &byte, block, 1, &error), &error);
+        assert_int_equal(last_stream, count == 1 ? FL_STREAM_SIDE : FL_STREAM_DOWNLOAD);
+
+        fl_memory_destroy(memory);
+        rig_free_results(results, count);
+        device->close(device);
+    }
+    fl_settings_release(settings);
+}
+
 static void a_long_crowd_of_small_frames_is_timed_in_runs(void **state)
 {
     enum {
@@ -305,6 +343,7 @@ int main(void)
         cmocka_unit_test(overlap_of_whole_frames_is_as_worked_out),
         cmocka_unit_test(bands_overlap_within_one_frame),
         cmocka_unit_test(times_stay_exact_through_months_of_uptime),
+        cmocka_unit_test(side_copies_queue_among_frames_only_in_a_crowd),
         cmocka_unit_test(a_long_crowd_of_small_frames_is_timed_in_runs),
         cmocka_unit_test(state_survives_all_but_a_change_upstream),
     };

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import json
 import statistics
+import time
 from pathlib import Path
 
 import zmq
@@ -24,18 +25,19 @@ class Reconfigurer:
             self._control.load(name, image)
         self._control.chain(ROUND[0].chain)
         self.first_generation: int = self._control.status()["generation"]
-        self.changes = 0
+        self.times_ms: list[int] = []  # of each change
 
     def step(self) -> None:
         with contextlib.suppress(ControlError):
             self._control.chain("median size=4")
             raise RuntimeError("a bad chain was taken")
-        old, new = (ROUND[(self.changes + ahead) % len(ROUND)] for ahead in (0, 1))
+        old, new = (ROUND[(len(self.times_ms) + ahead) % len(ROUND)] for ahead in (0, 1))
+        started = time.monotonic()
         if new.chain == old.chain:
             self._control.load("dark", self._workload.enlarge(new.dark(self._workload)))
         else:
             self._control.chain(new.chain)
-        self.changes += 1
+        self.times_ms.append(round(1e3 * (time.monotonic() - started)))
 
 
 def _header(**members: object) -> bytes:
