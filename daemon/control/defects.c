@@ -36,13 +36,10 @@ static int list_defects(struct fl_reference *defects, const uint8_t *classes,
     if (defects->count > counts[FL_CLASS_GOOD])
         rc = fl_fail(error, -EDOM, "most pixels (%zu of %zu) would be defects; is the flat lit?",
                      defects->count, pixels);
-    rc = fl_calibrate_heed(rc, order, draft, error);
+    FL_TRY(fl_calibrate_heed(rc, order, draft, error));
 
     struct fl_defect_layout layout;
-    if (rc == 0)
-        rc = fl_defects_lay_out(&layout, classes, defects->shape, error);
-    if (rc < 0)
-        return rc;
+    FL_TRY(fl_defects_lay_out(&layout, classes, defects->shape, error));
     if (layout.largest_cluster > FL_MAX(pixels / 100, 10000))
         fl_draft_warn(draft, "one cluster covers over 1 % of the frame; if it lies outside the "
                              "field, load a mask and find the defects again");
