@@ -1,6 +1,5 @@
 """Includes go one way, so that each folder can be read, built and tested without those above."""
 
-import graphlib
 import re
 from pathlib import Path
 
@@ -17,6 +16,19 @@ MAY_INCLUDE = {
     "daemon": {"proto", "kernels", "streams"},
     "clients": {"proto"},
 }
+
+# Each may include those behind it.
+DAEMON_FOLDERS = [
+    "http",
+    "control",
+    "record",
+    "ring",
+    "sockets",
+    "frames",
+    "access",
+    "calibration",
+    "config",
+]
 
 FORBIDDEN_LIBRARIES = {
     "base": {"zmq.h", "uv.h"},
@@ -52,16 +64,14 @@ def test_a_folder_keeps_clear_of_the_libraries_above_it(folder):
     assert [(path, name) for path, name in includes(folder) if name in forbidden] == []
 
 
-def test_no_folders_of_the_daemon_include_each_other():
-    """Its top files and control.c start all parts, and so stand above the folders."""
-    needs = {}
+def test_a_folder_of_the_daemon_includes_only_those_below_it():
+    ranks = {f"daemon/{folder}": rank for rank, folder in enumerate(DAEMON_FOLDERS)}
+    upwards = []
     for path, name in includes("daemon"):
-        includer, included = Path(path).parts, Path(name).parts
-        crosses = len(includer) == len(included) == 3 and includer[1] != included[1]
-        if crosses and included[0] == "daemon" and path != "daemon/control/control.c":
-            needs.setdefault(includer[1], set()).add(included[1])
-    order = list(graphlib.TopologicalSorter(needs).static_order())
-    assert order.index("frames") < order.index("control") < order.index("http")
+        own, other = str(Path(path).parent), str(Path(name).parent)
+        if own != "daemon" and other.startswith("daemon/") and ranks[other] < ranks[own]:
+            upwards.append((path, name))
+    assert upwards == [("daemon/control/control.c", "daemon/http/http.h")]
 
 
 def test_no_data_socket_has_heartbeats():
