@@ -12,7 +12,7 @@ dialects = declare_dependency(
   dependencies: dialects_need,
   link_with: static_library('dialects', 'wire/array.c', 'wire/cbor.c', 'wire/dectris_v1.c',
     'wire/dectris_v2.c', 'wire/dialect.c', 'wire/dialects.c', 'wire/dress.c', 'wire/imagezmq.c',
-    'wire/mask.c', 'wire/sls.c',
+    'wire/mask.c', 'wire/odin.c', 'wire/sls.c',
     dependencies: dialects_need))
 
 subdir('files')

@@ -29,10 +29,13 @@ static enum fl_format recognise(const json_t *first, const struct fl_header *own
         return FL_FORMAT_ADZMQ;
     if (has_type && strcmp(htype, "array-1.0") == 0)
         return FL_FORMAT_ARRAY;
-    if (json_object_get(first, "msg") && !own->frame.present && !own->source.present &&
-        !own->series.present && !own->time_ns.present && !own->meta &&
-        own->kind == FL_MESSAGE_FRAME && own->compression == FL_CODEC_NONE)
+    const bool is_bare = !own->frame.present && !own->source.present && !own->series.present &&
+                         !own->time_ns.present && !own->meta && own->kind == FL_MESSAGE_FRAME &&
+                         own->compression == FL_CODEC_NONE;
+    if (is_bare && json_object_get(first, "msg"))
         return FL_FORMAT_IMAGEZMQ;
+    if (is_bare && json_object_get(first, "frame_num") && json_object_get(first, "dsize"))
+        return FL_FORMAT_ODIN;
     if (is_own)
         return FL_FORMAT_NATIVE;
     if (json_object_get(first, "jsonversion"))
@@ -50,6 +53,8 @@ static int read_foreign(const struct fl_parse *parse, const json_t *first)
         return fl_dectris_v1_read(parse, first);
     case FL_FORMAT_SLS:
         return fl_sls_read(parse, first);
+    case FL_FORMAT_ODIN:
+        return fl_odin_read(parse, first);
     case FL_FORMAT_IMAGEZMQ:
         return fl_imagezmq_read(parse, first);
     default:

@@ -21,6 +21,7 @@ struct fl_parse {
 int fl_dectris_v2_read(const struct fl_parse *parse);
 int fl_dectris_v1_read(const struct fl_parse *parse, const json_t *first);
 int fl_array_read(const struct fl_parse *parse, const json_t *first);
+int fl_odin_read(const struct fl_parse *parse, const json_t *first);
 int fl_sls_read(const struct fl_parse *parse, const json_t *first);
 int fl_imagezmq_read(const struct fl_parse *parse, const json_t *first);
 

@@ -9,8 +9,8 @@
 #include "base/text.h"
 
 const char *const fl_format_names[] = {
-    "auto",       "native",     "array-1.0",   "imagezmq", "adzmq",
-    "dectris-v1", "dectris-v2", "slsreceiver", NULL,
+    "auto",       "native",     "array-1.0",   "imagezmq",  "adzmq",
+    "dectris-v1", "dectris-v2", "slsreceiver", "odin-data", NULL,
 };
 
 enum {

@@ -33,6 +33,7 @@ enum fl_format {
     FL_FORMAT_DECTRIS_V1,
     FL_FORMAT_DECTRIS_V2,
     FL_FORMAT_SLS,
+    FL_FORMAT_ODIN,
     FL_FORMATS,
 };
 

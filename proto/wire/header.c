@@ -108,7 +108,7 @@ static void read_added(struct reader *reader, const struct member *member,
 /* Like a key that the daemon adds, these mean something only with the right value. */
 static void read_lenient(struct reader *reader, const struct member *member)
 {
-    static const char *const foreign_keys[] = {"htype", "jsonversion", "msg", NULL};
+    static const char *const foreign_keys[] = {"htype", "jsonversion", "msg", "dsize", NULL};
     struct fl_header *header = reader->header;
     const char *word = json_is_string(member->value) ? json_string_value(member->value) : "";
     const double number = json_number_value(member->value);

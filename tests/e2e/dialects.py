@@ -60,6 +60,12 @@ def sls_end():
     return [text(jsonversion=5, bitmode=0, fileIndex=0, shape=[0, 0], size=0, fname="", data=0)]
 
 
+def odin(pixels, frame=0, **more):
+    header = {"frame_num": frame, "acquisition_id": "", "dsize": pixels.nbytes, "dataset": "data"}
+    header |= {"dtype": pixels.dtype.name.replace("float32", "float"), "compression": "none"}
+    return [text(**{**header, "shape": list(map(str, pixels.shape)), **more}), pixels.tobytes()]
+
+
 class V1:
     name = "dectris-v1"
 

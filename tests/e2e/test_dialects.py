@@ -7,7 +7,7 @@ import pytest
 import zmq
 
 from e2e import dialects
-from e2e.dialects import V1, V2, adzmq, array, bslz4, lz4_bare, lz4_framed, sls, text
+from e2e.dialects import V1, V2, adzmq, array, bslz4, lz4_bare, lz4_framed, odin, sls, text
 from e2e.rig import noise, numbered
 from fluorod import End
 from harness.daemon import PATIENCE_S
@@ -35,6 +35,7 @@ FORMS = {
         lambda p: native(p, bslz4(p, 1 << 17), compression="bslz4"),
         lambda p: native(p, lz4_framed(p), compression="lz4"),
         lambda p: native(p, compression="none", htype="mine", jsonversion=1),
+        lambda p: native(p, frame=1, frame_num=1, dsize=p.nbytes),
     ],
     "imagezmq": [
         lambda p: native(p, msg="camera"),
@@ -56,6 +57,7 @@ FORMS = {
         lambda p: sls(p, 2, flipRows=1),
         lambda p: sls(p[::-1], 3, flipRows=1, detType=1),
     ],
+    "odin-data": [odin, lambda p: odin(p, 1, compression="unknown", tags=["a"])],
     "dectris-v1": [
         V1.image,
         lambda p: [*V1.image(p), b"an appendix"],
@@ -93,6 +95,8 @@ def test_signed_and_float_pixels(foreign, rng):
     for dtype in "<i2", "<i4", "<f4", ">u2":
         pixels = noise(rng, SHAPES[0], np.dtype(dtype).name).astype(dtype)
         assert np.array_equal(rig.through(V2.image(pixels)).pixels, pixels)
+    pixels = noise(rng, SHAPES[0], "float32")
+    assert np.array_equal(rig.through(odin(pixels)).pixels, pixels)
 
 
 def test_a_forced_format_decides_the_order_of_the_shape(foreign):
@@ -134,6 +138,8 @@ def test_labels_carry_over(foreign):
         "time_ns": 1_000_000_001_934_000_000,
         "meta": {"channel": "t", "series_unique_id": "u", "exposure_ns": 100},
     }
+    view = labels([odin(pixels, 8, acquisition_id="scan")])
+    assert view == {"frame": 8, "series": "scan", "source": "data"}
     tile = labels([sls(pixels, 3, timestamp=12, column=1, row=2)])
     assert tile.pop("meta")["frameNumber"] == 103
     assert tile == {"frame": 3, "series": "run_2", "source": "tile 1,2", "time_ns": 1200}
@@ -203,6 +209,10 @@ def bad_messages():
         (array(pixels, encoding="jpeg"), "header", '"encoding" is "jpeg"'),
         (array(pixels, htype="bsr_m-1.0"), "header", '"htype" is "bsr_m-1.0"'),
         (array(pixels, data=b""), "length", "0 bytes"),
+        (odin(pixels, shape=pixels.shape[::-1]), "header", 'expected ["HEIGHT", "WIDTH"]'),
+        (odin(pixels, shape=["1", "2", "3"]), "header", 'odin-data: "shape"'),
+        (odin(pixels, compression="BSLZ4"), "header", '"compression" is "BSLZ4"'),
+        (odin(pixels.astype("u8")), "header", '"dtype" is "uint64"'),
         (sls(pixels, bitmode=12), "header", '"bitmode" is 12'),
         ([text(msg="a"), b"\xff\xd8"], "header", "not send_jpg"),
         (native(np.zeros((2, 4, 3), "u1"), msg="a"), "header", "a grey image"),

@@ -9,6 +9,7 @@ foreach target : [
   ['dectris-v1', 'dialect.c', 'FL_FORMAT_DECTRIS_V1'],
   ['array', 'dialect.c', 'FL_FORMAT_ARRAY'],
   ['slsreceiver', 'dialect.c', 'FL_FORMAT_SLS'],
+  ['odin-data', 'dialect.c', 'FL_FORMAT_ODIN'],
   ['imagezmq', 'dialect.c', 'FL_FORMAT_IMAGEZMQ'],
   ['spec', 'spec.c', ''],
   ['npy', 'image.c', 'fl_npy_read'],

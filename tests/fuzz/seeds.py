@@ -11,7 +11,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from e2e.dialects import V1, V2, adzmq, array, bslz4, lz4_bare, lz4_framed, sls, sls_end, text
+from e2e.dialects import V1, V2, adzmq, array, bslz4, lz4_bare, lz4_framed, odin, sls, sls_end, text
 
 RAMP = np.arange(24).reshape(2, 3, 4)
 
@@ -82,6 +82,7 @@ MESSAGES = {
         adzmq(IMAGE, timeStamp=1.5, ndattr={"a": "b"}),
     ],
     "slsreceiver": [sls(IMAGE, timestamp=1), sls(IMAGE, data=bytes(23), bitmode=4), sls_end()],
+    "odin-data": [odin(IMAGE, acquisition_id="a"), odin(IMAGE.astype("float32"))],
     "imagezmq": [[text(msg="a", dtype="uint16", shape=[5, 9, 1]), IMAGE.tobytes()]],
 }
 DIALECTS = {name: [b"\n--\n".join(parts) for parts in each] for name, each in MESSAGES.items()}

@@ -61,7 +61,7 @@ static void each_fault_is_named(void **state)
         {"ipc://a,queue=4294967297", FL_OUTPUT, "queue is"},
         {"ipc://a,push,group=", FL_OUTPUT, "group's name"},
         {"ipc://a,req,group=g", FL_OUTPUT, "only pub or push"},
-        {"ipc://a,format=v2", FL_INPUT, "dectris-v2 or slsreceiver"},
+        {"ipc://a,format=v2", FL_INPUT, "slsreceiver or odin-data"},
         {"ipc://a,format=dectris-v2", FL_OUTPUT, "array-1.0 or imagezmq"},
         {"ipc://a,format=adzmq,channel=t", FL_INPUT, "only dectris-v2"},
         {"ipc://a,every=0", FL_OUTPUT, "every is '0'"},
