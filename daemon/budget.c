@@ -15,6 +15,8 @@ enum {
     CHANGE_BYTES_PER_PIXEL = 32,
     /* What a ring's producer and reader take by default, before they have come. */
     USUAL_READER_CELLS = 4,
+    /* While a preview is encoded: its planes, their gzip, and the last reply. */
+    PREVIEW_COPIES = 3,
 };
 
 static struct fl_shape expected_shape(const struct fl_daemon *daemon)
@@ -91,6 +93,11 @@ static struct budget reckon(struct fl_daemon *daemon)
     const size_t planes = daemon->device->shares_memory ? 3 * daemon->device->device_bytes : 0;
     budget.other = daemon->resident_at_start + FL_VIEWER_BACKLOG_BYTES + planes +
                    budget.result / result_size * CHANGE_BYTES_PER_PIXEL;
+
+    if (config->http.host[0]) {
+        budget.pinned += FL_PREVIEW_BYTES;
+        budget.other += PREVIEW_COPIES * FL_PREVIEW_BYTES;
+    }
     return budget;
 }
 

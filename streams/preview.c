@@ -4,16 +4,14 @@
 
 #include "kernels/ops.h"
 
-#define MOST_BYTES (sizeof(float) * FL_PREVIEW_IMAGES * FL_PREVIEW_SIDE * FL_PREVIEW_SIDE)
-
 int fl_preview_init(struct fl_preview *preview, struct fl_device *device, struct fl_memory *memory,
                     struct fl_error *error)
 {
-    *preview =
-        (struct fl_preview){.memory = memory, .on_device = memory->take(memory, NULL, MOST_BYTES)};
+    *preview = (struct fl_preview){.memory = memory,
+                                   .on_device = memory->take(memory, NULL, FL_PREVIEW_BYTES)};
     if (!preview->on_device)
         return fl_fail(error, -ENOMEM, "no device memory for the preview");
-    return fl_buffer_map(&preview->on_host, device, MOST_BYTES, FL_PRIVATE, error);
+    return fl_buffer_map(&preview->on_host, device, FL_PREVIEW_BYTES, FL_PRIVATE, error);
 }
 
 void fl_preview_destroy(struct fl_preview *preview)

@@ -17,6 +17,9 @@ enum fl_preview_image {
     FL_PREVIEW_IMAGES,
 };
 
+/* On the device, and again on the host. */
+#define FL_PREVIEW_BYTES (sizeof(float) * FL_PREVIEW_IMAGES * FL_PREVIEW_SIDE * FL_PREVIEW_SIDE)
+
 struct fl_reduction {
     struct fl_shape shape; /* of the whole image */
     enum fl_dtype dtype;

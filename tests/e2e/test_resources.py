@@ -139,3 +139,11 @@ def test_a_stalled_viewer_does_not_hold_up_the_exit(start, plain_socket):
         send_numbered(sender, range(40), (1024, 1024))
     daemon.await_counts(processed=40)
     daemon.stop()
+
+
+def test_the_budget_counts_the_preview(start):
+    plain, with_page = (
+        int(re.search(r"\((\d+) pinned", start(*flags).log())[1])
+        for flags in ((), ("--http", "127.0.0.1:0"))
+    )
+    assert with_page - plain in (3, 4)  # two images of 640 x 640 floats are 3.1 MiB
