@@ -8,10 +8,11 @@ import socket
 import time
 
 import pytest
+import zmq
 
 from e2e.rig import Rig, meanwhile, numbered, run, start_daemon
 from e2e.web import HTTP, Web
-from fluorod import ControlError
+from fluorod import ControlError, Receiver, Sender
 from harness.daemon import PATIENCE_S, wait_until
 
 CHANGE = json.dumps({"command": "chain", "chain": "flip"})
@@ -142,6 +143,44 @@ def test_slow_and_surplus_connections_are_closed_and_hold_nothing_up(connect, st
         time.sleep(0.2)
     assert time.monotonic() - began > 5
     assert web.json("/api/status")["ok"]
+
+
+def test_connections_from_all_addresses_together_are_limited(start, stack):
+    web = Web(start(*HTTP))
+
+    def is_served(number):
+        source = (f"127.0.0.{1 + number % 4}", 0)
+        connection = stack.enter_context(socket.create_connection(web.place, PATIENCE_S, source))
+        with contextlib.suppress(ConnectionError):
+            connection.sendall(b"GET /api/access HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            return bool(connection.recv(4096))
+        return False
+
+    began = time.monotonic()
+    assert all(map(is_served, range(192)))
+    assert not is_served(192) or time.monotonic() - began > 5
+
+
+def test_the_command_that_would_be_the_33rd_to_wait_is_refused(start, plain_socket):
+    web = Web(start(*HTTP, "--http-control"))
+    with Sender(web.daemon.inputs) as sender:
+        sender.send(numbered(1))  # which has no reader, so no drain ends
+    web.daemon.await_counts(in_flight=1)
+    control = plain_socket(zmq.DEALER, web.daemon.control.address)
+
+    def leave_waiting(count):
+        for request in [{"command": "drain", "timeout_s": 100}] * count + [{"command": "status"}]:
+            control.send_multipart([b"", json.dumps(request).encode()])
+        assert "frames" in json.loads(control.recv_multipart()[1])
+
+    leave_waiting(31)
+    assert web.command("chain", chain="flip")["ok"]
+    leave_waiting(1)
+    assert "too many requests are waiting" in web.command("chain", chain="rotate")["error"]
+    assert web.daemon.control.chain("")["ok"]
+    with Receiver(web.daemon.outputs) as receiver:
+        receiver.receive(PATIENCE_S)
+    wait_until(lambda: web.command("chain", chain="flip")["ok"])
 
 
 def test_too_many_requests_are_refused_for_a_second(start, stack):
