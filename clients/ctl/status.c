@@ -137,6 +137,8 @@ static void print_rest(const json_t *reply)
         add_member(&table, "STUCK", reply, "stuck");
     if (json_is_string(json_object_get(reply, "undersampled")))
         add_member(&table, "WARNING", reply, "undersampled");
+    if (json_is_string(json_object_get(reply, "rounding")))
+        add_member(&table, "WARNING", reply, "rounding");
     fl_table_end(&table);
 }
 

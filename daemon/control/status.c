@@ -1,6 +1,7 @@
 #include "daemon/calibration/report.h"
 #include "daemon/control/commands.h"
 #include "daemon/control/control.h"
+#include "daemon/control/rounding.h"
 
 static json_t *frames_json(const struct fl_accounts *accounts)
 {
@@ -139,6 +140,12 @@ static json_t *undersampled_json(struct fl_daemon *daemon)
     return fl_coverage_check(&daemon->coverage, &why) < 0 ? json_string(why.text) : json_null();
 }
 
+static json_t *rounding_json(const struct fl_daemon *daemon)
+{
+    struct fl_error advice;
+    return fl_rounding_check(daemon, &advice) < 0 ? json_string(advice.text) : json_null();
+}
+
 json_t *fl_status_json(struct fl_control *control)
 {
     struct fl_daemon *daemon = control->daemon;
@@ -168,6 +175,7 @@ json_t *fl_status_json(struct fl_control *control)
         {"last_error", accounts.error_count ? json_string(accounts.last_error.text) : json_null()},
         {"stuck", stuck_json(control)},
         {"undersampled", undersampled_json(daemon)},
+        {"rounding", rounding_json(daemon)},
         {"last_series", series_json(&accounts)},
         {"calibration", fl_calibration_json(&recipe->calibration)},
         {"calibrating", fl_calibrating_json(control)},

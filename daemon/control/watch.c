@@ -1,8 +1,10 @@
 #include "daemon/control/watch.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "daemon/control/control.h"
+#include "daemon/control/rounding.h"
 #include "daemon/log.h"
 
 enum {
@@ -126,6 +128,15 @@ static void report_undersampling(struct fl_control *control)
     *told_ns = fl_now_ns();
 }
 
+static void advise_on_rounding(struct fl_control *control)
+{
+    struct fl_error advice = {""};
+    if (fl_rounding_check(control->daemon, &advice) < 0 &&
+        strcmp(advice.text, control->watch.rounding.text) != 0)
+        fl_log(FL_LOG_WARNING, "%s", advice.text);
+    control->watch.rounding = advice;
+}
+
 static void tick(uv_timer_t *timer)
 {
     struct fl_control *control = timer->loop->data;
@@ -134,6 +145,7 @@ static void tick(uv_timer_t *timer)
     fl_effort_sample(&control->watch.effort, control->daemon);
     report_health(control);
     report_undersampling(control);
+    advise_on_rounding(control);
 }
 
 static void on_arrival(uv_poll_t *handle, int status, int events)

@@ -187,7 +187,10 @@ def _run_sources(
         run_through(daemon, play(sources), take, options.as_recorded)
     if uncalibrated:
         _say(f"warning: {uncalibrated} frame(s) passed a stage that lacked its dark or flat")
-    if clipped := daemon.control.status()["pixels"]["clipped"]:
+    status = daemon.control.status()
+    if advice := status.get("rounding"):
+        _say(f"warning: {advice}")
+    if clipped := status["pixels"]["clipped"]:
         _say(f"warning: {clipped} pixel(s) did not fit the type; --output-type float32 keeps them")
     return total
 
