@@ -248,6 +248,22 @@ def test_our_sender_goes_on_without_a_killed_host_and_says_so(loopback, sending,
 
 
 @SENDERS
+def test_our_sender_cannot_prove_what_it_dealt_to_a_host_that_is_cut_off(hosts, sending):
+    hosts.start()
+    receiver = hosts.open(Receiver, hosts.outputs, gap_timeout=GAP_S)
+    sender = hosts.open(sending, hosts.inputs, control=hosts.controls, timeout=3)
+    start = hosts.feed_both(sender, receiver)
+    hosts.hosts[1].cut()
+
+    with meanwhile(take_series, receiver) as came:
+        send_pictures(sender, range(start, start + 20))
+        with pytest.raises(DeliveryError, match=f"{hosts.controls[1]} did not confirm"):
+            sender.end()
+    assert len(came.result()) == 10
+    assert sorted(came.result() + lost_numbers(receiver)) == list(range(start, start + 20))
+
+
+@SENDERS
 def test_our_sender_times_out_when_no_host_is_there(sending, tmp_path):
     inputs = [private_endpoint("tcp,share", tmp_path) for _ in range(2)]
     with sending(inputs, timeout=0.05) as sender, pytest.raises(TimeoutError, match="took nothing"):

@@ -169,7 +169,9 @@ def test_the_command_that_would_be_the_33rd_to_wait_is_refused(start, plain_sock
     control = plain_socket(zmq.DEALER, web.daemon.control.address)
 
     def leave_waiting(count):
-        for request in [{"command": "drain", "timeout_s": 100}] * count + [{"command": "status"}]:
+        for request in [{"command": "drain", "timeout_ms": 99000}] * count + [
+            {"command": "status"}
+        ]:
             control.send_multipart([b"", json.dumps(request).encode()])
         assert "frames" in json.loads(control.recv_multipart()[1])
 
