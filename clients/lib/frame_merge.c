@@ -100,8 +100,10 @@ void fl_frame_merge_put(struct fl_frame_merge *order, int index,
     lane->excuse = 0;
     if (!result->pixels || result->seq == FLUOROD_ABSENT)
         return;
-    if (result->seq <= lane->seq) /* its daemon has been restarted, and holds nothing old */
+    if (result->seq <= lane->seq) { /* its daemon has been restarted, and holds nothing old */
         lane->run = FL_MAX(lane->run, order->run.index);
+        order->merge->restarts++;
+    }
     lane->seq = result->seq;
 }
 

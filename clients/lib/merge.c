@@ -1,7 +1,5 @@
 #include "clients/lib/merge.h"
 
-#include <string.h>
-
 enum {
     PATIENCE_MS = 500
 };
@@ -41,17 +39,27 @@ void fl_merge_put(struct fl_merge *merge, int lane, const struct fluorod_result 
     merge->heads[lane] = result;
     if (!has_place(result))
         return;
-    if (result->seq < merge->reached[lane]) { /* the daemon has been restarted */
-        memset(merge->reached, 0, sizeof merge->reached);
-        merge->started = false;
-        merge->next = 0;
-    }
+    merge->restarted |= (uint32_t)(result->seq < merge->reached[lane]) << lane;
     merge->reached[lane] = seq_after(result);
 }
 
-/* An end has the `seq` of the frame behind it. */
-static bool precedes(const struct fluorod_result *a, const struct fluorod_result *b)
+/* Once no lane has anything left of the daemon before. */
+static void follow_restart(struct fl_merge *merge)
 {
+    for (int lane = 0; lane < merge->lanes; lane++)
+        if (!merge->heads[lane])
+            merge->reached[lane] = 0;
+    merge->restarted = 0;
+    merge->restarts++;
+    merge->first = merge->next = 0;
+}
+
+/* An end has the `seq` of the frame behind it. */
+static bool precedes(const struct fl_merge *merge, int lane, int other)
+{
+    const struct fluorod_result *a = merge->heads[lane], *b = merge->heads[other];
+    if ((merge->restarted >> lane ^ merge->restarted >> other) & 1)
+        return merge->restarted >> other & 1;
     return a->seq != b->seq ? a->seq < b->seq : !a->pixels;
 }
 
@@ -74,10 +82,12 @@ const struct fluorod_result *fl_merge_pop(struct fl_merge *merge)
 {
     int best = -1;
     for (int lane = 0; lane < merge->lanes; lane++)
-        if (merge->heads[lane] && (best < 0 || precedes(merge->heads[lane], merge->heads[best])))
+        if (merge->heads[lane] && (best < 0 || precedes(merge, lane, best)))
             best = lane;
     if (best < 0)
         return NULL;
+    if (merge->restarted >> best & 1)
+        follow_restart(merge);
 
     const struct fluorod_result *result = merge->heads[best];
     if (result->seq > merge->next && fl_merge_empty_lanes(merge) && fl_merge_has_patience(merge))

@@ -13,6 +13,8 @@ struct fl_merge {
 
     const struct fluorod_result *heads[FL_MAX_LANES];
     int64_t reached[FL_MAX_LANES]; /* the least `seq` that each lane can still bring */
+    uint32_t restarted; /* a bit for each lane whose head is of a daemon that has started since */
+    int64_t restarts;
     bool started;
     int64_t first, next;
 };

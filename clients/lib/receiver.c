@@ -173,6 +173,11 @@ const struct fluorod_gap *fluorod_receiver_lost(struct fluorod_receiver *receive
     return receiver->by_frame ? fl_frame_merge_gap(receiver->by_frame, index) : NULL;
 }
 
+int64_t fluorod_receiver_restarts(const struct fluorod_receiver *receiver)
+{
+    return receiver->merge.restarts;
+}
+
 void fluorod_receiver_close(struct fluorod_receiver *receiver)
 {
     if (!receiver)

@@ -39,6 +39,7 @@ static const struct figure figures[] = {
     {"output_lossless", "outputs", "lossless", "1 if the output holds the pipeline back."},
     {"output_sent_total", "outputs", "sent", "Results that the output took."},
     {"output_skipped_total", "outputs", "skipped", "Results that its readers had no room for."},
+    {"output_disconnects_total", "outputs", "disconnects", "Readers that left."},
     {"regulation_readers", "regulation", "readers", "Generators that are connected."},
     {"regulation_messages_total", "regulation", "messages", "Messages to the generator."},
     {"regulation_request_ratio", "regulation", "request", "The last request to the generator."},

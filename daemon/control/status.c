@@ -62,10 +62,10 @@ static json_t *inputs_json(const struct fl_daemon *daemon)
 }
 
 static json_t *output_json(json_t *endpoint, bool lossless, int readers, int64_t sent,
-                           int64_t skipped)
+                           int64_t skipped, int64_t disconnects)
 {
-    return json_pack("{so sb si sI sI}", "endpoint", endpoint, "lossless", lossless, "readers",
-                     readers, "sent", sent, "skipped", skipped);
+    return json_pack("{so sb si sI sI sI}", "endpoint", endpoint, "lossless", lossless, "readers",
+                     readers, "sent", sent, "skipped", skipped, "disconnects", disconnects);
 }
 
 static json_t *outputs_json(const struct fl_daemon *daemon)
@@ -77,8 +77,9 @@ static json_t *outputs_json(const struct fl_daemon *daemon)
         const int subscriptions = port->subscriptions;
         const int readers =
             endpoint->lossless ? port->socket.peers : FL_MIN(port->socket.peers, subscriptions);
-        json_array_append_new(outputs, output_json(json_string(endpoint->text), endpoint->lossless,
-                                                   readers, port->sent, port->skipped));
+        json_array_append_new(outputs,
+                              output_json(json_string(endpoint->text), endpoint->lossless, readers,
+                                          port->sent, port->skipped, port->socket.disconnects));
     }
     return outputs;
 }
@@ -92,7 +93,7 @@ static json_t *ring_json(const struct fl_daemon *daemon, json_t *outputs)
     fl_text_printable(path, sizeof path, daemon->config->ring);
     const struct fl_ring_figures ring = fl_ring_figures(daemon->ring);
     json_array_append_new(outputs, output_json(json_sprintf("ring://%s", path), false, ring.readers,
-                                               ring.sent, ring.skipped));
+                                               ring.sent, ring.skipped, ring.disconnects));
     return json_pack("{ss si si si}", "path", path, "producers", ring.producers, "readers",
                      ring.readers, "cells_held", ring.cells_held);
 }

@@ -25,8 +25,10 @@ void fl_watch_sockets(struct fl_control *control)
         fl_socket_watch(&daemon->regulation->socket);
         fl_regulation_tend(daemon->regulation);
     }
-    for (int i = 0; i < daemon->config->outputs.count; i++)
+    for (int i = 0; i < daemon->config->outputs.count; i++) {
         fl_socket_watch(&daemon->ports[i].socket);
+        fl_output_tell_of_leavers(&daemon->ports[i]);
+    }
 
     for (int i = 0; i < daemon->config->inputs.count; i++) {
         struct fl_socket *socket = &daemon->inputs[i].socket;

@@ -49,7 +49,7 @@ struct fl_ring {
 
     struct fl_monitor monitor;
     uint64_t tickets;
-    int64_t sent, skipped;
+    int64_t sent, skipped, disconnects;
     struct fl_peer peers[FL_RING_MAX_PEERS];
 };
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "daemon/log.h"
 #include "daemon/ring/peer.h"
 
 enum {
@@ -72,12 +73,19 @@ int fl_reader_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, struc
     }
 
     fl_monitor_enter(&ring->monitor);
-    for (int i = 0; i < count; i++)
+    int held = 0;
+    for (int i = 0; i < count; i++) {
+        held += peer->cells[i].ticket != 0;
         take_back(&peer->cells[i]);
+    }
+    ring->disconnects++;
     peer->cell_count = 0;
     peer->role = FL_PEER_NEW;
     fl_monitor_leave_changed(&ring->monitor);
     fl_pool_extend(daemon->results, -count);
+    if (held && hello.kind == FL_RING_READ && !daemon->stopping)
+        fl_log(FL_LOG_WARNING,
+               "a reader of the ring left with %d results in hand, which may be lost", held);
     return 0;
 }
 

@@ -159,7 +159,8 @@ bool fl_ring_is_reading(struct fl_ring *ring)
 struct fl_ring_figures fl_ring_figures(struct fl_ring *ring)
 {
     fl_monitor_enter(&ring->monitor);
-    struct fl_ring_figures figures = {.sent = ring->sent, .skipped = ring->skipped};
+    struct fl_ring_figures figures = {
+        .sent = ring->sent, .skipped = ring->skipped, .disconnects = ring->disconnects};
     FOR_EACH_PEER (peer, ring) {
         for (int i = 0; i < peer->cell_count; i++)
             figures.cells_held += peer->cells[i].ticket != 0;

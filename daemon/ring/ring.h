@@ -14,6 +14,7 @@ struct fl_ring_figures {
     size_t producer_bytes;
     int reader_cells;
     int64_t sent, skipped;
+    int64_t disconnects; /* of readers */
 };
 
 /* These belong to the control thread. */

@@ -1,10 +1,12 @@
 #include "daemon/sockets/outputs.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "daemon/daemon.h"
+#include "daemon/log.h"
 
 enum {
     /* The buffers on loan are the queue, so it is short unless the user asks. */
@@ -159,7 +161,10 @@ static bool send_on(struct fl_outputs *outputs, struct fl_port *port,
             fl_outputs_tend(outputs);
         port->waited_ns += fl_now_ns() - since_ns;
     }
-    port->sent += result->buffer != NULL;
+    if (result->buffer)
+        port->sent++;
+    else
+        port->sent_at_end = port->sent;
     return true;
 }
 
@@ -176,6 +181,22 @@ bool fl_outputs_publish(struct fl_outputs *outputs, const struct fl_result resul
         group->turn = (turn + 1) % group->count;
     }
     return all;
+}
+
+/* libzmq discards what it had for such a reader, and does not say how much that was. Behind the end
+ * of a series, leaving is what readers do. */
+void fl_output_tell_of_leavers(struct fl_port *port)
+{
+    if (port->socket.disconnects == port->told_disconnects)
+        return;
+    const int64_t sent = port->sent, sent_at_end = port->sent_at_end;
+    if (port->socket.endpoint->lossless && sent > FL_MAX(sent_at_end, port->told_sent))
+        fl_log(FL_LOG_WARNING,
+               "a reader of the output %s left in the middle of a series: the last of the %" PRId64
+               " results sent there may be lost",
+               port->socket.endpoint->text, sent);
+    port->told_sent = sent;
+    port->told_disconnects = port->socket.disconnects;
 }
 
 void fl_outputs_tend(struct fl_outputs *outputs)

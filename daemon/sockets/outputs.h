@@ -1,5 +1,5 @@
 /* The lossless outputs. They lend the pinned buffer to libzmq, and hold the pipeline back. All but
- * the first three functions belong to the egress thread. */
+ * the first four functions belong to the egress thread. */
 #ifndef FL_DAEMON_SOCKETS_OUTPUTS_H
 #define FL_DAEMON_SOCKETS_OUTPUTS_H
 
@@ -15,6 +15,9 @@ void fl_outputs_destroy(struct fl_outputs *outputs);
 
 /* The most result buffers that a port has on loan for one reader. */
 int fl_output_loans(const struct fl_endpoint *endpoint);
+
+/* Logs it if a reader has left who may not have had all its results. Control thread. */
+void fl_output_tell_of_leavers(struct fl_port *port);
 
 /* Waits until each has taken its picture's result. Returns false if the daemon stopped before. */
 bool fl_outputs_publish(struct fl_outputs *outputs,

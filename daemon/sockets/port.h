@@ -13,10 +13,14 @@ struct fl_port {
     int picture; /* that it carries, of each frame's */
     /* Written by the thread that sends, and read by any. */
     _Atomic int64_t sent, skipped;
-    _Atomic int subscriptions; /* of a viewers' port */
-    _Atomic int unsent;        /* of a lossless one: results in hand or still in libzmq's queue */
-    _Atomic int64_t left;      /* and those that it has let go of */
-    _Atomic int64_t waited_ns; /* for its reader, in all */
+    _Atomic int subscriptions;   /* of a viewers' port */
+    _Atomic int unsent;          /* of a lossless one: results in hand or still in libzmq's queue */
+    _Atomic int64_t left;        /* and those that it has let go of */
+    _Atomic int64_t waited_ns;   /* for its reader, in all */
+    _Atomic int64_t sent_at_end; /* `sent`, when it last sent an end of series */
+
+    /* The control thread's: `sent` and the socket's disconnects, when a reader last left. */
+    int64_t told_sent, told_disconnects;
 
     /* The egress thread's. */
     int64_t due_ns; /* of the next result, with `rate` */

@@ -5,3 +5,4 @@ foreach name : ['ring_packets', 'library_ring', 'library_sockets']
 endforeach
 
 executable('fluorod-drive', 'drive.c', dependencies: libfluorod_dep)
+executable('fluorod-puppet', 'puppet.c', dependencies: libfluorod_dep)

@@ -364,6 +364,7 @@ static void merge_gives_up_takes_back_and_restarts(void **state)
         expect_frame(receiver, steps[i].seq);
         assert_int_equal(fluorod_receiver_missed(receiver), steps[i].missed);
     }
+    assert_int_equal(fluorod_receiver_restarts(receiver), 1);
     fluorod_receiver_close(receiver);
 }
 

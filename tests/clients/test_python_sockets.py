@@ -10,7 +10,8 @@ import pytest
 import zmq
 from peers import accountant, answering, picture, publish, take, take_series
 
-from fluorod import DeliveryError, End, Receiver, Sender
+from fluorod import DeliveryError, End, Frame, Receiver, Sender
+from fluorod._merge import SeqMerge
 
 TCP = "tcp://127.0.0.1:*"
 
@@ -216,7 +217,7 @@ def test_ends_gaps_and_restarts(listen):
         assert receiver.receive(5).header["seq"] == 9
         assert receiver.receive(5, ends=True) == End({"event": "end"})
         assert [receiver.receive(5).header["seq"] for _ in range(2)] == [0, 2]
-        assert receiver.missed == 3
+        assert (receiver.missed, receiver.restarts) == (3, 1)
 
 
 def test_broken_result_costs_only_itself(listen):
@@ -232,6 +233,18 @@ def test_broken_result_costs_only_itself(listen):
 def group(listen):
     outputs, addresses = zip(*(listen(zmq.PUSH) for _ in range(3)), strict=True)
     return outputs, [f"{address},push,group=g" for address in addresses]
+
+
+def test_merge_hands_out_the_rest_of_a_dead_daemon_before_it_follows_the_new_one():
+    merge, order = SeqMerge(2, 0), []
+    lanes = [[100, 0, 2], [101, 103, 1]]
+    for _ in range(6):
+        for lane in merge.empty_lanes():
+            if lanes[lane]:
+                merge.put(lane, Frame({"seq": lanes[lane].pop(0)}, np.zeros((1, 1))))
+        order.append(merge.pop().header["seq"])
+    assert order == [100, 101, 103, 0, 1, 2]
+    assert (merge.missed, merge.restarts) == (1, 1)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -249,7 +249,7 @@ static int synchronize(struct fl_device *device, struct fl_event *event, bool so
         if (!progress(sim))
             rc = fl_fail(error, -EIO, "the streams wait for each other");
     if (rc == 0)
-        sim->host_ns = FL_MAX(sim->host_ns, event->record->done_ns) + sim->options.pause_ns;
+        sim->host_ns = FL_MAX(sim->host_ns, event->record->done_ns);
     return leave(device, rc);
 }
 
@@ -295,6 +295,11 @@ struct fl_device *sim_device_open(struct sim_options options)
     struct fl_error error;
     require(fl_device_open_cpu(&sim->cpu, 1, NULL, false, &error), &error);
     return &sim->device;
+}
+
+void sim_device_pause(struct fl_device *device, int64_t ns)
+{
+    ((struct sim *)device)->host_ns += ns;
 }
 
 int64_t sim_device_calls(const struct fl_device *device)

@@ -16,7 +16,6 @@ struct sim_host {
 struct sim_options {
     uint64_t seed;
     int64_t ns_per_row;
-    int64_t pause_ns; /* that passes on the host after each synchronize() */
     unsigned
         ignored_waits; /* a bit for each stream that runs on as if it had not been told to wait */
     int64_t failing_call; /* counted from 1; 0 for none. Allocations fail once, others for good */
@@ -24,6 +23,9 @@ struct sim_options {
 };
 
 struct fl_device *sim_device_open(struct sim_options options);
+
+/* Lets time pass on the host. */
+void sim_device_pause(struct fl_device *device, int64_t ns);
 
 /* The calls so far that could have failed. */
 int64_t sim_device_calls(const struct fl_device *device);

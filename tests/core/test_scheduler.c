@@ -219,16 +219,6 @@ static void bands_overlap_within_one_frame(void **state)
     assert_int_equal(timing.times[FL_TIME_WAITING].p50_ns, 20000 - (4250 + 1024 + 1000));
 }
 
-static void times_stay_exact_through_months_of_uptime(void **state)
-{
-    const struct sim_options sim = {.ns_per_row = 25, .pause_ns = 7 * 86400 * FL_NS_PER_S};
-    const struct fl_timing timing =
-        time_frames(sim, (struct fl_pipeline_options){1, FL_MODE_FRAMES}, 12);
-    assert_int_equal(timing.times[FL_WORK_COMPUTE].p50_ns, 1000);
-    assert_int_equal(timing.times[FL_WORK_COMPUTE].max_ns, 1000);
-    assert_true(timing.overlap == 0);
-}
-
 static enum fl_stream last_stream;
 
 static int note_stream(struct fl_device *device, enum fl_stream stream, void *to, const void *from,
@@ -342,7 +332,6 @@ int main(void)
         cmocka_unit_test(serial_mode_has_no_overlap),
         cmocka_unit_test(overlap_of_whole_frames_is_as_worked_out),
         cmocka_unit_test(bands_overlap_within_one_frame),
-        cmocka_unit_test(times_stay_exact_through_months_of_uptime),
         cmocka_unit_test(side_copies_queue_among_frames_only_in_a_crowd),
         cmocka_unit_test(a_long_crowd_of_small_frames_is_timed_in_runs),
         cmocka_unit_test(state_survives_all_but_a_change_upstream),

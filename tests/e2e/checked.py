@@ -30,9 +30,9 @@ def message(number, shape=SHAPE, **header):
     return [json.dumps(header).encode(), frame(number, shape).tobytes()]
 
 
-def send(sender, numbers, shape=SHAPE, **header):
+def send(sender, numbers, shape=SHAPE, **options):
     for number in numbers:
-        sender.send(frame(number, shape), number, **header)
+        sender.send(frame(number, shape), number, **options)
 
 
 def check(result, factor=2, dark=0):

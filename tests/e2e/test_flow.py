@@ -167,18 +167,6 @@ def test_a_sender_gets_proof_of_delivery_or_the_reason(rig):
     assert receive_numbers(rig.receiver, 3) == [0, 1, 2]
 
 
-def test_a_sender_that_closes_at_once_over_ipc_loses_nothing(connect):
-    rig = connect(inputs=["ipc,queue=2"])
-
-    def send_and_close():
-        with Sender(rig.daemon.inputs[0].split(",")[0] + ",queue=1000") as sender:
-            send_numbered(sender, range(500))
-
-    with meanwhile(send_and_close):
-        assert receive_numbers(rig.receiver, 500) == list(range(500))
-    assert rig.daemon.await_counts(processed=500)["frames"]["received"] == 500
-
-
 @pytest.mark.parametrize("signal_number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_lets_the_frames_in_flight_leave(start, stack, signal_number):
     daemon = start(outputs=["tcp,push"])

@@ -5,33 +5,55 @@ import itertools
 import numpy as np
 import pytest
 
+from e2e import checked
 from e2e.compare import check_chain
 from e2e.rig import meanwhile, noise, numbered
-from fluorod import ControlError
+from fluorod import ControlError, Receiver, Sender
+from harness import wait_until
+from harness.daemon import PATIENCE_S
 
 pytestmark = pytest.mark.gpu
 
 
-def test_each_result_is_wholly_of_the_generation_that_it_names(rig):
-    shape = (200, 300)
-    expected = {rig.control.chain("offset")["generation"]: 1000}
-    dark, factor = 0, 1
-    with meanwhile(lambda: [rig.process([numbered(1000, shape)] * 40) for _ in range(8)]) as load:
-        for step in itertools.takewhile(lambda _: not load.done(), itertools.count(1)):
-            if step % 2:
-                dark = step % 500
-                reply = rig.control.load("dark", numbered(dark, shape))
-            else:
-                factor = step % 7 + 1
-                reply = rig.control.chain(f"offset | median size=3 | convolve kernel={factor}")
-            expected[reply["generation"]] = (1000 - dark) * factor
+@pytest.mark.parametrize("way", ["sockets", "ring"])
+def test_200_changes_under_load_each_result_is_wholly_of_its_generation(start, stack, way):
+    daemon = start(ring=True, chain=checked.CHAIN)
+    control, shape = daemon.control, (200, 300)
+    source = daemon.ring if way == "ring" else f"{daemon.inputs[0]},queue=4"
+    sender = stack.enter_context(Sender(source, control=control, timeout=PATIENCE_S))
+    receiver = stack.enter_context(Receiver(daemon.outputs))
+    # Change g makes generation g: an odd one of the chain, an even one of the dark.
+    factors = [2] + [(change + 1) // 2 % 7 + 1 for change in range(1, 201)]
+    darks = [change // 2 for change in range(201)]
+    generations, changing = [], True
 
-    results = list(itertools.chain(*load.result()))
-    generations = [result.header["generation"] for result in results]
+    def send():
+        for number in itertools.takewhile(lambda _: changing, itertools.count()):
+            checked.send(sender, [number], shape)
+        sender.end()
+
+    def receive():
+        for number, result in enumerate(receiver.series(PATIENCE_S)):
+            generation = result.header["generation"]
+            assert checked.check(result, factors[generation], darks[generation]) == number
+            generations.append(generation)
+
+    with meanwhile(send), meanwhile(receive) as reading:
+        try:
+            for change in range(1, 201):
+                if change % 2:
+                    reply = control.chain(f"offset | median | convolve kernel={factors[change]}")
+                else:
+                    reply = control.load("dark", numbered(darks[change], shape))
+                assert reply["generation"] == change
+                if change % 10 == 0:
+                    wait_until(lambda at=change: reading.done() or generations[-1:] == [at])
+        finally:
+            changing = False
+
     assert generations == sorted(generations)
-    assert len(set(generations)) > 1
-    for result, generation in zip(results, generations, strict=True):
-        assert (result.pixels == expected[generation]).all()
+    assert len(set(generations)) >= 20
+    daemon.await_counts(received=len(generations), processed=len(generations), missing=0)
 
 
 def test_a_change_holds_for_the_next_frame_sent(rig):

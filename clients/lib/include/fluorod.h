@@ -162,6 +162,10 @@ FLUOROD_API int64_t fluorod_receiver_late(const struct fluorod_receiver *receive
 FLUOROD_API const struct fluorod_gap *fluorod_receiver_lost(struct fluorod_receiver *receiver,
                                                             size_t index);
 
+/* Counts the times that `seq` began anew, as it does when the daemon is restarted. What the old one
+ * still held is lost, and is not counted as missed. */
+FLUOROD_API int64_t fluorod_receiver_restarts(const struct fluorod_receiver *receiver);
+
 /* Frees the receiver, which may be NULL, and the results that are still held. */
 FLUOROD_API void fluorod_receiver_close(struct fluorod_receiver *receiver);
 

@@ -144,7 +144,9 @@ def _receive(options: argparse.Namespace) -> int:
         _say(f"{missed} result(s) were missed; a push output waits for its reader")
     if receiver.late:
         _say(f"{receiver.late} frame(s) came late and are stored out of order; raise --gap-timeout")
-    return 1 if short or missed or receiver.late else 0
+    if receiver.restarts:
+        _say("the daemon was restarted meanwhile, and what it held is lost")
+    return 1 if short or missed or receiver.late or receiver.restarts else 0
 
 
 def _daemon_flags(options: argparse.Namespace, sources: list[Source]) -> list[str]:

@@ -83,6 +83,7 @@ class FrameMerge:
     def __init__(self, lanes: int, patience: float) -> None:
         self.missed = 0
         self.late = 0
+        self.restarts = 0
         self.give_up: Deadline | None = None  # set while something is being waited for
         self._patience = Deadline(patience).timeout
         self._lanes = [_Lane() for _ in range(lanes)]
@@ -105,6 +106,7 @@ class FrameMerge:
         if seq is not None:
             if seq <= lane.seq:  # its daemon has been restarted, and holds nothing old
                 lane.run = max(lane.run, self._run.index)
+                self.restarts += 1
             lane.seq = seq
 
     def pop(self) -> Frame | End | None:

@@ -16,11 +16,13 @@ class SeqMerge:
     def __init__(self, lanes: int, patience: float) -> None:
         self.missed = 0
         self.late = 0
+        self.restarts = 0
         self.give_up: Deadline | None = None  # set while a gap is being waited for
         self._patience = Deadline(patience).timeout
         self._lanes = range(lanes)
         self._heads: dict[int, Frame | End] = {}
         self._reached: dict[int, int] = {}  # the least place that each lane can still bring
+        self._restarted: set[int] = set()  # lanes whose head is of a daemon that has started since
         self._first = 0
         self._next: int | None = None
 
@@ -32,9 +34,8 @@ class SeqMerge:
         place = _place(message)
         if place is None:
             return
-        if place < self._reached.get(lane, 0):  # the daemon has been restarted
-            self._reached.clear()
-            self._next = None
+        if place < self._reached.get(lane, 0):
+            self._restarted.add(lane)
         self._reached[lane] = place + isinstance(message, Frame)
 
     def pop(self) -> Frame | End | None:
@@ -42,6 +43,8 @@ class SeqMerge:
         if not self._heads:
             return None
         lane = min(self._heads, key=self._rank)
+        if lane in self._restarted:
+            self._follow_restart()
         place = _place(self._heads[lane])
         if (place or 0) > (self._next or 0) and self.empty_lanes():
             self.give_up = self.give_up or Deadline(self._patience)
@@ -54,8 +57,16 @@ class SeqMerge:
             self._count(place, isinstance(message, Frame))
         return message
 
-    def _rank(self, lane: int) -> tuple[int, bool]:
-        return _place(self._heads[lane]) or 0, isinstance(self._heads[lane], Frame)
+    def _rank(self, lane: int) -> tuple[bool, int, bool]:
+        head = self._heads[lane]
+        return lane in self._restarted, _place(head) or 0, isinstance(head, Frame)
+
+    def _follow_restart(self) -> None:
+        """Once no lane has anything left of the daemon before."""
+        self._reached = {lane: self._reached[lane] for lane in self._restarted}
+        self._restarted.clear()
+        self.restarts += 1
+        self._first = self._next = 0
 
     def _count(self, place: int, is_frame: bool) -> None:
         if self._next is None:

@@ -59,6 +59,11 @@ class Receiver:
             raise ValueError("only a receiver with order='frame' knows which frames are lost")
         return self._merge.lost
 
+    @property
+    def restarts(self) -> int:
+        """How often `seq` began anew. What the last daemon held is lost, and not `missed`."""
+        return self._merge.restarts
+
     @overload
     def receive(self, timeout: float | None = None, *, ends: Literal[False] = False) -> Frame: ...
 
