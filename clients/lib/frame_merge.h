@@ -12,8 +12,8 @@ struct fl_frame_merge;
 /* Returns NULL without memory. It is for free(); the results that it holds stay their owner's. */
 struct fl_frame_merge *fl_frame_merge_create(struct fl_merge *merge);
 
-/* The result has to be that of a `struct fl_message`. */
-void fl_frame_merge_put(struct fl_frame_merge *order, int lane,
+/* Into the empty lane of that index. The result has to be that of a `struct fl_message`. */
+void fl_frame_merge_put(struct fl_frame_merge *order, int index,
                         const struct fluorod_result *result);
 
 /* Returns the next result, or NULL while an earlier one may still come. It also returns NULL
