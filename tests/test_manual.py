@@ -75,6 +75,20 @@ def test_every_figure_of_timing_is_defined(control):
     assert control.timing().keys() - named == {"ok"}
 
 
+def test_each_promise_under_a_fault_names_tests_that_exist():
+    sources = "".join(
+        path.read_text() for path in ROOT.glob("tests/*/test_*.[cp]*") if path.is_file()
+    )
+    real = re.findall(r"(?m)^def (test_\w+)", sources)
+    real += re.findall(r"cmocka_unit_test\w*\(\s*(\w+)", sources)
+    promises = rows(page("faults.md"))[2:]
+    assert promises
+    for fault, _, tests in promises:
+        named = re.findall(r"`(\w+)`", tests)
+        assert named, fault
+        assert set(named) - set(real) == set()
+
+
 def test_the_tutorial_quotes_the_real_stage():
     sources = [*ROOT.glob("kernels/stages/recursive.*"), *ROOT.glob("tests/reference/stages/*.py")]
     real = "".join(path.read_text() for path in sources)

@@ -37,7 +37,7 @@ struct faults {
     } stacks[MAX_STACKS];
 };
 
-static struct faults *faults;
+static struct faults *faults; /* NULL while constructors that come before ours run */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* What the simulated device allocates for itself is not the daemon's. */
 static _Thread_local bool in_device;
@@ -121,7 +121,7 @@ static struct timespec shifted(struct timespec time, int64_t by_ns)
 WRAP(int, clock_gettime, (clockid_t clock, struct timespec *now))
 {
     const int rc = __real_clock_gettime(clock, now);
-    if (clock == CLOCK_MONOTONIC)
+    if (faults && clock == CLOCK_MONOTONIC)
         *now = shifted(*now, faults->skipped_ns);
     return rc;
 }

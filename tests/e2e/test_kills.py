@@ -13,7 +13,7 @@ from fluorod import End, Receiver, Sender
 from harness import wait_until
 from harness.daemon import PATIENCE_S
 
-pytestmark = [pytest.mark.gpu]
+pytestmark = pytest.mark.gpu
 
 SHAPE = (300, 400)
 HALF_A_FRAME = SHAPE[0] * SHAPE[1]

@@ -13,12 +13,11 @@ from fluorod import Receiver, Sender
 from harness import wait_until
 from harness.daemon import PATIENCE_S
 
-pytestmark = pytest.mark.gpu
-
 SHAPE = (512, 512)
 STALL_S = 30
 
 
+@pytest.mark.gpu
 def test_stalled_subscribers_cost_nobody_else_and_learn_what_they_missed(start, stack):
     outputs = ["tcp,push", "tcp,pub,queue=2", "ipc,pub,queue=2"]
     daemon = start(outputs=outputs, ring=True, chain=checked.CHAIN)
