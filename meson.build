@@ -1,5 +1,7 @@
 project('fluorod', 'c',
-  version: '0.1.0',
+  # The one number stands in the Python package, which has to build without the rest.
+  version: run_command('grep', '^__version__ =', files('clients/python/fluorod/__init__.py'),
+                       check: true).stdout().split('"')[1],
   license: 'MIT',
   meson_version: '>= 1.0.0',
   default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'])

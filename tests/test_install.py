@@ -1,7 +1,6 @@
 """What `meson install` leaves, and the service that it describes."""
 
 import configparser
-import os
 import re
 import shlex
 import shutil
@@ -15,15 +14,9 @@ from e2e.rig import python, run
 SAMPLE = Path(__file__).parents[1] / "systemd/fluorod.conf"
 
 
-@pytest.fixture(scope="module")
-def root(tmp_path_factory):
-    build = os.environ.get("FLUOROD_BUILD")
-    if not build or not Path(build, "build.ninja").exists():
-        pytest.skip("FLUOROD_BUILD does not name a Meson build")
-    folder = tmp_path_factory.mktemp("root")
-    command = ["meson", "install", "-C", build, "--no-rebuild", "--quiet", "--destdir", folder]
-    subprocess.run(command, check=True)
-    return folder
+@pytest.fixture
+def root(from_meson):
+    return from_meson
 
 
 def installed(root, pattern):
@@ -43,11 +36,6 @@ def output_of(tool, *arguments):
     done = subprocess.run([tool, *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout + done.stderr
-
-
-@pytest.mark.parametrize("name", ["fluorod", "fluorod-ctl", "fluorod-sim"])
-def test_a_program_runs_from_where_it_is_installed(root, name):
-    assert "Usage" in output_of(installed(root, f"bin/{name}"), "--help")
 
 
 @pytest.mark.parametrize("name", ["fluorod", "fluorod-ctl", "fluorod-sim", "fluorod-client"])

@@ -30,6 +30,36 @@ refuse() {
     exit 2
 }
 
+install_debian_packages() {
+    local package missing=() as_root=()
+    if ! command -v apt-get >/dev/null; then
+        say "there is no apt here, so install the likes of these yourself: $*"
+        return
+    fi
+    for package in "$@"; do
+        dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' ||
+            missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+
+    say "installing ${missing[*]}"
+    if [ "$(id -u)" -ne 0 ]; then
+        command -v sudo >/dev/null || {
+            say "there is no sudo here; install those as root, and run this again"
+            return 1
+        }
+        as_root=(sudo)
+    fi
+    "${as_root[@]}" apt-get update -qq >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# Lists Debian's packages that debian/control builds with.
+build_dependencies() {
+    sed -n '/^Build-Depends:/,/^[A-Z]/s/^ \([^ ,]*\).*/\1/p' debian/control | sed 's/-compat$//'
+}
+
 # A script's parts are its functions part_NAME.
 require_parts() {
     local part
