@@ -3,10 +3,12 @@
 import contextlib
 import ctypes
 import os
+import queue
 import signal
 import socket
 import subprocess
 import tempfile
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -22,22 +24,34 @@ PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT, WAIT_FOR_THREADS = 17, 0x4206, 0x
 
 
 class Manager:
-    def __init__(self, listener):
-        self.listener = listener
+    """Reads on a thread, since a daemon that nobody listens to waits for room in the socket."""
 
-    def hear(self, timeout=PATIENCE_S):
-        self.listener.settimeout(timeout)
-        return dict(line.split("=", 1) for line in self.listener.recv(4096).decode().splitlines())
+    def __init__(self, path):
+        self._path, self._heard = str(path), queue.SimpleQueue()
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self._socket.bind(self._path)
+        self._thread = threading.Thread(target=self._listen)
+        self._thread.start()
+
+    def _listen(self):
+        while (text := self._socket.recv(4096).decode()) != "END=1":
+            self._heard.put(dict(line.split("=", 1) for line in text.splitlines()))
+
+    def close(self):
+        self._socket.sendto(b"END=1", self._path)
+        self._thread.join()
+        self._socket.close()
+
+    def hear(self):
+        return self._heard.get(timeout=PATIENCE_S)
 
     def await_key(self, key, holding=""):
         return wait_until(self.hear, lambda said: key in said and holding in said[key])
 
     def backlog(self):
-        said = []
-        with contextlib.suppress(BlockingIOError):
-            while True:
-                said.append(self.hear(0))
-        return said
+        """All that was said until now."""
+        self._socket.sendto(b"NOW=1", self._path)
+        return list(iter(self.hear, {"NOW": "1"}))
 
     def await_feeding(self):
         self.backlog()
@@ -65,23 +79,14 @@ def runtime(stack, monkeypatch):
 
 @pytest.fixture
 def manager(stack, runtime, monkeypatch):
-    listener = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
-    listener.bind(str(runtime / "notify"))
     monkeypatch.setenv("NOTIFY_SOCKET", str(runtime / "notify"))
-    return Manager(listener)
+    return stack.enter_context(contextlib.closing(Manager(runtime / "notify")))
 
 
 @pytest.fixture
-def watched(start, stack, manager, monkeypatch):
+def watched(start, manager, monkeypatch):
     monkeypatch.setenv("WATCHDOG_USEC", str(round(8 * LOOK_S * 1e6)))
-
-    def started(*flags):
-        daemon = start(*flags)
-        # A daemon that nobody listens to would wait for room in the socket.
-        stack.callback(manager.listener.close)
-        return daemon
-
-    return started
+    return start
 
 
 @pytest.fixture
@@ -176,7 +181,6 @@ def test_the_watchdog_is_fed_while_idle_and_while_a_reader_stalls(watched, manag
         send_numbered(sender, range(20))
         manager.await_key("STATUS", "which has no reader")
         manager.await_feeding()
-        manager.listener.close()
         with Receiver(daemon.outputs) as receiver:
             assert receive_numbers(receiver, 20) == list(range(20))
 
@@ -189,7 +193,6 @@ def test_the_watchdog_is_fed_while_the_disk_stalls(watched, manager, tmp_path):
             send_numbered(rig.sender, range(5))
             manager.await_key("STATUS", "wait to be written")
             manager.await_feeding()
-        manager.listener.close()
         assert receive_numbers(rig.receiver, 5) == list(range(5))
         assert rig.control.record_stop()["frames"] == 5
 
