@@ -57,8 +57,8 @@ struct fl_command {
 extern const struct fl_command fl_command_status, fl_command_timing, fl_command_top,
     fl_command_trace, fl_command_chain, fl_command_stages, fl_command_drain, fl_command_load,
     fl_command_unload, fl_command_calibrate, fl_command_cancel, fl_command_sets,
-    fl_command_snapshot, fl_command_set, fl_command_cue, fl_command_page, fl_command_record,
-    fl_command_reload;
+    fl_command_snapshot, fl_command_set, fl_command_cue, fl_command_page, fl_command_keygen,
+    fl_command_record, fl_command_reload;
 
 /* Returns the flag's last value, "" if it takes none, or NULL if it was not given. */
 const char *fl_call_flag(const struct fl_call *call, const char *name);

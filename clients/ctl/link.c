@@ -1,6 +1,7 @@
 #include "clients/ctl/link.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -82,7 +83,7 @@ static bool make_sockets(struct fl_link *link)
            set_option(link->socket, ZMQ_RECONNECT_IVL, RETRY_MS) &&
            set_option(link->socket, ZMQ_IPV6, strchr(link->address, '[') != NULL) &&
            zmq_socket_monitor(link->socket, MONITOR_ADDRESS,
-                              ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED) == 0 &&
+                              FL_ADMISSION_EVENTS | ZMQ_EVENT_DISCONNECTED) == 0 &&
            zmq_connect(link->monitor, MONITOR_ADDRESS) == 0;
 }
 
@@ -100,30 +101,37 @@ static int poll_until(zmq_pollitem_t *items, int count, int64_t deadline_ns)
 /* Returns 0 if none comes in time. */
 static int next_event(struct fl_link *link, int64_t deadline_ns)
 {
-    uint16_t event = 0;
+    char part[8] = {0};
     if (poll_until(&(zmq_pollitem_t){link->monitor, .events = ZMQ_POLLIN}, 1, deadline_ns)) {
-        zmq_recv(link->monitor, &event, sizeof event, 0);
+        zmq_recv(link->monitor, part, sizeof part, 0);
         zmq_recv(link->monitor, (char[1]){0}, 1, 0); /* the address */
     }
-    return event;
+    return fl_admission_note(&link->admission, part);
 }
 
 int fl_link_open(struct fl_link *link, struct fl_error *error)
 {
     const int64_t deadline_ns = fl_now_ns() + GREETING_MS * FL_NS_PER_MS;
-    if (!make_sockets(link) || zmq_connect(link->socket, link->address) < 0)
+    FL_TRY(fl_control_parse(&link->endpoint, link->address, error));
+    snprintf(link->address, sizeof link->address, "%s", link->endpoint.address);
+    const bool made = make_sockets(link);
+    if (made)
+        FL_TRY(fl_admission_init(&link->admission, &link->endpoint, link->socket, error));
+    if (!made || zmq_connect(link->socket, link->address) < 0)
         return fl_fail(error, -EIO, "cannot connect to %s: %s", link->address, zmq_strerror(errno));
 
     bool hung_up = false;
     for (int event; fl_now_ns() < deadline_ns && (event = next_event(link, deadline_ns));) {
         if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED)
             return 0;
+        FL_TRY(fl_admission_check(&link->admission, error));
         hung_up = true;
     }
     const bool ipc = strncmp(link->address, "ipc://", 6) == 0 && link->address[6] != '@';
-    const char *why = hung_up ? "what listens there is no control socket"
-                      : ipc   ? why_unreachable(link->address + 6)
-                              : NULL;
+    const char *why =
+        hung_up ? "what listens there is no control socket, or needs key=FILE,daemon-key=FILE"
+        : ipc   ? why_unreachable(link->address + 6)
+                : NULL;
     return fl_fail(error, -ECONNREFUSED, "no daemon answers at %s (%s)", link->address,
                    why ? why : "timed out");
 }

@@ -5,6 +5,7 @@
 #include <jansson.h>
 #include <zmq.h>
 
+#include "clients/common/admission.h"
 #include "proto/wire/address.h"
 
 enum {
@@ -12,7 +13,9 @@ enum {
 };
 
 struct fl_link {
-    char address[FL_MAX_ENDPOINT_BYTES];
+    char address[FL_MAX_ENDPOINT_BYTES]; /* with any options, until the link is opened */
+    struct fl_endpoint endpoint;
+    struct fl_admission admission;
     void *context, *socket, *monitor;
     zmq_msg_t parts[FL_MAX_REPLY_PARTS]; /* the binary ones of the last reply */
     int part_count;

@@ -12,7 +12,7 @@ static const struct fl_command *const commands[] = {
     &fl_command_chain,  &fl_command_set,    &fl_command_cue,      &fl_command_stages,
     &fl_command_drain,  &fl_command_load,   &fl_command_unload,   &fl_command_calibrate,
     &fl_command_cancel, &fl_command_sets,   &fl_command_snapshot, &fl_command_page,
-    &fl_command_record, &fl_command_reload,
+    &fl_command_record, &fl_command_reload, &fl_command_keygen,
 };
 
 static const struct fl_flag common_flags[] = {

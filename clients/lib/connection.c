@@ -5,7 +5,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static const char monitor_address[] = "inproc://monitor";
+enum {
+    CHECK_MS = 100 /* how often a send that waits looks for a refusal */
+};
 
 static void set(void *socket, int option, int value)
 {
@@ -65,15 +67,27 @@ static void configure(struct fl_connection *connection, int type, int queue)
         set(socket, ZMQ_IMMEDIATE, 1);
 }
 
+/* May be called again, with other events. None is lost in between. */
 static bool watch(struct fl_connection *connection, int events)
 {
-    if (zmq_socket_monitor(connection->socket, monitor_address, events) < 0)
+    char address[32];
+    snprintf(address, sizeof address, "inproc://monitor-%d", events);
+    void *monitor = zmq_socket(connection->context, ZMQ_PAIR);
+    if (!monitor)
         return false;
-    connection->monitor = zmq_socket(connection->context, ZMQ_PAIR);
-    if (!connection->monitor)
+    set(monitor, ZMQ_RCVHWM, 0); /* a full monitor would block the I/O thread */
+    events |= FL_ADMISSION_EVENTS | ZMQ_EVENT_MONITOR_STOPPED;
+    if (zmq_connect(monitor, address) < 0 ||
+        zmq_socket_monitor(connection->socket, address, events) < 0) {
+        zmq_close(monitor);
         return false;
-    set(connection->monitor, ZMQ_RCVHWM, 0); /* a full monitor would block the I/O thread */
-    return zmq_connect(connection->monitor, monitor_address) == 0;
+    }
+    if (connection->monitor) {
+        fl_connection_check(connection);
+        zmq_close(connection->monitor);
+    }
+    connection->monitor = monitor;
+    return true;
 }
 
 static int refused(const struct fl_connection *connection, const char *action)
@@ -89,9 +103,11 @@ int fl_connection_open(struct fl_connection *connection, const struct fl_endpoin
     *connection = (struct fl_connection){.endpoint = endpoint, .context = zmq_ctx_new()};
     if (connection->context && zmq_ctx_set(connection->context, ZMQ_BLOCKY, false) == 0)
         connection->socket = zmq_socket(connection->context, type);
-    if (!connection->socket || (events && !watch(connection, events)))
+    if (!connection->socket || !watch(connection, events))
         return refused(connection, "make a socket for");
 
+    FL_TRY(
+        fl_admission_init(&connection->admission, endpoint, connection->socket, fl_last_error()));
     configure(connection, type, endpoint->queue ? endpoint->queue : queue);
     if (endpoint->connect && listen_on(connection->socket, endpoint->address) < 0)
         return refused(connection, "listen on");
@@ -100,13 +116,13 @@ int fl_connection_open(struct fl_connection *connection, const struct fl_endpoin
     return 0;
 }
 
-static bool await(void *socket, int64_t deadline)
+/* Returns the number of items that are ready. */
+static int await(zmq_pollitem_t *items, int count, int64_t deadline)
 {
-    zmq_pollitem_t item = {.socket = socket, .events = ZMQ_POLLIN};
     int ready;
-    while ((ready = zmq_poll(&item, 1, fl_deadline_left_ms(deadline))) < 0 && errno == EINTR)
+    while ((ready = zmq_poll(items, count, fl_deadline_left_ms(deadline))) < 0 && errno == EINTR)
         continue;
-    return ready > 0;
+    return FL_MAX(ready, 0);
 }
 
 static int receive(void *socket, zmq_msg_t *part)
@@ -117,9 +133,17 @@ static int receive(void *socket, zmq_msg_t *part)
     return 0;
 }
 
-bool fl_connection_await(struct fl_connection *connection, int64_t deadline)
+int fl_connection_await(struct fl_connection *connection, int64_t deadline)
 {
-    return await(connection->socket, deadline);
+    zmq_pollitem_t items[] = {{connection->socket, .events = ZMQ_POLLIN},
+                              {connection->monitor, .events = ZMQ_POLLIN}};
+    do {
+        /* What came before a refusal is still to be read. */
+        if (await(items, 1, 0))
+            return 0;
+        FL_TRY(fl_connection_check(connection));
+    } while (await(items, FL_COUNT(items), deadline));
+    return -ETIMEDOUT;
 }
 
 int fl_connection_receive(struct fl_connection *connection, zmq_msg_t *part)
@@ -129,35 +153,58 @@ int fl_connection_receive(struct fl_connection *connection, zmq_msg_t *part)
 
 int fl_connection_next_event(struct fl_connection *connection, int64_t deadline)
 {
-    uint16_t event = 0;
+    int event = 0;
     zmq_msg_t part;
     zmq_msg_init(&part);
-    if (await(connection->monitor, deadline) && receive(connection->monitor, &part) == 0) {
-        memcpy(&event, zmq_msg_data(&part), sizeof event);
+    if (await(&(zmq_pollitem_t){connection->monitor, .events = ZMQ_POLLIN}, 1, deadline) &&
+        receive(connection->monitor, &part) == 0) {
+        event = fl_admission_note(&connection->admission, zmq_msg_data(&part));
+        connection->last_event = event;
         receive(connection->monitor, &part); /* the address */
     }
     zmq_msg_close(&part);
     return event;
 }
 
-void fl_connection_stop_watching(struct fl_connection *connection)
+int fl_connection_check(struct fl_connection *connection)
 {
-    if (!connection->monitor)
-        return;
-    zmq_socket_monitor(connection->socket, NULL, 0);
-    zmq_close(connection->monitor);
-    connection->monitor = NULL;
+    while (fl_connection_next_event(connection, 0))
+        continue;
+    return fl_admission_check(&connection->admission, fl_last_error());
+}
+
+int fl_connection_explain(struct fl_connection *connection, int code)
+{
+    fl_admission_explain(&connection->admission, fl_last_error());
+    return code;
+}
+
+int fl_connection_await_handshake(struct fl_connection *connection, int64_t deadline)
+{
+    const int event = fl_connection_next_event(connection, deadline);
+    /* Retries would pile up unread for as long as the daemon is away. */
+    if (!watch(connection, 0))
+        return refused(connection, "watch");
+    FL_TRY(fl_connection_check(connection));
+    return event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED;
 }
 
 int fl_connection_send(struct fl_connection *connection, zmq_msg_t *part, int flags,
                        int64_t deadline)
 {
-    do {
-        set(connection->socket, ZMQ_SNDTIMEO, fl_deadline_left_ms(deadline));
+    if (connection->last_event != ZMQ_EVENT_HANDSHAKE_SUCCEEDED)
+        FL_TRY(fl_connection_check(connection));
+    for (;;) {
+        const int64_t next_check = fl_deadline_in(CHECK_MS);
+        set(connection->socket, ZMQ_SNDTIMEO, fl_deadline_left_ms(FL_MIN(deadline, next_check)));
         if (zmq_msg_send(part, connection->socket, flags) >= 0)
             return 0;
-    } while (errno == EINTR);
-    return errno == EAGAIN ? -ETIMEDOUT : -errno;
+        if (errno != EINTR && errno != EAGAIN)
+            return -errno;
+        FL_TRY(fl_connection_check(connection));
+        if (fl_now_ns() >= deadline)
+            return -ETIMEDOUT;
+    }
 }
 
 int fl_connection_send_copy(struct fl_connection *connection, const void *data, size_t bytes,
@@ -172,14 +219,40 @@ int fl_connection_send_copy(struct fl_connection *connection, const void *data, 
     return rc;
 }
 
-void fl_connection_close(struct fl_connection *connection, int linger_ms)
+static void close_socket(struct fl_connection *connection, int linger_ms)
 {
-    fl_connection_stop_watching(connection);
+    set(connection->socket, ZMQ_LINGER, linger_ms);
+    zmq_close(connection->socket);
+    connection->socket = NULL;
+}
+
+/* A refusal empties the queue just as sending does, and may come while the socket lingers. Its
+ * monitor lasts as long as that, and must be read to the end: an event without a reader blocks. */
+static int linger(struct fl_connection *connection, int64_t deadline)
+{
+    /* With a wrong key for the daemon libzmq keeps trying, and a linger cannot be cut short. */
+    do
+        FL_TRY(fl_connection_check(connection));
+    while (*connection->endpoint->key && !connection->admission.ever_admitted &&
+           fl_connection_next_event(connection, deadline));
+
+    close_socket(connection, fl_deadline_left_ms(deadline));
+    for (int event = -1; event && event != ZMQ_EVENT_MONITOR_STOPPED;)
+        event = fl_connection_next_event(connection, FL_NEVER);
+    return fl_connection_check(connection);
+}
+
+int fl_connection_close(struct fl_connection *connection, int linger_ms)
+{
+    const int rc = linger_ms ? linger(connection, fl_deadline_in(linger_ms)) : 0;
     if (connection->socket) {
-        set(connection->socket, ZMQ_LINGER, linger_ms);
-        zmq_close(connection->socket);
+        zmq_socket_monitor(connection->socket, NULL, 0);
+        close_socket(connection, 0);
     }
+    if (connection->monitor)
+        zmq_close(connection->monitor);
     while (connection->context && zmq_ctx_term(connection->context) < 0 && errno == EINTR)
         continue;
-    connection->context = connection->socket = NULL;
+    connection->context = connection->monitor = NULL;
+    return rc;
 }

@@ -4,36 +4,50 @@
 
 #include <zmq.h>
 
+#include "clients/common/admission.h"
 #include "clients/lib/library.h"
 
 struct fl_connection {
     const struct fl_endpoint *endpoint;
     void *context, *socket, *monitor;
+    struct fl_admission admission;
+    int last_event; /* that the monitor has told; 0 if none */
 };
 
 /* Does the opposite of what `endpoint` says of the daemon. `queue` holds unless the endpoint has
- * its own. `events` are the ZMQ_EVENT_* to watch for. Close the connection after a failure too. */
+ * its own. `events` are the ZMQ_EVENT_* to watch for, besides those of the handshake. Close the
+ * connection after a failure too. */
 int fl_connection_open(struct fl_connection *connection, const struct fl_endpoint *endpoint,
                        int type, int queue, int events);
 
 /* Returns the next of the watched events, or 0 if none comes. */
 int fl_connection_next_event(struct fl_connection *connection, int64_t deadline);
 
-void fl_connection_stop_watching(struct fl_connection *connection);
+/* For one that watches for ZMQ_EVENT_CONNECT_RETRIED, which it then no longer does. Waits for the
+ * first handshake, but not if the daemon is absent. Returns 1 if that succeeded, 0, or -EACCES. */
+int fl_connection_await_handshake(struct fl_connection *connection, int64_t deadline);
 
-/* Takes `part` on success only. Returns 0, or a negative errno that is not worded. */
+/* Returns -EACCES, worded, if the daemon has refused the connection; else 0. */
+int fl_connection_check(struct fl_connection *connection);
+
+/* Adds to the error that was just worded what failed handshakes suggest, and returns `code`. */
+int fl_connection_explain(struct fl_connection *connection, int code);
+
+/* Takes `part` on success only. Returns 0, or a negative errno that is not worded, but for -EACCES.
+ */
 int fl_connection_send(struct fl_connection *connection, zmq_msg_t *part, int flags,
                        int64_t deadline);
 int fl_connection_send_copy(struct fl_connection *connection, const void *data, size_t bytes,
                             int flags, int64_t deadline);
 
-/* Waits for a message, and tells whether one came. */
-bool fl_connection_await(struct fl_connection *connection, int64_t deadline);
+/* Waits for a message. Returns 0, -ETIMEDOUT, or -EACCES, which alone is worded. */
+int fl_connection_await(struct fl_connection *connection, int64_t deadline);
 
 /* Does not wait. Returns 0, or a negative errno that is not worded. */
 int fl_connection_receive(struct fl_connection *connection, zmq_msg_t *part);
 
-/* Returns when the queued messages have left, or have been discarded after `linger_ms`. */
-void fl_connection_close(struct fl_connection *connection, int linger_ms);
+/* Returns when the queued messages have left, or have been discarded after `linger_ms`. With any
+ * linger, returns -EACCES if they were discarded for a refusal; else 0. */
+int fl_connection_close(struct fl_connection *connection, int linger_ms);
 
 #endif

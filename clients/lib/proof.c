@@ -18,15 +18,18 @@ static int ask_status(struct fl_connection *connection, json_t **status, int64_t
 {
     static const char request[] = "{\"command\":\"status\"}";
     const int64_t least = fl_deadline_in(LEAST_ANSWER_MS), most = fl_deadline_in(CONNECT_MS);
-    const char *address = connection->endpoint->text;
+    const char *address = connection->endpoint->address;
 
-    if (fl_connection_send_copy(connection, request, strlen(request), 0,
-                                FL_CLAMP(deadline, least, most)) < 0)
-        return fl_report(-ECOMM, "delivery cannot be proven: no daemon listens on %s", address);
+    const int rc = fl_connection_send_copy(connection, request, strlen(request), 0,
+                                           FL_CLAMP(deadline, least, most));
+    if (rc == -EACCES)
+        return rc;
+    if (rc < 0)
+        return fl_connection_explain(connection, fl_report(rc, "no daemon listens on %s", address));
 
     zmq_msg_t reply;
     zmq_msg_init(&reply);
-    if (fl_connection_await(connection, FL_MAX(deadline, least)) &&
+    if (fl_connection_await(connection, FL_MAX(deadline, least)) == 0 &&
         fl_connection_receive(connection, &reply) == 0)
         *status = json_loadb(zmq_msg_data(&reply), zmq_msg_size(&reply), 0, NULL);
     zmq_msg_close(&reply);
@@ -34,7 +37,7 @@ static int ask_status(struct fl_connection *connection, json_t **status, int64_t
     if (json_object_get(*status, "last_series"))
         return 0;
     json_decref(*status);
-    return fl_report(-ECOMM, "delivery cannot be proven: %s gave no status in time", address);
+    return fl_report(-ETIMEDOUT, "%s gave no status in time", address);
 }
 
 static int get_status(const char *control, json_t **status, int64_t deadline)
@@ -42,13 +45,13 @@ static int get_status(const char *control, json_t **status, int64_t deadline)
     struct fl_endpoint endpoint;
     struct fl_connection connection = {0};
     *status = NULL;
-    int rc = fl_endpoint_parse(&endpoint, control, FL_INPUT, fl_last_error());
+    int rc = fl_endpoint_parse(&endpoint, control, FL_CONTROL, fl_last_error());
     if (rc == 0)
         rc = fl_connection_open(&connection, &endpoint, ZMQ_REQ, 1, 0);
     if (rc == 0)
         rc = ask_status(&connection, status, deadline);
     fl_connection_close(&connection, 0);
-    return rc < 0 ? -ECOMM : 0;
+    return rc < 0 ? fl_fail_in(fl_last_error(), -ECOMM, "delivery cannot be proven") : 0;
 }
 
 static const json_t *of_last_series(const json_t *status, const char *key)
@@ -124,15 +127,19 @@ static const struct fl_witness *collect(struct fl_proof *proof, const struct fl_
     return due;
 }
 
-int fl_proof_await(struct fl_proof *proof, const struct fl_header *end, int64_t deadline)
+int fl_proof_await(struct fl_proof *proof, struct fl_writer *writer, const struct fl_header *end,
+                   int64_t deadline)
 {
     const int64_t frames = end->frames.value;
     struct account sum = {0};
     const struct fl_witness *due;
     /* Once the accounts cover the series, a daemon that gives none took nothing of it. */
     while ((due = collect(proof, end, &sum, deadline)) && !(sum.given && sum.received >= frames) &&
-           fl_now_ns() < deadline)
+           fl_now_ns() < deadline) {
+        if (writer->check)
+            FL_TRY(writer->check(writer));
         fl_sleep_ms(POLL_MS);
+    }
     if (due)
         fl_error_set(&proof->doubt, "the daemon at %s did not confirm the series in time",
                      due->control);

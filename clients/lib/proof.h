@@ -2,7 +2,7 @@
 #ifndef FL_CLIENTS_LIB_PROOF_H
 #define FL_CLIENTS_LIB_PROOF_H
 
-#include "clients/lib/library.h"
+#include "clients/lib/transport.h"
 #include "proto/wire/header.h"
 
 struct fl_proof {
@@ -18,8 +18,9 @@ struct fl_proof {
 /* Before the end is sent, to tell its account from that of an earlier, equal series. */
 void fl_proof_begin(struct fl_proof *proof, int64_t deadline);
 
-/* Returns 0 if the daemons together took every frame, -EIO if not, and -ECOMM if that is unknown.
- */
-int fl_proof_await(struct fl_proof *proof, const struct fl_header *end, int64_t deadline);
+/* Returns 0 if the daemons together took every frame, -EIO if not, -ECOMM if that is unknown, and
+ * -EACCES if `writer` was refused. */
+int fl_proof_await(struct fl_proof *proof, struct fl_writer *writer, const struct fl_header *end,
+                   int64_t deadline);
 
 #endif

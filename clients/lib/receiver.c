@@ -132,6 +132,16 @@ static const struct fluorod_result *pop(struct fluorod_receiver *receiver)
     return result;
 }
 
+static int time_out(struct fluorod_receiver *receiver, int timeout_ms)
+{
+    fl_error_set(fl_last_error(), "no result came from %s%s in %d ms",
+                 receiver->lanes.endpoints->text, receiver->lanes.count > 1 ? " or the others" : "",
+                 timeout_ms);
+    if (receiver->reader->explain)
+        receiver->reader->explain(receiver->reader);
+    return -ETIMEDOUT;
+}
+
 int fluorod_receiver_receive(struct fluorod_receiver *receiver,
                              const struct fluorod_result **result, int timeout_ms)
 {
@@ -151,9 +161,7 @@ int fluorod_receiver_receive(struct fluorod_receiver *receiver,
         if (fl_merge_empty_lanes(merge) != empty)
             continue;
         if (fl_now_ns() >= deadline)
-            return fl_report(-ETIMEDOUT, "no result came from %s%s in %d ms",
-                             receiver->lanes.endpoints->text,
-                             merge->lanes > 1 ? " or the others" : "", timeout_ms);
+            return time_out(receiver, timeout_ms);
         receiver->reader->wait(receiver->reader, empty, FL_MIN(deadline, merge->give_up));
     }
 }

@@ -32,15 +32,15 @@ int fluorod_regulation_open(struct fluorod_regulation **out, const char *endpoin
     if (rc == 0)
         rc = fl_connection_open(connection, &regulation->endpoint,
                                 regulation->endpoint.lossless ? ZMQ_PULL : ZMQ_SUB, QUEUE,
-                                ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_CONNECT_RETRIED);
+                                ZMQ_EVENT_CONNECT_RETRIED);
+    if (rc == 0)
+        rc = fl_connection_await_handshake(connection, fl_deadline_in(HANDSHAKE_MS));
     if (rc < 0) {
         fluorod_regulation_close(regulation);
         return rc;
     }
 
-    const int event = fl_connection_next_event(connection, fl_deadline_in(HANDSHAKE_MS));
-    fl_connection_stop_watching(connection);
-    if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED)
+    if (rc > 0)
         fl_connection_await(connection, fl_deadline_in(SUBSCRIPTION_MS));
     *out = regulation;
     return 0;
@@ -77,13 +77,17 @@ int fluorod_regulation_receive(struct fluorod_regulation *regulation,
                                const struct fluorod_request **request, int timeout_ms)
 {
     *request = NULL;
-    if (!fl_connection_await(&regulation->connection, fl_deadline_in(timeout_ms)))
-        return fl_report(-ETIMEDOUT, "no request came from %s in %d ms",
-                         regulation->endpoint.address, timeout_ms);
+    int rc = fl_connection_await(&regulation->connection, fl_deadline_in(timeout_ms));
+    if (rc == -ETIMEDOUT)
+        return fl_connection_explain(&regulation->connection,
+                                     fl_report(rc, "no request came from %s in %d ms",
+                                               regulation->endpoint.address, timeout_ms));
+    if (rc < 0)
+        return rc;
 
     zmq_msg_t part;
     zmq_msg_init(&part);
-    int rc = fl_connection_receive(&regulation->connection, &part);
+    rc = fl_connection_receive(&regulation->connection, &part);
     rc = rc < 0 ? fl_report(rc, "cannot read a request: %s", zmq_strerror(-rc))
                 : read_request(regulation, &part);
     zmq_msg_close(&part);

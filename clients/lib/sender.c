@@ -258,7 +258,9 @@ static int end_series(struct fluorod_sender *sender, const char *series, int64_t
     if (rc < 0 && rc != -EIO)
         return rc;
     memset(&sender->series, 0, sizeof sender->series);
-    return sender->proof.count ? fl_proof_await(&sender->proof, &sender->header, deadline) : rc;
+    return sender->proof.count
+               ? fl_proof_await(&sender->proof, sender->writer, &sender->header, deadline)
+               : rc;
 }
 
 int fluorod_sender_end(struct fluorod_sender *sender, const char *series, int timeout_ms)

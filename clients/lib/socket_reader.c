@@ -41,7 +41,7 @@ static int take_parts(struct fl_connection *connection, struct fl_message *messa
     do {
         const int rc = fl_connection_receive(connection, part);
         if (rc == -EAGAIN)
-            return rc;
+            return fl_connection_check(connection) < 0 ? -EACCES : rc;
         if (rc < 0)
             return fl_report(-EIO, "cannot read %s: %s", connection->endpoint->text,
                              zmq_strerror(-rc));
@@ -77,11 +77,14 @@ static int take(struct fl_reader *base, int lane, struct fl_message *message)
 static void wait_for(struct fl_reader *base, uint32_t lanes, int64_t deadline)
 {
     const struct socket_reader *reader = (struct socket_reader *)base;
-    zmq_pollitem_t items[FL_MAX_LANES];
+    zmq_pollitem_t items[2 * FL_MAX_LANES];
     int count = 0;
-    for (int lane = 0; lane < reader->lane_count; lane++)
-        if (lanes >> lane & 1)
-            items[count++] = (zmq_pollitem_t){reader->lanes[lane].socket, .events = ZMQ_POLLIN};
+    for (int lane = 0; lane < reader->lane_count; lane++) {
+        if (!(lanes >> lane & 1))
+            continue;
+        items[count++] = (zmq_pollitem_t){reader->lanes[lane].socket, .events = ZMQ_POLLIN};
+        items[count++] = (zmq_pollitem_t){reader->lanes[lane].monitor, .events = ZMQ_POLLIN};
+    }
     zmq_poll(items, count, fl_deadline_left_ms(deadline));
 }
 
@@ -99,15 +102,21 @@ static void close_reader(struct fl_reader *base)
     free(reader);
 }
 
-/* Returns at once if the daemon is not there. */
-static void await_handshake(struct fl_connection *connection, int64_t deadline)
+static void explain(struct fl_reader *base)
 {
-    const int event = fl_connection_next_event(connection, deadline);
-    fl_connection_stop_watching(connection);
-    if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED && !connection->endpoint->lossless) {
+    struct socket_reader *reader = (struct socket_reader *)base;
+    for (int lane = 0; lane < reader->lane_count; lane++)
+        fl_admission_explain(&reader->lanes[lane].admission, fl_last_error());
+}
+
+static int await_handshake(struct fl_connection *connection, int64_t deadline)
+{
+    const int greeted = fl_connection_await_handshake(connection, deadline);
+    if (greeted > 0 && !connection->endpoint->lossless) {
         fl_connection_await(connection, 0); /* a socket that binds subscribes only within a call */
         fl_sleep_ms(SUBSCRIPTION_MS);
     }
+    return FL_MIN(greeted, 0);
 }
 
 int fl_socket_reader_open(struct fl_reader **out, const struct fl_lanes *lanes)
@@ -115,23 +124,23 @@ int fl_socket_reader_open(struct fl_reader **out, const struct fl_lanes *lanes)
     struct socket_reader *reader = calloc(1, sizeof *reader);
     if (!reader)
         return fl_report(-ENOMEM, "no memory for a receiver");
-    reader->base = (struct fl_reader){take, wait_for, release, close_reader};
+    reader->base = (struct fl_reader){take, wait_for, release, close_reader, explain};
     reader->lane_count = lanes->count;
 
     const int64_t deadline = fl_deadline_in(HANDSHAKE_MS);
     for (int lane = 0; lane < lanes->count; lane++) {
         const struct fl_endpoint *endpoint = &lanes->endpoints[lane];
-        const int rc =
-            fl_connection_open(&reader->lanes[lane], endpoint,
-                               endpoint->answered   ? ZMQ_REP
-                               : endpoint->lossless ? ZMQ_PULL
-                                                    : ZMQ_SUB,
-                               QUEUE, ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_CONNECT_RETRIED);
+        int rc = fl_connection_open(&reader->lanes[lane], endpoint,
+                                    endpoint->answered   ? ZMQ_REP
+                                    : endpoint->lossless ? ZMQ_PULL
+                                                         : ZMQ_SUB,
+                                    QUEUE, ZMQ_EVENT_CONNECT_RETRIED);
+        if (rc == 0)
+            rc = await_handshake(&reader->lanes[lane], deadline);
         if (rc < 0) {
             close_reader(&reader->base);
             return rc;
         }
-        await_handshake(&reader->lanes[lane], deadline);
     }
     *out = &reader->base;
     return 0;

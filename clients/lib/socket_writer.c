@@ -16,7 +16,7 @@ enum {
     /* For the I/O thread to notice a peer that has just left. Padding for it would look like a
      * loss. */
     HANG_UP_MS = 10,
-    LOOK_MS = 50, /* between looks at whether an awaited daemon has left */
+    LOOK_MS = 50, /* between looks at whether an awaited daemon has left, or has refused us */
 };
 
 enum holder {
@@ -36,7 +36,6 @@ struct lane {
     struct fl_connection connection;
     bool used;
     bool awaits_reply; /* of a `rep` input */
-    int last_event;
 };
 
 struct socket_writer {
@@ -107,15 +106,16 @@ static void on_sent(void *pixels, void *hint)
 }
 
 /* Like PUSH, it leaves what became of the frame to the daemon's status. */
-static bool take_reply(struct lane *lane, int64_t deadline)
+static int take_reply(struct lane *lane, int64_t deadline)
 {
-    if (lane->awaits_reply && fl_connection_await(&lane->connection, deadline)) {
+    if (lane->awaits_reply) {
+        FL_TRY(fl_connection_await(&lane->connection, deadline));
         zmq_msg_t reply;
         zmq_msg_init(&reply);
         lane->awaits_reply = fl_connection_receive(&lane->connection, &reply) < 0;
         zmq_msg_close(&reply);
     }
-    return !lane->awaits_reply;
+    return lane->awaits_reply ? -ETIMEDOUT : 0;
 }
 
 /* Only a message's first part can meet a full queue. */
@@ -123,10 +123,10 @@ static int send_message(struct lane *lane, const char *header, size_t length, zm
                         int64_t deadline)
 {
     struct fl_connection *connection = &lane->connection;
-    int rc = take_reply(lane, deadline) ? 0 : -ETIMEDOUT;
+    int rc = take_reply(lane, deadline);
     /* What is published before the daemon has subscribed would vanish. */
     if (!lane->used && !connection->endpoint->lossless)
-        rc = fl_connection_await(connection, deadline) ? 0 : -ETIMEDOUT;
+        rc = fl_connection_await(connection, deadline);
     if (rc == 0)
         rc = fl_connection_send_copy(connection, header, length, body ? ZMQ_SNDMORE : 0, deadline);
     if (rc == 0 && body)
@@ -136,13 +136,17 @@ static int send_message(struct lane *lane, const char *header, size_t length, zm
     return rc;
 }
 
-static int unsent(const struct lane *lane, int rc)
+static int unsent(struct lane *lane, int rc)
 {
     const char *name = lane->connection.endpoint->text;
+    if (rc == -EACCES)
+        return rc;
     if (rc != -ETIMEDOUT)
         return fl_report(rc, "cannot send to %s: %s", name, zmq_strerror(-rc));
-    return fl_report(rc, "%s took nothing in time: the daemon is not there, or waits for a reader",
-                     name);
+    return fl_connection_explain(
+        &lane->connection,
+        fl_report(rc, "%s took nothing in time: the daemon is not there, or waits for a reader",
+                  name));
 }
 
 /* Until any of these lanes has room. */
@@ -175,7 +179,8 @@ static int send_in_turn(struct socket_writer *writer, const struct fl_text *head
         if (!writer->deals || rc != -ETIMEDOUT || (all_are_full && fl_now_ns() >= deadline))
             return unsent(lane, rc);
         if (all_are_full)
-            await_room(writer, UINT32_MAX, fl_deadline_left_ms(deadline));
+            await_room(writer, UINT32_MAX,
+                       fl_deadline_left_ms(FL_MIN(deadline, fl_deadline_in(LOOK_MS))));
     }
 }
 
@@ -201,10 +206,9 @@ static int commit(struct fl_writer *base, const struct fl_text *header, void *pi
 
 static bool peer_has_left(struct lane *lane)
 {
-    for (int event;
-         (event = fl_connection_next_event(&lane->connection, fl_deadline_in(HANG_UP_MS)));)
-        lane->last_event = event;
-    return lane->last_event == ZMQ_EVENT_DISCONNECTED;
+    while (fl_connection_next_event(&lane->connection, fl_deadline_in(HANG_UP_MS)))
+        continue;
+    return lane->connection.last_event == ZMQ_EVENT_DISCONNECTED;
 }
 
 /* Only the lanes that took frames are waited for, so a lost host delays no more than one end. */
@@ -281,14 +285,17 @@ static int close_lane(struct lane *lane, int64_t deadline)
     else if (needs_padding(lane))
         pad(lane, deadline);
 
-    /* That the linger ran out is the only sign of discarded messages. */
-    fl_connection_close(&lane->connection, fl_deadline_left_ms(deadline));
+    /* But for a refusal, that the linger ran out is the only sign of discarded messages. */
+    if (fl_connection_close(&lane->connection, fl_deadline_left_ms(deadline)) < 0)
+        return -EIO;
     if (fl_deadline_in(LINGER_SLACK_MS) < deadline)
         return 0;
-    return fl_report(-EIO,
-                     "%s had not taken everything when the sender was closed: the last frames "
-                     "may be lost",
-                     lane->connection.endpoint->text);
+    return fl_connection_explain(
+        &lane->connection,
+        fl_report(-EIO,
+                  "%s had not taken everything when the sender was closed: the last frames "
+                  "may be lost",
+                  lane->connection.endpoint->text));
 }
 
 static int close_writer(struct fl_writer *base, int64_t deadline)
@@ -309,24 +316,32 @@ static int close_writer(struct fl_writer *base, int64_t deadline)
     return rc;
 }
 
+static int check(struct fl_writer *base)
+{
+    struct socket_writer *writer = (struct socket_writer *)base;
+    for (int i = 0; i < writer->lane_count; i++)
+        FL_TRY(fl_connection_check(&writer->lanes[i].connection));
+    return 0;
+}
+
 int fl_socket_writer_open(struct fl_writer **out, const struct fl_lanes *lanes)
 {
     struct socket_writer *writer = calloc(1, sizeof *writer);
     if (!writer)
         return fl_report(-ENOMEM, "no memory for a sender");
-    writer->base = (struct fl_writer){acquire, lent_bytes, commit, cancel, announce, close_writer};
+    writer->base =
+        (struct fl_writer){acquire, lent_bytes, commit, cancel, announce, close_writer, check};
     writer->lane_count = lanes->count;
     writer->deals = true;
 
     for (int i = 0; i < lanes->count; i++) {
         const struct fl_endpoint *endpoint = &lanes->endpoints[i];
         writer->deals &= endpoint->share && endpoint->lossless && !endpoint->answered;
-        const int rc =
-            fl_connection_open(&writer->lanes[i].connection, endpoint,
-                               endpoint->answered   ? ZMQ_REQ
-                               : endpoint->lossless ? ZMQ_PUSH
-                                                    : ZMQ_XPUB,
-                               QUEUE, ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED);
+        const int rc = fl_connection_open(&writer->lanes[i].connection, endpoint,
+                                          endpoint->answered   ? ZMQ_REQ
+                                          : endpoint->lossless ? ZMQ_PUSH
+                                                               : ZMQ_XPUB,
+                                          QUEUE, ZMQ_EVENT_DISCONNECTED);
         if (rc < 0) {
             close_writer(&writer->base, 0);
             return rc;

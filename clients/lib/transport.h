@@ -18,6 +18,8 @@ struct fl_writer {
     /* Sends an event on every lane. After -EIO it has gone out, but not on all that took frames. */
     int (*announce)(struct fl_writer *writer, const struct fl_text *event, int64_t deadline);
     int (*close)(struct fl_writer *writer, int64_t deadline);
+    /* Optional. Returns -EACCES if the daemon has refused a lane. */
+    int (*check)(struct fl_writer *writer);
 };
 
 /* The first member of each kind of reader. */
@@ -30,6 +32,8 @@ struct fl_reader {
     /* Any thread. */
     void (*release)(struct fl_reader *reader, struct fl_message *message);
     void (*close)(struct fl_reader *reader);
+    /* Optional. Adds what it knows to the error of a timeout. */
+    void (*explain)(struct fl_reader *reader);
 };
 
 /* `lanes` must outlive the result. */

@@ -2,6 +2,8 @@
 
 #include <netdb.h>
 
+#include "base/common.h"
+
 /* No event has the peer's address, so it is known only if the connection outlasts this call. */
 static void note_arrival(struct fl_lobby *lobby, int descriptor)
 {
@@ -24,25 +26,40 @@ void fl_lobby_settle(struct fl_lobby *lobby)
     lobby->newest.settled = true;
 }
 
+/* Returns NULL if the door has counted the connection, or if it may have been a peer's. */
+static const char *take_reason(struct fl_lobby *lobby, bool is_newest)
+{
+    if (lobby->fault)
+        return lobby->fault;
+    if (lobby->denied && !is_newest) {
+        lobby->denied--;
+        return NULL;
+    }
+    if (lobby->hung_up)
+        return lobby->door->secret ? "it left during the handshake, as one does that has no key"
+                                   : "it left during the handshake";
+    return is_newest ? "it does not speak ZeroMQ 4" : NULL;
+}
+
 static void note_departure(struct fl_lobby *lobby, int descriptor)
 {
     const bool is_newest = lobby->newest.present && lobby->newest.descriptor == descriptor;
-    const char *reason = lobby->failure ? lobby->failure
-                         : is_newest    ? "it does not speak ZeroMQ 4"
-                                        : NULL;
-    lobby->failure = NULL;
     lobby->newest.present &= !is_newest;
     if (lobby->waiting == lobby->newest.present) {
         lobby->left++;
-        return;
+    } else {
+        lobby->waiting--;
+        const char *reason = take_reason(lobby, is_newest);
+        const bool has_address = is_newest && lobby->newest.settled;
+        if (reason)
+            fl_door_count_refusal(lobby->door, has_address ? lobby->newest.address : NULL, reason);
     }
-    lobby->waiting--;
-    if (reason)
-        fl_door_count_refusal(
-            lobby->door, is_newest && lobby->newest.settled ? lobby->newest.address : NULL, reason);
+    lobby->denied = FL_MIN(lobby->denied, lobby->waiting);
+    lobby->hung_up = false;
+    lobby->fault = NULL;
 }
 
-static const char *word_failure(const struct fl_door *door, int code)
+static const char *word_fault(const struct fl_door *door, int code)
 {
     if (code == ZMQ_PROTOCOL_ERROR_ZMTP_MECHANISM_MISMATCH)
         return door->secret ? "it has shown no key" : "it has a key, and this socket takes none";
@@ -70,16 +87,15 @@ void fl_lobby_note(struct fl_lobby *lobby, int event, int value)
         else
             lobby->left++;
         break;
-    case ZMQ_EVENT_HANDSHAKE_FAILED_AUTH: /* which the door has counted */
+    case ZMQ_EVENT_HANDSHAKE_FAILED_AUTH:
+        lobby->denied++;
         lobby->newest.present = false;
         break;
     case ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL:
-        lobby->failure = word_failure(lobby->door, value);
+        lobby->fault = word_fault(lobby->door, value);
         break;
     case ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL:
-        lobby->failure = lobby->door->secret
-                             ? "it left during the handshake, as one does that has no key"
-                             : "it left during the handshake";
+        lobby->hung_up = true;
         break;
     default:
         break;

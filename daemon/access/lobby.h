@@ -15,8 +15,12 @@
 struct fl_lobby {
     struct fl_door *door;
     int waiting;
+    int denied;             /* of those: the door has counted them */
     int64_t admitted, left; /* of those admitted */
-    const char *failure;    /* of the connection that is about to be reported closed */
+
+    /* Of the connection that is about to be reported closed. */
+    bool hung_up;
+    const char *fault;
 
     /* The latest to connect, for as long as no handshake has had a verdict since. */
     struct {

@@ -9,6 +9,7 @@ from peers import answering, picture
 
 from fluorod import Control, ControlError, _control
 from fluorod._deadline import Deadline
+from fluorod._endpoint import parse_control
 from fluorod._sockets import Requester
 
 
@@ -78,14 +79,14 @@ def test_failed_request_reaches_no_later_daemon(listen, sockets):
 def test_a_daemon_that_hangs_up(sockets, replies):
     """Its last reply is kept, however late it is read, and none is waited for in vain."""
     address = f"ipc://{sockets}/leaving"
-    with contextlib.closing(Requester(address)) as requester:
+    with contextlib.closing(Requester(parse_control(address))) as requester:
         with zmq.Context() as context, context.socket(zmq.REP) as server:
             server.bind(address)
             requester.send([b"ask"], Deadline(30))
             server.recv()
             if replies:
                 server.send(b"last word")
-        assert requester._monitor.poll(30_000)
+        assert requester.monitor.poll(30_000)
         if replies:
             assert requester.receive(Deadline(30)) == [b"last word"]
         else:

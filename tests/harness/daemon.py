@@ -64,7 +64,9 @@ class Daemon:
         cpus: Collection[int] = (),
         state_dir: Path | None = None,
         name: str = "fluorod",
+        control: tuple[str, str] | None = None,
     ) -> None:
+        """`control` is an address as the daemon is given it, and as its client is."""
         program = find_program(name)
         # Not pytest's tmp_path, which is too long for a Unix socket.
         self.folder = Path(tempfile.mkdtemp(prefix="fluorod-"))
@@ -72,9 +74,10 @@ class Daemon:
         self.outputs = [private_endpoint(each, self.folder) for each in outputs]
         self.ring_path = self.folder / "ring"
         self.ring = f"ring://{self.ring_path}"
-        self.control = Control(f"ipc://{self.folder}/control", timeout=PATIENCE_S)
+        bound, reached = control or [f"ipc://{self.folder}/control"] * 2
+        self.control = Control(reached, timeout=PATIENCE_S)
 
-        command = [program, "--backend", backend, "--control", self.control.address, *flags]
+        command = [program, "--backend", backend, "--control", bound, *flags]
         command += ["--state-dir", state_dir or self.folder / "state"]
         command += repeated("--input", self.inputs) + repeated("--output", self.outputs)
         command += ["--ring", self.ring_path] if ring else []
@@ -98,7 +101,8 @@ class Daemon:
         # Briefly, since a daemon that fails later in its start takes the request with it.
         probe = Control(self.control.address, timeout=0.25)
         with contextlib.suppress(ControlError):
-            return (self.folder / "control").exists() and bool(probe.status())
+            may_listen = probe.address.startswith("tcp:") or (self.folder / "control").exists()
+            return may_listen and bool(probe.status())
         return False
 
     def log(self) -> str:

@@ -26,7 +26,11 @@ class _Driven:
     def __init__(self, *arguments: object) -> None:
         command = [find_program("fluorod-drive"), *map(str, arguments)]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self._ask("")
+        try:
+            self._ask("")
+        except PermissionError:
+            self._process.communicate()
+            raise
 
     def _ask(self, line: str, data: bytes = b"") -> dict[str, Any]:
         assert self._process.stdin
@@ -36,6 +40,8 @@ class _Driven:
         reply: dict[str, Any] = json.loads(self._process.stdout.readline())
         if reply["rc"] == -errno.ETIMEDOUT:
             raise TimeoutError(reply["error"])
+        if reply["rc"] == -errno.EACCES:
+            raise PermissionError(reply["error"])
         if reply["rc"] in (-errno.EIO, -errno.ECOMM):
             raise DeliveryError(reply["error"])
         assert reply["rc"] == 0, reply["error"]

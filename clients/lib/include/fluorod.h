@@ -3,7 +3,11 @@
  *
  * A function that can fail returns 0 or a negative errno, and leaves a sentence for
  * fluorod_last_error(). Timeouts are in milliseconds; when one runs out the result is -ETIMEDOUT,
- * and the call may be repeated. Signals interrupt nothing. A handle is for one thread at a time. */
+ * and the call may be repeated. Signals interrupt nothing. A handle is for one thread at a time.
+ *
+ * For a daemon that wants keys, add ",key=SECRET_FILE,daemon-key=PUBLIC_FILE" to the endpoint or
+ * the control address. -EACCES means that the daemon has refused the connection: what was sent on
+ * it is lost, and the handle has to be opened again. */
 #ifndef FLUOROD_H
 #define FLUOROD_H
 

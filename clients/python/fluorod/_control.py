@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fluorod._deadline import Deadline
-from fluorod._endpoint import check_address
+from fluorod._endpoint import parse_control
 from fluorod._errors import ControlError
 from fluorod._message import Header, Pixels, decode, describe, encode, is_pixel_type, packed
 from fluorod._sockets import Requester
@@ -62,17 +62,6 @@ def _check_instance(name: str, address: object) -> None:
         )
 
 
-def _spell(text: str) -> str:
-    address = f"ipc://{text}" if "/" in text and "://" not in text else text
-    if "," in address or not address.startswith(("ipc://", "tcp://")):
-        raise ValueError(f"the control address is {text!r}, expected ipc://PATH or tcp://HOST:PORT")
-    try:
-        check_address(address)
-    except ValueError as error:
-        raise ValueError(f"the control address is {text!r}: {error}") from None
-    return address
-
-
 def _reference_image(reference: str, array: Pixels) -> Pixels:
     if array.dtype.kind not in "buif":
         raise ValueError(f"the dtype is {array.dtype}, expected real numbers")
@@ -101,7 +90,8 @@ def _option_text(value: ArrayLike | None) -> str:
 class Control:
     """Controls the daemon at `address`, else at FLUOROD_CONTROL, else in a runtime directory.
 
-    With `instance` in place of an address, it is the daemon started with that --instance.
+    With `instance` in place of an address, it is the daemon started with that --instance. For a
+    daemon that wants keys, add ",key=SECRET_FILE,daemon-key=PUBLIC_FILE" to the address.
 
     Commands return the reply as a dict. They raise ControlError if the daemon refuses, is not
     there, or takes more than `timeout` seconds.
@@ -118,7 +108,7 @@ class Control:
             _check_instance(instance, address)
         text = "" if instance else os.fspath(address or os.environ.get("FLUOROD_CONTROL", ""))
         self._instance = instance
-        self._address = _spell(text) if text else None
+        self._address = parse_control(text).text if text else None
         self._timeout = Deadline(timeout).timeout
 
     @property
@@ -154,7 +144,7 @@ class Control:
         connect_s = min(deadline.left, _CONNECT_S) if deadline else _CONNECT_S
         try:
             # Nothing outlives the request, so none can reach a daemon that is started later.
-            with contextlib.closing(Requester(self.address)) as requester:
+            with contextlib.closing(Requester(parse_control(self.address))) as requester:
                 requester.send(parts, Deadline(connect_s))
                 while not (reply := requester.receive(deadline or Deadline(_HEARTBEAT_S))):
                     if deadline:
@@ -163,7 +153,7 @@ class Control:
                         )
                     self.status()
                 return reply
-        except ConnectionError as error:
+        except OSError as error:
             raise ControlError(str(error)) from None
 
     def status(self) -> Header:

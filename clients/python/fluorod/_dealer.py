@@ -36,6 +36,7 @@ class Dealer:
                 raise TimeoutError(
                     f"{' and '.join(each.name for each in self._writers)} took nothing for "
                     f"{deadline.timeout:g} s: the daemons are not there, or wait for a reader"
+                    + "".join({each.explanation() for each in self._writers})
                 )
             SocketWriter.await_room(self._writers, deadline.left_ms)
 

@@ -13,6 +13,7 @@ _OUTPUT_OPTIONS = (
     *("group=NAME", "tap=NAME", "dtype=TYPE", "format=NAME"),
     *("compression=NAME", "every=N", "rate=HZ", "threads=N"),
 )
+_ACCESS_OPTIONS = "allow-keys=PATH, allow-from=NETWORK, key=FILE or daemon-key=FILE"
 
 
 @dataclass
@@ -27,13 +28,16 @@ class Endpoint:
     grouped: bool = False
     share: bool = False  # its daemon is one of several
     queue: int = 0
+    needs_key: bool = False  # by `allow-keys`
+    key: str = ""  # the paths of our secret certificate, and of the daemon's public one
+    daemon_key: str = ""
 
 
 def _within(text: str, least: int, most: int) -> bool:
     return text.isascii() and text.isdigit() and least <= int(text) <= most
 
 
-def check_address(address: str) -> None:
+def _check_address(address: str) -> None:
     scheme, _, place = address.partition("://")
     if scheme == "tcp":
         host, _, port = place.rpartition(":")
@@ -51,6 +55,22 @@ def reachable(address: str) -> str:
     return f"tcp://{_LOOPBACK_FOR[host]}:{port}" if host in _LOOPBACK_FOR else address
 
 
+def _read_access_option(endpoint: Endpoint, option: str) -> bool:
+    name, _, value = option.partition("=")
+    if name not in ("allow-keys", "allow-from", "key", "daemon-key"):
+        return False
+    if not value:
+        raise ValueError(f"{name}= has no value")
+    if endpoint.ring:
+        raise ValueError("the ring takes no keys: the permissions of its socket guard it")
+    endpoint.needs_key |= name == "allow-keys"
+    if name == "key":
+        endpoint.key = value
+    if name == "daemon-key":
+        endpoint.daemon_key = value
+    return True
+
+
 def _read_option(endpoint: Endpoint, option: str, output: bool) -> None:
     types = ("pub", "push", "req") if output else ("pull", "sub", "rep")
     others = _OUTPUT_OPTIONS if output else _INPUT_OPTIONS
@@ -66,7 +86,10 @@ def _read_option(endpoint: Endpoint, option: str, output: bool) -> None:
         endpoint.queue = int(count)
     elif option.partition("=")[:2] not in (other.partition("=")[:2] for other in others):
         known = ", ".join(types + others)
-        raise ValueError(f"unknown option {option!r}, expected bind, connect, {known} or queue=N")
+        raise ValueError(
+            f"unknown option {option!r}, expected bind, connect, {known}, queue=N, "
+            + _ACCESS_OPTIONS
+        )
     elif endpoint.ring:
         raise ValueError("the ring carries only the chain's result")
     elif option.startswith(("every=", "rate=")):
@@ -77,17 +100,32 @@ def _read_option(endpoint: Endpoint, option: str, output: bool) -> None:
         endpoint.share = True
 
 
-def _parse(text: str, output: bool) -> Endpoint:
+def _parse(text: str, output: bool = False, *, control: bool = False) -> Endpoint:
     address, *options = (part.strip() for part in text.split(","))
     ring = address.startswith("ring://")
     endpoint = Endpoint(text, address.removeprefix("ring://"), ring, lossless=ring or not output)
     try:
-        check_address(address)
+        _check_address(address)
         for option in options:
+            if _read_access_option(endpoint, option):
+                continue
+            if control:
+                raise ValueError(f"unknown option {option!r}, expected {_ACCESS_OPTIONS}")
             _read_option(endpoint, option, output)
+        if bool(endpoint.key) != bool(endpoint.daemon_key):
+            raise ValueError("a client gives both key= and daemon-key=")
     except ValueError as error:
-        raise ValueError(f"endpoint {text!r}: {error}") from None
+        subject = "the control address is" if control else "endpoint"
+        raise ValueError(f"{subject} {text!r}: {error}") from None
     return endpoint
+
+
+def parse_control(text: str) -> Endpoint:
+    """A bare path means ipc://PATH."""
+    spelt = f"ipc://{text}" if "/" in text.partition(",")[0] and "://" not in text else text
+    if not spelt.startswith(("ipc://", "tcp://")):
+        raise ValueError(f"the control address is {text!r}, expected ipc://PATH or tcp://HOST:PORT")
+    return _parse(spelt, control=True)
 
 
 def parse_regulation(text: str) -> Endpoint:

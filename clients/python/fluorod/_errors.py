@@ -1,4 +1,7 @@
-"""The package's own exceptions. It also raises TimeoutError, ConnectionError and ValueError."""
+"""The package's own exceptions.
+
+It also raises TimeoutError, ConnectionError, ValueError and, when refused, PermissionError.
+"""
 
 
 class ControlError(Exception):

@@ -1,6 +1,7 @@
 """Proof of delivery, from the accounts that the daemons give of a series."""
 
 import time
+from collections.abc import Callable
 
 from fluorod._control import Control
 from fluorod._deadline import Deadline
@@ -48,11 +49,12 @@ class Proof:
         """If so, a daemon that gives no account took none of them."""
         return bool(self._statuses) and self._total("received") >= frames
 
-    def demand(self, end: Header, deadline: Deadline) -> None:
+    def demand(self, end: Header, deadline: Deadline, meanwhile: Callable[[], None]) -> None:
         """Raises DeliveryError unless the daemons together took every frame."""
         frames = end["frames"]
         self._collect(end)
         while self._ends_before and not self._covers(frames) and deadline.left:
+            meanwhile()
             time.sleep(_POLL_S)
             self._collect(end)
 

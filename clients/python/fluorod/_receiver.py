@@ -108,7 +108,10 @@ class Receiver:
             if self._merge.empty_lanes() != empty:
                 continue
             if deadline.left == 0:
-                raise TimeoutError(f"no result came from {self._name} in {deadline.timeout:g} s")
+                why = self._reader.explanation() if isinstance(self._reader, SocketReader) else ""
+                raise TimeoutError(
+                    f"no result came from {self._name} in {deadline.timeout:g} s{why}"
+                )
             sooner = min(deadline, self._merge.give_up or deadline, key=lambda each: each.left)
             self._reader.wait(empty, sooner)
 

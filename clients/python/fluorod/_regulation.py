@@ -23,7 +23,10 @@ class Regulation:
         deadline = Deadline(timeout)
         while (message := self._reader.take_header(0)) is None:
             if deadline.left == 0:
-                raise TimeoutError(f"no request came from {self._name} in {deadline.timeout:g} s")
+                raise TimeoutError(
+                    f"no request came from {self._name} in {deadline.timeout:g} s"
+                    + self._reader.explanation()
+                )
             self._reader.wait([0], deadline)
         if "request" not in message:
             raise ValueError(f"{self._name} sends no requests: is it the --regulation endpoint?")

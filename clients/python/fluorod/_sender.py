@@ -152,11 +152,19 @@ class Sender:
         self._series, self._count, self._next_number = None, 0, 0
 
         if proof:
-            proof.demand(end, Deadline(max(self._timeout, _LEAST_PROOF_S)))
+            proof.demand(end, Deadline(max(self._timeout, _LEAST_PROOF_S)), self._check_admission)
         elif unreached:
             raise DeliveryError(
                 f"{' and '.join(unreached)} took frames but not the end: they may be lost"
             )
+
+    def _check_admission(self) -> None:
+        try:
+            for writer in self._writers:
+                if isinstance(writer, SocketWriter):
+                    writer.check()
+        except PermissionError as error:
+            raise DeliveryError(f"frames were not delivered: {error}") from None
 
     def close(self) -> None:
         """Waits for queued frames to leave, and raises DeliveryError if they do not.

@@ -1,6 +1,7 @@
 """Frames and requests over ZeroMQ."""
 
 import contextlib
+import math
 import time
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
+from fluorod._admission import HANDSHAKE_EVENTS, Admission
 from fluorod._deadline import Deadline
 from fluorod._endpoint import Endpoint, reachable
 from fluorod._errors import DeliveryError
@@ -27,6 +29,13 @@ _SUBSCRIPTION_S = 0.05
 _PADDING_BYTES = 1 << 20
 # For the I/O thread to notice a peer that has just left. Padding for it would look like a loss.
 _HANG_UP_MS = 10
+_CHECK_S = 0.1  # how often a sender that waits looks for a refusal
+
+
+def _until_check_ms(deadline: Deadline) -> int:
+    return math.ceil(min(deadline.left, _CHECK_S) * 1000)
+
+
 # A reader sends nothing, so only probes tell it that the daemon gave the connection up while the
 # network was cut. The system's own first probe comes after two hours.
 _PROBE_S, _PROBES = 5, 5
@@ -54,10 +63,11 @@ def attach(socket: Socket, address: str, bind: bool = False) -> None:
 
 
 class _Connection:
-    """A socket with an I/O thread of its own, and a monitor that reports `events`."""
+    """A socket with an I/O thread of its own, and a monitor of handshakes and `events`."""
 
     def __init__(self, endpoint: Endpoint, kind: int, queue: int, events: int) -> None:
         self.endpoint = endpoint
+        self.last_event: int | None = None
         self._context: Context = zmq.Context()
         self._context.setsockopt(zmq.LINGER, 0)
         self.socket: Socket = self._context.socket(kind)
@@ -69,28 +79,76 @@ class _Connection:
         if kind == zmq.PUSH and endpoint.share:  # nothing is queued for a host that is not there
             self.socket.setsockopt(zmq.IMMEDIATE, 1)
 
-        self.socket.monitor("inproc://monitor", events)
-        self._monitor: Socket = self._context.socket(zmq.PAIR)
-        self._monitor.set_hwm(0)  # a full monitor would block the I/O thread
-        self._monitor.connect("inproc://monitor")
+        self.monitor = self._open_monitor(events)
         try:
+            self.admission = Admission(endpoint, self.socket)
             attach(self.socket, endpoint.address, endpoint.we_bind)
-        except ConnectionError:
+        except (OSError, ValueError):
             self.close()
             raise
 
+    def _open_monitor(self, events: int) -> Socket:
+        address = f"inproc://monitor-{int(events)}"
+        monitor: Socket = self._context.socket(zmq.PAIR)
+        monitor.set_hwm(0)  # a full monitor would block the I/O thread
+        monitor.connect(address)
+        self.socket.monitor(address, events | HANDSHAKE_EVENTS | zmq.EVENT_MONITOR_STOPPED)
+        return monitor
+
+    def watch_only_handshakes(self) -> None:
+        narrower = self._open_monitor(0)
+        self._catch_up()
+        self.monitor.close()
+        self.monitor = narrower
+
     def next_event(self, timeout_ms: int) -> int | None:
-        if not self._monitor.poll(timeout_ms):
+        if not self.monitor.poll(timeout_ms):
             return None
-        return int(recv_monitor_message(self._monitor)["event"])
+        message = recv_monitor_message(self.monitor)
+        self.last_event = int(message["event"])
+        self.admission.note(self.last_event, message["value"])
+        return self.last_event
 
-    def stop_monitor(self) -> None:
-        self.socket.monitor(None, 0)
-        self._monitor.close()
+    def _catch_up(self) -> None:
+        while self.next_event(0):
+            pass
 
-    def close(self, linger_ms: int = 0) -> None:
-        self.stop_monitor()
-        self.socket.close(linger_ms)
+    def check(self) -> None:
+        """Raises PermissionError if the daemon has refused us."""
+        self._catch_up()
+        self.admission.check()
+
+    def await_message(self, deadline: Deadline) -> bool:
+        while not self.socket.poll(_until_check_ms(deadline)):
+            self.check()
+            if deadline.left == 0:
+                return False
+        return True
+
+    def linger(self, deadline: Deadline) -> None:
+        """Closes the socket, and returns when its queue has left or been discarded.
+
+        A refusal empties the queue just as sending does, and may come meanwhile. The monitor lasts
+        as long as that, and must be read to the end: an event without a reader blocks.
+        """
+        self.check()
+        # With a wrong key for the daemon libzmq keeps trying, and a linger cannot be cut short.
+        while (
+            self.endpoint.key
+            and not self.admission.ever_admitted
+            and self.next_event(deadline.left_ms)
+        ):
+            self.check()
+        self.socket.close(deadline.left_ms)
+        while self.next_event(-1) != zmq.EVENT_MONITOR_STOPPED:
+            pass
+        self.check()
+
+    def close(self) -> None:
+        if not self.socket.closed:
+            self.socket.monitor(None, 0)
+            self.socket.close(0)
+        self.monitor.close()
         self._context.term()
 
 
@@ -100,21 +158,23 @@ class Requester(_Connection):
     ZMQ_IMMEDIATE would see to both, but it discards a reply that is unread when the peer hangs up.
     """
 
-    def __init__(self, address: str) -> None:
-        events = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
-        super().__init__(Endpoint(address, address, ring=False, lossless=True), zmq.REQ, 1, events)
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(endpoint, zmq.REQ, 1, zmq.EVENT_DISCONNECTED)
 
     def send(self, parts: Sequence[bytes | memoryview], deadline: Deadline) -> None:
         while self.next_event(deadline.left_ms) != zmq.EVENT_HANDSHAKE_SUCCEEDED:
+            self.admission.check()
             if deadline.left == 0:
-                raise ConnectionError(f"no daemon listens on {self.endpoint.text}")
+                raise ConnectionError(
+                    f"no daemon listens on {self.endpoint.address}{self.admission.explanation()}"
+                )
         self.socket.send_multipart(parts)
 
     def receive(self, deadline: Deadline) -> list[bytes] | None:
         """Returns None if no reply has come in time."""
         poller = zmq.Poller()
         poller.register(self.socket, zmq.POLLIN)
-        poller.register(self._monitor, zmq.POLLIN)
+        poller.register(self.monitor, zmq.POLLIN)
         if not poller.poll(deadline.left_ms):
             return None
         if not self.socket.poll(_HANG_UP_MS):
@@ -127,73 +187,102 @@ class SocketWriter:
 
     def __init__(self, endpoint: Endpoint) -> None:
         kind = zmq.REQ if endpoint.answered else zmq.PUSH if endpoint.lossless else zmq.XPUB
-        events = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
-        self._connection = _Connection(endpoint, kind, _SEND_QUEUE, events)
+        self._connection = _Connection(endpoint, kind, _SEND_QUEUE, zmq.EVENT_DISCONNECTED)
         self._endpoint = endpoint
         self.name = endpoint.text
         self._used = False
         self._awaits_reply = False
-        self._last_event: int | None = None
 
     def acquire(self, shape: tuple[int, int], dtype: np.dtype[Any], _: Deadline) -> Pixels:
         return np.empty(shape, dtype)
 
     def _take_reply(self, deadline: Deadline) -> bool:
         """Like PUSH, it leaves what became of the frame to the daemon's status."""
-        if self._awaits_reply and self._connection.socket.poll(deadline.left_ms):
+        if self._awaits_reply and self._connection.await_message(deadline):
             self._connection.socket.recv()
             self._awaits_reply = False
         return not self._awaits_reply
 
+    def check(self) -> None:
+        """Raises PermissionError if the daemon has refused us."""
+        self._connection.check()
+
+    def explanation(self) -> str:
+        """What to add to the sentence of a timeout."""
+        return self._connection.admission.explanation()
+
+    def _send_first_part(self, part: bytes, flags: int, deadline: Deadline) -> None:
+        """Only that can meet a full queue."""
+        if self._connection.last_event != zmq.EVENT_HANDSHAKE_SUCCEEDED:
+            self.check()
+        while True:
+            self._connection.socket.setsockopt(zmq.SNDTIMEO, _until_check_ms(deadline))
+            try:
+                self._connection.socket.send(part, flags)
+                return
+            except zmq.Again:
+                self.check()
+                if deadline.left == 0:
+                    raise
+
     def send(self, header: bytes, pixels: Pixels | None, deadline: Deadline) -> None:
-        socket = self._connection.socket
+        connection = self._connection
         data = None if pixels is None else packed(pixels).data
         try:
             if not self._take_reply(deadline):
                 raise zmq.Again
             # What is published before the daemon has subscribed would vanish.
-            if not (self._used or self._endpoint.lossless or socket.poll(deadline.left_ms)):
+            if not (self._used or self._endpoint.lossless or connection.await_message(deadline)):
                 raise zmq.Again
-            socket.setsockopt(zmq.SNDTIMEO, deadline.left_ms)
-            socket.send(header, 0 if data is None else zmq.SNDMORE)
+            self._send_first_part(header, 0 if data is None else zmq.SNDMORE, deadline)
             if data is not None:
-                socket.send(data)
+                connection.socket.send(data)
         except zmq.Again:
+            self.check()
             raise TimeoutError(
                 f"{self._endpoint.text} took nothing for {deadline.timeout:g} s: the daemon is "
-                "not there, or it waits for a reader"
+                f"not there, or it waits for a reader{self.explanation()}"
             ) from None
         self._used = True
         self._awaits_reply = self._endpoint.answered
 
     @staticmethod
     def await_room(writers: "Collection[SocketWriter]", timeout_ms: int) -> None:
-        """In any of them."""
-        zmq.zmq_poll([(each._connection.socket, zmq.POLLOUT) for each in writers], timeout_ms)
+        """In any of them. May return early, as it does for news of a refusal."""
+        items = [(each._connection.socket, zmq.POLLOUT) for each in writers]
+        items += [(each._connection.monitor, zmq.POLLIN) for each in writers]
+        zmq.zmq_poll(items, timeout_ms)
 
     def peer_has_left(self) -> bool:
-        while event := self._connection.next_event(_HANG_UP_MS):
-            self._last_event = event
-        return self._last_event == zmq.EVENT_DISCONNECTED
+        while self._connection.next_event(_HANG_UP_MS):
+            pass
+        return self._connection.last_event == zmq.EVENT_DISCONNECTED
+
+    def _flush(self, deadline: Deadline) -> None:
+        if self._endpoint.answered:
+            self._take_reply(deadline)
+        elif self._endpoint.address.startswith("ipc://") and not self.peer_has_left():
+            with contextlib.suppress(TimeoutError):
+                padding = np.zeros(_PADDING_BYTES, np.uint8)
+                self.send(b'{"event":"padding"}', padding, deadline)
+        self._connection.linger(deadline)
 
     def close(self, deadline: Deadline) -> None:
         # Even an empty queue takes a moment to close, which must not look like a timeout.
         deadline = Deadline(max(deadline.left, 0.25))
-        if self._endpoint.answered:
-            self._take_reply(deadline)
-        elif (
-            self._used and self._endpoint.address.startswith("ipc://") and not self.peer_has_left()
-        ):
-            with contextlib.suppress(TimeoutError):
-                padding = np.zeros(_PADDING_BYTES, np.uint8)
-                self.send(b'{"event":"padding"}', padding, deadline)
+        try:
+            if self._used:
+                self._flush(deadline)
+        except PermissionError as error:
+            raise DeliveryError(f"frames were not delivered: {error}") from None
+        finally:
+            self._connection.close()
 
-        # That the linger ran out is the only sign of discarded messages.
-        self._connection.close(deadline.left_ms if self._used else 0)
+        # But for a refusal, that the linger ran out is the only sign of discarded messages.
         if self._used and deadline.left < 0.002:
             raise DeliveryError(
                 f"{self._endpoint.text} had not taken everything when the sender was closed: "
-                "the last frames may be lost"
+                f"the last frames may be lost{self.explanation()}"
             )
 
 
@@ -202,19 +291,23 @@ class SocketReader:
 
     def __init__(self, endpoints: list[Endpoint]) -> None:
         self._connections: list[_Connection] = []
-        events = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_CONNECT_RETRIED
+        events = zmq.EVENT_CONNECT_RETRIED
         try:
             for endpoint in endpoints:
                 kind = zmq.REP if endpoint.answered else zmq.PULL if endpoint.lossless else zmq.SUB
                 self._connections.append(_Connection(endpoint, kind, _RECEIVE_QUEUE, events))
-        except ConnectionError:
+            self._await_handshakes()
+        except (OSError, ValueError):
             self.close()
             raise
 
+    def _await_handshakes(self) -> None:
         deadline = Deadline(_HANDSHAKE_S)
         for connection in self._connections:
             event = connection.next_event(deadline.left_ms)
-            connection.stop_monitor()
+            # Retries would pile up unread for as long as the daemon is away.
+            connection.watch_only_handshakes()
+            connection.check()
             if event == zmq.EVENT_HANDSHAKE_SUCCEEDED and not connection.endpoint.lossless:
                 connection.socket.poll(0)  # a socket that binds subscribes only within a call
                 time.sleep(_SUBSCRIPTION_S)
@@ -222,8 +315,19 @@ class SocketReader:
     def wait(self, lanes: Collection[int], deadline: Deadline) -> None:
         poller = zmq.Poller()
         for lane in lanes:
+            self._connections[lane].admission.check()
             poller.register(self._connections[lane].socket, zmq.POLLIN)
-        poller.poll(deadline.left_ms)
+            poller.register(self._connections[lane].monitor, zmq.POLLIN)
+        ready = dict(poller.poll(deadline.left_ms))
+        for connection in (self._connections[lane] for lane in lanes):
+            if connection.socket not in ready and connection.monitor in ready:
+                connection.check()
+
+    def explanation(self) -> str:
+        """What to add to the sentence of a timeout. Raises PermissionError after a refusal."""
+        for connection in self._connections:
+            connection.check()
+        return "".join({each.admission.explanation() for each in self._connections})
 
     def take_header(self, lane: int) -> Header | None:
         try:
