@@ -221,6 +221,22 @@ static enum standing judge_frame(struct fl_frame_merge *order, const struct lane
     return goes_on ? CURRENT : AHEAD;
 }
 
+static bool same_count(struct fl_optional_integer a, struct fl_optional_integer b)
+{
+    return a.present == b.present && a.value == b.value;
+}
+
+/* Whether it is the lane's last end again. A plain PUSH that sends one for each daemon gives them
+ * all to those that are left. */
+static bool repeats(const struct fl_frame_merge *order, const struct lane *lane,
+                    const struct fl_optional_name *series, struct fl_optional_integer announced)
+{
+    const struct run *past = &order->past[(lane->run + REMEMBERED_RUNS - 1) % REMEMBERED_RUNS];
+    return series->present && !same_name(series, &order->run.series) && past->count &&
+           past->index == lane->run - 1 && same_name(series, &past->series) &&
+           same_count(past->announced, announced);
+}
+
 static enum standing judge_end(struct fl_frame_merge *order, struct lane *lane,
                                const struct fluorod_result *result)
 {
@@ -230,13 +246,14 @@ static enum standing judge_end(struct fl_frame_merge *order, struct lane *lane,
     struct run *run = &order->run;
     const struct run *past;
     FOR_EACH_PAST (past, order, lane) {
-        const bool is_its_end = !past->end || (past->announced.present == announced.present &&
-                                               past->announced.value == announced.value);
+        const bool is_its_end = !past->end || same_count(past->announced, announced);
         if (is_its_end && may_match(&past->series, &end->series)) {
             lane->run = past->index + 1;
             return SPENT;
         }
     }
+    if (repeats(order, lane, &end->series, announced))
+        return SPENT;
     if (lane->run > run->index || !may_match(&run->series, &end->series))
         return AHEAD;
     if (!run->end) {

@@ -205,6 +205,17 @@ def test_a_new_count_is_not_taken_for_frames_that_the_last_one_lost(farm):
     assert farm.lost() == [1]
 
 
+@pytest.mark.parametrize("names", ["ab", "aa"])
+def test_an_end_that_comes_twice_from_one_host_ends_one_series(farm, names):
+    farm = farm(2, NEVER)
+    for series in names:
+        farm.give(0, 0, 1, series=series)
+        farm.end(0, 0, series=series, frames=2)
+    farm.expect(0, 1, "end", 0, 1, "end")
+    farm.expect_nothing()
+    assert farm.lost() == []
+
+
 def test_frames_that_overtake_an_end_count_for_their_own_series(farm):
     farm = farm(2, NEVER)
     farm.give(0, 0, 1, 2, 3)

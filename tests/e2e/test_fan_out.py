@@ -171,8 +171,9 @@ def test_a_killed_host_costs_exactly_the_frames_it_held_and_rejoins(farm, receiv
     total = start + 60
     send_pictures(detector, range(start + 40, total))
     detector.end(total)
+    farm.daemons[1].await_counts(processed=10)
+    farm.daemons[0].await_counts(processed=before + 30)
     assert sorted(take_series(receiver)) == list(range(start + 40, total))
-    assert farm.processed(1) == [10]
     assert lost_numbers(receiver) == sorted({*range(start, start + 40)} - {*survivors})
 
 
@@ -295,6 +296,7 @@ def test_a_dectris_stream_gives_the_same_on_the_host_that_got_no_start(loopback)
         for number in range(6):
             detector.socket.send_multipart(V1.image(picture(number), number, series, "<"))
         detector.socket.send_multipart(V1.end(series))
+    wait_until(lambda: sum(loopback.processed()) == 12)
     assert take_series(receiver) == take_series(receiver) == list(range(6))
     assert receiver.missed == 0
     for daemon in loopback.daemons:

@@ -147,11 +147,28 @@ class FrameMerge:
             if past.index >= lane.run and _may_match(past.series, series) and is_its_end:
                 lane.run = past.index + 1
                 return _Standing.SPENT
+        if self._repeats(lane, end):
+            return _Standing.SPENT
         if lane.run > run.index or not _may_match(run.series, series):
             return _Standing.AHEAD
         run.end = run.end or end
         lane.run = run.index + 1
         return _Standing.SPENT
+
+    def _repeats(self, lane: _Lane, end: End) -> bool:
+        """Whether it is the lane's last end again. A plain PUSH that sends one for each daemon
+        gives them all to those that are left."""
+        series = end.header.get("series")
+        return (
+            series is not None
+            and series != self._run.series
+            and any(
+                (past.index, past.series, past.announced)
+                == (lane.run - 1, series, _integer(end, "frames"))
+                for past in self._past
+                if past.count
+            )
+        )
 
     def _judge_frame(self, lane: _Lane, frame: Frame) -> _Standing:
         run, number, series = self._run, _integer(frame, "frame"), frame.header.get("series")
