@@ -50,6 +50,8 @@ void fl_hdf5_enter(void)
 
 void fl_hdf5_leave(void)
 {
+    /* A thread that ends with errors on its stack leaks them, and the library then cannot close. */
+    H5Eclear2(H5E_DEFAULT);
     pthread_mutex_unlock(&mutex);
 }
 
