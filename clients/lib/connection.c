@@ -6,7 +6,8 @@
 #include <sys/stat.h>
 
 enum {
-    CHECK_MS = 100 /* how often a send that waits looks for a refusal */
+    CHECK_MS = 100,    /* how often a send that waits looks for a refusal */
+    LAST_WORD_MS = 10, /* for a reply that the news of the hang-up has overtaken */
 };
 
 static void set(void *socket, int option, int value)
@@ -63,7 +64,10 @@ static void configure(struct fl_connection *connection, int type, int queue)
         zmq_setsockopt(socket, ZMQ_SUBSCRIBE, "", 0);
     if (type == ZMQ_XPUB)
         set(socket, ZMQ_XPUB_NODROP, 1);
-    if (type == ZMQ_REQ || (type == ZMQ_PUSH && connection->endpoint->share))
+    if (type == ZMQ_REQ)
+        set(socket, ZMQ_REQ_RELAXED, 1);
+    /* Not for REQ, where it discards a reply that is unread when the daemon hangs up. */
+    if (type == ZMQ_PUSH && connection->endpoint->share)
         set(socket, ZMQ_IMMEDIATE, 1);
 }
 
@@ -133,7 +137,7 @@ static int receive(void *socket, zmq_msg_t *part)
     return 0;
 }
 
-int fl_connection_await(struct fl_connection *connection, int64_t deadline)
+static int await_message(struct fl_connection *connection, bool is_reply, int64_t deadline)
 {
     zmq_pollitem_t items[] = {{connection->socket, .events = ZMQ_POLLIN},
                               {connection->monitor, .events = ZMQ_POLLIN}};
@@ -142,8 +146,26 @@ int fl_connection_await(struct fl_connection *connection, int64_t deadline)
         if (await(items, 1, 0))
             return 0;
         FL_TRY(fl_connection_check(connection));
+        if (is_reply && connection->disconnects != connection->disconnects_at_request)
+            return await(items, 1, fl_deadline_in(LAST_WORD_MS)) ? 0 : -EPIPE;
     } while (await(items, FL_COUNT(items), deadline));
     return -ETIMEDOUT;
+}
+
+int fl_connection_await(struct fl_connection *connection, int64_t deadline)
+{
+    return await_message(connection, false, deadline);
+}
+
+void fl_connection_begin_request(struct fl_connection *connection)
+{
+    fl_connection_check(connection);
+    connection->disconnects_at_request = connection->disconnects;
+}
+
+int fl_connection_await_reply(struct fl_connection *connection, int64_t deadline)
+{
+    return await_message(connection, true, deadline);
 }
 
 int fl_connection_receive(struct fl_connection *connection, zmq_msg_t *part)
@@ -160,6 +182,7 @@ int fl_connection_next_event(struct fl_connection *connection, int64_t deadline)
         receive(connection->monitor, &part) == 0) {
         event = fl_admission_note(&connection->admission, zmq_msg_data(&part));
         connection->last_event = event;
+        connection->disconnects += event == ZMQ_EVENT_DISCONNECTED;
         receive(connection->monitor, &part); /* the address */
     }
     zmq_msg_close(&part);

@@ -12,6 +12,7 @@ struct fl_connection {
     void *context, *socket, *monitor;
     struct fl_admission admission;
     int last_event; /* that the monitor has told; 0 if none */
+    unsigned disconnects, disconnects_at_request;
 };
 
 /* Does the opposite of what `endpoint` says of the daemon. `queue` holds unless the endpoint has
@@ -42,6 +43,12 @@ int fl_connection_send_copy(struct fl_connection *connection, const void *data, 
 
 /* Waits for a message. Returns 0, -ETIMEDOUT, or -EACCES, which alone is worded. */
 int fl_connection_await(struct fl_connection *connection, int64_t deadline);
+
+/* For a REQ socket that watches for ZMQ_EVENT_DISCONNECTED: the first is called before a request is
+ * sent. The second is fl_connection_await(), but returns -EPIPE if the daemon has hung up since
+ * without a reply. The next request may then be sent. */
+void fl_connection_begin_request(struct fl_connection *connection);
+int fl_connection_await_reply(struct fl_connection *connection, int64_t deadline);
 
 /* Does not wait. Returns 0, or a negative errno that is not worded. */
 int fl_connection_receive(struct fl_connection *connection, zmq_msg_t *part);

@@ -20,17 +20,25 @@ static int ask_status(struct fl_connection *connection, json_t **status, int64_t
     const int64_t least = fl_deadline_in(LEAST_ANSWER_MS), most = fl_deadline_in(CONNECT_MS);
     const char *address = connection->endpoint->address;
 
-    const int rc = fl_connection_send_copy(connection, request, strlen(request), 0,
-                                           FL_CLAMP(deadline, least, most));
+    /* A request that was merely queued could reach a daemon that is started later. */
+    while (connection->last_event != ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
+        if (!fl_connection_next_event(connection, FL_CLAMP(deadline, least, most)))
+            return fl_connection_explain(connection,
+                                         fl_report(-ETIMEDOUT, "no daemon listens on %s", address));
+        FL_TRY(fl_connection_check(connection));
+    }
+    fl_connection_begin_request(connection);
+    int rc = fl_connection_send_copy(connection, request, strlen(request), 0, most);
+    if (rc == 0)
+        rc = fl_connection_await_reply(connection, FL_MAX(deadline, least));
     if (rc == -EACCES)
         return rc;
-    if (rc < 0)
-        return fl_connection_explain(connection, fl_report(rc, "no daemon listens on %s", address));
+    if (rc == -EPIPE)
+        return fl_report(rc, "the daemon on %s went away without a reply", address);
 
     zmq_msg_t reply;
     zmq_msg_init(&reply);
-    if (fl_connection_await(connection, FL_MAX(deadline, least)) == 0 &&
-        fl_connection_receive(connection, &reply) == 0)
+    if (rc == 0 && fl_connection_receive(connection, &reply) == 0)
         *status = json_loadb(zmq_msg_data(&reply), zmq_msg_size(&reply), 0, NULL);
     zmq_msg_close(&reply);
 
@@ -47,7 +55,7 @@ static int get_status(const char *control, json_t **status, int64_t deadline)
     *status = NULL;
     int rc = fl_endpoint_parse(&endpoint, control, FL_CONTROL, fl_last_error());
     if (rc == 0)
-        rc = fl_connection_open(&connection, &endpoint, ZMQ_REQ, 1, 0);
+        rc = fl_connection_open(&connection, &endpoint, ZMQ_REQ, 1, ZMQ_EVENT_DISCONNECTED);
     if (rc == 0)
         rc = ask_status(&connection, status, deadline);
     fl_connection_close(&connection, 0);

@@ -105,17 +105,21 @@ static void on_sent(void *pixels, void *hint)
         buffer->holder = POOL;
 }
 
-/* Like PUSH, it leaves what became of the frame to the daemon's status. */
+/* Like PUSH, it leaves what became of the frame to the daemon's status. After -EPIPE no reply is
+ * owed, since the daemon has hung up. */
 static int take_reply(struct lane *lane, int64_t deadline)
 {
-    if (lane->awaits_reply) {
-        FL_TRY(fl_connection_await(&lane->connection, deadline));
-        zmq_msg_t reply;
-        zmq_msg_init(&reply);
-        lane->awaits_reply = fl_connection_receive(&lane->connection, &reply) < 0;
-        zmq_msg_close(&reply);
-    }
-    return lane->awaits_reply ? -ETIMEDOUT : 0;
+    if (!lane->awaits_reply)
+        return 0;
+    const int rc = fl_connection_await_reply(&lane->connection, deadline);
+    lane->awaits_reply = rc < 0 && rc != -EPIPE;
+    if (rc < 0)
+        return rc;
+    zmq_msg_t reply;
+    zmq_msg_init(&reply);
+    fl_connection_receive(&lane->connection, &reply);
+    zmq_msg_close(&reply);
+    return 0;
 }
 
 /* Only a message's first part can meet a full queue. */
@@ -124,6 +128,10 @@ static int send_message(struct lane *lane, const char *header, size_t length, zm
 {
     struct fl_connection *connection = &lane->connection;
     int rc = take_reply(lane, deadline);
+    if (connection->endpoint->answered && !lane->awaits_reply) {
+        fl_connection_begin_request(connection);
+        rc = 0;
+    }
     /* What is published before the daemon has subscribed would vanish. */
     if (!lane->used && !connection->endpoint->lossless)
         rc = fl_connection_await(connection, deadline);
@@ -280,15 +288,14 @@ static int close_lane(struct lane *lane, int64_t deadline)
     }
     const int64_t least = fl_deadline_in(LEAST_LINGER_MS);
     deadline = FL_MAX(deadline, least);
-    if (lane->connection.endpoint->answered)
-        take_reply(lane, deadline);
-    else if (needs_padding(lane))
+    const bool was_left_unanswered = take_reply(lane, deadline) == -EPIPE;
+    if (!lane->connection.endpoint->answered && needs_padding(lane))
         pad(lane, deadline);
 
     /* But for a refusal, that the linger ran out is the only sign of discarded messages. */
     if (fl_connection_close(&lane->connection, fl_deadline_left_ms(deadline)) < 0)
         return -EIO;
-    if (fl_deadline_in(LINGER_SLACK_MS) < deadline)
+    if (!was_left_unanswered && fl_deadline_in(LINGER_SLACK_MS) < deadline)
         return 0;
     return fl_connection_explain(
         &lane->connection,

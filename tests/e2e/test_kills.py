@@ -8,6 +8,7 @@ import zmq
 
 from e2e import checked
 from e2e.puppet import LANGUAGES, ClientError, Puppet
+from e2e.rig import meanwhile
 from e2e.valve import Valve
 from fluorod import End, Receiver, Sender
 from harness import wait_until
@@ -139,7 +140,9 @@ def test_a_killed_reader_is_reported_and_the_next_one_goes_on(start, stack, pupp
 
 
 @each_language
-@pytest.mark.parametrize(("source", "destination"), [("tcp", "tcp,push"), ("ipc", "ipc,push")])
+@pytest.mark.parametrize(
+    ("source", "destination"), [("tcp", "tcp,push"), ("ipc", "ipc,push"), ("tcp,rep", "tcp,req")]
+)
 def test_clients_outlive_a_killed_daemon_and_tell_of_it(start, puppet, valve, source, destination):
     daemon = start(inputs=[source], outputs=[destination], chain=checked.CHAIN)
     inward, outward = valve(daemon, daemon.inputs[0]), valve(daemon, daemon.outputs[0])
@@ -197,3 +200,46 @@ def test_peers_of_the_ring_are_told_of_a_killed_daemon_and_attach_anew(start, st
     assert [checked.check(reader.receive()) for _ in range(3)] == [0, 1, 2]
     producer.do("end")
     daemon.await_counts(received=3, processed=3, missing=0)
+
+
+@each_language
+def test_a_sender_whose_last_request_dies_with_the_daemon_says_so(start, puppet, valve):
+    daemon = start(inputs=["tcp,rep"])
+    relay = valve(daemon, daemon.inputs[0])
+    producer = puppet("sender", relay.endpoint)
+    relay.stop_after(HALF_A_FRAME)
+    checked.send(producer, [0], SHAPE)
+    relay.await_stop()
+    kill(daemon)
+    relay.cut()
+    with pytest.raises(ClientError, match="may be lost"):
+        producer.do("close")
+
+
+@each_language
+def test_proof_counts_from_a_daemon_that_hangs_up_behind_each_reply(start, puppet):
+    daemon = start()
+    path = daemon.folder / "fleeting"
+    address = f"ipc://{path}"
+    producer = puppet("sender", daemon.inputs[0], address)
+    account = {
+        "series": None,
+        "frames": 0,
+        "received": 0,
+        "dropped": 0,
+        "rejected": 0,
+        "missing": 0,
+    }
+
+    def answer(count):
+        for number in range(count):
+            with zmq.Context() as context, context.socket(zmq.REP) as control:
+                control.bind(address)
+                assert control.poll(PATIENCE_S * 1000)
+                control.recv()
+                path.unlink()  # or the next request could still find this socket
+                control.send_json({"ok": True, "last_series": account | {"number": number}})
+
+    with meanwhile(answer, 20):
+        for _ in range(10):
+            producer.do("end")

@@ -5,7 +5,8 @@ import math
 import socket
 import threading
 
-from harness import private_endpoint, wait_until
+from harness import private_endpoint
+from harness.daemon import PATIENCE_S
 
 
 def _place(address):
@@ -25,7 +26,8 @@ class Valve:
         self._listener = socket.create_server(_place(own)[1], family=self._family)
         self._allowed = math.inf
         self._ends = ()
-        self._was_cut = threading.Event()
+        self._counting = threading.Lock()
+        self._stopped, self._was_cut = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._serve)
         self._thread.start()
 
@@ -47,10 +49,12 @@ class Valve:
     def _pass(self, source, sink):
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
-                passing = min(len(data), self._allowed)
+                with self._counting:
+                    passing = min(len(data), self._allowed)
+                    self._allowed -= passing
                 sink.sendall(data[:passing])
-                self._allowed -= passing
-                if not self._allowed:
+                if passing < len(data):
+                    self._stopped.set()
                     self._was_cut.wait()
                     return
         self._hang_up()
@@ -62,15 +66,17 @@ class Valve:
 
     def stop_after(self, count):
         """Of bytes, in whichever direction."""
-        self._allowed = count
+        self._stopped.clear()
+        with self._counting:
+            self._allowed = count
 
     def await_stop(self):
-        wait_until(lambda: not self._allowed)
+        assert self._stopped.wait(PATIENCE_S)
 
     def cut(self):
         """Does for the relay what the kernel does when a process dies, and is open to the next."""
         self._hang_up()
-        self._allowed = math.inf
+        self.stop_after(math.inf)
         self._was_cut.set()
 
     def close(self):

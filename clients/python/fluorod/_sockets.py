@@ -68,6 +68,7 @@ class _Connection:
     def __init__(self, endpoint: Endpoint, kind: int, queue: int, events: int) -> None:
         self.endpoint = endpoint
         self.last_event: int | None = None
+        self.disconnects = 0
         self._context: Context = zmq.Context()
         self._context.setsockopt(zmq.LINGER, 0)
         self.socket: Socket = self._context.socket(kind)
@@ -76,6 +77,8 @@ class _Connection:
             self.socket.setsockopt(zmq.SUBSCRIBE, b"")
         if kind == zmq.XPUB:
             self.socket.setsockopt(zmq.XPUB_NODROP, 1)
+        if kind == zmq.REQ:  # a daemon that hangs up owes no reply
+            self.socket.setsockopt(zmq.REQ_RELAXED, 1)
         if kind == zmq.PUSH and endpoint.share:  # nothing is queued for a host that is not there
             self.socket.setsockopt(zmq.IMMEDIATE, 1)
 
@@ -106,6 +109,7 @@ class _Connection:
             return None
         message = recv_monitor_message(self.monitor)
         self.last_event = int(message["event"])
+        self.disconnects += self.last_event == zmq.EVENT_DISCONNECTED
         self.admission.note(self.last_event, message["value"])
         return self.last_event
 
@@ -192,16 +196,27 @@ class SocketWriter:
         self.name = endpoint.text
         self._used = False
         self._awaits_reply = False
+        self._disconnects_at_request = 0
+        self._left_unanswered = False  # the last request, by a daemon that hung up
 
     def acquire(self, shape: tuple[int, int], dtype: np.dtype[Any], _: Deadline) -> Pixels:
         return np.empty(shape, dtype)
 
     def _take_reply(self, deadline: Deadline) -> bool:
         """Like PUSH, it leaves what became of the frame to the daemon's status."""
-        if self._awaits_reply and self._connection.await_message(deadline):
-            self._connection.socket.recv()
-            self._awaits_reply = False
-        return not self._awaits_reply
+        connection = self._connection
+        while self._awaits_reply:
+            has_left = connection.disconnects != self._disconnects_at_request
+            if connection.socket.poll(_HANG_UP_MS if has_left else _until_check_ms(deadline)):
+                connection.socket.recv()
+                self._awaits_reply = False
+            elif has_left:
+                self._awaits_reply, self._left_unanswered = False, True
+            else:
+                connection.check()
+                if deadline.left == 0:
+                    return False
+        return True
 
     def check(self) -> None:
         """Raises PermissionError if the daemon has refused us."""
@@ -234,6 +249,9 @@ class SocketWriter:
             # What is published before the daemon has subscribed would vanish.
             if not (self._used or self._endpoint.lossless or connection.await_message(deadline)):
                 raise zmq.Again
+            if self._endpoint.answered:
+                self.check()
+                self._disconnects_at_request = connection.disconnects
             self._send_first_part(header, 0 if data is None else zmq.SNDMORE, deadline)
             if data is not None:
                 connection.socket.send(data)
@@ -244,7 +262,7 @@ class SocketWriter:
                 f"not there, or it waits for a reader{self.explanation()}"
             ) from None
         self._used = True
-        self._awaits_reply = self._endpoint.answered
+        self._awaits_reply, self._left_unanswered = self._endpoint.answered, False
 
     @staticmethod
     def await_room(writers: "Collection[SocketWriter]", timeout_ms: int) -> None:
@@ -279,7 +297,7 @@ class SocketWriter:
             self._connection.close()
 
         # But for a refusal, that the linger ran out is the only sign of discarded messages.
-        if self._used and deadline.left < 0.002:
+        if self._left_unanswered or (self._used and deadline.left < 0.002):
             raise DeliveryError(
                 f"{self._endpoint.text} had not taken everything when the sender was closed: "
                 f"the last frames may be lost{self.explanation()}"
