@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
+#include "tests/core/samples.h"
 #include "tests/proto/unit.h"
 
 struct verdict {
@@ -178,6 +180,43 @@ static void two_senders_end_their_own_series(void **state)
     assert_missing("0-2 @1 =a 0-4 @0 = 3 @1 =a E5 @0 e4", 0);
 }
 
+/* Returns how many of its frames are lost. Some others come twice, and the end counts that in. */
+static int write_series(struct fl_text *script, struct random *random, int first, int count)
+{
+    int lost = 0, sent = count, last = -1;
+    for (int number = first; number < first + count; number++) {
+        if (random_below(random, 6) == 0) {
+            lost++;
+            continue;
+        }
+        fl_text_add(script, "%d ", number);
+        if (last >= 0 && random_below(random, 5) == 0) {
+            fl_text_add(script, "%d ", last);
+            sent++;
+        }
+        last = number;
+    }
+    fl_text_add(script, "e%d ~ ", sent);
+    return lost;
+}
+
+static void random_losses_among_duplicates_are_counted_exactly(void **state)
+{
+    for (uint64_t seed = 0; seed < 300; seed++) {
+        struct random random = {seed};
+        char words[2048];
+        struct fl_text script = fl_text_over(words, sizeof words);
+        int lost = 0;
+        for (int series = 0; series < 4; series++) {
+            fl_text_add(&script, "=%c ", 'a' + series);
+            lost += write_series(&script, &random, seed % 2 ? 0 : 40 * series, 40);
+        }
+        fl_text_add(&script, "~");
+        if (play(words).missing != lost)
+            fail_msg("%d are lost, not %d, in: %s", lost, (int)play(words).missing, words);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -190,6 +229,7 @@ int main(void)
         cmocka_unit_test(a_series_without_an_end_hides_no_shortfall),
         cmocka_unit_test(an_end_counts_all_that_is_of_its_series),
         cmocka_unit_test(two_senders_end_their_own_series),
+        cmocka_unit_test(random_losses_among_duplicates_are_counted_exactly),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
