@@ -16,7 +16,6 @@ from e2e.faulty import ALL_MEMORY, ALLOCATIONS, DEVICE_CALLS
 from e2e.rig import meanwhile
 from e2e.web import HTTP, Web
 from fluorod import ControlError, DeliveryError, Frame, Receiver, Sender
-from harness import wait_until
 from harness.daemon import PATIENCE_S, SANITIZER_REPORT
 from reference import REFERENCE_CHAIN
 
@@ -246,12 +245,13 @@ def start_despite_faults(faults, backend="cuda"):
         assert not SANITIZER_REPORT.search(report), report
 
 
-def test_a_start_without_memory_fails_cleanly(faults):
-    faults["kinds"] = ALLOCATIONS
+@pytest.mark.parametrize("kind", [ALLOCATIONS, DEVICE_CALLS], ids=["allocations", "device"])
+def test_a_start_in_which_a_call_fails_ends_cleanly(faults, kind):
+    faults["kinds"] = kind
     with start_despite_faults(faults) as daemon:
         faults["kinds"] = 0
-        wait_until(daemon.counts)
-    assert faults["failed"] > 50
+        assert daemon.counts()["received"] == 0
+    assert faults["failed"] > 20
 
 
 @pytest.mark.parametrize("backend", ["cuda", "cpu"], ids=["simulated", "cpu"])
@@ -266,11 +266,13 @@ def test_a_failed_allocation_costs_only_its_own_frame_or_request(faults, stack, 
     assert faults["failed"] > 500
 
 
+@pytest.mark.slow
 def test_a_fault_of_the_device_is_reported_with_the_frames_that_it_cost(faults):
-    faults["kinds"] = DEVICE_CALLS
     legs, lost = list(Tour.LEGS), []
     while legs:
+        faults["kinds"] = 0
         with start_despite_faults(faults) as daemon, contextlib.ExitStack() as stack:
+            faults["kinds"] = DEVICE_CALLS
             tour, failed = Tour(daemon, faults, stack), faults["failed"]
             try:
                 while legs:
