@@ -158,5 +158,6 @@ void fl_usage_print(const struct fl_command *command)
     if (!command)
         printf("\n'fluorod-ctl COMMAND --help' tells more. Without --control, the address is that "
                "of\nFLUOROD_CONTROL, or else the daemon's default. The exit status is 0 for "
-               "success,\n1 for failure and 2 for wrong usage.\n");
+               "success,\n1 for failure and 2 for wrong usage. For a daemon that wants keys, add\n"
+               ",key=SECRET_FILE,daemon-key=PUBLIC_FILE to the address.\n");
 }
