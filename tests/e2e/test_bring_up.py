@@ -1,4 +1,4 @@
-"""Whole detectors, real and simulated. With -s, it prints the figures of docs/calibration.md."""
+"""Whole detectors, real and simulated. With -s, it prints the figures of docs/quality.md."""
 
 import contextlib
 import os
