@@ -14,7 +14,7 @@ void fl_workers_destroy(struct fl_workers *all);
 int fl_workers_run(struct fl_workers *all, const struct fl_cpu_kernel *kernel,
                    const struct fl_job *job, struct fl_error *error);
 /* Takes the memory for that beforehand, so that it cannot fail. */
-int fl_workers_reserve(struct fl_workers *workers, const struct fl_cpu_kernel *kernel,
+int fl_workers_reserve(struct fl_workers *all, const struct fl_cpu_kernel *kernel,
                        const struct fl_job *job, struct fl_error *error);
 
 #endif

@@ -118,8 +118,7 @@ int fl_sheet_read_row(const struct fl_sheet *table, struct fl_rects *rects, cons
     if (cells.count > table->columns && fl_cell_span(cells.at[table->columns], &x))
         return fl_fail(error, -EINVAL, "there are more numbers than the header has names");
 
-    int rc = read_axis(table, &cells, FL_MEANS_X, &x, error);
-    if (rc == 0)
-        rc = read_axis(table, &cells, FL_MEANS_Y, &y, error);
-    return rc < 0 ? rc : fl_rects_add(rects, x, y, error);
+    FL_TRY(read_axis(table, &cells, FL_MEANS_X, &x, error));
+    FL_TRY(read_axis(table, &cells, FL_MEANS_Y, &y, error));
+    return fl_rects_add(rects, x, y, error);
 }

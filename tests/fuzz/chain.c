@@ -23,12 +23,13 @@ static bool succeeded(int rc, struct fl_error *error)
     return rc == 0;
 }
 
-static void compile(const char *text, const char *edit)
+/* Returns the text with `edit` made, for the caller to free, or NULL. */
+static char *compile(const char *text, const char *edit)
 {
     struct fl_recipe recipe = {.output_type = FL_UINT16};
     struct fl_error error = {""};
     if (!succeeded(fl_chain_parse(&recipe.chain, text, &error), &error))
-        return;
+        return NULL;
 
     struct fl_memory memory = {take, give_back};
     struct fl_program *program;
@@ -45,10 +46,12 @@ static void compile(const char *text, const char *edit)
     }
 
     char *edited = strdup(recipe.chain.text);
-    if (edit && succeeded(fl_chain_set(&recipe.chain, &edited, edit, &error), &error))
-        compile(edited, NULL);
-    free(edited);
+    if (!edit || !succeeded(fl_chain_set(&recipe.chain, &edited, edit, &error), &error)) {
+        free(edited);
+        edited = NULL;
+    }
     fl_chain_free(&recipe.chain);
+    return edited;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -56,7 +59,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *text = fuzz_string("", data, size), *edit = strchr(text, '\n');
     if (edit)
         *edit++ = '\0';
-    compile(text, edit);
+    char *edited = compile(text, edit);
+    if (edited)
+        free(compile(edited, NULL));
+    free(edited);
     free(text);
     return 0;
 }
