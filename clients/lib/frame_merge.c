@@ -31,7 +31,8 @@ struct run {
 struct lane {
     int64_t run;       /* the earliest that it can still bring something of */
     int64_t fed, last; /* the run and the number of the latest frame that it brought in time */
-    int64_t seq, excuse;
+    int64_t excuse;
+    bool is_new; /* its daemon has been restarted, and has brought no frame since */
 };
 
 struct gap {
@@ -88,7 +89,7 @@ struct fl_frame_merge *fl_frame_merge_create(struct fl_merge *merge)
         return NULL;
     order->merge = merge;
     for (int lane = 0; lane < merge->lanes; lane++)
-        order->lanes[lane] = (struct lane){.fed = -1, .seq = -1};
+        order->lanes[lane] = (struct lane){.fed = -1};
     return order;
 }
 
@@ -98,13 +99,14 @@ void fl_frame_merge_put(struct fl_frame_merge *order, int index,
     struct lane *lane = &order->lanes[index];
     order->merge->heads[index] = result;
     lane->excuse = 0;
-    if (!result->pixels || result->seq == FLUOROD_ABSENT)
-        return;
-    if (result->seq <= lane->seq) { /* its daemon has been restarted, and holds nothing old */
-        lane->run = FL_MAX(lane->run, order->run.index);
+    if (fl_merge_track(order->merge, index, result)) {
         order->merge->restarts++;
+        lane->is_new = true;
     }
-    lane->seq = result->seq;
+    if (lane->is_new && result->pixels) { /* such a daemon holds no old frame */
+        lane->run = FL_MAX(lane->run, order->run.index);
+        lane->is_new = false;
+    }
 }
 
 const struct fluorod_gap *fl_frame_merge_gap(struct fl_frame_merge *order, size_t index)
@@ -221,6 +223,38 @@ static enum standing judge_frame(struct fl_frame_merge *order, const struct lane
     return goes_on ? CURRENT : AHEAD;
 }
 
+/* Returns the first of the usual starts of a run that lies within these bounds, else `otherwise`.
+ */
+static int64_t usual_start(const struct fl_frame_merge *order, const struct run *run, int64_t least,
+                           int64_t most, int64_t otherwise)
+{
+    const struct run *last = &order->past[(run->index + REMEMBERED_RUNS - 1) % REMEMBERED_RUNS];
+    const bool is_remembered = last->index == run->index - 1;
+    const int64_t starts[] = {is_remembered ? last->first : 0, is_remembered ? last->next : 0, 0};
+    for (size_t i = 0; i < FL_COUNT(starts); i++)
+        if (starts[i] >= least && starts[i] <= most)
+            return starts[i];
+    return otherwise;
+}
+
+/* What is missing before the first frame that came, and behind the last. */
+static void note_edges(struct fl_frame_merge *order, struct run *run)
+{
+    const int64_t announced = run->announced.value;
+    if (!announced)
+        return;
+    if (run->unnumbered) {
+        count_missed(order, FL_MAX(announced - run->count - run->unnumbered, 0));
+        return;
+    }
+    const int64_t start = usual_start(order, run, run->next - announced, run->first, run->first);
+    const int64_t stop = FL_MIN(start + announced, LARGEST);
+    note_gap(order, run->index, &run->series, start, run->first);
+    note_gap(order, run->index, &run->series, run->next, stop);
+    run->first = start;
+    run->next = FL_MAX(run->next, stop);
+}
+
 static bool same_count(struct fl_optional_integer a, struct fl_optional_integer b)
 {
     return a.present == b.present && a.value == b.value;
@@ -243,14 +277,18 @@ static enum standing judge_end(struct fl_frame_merge *order, struct lane *lane,
     const struct fl_header *end = header_of(result);
     const struct fl_optional_integer announced =
         is_usable(end->frames) ? end->frames : (struct fl_optional_integer){0};
-    struct run *run = &order->run;
-    const struct run *past;
+    struct run *run = &order->run, *past;
     FOR_EACH_PAST (past, order, lane) {
         const bool is_its_end = !past->end || same_count(past->announced, announced);
-        if (is_its_end && may_match(&past->series, &end->series)) {
-            lane->run = past->index + 1;
-            return SPENT;
+        if (!is_its_end || !may_match(&past->series, &end->series))
+            continue;
+        if (!past->end) { /* it is too late to be handed out, but its count still tells */
+            past->end = result;
+            past->announced = announced;
+            note_edges(order, past);
         }
+        lane->run = past->index + 1;
+        return SPENT;
     }
     if (repeats(order, lane, &end->series, announced))
         return SPENT;
@@ -282,27 +320,14 @@ static bool waits(struct fl_frame_merge *order, bool excuses, bool is_short)
     return false;
 }
 
-/* Returns the first of the usual starts of a run that lies within these bounds, else `otherwise`.
- */
-static int64_t usual_start(const struct fl_frame_merge *order, int64_t least, int64_t most,
-                           int64_t otherwise)
-{
-    const struct run *last =
-        &order->past[(order->run.index + REMEMBERED_RUNS - 1) % REMEMBERED_RUNS];
-    const int64_t starts[] = {last->first, last->next, 0};
-    for (size_t i = 0; i < FL_COUNT(starts); i++)
-        if (starts[i] >= least && starts[i] <= most)
-            return starts[i];
-    return otherwise;
-}
-
 static const struct fluorod_result *advance(struct fl_frame_merge *order, int index)
 {
     struct run *run = &order->run;
     struct lane *lane = &order->lanes[index];
     const struct fluorod_result *frame = order->merge->heads[index];
     const int64_t number = frame->header->frame;
-    const int64_t due = run->count ? run->next : usual_start(order, number, number, number - 1);
+    const int64_t due =
+        run->count ? run->next : usual_start(order, run, number, number, number - 1);
     if (number != due && waits(order, run->count > 0, false))
         return NULL;
 
@@ -319,22 +344,6 @@ static const struct fluorod_result *advance(struct fl_frame_merge *order, int in
     lane->run = lane->fed = run->index;
     lane->last = number;
     return frame;
-}
-
-/* What is missing before the first frame that came, and behind the last. */
-static void note_edges(struct fl_frame_merge *order, int64_t announced)
-{
-    struct run *run = &order->run;
-    if (run->unnumbered) {
-        count_missed(order, FL_MAX(announced - run->count - run->unnumbered, 0));
-        return;
-    }
-    const int64_t start = usual_start(order, run->next - announced, run->first, run->first);
-    const int64_t stop = FL_MIN(start + announced, LARGEST);
-    note_gap(order, run->index, &run->series, start, run->first);
-    note_gap(order, run->index, &run->series, run->next, stop);
-    run->first = start;
-    run->next = FL_MAX(run->next, stop);
 }
 
 /* The frames of this run that overtook the end of the last on other lanes. */
@@ -366,8 +375,7 @@ static bool close_run(struct fl_frame_merge *order)
 
     if (run->end && !run->count)
         run->series = header_of(run->end)->series;
-    if (run->announced.value)
-        note_edges(order, run->announced.value);
+    note_edges(order, run);
     if (is_short)
         order->streak = 0;
     order->merge->give_up = FL_NEVER;

@@ -34,13 +34,19 @@ static int64_t seq_after(const struct fluorod_result *result)
     return result->seq + (result->pixels != NULL);
 }
 
+bool fl_merge_track(struct fl_merge *merge, int lane, const struct fluorod_result *result)
+{
+    if (!has_place(result))
+        return false;
+    const bool goes_back = result->seq < merge->reached[lane];
+    merge->reached[lane] = seq_after(result);
+    return goes_back;
+}
+
 void fl_merge_put(struct fl_merge *merge, int lane, const struct fluorod_result *result)
 {
     merge->heads[lane] = result;
-    if (!has_place(result))
-        return;
-    merge->restarted |= (uint32_t)(result->seq < merge->reached[lane]) << lane;
-    merge->reached[lane] = seq_after(result);
+    merge->restarted |= (uint32_t)fl_merge_track(merge, lane, result) << lane;
 }
 
 /* Once no lane has anything left of the daemon before. */

@@ -27,6 +27,9 @@ uint32_t fl_merge_empty_lanes(const struct fl_merge *merge);
 /* Whether a wait may go on. The first call begins it, and setting `give_up` to FL_NEVER ends it. */
 bool fl_merge_has_patience(struct fl_merge *merge);
 
+/* Follows the lane's `seq`, and returns whether this result shows a restart of its daemon. */
+bool fl_merge_track(struct fl_merge *merge, int lane, const struct fluorod_result *result);
+
 void fl_merge_put(struct fl_merge *merge, int lane, const struct fluorod_result *result);
 
 /* Returns the next result, or NULL while an earlier one may still come. */

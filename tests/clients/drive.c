@@ -1,8 +1,8 @@
 /* Works libfluorod for tests/harness/library.py: a command a line in, a line of JSON out.
  *
  *   fluorod-drive receive FLAGS GAP_MS ENDPOINT...   takes "receive MS" and "account"
- *   fluorod-drive send ENDPOINT...                   takes "control ADDRESS", "end MS" and
- *                                                    "send MS NUMBER WIDTH HEIGHT", then pixels */
+ *   fluorod-drive send ENDPOINT...                   takes "control ADDRESS", "end MS", "close MS"
+ *                                                    and "send MS NUMBER WIDTH HEIGHT" + pixels */
 #include <fluorod.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -28,8 +28,9 @@ static void end_reply(void)
 
 static void show_account(struct fluorod_receiver *receiver)
 {
-    printf(",\"missed\":%" PRId64 ",\"late\":%" PRId64 ",\"lost\":[",
-           fluorod_receiver_missed(receiver), fluorod_receiver_late(receiver));
+    printf(",\"missed\":%" PRId64 ",\"late\":%" PRId64 ",\"restarts\":%" PRId64 ",\"lost\":[",
+           fluorod_receiver_missed(receiver), fluorod_receiver_late(receiver),
+           fluorod_receiver_restarts(receiver));
     const struct fluorod_gap *gap;
     for (size_t i = 0; (gap = fluorod_receiver_lost(receiver, i)); i++)
         printf("%s[\"%s\",%" PRId64 ",%" PRId64 "]", i ? "," : "", gap->series ? gap->series : "",
@@ -74,18 +75,24 @@ static int send_frame(struct fluorod_sender *sender, char *rest)
     return rc;
 }
 
+/* Closes the sender. */
 static void serve_sender(struct fluorod_sender *sender)
 {
-    for (char line[256]; fgets(line, sizeof line, stdin); end_reply()) {
+    for (char line[256]; sender && fgets(line, sizeof line, stdin); end_reply()) {
         line[strcspn(line, "\n")] = '\0';
         char *rest = line + strcspn(line, " ");
-        if (strncmp(line, "control ", 8) == 0)
+        if (strncmp(line, "control ", 8) == 0) {
             begin_reply(fluorod_sender_add_control(sender, rest + 1));
-        else if (strncmp(line, "end ", 4) == 0)
+        } else if (strncmp(line, "end ", 4) == 0) {
             begin_reply(fluorod_sender_end(sender, NULL, next_integer(&rest)));
-        else
+        } else if (strncmp(line, "close ", 6) == 0) {
+            begin_reply(fluorod_sender_close(sender, next_integer(&rest)));
+            sender = NULL;
+        } else {
             begin_reply(send_frame(sender, rest));
+        }
     }
+    fluorod_sender_close(sender, 0);
 }
 
 int main(int argc, char **argv)
@@ -108,6 +115,5 @@ int main(int argc, char **argv)
         serve_sender(sender);
     }
     fluorod_receiver_close(receiver);
-    fluorod_sender_close(sender, 0);
     return 0;
 }

@@ -17,6 +17,12 @@ NEVER = 1000  # as a gap timeout: any wait for it fails the test
 SOON = 0.2
 
 
+class CountingReceiver(LibraryReceiver):
+    @property
+    def restarts(self):
+        return self._ask("account\n")["restarts"]
+
+
 class Farm:
     def __init__(self, outputs, receiver):
         self.outputs, self.receiver = outputs, receiver
@@ -53,7 +59,7 @@ class Farm:
         return [number if series is None else (series, number) for series, number in lost]
 
 
-@pytest.fixture(params=[Receiver, LibraryReceiver], ids=["python", "c"])
+@pytest.fixture(params=[Receiver, CountingReceiver], ids=["python", "c"])
 def farm(request, listen):
     def opened(lanes, gap_timeout, options="", **more):
         outputs, addresses = zip(*(listen(zmq.PUSH, queue=0) for _ in range(lanes)), strict=True)
@@ -175,6 +181,31 @@ def test_what_comes_after_all_is_handed_out_and_taken_back(farm):
     farm.give(1, 1, series="b")
     farm.expect(2, 5, 1)
     assert (farm.lost(), farm.receiver.late) == ([("a", 1), ("a", 3)], 2)
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_an_end_that_comes_after_all_tells_what_its_series_lost_at_the_edges(farm, copies):
+    farm = farm(3, SOON)
+    farm.give(0, 1, 2, series="a")
+    farm.give(0, 0, series="b")
+    farm.expect(1, 2, 0)
+    farm.end(*range(1, 1 + copies), series="a", frames=5)
+    farm.give(1, 1, series="b")
+    farm.give(2, 2, series="b")
+    assert sorted(farm.take(2)) == [1, 2]
+    assert farm.lost() == [("a", 0), ("a", 3), ("a", 4)]
+
+
+def test_a_restart_is_counted_once_even_if_only_an_end_shows_it(farm):
+    farm = farm(1, NEVER, order="frame")
+    farm.give(0, 0, 1)
+    farm.seqs[0] = 0
+    farm.end(0)
+    farm.expect(0, 1, "end")
+    assert farm.receiver.restarts == 1
+    farm.give(0, 0)
+    farm.expect(0)
+    assert farm.receiver.restarts == 1
 
 
 def test_stragglers_beyond_what_was_seen_do_not_split_a_series(farm):

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fluorod._deadline import Deadline
+from fluorod._merge import place_of
 from fluorod._message import End, Frame
 
 _MOST_GAPS = 4096
@@ -57,7 +58,8 @@ class _Lane:
     run: int = 0  # the earliest that it can still bring something of
     fed: int = -1  # the latest that it has brought a frame of in time
     last: int = 0  # that frame's number
-    seq: int = -1
+    reached: int = 0  # the least `seq` that it can still bring
+    is_new: bool = False  # its daemon has been restarted, and has brought no frame since
     excuse: int = 0
 
 
@@ -102,12 +104,14 @@ class FrameMerge:
     def put(self, index: int, message: Frame | End) -> None:
         lane = self._lanes[index]
         lane.head, lane.excuse = message, 0
-        seq = _integer(message, "seq")
-        if seq is not None:
-            if seq <= lane.seq:  # its daemon has been restarted, and holds nothing old
-                lane.run = max(lane.run, self._run.index)
+        place, is_frame = place_of(message), isinstance(message, Frame)
+        if place is not None:
+            if place < lane.reached:
                 self.restarts += 1
-            lane.seq = seq
+                lane.is_new = True
+            lane.reached = place + is_frame
+        if lane.is_new and is_frame:  # such a daemon holds no old frame
+            lane.run, lane.is_new = max(lane.run, self._run.index), False
 
     def pop(self) -> Frame | End | None:
         """Returns the next message, or None while an earlier one may still come.
@@ -145,6 +149,9 @@ class FrameMerge:
         for past in self._past:
             is_its_end = not past.end or past.announced == _integer(end, "frames")
             if past.index >= lane.run and _may_match(past.series, series) and is_its_end:
+                if not past.end:  # it is too late to be handed out, but its count still tells
+                    past.end = end
+                    self._note_edges(past)
                 lane.run = past.index + 1
                 return _Standing.SPENT
         if self._repeats(lane, end):
@@ -245,12 +252,13 @@ class FrameMerge:
             lane.excuse = lane.excuse * _EXCUSE_GROWTH or _FIRST_EXCUSE
         return False
 
-    def _usual_starts(self) -> tuple[int, ...]:
-        return (self._past[-1].first, self._past[-1].next, 0) if self._past else (0,)
+    def _usual_starts(self, run: _Run) -> tuple[int, ...]:
+        last = next((past for past in self._past if past.index == run.index - 1), None)
+        return (last.first, last.next, 0) if last else (0,)
 
     def _advance(self, number: int, index: int) -> Frame | End | None:
         run, lane = self._run, self._lanes[index]
-        is_due = number == run.next if run.count else number in self._usual_starts()
+        is_due = number == run.next if run.count else number in self._usual_starts(run)
         if not is_due and self._waits(excuses=run.count > 0):
             return None
 
@@ -278,8 +286,7 @@ class FrameMerge:
 
         if run.end and not run.count:
             run.series = run.end.header.get("series")
-        if announced:
-            self._note_edges(announced)
+        self._note_edges(run)
         if is_short:
             self._streak = 0
         self.give_up = None
@@ -297,14 +304,15 @@ class FrameMerge:
         for lane in self._lanes:
             lane.fed = run.index
 
-    def _note_edges(self, announced: int) -> None:
+    def _note_edges(self, run: _Run) -> None:
         """What is missing before the first frame that came, and behind the last."""
-        run = self._run
+        if not (announced := run.announced):
+            return
         if run.unnumbered:
             self.missed += max(announced - run.count - run.unnumbered, 0)
             return
         fitting = range(run.next - announced, run.first + 1)
-        start = next((each for each in self._usual_starts() if each in fitting), run.first)
+        start = next((each for each in self._usual_starts(run) if each in fitting), run.first)
         self._note_gap(run.index, run.series, start, run.first)
         self._note_gap(run.index, run.series, run.next, start + announced)
         run.first, run.next = start, max(run.next, start + announced)

@@ -4,7 +4,7 @@ from fluorod._deadline import Deadline
 from fluorod._message import End, Frame
 
 
-def _place(message: Frame | End) -> int | None:
+def place_of(message: Frame | End) -> int | None:
     """Returns how many results the daemon made before this message, if it says so."""
     place = message.header.get("results" if isinstance(message, End) else "seq")
     return place if isinstance(place, int) else None
@@ -31,7 +31,7 @@ class SeqMerge:
 
     def put(self, lane: int, message: Frame | End) -> None:
         self._heads[lane] = message
-        place = _place(message)
+        place = place_of(message)
         if place is None:
             return
         if place < self._reached.get(lane, 0):
@@ -45,7 +45,7 @@ class SeqMerge:
         lane = min(self._heads, key=self._rank)
         if lane in self._restarted:
             self._follow_restart()
-        place = _place(self._heads[lane])
+        place = place_of(self._heads[lane])
         if (place or 0) > (self._next or 0) and self.empty_lanes():
             self.give_up = self.give_up or Deadline(self._patience)
             if self.give_up.left > 0:
@@ -59,7 +59,7 @@ class SeqMerge:
 
     def _rank(self, lane: int) -> tuple[bool, int, bool]:
         head = self._heads[lane]
-        return lane in self._restarted, _place(head) or 0, isinstance(head, Frame)
+        return lane in self._restarted, place_of(head) or 0, isinstance(head, Frame)
 
     def _follow_restart(self) -> None:
         """Once no lane has anything left of the daemon before."""
