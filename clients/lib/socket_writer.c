@@ -35,15 +35,17 @@ struct buffer {
 struct lane {
     struct fl_connection connection;
     bool used;
-    bool awaits_reply; /* of a `rep` input */
+    bool awaits_reply;    /* of a `rep` input */
+    bool left_unanswered; /* the last request, by a daemon that hung up */
+    bool fed;             /* it has been dealt a frame since the last end */
+    unsigned disconnects_when_fed;
 };
 
 struct socket_writer {
     struct fl_writer base;
     struct lane lanes[FL_MAX_LANES];
     int lane_count, turn;
-    bool deals;   /* to several daemons, as one PUSH socket would */
-    uint32_t fed; /* a bit for each lane that has taken a frame since the last end */
+    bool deals; /* to several daemons, as one PUSH socket would */
     struct buffer *buffers;
 };
 
@@ -113,6 +115,7 @@ static int take_reply(struct lane *lane, int64_t deadline)
         return 0;
     const int rc = fl_connection_await_reply(&lane->connection, deadline);
     lane->awaits_reply = rc < 0 && rc != -EPIPE;
+    lane->left_unanswered = rc == -EPIPE;
     if (rc < 0)
         return rc;
     zmq_msg_t reply;
@@ -140,6 +143,7 @@ static int send_message(struct lane *lane, const char *header, size_t length, zm
     if (rc == 0 && body)
         rc = fl_connection_send(connection, body, 0, deadline);
     lane->used |= rc == 0;
+    lane->left_unanswered &= rc < 0;
     lane->awaits_reply |= rc == 0 && connection->endpoint->answered;
     return rc;
 }
@@ -177,6 +181,10 @@ static int send_in_turn(struct socket_writer *writer, const struct fl_text *head
     for (int tries = 1;; tries++) {
         const int index = (writer->turn + tries - 1) % writer->lane_count;
         struct lane *lane = &writer->lanes[index];
+        if (writer->deals && !lane->fed) {
+            FL_TRY(fl_connection_check(&lane->connection));
+            lane->disconnects_when_fed = lane->connection.disconnects;
+        }
         const int rc =
             send_message(lane, header->data, header->length, body, writer->deals ? 0 : deadline);
         if (rc == 0) {
@@ -208,7 +216,7 @@ static int commit(struct fl_writer *base, const struct fl_text *header, void *pi
         zmq_msg_close(&body);
         return lane;
     }
-    writer->fed |= UINT32_C(1) << lane;
+    writer->lanes[lane].fed = writer->deals;
     return 0;
 }
 
@@ -219,18 +227,32 @@ static bool peer_has_left(struct lane *lane)
     return lane->connection.last_event == ZMQ_EVENT_DISCONNECTED;
 }
 
+/* ZeroMQ has then discarded what it had queued, even if the daemon is back. */
+static bool broke_since_fed(struct lane *lane)
+{
+    fl_connection_check(&lane->connection);
+    return lane->fed && lane->connection.disconnects != lane->disconnects_when_fed;
+}
+
 /* Only the lanes that took frames are waited for, so a lost host delays no more than one end. */
 static int announce_to_daemons(struct socket_writer *writer, const struct fl_text *event,
                                int64_t deadline)
 {
+    const struct lane *broken = NULL;
+    for (int i = 0; i < writer->lane_count; i++)
+        if (broke_since_fed(&writer->lanes[i]))
+            broken = &writer->lanes[i];
     const int first = send_in_turn(writer, event, NULL, deadline);
     if (first < 0)
         return first;
-    const uint32_t fed = writer->fed;
-    writer->fed = 0;
+    uint32_t fed = 0;
+    for (int i = 0; i < writer->lane_count; i++) {
+        fed |= (uint32_t)writer->lanes[i].fed << i;
+        writer->lanes[i].fed = false;
+    }
 
     for (uint32_t left = ~(UINT32_C(1) << first);; await_room(writer, left, LOOK_MS)) {
-        const struct lane *unreached = NULL;
+        const struct lane *unreached = broken;
         bool has_hope = false;
         for (int i = 0; i < writer->lane_count; i++) {
             struct lane *lane = &writer->lanes[i];
@@ -264,11 +286,6 @@ static int announce(struct fl_writer *base, const struct fl_text *event, int64_t
     return 0;
 }
 
-static bool needs_padding(struct lane *lane)
-{
-    return strncmp(lane->connection.endpoint->address, "ipc:", 4) == 0 && !peer_has_left(lane);
-}
-
 static void pad(struct lane *lane, int64_t deadline)
 {
     static const char header[] = "{\"event\":\"padding\"}";
@@ -288,21 +305,28 @@ static int close_lane(struct lane *lane, int64_t deadline)
     }
     const int64_t least = fl_deadline_in(LEAST_LINGER_MS);
     deadline = FL_MAX(deadline, least);
-    const bool was_left_unanswered = take_reply(lane, deadline) == -EPIPE;
-    if (!lane->connection.endpoint->answered && needs_padding(lane))
+    const struct fl_endpoint *endpoint = lane->connection.endpoint;
+    take_reply(lane, deadline);
+    bool in_doubt = broke_since_fed(lane) || lane->left_unanswered;
+    const bool has_peer = !endpoint->answered && !peer_has_left(lane);
+    const unsigned disconnects = lane->connection.disconnects;
+    if (has_peer && strncmp(endpoint->address, "ipc:", 4) == 0)
         pad(lane, deadline);
 
-    /* But for a refusal, that the linger ran out is the only sign of discarded messages. */
+    /* Messages are discarded for a refusal, when the linger runs out, and with their connection
+     * if the socket keeps no queue for a daemon that is away. */
     if (fl_connection_close(&lane->connection, fl_deadline_left_ms(deadline)) < 0)
         return -EIO;
-    if (!was_left_unanswered && fl_deadline_in(LINGER_SLACK_MS) < deadline)
+    in_doubt |= has_peer && (endpoint->share || endpoint->connect) &&
+                lane->connection.disconnects != disconnects;
+    if (!in_doubt && fl_deadline_in(LINGER_SLACK_MS) < deadline)
         return 0;
     return fl_connection_explain(
         &lane->connection,
         fl_report(-EIO,
                   "%s had not taken everything when the sender was closed: the last frames "
                   "may be lost",
-                  lane->connection.endpoint->text));
+                  endpoint->text));
 }
 
 static int close_writer(struct fl_writer *base, int64_t deadline)

@@ -100,7 +100,7 @@ class _Connection:
 
     def watch_only_handshakes(self) -> None:
         narrower = self._open_monitor(0)
-        self._catch_up()
+        self.catch_up()
         self.monitor.close()
         self.monitor = narrower
 
@@ -113,13 +113,13 @@ class _Connection:
         self.admission.note(self.last_event, message["value"])
         return self.last_event
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
         while self.next_event(0):
             pass
 
     def check(self) -> None:
         """Raises PermissionError if the daemon has refused us."""
-        self._catch_up()
+        self.catch_up()
         self.admission.check()
 
     def await_message(self, deadline: Deadline) -> bool:
@@ -198,6 +198,8 @@ class SocketWriter:
         self._awaits_reply = False
         self._disconnects_at_request = 0
         self._left_unanswered = False  # the last request, by a daemon that hung up
+        self.fed = False  # it has been dealt a frame since the last end
+        self._disconnects_when_fed = 0
 
     def acquire(self, shape: tuple[int, int], dtype: np.dtype[Any], _: Deadline) -> Pixels:
         return np.empty(shape, dtype)
@@ -264,6 +266,23 @@ class SocketWriter:
         self._used = True
         self._awaits_reply, self._left_unanswered = self._endpoint.answered, False
 
+    def offer(self, header: bytes, pixels: Pixels | None) -> bool:
+        """Sends if the daemon is there and has room."""
+        if not self.fed:
+            self.check()
+            self._disconnects_when_fed = self._connection.disconnects
+        try:
+            self.send(header, pixels, Deadline(0))
+        except TimeoutError:
+            return False
+        self.fed |= pixels is not None
+        return True
+
+    def broke_since_fed(self) -> bool:
+        """ZeroMQ has then discarded what it had queued, even if the daemon is back."""
+        self._connection.catch_up()
+        return self.fed and self._connection.disconnects != self._disconnects_when_fed
+
     @staticmethod
     def await_room(writers: "Collection[SocketWriter]", timeout_ms: int) -> None:
         """In any of them. May return early, as it does for news of a refusal."""
@@ -276,28 +295,37 @@ class SocketWriter:
             pass
         return self._connection.last_event == zmq.EVENT_DISCONNECTED
 
-    def _flush(self, deadline: Deadline) -> None:
-        if self._endpoint.answered:
-            self._take_reply(deadline)
-        elif self._endpoint.address.startswith("ipc://") and not self.peer_has_left():
+    def _flush(self, deadline: Deadline) -> bool:
+        """Returns whether everything has left.
+
+        Messages are discarded for a refusal, when the linger runs out, and with their connection
+        if the socket keeps no queue for a daemon that is away.
+        """
+        endpoint, connection = self._endpoint, self._connection
+        self._take_reply(deadline)
+        in_doubt = self.broke_since_fed() or self._left_unanswered
+        has_peer = not endpoint.answered and not self.peer_has_left()
+        disconnects = connection.disconnects
+        if has_peer and endpoint.address.startswith("ipc://"):
             with contextlib.suppress(TimeoutError):
                 padding = np.zeros(_PADDING_BYTES, np.uint8)
                 self.send(b'{"event":"padding"}', padding, deadline)
-        self._connection.linger(deadline)
+        connection.linger(deadline)
+        if has_peer and (endpoint.share or endpoint.we_bind):
+            in_doubt |= connection.disconnects != disconnects
+        return not in_doubt and deadline.left >= 0.002
 
     def close(self, deadline: Deadline) -> None:
         # Even an empty queue takes a moment to close, which must not look like a timeout.
         deadline = Deadline(max(deadline.left, 0.25))
         try:
-            if self._used:
-                self._flush(deadline)
+            is_flushed = not self._used or self._flush(deadline)
         except PermissionError as error:
             raise DeliveryError(f"frames were not delivered: {error}") from None
         finally:
             self._connection.close()
 
-        # But for a refusal, that the linger ran out is the only sign of discarded messages.
-        if self._left_unanswered or (self._used and deadline.left < 0.002):
+        if not is_flushed:
             raise DeliveryError(
                 f"{self._endpoint.text} had not taken everything when the sender was closed: "
                 f"the last frames may be lost{self.explanation()}"
