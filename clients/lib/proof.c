@@ -155,7 +155,15 @@ int fl_proof_await(struct fl_proof *proof, struct fl_writer *writer, const struc
     const int64_t missing = FL_MAX(frames - sum.received, 0);
     if (!sum.given || (missing && sum.given < proof->count))
         return fl_report(-ECOMM, "%s", proof->doubt.text);
-    if (!missing && !sum.dropped && !sum.rejected)
+    const bool has_losses = missing || sum.dropped || sum.rejected;
+    /* Only a daemon that gets the whole stream can tell an earlier series' frames from these. */
+    if (!has_losses && sum.received > frames && (proof->of_share || proof->count > 1))
+        return fl_report(-ECOMM,
+                         "delivery cannot be proven: %" PRId64
+                         " frame(s) were taken for the %" PRId64
+                         " sent, as after a series without an end",
+                         sum.received, frames);
+    if (!has_losses)
         return 0;
     return fl_report(-EIO,
                      "of %" PRId64 " frame(s) sent, the %s %" PRId64 " missing, %" PRId64

@@ -6,7 +6,8 @@
 #include "proto/wire/header.h"
 
 struct fl_proof {
-    int count; /* 0 if no proof is wanted */
+    int count;     /* 0 if no proof is wanted */
+    bool of_share; /* an input says `share`, so its daemon sees neither numbers nor the count */
     struct fl_witness {
         char control[FL_MAX_ENDPOINT_BYTES];
         int64_t ends_before;

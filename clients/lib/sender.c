@@ -47,11 +47,13 @@ int fluorod_sender_open(struct fluorod_sender **out, const char *const *endpoint
         free(sender);
         return rc;
     }
+    for (int i = 0; i < lanes->count; i++)
+        sender->proof.of_share |= lanes->endpoints[i].share;
     *out = sender;
     return 0;
 }
 
-/* It becomes the last of the addresses. */
+/* It becomes the last of the addresses, unless it is one of those before: none may count twice. */
 static int put_control(struct fl_proof *proof, int index, const char *address)
 {
     if (index == FL_MAX_LANES)
@@ -60,6 +62,9 @@ static int put_control(struct fl_proof *proof, int index, const char *address)
     const int rc = fl_control_address(witness.control, address ? address : "", fl_last_error());
     if (rc < 0)
         return rc;
+    for (int i = 0; i < index; i++)
+        if (strcmp(proof->witnesses[i].control, witness.control) == 0)
+            return 0;
     proof->witnesses[index] = witness;
     proof->count = index + 1;
     return 0;
@@ -258,9 +263,13 @@ static int end_series(struct fluorod_sender *sender, const char *series, int64_t
     if (rc < 0 && rc != -EIO)
         return rc;
     memset(&sender->series, 0, sizeof sender->series);
-    return sender->proof.count
-               ? fl_proof_await(&sender->proof, sender->writer, &sender->header, deadline)
-               : rc;
+    if (!sender->proof.count)
+        return rc;
+
+    /* Accounts that add up without the frames of a lost lane hold those of an earlier series. */
+    const struct fl_error unreached = *fl_last_error();
+    FL_TRY(fl_proof_await(&sender->proof, sender->writer, &sender->header, deadline));
+    return rc < 0 ? fl_report(rc, "%s", unreached.text) : 0;
 }
 
 int fluorod_sender_end(struct fluorod_sender *sender, const char *series, int timeout_ms)

@@ -246,6 +246,7 @@ def test_our_sender_goes_on_without_a_killed_host_and_says_so(loopback, sending,
     if not proof:
         farm.restart(1)
         farm.feed_both(sender, receiver)
+        sender.end()
 
 
 @SENDERS
@@ -262,6 +263,51 @@ def test_our_sender_cannot_prove_what_it_dealt_to_a_host_that_is_cut_off(hosts, 
             sender.end()
     assert len(came.result()) == 10
     assert sorted(came.result() + lost_numbers(receiver)) == list(range(start, start + 20))
+
+
+def leave_a_series_unended(farm, receiver, count):
+    """With so many frames on the first daemon."""
+    with Sender(farm.inputs[0]) as earlier:
+        send_pictures(earlier, range(count))
+    take(receiver, count)
+
+
+@SENDERS
+def test_an_earlier_senders_frames_prove_nothing(loopback, sending):
+    farm = loopback
+    farm.start()
+    leave_a_series_unended(farm, farm.open(Receiver, farm.outputs[:1]), 3)
+    sender = farm.open(sending, farm.inputs[:1], control=farm.controls[:1], timeout=PATIENCE_S)
+    send_pictures(sender, range(2))
+    with pytest.raises(DeliveryError, match=r"cannot be proven: 5 frame.* for the 2 "):
+        sender.end()
+    send_pictures(sender, range(2))
+    sender.end()
+
+
+@SENDERS
+def test_an_earlier_senders_frames_do_not_make_up_for_a_killed_hosts(loopback, sending):
+    farm = loopback
+    farm.start()
+    receiver = farm.open(Receiver, farm.outputs, gap_timeout=GAP_S)
+    sender = farm.open(sending, farm.inputs, control=farm.controls, timeout=PATIENCE_S)
+    farm.feed_both(sender, receiver)
+    (taken,) = farm.processed(1)
+    farm.kill(1)
+    leave_a_series_unended(farm, receiver, taken)
+    with pytest.raises(DeliveryError, match="not the end"):
+        sender.end()
+
+
+@SENDERS
+def test_a_daemon_that_is_named_twice_counts_once(loopback, sending):
+    farm = loopback
+    farm.start()
+    receiver = farm.open(Receiver, farm.outputs, gap_timeout=GAP_S)
+    sender = farm.open(sending, farm.inputs, control=farm.controls[:1] * 2, timeout=PATIENCE_S)
+    farm.feed_both(sender, receiver)
+    with pytest.raises(DeliveryError, match=f"the daemon counts {farm.processed(1)[0]} missing"):
+        sender.end()
 
 
 @SENDERS

@@ -105,9 +105,9 @@ FLUOROD_API int fluorod_sender_cancel(struct fluorod_sender *sender, void *pixel
 
 /* Ends the series; NULL takes the name from its last frame. With a control address it waits for
  * the daemon's account, and fails with -EIO if frames were missing, dropped or rejected, or with
- * -ECOMM if no account came. In both cases the end has been sent. The daemon itself waits a second
- * for a missing frame, so allow more than that. Without an address, -EIO means that a `share` input
- * took frames and then not the end. */
+ * -ECOMM if no account came that proves anything. In both cases the end has been sent. The daemon
+ * itself waits a second for a missing frame, so allow more than that. With or without an address,
+ * it fails with -EIO if a `share` input took frames, and then hung up or did not take the end. */
 FLUOROD_API int fluorod_sender_end(struct fluorod_sender *sender, const char *series,
                                    int timeout_ms);
 

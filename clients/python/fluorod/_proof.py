@@ -14,13 +14,16 @@ _POLL_S = 0.005
 class Proof:
     """Made before the end is sent, to tell its account from that of an earlier, equal series."""
 
-    def __init__(self, controls: list[Control]) -> None:
+    def __init__(self, controls: list[Control], of_share: bool) -> None:
         self._doubts: list[str] = []
         self._statuses: list[Header] = []  # with an account of the series
         self._ends_before: dict[Control, int] = {}  # of the daemons that are still to give one
         for control in controls:
-            if status := self._ask(control):
+            status = self._ask(control)
+            if status and all(control.address != each.address for each in self._ends_before):
                 self._ends_before[control] = (status["last_series"] or {"number": 0})["number"]
+        # Only a daemon that gets the whole stream can tell an earlier series' frames from these.
+        self._may_hold_others = of_share or len(self._ends_before) + len(self._doubts) > 1
 
     def _ask(self, control: Control) -> Header | None:
         try:
@@ -65,6 +68,11 @@ class Proof:
         ]
         if faults := self._losses(frames) + ([] if self._covers(frames) else self._doubts):
             raise DeliveryError("; ".join(faults))
+        if self._may_hold_others and (taken := self._total("received")) > frames:
+            raise DeliveryError(
+                f"delivery cannot be proven: {taken} frame(s) were taken for the {frames} sent, "
+                "as after a series without an end"
+            )
 
     def _losses(self, frames: int) -> list[str]:
         losses = {"missing": max(frames - self._total("received"), 0)}

@@ -60,6 +60,7 @@ class Sender:
         self._timeout = Deadline(timeout).timeout
         controls = [control] if isinstance(control, str | Control) else control or []
         self._controls = [Control(each) if isinstance(each, str) else each for each in controls]
+        self._shares = any(each.share for each in endpoints)
         self._turn = 0
         self._series: str | None = None
         self._count = 0  # of the frames in that series
@@ -106,7 +107,7 @@ class Sender:
         pixels = np.asarray(array)
         header = describe(pixels)
         same_series = series == self._series
-        if frame is None and (len(self._writers) > 1 or self._dealer):
+        if frame is None and (len(self._writers) > 1 or self._shares):
             frame = self._next_number if same_series else 0
         integers = {"frame": frame, "time_ns": time_ns, "saturated_from": saturated_from}
         for key, integer in integers.items():
@@ -133,15 +134,15 @@ class Sender:
         """Ends the series, by default under the name of its last frame.
 
         With `control`, waits for each daemon's account of the series, and raises DeliveryError
-        unless every frame was taken. Without, it does so if a `share` input that took frames
-        does not take the end.
+        unless every frame was taken. With or without, it does so if a `share` input took frames,
+        and then hung up or does not take the end.
         """
         self._writer()
         end: Header = {"event": "end", "frames": self._count}
         series = self._series if series is None else series
         if series is not None:
             end["series"] = checked_name("series", series)
-        proof = Proof(self._controls) if self._controls else None
+        proof = Proof(self._controls, self._shares) if self._controls else None
         deadline = Deadline(self._timeout)
         unreached: list[str] = []
         if self._dealer:
@@ -153,7 +154,8 @@ class Sender:
 
         if proof:
             proof.demand(end, Deadline(max(self._timeout, _LEAST_PROOF_S)), self._check_admission)
-        elif unreached:
+        # Accounts that add up without the frames of a lost input hold those of an earlier series.
+        if unreached:
             raise DeliveryError(
                 f"{' and '.join(unreached)} took frames but not the end: they may be lost"
             )
