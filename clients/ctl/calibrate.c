@@ -50,7 +50,8 @@ static json_t *ask_aside(struct sideline *side, const char *command)
     const struct fl_request request = {json_pack("{ss}", "command", command),
                                        .timeout_ms = FL_QUERY_TIMEOUT_MS};
     json_t *reply = NULL;
-    if ((!side->link.socket && fl_link_open(&side->link, NULL) < 0) ||
+    struct fl_error unshown;
+    if ((!side->link.socket && fl_link_open(&side->link, &unshown) < 0) ||
         fl_link_ask(&side->link, &request, &reply, NULL) < 0)
         fl_link_close(&side->link);
     json_decref(request.header);

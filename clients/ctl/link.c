@@ -1,7 +1,6 @@
 #include "clients/ctl/link.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -81,7 +80,7 @@ static bool make_sockets(struct fl_link *link)
            set_option(link->socket, ZMQ_SNDTIMEO, GREETING_MS) &&
            set_option(link->socket, ZMQ_RCVTIMEO, LAST_WORD_MS) &&
            set_option(link->socket, ZMQ_RECONNECT_IVL, RETRY_MS) &&
-           set_option(link->socket, ZMQ_IPV6, strchr(link->address, '[') != NULL) &&
+           set_option(link->socket, ZMQ_IPV6, strchr(link->endpoint.address, '[') != NULL) &&
            zmq_socket_monitor(link->socket, MONITOR_ADDRESS,
                               FL_ADMISSION_EVENTS | ZMQ_EVENT_DISCONNECTED) == 0 &&
            zmq_connect(link->monitor, MONITOR_ADDRESS) == 0;
@@ -113,12 +112,12 @@ int fl_link_open(struct fl_link *link, struct fl_error *error)
 {
     const int64_t deadline_ns = fl_now_ns() + GREETING_MS * FL_NS_PER_MS;
     FL_TRY(fl_control_parse(&link->endpoint, link->address, error));
-    snprintf(link->address, sizeof link->address, "%s", link->endpoint.address);
+    const char *address = link->endpoint.address;
     const bool made = make_sockets(link);
     if (made)
         FL_TRY(fl_admission_init(&link->admission, &link->endpoint, link->socket, error));
-    if (!made || zmq_connect(link->socket, link->address) < 0)
-        return fl_fail(error, -EIO, "cannot connect to %s: %s", link->address, zmq_strerror(errno));
+    if (!made || zmq_connect(link->socket, address) < 0)
+        return fl_fail(error, -EIO, "cannot connect to %s: %s", address, zmq_strerror(errno));
 
     bool hung_up = false;
     for (int event; fl_now_ns() < deadline_ns && (event = next_event(link, deadline_ns));) {
@@ -127,12 +126,12 @@ int fl_link_open(struct fl_link *link, struct fl_error *error)
         FL_TRY(fl_admission_check(&link->admission, error));
         hung_up = true;
     }
-    const bool ipc = strncmp(link->address, "ipc://", 6) == 0 && link->address[6] != '@';
+    const bool ipc = strncmp(address, "ipc://", 6) == 0 && address[6] != '@';
     const char *why =
         hung_up ? "what listens there is no control socket, or needs key=FILE,daemon-key=FILE"
-        : ipc   ? why_unreachable(link->address + 6)
+        : ipc   ? why_unreachable(address + 6)
                 : NULL;
-    return fl_fail(error, -ECONNREFUSED, "no daemon answers at %s (%s)", link->address,
+    return fl_fail(error, -ECONNREFUSED, "no daemon answers at %s (%s)", address,
                    why ? why : "timed out");
 }
 
@@ -176,7 +175,7 @@ static int send_request(struct fl_link *link, const struct fl_request *request,
     free(header);
     if (!sent)
         return fl_fail(error, -ECONNRESET, "the daemon at %s went away before the request was sent",
-                       link->address);
+                       link->endpoint.address);
     return 0;
 }
 
@@ -213,9 +212,9 @@ static int receive_reply(struct fl_link *link, json_t **reply, struct fl_error *
     json_decref(object);
     if (rc < 0)
         return fl_fail(error, -ECONNRESET, "the daemon at %s went away before it replied",
-                       link->address);
+                       link->endpoint.address);
     return fl_fail(error, -EPROTO, "the reply from %s is not fluorod's: expected JSON with \"ok\"",
-                   link->address);
+                   link->endpoint.address);
 }
 
 int fl_link_ask(struct fl_link *link, const struct fl_request *request, json_t **reply,
@@ -233,7 +232,7 @@ int fl_link_ask(struct fl_link *link, const struct fl_request *request, json_t *
             return fl_fail(
                 error, -ETIMEDOUT,
                 "the daemon at %s did not reply within %g s; it may still do what was asked",
-                link->address, (double)request->timeout_ms / 1000);
+                link->endpoint.address, (double)request->timeout_ms / 1000);
         if (request->meanwhile)
             request->meanwhile(request->context);
     }

@@ -13,7 +13,7 @@ enum {
 };
 
 struct fl_link {
-    char address[FL_MAX_ENDPOINT_BYTES]; /* with any options, until the link is opened */
+    char address[FL_MAX_ENDPOINT_BYTES]; /* with any options */
     struct fl_endpoint endpoint;
     struct fl_admission admission;
     void *context, *socket, *monitor;
