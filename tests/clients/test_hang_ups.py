@@ -15,12 +15,7 @@ from harness.library import LibrarySender
 LARGE = np.zeros((2048, 2048), np.uint16)  # more than the kernel's buffers take
 
 
-class ClosingSender(LibrarySender):
-    def close(self):
-        self._ask(f"close {self._timeout_ms}\n")
-
-
-@pytest.fixture(params=[Sender, ClosingSender], ids=["python", "c"])
+@pytest.fixture(params=[Sender, LibrarySender], ids=["python", "c"])
 def sending(request):
     with contextlib.ExitStack() as stack:
         yield lambda endpoint, timeout=PATIENCE_S: stack.enter_context(

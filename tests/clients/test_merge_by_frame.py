@@ -17,12 +17,6 @@ NEVER = 1000  # as a gap timeout: any wait for it fails the test
 SOON = 0.2
 
 
-class CountingReceiver(LibraryReceiver):
-    @property
-    def restarts(self):
-        return self._ask("account\n")["restarts"]
-
-
 class Farm:
     def __init__(self, outputs, receiver):
         self.outputs, self.receiver = outputs, receiver
@@ -59,7 +53,7 @@ class Farm:
         return [number if series is None else (series, number) for series, number in lost]
 
 
-@pytest.fixture(params=[Receiver, CountingReceiver], ids=["python", "c"])
+@pytest.fixture(params=[Receiver, LibraryReceiver], ids=["python", "c"])
 def farm(request, listen):
     def opened(lanes, gap_timeout, options="", **more):
         outputs, addresses = zip(*(listen(zmq.PUSH, queue=0) for _ in range(lanes)), strict=True)

@@ -1,5 +1,6 @@
 """fluorod-client."""
 
+import re
 import subprocess
 import sys
 
@@ -129,6 +130,17 @@ def test_receive_expects_the_gaps_of_a_thinned_output(receive, tmp_path, option)
     done = receive([0, 2], tmp_path / "out.npy", "--quiet", options=option, frames=3)
     assert (done.returncode, done.stderr) == (0, "")
     assert np.array_equal(np.load(tmp_path / "out.npy"), STACK[::2])
+
+
+def test_a_thinned_output_excuses_no_gaps_of_another(listen, meanwhile, tmp_path):
+    (_, thinned), (output, whole) = listen(zmq.PUSH), listen(zmq.PUSH)
+    flags = ["--output", f"{thinned},push,every=2", "--output", f"{whole},push", "--frames", 2]
+    running = meanwhile(client, "receive", tmp_path / "out.npy", "--gap-timeout", 0.1, *flags)
+    for seq in 0, 2:
+        publish(output, seq)
+    done = running.result()
+    assert done.returncode == 1
+    assert re.search(r"1 (result|frame)", done.stderr)
 
 
 def test_receive_reports_gaps_and_keeps_the_rest(receive, tmp_path):

@@ -18,7 +18,7 @@ import zmq.auth
 from e2e.rig import BACKEND, Rig, number_of, numbered, receive_numbers, run, send_numbered
 from e2e.web import Web
 from fluorod import Control, ControlError, DeliveryError, Receiver, Regulation, Sender
-from harness import find_program
+from harness import find_program, launch
 from harness.daemon import PATIENCE_S, private_endpoint, wait_until
 from harness.library import LibraryReceiver
 
@@ -189,6 +189,19 @@ def test_control_takes_an_allowed_key_from_every_client(remote, keys, plain_sock
     door = {"endpoint": address + keys.allow, "keys": 1, "networks": 0, "refused": 0}
     assert status["access"] == [door]
     assert keys.plain("daemon")["curve_secretkey"].decode() not in daemon.log() + str(status)
+
+
+def test_an_interrupted_calibration_is_given_up_under_the_same_key(remote):
+    daemon, _ = remote()
+    command = [find_program("fluorod-ctl"), "--control", daemon.control.address]
+    with launch([*command, "calibrate", "dark"], stderr=subprocess.PIPE) as program:
+        wait_until(lambda: daemon.control.status()["calibrating"])
+        program.send_signal(signal.SIGINT)
+        try:
+            assert "given up after 0 of" in program.communicate(timeout=PATIENCE_S)[1]
+        finally:
+            program.kill()
+    assert refused(daemon) == 0
 
 
 REFUSALS = [

@@ -79,6 +79,10 @@ class LibraryReceiver(_Driven):
         return int(self._ask("account\n")["late"])
 
     @property
+    def restarts(self) -> int:
+        return int(self._ask("account\n")["restarts"])
+
+    @property
     def lost(self) -> list[Gap]:
         gaps = self._ask("account\n")["lost"]
         return [Gap(series or None, range(first, first + count)) for series, first, count in gaps]
@@ -99,3 +103,6 @@ class LibrarySender(_Driven):
 
     def end(self) -> None:
         self._ask(f"end {self._timeout_ms}\n")
+
+    def close(self) -> None:
+        self._ask(f"close {self._timeout_ms}\n")

@@ -119,7 +119,7 @@ def _say_lost(gaps: list[Gap]) -> None:
 def _receive(options: argparse.Namespace) -> int:
     outputs = options.output or [_OUTPUT]
     with _checking_usage():
-        first, *_ = parse_endpoints(outputs, output=True)
+        first, *others = parse_endpoints(outputs, output=True)
         store = open_store(options.out, options.force, options.frames)
     with (
         contextlib.closing(store),
@@ -132,7 +132,7 @@ def _receive(options: argparse.Namespace) -> int:
         return 1
     print(f"wrote {count} frame(s) to {_printable(options.out)}")
     missed = receiver.missed
-    if first.thinned and first.lossless:  # its only gaps are those that were asked for
+    if first.thinned and first.lossless and not others:  # its only gaps were asked for
         expected, missed = options.frames, 0
     short = expected is not None and count < expected
     if short:
