@@ -20,6 +20,7 @@ from soak.bystanders import Babbler, Gauge, Reconfigurer, Viewer
 from soak.judge import PICTURES, ROUND, Judge, extended
 
 CELLS, CELLS_IN_CHECK = 32, 20
+OTHER_CORES = 3  # hashing needs all the rest to keep up with the link
 PAGE_VIEWERS = 3
 VIEWED_EVERY = 100
 FIFTHS = 5
@@ -63,7 +64,7 @@ def check_results(receiver: Receiver, judge: Judge, first_generation: int) -> li
                 digests.append(verdict.result())
 
     generation, history = first_generation, b""
-    with ThreadPoolExecutor(max(len(os.sched_getaffinity(0)) // 2, 1)) as pool:
+    with ThreadPoolExecutor(max(len(os.sched_getaffinity(0)) - OTHER_CORES, 1)) as pool:
         for number, frame in enumerate(receiver.series(PATIENCE_S)):
             header = frame.header
             if {header["frame"], header["seq"]} != {number} or header["generation"] < generation:
