@@ -1,7 +1,6 @@
 #include "daemon/control/control.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <string.h>
 
 #include "daemon/http/http.h"
@@ -87,16 +86,6 @@ static void announce(struct fl_control *control)
     fl_log(FL_LOG_INFO, "ready; control on %s", control->server.endpoint.address);
 }
 
-static void sum_up(struct fl_daemon *daemon)
-{
-    const struct fl_accounts accounts = fl_ledger_read(&daemon->ledger);
-    fl_log(FL_LOG_INFO,
-           "frames: %" PRId64 " received, %" PRId64 " processed, %" PRId64 " dropped, %" PRId64
-           " rejected, %" PRId64 " in flight; %" PRId64 " missing",
-           accounts.received, accounts.processed, fl_accounts_dropped(&accounts),
-           fl_accounts_rejected(&accounts), accounts.in_flight, accounts.order.missing);
-}
-
 int fl_control_run(struct fl_daemon *daemon, struct fl_error *error)
 {
     struct fl_control control = {.daemon = daemon, .reload.hangups = -1, .error = error};
@@ -127,7 +116,7 @@ int fl_control_run(struct fl_daemon *daemon, struct fl_error *error)
         fl_service_start(&control);
         uv_run(&control.loop, UV_RUN_DEFAULT);
         fl_watch_report(&control, true);
-        sum_up(daemon);
+        fl_ledger_sum_up(&daemon->ledger);
         rc = control.verdict;
     }
 

@@ -134,9 +134,25 @@ void fl_ledger_error(struct fl_ledger *ledger, const char *format, ...)
     fl_monitor_leave(&ledger->monitor);
 }
 
+static void log_sums(const struct fl_accounts *accounts)
+{
+    fl_log(FL_LOG_INFO,
+           "frames: %" PRId64 " received, %" PRId64 " processed, %" PRId64 " dropped, %" PRId64
+           " rejected, %" PRId64 " in flight; %" PRId64 " missing",
+           accounts->received, accounts->processed, fl_accounts_dropped(accounts),
+           fl_accounts_rejected(accounts), accounts->in_flight, accounts->order.missing);
+}
+
+void fl_ledger_sum_up(struct fl_ledger *ledger)
+{
+    const struct fl_accounts accounts = fl_ledger_read(ledger);
+    log_sums(&accounts);
+}
+
 void fl_ledger_abandon(struct fl_ledger *ledger, const struct fl_error *fault)
 {
     const struct fl_accounts *accounts = enter(ledger);
+    log_sums(accounts);
     fl_log(FL_LOG_ERROR,
            "%s. Exiting: %" PRId64 " frames in flight are lost, after %" PRId64 " processed",
            fault->text, accounts->in_flight, accounts->processed);

@@ -88,8 +88,11 @@ void fl_ledger_series(struct fl_ledger *ledger, const struct fl_header *end,
 /* For trouble that is no frame's. */
 void fl_ledger_error(struct fl_ledger *ledger, const char *format, ...) FL_PRINTF(2);
 
-/* A fault of the GPU lasts as long as the process. Says what is lost, and exits at once, without
- * waiting for the GPU, for the service manager to start afresh. */
+/* Logs the final counts, since nobody can ask for them once the daemon has gone. */
+void fl_ledger_sum_up(struct fl_ledger *ledger);
+
+/* A fault of the GPU lasts as long as the process. Sums up, says what is lost, and exits at once,
+ * without waiting for the GPU, for the service manager to start afresh. */
 _Noreturn void fl_ledger_abandon(struct fl_ledger *ledger, const struct fl_error *fault);
 
 #endif

@@ -283,6 +283,8 @@ def test_a_fault_of_the_device_is_reported_with_the_frames_that_it_cost(faults):
                 daemon.stop(exit_status=1)
                 in_flight, processed = map(int, ABANDONED.search(daemon.log()).groups())
                 assert tour.processed <= processed <= processed + in_flight <= tour.sent
+                counts = checked.last_counts(daemon)
+                assert (counts["in_flight"], counts["processed"]) == (in_flight, processed)
                 lost.append(in_flight)
     assert len(lost) > 100
     assert sum(lost) > 20
@@ -291,11 +293,16 @@ def test_a_fault_of_the_device_is_reported_with_the_frames_that_it_cost(faults):
 def test_a_daemon_left_without_any_memory_says_what_it_loses(faults, stack, plain_socket):
     daemon = stack.enter_context(faults.start())
     push = plain_socket(zmq.PUSH, daemon.inputs[0])
+    push.send(b"not a header")
     for number in range(3):
         push.send_multipart(checked.message(number))
-    daemon.await_counts(in_flight=3)
+    daemon.await_counts(rejected=1, in_flight=3)
     faults["kinds"] = ALL_MEMORY
     push.send_multipart(checked.message(3))
     daemon.process.wait(PATIENCE_S)
     daemon.stop(exit_status=1)
-    assert re.search("no memory.* 3 frames in flight are lost, after 0 processed", daemon.log())
+    counts = checked.last_counts(daemon)
+    # A frame is in flight before it has its buffers, so the want of memory may still drop it.
+    assert counts["in_flight"] + counts["dropped"] == 3
+    assert (counts["received"], counts["rejected"]) == (4, 1)
+    assert re.search(f"no memory.* {counts['in_flight']} frames in flight are lost", daemon.log())
