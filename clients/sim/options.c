@@ -119,6 +119,20 @@ static int read_step(const struct flag *flag, const char *text, void *field, str
     return 0;
 }
 
+static int read_pause(const struct flag *flag, const char *text, void *field,
+                      struct fl_error *error)
+{
+    struct fl_pauses *pauses = field;
+    struct fl_pause pause;
+    if (pauses->count == FL_MAX_PAUSES)
+        return fl_fail(error, -EINVAL, "expected at most %d pauses", FL_MAX_PAUSES);
+    if (!parse_pair(text, ",", &pause.lifted, &pause.pressed) || pause.lifted < 0 ||
+        pause.pressed <= pause.lifted)
+        return fl_fail(error, -EINVAL, "expected two frames UP,DOWN with DOWN the later one");
+    pauses->each[pauses->count++] = pause;
+    return 0;
+}
+
 static int read_regulation(const struct flag *flag, const char *text, void *field,
                            struct fl_error *error)
 {
@@ -182,6 +196,14 @@ static const struct flag flags[] = {
      read_integer, SCENE(injection), 0, 1e15},
     {"beam-off-after", "FRAME", "the last lit frame, counted from 0", NULL, read_integer,
      AT(simulator.last_lit_frame), 0, 1e15},
+    {"pulse-every", "N", "only frames 0, N, 2N, ... are lit", "1", read_integer,
+     AT(simulator.pulse_period), 1, 1e6},
+    {"pedal", "UP,DOWN", "the beam is off from frame UP until frame DOWN; may be repeated", NULL,
+     read_pause, AT(simulator.pauses)},
+    {"collimator", "SHARE", "of the width and the height that is open", "1", read_number,
+     SCENE(opening), 0, 1},
+    {"blade-leak", "SHARE", "of the photons that get past the collimator's blades", "0.01",
+     read_number, SCENE(blade_leak), 0, 1},
     {"motion", "FACTOR", "scales breathing and heartbeat", "1", read_number, SCENE(motion), 0, 4},
     {"wire-width", "PIXELS", "across the wire", "2", read_number, SCENE(wire_width), 0, 1000},
     {"wire-depth", "SHARE", "of the photons that it takes (0.4 in the phantom, else 0)", NULL,

@@ -103,14 +103,30 @@ static void shade_heart(const struct fl_scene *scene, int64_t frame, int32_t y, 
         row[x] = bare[x] + filled * (row[x] - bare[x]);
 }
 
+static bool is_behind_blade(int32_t place, int32_t side, double opening)
+{
+    return fabs(2.0 * place + 1 - side) > opening * side;
+}
+
+static void shade_collimator(const struct fl_scene *scene, int32_t y, float *row)
+{
+    const struct fl_scene_spec *spec = &scene->spec;
+    const bool is_covered = is_behind_blade(y, scene->shape.height, spec->opening);
+    for (int32_t x = 0; x < scene->shape.width; x++)
+        if (is_covered || is_behind_blade(x, scene->shape.width, spec->opening))
+            row[x] *= (float)spec->blade_leak;
+}
+
 void fl_scene_row(const struct fl_scene *scene, int64_t frame, int32_t y, float dose, float *row)
 {
     const struct fl_scene_spec *spec = &scene->spec;
     for (int32_t x = 0; x < scene->shape.width; x++)
-        row[x] = spec->kind == FL_SCENE_DARK ? 0 : dose;
+        row[x] = dose;
     for (int i = 0; spec->kind == FL_SCENE_PHANTOM && i < HEART; i++)
         fl_layer_shade(&scene->layers[i], shift_of(&parts[i], spec->motion, frame), y, row);
     if (spec->kind == FL_SCENE_PHANTOM)
         shade_heart(scene, frame, y, row);
     shade_wire(scene, frame, y, row);
+    if (spec->opening < 1)
+        shade_collimator(scene, y, row);
 }

@@ -21,6 +21,8 @@ struct fl_scene_spec {
     double wire_depth; /* the share of photons that it takes */
     double wire_speed; /* pixels per frame */
     int64_t injection; /* the frame from which the arteries fill; negative if they always are */
+    double opening;    /* the central share of each side that the collimator leaves open */
+    double blade_leak; /* the share of photons that get past its blades */
 };
 
 struct fl_scene {

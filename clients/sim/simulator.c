@@ -23,10 +23,21 @@ void fl_simulator_destroy(struct fl_simulator *simulator)
     fl_panel_destroy(&simulator->panel);
 }
 
+bool fl_simulator_is_lit(const struct fl_simulator_spec *spec, int64_t frame)
+{
+    for (int i = 0; i < spec->pauses.count; i++) {
+        const struct fl_pause pause = spec->pauses.each[i];
+        if ((double)frame >= pause.lifted && (double)frame < pause.pressed)
+            return false;
+    }
+    return spec->scene.kind != FL_SCENE_DARK && frame <= spec->last_lit_frame &&
+           frame % spec->pulse_period == 0;
+}
+
 static float next_dose(const struct fl_simulator *simulator)
 {
     const struct fl_simulator_spec *spec = &simulator->spec;
-    double dose = simulator->frame <= spec->last_lit_frame ? simulator->dose : 0;
+    double dose = fl_simulator_is_lit(spec, simulator->frame) ? simulator->dose : 0;
     for (int i = 0; i < spec->steps.count; i++)
         if ((double)simulator->frame >= spec->steps.each[i].frame)
             dose *= spec->steps.each[i].factor;

@@ -9,7 +9,8 @@
 #define FL_MAX_DOSE 1e6
 
 enum {
-    FL_MAX_SIGNAL_STEPS = 16
+    FL_MAX_SIGNAL_STEPS = 16,
+    FL_MAX_PAUSES = 16,
 };
 
 /* From this frame on the signal is multiplied by the factor, as when an object comes or goes. */
@@ -20,11 +21,21 @@ struct fl_signal_steps {
     } each[FL_MAX_SIGNAL_STEPS];
 };
 
+/* The pedal is lifted at one frame and pressed again at a later one. */
+struct fl_pauses {
+    int count;
+    struct fl_pause {
+        double lifted, pressed;
+    } each[FL_MAX_PAUSES];
+};
+
 struct fl_simulator_spec {
     struct fl_shape shape;
     int64_t seed;           /* of the noise */
     double dose;            /* photons per pixel and frame in open air */
     int64_t last_lit_frame; /* the beam is off behind it */
+    int64_t pulse_period;   /* one frame in so many is lit */
+    struct fl_pauses pauses;
     struct fl_signal_steps steps;
     struct fl_scene_spec scene;
     struct fl_panel_spec panel;
@@ -42,6 +53,8 @@ struct fl_simulator {
 int fl_simulator_create(struct fl_simulator *simulator, const struct fl_simulator_spec *spec,
                         struct fl_error *error);
 void fl_simulator_destroy(struct fl_simulator *simulator);
+
+bool fl_simulator_is_lit(const struct fl_simulator_spec *spec, int64_t frame);
 
 /* Makes the next frame. `truth`, unless NULL, gets what a perfect panel would show without noise.
  */

@@ -141,6 +141,26 @@ def test_lag_is_the_sum_of_its_exponentials(render):
     assert np.abs(lagging["raw"] - 1000 - expected).max() < 0.51
 
 
+def test_pulses_and_the_pedal_leave_only_afterglow(render):
+    options = f"{PERFECT_PANEL} --read-noise 0 --pulse-every 2 --pedal 3,8 --pedal 12,13"
+    files, steady = render(options, 16), render(PERFECT_PANEL, 16)
+    lit = np.isin(np.arange(16), (0, 2, 8, 10, 14))
+    assert np.array_equal(files["truth"], steady["truth"] * lit[:, None, None])
+    assert (files["raw"][~lit] == 1000).all()
+
+    glowing = render(f"{options} --lag 0.5,0.04", 16)["raw"] - 1000
+    expected = filters.lfilter([0.04], [1, -np.exp(-0.5)], files["raw"] - 1000, axis=0)
+    assert np.abs(glowing - expected)[~lit].max() < 0.51
+
+
+def test_collimator_shades_the_border_and_not_the_references(render):
+    files, whole = render("--collimator 0.25 --blade-leak 0.03"), render("")
+    passed = np.full((128, 160), 0.03)
+    passed[48:80, 60:100] = 1
+    assert files["truth"][0] == pytest.approx(whole["truth"][0] * passed)
+    assert np.array_equal(files["flat"], whole["flat"])
+
+
 def test_nonlinearity_is_quadratic_with_the_given_spread(render):
     bends = []
     for dose in 400, 1200:
@@ -202,6 +222,8 @@ def test_losses_fail_the_run(sim, listen, sockets):
         ("--scene cat", "phantom, flat or dark"),
         ("--lag 0.1", "expected A,B"),
         ("--lag=1,0 " * 5, "at most 4"),
+        ("--pedal 9,4", "DOWN the later one"),
+        ("--pulse-every 0", "expected a whole number from 1"),
         ("--size 4x4 --dead 9", "more than half"),
         ("--write-frames /none", "needs --frames"),
         ("--input 5555", "expected tcp://"),
