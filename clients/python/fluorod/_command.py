@@ -2,11 +2,8 @@
 
 import argparse
 import contextlib
-import itertools
-import math
 import signal
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from tqdm import tqdm
@@ -15,19 +12,17 @@ from fluorod import __version__
 from fluorod._control import Control
 from fluorod._endpoint import parse_endpoints
 from fluorod._errors import ControlError, DeliveryError
-from fluorod._frame_merge import Gap
-from fluorod._message import End, Frame, Pixels, checked_name
+from fluorod._message import Frame, Pixels, checked_name
 from fluorod._playing import paced, play, send_image
 from fluorod._processing import PrivateDaemon, fixed_flags, private_daemon, run_through, use_set
 from fluorod._reading import HDF5_SUFFIXES, list_files, open_source, split_place
-from fluorod._receiver import Receiver
+from fluorod._receive_command import define_receive
 from fluorod._sender import Sender
 from fluorod._source import Source
+from fluorod._terminal import COUNT, NUMBER, UsageError, checking_usage, printable, say
 from fluorod._writing import Recording, open_store
 
 _INPUT = "tcp://127.0.0.1:5555"
-_GAP_S = 5.0  # in a file, order matters more than delay
-_OUTPUT = "tcp://127.0.0.1:5556"
 _RECORDED = "recorded"
 # The daemon's flags that `process` passes on: those that decide the results, and the others.
 _SETTINGS = {
@@ -39,29 +34,9 @@ _SETTINGS = {
 _MEANS = {"backend": "WHICH", "device": "N", "threads": "N"}
 
 
-class _UsageError(Exception):
-    pass
-
-
-@contextlib.contextmanager
-def _checking_usage() -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise _UsageError(error) from None
-
-
-def _printable(text: object) -> str:
-    return "".join(each if each.isprintable() else "?" for each in str(text))
-
-
-def _say(text: object) -> None:
-    tqdm.write(f"fluorod-client: {_printable(text)}", file=sys.stderr)
-
-
 def _send(options: argparse.Namespace) -> int:
     inputs = options.input or [_INPUT]
-    with _checking_usage():
+    with checking_usage():
         parse_endpoints(inputs, output=False)
         checked_name("--series", options.series or "")
         controls = [Control(address) for address in options.control or []]
@@ -88,87 +63,26 @@ def _send(options: argparse.Namespace) -> int:
     return 0
 
 
-def _collect(
-    receiver: Receiver, add: Callable[[Pixels], None], options: argparse.Namespace
-) -> tuple[int, int | None]:
-    """Returns how many frames were stored, and how many should have been, if that is known."""
-    count = 0
-    with tqdm(total=options.frames, unit=" frames", disable=options.quiet) as progress:
-        try:
-            while count != options.frames:
-                message = receiver.receive(options.timeout, ends=True)
-                if isinstance(message, End):
-                    return count, options.frames or message.header.get("frames")
-                with message:
-                    add(message.pixels)
-                count += 1
-                progress.update()
-        except TimeoutError as error:
-            _say(error)
-        except KeyboardInterrupt:
-            _say("interrupted")
-    return count, options.frames
-
-
-def _say_lost(gaps: list[Gap]) -> None:
-    for series, its_gaps in itertools.groupby(gaps, lambda gap: gap.series):
-        spans = (f"{r[0]}" if r[0] == r[-1] else f"{r[0]}-{r[-1]}" for _, r in its_gaps)
-        _say(f"never came{'' if series is None else f' of series {series}'}: {', '.join(spans)}")
-
-
-def _receive(options: argparse.Namespace) -> int:
-    outputs = options.output or [_OUTPUT]
-    with _checking_usage():
-        first, *others = parse_endpoints(outputs, output=True)
-        store = open_store(options.out, options.force, options.frames)
-    with (
-        contextlib.closing(store),
-        Receiver(outputs, gap_timeout=options.gap_timeout, order=options.order) as receiver,
-    ):
-        count, expected = _collect(receiver, store.add, options)
-
-    if not count:
-        _say("no frame came, and nothing was written")
-        return 1
-    print(f"wrote {count} frame(s) to {_printable(options.out)}")
-    missed = receiver.missed
-    if first.thinned and first.lossless and not others:  # its only gaps were asked for
-        expected, missed = options.frames, 0
-    short = expected is not None and count < expected
-    if short:
-        _say(f"only {count} of {expected} frames came")
-    if missed and receiver.order == "frame":
-        _say(f"{missed} frame(s) are lost")
-        _say_lost(receiver.lost)
-    elif missed:
-        _say(f"{missed} result(s) were missed; a push output waits for its reader")
-    if receiver.late:
-        _say(f"{receiver.late} frame(s) came late and are stored out of order; raise --gap-timeout")
-    if receiver.restarts:
-        _say("the daemon was restarted meanwhile, and what it held is lost")
-    return 1 if short or missed or receiver.late or receiver.restarts else 0
-
-
 def _daemon_flags(options: argparse.Namespace, sources: list[Source]) -> list[str]:
     given = {name: vars(options)[name] or [] for name in (*_SETTINGS, *_MEANS)}
     flags = [f"--{name}={value}" for name, values in given.items() for value in values]
     references = [name for name, kind in _SETTINGS.items() if kind == "FILE" and given[name]]
     if options.set and references:
-        raise _UsageError(f"--set and --{references[0]} are both given, expected only one")
+        raise UsageError(f"--set and --{references[0]} are both given, expected only one")
     if not options.as_recorded:
         return flags
     if options.set or any(given[name] for name in _SETTINGS):
-        raise _UsageError("--as-recorded takes all settings from the recording, and none beside")
+        raise UsageError("--as-recorded takes all settings from the recording, and none beside")
     first = next(sources[0].images())
     if len(sources) > 1 or not sources[0].has_settings or not first.settings:
-        raise _UsageError("--as-recorded needs one HDF5 recording with raw frames")
+        raise UsageError("--as-recorded needs one HDF5 recording with raw frames")
     return [*flags, "--chain=", *fixed_flags(first.settings)]
 
 
 def _refuse_own_input(files: list[Path], out: Path) -> None:
     for path, _ in map(split_place, files):
         if out.exists() and (out.samefile(path) or out.samefile(path.parent)):
-            raise _UsageError(f"OUT is {out}, which is among what is to be read")
+            raise UsageError(f"OUT is {out}, which is among what is to be read")
 
 
 def _run_sources(
@@ -188,12 +102,12 @@ def _run_sources(
 
         run_through(daemon, play(sources), take, options.as_recorded)
     if uncalibrated:
-        _say(f"warning: {uncalibrated} frame(s) passed a stage that lacked its dark or flat")
+        say(f"warning: {uncalibrated} frame(s) passed a stage that lacked its dark or flat")
     status = daemon.control.status()
     if advice := status.get("rounding"):
-        _say(f"warning: {advice}")
+        say(f"warning: {advice}")
     if clipped := status["pixels"]["clipped"]:
-        _say(f"warning: {clipped} pixel(s) did not fit the type; --output-type float32 keeps them")
+        say(f"warning: {clipped} pixel(s) did not fit the type; --output-type float32 keeps them")
     return total
 
 
@@ -205,8 +119,8 @@ def _process(options: argparse.Namespace) -> int:
     _refuse_own_input(files, out)
     is_hdf5 = out.suffix.lower() in HDF5_SUFFIXES
     if options.compress and not is_hdf5:
-        raise _UsageError("--compress is for an OUT that ends in .h5")
-    with _checking_usage():
+        raise UsageError("--compress is for an OUT that ends in .h5")
+    with checking_usage():
         store = (
             Recording(out, options.force, options.compress or "none")
             if is_hdf5
@@ -223,26 +137,12 @@ def _process(options: argparse.Namespace) -> int:
         total = _run_sources(daemon, sources, store.add, options)
         if recording:
             recording.finish(daemon.control)
-    print(f"wrote {total} frame(s) to {_printable(options.out)}")
+    print(f"wrote {total} frame(s) to {printable(options.out)}")
     return 0
 
 
-def _positive(kind: Callable[[str], float], noun: str) -> Callable[[str], float]:
-    def read(text: str) -> float:
-        with contextlib.suppress(ValueError):
-            if 0 < kind(text) < math.inf:
-                return kind(text)
-        raise argparse.ArgumentTypeError(f"{text!r} is not {noun} above 0")
-
-    return read
-
-
-_COUNT = _positive(int, "a whole number")
-_NUMBER = _positive(float, "a number")
-
-
 def _rate(text: str) -> float | str:
-    return text if text == _RECORDED else _NUMBER(text)
+    return text if text == _RECORDED else NUMBER(text)
 
 
 def _define_files(parser: argparse.ArgumentParser, name: str) -> None:
@@ -262,21 +162,8 @@ def _define_send(parser: argparse.ArgumentParser) -> None:
     add("--instance", metavar="NAME", action="append", help="likewise each with this --instance")
     add("--rate", metavar="HZ", type=_rate, help="frames a second, or 'recorded' (no limit)")
     add("--series", metavar="NAME", help="the name of the series")
-    add("--repeat", metavar="N", type=_COUNT, default=1, help="send everything N times")
-    add("--timeout", metavar="SECONDS", type=_NUMBER, default=10, help="for each wait (10)")
-    add("--quiet", action="store_true", help="show no progress")
-
-
-def _define_receive(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(run=_receive)
-    add = parser.add_argument
-    add("out", metavar="OUT", help="a .tif or .npy stack, or a folder for numbered TIFF files")
-    add("--output", metavar="ENDPOINT", action="append", help=f"may be repeated ({_OUTPUT})")
-    add("--order", choices=("seq", "frame"), help="merge by this (frame, if of several daemons)")
-    add("--gap-timeout", metavar="SECONDS", type=_NUMBER, default=_GAP_S, help="for a frame (5)")
-    add("--frames", metavar="N", type=_COUNT, help="stop after N frames")
-    add("--timeout", metavar="SECONDS", type=_NUMBER, help="stop when nothing comes for so long")
-    add("--force", action="store_true", help="replace OUT if it exists")
+    add("--repeat", metavar="N", type=COUNT, default=1, help="send everything N times")
+    add("--timeout", metavar="SECONDS", type=NUMBER, default=10, help="for each wait (10)")
     add("--quiet", action="store_true", help="show no progress")
 
 
@@ -306,7 +193,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, define, summary in (
         ("send", _define_send, "send files as one series, or replay recordings"),
-        ("receive", _define_receive, "save results, up to the end of a series"),
+        ("receive", define_receive, "save results, up to the end of a series"),
         ("process", _define_process, "run files through a daemon of their own"),
     ):
         define(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
@@ -318,14 +205,14 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return int(options.run(options))
-    except _UsageError as error:
-        _say(error)
+    except UsageError as error:
+        say(error)
         return 2
     except ControlError as error:
-        _say(error)
+        say(error)
         return 2 if error.usage else 1
     except (DeliveryError, OSError, ValueError) as error:
-        _say(error)
+        say(error)
     except KeyboardInterrupt:
-        _say("interrupted")
+        say("interrupted")
     return 1
