@@ -37,6 +37,11 @@ double fl_dtype_max(enum fl_dtype type)
     return traits[type].max;
 }
 
+double fl_dtype_ones(enum fl_dtype type)
+{
+    return fl_dtype_min(type) < 0 ? -1 : fl_dtype_max(type);
+}
+
 bool fl_dtype_parse(const char *text, enum fl_dtype *type, bool *swapped)
 {
     int found = fl_choice_find(fl_dtype_names, text);

@@ -21,6 +21,8 @@ extern const char *const fl_dtype_names[FL_DTYPE_COUNT + 1];
 size_t fl_dtype_size(enum fl_dtype type);
 double fl_dtype_min(enum fl_dtype type);
 double fl_dtype_max(enum fl_dtype type);
+/* What marks a pixel without data: all bits set in an integer type, and -1 in float32. */
+double fl_dtype_ones(enum fl_dtype type);
 
 /* Reads a name ("uint16") or NumPy's code ("<u2", ">u2"). `swapped` tells whether the byte order
  * differs from this machine's. */

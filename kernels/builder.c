@@ -363,8 +363,9 @@ int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, st
         *program = (struct fl_program){recipe, memory, shape, .calibrated = true};
         builder.program = program;
         builder.marks = builder.own_marks = marks;
-        builder.possible_marks = fl_calibration_mark(&recipe->calibration, shape, marks) |
-                                 FL_MARK_SATURATED | (recipe->invalid.kind ? FL_MARK_INVALID : 0);
+        builder.possible_marks =
+            fl_calibration_mark(&recipe->calibration, shape, marks) | FL_MARK_SATURATED |
+            (recipe->invalid.all_ones || recipe->invalid.count ? FL_MARK_INVALID : 0);
         build_steps(&builder);
     }
     free(marks);

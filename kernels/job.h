@@ -20,6 +20,7 @@ enum {
     FL_MAX_APRON = 8,
     FL_MAX_RADIUS = 128,
     FL_MAX_REPAIR_RADIUS = 3,
+    FL_MAX_MARKERS = 4, /* beside all ones */
     FL_TALLY_BYTES = 1024,
 };
 
@@ -44,7 +45,8 @@ struct fl_raw {
     enum fl_dtype dtype;
     /* Compared with a pixel's bits, widened to 32, since float32 cannot tell all integers apart.
      * `order` flips the bit that makes a signed comparison right. */
-    int32_t order, highest_unsaturated, invalid;
+    int32_t order, highest_unsaturated;
+    int32_t marker_count, markers[FL_MAX_MARKERS + 1];
 };
 
 struct fl_output {

@@ -61,8 +61,11 @@ FL_INLINE fl_ints fl_pixel_marks(const struct fl_raw *raw, int wanted, fl_ints t
 {
     const fl_ints none = fl_splat_int(0);
     const fl_mask saturated = (tidy_bits ^ raw->order) > raw->highest_unsaturated;
+    fl_mask invalid = none != 0;
+    for (int i = 0; wanted & FL_MARK_INVALID && i < raw->marker_count; i++)
+        invalid = invalid | (tidy_bits == raw->markers[i]);
     return fl_select_ints(saturated, fl_splat_int(wanted & FL_MARK_SATURATED), none) |
-           fl_select_ints(tidy_bits == raw->invalid, fl_splat_int(wanted & FL_MARK_INVALID), none);
+           fl_select_ints(invalid, fl_splat_int(FL_MARK_INVALID), none);
 }
 
 FL_INLINE fl_ints fl_pixel_encode(enum fl_dtype dtype, const struct fl_output *output, fl_lanes x,

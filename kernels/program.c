@@ -41,26 +41,28 @@ static int32_t highest_unsaturated(enum fl_dtype dtype, double saturation)
     return float_bits((float)level) - ((float)level >= level);
 }
 
-/* Returns false if no pixel of this type can be the marker. */
-static bool invalid_bits(struct fl_marker marker, enum fl_dtype dtype, int32_t *bits)
+/* Passes over a value that no pixel of the type can have. */
+static void add_marker(struct fl_raw *raw, double value)
 {
-    double value = marker.value;
-    if (marker.kind == FL_MARKER_ALL_ONES)
-        value = fl_dtype_min(dtype) < 0 ? -1 : fl_dtype_max(dtype);
-    if (marker.kind == FL_MARKER_NONE || value < fl_dtype_min(dtype) || value > fl_dtype_max(dtype))
-        return false;
-
-    *bits = dtype == FL_FLOAT32 ? float_bits((float)value) : (int32_t)(int64_t)value;
-    return dtype == FL_FLOAT32 ? marker.kind == FL_MARKER_VALUE : value == floor(value);
+    if (value < fl_dtype_min(raw->dtype) || value > fl_dtype_max(raw->dtype))
+        return;
+    if (raw->dtype == FL_FLOAT32)
+        raw->markers[raw->marker_count++] = float_bits((float)value);
+    else if (value == floor(value))
+        raw->markers[raw->marker_count++] = (int32_t)(int64_t)value;
 }
 
-bool fl_raw_fit(struct fl_raw *raw, const struct fl_recipe *recipe, const struct fl_frame_io *io)
+void fl_raw_fit(struct fl_raw *raw, const struct fl_recipe *recipe, const struct fl_frame_io *io)
 {
     raw->pixels = io->input;
     raw->dtype = io->dtype;
     raw->order = io->dtype == FL_UINT32 ? INT32_MIN : 0;
     raw->highest_unsaturated = highest_unsaturated(io->dtype, recipe->saturation);
-    return invalid_bits(recipe->invalid, io->dtype, &raw->invalid);
+    raw->marker_count = 0;
+    if (recipe->invalid.all_ones)
+        add_marker(raw, fl_dtype_ones(io->dtype));
+    for (int i = 0; i < recipe->invalid.count; i++)
+        add_marker(raw, recipe->invalid.values[i]);
 }
 
 size_t fl_program_output_bytes(const struct fl_program *program)
@@ -81,7 +83,8 @@ uint32_t fl_tally_clipped(const struct fl_tally *tally, int picture)
 static void fit_pass(struct fl_pass *pass, const struct fl_program *program, int picture,
                      const struct fl_frame_io *io)
 {
-    if (!fl_raw_fit(&pass->raw, program->recipe, io))
+    fl_raw_fit(&pass->raw, program->recipe, io);
+    if (!pass->raw.marker_count)
         pass->marks &= ~FL_MARK_INVALID;
     pass->output.pixels = (char *)io->output + program->pictures[picture].offset;
     pass->tally = (struct fl_tally *)((uint64_t *)io->tally + picture);

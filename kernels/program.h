@@ -104,8 +104,8 @@ int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, st
                      struct fl_memory *memory, struct fl_error *error);
 void fl_program_destroy(struct fl_program *program);
 
-/* Sets all but `marks` for a frame. Returns false if none of its pixels can be invalid. */
-bool fl_raw_fit(struct fl_raw *raw, const struct fl_recipe *recipe, const struct fl_frame_io *io);
+/* Sets all but `marks` for a frame. */
+void fl_raw_fit(struct fl_raw *raw, const struct fl_recipe *recipe, const struct fl_frame_io *io);
 
 /* Makes the job for rows `first` to `last` of a step. Returns false if it has nothing to do. */
 bool fl_program_job(const struct fl_program *program, int step, const struct fl_frame_io *io,

@@ -4,15 +4,13 @@
 
 #include "kernels/calibration.h"
 #include "kernels/chain.h"
+#include "kernels/job.h"
 
-/* The raw value by which a detector says that it has no data for a pixel. */
-struct fl_marker {
-    enum {
-        FL_MARKER_NONE,
-        FL_MARKER_VALUE,
-        FL_MARKER_ALL_ONES
-    } kind;
-    double value;
+/* The raw values by which a detector says that it has no data for a pixel. */
+struct fl_markers {
+    bool all_ones; /* which is -1 in a signed type, and in float32 */
+    int count;
+    double values[FL_MAX_MARKERS];
 };
 
 enum {
@@ -33,7 +31,7 @@ struct fl_recipe {
     enum fl_dtype output_type;
     int32_t pedestal;
     double saturation; /* above 0; or 0 for the input type's largest value */
-    struct fl_marker invalid;
+    struct fl_markers invalid;
     int outlet_count;
     struct fl_outlet outlets[FL_MAX_OUTLETS];
     bool keeps_stages; /* for a snapshot: see fl_program.kept */

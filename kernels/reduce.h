@@ -3,13 +3,12 @@
 #ifndef FL_KERNELS_REDUCE_H
 #define FL_KERNELS_REDUCE_H
 
-#include "kernels/sums.h"
+#include "kernels/raw.h"
 
 #define FL_OPS_reduce(POINT, NEAR, WIDE, EACH) EACH(reduce, reduce)
 
 struct fl_reduce_args {
     struct fl_raw image;
-    bool has_invalid;
     int32_t image_width;
     struct fl_rect rect;
     int32_t step;   /* the side of a block */
@@ -25,11 +24,10 @@ FL_INLINE void fl_reduce(const struct fl_reduce_args *args, int x, int y)
     for (int i = 0; i < 4; i++) {
         const int column = FL_MIN(x * args->step + i % 2 * (args->step / 2), rect.width - 1);
         const int row = FL_MIN(y * args->step + i / 2 * (args->step / 2), rect.height - 1);
-        const int32_t bits = fl_sums_bits(&args->image, (size_t)(rect.y + row) * args->image_width +
-                                                            rect.x + column);
-        const double value = fl_sums_value(args->image.dtype, bits);
-        if (isfinite(value) && !(args->has_invalid && bits == args->image.invalid)) {
-            sum += value;
+        const int32_t bits =
+            fl_raw_bits(&args->image, (size_t)(rect.y + row) * args->image_width + rect.x + column);
+        if (fl_raw_has_data(&args->image, bits)) {
+            sum += fl_raw_value(&args->image, bits);
             count++;
         }
     }

@@ -3,10 +3,7 @@
 #ifndef FL_KERNELS_SUMS_H
 #define FL_KERNELS_SUMS_H
 
-#include <string.h>
-
-#include "kernels/job.h"
-#include "kernels/lanes.h"
+#include "kernels/raw.h"
 
 #define FL_OPS_sums(POINT, NEAR, WIDE, EACH) EACH(accumulate, accumulate)
 
@@ -23,7 +20,6 @@ struct fl_accumulate_args {
     struct fl_pixel_sums *sums; /* without padding */
     struct fl_shape shape;
     struct fl_raw raw;
-    bool has_invalid;
 };
 
 FL_INLINE size_t fl_sums_partner(size_t pixel, struct fl_shape shape)
@@ -33,36 +29,14 @@ FL_INLINE size_t fl_sums_partner(size_t pixel, struct fl_shape shape)
     return ahead < pixels ? ahead : ahead - pixels;
 }
 
-FL_INLINE int32_t fl_sums_bits(const struct fl_raw *raw, size_t pixel)
-{
-    switch (raw->dtype) {
-    case FL_UINT8:
-        return ((const uint8_t *)raw->pixels)[pixel];
-    case FL_UINT16:
-        return ((const uint16_t *)raw->pixels)[pixel];
-    case FL_INT16:
-        return ((const int16_t *)raw->pixels)[pixel];
-    default:
-        return ((const int32_t *)raw->pixels)[pixel];
-    }
-}
-
-FL_INLINE double fl_sums_value(enum fl_dtype dtype, int32_t bits)
-{
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return dtype == FL_FLOAT32 ? value : dtype == FL_UINT32 ? (double)(uint32_t)bits : (double)bits;
-}
-
 FL_INLINE void fl_accumulate(const struct fl_accumulate_args *args, int x, int y)
 {
     const struct fl_raw *raw = &args->raw;
     const size_t pixel = (size_t)y * args->shape.width + x;
-    const int32_t bits = fl_sums_bits(raw, pixel);
-    const double value = fl_sums_value(raw->dtype, bits);
-    const double partner =
-        fl_sums_value(raw->dtype, fl_sums_bits(raw, fl_sums_partner(pixel, args->shape)));
-    if (!isfinite(value) || (args->has_invalid && bits == raw->invalid))
+    const int32_t bits = fl_raw_bits(raw, pixel);
+    const double value = fl_raw_value(raw, bits);
+    const double partner = fl_raw_value(raw, fl_raw_bits(raw, fl_sums_partner(pixel, args->shape)));
+    if (!fl_raw_has_data(raw, bits))
         return;
 
     struct fl_pixel_sums sums = args->sums[pixel];
@@ -70,7 +44,7 @@ FL_INLINE void fl_accumulate(const struct fl_accumulate_args *args, int x, int y
     sums.squares += value * value;
     sums.products += isfinite(partner) ? value * partner : 0;
     sums.count++;
-    sums.saturated += (bits ^ raw->order) > raw->highest_unsaturated;
+    sums.saturated += fl_raw_is_saturated(raw, bits);
     args->sums[pixel] = sums;
 }
 

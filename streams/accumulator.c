@@ -47,7 +47,7 @@ void fl_accumulator_job(const struct fl_accumulator *accumulator, const struct f
                         struct fl_job *job)
 {
     struct fl_accumulate_args args = {accumulator->sums, accumulator->shape};
-    args.has_invalid = fl_raw_fit(&args.raw, &accumulator->settings->recipe, io);
+    fl_raw_fit(&args.raw, &accumulator->settings->recipe, io);
     *job = (struct fl_job){.kernel = FL_KERNEL_each,
                            .last = args.shape.height,
                            .each = {FL_OP_accumulate, args.shape.width}};

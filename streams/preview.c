@@ -53,7 +53,7 @@ int fl_preview_launch(struct fl_preview *preview, struct fl_device *device,
             .samples_width = image->size.width,
         };
         if (i == FL_PREVIEW_RAW)
-            args.has_invalid = fl_raw_fit(&args.image, program->recipe, io);
+            fl_raw_fit(&args.image, program->recipe, io);
         image->samples = (const float *)preview->on_host.data + offset;
         offset += fl_shape_pixels(image->size);
 

@@ -54,7 +54,7 @@ struct fl_config {
     struct fl_words references[FL_REFERENCE_KINDS];
     int output_type, pedestal;
     double saturation;
-    struct fl_marker invalid;
+    struct fl_markers invalid;
 
     char *record_dir; /* NULL if not given */
     int64_t record_backlog, record_last;

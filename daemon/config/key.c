@@ -200,13 +200,16 @@ static int add_http_name(const struct fl_key *key, void *field, const char *text
     return add_word(key, field, text, error);
 }
 
-static int set_marker(const struct fl_key *key, void *field, const char *text,
+static int add_marker(const struct fl_key *key, void *field, const char *text,
                       struct fl_error *error)
 {
     (void)key;
-    struct fl_marker *marker = field;
-    marker->kind = strcmp(text, "ones") == 0 ? FL_MARKER_ALL_ONES : FL_MARKER_VALUE;
-    if (marker->kind == FL_MARKER_VALUE && !fl_parse_number(text, &marker->value))
+    struct fl_markers *markers = field;
+    if (strcmp(text, "ones") == 0)
+        markers->all_ones = true;
+    else if (markers->count == FL_MAX_MARKERS)
+        return fl_fail(error, -EINVAL, "it takes up to %d numbers", FL_MAX_MARKERS);
+    else if (!fl_parse_number(text, &markers->values[markers->count++]))
         return unexpected(error, text, "a number, or 'ones' for all bits set");
     return 0;
 }
@@ -287,8 +290,8 @@ const struct fl_key fl_keys[] = {
      AT(references[FL_MASK]), .traits = FILES},
     {"saturation", "N", "a raw pixel from N up is saturated; by default the type's largest",
      set_number, AT(saturation), NULL, 1e-30, 1e38},
-    {"invalid", "N", "the detector's marker for no data; 'ones' for all bits set", set_marker,
-     AT(invalid)},
+    {"invalid", "N", "the detector's marker for no data; 'ones' for all bits set", add_marker,
+     AT(invalid), .traits = FL_KEY_REPEATS},
     {"output-type", "TYPE", "uint8, uint16, uint32, int16, int32 or float32", set_dtype,
      AT(output_type), "uint16", .choices = fl_dtype_names},
     {"pedestal", "N", "added to integer results, to keep values below 0", set_integer, AT(pedestal),

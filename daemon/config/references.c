@@ -7,19 +7,20 @@
 #include "proto/files/reference.h"
 
 /* A mean no longer tells the type of its frames, so all ones are those of any but a byte. */
-static bool is_marker(float value, struct fl_marker marker)
+static bool is_marker(float value, const struct fl_markers *markers)
 {
-    if (marker.kind == FL_MARKER_ALL_ONES)
-        return value == -1 || value == UINT16_MAX || value == (float)UINT32_MAX;
-    return marker.kind == FL_MARKER_VALUE && value == (float)marker.value;
+    for (int i = 0; i < markers->count; i++)
+        if (value == (float)markers->values[i])
+            return true;
+    return markers->all_ones && (value == -1 || value == UINT16_MAX || value == (float)UINT32_MAX);
 }
 
-void fl_reference_drop_markers(struct fl_reference *reference, struct fl_marker marker)
+void fl_reference_drop_markers(struct fl_reference *reference, struct fl_markers markers)
 {
-    if (marker.kind == FL_MARKER_NONE || (reference->kind != FL_DARK && reference->kind != FL_FLAT))
+    if (reference->kind != FL_DARK && reference->kind != FL_FLAT)
         return;
     for (size_t i = 0; i < fl_shape_pixels(reference->shape); i++)
-        if (is_marker(reference->values[i], marker))
+        if (is_marker(reference->values[i], &markers))
             reference->values[i] = NAN;
     fl_reference_sum_up(reference);
 }

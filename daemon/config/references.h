@@ -12,6 +12,6 @@ int fl_references_read(struct fl_calibration *calibration, const struct fl_confi
 bool fl_references_match(const struct fl_reference *a, const struct fl_reference *b);
 
 /* Turns the detector's marker in a dark or a flat, not yet shared, into NaN. */
-void fl_reference_drop_markers(struct fl_reference *reference, struct fl_marker marker);
+void fl_reference_drop_markers(struct fl_reference *reference, struct fl_markers markers);
 
 #endif

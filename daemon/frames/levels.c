@@ -5,13 +5,6 @@ static double saturation(const struct fl_recipe *recipe, struct fl_levels levels
     return recipe->saturation > 0 ? recipe->saturation : levels.saturated_from;
 }
 
-static struct fl_marker marker(const struct fl_recipe *recipe, struct fl_levels levels)
-{
-    return recipe->invalid.kind || !levels.ones_are_invalid
-               ? recipe->invalid
-               : (struct fl_marker){FL_MARKER_ALL_ONES};
-}
-
 int fl_levels_plan(struct fl_plan **out, struct fl_settings *settings, struct fl_levels levels,
                    struct fl_shape shape, struct fl_memory *memory, struct fl_error *error)
 {
@@ -20,7 +13,7 @@ int fl_levels_plan(struct fl_plan **out, struct fl_settings *settings, struct fl
 
     struct fl_recipe recipe = settings->recipe;
     recipe.saturation = saturation(&settings->recipe, levels);
-    recipe.invalid = marker(&settings->recipe, levels);
+    recipe.invalid.all_ones |= levels.ones_are_invalid;
     struct fl_settings *filled = NULL;
     int rc = fl_settings_create(&filled, &recipe, recipe.chain.text, settings->generation, error);
     if (rc == 0)
@@ -34,5 +27,6 @@ bool fl_levels_match(const struct fl_plan *plan, const struct fl_settings *setti
 {
     const struct fl_recipe *planned = &plan->settings->recipe;
     return planned->saturation == saturation(&settings->recipe, levels) &&
-           planned->invalid.kind == marker(&settings->recipe, levels).kind;
+           planned->invalid.all_ones ==
+               (settings->recipe.invalid.all_ones || levels.ones_are_invalid);
 }

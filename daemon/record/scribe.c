@@ -15,11 +15,19 @@ static json_t *cues_json(const struct fl_chain *chain)
     return cues;
 }
 
-static json_t *marker_json(struct fl_marker marker)
+/* Null for none, and a list only for several. */
+static json_t *markers_json(const struct fl_markers *markers)
 {
-    if (marker.kind == FL_MARKER_NONE)
-        return json_null();
-    return marker.kind == FL_MARKER_VALUE ? json_real(marker.value) : json_string("ones");
+    json_t *list = json_array();
+    if (markers->all_ones)
+        json_array_append_new(list, json_string("ones"));
+    for (int i = 0; i < markers->count; i++)
+        json_array_append_new(list, json_real(markers->values[i]));
+    if (json_array_size(list) > 1)
+        return list;
+    json_t *only = json_array_size(list) ? json_incref(json_array_get(list, 0)) : json_null();
+    json_decref(list);
+    return only;
 }
 
 /* Not the recipe's levels, which may be the detector's: those are in each frame's header. */
@@ -34,7 +42,7 @@ static char *describe(const struct fl_config *config, const struct fl_settings *
         {"output_type", json_string(fl_dtype_names[recipe->output_type])},
         {"pedestal", json_integer(recipe->pedestal)},
         {"saturation", config->saturation > 0 ? json_real(config->saturation) : json_null()},
-        {"invalid", marker_json(config->invalid)},
+        {"invalid", markers_json(&config->invalid)},
         {"set", json_pack("{ss? sb}", "name", *label->name ? label->name : NULL, "modified",
                           label->modified)},
         {"calibration", fl_calibration_json(&recipe->calibration)},

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <jansson.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,7 +15,8 @@ struct reader {
     const char *start, *at, *end;
     struct fl_header *header;
     bool has_dtype, has_shape;
-    int verdict; /* of the first member that was wrong; the walk goes on behind it */
+    double invalid; /* as a number, whose meaning depends on the type */
+    int verdict;    /* of the first member that was wrong; the walk goes on behind it */
     struct fl_error *error;
 };
 
@@ -116,7 +118,10 @@ static void read_lenient(struct reader *reader, const struct member *member)
     if (strcmp(member->key, "compression") == 0)
         header->compression = FL_MAX(fl_choice_find(fl_codec_names, word), FL_CODEC_NONE);
     else if (strcmp(member->key, "invalid") == 0)
-        header->levels.ones_are_invalid = strcmp(word, "ones") == 0;
+        reader->invalid = strcmp(word, "ones") == 0 ? INFINITY : number;
+    else if (strcmp(member->key, "beam") == 0)
+        header->beam =
+            (struct fl_optional_flag){json_is_true(member->value), json_is_boolean(member->value)};
     else if (strcmp(member->key, "saturated_from") == 0)
         header->levels.saturated_from = number >= 1 && number <= UINT32_MAX ? (uint32_t)number : 0;
     else
@@ -240,6 +245,8 @@ int fl_header_parse(struct fl_header *header, const char *text, size_t length,
         return rc;
     if (reader.has_dtype || reader.has_shape)
         header->kind = FL_MESSAGE_FRAME;
+    header->levels.ones_are_invalid =
+        isinf(reader.invalid) || reader.invalid == fl_dtype_ones(header->dtype);
     if (reader.verdict < 0)
         return reader.verdict;
 
@@ -293,7 +300,9 @@ int fl_header_open(struct fl_text *text, const struct fl_header *header)
     add_integer(text, "seq", header->seq);
     add_integer(text, "results", header->results);
     if (header->levels.ones_are_invalid)
-        fl_text_add(text, ",\"invalid\":\"ones\"");
+        fl_text_add(text, ",\"invalid\":%" PRId64, (int64_t)fl_dtype_ones(header->dtype));
+    if (header->beam.present)
+        fl_text_add(text, ",\"beam\":%s", header->beam.value ? "true" : "false");
     if (header->levels.saturated_from)
         fl_text_add(text, ",\"saturated_from\":%" PRIu32, header->levels.saturated_from);
     if (header->meta)

@@ -26,6 +26,10 @@ struct fl_optional_integer {
     bool present;
 };
 
+struct fl_optional_flag {
+    bool value, present;
+};
+
 struct fl_optional_name {
     char value[FL_MAX_NAME_BYTES + 1]; /* UTF-8; empty if absent */
     bool present;
@@ -33,7 +37,7 @@ struct fl_optional_name {
 
 /* What a detector says about its raw values. */
 struct fl_levels {
-    bool ones_are_invalid;   /* a pixel with all bits set has no data */
+    bool ones_are_invalid;   /* a pixel of fl_dtype_ones() has no data */
     uint32_t saturated_from; /* 0 if it does not say */
 };
 
@@ -45,8 +49,9 @@ struct fl_header {
     struct fl_shape shape;
     enum fl_codec compression; /* read, but not written: it is an output's affair */
     struct fl_levels levels;
-    bool counts_from_zero; /* in this series, so lower numbers than the first are missing */
-    bool has_foreign_key;  /* one by which another dialect is known */
+    struct fl_optional_flag beam; /* whether it was on, if the sender knows */
+    bool counts_from_zero;        /* in this series, so lower numbers than the first are missing */
+    bool has_foreign_key;         /* one by which another dialect is known */
 
     struct fl_optional_integer frame, time_ns;
     struct fl_optional_integer frames;  /* of an end: how many were sent */

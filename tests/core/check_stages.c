@@ -160,8 +160,9 @@ static struct fl_recipe random_recipe(struct random *random, struct fl_shape sha
         random_below(random, 2) ? FL_FLOAT32 : random_below(random, FL_DTYPE_COUNT);
     recipe.pedestal = random_below(random, 2) ? 0 : random_below(random, 200) - 50;
     recipe.saturation = random_below(random, 2) ? 0 : 1 + random_below(random, 40000);
-    recipe.invalid.kind =
-        panel || random_below(random, 2) ? FL_MARKER_NONE : random_below(random, 3);
+    if (!panel && random_below(random, 2))
+        recipe.invalid =
+            (struct fl_markers){random_below(random, 2), random_below(random, 3), {0, 127}};
     return recipe;
 }
 
