@@ -34,7 +34,8 @@ daemon_parts = declare_dependency(
     'record/naming.c', 'record/recorder.c', 'record/recording.c', 'record/reel.c',
     'record/scribe.c', 'record/shot.c',
     'ring/producer.c', 'ring/reader.c', 'ring/ring.c',
-    'sockets/claim.c', 'sockets/coders.c', 'sockets/input.c', 'sockets/outputs.c', 'sockets/port.c',
+    'sockets/audience.c', 'sockets/claim.c', 'sockets/coders.c', 'sockets/holders.c',
+    'sockets/input.c', 'sockets/outputs.c', 'sockets/port.c',
     'sockets/regulation.c', 'sockets/series.c', 'sockets/socket.c', 'sockets/unpack.c',
     'sockets/viewers.c',
     page, c_args: daemon_args, dependencies: daemon_needs))

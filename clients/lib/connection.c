@@ -62,6 +62,8 @@ static void configure(struct fl_connection *connection, int type, int queue)
     set(socket, ZMQ_TCP_KEEPALIVE_CNT, 5);
     if (type == ZMQ_SUB)
         zmq_setsockopt(socket, ZMQ_SUBSCRIBE, "", 0);
+    if (type == ZMQ_XSUB)
+        set(socket, ZMQ_SNDHWM, 0); /* a receipt that is dropped might be the last */
     if (type == ZMQ_XPUB)
         set(socket, ZMQ_XPUB_NODROP, 1);
     if (type == ZMQ_REQ)
@@ -206,7 +208,7 @@ int fl_connection_await_handshake(struct fl_connection *connection, int64_t dead
 {
     const int event = fl_connection_next_event(connection, deadline);
     /* Retries would pile up unread for as long as the daemon is away. */
-    if (!watch(connection, 0))
+    if (!watch(connection, ZMQ_EVENT_DISCONNECTED))
         return refused(connection, "watch");
     FL_TRY(fl_connection_check(connection));
     return event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED;

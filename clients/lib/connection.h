@@ -24,8 +24,9 @@ int fl_connection_open(struct fl_connection *connection, const struct fl_endpoin
 /* Returns the next of the watched events, or 0 if none comes. */
 int fl_connection_next_event(struct fl_connection *connection, int64_t deadline);
 
-/* For one that watches for ZMQ_EVENT_CONNECT_RETRIED, which it then no longer does. Waits for the
- * first handshake, but not if the daemon is absent. Returns 1 if that succeeded, 0, or -EACCES. */
+/* For one that watches for ZMQ_EVENT_CONNECT_RETRIED, and from then on for disconnects. Waits for
+ * the first handshake, but not if the daemon is absent. Returns 1 if that succeeded, 0, or -EACCES.
+ */
 int fl_connection_await_handshake(struct fl_connection *connection, int64_t deadline);
 
 /* Returns -EACCES, worded, if the daemon has refused the connection; else 0. */

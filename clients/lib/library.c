@@ -23,12 +23,13 @@ const char *fluorod_version(void)
 int fl_lanes_parse(struct fl_lanes *lanes, const char *const *texts, size_t count, unsigned flags,
                    enum fl_direction direction)
 {
-    if (flags & ~(unsigned)FLUOROD_SPIN)
+    if (flags & ~(unsigned)(FLUOROD_SPIN | (direction == FL_OUTPUT ? FLUOROD_LOSSLESS : 0)))
         return fl_report(-EINVAL, "libfluorod " FL_VERSION " does not know the flags %#x", flags);
     if (count < 1 || count > FL_MAX_LANES)
         return fl_report(-EINVAL, "there are %zu endpoints, expected 1 to %d", count, FL_MAX_LANES);
     lanes->count = (int)count;
     lanes->spin = flags & FLUOROD_SPIN;
+    lanes->lossless = flags & FLUOROD_LOSSLESS;
 
     for (size_t i = 0; i < count; i++) {
         struct fl_endpoint *endpoint = &lanes->endpoints[i];
@@ -37,8 +38,11 @@ int fl_lanes_parse(struct fl_lanes *lanes, const char *const *texts, size_t coun
             return rc;
         if (count > 1 && endpoint->ring)
             return fl_report(-EINVAL, "endpoint '%s': a ring cannot be one of several", texts[i]);
-        if (count > 1 && direction == FL_OUTPUT && !endpoint->lossless)
-            return fl_report(-EINVAL, "endpoint '%s': only push outputs can be merged", texts[i]);
+        if (count > 1 && direction == FL_OUTPUT && !endpoint->lossless && !lanes->lossless)
+            return fl_report(
+                -EINVAL,
+                "endpoint '%s': only push outputs can be merged, unless the receiver is lossless",
+                texts[i]);
     }
     return 0;
 }

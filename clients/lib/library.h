@@ -14,7 +14,7 @@ enum {
 struct fl_lanes {
     struct fl_endpoint endpoints[FL_MAX_LANES];
     int count;
-    bool spin;
+    bool spin, lossless;
 };
 
 /* This thread's error, which fluorod_last_error() shows. */

@@ -69,12 +69,16 @@ static bool precedes(const struct fl_merge *merge, int lane, int other)
     return a->seq != b->seq ? a->seq < b->seq : !a->pixels;
 }
 
-static void count(struct fl_merge *merge, const struct fluorod_result *result)
+void fl_merge_start_at(struct fl_merge *merge, int64_t seq)
 {
     if (!merge->started)
-        merge->first = merge->next = result->seq;
+        merge->first = merge->next = seq;
     merge->started = true;
+}
 
+static void count(struct fl_merge *merge, const struct fluorod_result *result)
+{
+    fl_merge_start_at(merge, result->seq);
     if (result->seq >= merge->next) {
         merge->missed += result->seq - merge->next;
         merge->next = seq_after(result);

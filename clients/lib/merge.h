@@ -30,6 +30,9 @@ bool fl_merge_has_patience(struct fl_merge *merge);
 /* Follows the lane's `seq`, and returns whether this result shows a restart of its daemon. */
 bool fl_merge_track(struct fl_merge *merge, int lane, const struct fluorod_result *result);
 
+/* Counts from this `seq`, unless it counts already. */
+void fl_merge_start_at(struct fl_merge *merge, int64_t seq);
+
 void fl_merge_put(struct fl_merge *merge, int lane, const struct fluorod_result *result);
 
 /* Returns the next result, or NULL while an earlier one may still come. */

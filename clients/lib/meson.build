@@ -1,7 +1,7 @@
 libfluorod = shared_library('fluorod',
-  'attachment.c', 'connection.c', 'frame_merge.c', 'library.c', 'merge.c', 'message.c', 'proof.c',
-  'receiver.c', 'regulation.c', 'ring_reader.c', 'ring_writer.c', 'sender.c', 'socket_reader.c',
-  'socket_writer.c',
+  'attachment.c', 'connection.c', 'ends.c', 'frame_merge.c', 'library.c', 'merge.c', 'message.c',
+  'proof.c', 'receiver.c', 'regulation.c', 'ring_reader.c', 'ring_writer.c', 'sender.c',
+  'socket_reader.c', 'socket_writer.c',
   dependencies: [admission, jansson, threads],
   gnu_symbol_visibility: 'hidden',
   # clang leaves a sanitizer's runtime to the program.

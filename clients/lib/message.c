@@ -1,9 +1,27 @@
 #include "clients/lib/message.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "clients/lib/library.h"
+
+/* Returns the member's value, if it has this key. The daemon writes no space around the colon. */
+static const char *value_of(const char *member, const char *key)
+{
+    return strncmp(member, key, strlen(key)) == 0 ? member + strlen(key) : NULL;
+}
+
+static void read_addition(struct fl_message *message, const char *member)
+{
+    const char *value;
+    if ((value = value_of(member, "\"first_seq\":")))
+        message->first_seq = strtoll(value, NULL, 10);
+    else if ((value = value_of(member, "\"ticket\":")))
+        message->ticket = strtoll(value, NULL, 10);
+    else if (value_of(member, "\"again\":true"))
+        message->again = true;
+}
 
 static bool is_shown(const char *member)
 {
@@ -37,8 +55,10 @@ static const char *end_of_member(const char *at)
 
 /* Copies the header less the members that only `json` shows, and returns the new length. Parsing
  * their numbers would take longer than all the rest of receiving a small frame. */
-static size_t abridge(char *out, const char *text)
+static size_t abridge(struct fl_message *message)
 {
+    const char *text = message->text;
+    char *out = message->abridged;
     size_t length = 0;
     const char *at = text + strspn(text, " \t\r\n");
     while (*at == (length ? ',' : '{')) {
@@ -46,8 +66,10 @@ static size_t abridge(char *out, const char *text)
         if (length == 0)
             out[length++] = '{';
         at = end_of_member(member);
-        if (!is_shown(member))
+        if (!is_shown(member)) {
+            read_addition(message, member);
             continue;
+        }
         if (length > 1)
             out[length++] = ',';
         memcpy(out + length, member, (size_t)(at - member));
@@ -112,7 +134,9 @@ int fl_message_decode(struct fl_message *message)
     struct fl_error cause;
 
     message->text[message->length] = '\0';
-    const size_t length = abridge(message->abridged, message->text);
+    message->first_seq = message->ticket = -1;
+    message->again = false;
+    const size_t length = abridge(message);
     if (fl_header_parse(header, message->abridged, length, &cause) < 0)
         return fl_report(-EBADMSG, "a result cannot be read: %s", cause.text);
     if (header->kind == FL_MESSAGE_PADDING)

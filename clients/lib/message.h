@@ -12,6 +12,8 @@ struct fl_message {
     struct fluorod_result result; /* first, so that the caller's pointer leads back here */
     struct fluorod_header shown;
     struct fl_header header;
+    int64_t first_seq, ticket; /* what a `pub` output adds; -1 if absent */
+    bool again;
     struct fl_message *next_made, *next_spare;
 
     /* What holds the pixels, while `result.pixels` is set. */

@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "clients/lib/ends.h"
 #include "clients/lib/frame_merge.h"
 #include "clients/lib/transport.h"
 
@@ -11,7 +12,10 @@ struct fluorod_receiver {
     struct fl_merge merge;
     struct fl_frame_merge *by_frame; /* NULL if the order is that of `seq` */
     bool order_is_fixed;
-    struct fl_message *made; /* every message, held or not */
+    bool is_viewer;
+    struct fl_ends ends[FL_MAX_LANES];
+    struct fl_message *deferred; /* a viewer's, behind an end that it had missed */
+    struct fl_message *made;     /* every message, held or not */
 
     pthread_mutex_t spare_lock; /* since any thread may release */
     struct fl_message *spare;
@@ -40,6 +44,7 @@ int fluorod_receiver_open(struct fluorod_receiver **out, const char *const *endp
     int rc = fl_lanes_parse(lanes, endpoints, count, flags & ~order, FL_OUTPUT);
     receiver->merge = fl_merge_of(lanes->count);
     receiver->order_is_fixed = order;
+    receiver->is_viewer = !lanes->lossless && !lanes->endpoints->lossless;
     if (rc == 0 && goes_by_frame(lanes, order) &&
         !(receiver->by_frame = fl_frame_merge_create(&receiver->merge)))
         rc = fl_report(-ENOMEM, "no memory for a receiver");
@@ -93,34 +98,62 @@ void fluorod_receiver_release(struct fluorod_receiver *receiver,
 }
 
 /* An order that was only inferred gives way to `seq` if the first frame has no number. */
-static void put(struct fluorod_receiver *receiver, int lane, const struct fluorod_result *result)
+static void put(struct fluorod_receiver *receiver, int lane, const struct fl_message *message)
 {
+    const struct fluorod_result *result = &message->result;
+    fl_ends_note(&receiver->ends[lane], message);
     if (!receiver->order_is_fixed && result->pixels && result->header->frame == FLUOROD_ABSENT) {
         free(receiver->by_frame);
         receiver->by_frame = NULL;
     }
     receiver->order_is_fixed = true;
-    if (receiver->by_frame)
+    if (receiver->by_frame) {
         fl_frame_merge_put(receiver->by_frame, lane, result);
+        return;
+    }
+    if (receiver->is_viewer && message->first_seq >= 0)
+        fl_merge_start_at(&receiver->merge, message->first_seq);
+    fl_merge_put(&receiver->merge, lane, result);
+}
+
+/* Leaves `*out` NULL if the lane has nothing, or only what readers pass over. */
+static int take(struct fluorod_receiver *receiver, int lane, struct fl_message **out)
+{
+    struct fl_reader *reader = receiver->reader;
+    struct fl_message *message = spare_message(receiver);
+    if (!message)
+        return fl_report(-ENOMEM, "no memory for a result");
+
+    int rc = reader->take(reader, lane, message);
+    if (rc == 0) {
+        rc = fl_message_decode(message);
+        if (reader->confirm && message->ticket >= 0)
+            reader->confirm(reader, lane, message->ticket);
+    }
+    if (rc == 0 && message->header.kind != FL_MESSAGE_PADDING &&
+        !fl_ends_is_repeated(&receiver->ends[lane], message))
+        *out = message;
     else
-        fl_merge_put(&receiver->merge, lane, result);
+        fluorod_receiver_release(receiver, &message->result);
+    return rc == -EAGAIN ? 0 : rc;
 }
 
 /* Gives the merge the lane's next result, if one is there. */
 static int fill_lane(struct fluorod_receiver *receiver, int lane)
 {
-    struct fl_message *message = spare_message(receiver);
+    struct fl_message *message = receiver->deferred;
+    receiver->deferred = NULL;
     if (!message)
-        return fl_report(-ENOMEM, "no memory for a result");
-
-    int rc = receiver->reader->take(receiver->reader, lane, message);
-    if (rc == 0)
-        rc = fl_message_decode(message);
-    if (rc == 0 && message->header.kind != FL_MESSAGE_PADDING)
-        put(receiver, lane, &message->result);
-    else
-        fluorod_receiver_release(receiver, &message->result);
-    return rc == -EAGAIN ? 0 : rc;
+        FL_TRY(take(receiver, lane, &message));
+    if (message && receiver->is_viewer && fl_ends_has_missed(&receiver->ends[lane], message)) {
+        receiver->deferred = message;
+        if (!(message = spare_message(receiver)))
+            return fl_report(-ENOMEM, "no memory for an end of series");
+        FL_TRY(fl_ends_make_up(&receiver->ends[lane], receiver->deferred, message));
+    }
+    if (message)
+        put(receiver, lane, message);
+    return 0;
 }
 
 static const struct fluorod_result *pop(struct fluorod_receiver *receiver)
@@ -184,6 +217,12 @@ const struct fluorod_gap *fluorod_receiver_lost(struct fluorod_receiver *receive
 int64_t fluorod_receiver_restarts(const struct fluorod_receiver *receiver)
 {
     return receiver->merge.restarts;
+}
+
+int64_t fluorod_receiver_disconnects(struct fluorod_receiver *receiver)
+{
+    struct fl_reader *reader = receiver->reader;
+    return reader->count_disconnects ? reader->count_disconnects(reader) : 0;
 }
 
 void fluorod_receiver_close(struct fluorod_receiver *receiver)

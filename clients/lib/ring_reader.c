@@ -59,7 +59,9 @@ int fl_ring_reader_open(struct fl_reader **out, const struct fl_lanes *lanes)
         return fl_report(-ENOMEM, "no memory for a receiver");
     reader->base = (struct fl_reader){take, wait_for, release, close_reader};
 
-    const enum fl_ring_kind kind = lanes->endpoints->lossless ? FL_RING_READ : FL_RING_VIEW;
+    const enum fl_ring_kind kind = lanes->lossless              ? FL_RING_HOLD
+                                   : lanes->endpoints->lossless ? FL_RING_READ
+                                                                : FL_RING_VIEW;
     const int rc = fl_attachment_open(&reader->ring, lanes, kind, 0);
     if (rc < 0) {
         free(reader);

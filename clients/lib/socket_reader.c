@@ -1,10 +1,14 @@
 /* Receives over ZeroMQ. Results stay in the memory that ZeroMQ read them into. */
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 
 #include "clients/lib/connection.h"
 #include "clients/lib/transport.h"
+#include "proto/wire/hold.h"
 
 enum {
     QUEUE = 64,
@@ -18,6 +22,8 @@ struct socket_reader {
     struct fl_reader base;
     struct fl_connection lanes[FL_MAX_LANES];
     int lane_count;
+    bool holds;
+    uint64_t name; /* by which `pub` outputs then know it */
 };
 
 /* A small part lies wherever it fell in ZeroMQ's read buffer. */
@@ -109,6 +115,44 @@ static void explain(struct fl_reader *base)
         fl_admission_explain(&reader->lanes[lane].admission, fl_last_error());
 }
 
+static int64_t count_disconnects(struct fl_reader *base)
+{
+    struct socket_reader *reader = (struct socket_reader *)base;
+    int64_t count = 0;
+    for (struct fl_connection *lane = reader->lanes; lane < reader->lanes + reader->lane_count;
+         lane++) {
+        while (fl_connection_next_event(lane, 0))
+            continue;
+        count += lane->disconnects;
+    }
+    return count;
+}
+
+/* The socket's queue has no limit, so only a signal can be in the way. */
+static void say(struct fl_connection *connection, const char *text)
+{
+    while (zmq_send(connection->socket, text, strlen(text), 0) < 0 && errno == EINTR)
+        continue;
+}
+
+static void hold(struct socket_reader *reader, int lane)
+{
+    char text[FL_MAX_HOLDER_NAME_BYTES];
+    snprintf(text, sizeof text, "\1" FL_HOLD_TOPIC "%" PRIx64, reader->name);
+    say(&reader->lanes[lane], "\1");
+    say(&reader->lanes[lane], text);
+}
+
+static void confirm(struct fl_reader *base, int lane, int64_t ticket)
+{
+    struct socket_reader *reader = (struct socket_reader *)base;
+    if (!reader->holds || reader->lanes[lane].endpoint->lossless)
+        return;
+    char text[FL_MAX_HOLDER_NAME_BYTES];
+    snprintf(text, sizeof text, FL_HOLD_RECEIPT "%" PRId64 " %" PRIx64, ticket, reader->name);
+    say(&reader->lanes[lane], text);
+}
+
 static int await_handshake(struct fl_connection *connection, int64_t deadline)
 {
     const int greeted = fl_connection_await_handshake(connection, deadline);
@@ -124,17 +168,26 @@ int fl_socket_reader_open(struct fl_reader **out, const struct fl_lanes *lanes)
     struct socket_reader *reader = calloc(1, sizeof *reader);
     if (!reader)
         return fl_report(-ENOMEM, "no memory for a receiver");
-    reader->base = (struct fl_reader){take, wait_for, release, close_reader, explain};
+    reader->base = (struct fl_reader){take,    wait_for, release,          close_reader,
+                                      explain, confirm,  count_disconnects};
     reader->lane_count = lanes->count;
+    reader->holds = lanes->lossless;
+    if (reader->holds && getrandom(&reader->name, sizeof reader->name, 0) < 0) {
+        free(reader);
+        return fl_report(-EIO, "the system gives no random bytes to name a receiver by");
+    }
 
     const int64_t deadline = fl_deadline_in(HANDSHAKE_MS);
     for (int lane = 0; lane < lanes->count; lane++) {
         const struct fl_endpoint *endpoint = &lanes->endpoints[lane];
-        int rc = fl_connection_open(&reader->lanes[lane], endpoint,
-                                    endpoint->answered   ? ZMQ_REP
-                                    : endpoint->lossless ? ZMQ_PULL
-                                                         : ZMQ_SUB,
-                                    QUEUE, ZMQ_EVENT_CONNECT_RETRIED);
+        const int type = endpoint->answered   ? ZMQ_REP
+                         : endpoint->lossless ? ZMQ_PULL
+                         : reader->holds      ? ZMQ_XSUB
+                                              : ZMQ_SUB;
+        int rc = fl_connection_open(&reader->lanes[lane], endpoint, type, QUEUE,
+                                    ZMQ_EVENT_CONNECT_RETRIED);
+        if (rc == 0 && type == ZMQ_XSUB)
+            hold(reader, lane);
         if (rc == 0)
             rc = await_handshake(&reader->lanes[lane], deadline);
         if (rc < 0) {

@@ -34,6 +34,10 @@ struct fl_reader {
     void (*close)(struct fl_reader *reader);
     /* Optional. Adds what it knows to the error of a timeout. */
     void (*explain)(struct fl_reader *reader);
+    /* Optional. Tells the daemon that the message with this ticket has been taken. */
+    void (*confirm)(struct fl_reader *reader, int lane, int64_t ticket);
+    /* Optional. */
+    int64_t (*count_disconnects)(struct fl_reader *reader);
 };
 
 /* `lanes` must outlive the result. */

@@ -89,7 +89,7 @@ static bool results_are_read(struct fl_daemon *daemon, struct fl_drain *drain)
         struct fl_socket *socket = &daemon->ports[i].socket;
         if (!socket->endpoint->lossless)
             continue;
-        if (fl_socket_has_unread(socket))
+        if (fl_socket_count_unread(socket))
             drain->unread_ns = fl_now_ns();
         has_readers |= socket->peers > 0;
     }
@@ -135,6 +135,9 @@ void fl_drain_name_obstacle(struct fl_control *control, struct fl_text *text)
     const size_t unexplained = text->length;
     for (int i = 0; i < daemon->config->outputs.count; i++) {
         struct fl_port *port = &daemon->ports[i];
+        if (port->untaken)
+            fl_text_add(text, "; a lossless reader of the output %s has not taken %d results",
+                        port->socket.endpoint->text, (int)port->untaken);
         if (!port->socket.endpoint->lossless)
             continue;
         if (port->unsent || !port->socket.peers)
@@ -142,7 +145,7 @@ void fl_drain_name_obstacle(struct fl_control *control, struct fl_text *text)
                         port->socket.endpoint->text,
                         port->socket.peers ? "whose reader does not take them"
                                            : "which has no reader");
-        else if (fl_socket_has_unread(&port->socket))
+        else if (fl_socket_count_unread(&port->socket))
             fl_text_add(text, "; the reader of the output %s has not taken its last results",
                         port->socket.endpoint->text);
     }

@@ -40,6 +40,8 @@ bool fl_health_has_pulse(struct fl_control *control, struct fl_pulse *last)
     struct fl_pulse now = {control->watch.health.moving_ns};
     for (int i = 0; i < daemon->config->outputs.count; i++)
         now.waited_ns += daemon->ports[i].waited_ns;
+    if (daemon->ring)
+        now.waited_ns += fl_ring_figures(daemon->ring).waited_ns;
 
     /* An input that hangs between two frames has none in flight to show for it. */
     bool inputs_turn = true;

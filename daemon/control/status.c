@@ -77,9 +77,9 @@ static json_t *outputs_json(const struct fl_daemon *daemon)
         const int subscriptions = port->subscriptions;
         const int readers =
             endpoint->lossless ? port->socket.peers : FL_MIN(port->socket.peers, subscriptions);
-        json_array_append_new(outputs,
-                              output_json(json_string(endpoint->text), endpoint->lossless, readers,
-                                          port->sent, port->skipped, port->socket.disconnects));
+        json_array_append_new(
+            outputs, output_json(json_string(endpoint->text), endpoint->lossless || port->holders,
+                                 readers, port->sent, port->skipped, port->socket.disconnects));
     }
     return outputs;
 }
@@ -92,8 +92,9 @@ static json_t *ring_json(const struct fl_daemon *daemon, json_t *outputs)
     char path[FL_MAX_ENDPOINT_BYTES];
     fl_text_printable(path, sizeof path, daemon->config->ring);
     const struct fl_ring_figures ring = fl_ring_figures(daemon->ring);
-    json_array_append_new(outputs, output_json(json_sprintf("ring://%s", path), false, ring.readers,
-                                               ring.sent, ring.skipped, ring.disconnects));
+    json_array_append_new(outputs,
+                          output_json(json_sprintf("ring://%s", path), ring.is_held, ring.readers,
+                                      ring.sent, ring.skipped, ring.disconnects));
     return json_pack("{ss si si si}", "path", path, "producers", ring.producers, "readers",
                      ring.readers, "cells_held", ring.cells_held);
 }

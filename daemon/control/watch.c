@@ -27,7 +27,10 @@ void fl_watch_sockets(struct fl_control *control)
     }
     for (int i = 0; i < daemon->config->outputs.count; i++) {
         fl_socket_watch(&daemon->ports[i].socket);
-        fl_output_tell_of_leavers(&daemon->ports[i]);
+        if (daemon->config->outputs.each[i].lossless)
+            fl_output_tell_of_leavers(&daemon->ports[i]);
+        else
+            fl_viewers_watch(&daemon->ports[i]);
     }
 
     for (int i = 0; i < daemon->config->inputs.count; i++) {

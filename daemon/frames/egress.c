@@ -57,13 +57,13 @@ static void finish_item(void *context, struct fl_item *item)
     fl_relay_put(&egress->sender, item);
 }
 
-/* Those who never wait come first. Returns false if the daemon stopped before all had theirs. */
+/* Those who seldom wait come first. Returns false if the daemon stopped before all had theirs. */
 static bool publish(const struct fl_daemon *daemon, const struct fl_result results[FL_MAX_PICTURES])
 {
-    fl_viewers_publish(daemon->viewers, results);
+    bool all = fl_viewers_publish(daemon->viewers, results);
     if (daemon->ring)
-        fl_ring_publish(daemon->ring, &results[0]);
-    return fl_outputs_publish(daemon->outputs, results);
+        all &= fl_ring_publish(daemon->ring, &results[0]);
+    return fl_outputs_publish(daemon->outputs, results) && all;
 }
 
 static struct fl_frame_record record_of(const struct fl_item *frame, int64_t seq)

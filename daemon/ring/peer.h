@@ -38,7 +38,6 @@ struct fl_peer {
 
     /* Of a reader. */
     bool patient;                        /* the daemon waits for it */
-    bool stalled;                        /* but not again before it has released a cell */
     uint64_t known[FL_MAX_POOL_BUFFERS]; /* the identity of what it has mapped for each cell */
 };
 
@@ -49,7 +48,7 @@ struct fl_ring {
 
     struct fl_monitor monitor;
     uint64_t tickets;
-    int64_t sent, skipped, disconnects;
+    int64_t sent, skipped, disconnects, waited_ns;
     struct fl_peer peers[FL_RING_MAX_PEERS];
 };
 

@@ -9,7 +9,6 @@
 enum {
     DEFAULT_CELLS = 4
 };
-#define PATIENCE_NS FL_NS_PER_S
 
 _Static_assert(FL_MAX_POOL_BUFFERS <= FL_RING_MAX_CELL_INDEX + 1, "a buffer's index is its cell");
 
@@ -32,10 +31,8 @@ static void release(struct fl_peer *peer, struct fl_ring_descriptor descriptor)
     fl_monitor_enter(&peer->ring->monitor);
     struct fl_cell *cell = descriptor.ticket ? find_cell(peer, descriptor.ticket) : NULL;
     const bool valid = cell && cell->buffer->index == descriptor.cell;
-    if (valid) {
+    if (valid)
         take_back(cell);
-        peer->stalled = false;
-    }
     fl_monitor_leave_changed(&peer->ring->monitor);
     if (!valid)
         fl_ledger_error(&peer->ring->daemon->ledger,
@@ -55,7 +52,8 @@ int fl_reader_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, struc
     fl_monitor_enter(&ring->monitor);
     peer->role = FL_PEER_READER;
     peer->cell_count = count;
-    peer->patient = hello.kind == FL_RING_READ && daemon->config->overload == FL_OVERLOAD_BLOCK;
+    peer->patient = hello.kind == FL_RING_HOLD ||
+                    (hello.kind == FL_RING_READ && daemon->config->overload == FL_OVERLOAD_BLOCK);
     fl_peer_send(peer, (struct fl_ring_descriptor){.kind = FL_RING_WELCOME, .cell = count}, NULL, 0,
                  -1);
     fl_monitor_leave(&ring->monitor);
@@ -83,7 +81,7 @@ int fl_reader_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, struc
     peer->role = FL_PEER_NEW;
     fl_monitor_leave_changed(&ring->monitor);
     fl_pool_extend(daemon->results, -count);
-    if (held && hello.kind == FL_RING_READ && !daemon->stopping)
+    if (held && hello.kind != FL_RING_VIEW && !daemon->stopping)
         fl_log(FL_LOG_WARNING,
                "a reader of the ring left with %d results in hand, which may be lost", held);
     return 0;
@@ -120,39 +118,31 @@ static int offer(struct fl_peer *peer, const struct fl_result *result)
 
 /* Returns whether to offer again. A release ends the wait at once, but nothing tells of room in the
  * socket, so the wait is short. */
-static bool await_room(struct fl_peer *peer, int64_t deadline_ns)
+static bool await_room(struct fl_peer *peer)
 {
     struct fl_ring *ring = peer->ring;
-    if (!peer->patient || peer->stalled || ring->daemon->stopping)
+    if (!peer->patient || ring->daemon->stopping)
         return false;
-    const int64_t now_ns = fl_now_ns();
-    peer->stalled = now_ns > deadline_ns;
-    if (peer->stalled)
-        fl_ledger_error(&ring->daemon->ledger, "a reader of the ring has had no room for a second, "
-                                               "and is skipped until it releases a cell");
-    else
-        fl_monitor_wait(&ring->monitor, now_ns + FL_TICK_NS);
-    return !peer->stalled && peer->role == FL_PEER_READER;
+    const int64_t since_ns = fl_now_ns();
+    fl_monitor_wait(&ring->monitor, since_ns + FL_TICK_NS);
+    ring->waited_ns += fl_now_ns() - since_ns;
+    return peer->role == FL_PEER_READER;
 }
 
-static bool deliver(struct fl_peer *peer, const struct fl_result *result)
+bool fl_ring_publish(struct fl_ring *ring, const struct fl_result *result)
 {
-    const int64_t deadline_ns = fl_now_ns() + PATIENCE_NS;
-    int rc;
-    while ((rc = offer(peer, result)) == -EAGAIN && await_room(peer, deadline_ns))
-        continue;
-    return rc == 0;
-}
-
-void fl_ring_publish(struct fl_ring *ring, const struct fl_result *result)
-{
+    bool all_held_have_it = true;
     fl_monitor_enter(&ring->monitor);
     for (struct fl_peer *peer = ring->peers; peer < ring->peers + FL_RING_MAX_PEERS; peer++) {
         if (peer->role != FL_PEER_READER)
             continue;
-        const bool delivered = deliver(peer, result);
+        int rc;
+        while ((rc = offer(peer, result)) == -EAGAIN && await_room(peer))
+            continue;
         if (result->buffer)
-            ++*(delivered ? &ring->sent : &ring->skipped);
+            ++*(rc == 0 ? &ring->sent : &ring->skipped);
+        all_held_have_it &= rc != -EAGAIN || !peer->patient || peer->role != FL_PEER_READER;
     }
     fl_monitor_leave(&ring->monitor);
+    return all_held_have_it;
 }

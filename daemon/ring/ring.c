@@ -39,9 +39,10 @@ static int serve(struct fl_peer *peer, struct fl_error *error)
     const ssize_t got = fl_ring_receive(peer->socket, &hello, NULL, 0, NULL, 0);
     if (got == -EPIPE)
         return 0;
-    if (got < 0 || hello.kind < FL_RING_PRODUCE || hello.kind > FL_RING_VIEW)
+    if (got < 0 || (hello.kind != FL_RING_PRODUCE && hello.kind != FL_RING_READ &&
+                    hello.kind != FL_RING_VIEW && hello.kind != FL_RING_HOLD))
         return fl_fail(error, -EPROTO,
-                       "its first packet is not PRODUCE, READ or VIEW of version 1");
+                       "its first packet is not PRODUCE, READ, VIEW or HOLD of version 1");
     if (hello.cell > FL_RING_MAX_CELLS)
         return fl_fail(error, -EINVAL, "it asks for %u cells, and a peer can have %d", hello.cell,
                        FL_RING_MAX_CELLS);
@@ -159,8 +160,10 @@ bool fl_ring_is_reading(struct fl_ring *ring)
 struct fl_ring_figures fl_ring_figures(struct fl_ring *ring)
 {
     fl_monitor_enter(&ring->monitor);
-    struct fl_ring_figures figures = {
-        .sent = ring->sent, .skipped = ring->skipped, .disconnects = ring->disconnects};
+    struct fl_ring_figures figures = {.sent = ring->sent,
+                                      .skipped = ring->skipped,
+                                      .disconnects = ring->disconnects,
+                                      .waited_ns = ring->waited_ns};
     FOR_EACH_PEER (peer, ring) {
         for (int i = 0; i < peer->cell_count; i++)
             figures.cells_held += peer->cells[i].ticket != 0;
@@ -169,6 +172,7 @@ struct fl_ring_figures fl_ring_figures(struct fl_ring *ring)
             figures.producer_bytes += peer->cell_count * peer->cell_bytes;
         } else if (peer->role == FL_PEER_READER) {
             figures.readers++;
+            figures.is_held |= peer->patient;
             figures.reader_cells += peer->cell_count;
         }
     }

@@ -13,7 +13,9 @@ struct fl_ring_figures {
     int cells_held;
     size_t producer_bytes;
     int reader_cells;
+    bool is_held; /* the pipeline waits for one of the readers */
     int64_t sent, skipped;
+    int64_t waited_ns;   /* for readers, in all */
     int64_t disconnects; /* of readers */
 };
 
@@ -30,7 +32,8 @@ struct fl_ring_figures fl_ring_figures(struct fl_ring *ring);
 /* Hangs up on all peers. Their frames must have left. */
 void fl_ring_close(struct fl_ring *ring);
 
-/* Egress thread. May wait a second for each reader that has just stalled. */
-void fl_ring_publish(struct fl_ring *ring, const struct fl_result *result);
+/* Egress thread. Waits for the lossless readers, and returns false if the daemon stops meanwhile.
+ */
+bool fl_ring_publish(struct fl_ring *ring, const struct fl_result *result);
 
 #endif

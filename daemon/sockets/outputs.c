@@ -190,7 +190,7 @@ void fl_output_tell_of_leavers(struct fl_port *port)
     if (port->socket.disconnects == port->told_disconnects)
         return;
     const int64_t sent = port->sent, sent_at_end = port->sent_at_end;
-    if (port->socket.endpoint->lossless && sent > FL_MAX(sent_at_end, port->told_sent))
+    if (sent > FL_MAX(sent_at_end, port->told_sent))
         fl_log(FL_LOG_WARNING,
                "a reader of the output %s left in the middle of a series: the last of the %" PRId64
                " results sent there may be lost",

@@ -14,13 +14,17 @@ struct fl_port {
     /* Written by the thread that sends, and read by any. */
     _Atomic int64_t sent, skipped;
     _Atomic int subscriptions;   /* of a viewers' port */
-    _Atomic int unsent;          /* of a lossless one: results in hand or still in libzmq's queue */
-    _Atomic int64_t left;        /* and those that it has let go of */
+    _Atomic int holders;         /* its lossless readers, */
+    _Atomic int untaken;         /* and the results that the slowest has not confirmed */
+    _Atomic int unsent;          /* messages in hand or still in libzmq's queue */
+    _Atomic int64_t left;        /* of a lossless port: results that libzmq has let go of */
     _Atomic int64_t waited_ns;   /* for its reader, in all */
     _Atomic int64_t sent_at_end; /* `sent`, when it last sent an end of series */
 
     /* The control thread's: `sent` and the socket's disconnects, when a reader last left. */
     int64_t told_sent, told_disconnects;
+    int behind;                /* viewers for whom the kernel holds bytes */
+    _Atomic int64_t catch_ups; /* how often they have become fewer */
 
     /* The egress thread's. */
     int64_t due_ns; /* of the next result, with `rate` */

@@ -63,8 +63,9 @@ static bool configure(void *zmq, const struct fl_endpoint *endpoint,
            /* A viewer that takes nothing for a minute is cut off, and its queue freed. */
            (!viewer ||
             (set_int(zmq, ZMQ_TCP_MAXRT, 60000) && set_int(zmq, ZMQ_XPUB_VERBOSER, 1))) &&
-           /* Nothing is queued for a reader that is not there, where it would pass for sent. */
-           ((options.type != ZMQ_PUSH && options.type != ZMQ_DEALER) ||
+           /* Nothing is queued for a reader that is not there, where it would pass for sent,
+            * and its subscriptions go with it. */
+           ((options.type != ZMQ_PUSH && options.type != ZMQ_DEALER && !viewer) ||
             set_int(zmq, ZMQ_IMMEDIATE, 1)) &&
            (options.type != ZMQ_SUB || zmq_setsockopt(zmq, ZMQ_SUBSCRIBE, "", 0) == 0);
 }
@@ -202,15 +203,15 @@ int fl_socket_watch(struct fl_socket *socket)
     return went;
 }
 
-bool fl_socket_has_unread(struct fl_socket *socket)
+int fl_socket_count_unread(struct fl_socket *socket)
 {
+    int peers = 0;
     fl_socket_watch(socket);
     for (int i = 0; i < socket->connection_count; i++) {
         int bytes;
-        if (ioctl(socket->connections[i], SIOCOUTQ, &bytes) == 0 && bytes > 0)
-            return true;
+        peers += ioctl(socket->connections[i], SIOCOUTQ, &bytes) == 0 && bytes > 0;
     }
-    return false;
+    return peers;
 }
 
 void fl_socket_revive(struct fl_socket *socket)

@@ -48,9 +48,9 @@ void fl_socket_close(struct fl_socket *socket, int linger_ms);
  * when two thousand events are unread. Returns how many went. */
 int fl_socket_watch(struct fl_socket *socket);
 
-/* Whether the kernel still holds bytes for a peer. Over ipc, a peer whose queue is full loses
+/* Counts the peers for whom the kernel still holds bytes. Over ipc, one whose queue is full loses
  * those when the socket is closed. Control thread. */
-bool fl_socket_has_unread(struct fl_socket *socket);
+int fl_socket_count_unread(struct fl_socket *socket);
 
 /* Connects anew if libzmq has given up, as it does after an oversized message, and as a guarded
  * socket must every time. The owner calls it when it has nothing to read, since what is queued

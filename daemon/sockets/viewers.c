@@ -7,18 +7,18 @@
 #include <unistd.h>
 
 #include "daemon/daemon.h"
+#include "daemon/sockets/audience.h"
 
 enum {
     /* Up to this, copying on the spot is cheaper than keeping the buffer until the thread wakes. */
     SMALL_RESULT_BYTES = 256 << 10,
-    /* A burst fills the queue of a healthy viewer too, so a full one gets this long. */
-    GRACE_MS = 20,
 };
 
 struct view {
     struct view *next;
-    unsigned ports;          /* a bit for each that is to get it */
-    bool ends_loan;          /* it is the last of its frame's views to hold the buffer */
+    unsigned ports; /* a bit for each that is to get it */
+    bool ends_loan; /* it is the last of its frame's views to hold the buffer */
+    int64_t first_seq;
     struct fl_result result; /* with the header below, and a buffer only until it is copied */
     zmq_msg_t pixels;
     char header[];
@@ -29,7 +29,9 @@ struct fl_viewers {
     int count;
     struct fl_port *ports[FL_MAX_ENDPOINTS];
     struct fl_thread thread;
-    int wake; /* an eventfd */
+    int wake;          /* an eventfd */
+    int64_t first_seq; /* the egress's: of the first result since the last end */
+    struct fl_audience audiences[FL_MAX_ENDPOINTS]; /* the thread's: one for each port */
 
     struct fl_monitor monitor;
     struct view *first, **tail;
@@ -116,64 +118,73 @@ static bool has_turn(const struct fl_viewers *viewers, int index, const struct f
     return seq % members == before;
 }
 
-void fl_viewers_publish(struct fl_viewers *viewers, const struct fl_result results[FL_MAX_PICTURES])
+static bool is_held(const struct fl_viewers *viewers, unsigned ports)
+{
+    for (int i = 0; i < viewers->count; i++)
+        if (ports >> i & 1 && viewers->ports[i]->holders)
+            return true;
+    return false;
+}
+
+/* Inside the monitor. */
+static bool fits(const struct fl_viewers *viewers, const struct fl_result *result)
+{
+    return viewers->backlog_bytes < FL_VIEWER_BACKLOG_BYTES &&
+           (viewers->loans < FL_VIEWER_LOANS || result->pixel_bytes <= SMALL_RESULT_BYTES);
+}
+
+/* Waits for room if one of these ports has a lossless reader. An end is never left out. */
+static bool find_room(struct fl_viewers *viewers, const struct fl_result *result, unsigned ports)
+{
+    fl_monitor_enter(&viewers->monitor);
+    bool has_room;
+    while (!(has_room = fits(viewers, result)) && (!result->buffer || is_held(viewers, ports)) &&
+           !viewers->daemon->stopping)
+        fl_monitor_wait(&viewers->monitor, fl_now_ns() + FL_TICK_NS);
+    fl_monitor_leave(&viewers->monitor);
+    return has_room;
+}
+
+bool fl_viewers_publish(struct fl_viewers *viewers, const struct fl_result results[FL_MAX_PICTURES])
 {
     unsigned takers[FL_MAX_PICTURES] = {0};
-    bool wanted = false;
     for (int i = 0; i < viewers->count; i++) {
         struct fl_port *port = viewers->ports[i];
         const struct fl_result *result = &results[port->picture];
-        if (port->subscriptions > 0 && has_turn(viewers, i, result) &&
-            fl_port_takes(port, result)) {
+        if (port->subscriptions > 0 && has_turn(viewers, i, result) && fl_port_takes(port, result))
             takers[port->picture] |= 1U << i;
-            wanted = true;
-        }
     }
-    if (!wanted)
-        return;
-
-    fl_monitor_enter(&viewers->monitor);
-    const bool has_room = viewers->backlog_bytes < FL_VIEWER_BACKLOG_BYTES;
-    const bool may_borrow = viewers->loans < FL_VIEWER_LOANS;
-    fl_monitor_leave(&viewers->monitor);
 
     struct view *views[FL_MAX_PICTURES];
     int count = 0;
+    bool all_held_have_it = true;
     for (int picture = 0; picture < FL_MAX_PICTURES; picture++) {
-        if (!takers[picture])
-            continue;
         const struct fl_result *result = &results[picture];
-        const bool fits = has_room && (may_borrow || result->pixel_bytes <= SMALL_RESULT_BYTES);
-        if (fits && (views[count] = make_view(result, takers[picture])))
-            count++;
-        else if (result->buffer)
-            skip(viewers, takers[picture]);
+        const unsigned ports = takers[picture];
+        if (!ports)
+            continue;
+        if (find_room(viewers, result, ports) && (views[count] = make_view(result, ports))) {
+            views[count++]->first_seq = viewers->first_seq;
+        } else if (result->buffer) {
+            skip(viewers, ports);
+            all_held_have_it &= !viewers->daemon->stopping || !is_held(viewers, ports);
+        }
     }
     if (count)
         enqueue(viewers, views, count);
+    if (viewers->count && !results[viewers->ports[0]->picture].buffer)
+        viewers->first_seq = results[0].fields.results.value;
+    return all_held_have_it;
 }
 
 bool fl_viewers_are_idle(struct fl_viewers *viewers)
 {
     fl_monitor_enter(&viewers->monitor);
-    const bool idle = viewers->backlog_bytes == 0;
+    bool idle = viewers->backlog_bytes == 0;
     fl_monitor_leave(&viewers->monitor);
+    for (int i = 0; i < viewers->count; i++)
+        idle &= viewers->ports[i]->untaken == 0;
     return idle;
-}
-
-static void count_subscriptions(struct fl_port *port)
-{
-    unsigned char first;
-    for (int size; (size = zmq_recv(port->socket.zmq, &first, 1, ZMQ_DONTWAIT)) >= 0;)
-        if (size > 0 && first <= 1)
-            port->subscriptions = FL_MAX(port->subscriptions + (first ? 1 : -1), 0);
-}
-
-static int send_header(struct fl_port *port, struct fl_part header, bool is_end, int to_all_or_none)
-{
-    zmq_setsockopt(port->socket.zmq, ZMQ_XPUB_NODROP, &to_all_or_none, sizeof to_all_or_none);
-    return fl_socket_send(port->socket.zmq, header.data, header.size,
-                          ZMQ_DONTWAIT | (is_end ? 0 : ZMQ_SNDMORE));
 }
 
 /* Starts `part`. Returns false, and leaves it unstarted, without memory. */
@@ -191,31 +202,43 @@ static bool pixels_for(struct fl_port *port, struct view *view, zmq_msg_t *part)
     return false;
 }
 
-/* libzmq does not say whom it skips. But asked not to drop, it refuses when a viewer's queue has
- * just filled. Once that viewer has been passed over, it is ignored until it has room again. */
-static void send_on(struct fl_port *port, struct view *view)
+/* Waits for a subscriber's word, for the egress too if `for_views`, or for a tick. */
+static void attend(struct fl_viewers *viewers, bool for_views)
 {
-    const bool is_end = view->result.fields.kind == FL_MESSAGE_END;
+    zmq_pollitem_t watched[FL_MAX_ENDPOINTS + 1];
+    bool owes = !for_views;
+    for (int i = 0; i < viewers->count; i++) {
+        watched[i] = (zmq_pollitem_t){viewers->ports[i]->socket.zmq, .events = ZMQ_POLLIN};
+        owes |= viewers->audiences[i].owed_count > 0;
+    }
+    watched[viewers->count] = (zmq_pollitem_t){.fd = viewers->wake, .events = ZMQ_POLLIN};
+    zmq_poll(watched, viewers->count + for_views, (owes ? 1 : 10) * FL_TICK_NS / FL_NS_PER_MS);
+    for (int i = 0; i < viewers->count; i++) {
+        fl_audience_tend(&viewers->audiences[i]);
+        fl_socket_revive(&viewers->ports[i]->socket);
+    }
+}
+
+static void send_to(struct fl_viewers *viewers, struct fl_audience *audience, struct view *view)
+{
+    struct fl_port *port = audience->port;
+    while (!fl_audience_has_room(audience) && !viewers->daemon->stopping) {
+        const int64_t since_ns = fl_now_ns();
+        attend(viewers, false);
+        port->waited_ns += fl_now_ns() - since_ns;
+    }
+    /* While the pipeline waits for this thread, the thread must not wait for a viewer. */
+    const bool grace = !is_held(viewers, ~0U);
     const struct fl_part header = fl_port_header(port, &view->result);
     zmq_msg_t pixels;
-    if (!pixels_for(port, view, &pixels)) {
+    if (view->result.fields.kind == FL_MESSAGE_END) {
+        fl_audience_send_end(audience, header, view->first_seq, grace);
+    } else if (pixels_for(port, view, &pixels)) {
+        fl_audience_send_frame(audience, header, view->first_seq, &pixels, grace);
+        zmq_msg_close(&pixels);
+    } else {
         port->skipped++;
-        return;
     }
-
-    int rc = send_header(port, header, is_end, true);
-    for (int waited_ms = 0; rc == -EAGAIN && waited_ms < GRACE_MS; waited_ms++) {
-        usleep(1000);
-        count_subscriptions(port);
-        rc = send_header(port, header, is_end, true);
-    }
-    if (rc < 0) {
-        port->skipped += !is_end;
-        rc = send_header(port, header, is_end, false);
-    }
-    if (rc == 0 && !is_end)
-        port->sent += fl_socket_send_part(port->socket.zmq, &pixels, ZMQ_DONTWAIT) == 0;
-    zmq_msg_close(&pixels);
 }
 
 static void show(struct fl_viewers *viewers, struct view *view)
@@ -225,17 +248,17 @@ static void show(struct fl_viewers *viewers, struct view *view)
     if (view->ends_loan) {
         fl_monitor_enter(&viewers->monitor);
         viewers->loans--;
-        fl_monitor_leave(&viewers->monitor);
+        fl_monitor_leave_changed(&viewers->monitor);
     }
     if (!whole)
         skip(viewers, view->ports);
     for (int i = 0; whole && i < viewers->count; i++)
         if (view->ports >> i & 1)
-            send_on(viewers->ports[i], view);
+            send_to(viewers, &viewers->audiences[i], view);
 
     fl_monitor_enter(&viewers->monitor);
     viewers->backlog_bytes -= weight(view);
-    fl_monitor_leave(&viewers->monitor);
+    fl_monitor_leave_changed(&viewers->monitor);
     zmq_msg_close(&view->pixels);
     free(view);
 }
@@ -243,18 +266,10 @@ static void show(struct fl_viewers *viewers, struct view *view)
 static void *run(void *context)
 {
     struct fl_viewers *viewers = context;
-    zmq_pollitem_t watched[1 + FL_MAX_ENDPOINTS] = {{.fd = viewers->wake, .events = ZMQ_POLLIN}};
-    for (int i = 0; i < viewers->count; i++)
-        watched[1 + i] = (zmq_pollitem_t){viewers->ports[i]->socket.zmq, .events = ZMQ_POLLIN};
-
     for (bool closed = false; !closed;) {
         eventfd_t wakes;
-        zmq_poll(watched, 1 + viewers->count, 10 * FL_TICK_NS / FL_NS_PER_MS);
+        attend(viewers, true);
         eventfd_read(viewers->wake, &wakes);
-        for (int i = 0; i < viewers->count; i++) {
-            count_subscriptions(viewers->ports[i]);
-            fl_socket_revive(&viewers->ports[i]->socket);
-        }
 
         fl_monitor_enter(&viewers->monitor);
         struct view *view = viewers->first;
@@ -268,6 +283,13 @@ static void *run(void *context)
         }
     }
     return NULL;
+}
+
+void fl_viewers_watch(struct fl_port *port)
+{
+    const int behind = fl_socket_count_unread(&port->socket);
+    port->catch_ups += behind < port->behind;
+    port->behind = behind;
 }
 
 int fl_viewers_start(struct fl_viewers **out, struct fl_daemon *daemon, struct fl_error *error)
@@ -290,6 +312,8 @@ int fl_viewers_start(struct fl_viewers **out, struct fl_daemon *daemon, struct f
             fl_daemon_open_port(daemon, i, ZMQ_XPUB, fl_budget_queue(daemon, endpoint), error);
         if (rc < 0)
             return rc;
+        viewers->audiences[viewers->count] =
+            (struct fl_audience){&daemon->ports[i], &daemon->ledger};
         viewers->ports[viewers->count++] = &daemon->ports[i];
     }
     if (viewers->count == 0)
@@ -310,6 +334,8 @@ void fl_viewers_stop(struct fl_viewers *viewers)
         fl_thread_join(&viewers->thread);
         close(viewers->wake);
     }
+    for (int i = 0; i < viewers->count; i++)
+        fl_audience_destroy(&viewers->audiences[i]);
     fl_monitor_destroy(&viewers->monitor);
     free(viewers);
 }

@@ -1,5 +1,6 @@
 /* The `pub` outputs, with the thread that serves them. All viewers share one copy of a result, so
- * that no stalled one can keep a pinned buffer, and the pipeline never waits for any. */
+ * that no stalled one can keep a pinned buffer. The pipeline waits only for a reader that has asked
+ * for that (holders.h). */
 #ifndef FL_DAEMON_SOCKETS_VIEWERS_H
 #define FL_DAEMON_SOCKETS_VIEWERS_H
 
@@ -11,6 +12,7 @@ enum {
 };
 
 struct fl_daemon;
+struct fl_port;
 struct fl_viewers;
 
 /* Opens those of the daemon's ports that are for viewers. The daemon closes them. */
@@ -18,11 +20,15 @@ int fl_viewers_start(struct fl_viewers **out, struct fl_daemon *daemon, struct f
 /* Sends what it has. */
 void fl_viewers_stop(struct fl_viewers *viewers);
 
-/* Egress thread; never waits. */
-void fl_viewers_publish(struct fl_viewers *viewers,
+/* Egress thread. Waits only for a lossless reader, and returns false if the daemon stops meanwhile.
+ */
+bool fl_viewers_publish(struct fl_viewers *viewers,
                         const struct fl_result results[FL_MAX_PICTURES]);
 
-/* Any thread. */
+/* Whether all is sent, and lossless readers have taken their results. Any thread. */
 bool fl_viewers_are_idle(struct fl_viewers *viewers);
+
+/* Looks for a viewer of this `pub` output that has caught up. Control thread. */
+void fl_viewers_watch(struct fl_port *port);
 
 #endif

@@ -23,6 +23,7 @@ enum fl_ring_kind {
     FL_RING_RESULT = 8,  /* daemon: `cell` holds `bytes` at `offset`; the header follows */
     FL_RING_RELEASE = 9, /* reader: done with `cell` and `ticket` */
     FL_RING_EVENT = 10,  /* producer or daemon: an end of series follows */
+    FL_RING_HOLD = 11,   /* as READ, but the daemon waits under --overload drop too */
 };
 
 /* Starts every packet, little-endian. A GRANT or RESULT carries a file descriptor when the cell's

@@ -28,6 +28,7 @@ static void end_reply(void)
 
 static void show_account(struct fluorod_receiver *receiver)
 {
+    printf(",\"disconnects\":%" PRId64, fluorod_receiver_disconnects(receiver));
     printf(",\"missed\":%" PRId64 ",\"late\":%" PRId64 ",\"restarts\":%" PRId64 ",\"lost\":[",
            fluorod_receiver_missed(receiver), fluorod_receiver_late(receiver),
            fluorod_receiver_restarts(receiver));
@@ -52,8 +53,9 @@ static void serve_receiver(struct fluorod_receiver *receiver)
         if (!result)
             continue;
         printf(",\"header\":%s,\"pixels\":\"", result->json);
-        for (size_t i = 0; i < result->bytes; i++)
-            printf("%02x", ((const unsigned char *)result->pixels)[i]);
+        const unsigned char *bytes = result->pixels;
+        for (size_t i = 0; i < 2 * result->bytes; i++)
+            putchar_unlocked("0123456789abcdef"[bytes[i / 2] >> (i % 2 ? 0 : 4) & 15]);
         putchar('"');
         fluorod_receiver_release(receiver, result);
     }

@@ -203,13 +203,12 @@ def test_stalled_producers_hold_up_nobody(daemon, rig, new_peer):
     assert len(rig.process([numbered(1)] * 50)) == 50
 
 
-@pytest.mark.parametrize("kind", [READ, VIEW])
-def test_a_stalled_reader_is_skipped_until_it_releases(daemon, rig, new_peer, kind):
+def test_a_stalled_viewer_is_skipped_until_it_releases(daemon, rig, new_peer):
     def skipped():
         return daemon.control.status()["outputs"][-1]["skipped"]
 
     before, stalled = skipped(), new_peer()
-    assert stalled.attach(kind, 2)[:2] == (WELCOME, 2)
+    assert stalled.attach(VIEW, 2)[:2] == (WELCOME, 2)
     assert [number_of(rig.through(numbered(n), n)) for n in range(30)] == list(range(30))
     wait_until(skipped, (before + 28).__eq__)
 
@@ -232,12 +231,9 @@ def test_a_reader_is_waited_for_when_long_headers_fill_its_socket(daemon, new_pe
     reader, first = new_peer(), daemon.counts()["received"]
     reader.attach(READ, 32)
     with Sender(daemon.inputs) as sender:
-        started = time.monotonic()
         send_numbered(sender, range(8), meta="x" * 60000)
         sender.end()
         daemon.await_counts(received=first + 8)
-        if time.monotonic() - started > 0.7:
-            pytest.skip("this machine is too busy to read within the daemon's patience")
         assert [reader.receive().kind for _ in range(9)] == [RESULT] * 8 + [ring_peer.EVENT]
 
 

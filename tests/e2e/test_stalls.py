@@ -47,7 +47,7 @@ def test_stalled_subscribers_cost_nobody_else_and_learn_what_they_missed(start, 
             except TimeoutError:
                 pass_one()
         assert seen == sorted(set(seen))
-        assert viewer.missed == seen[-1] + 1 - seen[0] - len(seen) > 0
+        assert viewer.missed == seen[-1] + 1 - len(seen) > 0
     sender.end()
     daemon.await_counts(processed=next(numbers), dropped=0, missing=0)
 

@@ -16,6 +16,7 @@ from fluorod import DeliveryError, End, Frame, Gap
 from harness.programs import find_program
 
 _ORDER_FLAGS = {None: 0, "seq": 2, "frame": 4}
+_LOSSLESS_FLAG = 8
 
 
 def _ms(seconds: float) -> int:
@@ -57,9 +58,16 @@ class _Driven:
 
 class LibraryReceiver(_Driven):
     def __init__(
-        self, endpoints: Sequence[str], *, gap_timeout: float = 0.5, order: str | None = None
+        self,
+        endpoints: Sequence[str],
+        *,
+        gap_timeout: float = 0.5,
+        order: str | None = None,
+        lossless: bool = False,
     ) -> None:
-        super().__init__("receive", _ORDER_FLAGS[order], _ms(gap_timeout), *endpoints)
+        super().__init__(
+            "receive", _ORDER_FLAGS[order] | _LOSSLESS_FLAG * lossless, _ms(gap_timeout), *endpoints
+        )
 
     def receive(self, timeout: float, *, ends: bool) -> Frame | End:
         assert ends
@@ -81,6 +89,10 @@ class LibraryReceiver(_Driven):
     @property
     def restarts(self) -> int:
         return int(self._ask("account\n")["restarts"])
+
+    @property
+    def disconnects(self) -> int:
+        return int(self._ask("account\n")["disconnects"])
 
     @property
     def lost(self) -> list[Gap]:

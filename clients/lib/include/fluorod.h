@@ -28,7 +28,9 @@ enum {
     FLUOROD_SPIN = 1, /* on the ring, wait by spinning: wakes sooner, and takes a whole core */
     /* A receiver's order, whatever its endpoints suggest. */
     FLUOROD_BY_SEQ = 2,
-    FLUOROD_BY_FRAME = 4
+    FLUOROD_BY_FRAME = 4,
+    /* The daemon waits for this receiver on any output, as long as it is connected. */
+    FLUOROD_LOSSLESS = 8
 };
 
 enum fluorod_dtype {
@@ -126,7 +128,7 @@ struct fluorod_result {
     size_t bytes;
     int64_t seq; /* the number of results that the daemon made before this one */
     const struct fluorod_header *header; /* of an end, only `series` is set */
-    const char *json;                    /* the whole header, with `stats` and `timing` */
+    const char *json; /* the whole header, with `invalid`, `stats` and `timing` */
 };
 
 /* Consecutive frames of one series that have not come. Only the library makes these. */
@@ -155,7 +157,8 @@ FLUOROD_API int fluorod_receiver_receive(struct fluorod_receiver *receiver,
 FLUOROD_API void fluorod_receiver_release(struct fluorod_receiver *receiver,
                                           const struct fluorod_result *result);
 
-/* Counts the results that have passed this receiver by since its first, as its order tells. */
+/* Counts the results that have passed this receiver by, as its order tells. A viewer of a `pub`
+ * output counts from the start of its first series, and others from their first result. */
 FLUOROD_API int64_t fluorod_receiver_missed(const struct fluorod_receiver *receiver);
 
 /* Counts those that were handed out behind later ones. They do not count as missed. */
@@ -169,6 +172,9 @@ FLUOROD_API const struct fluorod_gap *fluorod_receiver_lost(struct fluorod_recei
 /* Counts the times that `seq` began anew, as it does when the daemon is restarted. What the old one
  * still held is lost, and is not counted as missed. */
 FLUOROD_API int64_t fluorod_receiver_restarts(const struct fluorod_receiver *receiver);
+
+/* Counts the connections that have broken. What was on its way then is lost. */
+FLUOROD_API int64_t fluorod_receiver_disconnects(struct fluorod_receiver *receiver);
 
 /* Frees the receiver, which may be NULL, and the results that are still held. */
 FLUOROD_API void fluorod_receiver_close(struct fluorod_receiver *receiver);

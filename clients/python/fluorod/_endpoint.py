@@ -135,7 +135,9 @@ def parse_regulation(text: str) -> Endpoint:
     return endpoint
 
 
-def parse_endpoints(texts: str | Sequence[str], *, output: bool) -> list[Endpoint]:
+def parse_endpoints(
+    texts: str | Sequence[str], *, output: bool, lossless: bool = False
+) -> list[Endpoint]:
     """Reads one of the daemon's inputs or outputs, or several that make one stream."""
     endpoints = [_parse(text, output) for text in ([texts] if isinstance(texts, str) else texts)]
     if not endpoints:
@@ -143,6 +145,9 @@ def parse_endpoints(texts: str | Sequence[str], *, output: bool) -> list[Endpoin
     for endpoint in endpoints if len(endpoints) > 1 else []:
         if endpoint.ring:
             raise ValueError(f"endpoint {endpoint.text!r}: a ring cannot be one of several")
-        if output and not endpoint.lossless:
-            raise ValueError(f"endpoint {endpoint.text!r}: only push outputs can be merged")
+        if output and not (endpoint.lossless or lossless):
+            raise ValueError(
+                f"endpoint {endpoint.text!r}: only push outputs can be merged, "
+                "unless the receiver is lossless"
+            )
     return endpoints

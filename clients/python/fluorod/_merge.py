@@ -13,7 +13,8 @@ def place_of(message: Frame | End) -> int | None:
 class SeqMerge:
     """Each lane is in order by itself, so holding one message of each is enough."""
 
-    def __init__(self, lanes: int, patience: float) -> None:
+    def __init__(self, lanes: int, patience: float, is_viewer: bool = False) -> None:
+        """A viewer has also missed what its first series had before it came."""
         self.missed = 0
         self.late = 0
         self.restarts = 0
@@ -23,6 +24,7 @@ class SeqMerge:
         self._heads: dict[int, Frame | End] = {}
         self._reached: dict[int, int] = {}  # the least place that each lane can still bring
         self._restarted: set[int] = set()  # lanes whose head is of a daemon that has started since
+        self._is_viewer = is_viewer
         self._first = 0
         self._next: int | None = None
 
@@ -54,7 +56,7 @@ class SeqMerge:
         self.give_up = None
         message = self._heads.pop(lane)
         if place is not None:
-            self._count(place, isinstance(message, Frame))
+            self._count(place, message)
         return message
 
     def _rank(self, lane: int) -> tuple[bool, int, bool]:
@@ -68,9 +70,11 @@ class SeqMerge:
         self.restarts += 1
         self._first = self._next = 0
 
-    def _count(self, place: int, is_frame: bool) -> None:
+    def _count(self, place: int, message: Frame | End) -> None:
+        is_frame = isinstance(message, Frame)
         if self._next is None:
-            self._first = self._next = place
+            start = message.header.get("first_seq", place) if self._is_viewer else place
+            self._first = self._next = int(start)
         if place >= self._next:
             self.missed += place - self._next
             self._next = place + is_frame

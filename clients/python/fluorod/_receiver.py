@@ -11,6 +11,7 @@ from fluorod._merge import SeqMerge
 from fluorod._message import End, Frame
 from fluorod._ring import RingReader
 from fluorod._sockets import SocketReader
+from fluorod._subscription import Ends
 
 
 class Receiver:
@@ -19,6 +20,8 @@ class Receiver:
     `endpoint` is written as the daemon was given it. A list of the outputs of a group is merged
     by `seq`, and one that names no group, being of several daemons, by `frame`; `order` overrules
     that. A result that is due is waited for up to `gap_timeout` seconds.
+
+    With `lossless`, the daemon waits for this receiver on any output, as long as it is connected.
     """
 
     def __init__(
@@ -27,24 +30,36 @@ class Receiver:
         *,
         gap_timeout: float = 0.5,
         order: Literal["seq", "frame"] | None = None,
+        lossless: bool = False,
     ) -> None:
-        endpoints = parse_endpoints(endpoint, output=True)
+        endpoints = parse_endpoints(endpoint, output=True, lossless=lossless)
         if order not in (None, "seq", "frame"):
             raise ValueError(f"order is {order!r}, expected 'seq', 'frame' or None")
         of_one_daemon = len(endpoints) == 1 or any(each.grouped for each in endpoints)
         self.order = order or ("seq" if of_one_daemon else "frame")
         self._name = " or ".join(each.text for each in endpoints)
-        self._merge: SeqMerge | FrameMerge = SeqMerge(len(endpoints), gap_timeout)
+        is_viewer = not lossless and not endpoints[0].lossless
+        self._ends = [Ends() for _ in endpoints]
+        self._is_viewer = is_viewer
+        self._deferred: Frame | End | None = None  # a viewer's, behind an end that it had missed
+        self._merge: SeqMerge | FrameMerge = SeqMerge(len(endpoints), gap_timeout, is_viewer)
         # An order that was only inferred gives way to this if the first frame has no number.
         self._fallback = None if order else self._merge
         if self.order == "frame":
             self._merge = FrameMerge(len(endpoints), gap_timeout)
-        self._reader = RingReader(endpoints[0]) if endpoints[0].ring else SocketReader(endpoints)
+        self._reader = (
+            RingReader(endpoints[0], lossless)
+            if endpoints[0].ring
+            else SocketReader(endpoints, lossless)
+        )
         self._close = weakref.finalize(self, self._reader.close)
 
     @property
     def missed(self) -> int:
-        """How many results have passed this receiver by since its first, as its order tells."""
+        """How many results have passed this receiver by, as its order tells.
+
+        A viewer counts from the start of its first series, and others from their first result.
+        """
         return self._merge.missed
 
     @property
@@ -63,6 +78,11 @@ class Receiver:
     def restarts(self) -> int:
         """How often `seq` began anew. What the last daemon held is lost, and not `missed`."""
         return self._merge.restarts
+
+    @property
+    def disconnects(self) -> int:
+        """How often a connection has broken. What was on its way then is lost."""
+        return self._reader.count_disconnects() if isinstance(self._reader, SocketReader) else 0
 
     @overload
     def receive(self, timeout: float | None = None, *, ends: Literal[False] = False) -> Frame: ...
@@ -91,6 +111,17 @@ class Receiver:
     def __iter__(self) -> Iterator[Frame]:
         return self.series()
 
+    def _take(self, lane: int) -> Frame | End | None:
+        ends = self._ends[lane]
+        message, self._deferred = self._deferred or self._reader.take(lane), None
+        while isinstance(message, End) and ends.is_repeated(message):
+            message = self._reader.take(lane)
+        if message and self._is_viewer and (end := ends.missed_before(message)):
+            message, self._deferred = end, message
+        if message:
+            ends.note(message)
+        return message
+
     def _put(self, lane: int, message: Frame | End) -> None:
         if self._fallback and isinstance(message, Frame) and "frame" not in message.header:
             self._merge, self.order = self._fallback, "seq"
@@ -100,7 +131,7 @@ class Receiver:
     def _next(self, deadline: Deadline) -> Frame | End:
         while True:
             for lane in self._merge.empty_lanes():
-                if message := self._reader.take(lane):
+                if message := self._take(lane):
                     self._put(lane, message)
             empty = self._merge.empty_lanes()
             if message := self._merge.pop():

@@ -46,6 +46,7 @@ class _Kind(enum.IntEnum):
     RESULT = 8
     RELEASE = 9
     EVENT = 10
+    HOLD = 11
 
 
 class _Packet(NamedTuple):
@@ -262,8 +263,8 @@ class RingWriter:
 
 
 class RingReader:
-    def __init__(self, endpoint: Endpoint) -> None:
-        kind = _Kind.READ if endpoint.lossless else _Kind.VIEW
+    def __init__(self, endpoint: Endpoint, lossless: bool) -> None:
+        kind = _Kind.HOLD if lossless else _Kind.READ if endpoint.lossless else _Kind.VIEW
         self._ring = _Attachment(endpoint, kind, 0, Deadline(_ATTACH_S))
         # The rest stay in circulation, however many frames the user keeps.
         self._lendable = self._ring.cells - (2 if self._ring.cells > 3 else 1)

@@ -16,6 +16,7 @@ from fluorod._deadline import Deadline
 from fluorod._endpoint import Endpoint, reachable
 from fluorod._errors import DeliveryError
 from fluorod._message import End, Frame, Header, Pixels, decode, decode_event, decode_pixels, packed
+from fluorod._subscription import Hold
 
 Context: TypeAlias = "zmq.Context[zmq.Socket[bytes]]"
 Socket: TypeAlias = "zmq.Socket[bytes]"
@@ -75,6 +76,7 @@ class _Connection:
         self.socket.set_hwm(endpoint.queue or queue)
         if kind == zmq.SUB:
             self.socket.setsockopt(zmq.SUBSCRIBE, b"")
+        self.hold = Hold(self.socket) if kind == zmq.XSUB else None
         if kind == zmq.XPUB:
             self.socket.setsockopt(zmq.XPUB_NODROP, 1)
         if kind == zmq.REQ:  # a daemon that hangs up owes no reply
@@ -98,8 +100,8 @@ class _Connection:
         self.socket.monitor(address, events | HANDSHAKE_EVENTS | zmq.EVENT_MONITOR_STOPPED)
         return monitor
 
-    def watch_only_handshakes(self) -> None:
-        narrower = self._open_monitor(0)
+    def ignore_retries(self) -> None:
+        narrower = self._open_monitor(zmq.EVENT_DISCONNECTED)
         self.catch_up()
         self.monitor.close()
         self.monitor = narrower
@@ -335,12 +337,14 @@ class SocketWriter:
 class SocketReader:
     """One connection to each of several outputs."""
 
-    def __init__(self, endpoints: list[Endpoint]) -> None:
+    def __init__(self, endpoints: list[Endpoint], lossless: bool = False) -> None:
         self._connections: list[_Connection] = []
-        events = zmq.EVENT_CONNECT_RETRIED
+        events, subscriber = zmq.EVENT_CONNECT_RETRIED, zmq.XSUB if lossless else zmq.SUB
         try:
             for endpoint in endpoints:
-                kind = zmq.REP if endpoint.answered else zmq.PULL if endpoint.lossless else zmq.SUB
+                kind = (
+                    zmq.REP if endpoint.answered else zmq.PULL if endpoint.lossless else subscriber
+                )
                 self._connections.append(_Connection(endpoint, kind, _RECEIVE_QUEUE, events))
             self._await_handshakes()
         except (OSError, ValueError):
@@ -352,7 +356,7 @@ class SocketReader:
         for connection in self._connections:
             event = connection.next_event(deadline.left_ms)
             # Retries would pile up unread for as long as the daemon is away.
-            connection.watch_only_handshakes()
+            connection.ignore_retries()
             connection.check()
             if event == zmq.EVENT_HANDSHAKE_SUCCEEDED and not connection.endpoint.lossless:
                 connection.socket.poll(0)  # a socket that binds subscribes only within a call
@@ -375,6 +379,11 @@ class SocketReader:
             connection.check()
         return "".join({each.admission.explanation() for each in self._connections})
 
+    def count_disconnects(self) -> int:
+        for connection in self._connections:
+            connection.catch_up()
+        return sum(connection.disconnects for connection in self._connections)
+
     def take_header(self, lane: int) -> Header | None:
         try:
             return decode(self._connections[lane].socket.recv_multipart(zmq.DONTWAIT)[0])
@@ -389,6 +398,8 @@ class SocketReader:
         if self._connections[lane].endpoint.answered:
             self._connections[lane].socket.send(b"OK")
         header = decode(parts[0].bytes)
+        if hold := self._connections[lane].hold:
+            hold.confirm(header)
         if "event" in header:
             return decode_event(header) or self.take(lane)
         if len(parts) != 2:
