@@ -12,7 +12,12 @@
 #include "base/text.h"
 #include "daemon/config/access.h"
 #include "daemon/config/key.h"
+#include "proto/files/text.h"
 #include "proto/wire/address.h"
+
+enum {
+    MAX_FILE_BYTES = 4 << 20
+};
 
 /* Flags, then the file, then the defaults: each sets only the keys that are still open. */
 struct source {
@@ -69,7 +74,7 @@ static int read_flags(struct source *source, int argc, char **argv)
 
 struct file {
     struct source *source;
-    FILE *stream;
+    char *rest; /* of the text */
     int line, failed_line, rc;
 };
 
@@ -79,42 +84,19 @@ static void fail_at_line(struct file *file, int rc)
     file->failed_line = file->line;
 }
 
-/* Reads CR LF, and a CR alone, as LF. */
-static int next_byte(FILE *stream)
-{
-    const int c = getc(stream), next = c == '\r' ? getc(stream) : EOF;
-    if (next != '\n')
-        ungetc(next, stream);
-    return c == '\r' ? '\n' : c;
-}
-
-/* Takes the indentation off, which inih would read as going on from the line before. A no-break
- * space, as pasted from a web page, is read as a space. */
+/* Takes the indentation off, which inih would read as going on from the line before. */
 static char *next_line(char *line, int size, void *context)
 {
     struct file *file = context;
-    if (file->rc < 0)
+    if (file->rc < 0 || !file->rest)
         return NULL;
     file->line++;
 
-    int length = 0, c;
-    while ((c = next_byte(file->stream)) != EOF && c != '\n' && c != '\0' && length < size - 1) {
-        if (c == 0xa0 && length && line[length - 1] == '\xc2') {
-            length--;
-            c = ' ';
-        }
-        if (length || (c != ' ' && c != '\t'))
-            line[length++] = (char)c;
-    }
-    line[length] = '\0';
-
-    if (c == '\0')
-        fail_at_line(file, fl_fail(file->source->error, -EINVAL,
-                                   "this is not plain text; if it is UTF-16, save it as UTF-8"));
-    else if (c != EOF && c != '\n')
-        fail_at_line(file,
-                     fl_fail(file->source->error, -EINVAL, "a line has at most %d bytes", length));
-    return file->rc < 0 || (c == EOF && !length) ? NULL : line;
+    if (snprintf(line, (size_t)size, "%s", fl_text_trim(strsep(&file->rest, "\n"))) < size)
+        return line;
+    fail_at_line(file,
+                 fl_fail(file->source->error, -EINVAL, "a line has at most %d bytes", size - 1));
+    return NULL;
 }
 
 /* Cuts off a comment, and quotes around the whole value. */
@@ -182,20 +164,38 @@ static int take_line(void *context, const char *section, const char *name, const
     return rc == 0;
 }
 
+/* Unlike a reference, it may be empty, or a pipe. */
+static int read_text(char **text, const char *path, struct fl_error *error)
+{
+    FILE *stream = fopen(path, "re");
+    char *bytes = stream ? malloc(MAX_FILE_BYTES + 1) : NULL;
+    const size_t count = bytes ? fread(bytes, 1, MAX_FILE_BYTES + 1, stream) : 0;
+
+    int rc;
+    if (!bytes || ferror(stream))
+        rc = fl_fail(error, -EIO, "cannot read %s: %s", path, strerror(errno));
+    else if (count > MAX_FILE_BYTES)
+        rc = fl_fail(error, -EINVAL, "%s has over %d MiB", path, MAX_FILE_BYTES >> 20);
+    else if ((rc = fl_text_decode(text, bytes, count, NULL, error)) < 0)
+        rc = fl_fail_in(error, -EINVAL, path);
+    free(bytes);
+    if (stream)
+        fclose(stream);
+    return rc;
+}
+
 static int read_file(struct source *source, const char *path)
 {
 #ifdef FL_INIH_IS_ADJUSTABLE
     ini_max_line = FL_MAX_CHAIN_BYTES + 100;
     ini_allow_inline_comments = false; /* bare_value() knows about quotes */
 #endif
-    struct file file = {source, fopen(path, "re")};
-    const int bad_line = file.stream ? ini_parse_stream(next_line, &file, take_line, &file) : 0;
-    const int failure = !file.stream || ferror(file.stream) ? errno : 0;
-    if (file.stream)
-        fclose(file.stream);
+    char *text;
+    FL_TRY(read_text(&text, path, source->error));
+    struct file file = {source, text};
+    const int bad_line = ini_parse_stream(next_line, &file, take_line, &file);
+    free(text);
 
-    if (failure)
-        return fl_fail(source->error, -EIO, "cannot read %s: %s", path, strerror(failure));
     if (bad_line && bad_line != file.failed_line)
         return fl_fail(source->error, -EINVAL, "%s:%d: expected KEY = VALUE", path, bad_line);
     if (file.rc < 0)

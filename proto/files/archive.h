@@ -1,4 +1,4 @@
-/* The arrays of a .npz, exactly as they are stored. */
+/* NumPy's .npz, a ZIP archive of .npy files, with the arrays exactly as they are stored. */
 #ifndef FL_PROTO_FILES_ARCHIVE_H
 #define FL_PROTO_FILES_ARCHIVE_H
 

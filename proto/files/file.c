@@ -9,6 +9,11 @@
 #include <unistd.h>
 
 #include "base/common.h"
+#include "proto/files/text.h"
+
+enum {
+    MAX_TEXT_MIB = 64
+};
 
 static int fail_with_errno(struct fl_error *error)
 {
@@ -16,18 +21,8 @@ static int fail_with_errno(struct fl_error *error)
     return fl_fail(error, cause > 0 ? -cause : -EIO, "%s", strerror(cause));
 }
 
-int fl_file_open(struct fl_file *file, const char *spec, struct fl_error *error)
+static int open_regular(struct fl_file *file, const char *path, struct fl_error *error)
 {
-    file->fd = -1;
-    const int rc = fl_spec_parse(&file->spec, spec, error);
-    return rc < 0 ? rc : fl_file_open_path(file, file->spec.path, error);
-}
-
-int fl_file_open_path(struct fl_file *file, const char *path, struct fl_error *error)
-{
-    file->fd = -1;
-    file->memory = NULL;
-
     /* Look first: merely opening a pipe or a device has effects. */
     struct stat status;
     if (stat(path, &status) < 0)
@@ -43,6 +38,19 @@ int fl_file_open_path(struct fl_file *file, const char *path, struct fl_error *e
     file->bytes = (uint64_t)status.st_size;
     file->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     return file->fd < 0 ? fail_with_errno(error) : 0;
+}
+
+int fl_file_open(struct fl_file *file, const char *spec, struct fl_error *error)
+{
+    *file = (struct fl_file){.fd = -1};
+    FL_TRY(fl_spec_parse(&file->spec, spec, error));
+    return open_regular(file, file->spec.path, error);
+}
+
+int fl_file_open_path(struct fl_file *file, const char *path, struct fl_error *error)
+{
+    *file = (struct fl_file){.fd = -1};
+    return open_regular(file, path, error);
 }
 
 void fl_file_close(struct fl_file *file)
@@ -88,6 +96,19 @@ int fl_file_read_all(const struct fl_file *file, void **bytes, struct fl_error *
         free(all);
     else
         *bytes = all;
+    return rc;
+}
+
+int fl_file_read_text(const struct fl_file *file, char **text, struct fl_error *error)
+{
+    if (file->bytes > (uint64_t)MAX_TEXT_MIB << 20)
+        return fl_fail(error, -EFBIG, "a text file has at most %d MiB", MAX_TEXT_MIB);
+
+    void *bytes;
+    FL_TRY(fl_file_read_all(file, &bytes, error));
+    const char *encoding = *file->spec.encoding ? file->spec.encoding : NULL;
+    const int rc = fl_text_decode(text, bytes, file->bytes, encoding, error);
+    free(bytes);
     return rc;
 }
 

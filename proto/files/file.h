@@ -24,8 +24,7 @@ int fl_file_read(const struct fl_file *file, uint64_t offset, void *out, size_t 
 /* `*bytes` is from malloc. */
 int fl_file_read_all(const struct fl_file *file, void **bytes, struct fl_error *error);
 
-/* Reads the whole file as UTF-8 without a byte-order mark, whatever it was saved as. `*text` is
- * from malloc. Returns -EILSEQ if the file is no text. */
+/* Reads the whole file through fl_text_decode(), in the spec's encoding. */
 int fl_file_read_text(const struct fl_file *file, char **text, struct fl_error *error);
 
 /* A file's tail, or a member of an archive. */

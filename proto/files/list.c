@@ -303,16 +303,16 @@ static char *take_line(char **rest, size_t *number)
         const bool opens = *end == '"' && (end == line || strchr(",;\t", end[-1]));
         const char *close =
             opens ? memchr(end + 1, '"', strnlen(end + 1, FL_MAX_LINE_BYTES)) : NULL;
-        if (close && strchr(",;\t\r\n\"", close[1])) {
+        if (close && strchr(",;\t\n\"", close[1])) {
             for (; end < close; end++) {
                 *number += *end == '\n';
-                *end = *end == '\n' || *end == '\r' ? ' ' : *end;
+                *end = *end == '\n' ? ' ' : *end;
             }
-        } else if (!*end || *end == '\n' || *end == '\r') {
+        } else if (!*end || *end == '\n') {
             break;
         }
     }
-    *rest = *end ? end + 1 + (end[0] == '\r' && end[1] == '\n') : NULL;
+    *rest = *end ? end + 1 : NULL;
     *end = '\0';
     ++*number;
     return line;

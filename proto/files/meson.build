@@ -6,13 +6,14 @@ files_libraries = [
   dependency('hdf5', language: 'c', include_type: 'system'),
   dependency('libpng', include_type: 'system'),
   dependency('libtiff-4', version: '>= 4.5', include_type: 'system'),
+  dependency('libzip', include_type: 'system'),
   dependency('zlib', include_type: 'system'),
 ]
 
 files_dep = declare_dependency(
   dependencies: base,
   link_with: static_library('files',
-    'archive.c', 'areadetector.c', 'bpm.c', 'encoding.c', 'file.c', 'hdf5.c', 'his.c', 'libhdf5.c',
-    'libtiff.c', 'list.c', 'npy.c', 'npz.c', 'raw.c', 'rects.c', 'reference.c', 'sample.c',
-    'sheet.c', 'spec.c', 'stack.c', 'tiff.c', 'words.c', 'write.c',
+    'archive.c', 'areadetector.c', 'bpm.c', 'file.c', 'hdf5.c', 'his.c', 'libhdf5.c',
+    'libtiff.c', 'list.c', 'npy.c', 'raw.c', 'rects.c', 'reference.c', 'sample.c',
+    'sheet.c', 'spec.c', 'stack.c', 'text.c', 'tiff.c', 'words.c', 'write.c',
     dependencies: files_libraries, gnu_symbol_visibility: 'hidden'))

@@ -208,11 +208,13 @@ static int read_list(struct fl_pixel_set *set, const struct fl_file *file, struc
     const struct fl_spec *spec = &file->spec;
     char *text;
     int rc = fl_file_read_text(file, &text, error);
+    if (rc == -EILSEQ)
+        return fl_fail(error, rc,
+                       "%s. For other text add its encoding, as in FILE,encoding=windows-1252, and "
+                       "for raw pixels their form, as in FILE,size=2048x2048,type=uint8",
+                       error->text);
     if (rc < 0)
-        return rc == -EILSEQ
-                   ? unrecognised(
-                         "TIFF, .npy, .npz, .his, HDF5, or text free of control characters", error)
-                   : rc;
+        return rc;
 
     struct fl_rects rects = {.first_index = spec->first_index};
     rc = parse_list(&rects, text, spec->order, error);

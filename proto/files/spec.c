@@ -75,6 +75,13 @@ static bool read_order(struct draft *draft, const char *value)
     return draft->spec->order == FL_ORDER_YX || strcmp(value, "xy") == 0;
 }
 
+static bool read_encoding(struct draft *draft, const char *value)
+{
+    char *name = draft->spec->encoding;
+    snprintf(name, sizeof draft->spec->encoding, "%s", value);
+    return *value && strcmp(name, value) == 0;
+}
+
 static const struct {
     const char *name, *expected;
     bool (*read)(struct draft *draft, const char *value);
@@ -88,6 +95,7 @@ static const struct {
     {"bits", "a number from 1 to 0xffffffff", read_bits},
     {"base", "0 or 1", read_base},
     {"order", "xy or yx", read_order},
+    {"encoding", "a name such as windows-1252", read_encoding},
 };
 
 static int read_option(struct draft *draft, char *option, struct fl_error *error)

@@ -28,6 +28,7 @@ struct fl_spec {
 
     int first_index; /* of a list's coordinates: 0 or 1 */
     enum fl_axis_order order;
+    char encoding[32]; /* of text; empty if none is named */
 };
 
 /* The path is the longest start of `text` that names a file, so names may hold ',' and ':'.

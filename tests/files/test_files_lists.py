@@ -57,12 +57,21 @@ def test_spellings(read, saved, text):
     assert read.rects(saved(text)) == TWO
 
 
-@pytest.mark.parametrize(
-    "encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-)
-def test_encodings(read, saved, encoding):
-    text = "Défauts\r\nx\ty\r\n12\t40\r\n1\u20133\t3\r\n"
-    assert read.rects(saved(text, encoding=encoding)) == [TWO[0], (1, 3, 3, 1)]
+ACCENTED = "Défauts\r\nx\ty\r\n12\t40\r\n1\u20133\t3\r\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_encodings_that_a_mark_declares(read, saved, encoding):
+    assert read.rects(saved("\ufeff" + ACCENTED, encoding=encoding)) == [TWO[0], (1, 3, 3, 1)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16le", "utf-16be", "utf-32", "windows-1252", "gb18030"])
+def test_other_encodings_have_to_be_named(read, saved, encoding):
+    cause = read.refusal(saved(ACCENTED, encoding=encoding), role="map")
+    assert "UTF-8, or UTF-16 with a byte-order mark" in cause
+    assert ",encoding=" in cause
+    assert read.rects(saved(ACCENTED, f",encoding={encoding}", encoding)) == [TWO[0], (1, 3, 3, 1)]
+    assert "'morse' is unknown" in read.refusal(saved("1 2", ",encoding=morse"), role="map")
 
 
 @pytest.mark.parametrize(
@@ -122,7 +131,7 @@ def test_lines_and_spans(read, saved, text, rects):
         ("Zeile;Spalte\n1;2\n", "order="),
         ("Dear all,\nno list today.\n", "no line lists a pixel"),
         ("1 2" + " " * 9000, "at most 8191 bytes"),
-        ("1 2\n\0\0\0", "this is not"),
+        ("1 2\n\0\0\0", "this is no text"),
     ],
     ids=lambda value: value[:30],
 )
