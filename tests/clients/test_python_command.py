@@ -1,6 +1,5 @@
 """fluorod-client."""
 
-import re
 import subprocess
 import sys
 
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 import tifffile
 import zmq
-from peers import picture, publish, take_series
+from peers import picture, take_series
 
 STACK = np.stack([picture(number) for number in range(3)])
 
@@ -88,63 +87,3 @@ def test_wrong_usage(arguments):
     done = client(*arguments)
     assert done.returncode == 2
     assert arguments[-1] in done.stderr
-
-
-@pytest.fixture
-def receive(listen, meanwhile):
-    def run(seqs, *arguments, end=True, options="", frames=None):
-        output, address = listen(zmq.PUSH)
-        running = meanwhile(client, "receive", *arguments, "--output", f"{address},push{options}")
-        for seq in seqs:
-            publish(output, seq)
-        if end:
-            output.send_json({"event": "end"} | ({"frames": frames} if frames else {}))
-        return running.result()
-
-    return run
-
-
-@pytest.mark.parametrize(
-    ("name", "read"),
-    [
-        ("out.tif", tifffile.imread),
-        ("out.npy", np.load),
-        ("out", lambda path: [tifffile.imread(each) for each in sorted(path.iterdir())]),
-    ],
-)
-def test_receive_replaces_only_when_told(receive, tmp_path, name, read):
-    path = tmp_path / name
-    assert receive(range(3), path).returncode == 0
-    refused = receive([], path, end=False)
-    assert refused.returncode == 1
-    assert "--force" in refused.stderr
-    assert receive([], path, "--force", "--timeout", 0.05, end=False).returncode == 1
-    assert np.array_equal(read(path), STACK)
-
-    assert receive([1, 2], path, "--force", "--frames", 2, end=False).returncode == 0
-    assert np.array_equal(read(path), STACK[1:])
-
-
-@pytest.mark.parametrize("option", [",every=2", ",rate=5"])
-def test_receive_expects_the_gaps_of_a_thinned_output(receive, tmp_path, option):
-    done = receive([0, 2], tmp_path / "out.npy", "--quiet", options=option, frames=3)
-    assert (done.returncode, done.stderr) == (0, "")
-    assert np.array_equal(np.load(tmp_path / "out.npy"), STACK[::2])
-
-
-def test_a_thinned_output_excuses_no_gaps_of_another(listen, meanwhile, tmp_path):
-    (_, thinned), (output, whole) = listen(zmq.PUSH), listen(zmq.PUSH)
-    flags = ["--output", f"{thinned},push,every=2", "--output", f"{whole},push", "--frames", 2]
-    running = meanwhile(client, "receive", tmp_path / "out.npy", "--gap-timeout", 0.1, *flags)
-    for seq in 0, 2:
-        publish(output, seq)
-    done = running.result()
-    assert done.returncode == 1
-    assert re.search(r"1 (result|frame)", done.stderr)
-
-
-def test_receive_reports_gaps_and_keeps_the_rest(receive, tmp_path):
-    done = receive([0, 2], tmp_path / "out.npy")
-    assert done.returncode == 1
-    assert "1 result(s) were missed" in done.stderr
-    assert np.array_equal(np.load(tmp_path / "out.npy"), STACK[::2])

@@ -1,0 +1,112 @@
+"""Saves a series of results, and says what the file lacks."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+from fluorod._endpoint import Endpoint
+from fluorod._message import End, Frame, Header
+from fluorod._numbering import Numbering
+from fluorod._receiver import Receiver
+from fluorod._writing import Store
+
+
+def _never_came(source: str | None, series: str | None, gaps: Sequence[range]) -> str:
+    whose = "" if source is None else f" from {source}"
+    whose += "" if series is None else f" of series {series}"
+    spans = (f"{gap[0]}" if gap[0] == gap[-1] else f"{gap[0]}-{gap[-1]}" for gap in gaps)
+    return f"never came{whose}: {', '.join(spans)}"
+
+
+class Saving:
+    """`frames` is how many are wanted, if not a whole series."""
+
+    def __init__(
+        self,
+        receiver: Receiver,
+        outputs: Sequence[Endpoint],
+        frames: int | None = None,
+        follows_numbers: bool = True,
+    ) -> None:
+        self._receiver, self._wanted = receiver, frames
+        self._is_thinned = len(outputs) == 1 and outputs[0].thinned  # its gaps were asked for
+        self._follows_numbers = follows_numbers
+        self._numbering = Numbering()
+        self._first: Header = {}
+        self._last: Header = {}
+        self._end: End | None = None
+        self.count = 0
+        self.silence = ""  # a sentence, if it has stopped because nothing came
+        self.invalid: int | None = None  # the value of pixels without data, if results named one
+
+    def run(self, store: Store, timeout: float | None, progress: Callable[[], object]) -> None:
+        """Whatever it raises, the store has `count` frames."""
+        while self.count != self._wanted:
+            try:
+                message = self._receiver.receive(timeout, ends=True)
+            except TimeoutError as error:
+                self.silence = str(error)
+                return
+            if isinstance(message, End):
+                self._end = message
+                return
+            with message:
+                store.add(message.pixels, message.header.get("invalid"))
+            self._note(message)
+            progress()
+
+    def _note(self, frame: Frame) -> None:
+        self.count += 1
+        self._first, self._last = self._first or frame.header, frame.header
+        self.invalid = frame.header.get("invalid", self.invalid)
+        self._numbering.see(frame.header)
+
+    def _expected(self) -> int | None:
+        if self._wanted or self._is_thinned or not self._end:
+            return self._wanted
+        end = self._end.header
+        if "frames" in end:
+            return int(end["frames"])
+        # With what the daemon had of the series before we came, unless it seems to begin anew.
+        if "first_seq" in end and self._first.get("frame", 0) > 1:
+            return self.count + int(self._first["seq"] - end["first_seq"])
+        return None
+
+    def _shortfall(self) -> list[str]:
+        expected = self._expected()
+        if expected is None or self.count >= expected:
+            return []
+        first, last = self._first.get("frame"), self._last.get("frame")
+        span = "" if None in (first, last) else f"; the first is {first} and the last {last}"
+        return [f"only {self.count} of {expected} frames came{span}"]
+
+    def _gaps(self) -> list[str]:
+        receiver = self._receiver
+        if self._is_thinned:
+            return []
+        if receiver.order == "frame":
+            by_series = itertools.groupby(receiver.lost, lambda gap: gap.series)
+            gaps = [(None, series, [gap.frames for gap in its]) for series, its in by_series]
+            summary = [f"{receiver.missed} frame(s) are lost"] if receiver.missed else []
+            return summary + [_never_came(*each) for each in gaps]
+
+        found = list(self._numbering.gaps()) if self._follows_numbers else []
+        lost = sum(gap.stop - gap.start for _, _, its in found for gap in its)
+        summary = [f"{receiver.missed} result(s) were missed"] if receiver.missed else []
+        summary += [f"{lost} frame(s) are lost"] if lost else []
+        return summary + [_never_came(*each) for each in found]
+
+    def faults(self) -> list[str]:
+        """Sentences. The receiver must still be open."""
+        receiver, faults = self._receiver, self._shortfall() + self._gaps()
+        if receiver.late:
+            faults.append(
+                f"{receiver.late} frame(s) came late and are stored out of order; "
+                "raise --gap-timeout"
+            )
+        if receiver.restarts:
+            faults.append("the daemon was restarted meanwhile, and what it held is lost")
+        elif receiver.disconnects and not self._end and self.count != self._wanted:
+            faults.append(
+                "the connection broke before the series' end; its last frames may be lost"
+            )
+        return faults
