@@ -14,7 +14,6 @@ import pytest
 import tifffile
 import zmq
 from peers import picture, publish
-from PIL import Image, ImageSequence
 
 from fluorod import _stacks
 from fluorod._numbering import Numbering
@@ -168,7 +167,7 @@ def test_a_full_disk_fails_and_leaves_what_fitted(listen, meanwhile, tmp_path, n
 
 @pytest.mark.parametrize("frames", [None, 3], ids=["big", "classic"])
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "uint32", "int16", "int32", "float32"])
-def test_others_read_the_tiff_and_its_mark(tmp_path, rng, dtype, frames):
+def test_others_read_the_tiff_and_its_mark(program, tmp_path, rng, dtype, frames):
     stack = rng.integers(0, 250, (3, 5, 7)).astype(dtype)
     invalid = int(np.iinfo(dtype).max) if dtype.startswith("u") else -1
     store = open_store(str(path := tmp_path / "out.tif"), False, frames)
@@ -178,8 +177,11 @@ def test_others_read_the_tiff_and_its_mark(tmp_path, rng, dtype, frames):
     with tifffile.TiffFile(path) as tiff:
         assert (tiff.is_bigtiff, tiff.pages[0].nodata) == (not frames, invalid)
         assert (tiff.asarray().dtype, tiff.asarray().tolist()) == (dtype, stack.tolist())
-    with Image.open(path) as image:
-        assert [np.array(page).tolist() for page in ImageSequence.Iterator(image)] == stack.tolist()
+    by_libtiff = subprocess.run(
+        [program("files-dump"), "dark", path], capture_output=True, check=True
+    )
+    mean = np.frombuffer(by_libtiff.stdout.partition(b"\n")[2], "f4")
+    assert (np.allclose(mean, stack.mean(0).ravel()), by_libtiff.stderr) == (True, b"")
 
 
 def test_a_full_tiff_file_goes_on_in_the_next(tmp_path, monkeypatch):
