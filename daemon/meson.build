@@ -27,6 +27,7 @@ daemon_parts = declare_dependency(
     'control/sets.c', 'control/snapshot.c', 'control/stages.c', 'control/status.c',
     'control/steering.c', 'control/timing.c', 'control/trace.c', 'control/watch.c',
     'frames/capture.c', 'frames/census.c', 'frames/coverage.c', 'frames/egress.c',
+    'frames/endings.c', 'frames/runs.c',
     'frames/intake.c', 'frames/item.c', 'frames/ledger.c', 'frames/levels.c', 'frames/numbering.c',
     'frames/passes.c', 'frames/pump.c', 'frames/relay.c', 'frames/result.c', 'frames/sampler.c',
     'http/api.c', 'http/encoder.c', 'http/exchange.c', 'http/guard.c', 'http/http.c',

@@ -33,9 +33,9 @@ static json_t *series_json(const struct fl_accounts *accounts)
                      tally->rejected, "missing", tally->missing);
 }
 
-static json_t *input_json(const struct fl_input *input)
+static json_t *input_json(const struct fl_input *input, const struct fl_accounts *accounts)
 {
-    const struct fl_series *series = &input->series;
+    const int64_t *counts = accounts->of_input[input->index];
     const enum fl_format format = input->format;
     const struct fl_json_member members[] = {
         {"endpoint", json_string(input->socket.endpoint->text)},
@@ -43,21 +43,21 @@ static json_t *input_json(const struct fl_input *input)
         {"received", json_integer(input->received)},
         {"disconnects", json_integer(input->socket.disconnects)},
         {"format", format ? json_string(fl_format_names[format]) : json_null()},
-        {"series_started", json_integer(series->started)},
-        {"series_joined", json_integer(series->joined)},
-        {"series_aborted", json_integer(series->aborted)},
-        {"stragglers", json_integer(series->stragglers)},
-        {"incomplete", json_integer(series->incomplete)},
-        {"masked", json_integer(series->masked)},
+        {"series_started", json_integer(counts[FL_SERIES_STARTED])},
+        {"series_joined", json_integer(counts[FL_SERIES_JOINED])},
+        {"series_aborted", json_integer(counts[FL_SERIES_ABORTED])},
+        {"stragglers", json_integer(counts[FL_STRAGGLERS])},
+        {"incomplete", json_integer(counts[FL_INCOMPLETE])},
+        {"masked", json_integer(input->series.masked)},
     };
     return fl_json_object(members, FL_COUNT(members));
 }
 
-static json_t *inputs_json(const struct fl_daemon *daemon)
+static json_t *inputs_json(const struct fl_daemon *daemon, const struct fl_accounts *accounts)
 {
     json_t *inputs = json_array();
     for (int i = 0; i < daemon->config->inputs.count; i++)
-        json_array_append_new(inputs, input_json(&daemon->inputs[i]));
+        json_array_append_new(inputs, input_json(&daemon->inputs[i], accounts));
     return inputs;
 }
 
@@ -182,7 +182,7 @@ json_t *fl_status_json(struct fl_control *control)
         {"calibration", fl_calibration_json(&recipe->calibration)},
         {"calibrating", fl_calibrating_json(control)},
         {"set", fl_set_json(daemon)},
-        {"inputs", inputs_json(daemon)},
+        {"inputs", inputs_json(daemon, &accounts)},
         {"outputs", outputs},
         {"ring", ring},
         {"regulation", regulation_json(daemon->regulation)},

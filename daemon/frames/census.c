@@ -1,64 +1,17 @@
 #include "daemon/frames/census.h"
 
-#include <string.h>
+#include <inttypes.h>
 
-/* How long an end that announces a number waits for the next of its frames. */
-#define END_PATIENCE_NS FL_NS_PER_S
-/* And one that does not, for the other connections that have carried its series. */
-#define BLIND_PATIENCE_NS (200 * FL_NS_PER_MS)
-
-_Static_assert(FL_MAX_RUNS <= 64, "an ending has a bit for each");
-
-#define FOR_EACH_RUN(run, census) \
-    for (struct fl_run * (run) = (census)->runs; (run) < (census)->runs + FL_MAX_RUNS; (run)++)
-
-static uint64_t bit_of(struct fl_origin origin)
+void fl_census_init(struct fl_census *census, struct fl_ledger *ledger, int64_t reorder_ns)
 {
-    return UINT64_C(1) << (unsigned)origin.connection % 64;
+    census->reorder_ns = reorder_ns;
+    census->runs.ledger = ledger;
+    census->endings.runs = &census->runs;
 }
 
-static bool same_name(const struct fl_optional_name *a, const struct fl_optional_name *b)
+static void count(struct fl_census *census, struct fl_origin origin, enum fl_input_count what)
 {
-    return a->present == b->present && strcmp(a->value, b->value) == 0;
-}
-
-static bool is_of(const struct fl_run *run, const struct fl_optional_name *source,
-                  const struct fl_optional_name *series)
-{
-    return same_name(&run->source, source) && same_name(&run->series, series);
-}
-
-/* An end without a name can be of any series, and so can a frame. */
-static bool ends(const struct fl_ending *ending, const struct fl_optional_name *series)
-{
-    if (!series->present || same_name(&ending->series, series))
-        return true;
-    return ending->knows_its_series ? same_name(&ending->its_series, series)
-                                    : !ending->series.present;
-}
-
-static void book(struct fl_census *census, struct fl_run *run, struct fl_order_tally change)
-{
-    if (!change.missing && !change.late && !change.repeated)
-        return;
-    run->tally.missing = FL_MIN(run->tally.missing + change.missing, INT64_MAX / FL_MAX_RUNS / 2);
-    fl_ledger_order(census->ledger, change);
-}
-
-static int64_t give_up(struct fl_census *census, struct fl_run *run, int64_t number, int64_t now_ns)
-{
-    struct fl_order_tally change = {0};
-    const int64_t until_ns = fl_numbering_give_up(&run->numbering, number, now_ns, &change);
-    book(census, run, change);
-    return until_ns;
-}
-
-static void add_tally(struct fl_series_tally *sum, struct fl_series_tally part, int sign)
-{
-    sum->received += sign * part.received;
-    sum->dropped += sign * part.dropped;
-    sum->rejected += sign * part.rejected;
-    sum->missing += sign * part.missing;
+    fl_ledger_input(census->runs.ledger, origin.input, what, 1);
 }
 
 static void add_loss(struct fl_series_tally *tally, enum fl_loss loss)
@@ -67,372 +20,339 @@ static void add_loss(struct fl_series_tally *tally, enum fl_loss loss)
     tally->rejected += loss >= FL_FIRST_REJECTION && loss < FL_LOSS_KINDS;
 }
 
-static void settle(struct fl_census *census, struct fl_run *run)
-{
-    struct fl_order_tally change = {0};
-    fl_numbering_settle(&run->numbering, &change);
-    book(census, run, change);
-}
-
-static void forget(struct fl_run *run)
-{
-    run->id = run->last_used = 0;
-    run->ending = NULL;
-    run->over = false;
-}
-
-static bool is_open(const struct fl_run *run)
-{
-    return run->id && !run->ending;
-}
-
-/* An end cannot count fewer frames than have come. If it seems to, those from before the numbers
- * started over are not of its series. */
-static struct fl_series_tally tally_of(struct fl_census *census, const struct fl_ending *ending,
-                                       bool with_earlier)
-{
-    struct fl_series_tally all = ending->tally, earlier = {0};
-    FOR_EACH_RUN (run, census) {
-        if (run->ending == ending) {
-            add_tally(&all, run->tally, 1);
-            add_tally(&earlier, run->earlier, 1);
-        }
-    }
-    if (ending->frames.present && (!with_earlier || all.received > ending->frames.value))
-        add_tally(&all, earlier, -1);
-    return all;
-}
-
-/* A run stays if it may yet get stragglers. Not if the one before it took some from a connection
- * that then brought no end: those may have been its own, and each series would rob the next. */
-static void keep_for_stragglers(struct fl_census *census, struct fl_run *run,
-                                struct fl_ending *remembered)
-{
-    bool stays = remembered->tally.missing > 0 && run->numbering.started;
-    FOR_EACH_RUN (older, census) {
-        if (older->over && is_of(older, &run->source, &run->series)) {
-            stays &= !(older->straggled_on & ~older->ending->ended_on);
-            forget(older);
-        }
-    }
-    run->ending = remembered;
-    run->over = true;
-    run->last_used = 1; /* only what is unused makes room sooner */
-    if (!stays)
-        forget(run);
-}
-
-static void complete(struct fl_census *census, struct fl_ending *ending)
-{
-    struct fl_ending *remembered =
-        &census->remembered[census->remembered_count++ % FL_REMEMBERED_ENDINGS];
-    FOR_EACH_RUN (run, census) {
-        if (run->ending == ending) {
-            settle(census, run);
-            ending->carried_on |= run->connections;
-            ending->runs |= UINT64_C(1) << (run - census->runs);
-        } else if (run->ending == remembered) {
-            forget(run);
-        }
-    }
-
-    ending->tally = tally_of(census, ending, true);
-    const int64_t known = ending->tally.received + ending->tally.missing;
-    if (ending->frames.present && ending->frames.value > known) {
-        ending->shortfall = ending->frames.value - known;
-        ending->tally.missing += ending->shortfall;
-        fl_ledger_order(census->ledger, (struct fl_order_tally){ending->shortfall});
-    }
-
-    struct fl_ending **link = &census->endings;
-    while (*link != ending)
-        link = &(*link)->next;
-    *link = ending->next;
-    ending->complete = true;
-    *remembered = *ending;
-    FOR_EACH_RUN (run, census)
-        if (run->ending == ending)
-            keep_for_stragglers(census, run, remembered);
-}
-
-/* Completes an ending that has all it waits for, or else gives it more time. */
-static void review(struct fl_census *census, struct fl_ending *ending, int64_t now_ns)
-{
-    uint64_t connections = 0;
-    FOR_EACH_RUN (run, census)
-        if (run->ending == ending)
-            connections |= run->connections;
-    ending->awaited_until_ns =
-        now_ns + (ending->frames.present ? END_PATIENCE_NS : BLIND_PATIENCE_NS);
-
-    /* What was rejected, or came before the numbers started over, may be a stranger's. So it counts
-     * only once nothing more can come. */
-    const bool all_have_ended = !(connections & ~ending->ended_on);
-    const struct fl_series_tally tally = tally_of(census, ending, all_have_ended);
-    const int64_t counted = tally.received - (all_have_ended ? 0 : tally.rejected);
-    if (ending->frames.present ? counted >= ending->frames.value : all_have_ended)
-        complete(census, ending);
-}
-
-static struct fl_run *find_run(struct fl_census *census, const struct fl_header *header,
-                               const struct fl_ending *ending)
-{
-    FOR_EACH_RUN (run, census)
-        if (run->id && run->ending == ending && is_of(run, &header->source, &header->series))
-            return run;
-    return NULL;
-}
-
 static struct fl_run *start_run(struct fl_census *census, const struct fl_header *header,
-                                struct fl_ending *ending)
+                                struct fl_origin origin, struct fl_ending *ending)
 {
-    struct fl_run *stalest = census->runs;
-    FOR_EACH_RUN (run, census)
-        if (run->last_used < stalest->last_used)
-            stalest = run;
-    if (stalest->id)
-        settle(census, stalest);
-    if (stalest->ending && !stalest->over)
-        add_tally(&stalest->ending->tally, stalest->tally, 1);
-    *stalest = (struct fl_run){++census->uses, 0, header->source, header->series, ending};
-    stalest->first_used = census->uses;
-    return stalest;
+    struct fl_run *run = fl_runs_make_room(&census->runs);
+    if (run->id && run->ending && !run->over)
+        fl_tally_add(&run->ending->tally, run->tally, 1);
+    fl_runs_start(&census->runs, run, header, origin);
+    run->ending = ending;
+    return run;
 }
 
-static bool claims(struct fl_census *census, const struct fl_ending *ending,
-                   const struct fl_header *header, struct fl_origin origin)
+static bool is_present(const struct fl_run *run, struct fl_origin origin)
 {
-    /* Behind the end on the same connection, only the series' name can say that it is a straggler.
-     */
-    const bool named = ending->frames.present && ending->series.present && header->series.present;
-    if (!ends(ending, &header->series) || (ending->ended_on & bit_of(origin) && !named))
+    return run->inputs >> origin.input & 1;
+}
+
+/* The series that an input is in, for one source or, given NULL, for any. */
+static struct fl_run *find_present(struct fl_census *census, const struct fl_optional_name *source,
+                                   struct fl_origin origin)
+{
+    struct fl_run *present = NULL;
+    FL_EACH_RUN (run, &census->runs)
+        if (is_present(run, origin) && (!source || fl_names_equal(&run->source, source)) &&
+            (!present || run->last_used > present->last_used))
+            present = run;
+    return present;
+}
+
+/* A share may get neither starts nor ends, and a detector that was restarted counts anew. */
+static bool precedes_present(struct fl_census *census, const struct fl_header *header,
+                             struct fl_origin origin)
+{
+    const struct fl_optional_integer number = header->tracking.series_number;
+    if (!number.present || origin.share)
         return false;
-    const struct fl_run *run = find_run(census, header, ending);
-    return !(run && header->frame.present &&
-             fl_numbering_restarts(&run->numbering, header->frame.value));
+    const struct fl_run *present = find_present(census, &header->source, origin);
+    return present && present->series_number.present && number.value < present->series_number.value;
 }
 
 /* Whether a run that is over has counted this frame as missing. The next series may have the same
  * name and numbers, so behind the end on one connection, it takes what could not begin that. */
-static bool lacks(const struct fl_run *run, const struct fl_run *next,
-                  const struct fl_header *header, struct fl_origin origin)
+static bool lacks(const struct fl_run *run, const struct fl_header *header, struct fl_origin origin)
 {
-    const int64_t number = header->frame.value, reach = fl_numbering_reach(&run->numbering, number);
-    if (fl_numbering_restarts(&run->numbering, number) || reach > run->ending->shortfall)
+    const int64_t reach = fl_numbering_reach(&run->numbering, header->frame.value);
+    if (!run->takes_back || reach > run->ending->shortfall)
         return false;
-    if (next && next->connections & bit_of(origin))
-        return false;
-    if (!(run->ending->ended_on & bit_of(origin)) || origin.late)
+    if (!fl_connections_have(&run->ending->ended_on, origin.connection) || reach == 0)
         return true;
-    return !header->counts_from_zero &&
-           (reach == 0 || (header->series.present && number > run->numbering.count.highest));
+    return header->series.present &&
+           fl_numbering_unwrap(&run->numbering, header->frame.value) > run->numbering.count.highest;
 }
 
-/* Returns the run that is over and has taken the frame, or NULL. */
-static struct fl_run *take_straggler(struct fl_census *census, const struct fl_header *header,
+/* Whether a frame that it does not know to lack is its own all the same. A detector does not use a
+ * series' number again without a start; a name may be used again at once. */
+static bool goes_on(const struct fl_run *run, const struct fl_header *header)
+{
+    if (header->tracking.one_at_a_time)
+        return header->tracking.series_number.present;
+    return header->series.present && run->superseded && !run->ending->frames.present;
+}
+
+/* Returns the run that is over and that the frame belongs to, or NULL. `next` is the later one with
+ * the same names, if there is one. */
+static struct fl_run *find_straggled(struct fl_census *census, const struct fl_header *header,
                                      struct fl_origin origin, const struct fl_run *next)
 {
-    FOR_EACH_RUN (run, census) {
-        if (!run->over || !header->frame.present || !is_of(run, &header->source, &header->series) ||
-            !lacks(run, next, header, origin))
-            continue;
-        run->ending->shortfall -= fl_numbering_reach(&run->numbering, header->frame.value);
-        run->ending->carried_on |= bit_of(origin);
-        run->straggled_on |= bit_of(origin);
-        /* A gap that this opens has been counted, in the shortfall. */
-        fl_numbering_see(&run->numbering, header->frame.value, FL_NOT_AWAITED,
-                         &(struct fl_order_tally){0});
-        book(census, run, (struct fl_order_tally){.missing = -1, .late = 1});
-        return run;
-    }
+    if (!header->frame.present || origin.share ||
+        (next && fl_connections_have(&next->connections, origin.connection)))
+        return NULL;
+    FL_EACH_RUN_OF (run, &census->runs, header)
+        if (run->over && !fl_numbering_restarts(&run->numbering, header->frame.value) &&
+            (lacks(run, header, origin) || (!next && goes_on(run, header))))
+            return run;
     return NULL;
 }
 
-static void follow_number(struct fl_census *census, struct fl_run *run,
-                          const struct fl_header *header, int64_t now_ns,
-                          struct fl_order_tally *change)
+bool fl_census_begins(struct fl_census *census, struct fl_header *header, struct fl_origin origin,
+                      struct fl_header *end)
 {
-    if (header->counts_from_zero && !run->numbering.started && header->frame.value >= 0)
-        fl_numbering_see(&run->numbering, -1, FL_NOT_AWAITED, change);
+    const bool starts = header->tracking.starts;
+    FL_EACH_RUN_OF (run, &census->runs, header)
+        if (!starts && is_present(run, origin))
+            return false;
+
+    const struct fl_run *present = find_present(census, &header->source, origin);
+    if (!starts && !header->series.present) {
+        if (present)
+            header->series = present->series;
+        return false;
+    }
+    if (!starts &&
+        (find_straggled(census, header, origin, NULL) || precedes_present(census, header, origin)))
+        return false;
+
+    *end = (struct fl_header){present ? FL_MESSAGE_END : FL_MESSAGE_PADDING,
+                              .tracking = {.one_at_a_time = true, .interrupted = true}};
+    if (present)
+        end->series = present->series;
+    return true;
+}
+
+static void note_announced(struct fl_run *run, const struct fl_header *header)
+{
+    /* Only one of several daemons gets the start, and none all the frames. */
+    if (header->tracking.announced.present && !run->origin.share)
+        run->announced =
+            FL_MAX(run->announced, FL_MIN(header->tracking.announced.value, FL_LARGEST_GAP));
+}
+
+void fl_census_begin(struct fl_census *census, const struct fl_header *header,
+                     struct fl_origin origin)
+{
+    struct fl_ending *ending = fl_endings_claimant(&census->endings, header, origin);
+    struct fl_run *run = fl_runs_find(&census->runs, header, ending);
+    if (!run)
+        run = start_run(census, header, origin, ending);
+    run->inputs |= 1U << origin.input;
+    run->series_number = header->tracking.series_number;
+    fl_connections_add(&run->connections, origin.connection);
+    note_announced(run, header);
+
+    /* Only an input's first series can have begun before the daemon listened. */
+    const bool from_zero = header->tracking.starts || census->has_had_series[origin.input];
+    census->has_had_series[origin.input] = true;
+    if (from_zero && !run->numbering.started) {
+        run->from_zero = true;
+        fl_numbering_expect_zero(&run->numbering);
+    }
+    count(census, origin, header->tracking.starts ? FL_SERIES_STARTED : FL_SERIES_JOINED);
+}
+
+/* `run` is NULL if the series was before the census's time. */
+static void take_straggler(struct fl_census *census, struct fl_item *frame, struct fl_run *run)
+{
+    const struct fl_header *header = &frame->header;
+    const struct fl_run *latest = fl_runs_latest(&census->runs, &header->source);
+    frame->straggler = true;
+    frame->numbering = latest->numbering_id;
+    count(census, frame->origin, FL_STRAGGLERS);
+    if (!run) {
+        fl_ledger_order(census->runs.ledger, (struct fl_order_tally){.late = 1});
+        return;
+    }
+
+    const bool was_missing = lacks(run, header, frame->origin);
+    if (was_missing)
+        run->ending->shortfall -= fl_numbering_reach(&run->numbering, header->frame.value);
+    fl_connections_add(&run->ending->carried_on, frame->origin.connection);
+    fl_connections_add(&run->straggled_on, frame->origin.connection);
+
+    struct fl_order_tally change = {0};
+    frame->number = fl_numbering_unwrap(&run->numbering, header->frame.value);
+    fl_numbering_see(&run->numbering, header->frame.value, FL_NOT_AWAITED, &change);
+    /* A gap that a missing one opens has been counted, in the shortfall. */
+    fl_runs_book(&census->runs, run,
+                 (struct fl_order_tally){.missing = was_missing ? -1 : change.missing, .late = 1});
+}
+
+static enum fl_turn see_number(struct fl_census *census, struct fl_run *run, struct fl_item *frame,
+                               int64_t now_ns)
+{
+    const int64_t number = frame->header.frame.value;
+    struct fl_order_tally change = {0};
+    frame->number = fl_numbering_unwrap(&run->numbering, number);
+    if (!frame->origin.share) {
+        const int64_t until_ns = census->reorder_ns ? now_ns + census->reorder_ns : FL_NOT_AWAITED;
+        const enum fl_turn turn = fl_numbering_see(&run->numbering, number, until_ns, &change);
+        fl_runs_book(&census->runs, run, change);
+        return turn;
+    }
+
+    /* The numbers in a share are those of the whole stream, so they cannot tell what is missing.
+     * Nor need it get a count's first frame: any step back on one connection begins a new one. */
+    struct fl_connections only = {0};
+    fl_connections_add(&only, frame->origin.connection);
+    const bool starts_over = run->numbering.started &&
+                             frame->number <= run->numbering.count.highest &&
+                             fl_connections_within(&run->connections, &only);
+    if (starts_over)
+        run->numbering.started = false;
+    const enum fl_turn turn = fl_numbering_see(&run->numbering, number, FL_NOT_AWAITED, &change);
+    return starts_over ? FL_COUNT_STARTS_OVER : turn;
+}
+
+static void follow_number(struct fl_census *census, struct fl_run *run, struct fl_item *frame,
+                          int64_t now_ns)
+{
     const bool was_in_doubt = run->numbering.doubted_count;
-    const enum fl_turn turn =
-        fl_numbering_see(&run->numbering, header->frame.value,
-                         census->reorder_ns ? now_ns + census->reorder_ns : FL_NOT_AWAITED, change);
+    const enum fl_turn turn = see_number(census, run, frame, now_ns);
+    if (frame->number >= run->reached)
+        run->reached = FL_MIN(frame->number, FL_LARGEST_GAP) + 1;
     if (turn == FL_COUNT_GOES_ON)
         return;
 
-    run->id = census->uses;
-    if (!was_in_doubt)
+    if (turn != FL_COUNT_HAD_STARTED_OVER)
+        run->count_id = run->last_used;
+    if (!was_in_doubt) {
+        run->tally_until_repeat = run->tally;
         run->earlier_until_repeat = run->earlier;
+    }
     if (turn == FL_COUNT_RESUMES)
         run->earlier = run->earlier_until_repeat;
-    if (turn == FL_COUNT_STARTS_OVER) {
-        run->earlier = run->tally;
-        run->earlier.missing += change->missing;
+    if (turn == FL_COUNT_STARTS_OVER || turn == FL_COUNT_HAD_STARTED_OVER) {
+        run->earlier = turn == FL_COUNT_STARTS_OVER ? run->tally : run->tally_until_repeat;
+        run->numbering_id = run->last_used;
+        if (!frame->header.tracking.one_at_a_time)
+            count(census, frame->origin, FL_SERIES_STARTED);
     }
 }
 
-struct fl_place fl_census_frame(struct fl_census *census, const struct fl_header *header,
-                                struct fl_origin origin, enum fl_loss loss, int64_t now_ns)
+static void report_incomplete(struct fl_census *census, const struct fl_item *frame, int64_t frames,
+                              const char *which)
 {
-    struct fl_ending *ending = census->endings;
-    while (ending && !claims(census, ending, header, origin))
-        ending = ending->next;
-    struct fl_run *run = find_run(census, header, ending);
-    const struct fl_run *over = take_straggler(census, header, origin, run);
-    if (over)
-        return (struct fl_place){over->id, FL_MAX_RUNS};
-    if (!run)
-        run = start_run(census, header, ending);
+    fl_ledger_input(census->runs.ledger, frame->origin.input, FL_INCOMPLETE, frames);
+    fl_ledger_error(census->runs.ledger, "%s %" PRId64 " on %s lacks packets that its sender lost",
+                    which, frame->header.frame.value, frame->origin.address);
+}
 
-    run->last_used = ++census->uses;
-    run->passed_over = false;
-    struct fl_order_tally change = {0};
+/* All frames of a series have the same rows read out. So what seemed unread in one was lost, if
+ * another has more packets. `run` is NULL for a straggler. */
+static void follow_packets(struct fl_census *census, struct fl_run *run,
+                           const struct fl_item *frame)
+{
+    const struct fl_tracking *tracking = &frame->header.tracking;
+    if (run && tracking->packets > run->most_packets) {
+        if (run->unread)
+            report_incomplete(census, frame, run->unread, "each frame before");
+        run->most_packets = tracking->packets;
+        run->unread = 0;
+    }
+    const bool has_fewer = run && tracking->packets < run->most_packets;
+    if (tracking->lack == FL_LACKS_PACKETS || (tracking->lack == FL_LACKS_ROWS && has_fewer))
+        report_incomplete(census, frame, 1, "frame");
+    else if (run && tracking->lack == FL_LACKS_ROWS)
+        run->unread++;
+}
+
+/* A sender without starts has been joined if the first that is heard of it is no first frame. */
+static enum fl_input_count way_in(struct fl_census *census, const struct fl_header *header)
+{
+    const bool is_joined = header->frame.present && header->frame.value > 1 &&
+                           !fl_runs_latest(&census->runs, &header->source);
+    return is_joined ? FL_SERIES_JOINED : FL_SERIES_STARTED;
+}
+
+const struct fl_ending *fl_census_frame(struct fl_census *census, struct fl_item *frame,
+                                        enum fl_loss loss, int64_t now_ns)
+{
+    const struct fl_header *header = &frame->header;
+    const struct fl_origin origin = frame->origin;
+    struct fl_ending *ending = fl_endings_claimant(&census->endings, header, origin);
+    struct fl_run *run = fl_runs_find(&census->runs, header, ending);
+    struct fl_run *over = find_straggled(census, header, origin, run);
+    frame->number = header->frame.value;
+    if (over || (!run && precedes_present(census, header, origin))) {
+        take_straggler(census, frame, over);
+        follow_packets(census, NULL, frame);
+        return NULL;
+    }
+
+    if (!run) {
+        if (header->shape.width)
+            count(census, origin, way_in(census, header));
+        run = start_run(census, header, origin, ending);
+    }
+    run->last_used = ++census->runs.uses;
+    run->passed_over = run->superseded = false;
+    note_announced(run, header);
     if (header->frame.present)
-        follow_number(census, run, header, now_ns, &change);
-    change.late = FL_MAX(change.late, origin.late);
-    book(census, run, change);
-    run->connections |= bit_of(origin);
+        follow_number(census, run, frame, now_ns);
+    follow_packets(census, run, frame);
+    fl_connections_add(&run->connections, origin.connection);
     run->tally.received++;
     add_loss(&run->tally, loss);
 
-    const struct fl_place place = {run->id, (int)(run - census->runs), ending};
-    if (ending)
-        review(census, ending, now_ns);
-    return place;
+    frame->numbering = run->numbering_id;
+    frame->place = (struct fl_place){run, run->id, run->count_id};
+    if (!ending)
+        return NULL;
+    fl_endings_note_frame(&census->endings, run, now_ns);
+    return run->ending ? ending : NULL;
 }
 
-void fl_census_lose(struct fl_census *census, const struct fl_item *frame,
-                    const struct fl_item *queued, enum fl_loss loss)
+void fl_census_lose(const struct fl_item *frame, const struct fl_item *queued, enum fl_loss loss)
 {
-    if (frame->run == FL_MAX_RUNS)
+    struct fl_run *run = frame->place.run;
+    if (!run)
         return;
-    struct fl_run *run = &census->runs[frame->run];
-    if (run->id && !run->over && run->first_used <= frame->numbering) {
+    const bool is_known = run->id == frame->place.run_id;
+    if (is_known && !run->over) {
         add_loss(&run->tally, loss);
         return;
     }
-    while (queued && !(queued->ending && queued->ending->runs >> frame->run & 1))
+    while (queued && !(queued->ending && (!is_known || queued->ending->id == run->ending->id)))
         queued = queued->next;
     if (queued)
         add_loss(&queued->ending->tally, loss);
 }
 
-static bool repeats(const struct fl_ending *ending, const struct fl_ending *earlier)
+/* Of a sender with one series at a time. Names the end, and returns the ending that its series has
+ * already, or NULL. */
+static struct fl_ending *end_present(struct fl_census *census, struct fl_header *end,
+                                     struct fl_origin origin)
 {
-    return earlier->ended_on && !(earlier->ended_on & ending->ended_on) &&
-           same_name(&earlier->series, &ending->series) &&
-           earlier->frames.present == ending->frames.present &&
-           (!ending->frames.present || earlier->frames.value == ending->frames.value);
-}
+    const struct fl_run *present = find_present(census, NULL, origin);
+    if (present && !end->series.present)
+        end->series = present->series;
 
-static struct fl_ending *find_twin(struct fl_census *census, const struct fl_ending *ending)
-{
-    /* A connection with frames that it has not ended is ending those, and no series that is over.
-     */
-    bool has_frames = false;
-    FOR_EACH_RUN (run, census) {
-        const uint64_t unended = run->connections & ~(run->ending ? run->ending->ended_on : 0);
-        has_frames |=
-            run->id && !run->over && unended & ending->ended_on && ends(ending, &run->series);
-    }
-
-    for (unsigned i = 0; !has_frames && i < FL_REMEMBERED_ENDINGS; i++) {
-        struct fl_ending *earlier =
-            &census->remembered[(census->remembered_count + i) % FL_REMEMBERED_ENDINGS];
-        if (repeats(ending, earlier))
-            return earlier;
-    }
-    struct fl_ending *earlier = census->endings;
-    while (earlier && !repeats(ending, earlier))
-        earlier = earlier->next;
-    return earlier;
-}
-
-/* Messages without a readable header, which say nothing of their series. */
-static bool is_debris(const struct fl_run *run)
-{
-    return !run->series.present && run->tally.rejected == run->tally.received;
-}
-
-/* How well a run's series would suit an end that counts frames; 0 for not at all. */
-static int suitability(const struct fl_ending *ending, const struct fl_run *run)
-{
-    if (!is_open(run) || !ends(ending, &run->series) || is_debris(run))
-        return 0;
-    const bool is_namesake = same_name(&ending->series, &run->series);
-    if (ending->series.present && is_namesake)
-        return 3;
-    if (run->passed_over && !is_namesake)
-        return 0;
-    return run->connections & ending->ended_on ? 2 : 1;
-}
-
-/* An end that counts frames is of one series: that of its name, or else the latest. */
-static void choose_series(struct fl_census *census, struct fl_ending *ending)
-{
-    int best = 0;
-    uint64_t latest = 0;
-    FOR_EACH_RUN (run, census) {
-        const int suits = suitability(ending, run);
-        if (suits > best || (suits && suits == best && run->last_used > latest)) {
-            best = suits;
-            latest = run->last_used;
-            ending->its_series = run->series;
+    present = NULL;
+    FL_EACH_RUN (run, &census->runs) {
+        if (is_present(run, origin) && fl_names_equal(&run->series, &end->series)) {
+            run->inputs &= ~(1U << origin.input);
+            present = run;
         }
     }
-    ending->knows_its_series = best > 0;
+    return present ? present->ending : fl_endings_find_namesake(&census->endings, end);
 }
 
-/* Another series stays open, since its own end may follow. Frames without a name count if they
- * came in the midst of this one. */
-static void take_runs(struct fl_census *census, struct fl_ending *ending)
+bool fl_census_end(struct fl_census *census, struct fl_item *end, int64_t now_ns)
 {
-    uint64_t first_used = UINT64_MAX, connections = 0;
-    FOR_EACH_RUN (run, census) {
-        if (ending->knows_its_series && is_open(run) &&
-            same_name(&run->series, &ending->its_series)) {
-            run->ending = ending;
-            first_used = FL_MIN(first_used, run->first_used);
-            connections |= run->connections;
-        }
-    }
-    FOR_EACH_RUN (run, census) {
-        if (!is_open(run))
-            continue;
-        const bool in_its_midst = run->last_used > first_used && run->connections & connections;
-        if (ends(ending, &run->series) &&
-            (!ending->frames.present || is_debris(run) || in_its_midst))
-            run->ending = ending;
-        else
-            run->passed_over = true;
-    }
-}
+    const bool one_at_a_time = end->header.tracking.one_at_a_time;
+    struct fl_ending *twin = one_at_a_time ? end_present(census, &end->header, end->origin) : NULL;
 
-bool fl_census_end(struct fl_census *census, struct fl_ending *ending,
-                   const struct fl_header *header, struct fl_origin origin, int64_t now_ns)
-{
-    *ending = (struct fl_ending){NULL, header->series, header->frames, bit_of(origin)};
-
-    struct fl_ending *twin = find_twin(census, ending);
-    /* An end that comes long after its like is one of its own, of a series that was empty, unless
-     * its connection has carried that series. */
-    if (twin && (!twin->complete || twin->carried_on & ending->ended_on ||
-                 now_ns < twin->awaited_until_ns + END_PATIENCE_NS)) {
-        twin->ended_on |= ending->ended_on;
-        if (!twin->complete)
-            review(census, twin, now_ns);
+    /* The count in a share's end is that of the whole stream. */
+    struct fl_header header = end->header;
+    header.frames.present &= !end->origin.share;
+    if (!one_at_a_time)
+        twin = fl_endings_find_twin(&census->endings, &header, end->origin, now_ns);
+    if (twin)
+        fl_endings_repeat(&census->endings, twin, end->origin, now_ns);
+    if (twin || precedes_present(census, &header, end->origin))
         return false;
-    }
-
-    if (ending->frames.present)
-        choose_series(census, ending);
-    take_runs(census, ending);
-    struct fl_ending **link = &census->endings;
-    while (*link)
-        link = &(*link)->next;
-    *link = ending;
-    review(census, ending, now_ns);
+    fl_endings_add(&census->endings, end->ending, &header, end->origin, now_ns);
     return true;
 }
 
@@ -440,12 +360,16 @@ int64_t fl_census_hold(struct fl_census *census, const struct fl_item *item, int
 {
     if (item->ending) {
         if (!item->ending->complete && item->ending->awaited_until_ns <= now_ns)
-            complete(census, item->ending);
+            fl_endings_complete(&census->endings, item->ending);
         return item->ending->complete ? FL_NOT_AWAITED : item->ending->awaited_until_ns;
     }
-    if (census->reorder_ns && item->header.frame.present)
-        FOR_EACH_RUN (run, census)
-            if (run->id == item->numbering)
-                return give_up(census, run, item->header.frame.value, now_ns);
-    return FL_NOT_AWAITED;
+
+    struct fl_run *run = item->place.run;
+    if (!census->reorder_ns || !item->header.frame.present || !run || !run->id ||
+        run->count_id != item->place.count_id)
+        return FL_NOT_AWAITED;
+    struct fl_order_tally change = {0};
+    const int64_t until_ns = fl_numbering_give_up(&run->numbering, item->number, now_ns, &change);
+    fl_runs_book(&census->runs, run, change);
+    return until_ns;
 }

@@ -18,13 +18,14 @@ struct fl_intake {
     struct fl_item *queue;
     int ends;
     bool closed, held;
-    struct fl_census census;
     struct fl_rhythm rhythm; /* the pump's */
 
     /* Patience is measured on a clock that runs only while the pump waits here. When it is held up
      * elsewhere, so are the inputs, and the frame that is awaited may be stuck in one of them. */
     int64_t waited_ns;
     int64_t waiting_since_ns; /* 0 while it does not */
+
+    struct fl_census census;
 };
 
 int fl_intake_create(struct fl_intake **out, const struct fl_config *config,
@@ -34,8 +35,9 @@ int fl_intake_create(struct fl_intake **out, const struct fl_config *config,
     if (!intake)
         return fl_fail(error, -ENOMEM, "no memory for the intake");
     intake->config = config;
-    intake->ledger = intake->census.ledger = ledger;
-    intake->census.reorder_ns = config->reorder ? config->reorder_ms * FL_NS_PER_MS : 0;
+    intake->ledger = ledger;
+    fl_census_init(&intake->census, ledger,
+                   config->reorder ? config->reorder_ms * FL_NS_PER_MS : 0);
     fl_monitor_init(&intake->monitor, config->spin);
     *out = intake;
     return 0;
@@ -54,32 +56,13 @@ static int64_t patience_clock(const struct fl_intake *intake)
            (intake->waiting_since_ns ? fl_now_ns() - intake->waiting_since_ns : 0);
 }
 
-/* The numbers in a share, and the count in its end, are those of the whole stream, so they cannot
- * tell what is missing here. The census does not get to see them. */
-static const struct fl_header *for_census(const struct fl_header *header, struct fl_origin origin,
-                                          struct fl_header *room)
-{
-    if (!origin.share)
-        return header;
-    *room = *header;
-    room->frame.present = room->frames.present = false;
-    return room;
-}
-
-static struct fl_place count_frame(struct fl_intake *intake, const struct fl_header *header,
-                                   struct fl_origin origin, enum fl_loss loss)
-{
-    struct fl_header room;
-    return fl_census_frame(&intake->census, for_census(header, origin, &room), origin, loss,
-                           patience_clock(intake));
-}
-
 /* Of a frame that is open in the ledger. Its number is noted, so that nothing waits for it. */
 static void lose(struct fl_intake *intake, const struct fl_header *header, struct fl_origin origin,
                  enum fl_loss loss, const char *reason)
 {
     fl_monitor_enter(&intake->monitor);
-    count_frame(intake, header, origin, loss);
+    fl_census_frame(&intake->census, &(struct fl_item){.header = *header, .origin = origin}, loss,
+                    patience_clock(intake));
     fl_ledger_lost(intake->ledger, loss, header, reason);
     fl_monitor_leave_changed(&intake->monitor);
 }
@@ -99,25 +82,24 @@ void fl_intake_reject(struct fl_intake *intake, struct fl_origin origin, enum fl
 }
 
 static bool goes_before(const struct fl_intake *intake, const struct fl_item *frame,
-                        struct fl_place place, const struct fl_item *queued)
+                        const struct fl_ending *claimant, const struct fl_item *queued)
 {
     if (queued->ending)
-        return queued->ending == place.before;
-    return intake->config->reorder && queued->numbering == place.numbering &&
-           frame->header.frame.present && queued->header.frame.present &&
-           frame->header.frame.value < queued->header.frame.value;
+        return queued->ending == claimant;
+    return intake->config->reorder && frame->place.run &&
+           queued->place.count_id == frame->place.count_id && frame->header.frame.present &&
+           queued->header.frame.present && frame->number < queued->number;
 }
 
 void fl_intake_put(struct fl_intake *intake, struct fl_item *frame)
 {
     frame->transit.ready_ns = fl_now_ns();
     fl_monitor_enter(&intake->monitor);
-    const struct fl_place place = count_frame(intake, &frame->header, frame->origin, FL_LOSS_KINDS);
-    frame->numbering = place.numbering;
-    frame->run = place.run;
+    const struct fl_ending *claimant =
+        fl_census_frame(&intake->census, frame, FL_LOSS_KINDS, patience_clock(intake));
 
     struct fl_item **link = &intake->queue;
-    while (*link && !goes_before(intake, frame, place, *link))
+    while (*link && !goes_before(intake, frame, claimant, *link))
         link = &(*link)->next;
     frame->next = *link;
     *link = frame;
@@ -127,7 +109,6 @@ void fl_intake_put(struct fl_intake *intake, struct fl_item *frame)
 void fl_intake_end(struct fl_intake *intake, const struct fl_header *header,
                    struct fl_origin origin)
 {
-    struct fl_header room;
     struct fl_item *end = NULL;
     struct fl_ending *ending = NULL;
     int tries = 0;
@@ -141,20 +122,41 @@ void fl_intake_end(struct fl_intake *intake, const struct fl_header *header,
     fl_monitor_enter(&intake->monitor);
     while (intake->ends == MAX_QUEUED_ENDS && !intake->closed)
         fl_monitor_wait(&intake->monitor, FL_FOREVER);
+    if (end)
+        end->ending = ending;
     if (end && ending && !intake->closed &&
-        fl_census_end(&intake->census, ending, for_census(header, origin, &room), origin,
-                      patience_clock(intake))) {
+        fl_census_end(&intake->census, end, patience_clock(intake))) {
         struct fl_item **link = &intake->queue;
         while (*link)
             link = &(*link)->next;
         *link = end;
-        end->ending = ending;
         intake->ends++;
     } else {
         fl_item_destroy(end);
         free(ending);
     }
     fl_monitor_leave_changed(&intake->monitor);
+}
+
+bool fl_intake_begins(struct fl_intake *intake, struct fl_header *header, struct fl_origin origin)
+{
+    if (!header->tracking.one_at_a_time ||
+        !(header->tracking.starts || header->kind == FL_MESSAGE_FRAME))
+        return false;
+
+    struct fl_header end;
+    fl_monitor_enter(&intake->monitor);
+    const bool begins = fl_census_begins(&intake->census, header, origin, &end);
+    fl_monitor_leave(&intake->monitor);
+    if (!begins)
+        return false;
+
+    if (end.kind == FL_MESSAGE_END)
+        fl_intake_end(intake, &end, origin);
+    fl_monitor_enter(&intake->monitor);
+    fl_census_begin(&intake->census, header, origin);
+    fl_monitor_leave(&intake->monitor);
+    return true;
 }
 
 static enum fl_loss loss_for(int fault)
@@ -275,6 +277,8 @@ struct fl_item *fl_intake_next(struct fl_intake *intake, struct fl_series_tally 
         return item;
     }
     *tally = item->ending->tally;
+    if (item->ending->announced && !item->header.frames.present)
+        item->header.frames = (struct fl_optional_integer){item->ending->announced, true};
     free(item->ending);
     item->ending = NULL;
     intake->ends--;
@@ -286,7 +290,7 @@ void fl_intake_lose_taken(struct fl_intake *intake, struct fl_item *frame, enum 
                           const char *reason)
 {
     fl_monitor_enter(&intake->monitor);
-    fl_census_lose(&intake->census, frame, intake->queue, loss);
+    fl_census_lose(frame, intake->queue, loss);
     fl_monitor_leave(&intake->monitor);
     fl_ledger_lost(intake->ledger, loss, &frame->header, reason);
     fl_item_destroy(frame);

@@ -25,6 +25,10 @@ int fl_intake_create(struct fl_intake **out, const struct fl_config *config,
                      struct fl_ledger *ledger, struct fl_error *error);
 void fl_intake_destroy(struct fl_intake *intake);
 
+/* For each message that a dialect has read, first of all. Returns whether it begins the next series
+ * of a sender that has one at a time; the last gets an end if it had none. May name the series. */
+bool fl_intake_begins(struct fl_intake *intake, struct fl_header *header, struct fl_origin origin);
+
 /* Returns a frame that is admitted, and is the caller's. One that finds no room is counted, and
  * `why` says so. So is one with a `fault` from fl_dialect_read(), which `why` has to explain. */
 struct fl_item *fl_intake_admit(struct fl_intake *intake, const struct fl_header *header,

@@ -10,10 +10,16 @@
 
 /* How a message came. */
 struct fl_origin {
-    int input;      /* its index; the ring counts as one behind the last */
-    int connection; /* tells connections apart that are open at the same time */
-    bool late;      /* the input has seen its series end */
-    bool share;     /* other daemons get the frames between the input's */
+    int input;           /* its index; the ring counts as one behind the last */
+    int connection;      /* tells connections apart that are open at the same time */
+    bool share;          /* other daemons get the frames between the input's */
+    const char *address; /* the input's; NULL for the ring */
+};
+
+/* Where the census has counted a frame. The run may have become another since. */
+struct fl_place {
+    struct fl_run *run; /* NULL for a straggler */
+    uint64_t run_id, count_id;
 };
 
 struct fl_item {
@@ -29,9 +35,13 @@ struct fl_item {
     struct fl_buffer *buffer;
     zmq_msg_t message;
 
-    uint64_t numbering;       /* of a frame: the run of numbers that its own belongs to */
-    int run;                  /* and its place in the census */
-    struct fl_ending *ending; /* of an end, while it is in the intake */
+    /* Of a frame, from the census. */
+    uint64_t numbering; /* differs from that of its source's last frame if the count is a new one */
+    int64_t number;     /* the header's, if it has one, as if its counter never wrapped */
+    bool straggler;     /* of a series that has ended: neither its name nor its number is news */
+    struct fl_place place;
+
+    struct fl_ending *ending;                      /* of an end, while it is in the intake */
     struct fl_capture *captures[FL_CAPTURE_KINDS]; /* that have taken the frame */
     struct fl_task task;                           /* whose `step_ns` is the item's */
     struct fl_freshness freshness;

@@ -109,6 +109,12 @@ void fl_ledger_order(struct fl_ledger *ledger, struct fl_order_tally change)
     fl_monitor_leave(&ledger->monitor);
 }
 
+void fl_ledger_input(struct fl_ledger *ledger, int input, enum fl_input_count what, int64_t more)
+{
+    enter(ledger)->of_input[input][what] += more;
+    fl_monitor_leave(&ledger->monitor);
+}
+
 void fl_ledger_series(struct fl_ledger *ledger, const struct fl_header *end,
                       struct fl_series_tally tally)
 {

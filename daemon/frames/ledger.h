@@ -4,6 +4,7 @@
 #define FL_DAEMON_FRAMES_LEDGER_H
 
 #include "base/thread.h"
+#include "daemon/config/config.h"
 #include "proto/wire/header.h"
 
 /* Why a frame gave no result. It is dropped for want of room, and rejected for what it is. */
@@ -33,6 +34,20 @@ struct fl_order_tally {
     int64_t missing, late, repeated;
 };
 
+/* What the census counts for each input: series, and then frames. */
+enum fl_input_count {
+    FL_SERIES_STARTED,
+    FL_SERIES_JOINED,
+    FL_SERIES_ABORTED,
+    FL_STRAGGLERS,
+    FL_INCOMPLETE,
+    FL_INPUT_COUNTS,
+};
+
+enum {
+    FL_MAX_ORIGINS = FL_MAX_ENDPOINTS + 1 /* the inputs and the ring */
+};
+
 struct fl_accounts {
     int64_t received, processed, in_flight;
     int64_t lost[FL_LOSS_KINDS];
@@ -47,6 +62,7 @@ struct fl_accounts {
     struct fl_optional_name last_series_name;
     struct fl_optional_integer last_series_frames;
     struct fl_series_tally last_series;
+    int64_t of_input[FL_MAX_ORIGINS][FL_INPUT_COUNTS];
 
     size_t input_bytes, result_bytes; /* of the largest frame processed */
 };
@@ -83,6 +99,7 @@ void fl_ledger_lost(struct fl_ledger *ledger, enum fl_loss loss, const struct fl
                     const char *reason);
 
 void fl_ledger_order(struct fl_ledger *ledger, struct fl_order_tally change);
+void fl_ledger_input(struct fl_ledger *ledger, int input, enum fl_input_count what, int64_t more);
 void fl_ledger_series(struct fl_ledger *ledger, const struct fl_header *end,
                       struct fl_series_tally tally);
 /* For trouble that is no frame's. */

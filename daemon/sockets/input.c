@@ -97,22 +97,24 @@ static bool take(struct fl_input *input, struct message *message, struct fl_read
                  struct fl_error *why)
 {
     struct fl_daemon *daemon = input->daemon;
-    struct fl_origin origin = {input->index, zmq_msg_get(&message->each[0], ZMQ_SRCFD),
-                               .share = input->socket.endpoint->share};
+    const struct fl_endpoint *endpoint = input->socket.endpoint;
+    const struct fl_origin origin = {input->index, zmq_msg_get(&message->each[0], ZMQ_SRCFD),
+                                     endpoint->share, endpoint->address};
 
     const int fault = fl_dialect_read(&input->reader, &message->parts, reading, why);
     if (fault < 0)
         reading->header.kind = FL_MESSAGE_FRAME;
     else if (input->format != reading->format)
         input->format = reading->format;
-    const struct fl_mask *mask =
-        fl_series_follow(&input->series, reading, &origin, input->reader.max_frame_bytes);
+    if (fl_intake_begins(daemon->intake, &reading->header, origin))
+        fl_series_begin(&input->series, reading, input->reader.max_frame_bytes);
     if (reading->header.kind == FL_MESSAGE_END)
         fl_intake_end(daemon->intake, &reading->header, origin);
     if (reading->header.kind != FL_MESSAGE_FRAME)
         return true;
 
     input->received++;
+    const struct fl_mask *mask = fl_series_apply(&input->series, &reading->header);
     struct fl_item *frame = fl_intake_admit(daemon->intake, &reading->header, origin, fault, why);
     if (!frame)
         return false;
@@ -209,7 +211,7 @@ int fl_input_start(struct fl_input *input, struct fl_daemon *daemon, int index,
     input->caught_up_ns = fl_now_ns();
     input->reader = (struct fl_dialect_reader){endpoint->format, endpoint->channel,
                                                (size_t)config->max_frame_bytes, input->meta};
-    input->series = (struct fl_series){daemon->intake, &daemon->ledger, endpoint};
+    input->series = (struct fl_series){&daemon->ledger, endpoint};
     fl_coders_init(&input->crew, endpoint->threads);
 
     const struct fl_socket_options options = {

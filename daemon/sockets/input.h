@@ -3,6 +3,7 @@
 #define FL_DAEMON_SOCKETS_INPUT_H
 
 #include "base/thread.h"
+#include "daemon/frames/intake.h"
 #include "daemon/sockets/coders.h"
 #include "daemon/sockets/series.h"
 #include "daemon/sockets/socket.h"

@@ -52,7 +52,7 @@ static void read_settings(const struct fl_parse *parse, const json_t *settings)
     const bool one_a_trigger = strcmp(mode, "inte") == 0 || strcmp(mode, "exte") == 0;
     const int64_t images = one_a_trigger ? 1 : fl_key_integer(settings, "nimages").value;
     const int64_t triggers = fl_key_integer(settings, "ntrigger").value;
-    struct fl_optional_integer *announced = &parse->reading->announced;
+    struct fl_optional_integer *announced = &parse->header->tracking.announced;
     announced->present =
         images > 0 && triggers > 0 && !__builtin_mul_overflow(images, triggers, &announced->value);
 
@@ -78,7 +78,7 @@ static void read_start(const struct fl_parse *parse, const json_t *first)
 {
     const char *detail = fl_key_text(first, "header_detail");
     parse->header->kind = FL_MESSAGE_PADDING;
-    parse->reading->starts_series = true;
+    parse->header->tracking.starts = true;
 
     json_t *settings = strcmp(detail, "none") == 0 ? NULL : optional_part(parse, START_SETTINGS);
     read_settings(parse, settings);
@@ -165,6 +165,7 @@ static int read_image(const struct fl_parse *parse, const json_t *first)
 int fl_dectris_v1_read(const struct fl_parse *parse, const json_t *first)
 {
     const int kind = kind_of(first);
+    parse->header->tracking.one_at_a_time = true;
     if (kind < 0)
         return fl_key_refuse(parse, first, "htype", "dheader-1.0, dimage-1.0 or dseries_end-1.0");
     fl_parse_set_series(parse, fl_key_integer(first, "series"));

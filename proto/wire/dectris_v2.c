@@ -221,8 +221,8 @@ static void read_start(const struct fl_parse *parse, struct fl_cbor map)
     const int64_t highest = integer_of(fl_cbor_member(map, "saturation_value")).value;
     if (highest > 0 && highest < UINT32_MAX)
         parse->header->levels.saturated_from = (uint32_t)highest + 1;
-    parse->reading->starts_series = true;
-    parse->reading->announced = integer_of(fl_cbor_member(map, "number_of_images"));
+    parse->header->tracking.starts = true;
+    parse->header->tracking.announced = integer_of(fl_cbor_member(map, "number_of_images"));
     read_mask(parse, map);
 }
 
@@ -231,6 +231,7 @@ int fl_dectris_v2_read(const struct fl_parse *parse)
     const struct fl_part first = parse->parts->each[0];
     const size_t parts = fl_parse_own_parts(parse, 1, fl_dectris_v2_recognise);
     struct fl_cbor map;
+    parse->header->tracking.one_at_a_time = true;
     const int rc = fl_cbor_parse(&map, first.data, first.size, parse->error);
     if (rc < 0)
         return rc;

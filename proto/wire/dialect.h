@@ -26,19 +26,15 @@ struct fl_reading {
     enum fl_format format;
     size_t next_part; /* where another message starts, as simulators join them; else 0 */
     struct fl_header header;
-    struct fl_optional_integer series_number; /* where they rise from one series to the next */
 
     /* Of a frame. */
     struct fl_packed pixels;
     bool in_nibbles; /* two pixels a byte, the first in the high half */
     bool upside_down;
-    bool incomplete; /* the sender lost a part of it */
 
-    /* Of a start, which may come with the first frame. */
-    bool starts_series;
-    struct fl_optional_integer announced; /* frames */
-    struct fl_shape mask_shape;           /* 0 x 0 for none */
-    struct fl_packed mask;                /* 32 bits a pixel; 0 for a good one */
+    /* Of a start. */
+    struct fl_shape mask_shape; /* 0 x 0 for none */
+    struct fl_packed mask;      /* 32 bits a pixel; 0 for a good one */
     bool mask_is_unreadable;
 };
 

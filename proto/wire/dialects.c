@@ -133,7 +133,7 @@ void fl_parse_set_meta(const struct fl_parse *parse, json_t *meta)
 void fl_parse_set_series(const struct fl_parse *parse, struct fl_optional_integer number)
 {
     struct fl_optional_name *name = &parse->header->series;
-    parse->reading->series_number = number;
+    parse->header->tracking.series_number = number;
     name->present = number.present;
     if (number.present)
         snprintf(name->value, sizeof name->value, "%" PRId64, number.value);

@@ -41,6 +41,23 @@ struct fl_levels {
     uint32_t saturated_from; /* 0 if it does not say */
 };
 
+enum fl_lack {
+    FL_LACKS_NOTHING,
+    FL_LACKS_PACKETS, /* that its sender lost */
+    FL_LACKS_ROWS,    /* which look as if they were not read out */
+};
+
+/* What a detector's dialect says about its series, beyond our own keys. It is not written. */
+struct fl_tracking {
+    bool one_at_a_time; /* its series follow each other, and each counts its frames from 0 */
+    bool starts;        /* this message begins one; it may also be the first frame */
+    bool interrupted;   /* of an end: the sender gave none, but began the next */
+    struct fl_optional_integer series_number; /* where they rise from one series to the next */
+    struct fl_optional_integer announced;     /* the series has at least so many frames */
+    enum fl_lack lack;
+    int64_t packets; /* that the frame was made of; 0 if it does not say */
+};
+
 struct fl_header {
     enum fl_message_kind kind;
 
@@ -50,8 +67,8 @@ struct fl_header {
     enum fl_codec compression; /* read, but not written: it is an output's affair */
     struct fl_levels levels;
     struct fl_optional_flag beam; /* whether it was on, if the sender knows */
-    bool counts_from_zero;        /* in this series, so lower numbers than the first are missing */
-    bool has_foreign_key;         /* one by which another dialect is known */
+    struct fl_tracking tracking;
+    bool has_foreign_key; /* one by which another dialect is known */
 
     struct fl_optional_integer frame, time_ns;
     struct fl_optional_integer frames;  /* of an end: how many were sent */

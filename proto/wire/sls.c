@@ -54,6 +54,7 @@ static void read_labels(const struct fl_parse *parse, const json_t *first)
 int fl_sls_read(const struct fl_parse *parse, const json_t *first)
 {
     struct fl_reading *reading = parse->reading;
+    parse->header->tracking.one_at_a_time = true;
     if (flag(first, "data") == 0) {
         parse->header->kind = FL_MESSAGE_END;
         return 0;
@@ -61,8 +62,9 @@ int fl_sls_read(const struct fl_parse *parse, const json_t *first)
 
     read_labels(parse, first);
     int rc = fl_key_read_integer(parse, first, "frameIndex", &parse->header->frame);
-    reading->starts_series = parse->header->frame.present && parse->header->frame.value == 0;
-    reading->incomplete = flag(first, "completeImage") == 0;
+    parse->header->tracking.starts =
+        parse->header->frame.present && parse->header->frame.value == 0;
+    parse->header->tracking.lack = flag(first, "completeImage") == 0;
     /* As in the package's own client, which heeds the flag for this detector only. */
     reading->upside_down =
         flag(first, "flipRows") == 1 && fl_key_integer(first, "detType").value == EIGER;

@@ -56,11 +56,13 @@ def test_frames_lost_behind_a_start_are_missing(foreign, stream):
 
 
 @each_stream
-def test_a_series_that_ends_short_is_aborted(foreign, stream):
+def test_a_series_that_ends_short_shows_its_shortfall(foreign, stream):
     rig = foreign()
     rig.send(stream.start(1, 10), *images(stream, 1, [0]), stream.end(1))
     assert story(rig, 2) == "1/0 1/end"
-    assert counts(rig) == {"started": 1, "aborted": 1}
+    assert counts(rig) == {"started": 1, "aborted": 1, "missing": 9}
+    last = rig.control.status()["last_series"]
+    assert (last["frames"], last["received"], last["missing"]) == (10, 1, 9)
     assert "ended after 1 of 10 frames" in rig.control.status()["last_error"]
 
 
