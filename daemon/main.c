@@ -2,6 +2,8 @@
 #include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "daemon/control/control.h"
 #include "daemon/log.h"
@@ -20,6 +22,14 @@ static void keep_large_blocks(void)
     mallopt(M_MMAP_MAX, 0);
     mallopt(M_ARENA_MAX, 1);
 #endif
+}
+
+/* The usual soft limit of 1024 is for the sake of select(), which nothing here calls. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
 static int run(const struct fl_config *config)
@@ -41,6 +51,8 @@ static int run(const struct fl_config *config)
 int main(int argc, char **argv)
 {
     keep_large_blocks();
+    raise_descriptor_limit();
+    umask(umask(0) | S_IRWXO); /* no file or socket of the daemon's is open to everyone */
     fl_reload_hold_signal();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is to fail the write, as a full disk does */

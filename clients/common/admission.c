@@ -73,14 +73,16 @@ static const char *find_cause(const struct fl_admission *admission)
     const bool has_key = *admission->public.z85;
     if (admission->denied)
         return has_key ? "this key is not in its allow-keys, or this address not in its allow-from"
-                       : "this address is not in its allow-from";
+                       : "this address is not in its allow-from or, if it has none, this user may "
+                         "not use its control socket";
     if (admission->mismatched)
         return has_key ? "it takes no keys, so leave out key= and daemon-key="
                        : "it admits only keys, so add key=FILE,daemon-key=FILE";
     if (admission->hang_ups)
         return has_key
                    ? "it hangs up, as it does if daemon-key= is not its key, or it takes no keys"
-                   : "it hangs up, as it does if it is another kind of socket, or needs "
+                   : "it hangs up, as it does if it has too many peers, is another kind of socket, "
+                     "or needs "
                      "key=FILE,daemon-key=FILE";
     return NULL;
 }

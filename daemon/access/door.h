@@ -1,17 +1,39 @@
-/* Whom one guarded socket admits, and whom it has refused. Any thread. */
+/* Whom one socket admits, and whom it has refused. Any thread. */
 #ifndef FL_DAEMON_ACCESS_DOOR_H
 #define FL_DAEMON_ACCESS_DOOR_H
 
 #include <pthread.h>
 #include <stdint.h>
 
+#include "daemon/access/connections.h"
+#include "daemon/access/users.h"
 #include "proto/wire/certificate.h"
 #include "proto/wire/endpoint.h"
 
+/* How many descriptors the process has left. */
+enum fl_room {
+    FL_ROOM_ENOUGH,
+    FL_ROOM_RESERVED, /* only those for control and for the daemon's files */
+    FL_ROOM_NONE,
+};
+
+enum fl_door_kind {
+    FL_DOOR_DATA,
+    FL_DOOR_CONTROL,
+    FL_DOOR_OTHER, /* of the page and the ring, which have their own rules but for descriptors */
+};
+
 struct fl_door {
+    enum fl_door_kind kind;
     const struct fl_endpoint *endpoint;
+    struct fl_users *users;
     const struct fl_curve_key *secret; /* the daemon's; NULL without allow-keys */
     char domain[12];                   /* its name in ZAP's requests */
+
+    /* Of a socket that listens: its I/O thread's. */
+    bool is_on_loopback;
+    struct fl_connections connections;
+    _Atomic bool has_accepted;
 
     pthread_mutex_t lock; /* over the rest */
     struct fl_keyring allowed;
@@ -19,7 +41,11 @@ struct fl_door {
     struct fl_error last_refusal;
 };
 
-/* Either may be NULL, if it is not known. A refusal is counted. */
+/* For a connection that has just been accepted, on that thread. A refusal is counted. */
+bool fl_door_accepts(struct fl_door *door, int fd, enum fl_room room);
+
+/* For a peer in its handshake, with the address that libzmq gives. Either may be NULL, if it is not
+ * known. A refusal is counted. */
 bool fl_door_admits(struct fl_door *door, const char *address, const char *key);
 
 /* For a peer that never got as far as asking. `address` is NULL or empty if it is not known. */

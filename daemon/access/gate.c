@@ -6,6 +6,7 @@
 #include <zmq.h>
 
 #include "base/common.h"
+#include "daemon/access/accept.h"
 #include "daemon/log.h"
 
 enum {
@@ -77,8 +78,8 @@ static void *run(void *context)
 
 int fl_gate_start(struct fl_gate *gate, void *context, struct fl_error *error)
 {
-    if (!gate->door_count)
-        return 0;
+    const int sockets = gate->door_count - 1;
+    FL_TRY(fl_accept_start(sockets, &gate->doors[sockets], error));
     gate->requests = zmq_socket(context, ZMQ_REP);
     const int rc = gate->requests && zmq_bind(gate->requests, "inproc://zeromq.zap.01") == 0
                        ? fl_thread_start(&gate->thread, "fl-gate", run, gate, error)
@@ -126,20 +127,32 @@ static int read_own_key(struct fl_gate *gate, const char *path, struct fl_error 
     return 0;
 }
 
+static void add_door(struct fl_gate *gate, enum fl_door_kind kind,
+                     const struct fl_endpoint *endpoint)
+{
+    struct fl_door *door = &gate->doors[gate->door_count];
+    door->kind = kind;
+    door->endpoint = endpoint;
+    door->users = &gate->users;
+    door->secret = *endpoint->allow_keys ? &gate->secret : NULL;
+    snprintf(door->domain, sizeof door->domain, "%d", gate->door_count++);
+    pthread_mutex_init(&door->lock, NULL);
+    if (fl_endpoint_is_guarded(endpoint))
+        gate->listed[gate->listed_count++] = door;
+}
+
 int fl_gate_init(struct fl_gate *gate, const struct fl_config *config, struct fl_error *error)
 {
-    *gate = (struct fl_gate){0};
+    static const struct fl_endpoint others = {"the page or the ring", "the page or the ring"};
+    *gate = (struct fl_gate){.control = config->control};
+    fl_users_init(&gate->users, gate->control.address);
+    add_door(gate, FL_DOOR_CONTROL, &gate->control);
     const struct fl_endpoint *endpoints[FL_MAX_SOCKETS];
     const int count = fl_config_endpoints(config, endpoints);
-    for (int i = 0; i < count; i++) {
-        if (!fl_endpoint_is_guarded(endpoints[i]))
-            continue;
-        struct fl_door *door = &gate->doors[gate->door_count++];
-        door->endpoint = endpoints[i];
-        door->secret = *endpoints[i]->allow_keys ? &gate->secret : NULL;
-        snprintf(door->domain, sizeof door->domain, "%d", i);
-        pthread_mutex_init(&door->lock, NULL);
-    }
+    for (int i = 0; i < count; i++)
+        if (endpoints[i] != &config->control)
+            add_door(gate, FL_DOOR_DATA, endpoints[i]);
+    add_door(gate, FL_DOOR_OTHER, &others);
     if (!config->key)
         return 0;
 
@@ -164,13 +177,26 @@ struct fl_door *fl_gate_door(struct fl_gate *gate, const struct fl_endpoint *end
     return NULL;
 }
 
+void fl_gate_list(struct fl_gate *gate)
+{
+    for (struct fl_door *door = gate->doors; door < gate->doors + gate->door_count; door++) {
+        int place = 0;
+        while (place < gate->listed_count && gate->listed[place] != door)
+            place++;
+        if (place == gate->listed_count && fl_door_figures(door).refused)
+            gate->listed[gate->listed_count++] = door;
+    }
+}
+
 void fl_gate_destroy(struct fl_gate *gate)
 {
     fl_thread_join(&gate->thread);
+    fl_accept_stop();
     fl_gate_settle_keys(gate, false);
     for (int i = 0; i < gate->door_count; i++) {
         free(gate->doors[i].allowed.each);
         pthread_mutex_destroy(&gate->doors[i].lock);
     }
+    fl_users_destroy(&gate->users);
     explicit_bzero(&gate->secret, sizeof gate->secret);
 }

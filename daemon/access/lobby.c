@@ -1,7 +1,5 @@
 #include "daemon/access/lobby.h"
 
-#include <netdb.h>
-
 #include "base/common.h"
 
 /* No event has the peer's address, so it is known only if the connection outlasts this call. */
@@ -11,13 +9,7 @@ static void note_arrival(struct fl_lobby *lobby, int descriptor)
     lobby->newest.present = true;
     lobby->newest.settled = false;
     lobby->newest.descriptor = descriptor;
-
-    struct sockaddr_storage peer;
-    socklen_t size = sizeof peer;
-    if (getpeername(descriptor, (struct sockaddr *)&peer, &size) < 0 ||
-        getnameinfo((struct sockaddr *)&peer, size, lobby->newest.address,
-                    sizeof lobby->newest.address, NULL, 0, NI_NUMERICHOST) != 0)
-        lobby->newest.address[0] = '\0';
+    fl_peer_address(descriptor, lobby->newest.address);
 }
 
 /* libzmq reports the end of a connection before it closes the descriptor. */
@@ -35,10 +27,15 @@ static const char *take_reason(struct fl_lobby *lobby, bool is_newest)
         lobby->denied--;
         return NULL;
     }
+    /* Where anyone may come, that is a probe of the port, or a client that has changed its mind. */
+    if (lobby->hung_up && !fl_endpoint_is_guarded(lobby->door->endpoint))
+        return NULL;
     if (lobby->hung_up)
         return lobby->door->secret ? "it left during the handshake, as one does that has no key"
                                    : "it left during the handshake";
-    return is_newest ? "it does not speak ZeroMQ 4" : NULL;
+    return is_newest || lobby->admitted == lobby->left
+               ? "it does not speak ZeroMQ 4, or is the wrong kind of socket"
+               : NULL;
 }
 
 static void note_departure(struct fl_lobby *lobby, int descriptor)

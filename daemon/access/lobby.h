@@ -1,4 +1,4 @@
-/* The connections of a guarded socket that have not been admitted yet, as the socket's monitor
+/* The connections of a socket that have not been admitted yet, as the socket's monitor
  * tells. They are no peers, and those that fail before the gate is asked are counted here. */
 #ifndef FL_DAEMON_ACCESS_LOBBY_H
 #define FL_DAEMON_ACCESS_LOBBY_H

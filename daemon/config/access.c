@@ -7,7 +7,7 @@
 #include "daemon/log.h"
 
 enum reach {
-    PERMITTED_USERS, /* by a key, or by the permissions of a file */
+    PERMITTED_USERS, /* by a key, by the permissions of a file, or by who they are */
     THIS_HOST,
     THE_NETWORK,
 };
@@ -15,14 +15,14 @@ enum reach {
 static enum reach reach_of(const struct fl_endpoint *endpoint)
 {
     const char *address = endpoint->address;
-    if (*endpoint->allow_keys)
+    if (*endpoint->allow_keys || strncmp(address, "tcp://", 6) != 0)
         return PERMITTED_USERS;
-    if (strncmp(address, "tcp://", 6) != 0)
-        return strncmp(address, "ipc://@", 7) == 0 ? THIS_HOST : PERMITTED_USERS;
 
     char host[FL_MAX_ENDPOINT_BYTES];
     snprintf(host, sizeof host, "%.*s", (int)(strrchr(address, ':') - address - 6), address + 6);
-    return fl_host_is_loopback(host) ? THIS_HOST : THE_NETWORK;
+    if (!fl_host_is_loopback(host))
+        return THE_NETWORK;
+    return endpoint->network_count ? THIS_HOST : PERMITTED_USERS;
 }
 
 static bool token_leaves_host(const struct fl_config *config)

@@ -83,7 +83,7 @@ static void announce(struct fl_control *control)
     if (control->http)
         fl_log(FL_LOG_INFO, "page: %s/", control->http->url);
     fl_budget_log(daemon);
-    fl_log(FL_LOG_INFO, "ready; control on %s", control->server.endpoint.address);
+    fl_log(FL_LOG_INFO, "ready; control on %s", control->server.socket.endpoint->address);
 }
 
 int fl_control_run(struct fl_daemon *daemon, struct fl_error *error)

@@ -137,7 +137,7 @@ static void read_parts(void *zmq, struct fl_request *request, zmq_msg_t *text)
 static bool is_still_allowed(const struct fl_server *server, zmq_msg_t *text)
 {
     struct fl_door *door = server->socket.lobby.door;
-    return !door || !door->secret ||
+    return !door->secret ||
            fl_door_admits(door, zmq_msg_gets(text, "Peer-Address"), zmq_msg_gets(text, "User-Id"));
 }
 
@@ -217,7 +217,8 @@ static void wake(uv_poll_t *handle, int status, int events)
     (void)handle, (void)status, (void)events;
 }
 
-static int default_address(char *address, const char *instance, struct fl_error *error)
+static int take_default_address(struct fl_endpoint *endpoint, const char *instance,
+                                struct fl_error *error)
 {
     struct fl_runtime_dir dirs[FL_MAX_RUNTIME_DIRS];
     const int count = fl_runtime_dirs(dirs, instance);
@@ -225,7 +226,9 @@ static int default_address(char *address, const char *instance, struct fl_error 
         const char *dir = dirs[i].path;
         if ((mkdir(dir, 0700) == 0 || errno == EEXIST) && fl_runtime_dir_is_private(dir) &&
             access(dir, W_OK) == 0) {
-            snprintf(address, FL_MAX_ENDPOINT_BYTES, "ipc://%.300s/" FL_CONTROL_SOCKET_NAME, dir);
+            snprintf(endpoint->address, sizeof endpoint->address,
+                     "ipc://%.300s/" FL_CONTROL_SOCKET_NAME, dir);
+            memcpy(endpoint->text, endpoint->address, sizeof endpoint->text);
             return 0;
         }
     }
@@ -238,17 +241,16 @@ static int default_address(char *address, const char *instance, struct fl_error 
 int fl_server_open(struct fl_control *control, struct fl_error *error)
 {
     struct fl_server *server = &control->server;
-    const struct fl_endpoint *given = &control->daemon->config->control;
+    struct fl_gate *gate = &control->daemon->gate;
+    struct fl_endpoint *endpoint = &gate->control;
     const struct fl_socket_options options = {ZMQ_ROUTER, MAX_UNANSWERED, MAX_PART_BYTES,
-                                              .door = fl_gate_door(&control->daemon->gate, given)};
+                                              .door = fl_gate_door(gate, endpoint)};
 
-    server->endpoint = *given;
-    int rc = *given->address ? 0
-                             : default_address(server->endpoint.address,
-                                               control->daemon->config->instance, error);
+    int rc = *endpoint->address
+                 ? 0
+                 : take_default_address(endpoint, control->daemon->config->instance, error);
     if (rc == 0)
-        rc = fl_socket_open(&server->socket, control->daemon->zmq, &server->endpoint, options,
-                            error);
+        rc = fl_socket_open(&server->socket, control->daemon->zmq, endpoint, options, error);
     if (rc < 0)
         return fl_fail_in(error, rc, "control");
 

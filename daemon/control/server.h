@@ -16,7 +16,6 @@ enum {
 struct fl_control;
 
 struct fl_server {
-    struct fl_endpoint endpoint;
     struct fl_socket socket;
     uv_poll_t poll;
     uv_prepare_t prepare;

@@ -112,7 +112,9 @@ static json_t *regulation_json(struct fl_regulation_port *port)
 static json_t *access_json(struct fl_gate *gate)
 {
     json_t *doors = json_array();
-    for (struct fl_door *door = gate->doors; door < gate->doors + gate->door_count; door++) {
+    fl_gate_list(gate);
+    for (int i = 0; i < gate->listed_count; i++) {
+        struct fl_door *door = gate->listed[i];
         const struct fl_door_figures figures = fl_door_figures(door);
         json_array_append_new(doors,
                               json_pack("{ss sI si sI}", "endpoint", door->endpoint->text, "keys",

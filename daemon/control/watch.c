@@ -164,8 +164,7 @@ static void on_arrival(uv_poll_t *handle, int status, int events)
 static void watch_arrivals(struct fl_control *control, uv_poll_t *poll, struct fl_socket *socket)
 {
     int fd;
-    if (socket->lobby.door &&
-        zmq_getsockopt(socket->events, ZMQ_FD, &fd, &(size_t){sizeof fd}) == 0 &&
+    if (zmq_getsockopt(socket->events, ZMQ_FD, &fd, &(size_t){sizeof fd}) == 0 &&
         uv_poll_init(&control->loop, poll, fd) == 0)
         uv_poll_start(poll, UV_READABLE, on_arrival);
 }

@@ -15,7 +15,7 @@ struct fl_control;
 
 struct fl_watch {
     uv_timer_t timer;
-    uv_poll_t arrivals[FL_MAX_SOCKETS]; /* on the monitors of guarded sockets */
+    uv_poll_t arrivals[FL_MAX_SOCKETS]; /* on the sockets' monitors */
     struct fl_accounts told;            /* as they stood at the last report */
     int64_t told_ns;
     struct fl_accounts before_clipping; /* as they stood when no frame had clipped for a while */

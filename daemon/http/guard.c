@@ -62,6 +62,14 @@ bool fl_guard_may_control(const struct fl_guard *guard, const struct fl_exchange
     return difference == 0;
 }
 
+static int check_user(const struct fl_guard *guard, const struct fl_exchange *exchange,
+                      struct fl_error *why)
+{
+    const int fd = MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+                       ->connect_fd;
+    return guard->users ? fl_users_check(guard->users, fl_peer_owner(fd), why) : 0;
+}
+
 bool fl_guard_admits(const struct fl_guard *guard, struct fl_exchange *exchange,
                      enum fl_access access)
 {
@@ -69,8 +77,12 @@ bool fl_guard_admits(const struct fl_guard *guard, struct fl_exchange *exchange,
         return true;
     const char *host = fl_exchange_header(exchange, MHD_HTTP_HEADER_HOST);
     const char *origin = fl_exchange_header(exchange, "Origin");
+    struct fl_error why;
 
-    if (!host || !is_our_host(guard, host))
+    if (check_user(guard, exchange, &why) < 0)
+        fl_exchange_refuse(exchange, MHD_HTTP_FORBIDDEN, "this program may not see the page: %s",
+                           why.text);
+    else if (!host || !is_our_host(guard, host))
         fl_exchange_refuse(exchange, MHD_HTTP_FORBIDDEN,
                            "'%.100s' is not a name of this daemon; use its address, or start it "
                            "with --http-name",

@@ -3,17 +3,19 @@
 #ifndef FL_DAEMON_HTTP_GUARD_H
 #define FL_DAEMON_HTTP_GUARD_H
 
+#include "daemon/access/users.h"
 #include "daemon/config/config.h"
 #include "daemon/http/exchange.h"
 
 enum fl_access {
-    FL_ACCESS_MONITOR, /* under any name, since scrapers have their own for a host */
-    FL_ACCESS_LOOK,    /* Host and Origin are checked */
+    FL_ACCESS_MONITOR, /* for any user and under any name, since scrapers have their own */
+    FL_ACCESS_LOOK,    /* Host and Origin are checked, and on loopback the user */
     FL_ACCESS_CONTROL, /* and the token too */
 };
 
 struct fl_guard {
     const struct fl_config *config;
+    struct fl_users *users; /* NULL off loopback, where whoever reaches the port may look */
     char machine[256];
     char token[33]; /* empty without --http-control */
 };

@@ -212,6 +212,8 @@ static int start(struct fl_http *http, struct fl_error *error)
     if (fd < 0)
         return fd;
     name_url(http, &address);
+    if (fl_tcp_is_loopback(fd))
+        http->guard.users = &http->control->daemon->gate.users;
 
     /* Its own limit is out of reach, since there it would leave peers waiting, not refuse them. */
     http->mhd = MHD_start_daemon(

@@ -1,6 +1,5 @@
 #include "daemon/sockets/socket.h"
 
-#include <assert.h>
 #include <errno.h>
 #include <linux/sockios.h>
 #include <stdatomic.h>
@@ -10,10 +9,13 @@
 #include <sys/ioctl.h>
 
 #include "base/common.h"
+#include "daemon/access/accept.h"
 
-/* libzmq retries every 100 to 200 ms, if it does at all. */
-#define RETRY_OVERDUE_NS (500 * FL_NS_PER_MS)
-#define GUARDED_RETRY_NS (100 * FL_NS_PER_MS)
+#define RETRY_NS (100 * FL_NS_PER_MS)
+
+enum {
+    HANDSHAKE_MS = 10000 /* after which a silent connection gives up its place */
+};
 
 #define UNINTERRUPTED(call) \
     while ((call) < 0)      \
@@ -70,11 +72,15 @@ static bool configure(void *zmq, const struct fl_endpoint *endpoint,
            (options.type != ZMQ_SUB || zmq_setsockopt(zmq, ZMQ_SUBSCRIBE, "", 0) == 0);
 }
 
-/* The daemon is CURVE's server whichever side connects, so that one list of keys decides. */
+/* With a ZAP domain, libzmq refuses the protocols before ZMTP 3. The first of them has no greeting,
+ * so that any stream of bytes would pass for it, HTTP too.
+ *
+ * The daemon is CURVE's server whichever side connects, so that one list of keys decides. */
 static bool guard(void *zmq, const struct fl_door *door)
 {
     const struct fl_curve_key *secret = door->secret;
     return zmq_setsockopt(zmq, ZMQ_ZAP_DOMAIN, door->domain, strlen(door->domain)) == 0 &&
+           set_int(zmq, ZMQ_HANDSHAKE_IVL, HANDSHAKE_MS) &&
            /* When libzmq connects again by itself, it keeps a verdict that came too late for the
             * last peer and applies it to the next. So that is put off, and left to us. */
            set_int(zmq, ZMQ_RECONNECT_IVL, INT32_MAX / 2) &&
@@ -86,11 +92,37 @@ static bool start_watching(struct fl_socket *socket, void *context)
 {
     char address[64];
     snprintf(address, sizeof address, "inproc://events-%p", (void *)socket);
-    const int events = ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_CONNECTED | ZMQ_EVENT_DISCONNECTED |
-                       ZMQ_EVENT_CONNECT_RETRIED | (socket->lobby.door ? FL_LOBBY_EVENTS : 0);
+    const int events = ZMQ_EVENT_LISTENING | ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_CONNECTED |
+                       ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_CONNECT_RETRIED | FL_LOBBY_EVENTS;
     return zmq_socket_monitor(socket->zmq, address, events) == 0 &&
            (socket->events = zmq_socket(context, ZMQ_PAIR)) &&
            zmq_connect(socket->events, address) == 0;
+}
+
+/* Returns the next event's number, or 0. */
+static uint16_t next_event(void *events, int32_t *value)
+{
+    uint16_t event;
+    char body[sizeof event + sizeof *value], address;
+    if (zmq_recv(events, body, sizeof body, ZMQ_DONTWAIT) < 0)
+        return 0;
+    memcpy(&event, body, sizeof event);
+    memcpy(value, body + sizeof event, sizeof *value);
+    while (zmq_recv(events, &address, sizeof address, 0) < 0 && errno == EINTR)
+        continue;
+    return event;
+}
+
+/* The first event has the listener's descriptor, and is there when zmq_bind() returns. */
+static int bind_behind_door(struct fl_socket *socket, const char *address)
+{
+    int32_t listener = -1;
+    fl_accept_pause();
+    const int rc = zmq_bind(socket->zmq, address);
+    if (rc == 0)
+        next_event(socket->events, &listener);
+    fl_accept_resume(listener, socket->lobby.door);
+    return rc;
 }
 
 int fl_socket_open(struct fl_socket *socket, void *context, const struct fl_endpoint *endpoint,
@@ -99,7 +131,6 @@ int fl_socket_open(struct fl_socket *socket, void *context, const struct fl_endp
     const char *address = endpoint->address;
     *socket =
         (struct fl_socket){.endpoint = endpoint, .queue = options.queue, .lobby = {options.door}};
-    assert(options.door || !fl_endpoint_is_guarded(endpoint));
 
     if (!endpoint->connect && strncmp(address, "ipc://", 6) == 0 && address[6] != '@') {
         const int rc = fl_claim_take(&socket->claim, address + 6, error);
@@ -118,8 +149,9 @@ int fl_socket_open(struct fl_socket *socket, void *context, const struct fl_endp
 
     socket->zmq = zmq_socket(context, options.type);
     if (socket->zmq && configure(socket->zmq, endpoint, options) &&
-        (!options.door || guard(socket->zmq, options.door)) && start_watching(socket, context) &&
-        (endpoint->connect ? zmq_connect : zmq_bind)(socket->zmq, address) == 0)
+        guard(socket->zmq, options.door) && start_watching(socket, context) &&
+        (endpoint->connect ? zmq_connect(socket->zmq, address)
+                           : bind_behind_door(socket, address)) == 0)
         return 0;
     return fl_fail(error, -EIO, "cannot %s %s: %s", endpoint->connect ? "connect to" : "bind",
                    endpoint->address, zmq_strerror(errno));
@@ -136,20 +168,6 @@ void fl_socket_close(struct fl_socket *socket, int linger_ms)
         zmq_close(socket->events);
     socket->zmq = socket->events = NULL;
     fl_claim_drop(&socket->claim);
-}
-
-/* Returns the next event's number, or 0. */
-static uint16_t next_event(void *events, int32_t *value)
-{
-    uint16_t event;
-    char body[sizeof event + sizeof *value], address;
-    if (zmq_recv(events, body, sizeof body, ZMQ_DONTWAIT) < 0)
-        return 0;
-    memcpy(&event, body, sizeof event);
-    memcpy(value, body + sizeof event, sizeof *value);
-    while (zmq_recv(events, &address, sizeof address, 0) < 0 && errno == EINTR)
-        continue;
-    return event;
 }
 
 static void note_connection(struct fl_socket *socket, int descriptor, bool open)
@@ -170,10 +188,6 @@ static bool count_peers(struct fl_socket *socket, int event, int value)
         note_connection(socket, value, came);
 
     struct fl_lobby *lobby = &socket->lobby;
-    if (!lobby->door) {
-        socket->peers += came - went;
-        return went;
-    }
     const int64_t left = lobby->left;
     fl_lobby_note(lobby, event, value);
     socket->peers = (int)(lobby->admitted - lobby->left);
@@ -182,21 +196,19 @@ static bool count_peers(struct fl_socket *socket, int event, int value)
 
 int fl_socket_watch(struct fl_socket *socket)
 {
-    const bool guarded = socket->lobby.door;
     int went = 0;
     int32_t value;
     for (uint16_t event; socket->events && (event = next_event(socket->events, &value));) {
         socket->dropped = count_peers(socket, event, value);
         went += socket->dropped;
         const bool unretried =
-            event == ZMQ_EVENT_DISCONNECTED || (guarded && event == ZMQ_EVENT_CONNECT_RETRIED);
+            event == ZMQ_EVENT_DISCONNECTED || event == ZMQ_EVENT_CONNECT_RETRIED;
         socket->unretried_since_ns = unretried && socket->endpoint->connect ? fl_now_ns() : 0;
     }
     fl_lobby_settle(&socket->lobby);
     socket->disconnects += went;
 
-    if (socket->unretried_since_ns && fl_now_ns() - socket->unretried_since_ns >
-                                          (guarded ? GUARDED_RETRY_NS : RETRY_OVERDUE_NS)) {
+    if (socket->unretried_since_ns && fl_now_ns() - socket->unretried_since_ns > RETRY_NS) {
         socket->unretried_since_ns = 0;
         socket->wants_reconnect = true;
     }

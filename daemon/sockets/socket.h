@@ -17,7 +17,7 @@ struct fl_socket_options {
     int queue;
     int64_t max_part_bytes; /* a peer that sends more is cut off */
     int io_thread;
-    struct fl_door *door; /* if the endpoint is guarded */
+    struct fl_door *door;
 };
 
 struct fl_socket {
@@ -28,10 +28,10 @@ struct fl_socket {
     /* The control thread's. */
     void *events;
     struct fl_claim claim;
-    struct fl_lobby lobby; /* without a door unless the endpoint is guarded */
+    struct fl_lobby lobby;
     int peers;
-    int connections[16], connection_count; /* libzmq's descriptors, of as many peers as fit */
-    int64_t unretried_since_ns;            /* of a connecting socket that was cut off; else 0 */
+    int connections[FL_MAX_PEERS], connection_count; /* libzmq's descriptors */
+    int64_t unretried_since_ns; /* of a connecting socket that was cut off; else 0 */
     bool dropped; /* the last event was a peer's going, and libzmq has not tried again */
 
     _Atomic int64_t disconnects;
@@ -52,9 +52,8 @@ int fl_socket_watch(struct fl_socket *socket);
  * those when the socket is closed. Control thread. */
 int fl_socket_count_unread(struct fl_socket *socket);
 
-/* Connects anew if libzmq has given up, as it does after an oversized message, and as a guarded
- * socket must every time. The owner calls it when it has nothing to read, since what is queued
- * would be lost. */
+/* Connects anew if the connection has ended or failed, which libzmq is not left to do. The owner
+ * calls it when it has nothing to read, since what is queued would be lost. */
 void fl_socket_revive(struct fl_socket *socket);
 
 /* These try again when a signal interrupts, and return 0 or a negative errno. */

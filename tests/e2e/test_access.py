@@ -1,5 +1,6 @@
 """Who is admitted, what the refused are told, and what a second daemon may do."""
 
+import contextlib
 import json
 import os
 import re
@@ -124,9 +125,12 @@ def test_control_off_loopback_needs_keys_or_consent(keys, host):
     "address",
     [*(f"tcp://{host}:1" for host in ("127.8.0.1", "[::1]", "localhost", "lo")), "ipc://@c"],
 )
-def test_control_that_every_local_user_reaches_is_allowed_with_a_warning(address):
+def test_control_within_the_host_is_warned_of_only_if_it_is_opened_to_every_user(address):
     done = check("--control", address)
-    assert (done.returncode, "every user of this host" in done.stderr) == (0, True)
+    assert (done.returncode, "warning" in done.stderr) == (0, False)
+    if address.startswith("tcp"):
+        done = check("--control", f"{address},allow-from=127.0.0.1")
+        assert (done.returncode, "every user of this host" in done.stderr) == (0, True)
 
 
 def test_the_pages_token_stays_on_loopback_without_consent():
@@ -445,16 +449,81 @@ def test_addresses_of_ipv6(start, plain_socket, network, admitted):
     assert daemon.counts()["received"] == admitted
 
 
-def test_a_peer_of_the_old_protocol_which_has_no_handshake_is_refused(start):
-    daemon = start(inputs=["tcp,allow-from=192.0.2.1"])
-    port = int(bare(daemon.inputs[0]).rpartition(":")[2])
-    with socket.create_connection(("127.0.0.1", port), PATIENCE_S) as peer:
-        peer.recv(10)
-        assert daemon.control.status()["inputs"][0]["peers"] == 0
-        # ZMTP 2.0: the greeting of a PUSH socket, an empty identity, and a message.
-        peer.sendall(b"\xff" + bytes(8) + b"\x7f\x01\x08" + b"\0\0" + b"\0\x02{}")
-        await_log(daemon, "refused 127.0.0.1 .*does not speak ZeroMQ 4")
-    assert (refused(daemon), daemon.counts()["received"]) == (1, 0)
+def tcp_place(endpoint):
+    return "127.0.0.1", int(endpoint.split(",")[0].rpartition(":")[2])
+
+
+def read_to_end(peer):
+    data = b""
+    with contextlib.suppress(ConnectionError):
+        while more := peer.recv(65536):
+            data += more
+    return data
+
+
+def framed(*parts):
+    """A message of ZMTP 1.0."""
+    last = len(parts) - 1
+    return b"".join(bytes([len(part) + 1, i < last]) + part for i, part in enumerate(parts))
+
+
+OLD_MESSAGE = framed(FRAME[0], FRAME[1].tobytes())
+NOT_ZMTP_3 = {
+    # To ZMTP 1.0, the P announces an identity that takes up the first 81 bytes.
+    "http": b"POST / HTTP/1.1\r\nHost: localhost\r\nPadding: ".ljust(77, b"x")
+    + b"\r\n\r\n"
+    + OLD_MESSAGE,
+    "1.0": framed(b"") + OLD_MESSAGE,
+    "2.0": b"\xff" + bytes(8) + b"\x7f\x01\x08" + b"\0\0" + b"\0\x02{}",
+}
+
+
+@pytest.mark.parametrize("protocol", NOT_ZMTP_3)
+def test_only_zmtp_3_is_spoken_on_any_socket(start, stack, protocol):
+    control, regulation = private_endpoint("tcp", None), private_endpoint("tcp", None)
+    options = {"inputs": ["tcp"], "outputs": ["tcp,push", "tcp,pub"], "control": (control,) * 2}
+    daemon = start("--regulation", regulation, **options)
+    endpoints = [control, *daemon.inputs, *daemon.outputs, regulation]
+    sender = stack.enter_context(Sender(daemon.inputs))
+    send_numbered(sender, range(4))
+    for endpoint in endpoints:
+        with socket.create_connection(tcp_place(endpoint), PATIENCE_S) as peer:
+            peer.recv(10, socket.MSG_WAITALL)
+            peer.sendall(NOT_ZMTP_3[protocol])
+            assert len(read_to_end(peer)) <= 2  # the rest of a greeting
+        await_log(daemon, f"refused .* on {endpoint.split(',')[0]}: it does not speak ZeroMQ 4")
+
+    with Receiver(daemon.outputs[0]) as receiver:
+        assert receive_numbers(receiver, 4) == [0, 1, 2, 3]
+    status = daemon.control.status()
+    assert {door["endpoint"]: door["refused"] for door in status["access"]} == dict.fromkeys(
+        endpoints, 1
+    )
+    assert status["frames"]["received"] == 4
+
+
+def test_an_input_that_connects_to_a_web_server_takes_nothing_from_it(start):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(PATIENCE_S)
+        daemon = start(inputs=[f"tcp://127.0.0.1:{server.getsockname()[1]},connect"])
+        for _ in range(2):
+            with server.accept()[0] as peer:
+                peer.sendall(NOT_ZMTP_3["http"])
+                read_to_end(peer)
+    await_log(daemon, "refused .*does not speak ZeroMQ 4")
+    assert daemon.counts()["received"] == 0
+
+
+def test_a_probe_of_the_port_is_neither_a_peer_nor_a_refusal(start):
+    daemon = start(inputs=["tcp"], outputs=["ipc"])
+    for waits in False, True:
+        with socket.create_connection(tcp_place(daemon.inputs[0]), PATIENCE_S) as probe:
+            assert not waits or probe.recv(10)
+            assert daemon.control.status()["inputs"][0]["peers"] == 0
+    with Sender(daemon.inputs, control=daemon.control) as sender:
+        send_numbered(sender, [1])
+    daemon.stop()
+    assert "refused" not in daemon.log()
 
 
 def test_the_command_of_the_python_package_takes_keys(remote, keys, tmp_path):

@@ -76,7 +76,10 @@ class Admission:
         if self._denied and has_key:
             return "this key is not in its allow-keys, or this address not in its allow-from"
         if self._denied:
-            return "this address is not in its allow-from"
+            return (
+                "this address is not in its allow-from or, if it has none, this user may not use "
+                "its control socket"
+            )
         if self._mismatched and has_key:
             return "it takes no keys, so leave out key= and daemon-key="
         if self._mismatched:
@@ -84,7 +87,10 @@ class Admission:
         if self._hang_ups and has_key:
             return "it hangs up, as it does if daemon-key= is not its key, or it takes no keys"
         if self._hang_ups:
-            return f"it hangs up, as it does if it is another kind of socket, or needs {_ADD_KEYS}"
+            return (
+                "it hangs up, as it does if it has too many peers, is another kind of socket, or "
+                f"needs {_ADD_KEYS}"
+            )
         return None
 
     def check(self) -> None:

@@ -1,0 +1,140 @@
+#include "daemon/access/accept.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/common.h"
+#include "daemon/config/config.h"
+
+enum {
+    /* The last descriptors are for control and for the daemon's files: an eighth, up to this. */
+    MOST_RESERVED = 64,
+    /* An I/O thread, a monitor and a listener; and the loop, the page, the ring and a few peers. */
+    DESCRIPTORS_PER_SOCKET = 6,
+    OTHER_DESCRIPTORS = 32,
+    STARVED_PAUSE_US = 10000,
+};
+
+static struct {
+    pthread_mutex_t lock;
+    int spare; /* closed to accept one more connection, if only to refuse it */
+    struct fl_door *other;
+    int count;
+    struct {
+        int fd;
+        struct fl_door *door;
+    } listeners[FL_MAX_SOCKETS];
+} process = {PTHREAD_MUTEX_INITIALIZER, -1};
+
+static int descriptor_limit(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return (int)FL_MIN(limit.rlim_cur, (rlim_t)INT32_MAX);
+}
+
+/* A new descriptor is the lowest that is free, so its number tells how many are left at most. */
+static enum fl_room room_behind(int fd)
+{
+    const int limit = descriptor_limit(), reserved = FL_MIN(limit / 8, MOST_RESERVED);
+    return fd < limit - reserved       ? FL_ROOM_ENOUGH
+           : fd < limit - reserved / 2 ? FL_ROOM_RESERVED
+                                       : FL_ROOM_NONE;
+}
+
+int fl_accept_start(int sockets, struct fl_door *other, struct fl_error *error)
+{
+    process.other = other;
+    process.spare = eventfd(0, EFD_CLOEXEC);
+    const int in_use = process.spare < 0 ? descriptor_limit() : process.spare;
+    const int needed = in_use + sockets * DESCRIPTORS_PER_SOCKET + OTHER_DESCRIPTORS;
+    if (room_behind(needed) != FL_ROOM_ENOUGH)
+        return fl_fail(error, -EMFILE,
+                       "the limit on open files is %d, expected at least %d; raise it with "
+                       "'ulimit -n' or LimitNOFILE=",
+                       descriptor_limit(), needed + MOST_RESERVED + 1);
+    return 0;
+}
+
+void fl_accept_stop(void)
+{
+    pthread_mutex_lock(&process.lock);
+    if (process.spare >= 0)
+        close(process.spare);
+    process.spare = -1;
+    process.other = NULL;
+    process.count = 0;
+    pthread_mutex_unlock(&process.lock);
+}
+
+void fl_accept_pause(void)
+{
+    pthread_mutex_lock(&process.lock);
+}
+
+void fl_accept_resume(int listener, struct fl_door *door)
+{
+    if (listener >= 0) {
+        door->is_on_loopback = fl_tcp_is_loopback(listener);
+        process.listeners[process.count].fd = listener;
+        process.listeners[process.count++].door = door;
+    }
+    pthread_mutex_unlock(&process.lock);
+}
+
+/* Returns NULL before the start. Takes a spare descriptor too, before a peer can have the last. */
+static struct fl_door *door_of(int listener)
+{
+    pthread_mutex_lock(&process.lock);
+    struct fl_door *door = process.other;
+    for (int i = 0; i < process.count; i++)
+        if (process.listeners[i].fd == listener)
+            door = process.listeners[i].door;
+    if (door && process.spare < 0)
+        process.spare = eventfd(0, EFD_CLOEXEC);
+    pthread_mutex_unlock(&process.lock);
+    return door;
+}
+
+static void close_spare(void)
+{
+    pthread_mutex_lock(&process.lock);
+    if (process.spare >= 0)
+        close(process.spare);
+    process.spare = -1;
+    pthread_mutex_unlock(&process.lock);
+}
+
+int accept4(int listener, struct sockaddr *restrict address, socklen_t *restrict size, int flags)
+{
+    struct fl_door *door = door_of(listener);
+    int fd = (int)syscall(SYS_accept4, listener, address, size, flags);
+    if (!door ||
+        (fd < 0 && errno != EMFILE && errno != ENFILE && errno != ENOMEM && errno != ENOBUFS))
+        return fd;
+
+    const enum fl_room room = fd < 0 ? FL_ROOM_NONE : room_behind(fd);
+    if (fd < 0) {
+        close_spare();
+        fd = (int)syscall(SYS_accept4, listener, address, size, flags);
+    }
+    if (fd >= 0 && fl_door_accepts(door, fd, room))
+        return fd;
+
+    if (fd >= 0)
+        close(fd);
+    else
+        usleep(STARVED_PAUSE_US); /* the connection still waits, so the caller comes right back */
+    errno = ECONNABORTED;
+    return -1;
+}
+
+/* For a libzmq that was built without the other. */
+int accept(int listener, struct sockaddr *restrict address, socklen_t *restrict size)
+{
+    return accept4(listener, address, size, 0);
+}

@@ -1,0 +1,27 @@
+/* The connections that one listening socket has, oldest first. They are libzmq's, so this is for
+ * the I/O thread of that socket, which alone closes them. */
+#ifndef FL_DAEMON_ACCESS_CONNECTIONS_H
+#define FL_DAEMON_ACCESS_CONNECTIONS_H
+
+#include <stdint.h>
+
+enum {
+    FL_MAX_PEERS = 256
+};
+
+struct fl_connections {
+    int count; /* some may have been closed since */
+    struct fl_connection {
+        int fd;
+        uint64_t cookie; /* tells it from a later socket with that descriptor */
+    } each[FL_MAX_PEERS];
+};
+
+/* Forgets those that have been closed, and returns how many are left. */
+int fl_connections_count(struct fl_connections *connections);
+/* There must be room. */
+void fl_connections_add(struct fl_connections *connections, int fd);
+/* Right after they were counted. */
+void fl_connections_hang_up(struct fl_connections *connections, int index);
+
+#endif
