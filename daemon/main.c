@@ -38,6 +38,9 @@ static int run(const struct fl_config *config)
     struct fl_error error;
 
     int rc = fl_daemon_prepare(&daemon, config, &error);
+    /* Behind --cpus, which its thread is to inherit, and before any signal is caught. */
+    if (rc == 0)
+        rc = fl_log_start(&error);
     if (rc == 0 && config->check)
         puts("The configuration is valid.");
     else if (rc == 0)
@@ -45,6 +48,7 @@ static int run(const struct fl_config *config)
     if (rc < 0)
         fl_log(FL_LOG_ERROR, "%s", error.text);
     fl_daemon_close(&daemon);
+    fl_log_flush();
     return rc < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

@@ -162,5 +162,6 @@ void fl_ledger_abandon(struct fl_ledger *ledger, const struct fl_error *fault)
     fl_log(FL_LOG_ERROR,
            "%s. Exiting: %" PRId64 " frames in flight are lost, after %" PRId64 " processed",
            fault->text, accounts->in_flight, accounts->processed);
+    fl_log_flush();
     _exit(1);
 }
