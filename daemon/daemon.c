@@ -67,18 +67,22 @@ static int open_device(struct fl_daemon *daemon, struct fl_error *error)
 {
     const struct fl_config *config = daemon->config;
     struct fl_error why = {"--backend is cpu"};
-
-    if (config->backend != FL_BACKEND_CPU &&
-        fl_device_open_cuda(&daemon->device, config->device, config->spin, &why) == 0) {
+    int rc = config->backend == FL_BACKEND_CPU
+                 ? -ENODEV
+                 : fl_device_open_cuda(&daemon->device, config->device, config->spin, &why);
+    if (rc == 0) {
         fl_log(FL_LOG_INFO, "back end: cuda, on GPU %d (%s)", config->device,
                daemon->device->description);
         return 0;
     }
     if (config->backend == FL_BACKEND_CUDA)
         return fl_fail(error, -ENODEV, "--backend cuda: no usable GPU: %s", why.text);
+    if (rc != -ENODEV)
+        return fl_fail(error, rc,
+                       "the GPU cannot be used: %s. To run without it, give --backend cpu",
+                       why.text);
 
-    const int rc =
-        fl_device_open_cpu(&daemon->device, config->threads, config->isa, config->spin, error);
+    rc = fl_device_open_cpu(&daemon->device, config->threads, config->isa, config->spin, error);
     if (rc == 0)
         fl_log(FL_LOG_INFO, "back end: cpu (%s), because %s", daemon->device->description,
                why.text);

@@ -66,8 +66,8 @@ struct fl_device {
     int (*reserve)(struct fl_device *device, const struct fl_job *job, struct fl_error *error);
 };
 
-/* Returns -ENODEV, and says why, where there is no usable GPU or this build has no CUDA. With
- * `spin`, waiting threads keep their core. */
+/* Returns -ENODEV where there is no GPU or this build has no CUDA, and another error for a GPU that
+ * is there but cannot be used. With `spin`, waiting threads keep their core. */
 int fl_device_open_cuda(struct fl_device **out, int index, bool spin, struct fl_error *error);
 
 /* `threads` may be 0 for one a core, and `isa` NULL for the best instruction set. */

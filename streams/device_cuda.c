@@ -3,6 +3,8 @@
 #include <errno.h>
 
 #ifdef FL_HAVE_CUDA
+#include <glob.h>
+#include <limits.h>
 #include <nvtx3/nvToolsExtCudaRt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +15,14 @@
 /* Waking from a blocking wait takes an interrupt and tens of microseconds, which a lone frame
  * would add to its latency. Polling is bounded, so a slow chain does not burn a core. */
 #define POLL_NS FL_NS_PER_MS
+
+#define NEEDS "this build needs CUDA %d, which came with driver %d"
+
+enum {
+    OLDEST_DRIVER = CUDART_VERSION >= 13000 ? 580 : CUDART_VERSION >= 12000 ? 525 : 450,
+    PCI_VENDOR_NVIDIA = 0x10de,
+    PCI_CLASS_DISPLAY = 3,
+};
 
 struct cuda_device {
     struct fl_device device;
@@ -175,24 +185,72 @@ static void close_device(struct fl_device *device)
     free(cuda);
 }
 
+static long pci_attribute(const char *device, const char *name)
+{
+    char path[PATH_MAX], text[16] = "";
+    snprintf(path, sizeof path, "%s/%s", device, name);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return 0;
+    const long value = fgets(text, sizeof text, file) ? strtol(text, NULL, 16) : 0;
+    fclose(file);
+    return value;
+}
+
+/* CUDA reports no device also when its kernel module is not loaded, or its files are out of reach.
+ */
+static bool bus_has_gpu(void)
+{
+    glob_t devices = {0};
+    bool found = false;
+    glob("/sys/bus/pci/devices/*", 0, NULL, &devices);
+    for (size_t i = 0; i < devices.gl_pathc; i++)
+        found |= pci_attribute(devices.gl_pathv[i], "vendor") == PCI_VENDOR_NVIDIA &&
+                 pci_attribute(devices.gl_pathv[i], "class") >> 16 == PCI_CLASS_DISPLAY;
+    globfree(&devices);
+    return found;
+}
+
+static bool gpus_are_hidden(void)
+{
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    return visible && (!*visible || *visible == '-');
+}
+
+static int count_gpus(int *count, struct fl_error *error)
+{
+    if (gpus_are_hidden())
+        return fl_fail(error, -ENODEV, "CUDA_VISIBLE_DEVICES hides every GPU");
+    int driver = 0;
+    const cudaError_t status = cudaGetDeviceCount(count);
+    released(cudaDriverGetVersion(&driver));
+
+    if (driver == 0 || status == cudaErrorStubLibrary)
+        return bus_has_gpu()
+                   ? fl_fail(error, -ENOTSUP,
+                             "there is an NVIDIA GPU, but not its driver's libcuda.so.1; " NEEDS,
+                             CUDART_VERSION / 1000, OLDEST_DRIVER)
+                   : fl_fail(error, -ENODEV, "there is no NVIDIA driver");
+    if (status == cudaErrorInsufficientDriver)
+        return fl_fail(error, -ENOTSUP, "the NVIDIA driver has CUDA %d.%d; " NEEDS, driver / 1000,
+                       driver % 1000 / 10, CUDART_VERSION / 1000, OLDEST_DRIVER);
+    if (status == cudaErrorNoDevice)
+        return bus_has_gpu() ? fl_fail(error, -ENOTSUP,
+                                       "there is an NVIDIA GPU, but its driver does not find it; "
+                                       "see nvidia-smi, /dev/nvidia* and CUDA_VISIBLE_DEVICES")
+                             : fl_fail(error, -ENODEV, "the NVIDIA driver finds no GPU");
+    return checked(status, "start", error);
+}
+
 static int find_gpu(int index, struct cudaDeviceProp *properties, struct fl_error *error)
 {
-    int driver = 0, count = 0;
-    if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
-        return fl_fail(error, -ENODEV, "there is no NVIDIA driver");
-
-    const cudaError_t status = cudaGetDeviceCount(&count);
-    if (status == cudaErrorInsufficientDriver)
-        return fl_fail(error, -ENODEV, "the NVIDIA driver has CUDA %d.%d, and this build needs %d",
-                       driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
-    if (checked(status, "start", error))
-        return -ENODEV;
+    int count = 0;
+    FL_TRY(count_gpus(&count, error));
     if (index >= count)
-        return fl_fail(error, -ENODEV, "there is no GPU %d: the driver has %d", index, count);
-    if (checked(cudaGetDeviceProperties(properties, index), "describe itself", error))
-        return -ENODEV;
+        return fl_fail(error, -ENOTSUP, "there is no GPU %d: the driver has %d", index, count);
+    FL_TRY(checked(cudaGetDeviceProperties(properties, index), "describe itself", error));
     if (!fl_cuda_has_code(index))
-        return fl_fail(error, -ENODEV,
+        return fl_fail(error, -ENOTSUP,
                        "this build has no code for the %s (compute capability %d.%d)",
                        properties->name, properties->major, properties->minor);
     return 0;
@@ -240,7 +298,7 @@ int fl_device_open_cuda(struct fl_device **out, int index, bool spin, struct fl_
                      "create a stream", error);
     if (rc < 0) {
         close_device(&cuda->device);
-        return -ENODEV;
+        return rc;
     }
     static const char *const names[FL_STREAM_COUNT] = {"upload", "compute", "download", "side"};
     for (int i = 0; i < FL_STREAM_COUNT; i++)
