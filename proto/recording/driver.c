@@ -140,6 +140,7 @@ hid_t fl_driver_create_file(struct fl_staged *staged)
     const bool ready = H5Pset_sym_k(creation, 16, 16) >= 0 && H5Pset_istore_k(creation, 16) >= 0 &&
                        H5Pset_local_heap_size_hint(creation, NAME_HEAP_BYTES) >= 0 &&
                        H5Pset_file_space_strategy(creation, H5F_FSPACE_STRATEGY_NONE, 0, 1) >= 0 &&
+                       H5Pset_libver_bounds(access, H5F_LIBVER_EARLIEST, H5F_LIBVER_V110) >= 0 &&
                        H5Pset_driver(access, id, &staged) >= 0;
     const hid_t file =
         ready ? H5Fcreate(staged->path, H5F_ACC_TRUNC, creation, access) : H5I_INVALID_HID;

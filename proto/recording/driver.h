@@ -3,7 +3,7 @@
  * The library alone gives no such promise: it writes its changes by address, and the end of the
  * file last. Here no space is used twice, no block that changes spans two pages, and whatever is
  * referred to is published before the reference. That holds for the library's oldest structures,
- * which is what it writes unless asked for others. Between fl_hdf5_enter() and fl_hdf5_leave(). */
+ * which since 2.0 it has to be asked for. Between fl_hdf5_enter() and fl_hdf5_leave(). */
 #ifndef FL_PROTO_RECORDING_DRIVER_H
 #define FL_PROTO_RECORDING_DRIVER_H
 
