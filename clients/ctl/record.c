@@ -73,7 +73,14 @@ static enum fl_exit run(struct fl_call *call)
         return FL_EXIT_USAGE;
     }
     /* A backlog takes as long as the disk does. */
-    return fl_call_ask(call, (struct fl_request){header, .timeout_ms = FL_NO_TIMEOUT_MS});
+    const enum fl_exit status =
+        fl_call_ask(call, (struct fl_request){header, .timeout_ms = FL_NO_TIMEOUT_MS});
+    if (status != FL_EXIT_SUCCESS || !json_integer_value(json_object_get(call->reply, "lost")))
+        return status;
+    return fl_fail(&call->error, FL_EXIT_FAILURE, "%s has %s frame(s), and lacks %s",
+                   fl_shown_member(call->reply, "path").text,
+                   fl_shown_member(call->reply, "frames").text,
+                   fl_shown_member(call->reply, "lost").text);
 }
 
 static void print(const json_t *reply)
@@ -87,6 +94,14 @@ static void print(const json_t *reply)
            json_is_string(raw_path) ? fl_shown(raw_path).text : "");
 }
 
+static struct fl_error losses_of(const json_t *recording)
+{
+    struct fl_error words = {""};
+    if (json_integer_value(json_object_get(recording, "lost")))
+        fl_error_set(&words, ", %s lost", fl_shown_member(recording, "lost").text);
+    return words;
+}
+
 void fl_recordings_show(struct fl_table *table, const json_t *status)
 {
     const json_t *live = json_object_get(status, "recording");
@@ -94,16 +109,16 @@ void fl_recordings_show(struct fl_table *table, const json_t *status)
     const json_t *recorder = json_object_get(status, "recorder");
     if (json_is_object(live)) {
         fl_table_add(table, "recording");
-        fl_table_add(table, "%s (%s): %s frames, %s safe, %s in the backlog",
+        fl_table_add(table, "%s (%s): %s frames, %s safe, %s in the backlog%s",
                      fl_shown_member(live, "name").text, fl_shown_member(live, "contents").text,
                      fl_shown_member(live, "frames").text,
                      fl_shown_member(live, "safe_frames").text,
-                     fl_shown_member(live, "backlog_frames").text);
+                     fl_shown_member(live, "backlog_frames").text, losses_of(live).text);
     }
     if (json_is_object(last)) {
         fl_table_add(table, "last recording");
-        fl_table_add(table, "%s: %s frames%s", fl_shown_member(last, "name").text,
-                     fl_shown_member(last, "frames").text,
+        fl_table_add(table, "%s: %s frames%s%s", fl_shown_member(last, "name").text,
+                     fl_shown_member(last, "frames").text, losses_of(last).text,
                      json_is_string(json_object_get(last, "error")) ? ", cut short by an error"
                                                                     : "");
     }
@@ -129,7 +144,7 @@ const struct fl_command fl_command_record = {
     .summary = "Record frames in the daemon's record directory",
     .details = "\n"
                "  start NAME     records every frame from now on in NAME.h5\n"
-               "  stop           returns when the file is whole\n"
+               "  stop           returns when the file is whole, and fails if frames were lost\n"
                "  last N [NAME]  saves the N frames that have just passed\n",
     .flags = flags,
     .min_arguments = 1,

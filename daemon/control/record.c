@@ -37,10 +37,12 @@ static int read_order(const struct fl_request *request, const char *name, int co
     if (!name)
         return fl_fail(error, -EINVAL, "\"name\" is missing, expected the recording's");
 
-    *order = (struct fl_recording_order){
-        .form = {.compression = compression, .tracks = fl_tracks_of(contents)},
-        .frames = frames,
-        .config = daemon->config};
+    *order = (struct fl_recording_order){.form = {.compression = compression,
+                                                  .tracks = fl_tracks_of(contents),
+                                                  .part_frames = FL_MAX_TIFF_PAGES},
+                                         .frames = frames,
+                                         .config = daemon->config,
+                                         .ledger = &daemon->ledger};
     const int rc =
         fl_recording_name(order, fl_recorder_directory(daemon->recorder), name, format, error);
     if (rc == 0 && order->form.format == FL_RECORDING_TIFF && compression == FL_COMPRESSION_BSLZ4)
@@ -74,7 +76,8 @@ static void stop_drained(void *context, const char *obstacle)
         fl_error_set(&live->warning, "frames that had come may be left out: there were %s",
                      obstacle);
     live->draining = false;
-    fl_recording_end(live->recording);
+    struct fl_ledger *ledger = &live->request->control->daemon->ledger;
+    fl_recording_end(live->recording, obstacle ? fl_ledger_read(ledger).in_flight : 0);
 }
 
 static int stop(struct fl_request *request, struct fl_error *error)

@@ -41,9 +41,10 @@ json_t *fl_recording_json(struct fl_control *control)
     if (!live->recording)
         return json_null();
     const struct fl_recording_progress progress = fl_recording_progress(live->recording);
-    return report(live, json_pack("{sI sI sI sI}", "frames", progress.taken, "safe_frames",
-                                  progress.safe, "backlog_frames", progress.waiting,
-                                  "backlog_bytes", (json_int_t)progress.waiting_bytes));
+    return report(live,
+                  json_pack("{sI sI sI sI sI}", "frames", progress.taken, "lost", progress.lost,
+                            "safe_frames", progress.safe, "backlog_frames", progress.waiting,
+                            "backlog_bytes", (json_int_t)progress.waiting_bytes));
 }
 
 json_t *fl_last_recording_json(struct fl_control *control)
@@ -103,8 +104,23 @@ static void answer_with(struct fl_request *request, json_t *report, const char *
     }
     json_t *reply = json_copy(report);
     json_object_del(reply, "error");
+    json_t *warnings = json_array();
+    const json_int_t lost = json_integer_value(json_object_get(report, "lost"));
+    const json_int_t parts = json_integer_value(json_object_get(report, "parts"));
     if (*warning)
-        json_object_set_new(reply, "warnings", json_pack("[s]", warning));
+        json_array_append_new(warnings, json_string(warning));
+    if (lost)
+        json_array_append_new(
+            warnings,
+            json_sprintf("%lld frame(s) were missing, dropped, rejected or held up", lost));
+    if (parts > 1)
+        json_array_append_new(
+            warnings,
+            json_sprintf("the recording is in %lld parts, since a TIFF file has at most %d pages",
+                         parts, FL_MAX_TIFF_PAGES));
+    if (json_array_size(warnings))
+        json_object_set(reply, "warnings", warnings);
+    json_decref(warnings);
     fl_request_answer(request, reply);
 }
 
@@ -126,6 +142,9 @@ static void tell_end(struct fl_control *control, struct fl_session *session,
         fl_error_set(&progress->error, "the recording %s stopped, and has %" PRId64 " frames: %s",
                      fl_session_name(session), progress->safe, progress->error.text);
         fl_ledger_error(&control->daemon->ledger, "%s", progress->error.text);
+    } else if (progress->lost) {
+        fl_log(FL_LOG_WARNING, "recorded %" PRId64 " frames in %s; %" PRId64 " more were lost",
+               progress->safe, fl_session_name(session), progress->lost);
     } else {
         fl_log(FL_LOG_INFO, "recorded %" PRId64 " frames in %s", progress->safe,
                fl_session_name(session));
@@ -135,8 +154,12 @@ static void tell_end(struct fl_control *control, struct fl_session *session,
                      session->order.form.format == FL_RECORDING_TIFF ? ", so there is no file"
                                                                      : "");
 
+    const struct fl_recording_form *form = &session->order.form;
+    const int64_t parts =
+        form->format == FL_RECORDING_TIFF ? FL_DIVIDE_UP(progress->safe, form->part_frames) : 1;
     json_decref(records->last);
-    records->last = report(session, json_pack("{sI ss?}", "frames", progress->safe, "error",
+    records->last = report(session, json_pack("{sI sI sI ss?}", "frames", progress->safe, "lost",
+                                              progress->lost, "parts", parts, "error",
                                               progress->rc < 0 ? progress->error.text : NULL));
     if (session->request)
         answer_with(session->request, records->last, session->warning.text);

@@ -97,6 +97,7 @@ void fl_intake_put(struct fl_intake *intake, struct fl_item *frame)
     fl_monitor_enter(&intake->monitor);
     const struct fl_ending *claimant =
         fl_census_frame(&intake->census, frame, FL_LOSS_KINDS, patience_clock(intake));
+    frame->lost_before = intake->ledger->losses;
 
     struct fl_item **link = &intake->queue;
     while (*link && !goes_before(intake, frame, claimant, *link))
@@ -130,6 +131,7 @@ void fl_intake_end(struct fl_intake *intake, const struct fl_header *header,
         while (*link)
             link = &(*link)->next;
         *link = end;
+        end->lost_before = intake->ledger->losses;
         intake->ends++;
     } else {
         fl_item_destroy(end);
@@ -228,13 +230,22 @@ static bool window_has_overflowed(const struct fl_intake *intake)
     return frames > config->reorder && (all_are_past || config->overload == FL_OVERLOAD_DROP);
 }
 
+/* Of frames that have turned out to be lost ahead of all that is queued. */
+static void note_lost_ahead(struct fl_intake *intake, uint64_t frames)
+{
+    for (struct fl_item *item = intake->queue; frames && item; item = item->next)
+        item->lost_before += frames;
+}
+
 static int64_t hold_first(struct fl_intake *intake)
 {
     const struct fl_item *first = intake->queue;
-    const int64_t until_ns = fl_census_hold(&intake->census, first, intake->waited_ns);
+    const uint64_t losses = intake->ledger->losses;
+    int64_t until_ns = fl_census_hold(&intake->census, first, intake->waited_ns);
     if (until_ns != FL_NOT_AWAITED &&
         (intake->closed || (!first->ending && window_has_overflowed(intake))))
-        return fl_census_hold(&intake->census, first, INT64_MAX);
+        until_ns = fl_census_hold(&intake->census, first, INT64_MAX);
+    note_lost_ahead(intake, intake->ledger->losses - losses);
     return until_ns;
 }
 
@@ -291,8 +302,9 @@ void fl_intake_lose_taken(struct fl_intake *intake, struct fl_item *frame, enum 
 {
     fl_monitor_enter(&intake->monitor);
     fl_census_lose(frame, intake->queue, loss);
-    fl_monitor_leave(&intake->monitor);
+    note_lost_ahead(intake, 1);
     fl_ledger_lost(intake->ledger, loss, &frame->header, reason);
+    fl_monitor_leave(&intake->monitor);
     fl_item_destroy(frame);
 }
 

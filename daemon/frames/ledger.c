@@ -81,6 +81,7 @@ void fl_ledger_processed(struct fl_ledger *ledger, const struct fl_outcome *outc
 void fl_ledger_lost(struct fl_ledger *ledger, enum fl_loss loss, const struct fl_header *header,
                     const char *reason)
 {
+    ledger->losses++;
     if (ledger->on_loss && loss != FL_DROPPED_SHUTDOWN)
         ledger->on_loss(ledger->context, header);
 
@@ -104,6 +105,7 @@ void fl_ledger_order(struct fl_ledger *ledger, struct fl_order_tally change)
     struct fl_order_tally *order = &enter(ledger)->order;
     if (__builtin_add_overflow(order->missing, change.missing, &order->missing))
         order->missing = INT64_MAX;
+    ledger->losses += (uint64_t)change.missing;
     order->late += change.late;
     order->repeated += change.repeated;
     fl_monitor_leave(&ledger->monitor);

@@ -70,6 +70,7 @@ struct fl_accounts {
 struct fl_ledger {
     struct fl_monitor monitor;
     struct fl_accounts accounts;
+    _Atomic uint64_t losses; /* missing, dropped and rejected, for those who take no lock */
 
     /* Optional, and set before a thread starts: hears at once of each frame that is lost while the
      * daemon runs. */

@@ -72,7 +72,7 @@ int fl_recorder_create(struct fl_recorder **out, const struct fl_config *config,
     recorder->copies = config->record_last > 0;
     fl_monitor_init(&recorder->monitor, false);
 
-    int rc = config->check ? 0 : fl_make_directories(config->record_dir, 0777, error);
+    int rc = config->check ? 0 : fl_make_directories(config->record_dir, 0770, error);
     if (rc == 0)
         rc = check_directory(config->record_dir, config->check, error);
     if (rc == 0)

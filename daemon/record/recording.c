@@ -14,6 +14,7 @@ struct fl_recording {
     _Atomic int holders;
     struct fl_recording_order order;
     struct fl_thread thread;
+    uint64_t lost_before; /* the ledger's `losses` when its time began */
 
     /* The thread's. */
     struct fl_scribe scribe;
@@ -28,7 +29,13 @@ struct fl_recording {
     struct fl_recording_progress progress;
 };
 
-/* Inside the monitor, as are the next three. The first failure is the one that is told. */
+/* Inside the monitor, as are the next four. A frame that was missing before may come late. */
+static void count_lost(struct fl_recording *recording, uint64_t losses)
+{
+    recording->progress.lost = FL_MAX((int64_t)(losses - recording->lost_before), 0);
+}
+
+/* The first failure is the one that is told. */
 static void fail(struct fl_recording *recording, int rc, const struct fl_error *error)
 {
     recording->ending = true;
@@ -46,6 +53,7 @@ static int64_t waiting_since_ns(const struct fl_recording *recording)
 static int commit(struct fl_recording *recording, struct fl_error *error)
 {
     struct fl_writer *writer = recording->scribe.writer;
+    writer->lost = recording->progress.lost;
     fl_monitor_leave(&recording->monitor);
     const int rc = writer->commit(writer, error);
     fl_monitor_enter(&recording->monitor);
@@ -108,6 +116,7 @@ static void *run(void *context)
     if (opened) {
         write_all(recording);
         const struct fl_recording_progress progress = fl_recording_progress(recording);
+        recording->scribe.writer->lost = progress.lost;
         rc = fl_scribe_close(&recording->scribe, progress.rc < 0 ? progress.error.text : NULL,
                              &frames, &error);
     }
@@ -139,6 +148,9 @@ int fl_recording_start(struct fl_recording **out, const struct fl_recording_orde
                                        .ending = reel->frames >= order->frames,
                                        .unsafe_since_ns = FL_FOREVER,
                                        .progress.taken = reel->frames};
+    recording->lost_before = reel->first ? reel->first->shot->lost_before : order->ledger->losses;
+    if (reel->first)
+        count_lost(recording, reel->last_frame->shot->lost_before);
     *reel = (struct fl_reel){0};
     fl_monitor_init(&recording->monitor, false);
 
@@ -176,6 +188,7 @@ void fl_recording_put(struct fl_recording *recording, struct fl_shot *shot)
 
     if (!recording->ending && shot && fl_reel_add(backlog, shot)) {
         recording->progress.taken += shot->settings != NULL;
+        count_lost(recording, shot->lost_before);
         recording->ending = recording->progress.taken == recording->order.frames;
     } else if (!recording->ending) {
         fail(recording, -ENOMEM, &(struct fl_error){"there was no memory for the next frame"});
@@ -192,16 +205,18 @@ bool fl_recording_secure(struct fl_recording *recording, int64_t before_ns)
     return safe;
 }
 
-void fl_recording_end(struct fl_recording *recording)
+void fl_recording_end(struct fl_recording *recording, int64_t left_out)
 {
     fl_monitor_enter(&recording->monitor);
+    if (!recording->ending)
+        count_lost(recording, recording->order.ledger->losses + left_out);
     recording->ending = true;
     fl_monitor_leave_changed(&recording->monitor);
 }
 
 void fl_recording_join(struct fl_recording *recording)
 {
-    fl_recording_end(recording);
+    fl_recording_end(recording, 0);
     fl_thread_join(&recording->thread);
 }
 

@@ -4,6 +4,7 @@
 #define FL_DAEMON_RECORD_RECORDING_H
 
 #include "daemon/config/config.h"
+#include "daemon/frames/ledger.h"
 #include "daemon/record/reel.h"
 
 struct fl_recording_order {
@@ -11,6 +12,7 @@ struct fl_recording_order {
     struct fl_recording_form form;
     int64_t frames; /* after which it ends by itself */
     const struct fl_config *config;
+    const struct fl_ledger *ledger;
 };
 
 struct fl_recording_progress {
@@ -24,6 +26,7 @@ struct fl_recording_progress {
     int64_t safe;    /* these are in the file even if the process is killed, */
     int64_t waiting; /* and these in the backlog */
     size_t waiting_bytes;
+    int64_t lost; /* frames of its time that were missing, dropped or rejected */
     int rc;
     struct fl_error error;
 };
@@ -44,8 +47,9 @@ void fl_recording_put(struct fl_recording *recording, struct fl_shot *shot);
 /* Whether all that was put before this time is safe. If not, it soon will be. */
 bool fl_recording_secure(struct fl_recording *recording, int64_t before_ns);
 
-/* Takes no more, and closes the file when the backlog is written. */
-void fl_recording_end(struct fl_recording *recording);
+/* Takes no more, and closes the file when the backlog is written. Its time ends now, unless it has
+ * ended by itself. The frames that are `left_out` count as lost. */
+void fl_recording_end(struct fl_recording *recording, int64_t left_out);
 /* Ends it, and waits for that. */
 void fl_recording_join(struct fl_recording *recording);
 

@@ -61,7 +61,8 @@ static void draft_frame(struct draft *draft, struct fl_passage passage, unsigned
                       &draft->gatherer.reporter);
 
     draft->take = (struct fl_take){
-        .images[FL_TRACK_RESULTS] = {picture->shape, picture->dtype, NULL, result.header},
+        .images[FL_TRACK_RESULTS] = {picture->shape, picture->dtype, NULL, result.header,
+                                     result.fields.levels.ones_are_invalid},
         .numbers =
             {
                 [FL_TAKE_FRAME] = header->frame.present ? header->frame.value : -1,
@@ -81,8 +82,8 @@ static void draft_frame(struct draft *draft, struct fl_passage passage, unsigned
         struct fl_text text = fl_text_over(draft->headers[FL_TRACK_RAW], sizeof *draft->headers);
         (void)fl_header_open(&text, header); /* cannot refuse names that it has parsed */
         fl_text_add(&text, "}");
-        draft->take.images[FL_TRACK_RAW] =
-            (struct fl_take_image){header->shape, task->dtype, task->input, text.data};
+        draft->take.images[FL_TRACK_RAW] = (struct fl_take_image){
+            header->shape, task->dtype, task->input, text.data, header->levels.ones_are_invalid};
     }
 }
 
@@ -122,7 +123,7 @@ struct fl_shot *fl_shot_create(struct fl_passage passage, unsigned tracks,
     struct fl_shot *shot = malloc(bytes);
     if (!shot)
         return NULL;
-    *shot = (struct fl_shot){1, bytes, NULL, *label, draft.take};
+    *shot = (struct fl_shot){1, bytes, passage.item->lost_before, NULL, *label, draft.take};
     if (passage.record)
         shot->settings = fl_settings_hold(passage.item->task.plan->settings);
     shot->take.figures = memcpy(shot->figures, draft.gatherer.figures, figure_bytes);

@@ -48,6 +48,7 @@ struct nexus {
     hid_t file;
     struct entry entry;
     int64_t entries, frames, committed;
+    int64_t lost;                      /* as the file says */
     struct fl_chunk chunks[FL_TRACKS]; /* of the frame in hand */
 };
 
@@ -111,7 +112,9 @@ static bool begin_entry(struct nexus *nexus)
 
 static bool flush(struct nexus *nexus)
 {
-    bool done = true;
+    bool done = nexus->lost == nexus->writer.lost ||
+                fl_attribute_change(nexus->file, "lost", H5T_NATIVE_INT64, &nexus->writer.lost);
+    nexus->lost = nexus->writer.lost;
     for (int i = 0; i < TABLES; i++)
         done &= fl_table_flush(&nexus->entry.tables[i]);
     return done && H5Fflush(nexus->file, H5F_SCOPE_LOCAL) >= 0;
@@ -267,6 +270,16 @@ static bool put_chunk(hid_t stack, hsize_t index, const struct fl_chunk *chunk)
            H5Dwrite_chunk(stack, H5P_DEFAULT, 0, place, chunk->bytes, chunk->data) >= 0;
 }
 
+/* With the entry's first image that can have pixels without data. */
+static bool name_invalid(struct entry *entry, int track, const struct fl_take_image *image)
+{
+    if (!image->has_invalid || entry->like[track].has_invalid)
+        return true;
+    entry->like[track].has_invalid = true;
+    const int64_t value = (int64_t)fl_dtype_ones(image->dtype);
+    return fl_attribute_put(entry->stacks[track], "invalid", H5T_NATIVE_INT64, &value);
+}
+
 static bool put_frame(struct nexus *nexus, const struct fl_take *take)
 {
     struct entry *entry = &nexus->entry;
@@ -274,7 +287,8 @@ static bool put_frame(struct nexus *nexus, const struct fl_take *take)
     bool done = true;
     for (int track = 0; done && track < FL_TRACKS; track++)
         done = !has_track(nexus, track) ||
-               put_chunk(entry->stacks[track], entry->frames, &nexus->chunks[track]);
+               (name_invalid(entry, track, &take->images[track]) &&
+                put_chunk(entry->stacks[track], entry->frames, &nexus->chunks[track]));
 
     for (int i = 0; done && i < FL_TAKE_NUMBERS; i++)
         done = fl_table_set_integer(frames, number_names[i], take->numbers[i]);
@@ -378,7 +392,8 @@ static bool begin_file(struct nexus *nexus)
            fl_attribute_put_text(file, "creator_version", FL_VERSION) &&
            fl_attribute_put_text(file, "format", "fluorod recording") &&
            fl_attribute_put(file, "format_version", H5T_NATIVE_INT32, &version) &&
-           begin_entry(nexus) && flush(nexus);
+           fl_attribute_put(file, "lost", H5T_NATIVE_INT64, &nexus->lost) && begin_entry(nexus) &&
+           flush(nexus);
 }
 
 int fl_nexus_open(struct fl_writer **out, const char *path, struct fl_recording_form form,

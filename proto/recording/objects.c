@@ -28,6 +28,14 @@ bool fl_attribute_put(hid_t object, const char *name, hid_t type, const void *va
     return done;
 }
 
+bool fl_attribute_change(hid_t object, const char *name, hid_t type, const void *value)
+{
+    const hid_t attribute = H5Aopen(object, name, H5P_DEFAULT);
+    const bool done = H5Awrite(attribute, type, value) >= 0;
+    fl_hdf5_release(attribute);
+    return done;
+}
+
 bool fl_attribute_put_text(hid_t object, const char *name, const char *text)
 {
     return fl_attribute_put(object, name, fl_text_type(), &text);

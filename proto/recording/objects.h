@@ -11,6 +11,8 @@
 hid_t fl_text_type(void);
 
 bool fl_attribute_put(hid_t object, const char *name, hid_t type, const void *value);
+/* In place, in one that is there. */
+bool fl_attribute_change(hid_t object, const char *name, hid_t type, const void *value);
 bool fl_attribute_put_text(hid_t object, const char *name, const char *text);
 bool fl_field_put_text(hid_t group, const char *name, const char *text);
 hid_t fl_group_create(hid_t parent, const char *name, const char *nexus_class);

@@ -1,34 +1,47 @@
-/* A recording as BigTIFF, with a page for each frame and a file for each track. The only change to
- * what is published is the link from the last page to the next. */
+/* A recording as BigTIFF, with a page for each frame and a file for each track. The only changes to
+ * what is published are the link from the last page to the next, and the number of lost frames in
+ * the first page. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/common.h"
+#include "base/text.h"
 #include "proto/files/libtiff.h"
 #include "proto/recording/staged.h"
 #include "proto/recording/writer.h"
 
 enum {
     DIRECTORY_BYTES = 4096, /* at most */
+    LOST_DIGITS = 19,
 };
+
+/* It does not start with the brace, or tifffile would take `shape` for its own. */
+#define DESCRIPTION_START "fluorod {"
+#define LOST_START DESCRIPTION_START "\"lost\":"
 
 struct book {
     enum fl_track track;
     struct fl_staged staged;
     uint64_t position;
+    uint64_t lost_offset; /* of that number in the first page, once it is written */
+    bool has_page;
     TIFF *tiff;
     struct fl_error complaint;
 };
 
 struct pages {
     struct fl_writer writer;
-    enum fl_compression compression;
+    struct fl_recording_form form;
+    char paths[FL_TRACKS][PATH_MAX]; /* of each book's first part */
+    int stem;                        /* the bytes that they have in common, before their endings */
     int count;
     struct book books[FL_TRACKS];
     char *end; /* of a series, since the last frame */
     int64_t generation, frames, committed;
+    int64_t earlier; /* frames, in the parts that are closed */
+    int64_t lost;    /* as this part says */
 };
 
 static tmsize_t read_bytes(thandle_t handle, void *bytes, tmsize_t count)
@@ -42,6 +55,11 @@ static tmsize_t read_bytes(thandle_t handle, void *bytes, tmsize_t count)
 static tmsize_t write_bytes(thandle_t handle, void *bytes, tmsize_t count)
 {
     struct book *book = handle;
+    /* libtiff does not say where a description goes. That is behind the pixels, whatever they are.
+     */
+    const size_t start = strlen(LOST_START);
+    if (!book->has_page && (size_t)count > start && memcmp(bytes, LOST_START, start) == 0)
+        book->lost_offset = book->position + start;
     fl_staged_write(&book->staged, book->position, bytes, count, 0);
     book->position += count;
     return count;
@@ -87,7 +105,6 @@ static int open_book(struct book *book, const char *path, struct fl_error *error
     return rc < 0 ? rc : fl_staged_publish(&book->staged, error);
 }
 
-/* It does not start with the brace, or tifffile would take `shape` for its own. */
 static char *describe(const struct pages *pages, enum fl_track track, const struct fl_take *take,
                       const struct fl_take_settings *settings)
 {
@@ -96,7 +113,11 @@ static char *describe(const struct pages *pages, enum fl_track track, const stru
     FILE *stream = open_memstream(&text, &length);
     if (!stream)
         return NULL;
-    fprintf(stream, "fluorod {\"format_version\":%d,\"received_ns\":%" PRId64 ",\"header\":%s",
+    if (pages->frames == pages->earlier)
+        fprintf(stream, LOST_START "%-*d,", LOST_DIGITS, 0);
+    else
+        fputs(DESCRIPTION_START, stream);
+    fprintf(stream, "\"format_version\":%d,\"received_ns\":%" PRId64 ",\"header\":%s",
             FL_RECORDING_VERSION, take->numbers[FL_TAKE_RECEIVED_NS],
             take->images[FL_TRACK_RESULTS].header);
     if (track == FL_TRACK_RAW)
@@ -127,12 +148,88 @@ static bool put_page(TIFF *tiff, const struct fl_take_image *image, const char *
            TIFFWriteEncodedStrip(tiff, 0, pixels, bytes) == bytes && TIFFWriteDirectory(tiff);
 }
 
+/* Torn between two pages of memory, a number that grows is still a number. */
+static void write_lost(struct pages *pages)
+{
+    char digits[LOST_DIGITS + 2];
+    snprintf(digits, sizeof digits, "%-*" PRId64, LOST_DIGITS, pages->writer.lost);
+    for (struct book *book = pages->books; book < pages->books + pages->count; book++)
+        fl_staged_write(&book->staged, book->lost_offset, digits, LOST_DIGITS, 0);
+    pages->lost = pages->writer.lost;
+}
+
+static int commit(struct fl_writer *writer, struct fl_error *error)
+{
+    struct pages *pages = (struct pages *)writer;
+    int rc = 0;
+    for (int i = 0; rc == 0 && i < pages->count; i++)
+        rc = fl_staged_check(&pages->books[i].staged, error);
+    if (rc == 0 && pages->frames > pages->earlier && pages->lost != writer->lost)
+        write_lost(pages);
+    for (int i = 0; rc == 0 && i < pages->count; i++)
+        rc = fl_staged_publish(&pages->books[i].staged, error);
+    if (rc == 0)
+        pages->committed = pages->frames;
+    return rc;
+}
+
+/* A TIFF file without a page is none, and is removed. */
+static int close_part(struct pages *pages, struct fl_error *error)
+{
+    int rc = commit(&pages->writer, error);
+    for (struct book *book = pages->books; book < pages->books + pages->count; book++) {
+        if (book->tiff)
+            TIFFCleanup(book->tiff);
+        if (pages->committed > pages->earlier) {
+            const int closed = fl_staged_close(&book->staged, rc < 0 ? NULL : error);
+            rc = rc < 0 ? rc : closed;
+        } else if (book->staged.fd >= 0) {
+            fl_staged_remove(&book->staged);
+        }
+    }
+    pages->count = 0;
+    return rc;
+}
+
+static int open_part(struct pages *pages, struct fl_error *error)
+{
+    char part[32] = "", path[PATH_MAX];
+    if (pages->frames)
+        snprintf(part, sizeof part, "_part%" PRId64, pages->frames / pages->form.part_frames + 1);
+    pages->earlier = pages->frames;
+    pages->generation = -1;
+    pages->lost = 0;
+
+    int rc = 0;
+    for (int track = 0; rc == 0 && track < FL_TRACKS; track++) {
+        if (!(pages->form.tracks >> track & 1))
+            continue;
+        const char *first = pages->paths[pages->count];
+        struct fl_text text = fl_text_over(path, sizeof path);
+        fl_text_add(&text, "%.*s%s%s", pages->stem, first, part, first + pages->stem);
+        struct book *book = &pages->books[pages->count++];
+        *book = (struct book){track, {.fd = -1}};
+        rc = text.cut ? fl_fail(error, -ENAMETOOLONG, "the path of the next file is too long")
+                      : open_book(book, path, error);
+    }
+    if (rc < 0)
+        close_part(pages, NULL);
+    return rc;
+}
+
+static int turn_part(struct pages *pages, struct fl_error *error)
+{
+    FL_TRY(close_part(pages, error));
+    return open_part(pages, error);
+}
+
 static int add_frame(struct fl_writer *writer, const struct fl_take *take,
                      const struct fl_take_settings *settings, struct fl_error *error)
 {
     struct pages *pages = (struct pages *)writer;
     char *descriptions[FL_TRACKS] = {0};
-    int rc = 0;
+    int rc =
+        pages->frames - pages->earlier == pages->form.part_frames ? turn_part(pages, error) : 0;
     /* Room in both files first, so that a full disk leaves them the same frames. */
     for (int i = 0; rc == 0 && i < pages->count; i++) {
         struct book *book = &pages->books[i];
@@ -148,8 +245,9 @@ static int add_frame(struct fl_writer *writer, const struct fl_take *take,
         struct book *book = &pages->books[i];
         rc = judge(book,
                    put_page(book->tiff, &take->images[book->track], descriptions[i],
-                            pages->compression == FL_COMPRESSION_DEFLATE),
+                            pages->form.compression == FL_COMPRESSION_DEFLATE),
                    error);
+        book->has_page = true;
     }
     for (int i = 0; i < FL_TRACKS; i++)
         free(descriptions[i]);
@@ -168,36 +266,12 @@ static int add_end(struct fl_writer *writer, const char *header, struct fl_error
     return pages->end ? 0 : fl_fail(error, -ENOMEM, "no memory for an end of series");
 }
 
-static int commit(struct fl_writer *writer, struct fl_error *error)
-{
-    struct pages *pages = (struct pages *)writer;
-    int rc = 0;
-    for (int i = 0; rc == 0 && i < pages->count; i++)
-        rc = fl_staged_check(&pages->books[i].staged, error);
-    for (int i = 0; rc == 0 && i < pages->count; i++)
-        rc = fl_staged_publish(&pages->books[i].staged, error);
-    if (rc == 0)
-        pages->committed = pages->frames;
-    return rc;
-}
-
-/* A TIFF file without a page is none, and is removed. */
 static int close_writer(struct fl_writer *writer, const char *trouble, int64_t *frames,
                         struct fl_error *error)
 {
     (void)trouble;
     struct pages *pages = (struct pages *)writer;
-    int rc = commit(writer, error);
-    for (struct book *book = pages->books; book < pages->books + pages->count; book++) {
-        if (book->tiff)
-            TIFFCleanup(book->tiff);
-        if (pages->committed) {
-            const int closed = fl_staged_close(&book->staged, rc < 0 ? NULL : error);
-            rc = rc < 0 ? rc : closed;
-        } else if (book->staged.fd >= 0) {
-            fl_staged_remove(&book->staged);
-        }
-    }
+    const int rc = pages->count ? close_part(pages, error) : 0;
     *frames = pages->committed;
     free(pages->end);
     free(pages);
@@ -210,19 +284,15 @@ int fl_pages_open(struct fl_writer **out, const char *path, const char *raw_path
     struct pages *pages = malloc(sizeof *pages);
     if (!pages)
         return fl_fail(error, -ENOMEM, "no memory for the recording");
-    *pages = (struct pages){
-        {add_frame, add_end, commit, close_writer}, form.compression, .generation = -1};
+    const char *dot = strrchr(path, '.');
+    *pages = (struct pages){{add_frame, add_end, commit, close_writer}, form};
+    pages->stem = (int)(dot && !strchr(dot, '/') ? (size_t)(dot - path) : strlen(path));
+    snprintf(pages->paths[0], PATH_MAX, "%s", path);
+    snprintf(pages->paths[1], PATH_MAX, "%s", raw_path ? raw_path : "");
 
-    int rc = 0;
-    for (int track = 0; rc == 0 && track < FL_TRACKS; track++) {
-        if (!(form.tracks >> track & 1))
-            continue;
-        struct book *book = &pages->books[pages->count++];
-        book->track = track;
-        rc = open_book(book, book == pages->books ? path : raw_path, error);
-    }
+    const int rc = open_part(pages, error);
     if (rc < 0)
-        close_writer(&pages->writer, NULL, &(int64_t){0}, NULL);
+        free(pages);
     else
         *out = &pages->writer;
     return rc;

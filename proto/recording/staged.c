@@ -42,7 +42,7 @@ static bool was_deleted(const struct fl_staged *file)
 
 int fl_staged_create(struct fl_staged *file, const char *path, struct fl_error *error)
 {
-    *file = (struct fl_staged){.fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666)};
+    *file = (struct fl_staged){.fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0660)};
     if (file->fd < 0)
         return cannot_write(path, errno, error);
     file->had_name = has_name(file->fd);

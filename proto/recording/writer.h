@@ -7,6 +7,7 @@
 enum {
     FL_RECORDING_VERSION = 1,
     FL_MAX_FIGURES = 32,
+    FL_MAX_TIFF_PAGES = 1 << 20, /* that libtiff reads */
 };
 
 /* The images that a frame may be recorded with. A set of them has a bit for each. */
@@ -40,6 +41,7 @@ struct fl_recording_form {
     enum fl_recording_format format;
     enum fl_compression compression;
     unsigned tracks;
+    int64_t part_frames; /* after so many, a TIFF recording goes on in a next file */
 };
 
 struct fl_take_image {
@@ -47,6 +49,7 @@ struct fl_take_image {
     enum fl_dtype dtype;
     const void *pixels;
     const char *header; /* JSON, as on the wire */
+    bool has_invalid;   /* pixels of fl_dtype_ones() have no data */
 };
 
 static inline size_t fl_take_image_bytes(const struct fl_take_image *image)
@@ -102,10 +105,12 @@ struct fl_writer {
      */
     int (*close)(struct fl_writer *writer, const char *trouble, int64_t *frames,
                  struct fl_error *error);
+
+    int64_t lost; /* frames that the recording lacks. The caller sets it, and a commit writes it. */
 };
 
 /* Makes a new file, and leaves none after a failure. A TIFF file holds one track, so with both the
- * raw one goes to `raw_path`. */
+ * raw one goes to `raw_path`, which differs from `path` only in its ending. */
 int fl_writer_open(struct fl_writer **out, const char *path, const char *raw_path,
                    struct fl_recording_form form, struct fl_error *error);
 

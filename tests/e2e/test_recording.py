@@ -52,7 +52,9 @@ def test_results_with_all_that_is_known_of_them(studio, rng, tmp_path):
     numbers = [1, 2, 5]
     results = [rig.through(noise(rng, SHAPE), n, time_ns=7 * n, meta={"é": n}) for n in numbers]
     assert "run.h5 (results)" in ctl(rig, "status").stdout
-    assert ctl(rig, "record", "stop").stdout == f"recorded 3 frame(s) in {tmp_path}/run.h5\n"
+    stopped = ctl(rig, "record", "stop")
+    assert stopped.returncode == 1
+    assert f"{tmp_path}/run.h5 has 3 frame(s), and lacks 2\n" in stopped.stderr
     rig.through(noise(rng, SHAPE), 6)
 
     with h5py.File(tmp_path / "run.h5") as file:
@@ -95,6 +97,7 @@ def test_version_1_of_the_format(studio, tmp_path):
         description = texts(file["entry/settings/description"])[0]
     assert root.pop("creator_version")
     assert root == {
+        "lost": 0,
         "NX_class": "NXroot",
         "default": "entry",
         "creator": "fluorod",

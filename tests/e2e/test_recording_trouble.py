@@ -160,7 +160,9 @@ def test_stop_tells_of_frames_that_another_output_holds_up(start, tmp_path):
     with Sender(daemon.inputs) as sender:
         sender.send(numbered(1))
         daemon.await_counts(in_flight=1)
-    assert "which has no reader" in daemon.control.record_stop(0.1)["warnings"][0]
+    reply = daemon.control.record_stop(0.1)
+    assert "which has no reader" in reply["warnings"][0]
+    assert reply["lost"] == 1
     daemon.stop(signal.SIGKILL, -signal.SIGKILL)
 
 

@@ -1,5 +1,6 @@
-/* files-record PATH FORMAT COMPRESSION ROOM: writes a recording of known frames, on a disk that
- * promises no room and takes ROOM bytes. Prints each step, for a test to stop after any of them:
+/* files-record PATH FORMAT COMPRESSION ROOM PART: writes a recording of known frames, on a disk
+ * that promises no room and takes ROOM bytes, with PART pages in a TIFF file. Prints each step, for
+ * a test to stop after any of them:
  *
  *     write OFFSET COUNT, and that many bytes       size BYTES       safe FRAMES */
 #include <errno.h>
@@ -58,7 +59,8 @@ static bool encode_set(FILE *stream, const void *context)
     return fprintf(stream, "%100000s", "set") > 0;
 }
 
-/* Frame n has n in every pixel. The later ones have other settings, and the last another shape. */
+/* Frame n has n in every pixel. The later ones have other settings and a mark for pixels without
+ * data, and the last another shape. Every tenth has a lost one before it. */
 static int add(struct fl_writer *writer, int number, struct fl_error *error)
 {
     uint16_t pixels[2 * 4];
@@ -69,22 +71,24 @@ static int add(struct fl_writer *writer, int number, struct fl_error *error)
 
     const bool later = number >= SECOND_SETTINGS_AT;
     const struct fl_take take = {
-        {{{number < NARROW_FRAMES ? 3 : 4, 2}, FL_UINT16, pixels, header}},
+        {{{number < NARROW_FRAMES ? 3 : 4, 2}, FL_UINT16, pixels, header, later}},
         {[FL_TAKE_FRAME] = number, [FL_TAKE_GENERATION] = later},
         (struct fl_figure[]){{"mean", number}, {"later", number}},
         1 + later,
     };
     const struct fl_take_settings settings = {later, "", "{}", encode_set, NULL, later};
+    writer->lost = number / 10;
     return writer->add_frame(writer, &take, &settings, error);
 }
 
 int main(int argc, char **argv)
 {
-    if (argc != 5 || !fl_parse_integer(argv[4], &room))
+    int64_t part;
+    if (argc != 6 || !fl_parse_integer(argv[4], &room) || !fl_parse_integer(argv[5], &part))
         return 2;
     const struct fl_recording_form form = {fl_choice_find(fl_recording_format_names, argv[2]),
                                            fl_choice_find(fl_compression_names, argv[3]),
-                                           1U << FL_TRACK_RESULTS};
+                                           1U << FL_TRACK_RESULTS, part};
     struct fl_writer *writer = NULL;
     struct fl_error error;
     int rc = fl_writer_open(&writer, argv[1], NULL, form, &error);

@@ -15,8 +15,8 @@ PAGE = 4096
 FRAMES = 1200
 
 
-def record(program, path, form, room=2**40):
-    command = [program("files-record"), path, *form, str(room)]
+def record(program, path, form, room=2**40, part=2**20):
+    command = [program("files-record"), path, *form, str(room), str(part)]
     done = subprocess.run(command, capture_output=True, timeout=60, check=False)
     journal, steps = io.BytesIO(done.stdout), []
     while line := journal.readline():
@@ -28,6 +28,7 @@ def record(program, path, form, room=2**40):
 def frames_in_hdf5(path):
     numbers = []
     with h5py.File(path) as file:
+        lost = file.attrs["lost"]
         for entry in file.values():
             first = len(numbers)
             if "data" in entry["data"]:
@@ -42,15 +43,21 @@ def frames_in_hdf5(path):
                 assert entry["frames/generation"][count - 1] in entry["settings/generation"][()]
                 for name in entry["settings/calibration"]:
                     assert entry["calibration"][name][-3:].tobytes() == b"set"
+                assert numbers[-1] < 300 or entry["data/data"].attrs["invalid"] == 65535
+    assert 0 <= lost < FRAMES // 10
     return numbers
+
+
+def facts_of(page):
+    return json.loads(page.description.removeprefix("fluorod "))
 
 
 def frames_in_tiff(path):
     with tifffile.TiffFile(path) as tiff:
         numbers = [page.asarray()[-1, -1] for page in tiff.pages]
         if numbers:
-            last = json.loads(tiff.pages[-1].description.removeprefix("fluorod "))
-            assert last["header"] == {"frame": numbers[-1]}
+            assert facts_of(tiff.pages[-1])["header"] == {"frame": numbers[-1]}
+            assert 0 <= facts_of(tiff.pages[0])["lost"] < FRAMES // 10
     return numbers
 
 
@@ -104,3 +111,30 @@ def test_any_write_may_find_the_disk_full(program, tmp_path, form):
         safe = max((number for verb, number, _ in steps if verb == "safe"), default=0)
         assert (count_frames(path, form) if path.exists() else 0) >= safe
     assert not (tmp_path / "0").exists()
+
+
+@pytest.mark.parametrize(("part", "counts"), [(500, [500, 500, 200]), (600, [600, 600])])
+def test_a_full_tiff_file_goes_on_in_the_next(program, tmp_path, part, counts):
+    done, steps = record(program, tmp_path / "a.b.tif", ("tiff", "none"), part=part)
+    assert (done.returncode, steps[-1][:2]) == (0, ("safe", FRAMES))
+    paths = sorted(tmp_path.iterdir())
+    assert [each.name for each in paths] == ["a.b.tif", "a.b_part2.tif", "a.b_part3.tif"][
+        : len(counts)
+    ]
+    parts = [frames_in_tiff(each) for each in paths]
+    assert ([len(each) for each in parts], np.concatenate(parts).tolist()) == (
+        counts,
+        list(range(FRAMES)),
+    )
+    with tifffile.TiffFile(paths[-1]) as tiff:
+        first = facts_of(tiff.pages[0])
+    assert (first["lost"], first["settings"]) == (FRAMES // 10 - 1, {})
+
+
+def test_the_next_tiff_file_replaces_nothing(program, tmp_path):
+    (tmp_path / "a_part2.tif").write_text("mine")
+    done, steps = record(program, tmp_path / "a.tif", ("tiff", "none"), part=500)
+    assert (done.returncode, steps[-1][:2]) == (1, ("safe", 500))
+    assert b"a_part2.tif exists" in done.stderr
+    assert frames_in_tiff(tmp_path / "a.tif") == list(range(500))
+    assert (tmp_path / "a_part2.tif").read_text() == "mine"
