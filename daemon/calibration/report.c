@@ -33,3 +33,13 @@ json_t *fl_calibration_json(const struct fl_calibration *calibration)
             : json_null());
     return json;
 }
+
+json_t *fl_markers_json(const struct fl_markers *markers)
+{
+    json_t *list = json_array();
+    if (markers->all_ones)
+        json_array_append_new(list, json_string("ones"));
+    for (int i = 0; i < markers->count; i++)
+        json_array_append_new(list, json_real(markers->values[i]));
+    return list;
+}

@@ -4,8 +4,10 @@
 
 #include <jansson.h>
 
-#include "kernels/calibration.h"
+#include "kernels/recipe.h"
 
 json_t *fl_calibration_json(const struct fl_calibration *calibration);
+/* A list of numbers, which may start with "ones". */
+json_t *fl_markers_json(const struct fl_markers *markers);
 
 #endif

@@ -169,6 +169,7 @@ json_t *fl_status_json(struct fl_control *control)
         {"mode", json_string(fl_mode_names[config->mode])},
         {"slots", json_integer(config->slots)},
         {"overload", json_string(fl_overload_names[config->overload])},
+        {"invalid", fl_markers_json(&config->invalid)},
         {"chain", json_string(recipe->chain.text)},
         {"generation", json_integer(daemon->settings->generation)},
         {"frames", frames_json(&accounts)},

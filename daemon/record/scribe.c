@@ -18,11 +18,7 @@ static json_t *cues_json(const struct fl_chain *chain)
 /* Null for none, and a list only for several. */
 static json_t *markers_json(const struct fl_markers *markers)
 {
-    json_t *list = json_array();
-    if (markers->all_ones)
-        json_array_append_new(list, json_string("ones"));
-    for (int i = 0; i < markers->count; i++)
-        json_array_append_new(list, json_real(markers->values[i]));
+    json_t *list = fl_markers_json(markers);
     if (json_array_size(list) > 1)
         return list;
     json_t *only = json_array_size(list) ? json_incref(json_array_get(list, 0)) : json_null();
