@@ -75,11 +75,19 @@ def present(url: str) -> None:
     sys.stdin.readline()
 
 
+def admit_caller_of_sudo(daemon: Daemon) -> None:
+    """The page is for those who may use the control socket, and the browser is that user's."""
+    if os.geteuid() == 0 and "SUDO_UID" in os.environ:
+        daemon.folder.chmod(0o711)
+        os.chown(daemon.folder / "control", int(os.environ["SUDO_UID"]), -1)
+
+
 def go_live(references: Sequence[object], folder: Path) -> None:
     """With the simulator's dose following the daemon's requests, so that there is a loop to see."""
     regulation = ("--regulation", private_endpoint("tcp", folder))
     flags = [*references, *regulation, "--chain", CHAIN, "--http", "127.0.0.1:0", "--http-control"]
     with Daemon(*flags, backend="auto", outputs=["ipc,pub"]) as daemon:
+        admit_caller_of_sudo(daemon)
         daemon.control.set({"regulate.target": TARGET})
         command = [find_program("fluorod-sim"), *PANEL, *regulation, "--input", daemon.inputs[0]]
         with launch([*command, "--series", "demo"], stderr=subprocess.DEVNULL) as simulator:

@@ -32,6 +32,8 @@ int fl_admission_init(struct fl_admission *admission, const struct fl_endpoint *
                       void *socket, struct fl_error *error)
 {
     *admission = (struct fl_admission){endpoint};
+    /* With a domain, libzmq refuses ZMTP 1.0, for which any stream of bytes would pass. */
+    zmq_setsockopt(socket, ZMQ_ZAP_DOMAIN, "fluorod", strlen("fluorod"));
     if (!*endpoint->key && *endpoint->allow_keys)
         return fl_fail(error, -EACCES, "%s admits only keys: add key=FILE,daemon-key=FILE to it",
                        endpoint->address);

@@ -5,7 +5,10 @@
 /* No event has the peer's address, so it is known only if the connection outlasts this call. */
 static void note_arrival(struct fl_lobby *lobby, int descriptor)
 {
-    lobby->waiting++;
+    if (lobby->waiting++ == 0)
+        lobby->recent_count = 0;
+    if (lobby->recent_count < (int)FL_COUNT(lobby->recent))
+        lobby->recent[lobby->recent_count++] = descriptor;
     lobby->newest.present = true;
     lobby->newest.settled = false;
     lobby->newest.descriptor = descriptor;
@@ -38,11 +41,22 @@ static const char *take_reason(struct fl_lobby *lobby, bool is_newest)
                : NULL;
 }
 
+static bool take_if_recent(struct fl_lobby *lobby, int descriptor)
+{
+    for (int i = 0; i < lobby->recent_count; i++) {
+        if (lobby->recent[i] == descriptor) {
+            lobby->recent[i] = lobby->recent[--lobby->recent_count];
+            return true;
+        }
+    }
+    return false;
+}
+
 static void note_departure(struct fl_lobby *lobby, int descriptor)
 {
     const bool is_newest = lobby->newest.present && lobby->newest.descriptor == descriptor;
     lobby->newest.present &= !is_newest;
-    if (lobby->waiting == lobby->newest.present) {
+    if (!take_if_recent(lobby, descriptor) || lobby->waiting == lobby->newest.present) {
         lobby->left++;
     } else {
         lobby->waiting--;
@@ -64,8 +78,8 @@ static const char *word_fault(const struct fl_door *door, int code)
                                                          : "it broke the rules of the handshake";
 }
 
-/* A verdict does not say whose it is. So a peer that leaves while others wait may be taken for one
- * of them, which is put right when that one is admitted or leaves too. */
+/* A verdict does not say whose it is. So a recent peer that leaves while others wait may be taken
+ * for one of them, which is put right when that one is admitted or leaves too. */
 void fl_lobby_note(struct fl_lobby *lobby, int event, int value)
 {
     switch (event) {

@@ -18,6 +18,9 @@ struct fl_lobby {
     int denied;             /* of those: the door has counted them */
     int64_t admitted, left; /* of those admitted */
 
+    /* All that have come since none was waiting. Any other connection is surely a peer's. */
+    int recent[2 * FL_MAX_PEERS], recent_count;
+
     /* Of the connection that is about to be reported closed. */
     bool hung_up;
     const char *fault;

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import select
 import shutil
 import signal
 import socket
@@ -512,6 +513,32 @@ def test_an_input_that_connects_to_a_web_server_takes_nothing_from_it(start):
                 read_to_end(peer)
     await_log(daemon, "refused .*does not speak ZeroMQ 4")
     assert daemon.counts()["received"] == 0
+
+
+@pytest.mark.parametrize("kind", [Receiver, lambda endpoint: LibraryReceiver([endpoint])])
+def test_a_client_that_listens_takes_nothing_from_a_web_client(start, kind):
+    endpoint = private_endpoint("tcp,push,connect", None)
+    with kind(endpoint) as receiver:
+        with socket.create_connection(tcp_place(endpoint), PATIENCE_S) as peer:
+            peer.sendall(NOT_ZMTP_3["http"])
+            read_to_end(peer)
+        with Sender(start(outputs=[endpoint]).inputs) as sender:
+            send_numbered(sender, [1])
+        assert number_of(receiver.receive(PATIENCE_S, ends=True)) == 1
+
+
+def test_a_peer_is_seen_to_leave_while_idle_connections_wait(start, stack):
+    daemon = start(outputs=["tcp,push"])
+
+    def output():
+        return daemon.control.status()["outputs"][0]
+
+    with Receiver(daemon.outputs):
+        wait_until(lambda: output()["readers"])
+        idle = [socket.create_connection(tcp_place(daemon.outputs[0])) for _ in range(3)]
+        assert all(stack.enter_context(peer).recv(10) for peer in idle)
+    assert wait_until(output, lambda output: output["disconnects"])["readers"] == 0
+    assert select.select(idle, [], [], 0)[0] == []
 
 
 def test_a_probe_of_the_port_is_neither_a_peer_nor_a_refusal(start):

@@ -127,6 +127,21 @@ for attempt in (
 
 
 @needs_root
+def test_a_plain_sender_gets_in_with_its_frames_once_it_is_allowed(start, as_nobody):
+    daemon = start(inputs=["tcp"], outputs=["ipc"])
+    as_nobody(f"""
+socket = zmq.Context().socket(zmq.PUSH)
+socket.connect({daemon.inputs[0]!r})
+socket.send_multipart([b'{{"dtype": "uint8", "shape": [1, 1]}}', b"1"])
+socket.poll(None)
+""")
+    wait_until(daemon.control.status, lambda s: sum(d["refused"] for d in s["access"]) >= 5)
+    daemon.folder.chmod(0o711)
+    (daemon.folder / "control").chmod(0o666)
+    daemon.await_counts(received=1)
+
+
+@needs_root
 def test_frames_that_a_stranger_has_left_behind_a_closed_socket_are_not_taken(start):
     """The kernel may list such a socket as root's."""
     daemon = start(inputs=["tcp"], outputs=["ipc"])

@@ -52,6 +52,8 @@ class Admission:
         self._denied = self._mismatched = False
         self._hang_ups = 0
 
+        # With a domain, libzmq refuses ZMTP 1.0, for which any stream of bytes would pass.
+        socket.setsockopt(zmq.ZAP_DOMAIN, b"fluorod")
         if endpoint.key:
             _set_key(socket, zmq.CURVE_SERVERKEY, endpoint.daemon_key)
             secret = _set_key(socket, zmq.CURVE_SECRETKEY, endpoint.key)
