@@ -54,6 +54,13 @@ groups:
         annotations:
           summary: "An error has ended a recording of {{ $labels.instance }}; its log has the cause"
 
+      # Not increase(), since an endpoint may have no sample before its first refusal.
+      - alert: FluorodRefusesPeers
+        expr: fluorod_access_refused_total > (fluorod_access_refused_total offset 5m or 0 * fluorod_access_refused_total)
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.endpoint }} refuses a peer; the log of {{ $labels.instance }} says why"
+
       - alert: FluorodRestarted
         expr: resets(fluorod_uptime_seconds[10m]) > 0
         labels: {severity: warning}
