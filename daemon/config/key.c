@@ -308,7 +308,8 @@ const struct fl_key fl_keys[] = {
     {"record-last-keeps", "WHAT", "what that memory keeps: results, raw or both", set_choice,
      AT(record_last_keeps), "both", .choices = fl_contents_names},
 
-    {"backend", "WHICH", "auto, cuda or cpu", set_choice, AT(backend), "auto", .choices = backends},
+    {"backend", "WHICH", "cuda, cpu, or auto for the CPU only where there is no GPU", set_choice,
+     AT(backend), "auto", .choices = backends},
     {"device", "N", "which GPU", set_integer, AT(device), "0", 0, 255},
     {"threads", "N", "of the CPU back end; 0 is one a core", set_integer, AT(threads), "0", 0, 256},
     {"isa", "NAME", "of the CPU back end: avx512, avx2 or baseline; by default the best", set_isa,

@@ -56,7 +56,7 @@ struct fl_endpoint {
     enum fl_format format;
     int threads; /* that share a frame's compression; 0 leaves it to the daemon */
 
-    /* Whom the daemon admits: with neither, anyone who gets there. */
+    /* Whom the daemon admits: with neither, the users of control on loopback, and else anyone. */
     char allow_keys[FL_MAX_ENDPOINT_BYTES]; /* the path of certificates; empty if none */
     int network_count;
     struct fl_network networks[FL_MAX_NETWORKS];

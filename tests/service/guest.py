@@ -123,6 +123,26 @@ def test_frames_go_through_a_daemon_without_privileges(service):
     assert shell(ask.format("--clear-groups"), check=False).returncode == 1
 
 
+def test_another_user_gets_in_through_the_group_and_reads_the_metrics_without(service):
+    service.configure("http = 127.0.0.1:8080")
+    service.do("start")
+    shell("useradd --system acquisition")
+    become = "setpriv --reuid acquisition --regid acquisition --init-groups"
+    send = f"{become} fluorod-sim --size 64x48 --frames 1 --input {service.input}"
+    fetch = f"{become} python3 -c 'import sys, urllib.request as r; r.urlopen(sys.argv[1])'"
+
+    assert "may not use its control socket" in shell(send, check=False).stderr
+    eventually(lambda: "may not use the control socket" in service.journal("4..4"))
+    assert "403" in shell(f"{fetch} http://127.0.0.1:8080/", check=False).stderr
+    shell(f"{fetch} http://127.0.0.1:8080/metrics")
+
+    shell("usermod --append --groups fluorod acquisition")
+    eventually(lambda: shell(f"{fetch} http://127.0.0.1:8080/", check=False).returncode == 0)
+    with Receiver(service.output) as receiver:
+        shell(send)
+        assert receiver.receive(PATIENCE_S).pixels.shape == SHAPE
+
+
 def test_a_reload_tells_its_outcome_wherever_control_listens(service):
     elsewhere = "control = /run/fluorod/elsewhere"
     service.configure(elsewhere)
