@@ -17,7 +17,7 @@ struct decoding {
 bool fl_pixels_are_ready(const struct fl_reading *reading, const struct fl_mask *mask)
 {
     return reading->pixels.codec == FL_CODEC_NONE && !reading->header.swapped &&
-           !reading->in_nibbles && !reading->upside_down && !mask;
+           !reading->narrow.bits && !reading->upside_down && !mask;
 }
 
 static void decode_share(void *context, int index, int member)
@@ -65,12 +65,10 @@ static void copy_rows(char *plain, const struct fl_reading *reading)
 
     for (int y = 0; y < shape.height; y++) {
         char *row = plain + (reading->upside_down ? shape.height - 1 - y : y) * row_bytes;
-        const size_t first = y * row_bytes;
-        if (!reading->in_nibbles)
-            memcpy(row, from + first, row_bytes);
+        if (reading->narrow.bits)
+            fl_narrow_widen(row, reading->narrow, from, (size_t)y * shape.width, shape.width);
         else
-            for (size_t i = first; i < first + row_bytes; i++)
-                *row++ = (char)(i % 2 ? from[i / 2] & 15 : from[i / 2] >> 4);
+            memcpy(row, from + y * row_bytes, row_bytes);
     }
 }
 
@@ -81,7 +79,7 @@ int fl_unpack(struct fl_buffer *buffer, const struct fl_reading *reading, struct
     const void *plain = reading->pixels.data;
     int rc = 0;
 
-    if (reading->in_nibbles || reading->upside_down) {
+    if (reading->narrow.bits || reading->upside_down) {
         copy_rows(buffer->data, reading);
     } else if (reading->pixels.codec != FL_CODEC_NONE || mask) {
         rc = decode(buffer->data, header, blocks, mask, crew, error);

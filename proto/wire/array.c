@@ -1,30 +1,10 @@
 /* PSI's array-1.0, which areaDetector's ADZMQ speaks from 1.4 on; and ADZMQ's forms before that,
  * whose `htype` is a list and whose `shape` starts with the width. */
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/common.h"
 #include "proto/wire/dialects.h"
-
-json_t *fl_array_salvage(struct fl_part first)
-{
-    static const char key[] = "\"ndattr\"", ending[] = ":null}";
-    const char *found =
-        first.size <= FL_MAX_HEADER_BYTES ? memmem(first.data, first.size, key, strlen(key)) : NULL;
-    if (!found)
-        return NULL;
-
-    const size_t kept = (size_t)(found - (const char *)first.data) + strlen(key);
-    char *text = malloc(kept + sizeof ending);
-    json_t *object = NULL;
-    if (text) {
-        memcpy(mempcpy(text, first.data, kept), ending, sizeof ending);
-        (void)fl_part_load(&object, (struct fl_part){text, kept + strlen(ending)}, "", NULL);
-    }
-    free(text);
-    return object;
-}
 
 static int check_htype(const struct fl_parse *parse, const json_t *first)
 {

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/common.h"
+
 static int read_own_header(const struct fl_parse *parse)
 {
     const struct fl_part first = parse->parts->each[0];
@@ -65,8 +67,12 @@ static int read_foreign(const struct fl_parse *parse, const json_t *first)
 static json_t *load_first(const struct fl_parse *parse, struct fl_error *error)
 {
     json_t *first;
-    const int rc = fl_part_load(&first, parse->parts->each[0], "the header", error);
-    return rc < 0 ? fl_array_salvage(parse->parts->each[0]) : first;
+    const struct fl_part part = parse->parts->each[0];
+    if (fl_part_load(&first, part, "the header", error) == 0)
+        return first;
+    /* ADZMQ and slsReceiver write the user's strings without escapes, behind all that we need. */
+    first = fl_part_salvage(part, "\"ndattr\"");
+    return first ? first : fl_part_salvage(part, "\"addJsonHeader\"");
 }
 
 /* A header of ours is parsed only once. */
@@ -104,10 +110,14 @@ static int check_sizes(const struct fl_parse *parse)
 {
     const struct fl_header *header = parse->header;
     struct fl_packed *pixels = &parse->reading->pixels;
-    const char *dtype = parse->reading->in_nibbles ? "4 bits" : fl_dtype_names[header->dtype];
+    const int bits = parse->reading->narrow.bits;
     const size_t bytes = fl_header_pixel_bytes(header);
+    const char *dtype = bits == 4    ? "4 bits"
+                        : bits == 8  ? "8 bits"
+                        : bits == 12 ? "12 bits"
+                                     : fl_dtype_names[header->dtype];
 
-    pixels->plain_bytes = parse->reading->in_nibbles ? (bytes + 1) / 2 : bytes;
+    pixels->plain_bytes = bits ? FL_DIVIDE_UP(fl_shape_pixels(header->shape) * bits, 8) : bytes;
     if (!pixels->element_bytes)
         pixels->element_bytes = fl_dtype_size(header->dtype);
     if (bytes > parse->reader->max_frame_bytes)

@@ -5,6 +5,7 @@
 
 #include "proto/wire/endpoint.h"
 #include "proto/wire/header.h"
+#include "proto/wire/narrow.h"
 
 enum {
     FL_MAX_PARTS = 16, /* that are kept of a message */
@@ -29,7 +30,7 @@ struct fl_reading {
 
     /* Of a frame. */
     struct fl_packed pixels;
-    bool in_nibbles; /* two pixels a byte, the first in the high half */
+    struct fl_narrow narrow;
     bool upside_down;
 
     /* Of a start. */
@@ -47,7 +48,8 @@ struct fl_dialect_reader {
 
 /* Returns 0, or the fault: -EINVAL for the header, -EPROTO for the number of parts, -EFBIG for a
  * frame past the limit, -EMSGSIZE for plain pixels of the wrong length. `reading` then has what
- * could be read. The pixels are not looked at, but to tell two framings apart. */
+ * could be read. The pixels are not looked at, but to tell two framings apart and to find padding.
+ */
 int fl_dialect_read(const struct fl_dialect_reader *reader, const struct fl_parts *parts,
                     struct fl_reading *reading, struct fl_error *error);
 

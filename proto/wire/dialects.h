@@ -26,11 +26,11 @@ int fl_sls_read(const struct fl_parse *parse, const json_t *first);
 int fl_imagezmq_read(const struct fl_parse *parse, const json_t *first);
 
 bool fl_dectris_v2_recognise(struct fl_part first);
-/* Returns an ADZMQ header without its attributes, which are not always JSON; or NULL. */
-json_t *fl_array_salvage(struct fl_part first);
 
 /* Gives the object in a part, or fails with -EINVAL and `name` in the sentence. */
 int fl_part_load(json_t **object, struct fl_part part, const char *name, struct fl_error *error);
+/* Returns the object up to a key, which is given in its quotes; or NULL. */
+json_t *fl_part_salvage(struct fl_part part, const char *key);
 
 /* Fails with -EINVAL, quoting the member. */
 int fl_key_refuse(const struct fl_parse *parse, const json_t *object, const char *key,

@@ -183,6 +183,14 @@ static int broken(const struct reader *reader, const char *cause)
                    reader->at - reader->start);
 }
 
+static int skip_value(struct reader *reader)
+{
+    const char *fault = fl_json_text_read(&reader->at, reader->end, NULL);
+    return fault ? broken(reader, fault) : 0;
+}
+
+/* `value` stays NULL if it is JSON only by a sender's standards, as NaN is. That is wrong for the
+ * keys that need a value, and nothing to the others. */
 static int take_value(struct reader *reader, json_t **value)
 {
     /* Integers are read from their text, so jansson need not refuse those past 64 bits. */
@@ -191,7 +199,7 @@ static int take_value(struct reader *reader, json_t **value)
     json_error_t where;
     *value = json_loadb(reader->at, (size_t)(reader->end - reader->at), flags, &where);
     if (!*value)
-        return broken(reader, where.text);
+        return skip_value(reader);
     reader->at += where.position;
     return 0;
 }
@@ -201,13 +209,17 @@ static int take_member(struct reader *reader)
     json_t *key = NULL;
     struct member member = {0};
 
-    int rc = take_value(reader, &key);
-    if (rc == 0 && !(json_is_string(key) && take(reader, ':')))
+    const bool is_quoted = reader->at < reader->end && *reader->at == '"';
+    int rc = is_quoted ? take_value(reader, &key) : 0;
+    if (rc == 0 && !(is_quoted && take(reader, ':')))
         rc = broken(reader, "a quoted key and ':' expected");
     member.text = reader->at;
-    if (rc == 0)
+    member.key = plain_string(key);
+    if (rc == 0 && member.key && strcmp(member.key, "meta") != 0)
         rc = take_value(reader, &member.value);
-    if (rc == 0 && (member.key = plain_string(key))) {
+    else if (rc == 0)
+        rc = skip_value(reader);
+    if (rc == 0 && member.key) {
         member.length = (size_t)(reader->at - member.text);
         read_member(reader, &member);
     }
@@ -286,6 +298,26 @@ int fl_header_add_name(struct fl_text *text, const char *key, const struct fl_op
     return 0;
 }
 
+/* Mending must not lengthen a header beyond what its readers have room for. */
+static void add_meta(struct fl_text *text, const struct fl_header *header)
+{
+    enum {
+        MOST_GROWTH = 1024,
+        MOST_BESIDE = 6 * 1024, /* names at their longest, and the other keys */
+    };
+    fl_text_add(text, ",\"meta\":");
+    const struct fl_text before = *text;
+    const char *at = header->meta;
+    fl_json_text_read(&at, at + header->meta_length, text);
+    const size_t most =
+        FL_MAX(header->meta_length + MOST_GROWTH, FL_MAX_HEADER_BYTES - MOST_BESIDE);
+    const bool would_have_fitted = header->meta_length < before.size - before.length;
+    if (would_have_fitted && (text->cut || text->length - before.length > most)) {
+        *text = before;
+        fl_text_add(text, "\"(too long once mended)\"");
+    }
+}
+
 int fl_header_open(struct fl_text *text, const struct fl_header *header)
 {
     if (header->kind == FL_MESSAGE_FRAME)
@@ -306,7 +338,7 @@ int fl_header_open(struct fl_text *text, const struct fl_header *header)
     if (header->levels.saturated_from)
         fl_text_add(text, ",\"saturated_from\":%" PRIu32, header->levels.saturated_from);
     if (header->meta)
-        fl_text_add(text, ",\"meta\":%.*s", (int)header->meta_length, header->meta);
+        add_meta(text, header);
 
     const int rc = fl_header_add_name(text, "series", &header->series);
     return rc < 0 ? rc : fl_header_add_name(text, "source", &header->source);

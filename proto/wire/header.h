@@ -7,9 +7,10 @@
 #include "base/geometry.h"
 #include "base/text.h"
 #include "proto/codec/codec.h"
+#include "proto/wire/json_text.h"
 
 enum {
-    FL_MAX_HEADER_BYTES = 64 * 1024,
+    FL_MAX_HEADER_BYTES = FL_MAX_JSON_BYTES,
     /* A result's header: a sender's, and what the daemon adds. */
     FL_MAX_RESULT_HEADER_BYTES = FL_MAX_HEADER_BYTES + 8 * 1024,
     FL_MAX_NAME_BYTES = 255,
@@ -77,7 +78,7 @@ struct fl_header {
     struct fl_optional_name series, source;
 
     /* The sender's own spelling of `meta`, so that no number is rounded on its way through.
-     * Borrowed from the parsed text; NULL if absent. */
+     * Borrowed from the parsed text; NULL if absent. It is mended only when it is written. */
     const char *meta;
     size_t meta_length;
 };

@@ -151,6 +151,21 @@ def test_attributes_that_are_not_json_cost_only_themselves(foreign):
     assert (result.header["frame"], result.pixels.tolist()) == (7, [[7] * 3] * 2)
 
 
+def test_slsreceivers_own_keys_that_are_not_json_cost_only_themselves(foreign):
+    header, data = sls(numbered(7), 7)
+    result = foreign().through([header[:-2] + b', "addJsonHeader": {"a":"5" disk"} }', data])
+    assert result.header["meta"]["frameNumber"] == 107
+
+
+def test_numbers_that_are_not_finite_cost_no_frame(foreign):
+    rig = foreign()
+    header, data = adzmq(numbered(7), 7, ndattr={"Gain": 2, "Heat": float("nan")})
+    for spelling in b"NaN", b"-nan", b"inf":
+        result = rig.through([header.replace(b"NaN", spelling), data])
+        assert result.header["meta"] == {"ndattr": {"Gain": 2, "Heat": None}}
+    assert rig.through(native(numbered(1), msg=[float("inf")])).header["meta"] == {"msg": [None]}
+
+
 def test_a_strip_is_one_row(foreign):
     assert foreign().through(array(np.arange(5, dtype="u2"))).pixels.tolist() == [[0, 1, 2, 3, 4]]
 
@@ -213,7 +228,7 @@ def bad_messages():
         (odin(pixels, shape=["1", "2", "3"]), "header", 'odin-data: "shape"'),
         (odin(pixels, compression="BSLZ4"), "header", '"compression" is "BSLZ4"'),
         (odin(pixels.astype("u8")), "header", '"dtype" is "uint64"'),
-        (sls(pixels, bitmode=12), "header", '"bitmode" is 12'),
+        (sls(pixels, bitmode=10), "header", '"bitmode" is 10'),
         ([text(msg="a"), b"\xff\xd8"], "header", "not send_jpg"),
         (native(np.zeros((2, 4, 3), "u1"), msg="a"), "header", "a grey image"),
     ]

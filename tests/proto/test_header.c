@@ -57,6 +57,58 @@ static void meta_ends_where_its_value_does(void **state)
     }
 }
 
+static const char *mended(const char *meta)
+{
+    static char given[FL_MAX_HEADER_BYTES], written[FL_MAX_RESULT_HEADER_BYTES];
+    snprintf(given, sizeof given, FRAME ",\"other\":%s,\"meta\":%s}",
+             strlen(meta) < 9000 ? meta : "0", meta);
+    const struct fl_header header = parsed(given);
+    struct fl_text text = fl_text_over(written, sizeof written);
+    assert_int_equal(fl_header_open(&text, &header), 0);
+    return written + strlen(FRAME ",\"meta\":");
+}
+
+static void meta_is_written_so_that_any_parser_takes_it(void **state)
+{
+    static const char *const cases[][2] = {
+        {"[NaN, -Infinity,Infinity ,nan,-nan,inf]", "[null, null,null ,null,null,null]"},
+        {"[1e308,1e309,-2E+400,1e-999,\"NaN\"]", "[1e308,null,null,1e-999,\"NaN\"]"},
+        {"\"\\ud83d\\ude00 \\ud83d \\ude00\\ud83d\\u0041\"",
+         "\"\\ud83d\\ude00 \\ufffd \\ufffd\\ufffd\\u0041\""},
+        {"{\"\\u0000\":\"\\u0000\"}", "{\"\\ufffd\":\"\\u0000\"}"},
+        {"\"\xc3\xa5 \xe5 \xc0\x80 \xed\xa0\x80\"", "\"\xc3\xa5 ? ?? ???\""},
+        {"\"a\tb C:\\data\\u1\"", "\"a\\u0009b C:\\\\data\\\\u1\""},
+    };
+    for (size_t i = 0; i < FL_COUNT(cases); i++)
+        assert_string_equal(mended(cases[i][0]), cases[i][1]);
+}
+
+static const char *repeated(char *array, int times, const char *open, const char *middle,
+                            const char *close)
+{
+    char *at = array;
+    for (int i = 0; i < times; i++)
+        at = stpcpy(at, open);
+    at = stpcpy(at, middle);
+    for (int i = 0; i < times; i++)
+        at = stpcpy(at, close);
+    return array;
+}
+
+static void meta_is_cut_where_it_gets_too_deep_or_too_long(void **state)
+{
+    static char given[FL_MAX_HEADER_BYTES], expected[1000];
+    assert_string_equal(mended(repeated(given, 100, "[", "1", "]")), given);
+    repeated(expected, 50, "[{\"a\":", "\"(nested too deep)\"", "},2]");
+    assert_string_equal(mended(repeated(given, 51, "[{\"a\":", "NaN", "},2]")), expected);
+    assert_string_equal(mended(repeated(given, 6000, "[{\"a\":", "1", "},2]")), expected);
+
+    assert_string_equal(mended(repeated(given, 5000, "9", "", "")), "null");
+    given[0] = '[';
+    repeated(given + 1, 16000, "NaN,", "1]", "");
+    assert_string_equal(mended(given), "\"(too long once mended)\"");
+}
+
 static void nulls_and_unknown_keys_are_ignored(void **state)
 {
     const struct fl_header header = parsed(
@@ -97,7 +149,12 @@ static void each_fault_is_named(void **state)
         {FRAME ",\"frame\":\"1\"}", "\"frame\" is \"1\""},
         {FRAME ",\"frame\":9223372036854775808}", "fits 64 bits"},
         {FRAME ",\"series\":7}", "\"series\" is 7"},
-        {FRAME ",\"series\":\"\xff\"}", "not valid JSON"},
+        {FRAME ",\"series\":\"\xff\"}", "\"series\" is"},
+        {FRAME ",\"frame\":NaN}", "\"frame\" is NaN"},
+        {FRAME ",\"meta\":[1,]}", "a value expected"},
+        {FRAME ",\"meta\":[1}", "',' or ']' expected"},
+        {FRAME ",\"meta\":{1:2}}", "a quoted key"},
+        {FRAME ",\"meta\":01}", "',' or '}' expected"},
     };
     for (size_t i = 0; i < FL_COUNT(cases); i++) {
         struct fl_header header;
@@ -155,6 +212,8 @@ int main(void)
         cmocka_unit_test(shape_is_height_then_width),
         cmocka_unit_test(optional_members_come_out_unchanged),
         cmocka_unit_test(meta_ends_where_its_value_does),
+        cmocka_unit_test(meta_is_written_so_that_any_parser_takes_it),
+        cmocka_unit_test(meta_is_cut_where_it_gets_too_deep_or_too_long),
         cmocka_unit_test(nulls_and_unknown_keys_are_ignored),
         cmocka_unit_test(events_need_no_shape),
         cmocka_unit_test(each_fault_is_named),
