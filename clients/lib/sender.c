@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -93,6 +92,11 @@ static int set_name(struct fl_optional_name *name, const char *key, const char *
     return 0;
 }
 
+static int refuse_length(void)
+{
+    return fl_report(-EINVAL, "meta makes the header longer than %d bytes", FL_MAX_HEADER_BYTES);
+}
+
 static int set_meta(struct fl_header *header, const char *meta)
 {
     if (!meta)
@@ -100,15 +104,14 @@ static int set_meta(struct fl_header *header, const char *meta)
     header->meta = meta;
     header->meta_length = strnlen(meta, FL_MAX_HEADER_BYTES);
     if (header->meta_length == FL_MAX_HEADER_BYTES)
-        return 0; /* refused for its length, without being read */
+        return refuse_length();
 
-    json_error_t where;
-    json_t *value =
-        json_loads(meta, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &where);
-    if (!value)
-        return fl_report(-EINVAL, "meta is not a JSON value: %s", where.text);
-    json_decref(value);
-    return 0;
+    const char *at = meta;
+    const char *fault = fl_json_text_read(&at, meta + header->meta_length, NULL);
+    if (!fault && at[strspn(at, " \t\r\n")])
+        fault = "text behind it";
+    return fault ? fl_report(-EINVAL, "meta is not a JSON value: %s at byte %td", fault, at - meta)
+                 : 0;
 }
 
 static int write_header(struct fluorod_sender *sender)
@@ -118,8 +121,7 @@ static int write_header(struct fluorod_sender *sender)
         return fl_report(-EINVAL, "the series or the source is not UTF-8");
     fl_text_add(&sender->text, "}");
     if (sender->text.cut)
-        return fl_report(-EINVAL, "meta makes the header longer than %d bytes",
-                         FL_MAX_HEADER_BYTES);
+        return refuse_length();
     return 0;
 }
 

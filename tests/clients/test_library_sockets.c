@@ -122,8 +122,8 @@ static void mistakes_are_refused_and_cost_nothing(void **state)
     static const char *const words[] = {"header_of", "dtype", "16385 x 1",
                                         "JSON",      "UTF-8", "65536"};
     static char long_meta[65530];
-    memset(long_meta, ' ', sizeof long_meta - 1);
-    long_meta[0] = '1';
+    memset(long_meta, 'x', sizeof long_meta - 1);
+    long_meta[0] = long_meta[sizeof long_meta - 2] = '"';
     bad[0].size = 0;
     bad[1].dtype = 6;
     bad[2].width = 16385;

@@ -75,7 +75,6 @@ def test_array_may_be_reused_at_once(listen):
         (picture(0), {"frame": 1.5}, "frame is 1.5"),
         (picture(0), {"time_ns": 2**63}, "fits 64 bits"),
         (picture(0), {"series": "é" * 128}, "255 bytes"),
-        (picture(0), {"meta": float("nan")}, "JSON"),
         (picture(0), {"meta": "x" * 65536}, "at most 65536"),
     ],
 )

@@ -4,10 +4,12 @@ import json
 
 import numpy as np
 import pytest
+import tifffile
 import zmq
 
 from e2e.rig import number_of, numbered, receive_numbers
 from fluorod import Receiver
+from fluorod._source import resent
 from harness import wait_until
 
 PIXELS = numbered(5).tobytes()
@@ -37,6 +39,41 @@ def test_optional_keys_come_out_unchanged(rig, push):
     assert "unknown" not in first
     assert second["seq"] == first["seq"] + 1
     assert not keys.keys() & second.keys()
+
+
+def nested(levels, innermost):
+    for _ in range(levels):
+        innermost = [innermost]
+    return innermost
+
+
+AWKWARD_META = {
+    "not finite": ({"a": [float("nan"), -np.inf, 1.5]}, {"a": [None, None, 1.5]}),
+    "too large": ([10**400, 10**300], [None, 10**300]),
+    "no Unicode": ({"\0": "scan\udce5"}, {"\ufffd": "scan\ufffd"}),
+    "deep": (nested(300, 1), nested(100, "(nested too deep)")),
+    "too deep for Python": (nested(20000, 1), nested(100, "(nested too deep)")),
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD_META)
+def test_meta_costs_no_frame_and_no_reader(rig, name):
+    sent, received = AWKWARD_META[name]
+    assert rig.through(numbered(1), meta=sent).header["meta"] == received
+
+
+def test_a_plain_senders_nesting_is_cut_for_readers_and_recordings(connect, plain_socket, tmp_path):
+    rig = connect("--record-dir", tmp_path)
+    rig.control.record_start("deep", format="tiff")
+    deep = header(meta="here").replace(b'"here"', b"[" * 1500 + b"NaN" + b"]" * 1500)
+    plain_socket(zmq.PUSH, rig.daemon.inputs[0]).send_multipart([deep, PIXELS])
+    expected = nested(100, "(nested too deep)")
+    assert rig.receive().header["meta"] == expected
+
+    rig.control.record_stop()
+    with tifffile.TiffFile(next(tmp_path.glob("deep*"))) as tiff:
+        assert json.loads(tiff.pages[0].description.partition(" ")[2])["header"]["meta"] == expected
+    assert resent(deep, raw=False) == {"meta": expected}, "as an earlier release recorded it"
 
 
 def test_the_largest_header_passes(rig, push):

@@ -2,6 +2,7 @@
 
 import json
 import operator
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -16,6 +17,9 @@ MAX_HEADER_BYTES = 64 * 1024
 MAX_RESULT_HEADER_BYTES = MAX_HEADER_BYTES + 8 * 1024
 _MAX_SIDE = 16384
 _MAX_NAME_BYTES = 255
+# Of `meta`: the daemon puts the same words in the place of what is deeper.
+_MAX_DEPTH = 100
+_TOO_DEEP = "(nested too deep)"
 _DTYPES = ("uint8", "uint16", "uint32", "int16", "int32", "float32")
 # NumPy takes microseconds to spell a type's name.
 _DTYPE_NAMES = {np.dtype(name): name for name in _DTYPES}
@@ -112,21 +116,58 @@ def _plain(value: object) -> object:
     raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
 
 
-_ENCODER = json.JSONEncoder(
-    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain
-)
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain)
+_BRACKET_OR_STRING = re.compile(r'[][{}]|"(?:[^"\\]|\\.)*"')
+
+
+def _pruned(value: object, levels: int) -> object:
+    if not isinstance(value, dict | list | tuple):
+        return value
+    if levels == 0:
+        return _TOO_DEEP
+    if isinstance(value, dict):
+        return {key: _pruned(each, levels - 1) for key, each in value.items()}
+    return [_pruned(each, levels - 1) for each in value]
+
+
+def _pruned_text(text: str, levels: int) -> str:
+    pieces, kept_from, depth = [], 0, 0
+    for token in _BRACKET_OR_STRING.finditer(text):
+        if token[0] in "[{":
+            if depth == levels:
+                pieces += [text[kept_from : token.start()], json.dumps(_TOO_DEEP)]
+            depth += 1
+        elif token[0] in "]}":
+            depth -= 1
+            if depth == levels:
+                kept_from = token.end()
+    return "".join(pieces) + (text[kept_from:] if depth <= levels else "")
 
 
 def encode(header: Header) -> bytes:
-    text = _ENCODER.encode(header).encode()
+    try:
+        written = _ENCODER.encode(header)
+    except RecursionError:
+        written = _ENCODER.encode(_pruned(header, 1 + _MAX_DEPTH))
+    # A lone surrogate, as in a file name that is not UTF-8, becomes its JSON escape.
+    text = written.encode(errors="backslashreplace")
     if len(text) > MAX_HEADER_BYTES:
         raise ValueError(f"the header has {len(text)} bytes, expected at most {MAX_HEADER_BYTES}")
     return text
 
 
-def decode(text: bytes) -> Header:
+def _loads(text: bytes | str) -> object:
     try:
-        header = json.loads(text)
+        return json.loads(text)
+    except RecursionError:
+        # Recordings may hold `meta` of any depth.
+        whole = text if isinstance(text, str) else text.decode()
+        return json.loads(_pruned_text(whole, 1 + _MAX_DEPTH))
+
+
+def decode(text: bytes | str) -> Header:
+    try:
+        header = _loads(text)
     except ValueError:
         header = None
     if not isinstance(header, dict):

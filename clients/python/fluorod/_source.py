@@ -1,13 +1,12 @@
 """What the readers of files have in common."""
 
 import importlib
-import json
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import ModuleType
 
-from fluorod._message import Header, Pixels, frame_shape
+from fluorod._message import Header, Pixels, decode, frame_shape
 
 RECORDING_VERSION = 1
 _SENDER_KEYS = ("frame", "series", "source", "time_ns", "meta")
@@ -65,6 +64,6 @@ def check_version(version: int) -> None:
 
 def resent(header: Header | bytes, raw: bool) -> Header:
     """What a sender had said in a recorded header."""
-    members = header if isinstance(header, dict) else json.loads(header)
+    members = header if isinstance(header, dict) else decode(header)
     keys = (*_SENDER_KEYS, "invalid", "saturated_from") if raw else _SENDER_KEYS
     return {key: members[key] for key in keys if key in members}

@@ -2,13 +2,12 @@
 
 import functools
 import itertools
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
 import tifffile
 
-from fluorod._message import Header, Pixels
+from fluorod._message import Header, Pixels, decode
 from fluorod._source import Image, Source, check_version, count_frames, resent
 
 TIFF_SUFFIXES = (".tif", ".tiff")
@@ -38,7 +37,7 @@ def _frames(path: Path) -> Iterator[Pixels]:
 
 
 def _recorded_page(page: tifffile.TiffPage | tifffile.TiffFrame) -> Header:
-    return dict(json.loads(page.aspage().description.partition(" ")[2]))
+    return decode(page.aspage().description.partition(" ")[2])
 
 
 def _recorded_pages(path: Path, count: int) -> Iterator[Image]:
