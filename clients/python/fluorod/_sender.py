@@ -96,11 +96,13 @@ class Sender:
         source: str | None = None,
         time_ns: int | None = None,
         meta: object = None,
-        invalid: Literal["ones"] | None = None,
+        beam: bool | None = None,
+        invalid: Literal["ones"] | int | None = None,
         saturated_from: int | None = None,
     ) -> None:
         """Sends a two-dimensional array, which may then be reused unless `acquire` made it.
 
+        `beam` says whether the frame was exposed.
         `invalid` and `saturated_from` stand in for the daemon's flags where it has none.
         After a TimeoutError nothing has been sent, and the call may be repeated.
         """
@@ -118,10 +120,13 @@ class Sender:
                 header[key] = checked_name(key, name)
         if meta is not None:
             header["meta"] = meta
-        if invalid not in (None, "ones"):
-            raise ValueError(f"invalid is {invalid!r}, expected 'ones' or None")
-        if invalid:
-            header["invalid"] = invalid
+        if beam is not None:
+            header["beam"] = bool(beam)
+        if invalid is not None:
+            ones = np.iinfo(pixels.dtype).max if pixels.dtype.kind == "u" else -1
+            if invalid not in ("ones", ones):
+                raise ValueError(f"invalid is {invalid!r}, expected 'ones', {ones} or None")
+            header["invalid"] = "ones"
 
         writer = self._writer()
         (self._dealer or writer).send(encode(header), pixels, Deadline(self._timeout))
