@@ -12,14 +12,16 @@ struct fl_pixel_sums {
     /* With the pixel's partner, which is half the frame away, so that the two share no noise but
      * the beam's. Of use only where both were valid in every frame. */
     double products;
-    uint32_t count;     /* of frames in which it was neither invalid nor NaN or infinite */
-    uint32_t saturated; /* of those */
+    uint32_t count;     /* of frames in which it was a measurement: the ones summed */
+    uint32_t saturated; /* of frames in which it was that, or overflowed */
+    float highest;      /* of those summed */
 };
 
 struct fl_accumulate_args {
     struct fl_pixel_sums *sums; /* without padding */
     struct fl_shape shape;
     struct fl_raw raw;
+    double overflow; /* a code for "too many to count", which is no measurement; or infinite */
 };
 
 FL_INLINE size_t fl_sums_partner(size_t pixel, struct fl_shape shape)
@@ -40,11 +42,14 @@ FL_INLINE void fl_accumulate(const struct fl_accumulate_args *args, int x, int y
         return;
 
     struct fl_pixel_sums sums = args->sums[pixel];
-    sums.sum += value;
-    sums.squares += value * value;
-    sums.products += isfinite(partner) ? value * partner : 0;
-    sums.count++;
     sums.saturated += fl_raw_is_saturated(raw, bits);
+    if (value < args->overflow) {
+        sums.sum += value;
+        sums.squares += value * value;
+        sums.products += isfinite(partner) ? value * partner : 0;
+        sums.highest = sums.count && sums.highest > (float)value ? sums.highest : (float)value;
+        sums.count++;
+    }
     args->sums[pixel] = sums;
 }
 

@@ -43,11 +43,21 @@ int fl_accumulator_read(const struct fl_accumulator *accumulator, struct fl_pixe
                           sums_bytes(accumulator->shape), error);
 }
 
-void fl_accumulator_job(const struct fl_accumulator *accumulator, const struct fl_frame_io *io,
-                        struct fl_job *job)
+/* A 32-bit pixel never counts up to its top, nor does one that saturates below it. */
+static double overflow_code(const struct fl_recipe *recipe, enum fl_dtype dtype)
 {
-    struct fl_accumulate_args args = {accumulator->sums, accumulator->shape};
-    fl_raw_fit(&args.raw, &accumulator->settings->recipe, io);
+    const double top = fl_dtype_max(dtype);
+    const bool is_code =
+        fl_dtype_size(dtype) == 4 || (recipe->saturation > 0 && recipe->saturation < top);
+    return is_code && recipe->saturation <= top ? top : INFINITY;
+}
+
+void fl_accumulator_job(const struct fl_accumulator *accumulator, const struct fl_recipe *recipe,
+                        const struct fl_frame_io *io, struct fl_job *job)
+{
+    struct fl_accumulate_args args = {accumulator->sums, accumulator->shape,
+                                      .overflow = overflow_code(recipe, io->dtype)};
+    fl_raw_fit(&args.raw, recipe, io);
     *job = (struct fl_job){.kernel = FL_KERNEL_each,
                            .last = args.shape.height,
                            .each = {FL_OP_accumulate, args.shape.width}};

@@ -6,7 +6,7 @@
 #include "streams/plan.h"
 
 struct fl_accumulator {
-    struct fl_settings *settings; /* for the levels of saturation and of invalid pixels */
+    struct fl_settings *settings; /* the first frame's, for the level of saturation */
     struct fl_shape shape;
     struct fl_memory *memory;
     struct fl_pixel_sums *sums; /* on the device */
@@ -22,7 +22,8 @@ void fl_accumulator_destroy(struct fl_accumulator *accumulator);
 int fl_accumulator_read(const struct fl_accumulator *accumulator, struct fl_pixel_sums *sums,
                         struct fl_error *error);
 
-void fl_accumulator_job(const struct fl_accumulator *accumulator, const struct fl_frame_io *io,
-                        struct fl_job *job);
+/* `recipe` is the frame's own, since one frame may have markers that the next has not. */
+void fl_accumulator_job(const struct fl_accumulator *accumulator, const struct fl_recipe *recipe,
+                        const struct fl_frame_io *io, struct fl_job *job);
 
 #endif

@@ -311,7 +311,7 @@ static int compute(struct band *band)
     }
     if (task->accumulator && is_last(band)) {
         struct fl_job job;
-        fl_accumulator_job(task->accumulator, &io, &job);
+        fl_accumulator_job(task->accumulator, &task->plan->settings->recipe, &io, &job);
         FL_TRY(device->launch(device, FL_STREAM_COMPUTE, &job, band->error));
     }
     if (task->preview && is_last(band))

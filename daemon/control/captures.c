@@ -97,7 +97,9 @@ static void look(struct fl_control *control, enum fl_capture_kind kind)
     } else if (now_ns - vigil->seen_ns > vigil->patience_ns) {
         const bool held = fl_ledger_read(&control->daemon->ledger).in_flight > 0;
         struct fl_error why;
-        fl_error_set(&why, "no frame came for %g s%s", (double)vigil->patience_ns / FL_NS_PER_S,
+        fl_error_set(&why, "no frame came%s for %g s%s",
+                     vigil->capture->passed_over ? " with the beam on" : "",
+                     (double)vigil->patience_ns / FL_NS_PER_S,
                      held ? "; some are held up, and drain tells by what" : "");
         fl_captures_give_up(control, kind, why.text);
     }

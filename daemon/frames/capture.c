@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/frames/levels.h"
 
@@ -49,10 +50,20 @@ int fl_capture_plan(struct fl_capture *capture, const struct fl_settings *settin
     return rc;
 }
 
-bool fl_capture_wants(const struct fl_capture *capture, int64_t received_ns)
+static bool has_other_beam(const struct fl_capture *capture, const struct fl_header *header)
 {
-    return !capture->failure && capture->taken < capture->wanted &&
-           received_ns >= capture->since_ns;
+    return capture->beam.present && header->beam.present &&
+           header->beam.value != capture->beam.value;
+}
+
+bool fl_capture_wants(struct fl_capture *capture, const struct fl_header *header,
+                      int64_t received_ns)
+{
+    if (capture->failure || capture->taken == capture->wanted || received_ns < capture->since_ns)
+        return false;
+    const bool is_between_pulses = capture->beam.value && has_other_beam(capture, header);
+    capture->passed_over += is_between_pulses;
+    return !is_between_pulses;
 }
 
 static int keep_stages(struct fl_capture *capture, struct fl_task *task, struct fl_memory *memory,
@@ -76,6 +87,11 @@ static int add_to_sums(struct fl_capture *capture, const struct fl_header *heade
                        "the frames changed from " FL_SHAPE_FORMAT " of %s to %d x %d of %s",
                        FL_SHAPE_ARGS(first->shape), fl_dtype_names[first->dtype],
                        FL_SHAPE_ARGS(header->shape), fl_dtype_names[header->dtype]);
+    if (strcmp(header->source.value, first->source.value) != 0)
+        return fl_fail(error, -EDOM, "the frames came from several sources, '%s' and '%s'",
+                       first->source.value, header->source.value);
+    if (has_other_beam(capture, header))
+        return fl_fail(error, -EDOM, "a frame says that the beam is on; --force overrides this");
 
     int rc = 0;
     if (!capture->accumulator)

@@ -18,6 +18,9 @@ struct fl_capture {
     _Atomic int holders;
     enum fl_capture_kind kind;
     int64_t wanted;
+    /* What the frames' `beam` has to be, where they have one. If it is true the others are passed
+     * over, as between pulses. If false they fail the capture, since their afterglow would stay. */
+    struct fl_optional_flag beam;
 
     /* The pump's, from when it is handed over until `finished` is `wanted`. */
     int64_t since_ns, taken;
@@ -25,7 +28,7 @@ struct fl_capture {
     struct fl_accumulator *accumulator;
     struct fl_plan *plan;
 
-    _Atomic int64_t finished;
+    _Atomic int64_t finished, passed_over;
     _Atomic int failure; /* set after `error` */
     struct fl_error error;
 };
@@ -41,7 +44,8 @@ int fl_capture_plan(struct fl_capture *capture, const struct fl_settings *settin
                     struct fl_shape shape, struct fl_memory *memory, struct fl_error *error);
 
 /* The pump's. A capture that fails leaves the task as it was, and wants no more. */
-bool fl_capture_wants(const struct fl_capture *capture, int64_t received_ns);
+bool fl_capture_wants(struct fl_capture *capture, const struct fl_header *header,
+                      int64_t received_ns);
 void fl_capture_take(struct fl_capture *capture, const struct fl_header *header,
                      struct fl_task *task, struct fl_memory *memory);
 void fl_capture_fail(struct fl_capture *capture, int code, const struct fl_error *why);

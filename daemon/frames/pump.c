@@ -56,7 +56,8 @@ static void join_captures(struct fl_pump *pump, struct fl_item *frame)
 {
     fl_monitor_enter(&pump->monitor);
     for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
-        if (pump->captures[kind] && fl_capture_wants(pump->captures[kind], frame->received_ns))
+        if (pump->captures[kind] &&
+            fl_capture_wants(pump->captures[kind], &frame->header, frame->received_ns))
             frame->captures[kind] = fl_capture_hold(pump->captures[kind]);
     fl_monitor_leave(&pump->monitor);
 }
