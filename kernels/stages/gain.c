@@ -1,3 +1,5 @@
+#include <errno.h>
+
 #include "kernels/builder.h"
 
 struct params {
@@ -87,6 +89,11 @@ static void build(const void *opaque, struct fl_builder *builder)
         fl_builder_uncalibrated(builder);
         return;
     }
+    if (!flats && !isnan(params->scale) && builder->status == 0)
+        builder->status =
+            fl_fail(builder->error, -EINVAL,
+                    "gain scale=, as in ct, needs a flat: a gain map does not tell the open beam's "
+                    "level. For line integrals, use 'offset | gain | defect | log i0=LEVEL'");
     (flats > 1 ? build_curve : build_factors)(params->scale, builder);
 
     const struct fl_whiten_args args = {(float)params->saturated};

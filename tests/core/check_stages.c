@@ -222,7 +222,8 @@ static bool leaves_pixels(struct fl_device *device, struct fl_settings *settings
     const int rc = fl_plan_create(&plan, settings, shape, memory, &error);
     fl_plan_release(plan);
     fl_memory_destroy(memory);
-    return rc != -EINVAL || !strstr(error.text, "the image of");
+    return rc != -EINVAL ||
+           !(strstr(error.text, "the image of") || strstr(error.text, "needs a flat"));
 }
 
 /* A calibrated flat panel, for which the GPU has routines. Without a stage it takes the reference

@@ -38,11 +38,6 @@ def test_fractions_into_integers_are_warned_of_once(start, tmp_path, chain, outp
 def test_only_they_are(start):
     daemon = start(outputs=["ipc"])
     as_floats = start("--output-type", "float32", chain="ct")
-    daemon.control.load("gain", np.ones_like(FLAT))
-    assert daemon.control.chain("gain scale=1")["ok"]
-    assert daemon.control.status()["rounding"] is None
-    daemon.control.chain("")
-    daemon.control.unload("all")
     daemon.control.load("flat", FLAT)
     for chain in "gain", "gain scale=1000", "fluoro", "dsa", "gain scale=1 | log i0=1 scale=5000":
         daemon.control.chain(chain)
