@@ -134,7 +134,7 @@ static void print(const json_t *reply)
 }
 
 static const struct fl_flag flags[] = {
-    {"force", NULL, "import: replace a set of that name"},
+    {"force", NULL, "save, import: replace a set of that name"},
     {0},
 };
 
@@ -142,13 +142,12 @@ const struct fl_command fl_command_sets = {
     .name = "sets",
     .arguments = "[ACTION [NAME [FILE]]]",
     .summary = "List, save, use, delete, export and import calibration sets",
-    .details =
-        "\n  sets list              shows them; * marks the one in use\n"
-        "  sets save NAME         stores the calibration in use, replacing a set of that name\n"
-        "  sets use NAME          switches to a set, between two frames\n"
-        "  sets delete NAME       removes one; the calibration in use stays\n"
-        "  sets export NAME FILE  writes one as a .npz file\n"
-        "  sets import NAME FILE  stores such a file, without using it\n",
+    .details = "\n  sets list              shows them; * marks the one in use\n"
+               "  sets save NAME         stores the calibration in use\n"
+               "  sets use NAME          switches to a set, between two frames\n"
+               "  sets delete NAME       removes one; the calibration in use stays\n"
+               "  sets export NAME FILE  writes one as a .npz file\n"
+               "  sets import NAME FILE  stores such a file, without using it\n",
     .flags = flags,
     .max_arguments = 3,
     .run = run,

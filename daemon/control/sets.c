@@ -19,6 +19,16 @@ static bool is_in_use(const struct errand *errand)
     return strcmp(errand->draft->label.name, errand->label.name) == 0;
 }
 
+static int check_name_is_free(const struct errand *errand)
+{
+    bool force = false;
+    FL_TRY(fl_member_flag(errand->request, "force", &force, errand->error));
+    if (force || !fl_store_has(errand->store, errand->label.name))
+        return 0;
+    return fl_fail(errand->error, -EEXIST, "the set '%s' exists; --force replaces it",
+                   errand->label.name);
+}
+
 static int list(struct errand *errand)
 {
     json_t *sets = json_array();
@@ -32,6 +42,9 @@ static int save(struct errand *errand)
     struct fl_draft *draft = errand->draft;
     if (fl_calibration_equal(&draft->calibration, &(struct fl_calibration){0}))
         return fl_fail(errand->error, -ENOENT, "there is no calibration to save");
+    /* Writing a set again as it is loses nothing. */
+    if (!is_in_use(errand) || draft->label.modified)
+        FL_TRY(check_name_is_free(errand));
     draft->label = errand->label;
     draft->keeps = true;
     return fl_store_write(errand->store, errand->label.name, &draft->calibration, &errand->label,
@@ -73,10 +86,7 @@ static int import_set(struct errand *errand)
     struct fl_request *request = errand->request;
     const struct fl_file file = {
         .fd = -1, .bytes = zmq_msg_size(&request->data), .memory = zmq_msg_data(&request->data)};
-    if (fl_store_has(errand->store, errand->label.name) &&
-        !json_is_true(json_object_get(request->json, "force")))
-        return fl_fail(errand->error, -EEXIST, "the set '%s' exists; --force replaces it",
-                       errand->label.name);
+    FL_TRY(check_name_is_free(errand));
     errand->draft->label.modified |= is_in_use(errand);
 
     struct fl_calibration calibration = {0};
