@@ -183,12 +183,15 @@ static int unite(struct fl_reference **out, const struct fl_reference *old,
     int rc = fresh->rects ? reference_fits(fresh, shape, "calibration", error)
                           : reference_fits(old, shape, "addition", error);
     if (rc == 0)
-        rc = fl_reference_create(out, fresh->kind, shape, false, error);
+        rc = fl_reference_create(out, fresh->kind, shape, old->found != NULL, error);
     if (rc < 0)
         return rc;
-    memset((*out)->set, 0, fl_shape_pixels(shape));
     fl_reference_draw(old, shape, (*out)->set, 1);
     fl_reference_draw(fresh, shape, (*out)->set, 1);
+    if (old->found) {
+        memcpy((*out)->found, old->found, fl_shape_pixels(shape));
+        fl_reference_draw(fresh, shape, (*out)->found, 0);
+    }
     fl_reference_sum_up(*out);
     return 0;
 }

@@ -62,7 +62,7 @@ int fl_calibration_fits(const struct fl_calibration *calibration, struct fl_shap
 /* A pixel's flat - dark, or its factor in a gain map; 1 without either. */
 double fl_calibration_response(const struct fl_calibration *calibration, size_t pixel);
 
-/* Returns -EDOM if so many pixels show no response that a reference must be the wrong one. */
+/* Returns -EDOM and a warning if over two pixels in five show no response. */
 int fl_calibration_responds(const struct fl_calibration *calibration, struct fl_error *error);
 
 /* Gives a pixel's flat - dark for each flat, dimmest first. Returns false unless they rise. */

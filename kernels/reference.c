@@ -52,22 +52,23 @@ static struct fl_reference *new_reference(enum fl_reference_kind kind, size_t da
 }
 
 int fl_reference_create(struct fl_reference **out, enum fl_reference_kind kind,
-                        struct fl_shape shape, bool with_variances, struct fl_error *error)
+                        struct fl_shape shape, bool two_planes, struct fl_error *error)
 {
     const bool is_set = fl_reference_is_set(kind);
     const size_t pixels = fl_shape_pixels(shape);
-    struct fl_reference *reference = *out =
-        new_reference(kind, is_set ? pixels : pixels * sizeof(float) * (1 + with_variances));
+    const size_t bytes = pixels * (is_set ? 1 : sizeof(float)) * (1 + two_planes);
+    struct fl_reference *reference = *out = new_reference(kind, bytes);
     if (!reference)
         return fl_fail(error, -ENOMEM, "no memory for the %s", fl_reference_names[kind]);
 
     reference->shape = shape;
-    if (is_set)
-        reference->set = (uint8_t *)(reference + 1);
-    else
+    if (is_set) {
+        reference->set = memset(reference + 1, 0, bytes);
+        reference->found = two_planes ? reference->set + pixels : NULL;
+    } else {
         reference->values = (float *)(reference + 1);
-    if (!is_set && with_variances)
-        reference->variances = reference->values + pixels;
+        reference->variances = two_planes ? reference->values + pixels : NULL;
+    }
     return 0;
 }
 

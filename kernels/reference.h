@@ -39,15 +39,17 @@ struct fl_reference {
         double level, variance; /* of the ordinary pixels, without the beam's flicker */
     } noise;
 
-    uint8_t *set;          /* 1 for a defect or masked pixel */
+    uint8_t *set;   /* 1 for a defect or masked pixel */
+    uint8_t *found; /* optional: 1 for those that a search found, and the next may take back */
     struct fl_rect *rects; /* a width or height of 0 reaches to the edge */
     size_t count;          /* of pixels in the set, or of rectangles */
 };
 
 /* An image for the caller to fill before sharing it, and then to give its `mean` or `count` with
- * fl_reference_sum_up(). */
+ * fl_reference_sum_up(). Its second plane is `variances`, or for a set, which starts empty,
+ * `found`. */
 int fl_reference_create(struct fl_reference **out, enum fl_reference_kind kind,
-                        struct fl_shape shape, bool with_variances, struct fl_error *error);
+                        struct fl_shape shape, bool two_planes, struct fl_error *error);
 void fl_reference_sum_up(struct fl_reference *reference);
 
 /* Copies `pixels`, which need not be aligned. `compressed` gain has 14 fraction bits. */

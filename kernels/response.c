@@ -38,7 +38,6 @@ double fl_calibration_response(const struct fl_calibration *calibration, size_t 
     return references[FL_FLAT]->values[pixel] - dark;
 }
 
-/* Half the pixels of an unlit flat lie below the dark. Those outside a round field are fewer. */
 int fl_calibration_responds(const struct fl_calibration *calibration, struct fl_error *error)
 {
     const size_t pixels = fl_shape_pixels(fl_calibration_shape(calibration));
@@ -51,7 +50,7 @@ int fl_calibration_responds(const struct fl_calibration *calibration, struct fl_
                    100.0 * (double)numb / (double)pixels,
                    calibration->references[FL_GAIN]
                        ? "gain is not positive"
-                       : "flat is not above their dark; is the flat unlit, or are they swapped?");
+                       : "flat is not above their dark; mask what lies outside the field");
 }
 
 bool fl_calibration_curve(const struct fl_calibration *calibration, size_t pixel,

@@ -199,6 +199,7 @@ static void print_survey(const json_t *reply)
         {"pattern", " counts from pixel to pixel", 1, 5},
         {"uniformity", " %", 100, 3},
         {"saturated", " % of the pixels", 100, 2},
+        {"no_data", " % of the pixels", 100, 2},
     };
     struct fl_table table = fl_table_begin("ll");
     for (size_t i = 0; i < FL_COUNT(rows); i++) {
@@ -246,9 +247,9 @@ static void print(const json_t *reply)
 static const struct fl_flag flags[] = {
     {"frames", "N", "how many frames to average (default 64)"},
     {"timeout", "SECONDS", "give up when no frame comes for this long (default 30)"},
-    {"force", NULL, "take the result even if it looks wrong"},
+    {"force", NULL, "take the result even if it looks wrong; defects: also drop loaded ones"},
     {"refresh", NULL, "dark: blend each frame into the dark in use, with a weight of 1/32"},
-    {"add", NULL, "flat: add a level for the multi-point gain; defects: keep those in use"},
+    {"add", NULL, "flat: add a level for the multi-point gain; defects: keep all in use"},
     {"dead", "RATIO", "defects: at most this times the surrounding response (default 0.1)"},
     {"under", "RATIO", "defects: less than this times it (default 0.6)"},
     {"over", "RATIO", "defects: more than this times it (default 1.3)"},

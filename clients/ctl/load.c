@@ -24,6 +24,7 @@ static enum fl_exit send_reference(struct fl_call *call, json_t *header, const v
 {
     json_object_set_new(header, "reference", json_string(call->arguments[0]));
     fl_call_pass_switch(call, "add", header, "add");
+    fl_call_pass_switch(call, "force", header, "force");
     const enum fl_exit status =
         fl_call_ask(call, (struct fl_request){header, part, bytes, FL_CHANGE_TIMEOUT_MS});
     if (status != FL_EXIT_SUCCESS && call->reply)
@@ -99,6 +100,7 @@ static enum fl_exit unload(struct fl_call *call)
 
 static const struct fl_flag load_flags[] = {
     {"add", NULL, "flat: add a level for the multi-point gain; defects, mask: keep those in use"},
+    {"force", NULL, "take a dark, flat or gain even if it looks wrong"},
     {0},
 };
 

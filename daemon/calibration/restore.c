@@ -1,21 +1,73 @@
 #include "daemon/calibration/restore.h"
 
 #include <errno.h>
+#include <zlib.h>
 
+#include "daemon/config/references.h"
 #include "daemon/daemon.h"
 #include "daemon/log.h"
 
-static int overlay(struct fl_calibration *saved, const struct fl_calibration *configured,
-                   struct fl_error *error)
+static uLong add_bytes(uLong sum, const void *bytes, size_t count)
 {
-    const struct fl_shape shape = fl_calibration_shape(configured);
-    int rc = 0;
-    if (shape.width && fl_calibration_fits(saved, shape, error) < 0)
-        rc = fl_fail_in(error, -EDOM, "it does not fit the configured references");
-    for (int kind = 0; rc == 0 && kind < FL_REFERENCE_KINDS; kind++)
-        if (configured->references[kind])
-            rc = fl_calibration_put(saved, configured->references[kind], error);
-    return rc;
+    return bytes ? crc32_z(sum, bytes, count) : sum;
+}
+
+uint32_t fl_calibration_checksum(const struct fl_calibration *configured)
+{
+    uint32_t checksum = 0;
+    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++) {
+        const struct fl_reference *reference = configured->references[kind];
+        if (!reference)
+            continue;
+        const size_t pixels = fl_shape_pixels(reference->shape);
+        const int32_t form[] = {kind, reference->shape.width, reference->shape.height};
+        uLong sum = add_bytes(checksum, form, sizeof form);
+        sum = add_bytes(sum, reference->values, pixels * sizeof *reference->values);
+        sum = add_bytes(sum, reference->set, pixels);
+        sum = add_bytes(sum, reference->rects, reference->count * sizeof *reference->rects);
+        checksum = FL_MAX((uint32_t)sum, 1);
+    }
+    return checksum;
+}
+
+/* The copy has grown out of the configured references if it was written under these very ones; or,
+ * if it was written under none, if it holds them. One that was unloaded has to come back. */
+static bool continues(const struct fl_calibration *saved, const struct fl_set_label *label,
+                      const struct fl_calibration *configured)
+{
+    const bool is_same = label->configured == fl_calibration_checksum(configured);
+    const bool has_response = saved->references[FL_FLAT] || saved->references[FL_GAIN];
+    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++) {
+        const struct fl_reference *given = configured->references[kind];
+        const bool is_there =
+            kind == FL_FLAT || kind == FL_GAIN ? has_response : saved->references[kind] != NULL;
+        const bool is_held =
+            !label->configured && fl_references_match(given, saved->references[kind]);
+        if (given && !(is_same ? is_there : is_held))
+            return false;
+    }
+    return true;
+}
+
+/* A reload tells a configured reference by its address. */
+static void share_configured(struct fl_calibration *saved, const struct fl_calibration *configured)
+{
+    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++) {
+        struct fl_reference *given = configured->references[kind],
+                            **kept = &saved->references[kind];
+        if (!given)
+            continue;
+        if (!fl_references_match(given, *kept)) {
+            fl_log(FL_LOG_INFO,
+                   "calibration: --%s stays as it was changed through control; to go back to it, "
+                   "unload all and restart",
+                   fl_reference_names[kind]);
+        } else if (!(*kept)->variances) {
+            fl_reference_release(*kept);
+            *kept = given;
+            given->holders++;
+        }
+    }
 }
 
 static int adopt(struct fl_daemon *daemon, struct fl_calibration calibration,
@@ -35,22 +87,40 @@ static int adopt(struct fl_daemon *daemon, struct fl_calibration calibration,
     return rc;
 }
 
+static int resume(struct fl_daemon *daemon, struct fl_calibration *saved,
+                  const struct fl_set_label *label, struct fl_error *error)
+{
+    if (!continues(saved, label, &daemon->configured))
+        return fl_fail(error, -EDOM,
+                       "it was not made with the configured references, and may be another "
+                       "detector's; it comes back if the daemon starts without them");
+    share_configured(saved, &daemon->configured);
+    FL_TRY(adopt(daemon, *saved, error));
+
+    daemon->label = *label;
+    daemon->label.configured = 0;
+    fl_log(FL_LOG_INFO, "calibration: restored from %s%s%s", daemon->store.dir,
+           *label->name ? ", set " : "", label->name);
+    return 0;
+}
+
+static bool is_empty(const struct fl_calibration *calibration)
+{
+    return fl_calibration_equal(calibration, &(struct fl_calibration){0});
+}
+
 void fl_calibration_restore(struct fl_daemon *daemon)
 {
-    const struct fl_calibration *configured = &daemon->settings->recipe.calibration;
-    const bool overridden = !fl_calibration_equal(configured, &(struct fl_calibration){0});
     struct fl_calibration saved = {0};
     struct fl_set_label label;
     struct fl_error error;
-    daemon->label.modified = overridden;
+    daemon->label.modified = !is_empty(&daemon->configured);
 
     int rc = fl_store_read(&daemon->store, FL_WORKING_COPY, &saved, &label, &error);
     if (rc == -ENOENT)
         return;
-    if (rc == 0)
-        rc = overlay(&saved, configured, &error);
-    if (rc == 0)
-        rc = adopt(daemon, saved, &error);
+    if (rc == 0 && !is_empty(&saved))
+        rc = resume(daemon, &saved, &label, &error);
     fl_calibration_release(&saved);
 
     daemon->store.copy = rc < 0 ? FL_COPY_UNUSED : FL_COPY_IN_USE;
@@ -60,11 +130,5 @@ void fl_calibration_restore(struct fl_daemon *daemon)
         fl_ledger_error(&daemon->ledger, "%s", error.text);
         if (daemon->config->check)
             fl_log(FL_LOG_WARNING, "%s", error.text);
-        return;
     }
-    daemon->label = label;
-    daemon->label.modified |= overridden;
-    fl_log(FL_LOG_INFO, "calibration: restored from %s%s%s%s", daemon->store.dir,
-           *label.name ? ", set " : "", label.name,
-           overridden ? ", but for the configured references" : "");
 }

@@ -1,10 +1,17 @@
+/* Which calibration a daemon starts with: the working copy or the configured references, and never
+ * a part of each. */
 #ifndef FL_DAEMON_CALIBRATION_RESTORE_H
 #define FL_DAEMON_CALIBRATION_RESTORE_H
 
+#include "kernels/calibration.h"
+
 struct fl_daemon;
 
-/* At start: completes the configured references with those of the working copy, and makes the first
- * plan of them. A copy that cannot be used is reported, and changes nothing. */
+/* For a label's `configured`. Is 0 only without references. Any thread. */
+uint32_t fl_calibration_checksum(const struct fl_calibration *configured);
+
+/* At start: puts the working copy in force if it belongs to the configured references, and makes
+ * the first plan. A copy that cannot be used is reported, and changes nothing. */
 void fl_calibration_restore(struct fl_daemon *daemon);
 
 #endif

@@ -80,6 +80,11 @@ static json_t *describe(const struct fl_reference *reference, int slot, struct f
                                  json_pack("{sf sf}", "level", reference->noise.level, "variance",
                                            reference->noise.variance));
     }
+    if (reference->found) {
+        **next = image_array(slot, "_found", reference->shape);
+        (*next)++->data = reference->found;
+        rc = json_object_set_new(entry, "found", json_true());
+    }
     if (rc == 0)
         return entry;
     json_decref(entry);
@@ -99,12 +104,12 @@ bool fl_set_encode(FILE *stream, const void *set)
                                          describe(calibration->references[slot], slot, &next)) == 0;
 
     const struct fl_shape shape = fl_calibration_shape(calibration);
-    json_t *info =
-        json_pack("{ss si ss? sb sI so so}", "format", FORMAT, "version", VERSION, "name",
-                  *label->name ? label->name : NULL, "modified", label->modified, "time",
-                  (json_int_t)time(NULL), "shape",
-                  shape.width ? json_pack("[ii]", shape.height, shape.width) : json_null(),
-                  "references", entries);
+    json_t *info = json_pack(
+        "{ss si ss? sb sI so so so*}", "format", FORMAT, "version", VERSION, "name",
+        *label->name ? label->name : NULL, "modified", label->modified, "time",
+        (json_int_t)time(NULL), "shape",
+        shape.width ? json_pack("[ii]", shape.height, shape.width) : json_null(), "references",
+        entries, "configured", label->configured ? json_integer(label->configured) : NULL);
     char *text = whole ? json_dumps(info, 0) : NULL;
     json_decref(info);
     if (!text) {
@@ -177,28 +182,33 @@ static int read_list(struct fl_reference **out, int slot, size_t count, const st
     return rc;
 }
 
-static int read_image(struct fl_reference **out, int slot, struct fl_shape shape, bool varies,
+static void copy_plane(const struct fl_array *array, float *values, uint8_t *set)
+{
+    if (values)
+        memcpy(values, array->data, array->bytes);
+    for (size_t i = 0; set && i < array->bytes; i++)
+        set[i] = ((const uint8_t *)array->data)[i] != 0;
+}
+
+static int read_image(struct fl_reference **out, int slot, struct fl_shape shape, bool two_planes,
                       const struct fl_file *file, struct fl_error *error)
 {
-    struct fl_array image = image_array(slot, "", shape);
-    struct fl_array variances = image_array(slot, "_variance", shape);
-    int rc = read_array(&image, file, error);
-    if (rc == 0 && varies)
-        rc = read_array(&variances, file, error);
+    const bool is_set = fl_reference_is_set(kind_of(slot));
+    struct fl_array first = image_array(slot, "", shape);
+    struct fl_array second = image_array(slot, is_set ? "_found" : "_variance", shape);
+    int rc = read_array(&first, file, error);
+    if (rc == 0 && two_planes)
+        rc = read_array(&second, file, error);
     if (rc == 0)
-        rc = fl_reference_create(out, kind_of(slot), shape, varies, error);
+        rc = fl_reference_create(out, kind_of(slot), shape, two_planes, error);
     if (rc == 0) {
-        struct fl_reference *reference = *out;
-        for (size_t i = 0; reference->set && i < image.bytes; i++)
-            reference->set[i] = ((const uint8_t *)image.data)[i] != 0;
-        if (reference->values)
-            memcpy(reference->values, image.data, image.bytes);
-        if (reference->variances && variances.data)
-            memcpy(reference->variances, variances.data, variances.bytes);
-        fl_reference_sum_up(reference);
+        copy_plane(&first, (*out)->values, (*out)->set);
+        if (two_planes)
+            copy_plane(&second, (*out)->variances, (*out)->found);
+        fl_reference_sum_up(*out);
     }
-    free(image.data);
-    free(variances.data);
+    free(first.data);
+    free(second.data);
     return rc;
 }
 
@@ -219,9 +229,11 @@ static int read_reference(struct fl_reference **out, int slot, json_t *entry, st
         rectangles > MAX_LIST_BYTES / (json_int_t)sizeof(struct fl_rect))
         return misdescribed(error);
 
-    const bool is_set = fl_reference_is_set(kind_of(slot)), varies = !is_set && noise.variance >= 0;
+    const bool is_set = fl_reference_is_set(kind_of(slot));
+    const bool two_planes =
+        is_set ? json_is_true(json_object_get(entry, "found")) : noise.variance >= 0;
     const int rc = is_set && rectangles >= 0 ? read_list(out, slot, rectangles, file, error)
-                   : shape.width             ? read_image(out, slot, shape, varies, file, error)
+                   : shape.width             ? read_image(out, slot, shape, two_planes, file, error)
                                              : misdescribed(error);
     if (rc == 0) {
         (*out)->time_s = time_s;
@@ -273,7 +285,10 @@ int fl_set_read(struct fl_calibration *calibration, struct fl_set_label *label,
         rc = read_references(calibration, info, file, error);
 
     const char *name = json_string_value(json_object_get(info, "name"));
-    *label = (struct fl_set_label){.modified = json_is_true(json_object_get(info, "modified"))};
+    *label = (struct fl_set_label){
+        .modified = json_is_true(json_object_get(info, "modified")),
+        .configured = (uint32_t)json_integer_value(json_object_get(info, "configured")),
+    };
     if (name && fl_set_check_name(name, NULL) == 0)
         snprintf(label->name, sizeof label->name, "%s", name);
     json_decref(info);

@@ -16,6 +16,9 @@ enum {
 struct fl_set_label {
     char name[FL_MAX_SET_NAME + 1]; /* empty for none */
     bool modified;
+    /* Only in the working copy: the checksum of the references that were configured when it was
+     * written, or 0 for none. */
+    uint32_t configured;
 };
 
 static inline bool fl_set_label_equal(const struct fl_set_label *a, const struct fl_set_label *b)

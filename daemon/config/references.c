@@ -4,15 +4,18 @@
 #include <string.h>
 
 #include "daemon/log.h"
+#include "kernels/estimate/loaded.h"
 #include "proto/files/reference.h"
 
-/* A mean no longer tells the type of its frames, so all ones are those of any but a byte. */
+/* A mean no longer tells the type of its frames, so all ones are those of any but a byte. Those
+ * of 32 bits are never a count, and a stream may mark its gaps with them unasked. */
 static bool is_marker(float value, const struct fl_markers *markers)
 {
     for (int i = 0; i < markers->count; i++)
         if (value == (float)markers->values[i])
             return true;
-    return markers->all_ones && (value == -1 || value == UINT16_MAX || value == (float)UINT32_MAX);
+    return value == (float)UINT32_MAX ||
+           (markers->all_ones && (value == -1 || value == UINT16_MAX));
 }
 
 void fl_reference_drop_markers(struct fl_reference *reference, struct fl_markers markers)
@@ -89,6 +92,15 @@ int fl_references_read(struct fl_calibration *calibration, const struct fl_confi
         fl_reference_release(reference);
         if (rc < 0)
             return fl_fail(error, rc, "--%s: %s", fl_reference_names[kind], error->text);
+    }
+    /* Last, since the defects and the mask say which pixels count. */
+    for (int kind = FL_FLAT; kind <= FL_GAIN; kind++) {
+        const struct fl_reference *reference = calibration->references[kind];
+        const int rc =
+            reference ? fl_loaded_judge(reference, calibration, config->saturation, error) : 0;
+        if (rc < 0)
+            return fl_fail(error, rc, "--%s: %s: %s", fl_reference_names[kind],
+                           config->references[kind].each[0], error->text);
     }
     struct fl_error doubt;
     if (fl_calibration_responds(calibration, &doubt) < 0)

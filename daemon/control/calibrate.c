@@ -44,7 +44,6 @@ int fl_calibrate_read(const struct fl_request *request, struct fl_calibrate_orde
     if (rc < 0)
         return rc;
 
-    order->rules.keeps_listed = order->add;
     if (order->add && order->kind == FL_DARK)
         return fl_fail(error, -EINVAL, "only a flat or defects can be added; a dark is refreshed");
     if (order->refresh && order->kind != FL_DARK)
@@ -86,19 +85,9 @@ static json_t *survey_json(const struct fl_survey *survey, const struct fl_calib
          fl_json_number(survey->signal > 0 ? FL_MAX(1 - survey->pattern / survey->signal, 0)
                                            : NAN)},
         {"saturated", fl_json_number(survey->saturated)},
+        {"no_data", fl_json_number(survey->no_data)},
     };
     return fl_json_object(members, FL_COUNT(members));
-}
-
-int fl_calibrate_heed(int verdict, const struct fl_calibrate_order *order, struct fl_draft *draft,
-                      struct fl_error *error)
-{
-    if (verdict < 0 && !order->force)
-        return fl_fail(error, verdict, "%s. Nothing was changed; --force overrides this",
-                       error->text);
-    if (verdict < 0)
-        fl_draft_warn(draft, error->text);
-    return 0;
 }
 
 static int adopt(const struct fl_burst *burst, const struct fl_calibrate_order *order,
@@ -110,8 +99,8 @@ static int adopt(const struct fl_burst *burst, const struct fl_calibrate_order *
 
     int rc = fl_survey_make(&survey, &reference, burst, calibration, error);
     if (rc == 0)
-        rc = fl_calibrate_heed(fl_survey_judge(&survey, burst, calibration, error), order, draft,
-                               error);
+        rc = fl_draft_heed(draft, fl_survey_judge(&survey, burst, calibration, error), order->force,
+                           error);
     if (rc == 0 && order->refresh)
         fl_dark_refresh(reference, calibration->references[FL_DARK]);
     if (rc == 0)
@@ -163,6 +152,8 @@ void fl_command_calibrate(struct fl_request *request)
         fl_change_queue(request, fl_edit_defects);
     } else if (fl_captures_claim(request, FL_CAPTURE_SUMS, order.frames)) {
         control->calibrating = order.kind;
+        fl_captures_of(request, FL_CAPTURE_SUMS)->beam =
+            (struct fl_optional_flag){order.kind == FL_FLAT, .present = !order.force};
         fl_captures_await(control, FL_CAPTURE_SUMS, edit_measured);
     }
 }

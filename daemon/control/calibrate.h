@@ -17,10 +17,6 @@ struct fl_calibrate_order {
 int fl_calibrate_read(const struct fl_request *request, struct fl_calibrate_order *order,
                       struct fl_error *error);
 
-/* Passes a verdict on, unless the order overrules it. Its sentence is then a warning. */
-int fl_calibrate_heed(int verdict, const struct fl_calibrate_order *order, struct fl_draft *draft,
-                      struct fl_error *error);
-
 fl_edit fl_edit_defects;
 
 #endif

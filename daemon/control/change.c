@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "daemon/calibration/report.h"
+#include "daemon/calibration/restore.h"
 #include "daemon/control/commands.h"
 #include "daemon/control/control.h"
 #include "daemon/frames/levels.h"
@@ -29,6 +30,17 @@ void fl_draft_warn(struct fl_draft *draft, const char *sentence)
     if (!json_object_get(draft->reply, "warnings"))
         json_object_set_new(draft->reply, "warnings", json_array());
     json_array_append_new(json_object_get(draft->reply, "warnings"), json_string(sentence));
+}
+
+int fl_draft_heed(struct fl_draft *draft, int verdict, bool forced, struct fl_error *error)
+{
+    if (verdict != -EDOM)
+        return verdict;
+    if (!forced)
+        return fl_fail(error, verdict, "%s. Nothing was changed; --force overrides this",
+                       error->text);
+    fl_draft_warn(draft, error->text);
+    return 0;
 }
 
 int fl_draft_take(struct fl_draft *draft, struct fl_reference *reference, bool add,
@@ -120,8 +132,11 @@ static void finish(struct fl_control *control, struct fl_change *change)
 static void write_copy(uv_work_t *work)
 {
     struct fl_change *change = (struct fl_change *)work;
-    change->rc = fl_store_write(&change->request->control->daemon->store, FL_WORKING_COPY,
-                                &change->draft.calibration, &change->draft.label, &change->error);
+    struct fl_control *control = change->request->control;
+    struct fl_set_label label = change->draft.label;
+    label.configured = fl_calibration_checksum(&control->reload.last.calibration);
+    change->rc = fl_store_write(&control->daemon->store, FL_WORKING_COPY,
+                                &change->draft.calibration, &label, &change->error);
 }
 
 static void answer(uv_work_t *work, int status)

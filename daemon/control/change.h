@@ -30,6 +30,9 @@ struct fl_draft {
 /* Adds to the reply's "warnings". */
 void fl_draft_warn(struct fl_draft *draft, const char *sentence);
 
+/* Passes on a verdict of -EDOM unless it is `forced`, which makes its sentence a warning. */
+int fl_draft_heed(struct fl_draft *draft, int verdict, bool forced, struct fl_error *error);
+
 /* fl_calibration_add() or _put(), with a warning if a multi-point gain is lost by it. */
 int fl_draft_take(struct fl_draft *draft, struct fl_reference *reference, bool add,
                   struct fl_error *error);

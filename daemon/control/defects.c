@@ -19,51 +19,61 @@ static json_t *defects_json(const size_t *counts, size_t defects, struct fl_defe
                      (json_int_t)layout.isolated);
 }
 
-/* Fills `defects` from the class of each pixel, and reports on them. */
-static int list_defects(struct fl_reference *defects, const uint8_t *classes,
-                        const struct fl_calibrate_order *order, struct fl_draft *draft,
-                        struct fl_error *error)
+/* A defect that the user gave stays: the maker's map knows some that no flat shows. So does one
+ * that could not be judged now. */
+static bool stays(bool was_found, uint8_t pixel_class, const struct fl_calibrate_order *order)
 {
-    const size_t pixels = fl_shape_pixels(defects->shape);
-    size_t counts[FL_CLASS_COUNT] = {0};
-    for (size_t i = 0; i < pixels; i++) {
-        counts[classes[i]]++;
-        defects->set[i] = fl_class_is_defect(classes[i]);
+    return order->add || (!order->force && (!was_found || pixel_class == FL_CLASS_MASKED));
+}
+
+/* Fills `defects` with those that stay and those found, and classes the former. */
+static void list_defects(struct fl_reference *defects, uint8_t *classes,
+                         const struct fl_calibrate_order *order, struct fl_draft *draft)
+{
+    const struct fl_reference *old = draft->calibration.references[FL_DEFECTS];
+    fl_reference_draw(old, defects->shape, defects->set, 1);
+    size_t removed = 0;
+    for (size_t i = 0; i < fl_shape_pixels(defects->shape); i++) {
+        const bool was_listed = defects->set[i], was_found = old && old->found && old->found[i];
+        if (was_listed && stays(was_found, classes[i], order)) {
+            defects->found[i] = was_found;
+            classes[i] = classes[i] == FL_CLASS_GOOD ? FL_CLASS_LISTED : classes[i];
+        } else {
+            defects->set[i] = defects->found[i] = fl_class_is_defect(classes[i]);
+            removed += was_listed && !defects->set[i];
+        }
     }
     fl_reference_sum_up(defects);
 
+    struct fl_error sentence;
+    fl_error_set(&sentence, "%zu of the earlier defects now count as good; --add keeps them",
+                 removed);
+    if (removed)
+        fl_draft_warn(draft, sentence.text);
+}
+
+static int report(const uint8_t *classes, struct fl_shape shape, bool force, struct fl_draft *draft,
+                  struct fl_error *error)
+{
+    const size_t pixels = fl_shape_pixels(shape);
+    size_t counts[FL_CLASS_COUNT] = {0};
+    for (size_t i = 0; i < pixels; i++)
+        counts[classes[i]]++;
+    const size_t defects = pixels - counts[FL_CLASS_GOOD] - counts[FL_CLASS_MASKED];
+
     int rc = 0;
-    if (defects->count > counts[FL_CLASS_GOOD])
+    if (defects > counts[FL_CLASS_GOOD])
         rc = fl_fail(error, -EDOM, "most pixels (%zu of %zu) would be defects; is the flat lit?",
-                     defects->count, pixels);
-    FL_TRY(fl_calibrate_heed(rc, order, draft, error));
+                     defects, pixels);
+    FL_TRY(fl_draft_heed(draft, rc, force, error));
 
     struct fl_defect_layout layout;
-    FL_TRY(fl_defects_lay_out(&layout, classes, defects->shape, error));
+    FL_TRY(fl_defects_lay_out(&layout, classes, shape, error));
     if (layout.largest_cluster > FL_MAX(pixels / 100, 10000))
         fl_draft_warn(draft, "one cluster covers over 1 % of the frame; if it lies outside the "
                              "field, load a mask and find the defects again");
-    json_object_update_new(draft->reply, defects_json(counts, defects->count, layout));
+    json_object_update_new(draft->reply, defects_json(counts, defects, layout));
     return 0;
-}
-
-/* Those may be the maker's map, which knows defects that no flat shows. */
-static void warn_of_acquitted(const uint8_t *classes, struct fl_shape shape, struct fl_draft *draft)
-{
-    uint8_t *marks = malloc(fl_shape_pixels(shape));
-    if (!marks)
-        return;
-    fl_calibration_mark_listed(&draft->calibration, shape, marks);
-    size_t count = 0;
-    for (size_t i = 0; i < fl_shape_pixels(shape); i++)
-        count += marks[i] && classes[i] == FL_CLASS_GOOD;
-    free(marks);
-
-    struct fl_error sentence;
-    fl_error_set(&sentence, "%zu of the earlier defects now count as good; --add keeps them",
-                 count);
-    if (count)
-        fl_draft_warn(draft, sentence.text);
 }
 
 static int check_evidence(struct fl_draft *draft, struct fl_error *error)
@@ -99,13 +109,13 @@ int fl_edit_defects(struct fl_request *request, struct fl_draft *draft, struct f
     rc = classes ? fl_defects_classify(classes, &draft->calibration, &order.rules, error)
                  : fl_fail(error, -ENOMEM, "no memory to find defects");
     if (rc == 0)
-        rc = fl_reference_create(&defects, FL_DEFECTS, shape, false, error);
-    if (rc == 0)
-        rc = list_defects(defects, classes, &order, draft, error);
+        rc = fl_reference_create(&defects, FL_DEFECTS, shape, true, error);
     if (rc == 0) {
-        warn_of_acquitted(classes, shape, draft);
-        rc = fl_calibration_put(&draft->calibration, defects, error);
+        list_defects(defects, classes, &order, draft);
+        rc = report(classes, shape, order.force, draft, error);
     }
+    if (rc == 0)
+        rc = fl_calibration_put(&draft->calibration, defects, error);
     if (rc == 0 && wants_map)
         fl_request_attach(request, classes, fl_shape_pixels(shape));
     else

@@ -6,6 +6,7 @@
 #include "daemon/config/references.h"
 #include "daemon/control/commands.h"
 #include "daemon/control/control.h"
+#include "kernels/estimate/loaded.h"
 
 static int edit_chain(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
 {
@@ -84,20 +85,30 @@ static int adopt(struct fl_reference *reference, bool add, struct fl_draft *draf
         return fl_fail(error, -EDOM, "%s; %s", error->text,
                        reference->rects ? "does it count from 1, or give rows first?"
                                         : "to change the shape, unload the others first");
-
-    struct fl_error doubt;
-    if (rc == 0 && reference->values && fl_calibration_responds(&draft->calibration, &doubt) < 0)
-        fl_draft_warn(draft, doubt.text);
+    draft->keeps = true;
     return rc;
+}
+
+static int judge(const struct fl_reference *reference, double saturation, bool force,
+                 struct fl_draft *draft, struct fl_error *error)
+{
+    const int verdict = fl_loaded_judge(reference, &draft->calibration, saturation, error);
+    if (verdict == 0 && reference->values &&
+        fl_calibration_responds(&draft->calibration, error) < 0)
+        fl_draft_warn(draft, error->text);
+    return fl_draft_heed(draft, verdict, force, error);
 }
 
 static int edit_load(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
 {
-    bool is_list = false, add = false;
+    const struct fl_config *config = request->control->daemon->config;
+    bool is_list = false, add = false, force = false;
     const int kind = fl_member_choice(request, "reference", fl_reference_names, error);
     int rc = kind < 0 ? kind : fl_member_flag(request, "list", &is_list, error);
     if (rc == 0)
         rc = fl_member_flag(request, "add", &add, error);
+    if (rc == 0)
+        rc = fl_member_flag(request, "force", &force, error);
     if (rc < 0)
         return rc;
     if (add && (kind == FL_DARK || kind == FL_GAIN))
@@ -109,9 +120,11 @@ static int edit_load(struct fl_request *request, struct fl_draft *draft, struct 
     struct fl_reference *reference = NULL;
     rc = (is_list ? read_list : read_image)(request, kind, &reference, error);
     if (rc == 0) {
-        fl_reference_drop_markers(reference, request->control->daemon->config->invalid);
+        fl_reference_drop_markers(reference, config->invalid);
         rc = adopt(reference, add, draft, error);
     }
+    if (rc == 0)
+        rc = judge(reference, config->saturation, force, draft, error);
     fl_reference_release(reference);
     return rc;
 }

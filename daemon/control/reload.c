@@ -116,6 +116,9 @@ static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_er
     if (read_again(&reload->next, daemon->config, error) < 0 ||
         edit_references(&reload->last.calibration, &reload->next.calibration, draft, error) < 0)
         return -ECANCELED;
+    /* The working copy says which references were configured. */
+    draft->keeps = daemon->store.copy == FL_COPY_IN_USE &&
+                   json_array_size(json_object_get(draft->reply, "changed"));
     const int keys_changed = fl_gate_read_keys(&daemon->gate, error);
     if (keys_changed < 0)
         return -ECANCELED;

@@ -10,10 +10,10 @@ static size_t outdated_bytes(const struct fl_settings *older, const struct fl_se
         const struct fl_reference *reference = older->recipe.calibration.references[slot];
         if (!reference || reference == newer->recipe.calibration.references[slot])
             continue;
-        const size_t planes = (reference->values != NULL) + (reference->variances != NULL);
+        const size_t planes = reference->variances || reference->found ? 2 : 1;
         bytes += reference->rects ? reference->count * sizeof *reference->rects
-                                  : fl_shape_pixels(reference->shape) *
-                                        (reference->set ? 1 : planes * sizeof(float));
+                                  : fl_shape_pixels(reference->shape) * planes *
+                                        (reference->set ? 1 : sizeof(float));
     }
     return bytes;
 }

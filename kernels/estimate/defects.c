@@ -111,7 +111,8 @@ static void classify_responses(const struct search *search,
     for (size_t i = 0; i < fl_shape_pixels(search->shape); i++) {
         const double value = fl_calibration_response(calibration, i);
         const double response = calibration->references[FL_GAIN] && value > 0 ? 1 / value : value;
-        search->responses[i] = response > 0 && response <= FLT_MAX ? (float)response : 0;
+        /* A flat is infinite where it was saturated throughout. */
+        search->responses[i] = response > 0 ? (float)FL_MIN(response, FLT_MAX) : 0;
     }
     const size_t tiles = fl_shape_pixels(search->tiles);
     for (size_t i = 0; i < tiles; i++)
@@ -156,9 +157,6 @@ static void classify(const struct search *search, const struct fl_calibration *c
         classify_responses(search, calibration);
     if (dark && dark->variances)
         classify_noise(search, dark->variances);
-    for (size_t i = 0; search->rules->keeps_listed && i < pixels; i++)
-        if (marks[i] == FL_MARK_DEFECT && !fl_class_is_defect(search->classes[i]))
-            search->classes[i] = FL_CLASS_LISTED;
 }
 
 int fl_defects_classify(uint8_t *classes, const struct fl_calibration *calibration,

@@ -26,7 +26,6 @@ static inline bool fl_class_is_defect(uint8_t pixel_class)
 struct fl_defect_rules {
     double dead, under, over; /* times the response of the surroundings */
     double noisy;             /* times the median standard deviation in the dark */
-    bool keeps_listed;
 };
 
 /* Fills `classes`, a byte for each pixel of the calibration's shape. Responses are judged if there

@@ -1,1 +1,1 @@
-kernel_sources += files('defects.c', 'layout.c', 'survey.c')
+kernel_sources += files('defects.c', 'layout.c', 'loaded.c', 'plateau.c', 'survey.c')

@@ -3,22 +3,29 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "kernels/estimate/plateau.h"
+
 /* docs/calibration.md lists the rules that these belong to. */
-#define MOST_SATURATED 0.02
 #define MOST_FLICKER 0.05
 #define BRIGHTEST_DARK 0.2 /* of the full scale */
 #define DIMMEST_FLAT 0.01
 #define REFRESH_WEIGHT (1.0 / 32)
 
+/* A pixel that never varies in so many frames of so much noise has been clipped. */
+#define STILL_FRAMES 8
+#define STILL_VARIANCE 4.0
+
 static double mean_of(const struct fl_pixel_sums *sums)
 {
-    return sums->count ? sums->sum / sums->count : NAN;
+    if (!sums->count)
+        return sums->saturated ? INFINITY : NAN;
+    return sums->sum / sums->count;
 }
 
 static double covariance(double products, const struct fl_pixel_sums *a,
                          const struct fl_pixel_sums *b)
 {
-    return a->count > 1 ? (products - a->sum * b->sum / a->count) / (a->count - 1) : 0;
+    return (products - a->sum * b->sum / a->count) / (a->count - 1);
 }
 
 static void fill(struct fl_reference *reference, const struct fl_burst *burst)
@@ -28,25 +35,10 @@ static void fill(struct fl_reference *reference, const struct fl_burst *burst)
         reference->values[i] = (float)mean_of(sums);
         if (reference->variances)
             reference->variances[i] =
-                (float)FL_CLAMP(covariance(sums->squares, sums, sums), 0, FLT_MAX);
+                sums->count > 1 ? (float)FL_CLAMP(covariance(sums->squares, sums, sums), 0, FLT_MAX)
+                                : NAN;
     }
     reference->frames = burst->frames;
-    fl_reference_sum_up(reference);
-}
-
-/* Adds to `left_out` the pixels without data and the saturated ones, and counts. */
-static void choose_pixels(struct fl_survey *survey, const struct fl_burst *burst,
-                          const struct fl_reference *dark, uint8_t *left_out)
-{
-    size_t saturated = 0;
-    for (size_t i = 0; i < fl_shape_pixels(burst->shape); i++) {
-        const struct fl_pixel_sums *sums = &burst->sums[i];
-        left_out[i] |= !sums->count || (dark && !isfinite(dark->values[i]));
-        saturated += !left_out[i] && sums->saturated;
-        left_out[i] |= sums->saturated > 0;
-        survey->pixels += !left_out[i];
-    }
-    survey->saturated = saturated ? (double)saturated / (double)(saturated + survey->pixels) : 0;
 }
 
 /* Of the values up to `most`; NaN if there are none. */
@@ -77,6 +69,77 @@ static double usual_variance(const struct fl_reference *reference, const uint8_t
         variance = average(reference->variances, left_out, fl_shape_pixels(reference->shape),
                            20 * variance);
     return variance;
+}
+
+static double noise_of(const struct fl_reference *reference)
+{
+    return reference && reference->variances ? sqrt(reference->noise.variance) : NAN;
+}
+
+/* How a flat shows that it was clipped, beside the saturation level that may be known. */
+struct clipping {
+    float plateau;     /* of the pixels' highest values */
+    double still_from; /* the level from which a pixel has to vary */
+};
+
+static int find_clipping(struct clipping *clipping, const struct fl_reference *flat,
+                         const struct fl_burst *burst, const struct fl_reference *dark,
+                         const uint8_t *left_out, struct fl_error *error)
+{
+    const size_t pixels = fl_shape_pixels(burst->shape);
+    if (flat->variances &&
+        fmax(usual_variance(flat, left_out), pow(noise_of(dark), 2)) >= STILL_VARIANCE)
+        clipping->still_from = 0.9 * level_of(flat, left_out);
+
+    float *highest = malloc(pixels * sizeof *highest);
+    if (!highest)
+        return fl_fail(error, -ENOMEM, "no memory to survey the frames");
+    for (size_t i = 0; i < pixels; i++)
+        highest[i] = burst->sums[i].count ? burst->sums[i].highest : NAN;
+    const int rc = fl_plateau_find(&clipping->plateau, highest, left_out, pixels, error);
+    free(highest);
+    return rc;
+}
+
+static bool is_always_saturated(const struct fl_pixel_sums *sums, struct clipping clipping)
+{
+    if (sums->saturated && sums->saturated >= sums->count)
+        return true;
+    return sums->count >= STILL_FRAMES && sums->highest >= clipping.still_from &&
+           (float)mean_of(sums) == sums->highest;
+}
+
+/* Adds to `left_out` the pixels without data and the saturated ones, and counts. */
+static void choose_pixels(struct fl_survey *survey, const struct fl_burst *burst,
+                          const struct fl_reference *dark, struct clipping clipping,
+                          uint8_t *left_out)
+{
+    size_t saturated = 0, without_data = 0, unlisted = 0;
+    for (size_t i = 0; i < fl_shape_pixels(burst->shape); i++) {
+        if (left_out[i])
+            continue;
+        const struct fl_pixel_sums *sums = &burst->sums[i];
+        const bool has_data = sums->count || sums->saturated;
+        const bool counts = has_data && (!dark || isfinite(dark->values[i]));
+        const bool is_saturated = sums->saturated || sums->highest >= clipping.plateau ||
+                                  is_always_saturated(sums, clipping);
+        left_out[i] = counts && !is_saturated ? 0 : FL_MARK_DEFECT;
+        unlisted++;
+        without_data += !has_data;
+        saturated += counts && is_saturated;
+        survey->pixels += !left_out[i];
+    }
+    survey->saturated = saturated ? (double)saturated / (double)(saturated + survey->pixels) : 0;
+    survey->no_data = without_data ? (double)without_data / (double)unlisted : 0;
+}
+
+/* Their response is not known, only that it is high. They are thus defects. */
+static void void_saturated(struct fl_reference *flat, const struct fl_burst *burst,
+                           struct clipping clipping, const uint8_t *left_out)
+{
+    for (size_t i = 0; i < fl_shape_pixels(burst->shape); i++)
+        if (left_out[i] != FL_MARK_MASKED && is_always_saturated(&burst->sums[i], clipping))
+            flat->values[i] = INFINITY;
 }
 
 static double signal_at(const struct fl_reference *reference, const struct fl_reference *dark,
@@ -119,13 +182,42 @@ static void measure_noise(struct fl_survey *survey, struct fl_reference *referen
 {
     const double variance = usual_variance(reference, left_out);
     const double shared = shared_variance(burst, left_out, variance);
-    const double own = FL_MAX(variance - shared, 0);
+    const double own = isnan(variance) ? NAN : FL_MAX(variance - shared, 0);
     survey->noise = sqrt(own);
     survey->flicker = sqrt(shared);
     /* What a dark's pixels do together is the detector's own noise too. */
-    if (survey->pixels)
+    if (!isnan(variance))
         reference->noise =
             (struct fl_noise_point){survey->level, burst->kind == FL_DARK ? variance : own};
+}
+
+/* `left_out` has a byte for each pixel. */
+static int measure(struct fl_survey *survey, struct fl_reference *reference,
+                   const struct fl_burst *burst, const struct fl_calibration *calibration,
+                   uint8_t *left_out, struct fl_error *error)
+{
+    const bool is_flat = burst->kind == FL_FLAT;
+    const struct fl_reference *dark = is_flat ? calibration->references[FL_DARK] : NULL;
+    struct clipping clipping = {INFINITY, INFINITY};
+    *survey = (struct fl_survey){.noise = NAN, .flicker = NAN};
+    fill(reference, burst);
+    fl_calibration_mark_listed(calibration, burst->shape, left_out);
+    if (is_flat)
+        FL_TRY(find_clipping(&clipping, reference, burst, dark, left_out, error));
+    choose_pixels(survey, burst, dark, clipping, left_out);
+    /* With more of them, the flat is taken only by force, and then as it is. */
+    if (is_flat && survey->saturated <= FL_MOST_SATURATED)
+        void_saturated(reference, burst, clipping, left_out);
+    fl_reference_sum_up(reference);
+
+    survey->level = level_of(reference, left_out);
+    survey->dark_level = level_of(calibration->references[FL_DARK], left_out);
+    survey->flat_level = level_of(calibration->references[FL_FLAT], left_out);
+    survey->signal = survey->level - (dark ? survey->dark_level : 0);
+    survey->pattern = pattern_of(survey, reference, dark, left_out);
+    if (reference->variances)
+        measure_noise(survey, reference, burst, left_out);
+    return 0;
 }
 
 int fl_survey_make(struct fl_survey *survey, struct fl_reference **out,
@@ -133,35 +225,16 @@ int fl_survey_make(struct fl_survey *survey, struct fl_reference **out,
                    struct fl_error *error)
 {
     uint8_t *left_out = malloc(fl_shape_pixels(burst->shape));
-    const int rc =
-        left_out ? fl_reference_create(out, burst->kind, burst->shape, burst->frames > 1, error)
+    int rc = left_out
+                 ? fl_reference_create(out, burst->kind, burst->shape, burst->frames > 1, error)
                  : fl_fail(error, -ENOMEM, "no memory to survey the frames");
-    if (rc == 0) {
-        const struct fl_reference *dark =
-            burst->kind == FL_FLAT ? calibration->references[FL_DARK] : NULL;
-        *survey = (struct fl_survey){.noise = NAN, .flicker = NAN};
-        fill(*out, burst);
-        fl_calibration_mark_listed(calibration, burst->shape, left_out);
-        choose_pixels(survey, burst, dark, left_out);
-
-        survey->level = average((*out)->values, left_out, fl_shape_pixels(burst->shape), FLT_MAX);
-        survey->dark_level = level_of(calibration->references[FL_DARK], left_out);
-        survey->flat_level = level_of(calibration->references[FL_FLAT], left_out);
-        survey->signal = survey->level - (dark ? survey->dark_level : 0);
-        survey->pattern = pattern_of(survey, *out, dark, left_out);
-        if ((*out)->variances)
-            measure_noise(survey, *out, burst, left_out);
-    }
+    if (rc == 0)
+        rc = measure(survey, *out, burst, calibration, left_out, error);
     free(left_out);
     return rc;
 }
 
 /* From here on, a rule that lacks one of its figures compares with NaN, and so does not apply. */
-static double noise_of(const struct fl_reference *reference)
-{
-    return reference && reference->variances ? sqrt(reference->noise.variance) : NAN;
-}
-
 static int unsteady(const struct fl_survey *survey, struct fl_error *error)
 {
     return fl_fail(error, -EDOM,
@@ -219,12 +292,8 @@ int fl_survey_judge(const struct fl_survey *survey, const struct fl_burst *burst
                     const struct fl_calibration *calibration, struct fl_error *error)
 {
     const bool is_dark = burst->kind == FL_DARK;
-    if (survey->saturated > MOST_SATURATED)
-        return fl_fail(error, -EDOM,
-                       "the %s: %.3g %% of its pixels reach the top of the range (if those are "
-                       "gaps, load a mask or give the daemon --invalid)",
-                       is_dark ? "dark is lit and saturated" : "flat is saturated",
-                       100 * survey->saturated);
+    FL_TRY(fl_saturation_judge(survey->saturated,
+                               is_dark ? "dark is lit and saturated" : "flat is saturated", error));
     if (!survey->pixels)
         return fl_fail(error, -EDOM, "every pixel is invalid, masked or a defect");
     return (is_dark ? judge_dark : judge_flat)(survey, burst->full_scale ? burst->full_scale : NAN,

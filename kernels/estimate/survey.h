@@ -18,6 +18,7 @@ struct fl_burst {
 struct fl_survey {
     size_t pixels;
     double saturated; /* the share of pixels that were, in any frame */
+    double no_data;   /* the share that had none in any frame */
     double level;
     double dark_level, flat_level; /* of the dark and the brightest flat in use, at those pixels */
     double signal;                 /* a flat's level above the dark; a dark's level */

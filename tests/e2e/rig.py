@@ -113,7 +113,7 @@ class Rig:
         self.control.unload("all")
         for name, image in vars(calibration or Calibration()).items():
             if image is not None:
-                self.control.load(name, image)
+                self.control.load(name, image, force=True)
         self.control.chain(chain)
 
     def receive(self):

@@ -32,7 +32,7 @@ def panel(rng):
 
 def arrays(rig):
     """The references in use."""
-    rig.control.save_set("seen")
+    rig.control.save_set("seen", force=True)
     return np.load(io.BytesIO(rig.control.export_set("seen")))
 
 
@@ -263,7 +263,7 @@ def test_swaps_at_full_rate_lose_no_frame_and_mix_none(rig):
             for step in range(4):
                 swaps.append(rig.control.calibrate("dark", 20, force=True))
                 swaps.append(rig.control.load("dark", numbered(step + 1, shape)))
-                rig.control.save_set(f"swap-{step}")
+                rig.control.save_set(f"swap-{step}", force=True)
                 swaps.append(rig.control.use_set("swap-0"))
         finally:
             darks |= {each["generation"]: each["calibration"]["dark"]["mean"] for each in swaps}
@@ -349,20 +349,26 @@ def test_defects_and_masks_are_added_to(rig, rng, reference, forms):
     assert_agrees(rig.through(pixels), chain(pixels))
 
 
-def test_files_that_cannot_be_meant_bring_a_warning(start, panel, tmp_path):
-    dark, flat, unlit = (panel.frames(photons) for photons in (0, 5000, 0))
-    np.save(tmp_path / "dark.npy", dark)
-    np.save(tmp_path / "flat.npy", flat)
-    daemon = start("--dark", tmp_path / "flat.npy", "--flat", tmp_path / "dark.npy")
-    assert re.search("warning: 100 % of the pixels.*swapped", daemon.log())
+def test_loaded_defects_outlast_a_search_unless_it_is_forced(connect, panel, tmp_path):
+    def listed():
+        return {(x, y) for y, x in np.argwhere(arrays(rig)["defects"])}
 
-    control = daemon.control
-    control.load("dark", dark)
-    assert "unlit" in control.load("flat", unlit)["warnings"][0]
-    assert "warnings" not in control.load("flat", flat)
-    assert "warnings" not in control.load("flat", panel.frames(1000), add=True)
-    assert "levels were replaced" in control.load("flat", flat)["warnings"][0]
-    assert "gain" in control.load("gain", np.zeros(panel.shape, np.float32))["warnings"][0]
+    rig = connect(state_dir=tmp_path)
+    panel.response[5, 5:7] = 0, 0.7
+    bring_up(rig, panel)
+    rig.control.load_list("defects", [[1, 2], [60, 40]])
+    rig.control.load_list("mask", [[60, 40]])
+    report = rig.control.find_defects(under=0.8)
+    assert (report["defects"], report["map"][2, 1]) == (3, LISTED)
+    assert "warnings" not in report
+    rig.control.load_list("defects", [[3, 4]], add=True)
+    rig.daemon.stop()
+
+    rig = connect(state_dir=tmp_path)
+    rig.control.find_defects()
+    assert listed() == {(1, 2), (60, 40), (3, 4), (5, 5)}
+    assert rig.control.find_defects(force=True)["warnings"][0].startswith("3 of the earlier")
+    assert listed() == {(5, 5)}
 
 
 def test_defects_need_evidence(rig, panel):
@@ -370,7 +376,7 @@ def test_defects_need_evidence(rig, panel):
         rig.control.find_defects()
     calibrate(rig, "dark", panel.frames(0))
     assert "no flat" in rig.control.find_defects()["warnings"][0]
-    rig.control.load("flat", panel.frames(0))
+    rig.control.load("flat", panel.frames(0), force=True)
     with pytest.raises(ControlError, match="most pixels"):
         rig.control.find_defects()
 
@@ -397,3 +403,70 @@ def test_gaps_that_only_a_flat_has_marked_are_no_defects(connect, rng):
     calibrate(rig, "flat", list(frames))
     found = rig.control.find_defects()
     assert (found["defects"], found["classes"]["masked"]) == (1, 48 * 12)
+
+
+def test_samples_without_data_are_left_out_one_by_one(connect, panel):
+    rig = connect("--invalid", 7)
+    frames = panel.frames(0, dtype=np.float32)
+    holes = panel.rng.random(frames.shape) < 0.2
+    holes[3], holes[:, 9, :36], holes[1:, 0, 0], holes[0, 0, 0] = True, True, True, False
+    kept = np.ma.array(frames.astype(float), mask=holes)
+    frames[holes] = panel.rng.choice([7, np.nan, np.inf, -np.inf], holes.sum())
+
+    report, taken = calibrate(rig, "dark", frames), arrays(rig)
+    assert_allclose(taken["dark"], kept.mean(0).filled(np.nan), rtol=1e-6)
+    assert_allclose(taken["dark_variance"], kept.var(0, ddof=1).filled(np.nan), rtol=1e-5)
+    assert report["no_data"] == pytest.approx(36 / frames[0].size)
+    assert report["noise"] == pytest.approx(3, 0.03)
+
+
+def test_an_overflow_is_no_count_and_a_clipped_pixel_no_gain(rig, panel, rng):
+    frames = rng.poisson(500, (8, *panel.shape)).astype(np.uint32)
+    frames[2, 1, 1] = frames[:, 2, 2] = 2**32 - 1
+    assert calibrate(rig, "flat", frames)["saturated"] == pytest.approx(2 / frames[0].size)
+    assert arrays(rig)["flat"][1, 1] == pytest.approx(np.delete(frames[:, 1, 1], 2).mean())
+    assert np.argwhere(rig.control.find_defects()["map"] == OVER).tolist() == [[2, 2]]
+
+    # Twice the response, which the top of 14 bits cuts to a harmless 1.15.
+    rig.configure(CLEAN)
+    panel.response[7, 7] = 2
+    calibrate(rig, "dark", panel.frames(0))
+    calibrate(rig, "flat", panel.frames(3450).clip(0, 16383))
+    assert rig.through(panel.frames(1000, 1)[0]).pixels[7, 7] == pytest.approx(4000, 0.05)
+    assert np.argwhere(rig.control.find_defects()["map"] == OVER).tolist() == [[7, 7]]
+
+
+def test_two_sources_are_not_averaged(rig):
+    with launch_ctl(rig.daemon, "calibrate", "dark", stderr=subprocess.PIPE) as program:
+        await_calibrating(rig.control)
+        for source in "ab":
+            rig.through(numbered(1), source=source)
+        assert "several sources, 'a' and 'b'" in program.communicate(timeout=PATIENCE_S)[1]
+
+
+def test_frames_that_tell_the_beam_are_taken_at_their_word(rig):
+    def take(reference, beams, **options):
+        with meanwhile(lambda: rig.control.calibrate(reference, 2, **options)) as request:
+            await_calibrating(rig.control)
+            for beam in beams:
+                rig.through(numbered(5000 if beam else 100), beam=beam)
+        return request.result()
+
+    assert take("flat", [False, True, False, False, True])["level"] == 5000
+    with pytest.raises(ControlError, match="no frame came with the beam on"):
+        take("flat", [False] * 3, timeout=1)
+    with pytest.raises(ControlError, match="says that the beam is on"):
+        take("dark", [False, True])
+    assert take("dark", [False, False])["level"] == 100
+
+
+def test_a_marker_that_only_one_frame_declares_stays_out_of_a_dark(rig):
+    padded = numbered(106)
+    padded[2] = 65535
+    with meanwhile(rig.control.calibrate, "dark", 3) as request:
+        await_calibrating(rig.control)
+        rig.through(numbered(100))
+        rig.through(padded, invalid="ones")
+        rig.through(numbered(100))
+    assert_array_equal(arrays(rig)["dark"][:, 0], [102, 102, 100, 102])
+    assert request.result()["saturated"] == 0

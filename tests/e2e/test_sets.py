@@ -140,24 +140,95 @@ def test_changes_to_a_set_come_back_but_leave_it_as_saved(restart):
     assert restart().control.status()["calibration"]["dark"] is None
 
 
-def test_flags_win_over_the_saved_calibration(restart, tmp_path):
-    rig = restart()
-    calibrate(rig, "dark", [numbered(10)])
-    calibrate(rig, "flat", [numbered(5000)])
-    rig.daemon.stop()
+@pytest.fixture
+def flags(tmp_path):
+    """Writes even references of these levels, and returns the flags that name them."""
 
-    np.save(tmp_path / "dark.npy", numbered(30))
-    rig = restart("--dark", tmp_path / "dark.npy")
+    def written(**levels):
+        for name, level in levels.items():
+            np.save(tmp_path / f"{name}.npy", numbered(level))
+        return [word for name in levels for word in (f"--{name}", tmp_path / f"{name}.npy")]
+
+    return written
+
+
+def levels_in(rig):
     calibration = rig.control.status()["calibration"]
-    assert (calibration["dark"]["mean"], calibration["flat"]["mean"]) == (30, 5000)
+    return tuple(calibration[name] and calibration[name]["mean"] for name in ("dark", "flat"))
+
+
+def test_loaded_references_survive_a_kill(restart):
+    rig = restart()
+    rig.control.load("dark", numbered(10))
+    rig.control.load("flat", numbered(5000))
+    before = rig.control.load_list("defects", [[1, 2]])["calibration"]
+    rig.daemon.stop(signal.SIGKILL, -signal.SIGKILL)
+    assert restart().control.status()["calibration"] == before
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ({}, {"dark": 30}, (30, None)),
+        ({}, {"flat": 7000}, (None, 7000)),
+        ({}, {"mask": 0}, (None, None)),
+        ({"dark": 10}, {"dark": 30}, (30, None)),
+        ({"dark": 10, "flat": 5000}, {"dark": 10}, (10, None)),
+    ],
+)
+def test_flags_are_never_mixed_with_a_saved_calibration(restart, flags, first, second, expected):
+    rig = restart(*flags(**first))
+    rig.control.load("dark", numbered(10))
+    rig.control.load("flat", numbered(5000))
     rig.daemon.stop()
 
-    np.save(tmp_path / "dark.npy", numbered(40, (5, 7)))
-    rig = restart("--dark", tmp_path / "dark.npy")
+    rig = restart(*flags(**second))
+    assert levels_in(rig) == expected
     assert "saved calibration is not used" in rig.control.status()["last_error"]
-    calibrate(rig, "flat", [numbered(7000, (5, 7))])
-    calibration = rig.control.use_set("unused-1")["calibration"]
-    assert (calibration["dark"]["mean"], calibration["flat"]["mean"]) == (10, 5000)
+    rig.control.load("dark", numbered(1))
+    rig.control.use_set("unused-1")
+    assert levels_in(rig) == (10, 5000)
+
+
+def test_a_restart_with_the_same_flags_changes_nothing(restart, flags):
+    rig = restart(*flags(dark=10))
+    calibrate(rig, "flat", [numbered(5000)])
+    flags(dark=20)
+    rig.control.reload()
+    rig.daemon.stop()
+
+    rig = restart(*flags(dark=20))
+    assert levels_in(rig) == (20, 5000)
+    calibrate(rig, "dark", [numbered(25)])
+    flags(dark=25)
+    rig.control.reload()
+    rig.control.load("dark", numbered(27))
+    rig.daemon.stop()
+
+    rig = restart(*flags(dark=25))
+    assert levels_in(rig) == (27, 5000)
+    rig.control.unload("all")
+    rig.daemon.stop()
+    assert levels_in(restart(*flags(dark=25))) == (25, None)
+
+
+def test_a_working_copy_of_version_1_goes_on_beside_its_own_flags(restart, flags, tmp_path):
+    (tmp_path / "state").mkdir()
+    (tmp_path / "state/current.npz").write_bytes(set_at(10, (4, 6)))
+    assert levels_in(restart(*flags(dark=10))) == (10, 5010)
+
+
+def test_saving_over_a_set_takes_force(restart):
+    rig = restart()
+    rig.control.load("dark", numbered(10))
+    for _ in range(2):
+        ctl(rig.daemon, "sets", "save", "a")
+    rig.control.load("dark", numbered(20))
+    assert "--force" in ctl(rig.daemon, "sets", "save", "a", exit_status=1)
+    assert rig.control.status()["set"]["modified"]
+    assert_array_equal(unpack(rig.control.export_set("a"))[0]["dark"], 10)
+    ctl(rig.daemon, "sets", "save", "a", "--force")
+    assert_array_equal(unpack(rig.control.export_set("a"))[0]["dark"], 20)
 
 
 def test_a_damaged_working_copy_is_reported_and_kept(restart, rng, tmp_path):
@@ -255,20 +326,20 @@ def test_a_full_disk_at_any_byte_leaves_the_old_set(restart, tmp_path):
     for level in (1, 2):
         rig.control.import_set(f"level-{level}", set_at(level, (40, 50)))
     rig.control.use_set("level-1")
-    rig.control.save_set("mode")
+    rig.control.save_set("mode", force=True)
     size = min((state / name).stat().st_size for name in ("current.npz", "sets/mode.npz"))
 
     for room in [*range(0, size, 499), *range(size - 100, size, 9)]:
         resource.prlimit(rig.daemon.process.pid, resource.RLIMIT_FSIZE, (room, 1 << 40))
         assert "will not come back" in rig.control.use_set("level-2")["warnings"][0]
         with pytest.raises(ControlError, match=r"cannot write .*mode\.npz"):
-            rig.control.save_set("mode")
+            rig.control.save_set("mode", force=True)
         assert level_of(state / "current.npz") == level_of(state / "sets/mode.npz") == 1
     assert list(state.rglob(".*")) == []
     assert_array_equal(rig.through(numbered(10, (40, 50))).pixels, 8)
 
     resource.prlimit(rig.daemon.process.pid, resource.RLIMIT_FSIZE, (1 << 40, 1 << 40))
-    rig.control.save_set("mode")
+    rig.control.save_set("mode", force=True)
     assert level_of(state / "current.npz") == level_of(state / "sets/mode.npz") == 2
 
 
@@ -282,7 +353,7 @@ def test_a_kill_at_any_moment_leaves_whole_sets(start, rng, tmp_path):
         with contextlib.suppress(ControlError):
             for turn in range(10**6):
                 control.use_set(str(2 - turn % 2))
-                control.save_set("mode")
+                control.save_set("mode", force=True)
 
     interrupted = 0
     for attempt in range(100):

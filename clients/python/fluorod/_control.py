@@ -196,13 +196,19 @@ class Control:
         return self.request("reload")
 
     def load(
-        self, reference: str, array: ArrayLike, *, frames: int | None = None, add: bool = False
+        self,
+        reference: str,
+        array: ArrayLike,
+        *,
+        frames: int | None = None,
+        add: bool = False,
+        force: bool = False,
     ) -> Header:
         """Replaces the dark, flat, gain, defects or mask with an image.
 
         A stack of darks or flats is averaged; `frames` tells how many an image was averaged from.
         `add` makes a flat a further level of the multi-point gain, and unites defects or a mask
-        with those in use.
+        with those in use. `force` takes an image that would be refused as unlit or saturated.
         """
         array = np.asarray(array)
         image = _reference_image(reference, array)
@@ -211,6 +217,8 @@ class Control:
             members["frames"] = len(array) if frames is None else frames
         if add:
             members["add"] = True
+        if force:
+            members["force"] = True
         return self.request("load", packed(image).data, reference=reference, **members)
 
     def load_list(self, reference: str, places: ArrayLike, *, add: bool = False) -> Header:
@@ -282,8 +290,9 @@ class Control:
         """Describes the saved calibration sets."""
         return list(self.request("sets", action="list")["sets"])
 
-    def save_set(self, name: str) -> Header:
-        return self.request("sets", action="save", name=name)
+    def save_set(self, name: str, *, force: bool = False) -> Header:
+        """Stores the calibration in use. `force` replaces a set of that name."""
+        return self.request("sets", action="save", name=name, force=force)
 
     def use_set(self, name: str) -> Header:
         return self.request("sets", action="use", name=name)
