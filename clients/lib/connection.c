@@ -8,6 +8,8 @@
 enum {
     CHECK_MS = 100,    /* how often a send that waits looks for a refusal */
     LAST_WORD_MS = 10, /* for a reply that the news of the hang-up has overtaken */
+    /* A sender that waits for the same daemon tries every 100 ms, and should not come first. */
+    HOLDER_RETRY_MS = 10,
 };
 
 static void set(void *socket, int option, int value)
@@ -62,8 +64,10 @@ static void configure(struct fl_connection *connection, int type, int queue)
     set(socket, ZMQ_TCP_KEEPALIVE_CNT, 5);
     if (type == ZMQ_SUB)
         zmq_setsockopt(socket, ZMQ_SUBSCRIBE, "", 0);
-    if (type == ZMQ_XSUB)
+    if (type == ZMQ_XSUB) {
         set(socket, ZMQ_SNDHWM, 0); /* a receipt that is dropped might be the last */
+        set(socket, ZMQ_RECONNECT_IVL, HOLDER_RETRY_MS);
+    }
     if (type == ZMQ_XPUB)
         set(socket, ZMQ_XPUB_NODROP, 1);
     if (type == ZMQ_REQ)

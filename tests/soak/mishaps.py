@@ -66,8 +66,11 @@ class Series:
         self.file_name = dice.choice(("out.npy", "out.tif", "out"))
         self._stalls: list[threading.Timer] = []
 
+    def __str__(self) -> str:
+        way = f"from {self.way_in} through output {self.way_out} to {self.file_name}"
+        return f"{way}, with {self.mishaps}: {self.outcome}"
+
     def _numbers(self) -> list[int]:
-        """Half of the flawed frames are left out, and the others are to be rejected."""
         numbers = (-n if n in self.outcome.flawed else n for n in range(self.outcome.planned))
         return [number for number in numbers if number >= 0 or number % 2]
 
@@ -177,7 +180,7 @@ def soak(
                 series, name = Series(daemon, side, dice, longest_stall_s), f"s{figures['series']}"
                 with tempfile.TemporaryDirectory(dir=home) as folder:
                     outcome = series.run(name, Path(folder))
-                faults += [f"{each}: {vars(series)}" for each in outcome.faults()]
+                faults += [f"{each}: {series}" for each in outcome.faults()]
                 figures.update(series=1, sent=len(outcome.sent), saved=len(outcome.saved))
                 figures.update(unsaved=len(outcome.unsaved))
                 figures.update(f"{whom}_{what}s" for _, (what, whom) in series.mishaps)

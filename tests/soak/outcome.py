@@ -50,14 +50,14 @@ def numbers_in(path: Path, side: int) -> list[int]:
 @dataclass
 class Outcome:
     planned: int  # frames, numbered from 0
-    flawed: set[int]  # those that the sender leaves out, or sends in a wrong shape
+    flawed: set[int]  # the sender leaves the even ones out, and sends the odd in a wrong shape
     killed: set[str] = field(default_factory=set)  # of "sender", "reader" and "daemon"
-    sent: list[int] = field(default_factory=list)
-    saved: list[int] = field(default_factory=list)
+    sent: list[int] = field(default_factory=list, repr=False)
+    saved: list[int] = field(default_factory=list, repr=False)
     sender_failed: bool = False
     reader_failed: bool = False
     complaint: str = ""  # the reader's
-    recorded: list[int] | None = None  # by the daemon, if it was asked to and has lived
+    recorded: list[int] | None = field(default=None, repr=False)  # by the daemon, if it has lived
     lost: int = 0  # as the reply to `record stop` has it
 
     def _named(self) -> set[int]:
@@ -93,8 +93,10 @@ class Outcome:
             yield "the reader complained, but did not fail"
         if not self.killed and self.saved != whole:
             yield "frames were lost though nobody died"
-        if not self.killed and {self.sender_failed, self.reader_failed} != {bool(self.flawed)}:
-            yield "the sender and the reader do not agree with what happened"
+        if not self.killed and self.reader_failed != bool(self.flawed):
+            yield "the reader's exit status does not agree with its file"
+        if not self.killed and self.sender_failed != bool(self.unsaved):
+            yield "the sender's exit status does not agree with what it delivered"
 
         if self.recorded is None:
             return

@@ -6,6 +6,9 @@ import zmq
 
 from fluorod._message import End, Frame, Header
 
+# A sender that waits for the same daemon tries every 100 ms, and should not come first.
+_RETRY_MS = 10
+
 
 class Hold:
     """Makes the daemon wait for an XSUB socket, for as long as that is connected."""
@@ -13,6 +16,7 @@ class Hold:
     def __init__(self, socket: "zmq.Socket[bytes]") -> None:
         self._socket, self._name = socket, secrets.token_hex(8).encode()
         socket.setsockopt(zmq.SNDHWM, 0)  # a receipt that is dropped might be the last
+        socket.setsockopt(zmq.RECONNECT_IVL, _RETRY_MS)
         socket.send(b"\1")
         socket.send(b"\1lossless " + self._name)
 
