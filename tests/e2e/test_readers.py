@@ -49,8 +49,8 @@ def read_plainly(socket):
     return headers
 
 
-def await_stall(daemon):
-    wait_until(lambda: daemon.control.status()["stuck"])
+def await_stall(daemon, cause=""):
+    wait_until(lambda: daemon.control.status()["stuck"], lambda why: why and cause in why)
 
 
 @pytest.mark.parametrize("way", ["tcp,pub,queue=4", "ipc,pub,queue=1", "tcp,pub,connect", "ring"])
@@ -93,8 +93,7 @@ def test_the_pipeline_is_held_only_while_the_reader_is_connected(start, plain_so
     reader.send(b"\1lossless me")
     wait_until(lambda: not reader.poll(1) and output(daemon)["lossless"])
     with meanwhile(send_series, daemon, range(30)):
-        await_stall(daemon)
-        assert "a lossless reader of the output" in str(daemon.control.status()["stuck"])
+        await_stall(daemon, "a lossless reader of the output")
         assert json.loads(reader.recv_multipart()[0])["frame"] == 0
         reader.close()
         daemon.await_counts(processed=30)
