@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "daemon/daemon.h"
+#include "daemon/frames/census.h"
 #include "daemon/log.h"
 
 #define MIB ((size_t)1 << 20)
@@ -59,21 +60,38 @@ static size_t queued(const struct fl_socket *socket, size_t bytes)
     return (size_t)(socket->queue + 2) * FL_MAX(socket->peers, 1) * (bytes + 1024);
 }
 
+/* The last message that is taken may be larger than those before. */
+static size_t read_ahead(const struct fl_backlog *backlog, size_t bytes)
+{
+    return FL_MIN((size_t)backlog->most_ahead * (bytes + 1024), backlog->most_bytes + bytes);
+}
+
+size_t fl_budget_frame_bytes(struct fl_daemon *daemon)
+{
+    const size_t offered = fl_ledger_read(&daemon->ledger).offered_bytes;
+    return offered ? offered : expected_bytes(daemon);
+}
+
 static struct budget reckon(struct fl_daemon *daemon)
 {
     const struct fl_config *config = daemon->config;
     const struct fl_accounts accounts = fl_ledger_read(&daemon->ledger);
     const size_t result_size = fl_dtype_size(config->output_type);
-    const bool seen = accounts.input_bytes > 0;
+    /* Frames fill the queues before the first of them has a result. */
+    const bool has_result =
+        accounts.offered_bytes && accounts.input_bytes >= accounts.offered_bytes;
+    const size_t pixels =
+        accounts.offered_bytes ? accounts.offered_pixels : expected_bytes(daemon) / 2;
     struct budget budget = {
-        .frame = seen ? accounts.input_bytes : expected_bytes(daemon),
-        .result = seen ? accounts.result_bytes : expected_bytes(daemon) / 2 * result_size,
+        .frame = fl_budget_frame_bytes(daemon),
+        .result = FL_MAX(accounts.result_bytes, has_result ? 0 : pixels * result_size),
     };
 
     size_t frames = (size_t)config->inputs.count * fl_input_buffers(daemon);
     size_t results = config->slots + 1 + FL_VIEWER_LOANS;
     for (int i = 0; i < config->inputs.count; i++)
-        budget.queues += queued(&daemon->inputs[i].socket, budget.frame);
+        budget.queues += queued(&daemon->inputs[i].socket, budget.frame) +
+                         read_ahead(&daemon->inputs[i].backlog, budget.frame);
     for (int i = 0; i < config->outputs.count; i++) {
         if (config->outputs.each[i].lossless)
             results += fl_output_loans(&config->outputs.each[i]);
@@ -91,8 +109,8 @@ static struct budget reckon(struct fl_daemon *daemon)
 
     /* A new plan is built while the old one runs, and the spare blocks of one more are kept. */
     const size_t planes = daemon->device->shares_memory ? 3 * daemon->device->device_bytes : 0;
-    budget.other = daemon->resident_at_start + FL_VIEWER_BACKLOG_BYTES + planes +
-                   budget.result / result_size * CHANGE_BYTES_PER_PIXEL;
+    budget.other = daemon->resident_at_start + sizeof(struct fl_census) + FL_VIEWER_BACKLOG_BYTES +
+                   planes + budget.result / result_size * CHANGE_BYTES_PER_PIXEL;
 
     if (config->http.host[0]) {
         budget.pinned += FL_PREVIEW_BYTES;

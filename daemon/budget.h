@@ -12,6 +12,9 @@ struct fl_daemon;
  * the calibration's size at start, or else of 2048 x 2048, in 16 bits. */
 int fl_budget_queue(const struct fl_daemon *daemon, const struct fl_endpoint *endpoint);
 
+/* Of the largest frame that has come, or else of the one expected. */
+size_t fl_budget_frame_bytes(struct fl_daemon *daemon);
+
 /* The most host memory that the daemon takes, with the largest frames that it has seen or expects,
  * and the peers that it has, at least one on each socket. Control thread. */
 size_t fl_budget_bytes(struct fl_daemon *daemon);

@@ -125,7 +125,11 @@ bool fl_door_accepts(struct fl_door *door, int fd, enum fl_room room)
                  : 0;
     if (rc < 0)
         tell_of_denial(fd);
-    else if ((rc = make_room(door, room, &why)) == 0)
+    else
+        rc = make_room(door, room, &why);
+    if (rc == 0 && door->kind == FL_DOOR_INPUT && !fl_duplicates_add(&door->duplicates, fd))
+        rc = fl_fail(&why, -EMFILE, OUT_OF_DESCRIPTORS);
+    if (rc == 0)
         fl_connections_add(&door->connections, fd);
     if (rc < 0 && *why.text)
         fl_door_count_refusal(door, address, why.text);

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "daemon/access/connections.h"
+#include "daemon/access/duplicates.h"
 #include "daemon/access/users.h"
 #include "proto/wire/certificate.h"
 #include "proto/wire/endpoint.h"
@@ -18,7 +19,8 @@ enum fl_room {
 };
 
 enum fl_door_kind {
-    FL_DOOR_DATA,
+    FL_DOOR_INPUT,
+    FL_DOOR_OUTPUT,
     FL_DOOR_CONTROL,
     FL_DOOR_OTHER, /* of the page and the ring, which have their own rules but for descriptors */
 };
@@ -34,6 +36,7 @@ struct fl_door {
     bool is_on_loopback;
     struct fl_connections connections;
     _Atomic bool has_accepted;
+    struct fl_duplicates duplicates; /* of an input; any thread */
 
     pthread_mutex_t lock; /* over the rest */
     struct fl_keyring allowed;

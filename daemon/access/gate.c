@@ -137,8 +137,17 @@ static void add_door(struct fl_gate *gate, enum fl_door_kind kind,
     door->secret = *endpoint->allow_keys ? &gate->secret : NULL;
     snprintf(door->domain, sizeof door->domain, "%d", gate->door_count++);
     pthread_mutex_init(&door->lock, NULL);
+    fl_duplicates_init(&door->duplicates);
     if (fl_endpoint_is_guarded(endpoint))
         gate->listed[gate->listed_count++] = door;
+}
+
+static bool is_input(const struct fl_config *config, const struct fl_endpoint *endpoint)
+{
+    bool found = false;
+    for (int i = 0; i < config->inputs.count; i++)
+        found |= endpoint == &config->inputs.each[i];
+    return found;
 }
 
 int fl_gate_init(struct fl_gate *gate, const struct fl_config *config, struct fl_error *error)
@@ -151,7 +160,8 @@ int fl_gate_init(struct fl_gate *gate, const struct fl_config *config, struct fl
     const int count = fl_config_endpoints(config, endpoints);
     for (int i = 0; i < count; i++)
         if (endpoints[i] != &config->control)
-            add_door(gate, FL_DOOR_DATA, endpoints[i]);
+            add_door(gate, is_input(config, endpoints[i]) ? FL_DOOR_INPUT : FL_DOOR_OUTPUT,
+                     endpoints[i]);
     add_door(gate, FL_DOOR_OTHER, &others);
     if (!config->key)
         return 0;
@@ -196,6 +206,7 @@ void fl_gate_destroy(struct fl_gate *gate)
     for (int i = 0; i < gate->door_count; i++) {
         free(gate->doors[i].allowed.each);
         pthread_mutex_destroy(&gate->doors[i].lock);
+        fl_duplicates_destroy(&gate->doors[i].duplicates);
     }
     fl_users_destroy(&gate->users);
     explicit_bzero(&gate->secret, sizeof gate->secret);

@@ -205,7 +205,8 @@ int fl_drain_start(struct fl_control *control, int64_t timeout_ns, bool for_good
         const struct fl_input *input = &control->daemon->inputs[i];
         /* Small frames also wait in the kernel's buffers, some thousands at most. */
         const size_t bytes = fl_ledger_read(&control->daemon->ledger).input_bytes;
-        const int64_t per_peer = input->socket.queue + 2 + (8 << 20) / (int64_t)(bytes + 2048);
+        const int64_t per_peer = input->socket.queue + input->backlog.most_ahead + 2 +
+                                 (8 << 20) / (int64_t)(bytes + 2048);
         drain->messages[i] = input->messages + per_peer * FL_MAX(input->socket.peers, 1);
     }
     return uv_timer_start(&control->drains.timer, poll_drains, 1, 1);

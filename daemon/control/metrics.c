@@ -33,6 +33,7 @@ static const struct figure figures[] = {
     {"input_peers", "inputs", "peers", "Senders that are connected."},
     {"input_frames_total", "inputs", "received", "Frames that came by the input."},
     {"input_disconnects_total", "inputs", "disconnects", "Senders that left."},
+    {"input_cut_off_total", "inputs", "cut_off", "Connections that ended with messages unread."},
     {"input_series_aborted_total", "inputs", "series_aborted", "Series that were cut short."},
     {"input_incomplete_total", "inputs", "incomplete", "Frames of which the sender lost a part."},
     {"output_readers", "outputs", "readers", "Readers that are connected."},

@@ -42,6 +42,7 @@ static json_t *input_json(const struct fl_input *input, const struct fl_accounts
         {"peers", json_integer(input->socket.peers)},
         {"received", json_integer(input->received)},
         {"disconnects", json_integer(input->socket.disconnects)},
+        {"cut_off", json_integer(input->cut_off)},
         {"format", format ? json_string(fl_format_names[format]) : json_null()},
         {"series_started", json_integer(counts[FL_SERIES_STARTED])},
         {"series_joined", json_integer(counts[FL_SERIES_JOINED])},

@@ -33,16 +33,8 @@ void fl_watch_sockets(struct fl_control *control)
             fl_viewers_watch(&daemon->ports[i]);
     }
 
-    for (int i = 0; i < daemon->config->inputs.count; i++) {
-        struct fl_socket *socket = &daemon->inputs[i].socket;
-        const bool wanted = socket->unretried_since_ns != 0;
-        fl_socket_watch(socket);
-        if (wanted && socket->wants_reconnect && socket->dropped)
-            fl_ledger_error(&daemon->ledger,
-                            "the connection to %s was dropped, for a message far above "
-                            "--max-frame-bytes or one that is not ZeroMQ; connecting again",
-                            socket->endpoint->address);
-    }
+    for (int i = 0; i < daemon->config->inputs.count; i++)
+        fl_input_watch(&daemon->inputs[i]);
 }
 
 static void advise_on_clipping(struct fl_watch *watch, const struct fl_accounts *accounts,
@@ -142,6 +134,15 @@ static void advise_on_rounding(struct fl_control *control)
     control->watch.rounding = advice;
 }
 
+static void restate_budget(struct fl_control *control)
+{
+    const size_t bytes = fl_budget_frame_bytes(control->daemon);
+    if (bytes <= control->watch.budgeted_frame_bytes)
+        return;
+    control->watch.budgeted_frame_bytes = bytes;
+    fl_budget_log(control->daemon);
+}
+
 static void tick(uv_timer_t *timer)
 {
     struct fl_control *control = timer->loop->data;
@@ -149,6 +150,7 @@ static void tick(uv_timer_t *timer)
     fl_watch_report(control, false);
     fl_effort_sample(&control->watch.effort, control->daemon);
     report_health(control);
+    restate_budget(control);
     report_undersampling(control);
     advise_on_rounding(control);
 }
@@ -181,6 +183,7 @@ void fl_watch_start(struct fl_control *control)
     if (daemon->regulation)
         watch_arrivals(control, poll, &daemon->regulation->socket);
 
+    control->watch.budgeted_frame_bytes = fl_budget_frame_bytes(daemon);
     uv_timer_init(&control->loop, &control->watch.timer);
     uv_timer_start(&control->watch.timer, tick, PERIOD_MS, PERIOD_MS);
 }

@@ -77,7 +77,7 @@ void fl_intake_lose(struct fl_intake *intake, struct fl_item *frame, enum fl_los
 void fl_intake_reject(struct fl_intake *intake, struct fl_origin origin, enum fl_loss loss,
                       const char *reason)
 {
-    fl_ledger_open(intake->ledger);
+    fl_ledger_open(intake->ledger, NULL);
     lose(intake, &(struct fl_header){0}, origin, loss, reason);
 }
 
@@ -183,7 +183,7 @@ struct fl_item *fl_intake_admit(struct fl_intake *intake, const struct fl_header
     const struct fl_config *config = intake->config;
     enum fl_loss loss = loss_for(fault);
 
-    const int64_t others = fl_ledger_open(intake->ledger);
+    const int64_t others = fl_ledger_open(intake->ledger, fault ? NULL : header);
     const int room = (config->mode == FL_MODE_SERIAL ? 1 : config->slots) + config->reorder;
     if (loss == FL_LOSS_KINDS && config->overload == FL_OVERLOAD_DROP && others >= room)
         loss = fl_fail(why, FL_DROPPED_OVERLOAD, "no slot was free, and --overload is drop");

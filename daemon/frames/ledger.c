@@ -54,9 +54,13 @@ int64_t fl_accounts_rejected(const struct fl_accounts *accounts)
     return losses(accounts, FL_FIRST_REJECTION, FL_LOSS_KINDS);
 }
 
-int64_t fl_ledger_open(struct fl_ledger *ledger)
+int64_t fl_ledger_open(struct fl_ledger *ledger, const struct fl_header *sound)
 {
     struct fl_accounts *accounts = enter(ledger);
+    if (sound) {
+        accounts->offered_bytes = FL_MAX(accounts->offered_bytes, fl_header_pixel_bytes(sound));
+        accounts->offered_pixels = FL_MAX(accounts->offered_pixels, fl_shape_pixels(sound->shape));
+    }
     accounts->received++;
     const int64_t others = accounts->in_flight++;
     fl_monitor_leave(&ledger->monitor);

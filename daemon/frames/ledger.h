@@ -64,7 +64,8 @@ struct fl_accounts {
     struct fl_series_tally last_series;
     int64_t of_input[FL_MAX_ORIGINS][FL_INPUT_COUNTS];
 
-    size_t input_bytes, result_bytes; /* of the largest frame processed */
+    size_t input_bytes, result_bytes;     /* of the largest frame processed */
+    size_t offered_bytes, offered_pixels; /* of the largest that has come with a sound header */
 };
 
 struct fl_ledger {
@@ -93,8 +94,8 @@ int64_t fl_accounts_dropped(const struct fl_accounts *accounts);
 int64_t fl_accounts_rejected(const struct fl_accounts *accounts);
 
 /* Every frame is opened once, and then closed by one of the next two. Returns how many others
- * are in flight. */
-int64_t fl_ledger_open(struct fl_ledger *ledger);
+ * are in flight. `sound` is its header, or NULL if that has a fault. */
+int64_t fl_ledger_open(struct fl_ledger *ledger, const struct fl_header *sound);
 void fl_ledger_processed(struct fl_ledger *ledger, const struct fl_outcome *outcome);
 void fl_ledger_lost(struct fl_ledger *ledger, enum fl_loss loss, const struct fl_header *header,
                     const char *reason);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "daemon/daemon.h"
 #include "daemon/sockets/unpack.h"
@@ -12,39 +13,15 @@ enum {
     /* libzmq cuts small parts out of a buffer that they share, at any alignment. */
     LEAST_BORROWED_BYTES = 64 << 10,
     REPLY_LINGER_MS = 100,
+    SHORT_QUEUE = 2, /* of libzmq, before a backlog */
 };
-
-struct message {
-    zmq_msg_t each[FL_MAX_PARTS + 1]; /* all further parts pass through the last */
-    size_t count;
-    struct fl_parts parts;   /* those that are still to be read */
-    int64_t queued_since_ns; /* at the earliest; 0 if it came while it was awaited */
-};
-
-/* Reads every part, so that a bad message cannot shift the next. Returns false if none has come. */
-static bool receive(void *zmq, struct message *message, int flags)
-{
-    size_t *count = &message->count;
-    for (bool more = true; more; ++*count) {
-        zmq_msg_t *part = &message->each[FL_MIN(*count, (size_t)FL_MAX_PARTS)];
-        if (fl_socket_receive_part(zmq, part, *count ? 0 : flags) < 0)
-            break;
-        if (*count < FL_MAX_PARTS)
-            message->parts.each[*count] = (struct fl_part){zmq_msg_data(part), zmq_msg_size(part)};
-        more = zmq_msg_more(part);
-    }
-    message->parts.count = *count;
-    return *count > 0;
-}
+/* How often an input that waits for a buffer looks for messages to take into its backlog. */
+#define READ_AHEAD_NS (2 * FL_NS_PER_MS)
 
 /* A REP socket has to answer before it can receive again. `trouble` is NULL for none. */
-static void finish(struct fl_input *input, struct message *message, const char *trouble)
+static void finish(struct fl_input *input, const char *trouble)
 {
-    for (size_t i = 0; i < message->count && i <= FL_MAX_PARTS; i++) {
-        zmq_msg_close(&message->each[i]);
-        zmq_msg_init(&message->each[i]);
-    }
-    message->count = 0;
+    fl_backlog_drop_first(&input->backlog);
     if (!input->socket.endpoint->answered)
         return;
     struct fl_error reply;
@@ -53,7 +30,7 @@ static void finish(struct fl_input *input, struct message *message, const char *
 }
 
 /* Returns the part that is the pixels and nothing else, or NULL. */
-static zmq_msg_t *part_holding(struct message *message, const struct fl_packed *pixels)
+static zmq_msg_t *part_holding(struct fl_received *message, const struct fl_packed *pixels)
 {
     for (size_t i = 0; i < message->count && i < FL_MAX_PARTS; i++)
         if (zmq_msg_data(&message->each[i]) == pixels->data)
@@ -61,9 +38,22 @@ static zmq_msg_t *part_holding(struct message *message, const struct fl_packed *
     return NULL;
 }
 
+static int await_buffer(struct fl_input *input, size_t bytes, struct fl_buffer **buffer,
+                        struct fl_error *error)
+{
+    for (int64_t until_ns = 0; !input->daemon->stopping;) {
+        const int rc = fl_pool_take(input->pool, bytes, until_ns, buffer, error);
+        if (rc != -EAGAIN)
+            return rc;
+        until_ns =
+            fl_now_ns() + (fl_backlog_read_ahead(&input->backlog) ? READ_AHEAD_NS : FL_TICK_NS);
+    }
+    return fl_fail(error, -EAGAIN, FL_STOPPING);
+}
+
 /* libzmq cannot receive into our memory, so a GPU costs one copy, or the decoding in its place. The
  * CPU reads plain pixels where they are. */
-static int take_pixels(struct fl_input *input, struct fl_item *frame, struct message *message,
+static int take_pixels(struct fl_input *input, struct fl_item *frame, struct fl_received *message,
                        const struct fl_reading *reading, const struct fl_mask *mask,
                        struct fl_error *error)
 {
@@ -79,12 +69,9 @@ static int take_pixels(struct fl_input *input, struct fl_item *frame, struct mes
         return rc;
 
     struct fl_buffer *buffer;
-    rc = -EAGAIN;
-    while (rc == -EAGAIN && !daemon->stopping)
-        rc = fl_pool_take(input->pool, borrowed ? 0 : bytes, fl_now_ns() + FL_TICK_NS, &buffer,
-                          error);
+    rc = await_buffer(input, borrowed ? 0 : bytes, &buffer, error);
     if (rc < 0)
-        return rc == -EAGAIN ? fl_fail(error, rc, FL_STOPPING) : rc;
+        return rc;
 
     if (borrowed)
         zmq_msg_move(&frame->message, borrowed);
@@ -93,7 +80,7 @@ static int take_pixels(struct fl_input *input, struct fl_item *frame, struct mes
 }
 
 /* Returns false, and says why, if the message is lost. */
-static bool take(struct fl_input *input, struct message *message, struct fl_reading *reading,
+static bool take(struct fl_input *input, struct fl_received *message, struct fl_reading *reading,
                  struct fl_error *why)
 {
     struct fl_daemon *daemon = input->daemon;
@@ -118,8 +105,8 @@ static bool take(struct fl_input *input, struct message *message, struct fl_read
     struct fl_item *frame = fl_intake_admit(daemon->intake, &reading->header, origin, fault, why);
     if (!frame)
         return false;
-    if (message->queued_since_ns)
-        frame->queued_ns = frame->received_ns - message->queued_since_ns;
+    if (input->is_behind)
+        frame->queued_ns = frame->received_ns - input->caught_up_ns;
 
     fl_mark_begin("receive", frame->header.frame.value);
     const int rc = take_pixels(input, frame, message, reading, mask, why);
@@ -137,7 +124,7 @@ static bool take(struct fl_input *input, struct message *message, struct fl_read
     return rc == 0;
 }
 
-static void handle(struct fl_input *input, struct message *message)
+static void handle(struct fl_input *input, struct fl_received *message)
 {
     struct fl_reading reading;
     struct fl_error why, trouble;
@@ -148,52 +135,96 @@ static void handle(struct fl_input *input, struct message *message)
             taken = false;
         }
     } while (fl_parts_advance(&message->parts, &reading));
-    finish(input, message, taken ? NULL : trouble.text);
+    finish(input, taken ? NULL : trouble.text);
 }
 
-/* Returns false if nothing came within a tick. */
-static bool await_message(struct fl_input *input, struct message *message)
+/* Returns NULL if nothing came within a tick. */
+static struct fl_received *await_message(struct fl_input *input)
 {
     const int64_t asked_ns = fl_now_ns();
-    message->queued_since_ns = input->caught_up_ns;
-    if (receive(input->socket.zmq, message, ZMQ_DONTWAIT))
-        return true;
+    struct fl_received *message = fl_backlog_first(&input->backlog, ZMQ_DONTWAIT);
+    input->is_behind = message;
+    if (message)
+        return message;
     input->empty_ns = asked_ns;
-    message->queued_since_ns = 0;
     fl_socket_revive(&input->socket);
     const bool spins = input->daemon->config->spin;
-    const bool came = !spins && receive(input->socket.zmq, message, 0);
+    message = spins ? NULL : fl_backlog_first(&input->backlog, 0);
     input->caught_up_ns = fl_now_ns();
     if (spins)
         sched_yield();
-    return came;
+    return message;
 }
 
 static void *run(void *context)
 {
     struct fl_input *input = context;
-    struct message message = {0};
-    for (size_t i = 0; i < FL_COUNT(message.each); i++)
-        zmq_msg_init(&message.each[i]);
-
     while (!input->daemon->refusing) {
-        if (!await_message(input, &message))
+        struct fl_received *message = await_message(input);
+        if (!message)
             continue;
-        handle(input, &message);
+        handle(input, message);
         input->messages++;
+        if (input->is_behind)
+            fl_backlog_read_ahead(&input->backlog);
     }
 
     /* Their senders take them for delivered, so the log has to say that they were not. */
     const int64_t until_ns = fl_now_ns() + FL_TICK_NS;
-    while (fl_now_ns() < until_ns && receive(input->socket.zmq, &message, ZMQ_DONTWAIT)) {
-        finish(input, &message, FL_STOPPING);
+    while ((input->backlog.count || fl_now_ns() < until_ns) &&
+           fl_backlog_first(&input->backlog, ZMQ_DONTWAIT)) {
+        finish(input, FL_STOPPING);
         input->abandoned++;
     }
-
-    for (size_t i = 0; i < FL_COUNT(message.each); i++)
-        zmq_msg_close(&message.each[i]);
     input->stopped = true;
     return NULL;
+}
+
+/* Well above the limit on frames, so that an ordinary mistake is rejected with its reason. */
+static int64_t max_part_bytes(const struct fl_config *config)
+{
+    return FL_MAX(2 * config->max_frame_bytes, 64 << 20);
+}
+
+static bool has_memory_for(size_t bytes)
+{
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return memory != MAP_FAILED && munmap(memory, bytes) == 0;
+}
+
+static void report_parting(struct fl_input *input, enum fl_parting parting)
+{
+    struct fl_ledger *ledger = &input->daemon->ledger;
+    const char *address = input->socket.endpoint->address;
+    const size_t limit = (size_t)max_part_bytes(input->daemon->config);
+    if (parting == FL_PEER_LEFT_UNREAD)
+        fl_ledger_error(ledger,
+                        "the last messages of a sender on %s are lost: it closed its socket while "
+                        "the input's queue was full",
+                        address);
+    else if (has_memory_for(limit))
+        fl_ledger_error(ledger,
+                        "a connection on %s was dropped and its messages are lost, probably for a "
+                        "frame or start message of more than %zu MiB; raise --max-frame-bytes",
+                        address, limit >> 20);
+    else
+        fl_ledger_error(
+            ledger,
+            "a connection on %s was dropped and its messages are lost, probably since "
+            "there was no memory for one, or else as it was far above --max-frame-bytes",
+            address);
+}
+
+void fl_input_watch(struct fl_input *input)
+{
+    fl_socket_watch(&input->socket);
+    for (enum fl_parting parting = FL_PEER_LEFT_UNREAD; parting < FL_PARTINGS; parting++) {
+        for (; input->told_partings[parting] < input->socket.partings[parting];
+             input->told_partings[parting]++) {
+            input->cut_off++;
+            report_parting(input, parting);
+        }
+    }
 }
 
 int fl_input_buffers(const struct fl_daemon *daemon)
@@ -214,13 +245,21 @@ int fl_input_start(struct fl_input *input, struct fl_daemon *daemon, int index,
     input->series = (struct fl_series){&daemon->ledger, endpoint};
     fl_coders_init(&input->crew, endpoint->threads);
 
+    /* Over ipc, libzmq loses the last messages of a sender that closes while its queue is full. So
+     * that one stays long. */
+    const int queue = fl_budget_queue(daemon, endpoint);
+    const bool has_backlog =
+        !endpoint->queue && !endpoint->answered && strncmp(endpoint->address, "tcp://", 6) == 0;
+    if (fl_backlog_init(&input->backlog, &input->socket, has_backlog ? queue - SHORT_QUEUE : 0,
+                        (size_t)config->queue_bytes) < 0)
+        return fl_fail(error, -ENOMEM, "no memory for an input");
+
     const struct fl_socket_options options = {
         .type = endpoint->answered   ? ZMQ_REP
                 : endpoint->lossless ? ZMQ_PULL
                                      : ZMQ_SUB,
-        .queue = fl_budget_queue(daemon, endpoint),
-        /* Well above the limit, so that an ordinary mistake is rejected with its reason. */
-        .max_part_bytes = FL_MAX(2 * config->max_frame_bytes, 64 << 20),
+        .queue = queue - input->backlog.most_ahead,
+        .max_part_bytes = max_part_bytes(config),
         .io_thread = 1 + index,
         .door = fl_gate_door(&daemon->gate, endpoint),
     };
@@ -246,6 +285,7 @@ void fl_input_stop(struct fl_input *input)
 
 void fl_input_destroy(struct fl_input *input)
 {
+    fl_backlog_destroy(&input->backlog);
     fl_crew_destroy(&input->crew);
     fl_series_destroy(&input->series);
     fl_pool_destroy(input->pool);

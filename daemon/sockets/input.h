@@ -4,6 +4,7 @@
 
 #include "base/thread.h"
 #include "daemon/frames/intake.h"
+#include "daemon/sockets/backlog.h"
 #include "daemon/sockets/coders.h"
 #include "daemon/sockets/series.h"
 #include "daemon/sockets/socket.h"
@@ -19,8 +20,14 @@ struct fl_input {
     struct fl_thread thread;
     struct fl_series series;
 
+    /* The control thread's. */
+    int64_t cut_off; /* connections that ended with messages unread */
+    int64_t told_partings[FL_PARTINGS];
+
     /* The thread's. */
-    int64_t caught_up_ns; /* what is in the socket's queue came after this */
+    int64_t caught_up_ns; /* what is in the queues came after this */
+    bool is_behind;       /* the message in hand did not have to be awaited */
+    struct fl_backlog backlog;
     struct fl_dialect_reader reader;
     struct fl_crew crew;
     char meta[FL_MAX_META_BYTES];
@@ -41,6 +48,10 @@ int fl_input_start(struct fl_input *input, struct fl_daemon *daemon, int index,
 void fl_input_stop(struct fl_input *input);
 /* All its frames must have left. */
 void fl_input_destroy(struct fl_input *input);
+
+/* Catches up on peers that came and went, and reports those whose messages libzmq has discarded.
+ * Control thread. */
+void fl_input_watch(struct fl_input *input);
 
 /* How many of an input's frames can be in the daemon at once. */
 int fl_input_buffers(const struct fl_daemon *daemon);

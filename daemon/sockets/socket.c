@@ -189,7 +189,12 @@ static bool count_peers(struct fl_socket *socket, int event, int value)
 
     struct fl_lobby *lobby = &socket->lobby;
     const int64_t left = lobby->left;
+    const bool failed_handshake = lobby->hung_up || lobby->fault;
     fl_lobby_note(lobby, event, value);
+    if (went) {
+        const enum fl_parting parting = fl_duplicates_close(&lobby->door->duplicates, value);
+        socket->partings[parting] += lobby->left > left && !failed_handshake;
+    }
     socket->peers = (int)(lobby->admitted - lobby->left);
     return lobby->left > left;
 }
@@ -211,6 +216,8 @@ int fl_socket_watch(struct fl_socket *socket)
     if (socket->unretried_since_ns && fl_now_ns() - socket->unretried_since_ns > RETRY_NS) {
         socket->unretried_since_ns = 0;
         socket->wants_reconnect = true;
+        /* libzmq means to try again after any end of a connection but one of its own making. */
+        socket->partings[FL_PEER_CUT_OFF] += socket->dropped;
     }
     return went;
 }

@@ -33,6 +33,7 @@ struct fl_socket {
     int connections[FL_MAX_PEERS], connection_count; /* libzmq's descriptors */
     int64_t unretried_since_ns; /* of a connecting socket that was cut off; else 0 */
     bool dropped; /* the last event was a peer's going, and libzmq has not tried again */
+    int64_t partings[FL_PARTINGS]; /* of an input's peers */
 
     _Atomic int64_t disconnects;
     _Atomic bool wants_reconnect;

@@ -169,15 +169,43 @@ def test_the_limit_on_a_frames_bytes_is_exact(connect):
     assert rig.control.status()["rejected_by"]["size"] == 1
 
 
-@pytest.mark.parametrize("endpoint", ["tcp", "tcp,connect"])
-def test_an_input_recovers_from_a_part_too_large_to_read(start, stack, plain_socket, endpoint):
+def await_cut(daemon):
+    status = wait_until(daemon.control.status, lambda now: now["inputs"][0]["cut_off"])
+    assert status["inputs"][0]["cut_off"] == 1
+    return status["last_error"]
+
+
+@pytest.mark.parametrize("transport", ["tcp", "ipc"])
+def test_a_sender_that_leaves_in_peace_is_not_reported(start, plain_socket, transport):
+    daemon = start(inputs=[transport], outputs=["ipc"])
+    push = plain_socket(zmq.PUSH, daemon.inputs[0], linger=30000)
+    push.send_multipart([header(), PIXELS])
+    push.close()
+    status = wait_until(daemon.control.status, lambda now: now["inputs"][0]["disconnects"])
+    assert (status["last_error"], status["inputs"][0]["cut_off"]) == (None, 0)
+
+
+def test_a_sender_that_closes_over_a_full_queue_is_reported(start, plain_socket):
+    daemon = start(inputs=["ipc,queue=2"], outputs=["ipc,push,queue=1"])
+    with zmq.Context() as context, context.socket(zmq.PUSH) as push:
+        push.connect(daemon.inputs[0].partition(",")[0])
+        for _ in range(30):
+            push.send_multipart([header(shape=[32, 32]), bytes(range(256)) * 8])
+        wait_until(daemon.counts, lambda counts: counts["in_flight"] > 3)
+    plain_socket(zmq.PULL, daemon.outputs[0])
+    assert "closed its socket while the input's queue was full" in await_cut(daemon)
+
+
+@pytest.mark.parametrize("endpoint", ["tcp", "ipc", "tcp,connect"])
+def test_a_part_too_large_to_read_is_reported_and_the_input_recovers(
+    start, stack, plain_socket, endpoint
+):
     daemon = start("--max-frame-bytes", "1M", inputs=[endpoint])
     receiver = stack.enter_context(Receiver(daemon.outputs))
     push = plain_socket(zmq.PUSH, daemon.inputs[0])
     push.send_multipart([header(), bytes(65 << 20)])
-    wait_until(
-        lambda: daemon.control.status()["inputs"][0], lambda it: it["disconnects"] and it["peers"]
-    )
+    assert "more than 64 MiB; raise --max-frame-bytes" in await_cut(daemon)
+    wait_until(lambda: daemon.control.status()["inputs"][0]["peers"])
     push.send_multipart([header(frame=5), PIXELS])
     assert receive_numbers(receiver, 1) == [5]
 

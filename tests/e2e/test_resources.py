@@ -2,7 +2,9 @@
 
 import os
 import re
+import resource
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -72,6 +74,45 @@ def test_a_sender_that_is_held_back_fills_no_more_than_the_budget(start, plain_s
     assert memory(daemon)["resident_bytes"] <= logged
     with Receiver(daemon.outputs) as receiver:
         assert all(receiver.receive(PATIENCE_S).header["seq"] == seq for seq in range(sent))
+
+
+def hold_back(daemon, push, pixels, count):
+    """Sends while nobody reads, and returns the resident size once that has stopped growing."""
+    for number in range(count):
+        push.send_json({"dtype": "uint16", "shape": pixels.shape, "frame": number}, zmq.SNDMORE)
+        push.send(pixels, copy=False)
+    wait_until(daemon.counts, lambda counts: counts["in_flight"] > 3)
+    sizes = []
+
+    def resident_bytes():
+        time.sleep(0.1)
+        sizes.append(memory(daemon)["resident_bytes"] // MIB)
+        return sizes[-4:]
+
+    return wait_until(resident_bytes, lambda last: last.count(last[0]) == 4)[0] * MIB
+
+
+def test_frames_larger_than_expected_are_queued_by_their_bytes(start, plain_socket):
+    daemon = start(inputs=["tcp"], chain="crop roi=0,0,4,4")
+    skip_if_sanitized(daemon)
+    pixels, before = numbered(1, (5000, 4000)), memory(daemon)["resident_bytes"]
+    resident = hold_back(daemon, plain_socket(zmq.PUSH, daemon.inputs[0]), pixels, 40)
+    assert resident - before < 12 * pixels.nbytes
+    assert resident <= memory(daemon)["budget_bytes"]
+    assert f"for frames of {pixels.nbytes} bytes" in daemon.log()
+    with Receiver(daemon.outputs) as receiver:
+        assert [receiver.receive(PATIENCE_S).header["frame"] for _ in range(40)] == [*range(40)]
+
+
+def test_a_frame_for_which_libzmq_has_no_memory_is_reported(start, plain_socket):
+    daemon = start(inputs=["tcp"])
+    skip_if_sanitized(daemon)
+    mapped = int(proc(daemon, "statm").read_text().split()[0]) * os.sysconf("SC_PAGESIZE")
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_AS, (mapped + 32 * MIB,) * 2)
+    push = plain_socket(zmq.PUSH, daemon.inputs[0])
+    push.send_json({"dtype": "uint8", "shape": [8192, 8192]}, zmq.SNDMORE)
+    push.send(bytes(64 * MIB))
+    assert "no memory" in wait_until(lambda: daemon.control.status()["last_error"])
 
 
 def test_frames_of_32_mib_reuse_their_pages(connect):
