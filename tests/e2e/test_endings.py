@@ -71,7 +71,7 @@ def test_an_oversized_message_costs_only_itself(start, stack, plain_socket, tran
     assert list(receiver.series(PATIENCE_S)) == []
 
     status = daemon.await_counts(received=6, processed=6, missing=2)
-    assert options == "bind" or "far above --max-frame-bytes" in status["last_error"]
+    assert "raise --max-frame-bytes" in status["last_error"]
 
 
 @pytest.mark.gpu
