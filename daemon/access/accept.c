@@ -109,7 +109,7 @@ static void close_spare(void)
     pthread_mutex_unlock(&process.lock);
 }
 
-int accept4(int listener, struct sockaddr *restrict address, socklen_t *restrict size, int flags)
+static int accept_at_door(int listener, struct sockaddr *address, socklen_t *size, int flags)
 {
     struct fl_door *door = door_of(listener);
     int fd = (int)syscall(SYS_accept4, listener, address, size, flags);
@@ -133,8 +133,13 @@ int accept4(int listener, struct sockaddr *restrict address, socklen_t *restrict
     return -1;
 }
 
-/* For a libzmq that was built without the other. */
-int accept(int listener, struct sockaddr *restrict address, socklen_t *restrict size)
+int accept4(int fd, struct sockaddr *restrict addr, socklen_t *restrict addr_len, int flags)
 {
-    return accept4(listener, address, size, 0);
+    return accept_at_door(fd, addr, addr_len, flags);
+}
+
+/* For a libzmq that was built without the other. */
+int accept(int fd, struct sockaddr *restrict addr, socklen_t *restrict addr_len)
+{
+    return accept_at_door(fd, addr, addr_len, 0);
 }
