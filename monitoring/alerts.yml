@@ -61,6 +61,13 @@ groups:
         annotations:
           summary: "{{ $labels.endpoint }} refuses a peer; the log of {{ $labels.instance }} says why"
 
+      # For a detector that needs no dark or flat, take `offset` or `gain` out of the chain.
+      - alert: FluorodUncalibrated
+        expr: increase(fluorod_frames_uncalibrated_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Results of {{ $labels.instance }} lack their dark or flat"
+
       - alert: FluorodRestarted
         expr: resets(fluorod_uptime_seconds[10m]) > 0
         labels: {severity: warning}

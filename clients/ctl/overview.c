@@ -78,6 +78,8 @@ static void add_heading(const struct page *page)
     else if (fl_timing_is_stalled(page->timing))
         add_line(page, "STALLED", "no frame for %.0f s: the times below are not live",
                  number(page->timing, "age_s"));
+    else if (json_is_string(json_object_get(status, "held")))
+        add_line(page, "HELD", "%s", SHOWN(status, "held"));
 }
 
 static double growth(const struct page *page, const char *count)

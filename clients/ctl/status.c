@@ -44,6 +44,7 @@ static void print_counts(const json_t *reply)
     } rows[] = {
         {"frames received", "frames", "received"},
         {"  processed", "frames", "processed"},
+        {"    uncalibrated", "frames", "uncalibrated"},
         {"  dropped", "frames", "dropped", "dropped_by"},
         {"  rejected", "frames", "rejected", "rejected_by"},
         {"  in flight", "frames", "in_flight"},
@@ -135,6 +136,8 @@ static void print_rest(const json_t *reply)
     add_member(&table, "last error", reply, "last_error");
     if (json_is_string(json_object_get(reply, "stuck")))
         add_member(&table, "STUCK", reply, "stuck");
+    if (json_is_string(json_object_get(reply, "held")))
+        add_member(&table, "picture held", reply, "held");
     if (json_is_string(json_object_get(reply, "undersampled")))
         add_member(&table, "WARNING", reply, "undersampled");
     if (json_is_string(json_object_get(reply, "rounding")))

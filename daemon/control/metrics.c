@@ -27,6 +27,7 @@ static const struct figure figures[] = {
     {"frames_missing", "frames", "missing", "Numbers that were skipped, less those come late."},
     {"frames_late_total", "frames", "late", "Frames that left out of order."},
     {"frames_repeated_total", "frames", "repeated", "Frames whose number had come before."},
+    {"frames_uncalibrated_total", "frames", "uncalibrated", "Results that lacked a dark or flat."},
     {"deadlines_missed_total", "frames", "deadline_missed", "Frames slower than --deadline-ms."},
     {"pixels_clipped_total", "pixels", "clipped", "Pixels clipped to their output's type."},
     {"pixels_non_finite_total", "pixels", "non_finite", "Input pixels that were NaN or infinite."},

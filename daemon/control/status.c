@@ -5,11 +5,12 @@
 
 static json_t *frames_json(const struct fl_accounts *accounts)
 {
-    return json_pack("{sI sI sI sI sI sI sI sI sI}", "received", accounts->received, "processed",
+    return json_pack("{sI sI sI sI sI sI sI sI sI sI}", "received", accounts->received, "processed",
                      accounts->processed, "dropped", fl_accounts_dropped(accounts), "rejected",
                      fl_accounts_rejected(accounts), "in_flight", accounts->in_flight, "missing",
                      accounts->order.missing, "late", accounts->order.late, "repeated",
-                     accounts->order.repeated, "deadline_missed", accounts->deadline_missed);
+                     accounts->order.repeated, "deadline_missed", accounts->deadline_missed,
+                     "uncalibrated", accounts->uncalibrated);
 }
 
 static json_t *losses_json(const struct fl_accounts *accounts, int first, int last)
@@ -139,6 +140,15 @@ static json_t *stuck_json(struct fl_control *control)
     return fl_health_check(control, &why) < 0 ? json_string(why.text) : json_null();
 }
 
+/* A picture that is held only from one pulse to the next is live. */
+static json_t *held_json(const struct fl_accounts *accounts)
+{
+    if (accounts->has_ended && accounts->processed)
+        return json_string("the series has ended");
+    const bool is_held = accounts->is_held && fl_now_ns() - accounts->live_ns > FL_NS_PER_S / 2;
+    return is_held ? json_string("the beam is off") : json_null();
+}
+
 static json_t *undersampled_json(struct fl_daemon *daemon)
 {
     struct fl_error why;
@@ -180,6 +190,7 @@ json_t *fl_status_json(struct fl_control *control)
          json_pack("{sI sI}", "clipped", accounts.clipped, "non_finite", accounts.non_finite)},
         {"last_error", accounts.error_count ? json_string(accounts.last_error.text) : json_null()},
         {"stuck", stuck_json(control)},
+        {"held", held_json(&accounts)},
         {"undersampled", undersampled_json(daemon)},
         {"rounding", rounding_json(daemon)},
         {"last_series", series_json(&accounts)},

@@ -91,6 +91,7 @@ static void send_frame(struct fl_egress *egress, struct fl_item *frame)
         .input_bytes = record.input_bytes,
         .result_bytes = record.output_bytes,
         .non_finite = task->non_finite,
+        .uncalibrated = !program->calibrated,
     };
 
     struct fl_result results[FL_MAX_PICTURES];
@@ -101,6 +102,7 @@ static void send_frame(struct fl_egress *egress, struct fl_item *frame)
             fl_result_of_frame(egress->headers[picture], frame, picture, egress->seq, &record);
         outcome.pixels += fl_shape_pixels(program->pictures[picture].shape);
         outcome.clipped += task->clipped_in[picture];
+        outcome.held = results[picture].held;
     }
     const struct fl_passage passage = {frame, egress->seq++, &record};
 
@@ -120,7 +122,8 @@ static void send_frame(struct fl_egress *egress, struct fl_item *frame)
         deadline_ns > 0 && (double)(fl_now_ns() - frame->received_ns) > deadline_ns;
     /* Behind the outputs, whose latency it must not add to, and still in flight for a drain. */
     fl_recorder_put(daemon->recorder, passage);
-    fl_timeline_sent(daemon->timeline, fl_now_ns());
+    outcome.sent_ns = fl_now_ns();
+    fl_timeline_sent(daemon->timeline, outcome.sent_ns);
     fl_ledger_processed(&daemon->ledger, &outcome);
 }
 
@@ -141,6 +144,7 @@ static void send_end(struct fl_egress *egress, const struct fl_item *end)
         results[picture] = results[0];
     publish(egress->daemon, results);
     fl_recorder_put(egress->daemon->recorder, (struct fl_passage){end, egress->seq});
+    fl_ledger_ended(&egress->daemon->ledger);
 }
 
 static void send_item(void *context, struct fl_item *item)

@@ -77,6 +77,10 @@ void fl_ledger_processed(struct fl_ledger *ledger, const struct fl_outcome *outc
     accounts->frames_clipped += outcome->clipped > 0;
     accounts->non_finite += outcome->non_finite;
     accounts->deadline_missed += outcome->missed_deadline;
+    accounts->uncalibrated += outcome->uncalibrated;
+    accounts->is_held = outcome->held;
+    accounts->has_ended = false;
+    accounts->live_ns = outcome->held ? accounts->live_ns : outcome->sent_ns;
     accounts->input_bytes = FL_MAX(accounts->input_bytes, outcome->input_bytes);
     accounts->result_bytes = FL_MAX(accounts->result_bytes, outcome->result_bytes);
     fl_monitor_leave(&ledger->monitor);
@@ -129,6 +133,12 @@ void fl_ledger_series(struct fl_ledger *ledger, const struct fl_header *end,
     accounts->last_series_name = end->series;
     accounts->last_series_frames = end->frames;
     accounts->last_series = tally;
+    fl_monitor_leave(&ledger->monitor);
+}
+
+void fl_ledger_ended(struct fl_ledger *ledger)
+{
+    enter(ledger)->has_ended = true;
     fl_monitor_leave(&ledger->monitor);
 }
 

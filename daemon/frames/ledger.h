@@ -52,7 +52,7 @@ struct fl_accounts {
     int64_t received, processed, in_flight;
     int64_t lost[FL_LOSS_KINDS];
     struct fl_order_tally order;
-    int64_t deadline_missed;
+    int64_t deadline_missed, uncalibrated;
     int64_t pixels, clipped, non_finite, frames_clipped;
 
     int64_t error_count;
@@ -66,6 +66,9 @@ struct fl_accounts {
 
     size_t input_bytes, result_bytes;     /* of the largest frame processed */
     size_t offered_bytes, offered_pixels; /* of the largest that has come with a sound header */
+
+    bool is_held, has_ended; /* the last result was held; an end has gone out since */
+    int64_t live_ns;         /* when the last one went out that was not held */
 };
 
 struct fl_ledger {
@@ -83,7 +86,8 @@ struct fl_ledger {
 struct fl_outcome {
     size_t pixels, input_bytes, result_bytes;
     int64_t clipped, non_finite;
-    bool missed_deadline;
+    int64_t sent_ns;
+    bool missed_deadline, uncalibrated, held;
 };
 
 void fl_ledger_init(struct fl_ledger *ledger);
@@ -104,6 +108,8 @@ void fl_ledger_order(struct fl_ledger *ledger, struct fl_order_tally change);
 void fl_ledger_input(struct fl_ledger *ledger, int input, enum fl_input_count what, int64_t more);
 void fl_ledger_series(struct fl_ledger *ledger, const struct fl_header *end,
                       struct fl_series_tally tally);
+/* An end of series has gone out, behind its results. */
+void fl_ledger_ended(struct fl_ledger *ledger);
 /* For trouble that is no frame's. */
 void fl_ledger_error(struct fl_ledger *ledger, const char *format, ...) FL_PRINTF(2);
 

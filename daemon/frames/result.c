@@ -2,11 +2,13 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 struct stats_writer {
     struct fl_reporter reporter;
     struct fl_text *text;
     const char *comma;
+    bool held;
 };
 
 static struct fl_text *start_member(struct fl_reporter *reporter, const char *name)
@@ -35,6 +37,7 @@ static void write_word(struct fl_reporter *reporter, const char *name, const cha
 static void write_flag(struct fl_reporter *reporter, const char *name, bool value)
 {
     fl_text_add(start_member(reporter, name), value ? "true" : "false");
+    ((struct stats_writer *)reporter)->held |= value && strcmp(name, "held") == 0;
 }
 
 static void write_list(struct fl_reporter *reporter, const char *name, const float *values,
@@ -60,7 +63,8 @@ static void write_timing(struct fl_text *text, const struct fl_frame_record *rec
     fl_text_add(text, "}");
 }
 
-static void write_additions(struct fl_text *text, const struct fl_item *frame, int picture,
+/* Returns whether a stage says that it shows an earlier picture. */
+static bool write_additions(struct fl_text *text, const struct fl_item *frame, int picture,
                             const struct fl_frame_record *record)
 {
     const struct fl_task *task = &frame->task;
@@ -79,6 +83,7 @@ static void write_additions(struct fl_text *text, const struct fl_item *frame, i
     fl_program_report(program, (const struct fl_tally *)task->result->data, &writer.reporter);
     fl_text_add(text, "},\"timing\":");
     write_timing(text, record);
+    return writer.held;
 }
 
 static struct fl_text open_header(char *array, const struct fl_header *header)
@@ -101,11 +106,11 @@ struct fl_result fl_result_of_frame(char *array, const struct fl_item *frame, in
     header.levels = (struct fl_levels){0}; /* they were those of the raw pixels */
 
     struct fl_text text = open_header(array, &header);
-    write_additions(&text, frame, picture, record);
+    const bool held = write_additions(&text, frame, picture, record);
     fl_text_add(&text, "}");
     return (struct fl_result){
-        array, text.length, frame->task.result, form->bytes, FL_RESULT_OFFSET + form->offset,
-        header};
+        array,  text.length, frame->task.result, form->bytes, FL_RESULT_OFFSET + form->offset,
+        header, held};
 }
 
 struct fl_result fl_result_of_end(char *array, const struct fl_item *end, int64_t next_seq)

@@ -12,6 +12,7 @@ struct fl_result {
     size_t pixel_bytes;
     size_t offset;           /* of the pixels in the buffer */
     struct fl_header fields; /* what the header says of the frame */
+    bool held;               /* as in its `stats` */
 };
 
 /* These write the header into `array`, which has FL_MAX_RESULT_HEADER_BYTES. */

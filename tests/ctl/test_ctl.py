@@ -35,7 +35,8 @@ STATUS = {
     "chain": "offset | gain",
     "generation": 3,
     "frames": {"received": 12345678901, "processed": 12345678890, "dropped": 7, "rejected": 3}
-    | {"in_flight": 1, "missing": 2, "late": 5, "repeated": 6, "deadline_missed": 8},
+    | {"in_flight": 1, "missing": 2, "late": 5, "repeated": 6, "deadline_missed": 8}
+    | {"uncalibrated": 9},
     "dropped_by": {"overload": 7, "memory": 0, "shutdown": 0},
     "rejected_by": {"header": 1, "parts": 0, "length": 2},
     "pixels": {"clipped": 9, "non_finite": 10},
@@ -128,6 +129,7 @@ def test_status(daemon):
         "",
         "frames received    12345678901",
         "  processed        12345678890",
+        "    uncalibrated             9",
         "  dropped                    7  7 overload",
         "  rejected                   3  1 header, 2 length",
         "  in flight                  1",

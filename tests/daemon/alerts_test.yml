@@ -24,6 +24,8 @@ tests:
       - {series: 'fluorod_recordings_failed_total{instance="good"}', values: 0 1x19}
       - {series: 'fluorod_access_refused_total{instance="bad"}', values: _x19 1 1}
       - {series: 'fluorod_access_refused_total{instance="good"}', values: 0 1x19}
+      - {series: 'fluorod_frames_uncalibrated_total{instance="bad"}', values: 0x19 1}
+      - {series: 'fluorod_frames_uncalibrated_total{instance="good"}', values: 0 64x19}
       - {series: 'fluorod_uptime_seconds{instance="bad"}', values: 60+60x15 5+60x4}
       - {series: 'fluorod_uptime_seconds{instance="good"}', values: 5+60x20}
       - {series: 'fluorod_latency_seconds_bucket{instance="bad",le="0.025"}', values: 0+95x20}
@@ -50,6 +52,7 @@ tests:
           - {labels: '{alertname="FluorodIncompleteFrames",instance="bad"}', value: 1}
           - {labels: '{alertname="FluorodRecordingFailed",instance="bad"}', value: 1}
           - {labels: '{alertname="FluorodRefusesPeers",instance="bad"}', value: 1}
+          - {labels: '{alertname="FluorodUncalibrated",instance="bad"}', value: 1}
           - {labels: '{alertname="FluorodRestarted",instance="bad"}', value: 1}
           - {labels: '{alertname="FluorodSlow",instance="bad"}', value: 1}
           - {labels: '{alertname="FluorodNearItsLimit",instance="bad"}', value: 1}

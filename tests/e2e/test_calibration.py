@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from e2e.calibrating import Panel, await_calibrating, calibrate, ctl, ctl_json, launch_ctl
 from e2e.compare import assert_agrees
 from e2e.rig import DTYPES, meanwhile, noise, numbered
+from e2e.web import HTTP, Web
 from fluorod import ControlError
 from harness import wait_until
 from harness.daemon import PATIENCE_S
@@ -470,3 +471,14 @@ def test_a_marker_that_only_one_frame_declares_stays_out_of_a_dark(rig):
         rig.through(numbered(100))
     assert_array_equal(arrays(rig)["dark"][:, 0], [102, 102, 100, 102])
     assert request.result()["saturated"] == 0
+
+
+def test_uncalibrated_results_are_counted(connect):
+    rig = connect(*HTTP, chain=CLEAN)
+    for reference, level in ("dark", 10), ("flat", 5000):
+        rig.through(numbered(100))
+        rig.control.load(reference, numbered(level))
+    assert rig.through(numbered(100)).header["calibrated"]
+    assert rig.daemon.await_counts(processed=3)["frames"]["uncalibrated"] == 2
+    assert b"\nfluorod_frames_uncalibrated_total 2\n" in Web(rig.daemon).ask("/metrics").body
+    assert re.search(r"uncalibrated +2\n", ctl(rig.daemon, "status"))

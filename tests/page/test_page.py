@@ -12,6 +12,7 @@ import pytest
 import zmq
 from playwright.sync_api import expect
 
+from e2e.calibrating import ctl
 from e2e.rig import meanwhile, start_daemon
 from e2e.web import HTTP, Web
 from fluorod import Sender
@@ -120,6 +121,33 @@ def test_the_picture_moves_and_a_stall_is_flagged(visit, stack):
     expect(page.locator("#state")).to_have_text("Stalled")
     simulator.send_signal(signal.SIGCONT)
     expect(page.locator("#state")).to_have_text("Live")
+
+
+def test_a_held_picture_is_not_called_live(visit, stack):
+    daemon, page = visit(chain="regulate beam_min=2000 | hold")
+    expect(page.locator("#state")).to_have_text("Waiting")
+    simulator = simulate(stack, daemon, "--scene", "flat", "--pulse-every", "3")
+    expect(page.locator("#state")).to_have_text("Live")
+    simulator.terminate()
+    expect(page.locator("#veil")).to_contain_text("Held: the series has ended")
+    expect(page).to_have_title("Held · fluorod")
+
+    simulator = simulate(stack, daemon, "--scene", "flat", "--beam-off-after", "5")
+    expect(page.locator("#veil")).to_have_text("Held: the beam is off")
+    expect(page.locator("#view")).to_have_css("opacity", "1")
+    assert re.search("picture held +the beam is off", ctl(daemon, "status"))
+    simulator.send_signal(signal.SIGSTOP)
+    expect(page.locator("#veil")).to_contain_text("Held: the beam is off; no frame for")
+
+
+@pytest.mark.parametrize(("low", "high"), [(0.0012, 0.0016), (20000.25, 20000.75)])
+def test_the_window_fits_fractions(visit, stream, low, high):
+    daemon, page = visit("--output-type", "float32")
+    stream(daemon, np.tile(np.float32([low, high]).repeat(16), (32, 1)))
+    shown = pane(page, "Processed")
+    for label, value in ("Level", (low + high) / 2), ("Window", high - low):
+        expect(shown.get_by_label(label)).to_have_value(f"{value:.6g}")
+    wait_until(lambda: pixels_of(page), lambda seen: (seen == 255).mean() > 0.1)
 
 
 def test_neither_a_silent_daemon_nor_an_old_picture_looks_live(visit, stream):

@@ -18,9 +18,10 @@ const numbering = group('By their numbers'), delivery = group('On the way out');
 
 /** @param {Status} status */
 export function showCounts({frames, dropped_by, rejected_by, outputs, last_error}) {
-  const {received, processed, in_flight, missing, late, repeated, deadline_missed} = frames;
+  const {received, processed, in_flight, missing, late, repeated, deadline_missed, uncalibrated} =
+      frames;
   const lost = frames.dropped + frames.rejected + missing;
-  totals({received, processed, in_flight}, '');
+  totals({received, processed, uncalibrated, in_flight}, '');
   dropped(dropped_by);
   rejected(rejected_by);
   numbering({missing, late, repeated});

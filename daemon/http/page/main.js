@@ -41,8 +41,10 @@ function verdict() {
   const {pulse: {state, age_s, patience_s}, status} = session;
   if (state === 'stuck') return [state, 'Stuck', `Stuck: ${status.stuck}`];
   if (state === 'waiting') return [state, 'Waiting', 'Waiting for the first frame'];
-  if (state === 'stalled')
-    return [state, 'Stalled', `Stalled: no frame${age_s ? ` for ${age(age_s)}` : ''}`];
+  const silence = `no frame${age_s ? ` for ${age(age_s)}` : ''}`;
+  if (status.held)
+    return ['held', 'Held', `Held: ${status.held}${state === 'stalled' ? `; ${silence}` : ''}`];
+  if (state === 'stalled') return [state, 'Stalled', `Stalled: ${silence}`];
   if (!viewer.preview) return [state, 'Live', 'Waiting for a picture'];
   const lag_s = status.uptime_s - viewer.preview.uptime_s;
   return [
@@ -53,6 +55,7 @@ function verdict() {
 function showState() {
   const [state, title, veil] = verdict();
   document.body.dataset.state = state;
+  document.body.dataset.stream = state === 'held' ? session?.pulse.state : state;
   document.title = `${title} · fluorod`;
   write('#state', title);
   write('#veil', veil);

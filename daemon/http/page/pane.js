@@ -124,11 +124,22 @@ export class Pane {
     this.#paint();
   }
 
+  /**
+   * Enough to place a value within the window, however narrow that is.
+   * @param {number} value @param {number} least
+   */
+  #digits(value, least) {
+    const decades = Math.log10(Math.abs(value) / (this.high - this.low));
+    return clamp(Math.ceil(decades) + 2 || 0, least, 9);
+  }
+
   #paint() {
     const {newest, low, high} = this, {level, width} = this.#controls;
     if (!newest.image) return;
     newest.paint(newest.image, low, high);
-    if (document.activeElement !== level) level.valueAsNumber = +((low + high) / 2).toPrecision(4);
+    const middle = (low + high) / 2;
+    if (document.activeElement !== level)
+      level.valueAsNumber = +middle.toPrecision(this.#digits(middle, 4));
     if (document.activeElement !== width) width.valueAsNumber = +(high - low).toPrecision(4);
     this.#drawHistogram(newest.image.samples);
     this.changed();
@@ -158,8 +169,9 @@ export class Pane {
         (count, bin) =>
             pen.rect(bin * width / BINS, floor, width / BINS, -floor * Math.sqrt(count / most)));
     pen.fill();
-    pen.fillText(figure(this.low), Math.min(left, width - 90), floor + 8);
+    pen.fillText(
+        figure(this.low, this.#digits(this.low, 3)), Math.min(left, width - 90), floor + 8);
     pen.textAlign = 'right';
-    pen.fillText(figure(this.high), Math.max(right, 90), floor + 8);
+    pen.fillText(figure(this.high, this.#digits(this.high, 3)), Math.max(right, 90), floor + 8);
   }
 }

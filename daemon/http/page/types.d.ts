@@ -19,6 +19,7 @@ interface Status {
   rejected_by: Counts;
   last_error: string | null;
   stuck: string | null;
+  held: string | null;
   outputs: {skipped: number}[];
   calibration: Record<string, {frames?: number, pixels?: number | null, rectangles?: number} | null>;
   calibrating: {reference: string, frames: number, taken: number} | null;
