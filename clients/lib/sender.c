@@ -17,6 +17,7 @@ struct fluorod_sender {
     struct fl_lanes lanes;
     struct fl_writer *writer;
     struct fl_proof proof;
+    struct fl_optional_flag beam;
 
     struct {
         struct fl_optional_name name;
@@ -77,6 +78,11 @@ int fluorod_sender_set_control(struct fluorod_sender *sender, const char *addres
 int fluorod_sender_add_control(struct fluorod_sender *sender, const char *address)
 {
     return put_control(&sender->proof, sender->proof.count, address);
+}
+
+void fluorod_sender_set_beam(struct fluorod_sender *sender, int beam)
+{
+    sender->beam = (struct fl_optional_flag){beam > 0, beam >= 0};
 }
 
 static int set_name(struct fl_optional_name *name, const char *key, const char *value)
@@ -158,6 +164,7 @@ static int prepare_frame(struct fluorod_sender *sender, const struct fluorod_hea
         .shape = {given->width, given->height},
         .frame = {given->frame, given->frame != FLUOROD_ABSENT},
         .time_ns = {given->time_ns, given->time_ns != FLUOROD_ABSENT},
+        .beam = sender->beam,
     };
     rc = set_name(&header->series, "series", given->series);
     if (rc == 0)

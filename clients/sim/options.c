@@ -178,6 +178,8 @@ static const struct flag flags[] = {
      AT(sending.rate), 0, 1e9},
     {"series", "NAME", "the name of the series", NULL, read_text, AT(sending.series), 0,
      FL_MAX_NAME_BYTES},
+    {"tell-beam", NULL, "give each frame the header key beam", NULL, read_switch,
+     AT(sending.tells_beam)},
     {"loop", "N", "for load: render N frames once, and repeat them", NULL, read_integer,
      AT(sending.loop), 1, 10000},
     {"timeout", "SECONDS", "for each wait", "10", read_number, AT(sending.timeout_s), 0, 1e6},

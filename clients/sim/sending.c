@@ -89,6 +89,9 @@ static int send_frame(struct run *run)
         fl_simulator_render(run->simulator, pixels, NULL);
     await_turn(run);
 
+    const int64_t rendered = run->loop ? run->sent % run->spec->loop : run->sent;
+    if (run->spec->tells_beam)
+        fluorod_sender_set_beam(run->sender, fl_simulator_is_lit(&run->simulator->spec, rendered));
     const struct fluorod_header header = next_header(run);
     since_ns = fl_now_ns();
     do

@@ -19,6 +19,7 @@ struct fl_sending_spec {
     int64_t loop;                 /* render so many frames once and repeat them; 0 renders all */
     double rate;                  /* frames per second; 0 for no limit */
     double timeout_s;
+    bool tells_beam;
     struct fl_generator_spec generator;
 };
 

@@ -189,6 +189,21 @@ def test_sends_what_it_would_write(sim, render, listen):
         assert end == {"event": "end", "series": "s", "frames": 7}
 
 
+@pytest.mark.parametrize(
+    ("options", "beams"),
+    [
+        ("", [None] * 5),
+        ("--tell-beam", [True, False, False, False, True]),
+        ("--tell-beam --loop 3", [True, False, False, True, False]),
+        ("--tell-beam --scene dark", [False] * 5),
+    ],
+)
+def test_headers_tell_the_beam_if_asked(sim, listen, options, beams):
+    source, address = listen(zmq.PULL)
+    sim(f"--size 8x8 --input {address} --frames 5 --rate 0 --pulse-every 2 --pedal 2,3 {options}")
+    assert [header.get("beam") for header, _ in take_series(source)[0]] == beams
+
+
 def test_signal_ends_the_series(program, render, ring):
     expected = render("", 6)["raw"]
     command = [program("fluorod-sim"), "--size=160x128", "--rate=200", "--input", ring.endpoint]

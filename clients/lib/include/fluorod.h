@@ -86,6 +86,10 @@ FLUOROD_API int fluorod_sender_set_control(struct fluorod_sender *sender, const 
 /* Like that, but keeps the addresses that were given before: one for each of several daemons. */
 FLUOROD_API int fluorod_sender_add_control(struct fluorod_sender *sender, const char *address);
 
+/* Makes the following frames say that the beam was on (1) or off (0), or not say (-1, as at first).
+ */
+FLUOROD_API void fluorod_sender_set_beam(struct fluorod_sender *sender, int beam);
+
 /* Sends a copy of the pixels. */
 FLUOROD_API int fluorod_sender_send(struct fluorod_sender *sender,
                                     const struct fluorod_header *header, const void *pixels,
