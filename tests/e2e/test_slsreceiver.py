@@ -1,12 +1,14 @@
 """What slsReceiver says about lost frames, lost packets and narrow pixels: in its recorded streams,
 and in messages built after its source."""
 
+import io
 import json
 import zipfile
 
 import numpy as np
 import pytest
 
+from e2e.calibrating import await_calibrating
 from e2e.dialects import sls, sls_end
 from e2e.rig import meanwhile, numbered
 from harness.daemon import PATIENCE_S
@@ -57,6 +59,20 @@ def test_lost_packets_have_no_data(foreign, recorded):
     expected[40:80] = FILL
     assert np.array_equal(results[3], expected)
     assert troubles(rig) == {"incomplete": 1}
+
+
+@pytest.mark.parametrize("name", ["jungfrau-packets-lost", "jungfrau-256-rows"])
+def test_padding_stays_out_of_a_dark(foreign, recorded, name):
+    rig, messages = foreign(), recorded(name)
+    frames = np.array([np.frombuffer(parts[1], "<u2") for parts in messages[:-1]])
+    # Forced, since the test pattern is as bright as a lit frame.
+    with meanwhile(lambda: rig.control.calibrate("dark", len(frames), force=True)):
+        await_calibrating(rig.control)
+        replay(rig, messages)
+    rig.control.save_set("seen")
+    dark = np.load(io.BytesIO(rig.control.export_set("seen")))["dark"]
+    expected = np.ma.masked_equal(frames, 0xFFFF).mean(axis=0).filled(np.nan)
+    np.testing.assert_allclose(dark.ravel(), expected, rtol=1e-6)
 
 
 def test_rows_that_were_not_read_have_no_data_and_are_no_loss(foreign, recorded):
