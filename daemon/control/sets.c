@@ -23,6 +23,7 @@ static int check_name_is_free(const struct errand *errand)
 {
     bool force = false;
     FL_TRY(fl_member_flag(errand->request, "force", &force, errand->error));
+    FL_TRY(fl_store_claim(errand->store, errand->error));
     if (force || !fl_store_has(errand->store, errand->label.name))
         return 0;
     return fl_fail(errand->error, -EEXIST, "the set '%s' exists; --force replaces it",
