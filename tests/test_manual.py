@@ -3,9 +3,13 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
+import zmq
 
 from e2e.rig import run, start_daemon
+from fluorod import Receiver
+from harness.daemon import PATIENCE_S
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -95,3 +99,22 @@ def test_the_tutorial_quotes_the_real_stage():
     quoted = re.findall(r"(?s)```(?:c|python)\n(.*?)```", page("adding-a-stage.md"))
     assert quoted
     assert [block for block in quoted if block not in real] == []
+
+
+def test_every_pyzmq_example_sends_an_array_of_any_layout_as_it_reads():
+    blocks = [re.findall(r"(?s)```python\n(.*?)```", path.read_text()) for path in PAGES]
+    examples = [block for found in blocks for block in found if "socket.send(" in block]
+    assert len(examples) >= 2
+    whole = np.arange(300, 360, dtype=np.uint16).reshape(6, 10)
+    images = [whole, whole.T, np.asfortranarray(whole), whole[::-1, 1::3], whole.astype(">u2")]
+    with (
+        start_daemon("--output-type", "float32") as daemon,
+        Receiver(daemon.outputs) as receiver,
+        zmq.Context() as context,
+        context.socket(zmq.PUSH) as socket,
+    ):
+        socket.connect(daemon.inputs[0])
+        for example in examples:
+            for image in *images, whole.T / np.float32(8):
+                exec(example, {"numpy": np, "zmq": zmq, "socket": socket, "image": image})
+                np.testing.assert_array_equal(receiver.receive(PATIENCE_S).pixels, image)
