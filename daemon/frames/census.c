@@ -66,7 +66,7 @@ static bool lacks(const struct fl_run *run, const struct fl_header *header, stru
     const int64_t reach = fl_numbering_reach(&run->numbering, header->frame.value);
     if (!run->takes_back || reach > run->ending->shortfall)
         return false;
-    if (!fl_links_have(&run->ending->ended_on, origin.connection) || reach == 0)
+    if (!fl_fds_have(&run->ending->ended_on, origin.connection) || reach == 0)
         return true;
     return header->series.present &&
            fl_numbering_unwrap(&run->numbering, header->frame.value) > run->numbering.count.highest;
@@ -87,7 +87,7 @@ static struct fl_run *find_straggled(struct fl_census *census, const struct fl_h
                                      struct fl_origin origin, const struct fl_run *next)
 {
     if (!header->frame.present || origin.share ||
-        (next && fl_links_have(&next->connections, origin.connection)))
+        (next && fl_fds_have(&next->connections, origin.connection)))
         return NULL;
     FL_EACH_RUN_OF (run, &census->runs, header)
         if (run->over && !fl_numbering_restarts(&run->numbering, header->frame.value) &&
@@ -138,7 +138,7 @@ void fl_census_begin(struct fl_census *census, const struct fl_header *header,
         run = start_run(census, header, origin, ending);
     run->inputs |= 1U << origin.input;
     run->series_number = header->tracking.series_number;
-    fl_links_add(&run->connections, origin.connection);
+    fl_fds_add(&run->connections, origin.connection);
     note_announced(run, header);
 
     /* Only an input's first series can have begun before the daemon listened. */
@@ -167,8 +167,8 @@ static void take_straggler(struct fl_census *census, struct fl_item *frame, stru
     const bool was_missing = lacks(run, header, frame->origin);
     if (was_missing)
         run->ending->shortfall -= fl_numbering_reach(&run->numbering, header->frame.value);
-    fl_links_add(&run->ending->carried_on, frame->origin.connection);
-    fl_links_add(&run->straggled_on, frame->origin.connection);
+    fl_fds_add(&run->ending->carried_on, frame->origin.connection);
+    fl_fds_add(&run->straggled_on, frame->origin.connection);
 
     struct fl_order_tally change = {0};
     frame->number = fl_numbering_unwrap(&run->numbering, header->frame.value);
@@ -193,11 +193,11 @@ static enum fl_turn see_number(struct fl_census *census, struct fl_run *run, str
 
     /* The numbers in a share are those of the whole stream, so they cannot tell what is missing.
      * Nor need it get a count's first frame: any step back on one connection begins a new one. */
-    struct fl_links only = {0};
-    fl_links_add(&only, frame->origin.connection);
+    struct fl_fds only = {0};
+    fl_fds_add(&only, frame->origin.connection);
     const bool starts_over = run->numbering.started &&
                              frame->number <= run->numbering.count.highest &&
-                             fl_links_within(&run->connections, &only);
+                             fl_fds_within(&run->connections, &only);
     if (starts_over)
         run->numbering.started = false;
     const enum fl_turn turn = fl_numbering_see(&run->numbering, number, FL_NOT_AWAITED, &change);
@@ -291,7 +291,7 @@ const struct fl_ending *fl_census_frame(struct fl_census *census, struct fl_item
     if (header->frame.present)
         follow_number(census, run, frame, now_ns);
     follow_packets(census, run, frame);
-    fl_links_add(&run->connections, origin.connection);
+    fl_fds_add(&run->connections, origin.connection);
     run->tally.received++;
     add_loss(&run->tally, loss);
 

@@ -21,7 +21,7 @@ static bool ends(const struct fl_ending *ending, const struct fl_optional_name *
 
 static bool came_with(const struct fl_ending *ending, const struct fl_run *run)
 {
-    return fl_links_overlap(&run->connections, &ending->ended_on);
+    return fl_fds_overlap(&run->connections, &ending->ended_on);
 }
 
 /* What an ending has taken. Runs are "apart" if the end came with others and not with them: they
@@ -40,7 +40,7 @@ static struct survey survey_of(struct fl_endings *endings, const struct fl_endin
             continue;
         fl_tally_add(&survey.all, run->tally, 1);
         fl_tally_add(&survey.earlier, run->earlier, 1);
-        survey.all_have_ended &= fl_links_within(&run->connections, &ending->ended_on);
+        survey.all_have_ended &= fl_fds_within(&run->connections, &ending->ended_on);
         survey.is_announced |= run->announced > 0;
         if (came_with(ending, run))
             survey.has_own = true;
@@ -78,7 +78,7 @@ static void remember_run(struct fl_endings *endings, struct fl_run *run,
     run->takes_back = remembered->tally.missing > 0 && run->numbering.started;
     FL_EACH_RUN_OF (older, endings->runs, run) {
         if (older->over) {
-            run->takes_back &= fl_links_within(&older->straggled_on, &older->ending->ended_on);
+            run->takes_back &= fl_fds_within(&older->straggled_on, &older->ending->ended_on);
             older->id = 0;
         }
     }
@@ -130,7 +130,7 @@ void fl_endings_complete(struct fl_endings *endings, struct fl_ending *ending)
         if (run->ending != ending)
             continue;
         fl_runs_settle(endings->runs, run);
-        fl_links_join(&ending->carried_on, &run->connections);
+        fl_fds_join(&ending->carried_on, &run->connections);
         ending->shortfall += report_if_aborted(ledger, ending, run);
         ending->announced += run->announced;
         all_are_announced &= run->announced && run->from_zero;
@@ -191,7 +191,7 @@ static bool claims(struct fl_endings *endings, const struct fl_ending *ending,
     /* Behind the end on one connection, only the series' name can say that it is a straggler. */
     const bool named = ending->frames.present && ending->series.present && header->series.present;
     if (!ends(ending, &header->source, &header->series) ||
-        (fl_links_have(&ending->ended_on, origin.connection) && !named))
+        (fl_fds_have(&ending->ended_on, origin.connection) && !named))
         return false;
     const struct fl_run *run = fl_runs_find(endings->runs, header, ending);
     if (!run)
@@ -211,7 +211,7 @@ struct fl_ending *fl_endings_claimant(struct fl_endings *endings, const struct f
 static bool repeats(const struct fl_header *end, struct fl_origin origin,
                     const struct fl_ending *earlier)
 {
-    return earlier->id && !fl_links_have(&earlier->ended_on, origin.connection) &&
+    return earlier->id && !fl_fds_have(&earlier->ended_on, origin.connection) &&
            fl_names_equal(&earlier->source, &end->source) &&
            fl_names_equal(&earlier->series, &end->series) &&
            earlier->frames.present == end->frames.present &&
@@ -223,8 +223,8 @@ static bool has_frames_to_end(struct fl_endings *endings, const struct fl_header
 {
     const struct fl_ending ending = {.source = end->source, end->series};
     FL_EACH_RUN (run, endings->runs)
-        if (!run->over && fl_links_have(&run->connections, origin.connection) &&
-            !(run->ending && fl_links_have(&run->ending->ended_on, origin.connection)) &&
+        if (!run->over && fl_fds_have(&run->connections, origin.connection) &&
+            !(run->ending && fl_fds_have(&run->ending->ended_on, origin.connection)) &&
             ends(&ending, &run->source, &run->series))
             return true;
     return false;
@@ -242,7 +242,7 @@ struct fl_ending *fl_endings_find_twin(struct fl_endings *endings, const struct 
         /* An end that comes long after its like is one of its own, of a series that was empty,
          * unless its connection has carried that series. */
         if (repeats(end, origin, earlier) &&
-            (fl_links_have(&earlier->carried_on, origin.connection) ||
+            (fl_fds_have(&earlier->carried_on, origin.connection) ||
              now_ns < earlier->awaited_until_ns + END_PATIENCE_NS))
             return earlier;
     }
@@ -250,7 +250,7 @@ struct fl_ending *fl_endings_find_twin(struct fl_endings *endings, const struct 
         bool is_its_own = !has_frames || !earlier->takes_no_other_source;
         FL_EACH_RUN (run, endings->runs)
             is_its_own |=
-                run->ending == earlier && fl_links_have(&run->connections, origin.connection);
+                run->ending == earlier && fl_fds_have(&run->connections, origin.connection);
         if (is_its_own && repeats(end, origin, earlier))
             return earlier;
     }
@@ -279,7 +279,7 @@ struct fl_ending *fl_endings_find_namesake(struct fl_endings *endings, const str
 void fl_endings_repeat(struct fl_endings *endings, struct fl_ending *ending,
                        struct fl_origin origin, int64_t now_ns)
 {
-    fl_links_add(&ending->ended_on, origin.connection);
+    fl_fds_add(&ending->ended_on, origin.connection);
     if (!ending->complete)
         review(endings, ending, now_ns);
 }
@@ -324,20 +324,20 @@ static void choose_series(struct fl_endings *endings, struct fl_ending *ending)
 static void take_runs(struct fl_endings *endings, struct fl_ending *ending)
 {
     uint64_t first_used = UINT64_MAX;
-    struct fl_links connections = {0};
+    struct fl_fds connections = {0};
     FL_EACH_RUN (run, endings->runs) {
         if (ending->knows_its_series && !run->ending && ends(ending, &run->source, &run->series) &&
             fl_names_equal(&run->series, &ending->its_series)) {
             run->ending = ending;
             first_used = FL_MIN(first_used, run->id);
-            fl_links_join(&connections, &run->connections);
+            fl_fds_join(&connections, &run->connections);
         }
     }
     FL_EACH_RUN (run, endings->runs) {
         if (run->ending)
             continue;
         const bool in_its_midst =
-            run->last_used > first_used && fl_links_overlap(&run->connections, &connections);
+            run->last_used > first_used && fl_fds_overlap(&run->connections, &connections);
         if (ends(ending, &run->source, &run->series) &&
             (!ending->frames.present || is_debris(run) || in_its_midst))
             run->ending = ending;
@@ -363,7 +363,7 @@ void fl_endings_add(struct fl_endings *endings, struct fl_ending *ending,
                                  .series = end->series,
                                  .frames = end->frames,
                                  .tracking = end->tracking};
-    fl_links_add(&ending->ended_on, origin.connection);
+    fl_fds_add(&ending->ended_on, origin.connection);
 
     reclaim_runs(endings, ending);
     if (ending->frames.present)

@@ -19,7 +19,7 @@ struct fl_ending {
     struct fl_optional_name source, series;
     struct fl_optional_integer frames;
     struct fl_tracking tracking;
-    struct fl_links ended_on; /* those that have brought this end */
+    struct fl_fds ended_on; /* those that have brought this end */
     /* The series that `frames` counts, once frames have shown which; an end need not name it. */
     bool knows_its_series;
     struct fl_optional_name its_series;
@@ -29,9 +29,9 @@ struct fl_ending {
 
     /* Whole once it is complete. */
     struct fl_series_tally tally;
-    struct fl_links carried_on; /* those of its frames */
-    int64_t shortfall;          /* of the missing, those that no gap shows */
-    int64_t announced;          /* by the starts of its runs; 0 unless each had one */
+    struct fl_fds carried_on; /* those of its frames */
+    int64_t shortfall;        /* of the missing, those that no gap shows */
+    int64_t announced;        /* by the starts of its runs; 0 unless each had one */
 };
 
 /* Starts zeroed, but for the runs. */

@@ -2,8 +2,8 @@
 #ifndef FL_DAEMON_FRAMES_RUNS_H
 #define FL_DAEMON_FRAMES_RUNS_H
 
+#include "daemon/frames/fds.h"
 #include "daemon/frames/item.h"
-#include "daemon/frames/links.h"
 #include "daemon/frames/numbering.h"
 
 enum {
@@ -35,7 +35,7 @@ struct fl_run {
 
     struct fl_origin origin; /* of its first message */
     struct fl_optional_name source, series;
-    struct fl_links connections, straggled_on;
+    struct fl_fds connections, straggled_on;
 
     struct fl_series_tally tally;
     /* The part of that from before the numbers last started over. It may be that of a sender which
