@@ -26,7 +26,7 @@ static struct fl_shape expected_shape(const struct fl_daemon *daemon)
     return shape.width ? shape : (struct fl_shape){2048, 2048};
 }
 
-static size_t expected_bytes(const struct fl_daemon *daemon)
+size_t fl_budget_expected_bytes(const struct fl_daemon *daemon)
 {
     return FL_MIN(fl_shape_pixels(expected_shape(daemon)) * sizeof(uint16_t),
                   (size_t)daemon->config->max_frame_bytes);
@@ -34,7 +34,7 @@ static size_t expected_bytes(const struct fl_daemon *daemon)
 
 int fl_budget_queue(const struct fl_daemon *daemon, const struct fl_endpoint *endpoint)
 {
-    const size_t frames = (size_t)daemon->config->queue_bytes / expected_bytes(daemon);
+    const size_t frames = (size_t)daemon->config->queue_bytes / fl_budget_expected_bytes(daemon);
     return endpoint->queue ? endpoint->queue : (int)FL_CLAMP(frames, 2, 1000);
 }
 
@@ -69,7 +69,7 @@ static size_t read_ahead(const struct fl_backlog *backlog, size_t bytes)
 size_t fl_budget_frame_bytes(struct fl_daemon *daemon)
 {
     const size_t offered = fl_ledger_read(&daemon->ledger).offered_bytes;
-    return offered ? offered : expected_bytes(daemon);
+    return offered ? offered : fl_budget_expected_bytes(daemon);
 }
 
 static struct budget reckon(struct fl_daemon *daemon)
@@ -81,17 +81,19 @@ static struct budget reckon(struct fl_daemon *daemon)
     const bool has_result =
         accounts.offered_bytes && accounts.input_bytes >= accounts.offered_bytes;
     const size_t pixels =
-        accounts.offered_bytes ? accounts.offered_pixels : expected_bytes(daemon) / 2;
+        accounts.offered_bytes ? accounts.offered_pixels : fl_budget_expected_bytes(daemon) / 2;
     struct budget budget = {
         .frame = fl_budget_frame_bytes(daemon),
         .result = FL_MAX(accounts.result_bytes, has_result ? 0 : pixels * result_size),
     };
 
-    size_t frames = (size_t)config->inputs.count * fl_input_buffers(daemon);
+    size_t frames = 0;
     size_t results = config->slots + 1 + FL_VIEWER_LOANS;
-    for (int i = 0; i < config->inputs.count; i++)
+    for (int i = 0; i < config->inputs.count; i++) {
+        frames += (size_t)daemon->inputs[i].buffers;
         budget.queues += queued(&daemon->inputs[i].socket, budget.frame) +
                          read_ahead(&daemon->inputs[i].backlog, budget.frame);
+    }
     for (int i = 0; i < config->outputs.count; i++) {
         if (config->outputs.each[i].lossless)
             results += fl_output_loans(&config->outputs.each[i]);

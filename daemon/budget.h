@@ -8,8 +8,11 @@
 
 struct fl_daemon;
 
-/* libzmq counts messages, not bytes, and before the first has come. So the count is for frames of
- * the calibration's size at start, or else of 2048 x 2048, in 16 bits. */
+/* Of a frame of the calibration's size, or else of 2048 x 2048, in 16 bits. Control thread. */
+size_t fl_budget_expected_bytes(const struct fl_daemon *daemon);
+
+/* libzmq counts messages, not bytes, and before the first has come. So the count is for the frames
+ * that are expected at start. */
 int fl_budget_queue(const struct fl_daemon *daemon, const struct fl_endpoint *endpoint);
 
 /* Of the largest frame that has come, or else of the one expected. */

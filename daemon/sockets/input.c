@@ -13,6 +13,7 @@ enum {
     /* libzmq cuts small parts out of a buffer that they share, at any alignment. */
     LEAST_BORROWED_BYTES = 64 << 10,
     REPLY_LINGER_MS = 100,
+    LEAST_BUFFERS = 2,
     SHORT_QUEUE = 2, /* of libzmq, before a backlog */
 };
 /* How often an input that waits for a buffer looks for messages to take into its backlog. */
@@ -36,6 +37,19 @@ static zmq_msg_t *part_holding(struct fl_received *message, const struct fl_pack
         if (zmq_msg_data(&message->each[i]) == pixels->data)
             return &message->each[i];
     return NULL;
+}
+
+/* Frames far larger than the budget expects get fewer buffers. Such a frame takes longer to come
+ * through a socket than to pass the device, so two keep up. An input that drops must not wait. */
+static void limit_buffers(struct fl_input *input, size_t bytes)
+{
+    const struct fl_config *config = input->daemon->config;
+    const size_t fitting =
+        FL_MAX(input->pool_bytes / bytes, (size_t)LEAST_BUFFERS) + config->reorder;
+    if (config->overload == FL_OVERLOAD_BLOCK && fitting < (size_t)input->buffers) {
+        fl_pool_extend(input->pool, (int)fitting - input->buffers);
+        input->buffers = (int)fitting;
+    }
 }
 
 static int await_buffer(struct fl_input *input, size_t bytes, struct fl_buffer **buffer,
@@ -69,6 +83,7 @@ static int take_pixels(struct fl_input *input, struct fl_item *frame, struct fl_
         return rc;
 
     struct fl_buffer *buffer;
+    limit_buffers(input, bytes);
     rc = await_buffer(input, borrowed ? 0 : bytes, &buffer, error);
     if (rc < 0)
         return rc;
@@ -243,6 +258,10 @@ int fl_input_start(struct fl_input *input, struct fl_daemon *daemon, int index,
     input->reader = (struct fl_dialect_reader){endpoint->format, endpoint->channel,
                                                (size_t)config->max_frame_bytes, input->meta};
     input->series = (struct fl_series){&daemon->ledger, endpoint};
+    input->buffers = fl_input_buffers(daemon);
+    /* Frames of the expected shape may have pixels of 32 bits. */
+    input->pool_bytes = FL_MAX((size_t)config->queue_bytes,
+                               (size_t)(config->slots + 1) * 2 * fl_budget_expected_bytes(daemon));
     fl_coders_init(&input->crew, endpoint->threads);
 
     /* Over ipc, libzmq loses the last messages of a sender that closes while its queue is full. So

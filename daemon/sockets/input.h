@@ -26,6 +26,7 @@ struct fl_input {
 
     /* The thread's. */
     int64_t caught_up_ns; /* what is in the queues came after this */
+    size_t pool_bytes;    /* what its buffers may take together, if that leaves two */
     bool is_behind;       /* the message in hand did not have to be awaited */
     struct fl_backlog backlog;
     struct fl_dialect_reader reader;
@@ -38,6 +39,7 @@ struct fl_input {
     _Atomic int64_t empty_ns;      /* when it last found nothing to read */
     _Atomic int64_t abandoned;     /* messages that were still queued when it stopped */
     _Atomic enum fl_format format; /* of the last message that it understood */
+    _Atomic int buffers;           /* its pool's limit */
     _Atomic bool stopped;
 };
 
@@ -53,7 +55,7 @@ void fl_input_destroy(struct fl_input *input);
  * Control thread. */
 void fl_input_watch(struct fl_input *input);
 
-/* How many of an input's frames can be in the daemon at once. */
+/* How many of an input's frames can be in the daemon at once, unless they are very large. */
 int fl_input_buffers(const struct fl_daemon *daemon);
 
 #endif

@@ -81,7 +81,7 @@ def hold_back(daemon, push, pixels, count):
     for number in range(count):
         push.send_json({"dtype": "uint16", "shape": pixels.shape, "frame": number}, zmq.SNDMORE)
         push.send(pixels, copy=False)
-    wait_until(daemon.counts, lambda counts: counts["in_flight"] > 3)
+    wait_until(daemon.counts, lambda counts: counts["in_flight"] > 2)
     sizes = []
 
     def resident_bytes():
@@ -97,7 +97,7 @@ def test_frames_larger_than_expected_are_queued_by_their_bytes(start, plain_sock
     skip_if_sanitized(daemon)
     pixels, before = numbered(1, (5000, 4000)), memory(daemon)["resident_bytes"]
     resident = hold_back(daemon, plain_socket(zmq.PUSH, daemon.inputs[0]), pixels, 40)
-    assert resident - before < 12 * pixels.nbytes
+    assert resident - before < 10 * pixels.nbytes
     assert resident <= memory(daemon)["budget_bytes"]
     assert f"for frames of {pixels.nbytes} bytes" in daemon.log()
     with Receiver(daemon.outputs) as receiver:
