@@ -1,10 +1,12 @@
 """A detector's series, whole and broken, and what their starts say about their pixels."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 from e2e.dialects import V1, V2, sls, sls_end, text
-from e2e.rig import meanwhile, numbered
+from e2e.rig import meanwhile, numbered, receive_numbers, send_numbered
 from fluorod import End
 from harness.daemon import PATIENCE_S
 
@@ -125,6 +127,37 @@ def test_slsreceivers_acquisitions(foreign):
     rig.send(sls(numbered(0), 2, completeImage=0), sls_end())
     assert story(rig, 7).replace("run_2/", "") == "4 end 0 end 0 2 end"
     assert counts(rig) == {"joined": 1, "started": 2, "aborted": 1, "incomplete": 1, "missing": 1}
+
+
+def test_every_source_is_followed_while_its_counter_wraps(connect):
+    rig = connect()
+    numbers, sources = (65533, 65534, 1, 2), 100
+
+    def send():
+        for number, source in itertools.product(numbers, range(sources)):
+            rig.sender.send(numbered(0), number, source=str(source))
+
+    with meanwhile(send):
+        seen = [rig.receive().header["frame"] for _ in range(len(numbers) * sources)]
+    assert seen == sorted(numbers * sources, key=numbers.index)
+    assert counts(rig) == {"joined": sources, "missing": 2 * sources}
+
+
+def test_frames_are_put_in_order_across_a_wrap(connect):
+    rig = connect("--reorder", 4, "--reorder-ms", 60000)
+    send_numbered(rig.sender, [65534, 1, 65535, 0, 2])
+    assert receive_numbers(rig.receiver, 5) == [65534, 65535, 0, 1, 2]
+    assert counts(rig) == {"joined": 1}
+
+
+def test_our_own_format_has_stragglers_too(foreign):
+    def own(series, frame):
+        return [text(dtype="uint8", shape=[1, 1], series=series, frame=frame), b"\0"]
+
+    rig = foreign()
+    rig.send(own("a", 70), [text(event="end", series="a")], own("b", 0), own("a", 71), own("b", 1))
+    assert story(rig, 5) == "a/70 a/end b/0 a/71 b/1"
+    assert counts(rig) == {"started": 1, "joined": 1, "stragglers": 1, "late": 1}
 
 
 def marked_frame(rng, dtype, shape=(301, 517)):
