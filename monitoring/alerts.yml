@@ -35,6 +35,12 @@ groups:
         annotations:
           summary: "Frames never reach {{ $labels.instance }}"
 
+      - alert: FluorodDropsConnections
+        expr: increase(fluorod_input_cut_off_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A connection to {{ $labels.endpoint }} ended with messages unread"
+
       # Only a warning, since an acquisition that was stopped on purpose looks the same.
       - alert: FluorodSeriesCutShort
         expr: increase(fluorod_input_series_aborted_total[5m]) > 0

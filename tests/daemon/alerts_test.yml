@@ -18,6 +18,8 @@ tests:
       - {series: 'fluorod_frames_missing{instance="good"}', values: 2x17 5 2 2}
       - {series: 'fluorod_input_series_aborted_total{instance="bad"}', values: 0x19 1}
       - {series: 'fluorod_input_series_aborted_total{instance="good"}', values: 0 1x19}
+      - {series: 'fluorod_input_cut_off_total{instance="bad"}', values: 0x19 1}
+      - {series: 'fluorod_input_cut_off_total{instance="good"}', values: 0 1x19}
       - {series: 'fluorod_input_incomplete_total{instance="bad"}', values: 0x19 1}
       - {series: 'fluorod_input_incomplete_total{instance="good"}', values: 0 1x19}
       - {series: 'fluorod_recordings_failed_total{instance="bad"}', values: 0x19 1}
@@ -48,6 +50,7 @@ tests:
           - {labels: '{alertname="FluorodDropsFrames",instance="bad"}', value: 1}
           - {labels: '{alertname="FluorodRejectsFrames",instance="bad"}', value: 1}
           - {labels: '{alertname="FluorodMissesFrames",instance="bad"}', value: 1}
+          - {labels: '{alertname="FluorodDropsConnections",instance="bad"}', value: 1}
           - {labels: '{alertname="FluorodSeriesCutShort",instance="bad"}', value: 1}
           - {labels: '{alertname="FluorodIncompleteFrames",instance="bad"}', value: 1}
           - {labels: '{alertname="FluorodRecordingFailed",instance="bad"}', value: 1}
