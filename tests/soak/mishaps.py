@@ -39,8 +39,8 @@ Mishap = tuple[str, str]
 @contextlib.contextmanager
 def _party(*words: object) -> Iterator[subprocess.Popen[str]]:
     command = [sys.executable, "-m", "soak.parties", *words]
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with launch(command, cwd=Path(__file__).parents[1], **options) as process:
+    tests = Path(__file__).parents[1]
+    with launch(command, cwd=tests, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         try:
             yield process
         finally:

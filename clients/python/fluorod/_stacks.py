@@ -102,7 +102,7 @@ class _Layout(NamedTuple):
     """Of classic TIFF or BigTIFF."""
 
     signature: bytes
-    count: str  # struct's code for the number of a directory's entries
+    tag_count: str  # struct's code for the number of a directory's entries
     offset: str  # and for an offset
     offset_type: int  # TIFF's
 
@@ -148,7 +148,7 @@ class _TiffFile:
 
     def _directory(self, tags: list[tuple[int, int, bytes]], start: int) -> tuple[int, int, bytes]:
         """Returns its offset, that of its link, and the bytes from `start` on."""
-        count, offset = self._layout.count, self._layout.offset
+        count, offset = self._layout.tag_count, self._layout.offset
         word = struct.calcsize(offset)
         entries, long_values = struct.pack(count, len(tags)), b""
         for tag, kind, value in tags:
