@@ -13,6 +13,7 @@
 enum {
     /* A burst fills the queue of a healthy viewer too, so a full one gets this long. */
     GRACE_MS = 20,
+    LEAST_QUEUE = 2,
     ADDED_BYTES = 96, /* to a header, at most */
 };
 
@@ -29,9 +30,19 @@ void fl_audience_destroy(struct fl_audience *audience)
     forget_ends(audience, audience->owed_count);
 }
 
+/* libzmq's queue counts only messages, and was sized before any came. */
+static bool bytes_fit(const struct fl_audience *audience, int64_t messages)
+{
+    return messages < LEAST_QUEUE ||
+           (size_t)messages * audience->result_bytes < audience->queue_bytes;
+}
+
+/* libzmq learns of room only in steps of half a queue, so only the other half is sure to be free.
+ */
 bool fl_audience_has_room(const struct fl_audience *audience)
 {
-    return fl_holders_have_room(&audience->holders, audience->port);
+    const int64_t out = fl_holders_unconfirmed(&audience->holders);
+    return out < FL_MAX(audience->port->socket.queue / 2, 1) && bytes_fit(audience, out);
 }
 
 static void count_subscription(struct fl_audience *audience, bool begins)
@@ -105,6 +116,9 @@ static bool write_header(struct fl_audience *audience, struct message message, z
 static int try_to_send(struct fl_audience *audience, struct message message, int to_all_or_none)
 {
     void *zmq = audience->port->socket.zmq;
+    const bool is_sole_viewer = is_alone(audience) && !audience->holders.count;
+    if (message.pixels && is_sole_viewer && !bytes_fit(audience, audience->port->unsent))
+        return -EAGAIN;
     zmq_msg_t header;
     if (!write_header(audience, message, &header))
         return -ENOMEM;
@@ -168,6 +182,7 @@ void fl_audience_send_frame(struct fl_audience *audience, struct fl_part header,
      * of it from now on. */
     if (!is_alone(audience))
         forget_ends(audience, audience->owed_count);
+    audience->result_bytes = zmq_msg_size(pixels);
     const struct message message = {header, first_seq, .pixels = pixels};
     const bool sent = !audience->owed_count && send_message(audience, message, grace);
     audience->port->sent += sent;

@@ -9,10 +9,12 @@ enum {
     FL_MAX_OWED_ENDS = 64
 };
 
-/* Starts zeroed, but for the first two. */
+/* Starts zeroed, but for the first three. */
 struct fl_audience {
     struct fl_port *port;
     struct fl_ledger *ledger;
+    size_t queue_bytes;  /* SIZE_MAX if the user has chosen the queue's length */
+    size_t result_bytes; /* of the last one */
     struct fl_holders holders;
     bool is_full;           /* a viewer had no room for the last message */
     bool has_passed_over;   /* libzmq may be leaving a viewer out, and does not say so */

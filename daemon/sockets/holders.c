@@ -22,11 +22,9 @@ static void show(const struct fl_holders *holders, struct fl_port *port)
     port->untaken = (int)FL_MAX(holders->frame_ticket - least_taken(holders), 0);
 }
 
-/* libzmq learns of room only in steps of half a queue, so only the other half is sure to be free.
- */
-bool fl_holders_have_room(const struct fl_holders *holders, const struct fl_port *port)
+int64_t fl_holders_unconfirmed(const struct fl_holders *holders)
 {
-    return holders->ticket - least_taken(holders) < FL_MAX(port->socket.queue / 2, 1);
+    return holders->ticket - least_taken(holders);
 }
 
 void fl_holders_note_sent(struct fl_holders *holders, struct fl_port *port, bool is_frame)

@@ -30,7 +30,8 @@ struct fl_holders {
 bool fl_holders_hear(struct fl_holders *holders, struct fl_port *port, zmq_msg_t *message,
                      struct fl_ledger *ledger);
 
-bool fl_holders_have_room(const struct fl_holders *holders, const struct fl_port *port);
+/* How many messages the slowest has yet to confirm. */
+int64_t fl_holders_unconfirmed(const struct fl_holders *holders);
 /* A message has gone out, with the next ticket. */
 void fl_holders_note_sent(struct fl_holders *holders, struct fl_port *port, bool is_frame);
 

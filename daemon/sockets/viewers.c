@@ -313,7 +313,8 @@ int fl_viewers_start(struct fl_viewers **out, struct fl_daemon *daemon, struct f
         if (rc < 0)
             return rc;
         viewers->audiences[viewers->count] =
-            (struct fl_audience){&daemon->ports[i], &daemon->ledger};
+            (struct fl_audience){&daemon->ports[i], &daemon->ledger,
+                                 endpoint->queue ? SIZE_MAX : (size_t)daemon->config->queue_bytes};
         viewers->ports[viewers->count++] = &daemon->ports[i];
     }
     if (viewers->count == 0)

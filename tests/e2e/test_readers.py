@@ -3,6 +3,7 @@
 import json
 import time
 
+import numpy as np
 import pytest
 import zmq
 
@@ -139,6 +140,32 @@ def test_results_that_a_lossless_reader_never_takes_fail_the_exit(start, stack):
     daemon.await_counts(processed=5)
     daemon.stop(exit_status=1)
     assert "a lossless reader of the output" in daemon.log()
+
+
+@pytest.mark.parametrize("topics", [[b""], [b"", b"lossless me"]], ids=["viewer", "lossless"])
+def test_results_larger_than_expected_do_not_outgrow_the_queues_bytes(
+    start, plain_socket, tmp_path, topics
+):
+    np.save(tmp_path / "dark.npy", np.zeros((4, 6), "u2"))  # for which the queue is 1000 long
+    daemon = start(
+        "--dark",
+        tmp_path / "dark.npy",
+        "--queue-bytes",
+        "1M",
+        "--stuck-ms",
+        300,
+        outputs=["ipc,pub"],
+    )
+    daemon.control.unload("all")
+    reader = plain_socket(zmq.XSUB, daemon.outputs[0], rcvhwm=1)
+    for topic in topics:
+        reader.send(b"\1" + topic)
+    wait_until(lambda: output(daemon), lambda o: o["readers"] + o["lossless"] == len(topics))
+    with meanwhile(send_series, daemon, range(40)):
+        wait_until(daemon.control.status, lambda s: s["stuck"] or s["frames"]["processed"] == 40)
+        sent = output(daemon)["sent"]
+        reader.close()
+    assert sent < 10  # four make 1M, and a few are in the kernel and with the reader
 
 
 def test_a_plain_viewer_that_stalls_gets_every_end_once(start, plain_socket):
