@@ -104,22 +104,17 @@ static int resume(struct fl_daemon *daemon, struct fl_calibration *saved,
     return 0;
 }
 
-static bool is_empty(const struct fl_calibration *calibration)
-{
-    return fl_calibration_equal(calibration, &(struct fl_calibration){0});
-}
-
 void fl_calibration_restore(struct fl_daemon *daemon)
 {
     struct fl_calibration saved = {0};
     struct fl_set_label label;
     struct fl_error error;
-    daemon->label.modified = !is_empty(&daemon->configured);
+    daemon->label.modified = !fl_calibration_is_empty(&daemon->configured);
 
     int rc = fl_store_read(&daemon->store, FL_WORKING_COPY, &saved, &label, &error);
     if (rc == -ENOENT)
         return;
-    if (rc == 0 && !is_empty(&saved))
+    if (rc == 0 && !fl_calibration_is_empty(&saved))
         rc = resume(daemon, &saved, &label, &error);
     fl_calibration_release(&saved);
 

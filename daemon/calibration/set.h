@@ -26,6 +26,11 @@ static inline bool fl_set_label_equal(const struct fl_set_label *a, const struct
     return a->modified == b->modified && strcmp(a->name, b->name) == 0;
 }
 
+static inline bool fl_calibration_is_empty(const struct fl_calibration *calibration)
+{
+    return fl_calibration_equal(calibration, &(struct fl_calibration){0});
+}
+
 /* Returns 0, or -EINVAL for a name that is not safe as a file's. */
 int fl_set_check_name(const char *name, struct fl_error *error);
 

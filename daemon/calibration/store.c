@@ -167,7 +167,7 @@ static int put_aside(struct fl_store *store, struct fl_error *error)
 
     const struct path copy = path_of(store, FL_WORKING_COPY);
     if (rename(copy.text, path_of(store, name).text) == 0)
-        fl_log(FL_LOG_INFO, "the saved calibration that was not used is now the set '%s'", name);
+        fl_log(FL_LOG_INFO, "the saved calibration that is not in use is now the set '%s'", name);
     else if (errno != ENOENT)
         return fail_with_errno("put aside", copy.text, error);
     store->copy = FL_COPY_NONE;

@@ -15,7 +15,7 @@ struct fl_store {
     enum {
         FL_COPY_NONE,
         FL_COPY_IN_USE,
-        FL_COPY_UNUSED, /* found at start, and not to be overwritten */
+        FL_COPY_UNUSED, /* not in force, and not to be overwritten */
     } copy;
 };
 

@@ -41,7 +41,7 @@ static int list(struct errand *errand)
 static int save(struct errand *errand)
 {
     struct fl_draft *draft = errand->draft;
-    if (fl_calibration_equal(&draft->calibration, &(struct fl_calibration){0}))
+    if (fl_calibration_is_empty(&draft->calibration))
         return fl_fail(errand->error, -ENOENT, "there is no calibration to save");
     /* Writing a set again as it is loses nothing. */
     if (!is_in_use(errand) || draft->label.modified)
@@ -52,10 +52,22 @@ static int save(struct errand *errand)
                           errand->error);
 }
 
+static void spare_working_copy(struct fl_control *control, const struct fl_draft *draft,
+                               struct fl_error *failure)
+{
+    (void)draft;
+    if (!failure)
+        control->daemon->store.copy = FL_COPY_UNUSED;
+}
+
 static int use(struct errand *errand)
 {
     struct fl_draft *draft = errand->draft;
     struct fl_set_label stored;
+    const bool is_in_no_set = !*draft->label.name && draft->label.modified &&
+                              !fl_calibration_is_empty(&draft->calibration);
+    if (is_in_no_set && errand->store->copy == FL_COPY_IN_USE)
+        draft->settle = spare_working_copy;
     fl_calibration_release(&draft->calibration);
     draft->label = errand->label;
     draft->only_looks = false;

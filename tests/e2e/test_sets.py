@@ -218,6 +218,20 @@ def test_a_working_copy_of_version_1_goes_on_beside_its_own_flags(restart, flags
     assert levels_in(restart(*flags(dark=10))) == (10, 5010)
 
 
+def test_switching_sets_keeps_a_calibration_that_is_in_none(restart):
+    rig = restart()
+    rig.control.import_set("a", set_at(1, (4, 6)))
+    calibrate(rig, "dark", [numbered(10)])
+    with pytest.raises(ControlError, match="no set"):
+        rig.control.use_set("absent")
+    rig.control.load("flat", numbered(5000))
+    for _ in range(2):
+        rig.control.use_set("a")
+    assert [each["name"] for each in rig.control.sets()] == ["a", "unused-1"]
+    rig.control.use_set("unused-1")
+    assert levels_in(rig) == (10, 5000)
+
+
 def test_saving_over_a_set_takes_force(restart):
     rig = restart()
     rig.control.load("dark", numbered(10))
