@@ -2,12 +2,17 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "base/common.h"
 #include "base/dtype.h"
 #include "clients/ctl/calibration.h"
 #include "clients/ctl/command.h"
 #include "proto/files/reference.h"
 
 _Static_assert(sizeof(struct fl_rect) == 16, "rectangles are sent as they lie in memory");
+
+enum {
+    MAX_MARKERS = 64 /* more than a daemon takes */
+};
 
 static const char *const loadable[] = {FL_REFERENCE_NAMES, NULL};
 static const char *const unloadable[] = {FL_REFERENCE_NAMES, "all", NULL};
@@ -45,17 +50,45 @@ static enum fl_exit send_image(struct fl_call *call, const struct fl_image *imag
     const enum fl_dtype dtype = compressed ? FL_UINT16 : FL_FLOAT32;
     json_t *header = describe(dtype, image->shape);
     json_object_set_new(header, "frames", json_integer(image->frames));
+    if (image->forced)
+        json_object_set_new(header, "force", json_true());
     const enum fl_exit status = send_reference(
         call, header, compressed ? (void *)codes : image->pixels, count * fl_dtype_size(dtype));
     free(codes);
     return status;
 }
 
+/* Asks for the daemon's --invalid. `invalid` then points into `values`. */
+static enum fl_exit ask_markers(struct fl_call *call, struct fl_invalid *invalid,
+                                double values[MAX_MARKERS])
+{
+    json_t *header = json_pack("{s:s}", "command", "status");
+    const enum fl_exit status =
+        fl_call_ask(call, (struct fl_request){header, .timeout_ms = FL_QUERY_TIMEOUT_MS});
+    const json_t *markers = json_object_get(call->reply, "invalid");
+    *invalid = (struct fl_invalid){.values = values};
+    for (size_t i = 0; i < FL_MIN(json_array_size(markers), MAX_MARKERS); i++) {
+        const json_t *marker = json_array_get(markers, i);
+        if (json_is_number(marker))
+            values[invalid->count++] = json_number_value(marker);
+        else
+            invalid->all_ones = true;
+    }
+    json_decref(call->reply);
+    call->reply = NULL;
+    return status;
+}
+
 static enum fl_exit load_image(struct fl_call *call, enum fl_image_role role)
 {
+    double values[MAX_MARKERS];
+    struct fl_invalid invalid = {0};
+    if (fl_role_is_exposure(role) && ask_markers(call, &invalid, values) != FL_EXIT_SUCCESS)
+        return FL_EXIT_FAILURE;
+
     struct fl_image image;
-    if (fl_image_read(&image, call->arguments + 1, call->argument_count - 1, role, &call->error) <
-        0)
+    if (fl_image_read(&image, call->arguments + 1, call->argument_count - 1, role, invalid,
+                      fl_call_flag(call, "force"), &call->error) < 0)
         return FL_EXIT_FAILURE;
     const enum fl_exit status = send_image(call, &image, role == FL_ROLE_GAIN && image.is_uint16);
     fl_image_free(&image);
@@ -110,8 +143,10 @@ const struct fl_command fl_command_load = {
     .summary = "Replace a reference between two frames, or add to it",
     .details = "\nImages may be TIFF, .npy, .npz, .his, HDF5 or raw; stacks and several files are\n"
                "averaged. Defects and masks may also be text or CSV lists, areaDetector's JSON or\n"
-               ".bpm.xml; several files are united. A dataset and options follow the name:\n\n"
+               ".bpm.xml; several files are united. fluorod-client load reads DICOM, EDF, CBF and\n"
+               "more. A dataset and options follow the name:\n\n"
                "  scan.h5:/exchange/data_dark\n"
+               "  master.h5,channel=threshold_1\n"
                "  dark.raw,size=2048x2048,type=uint16,skip=512,endian=big\n"
                "  good-pixels.npz,invert\n"
                "  defects.txt,order=yx,base=1\n",

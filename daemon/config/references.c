@@ -45,18 +45,22 @@ bool fl_references_match(const struct fl_reference *a, const struct fl_reference
 }
 
 static int read_image(struct fl_reference **out, enum fl_reference_kind kind,
-                      const struct fl_words *files, struct fl_error *error)
+                      const struct fl_words *files, const struct fl_markers *markers, bool *forced,
+                      struct fl_error *error)
 {
     const enum fl_image_role role = kind == FL_DARK   ? FL_ROLE_DARK
                                     : kind == FL_FLAT ? FL_ROLE_FLAT
                                                       : FL_ROLE_GAIN;
+    const struct fl_invalid invalid = {markers->all_ones, markers->values, (size_t)markers->count};
     struct fl_image image;
-    int rc = fl_image_read(&image, (const char *const *)files->each, files->count, role, error);
+    int rc = fl_image_read(&image, (const char *const *)files->each, files->count, role, invalid,
+                           false, error);
     if (rc == 0)
         rc = fl_reference_from_pixels(out, kind, image.shape, FL_FLOAT32, image.pixels,
                                       kind == FL_GAIN && image.is_uint16, error);
     if (rc == 0)
         (*out)->frames = image.frames;
+    *forced = image.forced;
     fl_image_free(&image);
     return rc;
 }
@@ -77,16 +81,16 @@ static int read_set(struct fl_reference **out, enum fl_reference_kind kind,
 int fl_references_read(struct fl_calibration *calibration, const struct fl_config *config,
                        struct fl_error *error)
 {
+    bool forced[FL_REFERENCE_KINDS] = {false};
     for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++) {
         const struct fl_words *files = &config->references[kind];
         if (files->count == 0)
             continue;
 
         struct fl_reference *reference = NULL;
-        int rc =
-            (fl_reference_is_set(kind) ? read_set : read_image)(&reference, kind, files, error);
-        if (rc == 0)
-            fl_reference_drop_markers(reference, config->invalid);
+        int rc = fl_reference_is_set(kind)
+                     ? read_set(&reference, kind, files, error)
+                     : read_image(&reference, kind, files, &config->invalid, &forced[kind], error);
         if (rc == 0 && (rc = fl_calibration_put(calibration, reference, error)) < 0)
             rc = fl_fail_in(error, rc, files->each[0]);
         fl_reference_release(reference);
@@ -96,8 +100,9 @@ int fl_references_read(struct fl_calibration *calibration, const struct fl_confi
     /* Last, since the defects and the mask say which pixels count. */
     for (int kind = FL_FLAT; kind <= FL_GAIN; kind++) {
         const struct fl_reference *reference = calibration->references[kind];
-        const int rc =
-            reference ? fl_loaded_judge(reference, calibration, config->saturation, error) : 0;
+        const int rc = reference && !forced[kind]
+                           ? fl_loaded_judge(reference, calibration, config->saturation, error)
+                           : 0;
         if (rc < 0)
             return fl_fail(error, rc, "--%s: %s: %s", fl_reference_names[kind],
                            config->references[kind].each[0], error->text);

@@ -83,7 +83,7 @@ static int read_member(const struct request *request, const struct fl_file *file
     if (status.size / MAX_DEFLATE_RATIO > file->bytes)
         return damaged("an array is larger than it can hold", error);
 
-    struct member member = {{.left = status.size, .fetch = fetch},
+    struct member member = {{file, .left = status.size, .fetch = fetch},
                             zip_fopen_index(archive, index, 0)};
     if (!member.file)
         return fl_fail(error, -EINVAL, "the array cannot be unpacked (%s)", zip_strerror(archive));

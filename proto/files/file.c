@@ -28,7 +28,8 @@ static int open_regular(struct fl_file *file, const char *path, struct fl_error 
     if (stat(path, &status) < 0)
         return fail_with_errno(error);
     if (S_ISDIR(status.st_mode))
-        return fl_fail(error, -EISDIR, "this is a directory; name the files in it");
+        return fl_fail(error, -EISDIR,
+                       "this is a directory; name the files in it, or use fluorod-client load");
     if (!S_ISREG(status.st_mode))
         return fl_fail(error, -EINVAL, "this is a %s, expected a regular file",
                        S_ISFIFO(status.st_mode) ? "pipe" : "device or socket");

@@ -21,9 +21,14 @@ int fl_npy_take(struct fl_stack *stack, struct fl_cursor *cursor, struct fl_erro
 int fl_npy_take_array(struct fl_array *array, size_t most_bytes, struct fl_cursor *cursor,
                       struct fl_error *error);
 
-/* Lists, from UTF-8. The plain list's reader writes into `text`. */
-int fl_list_read(struct fl_rects *rects, char *text, enum fl_axis_order order,
+/* Lists, from what fl_text_decode() gives. The plain list's reader writes into `text`. */
+int fl_list_read(struct fl_rects *rects, char *text, const struct fl_spec *spec,
                  struct fl_error *error);
+/* Returns the number of the first row and column, 0 or 1, and wipes out the words that say so. */
+int fl_origin_read(char *text, const struct fl_spec *spec, struct fl_error *error);
+/* Returns where a matrix of 0 and 1 starts, which is what its reader takes; or NULL. */
+const char *fl_matrix_find(const char *text);
+int fl_matrix_read(struct fl_rects *rects, const char *text, struct fl_error *error);
 int fl_areadetector_read(struct fl_rects *rects, const char *text, struct fl_error *error);
 int fl_bpm_read(struct fl_rects *rects, const char *text, struct fl_error *error);
 

@@ -56,5 +56,5 @@ int fl_his_read(struct fl_stack *stack, const struct fl_file *file, struct fl_er
                                .width = field(header, RIGHT) - field(header, LEFT) + 1};
     struct fl_cursor cursor = fl_cursor_at(file, sizeof header + field(header, IMAGE_HEADER_BYTES));
     rc = read_type(field(header, NUMBER_TYPE), &frames.type, error);
-    return rc < 0 ? rc : fl_stack_read(stack, &frames, &cursor, error);
+    return rc < 0 ? rc : fl_stack_read(stack, frames, &cursor, error);
 }

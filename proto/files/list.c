@@ -18,6 +18,7 @@ struct reader {
     enum fl_axis_order asked, order; /* by the spec; in force */
     struct fl_sheet table;
     struct fl_sheet remarked; /* a header within a comment, used if the rows have as many fields */
+    bool force;               /* columns that are not understood are ignored */
     bool has_title;
     /* The first bad line. Above a header it was only a title, so the verdict waits. */
     int verdict;
@@ -195,7 +196,7 @@ static int read_entry(struct reader *reader, const char *line, struct fl_error *
     const struct fl_sheet *table = &reader->table;
     const bool named = starts_with_name(line);
     if (table->columns && !named) {
-        const int rc = fl_sheet_read_row(&reader->table, reader->rects, line, error);
+        const int rc = fl_sheet_read_row(&reader->table, reader->rects, line, reader->force, error);
         /* Under a plain "x,y", the lines need not be separated as the header is. */
         const bool plain = table->columns == 2 && table->column_of[FL_MEANS_X] >= 0 &&
                            table->column_of[FL_MEANS_Y] >= 0;
@@ -284,7 +285,7 @@ static int read_line(struct reader *reader, char *line, struct fl_error *error)
         return 0;
     /* Before anything is cut: a table's notes may hold a '#'. */
     if (reader->table.columns && !starts_with_name(line) &&
-        fl_sheet_read_row(&reader->table, reader->rects, line, NULL) == 0)
+        fl_sheet_read_row(&reader->table, reader->rects, line, reader->force, NULL) == 0)
         return 0;
     if (*start != '#')
         cut_comment(line);
@@ -318,11 +319,26 @@ static char *take_line(char **rest, size_t *number)
     return line;
 }
 
-int fl_list_read(struct fl_rects *rects, char *text, enum fl_axis_order order,
+/* Whether the first line is what pandas writes for columns without names. */
+static bool starts_with_column_numbers(const char *text)
+{
+    return text[0] == '0' && text[1] && strchr(",;\t", text[1]) &&
+           strncmp(text + 2, "1\n", 2) == 0 && text[4];
+}
+
+int fl_list_read(struct fl_rects *rects, char *text, const struct fl_spec *spec,
                  struct fl_error *error)
 {
-    struct reader reader = {.rects = rects, .asked = order, .order = order};
+    struct reader reader = {rects, spec->order, spec->order, .force = spec->force};
     fl_words_simplify(text);
+    if (starts_with_column_numbers(text) && !spec->force)
+        return fl_fail(error, -EINVAL,
+                       "line 1 (%.3s) may be a pixel, or the header that pandas writes for columns "
+                       "without names: put x,y or row,col above it or in its place",
+                       text);
+    rects->first_index = fl_origin_read(text, spec, error);
+    if (rects->first_index < 0)
+        return rects->first_index;
 
     for (size_t number = 0; text && !(reader.verdict < 0 && rects->count);) {
         char *line = take_line(&text, &number);

@@ -52,13 +52,6 @@ static int read_axes(const char *at, uint64_t *axes, int most, struct fl_error *
     return *at == ')' ? rank : damaged(error);
 }
 
-static int read_shape(const char *at, struct fl_frames *frames, struct fl_error *error)
-{
-    uint64_t axes[FL_MAX_RANK];
-    const int rank = read_axes(at, axes, FL_MAX_RANK, error);
-    return rank < 0 ? rank : fl_frames_from_axes(frames, axes, rank, error);
-}
-
 static int take_header(struct fl_cursor *cursor, char header[MAX_HEADER_BYTES + 1],
                        struct fl_error *error)
 {
@@ -84,18 +77,23 @@ static int take_header(struct fl_cursor *cursor, char header[MAX_HEADER_BYTES + 
 int fl_npy_take(struct fl_stack *stack, struct fl_cursor *cursor, struct fl_error *error)
 {
     char header[MAX_HEADER_BYTES + 1];
-    int rc = take_header(cursor, header, error);
-    if (rc < 0)
-        return rc;
+    FL_TRY(take_header(cursor, header, error));
 
     const char *order = value_of(header, "fortran_order");
-    struct fl_frames frames = {.fortran_order = strncmp(order, "True", 4) == 0};
-    if (!frames.fortran_order && strncmp(order, "False", 5) != 0)
+    const bool fortran_order = strncmp(order, "True", 4) == 0;
+    if (!fortran_order && strncmp(order, "False", 5) != 0)
         return damaged(error);
-    rc = read_type(value_of(header, "descr"), &frames.type, error);
-    if (rc == 0)
-        rc = read_shape(value_of(header, "shape"), &frames, error);
-    return rc < 0 ? rc : fl_stack_read(stack, &frames, cursor, error);
+    struct fl_sample_type type;
+    FL_TRY(read_type(value_of(header, "descr"), &type, error));
+
+    struct fl_axes axes = {0};
+    axes.rank = read_axes(value_of(header, "shape"), axes.sizes, FL_MAX_RANK, error);
+    if (axes.rank < 0)
+        return axes.rank;
+    struct fl_layout layout;
+    FL_TRY(fl_layout_make(&layout, &axes, &cursor->file->spec, error));
+    const struct fl_frames frames = fl_frames_of(&layout, type);
+    return fl_stack_read_array(stack, &frames, &layout, fortran_order, cursor, error);
 }
 
 int fl_npy_take_array(struct fl_array *array, size_t most_bytes, struct fl_cursor *cursor,

@@ -21,5 +21,5 @@ int fl_raw_read(struct fl_stack *stack, const struct fl_file *file, struct fl_er
                                      .height = (uint64_t)spec->size.height,
                                      .width = (uint64_t)spec->size.width,
                                      .type = spec->type};
-    return fl_stack_read(stack, &frames, &cursor, error);
+    return fl_stack_read(stack, frames, &cursor, error);
 }

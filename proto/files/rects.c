@@ -7,10 +7,6 @@
 
 #include "base/common.h"
 
-enum {
-    MAX_ENTRIES = 1 << 22
-};
-
 static int place(const struct fl_rects *rects, struct fl_span span, const char *axis,
                  int32_t *start, int32_t *length, struct fl_error *error)
 {
@@ -43,8 +39,9 @@ int fl_rects_add(struct fl_rects *rects, struct fl_span x, struct fl_span y, str
 
 int fl_rects_append(struct fl_rects *rects, struct fl_rect rect, struct fl_error *error)
 {
-    if (rects->count == MAX_ENTRIES)
-        return fl_fail(error, -EFBIG, "a list has at most %d entries; use an image", MAX_ENTRIES);
+    if (rects->count == FL_MAX_ENTRIES)
+        return fl_fail(error, -EFBIG, "a list has at most %d entries; use an image",
+                       FL_MAX_ENTRIES);
     if (rects->count == rects->capacity) {
         const size_t capacity = FL_MAX(2 * rects->capacity, 64);
         struct fl_rect *items = realloc(rects->items, capacity * sizeof *items);

@@ -5,6 +5,10 @@
 #include "base/error.h"
 #include "base/geometry.h"
 
+enum {
+    FL_MAX_ENTRIES = 1 << 22
+};
+
 /* Coordinates as the file gives them, both ends included. */
 struct fl_span {
     int64_t first, last;

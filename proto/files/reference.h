@@ -16,17 +16,31 @@ enum fl_image_role {
     FL_ROLE_MAP, /* defects or a mask: what fl_pixel_set_read() asks for */
 };
 
-/* The mean of all frames read. */
-struct fl_image {
-    struct fl_shape shape;
-    float *pixels; /* from malloc, row after row; may hold NaN and infinities */
-    int64_t frames;
-    bool is_uint16; /* in every file, which makes a gain map a compressed one */
+static inline bool fl_role_is_exposure(enum fl_image_role role)
+{
+    return role == FL_ROLE_DARK || role == FL_ROLE_FLAT;
+}
+
+/* The values by which a detector says that it has no data for a pixel. */
+struct fl_invalid {
+    bool all_ones; /* which is -1 in a signed type, and in a float */
+    const double *values;
+    size_t count;
 };
 
-/* Returns 0, or a negative errno and leaves `image` empty. */
+/* Each pixel's mean over the frames in which it has data. */
+struct fl_image {
+    struct fl_shape shape;
+    float *pixels; /* from malloc, row after row; NaN where no frame has data */
+    int64_t frames;
+    bool is_uint16; /* in every file, which makes a gain map a compressed one */
+    bool forced;    /* by the caller or a spec: it is to be taken even if it looks wrong */
+};
+
+/* Returns 0, or a negative errno and leaves `image` empty. `invalid` is for darks and flats. */
 int fl_image_read(struct fl_image *image, const char *const *specs, size_t spec_count,
-                  enum fl_image_role role, struct fl_error *error);
+                  enum fl_image_role role, struct fl_invalid invalid, bool force,
+                  struct fl_error *error);
 void fl_image_free(struct fl_image *image);
 
 /* A set of pixels, as defects and masks are given: an image, or a list that states no size. */

@@ -36,6 +36,11 @@ uint64_t fl_little_endian(const uint8_t *bytes, size_t count)
     return value;
 }
 
+double fl_sample_all_ones(struct fl_sample_type type)
+{
+    return type.kind == 'u' ? ldexp(1, 8 * type.bytes) - 1 : -1;
+}
+
 static double half_value(uint64_t bits)
 {
     const int exponent = (int)(bits >> 10 & 31), fraction = (int)(bits & 1023);

@@ -18,6 +18,9 @@ bool fl_sample_type_parse(const char *text, struct fl_sample_type *type);
 /* Reads an unsigned integer of up to 8 bytes, from any address. */
 uint64_t fl_little_endian(const uint8_t *bytes, size_t count);
 
+/* The value with every bit set; for a float, -1 as for a signed integer. */
+double fl_sample_all_ones(struct fl_sample_type type);
+
 double fl_sample_value(struct fl_sample_type type, const uint8_t *bytes);
 
 #endif

@@ -1,5 +1,6 @@
 #include "proto/files/sheet.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -40,10 +41,19 @@ void fl_cells_split(struct fl_cells *cells, const char *line, char delimiter)
     }
 }
 
+static const char *const kind_words[] = {"type", "kind", "class", NULL};
+
+static bool mentions(const char *cell, const char *const *words)
+{
+    while (*words && !strcasestr(cell, *words))
+        words++;
+    return *words;
+}
+
 bool fl_sheet_read_header(struct fl_sheet *table, const char *line)
 {
     struct fl_cells cells;
-    struct fl_sheet found = {.delimiter = fl_delimiter_of(line)};
+    struct fl_sheet found = {.delimiter = fl_delimiter_of(line), .kind_column = -1};
     memset(found.column_of, -1, sizeof found.column_of);
     /* "Bad rows:" is one heading. */
     if (found.delimiter == ' ' && fl_cell_meaning(line) <= FL_MEANS_Y)
@@ -60,6 +70,10 @@ bool fl_sheet_read_header(struct fl_sheet *table, const char *line)
             return false;
         if (meaning < FL_MEANS_NOTHING)
             found.column_of[meaning] = i;
+        else if (!fl_cell_is_remark(cells.at[i]))
+            snprintf(found.unknown, sizeof found.unknown, "%s", cells.at[i]);
+        else if (mentions(cells.at[i], kind_words))
+            found.kind_column = i;
         filled += *cells.at[i] != '\0';
     }
     const int axes = (found.column_of[FL_MEANS_X] >= 0) + (found.column_of[FL_MEANS_Y] >= 0);
@@ -107,8 +121,28 @@ static int read_axis(const struct fl_sheet *table, const struct fl_cells *cells,
     return 0;
 }
 
+static int check_other_cells(const struct fl_sheet *table, const struct fl_cells *cells,
+                             bool is_pixel, struct fl_error *error)
+{
+    static const char *const extents[] = {"row", "col", "line", "cluster", "block", "area", NULL};
+    if (*table->unknown)
+        return fl_fail(error, -EINVAL,
+                       "the column '%s' is not understood; rename it, as to width, height or note, "
+                       "or add ',force' behind the file's name to ignore it",
+                       table->unknown);
+
+    const int column = table->kind_column;
+    const char *kind = column >= 0 && column < cells->count ? cells->at[column] : "";
+    if (!is_pixel || (!isdigit((unsigned char)*kind) && !mentions(kind, extents)))
+        return 0;
+    return fl_fail(error, -EINVAL,
+                   "the kind '%.40s' may mean more than a pixel; write * or a span for that, and "
+                   "add ',force' behind the file's name to ignore the kinds",
+                   kind);
+}
+
 int fl_sheet_read_row(const struct fl_sheet *table, struct fl_rects *rects, const char *line,
-                      struct fl_error *error)
+                      bool force, struct fl_error *error)
 {
     struct fl_cells cells;
     fl_cells_split(&cells, line, table->delimiter);
@@ -120,5 +154,8 @@ int fl_sheet_read_row(const struct fl_sheet *table, struct fl_rects *rects, cons
 
     FL_TRY(read_axis(table, &cells, FL_MEANS_X, &x, error));
     FL_TRY(read_axis(table, &cells, FL_MEANS_Y, &y, error));
+    const bool is_pixel = !x.whole && !y.whole && x.first == x.last && y.first == y.last;
+    if (!force)
+        FL_TRY(check_other_cells(table, &cells, is_pixel, error));
     return fl_rects_add(rects, x, y, error);
 }

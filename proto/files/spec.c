@@ -43,6 +43,40 @@ static bool read_skip(struct draft *draft, const char *value)
     return fl_parse_bytes(value, &draft->spec->skip_bytes);
 }
 
+static bool read_word(char *word, size_t size, const char *value)
+{
+    snprintf(word, size, "%s", value);
+    return *value && strcmp(word, value) == 0;
+}
+
+static bool read_axes(struct draft *draft, const char *value)
+{
+    for (const char *letter = "yxc"; *letter; letter++)
+        if (strchr(value, *letter) != strrchr(value, *letter))
+            return false;
+    return !value[strspn(value, "tcyx")] && strchr(value, 'y') && strchr(value, 'x') &&
+           read_word(draft->spec->axes, sizeof draft->spec->axes, value);
+}
+
+static bool read_channel(struct draft *draft, const char *value)
+{
+    return read_word(draft->spec->channel, sizeof draft->spec->channel, value);
+}
+
+static bool read_key(struct draft *draft, const char *value)
+{
+    static const char *const keys[] = {"all", "0", "1", "2", "3", NULL};
+    draft->spec->has_key = true;
+    draft->spec->key = FL_ALL_KEYS + fl_choice_find(keys, value);
+    return draft->spec->key >= FL_ALL_KEYS;
+}
+
+static bool read_gaps(struct draft *draft, const char *value)
+{
+    draft->spec->gaps = true;
+    return !*value;
+}
+
 static bool read_invert(struct draft *draft, const char *value)
 {
     draft->spec->invert = true;
@@ -65,6 +99,7 @@ static bool read_bits(struct draft *draft, const char *value)
 
 static bool read_base(struct draft *draft, const char *value)
 {
+    draft->spec->has_base = true;
     draft->spec->first_index = strcmp(value, "1") == 0;
     return draft->spec->first_index || strcmp(value, "0") == 0;
 }
@@ -77,9 +112,7 @@ static bool read_order(struct draft *draft, const char *value)
 
 static bool read_encoding(struct draft *draft, const char *value)
 {
-    char *name = draft->spec->encoding;
-    snprintf(name, sizeof draft->spec->encoding, "%s", value);
-    return *value && strcmp(name, value) == 0;
+    return read_word(draft->spec->encoding, sizeof draft->spec->encoding, value);
 }
 
 static const struct {
@@ -90,6 +123,10 @@ static const struct {
     {"type", "uint8 to uint64, int8 to int64, or float16 to float64", read_type},
     {"endian", "little or big", read_endian},
     {"skip", "a number of bytes", read_skip},
+    {"axes", "a letter for each axis: y, x, t for frames, c for channels", read_axes},
+    {"channel", "a name or a number", read_channel},
+    {"key", "0, 1, 2, 3 or all", read_key},
+    {"gaps", "no value", read_gaps},
     {"invert", "no value", read_invert},
     {"force", "no value", read_force},
     {"bits", "a number from 1 to 0xffffffff", read_bits},
@@ -112,7 +149,7 @@ static int read_option(struct draft *draft, char *option, struct fl_error *error
             return 0;
         return fl_fail(error, -EINVAL, "%s is '%s', expected %s", name, value, options[i].expected);
     }
-    char choices[128];
+    char choices[256];
     struct fl_text text = fl_text_over(choices, sizeof choices);
     fl_text_add_choices(&text, names);
     return fl_fail(error, -EINVAL, "unknown option '%s', expected %s", name, choices);

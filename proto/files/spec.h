@@ -8,6 +8,11 @@
 #include "base/geometry.h"
 #include "proto/files/sample.h"
 
+enum {
+    FL_MAX_RANK = 8,
+    FL_ALL_KEYS = -1,
+};
+
 enum fl_axis_order {
     FL_ORDER_UNSTATED,
     FL_ORDER_XY,
@@ -23,9 +28,16 @@ struct fl_spec {
     struct fl_sample_type type;
     int64_t skip_bytes;
 
+    char axes[FL_MAX_RANK + 1]; /* letters as in struct fl_axes; empty if none are given */
+    char channel[64];           /* a name or a number; empty if none is given */
+    bool has_key;
+    int key; /* an image_key, or FL_ALL_KEYS */
+    bool gaps;
+
     bool invert, force;
     uint32_t bits; /* of a map's pixel that count; 0 for all */
 
+    bool has_base;
     int first_index; /* of a list's coordinates: 0 or 1 */
     enum fl_axis_order order;
     char encoding[32]; /* of text; empty if none is named */

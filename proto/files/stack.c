@@ -4,35 +4,14 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/common.h"
+#include "proto/files/rects.h"
 
 enum {
     MAX_FRAMES = 1000000
 };
-
-int fl_frames_from_axes(struct fl_frames *frames, const uint64_t *axes, int rank,
-                        struct fl_error *error)
-{
-    if (rank < 2)
-        return fl_fail(error, -EINVAL, "the array has %s, expected an image or a stack of them",
-                       rank ? "one axis" : "no axes");
-
-    /* A short last axis behind two long ones holds channels. */
-    if (rank >= 3 && axes[rank - 3] > 4 && axes[rank - 2] > 4) {
-        if (axes[rank - 1] == 3 || axes[rank - 1] == 4)
-            return fl_fail(error, -EINVAL, "this is a colour image (%d channels), expected grey",
-                           (int)axes[rank - 1]);
-        rank -= axes[rank - 1] == 1;
-    }
-    frames->width = axes[rank - 1];
-    frames->height = axes[rank - 2];
-    frames->count = 1;
-    for (int i = 0; i < rank - 2; i++)
-        if (__builtin_mul_overflow(frames->count, axes[i], &frames->count))
-            return fl_fail(error, -EFBIG, "the array has more than %d frames", MAX_FRAMES);
-    return 0;
-}
 
 int fl_check_sides(uint64_t width, uint64_t height, struct fl_error *error)
 {
@@ -43,37 +22,83 @@ int fl_check_sides(uint64_t width, uint64_t height, struct fl_error *error)
                    width, height, FL_MAX_SIDE);
 }
 
-static int check_frames(const struct fl_frames *frames, struct fl_error *error)
+struct fl_frames fl_frames_of(const struct fl_layout *layout, struct fl_sample_type type)
+{
+    return (struct fl_frames){layout->frames, layout->sizes[layout->y], layout->sizes[layout->x],
+                              type, .may_be_pairs = layout->rank == 2};
+}
+
+static bool are_pairs(const struct fl_stack *stack, const struct fl_frames *frames)
+{
+    return stack->role == FL_ROLE_MAP && frames->may_be_pairs &&
+           (frames->width == 2 || frames->height == 2) &&
+           FL_MAX(frames->width, frames->height) <= FL_MAX_ENTRIES;
+}
+
+static int check_frames(const struct fl_stack *stack, const struct fl_frames *frames,
+                        struct fl_error *error)
 {
     if (frames->count < 1 || frames->count > MAX_FRAMES)
         return fl_fail(error, -EINVAL, "there are %" PRIu64 " frames, expected 1 to %d",
                        frames->count, MAX_FRAMES);
-    return fl_check_sides(frames->width, frames->height, error);
+    return are_pairs(stack, frames) ? 0 : fl_check_sides(frames->width, frames->height, error);
+}
+
+static bool allocate(struct fl_stack *stack, const struct fl_frames *frames)
+{
+    const size_t pixels = FL_MAX(fl_shape_pixels(stack->shape), 1);
+    if (stack->role == FL_ROLE_MAP && !are_pairs(stack, frames)) {
+        stack->marks = calloc(pixels, sizeof *stack->marks);
+        return stack->marks;
+    }
+    stack->sums = calloc(pixels, sizeof *stack->sums);
+    stack->absences = calloc(pixels, sizeof *stack->absences);
+    return stack->sums && stack->absences;
+}
+
+static bool add_levels(struct fl_stack *stack, size_t count)
+{
+    struct fl_level *levels =
+        reallocarray(stack->levels, (size_t)stack->frames + count, sizeof *levels);
+    if (!levels)
+        return false;
+    memset(levels + stack->frames, 0, count * sizeof *levels);
+    stack->levels = levels;
+    return true;
+}
+
+/* No detector counts as far as 32 bits reach, so those are a marker whatever was said. */
+static double all_ones_of(const struct fl_stack *stack, const struct fl_frames *frames)
+{
+    const double ones = frames->scale ? -1 : fl_sample_all_ones(frames->type);
+    const bool marks = stack->invalid.all_ones || frames->marks_all_ones || ones == UINT32_MAX;
+    return marks && fl_role_is_exposure(stack->role) ? ones : NAN;
 }
 
 int fl_stack_begin(struct fl_stack *stack, const struct fl_frames *frames, struct fl_error *error)
 {
-    const int rc = check_frames(frames, error);
-    if (rc < 0)
-        return rc;
+    FL_TRY(check_frames(stack, frames, error));
 
     const struct fl_shape shape = {(int32_t)frames->width, (int32_t)frames->height};
     if (stack->frames == 0) {
-        if (stack->role == FL_ROLE_MAP)
-            stack->marks = calloc(fl_shape_pixels(shape), sizeof *stack->marks);
-        else
-            stack->sums = calloc(fl_shape_pixels(shape), sizeof *stack->sums);
-        if (!stack->marks && !stack->sums)
-            return fl_fail(error, -ENOMEM, "no memory for " FL_SHAPE_FORMAT, FL_SHAPE_ARGS(shape));
         stack->shape = shape;
         stack->is_uint16 = true;
+        if (!allocate(stack, frames))
+            return fl_fail(error, -ENOMEM, "no memory for " FL_SHAPE_FORMAT, FL_SHAPE_ARGS(shape));
     } else if (!fl_shape_equal(shape, stack->shape)) {
         return fl_fail(error, -EINVAL,
                        "a frame is " FL_SHAPE_FORMAT ", but those before it are %d x %d",
                        FL_SHAPE_ARGS(shape), FL_SHAPE_ARGS(stack->shape));
     }
+    if (!add_levels(stack, frames->count))
+        return fl_fail(error, -ENOMEM, "no memory for the frames' levels");
+
+    stack->first_frame = stack->frames;
     stack->frames += (int64_t)frames->count;
-    stack->is_uint16 &= frames->type.kind == 'u' && frames->type.bytes == 2;
+    stack->is_uint16 &= frames->type.kind == 'u' && frames->type.bytes == 2 && !frames->scale;
+    stack->all_ones = all_ones_of(stack, frames);
+    stack->scale = frames->scale ? frames->scale : 1;
+    stack->offset = frames->scale ? frames->offset : 0;
     return 0;
 }
 
@@ -86,79 +111,136 @@ static bool is_marked(const struct fl_stack *stack, double value)
     return set != stack->invert;
 }
 
-void fl_stack_add(struct fl_stack *stack, size_t first, size_t step, struct fl_sample_type type,
+static bool has_data(const struct fl_stack *stack, double value)
+{
+    for (size_t i = 0; i < stack->invalid.count; i++)
+        if ((float)value == (float)stack->invalid.values[i])
+            return false;
+    return isfinite(value) && value != stack->all_ones;
+}
+
+void fl_stack_add(struct fl_stack *stack, struct fl_run run, struct fl_sample_type type,
                   const void *samples, size_t count)
 {
+    double squares = 0;
     for (size_t i = 0; i < count; i++) {
-        const double value = fl_sample_value(type, (const uint8_t *)samples + i * type.bytes);
-        if (stack->marks)
-            stack->marks[first + i * step] |= is_marked(stack, value);
-        else
-            stack->sums[first + i * step] += value;
+        const size_t pixel = run.pixel + i * run.pixel_step;
+        const double stored = fl_sample_value(type, (const uint8_t *)samples + i * type.bytes);
+        const double value = stack->offset + stack->scale * stored;
+        if (stack->marks) {
+            stack->marks[pixel] |= is_marked(stack, value);
+        } else if (has_data(stack, value)) {
+            struct fl_level *level =
+                &stack->levels[(size_t)stack->first_frame + run.frame + i * run.frame_step];
+            level->sum += value;
+            level->count++;
+            stack->sums[pixel] += value;
+            squares += value * value;
+        } else {
+            stack->absences[pixel]++;
+        }
     }
+    stack->squares += squares;
 }
 
-/* Column after column, with all frames of a pixel side by side. */
-static int read_fortran(struct fl_stack *stack, const struct fl_frames *frames,
+/* A place in an array. The axes are in the order of storage, the fastest first. */
+struct walk {
+    int rank;
+    struct {
+        uint64_t size, at;
+        size_t pixel_step, frame_step;
+        bool is_channel;
+    } axes[FL_MAX_RANK];
+    uint64_t channel;
+};
+
+static struct walk start_walk(const struct fl_layout *layout, bool fortran_order)
+{
+    struct walk walk = {layout->rank, .channel = layout->channel};
+    size_t frame_step = 1;
+    for (int i = layout->rank; i-- > 0;) {
+        const int place = fortran_order ? i : layout->rank - 1 - i;
+        walk.axes[place].size = layout->sizes[i];
+        if (i == layout->c) {
+            walk.axes[place].is_channel = true;
+        } else if (i == layout->x || i == layout->y) {
+            walk.axes[place].pixel_step = i == layout->x ? 1 : layout->sizes[layout->x];
+        } else {
+            walk.axes[place].frame_step = frame_step;
+            frame_step *= layout->sizes[i];
+        }
+    }
+    return walk;
+}
+
+/* Adds samples as far as the fastest axis goes. Returns how many of them that was. */
+static size_t add_run(struct fl_stack *stack, struct walk *walk, struct fl_sample_type type,
+                      const uint8_t *samples, size_t count)
+{
+    struct fl_run run = {0, 0, walk->axes[0].pixel_step, walk->axes[0].frame_step};
+    bool wanted = true;
+    for (int i = 0; i < walk->rank; i++) {
+        run.frame += walk->axes[i].at * walk->axes[i].frame_step;
+        run.pixel += walk->axes[i].at * walk->axes[i].pixel_step;
+        wanted &= !walk->axes[i].is_channel || walk->axes[i].at == walk->channel;
+    }
+    count = walk->axes[0].is_channel ? 1 : FL_MIN(count, walk->axes[0].size - walk->axes[0].at);
+    if (wanted)
+        fl_stack_add(stack, run, type, samples, count);
+
+    walk->axes[0].at += count;
+    for (int i = 0; i + 1 < walk->rank && walk->axes[i].at == walk->axes[i].size; i++) {
+        walk->axes[i].at = 0;
+        walk->axes[i + 1].at++;
+    }
+    return count;
+}
+
+int fl_stack_read_array(struct fl_stack *stack, const struct fl_frames *frames,
+                        const struct fl_layout *layout, bool fortran_order,
                         struct fl_cursor *cursor, struct fl_error *error)
 {
-    const size_t run_bytes = frames->count * frames->type.bytes;
-    const size_t rows_at_once = FL_CLAMP((1 << 20) / run_bytes, 1, frames->height);
-    uint8_t *buffer = malloc(rows_at_once * run_bytes);
-    int rc = buffer ? 0 : fl_fail(error, -ENOMEM, "no memory for a column");
+    FL_TRY(check_frames(stack, frames, error));
+    const struct fl_sample_type type = frames->type;
+    const uint64_t channels = layout->c < 0 ? 1 : layout->sizes[layout->c];
+    uint64_t left = frames->count * frames->width * frames->height;
+    if (left * type.bytes > cursor->left / channels)
+        return fl_fail(error, -EINVAL,
+                       "the file is truncated: %" PRIu64 " frame(s) of " FL_SHAPE_FORMAT
+                       " take %" PRIu64 " bytes, and it has %" PRIu64 " for them",
+                       frames->count, (int)frames->width, (int)frames->height, left * type.bytes,
+                       cursor->left / channels);
+    FL_TRY(fl_stack_begin(stack, frames, error));
 
-    for (size_t x = 0; rc == 0 && x < frames->width; x++)
-        for (size_t y = 0; rc == 0 && y < frames->height; y += rows_at_once) {
-            const size_t rows = FL_MIN(rows_at_once, frames->height - y);
-            rc = fl_cursor_read(cursor, buffer, rows * run_bytes, error);
-            for (size_t i = 0; rc == 0 && i < rows; i++)
-                fl_stack_add(stack, (y + i) * frames->width + x, 0, frames->type,
-                             buffer + i * run_bytes, frames->count);
-        }
-    free(buffer);
-    return rc;
-}
-
-static int read_frame(struct fl_stack *stack, struct fl_sample_type type, struct fl_cursor *cursor,
-                      struct fl_error *error)
-{
+    struct walk walk = start_walk(layout, fortran_order);
     uint8_t buffer[32768];
-    const size_t pixels = fl_shape_pixels(stack->shape), at_once = sizeof buffer / type.bytes;
-    for (size_t first = 0; first < pixels; first += at_once) {
-        const size_t count = FL_MIN(pixels - first, at_once);
-        const int rc = fl_cursor_read(cursor, buffer, count * type.bytes, error);
-        if (rc < 0)
-            return rc;
-        fl_stack_add(stack, first, 1, type, buffer, count);
+    for (left *= channels; left > 0;) {
+        const size_t count = FL_MIN(left, sizeof buffer / type.bytes);
+        FL_TRY(fl_cursor_read(cursor, buffer, count * type.bytes, error));
+        for (size_t i = 0; i < count;)
+            i += add_run(stack, &walk, type, buffer + i * type.bytes, count - i);
+        left -= count;
     }
     return 0;
 }
 
-int fl_stack_read(struct fl_stack *stack, const struct fl_frames *frames, struct fl_cursor *cursor,
+int fl_stack_read(struct fl_stack *stack, struct fl_frames frames, struct fl_cursor *cursor,
                   struct fl_error *error)
 {
-    int rc = check_frames(frames, error);
-    if (rc < 0)
-        return rc;
-
-    const uint64_t bytes = frames->count * frames->width * frames->height * frames->type.bytes;
-    if (bytes > cursor->left)
-        return fl_fail(error, -EINVAL,
-                       "the file is truncated: %" PRIu64 " frame(s) of " FL_SHAPE_FORMAT
-                       " take %" PRIu64 " bytes, and it has %" PRIu64 " for them",
-                       frames->count, (int)frames->width, (int)frames->height, bytes, cursor->left);
-
-    rc = fl_stack_begin(stack, frames, error);
-    if (rc == 0 && frames->fortran_order)
-        return read_fortran(stack, frames, cursor, error);
-    for (uint64_t i = 0; rc == 0 && i < frames->count; i++)
-        rc = read_frame(stack, frames->type, cursor, error);
-    return rc;
+    const struct fl_axes axes = {3, {frames.count, frames.height, frames.width}, "tyx"};
+    struct fl_layout layout;
+    FL_TRY(fl_layout_make(&layout, &axes, &cursor->file->spec, error));
+    frames.count = layout.frames;
+    frames.height = layout.sizes[layout.y];
+    frames.width = layout.sizes[layout.x];
+    return fl_stack_read_array(stack, &frames, &layout, false, cursor, error);
 }
 
 void fl_stack_free(struct fl_stack *stack)
 {
-    free(stack->sums);
     free(stack->marks);
+    free(stack->sums);
+    free(stack->absences);
+    free(stack->levels);
     *stack = (struct fl_stack){0};
 }

@@ -1,4 +1,4 @@
-/* Grey TIFF, through libtiff. Values are taken as stored, whatever display they ask for. */
+/* Grey TIFF, through libtiff. How the values ask to be displayed is ignored. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -7,18 +7,25 @@
 #include "base/common.h"
 #include "proto/files/formats.h"
 #include "proto/files/libtiff.h"
+#include "proto/files/tiff_planes.h"
+
+enum {
+    METAMORPH_PLANES_TAG = 33629 /* has an entry for each plane of a .stk */
+};
 
 struct reader {
     TIFF *tiff;
     const struct fl_file *file;
     struct fl_stack *stack;
+    struct fl_tiff_planes planes;
+    uint64_t channel, next_plane;
     struct fl_error complaint, *error;
 };
 
 /* A strip is treated as a tile as wide as the page. */
 struct page {
     struct fl_frames frame;
-    uint16_t bits, compression;
+    uint16_t bits, compression, samples;
     uint32_t tile_width, tile_height;
     size_t row_bytes; /* within a tile */
 };
@@ -29,15 +36,11 @@ static int damaged(const struct reader *reader)
                    reader->complaint.text[0] ? reader->complaint.text : "pixels are missing");
 }
 
-/* Returns the number of images that ImageJ's description states, or 0 if there is none. */
-static uint64_t imagej_count(TIFF *tiff)
+static const char *description_of(TIFF *tiff)
 {
-    const char *description;
-    if (!TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &description) ||
-        strncmp(description, "ImageJ=", 7) != 0)
-        return 0;
-    const char *images = strstr(description, "\nimages=");
-    return images ? strtoull(images + 8, NULL, 10) : 1;
+    const char *description = "";
+    TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &description);
+    return description;
 }
 
 static bool has_grey_palette(TIFF *tiff, uint16_t bits)
@@ -52,18 +55,22 @@ static bool has_grey_palette(TIFF *tiff, uint16_t bits)
 static int read_type(const struct reader *reader, struct page *page)
 {
     TIFF *tiff = reader->tiff;
-    uint16_t channels = 1, format = SAMPLEFORMAT_UINT, photometric = PHOTOMETRIC_MINISBLACK;
+    uint16_t storage = PLANARCONFIG_CONTIG, format = SAMPLEFORMAT_UINT,
+             photometric = PHOTOMETRIC_MINISBLACK;
     TIFFGetFieldDefaulted(tiff, TIFFTAG_BITSPERSAMPLE, &page->bits);
-    TIFFGetField(tiff, TIFFTAG_SAMPLESPERPIXEL, &channels);
+    TIFFGetFieldDefaulted(tiff, TIFFTAG_SAMPLESPERPIXEL, &page->samples);
+    TIFFGetField(tiff, TIFFTAG_PLANARCONFIG, &storage);
     TIFFGetField(tiff, TIFFTAG_SAMPLEFORMAT, &format);
     TIFFGetField(tiff, TIFFTAG_PHOTOMETRIC, &photometric);
     const unsigned bits = page->bits;
 
-    if (channels != 1)
+    if (page->samples != 1 &&
+        !(reader->planes.samples_are_planes && storage == PLANARCONFIG_SEPARATE))
         return fl_fail(reader->error, -EINVAL,
-                       "this is a colour image (%d channels), expected grey", channels);
+                       "this is a colour image (%d channels), expected grey", page->samples);
     /* ImageJ's palette is only a way to show the values. */
-    if (photometric == PHOTOMETRIC_PALETTE && !imagej_count(tiff) && !has_grey_palette(tiff, bits))
+    if (photometric == PHOTOMETRIC_PALETTE && !reader->planes.is_imagej &&
+        !has_grey_palette(tiff, bits))
         return fl_fail(reader->error, -EINVAL, "this is a colour image (palette), expected grey");
 
     const bool integer =
@@ -116,8 +123,11 @@ static int check_length(const struct reader *reader, const struct page *page)
                           ? page->frame.width * page->frame.height * page->bits / 8
                           : 0;
     for (uint32_t i = 0; i < tiles; i++) {
-        const uint64_t end = TIFFGetStrileOffset(tiff, i) + TIFFGetStrileByteCount(tiff, i);
-        needed = FL_MAX(needed, end);
+        const uint64_t start = TIFFGetStrileOffset(tiff, i);
+        const uint64_t bytes = TIFFGetStrileByteCount(tiff, i);
+        if (start == 0 || bytes == 0)
+            return fl_fail(reader->error, -EINVAL, "a part of a page was never written");
+        needed = FL_MAX(needed, start + bytes);
     }
     if (needed <= reader->file->bytes)
         return 0;
@@ -142,8 +152,8 @@ static void unpack(uint32_t *out, const uint8_t *row, size_t count, const struct
     }
 }
 
-static int add_tile(const struct reader *reader, const struct page *page, uint32_t x, uint32_t y,
-                    uint8_t *tile, uint32_t *unpacked)
+static int add_tile(const struct reader *reader, const struct page *page, uint16_t sample,
+                    uint32_t x, uint32_t y, uint8_t *tile, uint32_t *unpacked)
 {
     TIFF *tiff = reader->tiff;
     const size_t columns = FL_MIN(page->tile_width, page->frame.width - x);
@@ -151,8 +161,9 @@ static int add_tile(const struct reader *reader, const struct page *page, uint32
     const tmsize_t room = (tmsize_t)(page->row_bytes * page->tile_height);
 
     const tmsize_t got =
-        TIFFIsTiled(tiff) ? TIFFReadEncodedTile(tiff, TIFFComputeTile(tiff, x, y, 0, 0), tile, room)
-                          : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, y, 0), tile, room);
+        TIFFIsTiled(tiff)
+            ? TIFFReadEncodedTile(tiff, TIFFComputeTile(tiff, x, y, 0, sample), tile, room)
+            : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, y, sample), tile, room);
     if (got < (tmsize_t)(rows * page->row_bytes))
         return damaged(reader);
 
@@ -162,64 +173,133 @@ static int add_tile(const struct reader *reader, const struct page *page, uint32
             unpack(unpacked, row, columns, page);
             row = unpacked;
         }
-        fl_stack_add(reader->stack, (y + i) * page->frame.width + x, 1, page->frame.type, row,
-                     columns);
+        const struct fl_run run = {0, (y + i) * page->frame.width + x, 1};
+        fl_stack_add(reader->stack, run, page->frame.type, row, columns);
     }
     return 0;
 }
 
-static int add_tiles(const struct reader *reader, const struct page *page)
+static int add_plane(const struct reader *reader, const struct page *page, uint16_t sample)
 {
+    FL_TRY(fl_stack_begin(reader->stack, &page->frame, reader->error));
     uint8_t *tile = calloc(page->tile_height, page->row_bytes);
     uint32_t *unpacked = calloc(page->tile_width, sizeof *unpacked);
     int rc = tile && unpacked ? 0 : fl_fail(reader->error, -ENOMEM, "no memory for a strip");
 
     for (uint32_t y = 0; rc == 0 && y < page->frame.height; y += page->tile_height)
         for (uint32_t x = 0; rc == 0 && x < page->frame.width; x += page->tile_width)
-            rc = add_tile(reader, page, x, y, tile, unpacked);
+            rc = add_tile(reader, page, sample, x, y, tile, unpacked);
     free(unpacked);
     free(tile);
     return rc;
 }
 
-/* ImageJ writes a large stack as one directory, with all frames behind the first. */
-static int add_imagej_frames(const struct reader *reader, const struct page *page, uint64_t count)
+static int cut_short(const struct reader *reader, uint64_t stored)
 {
-    if (page->compression != COMPRESSION_NONE || TIFFIsTiled(reader->tiff) || page->bits % 8)
-        return fl_fail(reader->error, -EINVAL,
-                       "the file is truncated: ImageJ's description states %" PRIu64
-                       " images, and there is one",
-                       count);
-
-    struct fl_frames frames = page->frame;
-    frames.count = count;
-    frames.type.big_endian = TIFFIsBigEndian(reader->tiff);
-    struct fl_cursor cursor = fl_cursor_at(reader->file, TIFFGetStrileOffset(reader->tiff, 0));
-    return fl_stack_read(reader->stack, &frames, &cursor, reader->error);
+    return fl_fail(reader->error, -EINVAL,
+                   "the file is truncated: its description states %" PRIu64
+                   " images, and it has %" PRIu64,
+                   reader->planes.announced, stored);
 }
 
-static int add_page(const struct reader *reader)
+static int read_page(const struct reader *reader, struct page *page)
+{
+    *page = (struct page){
+        .frame = {.count = 1, .scale = reader->planes.scale, .offset = reader->planes.offset}};
+    page->frame.marks_all_ones = fl_tiff_marks_all_ones(description_of(reader->tiff));
+    FL_TRY(read_type(reader, page));
+    FL_TRY(read_layout(reader, page));
+    return check_length(reader, page);
+}
+
+/* A large stack may have one directory, with all planes behind the first. */
+static int add_following_planes(const struct reader *reader)
+{
+    const struct fl_tiff_planes *planes = &reader->planes;
+    struct page page;
+    FL_TRY(read_page(reader, &page));
+    if (page.compression != COMPRESSION_NONE || TIFFIsTiled(reader->tiff) || page.bits % 8)
+        return cut_short(reader, 1);
+
+    const uint64_t rounds = planes->announced / planes->channels / planes->stride;
+    const struct fl_layout layout = {
+        5,      {rounds, planes->channels, planes->stride, page.frame.height, page.frame.width},
+        .y = 3, .x = 4,
+        .c = 1, .channel = reader->channel,
+    };
+    page.frame.count = rounds * planes->stride;
+    page.frame.type.big_endian = TIFFIsBigEndian(reader->tiff);
+    struct fl_cursor cursor = fl_cursor_at(reader->file, TIFFGetStrileOffset(reader->tiff, 0));
+    return fl_stack_read_array(reader->stack, &page.frame, &layout, false, &cursor, reader->error);
+}
+
+static int add_page(struct reader *reader)
+{
+    struct page page;
+    FL_TRY(read_page(reader, &page));
+    for (uint16_t sample = 0; sample < page.samples; sample++)
+        if (reader->next_plane++ / reader->planes.stride % reader->planes.channels ==
+            reader->channel)
+            FL_TRY(add_plane(reader, &page, sample));
+    return 0;
+}
+
+static int count_page(struct reader *reader)
+{
+    uint16_t samples = 1;
+    TIFFGetField(reader->tiff, TIFFTAG_SAMPLESPERPIXEL, &samples);
+    reader->next_plane += samples;
+    return 0;
+}
+
+/* Passes over thumbnails, unless there is no other page. */
+static int for_each_page(struct reader *reader, int (*act)(struct reader *reader))
 {
     TIFF *tiff = reader->tiff;
-    const bool alone = TIFFCurrentDirectory(tiff) == 0 && TIFFLastDirectory(tiff);
-    uint32_t purpose = 0;
-    TIFFGetField(tiff, TIFFTAG_SUBFILETYPE, &purpose);
-    if (purpose & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK) && !alone)
-        return 0;
+    const bool alone = TIFFLastDirectory(tiff);
+    reader->next_plane = 0;
+    for (;;) {
+        uint32_t purpose = 0;
+        TIFFGetField(tiff, TIFFTAG_SUBFILETYPE, &purpose);
+        if (alone || !(purpose & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK)))
+            FL_TRY(act(reader));
+        if (TIFFLastDirectory(tiff))
+            return alone || TIFFSetDirectory(tiff, 0) ? 0 : damaged(reader);
+        if (!TIFFReadDirectory(tiff))
+            return damaged(reader);
+    }
+}
 
-    struct page page = {.frame.count = 1};
-    int rc = read_type(reader, &page);
-    if (rc == 0)
-        rc = read_layout(reader, &page);
-    if (rc == 0)
-        rc = check_length(reader, &page);
-    if (rc < 0)
-        return rc;
+static int read_planes(struct reader *reader)
+{
+    FL_TRY(for_each_page(reader, count_page));
+    const uint64_t stored = reader->next_plane;
+    if (stored == 0)
+        return fl_fail(reader->error, -EINVAL, "the TIFF holds only thumbnails");
 
-    if (alone && imagej_count(tiff) > 1)
-        return add_imagej_frames(reader, &page, imagej_count(tiff));
-    rc = fl_stack_begin(reader->stack, &page.frame, reader->error);
-    return rc < 0 ? rc : add_tiles(reader, &page);
+    struct fl_tiff_planes *planes = &reader->planes;
+    FL_TRY(fl_tiff_planes_read(planes, description_of(reader->tiff), stored, reader->error));
+    uint32_t stack_planes = 0;
+    const void *distances;
+    if (TIFFFindField(reader->tiff, METAMORPH_PLANES_TAG, TIFF_ANY) &&
+        TIFFGetField(reader->tiff, METAMORPH_PLANES_TAG, &stack_planes, &distances)) {
+        planes->announced = stack_planes;
+        planes->may_follow_first = true;
+    }
+    const bool follow = planes->may_follow_first && TIFFLastDirectory(reader->tiff);
+    if (stored < planes->announced && !follow)
+        return cut_short(reader, stored);
+
+    if (planes->channels == 1 && reader->file->spec.channel[0]) {
+        planes->channels = FL_MAX(stored, planes->announced);
+        planes->stride = 1;
+    }
+    const int channel = fl_channel_choose(planes->channels, "", &reader->file->spec, reader->error);
+    if (channel < 0)
+        return channel;
+    reader->channel = (uint64_t)channel;
+    return stored < planes->announced ? add_following_planes(reader)
+                                      : for_each_page(reader, add_page);
 }
 
 int fl_tiff_read(struct fl_stack *stack, const struct fl_file *file, struct fl_error *error)
@@ -229,14 +309,11 @@ int fl_tiff_read(struct fl_stack *stack, const struct fl_file *file, struct fl_e
     reader.tiff = fl_libtiff_open(file->fd, "rm", &reader.complaint);
     if (!reader.tiff)
         return damaged(&reader);
-
     const int64_t frames_before = stack->frames;
-    int rc = add_page(&reader);
-    while (rc == 0 && !TIFFLastDirectory(reader.tiff))
-        rc = TIFFReadDirectory(reader.tiff) ? add_page(&reader) : damaged(&reader);
+    const int rc = read_planes(&reader);
     TIFFClose(reader.tiff);
 
     if (rc == 0 && stack->frames == frames_before)
-        return fl_fail(error, -EINVAL, "the TIFF holds only thumbnails");
+        return fl_fail(error, -EINVAL, "no page is of that channel");
     return rc;
 }

@@ -41,8 +41,7 @@ void fl_words_simplify(char *text)
     *out = '\0';
 }
 
-/* Whether the word is in a list that has a space behind each of its own. */
-static bool is_among(const char *word, size_t length, const char *list)
+bool fl_word_is_among(const char *word, size_t length, const char *list)
 {
     for (; *list; list = strchr(list, ' ') + 1)
         if (strcspn(list, " ") == length && strncasecmp(list, word, length) == 0)
@@ -62,7 +61,7 @@ static enum fl_meaning meaning_of(const char *word, size_t length)
         [FL_MEANS_NOTHING] = "pixel pixels px bad dead hot noisy defect defects at and ",
     };
     enum fl_meaning meaning = FL_MEANS_X;
-    while (meaning < FL_MEANS_UNKNOWN && !is_among(word, length, lists[meaning]))
+    while (meaning < FL_MEANS_UNKNOWN && !fl_word_is_among(word, length, lists[meaning]))
         meaning++;
     return meaning;
 }
@@ -101,7 +100,7 @@ static const char *take_dash(const char *text)
 {
     const char *dash = text + strspn(text, " ");
     size_t length = count_letters(dash);
-    if (!is_among(dash, length, "to through thru "))
+    if (!fl_word_is_among(dash, length, "to through thru "))
         length = *dash == '-' ? 1 : strspn(dash, ".") >= 2 ? strspn(dash, ".") : 0;
     const char *next = dash + length + strspn(dash + length, " ");
 
@@ -114,7 +113,7 @@ static const char *take_span(const char *text, struct fl_span *span)
     *span = (struct fl_span){0};
     const size_t letters = count_letters(text);
     const char *end;
-    if (*text == '*' || is_among(text, letters, "all ")) {
+    if (*text == '*' || fl_word_is_among(text, letters, "all ")) {
         span->whole = true;
         end = text + FL_MAX(letters, 1);
     } else {
@@ -186,16 +185,17 @@ enum fl_meaning fl_cell_meaning(const char *cell)
     bool is_last = false;
     for (size_t length; *cell; cell += FL_MAX(length, 1)) {
         length = count_heading_letters(cell);
-        if (isdigit((unsigned char)*cell) || is_among(cell, length, "and "))
+        if (isdigit((unsigned char)*cell) || fl_word_is_among(cell, length, "and "))
             return FL_MEANS_UNKNOWN;
-        if (length == 0 || is_among(cell, length,
-                                    "pos position coord coordinate index idx no nr number start "
-                                    "first from min "))
+        if (length == 0 ||
+            fl_word_is_among(cell, length,
+                             "pos position coord coordinate index idx no nr number start "
+                             "first from min "))
             continue;
         const enum fl_meaning meaning = meaning_of(cell, length);
-        if (is_among(cell, length, "end last to max "))
+        if (fl_word_is_among(cell, length, "end last to max "))
             is_last = true;
-        else if (is_among(cell, length, "xmin xstart ymin ystart "))
+        else if (fl_word_is_among(cell, length, "xmin xstart ymin ystart "))
             found = meaning_of(cell, 1);
         else if (meaning == FL_MEANS_UNKNOWN ||
                  (meaning != FL_MEANS_NOTHING && found != FL_MEANS_UNKNOWN && found != meaning))
@@ -204,4 +204,19 @@ enum fl_meaning fl_cell_meaning(const char *cell)
             found = meaning;
     }
     return is_last && found <= FL_MEANS_Y ? FL_MEANS_LAST_X + found : found;
+}
+
+bool fl_cell_is_remark(const char *cell)
+{
+    for (size_t length; *cell; cell += FL_MAX(length, 1)) {
+        length = count_heading_letters(cell);
+        if (length && meaning_of(cell, length) != FL_MEANS_NOTHING &&
+            !fl_word_is_among(cell, length,
+                              "id index idx no nr number serial unnamed note notes comment "
+                              "comments remark remarks description reason cause date time since "
+                              "type kind class value gain response offset dark flat mean median "
+                              "noise sigma std dn adu "))
+            return false;
+    }
+    return true;
 }

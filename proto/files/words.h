@@ -35,6 +35,9 @@ struct fl_word {
 /* Puts ASCII in place of the spaces, dashes and quotes that word processors type. */
 void fl_words_simplify(char *text);
 
+/* Whether the word, in either case, is in a list that has a space behind each of its own. */
+bool fl_word_is_among(const char *word, size_t length, const char *list);
+
 /* Takes the next word of a line, and moves `*at` behind it. */
 struct fl_word fl_word_take(const char **at);
 
@@ -43,5 +46,8 @@ bool fl_cell_span(const char *cell, struct fl_span *span);
 
 /* Reads a table's heading, such as "Pixel X", "row_end" or "col (px)". */
 enum fl_meaning fl_cell_meaning(const char *cell);
+
+/* Whether a heading that means no coordinate is known to leave an entry's pixels as they are. */
+bool fl_cell_is_remark(const char *cell);
 
 #endif

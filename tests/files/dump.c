@@ -17,7 +17,7 @@ static int dump_image(enum fl_image_role role, const char *const *specs, size_t 
                       struct fl_error *error)
 {
     struct fl_image image;
-    const int rc = fl_image_read(&image, specs, count, role, error);
+    const int rc = fl_image_read(&image, specs, count, role, (struct fl_invalid){0}, false, error);
     if (rc < 0)
         return rc;
     printf("{\"shape\": [%d, %d], \"frames\": %" PRId64 ", \"is_uint16\": %s}\n",

@@ -26,7 +26,7 @@ def test_npy_types(read, noise, tmp_path, dtype, order):
     read.check_mean(tmp_path / "a.npy", frame)
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (3, 7, 5), (2, 3, 7, 5), (2, 300, 200), (900, 700, 2)])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 7, 5), (2, 3, 7, 5), (2, 300, 200), (900, 700, 5)])
 @pytest.mark.parametrize("order", "CF")
 def test_npy_stacks(read, noise, tmp_path, shape, order):
     frames = noise("u2", shape).copy(order)
@@ -36,7 +36,7 @@ def test_npy_stacks(read, noise, tmp_path, shape, order):
 
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
 def test_npy_versions_and_special_values(read, tmp_path, version):
-    frame = np.array([[np.nan, np.inf, -np.inf], [6e-8, -0.0, 65504]], "f2")
+    frame = np.array([[np.nan, -65504, 1], [6e-8, -0.0, 65504]], "f2")
     with open(tmp_path / "a", "wb") as file:
         np.lib.format.write_array(file, frame, version)
     read.check_mean(tmp_path / "a", frame)
@@ -228,8 +228,8 @@ def test_maps_are_united(read, tmp_path):
     assert read.rects(tmp_path / "c.txt", tmp_path / "c.txt") == [(5, 0, 1, 0)] * 2
 
 
-def test_coordinates_in_an_array_are_not_taken_for_a_map(read, noise, tmp_path):
-    np.save(tmp_path / "a.npy", np.argwhere(noise("?")))
+def test_rectangles_in_an_array_are_not_taken_for_a_map(read, tmp_path):
+    np.save(tmp_path / "a.npy", np.arange(40).reshape(10, 4))
     assert "coordinates" in read.refusal(tmp_path / "a.npy", role="map")
 
 

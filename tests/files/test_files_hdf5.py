@@ -23,7 +23,7 @@ def test_compressed_stacks_behind_a_user_block(read, noise, tmp_path, shape):
     frames = noise("u2", shape)
     with h5py.File(tmp_path / "a.h5", "w", userblock_size=1024) as file:
         file.create_dataset("a", data=frames, compression="gzip", shuffle=True)
-    read.check_mean(tmp_path / "a.h5", frames)
+    read.check_mean(f"{tmp_path}/a.h5:a", frames)
 
 
 def test_a_single_channel_is_grey(read, noise, tmp_path):
@@ -37,7 +37,7 @@ def test_a_choice_is_left_to_the_user(read, noise, tmp_path):
     assert "/a/one, /b/other" in read.refusal(path)
     read.check_mean(f"{path}:/a/one", one)
     read.check_mean(f"{path}:b", other)
-    assert "no such dataset" in read.refusal(f"{path}:/c")
+    assert "there is no /c" in read.refusal(f"{path}:/c")
     assert "expected numbers" in read.refusal(f"{path}:/b/text")
 
 

@@ -51,6 +51,15 @@ def saved(tmp_path):
         "```\n\uff11\uff12\uff0c40\n1277,3\n```\n",
         "PixelX,PixelY\n12,40\n1277,3\n",
         "ID,BadRow,BadCol\n1,40,12\n2,3,1277\n",
+        "x,y,Defect type\n12,40,hot\n1277,3,dead\n",
+        "# 1-based coordinates\n13 41\n1278 4\n",
+        "One-indexed\n13 41\n1278 4\n",
+        "13 41\n1278 4\n// counted from 1",
+        "# indices start at one\n13 41\n1278 4\n",
+        "row (1-based);col (1-based)\n41;13\n4;1278\n",
+        "# base=1\n13 41\n1278 4\n",
+        "# from MATLAB, but zero-based\n12 40\n1277 3\n",
+        "# panel 1, based on 1 flat\n12 40\n1277 3\n",
     ],
 )
 def test_spellings(read, saved, text):
@@ -127,7 +136,23 @@ def test_lines_and_spans(read, saved, text, rects):
         ("x,y\n1,277,3\n", "more numbers"),
         ("id,x,y\n1,2,n/a\n", "field 3 is 'n/a'"),
         ("x,y,x\n1,2,3\n", "add a header"),
-        ("x,y,size\n1,2,3\n1,2,3,4", "line 3"),
+        ("x,y,gain\n1,2,3\n1,2,3,4", "line 3"),
+        ("x,y,length\n55,0,100", "column 'length' is not understood"),
+        ("Radius;X;Y\n3;55;9", "column 'Radius'"),
+        ("x,y,enabled\n1,2,no", "column 'enabled'"),
+        ("# x y size\n55 0 3", "column 'size'"),
+        ("x,y,type\n1,2,hot\n55,0,Column", "line 3 (55,0,Column): the kind 'Column'"),
+        ("x,y,class\n1,2,3", "the kind '3'"),
+        ("0,1\n12,40\n3,7\n", "pandas"),
+        ("0;1\r\n12;40\r\n", "pandas"),
+        (",0,1\n0,12,40\n", "add a header"),
+        ("# the top left pixel is (1, 1)\n13 41", "',base=0' or ',base=1'"),
+        ("% exported from MATLAB\n13 41", "base=1"),
+        ("# not 1-based\n13 41", "base=1"),
+        ("# 1-based in the manual, 0-based here\n13 41", "base=1"),
+        ("0 0 0 0 1\n0 0 1 0\n", "row 2 of the matrix"),
+        ("0,0,0,0,1\n0,0,,0,1\n", "row 2 of the matrix"),
+        ("0 0 0 0 1\n0 0 2 0 0\n", "row 2 of the matrix"),
         ("Zeile;Spalte\n1;2\n", "order="),
         ("Dear all,\nno list today.\n", "no line lists a pixel"),
         ("1 2" + " " * 9000, "at most 8191 bytes"),
@@ -142,6 +167,9 @@ def test_what_is_unclear_is_refused(read, saved, text, cause):
 def test_options(read, saved):
     assert read.rects(saved("41 13\n4 1278", ",order=yx,base=1")) == TWO
     assert read.rects(saved("Zeile;Spalte\n40;12\n3;1277", ",order=yx")) == TWO
+    assert read.rects(saved("# 1-based\n12 40\n1277 3", ",base=0")) == TWO
+    assert read.rects(saved("x,y,size\n12,40,2\n1277,3,2", ",force")) == TWO
+    assert read.rects(saved("x,y\n0,1\n2,3")) == [(0, 1, 1, 1), (2, 3, 1, 1)]
     assert "expected 1 to 16384" in read.refusal(saved("0 5", ",base=1"), role="map")
     assert "against the option" in read.refusal(saved("x,y\n1,2", ",order=yx"), role="map")
     assert "size=" in read.refusal(saved("1 2", ",invert"), role="map")
@@ -154,6 +182,24 @@ def test_savetxt(read, noise, tmp_path, options):
     bad = noise("?")
     np.savetxt(tmp_path / "a.txt", np.argwhere(bad), header="row col", **options)
     np.testing.assert_array_equal(read.map(f"{tmp_path}/a.txt,size=53x37"), bad)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"fmt": "%d", "delimiter": ",", "header": "Bad pixels of panel 7", "comments": ""},
+        {"fmt": "%.2f", "delimiter": "\t", "header": "1 is bad", "encoding": "utf-16"},
+        {"fmt": '"%d,0"', "delimiter": ";", "newline": ";\r\n"},
+    ],
+)
+def test_a_matrix(read, noise, tmp_path, options):
+    bad = noise("?", (7, 3000))
+    np.savetxt(tmp_path / "a.txt", bad, **options)
+    np.testing.assert_array_equal(read.map(tmp_path / "a.txt"), bad)
+    np.savetxt(tmp_path / "a.txt", ~bad, **options)
+    assert "add ',invert'" in read.refusal(tmp_path / "a.txt", role="map")
+    np.testing.assert_array_equal(read.map(f"{tmp_path}/a.txt,invert"), bad)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -121,7 +121,7 @@ def test_every_real_variant(read, data):
         expected = next(
             total for start, total in VARIANT_SUMS.items() if path.name.startswith(start)
         )
-        image = read.image(path)
+        image = read.image(f"{path},force")
         total = image.pixels.sum(dtype="f8") * image.frames
         assert total == pytest.approx(expected, rel=1e-9 if expected > 1e5 else 1e-7), path
 

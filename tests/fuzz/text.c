@@ -2,7 +2,7 @@
 #include "proto/files/formats.h"
 #include "tests/fuzz/fuzz.h"
 
-#define read_plain(rects, text, error) fl_list_read(rects, text, FL_ORDER_UNSTATED, error)
+#define read_plain(rects, text, error) fl_list_read(rects, text, &(struct fl_spec){0}, error)
 
 static bool is_inside(int32_t start, int32_t length)
 {

@@ -1,0 +1,166 @@
+/* What a file says of a dataset. NeXus links one to several places, and may say it at any. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/common.h"
+#include "proto/files/nexus.h"
+
+enum {
+    MAX_KEYS = 1 << 24
+};
+
+/* The entry that the dataset lies in, or else the whole file. */
+static struct fl_hdf5_name scope_of(hid_t file, const char *name)
+{
+    struct fl_hdf5_name scope = fl_hdf5_join("", name);
+    char *slash = strchr(scope.text + 1, '/'), class[16];
+    if (slash)
+        *slash = '\0';
+    fl_hdf5_read_text(file, scope.text, "NX_class", class, sizeof class);
+    if (!slash || (strncmp(scope.text, "/entry", 6) != 0 && strcmp(class, "NXentry") != 0))
+        scope.text[1] = '\0';
+    return scope;
+}
+
+static bool is_signal(hid_t file, const char *name)
+{
+    char signal[256];
+    const char *leaf = fl_hdf5_leaf(name);
+    if (fl_hdf5_read_text(file, fl_hdf5_sibling(name, ".").text, "signal", signal, sizeof signal) &&
+        strcmp(signal, leaf) == 0)
+        return true;
+    return strncmp(leaf, "data", 4) == 0;
+}
+
+/* Returns whether anything is said at this place. */
+static bool name_axes_at(struct fl_axes *axes, hid_t file, const char *name)
+{
+    char names[512];
+    const bool named =
+        fl_hdf5_read_text(file, name, "axes", names, sizeof names) ||
+        fl_hdf5_read_text(file, name, "DIMENSION_LABELS", names, sizeof names) ||
+        (is_signal(file, name) &&
+         fl_hdf5_read_text(file, fl_hdf5_sibling(name, ".").text, "axes", names, sizeof names));
+    fl_axes_name(axes, names);
+
+    const struct fl_hdf5_name channels = fl_hdf5_sibling(name, "channel");
+    fl_hdf5_read_text(file, channels.text, NULL, axes->channels, sizeof axes->channels);
+    /* DECTRIS's thresholds are the second of four axes. */
+    const bool has_thresholds =
+        axes->rank == 4 && !memchr(axes->letters, 'c', sizeof axes->letters) &&
+        (fl_hdf5_has_link(file, channels.text) || strncmp(fl_hdf5_leaf(name), "data_0", 6) == 0 ||
+         H5Aexists_by_name(file, name, "image_nr_low", H5P_DEFAULT) > 0);
+    if (has_thresholds)
+        axes->letters[1] = 'c';
+    return named || has_thresholds;
+}
+
+struct inquiry {
+    hid_t file;
+    const char *name;
+    struct fl_hdf5_name scope;
+
+    struct fl_axes *axes;
+
+    uint64_t frames;
+    int *keys;
+    bool conflict; /* between keys that only their length ties to the dataset */
+    int rc;
+    struct fl_error *error;
+};
+
+static void ask_scope(struct inquiry *inquiry, H5L_iterate_t visit)
+{
+    inquiry->scope = scope_of(inquiry->file, inquiry->name);
+    H5Lvisit_by_name(inquiry->file, inquiry->scope.text, H5_INDEX_NAME, H5_ITER_INC, visit, inquiry,
+                     H5P_DEFAULT);
+}
+
+static herr_t visit_for_axes(hid_t group, const char *relative, const H5L_info_t *link, void *user)
+{
+    (void)group;
+    (void)link;
+    struct inquiry *inquiry = user;
+    const struct fl_hdf5_name name = fl_hdf5_join(inquiry->scope.text, relative);
+    return strcmp(fl_hdf5_leaf(relative), "data") == 0 &&
+           fl_hdf5_is_same(inquiry->file, name.text, inquiry->name) &&
+           name_axes_at(inquiry->axes, inquiry->file, name.text);
+}
+
+void fl_nexus_name_axes(struct fl_axes *axes, hid_t file, const char *name)
+{
+    if (axes->rank > 2 && !name_axes_at(axes, file, name))
+        ask_scope(&(struct inquiry){file, name, .axes = axes}, visit_for_axes);
+}
+
+/* Leaves `*keys` NULL for keys of another length, unless they are the dataset's `own`. */
+static int read_keys(int **keys, const struct inquiry *inquiry, const char *name, bool own)
+{
+    *keys = NULL;
+    const hid_t dataset = H5Dopen2(inquiry->file, name, H5P_DEFAULT);
+    if (dataset < 0)
+        return fl_hdf5_dead_link(inquiry->file, name, inquiry->error);
+    const hid_t space = H5Dget_space(dataset);
+    const hssize_t count = H5Sget_simple_extent_npoints(space);
+    fl_hdf5_release(space);
+
+    int rc = 0;
+    if (count != (hssize_t)inquiry->frames || count < 1 || count > MAX_KEYS) {
+        if (own)
+            rc = fl_fail(inquiry->error, -EINVAL,
+                         "%.200s has %jd entries, expected one for each of %ju frames", name,
+                         (intmax_t)count, (uintmax_t)inquiry->frames);
+    } else if (!(*keys = calloc((size_t)count, sizeof **keys))) {
+        rc = fl_fail(inquiry->error, -ENOMEM, "no memory for image_key");
+    } else if (H5Dread(dataset, H5T_NATIVE_INT, H5S_ALL, H5S_ALL, H5P_DEFAULT, *keys) < 0) {
+        rc = fl_hdf5_failed("image_key cannot be read", inquiry->error);
+    }
+    fl_hdf5_release(dataset);
+    return rc;
+}
+
+/* Returns true when the search is over. */
+static bool try_keys(struct inquiry *inquiry, const char *name)
+{
+    const bool own =
+        fl_hdf5_is_same(inquiry->file, fl_hdf5_sibling(name, "data").text, inquiry->name);
+    int *keys;
+    inquiry->rc = read_keys(&keys, inquiry, name, own);
+    if (keys) {
+        inquiry->conflict |=
+            inquiry->keys && memcmp(keys, inquiry->keys, inquiry->frames * sizeof *keys) != 0;
+        inquiry->conflict &= !own;
+        free(inquiry->keys);
+        inquiry->keys = keys;
+    }
+    return own || inquiry->rc < 0;
+}
+
+static herr_t visit_for_keys(hid_t group, const char *relative, const H5L_info_t *link, void *user)
+{
+    (void)group;
+    (void)link;
+    struct inquiry *inquiry = user;
+    return strcmp(fl_hdf5_leaf(relative), "image_key") == 0 &&
+           try_keys(inquiry, fl_hdf5_join(inquiry->scope.text, relative).text);
+}
+
+int fl_nexus_read_keys(int **keys, hid_t file, const char *name, uint64_t frames,
+                       struct fl_error *error)
+{
+    struct inquiry inquiry = {file, name, .frames = frames, .error = error};
+    const struct fl_hdf5_name beside = fl_hdf5_sibling(name, "image_key");
+    if (fl_hdf5_has_link(file, beside.text))
+        try_keys(&inquiry, beside.text);
+    if (!inquiry.keys && inquiry.rc == 0)
+        ask_scope(&inquiry, visit_for_keys);
+    if (inquiry.conflict && inquiry.rc == 0)
+        inquiry.rc =
+            fl_fail(error, -EINVAL,
+                    "several image_key fit its frames, and differ; ',key=all' ignores them");
+    if (inquiry.rc < 0)
+        free(inquiry.keys);
+    *keys = inquiry.rc < 0 ? NULL : inquiry.keys;
+    return inquiry.rc;
+}
