@@ -5,6 +5,10 @@ if not meson.can_run_host_binaries() or get_option('b_sanitize') != 'none'
 endif
 
 python = find_program('python3')
+client_commands = []
+foreach name : ['', '_load', '_process', '_receive', '_send']
+  client_commands += files('../clients/python/fluorod' / name + '_command.py')
+endforeach
 programs = {
   'fluorod.8': fluorod,
   'fluorod-ctl.1': fluorod_ctl,
@@ -14,6 +18,6 @@ programs = {
 foreach page, program : programs
   custom_target(page, input: page + '.in', output: page, capture: true,
     command: [python, files('generate.py'), '@INPUT@', meson.project_version(), program],
-    depend_files: files('../clients/python/fluorod/_command.py'),
+    depend_files: client_commands,
     install: true, install_dir: get_option('mandir') / 'man' + page.split('.')[1])
 endforeach

@@ -17,7 +17,7 @@ def client(*arguments):
     return subprocess.run(command, capture_output=True, text=True, timeout=30, check=False)
 
 
-def test_send_reads_every_form_in_natural_order(listen, tmp_path):
+def test_send_reads_every_form_in_order(listen, tmp_path):
     source, address = listen(zmq.PULL)
     folder = tmp_path / "run"
     folder.mkdir()
@@ -30,7 +30,7 @@ def test_send_reads_every_form_in_natural_order(listen, tmp_path):
     tifffile.imwrite(tmp_path / "one.tif", STACK, imagej=True, truncate=True)
     tifffile.imwrite(tmp_path / "planes.tif", STACK, photometric="rgb", planarconfig="separate")
 
-    files = [tmp_path / name for name in ("run", "b10.npy", "b2.npy", "one.tif", "planes.tif")]
+    files = [tmp_path / name for name in ("run", "b2.npy", "b10.npy", "one.tif", "planes.tif")]
     done = client("send", *files, "--input", address, "--series", "s", "--repeat", 2, "--rate", 500)
     assert (done.returncode, done.stdout) == (0, "sent 26 frame(s)\n"), done.stderr
     assert "26/26" in done.stderr

@@ -16,7 +16,7 @@ from fluorod._sockets import Requester
 def echo(request, parts):
     if request["command"] == "dance":
         return {"ok": False, "error": "there is no such command", "usage": True}
-    return {"ok": True, "request": request, "data": [list(part) for part in parts]}
+    return {"ok": True, "request": request, "data": [list(part) for part in parts], "invalid": []}
 
 
 @pytest.fixture

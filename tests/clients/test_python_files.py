@@ -1,10 +1,9 @@
-"""The HDF5 and DICOM files that fluorod-client reads, and the pace at which it sends."""
+"""What fluorod-client makes of files beyond their pixels, which tests/files checks."""
 
 import subprocess
 import sys
 
 import h5py
-import hdf5plugin
 import numpy as np
 import pydicom
 import pytest
@@ -22,54 +21,6 @@ def read(path):
     frames = [image.pixels for image in source.images()]
     assert len(frames) == source.count
     return np.array(frames)
-
-
-def nexus(file):
-    file.attrs["default"] = np.bytes_("scan")
-    file["scan/plot/counts"], file["scan/plot/data"] = STACK, STACK + 1
-    file["scan"].attrs["default"], file["scan/plot"].attrs["signal"] = "plot", "counts"
-
-
-def exchange(file):
-    file["exchange/data"], file["exchange/data_dark"] = STACK.astype(">u2"), STACK + 1
-
-
-def dectris(file):
-    for number in 1, 2, 3:
-        name = f"{file.filename}.{number}"
-        file[f"entry/data/data_{number:06}"] = h5py.ExternalLink(name, "data")
-        if number < 3:
-            with h5py.File(name, "w") as part:
-                half = STACK[2 * number - 2 :][:2]
-                part.create_dataset("data", data=half, **hdf5plugin.Bitshuffle())
-
-
-def lone_scan(file):
-    file["a/b"], file["a/mask"] = STACK.reshape(2, 2, 5, 7).astype(float), STACK[0]
-    file["alias"] = h5py.SoftLink("/a/b")
-
-
-@pytest.mark.parametrize("fill", [nexus, exchange, dectris, lone_scan])
-def test_hdf5_layouts(tmp_path, fill):
-    with h5py.File(tmp_path / "scan.hdf", "w") as file:
-        fill(file)
-    assert np.array_equal(read(tmp_path / "scan.hdf"), STACK)
-
-
-def test_hdf5_that_leaves_a_choice(tmp_path):
-    with h5py.File(tmp_path / "two.h5", "w") as file:
-        file["left/a"], file["right/a"], file["angles"] = STACK, STACK + 1, [1, 2]
-        file["gone"] = h5py.ExternalLink("absent.h5", "data")
-    assert np.array_equal(read(tmp_path / "two.h5:/right"), STACK + 1)
-    assert np.array_equal(read(tmp_path / "two.h5:/left/a"), STACK)
-    for place, cause in (
-        ("", "FILE:/PATH: /left/a, /right/a"),
-        (":/middle", "there is no /middle"),
-        (":/angles", "no image"),
-        (":/gone", "links to absent.h5"),
-    ):
-        with pytest.raises(ValueError, match=cause):
-            open_source(tmp_path / f"two.h5{place}")
 
 
 def test_a_newer_recording_is_refused(tmp_path):
@@ -112,7 +63,7 @@ def save_dicom(path, pixels, syntax=uid.ExplicitVRLittleEndian, preamble=True, *
 def test_dicom_runs(tmp_path, syntax, preamble):
     path, signed = tmp_path / "run.dcm", STACK.view(np.int16)
     save_dicom(path, signed, syntax, preamble, FrameTime=40, RescaleSlope=2)
-    assert np.array_equal(read(path), signed)
+    assert np.array_equal(read(path), 2.0 * signed)
     assert [image.time_s for image in open_source(path).images()] == [0, 0.04, 0.08, 0.12]
 
 
@@ -149,12 +100,14 @@ def test_pace(monkeypatch, rate, expected):
     assert [clock.now for _ in _playing.paced(images, rate)] == expected
 
 
-@pytest.mark.parametrize(("name", "extra"), [("a.h5", "[hdf5]"), ("a.dcm", "[dicom]")])
+@pytest.mark.parametrize(
+    ("name", "extra"), [("a.h5", "[hdf5]"), ("a.dcm", "[dicom]"), ("a.edf", "[formats]")]
+)
 def test_the_extras_are_optional(tmp_path, name, extra):
     (tmp_path / name).touch()
     script = (
         f"import sys; sys.path = {sys.path}; "
-        "sys.modules.update(h5py=None, hdf5plugin=None, pydicom=None); "
+        "sys.modules.update(h5py=None, hdf5plugin=None, pydicom=None, fabio=None, PIL=None); "
         "from fluorod._command import main; sys.exit(main())"
     )
     command = [

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fluorod._averaging import Mean
 from fluorod._deadline import Deadline
 from fluorod._endpoint import parse_control
 from fluorod._errors import ControlError
@@ -68,10 +69,8 @@ def _reference_image(reference: str, array: Pixels) -> Pixels:
     if reference in ("defects", "mask"):
         marked = array != 0
         return np.asarray(marked.any(axis=0) if array.ndim == 3 else marked, np.uint8)
-    if array.ndim == 3:
-        if reference == "gain" or not len(array):
-            raise ValueError(f"a {reference} cannot be made from the shape {array.shape}")
-        array = array.mean(axis=0, dtype=np.float64)
+    if array.ndim == 3 and (reference == "gain" or not len(array)):
+        raise ValueError(f"a {reference} cannot be made from the shape {array.shape}")
     return array if is_pixel_type(array.dtype) else array.astype(np.float32)
 
 
@@ -206,12 +205,20 @@ class Control:
     ) -> Header:
         """Replaces the dark, flat, gain, defects or mask with an image.
 
-        A stack of darks or flats is averaged; `frames` tells how many an image was averaged from.
+        A stack of darks or flats is averaged as a file of them is, without the daemon's markers.
+        `frames` tells how many an image was averaged from.
         `add` makes a flat a further level of the multi-point gain, and unites defects or a mask
         with those in use. `force` takes an image that would be refused as unlit or saturated.
         """
         array = np.asarray(array)
         image = _reference_image(reference, array)
+        if image.ndim == 3:
+            mean = Mean(reference, self.status()["invalid"])
+            for each in array:
+                mean.add(each)
+            if not force:
+                mean.judge("Give force=True")
+            image = mean.image()
         members = describe(image)
         if frames is not None or array.ndim == 3:
             members["frames"] = len(array) if frames is None else frames

@@ -1,12 +1,18 @@
-"""The frames in DICOM files, with their values as stored."""
+"""The frames in DICOM files, rescaled as they ask, but not inverted or windowed for display."""
 
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from fluorod._message import frame_shape
-from fluorod._source import Image, Source, optional_module
+import numpy as np
+
+from fluorod._layout import make_layout
+from fluorod._message import Pixels
+from fluorod._source import Image, Role, Source, count_frames, optional_module
+from fluorod._spec import Spec
+
+_PIXEL_TAG_BYTES = 8  # at least
 
 
 def is_dicom(path: Path) -> bool:
@@ -15,17 +21,20 @@ def is_dicom(path: Path) -> bool:
         return file.read(132)[128:] == b"DICM" or path.suffix.lower() == ".dcm"
 
 
-def _read(path: Path, with_pixels: bool = False) -> Any:
+def _read(file: Path | IO[bytes], with_pixels: bool = False) -> Any:
     pydicom = optional_module("pydicom", "dicom")
-    dataset = pydicom.dcmread(path, force=True, stop_before_pixels=not with_pixels)
+    dataset = pydicom.dcmread(file, force=True, stop_before_pixels=not with_pixels)
     if "TransferSyntaxUID" not in dataset.file_meta:
         dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
     return dataset
 
 
-def place_in_study(path: Path) -> tuple[int, int]:
+def place_in_study(path: Path) -> tuple[str, int]:
+    """Returns words for the file's series, and its number there."""
     dataset = _read(path)
-    return int(dataset.get("SeriesNumber") or 0), int(dataset.get("InstanceNumber") or 0)
+    series = (dataset.get(key) for key in ("SeriesNumber", "SeriesInstanceUID"))
+    words = " ".join(str(each) for each in series if each)
+    return f"DICOM series {words}".strip(), int(dataset.get("InstanceNumber") or 0)
 
 
 def _times_s(dataset: Any, count: int) -> list[float] | None:
@@ -35,23 +44,66 @@ def _times_s(dataset: Any, count: int) -> list[float] | None:
     return [step_ms * number / 1000 for number in range(count)] if step_ms else None
 
 
-def open_dicom(path: Path) -> Source:
-    dataset = _read(path)
+def _transformation(dataset: Any, number: int) -> Any:
+    """An enhanced file states it for each frame, or for all, in its functional groups."""
+    own = (dataset.get("PerFrameFunctionalGroupsSequence") or [])[number : number + 1]
+    for group in (*own, *(dataset.get("SharedFunctionalGroupsSequence") or [])):
+        if sequence := group.get("PixelValueTransformationSequence"):
+            return sequence[0]
+    return dataset
+
+
+def _line(transformation: Any) -> tuple[float, float]:
+    slope, intercept = (transformation.get(key) for key in ("RescaleSlope", "RescaleIntercept"))
+    return float(slope or 1), float(intercept or 0)
+
+
+def _changes_values(transformation: Any) -> bool:
+    return bool(transformation.get("ModalityLUTSequence")) or _line(transformation) != (1, 0)
+
+
+def _rescaled(pixels: Pixels, transformation: Any) -> Pixels:
+    if transformation.get("ModalityLUTSequence"):
+        look_up = optional_module("pydicom.pixels", "dicom").apply_modality_lut
+        return np.asarray(look_up(pixels, transformation), np.float32)
+    slope, intercept = _line(transformation)
+    return (slope * pixels + intercept).astype(np.float32)
+
+
+def open_dicom(spec: Spec, role: Role) -> Source:
+    with spec.path.open("rb") as file:
+        dataset = _read(file)
+        left = spec.path.stat().st_size - file.tell() - _PIXEL_TAG_BYTES
     if "Rows" not in dataset or "Columns" not in dataset:
         raise ValueError("it holds no DICOM image")
-    if (samples := dataset.get("SamplesPerPixel", 1)) != 1:
-        raise ValueError(f"it has {samples} samples per pixel, expected greyscale")
-    frame_shape((dataset.Rows, dataset.Columns))
+    if dataset.get("SamplesPerPixel", 1) != 1 or "COLOR" in dataset.PhotometricInterpretation:
+        raise ValueError("this is a colour image, expected greyscale")
     pixels = optional_module("pydicom.pixels", "dicom")
     syntax = dataset.file_meta.TransferSyntaxUID
     if not (decoder := pixels.get_decoder(syntax)).is_available:
         raise ValueError(f"{syntax.name} needs one of: {'; '.join(decoder.missing_dependencies)}")
-    count = int(dataset.get("NumberOfFrames") or 1)
-    times_s = _times_s(dataset, count)
+
+    stored = int(dataset.get("NumberOfFrames") or 1)
+    layout = make_layout((stored, dataset.Rows, dataset.Columns), spec, "tyx")
+    is_plain = not syntax.is_compressed and not syntax.is_deflated
+    pixel_bytes = stored * dataset.Rows * dataset.Columns * dataset.BitsAllocated // 8
+    if is_plain and pixel_bytes > left:
+        raise ValueError(f"the file is truncated: its {stored} frame(s) take {pixel_bytes} bytes")
+    times_s = _times_s(dataset, stored)
+    is_rescaled = any(_changes_values(_transformation(dataset, n)) for n in range(stored))
+    can_stream = dataset.preamble is not None and not syntax.is_deflated
 
     def images() -> Iterator[Image]:
-        frames = pixels.iter_pixels(_read(path, with_pixels=True), raw=True)
-        for number, frame in zip(range(count), frames, strict=False):
-            yield Image(frame, times_s[number] if times_s else None)
+        header = _read(spec.path, with_pixels=not can_stream)
+        frames = pixels.iter_pixels(spec.path if can_stream else header, raw=True)
+        for number in range(stored):
+            try:
+                frame = next(frames)
+            except (StopIteration, RuntimeError, ValueError) as error:
+                cause = " ".join(str(error).split()) or f"it has {number} frames"
+                raise ValueError(f"the file is truncated or damaged ({cause})") from None
+            if layout.c is None or number == layout.channel:
+                values = _rescaled(frame, _transformation(header, number)) if is_rescaled else frame
+                yield Image(values, times_s[number] if times_s else None)
 
-    return Source(count, images, is_timed=bool(times_s))
+    return Source(count_frames(layout), images, is_timed=bool(times_s), is_rescaled=is_rescaled)

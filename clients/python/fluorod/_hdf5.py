@@ -1,200 +1,198 @@
-"""The frames in HDF5 files: recordings, and what other software writes."""
+"""The frames of an HDF5 file, once _nexus.py has said where they are."""
 
-import contextlib
-import functools
-import json
+import dataclasses
+import itertools
+import math
 import posixpath
-import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fluorod._hdf5_objects import is_array, member, open_file
+from fluorod._hdf5_recording import is_recording, open_recording
+from fluorod._hdf5_written import Storage
+from fluorod._layout import Index, Layout, make_layout
 from fluorod._message import Pixels
-from fluorod._source import (
-    Image,
-    Settings,
-    Source,
-    check_version,
-    count_frames,
-    optional_module,
-    resent,
-)
+from fluorod._nexus import Scan, find_scan, name_axes, own_references, read_keys, role_by_name
+from fluorod._source import Image, Role, Source, all_ones, count_frames
+from fluorod._spec import ALL_KEYS, Spec
 
-_CHUNK_CACHE_BYTES = 256 << 20  # so that a chunk of several frames is unpacked once
-_ROWS = 1024  # of a column, read at a time
-_USUAL_PLACES = ("/entry/data", "/exchange/data")
-_NUMBERED = re.compile(r"data_[0-9]{6}")  # the links in a DECTRIS master file
-_ENTRY = re.compile(r"entry(_[0-9]+)?")  # users may add other things to a recording
+_BATCH_BYTES = 4 << 20
+_LARGEST_BATCH_BYTES = 256 << 20  # so that a chunk of several frames is unpacked once
+_KEYS = {"projections": 0, "flat": 1, "dark": 2}
+_NEXUS_BAD_BITS = 0xFFFF  # in a pixel_mask, the upper bits only tag pixels that are good
+# Deflate, shuffle, Fletcher-32, N-bit, scale-offset and bitshuffle.
+_FILTERS_OF_THE_DAEMON = {1, 2, 3, 5, 6, 32008}
 
 
-def _h5py() -> Any:
-    with contextlib.suppress(ImportError):
-        import hdf5plugin  # noqa: F401  (registers the filters)
-    return optional_module("h5py", "hdf5")
+@dataclasses.dataclass
+class _Part:
+    """One dataset."""
+
+    name: str
+    layout: Layout
+    marks_ones: bool
+    keys: Pixels | None = None
+    wanted_key: int | None = None
+    at_once: int = 1  # frames to read
+
+    def wanted(self) -> Iterator[int]:
+        frames = range(self.layout.frames)
+        if self.keys is None or self.wanted_key is None:
+            return iter(frames)
+        return itertools.compress(frames, self.keys == self.wanted_key)
+
+    def count(self) -> int:
+        if self.keys is None or self.wanted_key is None:
+            return self.layout.frames
+        return int(np.count_nonzero(self.keys == self.wanted_key))
 
 
-def _open(path: Path) -> Any:
-    return _h5py().File(path, "r", rdcc_nbytes=_CHUNK_CACHE_BYTES)
-
-
-def _text(value: object) -> str:
-    if isinstance(value, np.ndarray) and value.size == 1:
-        value = value.item()
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-
-
-def _member(group: Any, name: str) -> Any:
-    if (node := group.get(name)) is not None:
-        return node
-    place = posixpath.join(group.name, name)
-    if target := getattr(group.get(name, getlink=True), "filename", None):
-        raise ValueError(f"{place} links to {target}, which is missing or lacks it")
-    raise ValueError(f"there is no {place}")
-
-
-def _is_stack(node: Any) -> bool:
-    return isinstance(node, _h5py().Dataset) and node.ndim >= 2 and node.dtype.kind in "biuf"
-
-
-def _named_stacks(group: Any) -> list[str]:
-    """The stacks that a group names as its own, relative to it."""
-    if numbered := sorted(filter(_NUMBERED.fullmatch, group)):
-        # A master file also links to files that an acquisition cut short never wrote.
-        while len(numbered) > 1 and group.get(numbered[-1]) is None:
-            numbered.pop()
-        return numbered
-    for name in map(_text, (group.attrs.get("signal"), group.attrs.get("default"), "data")):
-        if group.get(name, getlink=True) is None:
-            continue
-        node = _member(group, name)
-        if _is_stack(node):
-            return [name]
-        if isinstance(node, _h5py().Group) and node != group and (inner := _named_stacks(node)):
-            return [f"{name}/{each}" for each in inner]
-    return []
-
-
-def _search(group: Any) -> list[str]:
-    found: dict[Any, str] = {}  # by dataset, since NeXus links one to several places
-
-    def look(name: str, _: object) -> None:
-        if _is_stack(node := group.get(name)):
-            found.setdefault(node, name)
-
-    group.visititems_links(look)
-    names = [name for node, name in found.items() if node.ndim > 2] or list(found.values())
-    if len(names) != 1:
-        choice = ", ".join(posixpath.join(group.name, name) for name in names[:8])
+def _find_parts(file: Any, scan: Scan, spec: Spec) -> list[_Part]:
+    parts, frames = [], 0
+    for name in scan.names:
+        # A master file may link to more files than its series needed.
+        if 0 < scan.announced <= frames and file.get(name) is None:
+            break
+        if not is_array(dataset := member(file, name)):
+            raise ValueError(f"{name} is no image or stack of images")
+        layout = make_layout(dataset.shape, spec, *name_axes(file, name))
+        parts.append(_Part(name, layout, scan.is_dectris or "invalid" in dataset.attrs))
+        frames += layout.frames
+    if frames < scan.announced:
         raise ValueError(
-            f"several datasets may hold the frames; name one as FILE:/PATH: {choice}"
-            if names
-            else f"there is no image in {group.name}"
+            f"it announces {scan.announced} frames, and has {frames}; was the scan cut short?"
         )
-    return names
+    return parts
 
 
-def _find_stacks(file: Any, place: str | None) -> list[str]:
-    for candidate in [place] if place else ["/", *filter(file.__contains__, _USUAL_PLACES)]:
-        node = _member(file, candidate)
-        if not isinstance(node, _h5py().Group):
-            return [candidate]
-        if names := _named_stacks(node):
-            return [posixpath.join(candidate, name) for name in names]
-    return [posixpath.join(place or "/", name) for name in _search(file[place or "/"])]
+def _deal_keys(file: Any, parts: list[_Part], spec: Spec, role: Role) -> Pixels | None:
+    name, counts = parts[0].name, [part.layout.frames for part in parts]
+    by_role = role not in ("gain", "map") and not role_by_name(name)
+    if spec.key == ALL_KEYS or (spec.key is None and not by_role):
+        return None
+    if (keys := read_keys(file, name, sum(counts))) is None:
+        if spec.key is not None:
+            raise ValueError(f"{name} has no image_key")
+        return None
+
+    wanted = _KEYS.get(role) if spec.key is None else spec.key
+    if wanted is not None and wanted not in keys:
+        noun = role.removesuffix("s") if spec.key is None else "asked"
+        raise ValueError(f"image_key marks no frame as {noun} ({wanted})")
+    for part, own in zip(parts, np.split(keys, np.cumsum(counts)[:-1]), strict=True):
+        part.keys, part.wanted_key = own, wanted
+    return keys
 
 
-def _count(stack: Any) -> int:
-    if not _is_stack(stack):
-        raise ValueError(f"{stack.name} is no image or stack of images")
-    count = count_frames(stack.shape)
-    filters = stack.id.get_create_plist()
-    for index in range(filters.get_nfilters()):
-        if not _h5py().h5z.filter_avail(number := filters.get_filter(index)[0]):
-            raise ValueError(
-                f"{stack.name} needs the filter {number}; hdf5plugin, of the package's extra "
-                "[hdf5], has the usual ones"
-            )
-    return count
+def _boxes(part: _Part) -> Iterator[list[range]]:
+    for index in part.layout.indices(part.wanted()):
+        places = zip(index, part.layout.shape, strict=True)
+        yield [range(at, at + 1) if isinstance(at, int) else range(size) for at, size in places]
 
 
-def _frames(stack: Any) -> Iterator[Pixels]:
-    return (stack[index] for index in np.ndindex(stack.shape[:-2]))
-
-
-def _rows(column: Any) -> Iterator[Any]:
-    for first in range(0, len(column), _ROWS):
-        yield from column[first : first + _ROWS].tolist()
-
-
-def _entries(file: Any, track: str) -> list[Any]:
-    names = sorted(filter(_ENTRY.fullmatch, file), key=lambda name: (len(name), name))
-    return [file[name] for name in names if f"{track}/data" in file[name]]
-
-
-def _read_bytes(group: Any, name: str) -> bytes:
-    return bytes(group[name][()].tobytes())
-
-
-def _entry_images(entry: Any, track: str) -> Iterator[Image]:
-    stack, frames, table = entry[track]["data"], entry["frames"], entry["settings"]
-    if not len(stack):
+def _check_mapped(dataset: Any, storage: Storage, part: _Part, spec: Spec) -> None:
+    """Gaps between modules pass if the file fills them with a marker, or the user says so."""
+    is_all_ones = bool(dataset.fillvalue == all_ones(dataset.dtype))
+    part.marks_ones |= is_all_ones
+    if storage.count_mapped([range(size) for size in dataset.shape]) == dataset.size:
         return
-    settings = {
-        generation: Settings(
-            json.loads(description),
-            name.decode(),
-            functools.partial(_read_bytes, entry["calibration"], name),
+    counts = {storage.count_mapped(box) for box in _boxes(part)}
+    if 0 in counts or len(counts) > 1:
+        raise ValueError("a frame, or a part that other frames have, is mapped to no source")
+    may_have_gaps = spec.gaps or is_all_ones or np.isnan(dataset.fillvalue)
+    if counts != {math.prod(part.layout.image_shape)} and not may_have_gaps:
+        raise ValueError(
+            "some pixels are mapped to no source; if those are gaps between modules, add ',gaps' "
+            "and mask them"
         )
-        for generation, description, name in zip(
-            *(_rows(table[key]) for key in ("generation", "description", "calibration")),
-            strict=False,
-        )
+
+
+def _check_part(dataset: Any, part: _Part, spec: Spec, may_be_blank: bool) -> Storage:
+    storage, layout = Storage(dataset), part.layout
+    if storage.mapped is not None:
+        _check_mapped(dataset, storage, part, spec)
+    elif not may_be_blank:
+        for box in _boxes(part):
+            storage.check_written(box)
+
+    if layout.frame_axes:
+        frame_bytes = math.prod(layout.image_shape) * dataset.dtype.itemsize
+        depth = storage.chunks[layout.frame_axes[-1]] if storage.chunks else 1
+        whole_chunks = max(_BATCH_BYTES // frame_bytes // depth, 1) * depth
+        part.at_once = max(min(whole_chunks, _LARGEST_BATCH_BYTES // frame_bytes), 1)
+    return storage
+
+
+def _frames(dataset: Any, part: _Part) -> Iterator[Pixels]:
+    """Reads neighbours along the last axis of frames together."""
+    layout = part.layout
+    if not layout.frame_axes:
+        pixels = dataset[next(layout.indices([0]))]
+        yield pixels if layout.y < layout.x else pixels.T
+        return
+
+    axis = layout.frame_axes[-1]
+    kept = sorted((axis, layout.y, layout.x))
+    order = [kept.index(each) for each in (axis, layout.y, layout.x)]
+
+    def batch_of(pair: tuple[int, int]) -> tuple[int, ...]:
+        outer, inner = divmod(pair[1], layout.shape[axis])
+        return pair[1] - pair[0], outer, inner // part.at_once
+
+    for _, batch in itertools.groupby(enumerate(part.wanted()), batch_of):
+        numbers = [number for _, number in batch]
+        first, start = next(layout.indices(numbers)), numbers[0] % layout.shape[axis]
+        index: Index = (*first[:axis], slice(start, start + len(numbers)), *first[axis + 1 :])
+        yield from dataset[index].transpose(order)
+
+
+def _images(spec: Spec, parts: list[_Part]) -> Iterator[Image]:
+    with open_file(spec.path) as file:
+        for part in parts:
+            for number, pixels in zip(part.wanted(), _frames(file[part.name], part), strict=True):
+                key = None if part.keys is None else int(part.keys[number])
+                yield Image(pixels, key=key, marks_ones=part.marks_ones)
+
+
+def _references(file: Any, spec: Spec, name: str, keys: Pixels | None) -> dict[str, Spec]:
+    if keys is not None:
+        own = dataclasses.replace(spec, key=None)
+        return {role: own for role in ("dark", "flat") if _KEYS[role] in keys}
+    places = {} if role_by_name(name) else own_references(file, name)
+    return {
+        role: dataclasses.replace(spec, dataset=place, suffix=f":{place}", key=None)
+        for role, place in places.items()
     }
-    raw = track == "raw"
-    columns = "received_ns", "raw_header" if raw else "header", "generation"
-    for pixels, received_ns, header, generation in zip(
-        _frames(stack), *(_rows(frames[key]) for key in columns), strict=False
-    ):
-        yield Image(pixels, received_ns / 1e9, resent(header, raw), settings=settings[generation])
 
 
-def _recorded_images(path: Path, track: str, count: int) -> Iterator[Image]:
-    """No more than were counted, since a recording may still be growing."""
-    with _open(path) as file:
-        sent, ends = 0, set[int]()
-        for entry in _entries(file, track):
-            ends.update(sent + position for position in entry["ends"].get("position", ()))
-            for image in _entry_images(entry, track):
-                if sent == count:
-                    return
-                image.after_end = sent in ends
-                yield image
-                sent += 1
+def open_hdf5(spec: Spec, role: Role) -> Source:
+    with open_file(spec.path) as file:
+        if not spec.dataset and is_recording(file):
+            return open_recording(spec.path, file, role == "results")
+        parts = _find_parts(file, find_scan(file, spec.dataset, role), spec)
+        name, shape = parts[0].name, parts[0].layout.shape
+        are_pairs = role == "map" and len(shape) == 2 and 2 in shape
+        for part in [] if are_pairs else parts:
+            count_frames(part.layout)
+        keys = _deal_keys(file, parts, spec, role)
 
+        parts, filters = [part for part in parts if part.count()], set[int]()
+        for part in parts:
+            try:
+                # A map is often written only where it marks something.
+                may_be_blank = role == "map" and not are_pairs
+                filters |= _check_part(file[part.name], part, spec, may_be_blank).filters
+            except ValueError as error:
+                raise ValueError(f"{part.name}: {error}") from None
+        references = _references(file, spec, name, keys) if role == "projections" else {}
 
-def _open_recording(path: Path, file: Any, results: bool) -> Source:
-    check_version(int(file.attrs["format_version"]))
-    if results and "data" not in file["entry"]:
-        raise ValueError("the recording has only raw frames")
-    track = "raw" if "raw" in file["entry"] and not results else "data"
-    count = sum(_count(entry[track]["data"]) for entry in _entries(file, track))
-    images = functools.partial(_recorded_images, path, track, count)
-    return Source(count, images, is_timed=True, has_settings=track == "raw")
-
-
-def open_hdf5(path: Path, place: str | None, results: bool) -> Source:
-    """`place` is a dataset, or a group to search."""
-    with _open(path) as file:
-        if not place and _text(file.attrs.get("format")) == "fluorod recording":
-            return _open_recording(path, file, results)
-        names = _find_stacks(file, place)
-        count = sum(_count(_member(file, name)) for name in names)
-
-    def images() -> Iterator[Image]:
-        with _open(path) as file:
-            for name in names:
-                yield from map(Image, _frames(file[name]))
-
-    return Source(count, images)
+    return Source(
+        sum(part.count() for part in parts),
+        lambda: _images(spec, parts),
+        are_pairs=are_pairs,
+        bad_bits=_NEXUS_BAD_BITS if posixpath.basename(name) == "pixel_mask" else 0,
+        needs_python=not filters <= _FILTERS_OF_THE_DAEMON,
+        references=references,
+    )

@@ -19,7 +19,11 @@ def play(sources: Iterable[Source]) -> Iterator[Image]:
             image.after_end |= index == 0 and (is_recorded or after_recording)
             after_recording = is_recorded
             if not is_recorded:
-                image.header = {"frame": number}
+                image.header, image.references = {"frame": number}, source.references
+                if image.key is not None:
+                    image.header["meta"] = {"image_key": image.key}
+                if image.marks_ones:
+                    image.header["invalid"] = "ones"
                 number += 1
             yield image
 

@@ -18,6 +18,7 @@ from fluorod._playing import send_image
 from fluorod._receiver import Receiver
 from fluorod._sender import Sender
 from fluorod._source import Image, Settings
+from fluorod._spec import Spec
 
 _AHEAD = 4  # frames in flight: enough to overlap reading, computing and writing
 _POLL_S = 0.2
@@ -72,6 +73,11 @@ class PrivateDaemon:
         self._config.write_text(f"pedestal = {pedestal}\n")
         self.control.reload()
 
+    def stop(self) -> None:
+        """Lets it say what it has held back, as it logs no more than once in a while."""
+        self._process.terminate()
+        self._process.wait()
+
     def close(self) -> None:
         self._process.kill()  # it has nothing to save
         self._process.wait()
@@ -98,8 +104,12 @@ def use_set(control: Control, contents: bytes, name: str = "given") -> None:
 
 def fixed_flags(settings: Settings) -> list[str]:
     """For the settings that a running daemon cannot change."""
-    values = {key.replace("_", "-"): settings.description[key] for key in _FIXED}
-    return [f"--{key}={value}" for key, value in values.items() if value is not None]
+    flags = []
+    for key in _FIXED:
+        value = settings.description[key]
+        values = value if isinstance(value, list) else [] if value is None else [value]
+        flags += [f"--{key.replace('_', '-')}={each}" for each in values]
+    return flags
 
 
 def _adopt(daemon: PrivateDaemon, new: Settings, old: Settings | None) -> None:
@@ -140,10 +150,16 @@ class _Line:
 
 
 def run_through(
-    daemon: PrivateDaemon, images: Iterable[Image], take: Callable[[Frame], None], as_recorded: bool
+    daemon: PrivateDaemon,
+    images: Iterable[Image],
+    take: Callable[[Frame], None],
+    as_recorded: bool,
+    load_own: Callable[[Control, dict[str, Spec]], None],
 ) -> None:
-    """Hands each result to `take`. Raises DeliveryError if a frame gives none."""
+    """Hands each result to `take`, and a scan's references to `load_own` before its frames go.
+    Raises DeliveryError if a frame gives no result."""
     settings = None
+    references: dict[str, Spec] = {}
     with Receiver(daemon.output) as receiver, Sender(daemon.input) as sender:
         line = _Line(daemon, receiver, take)
         for number, image in enumerate(images):
@@ -151,6 +167,9 @@ def run_through(
                 line.shorten(0)
                 _adopt(daemon, image.settings, settings)
                 settings = image.settings
+            if image.references != references:
+                line.shorten(0)
+                load_own(daemon.control, references := image.references)
             send_image(sender, image, number == 0)
             line.length += 1
             line.shorten(_AHEAD - 1)

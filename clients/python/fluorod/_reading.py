@@ -1,70 +1,140 @@
 """Finds the files for `fluorod-client`, and opens each as its format needs."""
 
-import contextlib
 import dataclasses
-import itertools
-import re
-from collections.abc import Iterator
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from fluorod._dicom import is_dicom, open_dicom, place_in_study
+from fluorod._arrays import HIS_MAGIC, open_his, open_npy, open_npz, open_raw
+from fluorod._dicom import is_dicom, open_dicom
+from fluorod._fabio import FABIO_SUFFIXES, has_fabio_magic, open_fabio
+from fluorod._folders import files_in
 from fluorod._hdf5 import open_hdf5
 from fluorod._message import Pixels, is_pixel_type
-from fluorod._source import Image, Source, count_frames
+from fluorod._pillow import has_picture_magic, open_picture
+from fluorod._source import Image, Role, Source, blaming
+from fluorod._spec import Spec, parse_spec
 from fluorod._tiff import TIFF_SUFFIXES, open_tiff
 
+Name = str | os.PathLike[str] | Spec
+Opener = Callable[[Spec, Role], Source]
+
 HDF5_SUFFIXES = (".h5", ".hdf5", ".nxs")
-_SUFFIXES = (*TIFF_SUFFIXES, ".npy")
-_NUMBER = re.compile(r"([0-9]+)")
+_SUFFIXES = (
+    *(*TIFF_SUFFIXES, *HDF5_SUFFIXES, *FABIO_SUFFIXES),
+    *(".hdf", ".nx", ".npy", ".npz", ".his", ".png", ".pgm", ".dcm"),
+)
+_HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
+_MAGICS: dict[tuple[bytes, ...], Opener] = {
+    (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"): open_tiff,
+    (b"\x93NUMPY",): open_npy,
+    (b"PK\3\4", b"PK\5\6"): open_npz,
+    (HIS_MAGIC,): open_his,
+}
 
 
-def _natural(path: Path) -> list[str | int]:
-    parts = _NUMBER.split(str(path))
-    return [int(part) if at % 2 else part.casefold() for at, part in enumerate(parts)]
+def list_files(names: Iterable[Name]) -> list[Spec]:
+    """Opens up folders, whose options then hold for each of their files."""
+    specs: list[Spec] = []
+    for name in names:
+        with blaming(name):
+            spec = parse_spec(name)
+            if not spec.path.is_dir():
+                specs.append(spec)
+                continue
+            paths = files_in(spec.path, _SUFFIXES if spec.type is None else None)
+        specs += [dataclasses.replace(spec, path=path) for path in paths]
+    return specs
 
 
-def _images_in(folder: Path) -> list[Path]:
-    paths = sorted(folder.iterdir(), key=_natural)
-    files = [path for path in paths if not path.name.startswith(".") and path.is_file()]
-    if found := [path for path in files if path.suffix.lower() in _SUFFIXES]:
-        return found
-    # Their names are often identifiers without order or ending.
-    places = {}
-    for path in files:
-        with _blaming(path):
-            if path.name.upper() != "DICOMDIR" and is_dicom(path):
-                places[path] = place_in_study(path)
-    if not places:
-        raise ValueError(f"{folder}: the folder holds no .tif, .tiff, .npy or DICOM file")
-    return sorted(places, key=places.__getitem__)
+def _is_hdf5(path: Path) -> bool:
+    """It may start behind a user block, as in MATLAB's files."""
+    with path.open("rb") as file:
+        offset = 0
+        while magic := os.pread(file.fileno(), len(_HDF5_MAGIC), offset):
+            if magic == _HDF5_MAGIC:
+                return True
+            offset = 2 * offset or 512
+    return path.suffix.lower() in HDF5_SUFFIXES
 
 
-def list_files(paths: list[Path]) -> list[Path]:
-    """Opens up folders. Neighbours that differ only in numbers are put in order: 9 before 10."""
-    files: list[Path] = []
-    for _, run in itertools.groupby(paths, lambda path: _NUMBER.sub("0", str(path))):
-        for path in sorted(run, key=_natural):
-            files += _images_in(path) if path.is_dir() else [path]
-    return files
+def recognise(spec: Spec) -> Opener | None:
+    """Returns None for a file in no format of images."""
+    if not stat.S_ISREG(spec.path.stat().st_mode):
+        raise ValueError("this is a pipe, a device or a directory, expected a regular file")
+    if spec.type is not None:
+        return open_raw
+    if is_dicom(spec.path):  # first, since its preamble may be a TIFF header
+        return open_dicom
+    with spec.path.open("rb") as file:
+        start = file.read(1024)
+    for magics, opener in _MAGICS.items():
+        if start.startswith(magics):
+            return opener
+    if _is_hdf5(spec.path):
+        return open_hdf5
+    if has_picture_magic(start):
+        return open_picture
+    is_fabio = has_fabio_magic(start) or spec.path.suffix.lower() in FABIO_SUFFIXES
+    return open_fabio if is_fabio else None
 
 
-@contextlib.contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def _check_options(spec: Spec, opener: Opener, role: Role) -> None:
+    """Refuses those that would be ignored, since the user expects something of them."""
+    if spec.dataset and opener not in (open_hdf5, open_npz):
+        raise ValueError("only HDF5 and .npz files hold named arrays")
+    if spec.axes and opener not in (open_hdf5, open_npy, open_npz, open_his, open_raw):
+        raise ValueError("axes is for HDF5, .npy, .npz, .his and raw files")
+    if (spec.key is not None or spec.gaps) and opener is not open_hdf5:
+        raise ValueError("key and gaps are for HDF5 files")
+    if (spec.invert or spec.bits) and role != "map":
+        raise ValueError("invert and bits are for defects and masks")
+
+
+def _checked(source: Source, spec: Spec) -> Iterator[Image]:
+    with blaming(spec):
+        count = 0
+        for image in source.images():
+            height, width = image.pixels.shape
+            if spec.size not in (None, (height, width)) and spec.type is None:
+                raise ValueError(f"it is {width} x {height} (width x height), unlike its size")
+            count += 1
+            yield image
+        if count < source.count:
+            raise ValueError(f"the file is truncated: it has {count} of its {source.count} frames")
+
+
+def open_stored(spec: Spec, role: Role) -> Source:
+    """Its images have the types of the file."""
+    with blaming(spec):
+        if not (opener := recognise(spec)):
+            raise ValueError(
+                "it is no TIFF, .npy, HDF5 or DICOM file, nor in another known format of images. "
+                "If it is raw pixels, add their form, as in FILE,size=2048x2048,type=uint16"
+            )
+        _check_options(spec, opener, role)
+        source = opener(spec, role)
+        if not source.count:
+            raise ValueError("it holds no frame")
+        if source.are_pairs:
+            return source
+        if spec.base or spec.order or spec.encoding:
+            raise ValueError("base, order and encoding are for lists, and this is an image")
+    return dataclasses.replace(source, images=lambda: _checked(source, spec))
+
+
+def needs_python(spec: Spec, role: Role) -> bool:
+    """Whether it is a reference that the daemon could not read by itself."""
     try:
-        yield
-    except OSError as error:
-        raise ValueError(f"{path}: {error.strerror or error}") from None
-    except Exception as error:  # every decoder has exceptions of its own
-        raise ValueError(f"{path}: {error}") from None
-
-
-def _npy_stack(path: Path) -> Pixels:
-    array: Pixels = np.load(path, mmap_mode="r")
-    if array.ndim not in (2, 3):
-        raise ValueError(f"the shape is {array.shape}, expected an image or a stack of images")
-    return array[np.newaxis] if array.ndim == 2 else array
+        opener = recognise(spec)
+        if opener is open_hdf5:
+            return open_hdf5(spec, role).needs_python
+    except (OSError, ValueError):
+        return False  # the daemon says what is wrong, and needs no h5py
+    return opener in (open_dicom, open_fabio, open_picture)
 
 
 def _sendable(image: Pixels) -> Pixels:
@@ -81,36 +151,28 @@ def _sendable(image: Pixels) -> Pixels:
     raise ValueError(f"its values, {image.min()} to {image.max()}, do not fit 32 bits")
 
 
-def split_place(name: Path) -> tuple[Path, str | None]:
-    """Tells the file from the dataset in FILE:/PATH."""
-    file, colon, place = str(name).rpartition(":/")
-    return (Path(file), f"/{place}") if colon and not name.exists() else (name, None)
-
-
-def _open(path: Path, place: str | None, results: bool) -> Source:
-    with path.open("rb") as file:
-        start = file.read(8)
-    if start == b"\x89HDF\r\n\x1a\n" or place or path.suffix.lower() in HDF5_SUFFIXES:
-        return open_hdf5(path, place, results)
-    if start.startswith(b"\x93NUMPY"):
-        return Source(count_frames(_npy_stack(path).shape), lambda: map(Image, _npy_stack(path)))
-    if is_dicom(path):  # first, since its preamble may be a TIFF header
-        return open_dicom(path)
-    if start.startswith((b"II", b"MM")):
-        return open_tiff(path, results)
-    raise ValueError("it is no TIFF, .npy, HDF5 or DICOM file")
-
-
-def open_source(name: Path, results: bool = False) -> Source:
-    """Of a recording with both, `results` takes those in place of the raw frames."""
-    with _blaming(name):
-        source = _open(*split_place(name), results)
-        if not source.count:
-            raise ValueError("it holds no frame")
-
+def _converted(source: Source, spec: Spec, convert: Callable[[Pixels], Pixels]) -> Source:
     def images() -> Iterator[Image]:
-        with _blaming(name):
-            for image in source.images():
-                yield dataclasses.replace(image, pixels=_sendable(image.pixels))
+        for image in source.images():
+            with blaming(spec):
+                image.pixels = convert(image.pixels)
+            yield image
 
     return dataclasses.replace(source, images=images)
+
+
+def open_sources(specs: list[Spec], role: Role = "frames") -> list[Source]:
+    """Their images can be sent. If any is rescaled all are float32, to be of one type."""
+    sources = [open_stored(spec, role) for spec in specs]
+    is_rescaled = any(source.is_rescaled for source in sources)
+
+    def convert(pixels: Pixels) -> Pixels:
+        return pixels.astype(np.float32, copy=False) if is_rescaled else _sendable(pixels)
+
+    return [_converted(*pair, convert) for pair in zip(sources, specs, strict=True)]
+
+
+def open_source(name: Name, role: Role = "frames") -> Source:
+    with blaming(name):
+        spec = parse_spec(name)
+    return open_sources([spec], role)[0]

@@ -1,12 +1,21 @@
 """What the readers of files have in common."""
 
+import contextlib
 import importlib
-import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import ModuleType
+from typing import Any, Literal
 
+import numpy as np
+
+from fluorod._layout import Layout
 from fluorod._message import Header, Pixels, decode, frame_shape
+from fluorod._spec import Spec
+
+# What a file is wanted for, which picks among what it holds. "frames" are all of a scan and the raw
+# ones of a recording, "results" a recording's others, and "map" is for defects or a mask.
+Role = Literal["frames", "projections", "results", "dark", "flat", "gain", "map"]
 
 RECORDING_VERSION = 1
 _SENDER_KEYS = ("frame", "series", "source", "time_ns", "meta")
@@ -25,10 +34,13 @@ class Settings:
 class Image:
     pixels: Pixels
     time_s: float | None = None  # when it was taken, on any clock
-    # These are only of recordings.
+    # These three are only of recordings.
     header: Header | None = None  # the keywords of Sender.send
     after_end: bool = False
     settings: Settings | None = None
+    key: int | None = None  # NeXus's image_key
+    marks_ones: bool = False  # a pixel with all bits set has no data
+    references: dict[str, Spec] = field(default_factory=dict)  # those of its source
 
 
 @dataclass
@@ -39,12 +51,32 @@ class Source:
     images: Callable[[], Iterator[Image]]
     is_timed: bool = False
     has_settings: bool = False  # and raw frames to apply them to
+    is_rescaled: bool = False
+    references: dict[str, Spec] = field(default_factory=dict)  # a scan's own darks and flats
+    needs_python: bool = False  # for a filter that the daemon lacks
+    # These are only of maps.
+    are_pairs: bool = False  # its one image is an array of coordinates
+    bad_bits: int = 0  # those that count, or 0 for all
 
 
-def count_frames(shape: tuple[int, ...]) -> int:
-    """Of an array whose last two axes must be those of a frame."""
-    frame_shape(shape[-2:])
-    return math.prod(shape[:-2])
+def count_frames(layout: Layout) -> int:
+    """Of an array whose images must fit a frame."""
+    frame_shape(layout.image_shape)
+    return layout.frames
+
+
+def all_ones(dtype: np.dtype[Any]) -> int:
+    return int(np.iinfo(dtype).max) if dtype.kind == "u" else -1
+
+
+@contextlib.contextmanager
+def blaming(name: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ValueError(f"{name}: {error.strerror or error}") from None
+    except Exception as error:  # every decoder has exceptions of its own
+        raise ValueError(f"{name}: {error}") from None
 
 
 def optional_module(name: str, extra: str) -> ModuleType:
@@ -65,5 +97,6 @@ def check_version(version: int) -> None:
 def resent(header: Header | bytes, raw: bool) -> Header:
     """What a sender had said in a recorded header."""
     members = header if isinstance(header, dict) else decode(header)
-    keys = (*_SENDER_KEYS, "invalid", "saturated_from") if raw else _SENDER_KEYS
-    return {key: members[key] for key in keys if key in members}
+    keys = (*_SENDER_KEYS, "saturated_from") if raw else _SENDER_KEYS
+    marker = {"invalid": "ones"} if members.get("invalid") else {}
+    return {key: members[key] for key in keys if key in members} | marker

@@ -1,0 +1,74 @@
+"""The files of a folder that make one series, in their order."""
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from decimal import Decimal
+from pathlib import Path
+
+from fluorod._dicom import is_dicom, place_in_study
+from fluorod._source import blaming
+
+# A number, with what may be its sign. Three or more parts, as in 1.2.10, are no decimal.
+_NUMBER = re.compile(r"([-+]?)((?<![0-9][.,])[0-9]+[.,][0-9]+(?![.,]?[0-9])|[0-9]+)")
+
+
+def pattern_of(path: Path) -> str:
+    return _NUMBER.sub("#", path.stem).casefold() + path.suffix.lower().replace("tiff", "tif")
+
+
+def numbers_in(paths: Sequence[Path]) -> list[tuple[Decimal, ...]]:
+    """Of names that have one pattern. A dash is a minus sign where only some of them have it, or
+    where a separator or nothing comes before it. In img-9 and img-10 it is none."""
+    columns = []
+    for matches in zip(*(_NUMBER.finditer(path.stem) for path in paths), strict=True):
+        before = matches[0].string[: matches[0].start()][-1:]
+        is_sign = not before.isalnum() or any(match[1] != "-" for match in matches)
+        texts = (match[0 if is_sign else 2] for match in matches)
+        columns.append([Decimal(text.replace(",", ".")) for text in texts])
+    return list(zip(*columns, strict=True)) or [()] * len(paths)
+
+
+def _by_name(paths: list[Path]) -> list[Path]:
+    ordered = sorted(zip(numbers_in(paths), paths, strict=True))
+    for (numbers, one), (following, other) in itertools.pairwise(ordered):
+        if numbers == following:
+            raise ValueError(
+                f"the order of {one.name} and {other.name} is unclear; name the files in order"
+            )
+    return [path for _, path in ordered]
+
+
+def _describe(kind: str, paths: list[Path]) -> str:
+    return paths[0].name if len(paths) == 1 else f"{len(paths)} of {kind}, such as {paths[0].name}"
+
+
+def files_in(folder: Path, suffixes: Sequence[str] | None) -> list[Path]:
+    """Takes DICOM files, and those with one of these endings; or without any, all files."""
+    kinds: defaultdict[str, list[Path]] = defaultdict(list)
+    instances = {}
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name.upper() == "DICOMDIR" or path.is_dir():
+            continue
+        with blaming(path.name):
+            # Their names are often identifiers without order or ending.
+            if suffixes and path.is_file() and is_dicom(path):
+                series, instances[path] = place_in_study(path)
+                kinds[series].append(path)
+            elif not suffixes or path.suffix.lower() in suffixes:
+                kinds[pattern_of(path)].append(path)
+
+    if not kinds:
+        raise ValueError("the folder holds no image file")
+    if len(kinds) > 1:
+        listed = "; ".join(itertools.starmap(_describe, itertools.islice(kinds.items(), 8)))
+        raise ValueError(
+            f"the folder holds {len(kinds)} kinds of files ({listed}); name those that are meant"
+        )
+    (paths,) = kinds.values()
+    if instances and len(set(instances.values())) == len(paths):
+        return sorted(paths, key=instances.__getitem__)
+    if len(set(map(pattern_of, paths))) > 1:
+        raise ValueError("neither instance numbers nor names order its DICOM files; name them")
+    return sorted(_by_name(paths), key=lambda path: instances.get(path, 0))

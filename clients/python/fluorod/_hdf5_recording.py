@@ -1,0 +1,84 @@
+"""The frames, headers and settings in the daemon's HDF5 recordings."""
+
+import functools
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from fluorod._hdf5_objects import filters_of, open_file, text_of
+from fluorod._source import Image, Settings, Source, check_version, resent
+
+_ROWS = 1024  # of a column, read at a time
+_ENTRY = re.compile(r"entry(_[0-9]+)?")  # users may add other things to a recording
+
+
+def is_recording(file: Any) -> bool:
+    return text_of(file.attrs.get("format")) == "fluorod recording"
+
+
+def _count(stack: Any) -> int:
+    filters_of(stack)
+    return len(stack)
+
+
+def _rows(column: Any) -> Iterator[Any]:
+    for first in range(0, len(column), _ROWS):
+        yield from column[first : first + _ROWS].tolist()
+
+
+def _entries(file: Any, track: str) -> list[Any]:
+    names = sorted(filter(_ENTRY.fullmatch, file), key=lambda name: (len(name), name))
+    return [file[name] for name in names if f"{track}/data" in file[name]]
+
+
+def _read_bytes(group: Any, name: str) -> bytes:
+    return bytes(group[name][()].tobytes())
+
+
+def _entry_images(entry: Any, track: str) -> Iterator[Image]:
+    stack, frames, table = entry[track]["data"], entry["frames"], entry["settings"]
+    if not len(stack):
+        return
+    settings = {
+        generation: Settings(
+            json.loads(description),
+            name.decode(),
+            functools.partial(_read_bytes, entry["calibration"], name),
+        )
+        for generation, description, name in zip(
+            *(_rows(table[key]) for key in ("generation", "description", "calibration")),
+            strict=False,
+        )
+    }
+    raw = track == "raw"
+    columns = "received_ns", "raw_header" if raw else "header", "generation"
+    for pixels, received_ns, header, generation in zip(
+        stack, *(_rows(frames[key]) for key in columns), strict=False
+    ):
+        yield Image(pixels, received_ns / 1e9, resent(header, raw), settings=settings[generation])
+
+
+def _recorded_images(path: Path, track: str, count: int) -> Iterator[Image]:
+    """No more than were counted, since a recording may still be growing."""
+    with open_file(path) as file:
+        sent, ends = 0, set[int]()
+        for entry in _entries(file, track):
+            ends.update(sent + position for position in entry["ends"].get("position", ()))
+            for image in _entry_images(entry, track):
+                if sent == count:
+                    return
+                image.after_end = sent in ends
+                yield image
+                sent += 1
+
+
+def open_recording(path: Path, file: Any, results: bool) -> Source:
+    check_version(int(file.attrs["format_version"]))
+    if results and "data" not in file["entry"]:
+        raise ValueError("the recording has only raw frames")
+    track = "raw" if "raw" in file["entry"] and not results else "data"
+    count = sum(_count(entry[track]["data"]) for entry in _entries(file, track))
+    images = functools.partial(_recorded_images, path, track, count)
+    return Source(count, images, is_timed=True, has_settings=track == "raw")

@@ -1,0 +1,67 @@
+"""The command `fluorod-client load`."""
+
+import argparse
+import json
+import shutil
+import subprocess
+
+from fluorod._control import Control
+from fluorod._errors import ControlError
+from fluorod._message import Header
+from fluorod._reading import list_files, recognise
+from fluorod._references import ROLES, load_files
+from fluorod._source import blaming
+from fluorod._spec import Spec
+from fluorod._terminal import checking_usage, say
+
+
+def _is_list(spec: Spec) -> bool:
+    with blaming(spec):
+        return recognise(spec) is None
+
+
+def _load_lists(control: Control, reference: str, specs: list[Spec], add: bool) -> Header:
+    """There is one reader of typed lists, and that is in fluorod-ctl."""
+    if not (program := shutil.which("fluorod-ctl")):
+        raise OSError(f"{specs[0]}: it is no image, and a list needs fluorod-ctl on the PATH")
+    names = [f"{spec.path.absolute()}{spec.suffix}" for spec in specs]
+    command = [program, "--control", control.address, "--json", *["--add"] * add]
+    done = subprocess.run(
+        [*command, "load", reference, *names], capture_output=True, text=True, check=False
+    )
+    reply = dict(json.loads(done.stdout or "{}"))
+    if done.returncode:
+        raise ControlError(reply.get("error") or done.stderr.strip())
+    return reply
+
+
+def _load(options: argparse.Namespace) -> int:
+    reference = options.reference
+    with checking_usage():
+        control = Control(options.control, instance=options.instance, timeout=60)
+    control.status()  # to fail before the files are read
+    specs = list_files(options.files)
+    lists = [spec for spec in specs if ROLES[reference] == "map" and _is_list(spec)]
+    images = [spec for spec in specs if spec not in lists]
+
+    replies = (
+        list(load_files(control, reference, images, options.add, options.force)) if images else []
+    )
+    if lists:
+        replies.append(_load_lists(control, reference, lists, options.add or bool(images)))
+    for warning in dict.fromkeys(each for reply in replies for each in reply.get("warnings", ())):
+        say(f"warning: {warning}")
+    print(json.dumps(replies[-1]) if options.json else f"loaded the {reference}")
+    return 0
+
+
+def define_load(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=_load)
+    add = parser.add_argument
+    add("reference", metavar="REFERENCE", choices=ROLES, help=", ".join(ROLES))
+    add("files", metavar="FILE", nargs="+", help="anything that send or fluorod-ctl load takes")
+    add("--add", action="store_true", help="as a further flat, or to the defects or mask in use")
+    add("--force", action="store_true", help="take a dark, flat or gain even if it looks wrong")
+    add("--control", metavar="ADDRESS", help="of the daemon (found as fluorod-ctl does)")
+    add("--instance", metavar="NAME", help="or the daemon with this --instance")
+    add("--json", action="store_true", help="print the daemon's reply")

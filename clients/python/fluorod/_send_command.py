@@ -1,0 +1,90 @@
+"""The command `fluorod-client send`."""
+
+import argparse
+import itertools
+
+from tqdm import tqdm
+
+from fluorod._control import Control
+from fluorod._endpoint import parse_endpoints
+from fluorod._folders import numbers_in, pattern_of
+from fluorod._message import checked_name
+from fluorod._owner import find_owner
+from fluorod._playing import paced, play, send_image
+from fluorod._reading import list_files, open_sources
+from fluorod._sender import Sender
+from fluorod._spec import Spec
+from fluorod._terminal import COUNT, NUMBER, checking_usage, say
+
+_INPUT = "tcp://127.0.0.1:5555"
+_RECORDED = "recorded"
+
+
+def typed_files(names: list[str]) -> list[Spec]:
+    """They stay in the order typed, also where that looks like a shell's: 1, 10, 2."""
+    specs = list_files(names)
+    for _, run in itertools.groupby((spec.path for spec in specs), pattern_of):
+        paths = list(run)
+        numbers, names = numbers_in(paths), [path.name for path in paths]
+        if names == sorted(names) and numbers != sorted(numbers):
+            at = next(n for n in range(len(paths)) if numbers[n] > numbers[n + 1])
+            say(f"warning: {names[at]} goes before {names[at + 1]}; a folder is sorted by number")
+    return specs
+
+
+def define_files(parser: argparse.ArgumentParser, name: str) -> None:
+    kinds = "a recording, a file of images as PATH[:DATASET][,OPTION...], or a folder"
+    parser.add_argument("files", metavar=name, nargs="+", help=kinds)
+    parser.add_argument(
+        "--results", action="store_true", help="of a recording, take these and not the raw frames"
+    )
+
+
+def _send(options: argparse.Namespace) -> int:
+    inputs = options.input or [_INPUT]
+    with checking_usage():
+        endpoints = parse_endpoints(inputs, output=False)
+        checked_name("--series", options.series or "")
+        controls = [Control(address) for address in options.control or []]
+        controls += [Control(instance=name) for name in options.instance or []]
+    files = typed_files(options.files)
+    sources = open_sources(files, "results" if options.results else "frames")
+    total = sum(source.count for source in sources) * options.repeat
+
+    images = play(source for _ in range(options.repeat) for source in sources)
+    if options.rate == _RECORDED:
+        for spec, source in zip(files, sources, strict=True):
+            if not source.is_timed:
+                raise ValueError(f"{spec}: it has no times, so --rate needs a number")
+    if options.rate:
+        images = paced(images, None if options.rate == _RECORDED else options.rate)
+    if not controls and (owner := find_owner(endpoints)):
+        controls = [owner]
+    with Sender(inputs, control=controls, timeout=options.timeout) as sender:
+        with tqdm(total=total, unit=" frames", disable=options.quiet) as progress:
+            for number, image in enumerate(images):
+                send_image(sender, image, number == 0, options.series)
+                progress.update()
+        sender.end()
+    takers = "daemons" if len(controls) > 1 else "daemon"
+    print(f"sent {total} frame(s)" + (f", and the {takers} took them all" if controls else ""))
+    return 0
+
+
+def _rate(text: str) -> float | str:
+    return text if text == _RECORDED else NUMBER(text)
+
+
+def define_send(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=_send)
+    define_files(parser, "FILE")
+    add = parser.add_argument
+    add("--input", metavar="ENDPOINT", action="append", help=f"may be repeated ({_INPUT})")
+    proof = "ask each daemon there for proof (the one that is found, if it has the input)"
+    add("--control", metavar="ADDRESS", action="append", help=proof)
+    add("--instance", metavar="NAME", action="append", help="likewise each with this --instance")
+    add("--rate", metavar="HZ", type=_rate, help="frames a second, or 'recorded' (no limit)")
+    add("--series", metavar="NAME", help="the name of the series")
+    add("--repeat", metavar="N", type=COUNT, default=1, help="send everything N times")
+    add("--timeout", metavar="SECONDS", type=NUMBER, default=10, help="for each wait (10)")
+    add("--quiet", action="store_true", help="show no progress")
