@@ -1,4 +1,4 @@
-"""Reads files through files-dump, which prints what proto/files made of them."""
+"""Reads files through files-dump, which prints what proto/files made of them, and as users do."""
 
 import json
 import subprocess
@@ -6,6 +6,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from ways import Ways
+
+from harness import Daemon
 
 
 class Reader:
@@ -54,6 +57,18 @@ class Reader:
 @pytest.fixture(scope="session")
 def read(program):
     return Reader(program("files-dump"))
+
+
+@pytest.fixture(scope="module")
+def daemon():
+    with Daemon("--chain", "", "--threads", 1) as started:
+        yield started
+
+
+@pytest.fixture
+def ways(daemon, monkeypatch):
+    monkeypatch.setenv("FLUOROD_CONTROL", daemon.control.address)
+    return Ways(daemon)
 
 
 @pytest.fixture
