@@ -3,6 +3,7 @@
 #ifndef FL_DAEMON_ACCESS_CONNECTIONS_H
 #define FL_DAEMON_ACCESS_CONNECTIONS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -14,6 +15,7 @@ struct fl_connections {
     struct fl_connection {
         int fd;
         uint64_t cookie; /* tells it from a later socket with that descriptor */
+        uint32_t origin; /* the peer's process, or over TCP the end of its address */
     } each[FL_MAX_PEERS];
 };
 
@@ -21,7 +23,9 @@ struct fl_connections {
 int fl_connections_count(struct fl_connections *connections);
 /* There must be room. */
 void fl_connections_add(struct fl_connections *connections, int fd);
-/* Right after they were counted. */
-void fl_connections_hang_up(struct fl_connections *connections, int index);
+/* Right after a count, hangs up on one of the origin that has the majority, so that a flood cuts
+ * off no other program. It is one of middle age, which spares both a long request and a new one; or
+ * the one with the `highest` descriptor, which keeps the last descriptors free. */
+void fl_connections_shed(struct fl_connections *connections, bool highest);
 
 #endif

@@ -87,8 +87,7 @@ static void tell_of_denial(int fd)
     send(fd, &denial, sizeof denial - 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-/* Control is never locked out: a connection of middle age makes way for the new one. So neither a
- * request that has waited since before a flood is cut off, nor one that has just come. */
+/* Control is never locked out: another of its connections makes way for the new one. */
 static int make_room(struct fl_door *door, enum fl_room room, struct fl_error *why)
 {
     struct fl_connections *connections = &door->connections;
@@ -102,7 +101,7 @@ static int make_room(struct fl_door *door, enum fl_room room, struct fl_error *w
     if (!is_control && count == FL_MAX_PEERS)
         return fl_fail(why, -EMFILE, "the socket has %d connections, and takes no more", count);
     if (is_control && count >= (room == FL_ROOM_NONE ? FEW_CONNECTIONS : FL_MAX_PEERS)) {
-        fl_connections_hang_up(connections, count / 2);
+        fl_connections_shed(connections, room == FL_ROOM_NONE);
         fl_door_count_refusal(door, NULL, "it was cut off to make room for a new connection");
     }
     return 0;

@@ -81,6 +81,8 @@ static bool guard(void *zmq, const struct fl_door *door)
     const struct fl_curve_key *secret = door->secret;
     return zmq_setsockopt(zmq, ZMQ_ZAP_DOMAIN, door->domain, strlen(door->domain)) == 0 &&
            set_int(zmq, ZMQ_HANDSHAKE_IVL, HANDSHAKE_MS) &&
+           /* So that a newcomer gets its turn among peers that are refused again and again. */
+           set_int(zmq, ZMQ_BACKLOG, SOMAXCONN) &&
            /* When libzmq connects again by itself, it keeps a verdict that came too late for the
             * last peer and applies it to the next. So that is put off, and left to us. */
            set_int(zmq, ZMQ_RECONNECT_IVL, INT32_MAX / 2) &&

@@ -1,5 +1,6 @@
 """The limit on peers, and a daemon that has run out of descriptors."""
 
+import json
 import os
 import re
 import resource
@@ -98,10 +99,32 @@ def test_idle_connections_to_control_lock_nobody_out(start, idle, plain_socket, 
     waiting.send_json({"command": "calibrate", "reference": "dark", "frames": 4})
     wait_until(lambda: daemon.control.status()["calibrating"])
     idle(daemon.control.address, 600)
-    assert len(descriptors(daemon)) < MAX_PEERS + 100
+    wait_until(lambda: len(descriptors(daemon)) < min(MAX_PEERS + 100, most - 4))
 
     assert run("fluorod-ctl", "--control", daemon.control.address, "cancel").returncode == 0
     assert "error" in waiting.recv_json()
+
+
+def test_a_program_that_leaks_control_sockets_cuts_off_no_other(start, plain_socket, stack):
+    """Its sockets connect again when they are cut off, so the flood has no end."""
+    daemon = start(outputs=["ipc"])
+    limit(daemon, 100)
+    for _ in range(120):
+        plain_socket(zmq.REQ, daemon.control.address)
+    wait_until(daemon.log, lambda log: "cut off to make room" in log)
+
+    ctl = ("--control", daemon.control.address)
+    command = [find_program("fluorod-ctl"), *ctl, "calibrate", "dark", "--frames", "4"]
+    waiting = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
+    stack.callback(waiting.kill)
+
+    def status():
+        return json.loads(run("fluorod-ctl", *ctl, "--json", "status").stdout)
+
+    before = wait_until(status, lambda status: status["calibrating"])["access"][0]["refused"]
+    wait_until(status, lambda status: status["access"][0]["refused"] > before + 200)
+    assert waiting.poll() is None
+    wait_until(lambda: len(descriptors(daemon)) <= 96)
 
 
 def test_with_no_descriptor_left_peers_are_refused_and_control_answers(start, idle):
