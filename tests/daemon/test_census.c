@@ -442,6 +442,28 @@ static void random_losses_of_wrapping_sources_are_counted_exactly(void **state)
     }
 }
 
+/* No sender does this, but the census has to stay whole. */
+static void any_stream_leaves_the_counts_sane(void **state)
+{
+    static const char *const words[] = {
+        "0",  "1",  "2-4", "5",  "9",  "300", "65535", "-7", "9223372036854775806",
+        "e",  "e3", "E",   "E6", "S2", "s",   "s8",    "?",  "~",
+        "=",  "=a", "=b",  "#1", "#2", ":",   ":a",    "@0", "@1",
+        "@2",
+    };
+    for (uint64_t seed = 0; seed < 1500; seed++) {
+        struct random random = {seed};
+        char array[1024];
+        struct fl_text script = fl_text_over(array, sizeof array);
+        for (int i = 0; i < 30; i++)
+            fl_text_add(&script, "%s ", words[random_below(&random, FL_COUNT(words))]);
+        fl_text_add(&script, "~");
+        const struct verdict verdict = play(array);
+        if (verdict.missing < 0 || verdict.last_series.received < 0)
+            fail_msg("%lld are missing in: %s", (long long)verdict.missing, array);
+    }
+}
+
 /* Returns how many of its frames are lost. Some others come twice, and the end counts that in. */
 static int write_series(struct fl_text *script, struct random *random, int first, int count)
 {
@@ -501,6 +523,7 @@ int main(void)
         cmocka_unit_test(our_own_series_are_joined_and_have_stragglers),
         cmocka_unit_test(a_detectors_series_shows_its_shortfall),
         cmocka_unit_test(random_losses_of_wrapping_sources_are_counted_exactly),
+        cmocka_unit_test(any_stream_leaves_the_counts_sane),
         cmocka_unit_test(random_losses_among_duplicates_are_counted_exactly),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,8 @@
-/* A header that is accepted must read back the same once it is written. */
+/* A header that is accepted must read back the same once it is written, and be JSON by then. */
 #include "proto/wire/header.h"
+
+#include <jansson.h>
+
 #include "tests/fuzz/fuzz.h"
 
 static void write_header(char *array, const struct fl_header *header)
@@ -8,6 +11,10 @@ static void write_header(char *array, const struct fl_header *header)
     require(fl_header_open(&text, header) == 0);
     fl_text_add(&text, "}");
     require(!text.cut);
+
+    json_t *json = json_loads(array, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
+    require(json);
+    json_decref(json);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -105,6 +105,8 @@ SEEDS = {
         '{"dtype":"uint16","shape":[2,3],"frame":17,"time_ns":1,"meta":{"a":[1.5,null]}}',
         '{"dtype": ">f4", "shape": [1, 1], "series": "\\u00e9", "source": "a", "seq": 0}',
         '{"event":"end","frames":3,"results":2}',
+        r'{"event":"end","meta":[NaN,-Infinity,1e999,{"\u0000":"\ud83d\ude00\ud83d\q"}]}',
+        '{"event":"end","meta":' + '[{"a":' * 52 + "1" + "}]" * 52 + "}",
     ],
     "endpoint": [
         "tcp://a:1,sub,connect,queue=4",
