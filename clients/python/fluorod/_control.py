@@ -332,6 +332,7 @@ class Control:
         """Returns when the file is whole. Raises ControlError if the recording was cut short.
 
         Frames that the daemon has received but are held up get `timeout` seconds to join it.
+        The reply's `lost` counts those that the file lacks.
         """
         return self._record("stop", timeout_ms=math.ceil(timeout * 1000))
 

@@ -92,7 +92,7 @@ def _run_sources(
     daemon: PrivateDaemon,
     sources: list[Source],
     references: _References,
-    add: Callable[[Pixels], None],
+    add: Callable[[Pixels, int | None], None],
     options: argparse.Namespace,
 ) -> list[str]:
     """Returns warnings."""
@@ -102,7 +102,7 @@ def _run_sources(
         def take(result: Frame) -> None:
             nonlocal uncalibrated
             uncalibrated += not result.header["calibrated"]
-            add(result.pixels)
+            add(result.pixels, result.header.get("invalid"))
             progress.update()
 
         run_through(daemon, play(sources), take, options.as_recorded, references.load_own)
