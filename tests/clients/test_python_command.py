@@ -1,5 +1,6 @@
 """fluorod-client."""
 
+import os
 import subprocess
 import sys
 
@@ -14,7 +15,8 @@ STACK = np.stack([picture(number) for number in range(3)])
 
 def client(*arguments):
     command = [sys.executable, "-m", "fluorod", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=30, check=False)
+    env = os.environ | {"FLUOROD_CONTROL": "/no/daemon"}  # or send would ask one that is running
+    return subprocess.run(command, capture_output=True, text=True, timeout=30, check=False, env=env)
 
 
 def test_send_reads_every_form_in_order(listen, tmp_path):

@@ -90,6 +90,11 @@ class Daemon:
         """Without a reply, no request may come."""
         process = self.start(*arguments, **options)
         request = parts = None
+        has_file = any(isinstance(each, Path) for each in arguments)
+        if has_file and arguments[:2] in (("load", "dark"), ("load", "flat")):
+            peer, _, header = self.socket.recv_multipart()  # it asks for the markers first
+            assert json.loads(header) == {"command": "status"}
+            self.socket.send_multipart([peer, b"", json.dumps(STATUS).encode()])
         if reply is not None:
             peer, _, header, *parts = self.socket.recv_multipart()
             request = json.loads(header)
