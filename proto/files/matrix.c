@@ -52,17 +52,30 @@ static const char *next_line(const char *line)
     return line + (*line != '\0');
 }
 
+/* Such a line is a row with a spoilt cell, whatever it starts with. */
+static bool has_bits(const char *line)
+{
+    int bits = 0;
+    const char *end = line + strcspn(line, "\n");
+    for (const char *at = line + 1; at < end && bits < FEWEST_COLUMNS - 1; at++) {
+        const char *behind = strchr(" \t,;\"", at[-1]) ? take_bit(at, ',') : NULL;
+        bits += behind && strchr(" \t,;\"\n", *behind);
+    }
+    return bits == FEWEST_COLUMNS - 1;
+}
+
 static bool is_blank(const char *line)
 {
-    line += strspn(line, " \t,;\"");
-    return !*line || *line == '\n' || *line == '#' || *line == '%';
+    line += strspn(line, " \t,;\"`");
+    return !*line || *line == '\n' || ((*line == '#' || *line == '%') && !has_bits(line));
 }
 
 /* Words that neither start with a number nor with the name of an axis, as an entry would. */
 static bool is_title(const char *line)
 {
-    const struct fl_word word = fl_word_take(&line);
-    return word.kind == FL_WORD_TEXT && word.meaning > FL_MEANS_Y;
+    const char *rest = line;
+    const struct fl_word word = fl_word_take(&rest);
+    return word.kind == FL_WORD_TEXT && word.meaning > FL_MEANS_Y && !has_bits(line);
 }
 
 const char *fl_matrix_find(const char *text)

@@ -6,12 +6,15 @@
 
 #include "proto/files/formats.h"
 #include "proto/files/recognise.h"
+#include "proto/files/words.h"
 
 static int parse_text(struct fl_rects *rects, char *text, const struct fl_spec *spec,
                       struct fl_error *error)
 {
     char *start = text + strspn(text, " \t\n");
     const bool is_plain = *start != '<' && *start != '{' && !strstr(start, "\"Bad pixels\":");
+    if (is_plain)
+        fl_words_simplify(text);
     const char *matrix = is_plain ? fl_matrix_find(text) : NULL;
     if (is_plain && !matrix)
         return fl_list_read(rects, text, spec, error);

@@ -151,6 +151,8 @@ def test_lines_and_spans(read, saved, text, rects):
         ("# not 1-based\n13 41", "base=1"),
         ("# 1-based in the manual, 0-based here\n13 41", "base=1"),
         ("0 0 0 0 1\n0 0 1 0\n", "row 2 of the matrix"),
+        ("n/a,0,0,0,1\n0,0,0,0,1\n", "line 2"),
+        ("0,0,0,0,1\n#REF!,0,0,0,1\n", "row 2 of the matrix"),
         ("0,0,0,0,1\n0,0,,0,1\n", "row 2 of the matrix"),
         ("0 0 0 0 1\n0 0 2 0 0\n", "row 2 of the matrix"),
         ("Zeile;Spalte\n1;2\n", "order="),
