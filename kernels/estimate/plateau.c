@@ -30,13 +30,15 @@ static size_t run_length(const float *sorted, size_t count, size_t start)
     return end - start;
 }
 
-/* Eight or more bits that are all set, perhaps shifted left: 4095, 16383, 65520. */
+/* Eight or more bits that are all set, as in 4095. Ten or more may be shifted left, as in 65520,
+ * but eight only to the top of 16: 1020 is an ordinary level. */
 static bool is_full_scale(float value)
 {
     if (value < 1 || value > 0x1p24F || value != floorf(value))
         return false;
     const uint32_t ones = (uint32_t)value >> __builtin_ctz((uint32_t)value);
-    return ones >= UINT8_MAX && (ones & (ones + 1)) == 0;
+    const uint32_t least = (float)ones == value || value == 0xff00 ? 255 : 1023;
+    return ones >= least && (ones & (ones + 1)) == 0;
 }
 
 /* Whether values rise steadily to the first, and pile up there. An image that was made of a few
