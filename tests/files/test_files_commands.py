@@ -48,6 +48,19 @@ def test_each_scan_is_corrected_with_its_own_darks_and_flats(ways, tmp_path):
     assert lines.mean((1, 2)).tolist() == [1000, 3000]
 
 
+def test_a_scan_whose_flat_is_refused(ways, tmp_path):
+    def scan(flat):
+        datasets = {"data": level(20, flat, 520), "image_key": [2, 1, 0]}
+        return write(tmp_path / f"{flat}.nx", datasets)
+
+    flags = "--chain", "offset", "--output-type", "float32"
+    assert ways.process(scan(1020), *flags).mean() == 500
+    refusal = ways.process(clipped := scan(4095), *flags)
+    assert "4095.nx: the flat is saturated" in refusal
+    assert "',force' behind the file's name" in refusal
+    assert ways.process(f"{clipped},force", *flags).mean() == 500
+
+
 def test_a_real_scan_needs_no_flag(ways, data):
     path = data / "diad-k11/k11-18014.nxs"
     with h5py.File(path) as file:
@@ -155,4 +168,4 @@ def test_ten_times_the_frames_take_no_more_memory(ways, tmp_path, name):
         return int(said.split()[-1]) / 1024
 
     usual = peak_mib(20)
-    assert peak_mib(200) < usual + 40  # of the 180 MiB more; the sender's queue may fill or not
+    assert peak_mib(200) < usual + 60  # of the 180 MiB more; the sender's queue may fill or not

@@ -47,8 +47,12 @@ class _References:
         self._open = [name for name in given if not given[name] and not options.set]
 
     def _load(self, control: Control, name: str, specs: list[Spec]) -> None:
-        for reply in load_files(control, name, specs, add=ROLES[name] == "map"):
-            self.warnings += reply.get("warnings", [])
+        try:
+            for reply in load_files(control, name, specs, add=ROLES[name] == "map"):
+                self.warnings += reply.get("warnings", [])
+        except ValueError as error:  # our own --force is about OUT
+            cause = str(error).replace("--force", "',force' behind the file's name")
+            raise ValueError(cause) from None
 
     def load_given(self, control: Control) -> None:
         # Maps first, since they say which pixels count when the others are judged.
