@@ -19,7 +19,8 @@ static void take_mask(struct fl_series *series, const struct fl_reading *start,
     else if (start->mask_shape.width &&
              fl_mask_read(&series->mask, start->mask_shape, start->mask, &why) < 0)
         warn_of_mask(series, why.text);
-    series->masked = (int64_t)series->mask.count;
+    series->mask.enabled = !start->mask_is_off;
+    series->masked = series->mask.enabled ? (int64_t)series->mask.count : 0;
 }
 
 void fl_series_begin(struct fl_series *series, const struct fl_reading *reading,
@@ -48,6 +49,12 @@ const struct fl_mask *fl_series_apply(struct fl_series *series, struct fl_header
     /* A straggler gets it too, or the chain would be compiled anew for it. */
     if (series->saturated_from)
         header->levels.saturated_from = series->saturated_from;
+    /* With a mask, an overflow becomes the count below all ones. An empty one is a placeholder,
+     * since it lacks even the gaps. */
+    const double overflow = fl_dtype_max(header->dtype) - 1;
+    if (series->mask.count && header->levels.ones_are_invalid &&
+        (!series->saturated_from || series->saturated_from > overflow))
+        header->levels.saturated_from = (uint32_t)overflow;
     if (strcmp(header->series.value, series->name.value) != 0)
         return NULL;
 

@@ -8,6 +8,7 @@
 struct decoding {
     char *plain;
     size_t pixel_bytes;
+    bool swapped;
     const struct fl_mask *mask;
     _Atomic int verdict;
     struct fl_error *error; /* whoever sets the verdict words it */
@@ -33,7 +34,7 @@ static void decode_share(void *context, int index, int member)
     if (rc < 0 && atomic_exchange(&decoding->verdict, rc) == 0)
         *decoding->error = error;
     if (rc == 0 && decoding->mask)
-        fl_mask_apply(decoding->mask, decoding->plain, decoding->pixel_bytes,
+        fl_mask_apply(decoding->mask, decoding->plain, decoding->pixel_bytes, decoding->swapped,
                       share.first / decoding->pixel_bytes, share.last / decoding->pixel_bytes);
 }
 
@@ -50,10 +51,11 @@ static int decode(char *plain, const struct fl_header *header, struct fl_blocks 
     while (blocks.first < blocks.last)
         shares[count++] = fl_blocks_take(&blocks, share_bytes);
 
-    struct decoding decoding = {plain, pixel_bytes, by_share ? mask : NULL, 0, error, shares};
+    struct decoding decoding = {plain, pixel_bytes, header->swapped, by_share ? mask : NULL,
+                                0,     error,       shares};
     fl_crew_run(crew, count, decode_share, &decoding);
     if (mask && !by_share)
-        fl_mask_apply(mask, plain, pixel_bytes, 0, fl_shape_pixels(header->shape));
+        fl_mask_apply(mask, plain, pixel_bytes, header->swapped, 0, fl_shape_pixels(header->shape));
     return decoding.verdict;
 }
 

@@ -29,6 +29,7 @@ ON_VALUE(on_uint8, uint8_t, FL_CBOR_UNSIGNED, value)
 ON_VALUE(on_uint16, uint16_t, FL_CBOR_UNSIGNED, value)
 ON_VALUE(on_uint32, uint32_t, FL_CBOR_UNSIGNED, value)
 ON_VALUE(on_uint64, uint64_t, FL_CBOR_UNSIGNED, value)
+ON_VALUE(on_boolean, bool, value ? FL_CBOR_OTHER : FL_CBOR_FALSE)
 ON_VALUE(on_tag, uint64_t, FL_CBOR_TAG, value, .children = 1)
 ON_VALUE(on_array, size_t, FL_CBOR_ARRAY, .children = FL_MIN(value, (size_t)UINT32_MAX))
 ON_VALUE(on_map, size_t, FL_CBOR_MAP, .children = 2 * FL_MIN(value, (size_t)UINT32_MAX))
@@ -58,6 +59,7 @@ static struct fl_cbor head_at(const uint8_t *at, const uint8_t *end)
     callbacks.uint16 = on_uint16;
     callbacks.uint32 = on_uint32;
     callbacks.uint64 = on_uint64;
+    callbacks.boolean = on_boolean;
     callbacks.tag = on_tag;
     callbacks.array_start = on_array;
     callbacks.map_start = on_map;

@@ -22,6 +22,7 @@ enum fl_cbor_kind {
     FL_CBOR_ARRAY,
     FL_CBOR_MAP,
     FL_CBOR_TAG,
+    FL_CBOR_FALSE,
     FL_CBOR_BREAK,
     FL_CBOR_OTHER, /* also a string that comes in pieces */
 };

@@ -56,6 +56,10 @@ static void read_settings(const struct fl_parse *parse, const json_t *settings)
     announced->present =
         images > 0 && triggers > 0 && !__builtin_mul_overflow(images, triggers, &announced->value);
 
+    const json_t *applied = json_object_get(settings, "pixel_mask_applied");
+    parse->reading->mask_is_off =
+        json_is_false(applied) || (json_is_number(applied) && json_number_value(applied) == 0);
+
     const int64_t cutoff = fl_key_integer(settings, "countrate_correction_count_cutoff").value;
     if (cutoff > 0 && cutoff < UINT32_MAX)
         parse->header->levels.saturated_from = (uint32_t)cutoff + 1;

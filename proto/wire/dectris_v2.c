@@ -223,6 +223,7 @@ static void read_start(const struct fl_parse *parse, struct fl_cbor map)
         parse->header->levels.saturated_from = (uint32_t)highest + 1;
     parse->header->tracking.starts = true;
     parse->header->tracking.announced = integer_of(fl_cbor_member(map, "number_of_images"));
+    parse->reading->mask_is_off = fl_cbor_member(map, "pixel_mask_enabled").kind == FL_CBOR_FALSE;
     read_mask(parse, map);
 }
 

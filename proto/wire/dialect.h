@@ -37,6 +37,7 @@ struct fl_reading {
     struct fl_shape mask_shape; /* 0 x 0 for none */
     struct fl_packed mask;      /* 32 bits a pixel; 0 for a good one */
     bool mask_is_unreadable;
+    bool mask_is_off; /* the detector says that it does not apply it */
 };
 
 struct fl_dialect_reader {

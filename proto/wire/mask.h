@@ -1,5 +1,5 @@
-/* The pixels that a detector has told us not to use. They get its marker for no data, all ones, as
- * they would if it applied the mask itself. */
+/* The pixels that a detector has told us not to use. The detector gives them all ones, but also any
+ * other pixel whose counter overflowed. With the mask, the two can be told apart. */
 #ifndef FL_PROTO_WIRE_MASK_H
 #define FL_PROTO_WIRE_MASK_H
 
@@ -11,6 +11,7 @@ struct fl_mask {
     struct fl_shape shape;
     uint64_t *bits; /* one a pixel */
     size_t count;   /* of those that are set */
+    bool enabled;   /* else a masked pixel keeps its count, if it has one */
 };
 
 /* Replaces the mask by one of 32 bits a pixel; after a failure there is none. */
@@ -18,8 +19,9 @@ int fl_mask_read(struct fl_mask *mask, struct fl_shape shape, struct fl_packed w
                  struct fl_error *error);
 void fl_mask_clear(struct fl_mask *mask);
 
-/* Marks those of the pixels from `first` to before `last` that are masked. */
-void fl_mask_apply(const struct fl_mask *mask, void *pixels, size_t pixel_bytes, size_t first,
-                   size_t last);
+/* Of the pixels from `first` to before `last`, gives those that are masked all ones, and takes 1
+ * from any other that has them. `swapped` tells that they are big-endian. */
+void fl_mask_apply(const struct fl_mask *mask, void *pixels, size_t pixel_bytes, bool swapped,
+                   size_t first, size_t last);
 
 #endif

@@ -70,8 +70,9 @@ class V1:
     name = "dectris-v1"
 
     @staticmethod
-    def start(series, images=None, mask=None, highest=None):
+    def start(series, images=None, mask=None, highest=None, applied=True):
         settings = {"nimages": images, "ntrigger": 1, "trigger_mode": "ints"}
+        settings["pixel_mask_applied"] = int(applied)
         parts = [text(**settings, countrate_correction_count_cutoff=highest)]
         if mask is not None:
             shape = mask.shape[::-1]
@@ -121,9 +122,10 @@ class V2:
         return cls.tag(40, [pixels.shape, cls.tag(TYPED_ARRAYS[pixels.dtype.str], content)])
 
     @classmethod
-    def start(cls, series, images=None, mask=None, highest=None):
+    def start(cls, series, images=None, mask=None, highest=None, applied=True):
         masks = {} if mask is None else {"pixel_mask": {"t": cls.array(mask.astype("<u4"))}}
         settings = {"number_of_images": images, "saturation_value": highest, "count_time": 0.1}
+        settings["pixel_mask_enabled"] = applied
         return cls.message(type="start", series_id=series, channels=["t"], **settings, **masks)
 
     @classmethod
