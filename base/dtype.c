@@ -8,8 +8,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "wire formats assume little-endian");
 
-const char *const fl_dtype_names[] = {"uint8", "uint16",  "uint32", "int16",
-                                      "int32", "float32", NULL};
+const char *const fl_dtype_names[] = {FL_DTYPE_NAMES, NULL};
 
 static const char *const codes[] = {"u1", "u2", "u4", "i2", "i4", "f4", NULL};
 

@@ -15,6 +15,8 @@ enum fl_dtype {
     FL_DTYPE_COUNT,
 };
 
+#define FL_DTYPE_NAMES "uint8", "uint16", "uint32", "int16", "int32", "float32"
+
 /* NumPy's names, indexed by type and terminated by NULL. */
 extern const char *const fl_dtype_names[FL_DTYPE_COUNT + 1];
 

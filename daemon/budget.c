@@ -76,7 +76,8 @@ static struct budget reckon(struct fl_daemon *daemon)
 {
     const struct fl_config *config = daemon->config;
     const struct fl_accounts accounts = fl_ledger_read(&daemon->ledger);
-    const size_t result_size = fl_dtype_size(config->output_type);
+    const size_t result_size =
+        fl_dtype_size(config->output_type == FL_DTYPE_AUTO ? FL_FLOAT32 : config->output_type);
     /* Frames fill the queues before the first of them has a result. */
     const bool has_result =
         accounts.offered_bytes && accounts.input_bytes >= accounts.offered_bytes;

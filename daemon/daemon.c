@@ -127,7 +127,8 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
     fl_recorder_label(daemon->recorder, daemon->settings->generation, &daemon->label);
     const struct fl_shape shape = fl_calibration_shape(&daemon->settings->recipe.calibration);
     if (shape.width && !daemon->first_plan)
-        rc = fl_plan_create(&daemon->first_plan, daemon->settings, shape, daemon->memory, error);
+        rc = fl_plan_create(&daemon->first_plan, daemon->settings, shape, FL_USUAL_DTYPE,
+                            daemon->memory, error);
     if (rc < 0)
         return rc;
 

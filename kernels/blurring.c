@@ -73,8 +73,15 @@ static void renormalize(struct fl_builder *builder, const struct fl_blur_args *b
     fl_builder_op(builder, (struct fl_op_spec){FL_OP_scale, FL_ARGS(args), .streams = true});
 }
 
-const float *fl_blur_emit(struct fl_builder *builder, const struct fl_blur_spec *spec)
+struct blurring {
+    const struct fl_blur_spec *spec;
+    const float **sharp; /* where to leave the plane that was blurred */
+};
+
+static void build_sum(const void *context, struct fl_builder *builder)
 {
+    const struct blurring *blurring = context;
+    const struct fl_blur_spec *spec = blurring->spec;
     const struct fl_shape shape = builder->shape;
     struct fl_blur_args args = {
         .shape = shape,
@@ -102,5 +109,12 @@ const float *fl_blur_emit(struct fl_builder *builder, const struct fl_blur_spec 
     fl_builder_op(builder, (struct fl_op_spec){FL_OP_fetch, FL_ARGS(result), .streams = true});
     if (spec->border == FL_BORDER_RENORMALIZE)
         renormalize(builder, &args, weights);
-    return args.from;
+    *blurring->sharp = args.from;
+}
+
+const float *fl_blur_emit(struct fl_builder *builder, const struct fl_blur_spec *spec)
+{
+    const float *sharp = NULL;
+    fl_builder_weighted_sum(builder, build_sum, &(struct blurring){spec, &sharp}, 1);
+    return sharp;
 }

@@ -13,18 +13,45 @@ struct fl_builder {
     /* For stages to read. */
     const struct fl_recipe *recipe;
     struct fl_shape shape;
-    const uint8_t *marks; /* the calibration's, a byte a pixel without padding */
+    const uint8_t *marks; /* the fixed ones, a byte a pixel without padding */
     int possible_marks;
-    const struct fl_beam *beam; /* on the device; NULL if nothing tells, and all frames are lit */
-    bool for_display;           /* pixels are shares of white. A stage may set it */
+    int voids;            /* those of them that make a pixel void here: see kernels/voids.h */
+    uint8_t *frame_marks; /* on the device, after fl_builder_scan(); NULL if frames have none */
+    bool keeps_noise;     /* the pixels are counts, with the noise that the calibration measured */
+
+    /* For stages to change. */
+    struct {
+        float masked, invalid; /* what voids become; `invalid` is NaN to keep them marked */
+    } fill;
+    struct {
+        int32_t origin, along, down; /* pixel (x, y) is the frame's origin + x along + y down */
+    } place;
+    bool lacks_dark;
+    bool lacks_flat; /* transmission was asked for, but a gain map gave counts */
+    const struct fl_recall_orders *held; /* on the device: of a `hold` that has been built */
 
     /* The builder's own. */
     struct fl_program *program;
     int link;
+    uint64_t built;      /* a bit for each link */
     struct fl_step open; /* the pass that is still taking ops */
     bool open_reads_marks;
+    const uint32_t *only_if; /* for each job that is added */
+    bool keeps_values;
+    bool for_display, ends_in_tones; /* pixels are shares of white; and nothing else since */
+    uint64_t keys[FL_STATE_LIVES];   /* hashes of all that has made the pixels so far */
     uint8_t *own_marks;
     const uint8_t *device_marks;
+    struct fl_findings *found;
+    const struct fl_defect *found_defects;
+    uint64_t scan_links;
+    struct {
+        const struct fl_beam_cell *cells;
+        const struct fl_beam *verdict;
+        uint64_t links;
+        int field_offset;
+        double beam_min;
+    } beam;
     struct fl_step *asides; /* steps that wait for the end of the chain */
     int aside_count;
     void **temporaries;
@@ -59,6 +86,10 @@ struct fl_job_spec {
     const void *args;
     size_t size;
     bool aside; /* no pixel of this frame depends on it, so it runs last and cuts no pass */
+    bool ahead; /* it needs nothing of the open pass, so it runs before that and does not cut it */
+    /* It may run beside the job before it. An EACH op then needs nothing but the frame, and a
+     * percentile follows another of the same samples. */
+    bool beside;
     fl_frame_hook *hook;
 };
 
@@ -70,6 +101,42 @@ void fl_builder_job(struct fl_builder *builder, struct fl_job_spec spec);
 void fl_builder_repair(struct fl_builder *builder, struct fl_repair repair,
                        const struct fl_defect *defects, size_t count);
 
+/* After fl_builder_scan(), if FL_MARK_NON_FINITE can occur: the same for this frame's own. */
+void fl_builder_repair_non_finite(struct fl_builder *builder, struct fl_repair repair);
+
+/* The calibration's and the shutters' marks, on the device; NULL if there are none. */
+const uint8_t *fl_builder_fixed_marks(struct fl_builder *builder);
+
+/* Has the frame's own marks put in a plane, if there can be any. */
+void fl_builder_scan(struct fl_builder *builder);
+
+/* Scans, and returns where a job finds the voids as they are now. */
+struct fl_void_planes fl_builder_void_planes(struct fl_builder *builder);
+
+/* Gives the voids this value: NaN only right before an op or a job that knows it for a void. */
+void fl_builder_set_voids(struct fl_builder *builder, float value);
+
+/* Emits a weighted sum whose weights add up to `total`, so that voids are left out and the rest
+ * renormalised. `build` emits the plain sum, and may be called twice. */
+typedef void fl_sum_builder(const void *context, struct fl_builder *builder);
+void fl_builder_weighted_sum(struct fl_builder *builder, fl_sum_builder *build, const void *context,
+                             double total);
+
+/* Emits any other op on a window. `sparse` is its wide twin for voids, which it sees as NaN. That
+ * must give the same bits where there is none, and a finite result for a void. */
+void fl_builder_filter(struct fl_builder *builder, struct fl_op_spec plain, enum fl_op_kind sparse);
+
+/* Returns the verdict on the beam, on the device, for a stage with FL_STAGE_FOLLOWS_BEAM. */
+const struct fl_beam *fl_builder_beam(struct fl_builder *builder);
+
+/* Has the beam judged for the figures at least. Unless `beam_min` is NaN, the verdict goes by that
+ * and the struct fl_field_pair at the start of the stage's report. */
+void fl_builder_report_beam(struct fl_builder *builder, double beam_min);
+
+/* For a stage that sets tones: builds a stage with FL_STAGE_HOLDS that follows it here and now, so
+ * that the held picture gets the tones of the moment. */
+void fl_builder_hold_first(struct fl_builder *builder);
+
 /* Returns a plane with the pixels as they are now, for a job to read. */
 const float *fl_builder_settle(struct fl_builder *builder);
 
@@ -77,14 +144,19 @@ const float *fl_builder_settle(struct fl_builder *builder);
  * on with its marks as they are. */
 float *fl_builder_replace(struct fl_builder *builder);
 
-/* The same for a new shape. Of the `marks` for it, which may be NULL, only FL_MARK_MASKED stays. */
+/* The same for a new shape. Of the `marks` for it, which may be NULL, only FL_MARK_MASKED stays.
+ * The job also fills `frame_marks`, if that is not NULL, from fl_builder_void_planes(). */
 float *fl_builder_reshape(struct fl_builder *builder, struct fl_shape shape, const uint8_t *marks);
 
 /* Returns the marks, for the caller to add FL_MARK_MASKED to before it emits another op. */
 uint8_t *fl_builder_mask(struct fl_builder *builder);
 
-/* Whether a later stage has this fl_stage_flag. */
-bool fl_builder_precedes(const struct fl_builder *builder, unsigned flag);
+/* Masks a defect that cannot be repaired. Earlier ops may see that or not: they left it no value.
+ */
+void fl_builder_give_up(struct fl_builder *builder, int x, int y);
+
+/* Lists the defects that are not masked, row by row, in temporary memory. */
+struct fl_defect *fl_builder_defects(struct fl_builder *builder, size_t *count);
 
 /* Fails the build, as in "crop: roi lies outside the image of ...". */
 void fl_builder_refuse(struct fl_builder *builder, const char *what);

@@ -1,4 +1,4 @@
-#include "kernels/builder_memory.h"
+#include "kernels/builder_private.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -85,15 +85,15 @@ size_t fl_builder_plane_bytes(const struct fl_builder *builder)
 
 void fl_builder_state(struct fl_builder *builder, size_t bytes)
 {
-    struct fl_link_state *state = &builder->program->states[builder->link];
-    state->bytes = bytes;
+    struct fl_link_plan *link = &builder->program->links[builder->link];
+    link->state_bytes = bytes;
     for (int side = 0; side < 2; side++)
-        state->memory[side] = take(builder, NULL, bytes);
+        link->spare[side] = take(builder, NULL, bytes);
 }
 
 void fl_builder_report(struct fl_builder *builder, size_t bytes)
 {
-    builder->program->states[builder->link].report_offset = builder->tally_used;
+    builder->program->links[builder->link].report_offset = builder->tally_used;
     builder->tally_used += FL_ROUND_UP(bytes, sizeof(uint64_t));
     if (builder->tally_used > FL_TALLY_BYTES && builder->status == 0)
         builder->status =

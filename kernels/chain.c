@@ -134,6 +134,9 @@ static int add_link(struct fl_chain *chain, char *words, struct fl_error *error)
         return fl_fail(error, -ENOMEM, "no memory for the chain");
 
     rc = set_options(link, words, error);
+    link->flags = link->stage->flags;
+    if (rc == 0 && link->stage->adjust_flags)
+        link->flags = link->stage->adjust_flags(link->params, link->flags);
     if (rc == 0)
         rc = check_repeats(chain, link, error);
     if (rc == 0)
@@ -217,6 +220,14 @@ int fl_chain_find(const struct fl_chain *chain, const char *name, struct fl_erro
         return fl_fail(error, -EINVAL, "the chain has nothing named '%.40s'%s%s", name,
                        chain->count ? ", only " : "", names);
     return found;
+}
+
+bool fl_chain_has(const struct fl_chain *chain, int first, unsigned flags)
+{
+    for (int i = first; i < chain->count; i++)
+        if (chain->links[i].flags & flags)
+            return true;
+    return false;
 }
 
 static bool has_option(const struct fl_stage *stage, const char *key)

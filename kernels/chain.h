@@ -14,7 +14,8 @@ struct fl_link {
     const struct fl_stage *stage;
     char name[32]; /* the stage's own, unless `name=` gave another */
     void *params;
-    uint32_t cues; /* so far: the stage acts on the first frame for which this has changed */
+    unsigned flags; /* the stage's, as those options make them */
+    uint32_t cues;  /* so far: the stage acts on the first frame for which this has changed */
 };
 
 struct fl_chain {
@@ -42,6 +43,9 @@ int fl_chain_find(const struct fl_chain *chain, const char *name, struct fl_erro
  * a VALUE the option is removed. The result is yet to be parsed. Returns 0, -EINVAL or -ENOMEM. */
 int fl_chain_set(const struct fl_chain *chain, char **text, const char *assignment,
                  struct fl_error *error);
+
+/* Whether a link from `first` on has one of these flags. */
+bool fl_chain_has(const struct fl_chain *chain, int first, unsigned flags);
 
 /* Gives each link the cues of its namesake in `old`. */
 void fl_chain_carry_cues(struct fl_chain *chain, const struct fl_chain *old);

@@ -1,8 +1,5 @@
 #include "kernels/denoising.h"
 
-#include <string.h>
-
-#include "base/text.h"
 #include "kernels/row_median.h"
 
 const float *fl_poll_emit(struct fl_builder *builder, fl_frame_hook *hook)
@@ -12,6 +9,7 @@ const float *fl_poll_emit(struct fl_builder *builder, fl_frame_hook *hook)
         votes[FL_POLL_GAIN][i] = INFINITY;
 
     struct fl_poll_args poll = {fl_builder_settle(builder), .shape = builder->shape};
+    poll.voids = fl_builder_void_planes(builder);
     poll.votes = fl_builder_memory(builder, votes, sizeof votes);
     fl_builder_job(
         builder,
@@ -25,35 +23,11 @@ const float *fl_poll_emit(struct fl_builder *builder, fl_frame_hook *hook)
     return count.medians;
 }
 
-/* NaN if the link has no such number, or it is not given. */
-static double number_of(const struct fl_link *link, const char *name)
-{
-    for (const struct fl_option *option = link->stage->options; option->name; option++)
-        if (option->type == FL_OPTION_NUMBER && strcmp(option->name, name) == 0)
-            return *(const double *)((const char *)link->params + option->offset);
-    return NAN;
-}
-
-/* Whether the pixels still have the scale and the noise that the calibration measured. */
-static bool sees_counts(const struct fl_builder *builder)
-{
-    static const char *const harmless[] = {
-        "offset", "rownoise", "lag",  "gain", "defect", "despeckle", "regulate",
-        "tap",    "shutter",  "crop", "flip", "rotate", "hold",      NULL,
-    };
-    const struct fl_link *links = builder->recipe->chain.links;
-    for (const struct fl_link *link = links; link < links + builder->link; link++)
-        if (fl_choice_find(harmless, link->stage->name) < 0 || !isnan(number_of(link, "scale")) ||
-            number_of(link, "digital_gain") > 1)
-            return false;
-    return true;
-}
-
 struct fl_noise fl_noise_choose(struct fl_builder *builder, struct fl_noise_spec spec,
                                 const float *answers)
 {
     struct fl_noise_model model;
-    if (!sees_counts(builder) || !fl_calibration_noise(&builder->recipe->calibration, &model))
+    if (!builder->keeps_noise || !fl_calibration_noise(&builder->recipe->calibration, &model))
         model = (struct fl_noise_model){NAN, 0};
     const double gain = isnan(spec.gain) ? model.gain : spec.gain;
     const double read_noise = isnan(spec.read_noise) ? model.read_noise : spec.read_noise;

@@ -41,7 +41,6 @@ struct fl_tally {
 /* The frame as it came, and how to tell its marks. */
 struct fl_raw {
     const void *pixels;
-    const uint8_t *marks; /* the calibration's, pitched like a plane; NULL if it has none */
     enum fl_dtype dtype;
     /* Compared with a pixel's bits, widened to 32, since float32 cannot tell all integers apart.
      * `order` flips the bit that makes a signed comparison right. */
@@ -55,6 +54,10 @@ struct fl_output {
     float pedestal;
     float lowest, highest; /* the floats nearest to the type's ends, from within */
     int32_t highest_bits;
+    /* With this, NaN becomes the marker, and a pixel that would become it takes the value beside.
+     */
+    bool has_marker;
+    int32_t marker, beside_marker;
 };
 
 /* A stage's arithmetic on some lanes: kernels/ops.h lists the kinds. */
@@ -74,7 +77,11 @@ struct fl_pass {
     struct fl_raw raw;
     struct fl_output output;
     struct fl_tally *tally;
+    /* Marks come from these two planes of bytes, each of which may be NULL, and from the frame. */
+    const uint8_t *fixed_marks, *frame_marks;
     int32_t marks;            /* those that an op asks for and that can occur */
+    int32_t raw_marks;        /* those of them that are told from the frame */
+    bool repeats;             /* another pass reads the frame too, and counts its pixels */
     int32_t apron_x, apron_y; /* sums of the ops' radii */
     int32_t wide_op;          /* its index, or -1 */
     int32_t op_count;
@@ -90,13 +97,31 @@ struct fl_defect {
 struct fl_repair {
     struct fl_pass before; /* point ops only; nothing is stored */
     const struct fl_defect *defects;
+    /* Of a list that the scan makes, in no order: the job's items are then rows. Else NULL. */
+    const uint32_t *count;
     float *repairs; /* a plane, written at the defects alone */
     float fill;
     bool by_median;
 };
 
+/* Zero between frames. */
+struct fl_findings {
+    uint32_t any;     /* not 0 once a pixel has a mark */
+    uint32_t defects; /* listed */
+};
+
+/* See kernels/scan.h. */
+struct fl_scan {
+    struct fl_pass frame; /* without ops */
+    uint8_t *marks;
+    struct fl_findings *found;
+    struct fl_defect *defects; /* room for every pixel; NULL if nothing repairs them */
+    const uint8_t *fixed;      /* the calibration's marks, or NULL */
+};
+
 /* Each has a function in kernels/cpu/ and one in kernels/cuda/. */
-#define FL_KERNELS(X) X(pass) X(repair) X(each) X(field) X(row_median) X(blur) X(pyramid)
+#define FL_KERNELS(X) \
+    X(pass) X(scan) X(repair) X(each) X(beam) X(field) X(row_median) X(blur) X(pyramid)
 
 #define FL_KERNEL_NUMBER(name) FL_KERNEL_##name,
 enum fl_kernel {
@@ -113,9 +138,14 @@ struct fl_job {
     enum fl_kernel kernel;
     int32_t first, last; /* the rows to make, or the defects to repair: first <= i < last */
     bool on_host_memory; /* the frame and the result are not in the device's own memory */
-    bool follows_repair; /* at once, and needs nothing else of it than the repairs, in a patch op */
+    bool follows_repair; /* and needs nothing of that, or of the small jobs since, before its patch
+                            op */
+    bool beside;         /* it may run beside the job before it: see fl_job_spec */
+    /* NULL, or a word on the device: if that is 0, nothing will read what the job makes. */
+    const uint32_t *only_if;
     union {
         struct fl_pass pass;
+        struct fl_scan scan;
         struct fl_repair repair;
         struct fl_each each;
         uint64_t args[FL_MAX_JOB_ARGS / sizeof(uint64_t)]; /* of any other kernel */

@@ -2,17 +2,18 @@
 #ifndef FL_KERNELS_KEEP_H
 #define FL_KERNELS_KEEP_H
 
-#include "kernels/lanes.h"
+#include "kernels/voids.h"
 
 #define FL_OPS_keep(POINT, NEAR, WIDE, EACH) POINT(keep, keep)
 
 struct fl_keep_args {
     float *plane;
+    struct fl_fill_args fill;
 };
 
 FL_INLINE fl_lanes fl_keep(const struct fl_keep_args *args, struct fl_site site, fl_lanes x)
 {
-    fl_store(args->plane, site, x);
+    fl_store(args->plane, site, args->fill.voids ? fl_fill(&args->fill, site, x) : x);
     return x;
 }
 

@@ -16,6 +16,7 @@
  *   fl_load, fl_load_where, fl_store    a plane at the site
  *   fl_marked            which lanes bear any of the given marks
  *   fl_count             adds to a counter that all threads share
+ *   fl_count_one, fl_raise    add 1 to such a counter and return what it was; make it not 0
  *   fl_tap               the input dx, dy away, with the stage's border applied
  *
  * Both give the same bits for the same expression, with one exception: fl_min and fl_max choose
@@ -28,16 +29,21 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* What is known about a pixel besides its value. Marks follow the sensor's coordinates. */
+/* What is known about a pixel besides its value. */
 enum fl_mark {
-    FL_MARK_DEFECT = 1,    /* from the calibration: to be repaired */
-    FL_MARK_MASKED = 2,    /* from the calibration: no pixel is there */
-    FL_MARK_INVALID = 4,   /* this frame has the detector's marker value here */
-    FL_MARK_SATURATED = 8, /* this frame's raw value is at the top of the range */
+    FL_MARK_DEFECT = 1,      /* from the calibration: to be repaired */
+    FL_MARK_MASKED = 2,      /* by the user, or as a defect beyond repair */
+    FL_MARK_INVALID = 4,     /* this frame has the detector's marker value here */
+    FL_MARK_SATURATED = 8,   /* this frame's raw value is at the top of the range */
+    FL_MARK_NON_FINITE = 16, /* it is NaN or infinite: a defect of this frame */
+    FL_MARK_ISOLATED = 32,   /* and no good pixel is near enough to repair it */
 
-    FL_MARKS_VOID = FL_MARK_MASKED | FL_MARK_INVALID,
+    FL_MARKS_FIXED = FL_MARK_DEFECT | FL_MARK_MASKED,
+    FL_MARKS_OF_VALUE = FL_MARK_INVALID | FL_MARK_SATURATED | FL_MARK_NON_FINITE,
+    FL_MARKS_SCANNED = FL_MARK_INVALID | FL_MARK_NON_FINITE | FL_MARK_ISOLATED,
+    /* Which of these make a void at some point of a chain is in the builder's `voids`. */
+    FL_MARKS_VOID = FL_MARK_MASKED | FL_MARKS_SCANNED,
     FL_MARKS_BAD = FL_MARKS_VOID | FL_MARK_DEFECT,
-    FL_MARKS_OF_FRAME = FL_MARK_INVALID | FL_MARK_SATURATED,
 };
 
 #ifdef __CUDACC__

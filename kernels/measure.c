@@ -20,15 +20,16 @@ static const int32_t *chords_of(struct fl_builder *builder, const struct fl_regi
     return fl_builder_memory(builder, chords, bytes);
 }
 
-bool fl_measure_region(struct fl_builder *builder, const struct fl_region *region,
-                       struct fl_field_args *field)
+bool fl_measure_region(struct fl_builder *builder, const struct fl_region *region, float *open,
+                       double least, struct fl_field_args *field)
 {
     const struct fl_rect bounds = fl_region_bounds(region, builder->shape);
     if (!bounds.width)
         return false;
 
     const bool round = fl_region_is_round(region);
-    struct fl_sample_chords_args args = {{fl_builder_plane(builder, NULL), bounds}};
+    struct fl_sample_chords_args args = {
+        {fl_builder_plane(builder, NULL), bounds, open, (float)least}};
     args.chords = round ? chords_of(builder, region) : NULL;
     fl_builder_op(builder,
                   (struct fl_op_spec){round ? FL_OP_sample_chords : FL_OP_sample, FL_ARGS(args),
@@ -39,7 +40,7 @@ bool fl_measure_region(struct fl_builder *builder, const struct fl_region *regio
 
 bool fl_measure_sample(struct fl_builder *builder, struct fl_rect roi, struct fl_field_args *field)
 {
-    return fl_measure_region(builder, &(struct fl_region){roi, .central = NAN}, field);
+    return fl_measure_region(builder, &(struct fl_region){roi, .central = NAN}, NULL, NAN, field);
 }
 
 void fl_measure_field(struct fl_builder *builder, const struct fl_field_args *field, bool aside,

@@ -10,9 +10,10 @@
  */
 bool fl_measure_sample(struct fl_builder *builder, struct fl_rect roi, struct fl_field_args *field);
 
-/* The same for a region that may be round. */
-bool fl_measure_region(struct fl_builder *builder, const struct fl_region *region,
-                       struct fl_field_args *field);
+/* The same for a region that may be round. The plane `open`, unless it is NULL, gets the samples
+ * that reach `least`. */
+bool fl_measure_region(struct fl_builder *builder, const struct fl_region *region, float *open,
+                       double least, struct fl_field_args *field);
 
 /* The same `field` for samples that the caller provides. */
 struct fl_field_args fl_measure_plane(struct fl_builder *builder, const float *samples, int pitch,

@@ -9,10 +9,11 @@ stages = [
 ]
 
 # The kernels of job.h: each has cpu/NAME.c and cuda/NAME.cu.
-launches = ['pass', 'repair', 'each', 'field', 'row_median', 'blur', 'pyramid']
+launches = ['pass', 'scan', 'repair', 'each', 'beam', 'field', 'row_median', 'blur', 'pyramid']
 
 kernel_sources = files(
-  'blurring.c', 'builder.c', 'builder_memory.c', 'calibration.c', 'chain.c', 'denoising.c',
+  'blurring.c', 'builder.c', 'builder_beam.c', 'builder_marks.c', 'builder_memory.c',
+  'builder_pictures.c', 'calibration.c', 'chain.c', 'compile.c', 'denoising.c', 'history.c',
   'measure.c', 'moving.c', 'option.c', 'order.c', 'presets.c', 'program.c', 'recalling.c',
   'recipe.c', 'reference.c', 'region.c', 'regulation.c', 'response.c', 'stage.c', 'cpu/dispatch.c')
 subdir('estimate')
@@ -90,7 +91,7 @@ if have_cuda
     kernel_sources += custom_target(name + '.cu.o',
       input: 'cuda' / name + '.cu', output: name + '.cu.o', depfile: name + '.cu.d',
       command: [nvcc, '-c', '@INPUT@', '-o', '@OUTPUT@', '-MD', '-MF', '@DEPFILE@', '-std=c++17',
-                '-O2', '--fmad=false', gencode,
+                '-O2', '--fmad=false', '--threads=0', gencode,
                 '-I', meson.project_source_root(), '-I', meson.project_build_root(),
                 '-Xptxas=--warn-on-spills,--warn-on-local-memory-usage',
                 get_option('werror') ? ['-Werror=all-warnings', '-Xptxas=--warning-as-error'] : [],

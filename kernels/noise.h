@@ -4,8 +4,7 @@
 #ifndef FL_KERNELS_NOISE_H
 #define FL_KERNELS_NOISE_H
 
-#include "kernels/job.h"
-#include "kernels/lanes.h"
+#include "kernels/voids.h"
 
 /* variance = gain * level + floor */
 struct fl_noise {
@@ -36,12 +35,13 @@ enum fl_poll_question {
 struct fl_poll_args {
     const float *plane;
     const float *past; /* without one, the change is -1 */
+    struct fl_void_planes voids;
     struct fl_shape shape;
     float *votes; /* a row for each question; infinite for an abstention */
 };
 
 struct fl_poll_cell {
-    double sum;
+    double sum;   /* NaN if a pixel has no data */
     double twist; /* two opposite quarters less the others: blind to slopes and upright edges */
     bool lit;     /* all pixels are above 0 */
 };
@@ -52,16 +52,18 @@ FL_INLINE int fl_poll_position(int cell, int offset, int side)
     return FL_CLAMP(centre - FL_POLL_CELL / 2 + offset, 0, side - 1);
 }
 
-FL_INLINE struct fl_poll_cell fl_poll_read(const float *plane, struct fl_shape shape, int column,
-                                           int row)
+FL_INLINE struct fl_poll_cell fl_poll_read(const struct fl_poll_args *args, const float *plane,
+                                           int column, int row)
 {
+    const struct fl_shape shape = args->shape;
     struct fl_poll_cell cell = {0, 0, true};
     FL_UNROLL
     for (int i = 0; i < FL_POLL_CELL * FL_POLL_CELL; i++) {
         const int dx = i % FL_POLL_CELL, dy = i / FL_POLL_CELL;
         const int x = fl_poll_position(column, dx, shape.width);
         const int y = fl_poll_position(row, dy, shape.height);
-        const double value = plane[y * FL_PITCH(shape.width) + x];
+        const int index = y * FL_PITCH(shape.width) + x;
+        const double value = fl_void_at(args->voids, index) ? NAN : plane[index];
         cell.sum += value;
         cell.twist += (2 * dx < FL_POLL_CELL) == (2 * dy < FL_POLL_CELL) ? value : -value;
         cell.lit &= value > 0;
@@ -72,7 +74,7 @@ FL_INLINE struct fl_poll_cell fl_poll_read(const float *plane, struct fl_shape s
 FL_INLINE float fl_poll_change(struct fl_poll_cell now, struct fl_poll_cell past)
 {
     const double most = 16;
-    if (!now.lit && !past.lit)
+    if ((!now.lit && !past.lit) || isnan(now.sum) || isnan(past.sum))
         return INFINITY;
     return (float)((now.sum < most * past.sum ? FL_MAX(now.sum / past.sum, 0) : most) - 1);
 }
@@ -88,11 +90,11 @@ FL_INLINE float fl_poll_gain(struct fl_poll_cell cell)
 
 FL_INLINE void fl_poll(const struct fl_poll_args *args, int column, int row)
 {
-    const struct fl_poll_cell now = fl_poll_read(args->plane, args->shape, column, row);
+    const struct fl_poll_cell now = fl_poll_read(args, args->plane, column, row);
     const int vote = row * FL_POLL_SIDE + column;
     args->votes[FL_POLL_GAIN * FL_POLL_VOTES + vote] = fl_poll_gain(now);
     args->votes[FL_POLL_CHANGE * FL_POLL_VOTES + vote] =
-        args->past ? fl_poll_change(now, fl_poll_read(args->past, args->shape, column, row)) : -1;
+        args->past ? fl_poll_change(now, fl_poll_read(args, args->past, column, row)) : -1;
 }
 
 #endif

@@ -16,13 +16,15 @@
 #include "kernels/convert.h"
 #include "kernels/keep.h"
 #include "kernels/reduce.h"
+#include "kernels/scan.h"
 #include "kernels/stage_list.h"
 #include "kernels/sums.h"
+#include "kernels/voids.h"
 
 #define FL_OPS(...)                                                               \
     FL_STAGE_OPS(__VA_ARGS__)                                                     \
     FL_OPS_convert(__VA_ARGS__) FL_OPS_keep(__VA_ARGS__) FL_OPS_sums(__VA_ARGS__) \
-        FL_OPS_reduce(__VA_ARGS__)
+        FL_OPS_reduce(__VA_ARGS__) FL_OPS_scan(__VA_ARGS__) FL_OPS_voids(__VA_ARGS__)
 
 #define FL_SKIP(...)
 #define FL_OP_NUMBER(id, ...) FL_OP_##id,

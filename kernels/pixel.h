@@ -3,8 +3,7 @@
 #ifndef FL_KERNELS_PIXEL_H
 #define FL_KERNELS_PIXEL_H
 
-#include "kernels/job.h"
-#include "kernels/lanes.h"
+#include "kernels/voids.h"
 
 /* Expands to a switch that runs ACTION(type) with each type as a constant. */
 #define FL_WITH_DTYPE(dtype, ACTION) \
@@ -57,19 +56,23 @@ FL_INLINE fl_lanes fl_pixel_value(enum fl_dtype dtype, fl_ints tidy_bits)
 }
 
 /* Those of the `wanted` marks that a raw pixel earns by its value. */
-FL_INLINE fl_ints fl_pixel_marks(const struct fl_raw *raw, int wanted, fl_ints tidy_bits)
+FL_INLINE fl_ints fl_pixel_marks(enum fl_dtype dtype, const struct fl_raw *raw, int wanted,
+                                 fl_ints bits)
 {
-    const fl_ints none = fl_splat_int(0);
+    const fl_ints none = fl_splat_int(0), tidy_bits = fl_pixel_tidy(dtype, bits);
     const fl_mask saturated = (tidy_bits ^ raw->order) > raw->highest_unsaturated;
-    fl_mask invalid = none != 0;
+    fl_ints marks = fl_select_ints(saturated, fl_splat_int(wanted & FL_MARK_SATURATED), none);
     for (int i = 0; wanted & FL_MARK_INVALID && i < raw->marker_count; i++)
-        invalid = invalid | (tidy_bits == raw->markers[i]);
-    return fl_select_ints(saturated, fl_splat_int(wanted & FL_MARK_SATURATED), none) |
-           fl_select_ints(invalid, fl_splat_int(FL_MARK_INVALID), none);
+        marks =
+            fl_select_ints(tidy_bits == raw->markers[i], marks | (int32_t)FL_MARK_INVALID, marks);
+    if (dtype == FL_FLOAT32)
+        marks = fl_select_ints(fl_pixel_non_finite(bits), fl_splat_int(wanted & FL_MARK_NON_FINITE),
+                               marks);
+    return marks;
 }
 
-FL_INLINE fl_ints fl_pixel_encode(enum fl_dtype dtype, const struct fl_output *output, fl_lanes x,
-                                  fl_mask *clipped)
+FL_INLINE fl_ints fl_pixel_round(enum fl_dtype dtype, const struct fl_output *output, fl_lanes x,
+                                 fl_mask *clipped)
 {
     if (dtype == FL_FLOAT32) {
         *clipped = fl_splat_int(0) != 0;
@@ -83,6 +86,19 @@ FL_INLINE fl_ints fl_pixel_encode(enum fl_dtype dtype, const struct fl_output *o
         return fl_to_int(held);
     return fl_select_ints(rounded > output->highest, fl_splat_int(output->highest_bits),
                           dtype == FL_UINT32 ? fl_to_unsigned(held) : fl_to_int(held));
+}
+
+FL_INLINE fl_ints fl_pixel_encode(enum fl_dtype dtype, const struct fl_output *output, fl_lanes x,
+                                  fl_mask *clipped)
+{
+    const fl_ints bits = fl_pixel_round(dtype, output, x, clipped);
+    if (!output->has_marker)
+        return bits;
+    const fl_mask is_invalid = fl_is_nan(x), collides = bits == output->marker;
+    if (dtype != FL_FLOAT32)
+        *clipped = (*clipped | collides) & ~is_invalid;
+    return fl_select_ints(is_invalid, fl_splat_int(output->marker),
+                          fl_select_ints(collides, fl_splat_int(output->beside_marker), bits));
 }
 
 #endif

@@ -1,19 +1,20 @@
-/* Running a program: fitting its jobs to a frame, and keeping its state. builder.c makes one. */
+/* Running a program: fitting its jobs to a frame, and reading its reports. compile.c makes one. */
 #include "kernels/program.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/history.h"
 #include "kernels/ops.h"
 
 void fl_program_destroy(struct fl_program *program)
 {
     if (!program)
         return;
-    for (int i = 0; i < FL_MAX_LINKS; i++)
+    for (int i = 0; i < FL_PROGRAM_LINKS; i++)
         for (int side = 0; side < 2; side++)
-            if (program->states[i].memory[side])
-                program->memory->give_back(program->memory, program->states[i].memory[side]);
+            if (program->links[i].spare[side])
+                program->memory->give_back(program->memory, program->links[i].spare[side]);
     for (size_t i = 0; i < program->block_count; i++)
         program->memory->give_back(program->memory, program->blocks[i]);
     for (int i = 0; i < program->step_count; i++)
@@ -23,11 +24,12 @@ void fl_program_destroy(struct fl_program *program)
     free(program);
 }
 
-static int32_t float_bits(float value)
+int32_t fl_pixel_bits(enum fl_dtype dtype, double value)
 {
+    const float single = (float)value;
     int32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
+    memcpy(&bits, &single, sizeof bits);
+    return dtype == FL_FLOAT32 ? bits : (int32_t)(int64_t)value;
 }
 
 static int32_t highest_unsaturated(enum fl_dtype dtype, double saturation)
@@ -38,7 +40,7 @@ static int32_t highest_unsaturated(enum fl_dtype dtype, double saturation)
     if (dtype != FL_FLOAT32)
         return (int32_t)(ceil(level) - 1 + (dtype == FL_UINT32 ? INT32_MIN : 0));
     /* The bits of positive floats are in their order, and those of negative ones are below. */
-    return float_bits((float)level) - ((float)level >= level);
+    return fl_pixel_bits(dtype, level) - ((float)level >= level);
 }
 
 /* Passes over a value that no pixel of the type can have. */
@@ -46,21 +48,20 @@ static void add_marker(struct fl_raw *raw, double value)
 {
     if (value < fl_dtype_min(raw->dtype) || value > fl_dtype_max(raw->dtype))
         return;
-    if (raw->dtype == FL_FLOAT32)
-        raw->markers[raw->marker_count++] = float_bits((float)value);
-    else if (value == floor(value))
-        raw->markers[raw->marker_count++] = (int32_t)(int64_t)value;
+    if (raw->dtype == FL_FLOAT32 || value == floor(value))
+        raw->markers[raw->marker_count++] = fl_pixel_bits(raw->dtype, value);
 }
 
-void fl_raw_fit(struct fl_raw *raw, const struct fl_recipe *recipe, const struct fl_frame_io *io)
+void fl_raw_fit(struct fl_raw *raw, const struct fl_recipe *recipe, enum fl_dtype dtype,
+                const void *pixels)
 {
-    raw->pixels = io->input;
-    raw->dtype = io->dtype;
-    raw->order = io->dtype == FL_UINT32 ? INT32_MIN : 0;
-    raw->highest_unsaturated = highest_unsaturated(io->dtype, recipe->saturation);
+    raw->pixels = pixels;
+    raw->dtype = dtype;
+    raw->order = dtype == FL_UINT32 ? INT32_MIN : 0;
+    raw->highest_unsaturated = highest_unsaturated(dtype, recipe->saturation);
     raw->marker_count = 0;
     if (recipe->invalid.all_ones)
-        add_marker(raw, fl_dtype_ones(io->dtype));
+        add_marker(raw, fl_dtype_ones(dtype));
     for (int i = 0; i < recipe->invalid.count; i++)
         add_marker(raw, recipe->invalid.values[i]);
 }
@@ -80,55 +81,20 @@ uint32_t fl_tally_clipped(const struct fl_tally *tally, int picture)
     return clipped;
 }
 
-static void fit_pass(struct fl_pass *pass, const struct fl_program *program, int picture,
-                     const struct fl_frame_io *io)
-{
-    fl_raw_fit(&pass->raw, program->recipe, io);
-    if (!pass->raw.marker_count)
-        pass->marks &= ~FL_MARK_INVALID;
-    pass->output.pixels = (char *)io->output + program->pictures[picture].offset;
-    pass->tally = (struct fl_tally *)((uint64_t *)io->tally + picture);
-}
-
-static bool is_wide_integer(enum fl_dtype dtype)
-{
-    return dtype == FL_UINT32 || dtype == FL_INT32;
-}
-
-static void convert_exactly(struct fl_job *job, const struct fl_program *program,
-                            const struct fl_frame_io *io)
-{
-    const struct fl_recipe *recipe = program->recipe;
-    const struct fl_convert_args args = {
-        .from = io->input,
-        .from_signed = io->dtype == FL_INT32,
-        .to = io->output,
-        .clipped = &io->tally->clipped,
-        .pedestal = recipe->pedestal,
-        .lowest = (int64_t)fl_dtype_min(recipe->output_type),
-        .highest = (int64_t)fl_dtype_max(recipe->output_type),
-        .width = program->input_shape.width,
-    };
-    job->kernel = FL_KERNEL_each;
-    job->each = (struct fl_each){.kind = FL_OP_convert, .width = args.width};
-    memcpy(job->each.args, &args, sizeof args);
-}
-
 static void run_hook(const struct fl_program *program, const struct fl_hook *hook,
-                     const struct fl_frame_io *io, struct fl_job *job)
+                     const struct fl_frame_io *io, struct fl_moment *moment, struct fl_job *job)
 {
-    const struct fl_link_state *state = &program->states[hook->link];
-    const struct fl_link *link = &program->recipe->chain.links[hook->link];
-    const struct fl_moment moment = {
-        .past = state->memory[0],
-        .next = state->memory[1],
-        .age = state->age,
-        .lost = io->lost,
-        .report = (char *)io->tally + state->report_offset,
-        .fresh = !state->has_past,
-        .cued = state->cues != link->cues,
-    };
-    hook->run((char *)job + hook->args_offset, link->params, &moment);
+    static const struct fl_link none;
+    const struct fl_chain *chain = &program->recipe->chain;
+    const struct fl_link *link = hook->link < chain->count ? &chain->links[hook->link] : &none;
+    const struct fl_link_state *state = &io->history->states[hook->link];
+    moment->past = state->memory[0];
+    moment->next = state->memory[1];
+    moment->age = state->age;
+    moment->report = (char *)io->tally + program->links[hook->link].report_offset;
+    moment->fresh = !state->has_past;
+    moment->cued = state->cues != link->cues;
+    hook->run((char *)job + hook->args_offset, link->params, moment);
 }
 
 bool fl_program_job(const struct fl_program *program, int step_index, const struct fl_frame_io *io,
@@ -136,117 +102,56 @@ bool fl_program_job(const struct fl_program *program, int step_index, const stru
 {
     const struct fl_step *step = &program->steps[step_index];
     *job = step->job;
+    /* It may have skipped the earlier bands, whose rows the aprons of this one need. */
+    if (job->only_if)
+        first = 0;
     job->first = step->row_items ? (int32_t)step->row_items[first] : first;
     job->last = step->row_items ? (int32_t)step->row_items[last] : last;
     job->on_host_memory = io->on_host_memory;
 
+    struct fl_raw raw = program->raw;
+    raw.pixels = io->input;
+    struct fl_tally *tally = (struct fl_tally *)((uint64_t *)io->tally + step->picture);
+    struct fl_moment moment = {
+        .lost = io->lost,
+        .tally = io->tally,
+        .raw = &raw,
+        .beam = io->beam,
+        .picture = (char *)io->output + program->pictures[step->picture].offset,
+        .clipped = &tally->clipped,
+    };
     for (int i = 0; i < step->hook_count; i++)
-        run_hook(program, &step->hooks[i], io, job);
+        run_hook(program, &step->hooks[i], io, &moment, job);
 
-    if (job->kernel == FL_KERNEL_repair) {
-        fit_pass(&job->repair.before, program, 0, io);
-    } else if (job->kernel == FL_KERNEL_pass) {
-        fit_pass(&job->pass, program, step->picture, io);
-        if (program->step_count == 1 && job->pass.op_count == 0 && is_wide_integer(io->dtype) &&
-            is_wide_integer(program->recipe->output_type))
-            convert_exactly(job, program, io);
+    /* A scan and a repair start with a pass too. */
+    if (job->kernel == FL_KERNEL_pass || job->kernel == FL_KERNEL_scan ||
+        job->kernel == FL_KERNEL_repair) {
+        job->pass.raw = raw;
+        job->pass.output.pixels = moment.picture;
+        job->pass.tally = tally;
     }
     return job->first < job->last;
-}
-
-void fl_program_advance(struct fl_program *program)
-{
-    for (int i = 0; i < program->recipe->chain.count; i++) {
-        struct fl_link_state *state = &program->states[i];
-        void *written = state->memory[1];
-        state->memory[1] = state->memory[0];
-        state->memory[0] = written;
-        state->age++;
-        state->cues = program->recipe->chain.links[i].cues;
-        state->has_past = true;
-    }
-}
-
-void fl_program_restart(struct fl_program *program)
-{
-    for (int i = 0; i < program->recipe->chain.count; i++)
-        program->states[i].age = 0;
-}
-
-/* The first link from `index` on that changes pixels, or the chain's length. */
-static int next_filter(const struct fl_chain *chain, int index)
-{
-    while (index < chain->count && chain->links[index].stage->flags & FL_STAGE_OBSERVES)
-        index++;
-    return index;
-}
-
-static void exchange(struct fl_link_state *heir, struct fl_link_state *old)
-{
-    if (heir->bytes != old->bytes)
-        return;
-    for (int side = 0; side < 2; side++) {
-        void *unused = heir->memory[side];
-        heir->memory[side] = old->memory[side];
-        old->memory[side] = unused;
-    }
-    heir->age = old->age;
-    heir->has_past = old->has_past;
-}
-
-/* What goes by name alone: cues that were acted on, and the state of a stage that only observes. */
-static void inherit_from_namesakes(struct fl_program *program, struct fl_program *old)
-{
-    const struct fl_chain *chain = &program->recipe->chain, *old_chain = &old->recipe->chain;
-    for (int i = 0; i < chain->count; i++) {
-        program->states[i].has_past = false;
-        for (int j = 0; j < old_chain->count; j++) {
-            if (!fl_link_is_namesake(&chain->links[i], &old_chain->links[j]))
-                continue;
-            program->states[i].cues = old->states[j].cues;
-            if (chain->links[i].stage->flags & FL_STAGE_OBSERVES)
-                exchange(&program->states[i], &old->states[j]);
-        }
-    }
-}
-
-void fl_program_inherit(struct fl_program *program, struct fl_program *old)
-{
-    inherit_from_namesakes(program, old);
-    if (!fl_shape_equal(program->input_shape, old->input_shape))
-        return;
-
-    const struct fl_chain *chain = &program->recipe->chain, *old_chain = &old->recipe->chain;
-    const bool recalibrated =
-        !fl_calibration_equal(&program->recipe->calibration, &old->recipe->calibration);
-
-    for (int i = next_filter(chain, 0), j = next_filter(old_chain, 0);
-         i < chain->count && j < old_chain->count;
-         i = next_filter(chain, i + 1), j = next_filter(old_chain, j + 1)) {
-        const struct fl_link *link = &chain->links[i], *old_link = &old_chain->links[j];
-        if (link->stage != old_link->stage)
-            return;
-        exchange(&program->states[i], &old->states[j]);
-        if (memcmp(link->params, old_link->params, link->stage->params_size) != 0 ||
-            (recalibrated && link->stage->flags & FL_STAGE_CALIBRATED))
-            return;
-    }
 }
 
 static const void *report_of(const struct fl_program *program, const struct fl_tally *tally,
                              int link)
 {
-    const int offset = program->states[link].report_offset;
+    const int offset = program->links[link].report_offset;
     return offset ? (const char *)tally + offset : NULL;
 }
 
 struct fl_advice fl_program_advise(const struct fl_program *program, const struct fl_tally *tally,
-                                   struct fl_freshness freshness)
+                                   struct fl_freshness freshness, struct fl_regulator *regulator)
 {
     for (int i = 0; i < program->recipe->chain.count; i++) {
         const struct fl_link *link = &program->recipe->chain.links[i];
-        if (link->stage->advise)
-            return link->stage->advise(link->params, report_of(program, tally, i), freshness);
+        if (!link->stage->advise)
+            continue;
+        const struct fl_circumstances circumstances = {
+            freshness, *(const struct fl_beam *)report_of(program, tally, FL_BEAM_LINK),
+            program->lacks_dark, program->field_pixels, link->cues};
+        return link->stage->advise(link->params, report_of(program, tally, i), &circumstances,
+                                   regulator);
     }
     return fl_regulation_hold(FL_REGULATION_NO_TARGET);
 }
@@ -263,6 +168,10 @@ void fl_program_report(const struct fl_program *program, const struct fl_tally *
                        struct fl_reporter *reporter)
 {
     const struct fl_chain *chain = &program->recipe->chain;
+    const struct fl_beam *beam = report_of(program, tally, FL_BEAM_LINK);
+    if (beam)
+        reporter->flag(reporter, "beam",
+                       beam->state != FL_BEAM_OFF && beam->hint != FL_BEAM_TOLD_OFF);
     for (int i = 0; i < chain->count; i++)
         if (chain->links[i].stage->report && !repeats_later(chain, i))
             chain->links[i].stage->report(chain->links[i].params, report_of(program, tally, i),

@@ -1,13 +1,22 @@
-/* A program is a chain compiled for one shape of frame: jobs, and the device memory they use. */
+/* A program is a chain compiled for one shape and type of frame: jobs, and the device memory they
+ * use. */
 #ifndef FL_KERNELS_PROGRAM_H
 #define FL_KERNELS_PROGRAM_H
 
+#include "kernels/beam.h"
 #include "kernels/job.h"
 #include "kernels/recipe.h"
 #include "kernels/regulation.h"
 
 /* A step that can run only when all of its input is there. */
 #define FL_WHOLE_FRAME (2 * FL_MAX_SIDE)
+
+enum {
+    FL_BEAM_LINK = FL_MAX_LINKS, /* the verdict on the beam has state and a report, as a link has */
+    FL_PROGRAM_LINKS,
+};
+
+struct fl_history;
 
 /* The device's memory, as a program needs it. */
 struct fl_memory {
@@ -23,6 +32,11 @@ struct fl_moment {
     uint64_t age;     /* frames since the stage restarted */
     uint32_t lost;    /* frames that never came between the last and this one */
     void *report;
+    const struct fl_tally *tally; /* that has all reports */
+    const struct fl_raw *raw;
+    enum fl_beam_hint beam;
+    void *picture; /* that the step makes, and where it counts that one's clipped pixels */
+    uint32_t *clipped;
     bool fresh; /* it has no past at all, not even from before a restart */
     bool cued;  /* the user has told it to act, since the last frame */
 };
@@ -47,12 +61,11 @@ struct fl_step {
     } hooks[FL_MAX_PASS_OPS];
 };
 
-struct fl_link_state {
-    void *memory[2];
-    size_t bytes;
-    uint64_t age;
-    uint32_t cues; /* the link's, when the last frame ran */
-    bool has_past;
+struct fl_link_plan {
+    uint64_t key;  /* a hash of the stage, and of all that its state depends on */
+    uint64_t name; /* and of its name */
+    size_t state_bytes;
+    void *spare[2];    /* state for a history that has none; the one part that changes */
     int report_offset; /* in the tally; 0 for none */
 };
 
@@ -60,15 +73,21 @@ struct fl_link_state {
 struct fl_picture {
     struct fl_shape shape;
     enum fl_dtype dtype;
+    bool has_marker; /* its invalid pixels are fl_dtype_ones() */
     size_t offset, bytes;
 };
 
 struct fl_program {
     const struct fl_recipe *recipe; /* borrowed */
     struct fl_memory *memory;
+    uint64_t serial; /* from 1 */
     struct fl_shape input_shape, output_shape;
-    bool calibrated; /* no stage lacked its reference */
-    bool pointwise;  /* one pass without neighbourhoods: each pixel is read once */
+    enum fl_dtype input_type;
+    struct fl_raw raw;     /* without pixels */
+    bool calibrated;       /* no stage lacked its reference */
+    bool lacks_dark;       /* where the field is measured */
+    uint32_t field_pixels; /* that are good in a frame without marks of its own */
+    bool pointwise;        /* one pass without neighbourhoods: each pixel is read once */
 
     /* The result, and then the recipe's outlets. */
     int picture_count;
@@ -84,42 +103,34 @@ struct fl_program {
     struct fl_step *steps;
     size_t block_count;
     void **blocks;
-
-    /* The one part that changes as frames run. */
-    struct fl_link_state states[FL_MAX_LINKS];
+    struct fl_link_plan links[FL_PROGRAM_LINKS];
 };
 
 /* Where one frame is, and where its result goes, in the device's address space. */
 struct fl_frame_io {
     const void *input;
-    enum fl_dtype dtype;
+    const struct fl_history *history; /* fitted to the program */
     uint32_t lost;
     void *output;
     struct fl_tally *tally;
     bool on_host_memory;
+    enum fl_beam_hint beam;
 };
 
 /* Returns 0; -EINVAL if the recipe does not fit the shape; or -ENOMEM. */
 int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, struct fl_shape shape,
-                     struct fl_memory *memory, struct fl_error *error);
+                     enum fl_dtype dtype, struct fl_memory *memory, struct fl_error *error);
 void fl_program_destroy(struct fl_program *program);
 
-/* Sets all but `marks` for a frame. */
-void fl_raw_fit(struct fl_raw *raw, const struct fl_recipe *recipe, const struct fl_frame_io *io);
+/* A value that the type can hold, as fl_raw_bits() would give it. */
+int32_t fl_pixel_bits(enum fl_dtype dtype, double value);
+
+void fl_raw_fit(struct fl_raw *raw, const struct fl_recipe *recipe, enum fl_dtype dtype,
+                const void *pixels);
 
 /* Makes the job for rows `first` to `last` of a step. Returns false if it has nothing to do. */
 bool fl_program_job(const struct fl_program *program, int step, const struct fl_frame_io *io,
                     int first, int last, struct fl_job *job);
-
-/* To be called once all of a frame's jobs are made. */
-void fl_program_advance(struct fl_program *program);
-
-/* Makes the temporal stages forget. */
-void fl_program_restart(struct fl_program *program);
-
-/* Takes over the state of each stage whose input is made as in `old`, giving `old` its own in
- * exchange. Frames of `old` that still run must finish before `program` is destroyed. */
-void fl_program_inherit(struct fl_program *program, struct fl_program *old);
 
 /* The pixels of all pictures, with the gaps between them. */
 size_t fl_program_output_bytes(const struct fl_program *program);
@@ -127,9 +138,10 @@ size_t fl_program_output_bytes(const struct fl_program *program);
 /* Each picture counts its clipped pixels in a word of its own, which is never cleared. */
 uint32_t fl_tally_clipped(const struct fl_tally *tally, int picture);
 
-/* What to ask of the generator, from a downloaded tally. */
+/* What to ask of the generator, from a downloaded tally. Once for each frame of a source, in order.
+ */
 struct fl_advice fl_program_advise(const struct fl_program *program, const struct fl_tally *tally,
-                                   struct fl_freshness freshness);
+                                   struct fl_freshness freshness, struct fl_regulator *regulator);
 
 /* Words the stages' figures from the same. Of a stage that repeats, the last has the word. */
 void fl_program_report(const struct fl_program *program, const struct fl_tally *tally,

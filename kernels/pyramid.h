@@ -3,7 +3,10 @@
  * No band is stored. On the way back each level hands down only how much it changes the picture,
  * and the last step adds that to the input. So unit gains return the input exactly.
  *
- * Every filter goes down the columns first, then along the rows, and repeats the edge. */
+ * Every filter goes down the columns first, then along the rows, and repeats the edge.
+ *
+ * A void is NaN, and so is a coarse pixel with nothing but voids under it. A pixel with data is
+ * expanded from just those that it went into, so only the way up has to look. */
 #ifndef FL_KERNELS_PYRAMID_H
 #define FL_KERNELS_PYRAMID_H
 
@@ -34,7 +37,8 @@ struct fl_pyramid_args {
     float excess;                         /* the gain of all that is strong or coarse, less 1 */
     float lift;                           /* what faint detail gets on top of that */
     float knee;
-    bool last; /* add the pixels to their change */
+    bool last;   /* add the pixels to their change */
+    bool sparse; /* there may be voids */
 };
 
 /* Leaves room for all the sums and gains. */
@@ -44,9 +48,29 @@ FL_INLINE float fl_pyramid_bound(float x)
     return FL_MIN(low, 1e30F);
 }
 
-FL_INLINE float fl_pyramid_reduce(float a, float b, float c, float d, float e)
+FL_INLINE float fl_pyramid_weigh(float a, float b, float c, float d, float e)
 {
-    return ((a + e) + (b + d) * 4 + c * 6) * (1.0F / 16);
+    return (a + e) + (b + d) * 4 + c * 6;
+}
+
+FL_INLINE float fl_pyramid_term(float x)
+{
+    return isnan(x) ? 0 : fl_pyramid_bound(x);
+}
+
+/* `bounded` tells that the values need no fl_pyramid_bound(). Both flags are to be constants. */
+FL_INLINE float fl_pyramid_reduce(bool sparse, bool bounded, float a, float b, float c, float d,
+                                  float e)
+{
+    if (sparse)
+        return fl_pyramid_weigh(fl_pyramid_term(a), fl_pyramid_term(b), fl_pyramid_term(c),
+                                fl_pyramid_term(d), fl_pyramid_term(e)) /
+               fl_pyramid_weigh(!isnan(a), !isnan(b), !isnan(c), !isnan(d), !isnan(e));
+    if (bounded)
+        return fl_pyramid_weigh(a, b, c, d, e) * (1.0F / 16);
+    return fl_pyramid_weigh(fl_pyramid_bound(a), fl_pyramid_bound(b), fl_pyramid_bound(c),
+                            fl_pyramid_bound(d), fl_pyramid_bound(e)) *
+           (1.0F / 16);
 }
 
 /* The two fine pixels that a coarse one stands for. */
@@ -72,9 +96,9 @@ FL_INLINE float fl_pyramid_amplify(const struct fl_pyramid_args *args, float pix
     return args->last ? FL_MIN(low, FLT_MAX) : change;
 }
 
-FL_INLINE float fl_pyramid_compress(const struct fl_pyramid_args *args, float pixel, double sum)
+FL_INLINE float fl_pyramid_compress(const struct fl_pyramid_args *args, float pixel, double sum,
+                                    double count)
 {
-    const double count = (double)args->coarse.shape.width * args->coarse.shape.height;
     return (pixel - (float)(sum / count)) * args->excess;
 }
 

@@ -3,7 +3,7 @@
 #ifndef FL_KERNELS_RANK_H
 #define FL_KERNELS_RANK_H
 
-#include "kernels/lanes.h"
+#include "kernels/voids.h"
 
 FL_INLINE void fl_order(fl_lanes *low, fl_lanes *high)
 {
@@ -101,6 +101,49 @@ FL_INLINE fl_lanes fl_window_median(struct fl_window window, int side)
                 v[candidates++] = v[y * side + x];
     }
     return fl_median_of(v, side == 5 ? 13 : 29) + 0.0F;
+}
+
+/* It may also say so of values that are merely huge. */
+FL_INLINE bool fl_window_has_voids(struct fl_window window, int side)
+{
+    fl_lanes sum = fl_splat(0);
+    FL_UNROLL
+    for (int dx = -side / 2; dx <= side / 2; dx++) {
+        fl_lanes column = fl_tap(window, dx, -side / 2);
+        FL_UNROLL
+        for (int dy = 1 - side / 2; dy <= side / 2; dy++)
+            column = column + fl_tap(window, dx, dy);
+        sum = sum + column;
+    }
+    return fl_any(fl_is_nan(sum));
+}
+
+/* The median of the pixels that are not NaN: of an even number the mean of the middle two, and of
+ * none 0. By counting, which is slow but short, and is needed only beside voids. */
+FL_INLINE fl_lanes fl_window_sparse_median(struct fl_window window)
+{
+    const fl_lanes one = fl_splat(1), none = fl_splat(0);
+    fl_lanes lower = fl_splat(FLT_MAX), upper = fl_splat(-FLT_MAX);
+    FL_ROLLED
+    for (int i = 0; i < (2 * window.rx + 1) * (2 * window.ry + 1); i++) {
+        const fl_lanes value = fl_tap(window, i % (2 * window.rx + 1) - window.rx,
+                                      i / (2 * window.rx + 1) - window.ry);
+        fl_lanes lead = none, equal = none; /* of those below it over those above */
+        FL_ROLLED
+        for (int dy = -window.ry; dy <= window.ry; dy++) {
+            FL_ROLLED
+            for (int dx = -window.rx; dx <= window.rx; dx++) {
+                const fl_lanes other = fl_tap(window, dx, dy);
+                lead = lead +
+                       fl_select(other < value, one, fl_select(other > value, none - one, none));
+                equal = equal + fl_select(other == value, one, none);
+            }
+        }
+        const fl_mask is_middle = (equal > 0.0F) & (fl_abs(lead) <= equal);
+        lower = fl_select(is_middle & (value < lower), value, lower);
+        upper = fl_select(is_middle & (value > upper), value, upper);
+    }
+    return fl_select(lower == upper, lower, lower * 0.5F + upper * 0.5F) + 0.0F;
 }
 
 #endif

@@ -2,10 +2,8 @@
 
 const char *const fl_extreme_names[] = {"max", "min", NULL};
 
-/* The tab comes first, so that a hook finds it without knowing the shape. */
-enum {
-    TAB_BYTES = 64
-};
+/* The tab comes first, so that a hook finds the image without knowing the shape. */
+_Static_assert(sizeof(struct fl_recall_tab) <= FL_RECALL_TAB_FLOATS * sizeof(float), "it fits");
 
 void fl_recall_prepare(struct fl_recall_decide_args *args, const struct fl_moment *moment,
                        bool each_series)
@@ -13,21 +11,23 @@ void fl_recall_prepare(struct fl_recall_decide_args *args, const struct fl_momen
     args->past = moment->past;
     args->next = moment->next;
     args->report = moment->report;
+    args->new_series = moment->age == 0;
     args->forgets = moment->fresh || moment->cued || (each_series && moment->age == 0);
 }
 
 static void aim_shift(void *args, const void *params, const struct fl_moment *moment)
 {
     (void)params;
-    ((struct fl_recall_shift_args *)args)->past = (const float *)moment->past + TAB_BYTES / 4;
+    ((struct fl_recall_shift_args *)args)->past =
+        (const float *)moment->past + FL_RECALL_TAB_FLOATS;
 }
 
 static void aim_op(void *opaque, const void *params, const struct fl_moment *moment)
 {
     (void)params;
     struct fl_recall_args *args = opaque;
-    args->past = (const float *)moment->past + TAB_BYTES / 4;
-    args->next = (float *)moment->next + TAB_BYTES / 4;
+    args->past = (const float *)moment->past + FL_RECALL_TAB_FLOATS;
+    args->next = (float *)moment->next + FL_RECALL_TAB_FLOATS;
 }
 
 static const float *build_shift(struct fl_builder *builder, const struct fl_overlay *overlay)
@@ -46,34 +46,44 @@ static const float *build_shift(struct fl_builder *builder, const struct fl_over
         .part_y = (float)(-overlay->dy - whole_y),
     };
     fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each, FL_OP_recall_shift, builder->shape,
-                                                 FL_ARGS(args), .hook = aim_shift});
+                                                 FL_ARGS(args), .ahead = true, .hook = aim_shift});
     return args.shifted;
 }
 
-void fl_recall_build(struct fl_builder *builder, struct fl_recall_spec spec)
+const struct fl_recall_orders *fl_recall_build(struct fl_builder *builder,
+                                               struct fl_recall_spec spec)
 {
+    const bool is_mean = spec.method >= FL_RECALL_MEAN;
     struct fl_recall_decide_args decide = {
-        .beam = builder->beam,
+        .beam = fl_builder_beam(builder),
         .orders = fl_builder_memory(builder, NULL, sizeof *decide.orders),
         .weights = {.live = 0, .kept = 1},
         .method = spec.method,
         .wanted = spec.wanted,
         .full = (float)spec.full,
         .steady = (float)spec.steady,
+        .counts_misses = is_mean && builder->voids & FL_MARKS_SCANNED,
     };
     if (spec.overlay)
         decide.weights = (struct fl_recall_weights){1, (float)(spec.overlay->landmark - 1)};
 
-    fl_builder_state(builder, TAB_BYTES + fl_builder_plane_bytes(builder));
+    /* State of another size is not inherited, so groups of a new length start afresh. */
+    const size_t plane_bytes = fl_builder_plane_bytes(builder);
+    fl_builder_state(builder, FL_RECALL_TAB_FLOATS * sizeof(float) + (1 + is_mean) * plane_bytes +
+                                  (spec.method == FL_RECALL_GROUPS ? spec.wanted : 0));
     fl_builder_report(builder, sizeof *decide.report);
-    fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each, FL_OP_recall_decide, FL_ONE_PIXEL,
-                                                 FL_ARGS(decide), .hook = spec.hook});
+    fl_builder_job(builder,
+                   (struct fl_job_spec){FL_KERNEL_each, FL_OP_recall_decide, FL_ONE_PIXEL,
+                                        FL_ARGS(decide), .ahead = true, .hook = spec.hook});
 
     const struct fl_recall_args args = {
         .shifted = build_shift(builder, spec.overlay),
         .orders = decide.orders,
         .method = spec.method,
+        .voids = builder->voids,
+        .misses_offset = plane_bytes / sizeof(float),
     };
-    fl_builder_op(
-        builder, (struct fl_op_spec){FL_OP_recall, FL_ARGS(args), .streams = true, .hook = aim_op});
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_recall, FL_ARGS(args), .marks = args.voids,
+                                               .streams = true, .hook = aim_op});
+    return decide.orders;
 }

@@ -37,7 +37,9 @@ struct fl_recall_spec {
     fl_frame_hook *hook;
 };
 
-void fl_recall_build(struct fl_builder *builder, struct fl_recall_spec spec);
+/* Returns where the orders for each frame will be, on the device. */
+const struct fl_recall_orders *fl_recall_build(struct fl_builder *builder,
+                                               struct fl_recall_spec spec);
 
 /* The image is forgotten on command, and with `each_series` at a restart too. */
 void fl_recall_prepare(struct fl_recall_decide_args *args, const struct fl_moment *moment,

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+const char *const fl_output_type_names[] = {FL_DTYPE_NAMES, "auto", NULL};
+
 int fl_recipe_add_outlet(struct fl_recipe *recipe, const char *name, enum fl_dtype dtype,
                          struct fl_error *error)
 {

@@ -13,6 +13,14 @@ struct fl_markers {
     double values[FL_MAX_MARKERS];
 };
 
+/* As a picture's type: the one that loses nothing of what the chain makes of the frame. */
+#define FL_DTYPE_AUTO FL_DTYPE_COUNT
+/* The same, but with int32 in place of float32. */
+#define FL_DTYPE_AUTO_INTEGER (FL_DTYPE_COUNT + 1)
+
+/* Those of the pixel types, and "auto". */
+extern const char *const fl_output_type_names[];
+
 enum {
     FL_MAX_OUTLETS = 7,
     FL_MAX_PICTURES = 1 + FL_MAX_OUTLETS,

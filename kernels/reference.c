@@ -44,10 +44,11 @@ static double pixel_at(enum fl_dtype dtype, const void *pixels, size_t index)
 /* One allocation holds a reference and its data. */
 static struct fl_reference *new_reference(enum fl_reference_kind kind, size_t data_bytes)
 {
+    static _Atomic uint64_t made;
     struct fl_reference *reference = malloc(sizeof *reference + data_bytes);
     if (reference)
-        *reference =
-            (struct fl_reference){.holders = 1, .kind = kind, .time_s = time(NULL), .frames = 1};
+        *reference = (struct fl_reference){
+            .holders = 1, .serial = ++made, .kind = kind, .time_s = time(NULL), .frames = 1};
     return reference;
 }
 

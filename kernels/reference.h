@@ -25,6 +25,7 @@ static inline bool fl_reference_is_set(enum fl_reference_kind kind)
 /* Immutable and counted, so that any thread may hold one. It has `values`, `set` or `rects`. */
 struct fl_reference {
     _Atomic int holders;
+    uint64_t serial; /* no other has it, even after this one is gone */
     enum fl_reference_kind kind;
     struct fl_shape shape; /* 0 x 0 for a list, which fits any frame that holds its pixels */
     int64_t time_s;        /* since 1970: when it was measured or loaded */

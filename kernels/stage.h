@@ -6,16 +6,9 @@
 #include <stdint.h>
 
 #include "kernels/option.h"
+#include "kernels/regulation.h"
 
-struct fl_advice;
 struct fl_builder;
-
-/* How a frame came, as known when its result is there. */
-struct fl_freshness {
-    int64_t age_ns; /* since it came, at most */
-    uint32_t lost;  /* frames that never came between the last and this one */
-    bool overtaken; /* by a frame that was taken after it */
-};
 
 /* Takes a stage's figures for a result's `stats`. A value of NaN means that there is none. */
 struct fl_reporter {
@@ -25,15 +18,36 @@ struct fl_reporter {
     /* `values` may be NULL, for none. */
     void (*list)(struct fl_reporter *reporter, const char *name, const float *values, int count);
     void (*flag)(struct fl_reporter *reporter, const char *name, bool value);
-    struct fl_freshness freshness;
+    struct fl_advice advice; /* that was given on this frame */
 };
 
+/* A stage's properties. The order of a chain, the type of its result, the noise model and what
+ * survives a change all follow from these. */
 enum fl_stage_flag {
-    FL_STAGE_ONCE = 1,         /* at most one in a chain */
-    FL_STAGE_OBSERVES = 2,     /* leaves pixels alone, so changing it restarts nothing behind it */
-    FL_STAGE_CALIBRATED = 4,   /* its result depends on the references */
-    FL_STAGE_FOLLOWS_BEAM = 8, /* it wants the builder's `beam`, if a `regulate` can tell */
-    FL_STAGE_FOLLOWS_LEVEL = 16, /* and from any `regulate`, for the field's mean */
+    FL_STAGE_ONCE = 1 << 0,          /* at most one in a chain */
+    FL_STAGE_OBSERVES = 1 << 1,      /* changing it restarts nothing after it */
+    FL_STAGE_CALIBRATED = 1 << 2,    /* its result depends on the references */
+    FL_STAGE_NEEDS_SENSOR = 1 << 3,  /* it needs the pixels where the sensor has them */
+    FL_STAGE_MOVES = 1 << 4,         /* it takes them elsewhere */
+    FL_STAGE_KEEPS_VALUES = 1 << 5,  /* it only moves or measures them */
+    FL_STAGE_KEEPS_NOISE = 1 << 6,   /* counts stay counts, with the noise that they had */
+    FL_STAGE_KEEPS_MEANING = 1 << 7, /* a pixel stands for the same quantity at the same place */
+    FL_STAGE_NONLINEAR = 1 << 8,     /* its results are not proportional to the dose */
+    FL_STAGE_FILLS = 1 << 9,         /* they are no counts at all, so -1 would be no marker */
+    FL_STAGE_TONES = 1 << 10,        /* they are shares of white */
+    FL_STAGE_DELAYS = 1 << 11,       /* they show earlier frames */
+    FL_STAGE_HOLDS = 1 << 12,        /* in place of unlit ones */
+    FL_STAGE_FOLLOWS_BEAM = 1 << 13, /* it may ask whether the frame is lit */
+    FL_STAGE_REPAIRS = 1 << 14,      /* it replaces pixels that are not finite */
+    FL_STAGE_STEERS = 1 << 15,       /* it asks the generator for a dose */
+};
+
+/* Through which changes to the stages before it a stage keeps its state. */
+enum fl_state_life {
+    FL_WHILE_SAME_PIXELS,
+    FL_WHILE_SAME_MEANING, /* also through those to stages with FL_STAGE_KEEPS_MEANING */
+    FL_WHILE_SAME_VIEW,    /* and to any reference, and any option that moves no pixel */
+    FL_STATE_LIVES,
 };
 
 struct fl_stage {
@@ -43,6 +57,10 @@ struct fl_stage {
     const struct fl_option *options; /* ends with an empty entry */
     size_t params_size;
     unsigned flags;
+    enum fl_state_life state_lives;
+
+    /* Optional. Returns the flags as these options make them. */
+    unsigned (*adjust_flags)(const void *params, unsigned flags);
 
     /* Optional. Judges the options together; returns 0 or -EINVAL. */
     int (*check)(const void *params, struct fl_error *error);
@@ -55,7 +73,8 @@ struct fl_stage {
 
     /* Optional. Works out from the same what to ask of the generator. */
     struct fl_advice (*advise)(const void *params, const void *report,
-                               struct fl_freshness freshness);
+                               const struct fl_circumstances *circumstances,
+                               struct fl_regulator *regulator);
 };
 
 /* In the order of the manual; ends with NULL. */

@@ -52,12 +52,13 @@ static double overflow_code(const struct fl_recipe *recipe, enum fl_dtype dtype)
     return is_code && recipe->saturation <= top ? top : INFINITY;
 }
 
-void fl_accumulator_job(const struct fl_accumulator *accumulator, const struct fl_recipe *recipe,
+void fl_accumulator_job(const struct fl_accumulator *accumulator, const struct fl_program *program,
                         const struct fl_frame_io *io, struct fl_job *job)
 {
     struct fl_accumulate_args args = {accumulator->sums, accumulator->shape,
-                                      .overflow = overflow_code(recipe, io->dtype)};
-    fl_raw_fit(&args.raw, recipe, io);
+                                      .overflow =
+                                          overflow_code(program->recipe, program->input_type)};
+    fl_raw_fit(&args.raw, program->recipe, program->input_type, io->input);
     *job = (struct fl_job){.kernel = FL_KERNEL_each,
                            .last = args.shape.height,
                            .each = {FL_OP_accumulate, args.shape.width}};

@@ -22,8 +22,8 @@ void fl_accumulator_destroy(struct fl_accumulator *accumulator);
 int fl_accumulator_read(const struct fl_accumulator *accumulator, struct fl_pixel_sums *sums,
                         struct fl_error *error);
 
-/* `recipe` is the frame's own, since one frame may have markers that the next has not. */
-void fl_accumulator_job(const struct fl_accumulator *accumulator, const struct fl_recipe *recipe,
+/* `program` is the frame's own, since one frame may have markers that the next has not. */
+void fl_accumulator_job(const struct fl_accumulator *accumulator, const struct fl_program *program,
                         const struct fl_frame_io *io, struct fl_job *job);
 
 #endif

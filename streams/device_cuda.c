@@ -120,7 +120,8 @@ static int launch(struct fl_device *device, enum fl_stream stream, const struct 
         early.follows_repair = true;
         job = &early;
     }
-    cuda->repairing = job->kernel == FL_KERNEL_repair;
+    const bool is_small = job->kernel == FL_KERNEL_each || job->kernel == FL_KERNEL_beam;
+    cuda->repairing = job->kernel == FL_KERNEL_repair || (cuda->repairing && is_small);
     return checked(launchers[job->kernel](job, cuda->streams[stream]), "launch a kernel", error);
 }
 

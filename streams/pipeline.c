@@ -35,6 +35,7 @@ struct fl_slot {
     int bands;
     bool alone; /* nothing else was under way: someone is waiting for just this frame */
     struct fl_stopwatch watch;
+    struct fl_leftovers leftovers; /* of the frames before, which are done when this one is */
 };
 
 struct fl_pipeline {
@@ -43,8 +44,8 @@ struct fl_pipeline {
     struct fl_pipeline_options options;
 
     /* The submitter's. */
-    struct fl_plan *plan; /* of the last frame: it has the temporal state */
-    int *rows_done;       /* for each step of the frame being queued */
+    struct fl_history histories[FL_MAX_HISTORIES];
+    int *rows_done; /* for each step of the frame being queued */
     int rows_done_size;
     int next_slot;
     unsigned crowd; /* small frames that have come with no pause between them */
@@ -90,10 +91,12 @@ void fl_pipeline_destroy(struct fl_pipeline *pipeline)
         fl_stopwatch_destroy(&slot->watch);
         pipeline->memory->give_back(pipeline->memory, slot->input);
         pipeline->memory->give_back(pipeline->memory, slot->output);
+        fl_leftovers_give_back(&slot->leftovers, pipeline->memory);
     }
+    for (int i = 0; i < FL_MAX_HISTORIES; i++)
+        fl_history_destroy(&pipeline->histories[i], pipeline->memory);
     if (pipeline->anchor.event)
         device->destroy_event(device, pipeline->anchor.event);
-    fl_plan_release(pipeline->plan);
     fl_monitor_destroy(&pipeline->monitor);
     free(pipeline->rows_done);
     free(pipeline);
@@ -111,7 +114,8 @@ size_t fl_result_bytes(const struct fl_plan *plan)
 
 static size_t input_bytes(const struct fl_task *task)
 {
-    return fl_shape_pixels(task->plan->program->input_shape) * fl_dtype_size(task->dtype);
+    const struct fl_program *program = task->plan->program;
+    return fl_shape_pixels(program->input_shape) * fl_dtype_size(program->input_type);
 }
 
 bool fl_pipeline_wait(struct fl_pipeline *pipeline, bool all, int64_t deadline_ns)
@@ -199,8 +203,14 @@ static int make_room(struct fl_pipeline *pipeline, struct fl_slot *slot, const s
     if (slot->output_size < output_bytes)
         slot->counted = (struct counts){0};
     FL_TRY(grow(pipeline->memory, &slot->output, &slot->output_size, output_bytes, error));
-    return grow(pipeline->memory, &slot->input, &slot->input_size, mapped ? 0 : input_bytes(task),
-                error);
+    FL_TRY(grow(pipeline->memory, &slot->input, &slot->input_size, mapped ? 0 : input_bytes(task),
+                error));
+
+    if (fl_history_fit(&pipeline->histories[task->history], task->plan->program, task->forgets,
+                       &slot->leftovers))
+        return 0;
+    FL_TRY(fl_memory_fault(pipeline->memory, error));
+    return fl_fail(error, -ENOMEM, "no device memory for what the stages remember of this source");
 }
 
 /* One band of a frame, while it is being queued. */
@@ -289,11 +299,12 @@ static int compute(struct band *band)
     const bool mapped = band->slot->mode == FL_MODE_MAPPED;
     const struct fl_frame_io io = {
         .input = mapped ? task->input_view : band->slot->input,
-        .dtype = task->dtype,
+        .history = &band->pipeline->histories[task->history],
         .lost = task->lost,
         .output = (mapped ? task->result->view : band->slot->output) + FL_RESULT_OFFSET,
         .tally = (struct fl_tally *)band->slot->output,
         .on_host_memory = mapped,
+        .beam = task->beam,
     };
 
     FL_TRY(begin(band, FL_WORK_COMPUTE));
@@ -311,7 +322,7 @@ static int compute(struct band *band)
     }
     if (task->accumulator && is_last(band)) {
         struct fl_job job;
-        fl_accumulator_job(task->accumulator, &task->plan->settings->recipe, &io, &job);
+        fl_accumulator_job(task->accumulator, program, &io, &job);
         FL_TRY(device->launch(device, FL_STREAM_COMPUTE, &job, band->error));
     }
     if (task->preview && is_last(band))
@@ -355,17 +366,6 @@ static int queue_bands(struct band *band)
     return 0;
 }
 
-static void switch_plan(struct fl_pipeline *pipeline, struct fl_plan *plan)
-{
-    if (plan == pipeline->plan)
-        return;
-    fl_program_restart(plan->program);
-    if (pipeline->plan)
-        fl_program_inherit(plan->program, pipeline->plan->program);
-    fl_plan_release(pipeline->plan);
-    pipeline->plan = fl_plan_hold(plan);
-}
-
 int fl_pipeline_submit(struct fl_pipeline *pipeline, struct fl_task *task, struct fl_error *error)
 {
     struct fl_slot *slot = &pipeline->slots[pipeline->next_slot];
@@ -375,13 +375,13 @@ int fl_pipeline_submit(struct fl_pipeline *pipeline, struct fl_task *task, struc
     slot->bands = slot->mode == FL_MODE_BANDS ? choose_bands(pipeline, task) : 1;
     FL_TRY(make_room(pipeline, slot, task, error));
 
-    switch_plan(pipeline, task->plan);
+    struct fl_history *history = &pipeline->histories[task->history];
     if (task->restart)
-        fl_program_restart(task->plan->program);
+        fl_history_restart(history);
     /* Half a frame's work cannot be taken back, whatever the cause. */
     if (queue_bands(&(struct band){pipeline, task, slot, .error = error}) < 0)
         return -EIO;
-    fl_program_advance(task->plan->program);
+    fl_history_advance(history, task->plan->program);
 
     task->slot = slot;
     pipeline->next_slot = (pipeline->next_slot + 1) % pipeline->options.slots;
@@ -423,6 +423,7 @@ int fl_pipeline_finish(struct fl_pipeline *pipeline, struct fl_task *task, struc
     }
     task->non_finite = tally->non_finite - counted->non_finite;
     counted->non_finite = tally->non_finite;
+    fl_leftovers_give_back(&task->slot->leftovers, pipeline->memory);
 
     fl_monitor_enter(&pipeline->monitor);
     pipeline->busy--;

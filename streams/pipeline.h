@@ -5,6 +5,7 @@
 #ifndef FL_STREAMS_PIPELINE_H
 #define FL_STREAMS_PIPELINE_H
 
+#include "kernels/history.h"
 #include "streams/accumulator.h"
 #include "streams/buffer.h"
 #include "streams/preview.h"
@@ -12,6 +13,7 @@
 
 enum {
     FL_MAX_SLOTS = 64,
+    FL_MAX_HISTORIES = 32,
     FL_RESULT_OFFSET = FL_TALLY_BYTES, /* of the pixels in a result's buffer */
 };
 
@@ -27,11 +29,13 @@ struct fl_pipeline_options {
 struct fl_task {
     struct fl_plan *plan;
     const char *input, *input_view; /* pinned: the address for the host, and for kernels */
-    enum fl_dtype dtype;
-    struct fl_buffer *result; /* of fl_result_bytes() */
-    bool restart;             /* temporal stages forget the frames before */
-    uint32_t lost;            /* frames that never came between the last one and this */
-    bool more_waiting;        /* so that throughput counts for more than this frame's latency */
+    struct fl_buffer *result;       /* of fl_result_bytes() */
+    bool restart;                   /* it begins a series */
+    uint32_t lost;                  /* frames that never came between the last one and this */
+    enum fl_beam_hint beam;
+    int history;       /* that the stages have their memory in: one for each source */
+    bool forgets;      /* all of that, since it was another source's */
+    bool more_waiting; /* so that throughput counts for more than this frame's latency */
     struct fl_accumulator *accumulator; /* of the same shape, to add the raw frame to; or NULL */
     struct fl_preview *preview;         /* to make of the frame and its result; or NULL */
     int64_t *step_ns; /* zeros, to add the time of each step to, at an event a launch; or NULL */

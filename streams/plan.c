@@ -42,14 +42,14 @@ void fl_settings_release(struct fl_settings *settings)
 }
 
 int fl_plan_create(struct fl_plan **out, struct fl_settings *settings, struct fl_shape shape,
-                   struct fl_memory *memory, struct fl_error *error)
+                   enum fl_dtype dtype, struct fl_memory *memory, struct fl_error *error)
 {
     struct fl_plan *plan = malloc(sizeof *plan);
     if (!plan)
         return fl_fail(error, -ENOMEM, "no memory for the plan");
     *plan = (struct fl_plan){.holders = 1, .settings = fl_settings_hold(settings)};
 
-    const int rc = fl_program_build(&plan->program, &settings->recipe, shape, memory, error);
+    const int rc = fl_program_build(&plan->program, &settings->recipe, shape, dtype, memory, error);
     if (rc < 0) {
         fl_plan_release(plan);
         return fl_memory_fault(memory, error) ? -EIO : rc;

@@ -1,5 +1,6 @@
-/* Settings are what the user asked for; a plan is settings made ready for one shape of frame.
- * Both are counted: each frame in flight holds its plan, so a change never has to wait for one. */
+/* Settings are what the user asked for; a plan is settings made ready for one shape and type of
+ * frame. Both are counted: each frame in flight holds its plan, so a change never has to wait for
+ * one. */
 #ifndef FL_STREAMS_PLAN_H
 #define FL_STREAMS_PLAN_H
 
@@ -27,7 +28,7 @@ struct fl_plan {
 /* Uploads the references, which takes milliseconds. Returns 0, -EINVAL if the settings do not fit
  * the shape, or an error of the device. Any thread. */
 int fl_plan_create(struct fl_plan **out, struct fl_settings *settings, struct fl_shape shape,
-                   struct fl_memory *memory, struct fl_error *error);
+                   enum fl_dtype dtype, struct fl_memory *memory, struct fl_error *error);
 struct fl_plan *fl_plan_hold(struct fl_plan *plan);
 void fl_plan_release(struct fl_plan *plan);
 

@@ -38,14 +38,16 @@ int fl_preview_launch(struct fl_preview *preview, struct fl_device *device,
                       struct fl_error *error)
 {
     const struct fl_picture *result = &program->pictures[0];
-    preview->images[FL_PREVIEW_RAW] = reduction_of(program->input_shape, io->dtype, preview->view);
+    preview->images[FL_PREVIEW_RAW] =
+        reduction_of(program->input_shape, program->input_type, preview->view);
     preview->images[FL_PREVIEW_RESULT] = reduction_of(result->shape, result->dtype, preview->view);
 
     size_t offset = 0;
     for (int i = 0; i < FL_PREVIEW_IMAGES; i++) {
         struct fl_reduction *image = &preview->images[i];
         struct fl_reduce_args args = {
-            .image = {io->output, .dtype = image->dtype},
+            .image = {io->output, image->dtype, .marker_count = result->has_marker,
+                      .markers = {fl_pixel_bits(image->dtype, fl_dtype_ones(image->dtype))}},
             .image_width = image->shape.width,
             .rect = image->rect,
             .step = image->step,
@@ -53,7 +55,7 @@ int fl_preview_launch(struct fl_preview *preview, struct fl_device *device,
             .samples_width = image->size.width,
         };
         if (i == FL_PREVIEW_RAW)
-            fl_raw_fit(&args.image, program->recipe, io);
+            fl_raw_fit(&args.image, program->recipe, image->dtype, io->input);
         image->samples = (const float *)preview->on_host.data + offset;
         offset += fl_shape_pixels(image->size);
 

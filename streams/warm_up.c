@@ -21,7 +21,7 @@ struct fl_warm_up {
 int fl_warm_up_run(struct fl_warm_up *warm_up, struct fl_error *error)
 {
     const struct fl_buffer *input = &warm_up->input;
-    struct fl_task task = {warm_up->plan, input->data, input->view, FL_UINT8, &warm_up->result};
+    struct fl_task task = {warm_up->plan, input->data, input->view, &warm_up->result};
     input->data[0]++; /* or the last run's result would pass for this one's */
     FL_TRY(fl_pipeline_submit(warm_up->pipeline, &task, error));
     FL_TRY(fl_pipeline_finish(warm_up->pipeline, &task, error));
@@ -40,7 +40,8 @@ int fl_warm_up_create(struct fl_warm_up **out, struct fl_device *device, struct 
     const struct fl_recipe recipe = {.output_type = FL_UINT8};
     const struct fl_pipeline_options options = {.slots = 1, .mode = FL_MODE_FRAMES};
     FL_TRY(fl_settings_create(&own->settings, &recipe, "regulate", 0, error));
-    FL_TRY(fl_plan_create(&own->plan, own->settings, (struct fl_shape){SIDE, SIDE}, memory, error));
+    FL_TRY(fl_plan_create(&own->plan, own->settings, (struct fl_shape){SIDE, SIDE}, FL_UINT8,
+                          memory, error));
     FL_TRY(fl_pipeline_create(&own->pipeline, device, memory, options, error));
     FL_TRY(fl_buffer_map(&own->input, device, BYTES, FL_PRIVATE, error));
     FL_TRY(fl_buffer_map(&own->result, device, fl_result_bytes(own->plan), FL_PRIVATE, error));

@@ -78,6 +78,8 @@ static void run_share(void *context, int share, int member)
 int fl_workers_run(struct fl_workers *all, const struct fl_cpu_kernel *kernel,
                    const struct fl_job *job, struct fl_error *error)
 {
+    if (job->only_if && !*job->only_if)
+        return 0;
     FL_TRY(fl_workers_reserve(all, kernel, job, error));
 
     const int items = job->last - job->first, count = all->crew.size;

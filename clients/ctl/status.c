@@ -140,8 +140,6 @@ static void print_rest(const json_t *reply)
         add_member(&table, "picture held", reply, "held");
     if (json_is_string(json_object_get(reply, "undersampled")))
         add_member(&table, "WARNING", reply, "undersampled");
-    if (json_is_string(json_object_get(reply, "rounding")))
-        add_member(&table, "WARNING", reply, "rounding");
     fl_table_end(&table);
 }
 

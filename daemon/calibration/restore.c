@@ -80,7 +80,8 @@ static int adopt(struct fl_daemon *daemon, struct fl_calibration calibration,
     struct fl_settings *settings = NULL;
     int rc = fl_settings_create(&settings, &recipe, recipe.chain.text, 0, error);
     if (rc == 0 && shape.width)
-        rc = fl_plan_create(&daemon->first_plan, settings, shape, daemon->memory, error);
+        rc = fl_plan_create(&daemon->first_plan, settings, shape, FL_USUAL_DTYPE, daemon->memory,
+                            error);
     fl_settings_release(rc < 0 ? settings : daemon->settings);
     if (rc == 0)
         daemon->settings = settings;

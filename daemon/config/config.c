@@ -271,6 +271,16 @@ static int check_addresses(const struct fl_config *config, struct fl_error *erro
     return rc;
 }
 
+static enum fl_dtype type_for(const struct fl_endpoint *output, const struct fl_config *config)
+{
+    if (output->has_dtype)
+        return output->dtype;
+    /* areaDetector's driver refuses floats. */
+    return config->output_type == FL_DTYPE_AUTO && output->format == FL_FORMAT_ARRAY
+               ? FL_DTYPE_AUTO_INTEGER
+               : config->output_type;
+}
+
 int fl_config_recipe(const struct fl_config *config, struct fl_recipe *recipe,
                      int pictures[FL_MAX_ENDPOINTS], struct fl_error *error)
 {
@@ -282,8 +292,8 @@ int fl_config_recipe(const struct fl_config *config, struct fl_recipe *recipe,
     };
     const struct fl_endpoint *outputs = config->outputs.each;
     for (int i = 0; i < config->outputs.count; i++) {
-        const enum fl_dtype dtype = outputs[i].has_dtype ? outputs[i].dtype : recipe->output_type;
-        pictures[i] = fl_recipe_add_outlet(recipe, outputs[i].tap, dtype, error);
+        pictures[i] =
+            fl_recipe_add_outlet(recipe, outputs[i].tap, type_for(&outputs[i], config), error);
         if (pictures[i] < 0)
             return pictures[i];
         for (int j = 0; outputs[i].group[0] && j < i; j++)

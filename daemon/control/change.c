@@ -8,7 +8,7 @@
 #include "daemon/calibration/restore.h"
 #include "daemon/control/commands.h"
 #include "daemon/control/control.h"
-#include "daemon/frames/levels.h"
+#include "daemon/frames/form.h"
 #include "daemon/log.h"
 
 struct fl_change {
@@ -88,16 +88,16 @@ static void prepare(uv_work_t *work)
     for (int i = 0; change->rc == 0 && i < change->settings->recipe.chain.count; i++)
         change->settings->recipe.chain.links[i].cues += draft->cued >> i & 1;
 
-    const struct fl_shape last = fl_pump_shape(daemon->pump);
+    struct fl_frame_form form = fl_pump_form(daemon->pump);
     if (!fl_calibration_equal(&draft->calibration, &old->recipe.calibration))
-        warn_of_misfit(draft, last);
-    struct fl_shape shape = fl_calibration_shape(&draft->calibration);
-    if (!shape.width)
-        shape = last;
-    if (change->rc == 0 && shape.width &&
-        fl_calibration_fits(&draft->calibration, shape, NULL) == 0)
-        change->rc = fl_levels_plan(&change->plan, change->settings, fl_pump_levels(daemon->pump),
-                                    shape, daemon->memory, &change->error);
+        warn_of_misfit(draft, form.shape);
+    const struct fl_shape calibrated = fl_calibration_shape(&draft->calibration);
+    if (calibrated.width)
+        form.shape = calibrated;
+    if (change->rc == 0 && form.shape.width &&
+        fl_calibration_fits(&draft->calibration, form.shape, NULL) == 0)
+        change->rc =
+            fl_form_plan(&change->plan, change->settings, form, daemon->memory, &change->error);
 }
 
 static void install(struct fl_daemon *daemon, struct fl_change *change)

@@ -44,10 +44,10 @@ static int edit_snapshot(struct fl_request *request, struct fl_draft *draft, str
 static void prepare(uv_work_t *work)
 {
     struct preparation *preparation = (struct preparation *)work;
-    const struct fl_shape shape = fl_pump_shape(preparation->daemon->pump);
+    const struct fl_frame_form form = fl_pump_form(preparation->daemon->pump);
     struct fl_error error;
-    if (shape.width && fl_capture_plan(preparation->capture, preparation->settings, shape,
-                                       preparation->daemon->memory, &error) == -EIO)
+    if (form.shape.width && fl_capture_plan(preparation->capture, preparation->settings, form,
+                                            preparation->daemon->memory, &error) == -EIO)
         fl_ledger_abandon(&preparation->daemon->ledger, &error);
 }
 

@@ -1,7 +1,6 @@
 #include "daemon/calibration/report.h"
 #include "daemon/control/commands.h"
 #include "daemon/control/control.h"
-#include "daemon/control/rounding.h"
 
 static json_t *frames_json(const struct fl_accounts *accounts)
 {
@@ -155,12 +154,6 @@ static json_t *undersampled_json(struct fl_daemon *daemon)
     return fl_coverage_check(&daemon->coverage, &why) < 0 ? json_string(why.text) : json_null();
 }
 
-static json_t *rounding_json(const struct fl_daemon *daemon)
-{
-    struct fl_error advice;
-    return fl_rounding_check(daemon, &advice) < 0 ? json_string(advice.text) : json_null();
-}
-
 json_t *fl_status_json(struct fl_control *control)
 {
     struct fl_daemon *daemon = control->daemon;
@@ -192,7 +185,6 @@ json_t *fl_status_json(struct fl_control *control)
         {"stuck", stuck_json(control)},
         {"held", held_json(&accounts)},
         {"undersampled", undersampled_json(daemon)},
-        {"rounding", rounding_json(daemon)},
         {"last_series", series_json(&accounts)},
         {"calibration", fl_calibration_json(&recipe->calibration)},
         {"calibrating", fl_calibrating_json(control)},

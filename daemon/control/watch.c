@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "daemon/control/control.h"
-#include "daemon/control/rounding.h"
 #include "daemon/log.h"
 
 enum {
@@ -37,8 +36,8 @@ void fl_watch_sockets(struct fl_control *control)
         fl_input_watch(&daemon->inputs[i]);
 }
 
-static void advise_on_clipping(struct fl_watch *watch, const struct fl_accounts *accounts,
-                               const struct fl_recipe *recipe, int64_t now_ns)
+static void report_clipping(struct fl_watch *watch, const struct fl_accounts *accounts,
+                            int64_t now_ns)
 {
     const struct fl_accounts *before = &watch->before_clipping;
     const int64_t frames = accounts->processed - before->processed;
@@ -53,11 +52,8 @@ static void advise_on_clipping(struct fl_watch *watch, const struct fl_accounts 
         watch->clipping_told_ns = now_ns;
         fl_log(FL_LOG_WARNING,
                "%.3g %% of the pixels of the last %" PRId64
-               " frames were clipped to %s. Keep values "
-               "below 0 with --pedestal, lower large ones with gain scale=, or use --output-type "
-               "float32",
-               100.0 * (double)clipped / (double)pixels, frames,
-               recipe->outlet_count ? "their output's type" : fl_dtype_names[recipe->output_type]);
+               " frames did not fit their integer type, and were clipped",
+               100.0 * (double)clipped / (double)pixels, frames);
     }
     watch->before_clipping = *accounts;
 }
@@ -67,7 +63,7 @@ void fl_watch_report(struct fl_control *control, bool now)
     struct fl_watch *watch = &control->watch;
     const struct fl_accounts accounts = fl_ledger_read(&control->daemon->ledger);
     const int64_t now_ns = fl_now_ns();
-    advise_on_clipping(watch, &accounts, &control->daemon->settings->recipe, now_ns);
+    report_clipping(watch, &accounts, now_ns);
     for (int i = 0; i < control->daemon->gate.door_count; i++)
         fl_door_report(&control->daemon->gate.doors[i], now);
     if (!now && now_ns - watch->told_ns < REPORT_NS)
@@ -125,15 +121,6 @@ static void report_undersampling(struct fl_control *control)
     *told_ns = fl_now_ns();
 }
 
-static void advise_on_rounding(struct fl_control *control)
-{
-    struct fl_error advice = {""};
-    if (fl_rounding_check(control->daemon, &advice) < 0 &&
-        strcmp(advice.text, control->watch.rounding.text) != 0)
-        fl_log(FL_LOG_WARNING, "%s", advice.text);
-    control->watch.rounding = advice;
-}
-
 static void restate_budget(struct fl_control *control)
 {
     const size_t bytes = fl_budget_frame_bytes(control->daemon);
@@ -152,7 +139,6 @@ static void tick(uv_timer_t *timer)
     report_health(control);
     restate_budget(control);
     report_undersampling(control);
-    advise_on_rounding(control);
 }
 
 static void on_arrival(uv_poll_t *handle, int status, int events)

@@ -22,7 +22,6 @@ struct fl_watch {
     int64_t clipping_told_ns;
     int64_t undersampling_told_ns;
     size_t budgeted_frame_bytes; /* in the last budget that was logged */
-    struct fl_error rounding;    /* as last told; empty if there was nothing to tell */
     struct fl_effort effort;
     struct fl_diagnosis diagnosis;
     struct fl_health health;

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/frames/levels.h"
-
 struct fl_capture *fl_capture_create(enum fl_capture_kind kind, int64_t frames)
 {
     struct fl_capture *capture = malloc(sizeof *capture);
@@ -31,11 +29,10 @@ void fl_capture_release(struct fl_capture *capture)
 }
 
 int fl_capture_plan(struct fl_capture *capture, const struct fl_settings *settings,
-                    struct fl_shape shape, struct fl_memory *memory, struct fl_error *error)
+                    struct fl_frame_form form, struct fl_memory *memory, struct fl_error *error)
 {
     if (capture->plan && capture->plan->settings->generation == settings->generation &&
-        fl_levels_match(capture->plan, settings, (struct fl_levels){0}) &&
-        fl_shape_equal(capture->plan->program->input_shape, shape))
+        fl_form_matches(capture->plan, settings, form))
         return 0;
     fl_plan_release(capture->plan);
     capture->plan = NULL;
@@ -45,7 +42,7 @@ int fl_capture_plan(struct fl_capture *capture, const struct fl_settings *settin
     struct fl_settings *keeping = NULL;
     int rc = fl_settings_create(&keeping, &recipe, recipe.chain.text, settings->generation, error);
     if (rc == 0)
-        rc = fl_plan_create(&capture->plan, keeping, shape, memory, error);
+        rc = fl_form_plan(&capture->plan, keeping, form, memory, error);
     fl_settings_release(keeping);
     return rc;
 }
@@ -69,8 +66,8 @@ bool fl_capture_wants(struct fl_capture *capture, const struct fl_header *header
 static int keep_stages(struct fl_capture *capture, struct fl_task *task, struct fl_memory *memory,
                        struct fl_error *error)
 {
-    const int rc =
-        fl_capture_plan(capture, task->plan->settings, capture->first.shape, memory, error);
+    const struct fl_frame_form form = {capture->first.shape, capture->first.dtype};
+    const int rc = fl_capture_plan(capture, task->plan->settings, form, memory, error);
     if (rc == 0) {
         fl_plan_release(task->plan);
         task->plan = fl_plan_hold(capture->plan);

@@ -4,7 +4,7 @@
 #ifndef FL_DAEMON_FRAMES_CAPTURE_H
 #define FL_DAEMON_FRAMES_CAPTURE_H
 
-#include "proto/wire/header.h"
+#include "daemon/frames/form.h"
 #include "streams/pipeline.h"
 
 /* One of each may run at a time. */
@@ -41,7 +41,7 @@ void fl_capture_release(struct fl_capture *capture);
 /* Makes the plan that keeps the stages, unless it is made for these settings and this shape. Called
  * ahead, it spares the pump that work. */
 int fl_capture_plan(struct fl_capture *capture, const struct fl_settings *settings,
-                    struct fl_shape shape, struct fl_memory *memory, struct fl_error *error);
+                    struct fl_frame_form form, struct fl_memory *memory, struct fl_error *error);
 
 /* The pump's. A capture that fails leaves the task as it was, and wants no more. */
 bool fl_capture_wants(struct fl_capture *capture, const struct fl_header *header,

@@ -35,12 +35,11 @@ static double share_seen(const struct fl_coverage *coverage)
     return (double)seen / (double)(seen + skipped - longest);
 }
 
-/* Returns the name of the first, or "". */
-static const char *temporal_stage(const struct fl_program *program)
+const char *fl_remembering_stage(const struct fl_program *program)
 {
     const struct fl_chain *chain = &program->recipe->chain;
     for (int i = 0; i < chain->count; i++)
-        if (program->states[i].bytes)
+        if (program->links[i].state_bytes)
             return chain->links[i].name;
     return "";
 }
@@ -56,7 +55,7 @@ void fl_coverage_note(struct fl_coverage *coverage, const struct fl_program *pro
     coverage->seen++;
 
     const double share = share_seen(coverage);
-    const char *stage = share <= ENOUGH ? temporal_stage(program) : "";
+    const char *stage = share <= ENOUGH ? fl_remembering_stage(program) : "";
     if (!*stage && !*coverage->stage)
         return;
     fl_monitor_enter(&coverage->monitor);

@@ -35,4 +35,7 @@ void fl_coverage_note(struct fl_coverage *coverage, const struct fl_program *pro
 /* Returns 0, or -ERANGE with a sentence that names the stage. Any thread. */
 int fl_coverage_check(struct fl_coverage *coverage, struct fl_error *why);
 
+/* The name of the first stage that carries state from frame to frame, or "". */
+const char *fl_remembering_stage(const struct fl_program *program);
+
 #endif

@@ -15,6 +15,8 @@ struct fl_egress {
      * no request waits for the reader of an earlier picture. */
     struct fl_relay finisher, sender;
 
+    struct fl_regulator regulators[FL_MAX_HISTORIES]; /* of the thread that finishes frames */
+
     /* The sender's. */
     int64_t seq;
     char headers[FL_MAX_PICTURES][FL_MAX_RESULT_HEADER_BYTES];
@@ -31,8 +33,20 @@ bool fl_egress_is_idle(struct fl_egress *egress)
     return fl_relay_is_idle(&egress->finisher) && fl_relay_is_idle(&egress->sender);
 }
 
-static void finish(struct fl_daemon *daemon, struct fl_item *frame)
+static void advise(struct fl_egress *egress, struct fl_item *frame)
 {
+    const struct fl_task *task = &frame->task;
+    struct fl_regulator *regulator = &egress->regulators[task->history];
+    if (task->forgets)
+        *regulator = (struct fl_regulator){0};
+    frame->advice =
+        fl_program_advise(task->plan->program, (const struct fl_tally *)task->result->data,
+                          frame->freshness, regulator);
+}
+
+static void finish(struct fl_egress *egress, struct fl_item *frame)
+{
+    struct fl_daemon *daemon = egress->daemon;
     struct fl_error fault;
     fl_mark_begin("finish", frame->header.frame.value);
     if (fl_pipeline_finish(daemon->pipeline, &frame->task, &fault) < 0)
@@ -40,6 +54,7 @@ static void finish(struct fl_daemon *daemon, struct fl_item *frame)
     fl_mark_end();
     frame->transit.finished_ns = fl_now_ns();
     frame->freshness.age_ns = frame->transit.finished_ns - frame->received_ns + frame->queued_ns;
+    advise(egress, frame);
     if (daemon->regulation)
         fl_regulation_send(daemon->regulation, frame);
     for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
@@ -53,7 +68,7 @@ static void finish_item(void *context, struct fl_item *item)
     if (!item)
         return;
     if (item->header.kind == FL_MESSAGE_FRAME)
-        finish(egress->daemon, item);
+        finish(egress, item);
     fl_relay_put(&egress->sender, item);
 }
 
@@ -130,7 +145,7 @@ static void send_frame(struct fl_egress *egress, struct fl_item *frame)
 static void deliver(struct fl_egress *egress, struct fl_item *frame)
 {
     if (!egress->daemon->regulation)
-        finish(egress->daemon, frame);
+        finish(egress, frame);
     fl_mark_begin("send", frame->header.frame.value);
     send_frame(egress, frame);
     fl_mark_end();

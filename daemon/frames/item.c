@@ -13,7 +13,8 @@ struct fl_item *fl_item_create(const struct fl_header *header, struct fl_origin 
         item->header.meta = memcpy(item->meta, header->meta, header->meta_length);
     /* These are the daemon's to give, whatever the sender wrote. */
     item->header.seq.present = item->header.results.present = false;
-    item->task.dtype = header->dtype;
+    if (header->beam.present)
+        item->task.beam = header->beam.value ? FL_BEAM_TOLD_ON : FL_BEAM_TOLD_OFF;
     zmq_msg_init(&item->message);
     return item;
 }

@@ -46,6 +46,7 @@ struct fl_item {
     struct fl_capture *captures[FL_CAPTURE_KINDS]; /* that have taken the frame */
     struct fl_task task;                           /* whose `step_ns` is the item's */
     struct fl_freshness freshness;
+    struct fl_advice advice; /* once the frame is finished */
     char meta[];
 };
 

@@ -84,7 +84,8 @@ static void start_over(struct fl_passes *passes, const struct fl_plan *plan)
 void fl_passes_add(struct fl_passes *passes, const struct fl_plan *plan, const int64_t *step_ns)
 {
     fl_monitor_enter(&passes->monitor);
-    if (passes->count == 0 || passes->generation != plan->settings->generation ||
+    if (passes->count != plan->program->step_count ||
+        passes->generation != plan->settings->generation ||
         !fl_shape_equal(passes->shape, plan->program->input_shape))
         start_over(passes, plan);
     for (int i = 0; i < passes->count; i++)

@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "daemon/daemon.h"
-#include "daemon/frames/levels.h"
+#include "daemon/frames/form.h"
+#include "daemon/frames/sources.h"
 #include "streams/marks.h"
 #include "streams/warm_up.h"
 
@@ -16,17 +16,14 @@ struct fl_pump {
     /* The thread's. */
     struct fl_settings *settings;
     struct fl_plan *plan;
-    struct fl_header last;             /* of the last frame submitted, without its meta */
-    bool ended;                        /* the series, since then */
-    uint64_t numbering;                /* of that frame */
-    struct fl_optional_integer newest; /* the highest number submitted in it */
+    struct fl_sources sources;
 
     struct fl_monitor monitor;
     struct fl_settings *offered_settings;
     struct fl_plan *offered_plan;
     struct fl_capture *captures[FL_CAPTURE_KINDS];
-    struct fl_shape shape;
-    struct fl_levels levels;
+    struct fl_frame_form
+        form; /* of the last plan that it made or used; only this thread writes it */
 };
 
 void fl_pump_offer(struct fl_pump *pump, struct fl_settings *settings, struct fl_plan *plan)
@@ -62,20 +59,12 @@ static void join_captures(struct fl_pump *pump, struct fl_item *frame)
     fl_monitor_leave(&pump->monitor);
 }
 
-struct fl_shape fl_pump_shape(struct fl_pump *pump)
+struct fl_frame_form fl_pump_form(struct fl_pump *pump)
 {
     fl_monitor_enter(&pump->monitor);
-    const struct fl_shape shape = pump->shape;
+    const struct fl_frame_form form = pump->form;
     fl_monitor_leave(&pump->monitor);
-    return shape;
-}
-
-struct fl_levels fl_pump_levels(struct fl_pump *pump)
-{
-    fl_monitor_enter(&pump->monitor);
-    const struct fl_levels levels = pump->levels;
-    fl_monitor_leave(&pump->monitor);
-    return levels;
+    return form;
 }
 
 static void take_offer(struct fl_pump *pump)
@@ -103,28 +92,34 @@ static int await_slots(const struct fl_daemon *daemon, bool all)
     return -ECANCELED;
 }
 
+static void note_form(struct fl_pump *pump, struct fl_frame_form form)
+{
+    fl_monitor_enter(&pump->monitor);
+    pump->form = form;
+    fl_monitor_leave(&pump->monitor);
+}
+
 static int plan_for(struct fl_pump *pump, const struct fl_header *header, struct fl_error *error)
 {
-    const struct fl_shape shape = header->shape;
+    const struct fl_frame_form form = {header->shape, header->dtype, header->levels};
     take_offer(pump);
-    if (pump->plan && fl_shape_equal(pump->plan->program->input_shape, shape) &&
-        fl_levels_match(pump->plan, pump->settings, header->levels))
+    if (pump->plan && fl_form_matches(pump->plan, pump->settings, form)) {
+        if (!fl_shape_equal(pump->form.shape, form.shape))
+            note_form(pump, form);
         return 0;
+    }
 
     struct fl_plan *plan = NULL;
-    int rc = fl_calibration_fits(&pump->settings->recipe.calibration, shape, error);
+    int rc = fl_calibration_fits(&pump->settings->recipe.calibration, form.shape, error);
     /* Or frames of ever new shapes would each keep a plan's memory. */
     if (rc == 0)
         rc = await_slots(pump->daemon, true);
     if (rc == 0)
-        rc = fl_levels_plan(&plan, pump->settings, header->levels, shape, pump->daemon->memory,
-                            error);
+        rc = fl_form_plan(&plan, pump->settings, form, pump->daemon->memory, error);
     if (rc == 0) {
         fl_plan_release(pump->plan);
         pump->plan = plan;
-        fl_monitor_enter(&pump->monitor);
-        pump->levels = header->levels;
-        fl_monitor_leave(&pump->monitor);
+        note_form(pump, form);
     }
     return rc;
 }
@@ -137,21 +132,6 @@ static int await_result_buffer(const struct fl_daemon *daemon, struct fl_task *t
         rc = fl_pool_take(daemon->results, fl_result_bytes(task->plan), fl_now_ns() + FL_TICK_NS,
                           &task->result, error);
     return rc == -EAGAIN ? -ECANCELED : rc;
-}
-
-/* Tells the stages how this frame follows the last. */
-static void relate(const struct fl_pump *pump, struct fl_item *frame)
-{
-    const struct fl_optional_integer number = frame->header.frame, newest = pump->newest;
-    struct fl_task *task = &frame->task;
-    task->restart = pump->ended || strcmp(frame->header.series.value, pump->last.series.value) != 0;
-    if (!number.present || !newest.present || frame->numbering != pump->numbering)
-        return;
-    /* In a share, which may get no end, a lower number begins a new count. */
-    frame->freshness.overtaken = number.value < newest.value && !frame->origin.share;
-    if (number.value > newest.value)
-        task->lost = frame->freshness.lost =
-            (uint32_t)FL_MIN((uint64_t)number.value - newest.value - 1, (uint64_t)UINT32_MAX);
 }
 
 static int launch(struct fl_daemon *daemon, struct fl_item *frame, struct fl_error *error)
@@ -178,10 +158,10 @@ static int submit(struct fl_pump *pump, struct fl_item *frame, struct fl_error *
         return rc;
 
     task->plan = fl_plan_hold(pump->plan);
+    FL_TRY(fl_sources_relate(&pump->sources, frame, error));
     for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
         if (frame->captures[kind])
             fl_capture_take(frame->captures[kind], &frame->header, task, pump->daemon->memory);
-    relate(pump, frame);
     task->step_ns = fl_passes_stopwatch(pump->daemon->passes, task->plan);
     rc = await_result_buffer(pump->daemon, task, error);
     if (rc == 0)
@@ -190,16 +170,7 @@ static int submit(struct fl_pump *pump, struct fl_item *frame, struct fl_error *
         return rc;
 
     fl_coverage_note(&pump->daemon->coverage, task->plan->program, task->lost);
-    if (!fl_shape_equal(frame->header.shape, pump->last.shape)) {
-        fl_monitor_enter(&pump->monitor);
-        pump->shape = frame->header.shape;
-        fl_monitor_leave(&pump->monitor);
-    }
-    pump->last = frame->header;
-    pump->ended = false;
-    pump->numbering = frame->numbering;
-    if (!frame->freshness.overtaken)
-        pump->newest = frame->header.frame;
+    fl_sources_note(&pump->sources, frame);
     return 0;
 }
 
@@ -212,17 +183,18 @@ static void lose(struct fl_pump *pump, struct fl_item *frame, int rc, const stru
             fl_capture_fail(frame->captures[kind], rc, error);
 
     const enum fl_loss loss = rc == -ECANCELED ? FL_DROPPED_SHUTDOWN
+                              : rc == -EUSERS  ? FL_REJECTED_HEADER
                               : rc == -EINVAL  ? FL_REJECTED_CALIBRATION
                                                : FL_DROPPED_MEMORY;
     fl_intake_lose_taken(pump->daemon->intake, frame, loss,
                          rc == -ECANCELED ? FL_STOPPING : error->text);
 }
 
-static void end_series(struct fl_pump *pump, const struct fl_header *end,
+static void end_series(struct fl_pump *pump, const struct fl_item *end,
                        struct fl_series_tally tally)
 {
-    fl_ledger_series(&pump->daemon->ledger, end, tally);
-    pump->ended = true;
+    fl_ledger_series(&pump->daemon->ledger, &end->header, tally);
+    fl_sources_end(&pump->sources, end);
 }
 
 static void warm_up(void *context)
@@ -244,7 +216,7 @@ static void *run(void *context)
     while ((item = fl_intake_next(pump->daemon->intake, &tally, warm_up, pump->daemon))) {
         int rc = 0;
         if (item->header.kind == FL_MESSAGE_END)
-            end_series(pump, &item->header, tally);
+            end_series(pump, item, tally);
         else
             rc = submit(pump, item, &error);
 
@@ -262,6 +234,7 @@ int fl_pump_start(struct fl_pump **out, struct fl_daemon *daemon, struct fl_erro
     if (!pump)
         return fl_fail(error, -ENOMEM, "no memory for the pump");
     pump->daemon = daemon;
+    pump->form.dtype = FL_USUAL_DTYPE;
     pump->settings = fl_settings_hold(daemon->settings);
     fl_monitor_init(&pump->monitor, false);
     return fl_thread_start(&pump->thread, "fl-pump", run, pump, error);

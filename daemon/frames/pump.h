@@ -20,9 +20,7 @@ void fl_pump_offer(struct fl_pump *pump, struct fl_settings *settings, struct fl
  * NULL. Takes its own hold. Any thread. */
 void fl_pump_capture(struct fl_pump *pump, enum fl_capture_kind kind, struct fl_capture *capture);
 
-/* Of the last frame submitted, or 0 x 0. Any thread. */
-struct fl_shape fl_pump_shape(struct fl_pump *pump);
-/* Of the last frame that needed a plan of its own. Any thread. */
-struct fl_levels fl_pump_levels(struct fl_pump *pump);
+/* Of the last frame that got a plan; 0 x 0 before the first. Any thread. */
+struct fl_frame_form fl_pump_form(struct fl_pump *pump);
 
 #endif

@@ -79,7 +79,7 @@ static bool write_additions(struct fl_text *text, const struct fl_item *frame, i
                 task->plan->settings->generation, program->calibrated ? "true" : "false",
                 task->clipped_in[picture], task->non_finite);
     struct stats_writer writer = {
-        {write_number, write_word, write_list, write_flag, frame->freshness}, text, ""};
+        {write_number, write_word, write_list, write_flag, frame->advice}, text, ""};
     fl_program_report(program, (const struct fl_tally *)task->result->data, &writer.reporter);
     fl_text_add(text, "},\"timing\":");
     write_timing(text, record);
@@ -103,7 +103,7 @@ struct fl_result fl_result_of_frame(char *array, const struct fl_item *frame, in
     header.seq = (struct fl_optional_integer){seq, true};
     header.dtype = form->dtype;
     header.shape = form->shape;
-    header.levels = (struct fl_levels){0}; /* they were those of the raw pixels */
+    header.levels = (struct fl_levels){.ones_are_invalid = form->has_marker};
 
     struct fl_text text = open_header(array, &header);
     const bool held = write_additions(&text, frame, picture, record);

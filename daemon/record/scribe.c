@@ -35,7 +35,7 @@ static char *describe(const struct fl_config *config, const struct fl_settings *
         {"generation", json_integer(settings->generation)},
         {"chain", json_string(recipe->chain.text)},
         {"cues", cues_json(&recipe->chain)},
-        {"output_type", json_string(fl_dtype_names[recipe->output_type])},
+        {"output_type", json_string(fl_output_type_names[recipe->output_type])},
         {"pedestal", json_integer(recipe->pedestal)},
         {"saturation", config->saturation > 0 ? json_real(config->saturation) : json_null()},
         {"invalid", markers_json(&config->invalid)},

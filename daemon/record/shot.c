@@ -56,7 +56,7 @@ static void draft_frame(struct draft *draft, struct fl_passage passage, unsigned
     const struct fl_result result =
         fl_result_of_frame(draft->headers[FL_TRACK_RESULTS], frame, 0, passage.seq, passage.record);
     draft->gatherer.reporter =
-        (struct fl_reporter){gather_number, pass_word, pass_list, gather_flag, frame->freshness};
+        (struct fl_reporter){gather_number, pass_word, pass_list, gather_flag, frame->advice};
     fl_program_report(task->plan->program, (const struct fl_tally *)task->result->data,
                       &draft->gatherer.reporter);
 
@@ -83,7 +83,7 @@ static void draft_frame(struct draft *draft, struct fl_passage passage, unsigned
         (void)fl_header_open(&text, header); /* cannot refuse names that it has parsed */
         fl_text_add(&text, "}");
         draft->take.images[FL_TRACK_RAW] = (struct fl_take_image){
-            header->shape, task->dtype, task->input, text.data, header->levels.ones_are_invalid};
+            header->shape, header->dtype, task->input, text.data, header->levels.ones_are_invalid};
     }
 }
 

@@ -110,10 +110,9 @@ void fl_regulation_send(struct fl_regulation_port *port, const struct fl_item *f
 {
     const struct fl_plan *plan = frame->task.plan;
     const struct fl_freshness freshness = frame->freshness;
-    const struct fl_tally *tally = (const struct fl_tally *)frame->task.result->data;
 
     char array[MAX_MESSAGE_BYTES];
-    const struct fl_advice advice = fl_program_advise(plan->program, tally, freshness);
+    const struct fl_advice advice = frame->advice;
     struct fl_text text = start_message(array, &frame->header, advice);
     fl_text_add(&text,
                 ",\"age_us\":%" PRId64 ",\"lost\":%" PRIu32 ",\"generation\":%" PRId64

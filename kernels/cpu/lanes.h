@@ -23,8 +23,10 @@
 #define FL_INLINE static inline __attribute__((always_inline))
 #ifdef __clang__
 #define FL_UNROLL
+#define FL_ROLLED
 #else
 #define FL_UNROLL _Pragma("GCC unroll 32")
+#define FL_ROLLED _Pragma("GCC unroll 1")
 #endif
 
 /* These may be loaded from any address. */
@@ -238,6 +240,16 @@ FL_INLINE void fl_count(uint32_t *counter, uint32_t more)
 {
     if (more)
         __atomic_fetch_add(counter, more, __ATOMIC_RELAXED);
+}
+
+FL_INLINE uint32_t fl_count_one(uint32_t *counter)
+{
+    return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
+}
+
+FL_INLINE void fl_raise(uint32_t *flag)
+{
+    __atomic_store_n(flag, 1, __ATOMIC_RELAXED);
 }
 
 FL_INLINE fl_lanes fl_tap(struct fl_window window, int dx, int dy)

@@ -32,30 +32,34 @@ static void repeat_edges(float *line, int width)
     line[width + 1] = line[width] = line[width - 1];
 }
 
-static void reduce(const struct fl_pyramid_args *args, int y, float *restrict line)
+FL_INLINE void reduce(const struct fl_pyramid_args *args, bool sparse, int y, float *restrict line)
 {
     const struct fl_pyramid_level fine = args->fine, coarse = args->coarse;
     const float *rows[5];
     for (int i = 0; i < 5; i++)
         rows[i] = row_of(fine.pixels, fine.shape, 2 * y + i - 2);
     for (int x = 0; x < fine.shape.width; x++)
-        line[x] = fl_pyramid_reduce(fl_pyramid_bound(rows[0][x]), fl_pyramid_bound(rows[1][x]),
-                                    fl_pyramid_bound(rows[2][x]), fl_pyramid_bound(rows[3][x]),
-                                    fl_pyramid_bound(rows[4][x]));
+        line[x] = fl_pyramid_reduce(sparse, false, rows[0][x], rows[1][x], rows[2][x], rows[3][x],
+                                    rows[4][x]);
     repeat_edges(line, fine.shape.width);
 
     float *to = row_of(coarse.pixels, coarse.shape, y);
     for (int x = 0; x < coarse.shape.width; x++, line += 2)
-        to[x] = fl_pyramid_reduce(line[-2], line[-1], line[0], line[1], line[2]);
+        to[x] = fl_pyramid_reduce(sparse, true, line[-2], line[-1], line[0], line[1], line[2]);
 }
 
 static void compress(const struct fl_pyramid_args *args)
 {
     const struct fl_pyramid_level top = args->coarse;
     double sums[FL_PYRAMID_PARTIALS] = {0};
-    for (int y = 0, i = 0; y < top.shape.height; y++)
-        for (int x = 0; x < top.shape.width; x++, i++)
-            sums[i % FL_PYRAMID_PARTIALS] += row_of(top.pixels, top.shape, y)[x];
+    int count = 0;
+    for (int y = 0, i = 0; y < top.shape.height; y++) {
+        for (int x = 0; x < top.shape.width; x++, i++) {
+            const float pixel = row_of(top.pixels, top.shape, y)[x];
+            sums[i % FL_PYRAMID_PARTIALS] += isnan(pixel) ? 0 : pixel;
+            count += !isnan(pixel);
+        }
+    }
     for (int half = FL_PYRAMID_PARTIALS / 2; half > 0; half /= 2)
         for (int i = 0; i < half; i++)
             sums[i] += sums[half + i];
@@ -63,7 +67,7 @@ static void compress(const struct fl_pyramid_args *args)
     for (int y = 0; y < top.shape.height; y++)
         for (int x = 0; x < top.shape.width; x++)
             row_of(top.change, top.shape, y)[x] =
-                fl_pyramid_compress(args, row_of(top.pixels, top.shape, y)[x], sums[0]);
+                fl_pyramid_compress(args, row_of(top.pixels, top.shape, y)[x], sums[0], count);
 }
 
 static void expand_line(float *restrict line, int width, float *restrict to)
@@ -113,8 +117,10 @@ static void run(const struct fl_job *job, int first, int last, void *memory)
     struct fl_pyramid_args args;
     memcpy(&args, job->args, sizeof args);
     for (int y = first; y < last; y++) {
-        if (args.step == FL_PYRAMID_REDUCE)
-            reduce(&args, y, scratch->halfway[0] + MARGIN);
+        if (args.step == FL_PYRAMID_REDUCE && args.sparse)
+            reduce(&args, true, y, scratch->halfway[0] + MARGIN);
+        else if (args.step == FL_PYRAMID_REDUCE)
+            reduce(&args, false, y, scratch->halfway[0] + MARGIN);
         else if (args.step == FL_PYRAMID_COMPRESS)
             compress(&args);
         else

@@ -16,7 +16,7 @@ static void prefetch(const struct fl_pass *pass, struct fl_defect defect)
     const size_t pixel_size = fl_dtype_size(pass->raw.dtype);
     for (int y = FL_MAX(defect.y - 1, 0); y <= FL_MIN(defect.y + 1, pass->shape.height - 1); y++) {
         const size_t index = (size_t)y * FL_PITCH(pass->shape.width) + defect.x;
-        __builtin_prefetch(pass->raw.marks + index);
+        __builtin_prefetch(pass->fixed_marks + index);
         if (pass->from)
             __builtin_prefetch(pass->from + index);
         else
@@ -46,26 +46,34 @@ static void look_along(const struct fl_pass *pass, struct fl_defect defect, int 
             row[x - defect.x] = values[x];
 }
 
+static void repair_one(const struct fl_repair *repair, struct fl_defect defect, void *scratch)
+{
+    const struct fl_pass *pass = &repair->before;
+    const int radius = (int)defect.radius;
+    float window[SIDE * SIDE], *centre = &window[SIDE * SIDE / 2];
+    for (int j = 0; j < SIDE * SIDE; j++)
+        window[j] = NAN;
+    for (int y = FL_MAX(defect.y - radius, 0);
+         y <= FL_MIN(defect.y + radius, pass->shape.height - 1); y++)
+        look_along(pass, defect, y, centre + (y - defect.y) * SIDE, scratch);
+
+    repair->repairs[(size_t)defect.y * FL_PITCH(pass->shape.width) + defect.x] =
+        fl_defect_repair(repair, (struct fl_surroundings){centre, SIDE, radius});
+}
+
 static void run(const struct fl_job *job, int first, int last, void *scratch)
 {
     const struct fl_repair *repair = &job->repair;
-    const struct fl_pass *pass = &repair->before;
-
+    if (repair->count) {
+        for (uint32_t i = 0; i < *repair->count; i++)
+            if (repair->defects[i].y >= first && repair->defects[i].y < last)
+                repair_one(repair, repair->defects[i], scratch);
+        return;
+    }
     for (int i = first; i < last; i++) {
-        const struct fl_defect defect = repair->defects[i];
-        const int radius = (int)defect.radius;
         if (i + AHEAD < last)
-            prefetch(pass, repair->defects[i + AHEAD]);
-
-        float window[SIDE * SIDE], *centre = &window[SIDE * SIDE / 2];
-        for (int j = 0; j < SIDE * SIDE; j++)
-            window[j] = NAN;
-        for (int y = FL_MAX(defect.y - radius, 0);
-             y <= FL_MIN(defect.y + radius, pass->shape.height - 1); y++)
-            look_along(pass, defect, y, centre + (y - defect.y) * SIDE, scratch);
-
-        repair->repairs[(size_t)defect.y * FL_PITCH(pass->shape.width) + defect.x] =
-            fl_defect_repair(repair, (struct fl_surroundings){centre, SIDE, radius});
+            prefetch(&repair->before, repair->defects[i + AHEAD]);
+        repair_one(repair, repair->defects[i], scratch);
     }
 }
 

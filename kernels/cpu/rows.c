@@ -51,7 +51,7 @@ FL_INLINE void read_raw(enum fl_dtype dtype, const struct fl_pass *pass, struct 
         non_finite -= fl_pixel_non_finite(bits);
         *(fl_lanes *)(values + x) = fl_pixel_value(dtype, fl_pixel_tidy(dtype, bits));
     }
-    if (dtype == FL_FLOAT32 && run.owned)
+    if (dtype == FL_FLOAT32 && run.owned && !pass->repeats)
         fl_count(&pass->tally->non_finite, lane_sum(non_finite));
 }
 
@@ -68,25 +68,32 @@ void fl_row_read(const struct fl_pass *pass, struct fl_run run, float *values)
 }
 
 FL_INLINE void mark_raw(enum fl_dtype dtype, const struct fl_pass *pass, struct fl_run run,
-                        const uint8_t *fixed, uint8_t *marks)
+                        const uint8_t *known, uint8_t *marks)
 {
     const char *row = raw_row(dtype, pass, run.y);
     const struct fl_raw raw = pass->raw;
-    const int width = pass->shape.width, wanted = pass->marks;
+    const int width = pass->shape.width, wanted = pass->raw_marks;
     for (int x = run.start; x < run.end; x += FL_LANES) {
-        const fl_ints bits = fl_pixel_tidy(dtype, raw_bits(dtype, row, x, width));
-        *(fl_bytes *)(marks + x) =
-            fl_narrow_to_bytes(fl_pixel_marks(&raw, wanted, bits)) | *(const fl_bytes *)(fixed + x);
+        const fl_ints bits = raw_bits(dtype, row, x, width);
+        *(fl_bytes *)(marks + x) = fl_narrow_to_bytes(fl_pixel_marks(dtype, &raw, wanted, bits)) |
+                                   *(const fl_bytes *)(known + x);
     }
 }
 
 const uint8_t *fl_row_marks(const struct fl_pass *pass, struct fl_run run, uint8_t *buffer)
 {
-    const uint8_t *fixed =
-        pass->raw.marks ? pass->raw.marks + (size_t)run.y * FL_PITCH(pass->shape.width) : no_marks;
-    if (!(pass->marks & FL_MARKS_OF_FRAME))
-        return fixed;
-#define MARK(dtype) mark_raw(dtype, pass, run, fixed, buffer)
+    const size_t start = (size_t)run.y * FL_PITCH(pass->shape.width);
+    const uint8_t *known = pass->fixed_marks ? pass->fixed_marks + start : no_marks;
+    if (pass->frame_marks) {
+        const uint8_t *of_frame = pass->frame_marks + start;
+        for (int x = run.start; x < run.end; x += FL_LANES)
+            *(fl_bytes *)(buffer + x) =
+                *(const fl_bytes *)(known + x) | *(const fl_bytes *)(of_frame + x);
+        known = buffer;
+    }
+    if (!pass->raw_marks)
+        return known;
+#define MARK(dtype) mark_raw(dtype, pass, run, known, buffer)
     FL_WITH_DTYPE(pass->raw.dtype, MARK)
     return buffer;
 }

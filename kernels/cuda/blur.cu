@@ -22,6 +22,8 @@ constexpr int MEASURE_BLOCKS = 512;
 
 __global__ void __launch_bounds__(THREADS) measure(const __grid_constant__ fl_blur_args args)
 {
+    if (args.only_if && !*args.only_if)
+        return;
     __shared__ uint32_t warp_peaks[WARPS];
     const int width = args.shape.width;
     uint32_t peak = 0;
@@ -126,6 +128,8 @@ __global__ void __launch_bounds__(THREADS) plain_sweep(const __grid_constant__ f
 {
     /* Two spare words spread a warp's quads over all banks. */
     __shared__ uint32_t codes[MAX_TAPS][TILE + 2], weights[FL_MAX_RADIUS + 1];
+    if (args.only_if && !*args.only_if)
+        return;
     const Sweep<DOWN> sweep(args);
     const int margin = FL_BLUR_MARGIN(args.radius);
 
@@ -219,6 +223,8 @@ __global__ void __launch_bounds__(THREADS, 2)
     tensor_sweep(const __grid_constant__ fl_blur_args args)
 {
     __shared__ ByteTile tiles[MAX_TAPS / TILE];
+    if (args.only_if && !*args.only_if)
+        return;
     const Sweep<DOWN> sweep(args);
     const int band_tiles = FL_BLUR_BAND_TILES(args.radius);
 
@@ -258,6 +264,7 @@ cudaError_t fl_cuda_blur(const fl_job *job, cudaStream_t stream)
 {
     fl_blur_args args;
     memcpy(&args, job->args, sizeof args);
+    args.only_if = job->only_if;
     if (args.phase == FL_BLUR_MEASURE)
         measure<<<FL_MIN(args.shape.height, MEASURE_BLOCKS), THREADS, 0, stream>>>(args);
     else if (args.phase == FL_BLUR_ACROSS)

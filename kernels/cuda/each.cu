@@ -7,13 +7,17 @@ namespace
 constexpr int BLOCK_WIDTH = 32, BLOCK_HEIGHT = 8;
 
 #define DEFINE_KERNEL(function, args_type)                                                     \
-    __global__ void function##_each(const __grid_constant__ fl_each each, int first, int last) \
+    __global__ void function##_each(const __grid_constant__ fl_each each, int first, int last, \
+                                    bool beside)                                               \
     {                                                                                          \
-        fl_take_turn();                                                                        \
+        fl_let_next_start();                                                                   \
+        if (!beside)                                                                           \
+            fl_await_previous();                                                               \
         const int x = blockIdx.x * BLOCK_WIDTH + threadIdx.x;                                  \
         const int y = first + blockIdx.y * BLOCK_HEIGHT + threadIdx.y;                         \
         if (x < each.width && y < last)                                                        \
             fl_##function(reinterpret_cast<const fl_##args_type##_args *>(each.args), x, y);   \
+        fl_await_previous();                                                                   \
     }
 FL_OPS(FL_SKIP, FL_SKIP, FL_SKIP, DEFINE_KERNEL)
 
@@ -22,7 +26,7 @@ FL_OPS(FL_SKIP, FL_SKIP, FL_SKIP, DEFINE_KERNEL)
 #define LAUNCH(function, args_type)                                                      \
     case FL_OP_##function:                                                               \
         return fl_launch<function##_each>(true, {blocks, threads, 0, stream}, job->each, \
-                                          job->first, job->last);
+                                          job->first, job->last, job->beside);
 
 cudaError_t fl_cuda_each(const fl_job *job, cudaStream_t stream)
 {

@@ -257,6 +257,7 @@ template <bool RANKS>
 __global__ void __launch_bounds__(THREADS) conclude(const __grid_constant__ fl_field_args args)
 {
     /* With RANKS the survey is long done, so the rows are added up while the last round runs. */
+    fl_let_next_start();
     if (!RANKS)
         fl_await_previous();
     const fl_field_totals totals = total_rows(args);
@@ -281,13 +282,16 @@ bool is_small(const fl_field_args &args)
            args.region.height <= BATCH * WARPS;
 }
 
-/* The samples stay in registers through all rounds. */
+/* The samples stay in registers through all rounds. The next kernel starts only once they are
+ * there, so one that runs `beside` this one has them too. */
 __global__ void __launch_bounds__(THREADS, 1)
-    small_percentile(const __grid_constant__ fl_field_args args)
+    small_percentile(const __grid_constant__ fl_field_args args, bool beside)
 {
     __shared__ uint32_t bins[FL_FIELD_ROUNDS][FL_FIELD_BINS];
     clear_bins(bins[0], FL_FIELD_ROUNDS * FL_FIELD_BINS);
-    fl_take_turn();
+    if (!beside)
+        fl_await_previous();
+    fl_let_next_start();
 
     const int x = first_column(args), first_row = threadIdx.x / 32;
     fl_lanes quads[BATCH];
@@ -325,6 +329,7 @@ __global__ void __launch_bounds__(THREADS, 1)
         args.result->totals = totals;
         args.result->kth = fl_field_value(lead.prefix);
     }
+    fl_await_previous();
 }
 
 } // namespace
@@ -338,7 +343,7 @@ cudaError_t fl_cuda_field(const fl_job *job, cudaStream_t stream)
     const cudaLaunchConfig_t one = {1, THREADS, 0, stream};
 
     if (args.k == 0 && is_small(args))
-        return fl_launch<small_percentile>(true, one, args);
+        return fl_launch<small_percentile>(true, one, args, job->beside);
     if (args.k == 1) {
         FL_CUDA_TRY(fl_launch<survey<false>>(false, rows, args));
         return fl_launch<conclude<false>>(true, one, args);

@@ -5,6 +5,7 @@
 #define FL_LANES 4
 #define FL_INLINE static __device__ __forceinline__
 #define FL_UNROLL _Pragma("unroll")
+#define FL_ROLLED _Pragma("unroll 1")
 
 template <typename T> struct fl_quad {
     T lane[FL_LANES];
@@ -177,6 +178,16 @@ FL_INLINE void fl_count(uint32_t *counter, uint32_t more)
 {
     if (more)
         atomicAdd(counter, more);
+}
+
+FL_INLINE uint32_t fl_count_one(uint32_t *counter)
+{
+    return atomicAdd(counter, 1);
+}
+
+FL_INLINE void fl_raise(uint32_t *flag)
+{
+    *flag = 1;
 }
 
 FL_INLINE fl_lanes fl_tap(fl_window window, int dx, int dy)

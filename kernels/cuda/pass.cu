@@ -23,19 +23,20 @@ template <int... KINDS> struct Routine {
 
     static bool is(const fl_pass &pass)
     {
-        return pass.op_count == OPS && starts(pass);
+        return pass.op_count == OPS && !pass.output.has_marker && starts(pass);
     }
 
     static __device__ __forceinline__ void read_and_run(const fl_pass &pass, int2 origin,
                                                         Tile &tile, Patch &patch)
     {
-        fl_read_marks(pass, patch);
+        fl_add_marks(pass, pass.fixed_marks, patch);
         FL_UNROLL
         for (int r = 0; r < ROWS; r++) {
             const fl_ints bits = fl_read_quad(FL_UINT16, pass.raw.pixels,
                                               patch.site(pass, r).y * pass.shape.width + patch.x);
             patch.values[r] = fl_pixel_value(FL_UINT16, bits);
-            patch.marks[r] |= fl_pack_bytes(fl_pixel_marks(&pass.raw, pass.marks & MARKS, bits));
+            patch.marks[r] |=
+                fl_pack_bytes(fl_pixel_marks(FL_UINT16, &pass.raw, pass.raw_marks & MARKS, bits));
         }
         patch.possible_marks = MARKS * 0x01010101;
         int i = 0;
@@ -54,9 +55,11 @@ using Regulated = Routine<FL_OP_offset, FL_OP_gain, FL_OP_patch, FL_OP_sample, F
 /* Walks any list at run time. */
 __global__ void __launch_bounds__(THREADS, 3)
     tiled_pass(const __grid_constant__ fl_pass pass, const __grid_constant__ Tiling tiling,
-               bool corrects)
+               bool corrects, const uint32_t *only_if)
 {
     __shared__ Tile tile;
+    if (only_if && !*only_if)
+        return;
     const int2 origin = tiling.origin(blockIdx.x);
     Patch patch = tiling.patch(pass, origin);
     if (corrects)
@@ -79,7 +82,7 @@ __global__ void __launch_bounds__(THREADS, fl_tuned_blocks(4))
     const int2 origin = tiling.origin(blockIdx.x);
     Patch patch = tiling.patch(pass, origin);
     WHOLE::read_and_run(pass, origin, tile, patch);
-    fl_patch_write(pass, patch);
+    fl_patch_write<false>(pass, patch);
 }
 
 /* For point ops on host memory: each block takes many tiles. */
@@ -116,8 +119,8 @@ cudaError_t fl_cuda_pass(const fl_job *job, cudaStream_t stream)
         return fl_launch<routine_pass<Reference>>(job->follows_repair, config, pass, tiling);
     if (Regulated::is(pass))
         return fl_launch<routine_pass<Regulated>>(job->follows_repair, config, pass, tiling);
-    return fl_launch<tiled_pass>(job->follows_repair, config, pass, tiling,
-                                 Correction::starts(pass));
+    return fl_launch<tiled_pass>(job->follows_repair && !job->only_if, config, pass, tiling,
+                                 Correction::starts(pass), job->only_if);
 }
 
 bool fl_cuda_has_code(int device)

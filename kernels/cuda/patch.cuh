@@ -99,15 +99,15 @@ FL_INLINE void fl_decode_raw(const fl_pass &pass, fl_ints (&bits)[ROWS], fl_patc
     uint32_t non_finite = 0;
     FL_UNROLL
     for (int r = 0; r < ROWS; r++) {
-        if (DTYPE == FL_FLOAT32 && patch.site(pass, r).owned && !pass.from)
+        if (DTYPE == FL_FLOAT32 && patch.site(pass, r).owned && !pass.from && !pass.repeats)
             non_finite += fl_count_lanes(fl_pixel_non_finite(bits[r]));
-        bits[r] = fl_pixel_tidy(DTYPE, bits[r]);
-        patch.values[r] = fl_pixel_value(DTYPE, bits[r]);
+        patch.values[r] = fl_pixel_value(DTYPE, fl_pixel_tidy(DTYPE, bits[r]));
     }
-    if (pass.marks & FL_MARKS_OF_FRAME) {
+    if (pass.raw_marks) {
         FL_UNROLL
         for (int r = 0; r < ROWS; r++)
-            patch.marks[r] |= fl_pack_bytes(fl_pixel_marks(&pass.raw, pass.marks, bits[r]));
+            patch.marks[r] |=
+                fl_pack_bytes(fl_pixel_marks(DTYPE, &pass.raw, pass.raw_marks, bits[r]));
     }
     if (DTYPE == FL_FLOAT32)
         fl_count(&pass.tally->non_finite, non_finite);
@@ -135,20 +135,22 @@ FL_INLINE void fl_read_raw(const fl_pass &pass, fl_patch_of<ROWS> &patch)
     fl_decode_raw<DTYPE>(pass, bits, patch);
 }
 
-template <int ROWS> FL_INLINE void fl_read_marks(const fl_pass &pass, fl_patch_of<ROWS> &patch)
+template <int ROWS>
+FL_INLINE void fl_add_marks(const fl_pass &pass, const uint8_t *plane, fl_patch_of<ROWS> &patch)
 {
     FL_UNROLL
     for (int r = 0; r < ROWS; r++)
-        if (pass.raw.marks)
-            patch.marks[r] = __ldg(
-                reinterpret_cast<const uint32_t *>(pass.raw.marks + patch.site(pass, r).index));
+        if (plane)
+            patch.marks[r] |=
+                __ldg(reinterpret_cast<const uint32_t *>(plane + patch.site(pass, r).index));
 }
 
 /* Fills in the values and marks of a patch. */
 template <int ROWS> FL_INLINE void fl_patch_read(const fl_pass &pass, fl_patch_of<ROWS> &patch)
 {
-    fl_read_marks(pass, patch);
-    if (!pass.from || pass.marks & FL_MARKS_OF_FRAME) {
+    fl_add_marks(pass, pass.fixed_marks, patch);
+    fl_add_marks(pass, pass.frame_marks, patch);
+    if (!pass.from || pass.raw_marks) {
 #define FL_READ(dtype) fl_read_raw<dtype>(pass, patch)
         FL_WITH_DTYPE(pass.raw.dtype, FL_READ)
     }
@@ -201,9 +203,13 @@ FL_INLINE void fl_write_pixel(fl_dtype dtype, void *pixels, uint32_t index, int3
         static_cast<uint8_t *>(pixels)[index] = x;
 }
 
-template <fl_dtype DTYPE, int ROWS>
+template <fl_dtype DTYPE, bool MAY_MARK, int ROWS>
 FL_INLINE uint32_t fl_write_output(const fl_pass &pass, const fl_patch_of<ROWS> &patch)
 {
+    const auto encode = [&](int r, fl_mask *clipped) {
+        return MAY_MARK ? fl_pixel_encode(DTYPE, &pass.output, patch.values[r], clipped)
+                        : fl_pixel_round(DTYPE, &pass.output, patch.values[r], clipped);
+    };
     const int width = pass.shape.width;
     /* Rows that are owned are inside the frame. */
     const uint32_t first = patch.y * width + patch.x;
@@ -212,7 +218,7 @@ FL_INLINE uint32_t fl_write_output(const fl_pass &pass, const fl_patch_of<ROWS> 
     bool any_clipped = false;
     FL_UNROLL
     for (int r = 0; r < ROWS; r++) {
-        bits[r] = fl_pixel_encode(DTYPE, &pass.output, patch.values[r], &clipped);
+        bits[r] = encode(r, &clipped);
         any_clipped |= fl_any(clipped);
     }
 
@@ -236,7 +242,7 @@ FL_INLINE uint32_t fl_write_output(const fl_pass &pass, const fl_patch_of<ROWS> 
     if (any_clipped) {
         FL_UNROLL
         for (int r = 0; r < ROWS; r++) {
-            fl_pixel_encode(DTYPE, &pass.output, patch.values[r], &clipped);
+            encode(r, &clipped);
             if (patch.owned >> r & 1)
                 count += fl_count_lanes(clipped & (fl_lane_numbers() < width - patch.x));
         }
@@ -244,8 +250,8 @@ FL_INLINE uint32_t fl_write_output(const fl_pass &pass, const fl_patch_of<ROWS> 
     return count;
 }
 
-/* To be called by all threads of a warp together. */
-template <int ROWS>
+/* To be called by all threads of a warp together. Without MAY_MARK the output has no marker. */
+template <bool MAY_MARK = true, int ROWS>
 FL_INLINE void fl_patch_write(const fl_pass &pass, const fl_patch_of<ROWS> &patch)
 {
     if (pass.to) {
@@ -256,7 +262,7 @@ FL_INLINE void fl_patch_write(const fl_pass &pass, const fl_patch_of<ROWS> &patc
     }
 
     uint32_t clipped;
-#define FL_WRITE(dtype) clipped = fl_write_output<dtype>(pass, patch)
+#define FL_WRITE(dtype) clipped = fl_write_output<dtype, MAY_MARK>(pass, patch)
     FL_WITH_DTYPE(pass.output.dtype, FL_WRITE)
 
     /* A dark frame clips half of its pixels, which would be millions of atomics on one word. */

@@ -41,6 +41,7 @@ FL_INLINE void read_taps(const float *row, int x, int width, float (&taps)[TAPS]
     }
 }
 
+template <bool SPARSE>
 __global__ void __launch_bounds__(THREADS) reduce(const __grid_constant__ fl_pyramid_args args)
 {
     fl_take_turn();
@@ -56,12 +57,11 @@ __global__ void __launch_bounds__(THREADS) reduce(const __grid_constant__ fl_pyr
                   taps[r]);
     FL_UNROLL
     for (int i = 0; i < TAPS; i++)
-        line[i] = fl_pyramid_reduce(fl_pyramid_bound(taps[0][i]), fl_pyramid_bound(taps[1][i]),
-                                    fl_pyramid_bound(taps[2][i]), fl_pyramid_bound(taps[3][i]),
-                                    fl_pyramid_bound(taps[4][i]));
+        line[i] = fl_pyramid_reduce(SPARSE, false, taps[0][i], taps[1][i], taps[2][i], taps[3][i],
+                                    taps[4][i]);
     *reinterpret_cast<float2 *>(row_of(coarse.pixels, coarse.shape, at.y) + at.x) = {
-        fl_pyramid_reduce(line[0], line[1], line[2], line[3], line[4]),
-        fl_pyramid_reduce(line[2], line[3], line[4], line[5], line[6])};
+        fl_pyramid_reduce(SPARSE, true, line[0], line[1], line[2], line[3], line[4]),
+        fl_pyramid_reduce(SPARSE, true, line[2], line[3], line[4], line[5], line[6])};
 }
 
 __global__ void __launch_bounds__(FL_PYRAMID_PARTIALS)
@@ -74,8 +74,14 @@ __global__ void __launch_bounds__(FL_PYRAMID_PARTIALS)
     const auto index = [&](int i) { return i / width * FL_PITCH(width) + i % width; };
 
     double sum = 0;
-    for (int i = threadIdx.x; i < count; i += FL_PYRAMID_PARTIALS)
-        sum += top.pixels[index(i)];
+    int with_data = 0;
+    for (int start = 0; start < count; start += FL_PYRAMID_PARTIALS) {
+        const int i = start + threadIdx.x;
+        const float pixel = i < count ? top.pixels[index(i)] : NAN;
+        sum += isnan(pixel) ? 0 : pixel;
+        if (args.sparse)
+            with_data += __syncthreads_count(!isnan(pixel));
+    }
     sums[threadIdx.x] = sum;
     __syncthreads();
     for (int half = FL_PYRAMID_PARTIALS / 2; half > 0; half /= 2) {
@@ -84,7 +90,8 @@ __global__ void __launch_bounds__(FL_PYRAMID_PARTIALS)
         __syncthreads();
     }
     for (int i = threadIdx.x; i < count; i += FL_PYRAMID_PARTIALS)
-        top.change[index(i)] = fl_pyramid_compress(&args, top.pixels[index(i)], sums[0]);
+        top.change[index(i)] = fl_pyramid_compress(&args, top.pixels[index(i)], sums[0],
+                                                   args.sparse ? with_data : count);
 }
 
 FL_INLINE fl_lanes expand_line(const float (&line)[4])
@@ -145,6 +152,8 @@ cudaError_t fl_cuda_pyramid(const fl_job *job, cudaStream_t stream)
     const dim3 blocks(FL_DIVIDE_UP(args.coarse.shape.width, 2 * BLOCK_WIDTH),
                       FL_DIVIDE_UP(args.coarse.shape.height, BLOCK_HEIGHT));
     const cudaLaunchConfig_t config = {blocks, {BLOCK_WIDTH, BLOCK_HEIGHT}, 0, stream};
-    return args.step == FL_PYRAMID_REDUCE ? fl_launch<reduce>(true, config, args)
-                                          : fl_launch<expand>(true, config, args);
+    if (args.step == FL_PYRAMID_EXPAND)
+        return fl_launch<expand>(true, config, args);
+    return args.sparse ? fl_launch<reduce<true>>(true, config, args)
+                       : fl_launch<reduce<false>>(true, config, args);
 }

@@ -10,16 +10,16 @@ constexpr int TEAM = 8, THREADS = 128;
 /* A window of 7 columns touches up to three aligned quads. */
 constexpr int HEIGHT = 2 * FL_MAX_REPAIR_RADIUS + 1, PITCH = 3 * FL_LANES;
 
-__global__ void __launch_bounds__(THREADS, fl_tuned_blocks(8))
-    repair_defects(const __grid_constant__ fl_repair repair, int first, int last)
+/* For the defects of a frame, whose number only the device knows. */
+constexpr int LISTED_BLOCKS = 256;
+
+/* To be called by all threads of a warp together. */
+FL_INLINE void repair_one(const fl_repair &repair, fl_defect defect, bool stores)
 {
     __shared__ float windows[THREADS / TEAM][HEIGHT * PITCH + 1];
     float *window = windows[threadIdx.x / TEAM];
 
-    fl_let_next_start();
     const fl_pass &pass = repair.before;
-    const int number = first + (blockIdx.x * THREADS + threadIdx.x) / TEAM;
-    const fl_defect defect = repair.defects[min(number, last - 1)];
     const int radius = defect.radius;
     const int left = (defect.x - radius) & ~3, top = defect.y - radius;
     const int across = (defect.x + radius - left) / FL_LANES + 1;
@@ -42,9 +42,31 @@ __global__ void __launch_bounds__(THREADS, fl_tuned_blocks(8))
     }
     __syncwarp();
 
-    if (threadIdx.x % TEAM == 0 && number < last)
+    if (threadIdx.x % TEAM == 0 && stores)
         repair.repairs[defect.y * FL_PITCH(pass.shape.width) + defect.x] = fl_defect_repair(
             &repair, fl_surroundings{&window[radius * PITCH + defect.x - left], PITCH, radius});
+}
+
+__global__ void __launch_bounds__(THREADS, fl_tuned_blocks(8))
+    repair_defects(const __grid_constant__ fl_repair repair, int first, int last)
+{
+    fl_let_next_start();
+    const int number = first + (blockIdx.x * THREADS + threadIdx.x) / TEAM;
+    repair_one(repair, repair.defects[min(number, last - 1)], number < last);
+}
+
+__global__ void __launch_bounds__(THREADS, 1)
+    repair_listed(const __grid_constant__ fl_repair repair, int first, int last)
+{
+    fl_let_next_start();
+    const uint32_t count = *repair.count;
+    for (uint32_t start = blockIdx.x * (THREADS / TEAM); start < count;
+         start += LISTED_BLOCKS * (THREADS / TEAM)) {
+        const uint32_t number = start + threadIdx.x / TEAM;
+        const fl_defect defect = repair.defects[min(number, count - 1)];
+        repair_one(repair, defect, number < count && defect.y >= first && defect.y < last);
+        __syncwarp();
+    }
 }
 
 } // namespace
@@ -52,6 +74,9 @@ __global__ void __launch_bounds__(THREADS, fl_tuned_blocks(8))
 cudaError_t fl_cuda_repair(const fl_job *job, cudaStream_t stream)
 {
     const int blocks = FL_DIVIDE_UP(job->last - job->first, THREADS / TEAM);
-    repair_defects<<<blocks, THREADS, 0, stream>>>(job->repair, job->first, job->last);
+    if (job->repair.count)
+        repair_listed<<<LISTED_BLOCKS, THREADS, 0, stream>>>(job->repair, job->first, job->last);
+    else
+        repair_defects<<<blocks, THREADS, 0, stream>>>(job->repair, job->first, job->last);
     return cudaGetLastError();
 }

@@ -1,4 +1,4 @@
-/* A pass around one wide op. Each op has a kernel of its own, so that its appetite for registers
+/* A pass around one wide op. These have kernels of their own, so that their appetite for registers
  * does not slow the fused one.
  *
  * A block fills a shared tile, apron included, through the point ops before the wide one. Each
@@ -15,6 +15,7 @@ struct Layout {
     int2 inset, size;
     /* A warp reads every fourth column of four rows: an odd pitch spreads that over all banks. */
     int pitch;
+    const uint32_t *only_if;
 };
 
 /* Two rows at a time, so that for small radii one round of loads does it. */
@@ -59,6 +60,8 @@ FL_INLINE void apply_border(const fl_pass &pass, const Layout &layout, int2 orig
 template <typename F> FL_INLINE void run_wide(const fl_pass &pass, const Layout &layout, F function)
 {
     extern __shared__ float tile[];
+    if (layout.only_if && !*layout.only_if)
+        return;
     const int2 corner = {int(blockIdx.x * SIDE), int(layout.first + blockIdx.y * SIDE)};
     const int2 origin = {corner.x - layout.inset.x, corner.y - layout.inset.y};
     fill_tile(pass, layout, origin, tile);
@@ -81,27 +84,48 @@ template <typename F> FL_INLINE void run_wide(const fl_pass &pass, const Layout 
     fl_patch_write(pass, patch);
 }
 
-/* These two wait for memory, and would take more registers than they need. */
-constexpr int least_blocks(int kind)
+/* Ops that only frames with voids need share a kernel, since each takes long to compile. */
+constexpr int SHARED = FL_OP_COUNT;
+
+constexpr __host__ __device__ int kernel_of(int kind)
 {
-    return kind == FL_OP_temporal || kind == FL_OP_bilateral3 ? fl_tuned_blocks(4) : 1;
+    return kind == FL_OP_median3_sparse || kind == FL_OP_median_sparse ||
+                   kind == FL_OP_despeckle_sparse || kind == FL_OP_convolve_sparse
+               ? SHARED
+               : kind;
 }
 
-#define DEFINE_KERNEL(function, args_type)                                                      \
-    __global__ void __launch_bounds__(THREADS, least_blocks(FL_OP_##function)) function##_pass( \
-        const __grid_constant__ fl_pass pass, const __grid_constant__ Layout layout)            \
-    {                                                                                           \
-        run_wide(pass, layout, [](const fl_op &op, fl_site site, fl_window window) {            \
-            return fl_##function(fl_args_of<fl_##args_type##_args>(op), site, window);          \
-        });                                                                                     \
-    }
-FL_OPS(FL_SKIP, FL_SKIP, DEFINE_KERNEL, FL_SKIP)
+/* Left to itself, a kernel would take more registers than it needs. */
+constexpr int least_blocks(int kernel)
+{
+    if (kernel == FL_OP_temporal || kernel == FL_OP_bilateral3)
+        return fl_tuned_blocks(4);
+    const bool is_large = kernel == FL_OP_median7 || kernel == FL_OP_despeckle5 || kernel == SHARED;
+    return is_large ? 1 : fl_tuned_blocks(3);
+}
+
+#define RUN(function, args_type)                             \
+    if constexpr (kernel_of(FL_OP_##function) == KERNEL)     \
+        if (KERNEL != SHARED || op.kind == FL_OP_##function) \
+            x = fl_##function(fl_args_of<fl_##args_type##_args>(op), site, window);
+
+template <int KERNEL>
+__global__ void __launch_bounds__(THREADS, least_blocks(KERNEL))
+    wide_pass(const __grid_constant__ fl_pass pass, const __grid_constant__ Layout layout)
+{
+    run_wide(pass, layout, [](const fl_op &op, fl_site site, fl_window window) {
+        fl_lanes x = {};
+        FL_OPS(FL_SKIP, FL_SKIP, RUN, FL_SKIP)
+        return x;
+    });
+}
 
 } // namespace
 
-#define LAUNCH(function, args_type)                                               \
-    case FL_OP_##function:                                                        \
-        function##_pass<<<blocks, THREADS, shared_bytes, stream>>>(pass, layout); \
+#define LAUNCH(function, args_type)                                    \
+    case FL_OP_##function:                                             \
+        wide_pass<kernel_of(FL_OP_##function)>                         \
+            <<<blocks, THREADS, shared_bytes, stream>>>(pass, layout); \
         break;
 
 cudaError_t fl_cuda_wide_pass(const fl_job *job, cudaStream_t stream)
@@ -110,6 +134,7 @@ cudaError_t fl_cuda_wide_pass(const fl_job *job, cudaStream_t stream)
     Layout layout = {job->first, job->last, {FL_ROUND_UP(pass.apron_x, FL_LANES), pass.apron_y}};
     layout.size = {SIDE + 2 * layout.inset.x, SIDE + 2 * layout.inset.y};
     layout.pitch = layout.size.x + 1;
+    layout.only_if = job->only_if;
 
     const dim3 blocks(FL_DIVIDE_UP(pass.shape.width, SIDE),
                       FL_DIVIDE_UP(job->last - job->first, SIDE));

@@ -1,50 +1,26 @@
-#include "kernels/builder.h"
+#include "kernels/recalling.h"
 
 struct params {
     int frames;
 };
 
-static uint32_t frames_in_mean(const struct params *params, const struct fl_moment *moment)
+static void prepare(void *args, const void *params, const struct fl_moment *moment)
 {
-    return (uint32_t)(moment->age % params->frames) + 1;
-}
-
-static void prepare_mean(void *args, const void *params, const struct fl_moment *moment)
-{
-    const uint32_t frames = frames_in_mean(params, moment);
-    *(struct fl_recursive_args *)args = (struct fl_recursive_args){
-        .past = moment->past,
-        .next = moment->next,
-        .weight = 1 / (float)frames,
-        .first = frames == 1,
-    };
-}
-
-static void prepare_report(void *args, const void *params, const struct fl_moment *moment)
-{
-    *(struct fl_average_report_args *)args =
-        (struct fl_average_report_args){moment->report, frames_in_mean(params, moment)};
+    (void)params;
+    fl_recall_prepare(args, moment, true);
 }
 
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
-    /* State of another size is not inherited, so a new length starts a new group. */
-    fl_builder_state(builder, fl_builder_plane_bytes(builder) + params->frames);
-    fl_builder_op(builder,
-                  (struct fl_op_spec){FL_OP_recursive, .streams = true, .hook = prepare_mean});
-
-    const struct fl_average_report_args args = {0};
-    fl_builder_report(builder, sizeof *args.report);
-    fl_builder_job(builder,
-                   (struct fl_job_spec){FL_KERNEL_each, FL_OP_average_report, FL_ONE_PIXEL,
-                                        FL_ARGS(args), .aside = true, .hook = prepare_report});
+    fl_recall_build(builder,
+                    (struct fl_recall_spec){FL_RECALL_GROUPS, params->frames, .hook = prepare});
 }
 
 static void report(const void *params, const void *report, struct fl_reporter *reporter)
 {
     (void)params;
-    reporter->number(reporter, "averaged", *(const uint32_t *)report);
+    reporter->number(reporter, "averaged", ((const struct fl_recall_report *)report)->frames);
 }
 
 static const struct fl_option options[] = {
@@ -63,6 +39,7 @@ const struct fl_stage fl_stage_average = {
     .summary = "Give the plain mean of each group of frames, as it builds up",
     .options = options,
     .params_size = sizeof(struct params),
+    .flags = FL_STAGE_DELAYS | FL_STAGE_KEEPS_MEANING | FL_STAGE_FOLLOWS_BEAM,
     .build = build,
     .report = report,
 };

@@ -12,7 +12,7 @@ static bool follows_temporal(const struct fl_builder *builder)
 {
     const struct fl_link *links = builder->recipe->chain.links;
     int link = builder->link - 1;
-    while (link >= 0 && links[link].stage->flags & FL_STAGE_OBSERVES)
+    while (link >= 0 && links[link].flags & FL_STAGE_OBSERVES)
         link--;
     return link >= 0 && links[link].stage == &fl_stage_temporal;
 }
@@ -45,9 +45,10 @@ static void build(const void *opaque, struct fl_builder *builder)
         args.variances = ask_for_variances(builder);
     else
         args.noise = fl_noise_choose(builder, params->noise, NULL);
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_bilateral1 + params->radius - 1, FL_ARGS(args),
-                                               .rx = params->radius, .ry = params->radius,
-                                               .border = params->border});
+    const struct fl_op_spec plain = {FL_OP_bilateral1 + params->radius - 1, FL_ARGS(args),
+                                     .rx = params->radius, .ry = params->radius,
+                                     .border = params->border};
+    fl_builder_filter(builder, plain, FL_OP_bilateral_sparse);
 }
 
 static const struct fl_option options[] = {
@@ -76,6 +77,6 @@ const struct fl_stage fl_stage_bilateral = {
     .summary = "Smooth among neighbours that differ by no more than the noise",
     .options = options,
     .params_size = sizeof(struct params),
-    .flags = FL_STAGE_CALIBRATED,
+    .flags = FL_STAGE_CALIBRATED | FL_STAGE_KEEPS_MEANING,
     .build = build,
 };

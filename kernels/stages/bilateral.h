@@ -6,7 +6,8 @@
 #include "kernels/noise.h"
 
 #define FL_OPS_bilateral(POINT, NEAR, WIDE, EACH) \
-    WIDE(bilateral1, bilateral) WIDE(bilateral2, bilateral) WIDE(bilateral3, bilateral)
+    WIDE(bilateral1, bilateral)                   \
+    WIDE(bilateral2, bilateral) WIDE(bilateral3, bilateral) WIDE(bilateral_sparse, bilateral)
 
 enum {
     FL_BILATERAL_MAX_RADIUS = 3
@@ -18,28 +19,38 @@ struct fl_bilateral_args {
     float closeness; /* 1 / (2 range^2) */
 };
 
+/* The centre stands in for a void. */
+FL_INLINE fl_lanes fl_bilateral_tap(struct fl_window window, int dx, int dy, fl_lanes centre,
+                                    bool sparse)
+{
+    const fl_lanes value = fl_tap(window, dx, dy);
+    return sparse ? fl_select(fl_is_nan(value), centre, value) : value;
+}
+
 /* Each tap is weighted before it is added, so that the sum can overflow only by its rounding. */
-FL_INLINE fl_lanes fl_bilateral_guide(struct fl_window window)
+FL_INLINE fl_lanes fl_bilateral_guide(struct fl_window window, fl_lanes centre, bool sparse)
 {
     const float share = 0.75F / 9;
-    fl_lanes sum = fl_tap(window, 0, 0) * 0.25F;
+    fl_lanes sum = centre * 0.25F;
     FL_UNROLL
     for (int dx = -1; dx <= 1; dx++)
-        sum = sum + (fl_tap(window, dx, -1) * share + fl_tap(window, dx, 0) * share +
-                     fl_tap(window, dx, 1) * share);
+        sum = sum + (fl_bilateral_tap(window, dx, -1, centre, sparse) * share +
+                     fl_bilateral_tap(window, dx, 0, centre, sparse) * share +
+                     fl_bilateral_tap(window, dx, 1, centre, sparse) * share);
     return fl_finite(sum);
 }
 
 FL_INLINE fl_lanes fl_bilateral(const struct fl_bilateral_args *args, struct fl_site site,
-                                struct fl_window window, int radius)
+                                struct fl_window window, int radius, bool sparse)
 {
-    const fl_lanes guide = fl_bilateral_guide(window);
+    const fl_lanes centre = fl_bilateral_tap(window, 0, 0, fl_splat(0), sparse);
+    const fl_lanes guide = fl_bilateral_guide(window, centre, sparse);
     const fl_lanes variance =
         args->variances ? fl_load(args->variances, site) : fl_noise_variance(args->noise, guide);
     const fl_lanes closeness = args->closeness / variance;
 
     /* The centre counts a quarter as much as a perfect neighbour; `pairs` counts in twos. */
-    fl_lanes sum = (fl_tap(window, 0, 0) - guide) * 0.25F, pairs = fl_splat(0.125F);
+    fl_lanes sum = (centre - guide) * 0.25F, pairs = fl_splat(0.125F);
     FL_UNROLL
     for (int dy = 0; dy <= radius; dy++) {
         FL_UNROLL
@@ -49,23 +60,34 @@ FL_INLINE fl_lanes fl_bilateral(const struct fl_bilateral_args *args, struct fl_
             const fl_lanes a = fl_tap(window, dx, dy) - guide, b = fl_tap(window, -dx, -dy) - guide;
             const fl_lanes root = fl_rectify(1.0F - (a * a + b * b) * closeness);
             const fl_lanes weight = root * root;
-            sum = sum + (a + b) * weight;
+            /* A pair with a void has no weight. */
+            const fl_lanes both = a + b;
+            sum = sum + (sparse ? fl_select(fl_is_nan(both), fl_splat(0), both) : both) * weight;
             pairs = pairs + weight;
         }
     }
     /* Where a difference overflowed this is no number, and the pixel stays as it is. */
     const fl_lanes mean = guide + sum / (pairs * 2.0F);
-    return fl_select(fl_abs(mean) <= FLT_MAX, mean, fl_tap(window, 0, 0));
+    return fl_select(fl_abs(mean) <= FLT_MAX, mean, centre);
 }
 
 #define FL_BILATERAL_OF_RADIUS(radius)                                                    \
     FL_INLINE fl_lanes fl_bilateral##radius(const struct fl_bilateral_args *args,         \
                                             struct fl_site site, struct fl_window window) \
     {                                                                                     \
-        return fl_bilateral(args, site, window, radius);                                  \
+        return fl_bilateral(args, site, window, radius, false);                           \
     }
 FL_BILATERAL_OF_RADIUS(1)
 FL_BILATERAL_OF_RADIUS(2)
 FL_BILATERAL_OF_RADIUS(3)
+
+FL_INLINE fl_lanes fl_bilateral_sparse(const struct fl_bilateral_args *args, struct fl_site site,
+                                       struct fl_window window)
+{
+    if (window.rx == 1)
+        return fl_bilateral(args, site, window, 1, true);
+    return window.rx == 2 ? fl_bilateral(args, site, window, 2, true)
+                          : fl_bilateral(args, site, window, 3, true);
+}
 
 #endif

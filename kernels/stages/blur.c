@@ -25,5 +25,6 @@ const struct fl_stage fl_stage_blur = {
     .example = "sigma=12",
     .options = options,
     .params_size = sizeof(struct fl_blur_spec),
+    .flags = FL_STAGE_KEEPS_MEANING,
     .build = build,
 };

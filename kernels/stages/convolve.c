@@ -7,6 +7,15 @@ struct params {
     int border;
 };
 
+static bool averages(const struct fl_matrix *kernel)
+{
+    const int count = kernel->rows * kernel->columns;
+    bool does = kernel->values[count / 2] > 0;
+    for (int i = 0; i < count; i++)
+        does &= kernel->values[i] >= 0;
+    return does;
+}
+
 static int check(const void *opaque, struct fl_error *error)
 {
     const struct params *params = opaque;
@@ -15,11 +24,7 @@ static int check(const void *opaque, struct fl_error *error)
     if (count % 2 == 0)
         return fl_fail(error, -EINVAL, "the kernel has %d rows of %d, expected odd numbers of both",
                        kernel->rows, kernel->columns);
-
-    bool averages = kernel->values[count / 2] > 0;
-    for (int i = 0; i < count; i++)
-        averages &= kernel->values[i] >= 0;
-    if (params->border == FL_BORDER_RENORMALIZE && !averages)
+    if (params->border == FL_BORDER_RENORMALIZE && !averages(kernel))
         return fl_fail(error, -EINVAL,
                        "border=renormalize needs a kernel with a positive centre and no negative "
                        "weight");
@@ -61,33 +66,53 @@ static void renormalize(struct fl_builder *builder, const struct fl_matrix *kern
     fl_builder_op(builder, (struct fl_op_spec){FL_OP_scale, FL_ARGS(args), .streams = true});
 }
 
-static void build(const void *opaque, struct fl_builder *builder)
+static double magnitude_of(const struct fl_matrix *kernel)
 {
-    const struct params *params = opaque;
+    double magnitude = 0;
+    for (int i = 0; i < kernel->rows * kernel->columns; i++)
+        magnitude += fabs(kernel->values[i]);
+    return magnitude;
+}
+
+/* Returns the op, whose args are at `args`. */
+static struct fl_op_spec prepare_op(const struct params *params, struct fl_builder *builder,
+                                    struct fl_convolve_args *args)
+{
     const struct fl_matrix *kernel = &params->kernel;
     const bool near = kernel->rows <= 3 && kernel->columns <= 3;
     const int rx = near ? 1 : kernel->columns / 2, ry = near ? 1 : kernel->rows / 2;
 
-    double magnitude = 0;
-    for (int i = 0; i < kernel->rows * kernel->columns; i++)
-        magnitude += fabs(kernel->values[i]);
     int exponent;
-    frexp(FL_MAX(magnitude, 0.25), &exponent);
-    struct fl_convolve_args args = {.unit = ldexpf(2, exponent)};
+    frexp(FL_MAX(magnitude_of(kernel), 0.25), &exponent);
+    args->unit = ldexpf(2, exponent);
 
-    float wide[FL_COUNT(kernel->values)] = {0};
-    float *weight = near ? args.near : wide;
+    float weights[FL_COUNT(kernel->values)] = {0}, *weight = weights;
     for (int dy = -ry; dy <= ry; dy++)
         for (int dx = -rx; dx <= rx; dx++)
-            *weight++ = (float)(weight_at(kernel, dx, dy) / args.unit);
-    if (!near)
-        args.wide = fl_builder_memory(builder, wide, sizeof wide);
+            *weight++ = (float)(weight_at(kernel, dx, dy) / args->unit);
+    memcpy(args->near, weights, sizeof args->near);
+    args->wide = fl_builder_memory(builder, weights, sizeof weights);
+    return (struct fl_op_spec){near ? FL_OP_convolve3 : FL_OP_convolve_wide, FL_ARGS(*args),
+                               .rx = rx, .ry = ry, .border = params->border};
+}
 
-    fl_builder_op(builder,
-                  (struct fl_op_spec){near ? FL_OP_convolve3 : FL_OP_convolve_wide, FL_ARGS(args),
-                                      .rx = rx, .ry = ry, .border = params->border});
+static void build_sum(const void *opaque, struct fl_builder *builder)
+{
+    const struct params *params = opaque;
+    struct fl_convolve_args args = {0};
+    fl_builder_op(builder, prepare_op(params, builder, &args));
     if (params->border == FL_BORDER_RENORMALIZE)
-        renormalize(builder, kernel, magnitude);
+        renormalize(builder, &params->kernel, magnitude_of(&params->kernel));
+}
+
+static void build(const void *opaque, struct fl_builder *builder)
+{
+    const struct params *params = opaque;
+    struct fl_convolve_args args = {0};
+    if (averages(&params->kernel))
+        fl_builder_weighted_sum(builder, build_sum, params, magnitude_of(&params->kernel));
+    else
+        fl_builder_filter(builder, prepare_op(params, builder, &args), FL_OP_convolve_sparse);
 }
 
 static const struct fl_option options[] = {

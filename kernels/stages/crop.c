@@ -30,5 +30,6 @@ const struct fl_stage fl_stage_crop = {
     .example = "roi=0,0,100,30",
     .options = options,
     .params_size = sizeof(struct params),
+    .flags = FL_STAGE_MOVES | FL_STAGE_KEEPS_VALUES | FL_STAGE_KEEPS_NOISE,
     .build = build,
 };

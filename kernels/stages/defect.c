@@ -20,62 +20,63 @@ static bool has_good_pixel(const struct fl_builder *builder, int x, int y, int r
     return false;
 }
 
+/* Returns 0 if no good pixel is near enough. */
 static int radius_needed(const struct fl_builder *builder, int x, int y)
 {
-    /* Any neighbour may turn out invalid in some frame. */
-    int radius = builder->possible_marks & FL_MARK_INVALID ? FL_MAX_REPAIR_RADIUS : 1;
-    while (radius < FL_MAX_REPAIR_RADIUS && !has_good_pixel(builder, x, y, radius))
-        radius++;
-    return radius;
+    for (int radius = 1; radius <= FL_MAX_REPAIR_RADIUS; radius++)
+        if (has_good_pixel(builder, x, y, radius))
+            /* Any neighbour may turn out to have no data in some frame. */
+            return builder->possible_marks & FL_MARKS_SCANNED ? FL_MAX_REPAIR_RADIUS : radius;
+    return 0;
 }
 
-static void build_repair(const struct params *params, struct fl_builder *builder)
+static void repair_listed(struct fl_builder *builder, struct fl_repair repair)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < fl_shape_pixels(builder->shape); i++)
-        count += builder->marks[i] == FL_MARK_DEFECT;
-
-    struct fl_defect *defects = fl_builder_temporary(builder, count * sizeof *defects);
-    if (!defects)
-        return;
-    struct fl_defect *next = defects;
-    const uint8_t *mark = builder->marks;
-    for (int y = 0; y < builder->shape.height; y++)
-        for (int x = 0; x < builder->shape.width; x++)
-            if (*mark++ == FL_MARK_DEFECT)
-                *next++ = (struct fl_defect){x, y, radius_needed(builder, x, y)};
-
-    const struct fl_repair repair = {
-        .repairs = fl_builder_plane(builder, NULL),
-        .fill = (float)params->fill,
-        .by_median = params->method == MEDIAN,
-    };
-    fl_builder_repair(builder, repair, defects, count);
-
-    const struct fl_patch_args args = {repair.repairs};
-    fl_builder_op(builder,
-                  (struct fl_op_spec){FL_OP_patch, FL_ARGS(args), .marks = FL_MARK_DEFECT});
+    size_t count;
+    struct fl_defect *defects = fl_builder_defects(builder, &count);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        defects[i].radius = radius_needed(builder, defects[i].x, defects[i].y);
+        if (defects[i].radius)
+            defects[kept++] = defects[i];
+        else
+            fl_builder_give_up(builder, defects[i].x, defects[i].y);
+    }
+    if (kept)
+        fl_builder_repair(builder, repair, defects, kept);
 }
 
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
-    if (builder->possible_marks & FL_MARK_DEFECT)
-        build_repair(params, builder);
+    if (!isnan(params->fill))
+        builder->fill.masked = builder->fill.invalid = (float)params->fill;
+    const int marks = builder->possible_marks & (FL_MARK_DEFECT | FL_MARK_NON_FINITE);
+    if (!marks)
+        return;
 
-    const struct fl_fill_args args = {FL_MARKS_VOID, (float)params->fill};
-    if (builder->possible_marks & FL_MARKS_VOID)
-        fl_builder_op(builder, (struct fl_op_spec){FL_OP_fill, FL_ARGS(args), .marks = args.marks});
+    const struct fl_repair repair = {
+        .repairs = fl_builder_plane(builder, NULL),
+        .fill = builder->fill.masked,
+        .by_median = params->method == MEDIAN,
+    };
+    if (marks & FL_MARK_NON_FINITE) {
+        fl_builder_scan(builder);
+        fl_builder_repair_non_finite(builder, repair);
+    }
+    if (marks & FL_MARK_DEFECT)
+        repair_listed(builder, repair);
+    const struct fl_patch_args args = {repair.repairs};
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_patch, FL_ARGS(args), .marks = marks});
 }
 
 static const char *const methods[] = {"mean", "median", NULL};
 
 static const struct fl_option options[] = {
     {.name = "fill",
-     .help = "the value of masked and invalid pixels, and of defects with no good one within 3",
+     .help = "what all pixels without data become; by default 0, or a marker for the detector's",
      .type = FL_OPTION_NUMBER,
      .offset = offsetof(struct params, fill),
-     .initial = "0",
      .min = -1e38,
      .max = 1e38},
     {.name = "method",
@@ -93,6 +94,7 @@ const struct fl_stage fl_stage_defect = {
     .example = "fill=-7 method=median",
     .options = options,
     .params_size = sizeof(struct params),
-    .flags = FL_STAGE_CALIBRATED,
+    .flags = FL_STAGE_CALIBRATED | FL_STAGE_NEEDS_SENSOR | FL_STAGE_KEEPS_NOISE |
+             FL_STAGE_KEEPS_MEANING | FL_STAGE_REPAIRS,
     .build = build,
 };

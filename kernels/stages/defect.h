@@ -6,7 +6,7 @@
 #include "kernels/job.h"
 #include "kernels/lanes.h"
 
-#define FL_OPS_defect(POINT, NEAR, WIDE, EACH) POINT(patch, patch) POINT(fill, fill)
+#define FL_OPS_defect(POINT, NEAR, WIDE, EACH) POINT(patch, patch)
 
 struct fl_patch_args {
     const float *repairs;
@@ -14,17 +14,8 @@ struct fl_patch_args {
 
 FL_INLINE fl_lanes fl_patch(const struct fl_patch_args *args, struct fl_site site, fl_lanes x)
 {
-    return fl_load_where(fl_marked(site, FL_MARK_DEFECT), args->repairs, site, x);
-}
-
-struct fl_fill_args {
-    int32_t marks;
-    float value;
-};
-
-FL_INLINE fl_lanes fl_fill(const struct fl_fill_args *args, struct fl_site site, fl_lanes x)
-{
-    return fl_select(fl_marked(site, args->marks), fl_splat(args->value), x);
+    return fl_load_where(fl_marked(site, FL_MARK_DEFECT | FL_MARK_NON_FINITE), args->repairs, site,
+                         x);
 }
 
 /* The pixels around a defect, with NaN for each that is not good or not in the frame. */

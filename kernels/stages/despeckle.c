@@ -10,10 +10,10 @@ static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
     const struct fl_despeckle_args args = {(float)params->k, (float)params->least};
-    fl_builder_op(builder,
-                  (struct fl_op_spec){params->size ? FL_OP_despeckle5 : FL_OP_despeckle3,
-                                      FL_ARGS(args), .rx = params->size + 1, .ry = params->size + 1,
-                                      .border = params->border, .marks = FL_MARKS_VOID});
+    const struct fl_op_spec plain = {params->size ? FL_OP_despeckle5 : FL_OP_despeckle3,
+                                     FL_ARGS(args), .rx = params->size + 1, .ry = params->size + 1,
+                                     .border = params->border};
+    fl_builder_filter(builder, plain, FL_OP_despeckle_sparse);
 }
 
 static const char *const sizes[] = {"3", "5", NULL};
@@ -47,5 +47,6 @@ const struct fl_stage fl_stage_despeckle = {
     .summary = "Replace only the outliers by the median, such as blinking pixels and direct hits",
     .options = options,
     .params_size = sizeof(struct params),
+    .flags = FL_STAGE_NEEDS_SENSOR | FL_STAGE_KEEPS_NOISE | FL_STAGE_KEEPS_MEANING,
     .build = build,
 };

@@ -1,5 +1,3 @@
-#include <errno.h>
-
 #include "kernels/builder.h"
 
 struct params {
@@ -35,8 +33,7 @@ static void build_factors(double scale, struct fl_builder *builder)
     }
 
     const struct fl_gain_args args = {.factors = fl_builder_plane(builder, factors)};
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_gain, FL_ARGS(args), .marks = FL_MARKS_VOID,
-                                               .streams = true});
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_gain, FL_ARGS(args), .streams = true});
 }
 
 /* Fills the planes, and sums each level over the good pixels. Returns how many those are. */
@@ -76,8 +73,7 @@ static void build_curve(double scale, struct fl_builder *builder)
                                                 : scale * (sums[knot] / sums[args.count - 1]));
 
     args.knots = fl_builder_memory(builder, knots, bytes);
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_gain_curve, FL_ARGS(args),
-                                               .marks = FL_MARKS_VOID, .streams = true});
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_gain_curve, FL_ARGS(args), .streams = true});
 }
 
 static void build(const void *opaque, struct fl_builder *builder)
@@ -89,17 +85,18 @@ static void build(const void *opaque, struct fl_builder *builder)
         fl_builder_uncalibrated(builder);
         return;
     }
-    if (!flats && !isnan(params->scale) && builder->status == 0)
-        builder->status =
-            fl_fail(builder->error, -EINVAL,
-                    "gain scale=, as in ct, needs a flat: a gain map does not tell the open beam's "
-                    "level. For line integrals, use 'offset | gain | defect | log i0=LEVEL'");
+    builder->lacks_flat = !flats && params->scale == 1;
     (flats > 1 ? build_curve : build_factors)(params->scale, builder);
 
     const struct fl_whiten_args args = {(float)params->saturated};
     if (!isnan(params->saturated))
-        fl_builder_op(builder, (struct fl_op_spec){FL_OP_whiten, FL_ARGS(args),
-                                                   .marks = FL_MARK_SATURATED | FL_MARKS_VOID});
+        fl_builder_op(builder,
+                      (struct fl_op_spec){FL_OP_whiten, FL_ARGS(args), .marks = FL_MARK_SATURATED});
+}
+
+static unsigned adjust_flags(const void *params, unsigned flags)
+{
+    return isnan(((const struct params *)params)->scale) ? flags : flags & ~FL_STAGE_KEEPS_NOISE;
 }
 
 static const struct fl_option options[] = {
@@ -124,6 +121,7 @@ const struct fl_stage fl_stage_gain = {
     .example = "scale=1 saturated=2",
     .options = options,
     .params_size = sizeof(struct params),
-    .flags = FL_STAGE_CALIBRATED,
+    .flags = FL_STAGE_CALIBRATED | FL_STAGE_NEEDS_SENSOR | FL_STAGE_KEEPS_NOISE,
+    .adjust_flags = adjust_flags,
     .build = build,
 };

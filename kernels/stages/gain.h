@@ -12,8 +12,7 @@ struct fl_gain_args {
 
 FL_INLINE fl_lanes fl_gain(const struct fl_gain_args *args, struct fl_site site, fl_lanes x)
 {
-    return fl_select(fl_marked(site, FL_MARKS_VOID), x,
-                     fl_finite(x * fl_load(args->factors, site)));
+    return fl_finite(x * fl_load(args->factors, site));
 }
 
 enum {
@@ -46,18 +45,16 @@ FL_INLINE fl_lanes fl_gain_curve(const struct fl_gain_curve_args *args, struct f
     const fl_lanes slope =
         fl_finite((to_mean - from_mean) / fl_select(responds, to - from, fl_splat(1)));
     const fl_lanes y = fl_finite(from_mean + fl_finite(fl_finite(x - from) * slope));
-    return fl_select(fl_marked(site, FL_MARKS_VOID), x, fl_select(responds, y, fl_splat(0)));
+    return fl_select(responds, y, fl_splat(0));
 }
 
 struct fl_whiten_args {
     float value;
 };
 
-/* A marker of all ones is also at the top of the range, and must keep its value. */
 FL_INLINE fl_lanes fl_whiten(const struct fl_whiten_args *args, struct fl_site site, fl_lanes x)
 {
-    return fl_select(fl_marked(site, FL_MARK_SATURATED) & ~fl_marked(site, FL_MARKS_VOID),
-                     fl_splat(args->value), x);
+    return fl_select(fl_marked(site, FL_MARK_SATURATED), fl_splat(args->value), x);
 }
 
 #endif

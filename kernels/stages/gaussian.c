@@ -30,12 +30,15 @@ static void renormalize(struct fl_builder *builder, const double *weights, int r
     fl_builder_op(builder, (struct fl_op_spec){FL_OP_scale, FL_ARGS(args), .streams = true});
 }
 
-static void build(const void *opaque, struct fl_builder *builder)
+static int radius_of(const struct params *params)
+{
+    return params->radius >= 0 ? params->radius : (int)floor(4 * params->sigma + 0.5);
+}
+
+static void build_sum(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
-    const int radius = params->radius >= 0 ? params->radius : (int)floor(4 * params->sigma + 0.5);
-    if (radius <= 0)
-        return;
+    const int radius = radius_of(params);
 
     double weights[FL_MAX_RADIUS + 1], total = 0;
     for (int i = 0; i <= radius; i++) {
@@ -65,6 +68,12 @@ static void build(const void *opaque, struct fl_builder *builder)
         renormalize(builder, weights, radius);
 }
 
+static void build(const void *params, struct fl_builder *builder)
+{
+    if (radius_of(params) > 0)
+        fl_builder_weighted_sum(builder, build_sum, params, 1);
+}
+
 static const struct fl_option options[] = {
     {.name = "sigma",
      .help = "the standard deviation, in pixels",
@@ -88,5 +97,6 @@ const struct fl_stage fl_stage_gaussian = {
     .example = "sigma=2.5",
     .options = options,
     .params_size = sizeof(struct params),
+    .flags = FL_STAGE_KEEPS_MEANING,
     .build = build,
 };

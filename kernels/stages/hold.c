@@ -4,17 +4,18 @@ struct params {
     double full;
 };
 
+/* The picture outlasts its series. */
 static void prepare(void *args, const void *params, const struct fl_moment *moment)
 {
     (void)params;
-    fl_recall_prepare(args, moment, true);
+    fl_recall_prepare(args, moment, false);
 }
 
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
-    fl_recall_build(builder,
-                    (struct fl_recall_spec){FL_RECALL_LAST, .full = params->full, .hook = prepare});
+    builder->held = fl_recall_build(
+        builder, (struct fl_recall_spec){FL_RECALL_LAST, .full = params->full, .hook = prepare});
 }
 
 static void report(const void *params, const void *report, struct fl_reporter *reporter)
@@ -25,7 +26,7 @@ static void report(const void *params, const void *report, struct fl_reporter *r
 
 static const struct fl_option options[] = {
     {.name = "full",
-     .help = "a frame is fully lit from this share of the level before it",
+     .help = "a frame is fully lit from this share of the level in the kept one",
      .type = FL_OPTION_NUMBER,
      .offset = offsetof(struct params, full),
      .initial = "0.9",
@@ -36,9 +37,12 @@ static const struct fl_option options[] = {
 const struct fl_stage fl_stage_hold = {
     .name = "hold",
     .summary = "Show the last fully lit frame while the beam is off",
+    .cue = "forgets the picture",
     .options = options,
     .params_size = sizeof(struct params),
-    .flags = FL_STAGE_FOLLOWS_BEAM,
+    .flags = FL_STAGE_DELAYS | FL_STAGE_HOLDS | FL_STAGE_KEEPS_NOISE | FL_STAGE_KEEPS_MEANING |
+             FL_STAGE_FOLLOWS_BEAM,
+    .state_lives = FL_WHILE_SAME_VIEW,
     .build = build,
     .report = report,
 };

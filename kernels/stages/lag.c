@@ -23,6 +23,7 @@ static void prepare(void *opaque_args, const void *opaque, const struct fl_momen
     struct fl_lag_args *args = opaque_args;
     args->past = moment->past;
     args->next = moment->next;
+    args->first = moment->age == 0;
     for (int term = 0; moment->age && term < args->terms; term++) {
         const double decay = exp(-params->a.values[term] * (1.0 + moment->lost));
         args->decay[term] = decay > 1e-20 ? (float)decay : 0;
@@ -35,6 +36,7 @@ static void build(const void *opaque, struct fl_builder *builder)
     struct fl_lag_args args = {
         .plane_floats = fl_builder_plane_bytes(builder) / sizeof(float),
         .terms = params->b.columns,
+        .voids = builder->voids,
     };
     double total = 1;
     for (int term = 0; term < args.terms; term++) {
@@ -44,7 +46,7 @@ static void build(const void *opaque, struct fl_builder *builder)
     args.undo = (float)(1 / total);
 
     fl_builder_state(builder, args.terms * fl_builder_plane_bytes(builder));
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_lag, FL_ARGS(args), .marks = FL_MARKS_VOID,
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_lag, FL_ARGS(args), .marks = args.voids,
                                                .hook = prepare});
 }
 
@@ -71,6 +73,7 @@ const struct fl_stage fl_stage_lag = {
     .example = "a=0.7055,0.1141,0.0212,0.0033 b=2.911e-3,4.454e-4,7.48e-5,4.2e-6",
     .options = options,
     .params_size = sizeof(struct params),
+    .flags = FL_STAGE_NEEDS_SENSOR | FL_STAGE_KEEPS_NOISE | FL_STAGE_KEEPS_MEANING,
     .check = check,
     .build = build,
 };

@@ -3,7 +3,7 @@
 #ifndef FL_KERNELS_STAGES_LAG_H
 #define FL_KERNELS_STAGES_LAG_H
 
-#include "kernels/lanes.h"
+#include "kernels/voids.h"
 
 #define FL_OPS_lag(POINT, NEAR, WIDE, EACH) POINT(lag, lag)
 
@@ -19,7 +19,9 @@ struct fl_lag_args {
     int32_t terms;
     float share[FL_LAG_MAX_TERMS];
     float decay[FL_LAG_MAX_TERMS]; /* since the last frame; 0 at a start */
-    float undo;                    /* 1 / (1 + the sum of the shares) */
+    int32_t voids;
+    bool first;
+    float undo; /* 1 / (1 + the sum of the shares) */
 };
 
 FL_INLINE fl_lanes fl_lag_term(const struct fl_lag_args *args, struct fl_site site, int term)
@@ -33,13 +35,17 @@ FL_INLINE fl_lanes fl_lag(const struct fl_lag_args *args, struct fl_site site, f
     for (int term = 0; term < args->terms; term++)
         rest = fl_finite(rest - fl_lag_term(args, site, term));
 
-    /* A pixel without data leaves no ghost. */
-    const fl_mask is_void = fl_marked(site, FL_MARKS_VOID);
-    const fl_lanes light = fl_select(is_void, fl_splat(0), rest * args->undo);
-    for (int term = 0; term < args->terms; term++)
-        fl_store(args->next + (size_t)term * args->plane_floats, site,
-                 fl_settle(fl_finite(fl_lag_term(args, site, term) + light * args->share[term])));
-    return fl_select(is_void, x, light);
+    const fl_lanes light = rest * args->undo;
+    for (int term = 0; term < args->terms; term++) {
+        const size_t plane = (size_t)term * args->plane_floats;
+        fl_lanes ghost =
+            fl_settle(fl_finite(fl_lag_term(args, site, term) + light * args->share[term]));
+        if (args->voids)
+            ghost = fl_select(fl_voids(site, args->voids),
+                              args->first ? fl_splat(0) : fl_load(args->past + plane, site), ghost);
+        fl_store(args->next + plane, site, ghost);
+    }
+    return light;
 }
 
 #endif

@@ -1,3 +1,5 @@
+#include <errno.h>
+
 #include "kernels/builder.h"
 
 /* Half a count of 16 bits. */
@@ -10,6 +12,11 @@ struct params {
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
+    if (builder->lacks_flat && params->i0 == 1 && builder->status == 0)
+        builder->status =
+            fl_fail(builder->error, -EINVAL,
+                    "log i0=1, as in ct, needs a flat: a gain map does not tell the open beam's "
+                    "level. For line integrals, use 'offset | gain | defect | log i0=LEVEL'");
     const struct fl_attenuation_args args = {
         .per_i0 = (float)(1 / params->i0),
         .least_ratio =
@@ -48,5 +55,6 @@ const struct fl_stage fl_stage_log = {
     .summary = "Turn intensity into attenuation: ln(i0 / x)",
     .options = options,
     .params_size = sizeof(struct params),
+    .flags = FL_STAGE_NONLINEAR | FL_STAGE_FILLS,
     .build = build,
 };

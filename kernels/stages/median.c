@@ -9,8 +9,9 @@ static void build(const void *opaque, struct fl_builder *builder)
 {
     static const enum fl_op_kind kinds[] = {FL_OP_median3, FL_OP_median5, FL_OP_median7};
     const struct params *params = opaque;
-    fl_builder_op(builder, (struct fl_op_spec){kinds[params->size], .rx = params->size + 1,
-                                               .ry = params->size + 1, .border = params->border});
+    const struct fl_op_spec plain = {kinds[params->size], .rx = params->size + 1,
+                                     .ry = params->size + 1, .border = params->border};
+    fl_builder_filter(builder, plain, params->size ? FL_OP_median_sparse : FL_OP_median3_sparse);
 }
 
 static const char *const sizes[] = {"3", "5", "7", NULL};
@@ -31,5 +32,6 @@ const struct fl_stage fl_stage_median = {
     .summary = "Remove specks with the exact median of a square window",
     .options = options,
     .params_size = sizeof(struct params),
+    .flags = FL_STAGE_KEEPS_MEANING,
     .build = build,
 };

@@ -28,6 +28,7 @@ static struct fl_pyramid_level level_above(struct fl_builder *builder, struct fl
 
 static void emit(struct fl_builder *builder, struct fl_pyramid_args args)
 {
+    args.sparse = builder->voids;
     const int items = args.step == FL_PYRAMID_COMPRESS ? 1 : args.coarse.shape.height;
     fl_builder_job(builder,
                    (struct fl_job_spec){FL_KERNEL_pyramid, .extent = {1, items}, FL_ARGS(args)});
@@ -40,6 +41,7 @@ static void build(const void *opaque, struct fl_builder *builder)
     const float excess = (float)(params->range - 1);
 
     struct fl_pyramid_level levels[FL_PYRAMID_MAX_BANDS + 1] = {{builder->shape}};
+    fl_builder_set_voids(builder, NAN);
     levels[0].pixels = (float *)fl_builder_settle(builder);
     levels[0].change = fl_builder_replace(builder);
     for (int i = 0; i < bands; i++) {
@@ -85,6 +87,7 @@ const struct fl_stage fl_stage_multiscale = {
     .example = "gains=1,1.5,2,2,1.5 knee=2000 range=0.5",
     .options = options,
     .params_size = sizeof(struct params),
+    .flags = FL_STAGE_NONLINEAR,
     .check = check,
     .build = build,
 };

@@ -15,13 +15,14 @@ static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
     struct fl_field_args field;
+    fl_builder_report_beam(builder, NAN);
     if (!fl_measure_sample(builder, params->roi, &field))
         return;
     field.result = fl_builder_memory(builder, NULL, sizeof *field.result);
     fl_measure_field(builder, &field, false, NULL);
 
     const struct fl_normalize_measure_args measure = {
-        field.result, params->level, params->least,
+        field.result, fl_builder_beam(builder), params->level, params->least,
         fl_builder_memory(builder, NULL, sizeof(float))};
     fl_builder_report(builder, sizeof *measure.air);
     fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each,
@@ -31,8 +32,7 @@ static void build(const void *opaque, struct fl_builder *builder)
                                                  .hook = aim_at_report});
 
     const struct fl_normalize_args args = {measure.factor};
-    fl_builder_op(builder,
-                  (struct fl_op_spec){FL_OP_normalize, FL_ARGS(args), .marks = FL_MARKS_VOID});
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_normalize, FL_ARGS(args)});
 }
 
 static void report(const void *params, const void *report, struct fl_reporter *reporter)
@@ -69,7 +69,7 @@ const struct fl_stage fl_stage_normalize = {
     .example = "roi=0,0,8,8 level=1000",
     .options = options,
     .params_size = sizeof(struct params),
-    .flags = FL_STAGE_ONCE,
+    .flags = FL_STAGE_ONCE | FL_STAGE_NEEDS_SENSOR | FL_STAGE_NONLINEAR | FL_STAGE_FOLLOWS_BEAM,
     .build = build,
     .report = report,
 };

@@ -1,6 +1,7 @@
 #ifndef FL_KERNELS_STAGES_NORMALIZE_H
 #define FL_KERNELS_STAGES_NORMALIZE_H
 
+#include "kernels/beam.h"
 #include "kernels/field.h"
 
 #define FL_OPS_normalize(POINT, NEAR, WIDE, EACH) \
@@ -8,6 +9,7 @@
 
 struct fl_normalize_measure_args {
     const struct fl_field_result *field;
+    const struct fl_beam *beam;
     double level, least;
     float *factor;
     double *air; /* the report; NaN if the region has no usable pixel */
@@ -20,7 +22,8 @@ FL_INLINE void fl_normalize_measure(const struct fl_normalize_measure_args *args
     const struct fl_field_totals totals = args->field->totals;
     const double air = totals.count ? totals.sum / totals.count : NAN;
     *args->air = air;
-    *args->factor = air > args->least ? (float)FL_MIN(args->level / air, FLT_MAX) : 1;
+    const bool lit = air > args->least && (args->least > 0 || args->beam->state != FL_BEAM_OFF);
+    *args->factor = lit ? (float)FL_MIN(args->level / air, FLT_MAX) : 1;
 }
 
 struct fl_normalize_args {
@@ -30,7 +33,8 @@ struct fl_normalize_args {
 FL_INLINE fl_lanes fl_normalize(const struct fl_normalize_args *args, struct fl_site site,
                                 fl_lanes x)
 {
-    return fl_select(fl_marked(site, FL_MARKS_VOID), x, fl_finite(x * *args->factor));
+    (void)site;
+    return fl_finite(x * *args->factor);
 }
 
 #endif

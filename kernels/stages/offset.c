@@ -4,6 +4,7 @@ static void build(const void *params, struct fl_builder *builder)
 {
     (void)params;
     const struct fl_reference *dark = builder->recipe->calibration.references[FL_DARK];
+    builder->lacks_dark = !dark;
     if (!dark) {
         fl_builder_uncalibrated(builder);
         return;
@@ -15,8 +16,7 @@ static void build(const void *params, struct fl_builder *builder)
         finite[i] = isfinite(dark->values[i]) ? dark->values[i] : 0;
 
     const struct fl_offset_args args = {.dark = fl_builder_plane(builder, finite)};
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_offset, FL_ARGS(args), .marks = FL_MARKS_VOID,
-                                               .streams = true});
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_offset, FL_ARGS(args), .streams = true});
 }
 
 static const struct fl_option options[] = {{0}};
@@ -25,6 +25,6 @@ const struct fl_stage fl_stage_offset = {
     .name = "offset",
     .summary = "Subtract the dark frame, keeping negative values",
     .options = options,
-    .flags = FL_STAGE_CALIBRATED,
+    .flags = FL_STAGE_CALIBRATED | FL_STAGE_NEEDS_SENSOR | FL_STAGE_KEEPS_NOISE,
     .build = build,
 };

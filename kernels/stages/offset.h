@@ -11,7 +11,7 @@ struct fl_offset_args {
 
 FL_INLINE fl_lanes fl_offset(const struct fl_offset_args *args, struct fl_site site, fl_lanes x)
 {
-    return fl_select(fl_marked(site, FL_MARKS_VOID), x, fl_finite(x - fl_load(args->dark, site)));
+    return fl_finite(x - fl_load(args->dark, site));
 }
 
 #endif

@@ -38,7 +38,8 @@ const struct fl_stage fl_stage_peak = {
     .cue = "starts afresh",
     .options = options,
     .params_size = sizeof(struct params),
-    .flags = FL_STAGE_FOLLOWS_BEAM,
+    .flags = FL_STAGE_DELAYS | FL_STAGE_KEEPS_MEANING | FL_STAGE_FOLLOWS_BEAM,
+    .state_lives = FL_WHILE_SAME_MEANING,
     .build = build,
     .report = report,
 };

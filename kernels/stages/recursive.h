@@ -1,23 +1,28 @@
 #ifndef FL_KERNELS_STAGES_RECURSIVE_H
 #define FL_KERNELS_STAGES_RECURSIVE_H
 
-#include "kernels/lanes.h"
+#include "kernels/voids.h"
 
 #define FL_OPS_recursive(POINT, NEAR, WIDE, EACH) POINT(recursive, recursive)
 
 struct fl_recursive_args {
-    const float *past;
+    const float *past; /* NaN for a pixel that has had no data */
     float *next;
     float weight;
+    int32_t voids;
     bool first;
 };
 
 FL_INLINE fl_lanes fl_recursive(const struct fl_recursive_args *args, struct fl_site site,
                                 fl_lanes x)
 {
-    const fl_lanes blended = fl_blend(fl_load(args->past, site), x, fl_splat(args->weight));
-    const fl_lanes y = args->first ? x : blended;
-    fl_store(args->next, site, fl_settle(y));
+    const fl_lanes past = fl_load(args->past, site);
+    const fl_lanes blended = fl_blend(past, x, fl_splat(args->weight));
+    const fl_lanes y = args->first ? x : fl_select(fl_is_nan(past), x, blended);
+    fl_lanes next = fl_settle(y);
+    if (args->voids)
+        next = fl_select(fl_voids(site, args->voids), args->first ? fl_splat(NAN) : past, next);
+    fl_store(args->next, site, next);
     return y;
 }
 

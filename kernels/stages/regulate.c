@@ -5,7 +5,7 @@
 #include "kernels/regulation.h"
 
 struct params {
-    struct fl_control_law law; /* first, for fl_regulation_law() */
+    struct fl_control_law law; /* first, for the offsets in its options */
     int k;
     struct fl_region region;
     int statistic;
@@ -24,12 +24,24 @@ static int check(const void *opaque, struct fl_error *error)
     return 0;
 }
 
-static void aim_field(void *args, const void *params, const struct fl_moment *moment)
+static unsigned adjust_flags(const void *opaque, unsigned flags)
+{
+    const struct params *params = opaque;
+    if (params->digital_gain > 1)
+        flags &= ~(FL_STAGE_KEEPS_VALUES | FL_STAGE_KEEPS_NOISE);
+    return isnan(params->law.target) ? flags : flags | FL_STAGE_STEERS;
+}
+
+static void aim_all(void *args, const void *params, const struct fl_moment *moment)
 {
     (void)params;
-    struct fl_regulate_report *report = moment->report;
-    struct fl_field_args *field = args;
-    field->result = field->k ? &report->field : &report->percentile;
+    ((struct fl_field_args *)args)->result = &((struct fl_field_pair *)moment->report)->all;
+}
+
+static void aim_open(void *args, const void *params, const struct fl_moment *moment)
+{
+    (void)params;
+    ((struct fl_field_args *)args)->result = &((struct fl_field_pair *)moment->report)->open;
 }
 
 static void aim_exposure(void *opaque, const void *params, const struct fl_moment *moment)
@@ -42,68 +54,97 @@ static void aim_exposure(void *opaque, const void *params, const struct fl_momen
 }
 
 /* The samples are set aside before the gain is applied, so it cannot feed back. */
-static void build_exposure(const struct params *params, struct fl_builder *builder)
+static void build_digital_gain(const struct params *params, struct fl_builder *builder)
 {
-    const double beam_min = fl_regulation_beam_min(&params->law);
     const struct fl_expose_args args = {
         .factor = fl_builder_memory(builder, NULL, sizeof *args.factor),
-        .beam = fl_builder_memory(builder, NULL, sizeof *args.beam),
+        .beam = fl_builder_beam(builder),
         .statistic = params->statistic,
         .k = params->k,
         .target = params->law.target,
-        .beam_min = isnan(beam_min) ? -INFINITY : beam_min,
+        .beam_min = fl_regulation_beam_min(&params->law),
         .most_gain = params->digital_gain,
         .weight = params->digital_weight,
     };
     fl_builder_state(builder, sizeof *args.next);
     fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each, FL_OP_expose, FL_ONE_PIXEL,
                                                  FL_ARGS(args), .hook = aim_exposure});
-    builder->beam = args.beam;
-
     const struct fl_normalize_args gain = {args.factor};
-    if (params->digital_gain > 1)
-        fl_builder_op(builder,
-                      (struct fl_op_spec){FL_OP_normalize, FL_ARGS(gain), .marks = FL_MARKS_VOID});
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_normalize, FL_ARGS(gain)});
+}
+
+static uint32_t good_pixels(const struct fl_builder *builder, const struct fl_region *region)
+{
+    uint32_t count = 0;
+    for (int y = 0; y < builder->shape.height; y++) {
+        const struct fl_chord chord = fl_region_chord(region, builder->shape, y);
+        for (int x = chord.left; x < chord.right; x++)
+            count += !builder->marks[y * builder->shape.width + x];
+    }
+    return count;
+}
+
+static bool measures_open_part(const struct params *params)
+{
+    return !isnan(fl_regulation_beam_min(&params->law)) ||
+           params->statistic == FL_STATISTIC_PERCENTILE;
 }
 
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
-    struct fl_field_args field;
-    if (!fl_measure_region(builder, &params->region, &field))
-        return;
-    const bool shapes_picture = params->digital_gain > 1 ||
-                                fl_builder_precedes(builder, FL_STAGE_FOLLOWS_LEVEL) ||
-                                (!isnan(fl_regulation_beam_min(&params->law)) &&
-                                 fl_builder_precedes(builder, FL_STAGE_FOLLOWS_BEAM));
+    const double beam_min = fl_regulation_beam_min(&params->law);
+    builder->program->lacks_dark = builder->lacks_dark;
+    builder->program->field_pixels = good_pixels(builder, &params->region);
 
-    fl_builder_report(builder, sizeof(struct fl_regulate_report));
-    field.k = params->k;
-    fl_measure_field(builder, &field, !shapes_picture, aim_field);
-    if (params->statistic == FL_STATISTIC_PERCENTILE) {
-        field.k = 0;
-        field.share = params->percentile / 100;
-        fl_measure_field(builder, &field, !shapes_picture, aim_field);
+    struct fl_field_args field;
+    float *open = isnan(beam_min) ? NULL : fl_builder_plane(builder, NULL);
+    if (!fl_measure_region(builder, &params->region, open, beam_min, &field)) {
+        fl_builder_report_beam(builder, NAN);
+        return;
     }
-    if (shapes_picture)
-        build_exposure(params, builder);
+    fl_builder_report(builder, sizeof(struct fl_regulate_report));
+
+    /* Without a dark to judge the picture against, a 20th of the target is the better guess. */
+    const bool tells_beam =
+        !isnan(builder->recipe->calibration.references[FL_DARK] ? params->law.beam_min : beam_min);
+    fl_builder_report_beam(builder, tells_beam ? beam_min : NAN);
+    const bool aside = params->digital_gain == 1 &&
+                       !(tells_beam && fl_chain_has(&builder->recipe->chain, builder->link + 1,
+                                                    FL_STAGE_FOLLOWS_BEAM));
+    field.k = params->k;
+    fl_measure_field(builder, &field, aside, aim_all);
+    if (measures_open_part(params)) {
+        field.samples = open ? open : field.samples;
+        field.k = params->statistic == FL_STATISTIC_PERCENTILE ? 0 : 1;
+        field.share = params->percentile / 100;
+        fl_measure_field(builder, &field, aside, aim_open);
+    }
+    if (params->digital_gain > 1)
+        build_digital_gain(params, builder);
 }
 
-static struct fl_advice advise(const void *opaque, const void *opaque_report,
-                               struct fl_freshness freshness)
+static struct fl_advice advise(const void *opaque, const void *report,
+                               const struct fl_circumstances *circumstances,
+                               struct fl_regulator *regulator)
 {
-    static const struct fl_regulate_report nothing;
     const struct params *params = opaque;
-    const struct fl_regulate_report *report = opaque_report ? opaque_report : &nothing;
-    const struct fl_field_totals totals = report->field.totals;
-    const double good = (double)totals.count + totals.saturated;
+    struct fl_field_pair field =
+        report ? *(const struct fl_field_pair *)report : (struct fl_field_pair){0};
+    if (!measures_open_part(params))
+        field.open = field.all;
+    const struct fl_field_totals totals = field.all.totals;
+    const uint32_t good = totals.count + totals.saturated;
     const struct fl_exposure exposure = {
-        .level = fl_regulate_level(report, params->statistic, params->k),
-        .mean = fl_regulate_level(report, FL_STATISTIC_MEAN, params->k),
-        .saturated = good > 0 ? totals.saturated / good : NAN,
+        .level = fl_regulate_level(&field, params->statistic, params->k),
+        .mean = fl_field_mean(totals),
+        .saturated = good ? totals.saturated / (double)good : NAN,
         .count = totals.count,
+        .good = good,
+        .lit = fl_field_is_lit(&field, fl_regulation_beam_min(&params->law)),
+        .flooded = fl_field_is_flooded(&field),
     };
-    return fl_regulation_advise(&params->law, exposure, freshness);
+    return fl_regulation_advise(&params->law, exposure, circumstances, regulator);
 }
 
 static int descending(const void *a, const void *b)
@@ -128,12 +169,12 @@ static void report(const void *opaque, const void *opaque_report, struct fl_repo
 {
     const struct params *params = opaque;
     const struct fl_regulate_report *report = opaque_report;
-    const struct fl_advice advice = advise(params, report, reporter->freshness);
+    const struct fl_advice advice = reporter->advice;
     const bool steers = !isnan(params->law.target);
 
     reporter->number(reporter, "count", advice.exposure.count);
     reporter->number(reporter, "mean", advice.exposure.mean);
-    report_ranks(params->k, report ? report->field : (struct fl_field_result){0}, reporter);
+    report_ranks(params->k, report ? report->field.all : (struct fl_field_result){0}, reporter);
     reporter->number(reporter, "saturated", advice.exposure.saturated);
     if (steers || params->statistic != FL_STATISTIC_MEAN)
         reporter->number(reporter, "level", advice.exposure.level);
@@ -165,7 +206,7 @@ static const struct fl_option options[] = {
     FL_NUMBER_OPTION(struct params, percentile, "for that statistic", .initial = "50", .max = 100),
     LAW(target, "the level to steer to; without one the field is only measured", .min = 1e-30,
         .max = 1e30),
-    LAW(beam_min, "below this the beam is off; by default a 20th of the target", .min = 1e-30,
+    LAW(beam_min, "a pixel below this gets no beam; by default a 20th of the target", .min = 1e-30,
         .max = 1e30),
     LAW(gain, "the share of the error that one request asks to undo", .initial = "0.2",
         .min = 0.001, .max = 1),
@@ -173,7 +214,7 @@ static const struct fl_option options[] = {
         .max = 0.5),
     LAW(max_step, "the largest factor asked, up or down", .initial = "2", .min = 1, .max = 100),
     LAW(max_saturated, "above this share of saturated pixels, never ask for more",
-        .initial = "0.02", .max = FL_MOSTLY_SATURATED),
+        .initial = "0.02", .max = 0.5),
     LAW(step_down, "the request when most of the field is saturated", .initial = "0.8", .min = 0.01,
         .max = 0.99),
     LAW(max_age_ms, "a frame that came longer ago is stale", .initial = "250", .min = 0.001,
@@ -196,9 +237,12 @@ const struct fl_stage fl_stage_regulate = {
     .name = "regulate",
     .summary = "Measure the field, and ask the generator for the exposure that meets a target",
     .example = "k=5 roi=1,1,150,40",
+    .cue = "asks for more again after no_response",
     .options = options,
     .params_size = sizeof(struct params),
-    .flags = FL_STAGE_ONCE | FL_STAGE_OBSERVES,
+    .flags = FL_STAGE_ONCE | FL_STAGE_OBSERVES | FL_STAGE_NEEDS_SENSOR | FL_STAGE_KEEPS_VALUES |
+             FL_STAGE_KEEPS_NOISE | FL_STAGE_FOLLOWS_BEAM,
+    .adjust_flags = adjust_flags,
     .check = check,
     .build = build,
     .report = report,

@@ -4,7 +4,7 @@
 #define FL_KERNELS_STAGES_REGULATE_H
 
 #include "kernels/beam.h"
-#include "kernels/field.h"
+#include "kernels/exposure.h"
 
 #define FL_OPS_regulate(POINT, NEAR, WIDE, EACH) \
     POINT(sample, sample) POINT(sample_chords, sample_chords) EACH(expose, expose)
@@ -12,6 +12,8 @@
 struct fl_sample_args {
     float *samples;
     struct fl_rect region;
+    float *open; /* NULL, or for the samples again, without those below `least` */
+    float least;
 };
 
 FL_INLINE void fl_sample_store(const struct fl_sample_args *args, struct fl_site site, fl_lanes x,
@@ -24,7 +26,11 @@ FL_INLINE void fl_sample_store(const struct fl_sample_args *args, struct fl_site
     /* Adding 0 leaves one kind of zero, so that equal values have equal keys. */
     const fl_lanes usable =
         fl_select(fl_marked(site, FL_MARK_SATURATED), fl_splat(FL_SAMPLE_SATURATED), x + 0.0F);
-    fl_store(args->samples, site, fl_select(left_out, fl_splat(FL_SAMPLE_BAD), usable));
+    const fl_lanes sample = fl_select(left_out, fl_splat(FL_SAMPLE_BAD), usable);
+    fl_store(args->samples, site, sample);
+    if (args->open)
+        fl_store(args->open, site,
+                 fl_select(sample < args->least, fl_splat(FL_SAMPLE_BAD), sample));
 }
 
 FL_INLINE fl_lanes fl_sample(const struct fl_sample_args *args, struct fl_site site, fl_lanes x)
@@ -55,28 +61,27 @@ enum fl_statistic {
 };
 
 struct fl_regulate_report {
-    struct fl_field_result field, percentile;
+    struct fl_field_pair field; /* the percentile is that of `open` */
     float digital_gain;
 };
 
-/* NaN if the field has too few pixels. */
-FL_INLINE double fl_regulate_level(const struct fl_regulate_report *report,
-                                   enum fl_statistic statistic, uint32_t k)
+/* Of the open part; or of all, if that is too small to go by. NaN if there are too few pixels. */
+FL_INLINE double fl_regulate_level(const struct fl_field_pair *field, enum fl_statistic statistic,
+                                   uint32_t k)
 {
-    const uint32_t count = report->field.totals.count;
-    if (count < (statistic == FL_STATISTIC_KTH ? k : 1))
-        return NAN;
-    if (statistic == FL_STATISTIC_MEAN)
-        return report->field.totals.sum / count;
-    return statistic == FL_STATISTIC_KTH ? report->field.kth : report->percentile.kth;
+    if (statistic == FL_STATISTIC_KTH)
+        return field->all.totals.count < k ? NAN : field->all.kth;
+    if (!field->open.totals.count || !fl_field_is_open(field))
+        return fl_field_mean(field->all.totals);
+    return statistic == FL_STATISTIC_MEAN ? fl_field_mean(field->open.totals) : field->open.kth;
 }
 
-/* Tells the stages behind it whether the beam is on, and works out the digital gain. */
+/* Works out the digital gain. */
 struct fl_expose_args {
     struct fl_regulate_report *report;
     const float *past; /* the gain, or 0 before the first lit frame; NULL at a start */
     float *next, *factor;
-    struct fl_beam *beam;
+    const struct fl_beam *beam;
     enum fl_statistic statistic;
     uint32_t k;
     double target, beam_min, most_gain, weight;
@@ -85,16 +90,11 @@ struct fl_expose_args {
 FL_INLINE void fl_expose(const struct fl_expose_args *args, int x, int y)
 {
     (void)x, (void)y;
-    const struct fl_field_totals totals = args->report->field.totals;
-    const double mean = totals.count ? totals.sum / totals.count : 0;
-    const double good = (double)totals.count + totals.saturated;
-    const bool flooded = totals.saturated > FL_MOSTLY_SATURATED * good;
-    args->beam->mean = (float)mean;
-    args->beam->lit = !totals.count || flooded || mean >= args->beam_min;
-
+    const struct fl_field_pair *field = &args->report->field;
+    const double level = fl_regulate_level(field, args->statistic, args->k);
     float gain = args->past ? *args->past : 0;
-    const double level = fl_regulate_level(args->report, args->statistic, args->k);
-    if (args->most_gain > 1 && !flooded && mean >= args->beam_min && level >= args->beam_min) {
+    if (args->beam->state != FL_BEAM_OFF && fl_field_is_lit(field, args->beam_min) &&
+        !fl_field_is_flooded(field) && level >= args->beam_min) {
         const double wanted = FL_CLAMP(args->target / level, 1 / args->most_gain, args->most_gain);
         gain = (float)(gain > 0 ? gain + args->weight * (wanted - gain) : wanted);
     }

@@ -57,7 +57,8 @@ const struct fl_stage fl_stage_roadmap = {
     .cue = "forgets the map",
     .options = options,
     .params_size = sizeof(struct params),
-    .flags = FL_STAGE_FOLLOWS_BEAM,
+    .flags = FL_STAGE_DELAYS | FL_STAGE_FOLLOWS_BEAM,
+    .state_lives = FL_WHILE_SAME_MEANING,
     .build = build,
     .report = report,
 };

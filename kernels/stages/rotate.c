@@ -34,5 +34,6 @@ const struct fl_stage fl_stage_rotate = {
     .summary = "Turn the image by quarter turns",
     .options = options,
     .params_size = sizeof(struct params),
+    .flags = FL_STAGE_MOVES | FL_STAGE_KEEPS_VALUES | FL_STAGE_KEEPS_NOISE,
     .build = build,
 };

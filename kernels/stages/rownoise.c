@@ -63,22 +63,6 @@ static const float *measure_spread(struct fl_builder *builder, const float *offs
     return args.medians;
 }
 
-/* Without these, the rows along a gap would be measured against its fill. */
-static const float *veto_beside_mask(struct fl_builder *builder)
-{
-    if (!(builder->possible_marks & FL_MARK_MASKED))
-        return NULL;
-    const ptrdiff_t pixels = (ptrdiff_t)fl_shape_pixels(builder->shape);
-    const ptrdiff_t width = builder->shape.width, reach = FL_ROWNOISE_RADIUS * width;
-    float *vetoes = fl_builder_temporary(builder, pixels * sizeof *vetoes);
-    for (ptrdiff_t i = 0; vetoes && i < pixels; i++)
-        for (ptrdiff_t j = i - reach; builder->marks[i] & FL_MARK_MASKED && j <= i + reach;
-             j += width)
-            if (j >= 0 && j < pixels)
-                vetoes[j] = FL_SAMPLE_BAD;
-    return fl_builder_plane(builder, vetoes);
-}
-
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
@@ -90,8 +74,10 @@ static void build(const void *opaque, struct fl_builder *builder)
 
     /* Shielded columns have no response, so a flat makes defects of them, and users mask them. */
     const struct fl_row_sample_args sample = {fl_builder_plane(builder, NULL),
-                                              FL_MARKS_OF_FRAME | (has_columns ? 0 : FL_MARKS_BAD),
-                                              has_columns ? NULL : veto_beside_mask(builder)};
+                                              FL_MARKS_OF_VALUE | (has_columns ? 0 : FL_MARKS_BAD),
+                                              !has_columns && builder->voids};
+    if (sample.sparse)
+        fl_builder_set_voids(builder, NAN);
     fl_builder_op(builder, (struct fl_op_spec){has_columns ? FL_OP_row_sample : FL_OP_row_relief,
                                                FL_ARGS(sample), .ry = FL_ROWNOISE_RADIUS,
                                                .marks = sample.left_out});
@@ -104,8 +90,7 @@ static void build(const void *opaque, struct fl_builder *builder)
         if (!has_columns)
             level.spreads[1] = level.spreads[half] = measure_spread(builder, level.offsets[half]);
     }
-    fl_builder_op(builder,
-                  (struct fl_op_spec){FL_OP_row_level, FL_ARGS(level), .marks = FL_MARKS_VOID});
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_row_level, FL_ARGS(level)});
 }
 
 static const struct fl_option options[] = {
@@ -137,7 +122,8 @@ const struct fl_stage fl_stage_rownoise = {
     .example = "columns=0,2/20,29/100,130 split=24",
     .options = options,
     .params_size = sizeof(struct params),
-    .flags = FL_STAGE_CALIBRATED,
+    .flags =
+        FL_STAGE_CALIBRATED | FL_STAGE_NEEDS_SENSOR | FL_STAGE_KEEPS_NOISE | FL_STAGE_KEEPS_MEANING,
     .check = check,
     .build = build,
 };

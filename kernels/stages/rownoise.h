@@ -15,8 +15,8 @@ enum {
 
 struct fl_row_sample_args {
     float *samples;
-    int32_t left_out;    /* marks */
-    const float *vetoes; /* added to reliefs: 0 or FL_SAMPLE_BAD. May be NULL */
+    int32_t left_out; /* marks */
+    bool sparse; /* the window has NaN for voids, and a pixel with one above or below is left out */
 };
 
 FL_INLINE fl_lanes fl_row_sample(const struct fl_row_sample_args *args, struct fl_site site,
@@ -56,8 +56,16 @@ FL_INLINE fl_lanes fl_row_relief(const struct fl_row_sample_args *args, struct f
     }
     const fl_lanes x = fl_tap(window, 0, 0);
     const fl_lanes relief = fl_finite(x - (lower * 0.5F + upper * 0.5F));
-    fl_row_sample(args, site, args->vetoes ? relief + fl_load(args->vetoes, site) : relief);
-    return x;
+    if (!args->sparse) {
+        fl_row_sample(args, site, relief);
+        return x;
+    }
+    fl_mask by_void = fl_is_nan(x);
+    FL_UNROLL
+    for (int dy = -FL_ROWNOISE_RADIUS; dy <= FL_ROWNOISE_RADIUS; dy++)
+        by_void = by_void | fl_is_nan(fl_tap(window, 0, dy));
+    fl_row_sample(args, site, fl_select(by_void, fl_splat(FL_SAMPLE_BAD), relief));
+    return fl_select(fl_is_nan(x), fl_splat(0), x);
 }
 
 struct fl_row_level_args {
@@ -79,7 +87,7 @@ FL_INLINE fl_lanes fl_row_level(const struct fl_row_level_args *args, struct fl_
     const fl_lanes offset =
         fl_select(fl_lane_numbers() < args->split - site.x, fl_row_offset(args, site.y, 0),
                   fl_row_offset(args, site.y, 1));
-    return fl_select(fl_marked(site, FL_MARKS_VOID), x, fl_finite(x - offset));
+    return fl_finite(x - offset);
 }
 
 #endif

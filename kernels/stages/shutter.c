@@ -6,7 +6,8 @@ struct params {
     double fill;
 };
 
-/* The outside is marked as masked, which keeps it out of all statistics from here on. */
+/* The outside is marked as masked, which keeps it out of all filters and statistics from here on.
+ */
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
@@ -18,10 +19,7 @@ static void build(const void *opaque, struct fl_builder *builder)
             if (x < open.left || x >= open.right)
                 marks[y * shape.width + x] |= FL_MARK_MASKED;
     }
-
-    const struct fl_shutter_args args = {(float)params->fill};
-    fl_builder_op(builder,
-                  (struct fl_op_spec){FL_OP_shutter, FL_ARGS(args), .marks = FL_MARK_MASKED});
+    builder->fill.masked = (float)params->fill;
 }
 
 static const struct fl_option options[] = {
@@ -42,5 +40,6 @@ const struct fl_stage fl_stage_shutter = {
     .example = "central=0.9",
     .options = options,
     .params_size = sizeof(struct params),
+    .flags = FL_STAGE_KEEPS_NOISE | FL_STAGE_KEEPS_MEANING,
     .build = build,
 };

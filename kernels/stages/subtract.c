@@ -61,7 +61,8 @@ const struct fl_stage fl_stage_subtract = {
     .cue = "takes a new mask",
     .options = options,
     .params_size = sizeof(struct params),
-    .flags = FL_STAGE_FOLLOWS_BEAM | FL_STAGE_FOLLOWS_LEVEL,
+    .flags = FL_STAGE_NONLINEAR | FL_STAGE_FOLLOWS_BEAM,
+    .state_lives = FL_WHILE_SAME_MEANING,
     .build = build,
     .report = report,
 };

@@ -11,6 +11,6 @@ const struct fl_stage fl_stage_tap = {
     .name = "tap",
     .summary = "Mark this point with name=NAME, for an output with tap=NAME",
     .options = options,
-    .flags = FL_STAGE_OBSERVES,
+    .flags = FL_STAGE_OBSERVES | FL_STAGE_KEEPS_VALUES | FL_STAGE_KEEPS_NOISE,
     .build = build,
 };

@@ -33,6 +33,7 @@ static void aim_blend(void *opaque, const void *params, const struct fl_moment *
     (void)params;
     struct fl_temporal_args *args = opaque;
     args->past.pixels = moment->past;
+    args->past.first = moment->age == 0;
     args->next_pixels = moment->next;
 }
 
@@ -44,7 +45,10 @@ static void build(const void *opaque, struct fl_builder *builder)
 
     const float *answers = fl_poll_emit(builder, aim_poll);
     const struct fl_temporal_args args = {
-        .past = {.answers = answers, .least_change = (float)params->step},
+        .past = {.answers = answers,
+                 .beam = fl_builder_beam(builder),
+                 .least_change = (float)params->step,
+                 .voids = builder->voids},
         .memory_offset = (uint32_t)(plane_bytes / sizeof(float)),
         .noise = fl_noise_choose(builder, params->noise, answers),
         .weight = (float)params->weight,
@@ -52,10 +56,12 @@ static void build(const void *opaque, struct fl_builder *builder)
         .slope = (float)(1 / (params->moving - params->still)),
     };
     fl_builder_op(builder, (struct fl_op_spec){FL_OP_temporal_difference, FL_ARGS(args.past),
-                                               .streams = true, .hook = aim_difference});
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_temporal, FL_ARGS(args),
-                                               .rx = FL_TEMPORAL_RADIUS, .ry = FL_TEMPORAL_RADIUS,
-                                               .border = FL_BORDER_ZERO, .hook = aim_blend});
+                                               .marks = builder->voids, .streams = true,
+                                               .hook = aim_difference});
+    fl_builder_op(builder,
+                  (struct fl_op_spec){FL_OP_temporal, FL_ARGS(args), .rx = FL_TEMPORAL_RADIUS,
+                                      .ry = FL_TEMPORAL_RADIUS, .border = FL_BORDER_ZERO,
+                                      .marks = builder->voids, .hook = aim_blend});
 }
 
 static const struct fl_option options[] = {
@@ -95,7 +101,7 @@ const struct fl_stage fl_stage_temporal = {
     .summary = "Reduce noise by averaging over time wherever nothing moves",
     .options = options,
     .params_size = sizeof(struct params),
-    .flags = FL_STAGE_CALIBRATED,
+    .flags = FL_STAGE_CALIBRATED | FL_STAGE_DELAYS | FL_STAGE_KEEPS_MEANING | FL_STAGE_FOLLOWS_BEAM,
     .check = check,
     .build = build,
 };

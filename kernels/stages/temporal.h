@@ -4,6 +4,7 @@
 #ifndef FL_KERNELS_STAGES_TEMPORAL_H
 #define FL_KERNELS_STAGES_TEMPORAL_H
 
+#include "kernels/beam.h"
 #include "kernels/noise.h"
 
 #define FL_OPS_temporal(POINT, NEAR, WIDE, EACH) \
@@ -15,7 +16,7 @@ enum {
 
 /* Differences are divided by this, so that no sum of them overflows. */
 #define FL_TEMPORAL_HEADROOM 256.0F
-/* A change of dose beyond this factor, either way, is the beam going on or off. */
+/* A change of dose beyond this factor, either way, makes the past useless. */
 #define FL_TEMPORAL_MAX_RESCALE 4.0F
 
 #define FL_TEMPORAL_SHARE_STEPS 65535.0F
@@ -23,9 +24,12 @@ enum {
 #define FL_TEMPORAL_MAX_DRIFT 4.0F
 
 struct fl_temporal_past_args {
-    const float *pixels;
+    const float *pixels;  /* NaN for one that has had no data */
     const float *answers; /* the poll's */
+    const struct fl_beam *beam;
     float least_change;
+    uint8_t voids;
+    bool first;
 };
 
 struct fl_temporal_args {
@@ -41,20 +45,32 @@ struct fl_temporal_args {
 FL_INLINE float fl_temporal_rescale(const struct fl_temporal_past_args *past)
 {
     const float change = past->answers[FL_POLL_CHANGE], factor = 1 + change;
-    if (factor > FL_TEMPORAL_MAX_RESCALE || factor < 1 / FL_TEMPORAL_MAX_RESCALE)
+    if (factor > FL_TEMPORAL_MAX_RESCALE || factor < 1 / FL_TEMPORAL_MAX_RESCALE ||
+        past->beam->state == FL_BEAM_OFF || past->beam->onset)
         return 0;
     return fabsf(change) > past->least_change ? factor : 1;
 }
 
+/* NaN where there is no past to go by. */
 FL_INLINE fl_lanes fl_temporal_recall(const struct fl_temporal_past_args *past, struct fl_site site)
 {
-    return fl_load(past->pixels, site) * (fl_temporal_rescale(past) / FL_TEMPORAL_HEADROOM);
+    const float rescale = fl_temporal_rescale(past);
+    return fl_load(past->pixels, site) * (rescale != 0 ? rescale / FL_TEMPORAL_HEADROOM : NAN);
 }
 
+FL_INLINE fl_lanes fl_temporal_or_zero(fl_lanes x)
+{
+    return fl_select(fl_is_nan(x), fl_splat(0), x);
+}
+
+/* A void shows no change. */
 FL_INLINE fl_lanes fl_temporal_difference(const struct fl_temporal_past_args *past,
                                           struct fl_site site, fl_lanes x)
 {
-    return x * (1 / FL_TEMPORAL_HEADROOM) - fl_temporal_recall(past, site);
+    const fl_lanes difference =
+        x * (1 / FL_TEMPORAL_HEADROOM) - fl_temporal_or_zero(fl_temporal_recall(past, site));
+    return past->voids ? fl_select(fl_voids(site, past->voids), fl_splat(0), difference)
+                       : difference;
 }
 
 /* Sums over the window. Those along a line weigh 1 2 1 across it, and so find a wire that is too
@@ -102,11 +118,30 @@ FL_INLINE fl_lanes fl_temporal_pack(fl_lanes share, fl_lanes drift)
                         fl_to_int(fl_round(drift * FL_TEMPORAL_DRIFT_STEPS)) * 0x10000);
 }
 
+/* An unlit frame passes, and leaves the memory as it was. */
+FL_INLINE fl_lanes fl_temporal_pass(const struct fl_temporal_args *args, struct fl_site site,
+                                    fl_lanes difference)
+{
+    const fl_lanes y = fl_finite(difference * FL_TEMPORAL_HEADROOM) + 0.0F;
+    fl_store(args->next_pixels, site,
+             args->past.first ? fl_splat(NAN) : fl_load(args->past.pixels, site));
+    fl_store(args->next_pixels + args->memory_offset, site,
+             fl_load(args->past.pixels + args->memory_offset, site));
+    if (args->variances)
+        fl_store(args->variances, site, fl_noise_variance(args->noise, y));
+    return y;
+}
+
 FL_INLINE fl_lanes fl_temporal(const struct fl_temporal_args *args, struct fl_site site,
                                struct fl_window window)
 {
+    if (args->past.beam->state == FL_BEAM_OFF)
+        return fl_temporal_pass(args, site, fl_tap(window, 0, 0));
+
     const float rescale = fl_temporal_rescale(&args->past);
-    const fl_lanes past = fl_temporal_recall(&args->past, site);
+    const fl_lanes recalled = fl_temporal_recall(&args->past, site);
+    const fl_mask is_new = fl_is_nan(recalled);
+    const fl_lanes past = fl_temporal_or_zero(recalled);
     const struct fl_temporal_memory memory =
         fl_temporal_unpack(fl_load(args->past.pixels + args->memory_offset, site));
     fl_lanes share = memory.share * rescale, drift = fl_splat(0), weight = fl_splat(1);
@@ -126,13 +161,21 @@ FL_INLINE fl_lanes fl_temporal(const struct fl_temporal_args *args, struct fl_si
         const fl_lanes motion = fl_clamp((evidence - args->still) * args->slope, 0, 1);
         weight = fl_max(share / (share + 1.0F), fl_splat(args->weight));
         weight = weight + (1.0F - weight) * motion;
+        weight = fl_select(is_new, fl_splat(1), weight);
+        drift = fl_select(is_new, fl_splat(0), drift);
     }
     share = (1.0F - weight) * (1.0F - weight) * share + weight * weight;
 
     const fl_lanes y =
         fl_finite((past + fl_tap(window, 0, 0) * weight) * FL_TEMPORAL_HEADROOM) + 0.0F;
-    fl_store(args->next_pixels, site, fl_settle(y));
-    fl_store(args->next_pixels + args->memory_offset, site, fl_temporal_pack(share, drift));
+    fl_lanes pixels = fl_settle(y), word = fl_temporal_pack(share, drift);
+    if (args->past.voids) {
+        const fl_mask is_void = fl_voids(site, args->past.voids);
+        pixels = fl_select(is_void & is_new, fl_splat(NAN), pixels);
+        word = fl_select(is_void, fl_load(args->past.pixels + args->memory_offset, site), word);
+    }
+    fl_store(args->next_pixels, site, pixels);
+    fl_store(args->next_pixels + args->memory_offset, site, word);
     /* More than the noise that is left: the blend also errs by what it lags. */
     if (args->variances)
         fl_store(args->variances, site,

@@ -31,5 +31,6 @@ const struct fl_stage fl_stage_unsharp = {
     .example = "sigma=4 amount=1.5",
     .options = options,
     .params_size = sizeof(struct params),
+    .flags = FL_STAGE_KEEPS_MEANING,
     .build = build,
 };

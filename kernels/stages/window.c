@@ -10,7 +10,7 @@ struct params {
     double low, high;
     double low_percentile, high_percentile, weight, min_width;
     struct fl_region region; /* where the percentiles are taken */
-    int invert;
+    int invert, saturated;
     double gamma;
     struct fl_curve table;
 };
@@ -49,8 +49,9 @@ static int grid_line(int number, int count, int side)
 }
 
 /* Returns the plane of samples. */
-static const float *build_picking(struct fl_builder *builder, const struct fl_region *region,
-                                  struct fl_rect bounds, struct fl_shape grid)
+static const float *build_picking(struct fl_builder *builder, const float *plane,
+                                  const struct fl_region *region, struct fl_rect bounds,
+                                  struct fl_shape grid)
 {
     const struct fl_shape shape = builder->shape;
     const size_t count = (size_t)GRID_SIDE * grid.height;
@@ -60,51 +61,55 @@ static const float *build_picking(struct fl_builder *builder, const struct fl_re
         const struct fl_chord chord = fl_region_chord(region, shape, y);
         for (int column = 0; column < grid.width; column++) {
             const int x = bounds.x + grid_line(column, grid.width, bounds.width);
-            const bool counts = x >= chord.left && x < chord.right &&
-                                !(builder->marks[y * shape.width + x] & FL_MARK_MASKED);
+            const bool counts = x >= chord.left && x < chord.right;
             places[row * GRID_SIDE + column] = counts ? y * FL_PITCH(shape.width) + x : -1;
         }
     }
 
-    struct fl_window_pick_args args = {fl_builder_settle(builder), .pitch = GRID_SIDE};
+    struct fl_window_pick_args args = {plane, builder->held, fl_builder_void_planes(builder),
+                                       .pitch = GRID_SIDE};
     args.places = fl_builder_memory(builder, places, count * sizeof *places);
     args.samples = fl_builder_memory(builder, NULL, count * sizeof *args.samples);
-    fl_builder_job(builder,
-                   (struct fl_job_spec){FL_KERNEL_each, FL_OP_window_pick, grid, FL_ARGS(args)});
+    fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each, FL_OP_window_pick, grid,
+                                                 FL_ARGS(args), .ahead = true});
     return args.samples;
 }
 
 static const struct fl_field_result *build_percentile(struct fl_builder *builder,
-                                                      struct fl_field_args *field, double percent)
+                                                      const float *samples, struct fl_shape grid,
+                                                      double percent, bool is_second)
 {
-    field->k = 0;
-    field->share = percent / 100;
-    field->result = fl_builder_memory(builder, NULL, sizeof *field->result);
-    fl_measure_field(builder, field, false, NULL);
-    return field->result;
+    struct fl_field_args field = fl_measure_plane(builder, samples, GRID_SIDE,
+                                                  (struct fl_rect){0, 0, grid.width, grid.height});
+    field.k = 0;
+    field.share = percent / 100;
+    field.result = fl_builder_memory(builder, NULL, sizeof *field.result);
+    fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_field, .extent = grid, FL_ARGS(field),
+                                                 .ahead = true, .beside = is_second});
+    return field.result;
 }
 
 static void prepare(void *opaque, const void *params, const struct fl_moment *moment)
 {
     (void)params;
     struct fl_window_adapt_args *args = opaque;
-    args->past = moment->age ? moment->past : NULL;
+    args->past = moment->fresh ? NULL : moment->past;
+    args->new_series = moment->age == 0;
     args->next = moment->next;
     args->report = moment->report;
 }
 
 static const struct fl_window_ramp *build_adapting(const struct params *params,
-                                                   struct fl_builder *builder)
+                                                   struct fl_builder *builder, const float *plane)
 {
     /* An empty region gets one sample, which does not count. */
     const struct fl_rect bounds = fl_region_bounds(&params->region, builder->shape);
     const struct fl_shape grid = {FL_CLAMP(bounds.width, 1, GRID_SIDE),
                                   FL_CLAMP(bounds.height, 1, GRID_SIDE)};
-    const float *samples = build_picking(builder, &params->region, bounds, grid);
-    struct fl_field_args field = fl_measure_plane(builder, samples, GRID_SIDE,
-                                                  (struct fl_rect){0, 0, grid.width, grid.height});
+    const float *samples = build_picking(builder, plane, &params->region, bounds, grid);
     struct fl_window_adapt_args args = {
-        .beam = builder->beam,
+        .beam = fl_builder_beam(builder),
+        .held = builder->held,
         .ramp = fl_builder_memory(builder, NULL, sizeof *args.ramp),
         .low = params->low,
         .high = params->high,
@@ -112,14 +117,15 @@ static const struct fl_window_ramp *build_adapting(const struct params *params,
         .min_width = params->min_width,
     };
     if (isnan(params->low))
-        args.of_low = build_percentile(builder, &field, params->low_percentile);
+        args.of_low = build_percentile(builder, samples, grid, params->low_percentile, false);
     if (isnan(params->high))
-        args.of_high = build_percentile(builder, &field, params->high_percentile);
+        args.of_high =
+            build_percentile(builder, samples, grid, params->high_percentile, args.of_low);
 
     fl_builder_state(builder, sizeof *args.next);
     fl_builder_report(builder, sizeof *args.report);
     fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each, FL_OP_window_adapt, FL_ONE_PIXEL,
-                                                 FL_ARGS(args), .hook = prepare});
+                                                 FL_ARGS(args), .ahead = true, .hook = prepare});
     return args.ramp;
 }
 
@@ -136,13 +142,49 @@ static void build_table(const struct fl_curve *table, struct fl_builder *builder
     fl_builder_op(builder, (struct fl_op_spec){FL_OP_look_up, FL_ARGS(args)});
 }
 
+static void aim_search(void *args, const void *params, const struct fl_moment *moment)
+{
+    (void)params;
+    ((struct fl_find_saturated_args *)args)->raw = *moment->raw;
+}
+
+static void build_saturation(const struct params *params, struct fl_builder *builder)
+{
+    struct fl_saturate_args args = {.white = params->invert ? -FLT_MAX : FLT_MAX};
+    size_t count;
+    const struct fl_defect *defects = fl_builder_defects(builder, &count);
+    if (count) {
+        const struct fl_find_saturated_args search = {
+            .shape = builder->shape,
+            .marks = fl_builder_fixed_marks(builder),
+            .defects = fl_builder_memory(builder, defects, count * sizeof *defects),
+            .saturated = fl_builder_plane(builder, NULL),
+        };
+        fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each,
+                                                     FL_OP_find_saturated,
+                                                     {(int32_t)count, 1},
+                                                     FL_ARGS(search),
+                                                     .ahead = true,
+                                                     .beside = true,
+                                                     .hook = aim_search});
+        args.of_defects = search.saturated;
+    }
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_saturate, FL_ARGS(args),
+                                               .marks = FL_MARK_SATURATED | FL_MARK_DEFECT});
+}
+
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
     struct fl_stretch_args stretch = {.black = params->invert ? 1 : 0,
                                       .span = params->invert ? -1 : 1};
+    const float *plane = is_automatic(params) ? fl_builder_settle(builder) : NULL;
+    if (params->saturated)
+        build_saturation(params, builder);
+    builder->held = NULL;
+    fl_builder_hold_first(builder);
     if (is_automatic(params)) {
-        stretch.ramp = build_adapting(params, builder);
+        stretch.ramp = build_adapting(params, builder, plane);
     } else {
         const struct fl_window_ramp ramp = fl_window_ramp_of(params->low, params->high);
         stretch.ramp = fl_builder_memory(builder, &ramp, sizeof ramp);
@@ -154,13 +196,11 @@ static void build(const void *opaque, struct fl_builder *builder)
         fl_builder_op(builder, (struct fl_op_spec){FL_OP_gamma, FL_ARGS(gamma)});
     if (params->table.count)
         build_table(&params->table, builder);
+}
 
-    /* Whatever a shutter filled in, it is to be black on the screen. */
-    const struct fl_shutter_args black = {0};
-    if (builder->possible_marks & FL_MARK_MASKED)
-        fl_builder_op(builder,
-                      (struct fl_op_spec){FL_OP_shutter, FL_ARGS(black), .marks = FL_MARK_MASKED});
-    builder->for_display = true;
+static unsigned adjust_flags(const void *params, unsigned flags)
+{
+    return ((const struct params *)params)->saturated ? flags | FL_STAGE_NEEDS_SENSOR : flags;
 }
 
 static void report(const void *params, const void *report, struct fl_reporter *reporter)
@@ -192,6 +232,12 @@ static const struct fl_option options[] = {
      .offset = offsetof(struct params, invert),
      .initial = "off",
      .choices = fl_switch_names},
+    {.name = "saturated",
+     .help = "white makes the pixels that were saturated in the raw frame evenly white",
+     .type = FL_OPTION_CHOICE,
+     .offset = offsetof(struct params, saturated),
+     .initial = "keep",
+     .choices = (const char *const[]){"keep", "white", NULL}},
     FL_NUMBER_OPTION(struct params, gamma, "above 1 brightens the middle tones", .initial = "1",
                      .min = 0.1, .max = 10),
     {.name = "table",
@@ -208,7 +254,8 @@ const struct fl_stage fl_stage_window = {
     .example = "gamma=2.2 invert=on table=0,10,200,255",
     .options = options,
     .params_size = sizeof(struct params),
-    .flags = FL_STAGE_FOLLOWS_BEAM,
+    .flags = FL_STAGE_NONLINEAR | FL_STAGE_TONES | FL_STAGE_FOLLOWS_BEAM,
+    .adjust_flags = adjust_flags,
     .check = check,
     .build = build,
     .report = report,

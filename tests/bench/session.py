@@ -119,7 +119,8 @@ class Session:
         return self._workloads[size]
 
     def new_daemon(self, *flags: object, **options: Any) -> Daemon:
-        return Daemon("--chain", REFERENCE_CHAIN, *flags, **{"backend": self.backend, **options})
+        flags = ("--chain", REFERENCE_CHAIN, "--output-type", "uint16", *flags)
+        return Daemon(*flags, **{"backend": self.backend, **options})
 
     def shared_daemon(self, name: str, **options: Any) -> Daemon:
         if name not in self._daemons:

@@ -15,7 +15,7 @@
 #include "tests/core/samples.h"
 
 enum {
-    FRAMES = 4,
+    FRAMES = 5,
     MAX_DEVICES = 5,
     MAX_CHAIN = 8192,
 };
@@ -131,7 +131,7 @@ static void add_company_and_stage(struct random *random, int company, const stru
     for (int tries = 0; tries < 100; tries++) {
         text->data[text->length = 0] = '\0';
         /* Frames of noise are lit, unless they are of bytes. */
-        if (stage->flags & FL_STAGE_FOLLOWS_BEAM && random_below(random, 2))
+        if (stage->flags & FL_STAGE_FOLLOWS_BEAM && random_below(random, 4) == 0)
             fl_text_add(text, "regulate beam_min=1000");
         add_any_stages(random, company, text);
         if (add_stage(random, stage, text)) {
@@ -156,8 +156,13 @@ static struct fl_recipe random_recipe(struct random *random, struct fl_shape sha
 {
     struct fl_recipe recipe = {.calibration = panel ? sample_calibration(random, shape)
                                                     : sample_hostile_calibration(random, shape)};
+    /* With fixed voids, every frame takes the same way. */
+    if (!panel && random_below(random, 2)) {
+        fl_calibration_remove(&recipe.calibration, FL_MASK);
+        fl_calibration_remove(&recipe.calibration, FL_DEFECTS);
+    }
     recipe.output_type =
-        random_below(random, 2) ? FL_FLOAT32 : random_below(random, FL_DTYPE_COUNT);
+        random_below(random, 2) ? FL_FLOAT32 : random_below(random, FL_DTYPE_AUTO_INTEGER + 1);
     recipe.pedestal = random_below(random, 2) ? 0 : random_below(random, 200) - 50;
     recipe.saturation = random_below(random, 2) ? 0 : 1 + random_below(random, 40000);
     if (!panel && random_below(random, 2))
@@ -170,7 +175,7 @@ static bool all_finite(const struct rig_result *results)
 {
     for (int i = 0; i < FRAMES; i++)
         for (size_t j = 0; j < results[i].bytes / sizeof(float); j++)
-            if (!isfinite(((const float *)results[i].pixels)[j]))
+            if (results[i].dtype == FL_FLOAT32 && !isfinite(((const float *)results[i].pixels)[j]))
                 return false;
     return true;
 }
@@ -193,8 +198,7 @@ static bool compare_devices(const struct checker *checker, struct random *random
     require(run_frames(checker->devices[0], (struct fl_pipeline_options){1, FL_MODE_SERIAL},
                        settings[0], frames, expected, why),
             why);
-    bool agree = settings[0]->recipe.output_type != FL_FLOAT32 || all_finite(expected) ||
-                 fl_fail(why, false, "a result is NaN or infinite");
+    bool agree = all_finite(expected) || fl_fail(why, false, "a result is NaN or infinite");
 
     for (int i = 2; agree && i < 2 * checker->device_count; i++) {
         struct fl_device *device = checker->devices[i / 2];
@@ -219,7 +223,7 @@ static bool leaves_pixels(struct fl_device *device, struct fl_settings *settings
     struct fl_memory *memory = NULL;
     struct fl_plan *plan = NULL;
     require(fl_memory_create(&memory, device, &error), &error);
-    const int rc = fl_plan_create(&plan, settings, shape, memory, &error);
+    const int rc = fl_plan_create(&plan, settings, shape, FL_UINT16, memory, &error);
     fl_plan_release(plan);
     fl_memory_destroy(memory);
     return rc != -EINVAL ||
@@ -275,8 +279,13 @@ static void check_case(struct checker *checker, int64_t number, const struct fl_
             random_below(&random, 2) ? TEXTURE_NOISE : random_below(&random, TEXTURE_COUNT);
         void *pixels = require_memory(fl_shape_pixels(shape) * fl_dtype_size(dtype));
         sample_pixels(&random, texture, dtype, shape, pixels);
-        frames[i] =
-            (struct rig_frame){NULL, shape, dtype, pixels, .lost = random_below(&random, 3)};
+        if (random_below(&random, 2))
+            sample_voids(&random, dtype, shape, pixels);
+        frames[i] = (struct rig_frame){NULL, shape, dtype, pixels};
+        frames[i].restart = random_below(&random, 8) == 0;
+        frames[i].lost = random_below(&random, 3);
+        frames[i].beam = random_below(&random, 4) ? FL_BEAM_UNTOLD : random_below(&random, 3);
+        frames[i].history = random_below(&random, 8) == 0;
     }
 
     if (!leaves_pixels(checker->devices[0], settings[1], shape)) {

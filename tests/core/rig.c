@@ -17,6 +17,7 @@ struct rig {
     struct fl_pipeline *pipeline;
     struct fl_plan *plan;
     struct trip trips[FL_MAX_SLOTS];
+    struct fl_regulator regulators[FL_MAX_HISTORIES];
     struct fl_error *error;
 };
 
@@ -59,10 +60,12 @@ static int submit(struct rig *rig, const struct rig_frame *frame, struct trip *t
 {
     int rc = 0;
     if (!rig->plan || rig->plan->settings != frame->settings ||
-        !fl_shape_equal(rig->plan->program->input_shape, frame->shape)) {
+        !fl_shape_equal(rig->plan->program->input_shape, frame->shape) ||
+        rig->plan->program->input_type != frame->dtype) {
         fl_plan_release(rig->plan);
         rig->plan = NULL;
-        rc = fl_plan_create(&rig->plan, frame->settings, frame->shape, rig->memory, rig->error);
+        rc = fl_plan_create(&rig->plan, frame->settings, frame->shape, frame->dtype, rig->memory,
+                            rig->error);
     }
     const size_t bytes = fl_shape_pixels(frame->shape) * fl_dtype_size(frame->dtype);
     if (rc == 0)
@@ -76,9 +79,9 @@ static int submit(struct rig *rig, const struct rig_frame *frame, struct trip *t
     /* Differs from run to run, so that no two can agree on a pixel that neither wrote. */
     static unsigned char poison;
     memset(trip->result.data, ++poison, trip->result.size);
-    trip->task =
-        (struct fl_task){fl_plan_hold(rig->plan), trip->input.data, trip->input.view, frame->dtype,
-                         &trip->result,           frame->restart,   frame->lost};
+    trip->task = (struct fl_task){
+        fl_plan_hold(rig->plan), trip->input.data, trip->input.view, &trip->result,
+        frame->restart,          frame->lost,      frame->beam,      frame->history};
     return fl_pipeline_submit(rig->pipeline, &trip->task, rig->error);
 }
 
@@ -89,6 +92,7 @@ static int finish(struct rig *rig, struct trip *trip, struct rig_result *result)
     if (rc < 0)
         return rc;
 
+    result->dtype = task->plan->program->pictures[0].dtype;
     result->times = task->times;
     result->bytes = fl_result_pixel_bytes(task->plan);
     result->pixels = require_memory(result->bytes);
@@ -97,6 +101,9 @@ static int finish(struct rig *rig, struct trip *trip, struct rig_result *result)
     struct figure_writer writer = {{write_number, write_word, write_list, write_flag},
                                    fl_text_over(result->figures, sizeof result->figures)};
     fl_text_add(&writer.text, "clipped=%u non_finite=%u", task->clipped, task->non_finite);
+    writer.reporter.advice =
+        fl_program_advise(task->plan->program, (const struct fl_tally *)trip->result.data,
+                          (struct fl_freshness){0}, &rig->regulators[task->history]);
     fl_program_report(task->plan->program, (const struct fl_tally *)trip->result.data,
                       &writer.reporter);
     fl_plan_release(task->plan);

@@ -11,9 +11,12 @@ struct rig_frame {
     const void *pixels;
     bool restart;
     uint32_t lost;
+    enum fl_beam_hint beam;
+    int history;
 };
 
 struct rig_result {
+    enum fl_dtype dtype;
     size_t bytes;
     char *pixels;       /* from malloc */
     char figures[2048]; /* the counts and `stats`, with every bit */

@@ -83,6 +83,27 @@ void sample_pixels(struct random *random, enum texture texture, enum fl_dtype dt
     }
 }
 
+void sample_voids(struct random *random, enum fl_dtype dtype, struct fl_shape shape, void *pixels)
+{
+    const size_t size = fl_dtype_size(dtype);
+    for (int patches = 1 + random_below(random, 4); patches; patches--) {
+        const int left = random_below(random, shape.width),
+                  top = random_below(random, shape.height);
+        const int side = 1 + random_below(random, 12);
+        const float values[] = {NAN, -1};
+        const float *value = &values[random_below(random, FL_COUNT(values))];
+        for (int y = top; y < FL_MIN(top + side, shape.height); y++) {
+            for (int x = left; x < FL_MIN(left + side, shape.width); x++) {
+                char *pixel = (char *)pixels + ((size_t)y * shape.width + x) * size;
+                if (dtype == FL_FLOAT32)
+                    memcpy(pixel, value, size);
+                else
+                    memset(pixel, 0xff, size);
+            }
+        }
+    }
+}
+
 static struct fl_reference *reference_of(enum fl_reference_kind kind, struct fl_shape shape,
                                          const float *values)
 {

@@ -36,4 +36,7 @@ struct fl_calibration sample_hostile_calibration(struct random *random, struct f
 void require(int rc, const struct fl_error *error);
 void *require_memory(size_t bytes);
 
+/* Gives a few patches of a frame all ones, or in float32 -1 or NaN. */
+void sample_voids(struct random *random, enum fl_dtype dtype, struct fl_shape shape, void *pixels);
+
 #endif

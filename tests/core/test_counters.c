@@ -7,6 +7,7 @@
 #include <cmocka.h>
 
 #include "kernels/cpu/cpu.h"
+#include "kernels/history.h"
 #include "kernels/recall.h"
 #include "streams/plan.h"
 #include "tests/core/samples.h"
@@ -17,7 +18,7 @@ struct bench {
     struct fl_memory *memory;
     struct fl_settings *settings;
     struct fl_plan *plan;
-    struct fl_link_state *state;
+    struct fl_history history;
 };
 
 static struct bench open_bench(const char *chain)
@@ -28,15 +29,17 @@ static struct bench open_bench(const char *chain)
     require(fl_device_open_cpu(&bench.cpu, 1, NULL, false, &error), &error);
     require(fl_memory_create(&bench.memory, bench.cpu, &error), &error);
     require(fl_settings_create(&bench.settings, &recipe, chain, 0, &error), &error);
-    require(
-        fl_plan_create(&bench.plan, bench.settings, (struct fl_shape){1, 1}, bench.memory, &error),
-        &error);
-    bench.state = &bench.plan->program->states[0];
+    require(fl_plan_create(&bench.plan, bench.settings, (struct fl_shape){1, 1}, FL_FLOAT32,
+                           bench.memory, &error),
+            &error);
+    assert_true(
+        fl_history_fit(&bench.history, bench.plan->program, true, &(struct fl_leftovers){0}));
     return bench;
 }
 
 static void close_bench(struct bench *bench)
 {
+    fl_history_destroy(&bench->history, bench->memory);
     fl_plan_release(bench->plan);
     fl_settings_release(bench->settings);
     fl_memory_destroy(bench->memory);
@@ -60,20 +63,20 @@ static float result_of(struct bench *bench, float pixel)
     struct fl_program *program = bench->plan->program;
     _Alignas(64) float input[64] = {pixel}, output[64] = {0};
     uint64_t tally[FL_TALLY_BYTES / sizeof(uint64_t)] = {0};
-    const struct fl_frame_io io = {input, FL_FLOAT32, .output = output,
-                                   .tally = (struct fl_tally *)tally};
+    const struct fl_frame_io io = {input, &bench->history, .beam = FL_BEAM_TOLD_ON,
+                                   .output = output, .tally = (struct fl_tally *)tally};
     struct fl_job job;
     for (int step = 0; step < program->step_count; step++)
         if (fl_program_job(program, step, &io, 0, program->steps[step].rows, &job))
             run_job(&job);
-    fl_program_advance(program);
+    fl_history_advance(&bench->history, program);
     return output[0];
 }
 
 static void average_keeps_its_groups(void **state)
 {
     struct bench bench = open_bench("average frames=3");
-    bench.state->age = UINT32_MAX - 3; /* a multiple of 3 */
+    bench.history.states[0].age = UINT32_MAX - 3; /* a multiple of 3 */
     for (int group = 0; group < 3; group++) {
         assert_float_equal(result_of(&bench, 3), 3, 1e-5);
         assert_float_equal(result_of(&bench, 9), 6, 1e-5);
@@ -86,7 +89,7 @@ static void peak_goes_on_collecting(void **state)
 {
     struct bench bench = open_bench("peak");
     assert_float_equal(result_of(&bench, 5), 5, 0);
-    ((struct fl_recall_tab *)bench.state->memory[0])->frames = UINT32_MAX - 1;
+    ((struct fl_recall_tab *)bench.history.states[0].memory[0])->frames = UINT32_MAX - 1;
     for (int level = 6; level < 10; level++) {
         assert_float_equal(result_of(&bench, (float)level), level, 0);
         assert_float_equal(result_of(&bench, 1), level, 0);

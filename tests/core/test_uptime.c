@@ -47,7 +47,8 @@ static int switch_on(void **state)
     require(
         fl_settings_create(&settings, &(struct fl_recipe){.output_type = FL_UINT8}, "", 0, &error),
         &error);
-    require(fl_plan_create(&m->plan, settings, (struct fl_shape){WIDTH, HEIGHT}, m->memory, &error),
+    require(fl_plan_create(&m->plan, settings, (struct fl_shape){WIDTH, HEIGHT}, FL_UINT16,
+                           m->memory, &error),
             &error);
     fl_settings_release(settings);
     require(fl_buffer_map(&m->input, m->device, BYTES, FL_PRIVATE, &error), &error);
@@ -96,8 +97,7 @@ static void pause_and_burst(struct machine *m, int64_t pause_ns)
             finish(m, task);
         if (i >= BURST)
             continue;
-        *task = (struct fl_task){m->plan, m->input.data, m->input.view, FL_UINT16,
-                                 &m->results[i % SLOTS]};
+        *task = (struct fl_task){m->plan, m->input.data, m->input.view, &m->results[i % SLOTS]};
         require(fl_pipeline_submit(m->pipeline, task, &error), &error);
     }
 }

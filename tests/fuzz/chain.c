@@ -26,14 +26,16 @@ static bool succeeded(int rc, struct fl_error *error)
 /* Returns the text with `edit` made, for the caller to free, or NULL. */
 static char *compile(const char *text, const char *edit)
 {
-    struct fl_recipe recipe = {.output_type = FL_UINT16};
+    struct fl_recipe recipe = {.output_type = FL_DTYPE_AUTO,
+                               .invalid.all_ones = strlen(text) % 5 < 2};
     struct fl_error error = {""};
     if (!succeeded(fl_chain_parse(&recipe.chain, text, &error), &error))
         return NULL;
 
     struct fl_memory memory = {take, give_back};
     struct fl_program *program;
-    if (succeeded(fl_program_build(&program, &recipe, (struct fl_shape){21, 13}, &memory, &error),
+    if (succeeded(fl_program_build(&program, &recipe, (struct fl_shape){21, 13},
+                                   strlen(text) % FL_DTYPE_COUNT, &memory, &error),
                   &error))
         fl_program_destroy(program);
 

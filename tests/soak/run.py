@@ -137,9 +137,8 @@ def growth(figures: Figures) -> list[str]:
 
 def start_daemon(backend: str) -> Daemon:
     outputs = [f"tcp,pub,every={VIEWED_EVERY}"]
-    return Daemon(
-        "--http", "127.0.0.1:0", backend=backend, inputs=["tcp"], outputs=outputs, ring=True
-    )
+    flags = "--http", "127.0.0.1:0", "--output-type", "uint16"
+    return Daemon(*flags, backend=backend, inputs=["tcp"], outputs=outputs, ring=True)
 
 
 def main() -> int:

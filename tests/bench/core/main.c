@@ -127,7 +127,7 @@ static void set_up(struct bench *bench)
                                           bench->options.spin, error));
     MUST(fl_memory_create(&bench->memory, bench->device, error));
     MUST(fl_settings_create(&settings, &recipe, bench->chain, 0, error));
-    MUST(fl_plan_create(&bench->plan, settings, shape, bench->memory, error));
+    MUST(fl_plan_create(&bench->plan, settings, shape, FL_UINT16, bench->memory, error));
 
     bench->frame_bytes = fl_shape_pixels(shape) * sizeof(uint16_t);
     for (int i = 0; i < ROTATION; i++) {

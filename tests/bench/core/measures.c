@@ -46,6 +46,7 @@ struct bare {
     struct fl_device *device;
     char *inputs[ROTATION], *outputs[ROTATION];
     struct fl_event *start, *end;
+    struct fl_history history;
 };
 
 static struct bare make_bare(struct bench *bench)
@@ -58,6 +59,8 @@ static struct bare make_bare(struct bench *bench)
         if (!bare.inputs[i] || !bare.outputs[i])
             MUST(fl_fail(&bench->error, -1, "no device memory"));
     }
+    if (!fl_history_fit(&bare.history, bench->plan->program, true, &(struct fl_leftovers){0}))
+        MUST(fl_fail(&bench->error, -1, "no device memory"));
     MUST(bare.device->create_event(bare.device, FL_EVENT_TIMED, &bare.start, &bench->error));
     MUST(bare.device->create_event(bare.device, FL_EVENT_TIMED, &bare.end, &bench->error));
     return bare;
@@ -81,14 +84,14 @@ static void compute(struct bare *bare, int frame)
     struct bench *bench = bare->bench;
     struct fl_program *program = bench->plan->program;
     char *output = bare->outputs[frame % ROTATION];
-    const struct fl_frame_io io = {bare->inputs[frame % ROTATION], FL_UINT16, 0,
+    const struct fl_frame_io io = {bare->inputs[frame % ROTATION], &bare->history, 0,
                                    output + FL_RESULT_OFFSET, (struct fl_tally *)output};
     for (int i = 0; i < program->step_count; i++) {
         struct fl_job job;
         if (fl_program_job(program, i, &io, 0, program->steps[i].rows, &job))
             MUST(bare->device->launch(bare->device, FL_STREAM_COMPUTE, &job, &bench->error));
     }
-    fl_program_advance(program);
+    fl_history_advance(&bare->history, program);
 }
 
 static void download(struct bare *bare, int frame)
@@ -203,8 +206,7 @@ static int64_t stream_frames(struct bench *bench, struct fl_pipeline *pipeline,
             const struct fl_buffer *frame = &bench->frames[submitted % ROTATION];
             const int slot = (int)(submitted % slots);
             pace(bench, start_ns, submitted++);
-            tasks[slot] = (struct fl_task){bench->plan,           frame->data,
-                                           frame->view,           FL_UINT16,
+            tasks[slot] = (struct fl_task){bench->plan, frame->data, frame->view,
                                            &bench->results[slot], .more_waiting = bench->rate == 0};
             sent_ns[slot] = fl_now_ns();
             MUST(fl_pipeline_submit(pipeline, &tasks[slot], &bench->error));

@@ -1,0 +1,29 @@
+#include "kernels/beam_judge.h"
+#include "kernels/cpu/cpu.h"
+
+static size_t scratch_bytes(const struct fl_job *job)
+{
+    (void)job;
+    return FL_BEAM_CELLS * sizeof(struct fl_beam_sums);
+}
+
+static void run(const struct fl_job *job, int first, int last, void *scratch)
+{
+    (void)first, (void)last;
+    struct fl_beam_args args;
+    memcpy(&args, job->args, sizeof args);
+
+    struct fl_beam_sums *sums = scratch;
+    for (int i = 0; i < FL_BEAM_CELLS; i++)
+        sums[i] = fl_beam_read(&args, i);
+    for (int count = FL_BEAM_CELLS / 2; count; count /= 2) {
+        for (int i = 0; i < count; i++) {
+            const struct fl_beam_sums a = sums[2 * i], b = sums[2 * i + 1];
+            sums[i] =
+                (struct fl_beam_sums){a.level + b.level, a.noise + b.noise, a.count + b.count};
+        }
+    }
+    fl_beam_judge(&args, sums[0]);
+}
+
+const struct fl_cpu_kernel FL_CPU_KERNEL(beam) = {.scratch_bytes = scratch_bytes, .run = run};
