@@ -43,7 +43,10 @@ def control():
 
 @pytest.fixture(scope="module")
 def stage_rows():
-    return {row[0].strip("`"): row for row in rows(page("stages.md").split("\n## ")[1])[2:]}
+    return {
+        row[0].strip("`"): row
+        for row in rows(page("stages.md").split("\n## All stages")[1].split("\n## ")[0])[2:]
+    }
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)

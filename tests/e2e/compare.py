@@ -20,6 +20,7 @@ def assert_agrees(result, expected):
         assert_allclose(result.pixels.astype(np.int64), expected.pixels, rtol=0, atol=1)
     assert result.header["calibrated"] == expected.calibrated
     assert result.header["non_finite"] == expected.non_finite
+    assert result.header.get("invalid") == expected.invalid
 
     stats = result.header["stats"]
     assert stats.keys() == expected.stats.keys()
@@ -31,6 +32,7 @@ def assert_agrees(result, expected):
 def check_chain(rig, text, frames, calibration=None, output_type="float32", **flags):
     """`output_type` and `flags` say how the daemon was started. Returns its results."""
     rig.configure(text, calibration)
+    rig.forget()
     chain = Chain(text, calibration or Calibration(), output_type, **flags)
     results = rig.process(frames)
     for pixels, result in zip(frames, results, strict=True):

@@ -28,6 +28,7 @@ def blemishes(rng, shape):
 def check_closely(rig, text, frames, calibration=None, **flags):
     """To a share of the result's own range, which for a logarithm is far below the input's."""
     rig.configure(text, calibration)
+    rig.forget()
     chain = Chain(text, calibration or Calibration(), "float32", **flags)
     results = rig.process(frames)
     for pixels, result in zip(frames, results, strict=True):

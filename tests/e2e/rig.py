@@ -1,6 +1,7 @@
 """A daemon with its clients, and frames to feed it."""
 
 import contextlib
+import itertools
 import os
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from reference import Calibration
 
 BACKEND = os.environ.get("FLUOROD_TEST_BACKEND", "cpu")
 DTYPES = ("uint8", "uint16", "uint32", "int16", "int32", "float32")
+_source_numbers = itertools.count()
 
 
 def start_daemon(*flags, backend=BACKEND, chain="", **options):
@@ -90,7 +92,7 @@ class Rig:
     """Sends to all inputs and reads all outputs, unless other endpoints are named."""
 
     def __init__(self, daemon, source=None, destination=None):
-        self.daemon, self.control = daemon, daemon.control
+        self.daemon, self.control, self.source = daemon, daemon.control, None
         self.receiver = Receiver(destination or daemon.outputs, gap_timeout=PATIENCE_S)
         self.sender = Sender(source or daemon.inputs, timeout=PATIENCE_S)
 
@@ -104,6 +106,7 @@ class Rig:
     def reset(self):
         """Also discards whatever an earlier test left on its way."""
         self.configure("")
+        self.source = None
         self.sender.end("reset")
         while not (isinstance(end := self.receive(), End) and end.header.get("series") == "reset"):
             pass
@@ -115,6 +118,10 @@ class Rig:
             if image is not None:
                 self.control.load(name, image, force=True)
         self.control.chain(chain)
+
+    def forget(self):
+        """Makes `process` send as another source, of which the stages remember nothing."""
+        self.source = f"source {next(_source_numbers)}"
 
     def receive(self):
         return self.receiver.receive(PATIENCE_S, ends=True)
@@ -128,7 +135,7 @@ class Rig:
 
         def send():
             for number, pixels in enumerate(frames):
-                self.sender.send(pixels, number)
+                self.sender.send(pixels, number, source=self.source)
             self.sender.end()
 
         with meanwhile(send):

@@ -142,7 +142,7 @@ def test_the_eiger_mask(connect, rng, data):
     rig.control.load("defects", defects)
     pixels = np.where(mask, 65000, rng.integers(0, 1000, mask.shape, np.uint16))
     result = rig.through(pixels)
-    expected = Chain("defect fill=3", Calibration(defects=defects, mask=mask))(pixels)
+    expected = Chain("defect fill=3", Calibration(defects=defects, mask=mask), "float32")(pixels)
     assert_array_equal(result.pixels, expected.pixels)
     stats = result.header["stats"]
     assert (stats["count"], stats["max"]) == (np.count_nonzero(~mask & ~defects), 999)

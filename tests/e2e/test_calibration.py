@@ -176,8 +176,9 @@ def test_markers_and_the_mask_stay_out_of_a_calibration(connect, panel):
 
     assert rig.control.find_defects()["defects"] == 0
     result = rig.through(frames[1]).pixels
-    assert_array_equal(result == 0, mask | mean.mask)
-    assert result[result != 0].mean() == pytest.approx(report["signal"], 1e-3)
+    assert_array_equal(result == 0, mask)
+    assert_array_equal(result == -1, mean.mask & ~mask)
+    assert result[result > 0].mean() == pytest.approx(report["signal"], 1e-3)
 
 
 @pytest.mark.parametrize(

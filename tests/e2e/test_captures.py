@@ -58,10 +58,12 @@ def test_it_gives_the_same_bits_from_a_recording(foreign, data, tmp_path):
         assert list(map(digest, rig.series(PATIENCE_S))) == first
 
 
-def test_its_gaps_stay_out_of_the_default_chain(foreign, data):
+def test_its_gaps_stay_marked_through_the_default_chain(foreign, data):
     result = foreign(chain=None).through(*eiger_4m(data)[:2])
     stats = result.header["stats"]
-    assert (result.pixels.sum(), result.pixels.max()) == (4609824, 12322)
+    gaps = result.pixels == result.header["invalid"]
+    assert (result.header["invalid"], gaps.sum()) == (-1, 251297)
+    assert (result.pixels[~gaps].sum(), result.pixels.max()) == (4609824, 12322)
     assert (stats["count"], stats["max"], stats["saturated"]) == (2070 * 2167 - 251297, 12322, 0)
 
 

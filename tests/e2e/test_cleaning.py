@@ -222,7 +222,7 @@ def test_a_marker_is_told_from_counts_that_are_the_same_float(connect, marker):
 def test_markers_in_a_flats_file_stay_out_of_its_mean(connect, rng, tmp_path, marker):
     flat = rng.integers(900, 1100, (9, 20), np.uint32)
     expected = np.full(flat.shape, np.delete(flat, 7, axis=1).mean())
-    flat[:, 7], expected[:, 7] = 2**32 - 1, 0
+    flat[:, 7], expected[:, 7] = 2**32 - 1, -1
     np.save(tmp_path / "flat.npy", [flat, flat, flat])
     flags = ("--output-type", "float32", "--invalid", marker, "--flat", tmp_path / "flat.npy")
     rig = connect(*flags, chain="gain | defect")

@@ -86,6 +86,7 @@ def test_every_form_of_a_dialect(foreign, rng, name, forced):
         for number, form in enumerate(FORMS[name]):
             pixels = noise(rng, shape, dtype)
             pixels[: shape[0] // 2] &= 3
+            pixels[pixels == np.iinfo(dtype).max] = 0  # which marks no data
             assert np.array_equal(rig.through(form(pixels)).pixels, pixels), (dtype, number)
             assert rig.input_status()["format"] == name
 
@@ -113,7 +114,7 @@ def test_labels_carry_over(foreign):
     def labels(message):
         while isinstance(result := rig.through(*message), End):
             message = []
-        keys = ("frame", "series", "source", "time_ns", "meta", "invalid")
+        keys = ("frame", "series", "source", "time_ns", "meta")
         return {key: result.header[key] for key in keys if key in result.header}
 
     assert labels([native(pixels, msg="camera")]) == {"source": "camera"}

@@ -210,14 +210,14 @@ def test_a_part_too_large_to_read_is_reported_and_the_input_recovers(
     assert receive_numbers(receiver, 1) == [5]
 
 
-def test_persistent_clipping_is_logged_with_advice(connect):
-    rig = connect()
+def test_persistent_clipping_is_logged(connect):
+    rig = connect("--output-type", "uint16")
     negative = np.full((4, 6), -3, np.int16)
 
     def log_after_a_frame():
         assert rig.through(negative).header["clipped"] == negative.size
         return rig.daemon.log()
 
-    assert "100 % of" in wait_until(log_after_a_frame, lambda log: "--pedestal" in log)
+    assert "100 % of" in wait_until(log_after_a_frame, lambda log: "were clipped" in log)
     status = rig.daemon.await_counts(in_flight=0)
     assert status["pixels"]["clipped"] == status["frames"]["processed"] * negative.size

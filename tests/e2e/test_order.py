@@ -114,7 +114,8 @@ def test_the_viewers_of_a_group_take_turns(start, stack):
     assert receive_numbers(whole, 4) == [0, 1, 2, 3]
     assert receive_numbers(first, 2) == [0, 2]
     assert isinstance(first.receive(PATIENCE_S, ends=True), End)
-    assert [number_of(second.receive(PATIENCE_S, ends=True)) for _ in range(2)] == [1, 3]
+    one, end, three = (second.receive(PATIENCE_S, ends=True) for _ in range(3))
+    assert (number_of(one), type(end), number_of(three)) == (1, End, 3)
 
 
 def test_a_short_series_that_overtakes_a_longer_one_ends_once(start, stack, plain_socket):

@@ -68,7 +68,8 @@ def test_every_type_is_read_and_invalid_pixels_are_left_out(connect, rng, dtype)
     expected = reduced(np.where(pixels == 7, np.nan, pixels), WHOLE)
     assert np.isnan(expected).any()
     np.testing.assert_array_equal(preview["raw"]["samples"], expected)
-    np.testing.assert_array_equal(preview["processed"]["samples"], reduced(result.pixels, WHOLE))
+    processed = np.where(result.pixels == result.header["invalid"], np.nan, result.pixels)
+    np.testing.assert_array_equal(preview["processed"]["samples"], reduced(processed, WHOLE))
 
 
 def test_marks_follow_the_calibration(connect, rng):

@@ -115,7 +115,7 @@ def test_the_simulator_and_its_references(start, stack, tmp_path, way):
     assert sent.returncode == 0, sent.stderr
     images = (tifffile.imread(path) for path in (dark, flat))
     planted = tifffile.imread(tmp_path / "defect-classes.tif")
-    chain = Chain(REFERENCE_CHAIN, Calibration(*images, defects=planted))
+    chain = Chain(REFERENCE_CHAIN, Calibration(*images, defects=planted), "float32")
     for path, result in zip(
         sorted(tmp_path.glob("raw_*")), receiver.series(PATIENCE_S), strict=True
     ):

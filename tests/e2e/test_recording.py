@@ -59,7 +59,7 @@ def test_results_with_all_that_is_known_of_them(studio, rng, tmp_path):
 
     with h5py.File(tmp_path / "run.h5") as file:
         data, frames = file["/entry/data/data"], file["/entry/frames"]
-        assert (data.chunks, data.compression, data.dtype) == ((1, *SHAPE), None, np.uint16)
+        assert (data.chunks, data.compression, data.dtype) == ((1, *SHAPE), None, np.float32)
         assert np.array_equal(data, pixels_of(results))
         assert texts(frames["header"]) == [result.header for result in results]
         for key in "frame", "time_ns", "seq", "generation", "clipped":
@@ -79,7 +79,7 @@ def test_results_with_all_that_is_known_of_them(studio, rng, tmp_path):
 
 def test_version_1_of_the_format(studio, tmp_path):
     """Released recordings have to stay readable: nothing here may change or go."""
-    rig = studio(chain="offset | regulate")
+    rig = studio("--output-type", "uint16", chain="offset | regulate")
     rig.control.load("dark", numbered(1))
     rig.control.record_start("run", "both")
     rig.process([numbered(3), numbered(4)])

@@ -78,8 +78,9 @@ def test_every_way_of_running_gives_the_same_bits(connect, rng):
         ("", field(499), ("no_beam", 1)),
         ("", field(0), ("no_beam", 1)),
         ("", np.full((4, 4), -30, np.int16), ("no_beam", 1)),
-        ("", np.full((4, 4), np.nan, np.float32), ("no_beam", 1)),
-        ("", field(0, saturated=30), ("no_beam", 1)),
+        ("", np.full((4, 4), np.nan, np.float32), ("empty_field", 1)),
+        ("", field(0, saturated=3), ("no_beam", 1)),
+        ("", field(0, saturated=30), ("saturated", 0.8)),
         ("statistic=kth", np.diag([3000] + [0] * 9).astype(np.uint16), ("no_beam", 1)),
         ("statistic=kth k=101", field(5000), ("empty_field", 1)),
         ("roi=10,0,5,5", field(5000), ("empty_field", 1)),
@@ -254,4 +255,4 @@ def test_real_beam_off_blocks_never_get_more_dose(data, calibrated):
     replay = loop.replay_diad(data, calibrated)
     assert replay.dark_requests == [1] * 100
     assert replay.dark_states == {"no_beam"}
-    assert replay.largest_lit_request > 1.05
+    assert (replay.largest_lit_request > 1) == calibrated

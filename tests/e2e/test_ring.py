@@ -72,7 +72,7 @@ def granted(peer, cells):
 
 def test_the_reference_chain_through_the_ring(rig, rng):
     frames = [noise(rng, (203, 310)) for _ in range(20)]
-    check_chain(rig, REFERENCE_CHAIN, frames, detector(rng, (203, 310), 0.002), "uint16")
+    check_chain(rig, REFERENCE_CHAIN, frames, detector(rng, (203, 310), 0.002))
 
 
 def test_frames_grow_while_a_result_is_held(rig, rng):

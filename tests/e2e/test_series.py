@@ -161,10 +161,10 @@ def test_our_own_format_has_stragglers_too(foreign):
 
 
 def marked_frame(rng, dtype, shape=(301, 517)):
-    """Returns pixels with the detector's marker in some, and a mask of others."""
+    """Returns pixels with all ones in some, and a mask of others."""
     pixels = rng.integers(10, 200, shape).astype(dtype)
     pixels[rng.random(shape) < 0.01] = np.iinfo(dtype).max
-    mask = (rng.random(shape) < 0.01) << rng.integers(0, 32, shape)
+    mask = (rng.random(shape) < 0.01) << rng.integers(0, 31, shape)
     mask[100:103] = mask[:, 62:70] = mask[-1, -1] = 1
     return pixels, mask
 
@@ -177,8 +177,8 @@ def test_marked_and_masked_pixels_are_no_data(foreign, rng, stream, dtype):
     marked = pixels == np.iinfo(dtype).max
 
     result = rig.through(stream.start(1, mask=mask, highest=150), stream.image(pixels))
-    good = pixels[~marked & (mask == 0)]
-    assert np.array_equal(result.pixels, np.where(marked | (mask != 0), 3, pixels))
+    good = pixels[mask == 0]
+    assert np.array_equal(result.pixels, np.where(mask, 3, np.float32(pixels - marked)))
     assert result.header["stats"]["max"] == 150
     assert result.header["stats"]["saturated"] == pytest.approx(np.mean(good > 150))
     assert (result.header["generation"], rig.input_status()["masked"]) == (0, (mask != 0).sum())
@@ -198,7 +198,9 @@ def test_a_mask_reaches_pixels_in_every_framing(foreign, rng):
     rig.send(V1.start(1, mask=mask))
     plain = V1.image(pixels, 0, encoding="<")
     for message in plain, V1.image(pixels, 1, encoding="lz4<"), V2.image(pixels, 2, 1, "lz4"):
-        assert np.array_equal(rig.through(message).pixels, np.where(mask, 65535, pixels))
+        assert np.array_equal(
+            rig.through(message).pixels, np.where(mask, 65535, np.minimum(pixels, 65534))
+        )
 
 
 def test_levels_go_with_the_frame_and_yield_to_the_user(foreign):
@@ -214,11 +216,11 @@ def test_levels_go_with_the_frame_and_yield_to_the_user(foreign):
 
     chain = {"chain": "regulate | defect"}
     rig = foreign(**chain)
-    assert seen(rig, *image) == ([0, 7, 100, 0], 7)
+    assert seen(rig, *image) == ([-1, 7, 100, 65534], 7)
     assert seen(rig, own()) == ([1, 7, 100, 65535], 100)
-    assert seen(rig, own(invalid="ones", saturated_from=51)) == ([1, 7, 100, 0], 7)
+    assert seen(rig, own(invalid="ones", saturated_from=51)) == ([1, 7, 100, -1], 7)
     assert seen(foreign(options=",unmasked", **chain), *image) == ([1, 7, 100, 65535], 100)
-    assert seen(foreign("--saturation", 200, **chain), *image) == ([0, 7, 100, 0], 100)
+    assert seen(foreign("--saturation", 200, **chain), *image) == ([-1, 7, 100, 65534], 100)
 
 
 def test_a_snapshot_heeds_the_marker(foreign):

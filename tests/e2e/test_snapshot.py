@@ -31,7 +31,8 @@ def test_every_stage_shows_the_same_frame(rig, rng):
     names = [stage["name"] for stage in snapshot["stages"]]
     assert names == ["raw", "offset", "gain", "defect", "regulate", "calm", "median"]
 
-    for count, stage in enumerate(snapshot["stages"]):
+    assert_array_equal(snapshot["stages"][0]["pixels"], frames[snapshot["frame"] % 7])
+    for count, stage in enumerate(snapshot["stages"][1:], 1):
         chain = Chain(" | ".join(steps[:count]), calibration)
         *_, expected = (chain(frames[number % 7]) for number in range(snapshot["frame"] + 1))
         assert_allclose(stage["pixels"], expected.exact, atol=0.1)

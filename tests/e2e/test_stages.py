@@ -202,12 +202,15 @@ def test_real_frames_through_the_reference_chain(connect, data):
     frames = [tifffile.imread(path) for path in sorted(folder.glob("tiffs/*.tiff"))]
     assert len(frames) == 91
     calibration = Calibration(tifffile.imread(dark), tifffile.imread(flat))
-    rig = connect()
+    as_counts = "--output-type", "uint16"
+    rig = connect(*as_counts)
     assert rig.control.status()["backend"] == BACKEND
     results = check_chain(rig, REFERENCE_CHAIN, frames, calibration, "uint16")
 
     # Where the tests run on the CPU, this still holds the daemon's file readers to tifffile.
-    on_cpu = connect("--dark", dark, "--flat", flat, chain=REFERENCE_CHAIN, backend="cpu")
+    on_cpu = connect(
+        *as_counts, "--dark", dark, "--flat", flat, chain=REFERENCE_CHAIN, backend="cpu"
+    )
     assert_identical(results, on_cpu.process(frames))
 
     # Rounding to counts could hide a difference in the last bits.

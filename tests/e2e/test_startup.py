@@ -102,7 +102,9 @@ def test_references_come_from_files(connect, rng, tmp_path):
     (tmp_path / "defects.txt").write_text("".join(f"{x} {y}\n" for y, x in places))
     flags = [word for path in tmp_path.iterdir() for word in (f"--{path.stem}", path)]
     result = connect(*flags, chain=None).through(pixels)
-    assert_agrees(result, Chain("offset | gain | defect | regulate", calibration)(pixels))
+    assert_agrees(
+        result, Chain("offset | gain | defect | regulate", calibration, "float32")(pixels)
+    )
 
 
 @pytest.mark.parametrize(("prefix", "newline"), [("", "\n"), ("\ufeff", "\r\n"), ("", "\r")])

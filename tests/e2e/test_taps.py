@@ -38,7 +38,7 @@ def test_each_output_gets_its_own_point_and_type(start, stack, rng, mode):
         doubled = 2 * pixels.astype(np.uint16)
         screen = np.rot90(np.minimum(doubled, 255), -1)
         expected = [
-            (pixels.astype(np.uint16) + 1, "raw", 0),
+            (np.minimum(pixels, 254) + 1, "raw", (pixels == 255).sum()),
             (np.minimum(doubled + 1, 255).astype(np.uint8), "doubled", (pixels > 127).sum()),
             (doubled.astype(np.float32), "doubled", 0),
             (screen.astype(np.uint8), None, 0),

@@ -15,7 +15,9 @@ EXPECTED_US = {"upload_us": 4, "compute_us": 1, "download_us": 5.024}
 
 def test_figures_and_counts_are_right_after_a_month(faults, stack):
     faults["first_count"] = first = 2**32 - 15
-    daemon = stack.enter_context(faults.start("--mode", "serial", *HTTP, chain=checked.CHAIN))
+    daemon = stack.enter_context(
+        faults.start("--mode", "serial", "--output-type", "uint16", *HTTP, chain=checked.CHAIN)
+    )
     rig = stack.enter_context(Rig(daemon))
 
     def process(numbers):

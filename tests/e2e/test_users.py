@@ -158,7 +158,7 @@ def test_frames_that_a_stranger_has_left_behind_a_closed_socket_are_not_taken(st
 
 
 @needs_root
-@pytest.mark.parametrize("address", ["tcp", f"ipc://@fluorod-{os.getpid()}"])
+@pytest.mark.parametrize("address", ["tcp", f"ipc://@fluorod-{os.getpid()}"], ids=["tcp", "ipc"])
 def test_the_daemon_does_not_connect_to_another_users_socket(start, as_nobody, address):
     endpoint = private_endpoint(f"{address},connect", None)
     daemon = start(inputs=[endpoint], outputs=["ipc"])

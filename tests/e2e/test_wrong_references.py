@@ -137,7 +137,7 @@ def test_a_gain_map_gives_no_transmission(rig, refusal_at_start):
     rig.control.chain("offset | gain | defect | log i0=8000")
     rig.control.load("gain", factors)
     with pytest.raises(ControlError, match="open beam"):
-        rig.control.chain("gain scale=100")
+        rig.control.chain("gain scale=1 | median | log i0=1")
     assert rig.through(pixels).pixels == pytest.approx(np.log(4))
 
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from reference import stages
 from reference.arrays import Image, Plane
+from reference.beam import Judge
 from reference.calibration import Calibration
-from reference.frame import read_raw, to_output
+from reference.frame import marker_of, read_raw, to_output
 from reference.registry import STAGES
 
 REFERENCE_CHAIN = (
@@ -48,15 +49,20 @@ def _parse_step(text: str) -> Step:
     return Step(name, options)
 
 
+def _fits(value: float, raw: Image) -> bool:
+    return raw.dtype.kind == "f" or np.iinfo(raw.dtype).min <= value <= np.iinfo(raw.dtype).max
+
+
 @dataclass
 class Result:
     pixels: Image  # in the output type
-    exact: Plane  # before the pedestal and rounding
+    exact: Plane  # before the pedestal and rounding; -1 for a marker
     peak: float  # the largest magnitude at any stage since the restart; float32 errs by its share
     clipped: int
     non_finite: int
     calibrated: bool
     stats: dict[str, Any]
+    invalid: int | None
 
 
 @dataclass
@@ -68,36 +74,45 @@ class Chain:
     output_type: str = "uint16"
     pedestal: float = 0
     saturation: float | None = None
-    invalid: float | None = None
+    invalid: float | list[float] | None = None
 
     def __post_init__(self) -> None:
         self.restart()
 
     def restart(self) -> None:
-        """Forgets earlier frames, as the end of a series does."""
+        """Forgets earlier frames, as a new daemon does."""
         self._steps = parse_chain(self.text)
         self._shape: tuple[int, ...] = ()
         self._peak = 0.0
+        self._judge = Judge()
 
-    def __call__(self, raw: Image) -> Result:
+    def __call__(self, raw: Image, beam: bool | None = None) -> Result:
         if raw.shape != self._shape:
             self.restart()
             self._shape = raw.shape
-        frame = read_raw(raw, self.calibration, self.saturation, self.invalid)
+        markers = [] if self.invalid is None else np.ravel(self.invalid).tolist()
+        frame = read_raw(raw, self.calibration, self.saturation, markers, self._judge, beam)
         self._note_peak(frame.pixels)
         for step in self._steps:
             frame.memory = step.memory
             pixels = STAGES[step.stage].run(frame, **step.options)
             frame.pixels = np.clip(pixels, -FLOAT32_MAX, FLOAT32_MAX)
             self._note_peak(frame.pixels)
+        exact = frame.filled()
+        marks = frame.invalid_fill is None and any(_fits(each, raw) for each in markers)
+        scaled, pedestal = exact, self.pedestal
         if frame.for_display and self.output_type != "float32":
-            white = np.iinfo(self.output_type).max
-            output, clipped = to_output(frame.pixels * white, self.output_type, 0)
-        else:
-            output, clipped = to_output(frame.pixels, self.output_type, self.pedestal)
-        non_finite = int(np.count_nonzero(~np.isfinite(raw)))
+            scaled, pedestal = exact * np.iinfo(self.output_type).max, 0
+        output, clipped = to_output(scaled, self.output_type, pedestal, marks)
         return Result(
-            output, frame.pixels, self._peak, clipped, non_finite, frame.calibrated, frame.stats
+            output,
+            np.nan_to_num(exact, nan=-1),
+            self._peak,
+            clipped,
+            int(np.count_nonzero(~np.isfinite(raw))),
+            frame.calibrated,
+            frame.stats,
+            marker_of(self.output_type) if marks else None,
         )
 
     def _note_peak(self, pixels: Plane) -> None:

@@ -41,8 +41,10 @@ def surveyed_gain(pixels: Plane) -> float:
 
 
 def surveyed_dose_ratio(pixels: Plane, past: Plane) -> float:
+    """A cell with a NaN in either has no vote."""
     (now, now_lit), (before, before_lit) = _cells(pixels), _cells(past)
-    sums, past_sums = (cells[now_lit | before_lit].sum(axis=(1, 2)) for cells in (now, before))
+    voting = (now_lit | before_lit) & np.isfinite(now + before).all(axis=(1, 2))
+    sums, past_sums = (cells[voting].sum(axis=(1, 2)) for cells in (now, before))
     ratios = np.divide(sums, past_sums, out=np.full_like(sums, np.inf), where=past_sums > 0)
     return float(np.median([*np.clip(ratios, 0, 16), *[1] * VOTES_FOR_NO_CHANGE]))
 

@@ -40,7 +40,7 @@ def test_gain_scales_to_the_mean_of_the_good_pixels():
         mask=np.array([[0, 0, 0, 0, 1]]),
     )
     result = run("offset | gain", [[5, 40, 70, 60, 110]], calibration=calibration)
-    assert_allclose(result.exact, [[-10, 20, 0, 10, 110]])
+    assert_allclose(result.exact, [[-10, 20, 0, 10, 0]])
     assert result.calibrated
     assert not run("offset", [[1]]).calibrated
 
@@ -63,6 +63,7 @@ def test_regulate_leaves_out_what_is_not_good():
     pixels = [[200, 255, 4, 9, 2, 77, 100]]
     result = run("regulate k=2 roi=0,0,6,1", pixels, "uint8", calibration=calibration, invalid=77)
     assert result.stats == {
+        "beam": True,
         "count": 3,
         "mean": 5,
         "min": 2,

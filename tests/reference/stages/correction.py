@@ -11,22 +11,19 @@ from scipy.interpolate import make_interp_spline
 from reference.arrays import Marks, Plane
 from reference.frame import Frame
 from reference.registry import stage
+from reference.stages.spatial import windows_with_data
 
 AVERAGES: dict[str, Callable[[Plane], Any]] = {"mean": np.mean, "median": np.median}
-
-
-def sparing_excluded(frame: Frame, corrected: Plane) -> Plane:
-    """Masked and invalid pixels keep their value until the defect stage."""
-    return np.where(frame.excluded, frame.pixels, corrected)
 
 
 @stage()
 def offset(frame: Frame) -> Plane:
     dark = frame.calibration.dark
     if dark is None:
+        frame.lacks_dark = True
         frame.calibrated = False
         return frame.pixels
-    return sparing_excluded(frame, frame.pixels - np.where(np.isfinite(dark), dark, 0))
+    return frame.pixels - np.where(np.isfinite(dark), dark, 0)
 
 
 def numbers(text: str) -> list[float]:
@@ -49,14 +46,20 @@ def rownoise(
     frame: Frame, columns: list[int] | None = None, split: int | None = None, limit: float = 3
 ) -> Plane:
     height, width = frame.pixels.shape
-    masked = frame.calibration.masked(frame.pixels.shape)
+    masked = frame.masked
     if columns:
         samples = frame.pixels  # masked ones too, since shielded columns are masked
-        usable = np.isin(np.arange(width), columns) & ~(frame.excluded & ~masked) & ~frame.saturated
+        usable = np.isin(np.arange(width), columns) & ~(
+            frame.invalid | frame.was_not_finite | frame.saturated
+        )
     else:
         around = sliding_window_view(np.pad(frame.pixels, ((4, 4), (0, 0)), "edge"), 9, axis=0)
         samples = frame.pixels - np.median(np.delete(around, 4, axis=-1), axis=-1)
-        usable = frame.good & ~frame.saturated & ~ndimage.binary_dilation(masked, np.ones((9, 1)))
+        usable = (
+            frame.good
+            & ~frame.saturated
+            & ~ndimage.binary_dilation(frame.excluded, np.ones((9, 1)))
+        )
 
     lit_rows = np.flatnonzero(~masked.all(axis=1))
     field = np.s_[lit_rows[0] : lit_rows[-1] + 1] if lit_rows.size else np.s_[:height]
@@ -65,20 +68,20 @@ def rownoise(
         offsets = row_medians(samples[half], usable[half])
         most = np.inf if columns else limit * 1.4826 * np.median(np.abs(offsets[field]))
         corrected[half] -= np.clip(offsets, -most, most)[:, np.newaxis]
-    return sparing_excluded(frame, corrected)
+    return corrected
 
 
 @stage(a=numbers, b=numbers)
 def lag(frame: Frame, a: list[float], b: list[float]) -> Plane:
     """Solves the detector's convolution for its newest input, from all the earlier ones."""
-    earlier = frame.memory.setdefault("light", [])
-    ghost = sum(
-        light * np.dot(b, np.exp(-np.multiply(a, age)))
-        for age, light in enumerate(reversed(earlier), 1)
-    )
-    light = (frame.pixels - ghost) / (1 + sum(b))
-    earlier.append(np.where(frame.excluded, 0, light))
-    return sparing_excluded(frame, light)
+    earlier = frame.memory.setdefault("earlier", [])
+    # A pixel's time stands still while it has no data.
+    ghost, age = np.zeros_like(frame.pixels), np.zeros_like(frame.pixels)
+    for light in reversed(earlier):
+        age += np.isfinite(light)
+        ghost += np.nan_to_num(light) * (np.exp(-np.multiply.outer(age, a)) @ b)
+    earlier.append((frame.data - ghost) / (1 + sum(b)))
+    return (frame.pixels - ghost) / (1 + sum(b))
 
 
 def along_curves(frame: Frame, good: Marks, scale: float | None) -> Plane:
@@ -100,7 +103,7 @@ def gain(frame: Frame, scale: float | None = None, saturated: float | None = Non
         frame.calibrated = False
         return frame.pixels
     # Invalid pixels belong to one frame, so they have no say in the flat's mean.
-    good = ~(frame.defective | frame.calibration.masked(response.shape))
+    good = ~(frame.defective | frame.masked)
     if frame.calibration.gain is not None:
         corrected = frame.pixels * response * (scale or 1)
     elif frame.calibration.dimmer_flats:
@@ -111,19 +114,26 @@ def gain(frame: Frame, scale: float | None = None, saturated: float | None = Non
         np.divide(frame.pixels * scale, response, out=corrected, where=response > 0)
     if saturated is not None:
         corrected[frame.saturated] = saturated
-    return sparing_excluded(frame, corrected)
+    return corrected
 
 
 @stage(fill=float, method=str)
-def defect(frame: Frame, fill: float = 0, method: str = "mean") -> Plane:
-    good = frame.good
-    repaired = np.where(good, frame.pixels, fill)
-    for y, x in np.argwhere(frame.defective & ~frame.excluded):
+def defect(frame: Frame, fill: float | None = None, method: str = "mean") -> Plane:
+    if fill is not None:
+        frame.fill = frame.invalid_fill = fill
+    good, repaired = frame.good, frame.pixels.copy()
+    for y, x in np.argwhere((frame.defective | frame.was_not_finite) & ~frame.masked):
+        repaired[y, x] = frame.fill
         for reach in (1, 2, 3):
             window = np.s_[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1]
             if good[window].any():
                 repaired[y, x] = AVERAGES[method](frame.pixels[window][good[window]])
                 break
+
+    reach7 = np.ones((7, 7))
+    frame.not_finite = frame.not_finite & ~ndimage.binary_dilation(good, reach7)
+    reachable = ndimage.binary_dilation(~(frame.defective | frame.masked), reach7)
+    frame.masked = frame.masked | (frame.defective & ~reachable)
     return repaired
 
 
@@ -131,11 +141,10 @@ def defect(frame: Frame, fill: float = 0, method: str = "mean") -> Plane:
 def despeckle(
     frame: Frame, size: int = 3, k: float = 2.8, least: float = 0, border: str = "replicate"
 ) -> Plane:
-    padded = np.pad(frame.pixels, size // 2, "edge" if border == "replicate" else "constant")
-    windows = sliding_window_view(padded, (size, size))
-    median = np.median(windows, axis=(2, 3))
-    is_speck = np.abs(frame.pixels - median) > np.maximum(k * windows.std(axis=(2, 3)), least)
-    return sparing_excluded(frame, np.where(is_speck, median, frame.pixels))
+    windows = windows_with_data(frame, (size, size), border)
+    median = np.nanmedian(windows, axis=(2, 3))
+    is_speck = np.abs(frame.pixels - median) > np.maximum(k * np.nanstd(windows, (2, 3)), least)
+    return np.where(is_speck, median, frame.pixels)
 
 
 @stage(roi=numbers, level=float, least=float)
@@ -144,6 +153,6 @@ def normalize(frame: Frame, roi: list[float], level: float = 1, least: float = 0
     window = np.s_[y : y + height, x : x + width]
     values = frame.pixels[window][(frame.good & ~frame.saturated)[window]]
     air = frame.stats["air"] = float(values.mean()) if values.size else None
-    if air is None or air <= least:
+    if not (frame.beam.lit or least) or air is None or air <= least:
         return frame.pixels
-    return sparing_excluded(frame, frame.pixels * (level / air))
+    return frame.pixels * (level / air)

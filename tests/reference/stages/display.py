@@ -9,17 +9,8 @@ from reference.arrays import Image, Marks, Plane
 from reference.frame import Frame
 from reference.regions import REGION, numbers, region
 from reference.registry import stage
-from reference.stages.subtraction import is_lit
 
 GRID = 128
-
-
-def masked(frame: Frame) -> Marks:
-    """By the calibration or by a shutter. Invalid pixels are not among them."""
-    if "masked" not in frame.notes:
-        frame.notes["masked"] = frame.calibration.masked(frame.pixels.shape)
-    marks: Marks = frame.notes["masked"]
-    return marks
 
 
 def grid_lines(used: Any) -> Image:
@@ -31,20 +22,30 @@ def grid_lines(used: Any) -> Image:
     return middles
 
 
+def saturated_areas(frame: Frame) -> Marks:
+    """A defect is in one if most of the good pixels that are nearest to it are."""
+    areas, good = frame.saturated.copy(), frame.good
+    for y, x in np.argwhere(frame.defective):
+        windows = (np.s_[max(y - r, 0) : y + r + 1, max(x - r, 0) : x + r + 1] for r in (1, 2, 3))
+        votes = (frame.saturated[each][good[each]] for each in windows)
+        areas[y, x] = next((vote.mean() > 0.5 for vote in votes if vote.size), False)
+    return areas
+
+
 def follow(
     frame: Frame, inside: Marks, percentiles: list[float], weight: float, reach: float
 ) -> Plane:
     grid = np.ix_(grid_lines(inside.any(axis=1)), grid_lines(inside.any(axis=0)))
-    samples = frame.pixels[grid][(inside & ~masked(frame))[grid]]
+    samples = frame.pixels[grid][(inside & ~frame.excluded)[grid]]
     ends: Plane = np.percentile(
         samples if samples.size else [0.0], percentiles, method="inverted_cdf"
     )
-    if "ends" in frame.memory:
+    if not frame.beam.onset and "ends" in frame.memory:
         last = frame.memory["ends"]
         if samples.size and max(ends[0] - last[1], last[0] - ends[1]) > reach:
             weight = 1
-        ends = last + weight * (ends - last) if is_lit(frame) else last
-    if is_lit(frame):
+        ends = last + weight * (ends - last) if frame.beam.lit else last
+    if frame.beam.lit:
         frame.memory["ends"] = ends
     return ends
 
@@ -57,6 +58,7 @@ def follow(
     weight=float,
     min_width=float,
     invert=str,
+    saturated=str,
     gamma=float,
     table=numbers,
     **REGION,
@@ -70,6 +72,7 @@ def window(
     weight: float = 0.1,
     min_width: float = 0.001,
     invert: str = "off",
+    saturated: str = "keep",
     gamma: float = 1,
     table: list[float] | None = None,
     **measured: Any,
@@ -86,23 +89,29 @@ def window(
 
     tones = np.clip((frame.pixels - low) / (high - low), 0, 1)
     tones = (1 - tones if invert == "on" else tones) ** (1 / gamma)
+    if saturated == "white":
+        tones[saturated_areas(frame)] = 1
     if table:
         tones = np.interp(tones, np.linspace(0, 1, len(table)), table) / max(table)
     frame.for_display = True
-    return np.where(masked(frame), 0, tones)
+    frame.fill = frame.invalid_fill = 0
+    shares: Plane = tones
+    return shares
 
 
 @stage(fill=float, **REGION)
 def shutter(frame: Frame, fill: float = 0, **opening: Any) -> Plane:
-    frame.notes["masked"] = masked(frame) | ~region(frame.pixels.shape, **opening)
-    frame.excluded = frame.excluded | masked(frame)
-    return np.where(masked(frame), fill, frame.pixels)
+    frame.masked = frame.masked | ~region(frame.pixels.shape, **opening)
+    frame.fill = fill
+    return frame.pixels
 
 
 def rearranged(frame: Frame, rearrange: Callable[[Any], Any]) -> Plane:
-    """Of the marks, only the mask follows the pixels."""
-    frame.notes["masked"] = frame.excluded = rearrange(masked(frame)) > 0
-    frame.saturated = frame.defective = np.zeros_like(frame.excluded)
+    """Of the marks, only those of the pixels without data follow."""
+    frame.masked, frame.invalid, frame.not_finite = map(
+        rearrange, (frame.masked, frame.invalid, frame.not_finite)
+    )
+    frame.saturated = frame.defective = frame.was_not_finite = np.zeros_like(frame.masked)
     pixels: Plane = rearrange(frame.pixels)
     return pixels
 
@@ -115,7 +124,12 @@ def bin(frame: Frame, size: int = 2, method: str = "mean") -> Plane:
         blocks = image[: rows * size, : columns * size].reshape(rows, size, columns, size)
         return blocks.sum(axis=(1, 3))
 
-    return rearranged(frame, sums) / (size * size if method == "mean" else 1)
+    total, count = sums(np.nan_to_num(frame.data)), sums(~frame.excluded)
+    masked = sums(~frame.masked) == 0
+    rearranged(frame, lambda image: (sums(image) > 0) & (count == 0))
+    frame.masked = masked
+    mean: Plane = total / np.maximum(count, 1)
+    return mean * (1 if method == "mean" else size * size)
 
 
 @stage(roi=numbers)

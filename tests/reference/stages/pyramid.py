@@ -13,11 +13,16 @@ BINOMIAL = np.outer(*[np.array([1.0, 4, 6, 4, 1]) / 16] * 2).astype(np.float64)
 
 
 def reduce(pixels: Plane) -> Plane:
-    return convolve_with(pixels, BINOMIAL, "replicate")[::2, ::2]
+    """Down the columns and then along the rows, each time over the pixels that are not NaN."""
+    for line in BINOMIAL.sum(axis=1, keepdims=True), BINOMIAL.sum(axis=0, keepdims=True):
+        weights = convolve_with(np.isfinite(pixels) * 1.0, line, "replicate")
+        sums = convolve_with(np.nan_to_num(pixels), line, "replicate")
+        pixels = np.divide(sums, weights, out=np.full_like(sums, np.nan), where=weights > 0)
+    return pixels[::2, ::2]
 
 
 def expand(pixels: Plane, shape: tuple[int, ...]) -> Plane:
-    spread = np.kron(np.pad(pixels, 1, "edge"), [[4, 0], [0, 0]]).astype(np.float64)
+    spread = np.kron(np.pad(np.nan_to_num(pixels), 1, "edge"), [[4, 0], [0, 0]]).astype(np.float64)
     return convolve_with(spread, BINOMIAL, "zero")[2 : 2 + shape[0], 2 : 2 + shape[1]]
 
 
@@ -28,14 +33,15 @@ def multiscale(
     knee: float = 0.2,
     range: float = 1,
 ) -> Plane:
-    level, bands = frame.pixels, []
+    level, bands = frame.data, []
     for gain in gains:
         coarse = reduce(level)
         detail = level - expand(coarse, level.shape)
         bands.append(detail * (range + (gain - range) * knee / (knee + abs(detail))))
         level = coarse
 
-    level = level.mean() + range * (level - level.mean())
+    mean = np.nanmean(level) if np.isfinite(level).any() else 0
+    level = mean + range * (level - mean)
     for band in reversed(bands):
         level = band + expand(level, band.shape)
-    return level
+    return np.nan_to_num(level)

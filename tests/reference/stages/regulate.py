@@ -9,10 +9,9 @@ from reference.arrays import Plane
 from reference.frame import Frame
 from reference.regions import REGION, region
 from reference.registry import stage
-from reference.stages.correction import sparing_excluded
 
 MAX_LISTED = 32
-MOSTLY = 0.5
+LEAST_OPEN, MOST_UNANSWERED = 0.01, 7.999
 
 
 @dataclass
@@ -32,24 +31,93 @@ class Law:
         """0 if nothing tells."""
         return self.beam_min or (self.target or 0) / 20
 
-    def advise(self, target: float, stats: dict[str, Any]) -> tuple[str, float]:
-        level, saturated = stats["level"], stats["saturated"] or 0
-        if self.lock == "on":
-            return "locked", 1
-        if saturated > MOSTLY:
-            return "saturated", max(self.step_down, 1 / self.max_step)
-        if level is None:
-            return "empty_field", 1
-        if min(level, stats["mean"]) < self.least_lit:
-            return "no_beam", 1
+    def wanted(self, target: float, level: float) -> float:
         near = abs(level - target) <= self.dead_band * target
         request = 1 if near else np.exp(self.gain * np.log(target / level))
-        request = float(np.clip(request, 1 / self.max_step, self.max_step))
-        return ("saturated", min(request, 1)) if saturated > self.max_saturated else ("ok", request)
+        return float(np.clip(request, 1 / self.max_step, self.max_step))
 
 
-def measure(frame: Frame, field: Any, k: int, percentile: float) -> tuple[dict[str, Any], Any]:
-    """The figures for `stats`, and the percentile."""
+@dataclass
+class Field:
+    """The unsaturated values of its good pixels, and how many more are saturated."""
+
+    values: Plane
+    saturated: int
+    beam_min: float
+
+    @property
+    def open_values(self) -> Plane:
+        return self.values[self.values >= (np.float32(self.beam_min) or -np.inf)]
+
+    @property
+    def is_open(self) -> bool:
+        pixels = self.open_values.size + self.saturated
+        good = self.values.size + self.saturated
+        return pixels > 0 and pixels >= max(LEAST_OPEN * good, min(16, good / 2))
+
+    @property
+    def flooded(self) -> bool:
+        return self.is_open and self.saturated > self.open_values.size
+
+    @property
+    def lit(self) -> bool:
+        if not self.values.size or self.flooded or self.values.mean() >= self.beam_min:
+            return True
+        return self.is_open and bool(self.open_values.mean() >= 2 * self.beam_min)
+
+    def level(self, statistic: str, percentile: float) -> float | None:
+        if not (self.is_open and self.open_values.size):
+            return float(self.values.mean()) if self.values.size else None
+        if statistic == "mean":
+            return float(self.open_values.mean())
+        return float(np.percentile(self.open_values, percentile, method="inverted_cdf"))
+
+
+def allowed(memory: dict[str, Any], level: float, request: float) -> float:
+    """As much of a request for more as the level has earned by following the earlier ones."""
+    asked, before = memory.get("unanswered", (1, level))
+    if level >= 1.1 * before:
+        asked, before = asked * before / level, level
+    if asked <= 1:
+        asked, before, request = 1, level, min(request, MOST_UNANSWERED)
+    elif asked * request > MOST_UNANSWERED:
+        request = 1
+    memory["unanswered"] = asked * request, before
+    return request
+
+
+def judge(frame: Frame, law: Law, field: Field, level: float | None, possible: int) -> str:
+    good = field.values.size + field.saturated
+    most = frame.memory["most good"] = max(frame.memory.get("most good", 0), good)
+    least = 0 if frame.told_beam and not law.beam_min else law.least_lit
+    has_beam = frame.beam.state in ("on", "faint") and (level or 0) > 0 and (level or 0) >= least
+    states = {
+        "locked": law.lock == "on",
+        "flooded": field.flooded,
+        "empty_field": level is None,
+        "no_beam": not (has_beam and (field.lit or not least)),
+        "saturated": field.saturated > law.max_saturated * good,
+        "no_dark": frame.lacks_dark,
+        "no_data": good < max(possible / 2, most * (1 - law.max_saturated)),
+    }
+    return next((state for state, holds in states.items() if holds), "ok")
+
+
+def advise(frame: Frame, law: Law, target: float, state: str, level: float) -> tuple[str, float]:
+    if state in ("locked", "empty_field", "no_beam"):
+        return state, 1
+    flooded = state == "flooded"
+    wanted = max(law.step_down, 1 / law.max_step) if flooded else law.wanted(target, level)
+    if wanted <= 1:
+        frame.memory.pop("unanswered", None)
+        return "saturated" if flooded else state, wanted
+    if state != "ok":
+        return state, 1
+    request = allowed(frame.memory, level, wanted)
+    return "ok" if request > 1 else "no_response", request
+
+
+def measure(frame: Frame, field: Any, k: int) -> dict[str, Any]:
     good = frame.good & field
     values = np.sort(frame.pixels[good & ~frame.saturated])[::-1]
     count = values.size
@@ -63,7 +131,7 @@ def measure(frame: Frame, field: Any, k: int, percentile: float) -> tuple[dict[s
     }
     if k <= MAX_LISTED:
         stats["largest"] = values[:k].tolist() if count >= k else None
-    return stats, float(np.percentile(values, percentile, method="inverted_cdf")) if count else None
+    return stats
 
 
 @stage(
@@ -84,25 +152,27 @@ def regulate(
     digital_weight: float = 0.5,
     **options: Any,
 ) -> Plane:
-    """It notes the "beam": whether it is on, as far as it can tell, and the field's mean."""
-    field = region(frame.pixels.shape, **{key: options.pop(key, None) for key in REGION})
-    law = Law(**options)
-    stats, ranked = measure(frame, field, k, percentile)
-    level = {"mean": stats["mean"], "percentile": ranked, "kth": stats["kth_max"]}[statistic]
+    inside = region(frame.pixels.shape, **{key: options.pop(key, None) for key in REGION})
+    law, good = Law(**options), frame.good & inside
+    values = frame.pixels[good & ~frame.saturated]
+    field = Field(values, int(np.sum(good & frame.saturated)), law.least_lit)
+    if inside.any() and (law.beam_min or (law.target and frame.calibration.dark is None)):
+        frame.lit_by_field = field.lit
+    lit = frame.beam.lit
+
+    stats = measure(frame, inside, k)
+    level = stats["kth_max"] if statistic == "kth" else field.level(statistic, percentile)
     if law.target or statistic != "mean":
         stats["level"] = level
     if law.target:
-        stats["state"], stats["request"] = law.advise(law.target, stats)
-
-    mean, flooded = stats["mean"], (stats["saturated"] or 0) > MOSTLY
-    if field.any():
-        lit = not law.least_lit or mean is None or flooded or mean >= law.least_lit
-        frame.notes["beam"] = (lit, mean or 0)
+        possible = int(np.sum(inside & ~frame.masked & ~frame.defective))
+        state = judge(frame, law, field, level, possible)
+        stats["state"], stats["request"] = advise(frame, law, law.target, state, level or 0)
     if digital_gain > 1 and law.target:
-        if level is not None and not flooded and min(level, mean) >= law.least_lit:
+        if lit and field.lit and not field.flooded and level and level >= law.least_lit:
             wanted = np.clip(law.target / level, 1 / digital_gain, digital_gain)
             last = frame.memory.get("gain", wanted)
             frame.memory["gain"] = last + digital_weight * (wanted - last)
         stats["digital_gain"] = frame.memory.get("gain", 1)
     frame.stats |= stats
-    return sparing_excluded(frame, frame.pixels * float(stats.get("digital_gain", 1)))
+    return frame.pixels * float(stats.get("digital_gain", 1))

@@ -1,5 +1,6 @@
 """Neighbourhood stages and their borders."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -33,6 +34,18 @@ def convolve_with(pixels: Plane, weights: Plane, border: str) -> Plane:
     return result
 
 
+def windows_with_data(frame: Frame, window: tuple[int, int], border: str) -> Plane:
+    """Each pixel's window, with NaN for the pixels without data. Their own windows are all 0."""
+    windows = sliding_window_view(pad(frame.data, window, border)[0], window)
+    return np.where(frame.excluded[..., None, None], 0, windows)
+
+
+def renormalized(frame: Frame, weighted_sum: Callable[[Plane], Plane]) -> Plane:
+    """Of a sum whose weights add up to 1: that over the pixels with data."""
+    lost = weighted_sum(frame.excluded * 1.0)
+    return weighted_sum(np.nan_to_num(frame.data)) / np.where(frame.excluded, 1, 1 - lost)
+
+
 def weight_rows(text: str) -> Plane:
     return np.array([[float(word) for word in row.split(",")] for row in text.split("/")])
 
@@ -41,6 +54,9 @@ def weight_rows(text: str) -> Plane:
 def median(frame: Frame, size: int = 3, border: str = "replicate") -> Plane:
     if border == "renormalize":
         raise ValueError("only linear stages can renormalize")
+    if frame.excluded.any():
+        sparse: Plane = np.nanmedian(windows_with_data(frame, (size, size), border), axis=(2, 3))
+        return sparse
     padded, inside = pad(frame.pixels, (size, size), border)
     result: Plane = ndimage.median_filter(padded, size)[inside]
     return result
@@ -48,20 +64,28 @@ def median(frame: Frame, size: int = 3, border: str = "replicate") -> Plane:
 
 @stage(sigma=float, radius=int, border=str)
 def gaussian(
-    frame: Frame, sigma: float, radius: int | None = None, border: str = "replicate"
+    frame: Frame, sigma: float = 1, radius: int | None = None, border: str = "replicate"
 ) -> Plane:
     if radius is None:
         radius = int(4 * sigma + 0.5)
     line = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
     line /= line.sum()
+
     # Every border separates, since the frame is a rectangle.
-    along_rows = convolve_with(frame.pixels, line[np.newaxis, :], border)
-    return convolve_with(along_rows, line[:, np.newaxis], border)
+    def smooth(pixels: Plane) -> Plane:
+        along_rows = convolve_with(pixels, line[np.newaxis, :], border)
+        return convolve_with(along_rows, line[:, np.newaxis], border)
+
+    return renormalized(frame, smooth)
 
 
 @stage(kernel=weight_rows, border=str)
 def convolve(frame: Frame, kernel: Plane, border: str = "replicate") -> Plane:
-    return convolve_with(frame.pixels, kernel, border)
+    if kernel.min() >= 0 and kernel.flat[kernel.size // 2] > 0:
+        total = float(kernel.sum())
+        return total * renormalized(frame, lambda x: convolve_with(x, kernel / total, border))
+    lost = convolve_with(frame.excluded * 1.0, kernel, border)
+    return convolve_with(np.nan_to_num(frame.data), kernel, border) + lost * frame.pixels
 
 
 @stage(sigma=float, border=str, engine=str)
@@ -86,17 +110,18 @@ def bilateral(
     border: str = "replicate",
 ) -> Plane:
     x = frame.pixels
-    guide = x / 4 + convolve_with(x, np.full((3, 3), 3 / 4 / 9), border)
+    near = windows_with_data(frame, (3, 3), border)
+    guide = x / 4 + 3 / 4 * np.where(np.isnan(near), x[..., None, None], near).mean(axis=(2, 3))
     left_by_temporal, variance = frame.notes.get("temporal", (None, None))
     if (noise_gain, read_noise) != (None, None) or not np.array_equal(x, left_by_temporal):
-        variance = noise_of(x, noise_gain, read_noise).variance(guide)
+        variance = noise_of(frame.data, noise_gain, read_noise).variance(guide)
 
     side = 2 * radius + 1
-    neighbours = sliding_window_view(pad(x, (side, side), border)[0], (side, side))
+    neighbours = windows_with_data(frame, (side, side), border)
     squares = (neighbours - guide[..., None, None]) ** 2
     pairs = (squares + squares[..., ::-1, ::-1]) / (2 * range**2 * variance[..., None, None])
     dy, dx = np.indices((side, side)) - radius
-    weights = np.maximum(1 - pairs, 0) ** 2 * (dx**2 + dy**2 <= radius**2 + 1)
+    weights = np.fmax(1 - pairs, 0) ** 2 * (dx**2 + dy**2 <= radius**2 + 1)
     weights[..., radius, radius] = 1 / 4
-    result: Plane = np.average(neighbours, (2, 3), weights)
+    result: Plane = np.average(np.nan_to_num(neighbours), (2, 3), weights)
     return result

@@ -11,18 +11,10 @@ from reference.stages.spatial import convolve_with
 
 @stage(weight=float)
 def recursive(frame: Frame, weight: float) -> Plane:
-    average: Plane = frame.memory.get("average", frame.pixels)
-    frame.memory["average"] = average = average + weight * (frame.pixels - average)
+    past = frame.memory.get("average", frame.data)
+    average: Plane = np.where(np.isnan(past), frame.pixels, past + weight * (frame.pixels - past))
+    frame.memory["average"] = np.where(frame.excluded, past, average)
     return average
-
-
-@stage(frames=int)
-def average(frame: Frame, frames: int = 16) -> Plane:
-    group = frame.memory.get("group", [])
-    frame.memory["group"] = group = [*(group if len(group) < frames else []), frame.pixels]
-    frame.stats["averaged"] = len(group)
-    mean: Plane = np.mean(group, axis=0)
-    return mean
 
 
 @stage(weight=float, still=float, moving=float, step=float, noise_gain=float, read_noise=float)
@@ -35,28 +27,38 @@ def temporal(
     noise_gain: float | None = None,
     read_noise: float | None = None,
 ) -> Plane:
-    x = frame.pixels
-    noise = noise_of(x, noise_gain, read_noise)
-    ratio = surveyed_dose_ratio(x, frame.memory["past"]) if frame.memory else 0
+    x, voids = frame.pixels, frame.excluded
+    noise = noise_of(frame.data, noise_gain, read_noise)
+    if not frame.beam.lit:
+        frame.notes["temporal"] = x, noise.variance(x)
+        return x
+    has_past = frame.memory and not frame.beam.onset
+    ratio = surveyed_dose_ratio(frame.data, frame.memory["past"]) if has_past else 0
+    kept = np.full_like(x, np.nan)
     y, share, drift = x, np.ones_like(x), np.zeros_like(x)
 
     if 1 / 4 <= ratio <= 4:
         ratio = ratio if abs(ratio - 1) > step else 1
-        past, share = ratio * frame.memory["past"], ratio * frame.memory["share"]
+        kept, share = ratio * frame.memory["past"], ratio * frame.memory["share"]
+        past, is_new = np.nan_to_num(kept), np.isnan(kept)
         sigma = np.sqrt(noise.variance(past) * (1 + share))
         line = np.outer([1, 2, 1], np.ones(5))
         level, upright, broad = (
-            convolve_with(x - past, weights / np.linalg.norm(weights), "zero") / sigma
+            convolve_with(np.where(voids, 0, x - past), weights / np.linalg.norm(weights), "zero")
+            / sigma
             for weights in (line, line.T, np.ones((5, 5)))
         )
         sudden = np.maximum(abs(level), abs(upright))
         drift = np.clip(0.75 * frame.memory["drift"] + 0.25 * broad, -4, 4)
         motion = np.interp(np.maximum(sudden, 3 * abs(drift)), (still, moving), (0, 1))
         calm = np.maximum(weight, share / (1 + share))
-        taken = calm + (1 - calm) * motion
+        taken = np.where(is_new, 1, calm + (1 - calm) * motion)
+        drift = np.where(is_new, 0, drift)
         y = past + taken * (x - past)
         share = (1 - taken) ** 2 * share + taken**2
 
-    frame.memory.update(past=y, share=share, drift=drift)
+    for name, plane in ("share", share), ("drift", drift):
+        frame.memory[name] = np.where(voids, frame.memory.get(name, plane), plane)
+    frame.memory["past"] = np.where(voids, kept, y)
     frame.notes["temporal"] = y, noise.variance(y) * (7 * share + 1) / 8
     return y
