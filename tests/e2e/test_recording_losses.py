@@ -1,4 +1,4 @@
-"""A recording says what it lacks, and is private."""
+"""A recording says what it lacks, in frames and in pixels, and is private."""
 
 import json
 import signal
@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 import zmq
 
-from e2e.rig import numbered, run, send_numbered
+from e2e.rig import numbered, python, run, send_numbered
 from fluorod import Sender
+from harness import find_program
 from harness.daemon import wait_until
 
 h5py = pytest.importorskip("h5py")
 tifffile = pytest.importorskip("tifffile")
+pytest.importorskip("tqdm")
 
 
 @pytest.fixture
@@ -103,3 +105,32 @@ def test_others_can_read_neither_a_recording_nor_its_folder(daemon, tmp_path):
     daemon.control.record_start("run")
     modes = [(tmp_path / name).stat().st_mode for name in ("new", "new/run.h5")]
     assert [mode & stat.S_IRWXO for mode in modes] == [0, 0]
+
+
+@pytest.mark.parametrize(("dtype", "invalid"), [("uint16", 65535), ("int32", -1)])
+def test_every_file_names_the_value_of_pixels_without_data(start, tmp_path, dtype, invalid):
+    frames = np.ones((2, 4, 6), dtype)
+    frames[:, 1, 2] = invalid
+    np.save(tmp_path / "in.npy", frames)
+    chain = ("--chain", "median size=3", "--invalid", "ones", "--output-type", "float32")
+    process = ("-m", "fluorod", "process", tmp_path / "in.npy")
+    for name in ("out.tif", "out.h5"):
+        python(*process, tmp_path / name, "--daemon", find_program("fluorod"), *chain)
+    with tifffile.TiffFile(tmp_path / "out.tif") as tiff, h5py.File(tmp_path / "out.h5") as file:
+        data = file["entry/data/data"]
+        assert (tiff.pages[1].nodata, data.attrs["invalid"]) == (-1, -1)
+        assert tiff.asarray()[1, 1, 2] == data[1, 1, 2] == -1
+
+    daemon = start("--record-dir", tmp_path, outputs=["ipc,pub"])
+    for name in ("run.h5", "run.tif"):
+        daemon.control.record_start(name, "both")
+        with Sender(daemon.inputs, control=daemon.control) as sender:
+            sender.send(frames[0], invalid="ones")
+        daemon.control.record_stop()
+    with h5py.File(tmp_path / "run.h5") as file:
+        assert [file[f"entry/{each}/data"].attrs["invalid"] for each in ("data", "raw")] == [
+            invalid
+        ] * 2
+    with tifffile.TiffFile(tmp_path / "run.tif") as tiff:
+        facts = json.loads(tiff.pages[0].description.removeprefix("fluorod "))
+        assert facts["header"]["invalid"] == tiff.asarray()[1, 2] == invalid
