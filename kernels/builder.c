@@ -192,6 +192,20 @@ void fl_builder_job(struct fl_builder *builder, struct fl_job_spec spec)
     fl_builder_add_step(builder, &step);
 }
 
+void fl_builder_run_fields(struct fl_builder *builder)
+{
+    int waiting = 0;
+    for (int i = 0; i < builder->aside_count; i++) {
+        struct fl_step step = builder->asides[i];
+        step.job.beside = i == waiting; /* the others share the first one's working memory */
+        if (step.job.kernel == FL_KERNEL_field)
+            fl_builder_add_last(builder, &step);
+        else
+            builder->asides[waiting++] = builder->asides[i];
+    }
+    builder->aside_count = waiting;
+}
+
 static struct fl_step repair_step(struct fl_builder *builder, struct fl_repair repair)
 {
     if (fl_pass_has_window(&builder->open.job.pass) ||

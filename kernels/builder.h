@@ -88,13 +88,17 @@ struct fl_job_spec {
     bool aside; /* no pixel of this frame depends on it, so it runs last and cuts no pass */
     bool ahead; /* it needs nothing of the open pass, so it runs before that and does not cut it */
     /* It may run beside the job before it. An EACH op then needs nothing but the frame, and a
-     * percentile follows another of the same samples. */
+     * field follows a small percentile, which starts it only once all before are done. */
     bool beside;
     fl_frame_hook *hook;
 };
 
 void fl_builder_op(struct fl_builder *builder, struct fl_op_spec spec);
 void fl_builder_job(struct fl_builder *builder, struct fl_job_spec spec);
+
+/* After a small percentile, which leaves most of a GPU idle: runs here the fields that were set
+ * aside, whose samples must have been stored. */
+void fl_builder_run_fields(struct fl_builder *builder);
 
 /* Emits the repair of `count` defects, sorted by row, from the pixels as they are now. The ops
  * that follow find the results in `repair.repairs`. */

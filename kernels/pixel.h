@@ -88,17 +88,24 @@ FL_INLINE fl_ints fl_pixel_round(enum fl_dtype dtype, const struct fl_output *ou
                           dtype == FL_UINT32 ? fl_to_unsigned(held) : fl_to_int(held));
 }
 
+/* For an output with a marker: completes what fl_pixel_round() made of x. */
+FL_INLINE fl_ints fl_pixel_mark(enum fl_dtype dtype, const struct fl_output *output, fl_lanes x,
+                                fl_ints bits, fl_mask *clipped)
+{
+    const fl_mask is_invalid = fl_is_nan(x), collides = bits == output->marker;
+    if (dtype != FL_FLOAT32)
+        *clipped = (*clipped | collides) & ~is_invalid;
+    return fl_select_ints(is_invalid, fl_splat_int(output->marker),
+                          fl_select_ints(collides, fl_splat_int(output->beside_marker), bits));
+}
+
 FL_INLINE fl_ints fl_pixel_encode(enum fl_dtype dtype, const struct fl_output *output, fl_lanes x,
                                   fl_mask *clipped)
 {
     const fl_ints bits = fl_pixel_round(dtype, output, x, clipped);
     if (!output->has_marker)
         return bits;
-    const fl_mask is_invalid = fl_is_nan(x), collides = bits == output->marker;
-    if (dtype != FL_FLOAT32)
-        *clipped = (*clipped | collides) & ~is_invalid;
-    return fl_select_ints(is_invalid, fl_splat_int(output->marker),
-                          fl_select_ints(collides, fl_splat_int(output->beside_marker), bits));
+    return fl_pixel_mark(dtype, output, x, bits, clipped);
 }
 
 #endif

@@ -233,6 +233,8 @@ FL_INLINE void fl_store(float *plane, struct fl_site site, fl_lanes x)
 
 FL_INLINE fl_mask fl_marked(struct fl_site site, int marks)
 {
+    if (!marks)
+        return fl_splat_int(0);
     return (fl_widen_bytes(site.marks + site.x) & marks) != 0;
 }
 

@@ -197,6 +197,7 @@ __global__ void __launch_bounds__(THREADS) survey(const __grid_constant__ fl_fie
     }
     if (RANKS)
         hand_in_bins(bins, args.search->bins[0]);
+    fl_await_previous();
 }
 
 template <int ROUND>
@@ -345,10 +346,10 @@ cudaError_t fl_cuda_field(const fl_job *job, cudaStream_t stream)
     if (args.k == 0 && is_small(args))
         return fl_launch<small_percentile>(true, one, args, job->beside);
     if (args.k == 1) {
-        FL_CUDA_TRY(fl_launch<survey<false>>(false, rows, args));
+        FL_CUDA_TRY(fl_launch<survey<false>>(job->beside, rows, args));
         return fl_launch<conclude<false>>(true, one, args);
     }
-    FL_CUDA_TRY(fl_launch<survey<true>>(false, rows, args));
+    FL_CUDA_TRY(fl_launch<survey<true>>(job->beside, rows, args));
     FL_CUDA_TRY(fl_launch<narrow_down<1>>(true, rows, args));
     FL_CUDA_TRY(fl_launch<narrow_down<2>>(true, rows, args));
     return fl_launch<conclude<true>>(true, one, args);

@@ -206,10 +206,6 @@ FL_INLINE void fl_write_pixel(fl_dtype dtype, void *pixels, uint32_t index, int3
 template <fl_dtype DTYPE, bool MAY_MARK, int ROWS>
 FL_INLINE uint32_t fl_write_output(const fl_pass &pass, const fl_patch_of<ROWS> &patch)
 {
-    const auto encode = [&](int r, fl_mask *clipped) {
-        return MAY_MARK ? fl_pixel_encode(DTYPE, &pass.output, patch.values[r], clipped)
-                        : fl_pixel_round(DTYPE, &pass.output, patch.values[r], clipped);
-    };
     const int width = pass.shape.width;
     /* Rows that are owned are inside the frame. */
     const uint32_t first = patch.y * width + patch.x;
@@ -218,8 +214,15 @@ FL_INLINE uint32_t fl_write_output(const fl_pass &pass, const fl_patch_of<ROWS> 
     bool any_clipped = false;
     FL_UNROLL
     for (int r = 0; r < ROWS; r++) {
-        bits[r] = encode(r, &clipped);
+        bits[r] = fl_pixel_round(DTYPE, &pass.output, patch.values[r], &clipped);
         any_clipped |= fl_any(clipped);
+    }
+    if (MAY_MARK && pass.output.has_marker) {
+        FL_UNROLL
+        for (int r = 0; r < ROWS; r++) {
+            bits[r] = fl_pixel_mark(DTYPE, &pass.output, patch.values[r], bits[r], &clipped);
+            any_clipped |= fl_any(clipped);
+        }
     }
 
     if (width % 4 == 0) {
@@ -242,7 +245,10 @@ FL_INLINE uint32_t fl_write_output(const fl_pass &pass, const fl_patch_of<ROWS> 
     if (any_clipped) {
         FL_UNROLL
         for (int r = 0; r < ROWS; r++) {
-            encode(r, &clipped);
+            if (MAY_MARK)
+                fl_pixel_encode(DTYPE, &pass.output, patch.values[r], &clipped);
+            else
+                fl_pixel_round(DTYPE, &pass.output, patch.values[r], &clipped);
             if (patch.owned >> r & 1)
                 count += fl_count_lanes(clipped & (fl_lane_numbers() < width - patch.x));
         }

@@ -5,7 +5,7 @@ namespace
 
 constexpr int WARPS = 8, ROWS = 4;
 
-__global__ void __launch_bounds__(32 * WARPS)
+__global__ void __launch_bounds__(32 * WARPS, 2)
     scan_frame(const __grid_constant__ fl_scan scan, int first, int last)
 {
     const fl_pass &frame = scan.frame;

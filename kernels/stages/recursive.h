@@ -17,12 +17,10 @@ FL_INLINE fl_lanes fl_recursive(const struct fl_recursive_args *args, struct fl_
                                 fl_lanes x)
 {
     const fl_lanes past = fl_load(args->past, site);
-    const fl_lanes blended = fl_blend(past, x, fl_splat(args->weight));
-    const fl_lanes y = args->first ? x : fl_select(fl_is_nan(past), x, blended);
-    fl_lanes next = fl_settle(y);
-    if (args->voids)
-        next = fl_select(fl_voids(site, args->voids), args->first ? fl_splat(NAN) : past, next);
-    fl_store(args->next, site, next);
+    const fl_mask is_new = fl_is_nan(past) | (fl_splat_int(args->first) != 0);
+    const fl_lanes y = fl_select(is_new, x, fl_blend(past, x, fl_splat(args->weight)));
+    const fl_lanes unchanged = fl_select(is_new, fl_splat(NAN), past);
+    fl_store(args->next, site, fl_select(fl_voids(site, args->voids), unchanged, fl_settle(y)));
     return y;
 }
 

@@ -28,9 +28,8 @@ FL_INLINE void fl_sample_store(const struct fl_sample_args *args, struct fl_site
         fl_select(fl_marked(site, FL_MARK_SATURATED), fl_splat(FL_SAMPLE_SATURATED), x + 0.0F);
     const fl_lanes sample = fl_select(left_out, fl_splat(FL_SAMPLE_BAD), usable);
     fl_store(args->samples, site, sample);
-    if (args->open)
-        fl_store(args->open, site,
-                 fl_select(sample < args->least, fl_splat(FL_SAMPLE_BAD), sample));
+    site.owned = site.owned && args->open;
+    fl_store(args->open, site, fl_select(sample < args->least, fl_splat(FL_SAMPLE_BAD), sample));
 }
 
 FL_INLINE fl_lanes fl_sample(const struct fl_sample_args *args, struct fl_site site, fl_lanes x)

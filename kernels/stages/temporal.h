@@ -45,8 +45,9 @@ struct fl_temporal_args {
 FL_INLINE float fl_temporal_rescale(const struct fl_temporal_past_args *past)
 {
     const float change = past->answers[FL_POLL_CHANGE], factor = 1 + change;
+    const struct fl_beam beam = *past->beam;
     if (factor > FL_TEMPORAL_MAX_RESCALE || factor < 1 / FL_TEMPORAL_MAX_RESCALE ||
-        past->beam->state == FL_BEAM_OFF || past->beam->onset)
+        beam.state == FL_BEAM_OFF || beam.onset)
         return 0;
     return fabsf(change) > past->least_change ? factor : 1;
 }
@@ -69,8 +70,7 @@ FL_INLINE fl_lanes fl_temporal_difference(const struct fl_temporal_past_args *pa
 {
     const fl_lanes difference =
         x * (1 / FL_TEMPORAL_HEADROOM) - fl_temporal_or_zero(fl_temporal_recall(past, site));
-    return past->voids ? fl_select(fl_voids(site, past->voids), fl_splat(0), difference)
-                       : difference;
+    return fl_select(fl_voids(site, past->voids), fl_splat(0), difference);
 }
 
 /* Sums over the window. Those along a line weigh 1 2 1 across it, and so find a wire that is too
@@ -135,15 +135,15 @@ FL_INLINE fl_lanes fl_temporal_pass(const struct fl_temporal_args *args, struct 
 FL_INLINE fl_lanes fl_temporal(const struct fl_temporal_args *args, struct fl_site site,
                                struct fl_window window)
 {
+    const float rescale = fl_temporal_rescale(&args->past);
+    const fl_lanes recalled = fl_temporal_recall(&args->past, site);
+    const fl_lanes old_word = fl_load(args->past.pixels + args->memory_offset, site);
     if (args->past.beam->state == FL_BEAM_OFF)
         return fl_temporal_pass(args, site, fl_tap(window, 0, 0));
 
-    const float rescale = fl_temporal_rescale(&args->past);
-    const fl_lanes recalled = fl_temporal_recall(&args->past, site);
     const fl_mask is_new = fl_is_nan(recalled);
     const fl_lanes past = fl_temporal_or_zero(recalled);
-    const struct fl_temporal_memory memory =
-        fl_temporal_unpack(fl_load(args->past.pixels + args->memory_offset, site));
+    const struct fl_temporal_memory memory = fl_temporal_unpack(old_word);
     fl_lanes share = memory.share * rescale, drift = fl_splat(0), weight = fl_splat(1);
 
     if (rescale != 0) {

@@ -121,6 +121,7 @@ static const struct fl_window_ramp *build_adapting(const struct params *params,
     if (isnan(params->high))
         args.of_high =
             build_percentile(builder, samples, grid, params->high_percentile, args.of_low);
+    fl_builder_run_fields(builder);
 
     fl_builder_state(builder, sizeof *args.next);
     fl_builder_report(builder, sizeof *args.report);

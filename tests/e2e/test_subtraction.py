@@ -13,7 +13,6 @@ from e2e.imaging import (
     run_of,
 )
 from e2e.rig import meanwhile, numbered, run
-from fluorod import ControlError
 
 pytestmark = pytest.mark.gpu
 

@@ -42,7 +42,7 @@ def windows_with_data(frame: Frame, window: tuple[int, int], border: str) -> Pla
 
 def renormalized(frame: Frame, weighted_sum: Callable[[Plane], Plane]) -> Plane:
     """Of a sum whose weights add up to 1: that over the pixels with data."""
-    lost = weighted_sum(frame.excluded * 1.0)
+    lost = weighted_sum(frame.excluded.astype(np.float64))
     return weighted_sum(np.nan_to_num(frame.data)) / np.where(frame.excluded, 1, 1 - lost)
 
 
@@ -84,7 +84,7 @@ def convolve(frame: Frame, kernel: Plane, border: str = "replicate") -> Plane:
     if kernel.min() >= 0 and kernel.flat[kernel.size // 2] > 0:
         total = float(kernel.sum())
         return total * renormalized(frame, lambda x: convolve_with(x, kernel / total, border))
-    lost = convolve_with(frame.excluded * 1.0, kernel, border)
+    lost = convolve_with(frame.excluded.astype(np.float64), kernel, border)
     return convolve_with(np.nan_to_num(frame.data), kernel, border) + lost * frame.pixels
 
 
