@@ -40,7 +40,7 @@ static void build_sum(const void *opaque, struct fl_builder *builder)
     const struct params *params = opaque;
     const int radius = radius_of(params);
 
-    double weights[FL_MAX_RADIUS + 1], total = 0;
+    double weights[FL_MAX_RADIUS + 1] = {0}, total = 0;
     for (int i = 0; i <= radius; i++) {
         weights[i] = exp(-0.5 * i * i / (params->sigma * params->sigma));
         total += i ? 2 * weights[i] : weights[i];

@@ -58,8 +58,8 @@ static void check_mask(const struct fl_reading *start)
     if (count > MAX_FRAME_BYTES || fl_mask_read(&mask, start->mask_shape, start->mask, NULL) < 0)
         return;
     uint8_t *pixels = calloc(count, 1);
-    fl_mask_apply(&mask, pixels, 1, 0, count / 3);
-    fl_mask_apply(&mask, pixels, 1, count / 3, count);
+    fl_mask_apply(&mask, pixels, 1, false, 0, count / 3);
+    fl_mask_apply(&mask, pixels, 1, false, count / 3, count);
     size_t marked = 0;
     for (size_t i = 0; i < count; i++)
         marked += pixels[i] == 0xff;
