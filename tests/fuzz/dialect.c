@@ -57,6 +57,7 @@ static void check_mask(const struct fl_reading *start)
     struct fl_mask mask = {0};
     if (count > MAX_FRAME_BYTES || fl_mask_read(&mask, start->mask_shape, start->mask, NULL) < 0)
         return;
+    mask.enabled = true;
     uint8_t *pixels = calloc(count, 1);
     fl_mask_apply(&mask, pixels, 1, false, 0, count / 3);
     fl_mask_apply(&mask, pixels, 1, false, count / 3, count);
