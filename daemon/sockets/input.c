@@ -18,6 +18,8 @@ enum {
 };
 /* How often an input that waits for a buffer looks for messages to take into its backlog. */
 #define READ_AHEAD_NS (2 * FL_NS_PER_MS)
+/* How long libzmq's I/O thread may take to refill a queue from what has waited in the kernel. */
+#define REFILL_NS (10 * FL_NS_PER_MS)
 
 /* A REP socket has to answer before it can receive again. `trouble` is NULL for none. */
 static void finish(struct fl_input *input, const char *trouble)
@@ -153,6 +155,19 @@ static void handle(struct fl_input *input, struct fl_received *message)
     finish(input, taken ? NULL : trouble.text);
 }
 
+/* Behind a long stall, a queue that is empty for a moment does not show that the next message is
+ * new. So the input has to be idle for a 16th of the time that it was behind, or a refill's. */
+static void note_idleness(struct fl_input *input, int64_t since_ns)
+{
+    const int64_t now_ns = fl_now_ns();
+    input->idle_ns += now_ns - since_ns;
+    input->is_behind = input->idle_ns < FL_MIN((since_ns - input->caught_up_ns) / 16, REFILL_NS);
+    if (input->is_behind)
+        return;
+    input->caught_up_ns = now_ns;
+    input->idle_ns = 0;
+}
+
 /* Returns NULL if nothing came within a tick. */
 static struct fl_received *await_message(struct fl_input *input)
 {
@@ -165,9 +180,9 @@ static struct fl_received *await_message(struct fl_input *input)
     fl_socket_revive(&input->socket);
     const bool spins = input->daemon->config->spin;
     message = spins ? NULL : fl_backlog_first(&input->backlog, 0);
-    input->caught_up_ns = fl_now_ns();
     if (spins)
         sched_yield();
+    note_idleness(input, asked_ns);
     return message;
 }
 

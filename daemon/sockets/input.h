@@ -27,7 +27,8 @@ struct fl_input {
     /* The thread's. */
     int64_t caught_up_ns; /* what is in the queues came after this */
     size_t pool_bytes;    /* what its buffers may take together, if that leaves two */
-    bool is_behind;       /* the message in hand did not have to be awaited */
+    int64_t idle_ns;      /* since then */
+    bool is_behind;       /* the message in hand may have waited */
     struct fl_backlog backlog;
     struct fl_dialect_reader reader;
     struct fl_crew crew;

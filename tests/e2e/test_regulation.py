@@ -149,8 +149,9 @@ def test_requests_do_not_wait_for_a_reader_of_pictures(steered, stack):
     assert stack.enter_context(Rig(daemon)).receive().header["frame"] == 0
 
 
-def test_frames_that_waited_in_the_socket_are_stale(steered, stack):
-    daemon, next_request = steered(chain="regulate target=10000 max_age_ms=100")
+@pytest.mark.parametrize("transport", ["ipc", "tcp"])
+def test_frames_that_waited_in_the_socket_are_stale(steered, stack, transport):
+    daemon, next_request = steered(chain="regulate target=10000 max_age_ms=100", inputs=[transport])
     sender = stack.enter_context(Sender(daemon.inputs))
     for number in range(30):
         sender.send(field(5000), number)
