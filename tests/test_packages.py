@@ -125,7 +125,7 @@ def test_a_program_is_built_against_the_library(root, tmp_path):
     call("cc", ROOT / "clients/lib/example.c", "-o", tmp_path / "example", *flags)
     with Daemon() as daemon:
         command = [tmp_path / "example", *daemon.inputs, *daemon.outputs]
-        assert call(*command, LD_LIBRARY_PATH=described.parents[1]).startswith("614400 bytes")
+        assert call(*command, LD_LIBRARY_PATH=described.parents[1]).startswith("1228800 bytes")
 
 
 def test_there_is_one_version(root):

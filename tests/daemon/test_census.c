@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/text.h"
 #include "tests/core/samples.h"
@@ -33,7 +34,10 @@ struct stream {
 
 static struct stream *open_stream(void)
 {
-    struct stream *stream = calloc(1, sizeof *stream);
+    /* It is megabytes, all of which calloc() would touch under MALLOC_PERTURB_. */
+    struct stream *stream =
+        mmap(NULL, sizeof *stream, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_ptr_not_equal(stream, MAP_FAILED);
     fl_ledger_init(&stream->ledger);
     fl_census_init(&stream->census, &stream->ledger, 0);
     stream->header.shape = (struct fl_shape){1, 1};
@@ -69,7 +73,7 @@ static struct verdict close_stream(struct stream *stream)
     verdict.last_series = stream->endings[FL_MAX(stream->ends - 1, 0)].tally;
     verdict.last_error = accounts.last_error;
     fl_ledger_destroy(&stream->ledger);
-    free(stream);
+    munmap(stream, sizeof *stream);
     return verdict;
 }
 

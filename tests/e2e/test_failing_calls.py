@@ -117,7 +117,7 @@ class Tour:
         header = json.loads(header)
         if "event" in header:
             return self._result()
-        return Frame(header, np.frombuffer(pixels[0], np.uint16).reshape(header["shape"]))
+        return Frame(header, np.frombuffer(pixels[0], header["dtype"]).reshape(header["shape"]))
 
     def frame(self, shape=checked.SHAPE, sender=None):
         failed = self._faults["failed"]
