@@ -1,6 +1,7 @@
 /* Lists of pixels as people type them and spreadsheets save them. A line is an entry in words
  * ("12 40", "column 7 rows 0-99"), or a row of the table that a header has begun. */
 
+#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 
@@ -20,6 +21,8 @@ struct reader {
     struct fl_sheet remarked; /* a header within a comment, used if the rows have as many fields */
     bool force;               /* columns that are not understood are ignored */
     bool has_title;
+    const char *doubtful; /* a title or a comment that may mean that y comes first */
+    bool guessed;         /* a pair was read while no order was in force */
     /* The first bad line. Above a header it was only a title, so the verdict waits. */
     int verdict;
 };
@@ -45,8 +48,14 @@ static int set_order(struct reader *reader, bool y_first, struct fl_error *error
 /* Heeds "row, col" or "y x" within a title or a comment, unless the spec gives the order. */
 static void heed_order(struct reader *reader, const char *text)
 {
+    if (fl_words_hint_y_first(text))
+        reader->doubtful = text;
+
     struct fl_word last = {.meaning = FL_MEANS_UNKNOWN};
-    for (struct fl_word word; (word = fl_word_take(&text)).kind != FL_WORD_END; last = word)
+    for (struct fl_word word; (word = fl_word_take(&text)).kind != FL_WORD_END; last = word) {
+        /* The "first column" is the list's own. */
+        if (fl_word_is_among(last.text, (size_t)last.length, "first second 1st 2nd "))
+            word.meaning = FL_MEANS_UNKNOWN;
         if (last.meaning <= FL_MEANS_Y && word.meaning <= FL_MEANS_Y &&
             last.meaning != word.meaning && !last.plural && !word.plural && !reader->asked) {
             /* "Row, column and pixel defects" says nothing of an order. */
@@ -54,6 +63,7 @@ static void heed_order(struct reader *reader, const char *text)
                 set_order(reader, last.meaning == FL_MEANS_Y, NULL);
             return;
         }
+    }
 }
 
 /* Gathers spans up to the end or a note. Returns NOT_AN_ENTRY if words come and no number. */
@@ -87,6 +97,7 @@ static int gather(struct entry *entry, const char *line, struct fl_error *error)
 static int add_pair(struct reader *reader, const struct fl_span pair[2], struct fl_error *error)
 {
     const bool y_first = reader->order == FL_ORDER_YX;
+    reader->guessed |= !reader->order;
     return fl_rects_add(reader->rects, pair[y_first], pair[!y_first], error);
 }
 
@@ -261,6 +272,25 @@ static bool starts_comment(const char *text)
     return !is_error && !(text[1] && strchr(",;\"", text[1]));
 }
 
+/* Under "id,x,y", the line "#1,12,40" may have the id #1, or be a row that was struck out. */
+static bool may_be_row(const struct reader *reader, const char *line)
+{
+    const char *comment = line + strspn(line, " \t\"");
+    const struct fl_sheet *table = reader->table.columns ? &reader->table : &reader->remarked;
+    if (!table->columns || *comment != '#' || !isalnum((unsigned char)comment[1]))
+        return false;
+
+    struct fl_cells cells;
+    struct fl_span span;
+    fl_cells_split(&cells, line, table->delimiter);
+    for (int axis = FL_MEANS_X; axis <= FL_MEANS_Y; axis++) {
+        const int column = table->column_of[axis];
+        if (column < 1 || column >= cells.count || !fl_cell_span(cells.at[column], &span))
+            return false;
+    }
+    return true;
+}
+
 /* A comment behind an entry starts at '#' or "//". */
 static void cut_comment(char *line)
 {
@@ -278,6 +308,10 @@ static int read_line(struct reader *reader, char *line, struct fl_error *error)
 
     const char *start = line + strspn(line, " \t\"");
     if (starts_comment(start)) {
+        if (may_be_row(reader, line))
+            return fl_fail(error, -EINVAL,
+                           "this may be a row or a comment: remove the # for a row, or put a space "
+                           "behind it for a comment");
         read_comment(reader, start + strspn(start, "#%!/ "));
         return 0;
     }
@@ -351,5 +385,10 @@ int fl_list_read(struct fl_rects *rects, char *text, const struct fl_spec *spec,
     }
     if (reader.verdict == 0 && reader.has_title && !rects->count && !reader.table.columns)
         return fl_fail(error, -EINVAL, "no line lists a pixel, as in '12 40' or 'row 7'");
+    if (reader.verdict == 0 && reader.guessed && reader.doubtful)
+        return fl_fail(error, -EINVAL,
+                       "its words leave open whether x or y comes first (%.60s): add ',order=xy' "
+                       "or ',order=yx' behind the file's name",
+                       reader.doubtful);
     return reader.verdict;
 }

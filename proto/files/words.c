@@ -179,6 +179,37 @@ static size_t count_heading_letters(const char *text)
     return letters;
 }
 
+bool fl_words_hint_y_first(const char *line)
+{
+    /* These mean an axis only beside each other. */
+    static const char y_words[] = "r i line lines slow zeile zeilen ligne lignes ";
+    static const char x_words[] = "c j col cols column columns sample samples fast spalte spalten "
+                                  "colonne colonnes ";
+    enum fl_meaning first = FL_MEANS_UNKNOWN, last = FL_MEANS_UNKNOWN;
+    bool named[2] = {false}, behind_y_word = false;
+
+    for (size_t length; *line; line += FL_MAX(length, 1)) {
+        length = count_heading_letters(line);
+        if (length == 0)
+            continue;
+        if (fl_word_is_among(line, length, "yx rc rowcol ") ||
+            (behind_y_word && fl_word_is_among(line, length, x_words)))
+            return true;
+        behind_y_word = fl_word_is_among(line, length, y_words);
+
+        const enum fl_meaning meaning = meaning_of(line, length);
+        if (meaning > FL_MEANS_Y)
+            continue;
+        /* "Rows, columns and pixels" are kinds of defects. */
+        if (strncasecmp(line + length, " and pixel", 10) == 0)
+            return false;
+        first = first == FL_MEANS_UNKNOWN ? meaning : first;
+        last = meaning;
+        named[meaning] = true;
+    }
+    return named[FL_MEANS_X] && named[FL_MEANS_Y] && (first == FL_MEANS_Y || last == FL_MEANS_X);
+}
+
 enum fl_meaning fl_cell_meaning(const char *cell)
 {
     enum fl_meaning found = FL_MEANS_UNKNOWN;

@@ -41,6 +41,9 @@ bool fl_word_is_among(const char *word, size_t length, const char *list);
 /* Takes the next word of a line, and moves `*at` behind it. */
 struct fl_word fl_word_take(const char **at);
 
+/* Whether a line names rows before columns in any way, as "Y/X", "r c" and "order=yx" do. */
+bool fl_words_hint_y_first(const char *line);
+
 /* Reads a table's cell that holds one number or span. A comma is part of the number here. */
 bool fl_cell_span(const char *cell, struct fl_span *span);
 

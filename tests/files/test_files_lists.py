@@ -60,6 +60,14 @@ def saved(tmp_path):
         "# base=1\n13 41\n1278 4\n",
         "# from MATLAB, but zero-based\n12 40\n1277 3\n",
         "# panel 1, based on 1 flat\n12 40\n1277 3\n",
+        "# 1-relative\n13 41\n1278 4\n",
+        "# gain below 1 relative to dark.fits\n12 40\n1277 3\n",
+        "# one per line: x/y (column/row)\n12 40\n1277 3\n",
+        "# first column x, second column y\n12 40\n1277 3\n",
+        "# rows, cols\nx,y\n12,40\n1277,3\n",
+        "# rows, cols\nrow 40 col 12\nx=1277 y=3\n",
+        "id,x,y\n1,12,40\n# 2,5,6\n3,1277,3\n",
+        "x,y\n12,40\n#5,6\n1277,3\n",
     ],
 )
 def test_spellings(read, saved, text):
@@ -148,6 +156,14 @@ def test_lines_and_spans(read, saved, text, rects):
         (",0,1\n0,12,40\n", "add a header"),
         ("# the top left pixel is (1, 1)\n13 41", "',base=0' or ',base=1'"),
         ("% exported from MATLAB\n13 41", "base=1"),
+        ("# list valid starting from 1 March 2026\n12 40", "from 0 or from 1 (# list valid"),
+        ("# in use starting from 1/3/2026\n12 40", "base=1"),
+        ("# pixels with counts from 1 to 5 in the flat\n12 40", "base=1"),
+        ("# columns 1..64, rows 1..48\n13 41", "base=1"),
+        ("# FITS convention\n13 41", "base=1"),
+        ("id,x,y\n#1,12,40\n#2,3,7\n", "line 2 (#1,12,40): this may be a row or a comment"),
+        ('id,x,y\n"#1",12,40\n', "a row or a comment"),
+        ("# id x y\n#1 12 40\n", "a row or a comment"),
         ("# not 1-based\n13 41", "base=1"),
         ("# 1-based in the manual, 0-based here\n13 41", "base=1"),
         ("0 0 0 0 1\n0 0 1 0\n", "row 2 of the matrix"),
@@ -164,6 +180,30 @@ def test_lines_and_spans(read, saved, text, rects):
 )
 def test_what_is_unclear_is_refused(read, saved, text, cause):
     assert cause in read.refusal(saved(text), role="map")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "# row/col",
+        "Y/X",
+        "# rows, cols",
+        "# Y [px], X [px]",
+        "# y_pos x_pos",
+        "# y, x pixel coordinates",
+        "# line, column",
+        "# row first, then column",
+        "# first column y, second column x",
+        "# columns: Y/X",
+        "# order=yx",
+        "# r c",
+        "# Zeile Spalte",
+    ],
+)
+def test_a_hint_that_y_comes_first_needs_the_order(read, saved, line):
+    text = f"{line}\n40 12\n3 1277\n"
+    assert "',order=yx'" in read.refusal(saved(text), role="map")
+    assert read.rects(saved(text, ",order=yx")) == TWO
 
 
 def test_options(read, saved):
