@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/common.h"
@@ -147,6 +148,38 @@ static hid_t open_source_file(hid_t dataset, const char *name)
     return file;
 }
 
+/* A dataset may lie in raw files. HDF5 gives zeros for what is past their ends. */
+static int check_raw_files(hid_t dataset, hid_t creation, struct fl_error *error)
+{
+    const int count = H5Pget_external_count(creation);
+    if (count <= 0)
+        return 0;
+
+    char prefix[PATH_MAX] = "";
+    const hid_t list = H5Dget_access_plist(dataset);
+    H5Pget_efile_prefix(list, prefix, sizeof prefix);
+    fl_hdf5_release(list);
+
+    hsize_t left = H5Dget_storage_size(dataset);
+    for (int i = 0; i < count && left > 0; i++) {
+        char name[PATH_MAX] = "";
+        off_t start = 0;
+        hsize_t bytes = 0;
+        H5Pget_external(creation, (unsigned)i, sizeof name - 1, name, &start, &bytes);
+        bytes = FL_MIN(bytes, left);
+        left -= bytes;
+
+        struct stat file;
+        if (stat(*prefix && *name != '/' ? fl_hdf5_join(prefix, name).text : name, &file) < 0)
+            return fl_fail(error, -ENOENT, "its pixels lie in %.200s, which is missing", name);
+        if (file.st_size < start || (hsize_t)(file.st_size - start) < bytes)
+            return fl_fail(error, -EINVAL,
+                           "its pixels lie in %.200s, which is truncated: it has %jd of %ju bytes",
+                           name, (intmax_t)file.st_size, (uintmax_t)((hsize_t)start + bytes));
+    }
+    return 0;
+}
+
 /* NOLINTBEGIN(misc-no-recursion): sources may be virtual too, down to MAX_DEPTH. */
 static int check_part(hid_t source, hid_t part, hssize_t needed, int depth, struct fl_error *error)
 {
@@ -235,7 +268,7 @@ static int check_sources(hid_t dataset, hid_t *mapped, int depth, struct fl_erro
         *mapped = H5Dget_space(dataset);
         H5Sselect_none(*mapped);
     }
-    int rc = 0;
+    int rc = check_raw_files(dataset, creation, error);
     for (size_t i = 0; rc == 0 && i < count; i++) {
         const hid_t stated = H5Pget_virtual_vspace(creation, i);
         const hid_t filled = selection_within(dataset, stated);

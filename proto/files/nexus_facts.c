@@ -65,7 +65,8 @@ struct inquiry {
 
     uint64_t frames;
     int *keys;
-    bool conflict; /* between keys that only their length ties to the dataset */
+    bool conflict;             /* between keys that only their length ties to the dataset */
+    struct fl_hdf5_name stray; /* keys of another length, which have no data beside them */
     int rc;
     struct fl_error *error;
 };
@@ -123,8 +124,8 @@ static int read_keys(int **keys, const struct inquiry *inquiry, const char *name
 /* Returns true when the search is over. */
 static bool try_keys(struct inquiry *inquiry, const char *name)
 {
-    const bool own =
-        fl_hdf5_is_same(inquiry->file, fl_hdf5_sibling(name, "data").text, inquiry->name);
+    const struct fl_hdf5_name data = fl_hdf5_sibling(name, "data");
+    const bool own = fl_hdf5_is_same(inquiry->file, data.text, inquiry->name);
     int *keys;
     inquiry->rc = read_keys(&keys, inquiry, name, own);
     if (keys) {
@@ -133,6 +134,8 @@ static bool try_keys(struct inquiry *inquiry, const char *name)
         inquiry->conflict &= !own;
         free(inquiry->keys);
         inquiry->keys = keys;
+    } else if (!fl_hdf5_has_link(inquiry->file, data.text)) {
+        inquiry->stray = fl_hdf5_join("", name);
     }
     return own || inquiry->rc < 0;
 }
@@ -155,6 +158,10 @@ int fl_nexus_read_keys(int **keys, hid_t file, const char *name, uint64_t frames
         try_keys(&inquiry, beside.text);
     if (!inquiry.keys && inquiry.rc == 0)
         ask_scope(&inquiry, visit_for_keys);
+    /* If none fit, stray keys can only be meant for the entry's data. */
+    if (!inquiry.keys && inquiry.rc == 0 && *inquiry.stray.text &&
+        strcmp(fl_hdf5_leaf(name), "data") == 0)
+        inquiry.rc = read_keys(&inquiry.keys, &inquiry, inquiry.stray.text, true);
     if (inquiry.conflict && inquiry.rc == 0)
         inquiry.rc =
             fl_fail(error, -EINVAL,

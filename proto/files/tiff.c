@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/common.h"
 #include "proto/files/formats.h"
@@ -88,7 +89,12 @@ static int read_type(const struct reader *reader, struct page *page)
 static int read_layout(const struct reader *reader, struct page *page)
 {
     TIFF *tiff = reader->tiff;
-    uint32_t width = 0, height = 0;
+    uint32_t width = 0, height = 0, depth = 1;
+    TIFFGetField(tiff, TIFFTAG_IMAGEDEPTH, &depth);
+    if (depth > 1)
+        return fl_fail(reader->error, -ENOTSUP,
+                       "a page is a volume of %u planes (ImageDepth); save them as pages", depth);
+
     TIFFGetField(tiff, TIFFTAG_IMAGEWIDTH, &width);
     TIFFGetField(tiff, TIFFTAG_IMAGELENGTH, &height);
     TIFFGetFieldDefaulted(tiff, TIFFTAG_COMPRESSION, &page->compression);
@@ -252,6 +258,27 @@ static int count_page(struct reader *reader)
     return 0;
 }
 
+/* libtiff drops the old SubfileType. Where the new one is absent, it is the first of the tags. */
+static bool is_old_thumbnail(const struct reader *reader)
+{
+    TIFF *tiff = reader->tiff;
+    const bool big = TIFFIsBigTIFF(tiff);
+    const off_t start = (off_t)(TIFFCurrentDirOffset(tiff) + (big ? 8 : 2));
+    uint16_t entry[7];
+    if (pread(reader->file->fd, entry, sizeof entry, start) != sizeof entry)
+        return false;
+    if (TIFFIsByteSwapped(tiff))
+        TIFFSwabArrayOfShort(entry, FL_COUNT(entry));
+    return entry[0] == TIFFTAG_OSUBFILETYPE && entry[big ? 6 : 4] == OFILETYPE_REDUCEDIMAGE;
+}
+
+static bool is_thumbnail(const struct reader *reader)
+{
+    uint32_t purpose = 0;
+    TIFFGetField(reader->tiff, TIFFTAG_SUBFILETYPE, &purpose);
+    return purpose & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK) || is_old_thumbnail(reader);
+}
+
 /* Passes over thumbnails, unless there is no other page. */
 static int for_each_page(struct reader *reader, int (*act)(struct reader *reader))
 {
@@ -259,9 +286,13 @@ static int for_each_page(struct reader *reader, int (*act)(struct reader *reader
     const bool alone = TIFFLastDirectory(tiff);
     reader->next_plane = 0;
     for (;;) {
-        uint32_t purpose = 0;
-        TIFFGetField(tiff, TIFFTAG_SUBFILETYPE, &purpose);
-        if (alone || !(purpose & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK)))
+        const bool thumbnail = is_thumbnail(reader);
+        uint16_t children;
+        const uint64_t *offsets;
+        if (thumbnail && TIFFGetField(tiff, TIFFTAG_SUBIFD, &children, &offsets))
+            return fl_fail(reader->error, -ENOTSUP,
+                           "the image lies in a SubIFD behind a thumbnail; save it as a page");
+        if (alone || !thumbnail)
             FL_TRY(act(reader));
         if (TIFFLastDirectory(tiff))
             return alone || TIFFSetDirectory(tiff, 0) ? 0 : damaged(reader);

@@ -5,6 +5,7 @@ A maker gets an empty folder and returns the name to type."""
 import functools
 import re
 import struct
+import zlib
 from dataclasses import dataclass
 
 import fabio.cbfimage
@@ -82,9 +83,9 @@ def tiff(array=STACK, **options):
     return saving("a.tif", lambda path: tifffile.imwrite(path, array, **options))
 
 
-def pages(*arrays_and_options):
+def pages(*arrays_and_options, **form):
     def save(path):
-        with tifffile.TiffWriter(path) as file:
+        with tifffile.TiffWriter(path, **form) as file:
             for array, options in arrays_and_options:
                 file.write(array, **{"metadata": None, **options})
 
@@ -150,6 +151,17 @@ add("tiff_one_directory", tiff(**GREY, truncate=True))
 add("tiff_one_directory_cut", cut(tiff(imagej=True, truncate=True)), "truncated")
 _THUMBNAIL = STACK[0, :3, :4].astype("u1"), {"subfiletype": 1}
 add("tiff_thumbnails", pages(_THUMBNAIL, (STACK[0], {}), _THUMBNAIL, (STACK[1], {})), STACK[:2])
+_OLD_THUMBNAIL = _THUMBNAIL[0], {"extratags": [(255, "H", 1, 2, True)]}
+add("tiff_old_thumbnail", pages((STACK[0], {}), _OLD_THUMBNAIL), STACK[:1])
+add(
+    "bigtiff_old_thumbnail",
+    pages(_OLD_THUMBNAIL, (STACK[0], {}), bigtiff=True, byteorder=">"),
+    STACK[:1],
+)
+_PARENT = _THUMBNAIL[0], {"subfiletype": 1, "subifds": 1}
+add("tiff_behind_a_thumbnail", pages(_PARENT, (STACK[0], {})), "in a SubIFD")
+add("tiff_pyramid", pages((STACK[0], {"subifds": 1}), _THUMBNAIL), STACK[:1])
+add("tiff_volume", tiff(**GREY, volumetric=True, tile=(2, 16, 16)), "volume of 4 planes")
 add("tiff_pages_in_turn", pages(*((STACK[n], {"compression": 1 + n % 2 * 7}) for n in range(4))))
 for _share in 0.02, 0.3, 0.6, 0.8, -3:
     add(f"tiff_cut_{_share}", cut(pages(*((each, {}) for each in STACK)), _share), "truncated")
@@ -274,6 +286,7 @@ SCAN = np.stack([STACK[0], STACK[1] * 9, STACK[2] * 5, STACK[3] * 30, STACK[3], 
 KEYS = [2, 1, 0, 3, 2, 0]
 KEYED = {"darks": SCAN[[0, 4]], "projections": SCAN[[2, 5]]}
 _CAMERA = "entry/instrument/camera"
+_OTHER_CAMERA = {f"{_CAMERA}/data": SCAN, f"{_CAMERA}/image_key": KEYS}
 linked = hdf5(
     {f"{_CAMERA}/data": SCAN, f"{_CAMERA}/image_key": KEYS, DATA: h5py.SoftLink(f"/{_CAMERA}/data")}
 )
@@ -284,6 +297,8 @@ add("key_elsewhere", hdf5({"a/counts": SCAN, "b/c/image_key": KEYS}), SCAN, **KE
 add("key_chosen", typed(linked, ",key=3"), SCAN[3:4])
 add("key_of_another_entry", hdf5({DATA: STACK, "entry2/image_key": [0, 1, 2, 0]}))
 add("key_too_short", hdf5({DATA: SCAN, "entry/data/image_key": KEYS[1:]}), "each of 6 frames")
+add("key_elsewhere_too_short", hdf5({DATA: SCAN, f"{_CAMERA}/image_key": KEYS[1:]}), "each of 6")
+add("key_of_other_data", typed(hdf5({DATA: STACK, **_OTHER_CAMERA}), f":/{DATA}"))
 add("key_behind_a_dead_link", hdf5({DATA: SCAN, "entry/a/image_key": _GONE}), "links to gone.h5")
 add(
     "keys_that_differ",
@@ -309,6 +324,29 @@ add(
     lambda folder: partly(folder / "a.h5", np.s_[:, :, :4], (2, 3, 4)),
     "never written",
 )
+
+
+def external(second):
+    """The stack lies in two raw files, and the last has no stated end."""
+
+    def make(folder):
+        (folder / "0.raw").write_bytes(bytes(16) + STACK[:2].tobytes())
+        if second is not None:
+            second.tofile(folder / "1.raw")
+        parts = [
+            (folder / "0.raw", 16, STACK[:2].nbytes),
+            (folder / "1.raw", 0, h5py.h5f.UNLIMITED),
+        ]
+        with h5py.File(folder / "a.h5", "w") as file:
+            file.create_dataset("a", STACK.shape, "u2", external=parts)
+        return folder / "a.h5"
+
+    return make
+
+
+add("external", external(STACK[2:]))
+add("external_short", external(STACK[2:3]), "1.raw, which is truncated: it has 96 of 192")
+add("external_missing", external(None), "1.raw, which is missing")
 
 
 def virtual(*regions, spoil=None, fill=0, source_name="part{}.h5"):
@@ -492,6 +530,30 @@ for _name, (_make, _frames) in {
 }.items():
     python(_name, _make, _frames)
     python(f"{_name}_cut", cut(_make, -60), "truncated")
+python("pgm_of_several", content("a.pgm", (b"P5 8 6 255\n" + bytes(48)) * 3), "several images")
+python("plain_pgm_of_several", content("a.pgm", (b"P2 8 6 4095\n" + _PLAIN + b"\n") * 2), "several")
+
+
+def mrc(mode, dtype):
+    header = struct.pack(f"{dtype[0]}4i76xi", 8, 6, 4, mode, 128).ljust(1024 + 128, b"\0")
+    return content("a.mrc", header + STACK.astype(dtype).tobytes())
+
+
+python("mrc_big_endian", mrc(6, ">u2"))
+python("mrc_float16", mrc(12, "<f2"))
+python("mrc_complex", mrc(4, "<c8"), "mode is 4")
+
+
+@case(STACK[:1] % 16, only_python=True)
+def png_four_bits(folder):
+    pixels = (STACK[0] % 16).astype("u1")
+    rows = b"".join(b"\0" + (row[::2] << 4 | row[1::2]).tobytes() for row in pixels)
+    data = b"\x89PNG\r\n\x1a\n"
+    for chunk in b"IHDR" + struct.pack(">IIB4x", 8, 6, 4), b"IDAT" + zlib.compress(rows), b"IEND":
+        data += struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    return content("a.png", data)(folder)
+
+
 python("png_colour", saving("a.png", PIL.Image.new("RGB", (8, 6)).save), "colour")
 
 # Folders
@@ -514,10 +576,16 @@ for _names in (
     "t-20.tif t-10.tif t0.tif t10.tif",
     "-30.tif -20.tif -10.tif -5.tif",
     "s_0,25_9.tif s_0,5_1.tif s_1_1.tif s_1_2.tif",
+    "s(a)-1.tif s(a)-2.tif s(a)-3.tif s(a)-10.tif",
+    "t_-2.tif t_-1.tif t_0.tif t_1.tif",
+    "a_0p25.tif a_0p5.tif a_1.tif a_1p5.tif",
+    "s1p2.tif s1p10.tif s2p1.tif s10p1.tif",
     "1.2.9.tif 1.2.10.tif 1.9.1.tif 1.10.1.tif",
 ):
     python(f"folder_{re.sub('[ ,]', '_', _names)}", named(*_names.split()))
 python("folder_with_a_dark", named("dark_0.tif", "p_1.tif", "p_2.tif"), "dark_0.tif; 2 of p_#.tif")
+python("folder_with_dashed_counters", named("a__-001.tif", "a__-002.tif"), "order of .* is unclear")
+python("folder_with_spaced_dashes", named("a -1.tif", "a -2.tif"), "order of .* is unclear")
 python("folder_with_a_tie", named("p1.tif", "p01.tif"), "order of p01.tif and p1.tif")
 
 

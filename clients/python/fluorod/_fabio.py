@@ -1,4 +1,4 @@
-"""The formats of diffraction and microscopy, through fabio: EDF, CBF, SMV, MRC, SPE and Fit2D."""
+"""The formats of diffraction and microscopy, through fabio: EDF, CBF, SMV, SPE and Fit2D."""
 
 import contextlib
 import logging
@@ -11,7 +11,7 @@ from fluorod._message import Pixels
 from fluorod._source import Image, Role, Source, count_frames, optional_module
 from fluorod._spec import Spec
 
-FABIO_SUFFIXES = (".edf", ".cbf", ".img", ".smv", ".mrc", ".mrcs", ".spe", ".msk")
+FABIO_SUFFIXES = (".edf", ".cbf", ".img", ".smv", ".spe", ".msk")
 _SPE_HEADER_BYTES = 4100
 _CBF_END = b"--CIF-BINARY-FORMAT-SECTION----"
 

@@ -10,8 +10,10 @@ from pathlib import Path
 from fluorod._dicom import is_dicom, place_in_study
 from fluorod._source import blaming
 
-# A number, with what may be its sign. Three or more parts, as in 1.2.10, are no decimal.
-_NUMBER = re.compile(r"([-+]?)((?<![0-9][.,])[0-9]+[.,][0-9]+(?![.,]?[0-9])|[0-9]+)")
+# A number, with what may be its sign. Three or more parts, as in 1.2.10, are no decimal. A p is a
+# point in a_0p5, but not behind a letter, as in s1p2.
+_DECIMAL = r"(?<![0-9][.,])[0-9]+[.,][0-9]+(?![.,]?[0-9])|(?<![0-9A-Za-z])[0-9]+p[0-9]+"
+_NUMBER = re.compile(rf"([-+]?)({_DECIMAL}|[0-9]+)")
 
 
 def pattern_of(path: Path) -> str:
@@ -24,16 +26,22 @@ def numbers_in(paths: Sequence[Path]) -> list[tuple[Decimal, ...]]:
     columns = []
     for matches in zip(*(_NUMBER.finditer(path.stem) for path in paths), strict=True):
         before = matches[0].string[: matches[0].start()][-1:]
-        is_sign = not before.isalnum() or any(match[1] != "-" for match in matches)
+        is_joined = before.isalnum() or before in (")", "]")
+        is_sign = not is_joined or any(match[1] != "-" for match in matches)
         texts = (match[0 if is_sign else 2] for match in matches)
-        columns.append([Decimal(text.replace(",", ".")) for text in texts])
+        columns.append([Decimal(re.sub("[,p]", ".", text)) for text in texts])
     return list(zip(*columns, strict=True)) or [()] * len(paths)
 
 
 def _by_name(paths: list[Path]) -> list[Path]:
-    ordered = sorted(zip(numbers_in(paths), paths, strict=True))
+    rows = numbers_in(paths)
+    all_dashed = [all(n.is_signed() for n in column) for column in zip(*rows, strict=True)]
+    ordered = sorted(zip(rows, paths, strict=True))
     for (numbers, one), (following, other) in itertools.pairwise(ordered):
-        if numbers == following:
+        steps = zip(numbers, following, all_dashed, strict=True)
+        step, dashed = next(((b - a, dashed) for a, b, dashed in steps if a != b), (0, False))
+        # Steps of one, as in "scan -1" and "scan -2", may as well be a counter behind a dash.
+        if step == 0 or (step == 1 and dashed):
             raise ValueError(
                 f"the order of {one.name} and {other.name} is unclear; name the files in order"
             )

@@ -83,6 +83,23 @@ def _expand(pattern: str, block: int) -> str:
     return re.sub("%[b%]", lambda match: str(block) if match[0] == "%b" else "%", pattern)
 
 
+def _check_raw_files(dataset: Any) -> None:
+    """A dataset may lie in raw files. HDF5 gives zeros for what is past their ends."""
+    prefix = os.fsdecode(dataset.id.get_access_plist().get_efile_prefix())
+    left = dataset.id.get_storage_size()
+    for name, start, size in dataset.external:
+        if not (needed := min(size, left)):
+            continue
+        left -= needed
+        if not os.path.exists(path := os.path.join(prefix, name)):
+            raise ValueError(f"its pixels lie in {name}, which is missing")
+        if (stored := os.path.getsize(path)) < start + needed:
+            raise ValueError(
+                f"its pixels lie in {name}, which is truncated: "
+                f"it has {stored} of {start + needed} bytes"
+            )
+
+
 class Storage:
     """What a dataset has stored. Making it checks all sources of a virtual one."""
 
@@ -101,6 +118,8 @@ class Storage:
             creation = dataset.id.get_create_plist()
             for index in range(creation.get_virtual_count()):
                 self._check_mapping(creation, index)
+        elif dataset.external:
+            _check_raw_files(dataset)
         elif self.chunks:
             grid = zip(dataset.shape, self.chunks, strict=True)
             if dataset.id.get_num_chunks() < math.prod(-(-size // chunk) for size, chunk in grid):

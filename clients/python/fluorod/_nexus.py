@@ -207,19 +207,26 @@ def name_axes(file: Any, name: str) -> tuple[str, list[str]]:
     return next(filter(None, (_axes_at(file, each) for each in others)), ("", []))
 
 
+def _misfit(place: str, entries: int, frames: int) -> ValueError:
+    return ValueError(f"{place} has {entries} entries, expected one for each of {frames} frames")
+
+
 def read_keys(file: Any, name: str, frames: int) -> Pixels | None:
     """Takes the image_key beside any of the dataset's names, or else one of the right length."""
-    beside, fitting = _sibling(name, "image_key"), []
+    beside, fitting, stray = _sibling(name, "image_key"), [], None
     for place in [beside] * has_link(file, beside) + _links_in_scope(file, name, "image_key"):
         stored, own = member(file, place), file.get(_sibling(place, "data")) == file[name]
-        if own and stored.size != frames:
-            raise ValueError(
-                f"{place} has {stored.size} entries, expected one for each of {frames} frames"
-            )
         if stored.size == frames:
             fitting.append(np.ravel(stored[()]).astype(int))
             if own or place == beside:
                 return fitting[-1]
+        elif own:
+            raise _misfit(place, stored.size, frames)
+        elif not has_link(file, _sibling(place, "data")):
+            stray = _misfit(place, stored.size, frames)
+    # If none fit, keys without data beside them can only be meant for the entry's data.
+    if stray and not fitting and name.rpartition("/")[2] == "data":
+        raise stray
     if any((keys != fitting[0]).any() for keys in fitting):
         raise ValueError("several image_key fit its frames, and differ; ',key=all' ignores them")
     return fitting[0] if fitting else None

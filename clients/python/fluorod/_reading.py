@@ -14,6 +14,7 @@ from fluorod._fabio import FABIO_SUFFIXES, has_fabio_magic, open_fabio
 from fluorod._folders import files_in
 from fluorod._hdf5 import open_hdf5
 from fluorod._message import Pixels, is_pixel_type
+from fluorod._mrc import MRC_SUFFIXES, open_mrc
 from fluorod._pillow import has_picture_magic, open_picture
 from fluorod._source import Image, Role, Source, blaming
 from fluorod._spec import Spec, parse_spec
@@ -24,7 +25,7 @@ Opener = Callable[[Spec, Role], Source]
 
 HDF5_SUFFIXES = (".h5", ".hdf5", ".nxs")
 _SUFFIXES = (
-    *(*TIFF_SUFFIXES, *HDF5_SUFFIXES, *FABIO_SUFFIXES),
+    *(*TIFF_SUFFIXES, *HDF5_SUFFIXES, *FABIO_SUFFIXES, *MRC_SUFFIXES),
     *(".hdf", ".nx", ".npy", ".npz", ".his", ".png", ".pgm", ".dcm"),
 )
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
@@ -78,6 +79,8 @@ def recognise(spec: Spec) -> Opener | None:
         return open_hdf5
     if has_picture_magic(start):
         return open_picture
+    if spec.path.suffix.lower() in MRC_SUFFIXES:
+        return open_mrc
     is_fabio = has_fabio_magic(start) or spec.path.suffix.lower() in FABIO_SUFFIXES
     return open_fabio if is_fabio else None
 
@@ -134,7 +137,7 @@ def needs_python(spec: Spec, role: Role) -> bool:
             return open_hdf5(spec, role).needs_python
     except (OSError, ValueError):
         return False  # the daemon says what is wrong, and needs no h5py
-    return opener in (open_dicom, open_fabio, open_picture)
+    return opener in (open_dicom, open_fabio, open_mrc, open_picture)
 
 
 def _sendable(image: Pixels) -> Pixels:

@@ -40,7 +40,12 @@ def _open(path: Path) -> Any:
 def _pages(tiff: Any) -> Iterator[Any]:
     """Passes over thumbnails, unless there is no other page."""
     alone = len(tiff.pages) == 1
-    return (page for page in tiff.pages if alone or not page.subfiletype & _THUMBNAIL_OR_MASK)
+    for page in tiff.pages:
+        is_thumbnail = page.subfiletype & _THUMBNAIL_OR_MASK
+        if is_thumbnail and page.subifds:
+            raise ValueError("the image lies in a SubIFD behind a thumbnail; save it as a page")
+        if alone or not is_thumbnail:
+            yield page
 
 
 def _check_end(tiff: Any, path: Path) -> None:
@@ -59,6 +64,10 @@ def _check_end(tiff: Any, path: Path) -> None:
 
 def _check_page(page: Any, planes: Planes, file_bytes: int) -> None:
     frame_shape((page.imagelength, page.imagewidth))
+    if page.imagedepth > 1:
+        raise ValueError(
+            f"a page is a volume of {page.imagedepth} planes (ImageDepth); save them as pages"
+        )
     if page.samplesperpixel != 1 and not (
         planes.samples_are_planes and page.planarconfig == _SEPARATE_PLANES
     ):
