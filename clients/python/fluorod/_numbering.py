@@ -7,6 +7,7 @@ from fluorod._message import Header
 
 _MOST_OVERTAKEN = 256  # a number further below the first starts a new count
 _MOST_DUPLICATES = 64
+_MOST_BEHIND_WRAP = 4096
 # The numbers of counters that wrap, and how many frames can be lost across that.
 _COUNTERS = {
     range(2**16): 2**12,
@@ -20,7 +21,9 @@ _RESTART_DOUBT = 16  # so many times fewer before a 0 or a 1, where a sender may
 class _Count:
     """The numbers from `first` to `last`, less the gaps, which are in order."""
 
-    def __init__(self, number: int) -> None:
+    def __init__(self, number: int, wrapped: "tuple[range, _Count] | None" = None) -> None:
+        """`wrapped` is the counter that has wrapped last, and the count up to then."""
+        self.wrapped = wrapped
         self.first = self.last = number
         self.gaps: list[range] = []
         self.size = 1
@@ -50,11 +53,19 @@ class _Count:
             if self.last in counter and number in counter and lost * weight <= most_lost:
                 self.gaps += filter(None, [range(self.last + 1, counter.stop)])
                 self.last = counter.stop - 1
-                after = _Count(number)
+                after = _Count(number, (counter, self))
                 after.first = counter.start
                 after.gaps += filter(None, [range(counter.start, number)])
                 return after
         return None
+
+    def before_wrap(self, number: int) -> "_Count | None":
+        """Returns the count before the last wrap, if the number is of that."""
+        if not self.wrapped:
+            return None
+        counter, before = self.wrapped
+        behind = self.last + counter.stop - counter.start - number
+        return before if number in counter and behind <= _MOST_BEHIND_WRAP else None
 
 
 class Numbering:
@@ -67,6 +78,9 @@ class Numbering:
         if not isinstance(number := header.get("frame"), int):
             return
         counts = self._counts.setdefault((header.get("source"), header.get("series")), [])
+        if counts and (before := counts[-1].before_wrap(number)):
+            before.take(number)
+            return
         if len(counts) > 1 and number != counts[-1].last + 1 and self._goes_back(counts, number):
             return
         if not counts:
@@ -74,7 +88,7 @@ class Numbering:
         elif number < counts[-1].last and (after := counts[-1].wrap(number)):
             counts.append(after)
         elif not counts[-1].take(number):
-            counts.append(_Count(number))
+            counts.append(_Count(number, counts[-1].wrapped))
 
     @staticmethod
     def _goes_back(counts: list[_Count], number: int) -> bool:
