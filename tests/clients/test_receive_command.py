@@ -8,6 +8,7 @@ import resource
 import signal
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -15,8 +16,9 @@ import tifffile
 import zmq
 from peers import picture, publish
 
-from fluorod import _stacks
+from fluorod import Frame, _stacks
 from fluorod._numbering import Numbering
+from fluorod._saving import Saving
 from fluorod._writing import open_store
 from harness.daemon import wait_until
 
@@ -205,6 +207,14 @@ def test_gaps_in_the_frame_numbers_fail_and_are_named(listen, meanwhile, tmp_pat
     assert "never came from left: 3-5, 7\n" in done.stderr
     assert "only 4 of 10 frames came; the first is 1 and the last 8\n" in done.stderr
     assert done.stdout.endswith("; pixels without data are 65535\n")
+
+
+def test_a_timeout_is_believed_only_after_a_second_look():
+    frame, receiver = Frame({}, STACK[0]), Mock()
+    receiver.receive.side_effect = [TimeoutError(), frame, TimeoutError("quiet"), TimeoutError()]
+    saving = Saving(receiver, [])
+    saving.run(Mock(), 1, Mock())
+    assert (saving.count, saving.silence) == (1, "quiet")
 
 
 def test_a_daemon_that_goes_before_the_end_is_a_failure(listen, meanwhile, tmp_path):

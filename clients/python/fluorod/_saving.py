@@ -1,6 +1,7 @@
 """Saves a series of results, and says what the file lacks."""
 
 import itertools
+import time
 from collections.abc import Callable, Sequence
 
 from fluorod._endpoint import Endpoint
@@ -8,6 +9,8 @@ from fluorod._message import End, Frame, Header
 from fluorod._numbering import Numbering
 from fluorod._receiver import Receiver
 from fluorod._writing import Store
+
+_SECOND_LOOK_S = 0.25
 
 
 def _never_came(source: str | None, series: str | None, gaps: Sequence[range]) -> str:
@@ -42,7 +45,7 @@ class Saving:
         """Whatever it raises, the store has `count` frames."""
         while self.count != self._wanted:
             try:
-                message = self._receiver.receive(timeout, ends=True)
+                message = self._receive(timeout)
             except TimeoutError as error:
                 self.silence = str(error)
                 return
@@ -53,6 +56,19 @@ class Saving:
                 store.add(message.pixels, message.header.get("invalid"))
             self._note(message)
             progress()
+
+    def _receive(self, timeout: float | None) -> Frame | End:
+        """A process that was suspended wakes up with its time spent, and its sockets unread."""
+        began = time.monotonic()
+        try:
+            return self._receiver.receive(timeout, ends=True)
+        except TimeoutError as silence:
+            overslept = time.monotonic() - began - (timeout or 0)
+            patience = max(min(overslept, timeout or 0), _SECOND_LOOK_S)
+            try:
+                return self._receiver.receive(patience, ends=True)
+            except TimeoutError:
+                raise silence from None
 
     def _note(self, frame: Frame) -> None:
         self.count += 1
