@@ -24,6 +24,12 @@ static bool came_with(const struct fl_ending *ending, const struct fl_run *run)
     return fl_fds_overlap(&run->connections, &ending->ended_on);
 }
 
+/* Messages without a readable header, which say nothing of their series. */
+static bool is_debris(const struct fl_run *run)
+{
+    return !run->series.present && run->tally.rejected == run->tally.received;
+}
+
 /* What an ending has taken. Runs are "apart" if the end came with others and not with them: they
  * may be those of another sender. */
 struct survey {
@@ -119,6 +125,26 @@ static int64_t report_if_aborted(struct fl_ledger *ledger, const struct fl_endin
     return shortfall;
 }
 
+/* An end that is for one source while others go on has to name it, or it would pass for theirs. */
+static struct fl_optional_name source_of(struct fl_endings *endings, const struct fl_ending *ending)
+{
+    const struct fl_run *own = NULL;
+    FL_EACH_RUN (run, endings->runs) {
+        if (run->ending != ending || is_debris(run))
+            continue;
+        if (own && !fl_names_equal(&own->source, &run->source))
+            return ending->source;
+        own = run;
+    }
+    if (!own || ending->tracking.one_at_a_time)
+        return ending->source;
+    FL_EACH_RUN (run, endings->runs)
+        if ((!run->ending || run->ending->id > ending->id) && !run->superseded && !is_debris(run) &&
+            !fl_names_equal(&own->source, &run->source))
+            return own->source;
+    return ending->source;
+}
+
 void fl_endings_complete(struct fl_endings *endings, struct fl_ending *ending)
 {
     struct fl_ledger *ledger = endings->runs->ledger;
@@ -138,6 +164,7 @@ void fl_endings_complete(struct fl_endings *endings, struct fl_ending *ending)
     if (!all_are_announced)
         ending->announced = 0;
 
+    ending->its_source = source_of(endings, ending);
     ending->tally = tally_of(ending, survey_of(endings, ending), true);
     const int64_t known = ending->tally.received + ending->tally.missing;
     if (ending->frames.present)
@@ -282,12 +309,6 @@ void fl_endings_repeat(struct fl_endings *endings, struct fl_ending *ending,
     fl_fds_add(&ending->ended_on, origin.connection);
     if (!ending->complete)
         review(endings, ending, now_ns);
-}
-
-/* Messages without a readable header, which say nothing of their series. */
-static bool is_debris(const struct fl_run *run)
-{
-    return !run->series.present && run->tally.rejected == run->tally.received;
 }
 
 /* How well a run's series would suit an end that counts frames; 0 for not at all. */

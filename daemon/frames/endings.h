@@ -29,9 +29,10 @@ struct fl_ending {
 
     /* Whole once it is complete. */
     struct fl_series_tally tally;
-    struct fl_fds carried_on; /* those of its frames */
-    int64_t shortfall;        /* of the missing, those that no gap shows */
-    int64_t announced;        /* by the starts of its runs; 0 unless each had one */
+    struct fl_optional_name its_source; /* `source`, or the one that it has proved to be for */
+    struct fl_fds carried_on;           /* those of its frames */
+    int64_t shortfall;                  /* of the missing, those that no gap shows */
+    int64_t announced;                  /* by the starts of its runs; 0 unless each had one */
 };
 
 /* Starts zeroed, but for the runs. */

@@ -249,8 +249,8 @@ static int64_t hold_first(struct fl_intake *intake)
     return until_ns;
 }
 
-struct fl_item *fl_intake_next(struct fl_intake *intake, struct fl_series_tally *tally,
-                               void (*prepare)(void *context), void *context)
+struct fl_item *fl_intake_next(struct fl_intake *intake, void (*prepare)(void *context),
+                               void *context)
 {
     fl_monitor_enter(&intake->monitor);
     for (;;) {
@@ -287,7 +287,8 @@ struct fl_item *fl_intake_next(struct fl_intake *intake, struct fl_series_tally 
         fl_monitor_leave(&intake->monitor);
         return item;
     }
-    *tally = item->ending->tally;
+    item->tally = item->ending->tally;
+    item->header.source = item->ending->its_source;
     if (item->ending->announced && !item->header.frames.present)
         item->header.frames = (struct fl_optional_integer){item->ending->announced, true};
     free(item->ending);

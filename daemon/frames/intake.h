@@ -45,11 +45,11 @@ void fl_intake_lose(struct fl_intake *intake, struct fl_item *frame, enum fl_los
 void fl_intake_reject(struct fl_intake *intake, struct fl_origin origin, enum fl_loss loss,
                       const char *reason);
 
-/* The pump's. Waits for the next item, and sets its task's `more_waiting`; of an end it gives the
- * series' tally. After fl_intake_close() nothing is awaited any more, and NULL follows the last.
+/* The pump's. Waits for the next item, and sets its task's `more_waiting`; of an end it sets the
+ * series' `tally`. After fl_intake_close() nothing is awaited any more, and NULL follows the last.
  * Meanwhile it calls `prepare`, just before a steady detector's frame is due. */
-struct fl_item *fl_intake_next(struct fl_intake *intake, struct fl_series_tally *tally,
-                               void (*prepare)(void *context), void *context);
+struct fl_item *fl_intake_next(struct fl_intake *intake, void (*prepare)(void *context),
+                               void *context);
 /* For a frame from there that cannot be submitted, before the next is asked for. */
 void fl_intake_lose_taken(struct fl_intake *intake, struct fl_item *frame, enum fl_loss loss,
                           const char *reason);

@@ -5,6 +5,7 @@
 #include <zmq.h>
 
 #include "daemon/frames/capture.h"
+#include "daemon/frames/ledger.h"
 #include "proto/wire/header.h"
 #include "streams/pipeline.h"
 
@@ -41,6 +42,8 @@ struct fl_item {
     int64_t number;     /* the header's, if it has one, as if its counter never wrapped */
     bool straggler;     /* of a series that has ended: neither its name nor its number is news */
     struct fl_place place;
+
+    struct fl_series_tally tally; /* of an end that has left the intake */
 
     struct fl_ending *ending;                      /* of an end, while it is in the intake */
     struct fl_capture *captures[FL_CAPTURE_KINDS]; /* that have taken the frame */

@@ -190,10 +190,9 @@ static void lose(struct fl_pump *pump, struct fl_item *frame, int rc, const stru
                          rc == -ECANCELED ? FL_STOPPING : error->text);
 }
 
-static void end_series(struct fl_pump *pump, const struct fl_item *end,
-                       struct fl_series_tally tally)
+static void end_series(struct fl_pump *pump, const struct fl_item *end)
 {
-    fl_ledger_series(&pump->daemon->ledger, &end->header, tally);
+    fl_ledger_series(&pump->daemon->ledger, &end->header, end->tally);
     fl_sources_end(&pump->sources, end);
 }
 
@@ -209,14 +208,13 @@ static void warm_up(void *context)
 static void *run(void *context)
 {
     struct fl_pump *pump = context;
-    struct fl_series_tally tally;
     struct fl_error error = {FL_STOPPING};
     struct fl_item *item;
 
-    while ((item = fl_intake_next(pump->daemon->intake, &tally, warm_up, pump->daemon))) {
+    while ((item = fl_intake_next(pump->daemon->intake, warm_up, pump->daemon))) {
         int rc = 0;
         if (item->header.kind == FL_MESSAGE_END)
-            end_series(pump, item, tally);
+            end_series(pump, item);
         else
             rc = submit(pump, item, &error);
 

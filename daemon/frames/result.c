@@ -113,12 +113,21 @@ struct fl_result fl_result_of_frame(char *array, const struct fl_item *frame, in
         header, held};
 }
 
+static void write_loss(struct fl_text *text, const char *name, int64_t frames)
+{
+    if (frames > 0)
+        fl_text_add(text, ",\"%s\":%" PRId64, name, frames);
+}
+
 struct fl_result fl_result_of_end(char *array, const struct fl_item *end, int64_t next_seq)
 {
     struct fl_header header = end->header;
     header.results = (struct fl_optional_integer){next_seq, true};
     header.levels = (struct fl_levels){0};
     struct fl_text text = open_header(array, &header);
+    write_loss(&text, "missing", end->tally.missing);
+    write_loss(&text, "dropped", end->tally.dropped);
+    write_loss(&text, "rejected", end->tally.rejected);
     fl_text_add(&text, "}");
     return (struct fl_result){array, text.length, .fields = header};
 }

@@ -209,6 +209,31 @@ def test_gaps_in_the_frame_numbers_fail_and_are_named(listen, meanwhile, tmp_pat
     assert done.stdout.endswith("; pixels without data are 65535\n")
 
 
+@pytest.mark.parametrize(("order", "losses"), [([], "2 missing, "), (["--order", "seq"], "")])
+def test_the_daemons_losses_fail(listen, meanwhile, tmp_path, order, losses):
+    output, address = listen(zmq.PUSH)
+    arguments = (tmp_path / "out.npy", "--quiet", "--output", f"{address},push", *order)
+    running = meanwhile(client, "receive", *arguments)
+    publish(output, 0)
+    output.send_json({"event": "end", "missing": 2, "rejected": 1})
+    done = running.result()
+    assert done.returncode == 1
+    assert done.stderr.endswith(f"the daemon lost frames: {losses}1 rejected\n")
+
+
+def test_each_source_is_saved_to_its_end_and_counted_alone(listen, meanwhile, tmp_path):
+    output, address = listen(zmq.PUSH)
+    running = meanwhile(client, "receive", tmp_path / "out.npy", "--output", f"{address},push")
+    for source in "abb":
+        send_frame(output, STACK[0], source=source)
+    output.send_json({"event": "end", "source": "a", "frames": 2})
+    send_frame(output, STACK[0], source="b")
+    output.send_json({"event": "end", "source": "b", "frames": 3})
+    done = running.result()
+    assert (done.returncode, len(np.load(tmp_path / "out.npy"))) == (1, 4)
+    assert re.findall(r"only \d+ of \d+", done.stderr) == ["only 1 of 2"]
+
+
 def test_a_timeout_is_believed_only_after_a_second_look():
     frame, receiver = Frame({}, STACK[0]), Mock()
     receiver.receive.side_effect = [TimeoutError(), frame, TimeoutError("quiet"), TimeoutError()]

@@ -250,3 +250,27 @@ def test_a_receiver_counts_broken_connections(start, open_receiver):
     assert reader.disconnects == 0
     daemon.stop()
     wait_until(lambda: reader.disconnects, (1).__eq__)
+
+
+def test_an_end_tells_whose_it_is_and_what_was_lost(start, stack, plain_socket):
+    daemon = start()
+    reader = stack.enter_context(Receiver(daemon.outputs))
+    left, right = (plain_socket(zmq.PUSH, daemon.inputs[0]) for _ in range(2))
+
+    def send(socket, source, number, pixels=b"x"):
+        header = {"dtype": "uint8", "shape": [1, 1], "source": source, "frame": number}
+        socket.send_multipart([json.dumps(header).encode(), pixels])
+
+    def end(socket):
+        socket.send_json({"event": "end"})
+        return reader.receive(PATIENCE_S, ends=True).header
+
+    send(left, "left", 0)
+    send(left, "left", 3, b"too long")
+    send(right, "right", 0)
+    daemon.await_counts(received=3)
+    for _ in range(2):
+        reader.receive(PATIENCE_S)
+    plain = {"event": "end", "results": 2}
+    assert end(left) == plain | {"source": "left", "missing": 2, "rejected": 1}
+    assert end(right) == plain

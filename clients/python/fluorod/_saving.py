@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from fluorod._endpoint import Endpoint
@@ -13,11 +14,14 @@ from fluorod._writing import Store
 _SECOND_LOOK_S = 0.25
 
 
-def _never_came(source: str | None, series: str | None, gaps: Sequence[range]) -> str:
+def _whose(source: str | None, series: str | None) -> str:
     whose = "" if source is None else f" from {source}"
-    whose += "" if series is None else f" of series {series}"
+    return whose + ("" if series is None else f" of series {series}")
+
+
+def _never_came(source: str | None, series: str | None, gaps: Sequence[range]) -> str:
     spans = (f"{gap[0]}" if gap[0] == gap[-1] else f"{gap[0]}-{gap[-1]}" for gap in gaps)
-    return f"never came{whose}: {', '.join(spans)}"
+    return f"never came{_whose(source, series)}: {', '.join(spans)}"
 
 
 class Saving:
@@ -33,25 +37,30 @@ class Saving:
         self._receiver, self._wanted = receiver, frames
         self._is_thinned = len(outputs) == 1 and outputs[0].thinned  # its gaps were asked for
         self._follows_numbers = follows_numbers
+        # What one of several daemons misses, another may have had.
+        self._minds_missing = follows_numbers and (len(outputs) == 1 or receiver.order == "seq")
         self._numbering = Numbering()
         self._first: Header = {}
         self._last: Header = {}
-        self._end: End | None = None
+        self._open: Counter[tuple[str | None, str | None]] = Counter()  # by source and series
+        self._ends_faults: list[str] = []
+        self._has_ended = False
         self.count = 0
         self.silence = ""  # a sentence, if it has stopped because nothing came
         self.invalid: int | None = None  # the value of pixels without data, if results named one
 
     def run(self, store: Store, timeout: float | None, progress: Callable[[], object]) -> None:
         """Whatever it raises, the store has `count` frames."""
-        while self.count != self._wanted:
+        while self.count != self._wanted and not self._has_ended:
             try:
                 message = self._receive(timeout)
             except TimeoutError as error:
                 self.silence = str(error)
                 return
             if isinstance(message, End):
-                self._end = message
-                return
+                self._note_end(message.header)
+                self._has_ended = not self._open
+                continue
             with message:
                 store.add(message.pixels, message.header.get("invalid"))
             self._note(message)
@@ -72,28 +81,43 @@ class Saving:
 
     def _note(self, frame: Frame) -> None:
         self.count += 1
+        self._open[frame.header.get("source"), frame.header.get("series")] += 1
         self._first, self._last = self._first or frame.header, frame.header
         self.invalid = frame.header.get("invalid", self.invalid)
         self._numbering.see(frame.header)
 
-    def _expected(self) -> int | None:
-        if self._wanted or self._is_thinned or not self._end:
-            return self._wanted
-        end = self._end.header
+    def _note_end(self, end: Header) -> None:
+        """It is for the source that it names, or else for all."""
+        came = 0
+        for source, series in list(self._open):
+            if end.get("source", source) == source:
+                count = self._open.pop((source, series))
+                came += count if series in (None, end.get("series", series)) else 0
+        if not (self._wanted or self._is_thinned):
+            self._ends_faults += self._shortfall(came, self._expected(end, came))
+        self._ends_faults += self._daemons_losses(end)
+
+    def _expected(self, end: Header, came: int) -> int:
         if "frames" in end:
             return int(end["frames"])
         # With what the daemon had of the series before we came, unless it seems to begin anew.
         if "first_seq" in end and self._first.get("frame", 0) > 1:
-            return self.count + int(self._first["seq"] - end["first_seq"])
-        return None
+            return came + int(self._first["seq"] - end["first_seq"])
+        return came
 
-    def _shortfall(self) -> list[str]:
-        expected = self._expected()
-        if expected is None or self.count >= expected:
+    def _shortfall(self, came: int, expected: int) -> list[str]:
+        if came >= expected:
             return []
         first, last = self._first.get("frame"), self._last.get("frame")
-        span = "" if None in (first, last) else f"; the first is {first} and the last {last}"
-        return [f"only {self.count} of {expected} frames came{span}"]
+        has_span = came == self.count and None not in (first, last)
+        span = f"; the first is {first} and the last {last}" if has_span else ""
+        return [f"only {came} of {expected} frames came{span}"]
+
+    def _daemons_losses(self, end: Header) -> list[str]:
+        kinds = ["missing"] * self._minds_missing + ["dropped", "rejected"]
+        losses = ", ".join(f"{end[kind]} {kind}" for kind in kinds if end.get(kind))
+        whose = _whose(end.get("source"), end.get("series"))
+        return [f"the daemon lost frames{whose}: {losses}"] if losses else []
 
     def _gaps(self) -> list[str]:
         receiver = self._receiver
@@ -113,7 +137,8 @@ class Saving:
 
     def faults(self) -> list[str]:
         """Sentences. The receiver must still be open."""
-        receiver, faults = self._receiver, self._shortfall() + self._gaps()
+        receiver = self._receiver
+        faults = self._shortfall(self.count, self._wanted or 0) + self._ends_faults + self._gaps()
         if receiver.late:
             faults.append(
                 f"{receiver.late} frame(s) came late and are stored out of order; "
@@ -121,7 +146,7 @@ class Saving:
             )
         if receiver.restarts:
             faults.append("the daemon was restarted meanwhile, and what it held is lost")
-        elif receiver.disconnects and not self._end and self.count != self._wanted:
+        elif receiver.disconnects and not self._has_ended and self.count != self._wanted:
             faults.append(
                 "the connection broke before the series' end; its last frames may be lost"
             )
