@@ -151,6 +151,15 @@ void fl_census_begin(struct fl_census *census, const struct fl_header *header,
     count(census, origin, header->tracking.starts ? FL_SERIES_STARTED : FL_SERIES_JOINED);
 }
 
+/* Books what a frame's number has changed. `mark` is that of its loss, if it was missing. */
+static void book(struct fl_census *census, struct fl_run *run, struct fl_item *frame,
+                 struct fl_order_tally change, uint64_t mark)
+{
+    change.found = mark && change.late;
+    frame->missed_as = change.found ? mark : 0;
+    fl_runs_book(&census->runs, run, change);
+}
+
 /* `run` is NULL if the series was before the census's time. */
 static void take_straggler(struct fl_census *census, struct fl_item *frame, struct fl_run *run)
 {
@@ -165,8 +174,11 @@ static void take_straggler(struct fl_census *census, struct fl_item *frame, stru
     }
 
     const bool was_missing = lacks(run, header, frame->origin);
-    if (was_missing)
+    uint64_t mark = fl_numbering_mark_of(&run->numbering, header->frame.value);
+    if (was_missing) {
         run->ending->shortfall -= fl_numbering_reach(&run->numbering, header->frame.value);
+        mark = mark ? mark : run->ending->shortfall_mark;
+    }
     fl_fds_add(&run->ending->carried_on, frame->origin.connection);
     fl_fds_add(&run->straggled_on, frame->origin.connection);
 
@@ -174,8 +186,8 @@ static void take_straggler(struct fl_census *census, struct fl_item *frame, stru
     frame->number = fl_numbering_unwrap(&run->numbering, header->frame.value);
     fl_numbering_see(&run->numbering, header->frame.value, FL_NOT_AWAITED, &change);
     /* A gap that a missing one opens has been counted, in the shortfall. */
-    fl_runs_book(&census->runs, run,
-                 (struct fl_order_tally){.missing = was_missing ? -1 : change.missing, .late = 1});
+    book(census, run, frame,
+         (struct fl_order_tally){.missing = was_missing ? -1 : change.missing, .late = 1}, mark);
 }
 
 static enum fl_turn see_number(struct fl_census *census, struct fl_run *run, struct fl_item *frame,
@@ -186,8 +198,9 @@ static enum fl_turn see_number(struct fl_census *census, struct fl_run *run, str
     frame->number = fl_numbering_unwrap(&run->numbering, number);
     if (!frame->origin.share) {
         const int64_t until_ns = census->reorder_ns ? now_ns + census->reorder_ns : FL_NOT_AWAITED;
+        const uint64_t mark = fl_numbering_mark_of(&run->numbering, number);
         const enum fl_turn turn = fl_numbering_see(&run->numbering, number, until_ns, &change);
-        fl_runs_book(&census->runs, run, change);
+        book(census, run, frame, change, mark);
         return turn;
     }
 

@@ -171,6 +171,7 @@ void fl_endings_complete(struct fl_endings *endings, struct fl_ending *ending)
         ending->shortfall = FL_MAX(ending->shortfall, ending->frames.value - known);
     ending->tally.missing += ending->shortfall;
     fl_ledger_order(ledger, (struct fl_order_tally){ending->shortfall});
+    ending->shortfall_mark = ledger->losses;
 
     struct fl_ending **link = &endings->pending;
     while (*link != ending)

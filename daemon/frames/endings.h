@@ -32,6 +32,7 @@ struct fl_ending {
     struct fl_optional_name its_source; /* `source`, or the one that it has proved to be for */
     struct fl_fds carried_on;           /* those of its frames */
     int64_t shortfall;                  /* of the missing, those that no gap shows */
+    uint64_t shortfall_mark;            /* the ledger's `losses` once those were counted */
     int64_t announced;                  /* by the starts of its runs; 0 unless each had one */
 };
 

@@ -56,14 +56,22 @@ static int64_t patience_clock(const struct fl_intake *intake)
            (intake->waiting_since_ns ? fl_now_ns() - intake->waiting_since_ns : 0);
 }
 
+/* A frame that was missing is among the ledger's `losses` already. */
+static void count_loss(struct fl_intake *intake, const struct fl_item *frame, enum fl_loss loss,
+                       const char *reason)
+{
+    fl_ledger_lost(intake->ledger, loss, &frame->header, reason);
+    intake->ledger->losses -= frame->missed_as != 0;
+}
+
 /* Of a frame that is open in the ledger. Its number is noted, so that nothing waits for it. */
 static void lose(struct fl_intake *intake, const struct fl_header *header, struct fl_origin origin,
                  enum fl_loss loss, const char *reason)
 {
+    struct fl_item frame = {.header = *header, .origin = origin};
     fl_monitor_enter(&intake->monitor);
-    fl_census_frame(&intake->census, &(struct fl_item){.header = *header, .origin = origin}, loss,
-                    patience_clock(intake));
-    fl_ledger_lost(intake->ledger, loss, header, reason);
+    fl_census_frame(&intake->census, &frame, loss, patience_clock(intake));
+    count_loss(intake, &frame, loss, reason);
     fl_monitor_leave_changed(&intake->monitor);
 }
 
@@ -303,8 +311,8 @@ void fl_intake_lose_taken(struct fl_intake *intake, struct fl_item *frame, enum 
 {
     fl_monitor_enter(&intake->monitor);
     fl_census_lose(frame, intake->queue, loss);
-    note_lost_ahead(intake, 1);
-    fl_ledger_lost(intake->ledger, loss, &frame->header, reason);
+    note_lost_ahead(intake, !frame->missed_as);
+    count_loss(intake, frame, loss, reason);
     fl_monitor_leave(&intake->monitor);
     fl_item_destroy(frame);
 }

@@ -31,6 +31,7 @@ struct fl_item {
     int64_t queued_ns; /* the longest that it can have waited in its socket before that */
     struct fl_transit transit;
     uint64_t lost_before; /* the ledger's `losses`, less those behind this item in the stream */
+    uint64_t missed_as;   /* of a late frame: `losses` once it was counted as missing; else 0 */
 
     /* The pixels are in `buffer`; or, where no device needs them pinned, still in `message`, and
      * the buffer is an empty one that only keeps their number bounded. */

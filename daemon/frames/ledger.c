@@ -113,7 +113,7 @@ void fl_ledger_order(struct fl_ledger *ledger, struct fl_order_tally change)
     struct fl_order_tally *order = &enter(ledger)->order;
     if (__builtin_add_overflow(order->missing, change.missing, &order->missing))
         order->missing = INT64_MAX;
-    ledger->losses += (uint64_t)change.missing;
+    ledger->losses += (uint64_t)change.missing + change.found;
     order->late += change.late;
     order->repeated += change.repeated;
     fl_monitor_leave(&ledger->monitor);

@@ -32,6 +32,7 @@ struct fl_series_tally {
 /* What the frame numbers show; as a change, `missing` may be negative. */
 struct fl_order_tally {
     int64_t missing, late, repeated;
+    int64_t found; /* of a change: late frames that go on with their `missed_as` */
 };
 
 /* What the census counts for each input: series, and then frames. */
@@ -74,7 +75,9 @@ struct fl_accounts {
 struct fl_ledger {
     struct fl_monitor monitor;
     struct fl_accounts accounts;
-    _Atomic uint64_t losses; /* missing, dropped and rejected, for those who take no lock */
+    /* Missing, dropped and rejected, for those who take no lock. A frame that is found stays in it:
+     * its `missed_as` tells each of them whether it is theirs to take back. */
+    _Atomic uint64_t losses;
 
     /* Optional, and set before a thread starts: hears at once of each frame that is lost while the
      * daemon runs. */

@@ -123,11 +123,11 @@ static void fill_gap(struct fl_count *count, int index, int64_t number,
     }
     remove_gap(count, index);
     if (number < gap.last)
-        insert_gap(count, index, (struct fl_gap){number + 1, gap.last, gap.awaited_until_ns},
-                   change);
+        insert_gap(count, index,
+                   (struct fl_gap){number + 1, gap.last, gap.awaited_until_ns, gap.mark}, change);
     if (number > gap.first)
-        insert_gap(count, index, (struct fl_gap){gap.first, number - 1, gap.awaited_until_ns},
-                   change);
+        insert_gap(count, index,
+                   (struct fl_gap){gap.first, number - 1, gap.awaited_until_ns, gap.mark}, change);
 }
 
 static void start(struct fl_count *count, int64_t number, int64_t await_until_ns)
@@ -309,6 +309,20 @@ int64_t fl_numbering_give_up(struct fl_numbering *numbering, int64_t number, int
     if (numbering->doubted_count)
         numbering->doubted_missing += change->missing - missing_before;
     return until_ns;
+}
+
+void fl_numbering_mark(struct fl_numbering *numbering, uint64_t mark)
+{
+    struct fl_count *count = &numbering->count;
+    for (struct fl_gap *gap = count->gaps; gap < count->gaps + count->gap_count; gap++)
+        if (gap->awaited_until_ns == FL_NOT_AWAITED && !gap->mark)
+            gap->mark = mark;
+}
+
+uint64_t fl_numbering_mark_of(const struct fl_numbering *numbering, int64_t number)
+{
+    const int index = find_gap(&numbering->count, fl_numbering_unwrap(numbering, number));
+    return index < 0 ? 0 : numbering->count.gaps[index].mark;
 }
 
 enum fl_turn fl_numbering_settle(struct fl_numbering *numbering, struct fl_order_tally *change)

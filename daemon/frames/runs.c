@@ -127,6 +127,8 @@ void fl_runs_book(struct fl_runs *runs, struct fl_run *run, struct fl_order_tall
         return;
     run->tally.missing = FL_MIN(run->tally.missing + change.missing, INT64_MAX / FL_MAX_RUNS / 2);
     fl_ledger_order(runs->ledger, change);
+    if (change.missing > 0)
+        fl_numbering_mark(&run->numbering, runs->ledger->losses);
 }
 
 void fl_runs_settle(struct fl_runs *runs, struct fl_run *run)

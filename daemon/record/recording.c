@@ -24,15 +24,23 @@ struct fl_recording {
     struct fl_monitor monitor;
     struct fl_reel backlog; /* with the shot in hand */
     bool ending;
+    uint64_t found;           /* frames that went missing in its time, and came after all */
     int64_t unsafe_since_ns;  /* when the oldest shot that is written but unsafe was put */
     int64_t wanted_before_ns; /* someone waits for the shots that were put before then */
     struct fl_recording_progress progress;
 };
 
-/* Inside the monitor, as are the next four. A frame that was missing before may come late. */
+/* Inside the monitor, as are the next five. */
 static void count_lost(struct fl_recording *recording, uint64_t losses)
 {
-    recording->progress.lost = FL_MAX((int64_t)(losses - recording->lost_before), 0);
+    recording->progress.lost =
+        FL_MAX((int64_t)(losses - recording->lost_before - recording->found), 0);
+}
+
+static void count_lost_up_to(struct fl_recording *recording, const struct fl_shot *shot)
+{
+    recording->found += shot->missed_as > recording->lost_before;
+    count_lost(recording, shot->lost_before);
 }
 
 /* The first failure is the one that is told. */
@@ -149,8 +157,9 @@ int fl_recording_start(struct fl_recording **out, const struct fl_recording_orde
                                        .unsafe_since_ns = FL_FOREVER,
                                        .progress.taken = reel->frames};
     recording->lost_before = reel->first ? reel->first->shot->lost_before : order->ledger->losses;
-    if (reel->first)
-        count_lost(recording, reel->last_frame->shot->lost_before);
+    for (const struct fl_reel_link *link = reel->first; link; link = link->next)
+        if (link->shot->settings)
+            count_lost_up_to(recording, link->shot);
     *reel = (struct fl_reel){0};
     fl_monitor_init(&recording->monitor, false);
 
@@ -188,7 +197,7 @@ void fl_recording_put(struct fl_recording *recording, struct fl_shot *shot)
 
     if (!recording->ending && shot && fl_reel_add(backlog, shot)) {
         recording->progress.taken += shot->settings != NULL;
-        count_lost(recording, shot->lost_before);
+        count_lost_up_to(recording, shot);
         recording->ending = recording->progress.taken == recording->order.frames;
     } else if (!recording->ending) {
         fail(recording, -ENOMEM, &(struct fl_error){"there was no memory for the next frame"});

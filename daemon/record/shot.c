@@ -123,7 +123,8 @@ struct fl_shot *fl_shot_create(struct fl_passage passage, unsigned tracks,
     struct fl_shot *shot = malloc(bytes);
     if (!shot)
         return NULL;
-    *shot = (struct fl_shot){1, bytes, passage.item->lost_before, NULL, *label, draft.take};
+    *shot = (struct fl_shot){
+        1, bytes, passage.item->lost_before, passage.item->missed_as, NULL, *label, draft.take};
     if (passage.record)
         shot->settings = fl_settings_hold(passage.item->task.plan->settings);
     shot->take.figures = memcpy(shot->figures, draft.gatherer.figures, figure_bytes);

@@ -10,8 +10,8 @@
 struct fl_shot {
     _Atomic int holders;
     size_t bytes;
-    uint64_t lost_before;         /* as of its item */
-    struct fl_settings *settings; /* NULL for an end, whose header is that of the results */
+    uint64_t lost_before, missed_as; /* as of its item */
+    struct fl_settings *settings;    /* NULL for an end, whose header is that of the results */
     struct fl_set_label label;
     struct fl_take take;
     struct fl_figure figures[]; /* and behind them, what else `take` points to */

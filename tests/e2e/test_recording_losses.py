@@ -80,6 +80,17 @@ def test_a_late_frame_is_not_lost_and_a_short_series_is(daemon, sender, plain_so
     assert daemon.control.record_stop()["lost"] == 2
 
 
+@pytest.mark.parametrize("numbers", [[2, 4, 5, 7], [4, 5, 7, 2], [5, 4, 8, 2, 6]])
+def test_a_frame_that_was_missing_before_makes_up_for_no_loss(daemon, sender, numbers):
+    send_numbered(sender, [0, 1, 3])
+    daemon.await_counts(received=3, in_flight=0)
+    daemon.control.record_start("run")
+    send_numbered(sender, numbers)
+    daemon.await_counts(received=3 + len(numbers))
+    assert daemon.control.record_stop()["lost"] == 1
+    assert daemon.control.record_last(len(numbers) + 1)["lost"] == 1
+
+
 def test_what_is_lost_behind_its_last_frame_is_not_a_recordings(daemon, sender):
     daemon.control.record_start("counted", frames=12)
     send_flawed(sender, range(1, 100))
