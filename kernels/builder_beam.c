@@ -44,10 +44,12 @@ static void emit(struct fl_builder *builder, uint64_t links, bool aside)
 {
     const int link = builder->link;
     builder->link = FL_BEAM_LINK;
+    const struct fl_reference *dark = builder->recipe->calibration.references[FL_DARK];
     const struct fl_beam_args args = {
         .cells = builder->beam.cells,
         .field_offset = builder->beam.field_offset,
         .beam_min = builder->beam.beam_min,
+        .drift = dark ? dark->mean / 8 : 0,
         .beam = fl_builder_memory(builder, NULL, sizeof *args.beam),
         .holds = fl_chain_has(&builder->recipe->chain, 0, FL_STAGE_HOLDS),
     };

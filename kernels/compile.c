@@ -24,7 +24,7 @@ static uint64_t mix_references(uint64_t hash, const struct fl_calibration *calib
     for (int i = 0; i < FL_REFERENCE_SLOTS; i++) {
         const struct fl_reference *reference = calibration->references[i];
         if (reference && (sets_too || !fl_reference_is_set(reference->kind)))
-            hash = mix(hash, &reference->serial, sizeof reference->serial);
+            hash = mix(hash, &reference->digest, sizeof reference->digest);
     }
     return hash;
 }

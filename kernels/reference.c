@@ -44,11 +44,10 @@ static double pixel_at(enum fl_dtype dtype, const void *pixels, size_t index)
 /* One allocation holds a reference and its data. */
 static struct fl_reference *new_reference(enum fl_reference_kind kind, size_t data_bytes)
 {
-    static _Atomic uint64_t made;
     struct fl_reference *reference = malloc(sizeof *reference + data_bytes);
     if (reference)
-        *reference = (struct fl_reference){
-            .holders = 1, .serial = ++made, .kind = kind, .time_s = time(NULL), .frames = 1};
+        *reference =
+            (struct fl_reference){.holders = 1, .kind = kind, .time_s = time(NULL), .frames = 1};
     return reference;
 }
 
@@ -73,11 +72,27 @@ int fl_reference_create(struct fl_reference **out, enum fl_reference_kind kind,
     return 0;
 }
 
+/* FNV-1a by words, with the high bits folded down, since a float's low ones are often 0. */
+static void digest(struct fl_reference *reference, const void *data, size_t bytes)
+{
+    uint64_t hash = UINT64_C(0xcbf29ce484222325) + reference->kind;
+    for (size_t done = 0; done < bytes; done += sizeof hash) {
+        uint64_t word = 0;
+        memcpy(&word, (const char *)data + done, FL_MIN(sizeof word, bytes - done));
+        hash = (hash ^ word) * UINT64_C(0x100000001b3);
+        hash ^= hash >> 32;
+    }
+    reference->digest = hash;
+}
+
 void fl_reference_sum_up(struct fl_reference *reference)
 {
+    const size_t pixels = fl_shape_pixels(reference->shape);
+    digest(reference, reference + 1, pixels * (reference->set ? 1 : sizeof(float)));
+
     double sum = 0;
     size_t finite = 0;
-    for (size_t i = 0; i < fl_shape_pixels(reference->shape); i++) {
+    for (size_t i = 0; i < pixels; i++) {
         if (reference->set) {
             reference->count += reference->set[i];
         } else if (isfinite(reference->values[i])) {
@@ -123,6 +138,7 @@ int fl_reference_from_rects(struct fl_reference **out, enum fl_reference_kind ki
     reference->count = count;
     if (count)
         memcpy(reference->rects, rects, count * sizeof(struct fl_rect));
+    digest(reference, rects, count * sizeof(struct fl_rect));
 
     /* Overlapping rectangles could otherwise keep a thread drawing for hours. */
     int64_t area_left = INT64_C(4) * FL_MAX_SIDE * FL_MAX_SIDE;

@@ -25,7 +25,7 @@ static inline bool fl_reference_is_set(enum fl_reference_kind kind)
 /* Immutable and counted, so that any thread may hold one. It has `values`, `set` or `rects`. */
 struct fl_reference {
     _Atomic int holders;
-    uint64_t serial; /* no other has it, even after this one is gone */
+    uint64_t digest; /* of its kind and pixels, so that one loaded again changes nothing */
     enum fl_reference_kind kind;
     struct fl_shape shape; /* 0 x 0 for a list, which fits any frame that holds its pixels */
     int64_t time_s;        /* since 1970: when it was measured or loaded */
@@ -46,9 +46,9 @@ struct fl_reference {
     size_t count;          /* of pixels in the set, or of rectangles */
 };
 
-/* An image for the caller to fill before sharing it, and then to give its `mean` or `count` with
- * fl_reference_sum_up(). Its second plane is `variances`, or for a set, which starts empty,
- * `found`. */
+/* An image for the caller to fill before sharing it, and then to give its `digest` and its `mean`
+ * or `count` with fl_reference_sum_up(). Its second plane is `variances`, or for a set, which
+ * starts empty, `found`. */
 int fl_reference_create(struct fl_reference **out, enum fl_reference_kind kind,
                         struct fl_shape shape, bool two_planes, struct fl_error *error);
 void fl_reference_sum_up(struct fl_reference *reference);

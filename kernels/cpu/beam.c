@@ -16,13 +16,9 @@ static void run(const struct fl_job *job, int first, int last, void *scratch)
     struct fl_beam_sums *sums = scratch;
     for (int i = 0; i < FL_BEAM_CELLS; i++)
         sums[i] = fl_beam_read(&args, i);
-    for (int count = FL_BEAM_CELLS / 2; count; count /= 2) {
-        for (int i = 0; i < count; i++) {
-            const struct fl_beam_sums a = sums[2 * i], b = sums[2 * i + 1];
-            sums[i] =
-                (struct fl_beam_sums){a.level + b.level, a.noise + b.noise, a.count + b.count};
-        }
-    }
+    for (int count = FL_BEAM_CELLS / 2; count; count /= 2)
+        for (int i = 0; i < count; i++)
+            sums[i] = fl_beam_add(sums[2 * i], sums[2 * i + 1]);
     fl_beam_judge(&args, sums[0]);
 }
 

@@ -13,9 +13,11 @@ FL_INLINE fl_beam_sums add_over_warp(fl_beam_sums own)
 {
     FL_UNROLL
     for (int distance = 1; distance < 32; distance *= 2)
-        own = {own.level + __shfl_xor_sync(FL_WHOLE_WARP, own.level, distance),
-               own.noise + __shfl_xor_sync(FL_WHOLE_WARP, own.noise, distance),
-               own.count + __shfl_xor_sync(FL_WHOLE_WARP, own.count, distance)};
+        own = fl_beam_add(own, {__shfl_xor_sync(FL_WHOLE_WARP, own.level, distance),
+                                __shfl_xor_sync(FL_WHOLE_WARP, own.noise, distance),
+                                __shfl_xor_sync(FL_WHOLE_WARP, own.count, distance),
+                                __shfl_xor_sync(FL_WHOLE_WARP, own.scatter, distance),
+                                __shfl_xor_sync(FL_WHOLE_WARP, own.hit, distance)});
     return own;
 }
 

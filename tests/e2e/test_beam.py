@@ -48,7 +48,7 @@ def figures(results, name):
         "dsa",
     ],
 )
-@pytest.mark.parametrize("drift", [0, 6])
+@pytest.mark.parametrize("drift", [0, 6, 30])
 def test_dark_frames_before_and_between_pulses_change_nothing(rig, rng, text, drift):
     lit = [expose(rng, SCENE, 500 + drift) for _ in range(10)]
     darks = [expose(rng, 0, 500 + drift) for _ in range(20)]
@@ -87,6 +87,45 @@ def test_nor_is_one_so_thick_that_the_afterglow_is_brighter(rig, rng):
     exposures = [1] * 4 + list(0.002 + 0.02 / np.arange(1, 161) ** 2)
     results = run(rig, "fluoro", [expose(rng, 15 * SCENE * each) for each in exposures])
     assert all(figures(results, "beam")[70:])
+
+
+def test_nor_is_a_pan_onto_one(rig, rng):
+    exposures = [1] * 4 + [0.04] + [0.02] * 16
+    results = run(rig, "fluoro", [expose(rng, 2 * SCENE * each) for each in exposures])
+    assert all(figures(results, "beam")[12:])
+
+
+@pytest.mark.parametrize("fall", [[0.5, 0.25], [0.07]])
+def test_a_slow_fall_does_not_make_the_afterglow_lit(rig, rng, fall):
+    exposures = [*[1] * 8, *fall, *0.05 * 0.8 ** np.arange(30)]
+    results = run(rig, "fluoro", [expose(rng, SCENE * each) for each in exposures])
+    assert all(np.array_equal(each.pixels, results[7].pixels) for each in results[-30:])
+
+
+@pytest.mark.parametrize("background", [0.02, 0.1, 2])
+def test_a_photon_counters_frames_are_lit_behind_a_spot(rig, rng, background):
+    frames = rng.poisson(background, (12, *SHAPE)).astype(np.uint32)
+    frames[2, 40:44, 40:44] = frames[7, 10:14, 90:94] = 10**5
+    results = run(rig, "peak", [*frames, 0 * frames[0]], None)
+    assert figures(results, "beam") == [True] * 12 + [False]
+    assert np.array_equal(results[-1].pixels, frames.max(axis=0))
+
+
+@pytest.mark.parametrize("rates", [[100] * 4 + [0.3] * 12, [3e-4] * 16])
+def test_and_behind_an_attenuator(rig, rng, rates):
+    frames = [rng.poisson(rate, SHAPE).astype(np.uint32) for rate in rates]
+    results = run(rig, "average frames=16", frames, None)
+    assert_allclose(results[-1].pixels, np.mean(frames, axis=0), atol=1e-4)
+
+
+def test_a_mask_outlasts_the_same_dark_but_not_another(rig, rng):
+    rig.configure(f"{CLEAN} | log | subtract frames=4", PANEL)
+    rig.forget()
+    taken = [rig.through(expose(rng, SCENE)) for _ in range(4)]
+    for dark in PANEL.dark, PANEL.dark + 1:
+        rig.control.load("dark", dark.astype(np.float32))
+        taken.append(rig.through(expose(rng, SCENE)))
+    assert figures(taken, "mask_frames") == [1, 2, 3, 4, 4, 1]
 
 
 def test_darks_can_be_averaged_even_after_a_lit_series(rig, rng):
@@ -176,6 +215,12 @@ def test_no_more_is_asked_on_the_afterglow_of_a_bright_field(rig, rng):
     exposures = [60000, *(60000 * 0.03 / np.arange(1, 9))]
     states, _ = regulated(rig, [expose(rng, each) for each in exposures])
     assert states[1:] == ["no_beam"] * 8
+
+
+def test_nor_on_a_strong_one_between_pulses(rig, rng):
+    states, requests = regulated(rig, [expose(rng, each) for each in [3000, 300, 210] * 5])
+    assert states[3:] == ["ok", "no_beam", "no_beam"] * 4
+    assert (requests[3:] == 1).all()
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ class Frame:
     def __post_init__(self) -> None:
         dark = self.calibration.dark
         self.was_not_finite = self.not_finite
-        self._surveyed = survey(self.pixels - (0 if dark is None else dark), self.good)
+        self._surveyed = survey(self.pixels, dark, self.good)
 
     @property
     def excluded(self) -> Marks:
