@@ -22,7 +22,7 @@ if get_option('fuzz')
   add_project_link_arguments('-fsanitize=fuzzer-no-link', language: 'c')
 endif
 
-# Includes are written from the root, as in "kernels/stage.h".
+# Includes are written from the root, as in "kernels/chain/stage.h".
 root = include_directories('.')
 
 libm = cc.find_library('m')

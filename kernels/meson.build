@@ -11,12 +11,10 @@ stages = [
 # The kernels of job.h: each has cpu/NAME.c and cuda/NAME.cu.
 launches = ['pass', 'scan', 'repair', 'each', 'beam', 'field', 'row_median', 'blur', 'pyramid']
 
-kernel_sources = files(
-  'blurring.c', 'builder.c', 'builder_beam.c', 'builder_marks.c', 'builder_memory.c',
-  'builder_pictures.c', 'calibration.c', 'chain.c', 'compile.c', 'denoising.c', 'history.c',
-  'measure.c', 'moving.c', 'option.c', 'order.c', 'presets.c', 'program.c', 'recalling.c',
-  'recipe.c', 'reference.c', 'region.c', 'regulation.c', 'response.c', 'stage.c', 'cpu/dispatch.c')
-subdir('estimate')
+kernel_sources = files('cpu/dispatch.c')
+subdir('chain')
+subdir('compiler')
+subdir('calibration')
 stage_includes = []
 stage_names = []
 stage_ops = []

@@ -2,7 +2,7 @@
 #ifndef FL_STREAMS_ACCUMULATOR_H
 #define FL_STREAMS_ACCUMULATOR_H
 
-#include "kernels/sums.h"
+#include "kernels/ops/sums.h"
 #include "streams/plan.h"
 
 struct fl_accumulator {

@@ -7,7 +7,7 @@
 #define FL_STREAMS_DEVICE_H
 
 #include "base/error.h"
-#include "kernels/job.h"
+#include "kernels/ops/job.h"
 
 enum fl_stream {
     FL_STREAM_UPLOAD,

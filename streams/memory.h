@@ -3,7 +3,7 @@
 #ifndef FL_STREAMS_MEMORY_H
 #define FL_STREAMS_MEMORY_H
 
-#include "kernels/program.h"
+#include "kernels/compiler/program.h"
 #include "streams/device.h"
 
 int fl_memory_create(struct fl_memory **out, struct fl_device *device, struct fl_error *error);

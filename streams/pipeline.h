@@ -5,7 +5,7 @@
 #ifndef FL_STREAMS_PIPELINE_H
 #define FL_STREAMS_PIPELINE_H
 
-#include "kernels/history.h"
+#include "kernels/compiler/history.h"
 #include "streams/accumulator.h"
 #include "streams/buffer.h"
 #include "streams/preview.h"

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "kernels/recipe.h"
+#include "kernels/compiler/recipe.h"
 
 json_t *fl_calibration_json(const struct fl_calibration *calibration);
 /* A list of numbers, which may start with "ones". */

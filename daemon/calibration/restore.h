@@ -3,7 +3,7 @@
 #ifndef FL_DAEMON_CALIBRATION_RESTORE_H
 #define FL_DAEMON_CALIBRATION_RESTORE_H
 
-#include "kernels/calibration.h"
+#include "kernels/calibration/calibration.h"
 
 struct fl_daemon;
 

@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <string.h>
 
-#include "kernels/calibration.h"
+#include "kernels/calibration/calibration.h"
 #include "proto/files/file.h"
 
 enum {

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "daemon/config/http_address.h"
-#include "kernels/program.h"
+#include "kernels/compiler/program.h"
 #include "proto/wire/endpoint.h"
 
 enum {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "daemon/log.h"
-#include "kernels/estimate/loaded.h"
+#include "kernels/calibration/loaded.h"
 #include "proto/files/reference.h"
 
 /* A mean no longer tells the type of its frames, so all ones are those of any but a byte. Those

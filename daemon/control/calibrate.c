@@ -5,7 +5,7 @@
 
 #include "daemon/control/commands.h"
 #include "daemon/control/control.h"
-#include "kernels/estimate/survey.h"
+#include "kernels/calibration/survey.h"
 
 enum {
     DEFAULT_FRAMES = 64,

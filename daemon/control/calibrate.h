@@ -4,7 +4,7 @@
 #define FL_DAEMON_CONTROL_CALIBRATE_H
 
 #include "daemon/control/change.h"
-#include "kernels/estimate/defects.h"
+#include "kernels/calibration/defects.h"
 
 /* What the request asks for. */
 struct fl_calibrate_order {

@@ -6,7 +6,7 @@
 #include "daemon/config/references.h"
 #include "daemon/control/commands.h"
 #include "daemon/control/control.h"
-#include "kernels/estimate/loaded.h"
+#include "kernels/calibration/loaded.h"
 
 static int edit_chain(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
 {

@@ -6,7 +6,7 @@
 #include <uv.h>
 
 #include "daemon/sockets/socket.h"
-#include "kernels/chain.h"
+#include "kernels/chain/chain.h"
 
 enum {
     FL_MAX_ROUTE_PARTS = 4,

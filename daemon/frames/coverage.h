@@ -4,7 +4,7 @@
 #define FL_DAEMON_FRAMES_COVERAGE_H
 
 #include "base/thread.h"
-#include "kernels/program.h"
+#include "kernels/compiler/program.h"
 
 enum {
     FL_COVERAGE_GAPS = 8, /* the latest so many are judged, and fewer are taken for accidents */

@@ -1,5 +1,5 @@
-#include "kernels/beam_judge.h"
 #include "kernels/cpu/cpu.h"
+#include "kernels/ops/beam_judge.h"
 
 static size_t scratch_bytes(const struct fl_job *job)
 {

@@ -1,6 +1,6 @@
 /* The sums stay below 2^53, so doubles hold them exactly, and every instruction set multiplies
  * those faster than 64-bit integers. */
-#include "kernels/blur.h"
+#include "kernels/ops/blur.h"
 #include "kernels/cpu/cpu.h"
 
 enum {

@@ -3,7 +3,7 @@
 #ifndef FL_KERNELS_CPU_CPU_H
 #define FL_KERNELS_CPU_CPU_H
 
-#include "kernels/job.h"
+#include "kernels/ops/job.h"
 
 struct fl_cpu_kernel {
     /* Optional: how much 64-byte-aligned scratch memory each run() needs to itself. */

@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "kernels/cpu/cpu.h"
-#include "kernels/ops.h"
+#include "kernels/ops/ops.h"
 
 #define DEFINE(function, args_type)                                              \
     static void function##_rows(const struct fl_each *each, int first, int last) \

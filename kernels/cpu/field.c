@@ -1,6 +1,6 @@
 /* Rows are summed up in parallel. The k-th largest is then sought by one thread, but only in the
  * stretches of 128 pixels whose maximum is among the k largest maxima. */
-#include "kernels/field.h"
+#include "kernels/ops/field.h"
 #include "kernels/cpu/cpu.h"
 
 enum {

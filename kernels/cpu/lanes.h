@@ -1,4 +1,4 @@
-/* kernels/lanes.h for the CPU, in the vector types that gcc and clang share. The width follows
+/* kernels/ops/lanes.h for the CPU, in the vector types that gcc and clang share. The width follows
  * the instruction set that the including file is compiled for. */
 #ifndef FL_KERNELS_CPU_LANES_H
 #define FL_KERNELS_CPU_LANES_H

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "kernels/cpu/cpu.h"
-#include "kernels/pyramid.h"
+#include "kernels/ops/pyramid.h"
 
 enum {
     MARGIN = 16,

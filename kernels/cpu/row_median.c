@@ -1,6 +1,6 @@
 /* By the keys' bytes, from the top. Each round keeps only the keys that are still in the running.
  */
-#include "kernels/row_median.h"
+#include "kernels/ops/row_median.h"
 #include "kernels/cpu/cpu.h"
 
 static size_t scratch_bytes(const struct fl_job *job)

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "kernels/pixel.h"
+#include "kernels/ops/pixel.h"
 
 static const uint8_t no_marks[FL_MAX_SIDE];
 

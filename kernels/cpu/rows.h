@@ -3,7 +3,7 @@
 #define FL_KERNELS_CPU_ROWS_H
 
 #include "kernels/cpu/cpu.h"
-#include "kernels/ops.h"
+#include "kernels/ops/ops.h"
 
 /* Part of a row. Arrays that go with it are indexed by x, and reach to whole lanes past `end`. */
 struct fl_run {

@@ -1,8 +1,8 @@
 /* One block, and a thread to a cell. Unless it goes by a field, it needs only the frame, and runs
  * beside the kernels before it. Its state is safe, since a whole pass lies between two frames'. */
-#include "kernels/beam_judge.h"
 #include "kernels/cuda/block.cuh"
 #include "kernels/cuda/early.cuh"
+#include "kernels/ops/beam_judge.h"
 
 namespace
 {

@@ -2,7 +2,7 @@
 #ifndef FL_KERNELS_CUDA_BLOCK_CUH
 #define FL_KERNELS_CUDA_BLOCK_CUH
 
-#include "kernels/lanes.h"
+#include "kernels/ops/lanes.h"
 
 constexpr unsigned FL_WHOLE_WARP = 0xffffffffU;
 

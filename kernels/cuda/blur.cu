@@ -6,9 +6,9 @@
  */
 #include <mma.h>
 
-#include "kernels/blur.h"
 #include "kernels/cuda/block.cuh"
 #include "kernels/cuda/cuda.h"
+#include "kernels/ops/blur.h"
 
 namespace
 {

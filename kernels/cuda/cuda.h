@@ -5,7 +5,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "kernels/job.h"
+#include "kernels/ops/job.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -1,5 +1,5 @@
 #include "kernels/cuda/early.cuh"
-#include "kernels/ops.h"
+#include "kernels/ops/ops.h"
 
 namespace
 {

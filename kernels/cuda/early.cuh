@@ -4,7 +4,7 @@
 #define FL_KERNELS_CUDA_EARLY_CUH
 
 #include "kernels/cuda/cuda.h"
-#include "kernels/lanes.h"
+#include "kernels/ops/lanes.h"
 
 FL_INLINE void fl_let_next_start()
 {

@@ -9,7 +9,7 @@
 #include "kernels/cuda/block.cuh"
 #include "kernels/cuda/cuda.h"
 #include "kernels/cuda/early.cuh"
-#include "kernels/field.h"
+#include "kernels/ops/field.h"
 
 namespace
 {

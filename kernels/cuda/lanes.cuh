@@ -1,4 +1,4 @@
-/* kernels/lanes.h for the GPU. A thread's four pixels move as one 16-byte access. */
+/* kernels/ops/lanes.h for the GPU. A thread's four pixels move as one 16-byte access. */
 #ifndef FL_KERNELS_CUDA_LANES_CUH
 #define FL_KERNELS_CUDA_LANES_CUH
 

@@ -5,8 +5,8 @@
 
 #include "kernels/cuda/block.cuh"
 #include "kernels/cuda/cuda.h"
-#include "kernels/ops.h"
-#include "kernels/pixel.h"
+#include "kernels/ops/ops.h"
+#include "kernels/ops/pixel.h"
 
 FL_INLINE uint32_t fl_pitch_of(const fl_pass &pass)
 {

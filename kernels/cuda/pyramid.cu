@@ -1,6 +1,6 @@
 /* A thread stands for two coarse pixels of a row, and so for two quads of fine ones. */
 #include "kernels/cuda/early.cuh"
-#include "kernels/pyramid.h"
+#include "kernels/ops/pyramid.h"
 
 namespace
 {

@@ -1,7 +1,7 @@
 /* A block to a row, which it goes over once for each byte of the keys, from the cache. */
 #include "kernels/cuda/block.cuh"
 #include "kernels/cuda/early.cuh"
-#include "kernels/row_median.h"
+#include "kernels/ops/row_median.h"
 
 namespace
 {

@@ -1,4 +1,4 @@
-#include "kernels/denoising.h"
+#include "kernels/compiler/denoising.h"
 
 extern const struct fl_stage fl_stage_temporal;
 

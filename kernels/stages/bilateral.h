@@ -3,7 +3,7 @@
 #ifndef FL_KERNELS_STAGES_BILATERAL_H
 #define FL_KERNELS_STAGES_BILATERAL_H
 
-#include "kernels/noise.h"
+#include "kernels/ops/noise.h"
 
 #define FL_OPS_bilateral(POINT, NEAR, WIDE, EACH) \
     WIDE(bilateral1, bilateral)                   \

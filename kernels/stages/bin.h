@@ -1,7 +1,7 @@
 #ifndef FL_KERNELS_STAGES_BIN_H
 #define FL_KERNELS_STAGES_BIN_H
 
-#include "kernels/voids.h"
+#include "kernels/ops/voids.h"
 
 #define FL_OPS_bin(POINT, NEAR, WIDE, EACH) EACH(bin, bin)
 

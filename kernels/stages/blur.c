@@ -1,4 +1,4 @@
-#include "kernels/blurring.h"
+#include "kernels/compiler/blurring.h"
 
 static void build(const void *params, struct fl_builder *builder)
 {

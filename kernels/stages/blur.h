@@ -1,8 +1,8 @@
-/* The work is in kernels/blur.h; these ops bring its result back into the chain. */
+/* The work is in kernels/ops/blur.h; these ops bring its result back into the chain. */
 #ifndef FL_KERNELS_STAGES_BLUR_H
 #define FL_KERNELS_STAGES_BLUR_H
 
-#include "kernels/lanes.h"
+#include "kernels/ops/lanes.h"
 
 #define FL_OPS_blur(POINT, NEAR, WIDE, EACH) POINT(fetch, fetch)
 

@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "kernels/builder.h"
+#include "kernels/compiler/builder.h"
 
 struct params {
     struct fl_matrix kernel;

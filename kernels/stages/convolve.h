@@ -1,7 +1,7 @@
 #ifndef FL_KERNELS_STAGES_CONVOLVE_H
 #define FL_KERNELS_STAGES_CONVOLVE_H
 
-#include "kernels/voids.h"
+#include "kernels/ops/voids.h"
 
 #define FL_OPS_convolve(POINT, NEAR, WIDE, EACH) \
     NEAR(convolve3, convolve3, convolve, 1, 1)   \

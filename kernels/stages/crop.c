@@ -1,4 +1,4 @@
-#include "kernels/moving.h"
+#include "kernels/compiler/moving.h"
 
 struct params {
     struct fl_rect roi;

@@ -1,11 +1,11 @@
 #ifndef FL_KERNELS_STAGES_CROP_H
 #define FL_KERNELS_STAGES_CROP_H
 
-#include "kernels/voids.h"
+#include "kernels/ops/voids.h"
 
 #define FL_OPS_crop(POINT, NEAR, WIDE, EACH) EACH(move, move)
 
-/* See kernels/moving.h. */
+/* See kernels/compiler/moving.h. */
 struct fl_move_args {
     const float *from;
     float *to;

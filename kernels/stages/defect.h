@@ -3,8 +3,8 @@
 #ifndef FL_KERNELS_STAGES_DEFECT_H
 #define FL_KERNELS_STAGES_DEFECT_H
 
-#include "kernels/job.h"
-#include "kernels/lanes.h"
+#include "kernels/ops/job.h"
+#include "kernels/ops/lanes.h"
 
 #define FL_OPS_defect(POINT, NEAR, WIDE, EACH) POINT(patch, patch)
 

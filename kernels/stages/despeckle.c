@@ -1,4 +1,4 @@
-#include "kernels/builder.h"
+#include "kernels/compiler/builder.h"
 
 struct params {
     int size; /* 0 or 1, for 3 or 5 */

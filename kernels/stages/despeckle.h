@@ -1,7 +1,7 @@
 #ifndef FL_KERNELS_STAGES_DESPECKLE_H
 #define FL_KERNELS_STAGES_DESPECKLE_H
 
-#include "kernels/rank.h"
+#include "kernels/ops/rank.h"
 
 #define FL_OPS_despeckle(POINT, NEAR, WIDE, EACH) \
     WIDE(despeckle3, despeckle) WIDE(despeckle5, despeckle) WIDE(despeckle_sparse, despeckle)

@@ -1,7 +1,7 @@
 #ifndef FL_KERNELS_STAGES_GAIN_H
 #define FL_KERNELS_STAGES_GAIN_H
 
-#include "kernels/lanes.h"
+#include "kernels/ops/lanes.h"
 
 #define FL_OPS_gain(POINT, NEAR, WIDE, EACH) \
     POINT(gain, gain) POINT(gain_curve, gain_curve) POINT(whiten, whiten)

@@ -2,7 +2,7 @@
 #ifndef FL_KERNELS_STAGES_GAUSSIAN_H
 #define FL_KERNELS_STAGES_GAUSSIAN_H
 
-#include "kernels/lanes.h"
+#include "kernels/ops/lanes.h"
 
 #define FL_OPS_gaussian(POINT, NEAR, WIDE, EACH) \
     NEAR(smooth_x1, smooth_near, smooth, 1, 0)   \

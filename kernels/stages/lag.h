@@ -3,7 +3,7 @@
 #ifndef FL_KERNELS_STAGES_LAG_H
 #define FL_KERNELS_STAGES_LAG_H
 
-#include "kernels/voids.h"
+#include "kernels/ops/voids.h"
 
 #define FL_OPS_lag(POINT, NEAR, WIDE, EACH) POINT(lag, lag)
 

@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "kernels/builder.h"
+#include "kernels/compiler/builder.h"
 
 /* Half a count of 16 bits. */
 #define USUAL_LEAST_RATIO (0.5 / 65535)

@@ -1,7 +1,7 @@
 #ifndef FL_KERNELS_STAGES_LOG_H
 #define FL_KERNELS_STAGES_LOG_H
 
-#include "kernels/logarithm.h"
+#include "kernels/ops/logarithm.h"
 
 #define FL_OPS_log(POINT, NEAR, WIDE, EACH) POINT(attenuation, attenuation)
 

@@ -1,4 +1,4 @@
-#include "kernels/builder.h"
+#include "kernels/compiler/builder.h"
 
 struct params {
     int size; /* 0, 1 or 2, for 3, 5 or 7 */

@@ -1,7 +1,7 @@
 #ifndef FL_KERNELS_STAGES_MEDIAN_H
 #define FL_KERNELS_STAGES_MEDIAN_H
 
-#include "kernels/rank.h"
+#include "kernels/ops/rank.h"
 
 #define FL_OPS_median(POINT, NEAR, WIDE, EACH) \
     NEAR(median3, median3, median, 1, 1)       \

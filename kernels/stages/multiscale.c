@@ -1,7 +1,7 @@
 #include <errno.h>
 
-#include "kernels/builder.h"
-#include "kernels/pyramid.h"
+#include "kernels/compiler/builder.h"
+#include "kernels/ops/pyramid.h"
 
 struct params {
     struct fl_matrix gains;

@@ -1,4 +1,4 @@
-/* All of the work is in kernels/pyramid.h. */
+/* All of the work is in kernels/ops/pyramid.h. */
 #ifndef FL_KERNELS_STAGES_MULTISCALE_H
 #define FL_KERNELS_STAGES_MULTISCALE_H
 

@@ -1,4 +1,4 @@
-#include "kernels/measure.h"
+#include "kernels/compiler/measure.h"
 
 struct params {
     struct fl_rect roi;

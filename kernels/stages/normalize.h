@@ -1,8 +1,8 @@
 #ifndef FL_KERNELS_STAGES_NORMALIZE_H
 #define FL_KERNELS_STAGES_NORMALIZE_H
 
-#include "kernels/beam.h"
-#include "kernels/field.h"
+#include "kernels/ops/beam.h"
+#include "kernels/ops/field.h"
 
 #define FL_OPS_normalize(POINT, NEAR, WIDE, EACH) \
     EACH(normalize_measure, normalize_measure) POINT(normalize, normalize)

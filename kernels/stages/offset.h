@@ -1,7 +1,7 @@
 #ifndef FL_KERNELS_STAGES_OFFSET_H
 #define FL_KERNELS_STAGES_OFFSET_H
 
-#include "kernels/lanes.h"
+#include "kernels/ops/lanes.h"
 
 #define FL_OPS_offset(POINT, NEAR, WIDE, EACH) POINT(offset, offset)
 

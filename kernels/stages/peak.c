@@ -1,4 +1,4 @@
-#include "kernels/recalling.h"
+#include "kernels/compiler/recalling.h"
 
 struct params {
     int keep;

@@ -1,4 +1,4 @@
-/* Its ops are those of kernels/recall.h, which subtract.h lists. */
+/* Its ops are those of kernels/ops/recall.h, which subtract.h lists. */
 #ifndef FL_KERNELS_STAGES_PEAK_H
 #define FL_KERNELS_STAGES_PEAK_H
 

@@ -1,4 +1,4 @@
-#include "kernels/builder.h"
+#include "kernels/compiler/builder.h"
 
 struct params {
     double weight;

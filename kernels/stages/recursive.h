@@ -1,7 +1,7 @@
 #ifndef FL_KERNELS_STAGES_RECURSIVE_H
 #define FL_KERNELS_STAGES_RECURSIVE_H
 
-#include "kernels/voids.h"
+#include "kernels/ops/voids.h"
 
 #define FL_OPS_recursive(POINT, NEAR, WIDE, EACH) POINT(recursive, recursive)
 

@@ -1,8 +1,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "kernels/measure.h"
-#include "kernels/regulation.h"
+#include "kernels/chain/regulation.h"
+#include "kernels/compiler/measure.h"
 
 struct params {
     struct fl_control_law law; /* first, for the offsets in its options */

@@ -1,10 +1,10 @@
 /* The pass only sets the field's pixels aside. They are measured once the picture is done, unless
- * the picture depends on them. kernels/regulation.h has the control law. */
+ * the picture depends on them. kernels/chain/regulation.h has the control law. */
 #ifndef FL_KERNELS_STAGES_REGULATE_H
 #define FL_KERNELS_STAGES_REGULATE_H
 
-#include "kernels/beam.h"
-#include "kernels/exposure.h"
+#include "kernels/ops/beam.h"
+#include "kernels/ops/exposure.h"
 
 #define FL_OPS_regulate(POINT, NEAR, WIDE, EACH) \
     POINT(sample, sample) POINT(sample_chords, sample_chords) EACH(expose, expose)

@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "kernels/builder.h"
+#include "kernels/compiler/builder.h"
 
 /* A normal distribution's standard deviation over its median magnitude. */
 #define SIGMA_PER_SPREAD 1.4826

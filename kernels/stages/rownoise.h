@@ -3,8 +3,8 @@
 #ifndef FL_KERNELS_STAGES_ROWNOISE_H
 #define FL_KERNELS_STAGES_ROWNOISE_H
 
-#include "kernels/rank.h"
-#include "kernels/row_median.h"
+#include "kernels/ops/rank.h"
+#include "kernels/ops/row_median.h"
 
 #define FL_OPS_rownoise(POINT, NEAR, WIDE, EACH) \
     POINT(row_sample, row_sample) WIDE(row_relief, row_sample) POINT(row_level, row_level)

@@ -1,5 +1,5 @@
-#include "kernels/builder.h"
-#include "kernels/region.h"
+#include "kernels/chain/region.h"
+#include "kernels/compiler/builder.h"
 
 struct params {
     struct fl_region region;

@@ -1,4 +1,4 @@
-#include "kernels/recalling.h"
+#include "kernels/compiler/recalling.h"
 
 enum take {
     TAKE_EACH_SERIES,

@@ -1,4 +1,4 @@
-#include "kernels/builder.h"
+#include "kernels/compiler/builder.h"
 
 static void build(const void *params, struct fl_builder *builder)
 {

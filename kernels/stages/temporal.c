@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "kernels/denoising.h"
+#include "kernels/compiler/denoising.h"
 
 struct params {
     struct fl_noise_spec noise;

@@ -4,8 +4,8 @@
 #ifndef FL_KERNELS_STAGES_TEMPORAL_H
 #define FL_KERNELS_STAGES_TEMPORAL_H
 
-#include "kernels/beam.h"
-#include "kernels/noise.h"
+#include "kernels/ops/beam.h"
+#include "kernels/ops/noise.h"
 
 #define FL_OPS_temporal(POINT, NEAR, WIDE, EACH) \
     EACH(poll, poll) POINT(temporal_difference, temporal_past) WIDE(temporal, temporal)

@@ -1,4 +1,4 @@
-#include "kernels/blurring.h"
+#include "kernels/compiler/blurring.h"
 
 struct params {
     struct fl_blur_spec blur;

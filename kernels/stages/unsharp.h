@@ -1,7 +1,7 @@
 #ifndef FL_KERNELS_STAGES_UNSHARP_H
 #define FL_KERNELS_STAGES_UNSHARP_H
 
-#include "kernels/lanes.h"
+#include "kernels/ops/lanes.h"
 
 #define FL_OPS_unsharp(POINT, NEAR, WIDE, EACH) POINT(unsharp, unsharp)
 

@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "kernels/measure.h"
+#include "kernels/compiler/measure.h"
 
 enum {
     GRID_SIDE = 128

@@ -3,10 +3,10 @@
 #ifndef FL_KERNELS_STAGES_WINDOW_H
 #define FL_KERNELS_STAGES_WINDOW_H
 
-#include "kernels/field.h"
-#include "kernels/logarithm.h"
-#include "kernels/raw.h"
-#include "kernels/recall.h"
+#include "kernels/ops/field.h"
+#include "kernels/ops/logarithm.h"
+#include "kernels/ops/raw.h"
+#include "kernels/ops/recall.h"
 
 #define FL_OPS_window(POINT, NEAR, WIDE, EACH) \
     EACH(window_pick, window_pick)             \

@@ -2,7 +2,7 @@
 #ifndef FL_TESTS_CORE_SAMPLES_H
 #define FL_TESTS_CORE_SAMPLES_H
 
-#include "kernels/calibration.h"
+#include "kernels/calibration/calibration.h"
 
 struct random {
     uint64_t state;

@@ -6,9 +6,9 @@
 
 #include <cmocka.h>
 
+#include "kernels/compiler/history.h"
 #include "kernels/cpu/cpu.h"
-#include "kernels/history.h"
-#include "kernels/recall.h"
+#include "kernels/ops/recall.h"
 #include "streams/plan.h"
 #include "tests/core/samples.h"
 

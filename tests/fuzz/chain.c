@@ -1,5 +1,5 @@
 /* A chain's text and, on a second line, an edit of it: parsed, and compiled for a small frame. */
-#include "kernels/program.h"
+#include "kernels/compiler/program.h"
 #include "tests/fuzz/fuzz.h"
 
 static void *take(struct fl_memory *memory, const void *contents, size_t bytes)

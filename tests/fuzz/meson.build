@@ -24,7 +24,7 @@ foreach target : [
 endforeach
 
 executable('fuzz-set', 'set.c', 'fuzz.c', '../../daemon/calibration/set.c',
-  '../../kernels/calibration.c', '../../kernels/reference.c', '../../kernels/response.c',
+  '../../kernels/calibration/calibration.c', '../../kernels/calibration/reference.c', '../../kernels/calibration/response.c',
   link_args: '-fsanitize=fuzzer', dependencies: [files_dep, wire, dependency('zlib')])
 executable('fuzz-chain', 'chain.c', 'fuzz.c', link_args: '-fsanitize=fuzzer',
   dependencies: [files_dep, kernels])

@@ -23,7 +23,7 @@ function disc(x, y, radius) {
 }
 
 /**
- * The field is where all of its outlines meet; see kernels/region.c.
+ * The field is where all of its outlines meet; see kernels/chain/region.c.
  * @param {CanvasRenderingContext2D} pen @param {Link} regulate @param {Reduction} image
  * @param {Placement} place
  */

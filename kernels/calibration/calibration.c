@@ -1,0 +1,214 @@
+#include "kernels/calibration/calibration.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/common.h"
+
+struct fl_calibration fl_calibration_share(const struct fl_calibration *calibration)
+{
+    for (int slot = 0; slot < FL_REFERENCE_SLOTS; slot++)
+        if (calibration->references[slot])
+            calibration->references[slot]->holders++;
+    return *calibration;
+}
+
+void fl_calibration_remove(struct fl_calibration *calibration, enum fl_reference_kind kind)
+{
+    for (int slot = 0; slot < FL_REFERENCE_SLOTS; slot++) {
+        if (slot == (int)kind || (kind == FL_FLAT && slot >= FL_REFERENCE_KINDS)) {
+            fl_reference_release(calibration->references[slot]);
+            calibration->references[slot] = NULL;
+        }
+    }
+}
+
+void fl_calibration_release(struct fl_calibration *calibration)
+{
+    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++)
+        fl_calibration_remove(calibration, kind);
+}
+
+bool fl_calibration_equal(const struct fl_calibration *a, const struct fl_calibration *b)
+{
+    for (int slot = 0; slot < FL_REFERENCE_SLOTS; slot++)
+        if (a->references[slot] != b->references[slot])
+            return false;
+    return true;
+}
+
+struct fl_shape fl_calibration_shape(const struct fl_calibration *calibration)
+{
+    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++)
+        if (calibration->references[kind] && !calibration->references[kind]->rects)
+            return calibration->references[kind]->shape;
+    return (struct fl_shape){0};
+}
+
+static const char *noun_of(const struct fl_reference *reference)
+{
+    if (reference->kind == FL_DEFECTS)
+        return reference->rects ? "list of defects" : "map of defects";
+    return reference->rects ? "mask list" : fl_reference_names[reference->kind];
+}
+
+/* `subject` says what has the shape. */
+static int reference_fits(const struct fl_reference *reference, struct fl_shape shape,
+                          const char *subject, struct fl_error *error)
+{
+    const char *name = noun_of(reference);
+    if (!reference->rects && !fl_shape_equal(reference->shape, shape))
+        return fl_fail(error, -EINVAL,
+                       "the %s is " FL_SHAPE_FORMAT ", but the %s is " FL_SHAPE_FORMAT, subject,
+                       FL_SHAPE_ARGS(shape), name, FL_SHAPE_ARGS(reference->shape));
+
+    for (size_t i = 0; reference->rects && i < reference->count; i++) {
+        const struct fl_rect r = reference->rects[i];
+        const int x = r.x + (r.width ? r.width - 1 : 0), y = r.y + (r.height ? r.height - 1 : 0);
+        if (x >= shape.width || y >= shape.height)
+            return fl_fail(error, -EINVAL,
+                           "the %s is " FL_SHAPE_FORMAT ", but the %s has x %d, y %d", subject,
+                           FL_SHAPE_ARGS(shape), name, x, y);
+    }
+    return 0;
+}
+
+static int all_fit(const struct fl_calibration *calibration, struct fl_shape shape,
+                   const char *subject, struct fl_error *error)
+{
+    int rc = 0;
+    for (int kind = 0; rc == 0 && kind < FL_REFERENCE_KINDS; kind++)
+        if (calibration->references[kind])
+            rc = reference_fits(calibration->references[kind], shape, subject, error);
+    return rc;
+}
+
+int fl_calibration_fits(const struct fl_calibration *calibration, struct fl_shape frame,
+                        struct fl_error *error)
+{
+    return all_fit(calibration, frame, "frame", error);
+}
+
+int fl_calibration_put(struct fl_calibration *calibration, struct fl_reference *reference,
+                       struct fl_error *error)
+{
+    const bool is_response = reference->kind == FL_FLAT || reference->kind == FL_GAIN;
+    struct fl_calibration next = fl_calibration_share(calibration);
+    fl_calibration_remove(&next, is_response ? FL_FLAT : reference->kind);
+    fl_calibration_remove(&next, is_response ? FL_GAIN : reference->kind);
+
+    int rc = 0;
+    const struct fl_shape shape = fl_calibration_shape(&next);
+    if (!reference->rects)
+        rc = all_fit(&next, reference->shape, noun_of(reference), error);
+    else if (shape.width)
+        rc = reference_fits(reference, shape, "calibration", error);
+    if (rc < 0) {
+        fl_calibration_release(&next);
+        return rc;
+    }
+
+    reference->holders++;
+    next.references[reference->kind] = reference;
+    fl_calibration_release(calibration);
+    *calibration = next;
+    return 0;
+}
+
+int fl_calibration_flat_count(const struct fl_calibration *calibration)
+{
+    int count = 0;
+    while (fl_calibration_flat(calibration, count))
+        count++;
+    return count;
+}
+
+/* Between two levels so close, noise would make many a pixel seem to fall with the dose. */
+static bool are_one_level(const struct fl_calibration *calibration, const struct fl_reference *a,
+                          const struct fl_reference *b)
+{
+    const struct fl_reference *dark = calibration->references[FL_DARK];
+    return fabs(a->mean - b->mean) <= 0.1 * fabs(a->mean - (dark ? dark->mean : 0));
+}
+
+static int add_flat(struct fl_calibration *calibration, struct fl_reference *flat,
+                    struct fl_error *error)
+{
+    const int rc = all_fit(calibration, flat->shape, "new flat", error);
+    if (rc < 0)
+        return rc;
+
+    struct fl_reference *flats[FL_MAX_FLATS + 1], *other;
+    int count = 0;
+    for (int rank = 0; (other = fl_calibration_flat(calibration, rank)); rank++)
+        if (!are_one_level(calibration, flat, other))
+            flats[count++] = other;
+    if (count == FL_MAX_FLATS)
+        return fl_fail(error, -ERANGE, "there are %d flats already, which is the most", count);
+
+    int at = count++;
+    for (; at > 0 && flats[at - 1]->mean < flat->mean; at--)
+        flats[at] = flats[at - 1];
+    flats[at] = flat;
+    for (int rank = 0; rank < count; rank++)
+        flats[rank]->holders++;
+    fl_calibration_remove(calibration, FL_FLAT);
+    for (int rank = 0; rank < count; rank++)
+        calibration->references[fl_flat_slot(rank)] = flats[rank];
+    return 0;
+}
+
+static int join_lists(struct fl_reference **out, const struct fl_reference *a,
+                      const struct fl_reference *b, struct fl_error *error)
+{
+    struct fl_rect *rects = malloc((a->count + b->count + 1) * sizeof *rects);
+    if (!rects)
+        return fl_fail(error, -ENOMEM, "no memory for the %s", noun_of(a));
+    memcpy(rects, a->rects, a->count * sizeof *rects);
+    memcpy(rects + a->count, b->rects, b->count * sizeof *rects);
+    const int rc = fl_reference_from_rects(out, a->kind, rects, a->count + b->count, error);
+    free(rects);
+    return rc;
+}
+
+static int unite(struct fl_reference **out, const struct fl_reference *old,
+                 const struct fl_reference *fresh, struct fl_error *error)
+{
+    if (old->rects && fresh->rects)
+        return join_lists(out, old, fresh, error);
+
+    const struct fl_shape shape = (fresh->rects ? old : fresh)->shape;
+    int rc = fresh->rects ? reference_fits(fresh, shape, "calibration", error)
+                          : reference_fits(old, shape, "addition", error);
+    if (rc == 0)
+        rc = fl_reference_create(out, fresh->kind, shape, old->found != NULL, error);
+    if (rc < 0)
+        return rc;
+    fl_reference_draw(old, shape, (*out)->set, 1);
+    fl_reference_draw(fresh, shape, (*out)->set, 1);
+    if (old->found) {
+        memcpy((*out)->found, old->found, fl_shape_pixels(shape));
+        fl_reference_draw(fresh, shape, (*out)->found, 0);
+    }
+    fl_reference_sum_up(*out);
+    return 0;
+}
+
+int fl_calibration_add(struct fl_calibration *calibration, struct fl_reference *reference,
+                       struct fl_error *error)
+{
+    const struct fl_reference *old = calibration->references[reference->kind];
+    if (old && reference->kind == FL_FLAT)
+        return add_flat(calibration, reference, error);
+    if (!old || !fl_reference_is_set(reference->kind))
+        return fl_calibration_put(calibration, reference, error);
+
+    struct fl_reference *both = NULL;
+    int rc = unite(&both, old, reference, error);
+    if (rc == 0)
+        rc = fl_calibration_put(calibration, both, error);
+    fl_reference_release(both);
+    return rc;
+}

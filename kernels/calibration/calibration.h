@@ -1,0 +1,80 @@
+/* The references that a chain corrects with, on the host. */
+#ifndef FL_KERNELS_CALIBRATION_CALIBRATION_H
+#define FL_KERNELS_CALIBRATION_CALIBRATION_H
+
+#include "kernels/calibration/reference.h"
+
+enum {
+    FL_MAX_FLATS = 8,
+    FL_REFERENCE_SLOTS = FL_REFERENCE_KINDS + FL_MAX_FLATS - 1,
+};
+
+/* References that fit each other. Each may be NULL. FL_FLAT is the brightest flat, and the others
+ * follow the kinds, each dimmer than the one before. */
+struct fl_calibration {
+    struct fl_reference *references[FL_REFERENCE_SLOTS];
+};
+
+struct fl_calibration fl_calibration_share(const struct fl_calibration *calibration);
+void fl_calibration_release(struct fl_calibration *calibration);
+bool fl_calibration_equal(const struct fl_calibration *a, const struct fl_calibration *b);
+
+/* Takes a hold on `reference` in place of its like; a flat and a gain replace each other.
+ * Returns -EINVAL, and changes nothing, if it does not fit the rest. */
+int fl_calibration_put(struct fl_calibration *calibration, struct fl_reference *reference,
+                       struct fl_error *error);
+/* The same, but defects or a mask are united with their like, and a flat replaces only one within
+ * a tenth of its own signal. Also returns -ERANGE if there are too many flats. */
+int fl_calibration_add(struct fl_calibration *calibration, struct fl_reference *reference,
+                       struct fl_error *error);
+void fl_calibration_remove(struct fl_calibration *calibration, enum fl_reference_kind kind);
+
+static inline int fl_flat_slot(int rank)
+{
+    return rank ? FL_REFERENCE_KINDS + rank - 1 : FL_FLAT;
+}
+
+/* The flat of this rank, from 0 for the brightest; NULL past the last. */
+static inline struct fl_reference *fl_calibration_flat(const struct fl_calibration *calibration,
+                                                       int rank)
+{
+    return rank < FL_MAX_FLATS ? calibration->references[fl_flat_slot(rank)] : NULL;
+}
+
+int fl_calibration_flat_count(const struct fl_calibration *calibration);
+
+/* In counts: variance = gain * signal + read_noise^2. */
+struct fl_noise_model {
+    double gain, read_noise;
+};
+
+/* Returns false unless a dark and a flat were measured and show noise that grows with the signal.
+ * Looks at no pixel. */
+bool fl_calibration_noise(const struct fl_calibration *calibration, struct fl_noise_model *model);
+
+/* 0 x 0 if no reference states one. */
+struct fl_shape fl_calibration_shape(const struct fl_calibration *calibration);
+
+/* Returns 0 if frames of this shape can be corrected, else -EINVAL. */
+int fl_calibration_fits(const struct fl_calibration *calibration, struct fl_shape frame,
+                        struct fl_error *error);
+
+/* A pixel's flat - dark, or its factor in a gain map; 1 without either. */
+double fl_calibration_response(const struct fl_calibration *calibration, size_t pixel);
+
+/* Returns -EDOM and a warning if over two pixels in five show no response. */
+int fl_calibration_responds(const struct fl_calibration *calibration, struct fl_error *error);
+
+/* Gives a pixel's flat - dark for each flat, dimmest first. Returns false unless they rise. */
+bool fl_calibration_curve(const struct fl_calibration *calibration, size_t pixel,
+                          float knots[FL_MAX_FLATS]);
+
+/* Fills `marks`, a byte a pixel without padding, with FL_MARK_DEFECT and FL_MARK_MASKED.
+ * Returns the marks that occur. */
+int fl_calibration_mark(const struct fl_calibration *calibration, struct fl_shape frame,
+                        uint8_t *marks);
+/* The same for the pixels that the defects and the mask name, whatever their response. */
+void fl_calibration_mark_listed(const struct fl_calibration *calibration, struct fl_shape frame,
+                                uint8_t *marks);
+
+#endif

@@ -1,0 +1,74 @@
+#include "kernels/calibration/loaded.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "kernels/calibration/plateau.h"
+
+/* `image` is a flat, or a gain map without a dark. Light adds to the dark, even if only in a part
+ * of the frame, whereas noise takes as much as it adds. */
+static int judge_response(const struct fl_reference *image, const struct fl_reference *dark,
+                          const uint8_t *left_out, struct fl_error *error)
+{
+    double level = 0, dark_level = 0, distance = 0, count = 0;
+    for (size_t i = 0; i < fl_shape_pixels(image->shape); i++) {
+        const double value = image->values[i], offset = dark ? dark->values[i] : 0;
+        if (!left_out[i] && isfinite(value - offset)) {
+            level += value;
+            dark_level += offset;
+            distance += fabs(value - offset);
+            count++;
+        }
+    }
+    const double signal = level - dark_level;
+    if (!count || (signal > 0.01 * fabs(dark_level) && signal > 0.5 * distance))
+        return 0;
+
+    if (!dark)
+        return fl_fail(error, -EDOM, "the %s is not positive: its mean is %.5g",
+                       fl_reference_names[image->kind], level / count);
+    return fl_fail(error, -EDOM, "%s: the flat's level is %.5g, and the dark's %.5g",
+                   signal < -0.01 * fabs(dark_level) ? "the dark and the flat seem swapped"
+                                                     : "the flat is unlit or the dark is lit",
+                   level / count, dark_level / count);
+}
+
+static int judge_clipping(const struct fl_reference *flat, double saturation,
+                          const uint8_t *left_out, struct fl_error *error)
+{
+    const size_t pixels = fl_shape_pixels(flat->shape);
+    float plateau;
+    FL_TRY(fl_plateau_find(&plateau, flat->values, left_out, pixels, error));
+
+    const double ceiling = saturation > 0 ? fmin(saturation, plateau) : plateau;
+    double saturated = 0, count = 0;
+    for (size_t i = 0; i < pixels; i++) {
+        if (!left_out[i] && isfinite(flat->values[i])) {
+            saturated += flat->values[i] >= ceiling;
+            count++;
+        }
+    }
+    return fl_saturation_judge(count ? saturated / count : 0, "flat is saturated", error);
+}
+
+int fl_loaded_judge(const struct fl_reference *reference, const struct fl_calibration *calibration,
+                    double saturation, struct fl_error *error)
+{
+    const struct fl_reference *image =
+        reference->kind == FL_DARK ? calibration->references[FL_FLAT] : reference;
+    if (!image || !image->values)
+        return 0;
+    uint8_t *left_out = malloc(fl_shape_pixels(image->shape));
+    if (!left_out)
+        return fl_fail(error, -ENOMEM, "no memory to judge the %s",
+                       fl_reference_names[reference->kind]);
+
+    fl_calibration_mark_listed(calibration, image->shape, left_out);
+    int rc = judge_response(image, image->kind == FL_FLAT ? calibration->references[FL_DARK] : NULL,
+                            left_out, error);
+    if (rc == 0 && reference->kind == FL_FLAT)
+        rc = judge_clipping(reference, saturation, left_out, error);
+    free(left_out);
+    return rc;
+}

@@ -1,0 +1,12 @@
+/* Whether references that came from files can be what they are said to be. */
+#ifndef FL_KERNELS_CALIBRATION_LOADED_H
+#define FL_KERNELS_CALIBRATION_LOADED_H
+
+#include "kernels/calibration/calibration.h"
+
+/* Judges `reference`, which is in `calibration`, together with the rest. `saturation` is 0 if it is
+ * not known. Returns 0, -ENOMEM, or -EDOM and what speaks against it. */
+int fl_loaded_judge(const struct fl_reference *reference, const struct fl_calibration *calibration,
+                    double saturation, struct fl_error *error);
+
+#endif

@@ -1,0 +1,305 @@
+#include "kernels/chain/chain.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "kernels/chain/order.h"
+
+#define NO_BREAK_SPACE "\u00a0" /* as pasted from a web page */
+
+/* Leaves single spaces between words, and none around the '=', ',' and '/' within an option. */
+static void close_up(char *text)
+{
+    char *out = text;
+    for (const char *in = text; *in; in++) {
+        if (!isspace((unsigned char)*in))
+            *out++ = *in;
+        else if (out > text && !strchr(" =,/", out[-1]) && !isspace((unsigned char)in[1]) &&
+                 !strchr("=,/", in[1]))
+            *out++ = ' ';
+    }
+    *out = '\0';
+}
+
+static int find_stage(struct fl_link *link, const char *name, struct fl_error *error)
+{
+    char names[400];
+    struct fl_text known = fl_text_over(names, sizeof names);
+    for (int i = 0; fl_stages[i]; i++) {
+        if (strcmp(fl_stages[i]->name, name) == 0) {
+            link->stage = fl_stages[i];
+            return 0;
+        }
+        fl_text_add(&known, "%s%s", i ? ", " : "", fl_stages[i]->name);
+    }
+    for (const struct fl_preset *preset = fl_presets; preset->name; preset++) {
+        if (strcmp(preset->name, name) == 0)
+            return fl_fail(error, -EINVAL,
+                           "the preset %s takes no options: spell it out, or use set", name);
+        fl_text_add(&known, ", %s", preset->name);
+    }
+    return fl_fail(error, -EINVAL, "unknown stage '%.40s', expected one of %s", name, names);
+}
+
+static int set_name(struct fl_link *link, const char *name, struct fl_error *error)
+{
+    const size_t length = strlen(name);
+    bool plain = length > 0 && length < sizeof link->name;
+    for (size_t i = 0; plain && i < length; i++)
+        plain = isalnum((unsigned char)name[i]) || name[i] == '_' || name[i] == '-';
+    if (!plain)
+        return fl_fail(error, -EINVAL,
+                       "name is '%.40s', expected 1 to %zu letters, digits, '_' or '-'", name,
+                       sizeof link->name - 1);
+    memcpy(link->name, name, length + 1);
+    return 0;
+}
+
+/* `given` has a bit for each option of the table that has been set. */
+static int set_option(struct fl_link *link, char *word, uint64_t *given, struct fl_error *error)
+{
+    char *value = word;
+    const char *key = strsep(&value, "=");
+    if (!value)
+        return fl_fail(error, -EINVAL, "'%.40s' is not OPTION=VALUE; is a '|' missing?", key);
+    if (strcmp(key, "name") == 0)
+        return set_name(link, value, error);
+
+    char names[300];
+    struct fl_text known = fl_text_over(names, sizeof names);
+    for (int i = 0; link->stage->options[i].name; i++) {
+        const struct fl_option *option = &link->stage->options[i];
+        fl_text_add(&known, "%s, ", option->name);
+        if (strcmp(option->name, key) != 0)
+            continue;
+        if (*given >> i & 1)
+            return fl_fail(error, -EINVAL, "%s is given twice", key);
+        *given |= UINT64_C(1) << i;
+        return fl_option_parse(option, value, link->params, error);
+    }
+    return fl_fail(error, -EINVAL, "unknown option '%.40s', expected %sname", key, names);
+}
+
+static int set_options(struct fl_link *link, char *words, struct fl_error *error)
+{
+    uint64_t given = 0;
+    while (words) {
+        const int rc = set_option(link, strsep(&words, " "), &given, error);
+        if (rc < 0)
+            return rc;
+    }
+    for (int i = 0; link->stage->options[i].name; i++) {
+        const struct fl_option *option = &link->stage->options[i];
+        if (given >> i & 1)
+            continue;
+        if (option->required)
+            return fl_fail(error, -EINVAL, "%s= is needed: %s", option->name, option->help);
+        fl_option_reset(option, link->params);
+    }
+    return link->stage->check ? link->stage->check(link->params, error) : 0;
+}
+
+static int check_repeats(const struct fl_chain *chain, const struct fl_link *link,
+                         struct fl_error *error)
+{
+    const bool named = strcmp(link->name, link->stage->name) != 0;
+    for (const struct fl_link *other = chain->links; other < link; other++) {
+        if (other->stage == link->stage && link->stage->flags & FL_STAGE_ONCE)
+            return fl_fail(error, -EINVAL, "it can be in a chain only once");
+        if (named && strcmp(other->name, link->name) == 0)
+            return fl_fail(error, -EINVAL, "the name '%s' is taken", link->name);
+    }
+    return 0;
+}
+
+static int add_link(struct fl_chain *chain, char *words, struct fl_error *error)
+{
+    if (!*words)
+        return fl_fail(error, -EINVAL, "stage %d is empty: expected a name on both sides of '|'",
+                       chain->count + 1);
+    if (chain->count == FL_MAX_LINKS)
+        return fl_fail(error, -EINVAL, "a chain has at most %d stages", FL_MAX_LINKS);
+
+    struct fl_link *link = &chain->links[chain->count++];
+    int rc = find_stage(link, strsep(&words, " "), error);
+    if (rc < 0)
+        return rc;
+    snprintf(link->name, sizeof link->name, "%s", link->stage->name);
+    link->params = calloc(1, link->stage->params_size + 1);
+    if (!link->params)
+        return fl_fail(error, -ENOMEM, "no memory for the chain");
+
+    rc = set_options(link, words, error);
+    link->flags = link->stage->flags;
+    if (rc == 0 && link->stage->adjust_flags)
+        link->flags = link->stage->adjust_flags(link->params, link->flags);
+    if (rc == 0)
+        rc = check_repeats(chain, link, error);
+    if (rc == 0)
+        rc = fl_order_check(chain, error);
+    return rc < 0 ? fl_fail_in(error, rc, link->stage->name) : 0;
+}
+
+static const char *spelt_out(const char *words)
+{
+    for (const struct fl_preset *preset = fl_presets; preset->name; preset++)
+        if (strcmp(preset->name, words) == 0)
+            return preset->chain;
+    return words;
+}
+
+/* Returns the text with regular spacing and without presets, from malloc; or NULL. */
+static char *tidied(const char *text)
+{
+    char *copy = strdup(text), *tidy = NULL;
+    for (char *at = copy; at && (at = strstr(at, NO_BREAK_SPACE));)
+        memset(at, ' ', strlen(NO_BREAK_SPACE));
+
+    size_t size;
+    FILE *stream = copy ? open_memstream(&tidy, &size) : NULL;
+    for (char *rest = stream && *fl_text_trim(copy) ? copy : NULL; rest;) {
+        char *words = strsep(&rest, "|");
+        close_up(words);
+        fprintf(stream, "%s%s", spelt_out(words), rest ? " | " : "");
+    }
+    if (stream && fclose(stream) != 0) {
+        free(tidy);
+        tidy = NULL;
+    }
+    free(copy);
+    return tidy;
+}
+
+int fl_chain_parse(struct fl_chain *chain, const char *text, struct fl_error *error)
+{
+    *chain = (struct fl_chain){0};
+    if (strlen(text) > FL_MAX_CHAIN_BYTES)
+        return fl_fail(error, -EINVAL, "a chain has at most %d bytes", FL_MAX_CHAIN_BYTES);
+
+    chain->text = tidied(text);
+    char *copy = chain->text ? strdup(chain->text) : NULL;
+    int rc = copy ? 0 : fl_fail(error, -ENOMEM, "no memory for the chain");
+    /* Every change of the settings parses this text again. */
+    if (rc == 0 && strlen(copy) > FL_MAX_CHAIN_BYTES)
+        rc = fl_fail(error, -EINVAL, "a chain has at most %d bytes", FL_MAX_CHAIN_BYTES);
+    for (char *rest = rc == 0 && *copy ? copy : NULL; rc == 0 && rest;)
+        rc = add_link(chain, fl_text_trim(strsep(&rest, "|")), error);
+    free(copy);
+    if (rc < 0)
+        fl_chain_free(chain);
+    return rc;
+}
+
+void fl_chain_free(struct fl_chain *chain)
+{
+    for (int i = 0; i < chain->count; i++)
+        free(chain->links[i].params);
+    free(chain->text);
+    *chain = (struct fl_chain){0};
+}
+
+int fl_chain_find(const struct fl_chain *chain, const char *name, struct fl_error *error)
+{
+    char names[300];
+    struct fl_text known = fl_text_over(names, sizeof names);
+    int found = -1;
+    for (int i = 0; i < chain->count; i++) {
+        fl_text_add(&known, "%s%s", i ? ", " : "", chain->links[i].name);
+        if (strcmp(chain->links[i].name, name) != 0)
+            continue;
+        if (found >= 0)
+            return fl_fail(error, -EINVAL,
+                           "the chain has %s twice: tell them apart with name=", name);
+        found = i;
+    }
+    if (found < 0)
+        return fl_fail(error, -EINVAL, "the chain has nothing named '%.40s'%s%s", name,
+                       chain->count ? ", only " : "", names);
+    return found;
+}
+
+bool fl_chain_has(const struct fl_chain *chain, int first, unsigned flags)
+{
+    for (int i = first; i < chain->count; i++)
+        if (chain->links[i].flags & flags)
+            return true;
+    return false;
+}
+
+static bool has_option(const struct fl_stage *stage, const char *key)
+{
+    for (const struct fl_option *option = stage->options; option->name; option++)
+        if (strcmp(option->name, key) == 0)
+            return true;
+    return false;
+}
+
+/* Returns the word KEY=... of link `index` in a tidy text, with the space before it; or the link's
+ * end, with a length of 0. */
+static const char *find_word(const char *text, int index, const char *key, size_t *length)
+{
+    for (; index > 0; index--)
+        text += strcspn(text, "|") + 2;
+    for (text += strcspn(text, " "); *text && text[1] != '|'; text += *length) {
+        *length = 1 + strcspn(text + 1, " ");
+        if (strncmp(text + 1, key, strlen(key)) == 0 && text[1 + strlen(key)] == '=')
+            return text;
+    }
+    *length = 0;
+    return text;
+}
+
+static int replace_word(const struct fl_chain *chain, char **text, char *value,
+                        struct fl_error *error)
+{
+    const char *name = strsep(&value, "."), *key = strsep(&value, "=");
+    const int index = fl_chain_find(chain, name, error);
+    if (index < 0)
+        return index;
+    if (strcmp(key, "name") == 0)
+        return fl_fail(error, -EINVAL, "a stage can be renamed only with a new chain");
+
+    /* An unknown option stays, for the parser to name those that there are. */
+    const bool removes = !*value && has_option(chain->links[index].stage, key);
+    size_t length;
+    const char *word = find_word(*text, index, key, &length);
+    char *edited;
+    if (asprintf(&edited, "%.*s%s%s%s%s%s", (int)(word - *text), *text, removes ? "" : " ",
+                 removes ? "" : key, removes ? "" : "=", value, word + length) < 0)
+        return fl_fail(error, -ENOMEM, "no memory for the chain");
+    free(*text);
+    *text = edited;
+    return 0;
+}
+
+int fl_chain_set(const struct fl_chain *chain, char **text, const char *assignment,
+                 struct fl_error *error)
+{
+    char *copy = strdup(assignment);
+    if (!copy)
+        return fl_fail(error, -ENOMEM, "no memory for the chain");
+    close_up(copy);
+    const size_t dot = strcspn(copy, "."), equals = strcspn(copy, "=");
+    const int rc = dot > 0 && dot + 1 < equals && copy[equals] && !strpbrk(copy, " |")
+                       ? replace_word(chain, text, copy, error)
+                       : fl_fail(error, -EINVAL, "'%.60s' is not STAGE.OPTION=VALUE", assignment);
+    free(copy);
+    return rc;
+}
+
+bool fl_link_is_namesake(const struct fl_link *link, const struct fl_link *other)
+{
+    return link->stage == other->stage && strcmp(link->name, other->name) == 0;
+}
+
+void fl_chain_carry_cues(struct fl_chain *chain, const struct fl_chain *old)
+{
+    for (struct fl_link *link = chain->links; link < chain->links + chain->count; link++)
+        for (const struct fl_link *other = old->links; other < old->links + old->count; other++)
+            if (fl_link_is_namesake(link, other))
+                link->cues = other->cues;
+}

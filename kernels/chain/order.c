@@ -1,0 +1,27 @@
+#include "kernels/chain/order.h"
+
+#include <errno.h>
+
+#include "base/common.h"
+
+static const struct rule {
+    unsigned these, not_after;
+    const char *reason;
+} rules[] = {
+    {FL_STAGE_NEEDS_SENSOR, FL_STAGE_MOVES, "it needs the pixels where the sensor has them"},
+    {FL_STAGE_STEERS, FL_STAGE_DELAYS,
+     "with a target it must see each frame alone, or the loop would swing"},
+    {FL_STAGE_STEERS, FL_STAGE_NONLINEAR,
+     "with a target it needs pixels that are proportional to the dose"},
+};
+
+int fl_order_check(const struct fl_chain *chain, struct fl_error *error)
+{
+    const struct fl_link *last = &chain->links[chain->count - 1];
+    for (const struct rule *rule = rules; rule < rules + FL_COUNT(rules); rule++)
+        for (const struct fl_link *link = chain->links; link < last; link++)
+            if (last->flags & rule->these && link->flags & rule->not_after)
+                return fl_fail(error, -EINVAL, "it must come before %s: %s", link->name,
+                               rule->reason);
+    return 0;
+}

@@ -1,0 +1,252 @@
+/* Cuts the ops that it is given into passes, and puts the jobs between them. */
+#include <assert.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/compiler/builder_private.h"
+
+enum op_class {
+    POINT_OP,
+    NEAR_OP,
+    WIDE_OP
+};
+
+#define POINT(function, args) [FL_OP_##function] = {POINT_OP},
+#define NEAR(id, function, args, rx, ry) [FL_OP_##id] = {NEAR_OP, rx, ry},
+#define WIDE(function, args) [FL_OP_##function] = {WIDE_OP},
+static const struct {
+    enum op_class class;
+    int rx, ry;
+} op_forms[FL_OP_COUNT] = {FL_OPS(POINT, NEAR, WIDE, FL_SKIP)};
+
+void fl_builder_refuse(struct fl_builder *builder, const char *what)
+{
+    if (builder->status == 0)
+        builder->status = fl_fail(builder->error, -EINVAL, "%s: %s the image of " FL_SHAPE_FORMAT,
+                                  builder->recipe->chain.links[builder->link].name, what,
+                                  FL_SHAPE_ARGS(builder->shape));
+}
+
+void fl_builder_uncalibrated(struct fl_builder *builder)
+{
+    builder->program->calibrated = false;
+}
+
+/* Takes over what `step` owns, also on failure. */
+static void append(struct fl_builder *builder, struct fl_step **steps, int *count,
+                   const struct fl_step *step)
+{
+    struct fl_step *list = fl_builder_grow(builder, *steps, *count, sizeof *list);
+    if (list) {
+        list[(*count)++] = *step;
+        *steps = list;
+    } else {
+        free(step->row_items);
+    }
+}
+
+void fl_builder_add_last(struct fl_builder *builder, const struct fl_step *step)
+{
+    append(builder, &builder->program->steps, &builder->program->step_count, step);
+}
+
+void fl_builder_add_step(struct fl_builder *builder, const struct fl_step *step)
+{
+    struct fl_step guarded = *step;
+    guarded.job.only_if = builder->only_if;
+    if (step->aside)
+        append(builder, &builder->asides, &builder->aside_count, &guarded);
+    else
+        fl_builder_add_last(builder, &guarded);
+}
+
+uint64_t fl_builder_link_bit(const struct fl_builder *builder)
+{
+    return builder->link < builder->recipe->chain.count ? UINT64_C(1) << builder->link : 0;
+}
+
+static void add_hook(struct fl_builder *builder, struct fl_step *step, fl_frame_hook *hook,
+                     const void *args)
+{
+    if (hook)
+        step->hooks[step->hook_count++] =
+            (struct fl_hook){hook, builder->link, (const char *)args - (const char *)&step->job};
+}
+
+void fl_builder_open(struct fl_builder *builder, const float *from)
+{
+    builder->open = (struct fl_step){
+        .job = {.kernel = FL_KERNEL_pass,
+                .pass = {.shape = builder->shape, .from = from, .wide_op = -1}},
+        .rows = builder->shape.height,
+    };
+    builder->open_reads_marks = false;
+}
+
+/* Every cut has a plane of its own, since the passes of a frame run interleaved, band by band. */
+void fl_builder_cut(struct fl_builder *builder)
+{
+    float *plane = fl_builder_plane(builder, NULL);
+    builder->open.job.pass.to = plane;
+    fl_builder_add_step(builder, &builder->open);
+    fl_builder_open(builder, plane);
+}
+
+const float *fl_builder_settle(struct fl_builder *builder)
+{
+    if (builder->open.job.pass.op_count || !builder->open.job.pass.from)
+        fl_builder_cut(builder);
+    return builder->open.job.pass.from;
+}
+
+float *fl_builder_replace(struct fl_builder *builder)
+{
+    float *plane = fl_builder_plane(builder, NULL);
+    fl_builder_open(builder, plane);
+    return plane;
+}
+
+bool fl_op_is_wide(enum fl_op_kind kind)
+{
+    return op_forms[kind].class == WIDE_OP;
+}
+
+bool fl_pass_has_window(const struct fl_pass *pass)
+{
+    return pass->apron_x || pass->apron_y || pass->wide_op >= 0;
+}
+
+static bool can_join(const struct fl_builder *builder, const struct fl_op *op)
+{
+    const struct fl_pass *pass = &builder->open.job.pass;
+    /* An outlet's pass cannot be cut, and has this op after its fill. */
+    const bool alone = builder->recipe->unfused && op->kind != FL_OP_to_white;
+    if (pass->op_count >= (alone ? 1 : FL_MAX_PASS_OPS))
+        return false;
+    switch (op_forms[op->kind].class) {
+    case NEAR_OP:
+        return pass->wide_op < 0 && pass->apron_x + op->rx <= FL_MAX_APRON &&
+               pass->apron_y + op->ry <= FL_MAX_APRON;
+    case WIDE_OP:
+        return !fl_pass_has_window(pass);
+    default:
+        return true;
+    }
+}
+
+void fl_builder_op(struct fl_builder *builder, struct fl_op_spec spec)
+{
+    const bool wide = fl_op_is_wide(spec.kind);
+    struct fl_op op = {
+        .kind = spec.kind,
+        .rx = wide ? spec.rx : op_forms[spec.kind].rx,
+        .ry = wide ? spec.ry : op_forms[spec.kind].ry,
+        .border = spec.border == FL_BORDER_REPLICATE ? FL_BORDER_REPLICATE : FL_BORDER_ZERO,
+        .streams = spec.streams,
+    };
+    assert(spec.size <= sizeof op.args && spec.rx <= FL_MAX_RADIUS && spec.ry <= FL_MAX_RADIUS);
+    if (spec.size)
+        memcpy(op.args, spec.args, spec.size);
+    if (!can_join(builder, &op))
+        fl_builder_cut(builder);
+
+    struct fl_pass *pass = &builder->open.job.pass;
+    if (wide)
+        pass->wide_op = pass->op_count;
+    pass->apron_x += op.rx;
+    pass->apron_y += op.ry;
+    builder->open.reach = pass->apron_y;
+    builder->open.links |= fl_builder_link_bit(builder);
+    builder->open_reads_marks |= (spec.marks & FL_MARKS_FIXED) != 0;
+    fl_builder_want_marks(builder, pass, spec.marks);
+    add_hook(builder, &builder->open, spec.hook, pass->ops[pass->op_count].args);
+    pass->ops[pass->op_count++] = op;
+}
+
+struct fl_step fl_builder_step_of(struct fl_builder *builder, struct fl_job_spec spec)
+{
+    struct fl_step step = {
+        .job = {spec.kernel, .beside = spec.beside},
+        .rows = spec.extent.height,
+        .reach = FL_WHOLE_FRAME,
+        .aside = spec.aside,
+        .links = fl_builder_link_bit(builder),
+    };
+    void *args = step.job.args;
+    if (spec.kernel == FL_KERNEL_each) {
+        step.job.each = (struct fl_each){.kind = spec.each, .width = spec.extent.width};
+        args = step.job.each.args;
+    }
+    assert(spec.size <= FL_MAX_JOB_ARGS);
+    memcpy(args, spec.args, spec.size);
+    add_hook(builder, &step, spec.hook, args);
+    return step;
+}
+
+void fl_builder_job(struct fl_builder *builder, struct fl_job_spec spec)
+{
+    if (!spec.aside && !spec.ahead && builder->open.job.pass.op_count)
+        fl_builder_cut(builder);
+    const struct fl_step step = fl_builder_step_of(builder, spec);
+    fl_builder_add_step(builder, &step);
+}
+
+void fl_builder_run_fields(struct fl_builder *builder)
+{
+    int waiting = 0;
+    for (int i = 0; i < builder->aside_count; i++) {
+        struct fl_step step = builder->asides[i];
+        step.job.beside = i == waiting; /* the others share the first one's working memory */
+        if (step.job.kernel == FL_KERNEL_field)
+            fl_builder_add_last(builder, &step);
+        else
+            builder->asides[waiting++] = builder->asides[i];
+    }
+    builder->aside_count = waiting;
+}
+
+static struct fl_step repair_step(struct fl_builder *builder, struct fl_repair repair)
+{
+    if (fl_pass_has_window(&builder->open.job.pass) ||
+        (builder->recipe->unfused && builder->open.job.pass.op_count))
+        fl_builder_cut(builder);
+
+    /* The pass leads the repair's job, so the hooks of its ops apply here as they are. */
+    _Static_assert(offsetof(struct fl_repair, before) == 0, "hooks find their args by offset");
+    struct fl_step step = builder->open;
+    repair.before = step.job.pass;
+    fl_builder_want_marks(builder, &repair.before, FL_MARKS_BAD);
+    step.job.kernel = FL_KERNEL_repair;
+    step.job.repair = repair;
+    step.reach = FL_MAX_REPAIR_RADIUS;
+    step.links = fl_builder_link_bit(builder);
+    return step;
+}
+
+void fl_builder_repair_non_finite(struct fl_builder *builder, struct fl_repair repair)
+{
+    if (builder->status < 0)
+        return;
+    repair.defects = builder->found_defects;
+    repair.count = &builder->found->defects;
+    const struct fl_step step = repair_step(builder, repair);
+    fl_builder_add_step(builder, &step);
+    builder->voids = (builder->voids & ~FL_MARK_NON_FINITE) | FL_MARK_ISOLATED;
+}
+
+void fl_builder_repair(struct fl_builder *builder, struct fl_repair repair,
+                       const struct fl_defect *defects, size_t count)
+{
+    repair.defects = fl_builder_memory(builder, defects, count * sizeof *defects);
+    struct fl_step step = repair_step(builder, repair);
+    step.row_items =
+        fl_builder_needs(builder, calloc(step.rows + 1, sizeof *step.row_items), "host");
+    if (!step.row_items)
+        return;
+    for (size_t i = 0; i < count; i++)
+        step.row_items[defects[i].y + 1]++;
+    for (int y = 0; y < step.rows; y++)
+        step.row_items[y + 1] += step.row_items[y];
+    fl_builder_add_step(builder, &step);
+}

@@ -1,0 +1,185 @@
+/* What a stage's build() works with. The builder cuts the ops that it is given into passes.
+ *
+ * The first failure is kept, and makes every later call do nothing, so a stage need check only
+ * the host memory that it writes to. */
+#ifndef FL_KERNELS_COMPILER_BUILDER_H
+#define FL_KERNELS_COMPILER_BUILDER_H
+
+#include "kernels/compiler/program.h"
+#include "kernels/ops/beam.h"
+#include "kernels/ops/ops.h"
+
+struct fl_builder {
+    /* For stages to read. */
+    const struct fl_recipe *recipe;
+    struct fl_shape shape;
+    const uint8_t *marks; /* the fixed ones, a byte a pixel without padding */
+    int possible_marks;
+    int voids;            /* those of them that make a pixel void here: see kernels/ops/voids.h */
+    uint8_t *frame_marks; /* on the device, after fl_builder_scan(); NULL if frames have none */
+    bool keeps_noise;     /* the pixels are counts, with the noise that the calibration measured */
+
+    /* For stages to change. */
+    struct {
+        float masked, invalid; /* what voids become; `invalid` is NaN to keep them marked */
+    } fill;
+    struct {
+        int32_t origin, along, down; /* pixel (x, y) is the frame's origin + x along + y down */
+    } place;
+    bool lacks_dark;
+    bool lacks_flat; /* transmission was asked for, but a gain map gave counts */
+    const struct fl_recall_orders *held; /* on the device: of a `hold` that has been built */
+
+    /* The builder's own. */
+    struct fl_program *program;
+    int link;
+    uint64_t built;      /* a bit for each link */
+    struct fl_step open; /* the pass that is still taking ops */
+    bool open_reads_marks;
+    const uint32_t *only_if; /* for each job that is added */
+    bool keeps_values;
+    bool for_display, ends_in_tones; /* pixels are shares of white; and nothing else since */
+    uint64_t keys[FL_STATE_LIVES];   /* hashes of all that has made the pixels so far */
+    uint8_t *own_marks;
+    const uint8_t *device_marks;
+    struct fl_findings *found;
+    const struct fl_defect *found_defects;
+    uint64_t scan_links;
+    struct {
+        const struct fl_beam_cell *cells;
+        const struct fl_beam *verdict;
+        uint64_t links;
+        int field_offset;
+        double beam_min;
+    } beam;
+    struct fl_step *asides; /* steps that wait for the end of the chain */
+    int aside_count;
+    void **temporaries;
+    size_t temporary_count;
+    int tally_used;
+    int status;
+    struct fl_error *error;
+};
+
+/* Sets `args` and `size` in the two structs below. */
+#define FL_ARGS(value) .args = &(value), .size = sizeof(value)
+
+struct fl_op_spec {
+    enum fl_op_kind kind;
+    const void *args;
+    size_t size;
+    int rx, ry; /* of a wide op */
+    enum fl_border border;
+    int marks;    /* that it asks fl_marked() about */
+    bool streams; /* its args start with a plane that it reads at every pixel: worth prefetching */
+    fl_frame_hook *hook;
+};
+
+/* The extent of a job that works out a few numbers. */
+#define FL_ONE_PIXEL ((struct fl_shape){1, 1})
+
+/* A launch of its own. */
+struct fl_job_spec {
+    enum fl_kernel kernel;
+    enum fl_op_kind each; /* for FL_KERNEL_each */
+    struct fl_shape extent;
+    const void *args;
+    size_t size;
+    bool aside; /* no pixel of this frame depends on it, so it runs last and cuts no pass */
+    bool ahead; /* it needs nothing of the open pass, so it runs before that and does not cut it */
+    /* It may run beside the job before it. An EACH op then needs nothing but the frame, and a
+     * field follows a small percentile, which starts it only once all before are done. */
+    bool beside;
+    fl_frame_hook *hook;
+};
+
+void fl_builder_op(struct fl_builder *builder, struct fl_op_spec spec);
+void fl_builder_job(struct fl_builder *builder, struct fl_job_spec spec);
+
+/* After a small percentile, which leaves most of a GPU idle: runs here the fields that were set
+ * aside, whose samples must have been stored. */
+void fl_builder_run_fields(struct fl_builder *builder);
+
+/* Emits the repair of `count` defects, sorted by row, from the pixels as they are now. The ops
+ * that follow find the results in `repair.repairs`. */
+void fl_builder_repair(struct fl_builder *builder, struct fl_repair repair,
+                       const struct fl_defect *defects, size_t count);
+
+/* After fl_builder_scan(), if FL_MARK_NON_FINITE can occur: the same for this frame's own. */
+void fl_builder_repair_non_finite(struct fl_builder *builder, struct fl_repair repair);
+
+/* The calibration's and the shutters' marks, on the device; NULL if there are none. */
+const uint8_t *fl_builder_fixed_marks(struct fl_builder *builder);
+
+/* Has the frame's own marks put in a plane, if there can be any. */
+void fl_builder_scan(struct fl_builder *builder);
+
+/* Scans, and returns where a job finds the voids as they are now. */
+struct fl_void_planes fl_builder_void_planes(struct fl_builder *builder);
+
+/* Gives the voids this value: NaN only right before an op or a job that knows it for a void. */
+void fl_builder_set_voids(struct fl_builder *builder, float value);
+
+/* Emits a weighted sum whose weights add up to `total`, so that voids are left out and the rest
+ * renormalised. `build` emits the plain sum, and may be called twice. */
+typedef void fl_sum_builder(const void *context, struct fl_builder *builder);
+void fl_builder_weighted_sum(struct fl_builder *builder, fl_sum_builder *build, const void *context,
+                             double total);
+
+/* Emits any other op on a window. `sparse` is its wide twin for voids, which it sees as NaN. That
+ * must give the same bits where there is none, and a finite result for a void. */
+void fl_builder_filter(struct fl_builder *builder, struct fl_op_spec plain, enum fl_op_kind sparse);
+
+/* Returns the verdict on the beam, on the device, for a stage with FL_STAGE_FOLLOWS_BEAM. */
+const struct fl_beam *fl_builder_beam(struct fl_builder *builder);
+
+/* Has the beam judged for the figures at least. Unless `beam_min` is NaN, the verdict goes by that
+ * and the struct fl_field_pair at the start of the stage's report. */
+void fl_builder_report_beam(struct fl_builder *builder, double beam_min);
+
+/* For a stage that sets tones: builds a stage with FL_STAGE_HOLDS that follows it here and now, so
+ * that the held picture gets the tones of the moment. */
+void fl_builder_hold_first(struct fl_builder *builder);
+
+/* Returns a plane with the pixels as they are now, for a job to read. */
+const float *fl_builder_settle(struct fl_builder *builder);
+
+/* Behind fl_builder_settle(): returns a plane that a job is to fill, and from which the chain goes
+ * on with its marks as they are. */
+float *fl_builder_replace(struct fl_builder *builder);
+
+/* The same for a new shape. Of the `marks` for it, which may be NULL, only FL_MARK_MASKED stays.
+ * The job also fills `frame_marks`, if that is not NULL, from fl_builder_void_planes(). */
+float *fl_builder_reshape(struct fl_builder *builder, struct fl_shape shape, const uint8_t *marks);
+
+/* Returns the marks, for the caller to add FL_MARK_MASKED to before it emits another op. */
+uint8_t *fl_builder_mask(struct fl_builder *builder);
+
+/* Masks a defect that cannot be repaired. Earlier ops may see that or not: they left it no value.
+ */
+void fl_builder_give_up(struct fl_builder *builder, int x, int y);
+
+/* Lists the defects that are not masked, row by row, in temporary memory. */
+struct fl_defect *fl_builder_defects(struct fl_builder *builder, size_t *count);
+
+/* Fails the build, as in "crop: roi lies outside the image of ...". */
+void fl_builder_refuse(struct fl_builder *builder, const char *what);
+
+/* Zeroed host memory that lasts until the stage is built. NULL after a failure. */
+void *fl_builder_temporary(struct fl_builder *builder, size_t bytes);
+
+/* Device memory that lasts as long as the program: a copy of `contents`, or zeros for NULL. */
+void *fl_builder_memory(struct fl_builder *builder, const void *contents, size_t bytes);
+
+/* The same for a plane of the present shape. `pixels` has no padding. */
+float *fl_builder_plane(struct fl_builder *builder, const float *pixels);
+size_t fl_builder_plane_bytes(const struct fl_builder *builder);
+
+/* Give the stage's hooks a `past` and `next`, or a `report`, of this size. */
+void fl_builder_state(struct fl_builder *builder, size_t bytes);
+void fl_builder_report(struct fl_builder *builder, size_t bytes);
+
+/* Says that the stage lacks its reference, and passes frames through. */
+void fl_builder_uncalibrated(struct fl_builder *builder);
+
+#endif

@@ -1,0 +1,27 @@
+/* For stages that need statistics of a region: the two steps of kernels/ops/field.h, for a builder.
+ */
+#ifndef FL_KERNELS_COMPILER_MEASURE_H
+#define FL_KERNELS_COMPILER_MEASURE_H
+
+#include "kernels/chain/region.h"
+#include "kernels/compiler/builder.h"
+
+/* Sets the usable pixels of `roi` aside as they are now, and fills in `field` for a k of 1, all but
+ * its `result`. A `roi` of 0 x 0 is the whole frame. Returns false if none of it is in the frame.
+ */
+bool fl_measure_sample(struct fl_builder *builder, struct fl_rect roi, struct fl_field_args *field);
+
+/* The same for a region that may be round. The plane `open`, unless it is NULL, gets the samples
+ * that reach `least`. */
+bool fl_measure_region(struct fl_builder *builder, const struct fl_region *region, float *open,
+                       double least, struct fl_field_args *field);
+
+/* The same `field` for samples that the caller provides. */
+struct fl_field_args fl_measure_plane(struct fl_builder *builder, const float *samples, int pitch,
+                                      struct fl_rect region);
+
+/* Emits the measurement. `hook` may be NULL if `field` has its `result`. */
+void fl_measure_field(struct fl_builder *builder, const struct fl_field_args *field, bool aside,
+                      fl_frame_hook *hook);
+
+#endif

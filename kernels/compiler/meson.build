@@ -1,0 +1,16 @@
+kernel_sources += files(
+  'blurring.c',
+  'builder.c',
+  'builder_beam.c',
+  'builder_marks.c',
+  'builder_memory.c',
+  'builder_pictures.c',
+  'compile.c',
+  'denoising.c',
+  'history.c',
+  'measure.c',
+  'moving.c',
+  'program.c',
+  'recalling.c',
+  'recipe.c',
+)

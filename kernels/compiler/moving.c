@@ -1,0 +1,42 @@
+#include "kernels/compiler/moving.h"
+
+static int32_t distance(struct fl_xy step, int pitch)
+{
+    return step.y * pitch + step.x;
+}
+
+static const uint8_t *moved_marks(struct fl_builder *builder, struct fl_mapping move)
+{
+    if (!(builder->possible_marks & FL_MARK_MASKED))
+        return NULL;
+    const int width = builder->shape.width;
+    const uint8_t *origin = builder->marks + distance(move.origin, width);
+    uint8_t *marks = fl_builder_temporary(builder, fl_shape_pixels(move.shape));
+    for (int y = 0; marks && y < move.shape.height; y++)
+        for (int x = 0; x < move.shape.width; x++)
+            marks[y * move.shape.width + x] =
+                origin[x * distance(move.along, width) + y * distance(move.down, width)];
+    return marks;
+}
+
+void fl_move_build(struct fl_builder *builder, struct fl_mapping move)
+{
+    const int pitch = FL_PITCH(builder->shape.width);
+    struct fl_move_args args = {
+        .from = fl_builder_settle(builder),
+        .voids = fl_builder_void_planes(builder),
+        .origin = distance(move.origin, pitch),
+        .along = distance(move.along, pitch),
+        .down = distance(move.down, pitch),
+        .pitch = FL_PITCH(move.shape.width),
+    };
+    const struct fl_xy was = {builder->place.along, builder->place.down};
+    builder->place.origin += move.origin.x * was.x + move.origin.y * was.y;
+    builder->place.along = move.along.x * was.x + move.along.y * was.y;
+    builder->place.down = move.down.x * was.x + move.down.y * was.y;
+
+    args.to = fl_builder_reshape(builder, move.shape, moved_marks(builder, move));
+    args.to_marks = builder->frame_marks;
+    fl_builder_job(builder,
+                   (struct fl_job_spec){FL_KERNEL_each, FL_OP_move, move.shape, FL_ARGS(args)});
+}

@@ -1,0 +1,48 @@
+/* The ops of kernels/ops/recall.h, for a builder. */
+#ifndef FL_KERNELS_COMPILER_RECALLING_H
+#define FL_KERNELS_COMPILER_RECALLING_H
+
+#include "kernels/compiler/builder.h"
+
+/* How a kept image is laid over the live one. */
+struct fl_overlay {
+    double landmark, dx, dy;
+};
+
+/* For an `overlay` in a stage's parameters. */
+#define FL_OVERLAY_OPTIONS(params)                                                       \
+    {.name = "landmark",                                                                 \
+     .help = "the share of the anatomy that stays visible",                              \
+     .type = FL_OPTION_NUMBER,                                                           \
+     .offset = offsetof(params, overlay.landmark),                                       \
+     .initial = "0",                                                                     \
+     .max = 1},                                                                          \
+        FL_SHIFT_OPTION(params, dx, "moves what is subtracted to the right, in pixels"), \
+        FL_SHIFT_OPTION(params, dy, "moves it down")
+#define FL_SHIFT_OPTION(params, axis, words)                                                \
+    {                                                                                       \
+        .name = #axis, .help = (words), .type = FL_OPTION_NUMBER,                           \
+        .offset = offsetof(params, overlay.axis), .initial = "0", .min = -1000, .max = 1000 \
+    }
+
+/* The names of FL_RECALL_MAX and FL_RECALL_MIN. */
+extern const char *const fl_extreme_names[];
+
+struct fl_recall_spec {
+    enum fl_recall_method method;
+    uint32_t wanted;
+    double full, steady;
+    const struct fl_overlay *overlay; /* to subtract the image; NULL to show it */
+    /* Calls fl_recall_prepare(), and may then change the struct fl_recall_decide_args. */
+    fl_frame_hook *hook;
+};
+
+/* Returns where the orders for each frame will be, on the device. */
+const struct fl_recall_orders *fl_recall_build(struct fl_builder *builder,
+                                               struct fl_recall_spec spec);
+
+/* The image is forgotten on command, and with `each_series` at a restart too. */
+void fl_recall_prepare(struct fl_recall_decide_args *args, const struct fl_moment *moment,
+                       bool each_series);
+
+#endif

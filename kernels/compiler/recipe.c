@@ -1,0 +1,36 @@
+#include "kernels/compiler/recipe.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+const char *const fl_output_type_names[] = {FL_DTYPE_NAMES, "auto", NULL};
+
+int fl_recipe_add_outlet(struct fl_recipe *recipe, const char *name, enum fl_dtype dtype,
+                         struct fl_error *error)
+{
+    if (!*name && dtype == recipe->output_type)
+        return 0;
+    for (int i = 0; i < recipe->outlet_count; i++)
+        if (strcmp(recipe->outlets[i].name, name) == 0 && recipe->outlets[i].dtype == dtype)
+            return 1 + i;
+    if (recipe->outlet_count == FL_MAX_OUTLETS)
+        return fl_fail(error, -EINVAL, "the outputs ask for more than %d images beside the result",
+                       FL_MAX_OUTLETS);
+
+    struct fl_outlet *outlet = &recipe->outlets[recipe->outlet_count];
+    snprintf(outlet->name, sizeof outlet->name, "%s", name);
+    outlet->dtype = dtype;
+    return ++recipe->outlet_count;
+}
+
+int fl_recipe_check(const struct fl_recipe *recipe, struct fl_error *error)
+{
+    for (int i = 0; i < recipe->outlet_count; i++) {
+        const char *name = recipe->outlets[i].name;
+        struct fl_error why;
+        if (*name && fl_chain_find(&recipe->chain, name, &why) < 0)
+            return fl_fail(error, -EINVAL, "an output has tap=%s, but %s", name, why.text);
+    }
+    return 0;
+}

@@ -1,1 +1,0 @@
-kernel_sources += files('defects.c', 'layout.c', 'loaded.c', 'plateau.c', 'survey.c')

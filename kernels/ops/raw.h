@@ -1,0 +1,57 @@
+/* One pixel of a frame as it came, for jobs that look at few or work pixel by pixel.
+ * kernels/ops/pixel.h does the same for lanes. */
+#ifndef FL_KERNELS_OPS_RAW_H
+#define FL_KERNELS_OPS_RAW_H
+
+#include <string.h>
+
+#include "kernels/ops/job.h"
+#include "kernels/ops/lanes.h"
+
+/* Widened to 32, with the sign of a signed type. */
+FL_INLINE int32_t fl_raw_bits(const struct fl_raw *raw, size_t pixel)
+{
+    switch (raw->dtype) {
+    case FL_UINT8:
+        return ((const uint8_t *)raw->pixels)[pixel];
+    case FL_UINT16:
+        return ((const uint16_t *)raw->pixels)[pixel];
+    case FL_INT16:
+        return ((const int16_t *)raw->pixels)[pixel];
+    default:
+        return ((const int32_t *)raw->pixels)[pixel];
+    }
+}
+
+FL_INLINE double fl_raw_value(const struct fl_raw *raw, int32_t bits)
+{
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    if (raw->dtype == FL_FLOAT32)
+        return value;
+    return raw->dtype == FL_UINT32 ? (double)(uint32_t)bits : (double)bits;
+}
+
+FL_INLINE bool fl_raw_is_marker(const struct fl_raw *raw, int32_t bits)
+{
+    bool is = false;
+    FL_UNROLL
+    for (int i = 0; i < FL_MAX_MARKERS + 1; i++)
+        is |= (i < raw->marker_count) & (bits == raw->markers[i]);
+    return is;
+}
+
+/* Neither a marker, nor NaN or infinite. */
+FL_INLINE bool fl_raw_has_data(const struct fl_raw *raw, int32_t bits)
+{
+    return !fl_raw_is_marker(raw, bits) &&
+           (raw->dtype != FL_FLOAT32 || (bits & 0x7f800000) != 0x7f800000);
+}
+
+/* Of a pixel that has data. */
+FL_INLINE bool fl_raw_is_saturated(const struct fl_raw *raw, int32_t bits)
+{
+    return (bits ^ raw->order) > raw->highest_unsaturated;
+}
+
+#endif
