@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/accounting/census.h"
 #include "daemon/daemon.h"
-#include "daemon/frames/census.h"
 #include "daemon/log.h"
 
 #define MIB ((size_t)1 << 20)

@@ -4,20 +4,20 @@
 #define FL_DAEMON_DAEMON_H
 
 #include "daemon/access/gate.h"
+#include "daemon/accounting/coverage.h"
 #include "daemon/budget.h"
 #include "daemon/calibration/store.h"
-#include "daemon/frames/coverage.h"
-#include "daemon/frames/egress.h"
-#include "daemon/frames/intake.h"
-#include "daemon/frames/passes.h"
-#include "daemon/frames/pump.h"
-#include "daemon/frames/sampler.h"
+#include "daemon/input/input.h"
+#include "daemon/input/intake.h"
+#include "daemon/output/outputs.h"
+#include "daemon/output/regulation.h"
+#include "daemon/output/viewers.h"
+#include "daemon/pipeline/egress.h"
+#include "daemon/pipeline/passes.h"
+#include "daemon/pipeline/pump.h"
+#include "daemon/pipeline/sampler.h"
 #include "daemon/record/recorder.h"
 #include "daemon/ring/ring.h"
-#include "daemon/sockets/input.h"
-#include "daemon/sockets/outputs.h"
-#include "daemon/sockets/regulation.h"
-#include "daemon/sockets/viewers.h"
 
 /* How often a thread that waits looks at `refusing` and `stopping`. */
 #define FL_TICK_NS (20 * FL_NS_PER_MS)

@@ -2,7 +2,7 @@
 #ifndef FL_DAEMON_SCARCITY_H
 #define FL_DAEMON_SCARCITY_H
 
-#include "daemon/frames/ledger.h"
+#include "daemon/accounting/ledger.h"
 
 /* Call after each failure, with a count that starts at 0. Pauses, so that frames may leave and free
  * some memory, and returns whether to try again: false after about a second. */

@@ -13,3 +13,4 @@ install_data('fluorod.sysusers', rename: 'fluorod.conf', install_dir: 'lib/sysus
 
 # Not into /etc, where installing again would overwrite the user's own.
 install_data('fluorod.conf', install_dir: get_option('datadir') / 'fluorod')
+install_data('alerts.yml', install_dir: get_option('datadir') / 'fluorod')

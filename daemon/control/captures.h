@@ -3,7 +3,7 @@
 #define FL_DAEMON_CONTROL_CAPTURES_H
 
 #include "daemon/control/change.h"
-#include "daemon/frames/capture.h"
+#include "daemon/pipeline/capture.h"
 
 /* Lasts as long as its request. */
 struct fl_vigil {

@@ -8,8 +8,8 @@
 #include "daemon/calibration/restore.h"
 #include "daemon/control/commands.h"
 #include "daemon/control/control.h"
-#include "daemon/frames/form.h"
 #include "daemon/log.h"
+#include "daemon/pipeline/form.h"
 
 struct fl_change {
     uv_work_t work;

@@ -5,15 +5,15 @@
 
 #include <uv.h>
 
+#include "daemon/commands/reload.h"
 #include "daemon/control/captures.h"
 #include "daemon/control/change.h"
 #include "daemon/control/drain.h"
 #include "daemon/control/records.h"
-#include "daemon/control/reload.h"
 #include "daemon/control/server.h"
 #include "daemon/control/service.h"
-#include "daemon/control/watch.h"
 #include "daemon/daemon.h"
+#include "daemon/monitor/watch.h"
 
 struct fl_control {
     struct fl_daemon *daemon;

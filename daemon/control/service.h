@@ -5,7 +5,7 @@
 
 #include <uv.h>
 
-#include "daemon/control/health.h"
+#include "daemon/monitor/health.h"
 
 struct fl_service {
     uv_timer_t status_timer, watchdog_timer;

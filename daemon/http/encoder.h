@@ -3,7 +3,7 @@
 #ifndef FL_DAEMON_HTTP_ENCODER_H
 #define FL_DAEMON_HTTP_ENCODER_H
 
-#include "daemon/frames/sampler.h"
+#include "daemon/pipeline/sampler.h"
 
 /* Keeps the calibration's marks from one preview to the next, since they take a while to find. */
 struct fl_preview_encoder {

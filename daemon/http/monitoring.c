@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/control/health.h"
-#include "daemon/control/metrics.h"
+#include "daemon/monitor/health.h"
+#include "daemon/monitor/metrics.h"
 
 void fl_monitoring_metrics(struct fl_exchange *exchange)
 {

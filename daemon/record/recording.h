@@ -3,8 +3,8 @@
 #ifndef FL_DAEMON_RECORD_RECORDING_H
 #define FL_DAEMON_RECORD_RECORDING_H
 
+#include "daemon/accounting/ledger.h"
 #include "daemon/config/config.h"
-#include "daemon/frames/ledger.h"
 #include "daemon/record/reel.h"
 
 struct fl_recording_order {

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "daemon/frames/result.h"
+#include "daemon/pipeline/result.h"
 
 /* Words and lists are left to the header. */
 struct gatherer {

@@ -4,7 +4,7 @@
 #define FL_DAEMON_RECORD_SHOT_H
 
 #include "daemon/calibration/set.h"
-#include "daemon/frames/item.h"
+#include "daemon/pipeline/item.h"
 #include "proto/recording/writer.h"
 
 struct fl_shot {

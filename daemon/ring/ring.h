@@ -3,7 +3,7 @@
 #ifndef FL_DAEMON_RING_RING_H
 #define FL_DAEMON_RING_RING_H
 
-#include "daemon/frames/result.h"
+#include "daemon/pipeline/result.h"
 
 struct fl_daemon;
 struct fl_ring;

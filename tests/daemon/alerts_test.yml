@@ -1,5 +1,5 @@
 # For `promtool test rules`. Each rule fires for the instance "bad", and none for "good".
-rule_files: [../../monitoring/alerts.yml]
+rule_files: [../../systemd/alerts.yml]
 evaluation_interval: 1m
 
 tests:

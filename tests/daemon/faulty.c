@@ -13,7 +13,7 @@
 #include <unistd.h>
 #include <zmq.h>
 
-#include "daemon/frames/ledger.h"
+#include "daemon/accounting/ledger.h"
 #include "tests/core/sim_device.h"
 
 enum kind {

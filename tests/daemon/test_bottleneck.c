@@ -1,6 +1,6 @@
 /* From a made-up timeline to the verdict, for the parts that no test can make slow without a GPU.
  */
-#include "daemon/control/bottleneck.h"
+#include "daemon/monitor/bottleneck.h"
 
 #include <math.h>
 #include <stdlib.h>

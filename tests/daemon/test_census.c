@@ -1,5 +1,5 @@
 /* What the frame numbers and the ends of series show to be missing, in scripted streams. */
-#include "daemon/frames/census.h"
+#include "daemon/accounting/census.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -19,7 +19,7 @@ from fluorod import Receiver, Sender
 from harness.daemon import wait_until
 
 ROOT = Path(__file__).parents[2]
-RULES = ROOT / "monitoring/alerts.yml"
+RULES = ROOT / "systemd/alerts.yml"
 
 
 def promtool(*arguments, text=""):

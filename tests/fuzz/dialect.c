@@ -1,8 +1,8 @@
 /* Messages of each dialect, whose parts the input separates by a line of two dashes. What is
  * accepted must lie within the parts, and make a header that our own clients can read. */
-#include "proto/wire/dialect.h"
-#include "proto/wire/dress.h"
-#include "proto/wire/mask.h"
+#include "proto/dialects/dialect.h"
+#include "proto/dialects/dress.h"
+#include "proto/dialects/mask.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {

@@ -1,0 +1,6 @@
+daemon_sources += files(
+  'report.c',
+  'restore.c',
+  'set.c',
+  'store.c',
+)

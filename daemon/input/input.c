@@ -1,0 +1,326 @@
+#include "daemon/input/input.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "daemon/daemon.h"
+#include "daemon/input/unpack.h"
+#include "streams/marks.h"
+
+enum {
+    /* libzmq cuts small parts out of a buffer that they share, at any alignment. */
+    LEAST_BORROWED_BYTES = 64 << 10,
+    REPLY_LINGER_MS = 100,
+    LEAST_BUFFERS = 2,
+    SHORT_QUEUE = 2, /* of libzmq, before a backlog */
+};
+/* How often an input that waits for a buffer looks for messages to take into its backlog. */
+#define READ_AHEAD_NS (2 * FL_NS_PER_MS)
+/* How long libzmq's I/O thread may take to refill a queue from what has waited in the kernel. */
+#define REFILL_NS (10 * FL_NS_PER_MS)
+
+/* A REP socket has to answer before it can receive again. `trouble` is NULL for none. */
+static void finish(struct fl_input *input, const char *trouble)
+{
+    fl_backlog_drop_first(&input->backlog);
+    if (!input->socket.endpoint->answered)
+        return;
+    struct fl_error reply;
+    fl_error_set(&reply, "%s%s", trouble ? "not taken: " : "OK", trouble ? trouble : "");
+    fl_socket_send(input->socket.zmq, reply.text, strlen(reply.text), ZMQ_DONTWAIT);
+}
+
+/* Returns the part that is the pixels and nothing else, or NULL. */
+static zmq_msg_t *part_holding(struct fl_received *message, const struct fl_packed *pixels)
+{
+    for (size_t i = 0; i < message->count && i < FL_MAX_PARTS; i++)
+        if (zmq_msg_data(&message->each[i]) == pixels->data)
+            return &message->each[i];
+    return NULL;
+}
+
+/* Frames far larger than the budget expects get fewer buffers. Such a frame takes longer to come
+ * through a socket than to pass the device, so two keep up. An input that drops must not wait. */
+static void limit_buffers(struct fl_input *input, size_t bytes)
+{
+    const struct fl_config *config = input->daemon->config;
+    const size_t fitting =
+        FL_MAX(input->pool_bytes / bytes, (size_t)LEAST_BUFFERS) + config->reorder;
+    if (config->overload == FL_OVERLOAD_BLOCK && fitting < (size_t)input->buffers) {
+        fl_pool_extend(input->pool, (int)fitting - input->buffers);
+        input->buffers = (int)fitting;
+    }
+}
+
+static int await_buffer(struct fl_input *input, size_t bytes, struct fl_buffer **buffer,
+                        struct fl_error *error)
+{
+    for (int64_t until_ns = 0; !input->daemon->stopping;) {
+        const int rc = fl_pool_take(input->pool, bytes, until_ns, buffer, error);
+        if (rc != -EAGAIN)
+            return rc;
+        until_ns =
+            fl_now_ns() + (fl_backlog_read_ahead(&input->backlog) ? READ_AHEAD_NS : FL_TICK_NS);
+    }
+    return fl_fail(error, -EAGAIN, FL_STOPPING);
+}
+
+/* libzmq cannot receive into our memory, so a GPU costs one copy, or the decoding in its place. The
+ * CPU reads plain pixels where they are. */
+static int take_pixels(struct fl_input *input, struct fl_item *frame, struct fl_received *message,
+                       const struct fl_reading *reading, const struct fl_mask *mask,
+                       struct fl_error *error)
+{
+    const struct fl_daemon *daemon = input->daemon;
+    const size_t bytes = fl_header_pixel_bytes(&frame->header);
+    const bool may_borrow = daemon->device->shares_memory && bytes >= LEAST_BORROWED_BYTES &&
+                            fl_pixels_are_ready(reading, mask);
+    zmq_msg_t *borrowed = may_borrow ? part_holding(message, &reading->pixels) : NULL;
+
+    struct fl_blocks blocks;
+    int rc = fl_blocks_open(&blocks, &reading->pixels, error);
+    if (rc < 0)
+        return rc;
+
+    struct fl_buffer *buffer;
+    limit_buffers(input, bytes);
+    rc = await_buffer(input, borrowed ? 0 : bytes, &buffer, error);
+    if (rc < 0)
+        return rc;
+
+    if (borrowed)
+        zmq_msg_move(&frame->message, borrowed);
+    fl_item_set_pixels(frame, buffer);
+    return borrowed ? 0 : fl_unpack(buffer, reading, blocks, mask, &input->crew, error);
+}
+
+/* Returns false, and says why, if the message is lost. */
+static bool take(struct fl_input *input, struct fl_received *message, struct fl_reading *reading,
+                 struct fl_error *why)
+{
+    struct fl_daemon *daemon = input->daemon;
+    const struct fl_endpoint *endpoint = input->socket.endpoint;
+    const struct fl_origin origin = {input->index, zmq_msg_get(&message->each[0], ZMQ_SRCFD),
+                                     endpoint->share, endpoint->address};
+
+    const int fault = fl_dialect_read(&input->reader, &message->parts, reading, why);
+    if (fault < 0)
+        reading->header.kind = FL_MESSAGE_FRAME;
+    else if (input->format != reading->format)
+        input->format = reading->format;
+    if (fl_intake_begins(daemon->intake, &reading->header, origin))
+        fl_series_begin(&input->series, reading, input->reader.max_frame_bytes);
+    if (reading->header.kind == FL_MESSAGE_END)
+        fl_intake_end(daemon->intake, &reading->header, origin);
+    if (reading->header.kind != FL_MESSAGE_FRAME)
+        return true;
+
+    input->received++;
+    const struct fl_mask *mask = fl_series_apply(&input->series, &reading->header);
+    struct fl_item *frame = fl_intake_admit(daemon->intake, &reading->header, origin, fault, why);
+    if (!frame)
+        return false;
+    if (input->is_behind)
+        frame->queued_ns = frame->received_ns - input->caught_up_ns;
+
+    fl_mark_begin("receive", frame->header.frame.value);
+    const int rc = take_pixels(input, frame, message, reading, mask, why);
+    fl_mark_end();
+    if (rc == 0)
+        fl_intake_put(daemon->intake, frame);
+    else if (rc == -EIO)
+        fl_ledger_abandon(&daemon->ledger, why);
+    else
+        fl_intake_lose(daemon->intake, frame,
+                       rc == -EINVAL   ? FL_REJECTED_COMPRESSION
+                       : rc == -EAGAIN ? FL_DROPPED_SHUTDOWN
+                                       : FL_DROPPED_MEMORY,
+                       why->text);
+    return rc == 0;
+}
+
+static void handle(struct fl_input *input, struct fl_received *message)
+{
+    struct fl_reading reading;
+    struct fl_error why, trouble;
+    bool taken = true;
+    do {
+        if (!take(input, message, &reading, &why)) {
+            trouble = why;
+            taken = false;
+        }
+    } while (fl_parts_advance(&message->parts, &reading));
+    finish(input, taken ? NULL : trouble.text);
+}
+
+/* Behind a long stall, a queue that is empty for a moment does not show that the next message is
+ * new. So the input has to be idle for a 16th of the time that it was behind, or a refill's. */
+static void note_idleness(struct fl_input *input, int64_t since_ns)
+{
+    const int64_t now_ns = fl_now_ns();
+    input->idle_ns += now_ns - since_ns;
+    input->is_behind = input->idle_ns < FL_MIN((since_ns - input->caught_up_ns) / 16, REFILL_NS);
+    if (input->is_behind)
+        return;
+    input->caught_up_ns = now_ns;
+    input->idle_ns = 0;
+}
+
+/* Returns NULL if nothing came within a tick. */
+static struct fl_received *await_message(struct fl_input *input)
+{
+    const int64_t asked_ns = fl_now_ns();
+    struct fl_received *message = fl_backlog_first(&input->backlog, ZMQ_DONTWAIT);
+    input->is_behind = message;
+    if (message)
+        return message;
+    input->empty_ns = asked_ns;
+    fl_socket_revive(&input->socket);
+    const bool spins = input->daemon->config->spin;
+    message = spins ? NULL : fl_backlog_first(&input->backlog, 0);
+    if (spins)
+        sched_yield();
+    note_idleness(input, asked_ns);
+    return message;
+}
+
+static void *run(void *context)
+{
+    struct fl_input *input = context;
+    while (!input->daemon->refusing) {
+        struct fl_received *message = await_message(input);
+        if (!message)
+            continue;
+        handle(input, message);
+        input->messages++;
+        if (input->is_behind)
+            fl_backlog_read_ahead(&input->backlog);
+    }
+
+    /* Their senders take them for delivered, so the log has to say that they were not. */
+    const int64_t until_ns = fl_now_ns() + FL_TICK_NS;
+    while ((input->backlog.count || fl_now_ns() < until_ns) &&
+           fl_backlog_first(&input->backlog, ZMQ_DONTWAIT)) {
+        finish(input, FL_STOPPING);
+        input->abandoned++;
+    }
+    input->stopped = true;
+    return NULL;
+}
+
+/* Well above the limit on frames, so that an ordinary mistake is rejected with its reason. */
+static int64_t max_part_bytes(const struct fl_config *config)
+{
+    return FL_MAX(2 * config->max_frame_bytes, 64 << 20);
+}
+
+static bool has_memory_for(size_t bytes)
+{
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return memory != MAP_FAILED && munmap(memory, bytes) == 0;
+}
+
+static void report_parting(struct fl_input *input, enum fl_parting parting)
+{
+    struct fl_ledger *ledger = &input->daemon->ledger;
+    const char *address = input->socket.endpoint->address;
+    const size_t limit = (size_t)max_part_bytes(input->daemon->config);
+    if (parting == FL_PEER_LEFT_UNREAD)
+        fl_ledger_error(ledger,
+                        "the last messages of a sender on %s are lost: it closed its socket while "
+                        "the input's queue was full",
+                        address);
+    else if (has_memory_for(limit))
+        fl_ledger_error(ledger,
+                        "a connection on %s was dropped and its messages are lost, probably for a "
+                        "frame or start message of more than %zu MiB; raise --max-frame-bytes",
+                        address, limit >> 20);
+    else
+        fl_ledger_error(
+            ledger,
+            "a connection on %s was dropped and its messages are lost, probably since "
+            "there was no memory for one, or else as it was far above --max-frame-bytes",
+            address);
+}
+
+void fl_input_watch(struct fl_input *input)
+{
+    fl_socket_watch(&input->socket);
+    for (enum fl_parting parting = FL_PEER_LEFT_UNREAD; parting < FL_PARTINGS; parting++) {
+        for (; input->told_partings[parting] < input->socket.partings[parting];
+             input->told_partings[parting]++) {
+            input->cut_off++;
+            report_parting(input, parting);
+        }
+    }
+}
+
+int fl_input_buffers(const struct fl_daemon *daemon)
+{
+    return daemon->config->slots + 1 + daemon->config->reorder;
+}
+
+int fl_input_start(struct fl_input *input, struct fl_daemon *daemon, int index,
+                   struct fl_error *error)
+{
+    const struct fl_config *config = daemon->config;
+    const struct fl_endpoint *endpoint = &config->inputs.each[index];
+    input->daemon = daemon;
+    input->index = index;
+    input->caught_up_ns = fl_now_ns();
+    input->reader = (struct fl_dialect_reader){endpoint->format, endpoint->channel,
+                                               (size_t)config->max_frame_bytes, input->meta};
+    input->series = (struct fl_series){&daemon->ledger, endpoint};
+    input->buffers = fl_input_buffers(daemon);
+    /* Frames of the expected shape may have pixels of 32 bits. */
+    input->pool_bytes = FL_MAX((size_t)config->queue_bytes,
+                               (size_t)(config->slots + 1) * 2 * fl_budget_expected_bytes(daemon));
+    fl_coders_init(&input->crew, endpoint->threads);
+
+    /* Over ipc, libzmq loses the last messages of a sender that closes while its queue is full. So
+     * that one stays long. */
+    const int queue = fl_budget_queue(daemon, endpoint);
+    const bool has_backlog =
+        !endpoint->queue && !endpoint->answered && strncmp(endpoint->address, "tcp://", 6) == 0;
+    if (fl_backlog_init(&input->backlog, &input->socket, has_backlog ? queue - SHORT_QUEUE : 0,
+                        (size_t)config->queue_bytes) < 0)
+        return fl_fail(error, -ENOMEM, "no memory for an input");
+
+    const struct fl_socket_options options = {
+        .type = endpoint->answered   ? ZMQ_REP
+                : endpoint->lossless ? ZMQ_PULL
+                                     : ZMQ_SUB,
+        .queue = queue - input->backlog.most_ahead,
+        .max_part_bytes = max_part_bytes(config),
+        .io_thread = 1 + index,
+        .door = fl_gate_door(&daemon->gate, endpoint),
+    };
+    int rc = fl_socket_open(&input->socket, daemon->zmq, endpoint, options, error);
+    if (rc == 0)
+        rc = fl_pool_create(&input->pool, daemon->device, config->slots + 1,
+                            fl_input_buffers(daemon), FL_PRIVATE, error);
+    if (rc < 0)
+        return rc;
+
+    const int tick_ms = FL_TICK_NS / FL_NS_PER_MS;
+    zmq_setsockopt(input->socket.zmq, ZMQ_RCVTIMEO, &tick_ms, sizeof tick_ms);
+    return fl_thread_start(&input->thread, "fl-input", run, input, error);
+}
+
+void fl_input_stop(struct fl_input *input)
+{
+    fl_thread_join(&input->thread);
+    /* A sender that misses its last reply waits for ever. */
+    const bool answers = input->socket.zmq && input->socket.endpoint->answered;
+    fl_socket_close(&input->socket, answers ? REPLY_LINGER_MS : 0);
+}
+
+void fl_input_destroy(struct fl_input *input)
+{
+    fl_backlog_destroy(&input->backlog);
+    fl_crew_destroy(&input->crew);
+    fl_series_destroy(&input->series);
+    fl_pool_destroy(input->pool);
+}

@@ -1,0 +1,62 @@
+/* A ZeroMQ input, with the thread that reads it and brings its frames into pinned memory. */
+#ifndef FL_DAEMON_INPUT_INPUT_H
+#define FL_DAEMON_INPUT_INPUT_H
+
+#include "base/thread.h"
+#include "daemon/input/backlog.h"
+#include "daemon/input/intake.h"
+#include "daemon/input/series.h"
+#include "daemon/sockets/coders.h"
+#include "daemon/sockets/socket.h"
+#include "streams/pool.h"
+
+struct fl_daemon;
+
+struct fl_input {
+    struct fl_daemon *daemon;
+    int index;
+    struct fl_socket socket;
+    struct fl_pool *pool;
+    struct fl_thread thread;
+    struct fl_series series;
+
+    /* The control thread's. */
+    int64_t cut_off; /* connections that ended with messages unread */
+    int64_t told_partings[FL_PARTINGS];
+
+    /* The thread's. */
+    int64_t caught_up_ns; /* what is in the queues came after this */
+    size_t pool_bytes;    /* what its buffers may take together, if that leaves two */
+    int64_t idle_ns;      /* since then */
+    bool is_behind;       /* the message in hand may have waited */
+    struct fl_backlog backlog;
+    struct fl_dialect_reader reader;
+    struct fl_crew crew;
+    char meta[FL_MAX_META_BYTES];
+
+    /* The thread writes these, and any reads them. */
+    _Atomic int64_t messages;      /* that are dealt with, of any kind */
+    _Atomic int64_t received;      /* of them, the frames and those taken for one */
+    _Atomic int64_t empty_ns;      /* when it last found nothing to read */
+    _Atomic int64_t abandoned;     /* messages that were still queued when it stopped */
+    _Atomic enum fl_format format; /* of the last message that it understood */
+    _Atomic int buffers;           /* its pool's limit */
+    _Atomic bool stopped;
+};
+
+/* After a failure, too, the input is to be stopped and destroyed. */
+int fl_input_start(struct fl_input *input, struct fl_daemon *daemon, int index,
+                   struct fl_error *error);
+/* The daemon must be refusing frames. Closes the socket. */
+void fl_input_stop(struct fl_input *input);
+/* All its frames must have left. */
+void fl_input_destroy(struct fl_input *input);
+
+/* Catches up on peers that came and went, and reports those whose messages libzmq has discarded.
+ * Control thread. */
+void fl_input_watch(struct fl_input *input);
+
+/* How many of an input's frames can be in the daemon at once, unless they are very large. */
+int fl_input_buffers(const struct fl_daemon *daemon);
+
+#endif

@@ -1,0 +1,95 @@
+#include "daemon/input/unpack.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/common.h"
+
+struct decoding {
+    char *plain;
+    size_t pixel_bytes;
+    bool swapped;
+    const struct fl_mask *mask;
+    _Atomic int verdict;
+    struct fl_error *error; /* whoever sets the verdict words it */
+    struct fl_blocks *shares;
+};
+
+bool fl_pixels_are_ready(const struct fl_reading *reading, const struct fl_mask *mask)
+{
+    return reading->pixels.codec == FL_CODEC_NONE && !reading->header.swapped &&
+           !reading->narrow.bits && !reading->upside_down && !mask;
+}
+
+static void decode_share(void *context, int index, int member)
+{
+    (void)member;
+    struct decoding *decoding = context;
+    const struct fl_blocks share = decoding->shares[index];
+    if (decoding->verdict < 0)
+        return;
+
+    struct fl_error error;
+    const int rc = fl_blocks_decode(share, decoding->plain, &error);
+    if (rc < 0 && atomic_exchange(&decoding->verdict, rc) == 0)
+        *decoding->error = error;
+    if (rc == 0 && decoding->mask)
+        fl_mask_apply(decoding->mask, decoding->plain, decoding->pixel_bytes, decoding->swapped,
+                      share.first / decoding->pixel_bytes, share.last / decoding->pixel_bytes);
+}
+
+/* A share is masked while it is in the cache, unless a sender's blocks can end within a pixel. */
+static int decode(char *plain, const struct fl_header *header, struct fl_blocks blocks,
+                  const struct fl_mask *mask, struct fl_crew *crew, struct fl_error *error)
+{
+    const size_t pixel_bytes = fl_dtype_size(header->dtype);
+    const bool by_share = blocks.codec != FL_CODEC_LZ4 && blocks.element_bytes == pixel_bytes;
+    const size_t share_bytes = fl_coders_share_bytes(crew, blocks.last);
+
+    struct fl_blocks shares[FL_MAX_SHARES];
+    int count = 0;
+    while (blocks.first < blocks.last)
+        shares[count++] = fl_blocks_take(&blocks, share_bytes);
+
+    struct decoding decoding = {plain, pixel_bytes, header->swapped, by_share ? mask : NULL,
+                                0,     error,       shares};
+    fl_crew_run(crew, count, decode_share, &decoding);
+    if (mask && !by_share)
+        fl_mask_apply(mask, plain, pixel_bytes, header->swapped, 0, fl_shape_pixels(header->shape));
+    return decoding.verdict;
+}
+
+static void copy_rows(char *plain, const struct fl_reading *reading)
+{
+    const struct fl_shape shape = reading->header.shape;
+    const size_t row_bytes = shape.width * fl_dtype_size(reading->header.dtype);
+    const uint8_t *from = reading->pixels.data;
+
+    for (int y = 0; y < shape.height; y++) {
+        char *row = plain + (reading->upside_down ? shape.height - 1 - y : y) * row_bytes;
+        if (reading->narrow.bits)
+            fl_narrow_widen(row, reading->narrow, from, (size_t)y * shape.width, shape.width);
+        else
+            memcpy(row, from + y * row_bytes, row_bytes);
+    }
+}
+
+int fl_unpack(struct fl_buffer *buffer, const struct fl_reading *reading, struct fl_blocks blocks,
+              const struct fl_mask *mask, struct fl_crew *crew, struct fl_error *error)
+{
+    const struct fl_header *header = &reading->header;
+    const void *plain = reading->pixels.data;
+    int rc = 0;
+
+    if (reading->narrow.bits || reading->upside_down) {
+        copy_rows(buffer->data, reading);
+    } else if (reading->pixels.codec != FL_CODEC_NONE || mask) {
+        rc = decode(buffer->data, header, blocks, mask, crew, error);
+        plain = buffer->data;
+    } else if (!header->swapped) {
+        fl_buffer_fill(buffer, plain, reading->pixels.bytes);
+    }
+    if (rc == 0 && header->swapped)
+        fl_dtype_swap(header->dtype, buffer->data, plain, fl_shape_pixels(header->shape));
+    return rc;
+}

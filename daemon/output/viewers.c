@@ -1,0 +1,342 @@
+#include "daemon/output/viewers.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "daemon/daemon.h"
+#include "daemon/output/audience.h"
+
+enum {
+    /* Up to this, copying on the spot is cheaper than keeping the buffer until the thread wakes. */
+    SMALL_RESULT_BYTES = 256 << 10,
+};
+
+struct view {
+    struct view *next;
+    unsigned ports; /* a bit for each that is to get it */
+    bool ends_loan; /* it is the last of its frame's views to hold the buffer */
+    int64_t first_seq;
+    struct fl_result result; /* with the header below, and a buffer only until it is copied */
+    zmq_msg_t pixels;
+    char header[];
+};
+
+struct fl_viewers {
+    struct fl_daemon *daemon;
+    int count;
+    struct fl_port *ports[FL_MAX_ENDPOINTS];
+    struct fl_thread thread;
+    int wake;          /* an eventfd */
+    int64_t first_seq; /* the egress's: of the first result since the last end */
+    struct fl_audience audiences[FL_MAX_ENDPOINTS]; /* the thread's: one for each port */
+
+    struct fl_monitor monitor;
+    struct view *first, **tail;
+    int loans;
+    size_t backlog_bytes; /* with the view in hand */
+    bool closed;
+};
+
+static size_t weight(const struct view *view)
+{
+    return sizeof *view + view->result.header_length +
+           (view->result.pixel_bytes <= SMALL_RESULT_BYTES ? view->result.pixel_bytes : 0);
+}
+
+static bool copy_pixels(struct view *view, const struct fl_buffer *buffer)
+{
+    if (zmq_msg_init_size(&view->pixels, view->result.pixel_bytes) < 0) {
+        zmq_msg_init(&view->pixels);
+        return false;
+    }
+    memcpy(zmq_msg_data(&view->pixels), buffer->data + view->result.offset,
+           view->result.pixel_bytes);
+    return true;
+}
+
+static void skip(struct fl_viewers *viewers, unsigned ports)
+{
+    for (int i = 0; i < viewers->count; i++)
+        viewers->ports[i]->skipped += ports >> i & 1;
+}
+
+static struct view *make_view(const struct fl_result *result, unsigned ports)
+{
+    struct view *view = malloc(sizeof *view + result->header_length);
+    if (!view)
+        return NULL;
+    *view = (struct view){.ports = ports, .result = *result};
+    view->result.header = memcpy(view->header, result->header, result->header_length);
+    view->result.fields.meta = NULL;
+    view->result.buffer = NULL;
+    zmq_msg_init(&view->pixels);
+    if (result->pixel_bytes > SMALL_RESULT_BYTES)
+        view->result.buffer = fl_buffer_hold(result->buffer);
+    else if (result->buffer && !copy_pixels(view, result->buffer)) {
+        free(view);
+        return NULL;
+    }
+    return view;
+}
+
+static void enqueue(struct fl_viewers *viewers, struct view *const *views, int count)
+{
+    struct view *borrower = NULL;
+    fl_monitor_enter(&viewers->monitor);
+    for (int i = 0; i < count; i++) {
+        *viewers->tail = views[i];
+        viewers->tail = &views[i]->next;
+        viewers->backlog_bytes += weight(views[i]);
+        borrower = views[i]->result.buffer ? views[i] : borrower;
+    }
+    if (borrower) {
+        borrower->ends_loan = true;
+        viewers->loans++;
+    }
+    fl_monitor_leave(&viewers->monitor);
+    eventfd_write(viewers->wake, 1);
+}
+
+/* An end goes where the last result went. */
+static bool has_turn(const struct fl_viewers *viewers, int index, const struct fl_result *result)
+{
+    const char *group = viewers->ports[index]->socket.endpoint->group;
+    if (!*group)
+        return true;
+    int members = 1, before = 0;
+    for (int i = 0; i < viewers->count; i++) {
+        if (i != index && strcmp(viewers->ports[i]->socket.endpoint->group, group) == 0) {
+            members++;
+            before += i < index;
+        }
+    }
+    const struct fl_header *header = &result->fields;
+    const int64_t seq = result->buffer ? header->seq.value : header->results.value + members - 1;
+    return seq % members == before;
+}
+
+static bool is_held(const struct fl_viewers *viewers, unsigned ports)
+{
+    for (int i = 0; i < viewers->count; i++)
+        if (ports >> i & 1 && viewers->ports[i]->holders)
+            return true;
+    return false;
+}
+
+/* Inside the monitor. */
+static bool fits(const struct fl_viewers *viewers, const struct fl_result *result)
+{
+    return viewers->backlog_bytes < FL_VIEWER_BACKLOG_BYTES &&
+           (viewers->loans < FL_VIEWER_LOANS || result->pixel_bytes <= SMALL_RESULT_BYTES);
+}
+
+/* Waits for room if one of these ports has a lossless reader. An end is never left out. */
+static bool find_room(struct fl_viewers *viewers, const struct fl_result *result, unsigned ports)
+{
+    fl_monitor_enter(&viewers->monitor);
+    bool has_room;
+    while (!(has_room = fits(viewers, result)) && (!result->buffer || is_held(viewers, ports)) &&
+           !viewers->daemon->stopping)
+        fl_monitor_wait(&viewers->monitor, fl_now_ns() + FL_TICK_NS);
+    fl_monitor_leave(&viewers->monitor);
+    return has_room;
+}
+
+bool fl_viewers_publish(struct fl_viewers *viewers, const struct fl_result results[FL_MAX_PICTURES])
+{
+    unsigned takers[FL_MAX_PICTURES] = {0};
+    for (int i = 0; i < viewers->count; i++) {
+        struct fl_port *port = viewers->ports[i];
+        const struct fl_result *result = &results[port->picture];
+        if (port->subscriptions > 0 && has_turn(viewers, i, result) && fl_port_takes(port, result))
+            takers[port->picture] |= 1U << i;
+    }
+
+    struct view *views[FL_MAX_PICTURES];
+    int count = 0;
+    bool all_held_have_it = true;
+    for (int picture = 0; picture < FL_MAX_PICTURES; picture++) {
+        const struct fl_result *result = &results[picture];
+        const unsigned ports = takers[picture];
+        if (!ports)
+            continue;
+        if (find_room(viewers, result, ports) && (views[count] = make_view(result, ports))) {
+            views[count++]->first_seq = viewers->first_seq;
+        } else if (result->buffer) {
+            skip(viewers, ports);
+            all_held_have_it &= !viewers->daemon->stopping || !is_held(viewers, ports);
+        }
+    }
+    if (count)
+        enqueue(viewers, views, count);
+    if (viewers->count && !results[viewers->ports[0]->picture].buffer)
+        viewers->first_seq = results[0].fields.results.value;
+    return all_held_have_it;
+}
+
+bool fl_viewers_are_idle(struct fl_viewers *viewers)
+{
+    fl_monitor_enter(&viewers->monitor);
+    bool idle = viewers->backlog_bytes == 0;
+    fl_monitor_leave(&viewers->monitor);
+    for (int i = 0; i < viewers->count; i++)
+        idle &= viewers->ports[i]->untaken == 0;
+    return idle;
+}
+
+/* Starts `part`. Returns false, and leaves it unstarted, without memory. */
+static bool pixels_for(struct fl_port *port, struct view *view, zmq_msg_t *part)
+{
+    if (!port->socket.endpoint->compression || view->result.pixel_bytes == 0) {
+        zmq_msg_init(part);
+        return zmq_msg_copy(part, &view->pixels) == 0;
+    }
+    size_t bytes;
+    void *data = fl_port_compress(port, &view->result.fields, zmq_msg_data(&view->pixels), &bytes);
+    if (data && zmq_msg_init_data(part, data, bytes, fl_socket_free_sent, NULL) == 0)
+        return true;
+    free(data);
+    return false;
+}
+
+/* Waits for a subscriber's word, for the egress too if `for_views`, or for a tick. */
+static void attend(struct fl_viewers *viewers, bool for_views)
+{
+    zmq_pollitem_t watched[FL_MAX_ENDPOINTS + 1];
+    bool owes = !for_views;
+    for (int i = 0; i < viewers->count; i++) {
+        watched[i] = (zmq_pollitem_t){viewers->ports[i]->socket.zmq, .events = ZMQ_POLLIN};
+        owes |= viewers->audiences[i].owed_count > 0;
+    }
+    watched[viewers->count] = (zmq_pollitem_t){.fd = viewers->wake, .events = ZMQ_POLLIN};
+    zmq_poll(watched, viewers->count + for_views, (owes ? 1 : 10) * FL_TICK_NS / FL_NS_PER_MS);
+    for (int i = 0; i < viewers->count; i++) {
+        fl_audience_tend(&viewers->audiences[i]);
+        fl_socket_revive(&viewers->ports[i]->socket);
+    }
+}
+
+static void send_to(struct fl_viewers *viewers, struct fl_audience *audience, struct view *view)
+{
+    struct fl_port *port = audience->port;
+    while (!fl_audience_has_room(audience) && !viewers->daemon->stopping) {
+        const int64_t since_ns = fl_now_ns();
+        attend(viewers, false);
+        port->waited_ns += fl_now_ns() - since_ns;
+    }
+    /* While the pipeline waits for this thread, the thread must not wait for a viewer. */
+    const bool grace = !is_held(viewers, ~0U);
+    const struct fl_part header = fl_port_header(port, &view->result);
+    zmq_msg_t pixels;
+    if (view->result.fields.kind == FL_MESSAGE_END) {
+        fl_audience_send_end(audience, header, view->first_seq, grace);
+    } else if (pixels_for(port, view, &pixels)) {
+        fl_audience_send_frame(audience, header, view->first_seq, &pixels, grace);
+        zmq_msg_close(&pixels);
+    } else {
+        port->skipped++;
+    }
+}
+
+static void show(struct fl_viewers *viewers, struct view *view)
+{
+    const bool whole = !view->result.buffer || copy_pixels(view, view->result.buffer);
+    fl_buffer_release(view->result.buffer);
+    if (view->ends_loan) {
+        fl_monitor_enter(&viewers->monitor);
+        viewers->loans--;
+        fl_monitor_leave_changed(&viewers->monitor);
+    }
+    if (!whole)
+        skip(viewers, view->ports);
+    for (int i = 0; whole && i < viewers->count; i++)
+        if (view->ports >> i & 1)
+            send_to(viewers, &viewers->audiences[i], view);
+
+    fl_monitor_enter(&viewers->monitor);
+    viewers->backlog_bytes -= weight(view);
+    fl_monitor_leave_changed(&viewers->monitor);
+    zmq_msg_close(&view->pixels);
+    free(view);
+}
+
+static void *run(void *context)
+{
+    struct fl_viewers *viewers = context;
+    for (bool closed = false; !closed;) {
+        eventfd_t wakes;
+        attend(viewers, true);
+        eventfd_read(viewers->wake, &wakes);
+
+        fl_monitor_enter(&viewers->monitor);
+        struct view *view = viewers->first;
+        viewers->first = NULL;
+        viewers->tail = &viewers->first;
+        closed = viewers->closed;
+        fl_monitor_leave(&viewers->monitor);
+        for (struct view *next; view; view = next) {
+            next = view->next;
+            show(viewers, view);
+        }
+    }
+    return NULL;
+}
+
+void fl_viewers_watch(struct fl_port *port)
+{
+    const int behind = fl_socket_count_unread(&port->socket);
+    port->catch_ups += behind < port->behind;
+    port->behind = behind;
+}
+
+int fl_viewers_start(struct fl_viewers **out, struct fl_daemon *daemon, struct fl_error *error)
+{
+    struct fl_viewers *viewers = *out = calloc(1, sizeof *viewers);
+    if (!viewers)
+        return fl_fail(error, -ENOMEM, "no memory for the viewers");
+    viewers->daemon = daemon;
+    viewers->tail = &viewers->first;
+    fl_monitor_init(&viewers->monitor, false);
+    viewers->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (viewers->wake < 0)
+        return fl_fail(error, -EIO, "cannot make an eventfd: %s", strerror(errno));
+
+    for (int i = 0; i < daemon->config->outputs.count; i++) {
+        const struct fl_endpoint *endpoint = &daemon->config->outputs.each[i];
+        if (endpoint->lossless)
+            continue;
+        const int rc =
+            fl_daemon_open_port(daemon, i, ZMQ_XPUB, fl_budget_queue(daemon, endpoint), error);
+        if (rc < 0)
+            return rc;
+        viewers->audiences[viewers->count] =
+            (struct fl_audience){&daemon->ports[i], &daemon->ledger,
+                                 endpoint->queue ? SIZE_MAX : (size_t)daemon->config->queue_bytes};
+        viewers->ports[viewers->count++] = &daemon->ports[i];
+    }
+    if (viewers->count == 0)
+        return 0;
+    fl_pool_extend(daemon->results, FL_VIEWER_LOANS);
+    return fl_thread_start(&viewers->thread, "fl-viewers", run, viewers, error);
+}
+
+void fl_viewers_stop(struct fl_viewers *viewers)
+{
+    if (!viewers)
+        return;
+    fl_monitor_enter(&viewers->monitor);
+    viewers->closed = true;
+    fl_monitor_leave(&viewers->monitor);
+    if (viewers->wake >= 0) {
+        eventfd_write(viewers->wake, 1);
+        fl_thread_join(&viewers->thread);
+        close(viewers->wake);
+    }
+    for (int i = 0; i < viewers->count; i++)
+        fl_audience_destroy(&viewers->audiences[i]);
+    fl_monitor_destroy(&viewers->monitor);
+    free(viewers);
+}

@@ -1,0 +1,124 @@
+#include "daemon/pipeline/capture.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct fl_capture *fl_capture_create(enum fl_capture_kind kind, int64_t frames)
+{
+    struct fl_capture *capture = malloc(sizeof *capture);
+    if (capture)
+        *capture = (struct fl_capture){.holders = 1, .kind = kind, .wanted = frames};
+    return capture;
+}
+
+struct fl_capture *fl_capture_hold(struct fl_capture *capture)
+{
+    capture->holders++;
+    return capture;
+}
+
+void fl_capture_release(struct fl_capture *capture)
+{
+    if (!capture || atomic_fetch_sub(&capture->holders, 1) > 1)
+        return;
+    fl_accumulator_destroy(capture->accumulator);
+    fl_plan_release(capture->plan);
+    free(capture);
+}
+
+int fl_capture_plan(struct fl_capture *capture, const struct fl_settings *settings,
+                    struct fl_frame_form form, struct fl_memory *memory, struct fl_error *error)
+{
+    if (capture->plan && capture->plan->settings->generation == settings->generation &&
+        fl_form_matches(capture->plan, settings, form))
+        return 0;
+    fl_plan_release(capture->plan);
+    capture->plan = NULL;
+
+    struct fl_recipe recipe = settings->recipe;
+    recipe.keeps_stages = true;
+    struct fl_settings *keeping = NULL;
+    int rc = fl_settings_create(&keeping, &recipe, recipe.chain.text, settings->generation, error);
+    if (rc == 0)
+        rc = fl_form_plan(&capture->plan, keeping, form, memory, error);
+    fl_settings_release(keeping);
+    return rc;
+}
+
+static bool has_other_beam(const struct fl_capture *capture, const struct fl_header *header)
+{
+    return capture->beam.present && header->beam.present &&
+           header->beam.value != capture->beam.value;
+}
+
+bool fl_capture_wants(struct fl_capture *capture, const struct fl_header *header,
+                      int64_t received_ns)
+{
+    if (capture->failure || capture->taken == capture->wanted || received_ns < capture->since_ns)
+        return false;
+    const bool is_between_pulses = capture->beam.value && has_other_beam(capture, header);
+    capture->passed_over += is_between_pulses;
+    return !is_between_pulses;
+}
+
+static int keep_stages(struct fl_capture *capture, struct fl_task *task, struct fl_memory *memory,
+                       struct fl_error *error)
+{
+    const struct fl_frame_form form = {capture->first.shape, capture->first.dtype};
+    const int rc = fl_capture_plan(capture, task->plan->settings, form, memory, error);
+    if (rc == 0) {
+        fl_plan_release(task->plan);
+        task->plan = fl_plan_hold(capture->plan);
+    }
+    return rc;
+}
+
+static int add_to_sums(struct fl_capture *capture, const struct fl_header *header,
+                       struct fl_task *task, struct fl_memory *memory, struct fl_error *error)
+{
+    const struct fl_header *first = &capture->first;
+    if (!fl_shape_equal(header->shape, first->shape) || header->dtype != first->dtype)
+        return fl_fail(error, -EDOM,
+                       "the frames changed from " FL_SHAPE_FORMAT " of %s to %d x %d of %s",
+                       FL_SHAPE_ARGS(first->shape), fl_dtype_names[first->dtype],
+                       FL_SHAPE_ARGS(header->shape), fl_dtype_names[header->dtype]);
+    if (strcmp(header->source.value, first->source.value) != 0)
+        return fl_fail(error, -EDOM, "the frames came from several sources, '%s' and '%s'",
+                       first->source.value, header->source.value);
+    if (has_other_beam(capture, header))
+        return fl_fail(error, -EDOM, "a frame says that the beam is on; --force overrides this");
+
+    int rc = 0;
+    if (!capture->accumulator)
+        rc = fl_accumulator_create(&capture->accumulator, task->plan->settings, first->shape,
+                                   memory, error);
+    task->accumulator = capture->accumulator;
+    return rc;
+}
+
+void fl_capture_take(struct fl_capture *capture, const struct fl_header *header,
+                     struct fl_task *task, struct fl_memory *memory)
+{
+    if (capture->taken++ == 0) {
+        capture->first = *header;
+        capture->first.meta = NULL;
+    }
+    struct fl_error error;
+    const int rc = capture->kind == FL_CAPTURE_SUMS
+                       ? add_to_sums(capture, header, task, memory, &error)
+                       : keep_stages(capture, task, memory, &error);
+    if (rc < 0)
+        fl_capture_fail(capture, rc, &error);
+}
+
+void fl_capture_fail(struct fl_capture *capture, int code, const struct fl_error *why)
+{
+    if (capture->failure)
+        return;
+    const bool misfits = capture->kind == FL_CAPTURE_SUMS && code == -EINVAL;
+    fl_error_set(&capture->error, "%s%s", why->text,
+                 misfits ? "; to calibrate for another shape, unload all first" : "");
+    capture->failure = code;
+}

@@ -1,0 +1,119 @@
+#include "daemon/pipeline/passes.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/thread.h"
+
+enum {
+    KEPT_FRAMES = 256
+};
+
+#define NAME(kernel) #kernel,
+static const char *const kernel_names[] = {FL_KERNELS(NAME)};
+
+struct record {
+    enum fl_kernel kernel;
+    uint64_t links;
+    int64_t ns[KEPT_FRAMES]; /* a ring */
+};
+
+struct fl_passes {
+    _Atomic bool on;
+
+    struct fl_monitor monitor;
+    /* These two tell the plan, which is not held, so that its device memory can go. */
+    int64_t generation;
+    struct fl_shape shape;
+    uint64_t frames;
+    int count;
+    struct record *records;
+};
+
+int fl_passes_create(struct fl_passes **out, struct fl_error *error)
+{
+    *out = calloc(1, sizeof **out);
+    if (!*out)
+        return fl_fail(error, -ENOMEM, "no memory for the passes' times");
+    fl_monitor_init(&(*out)->monitor, false);
+    return 0;
+}
+
+void fl_passes_destroy(struct fl_passes *passes)
+{
+    if (!passes)
+        return;
+    fl_monitor_destroy(&passes->monitor);
+    free(passes->records);
+    free(passes);
+}
+
+void fl_passes_switch(struct fl_passes *passes, bool on)
+{
+    passes->on = on;
+}
+
+bool fl_passes_are_timed(const struct fl_passes *passes)
+{
+    return passes->on;
+}
+
+int64_t *fl_passes_stopwatch(const struct fl_passes *passes, const struct fl_plan *plan)
+{
+    /* A snapshot's frame has other passes than the rest of its generation. */
+    if (!passes->on || plan->settings->recipe.keeps_stages)
+        return NULL;
+    return calloc(plan->program->step_count, sizeof(int64_t));
+}
+
+static void start_over(struct fl_passes *passes, const struct fl_plan *plan)
+{
+    const struct fl_program *program = plan->program;
+    free(passes->records);
+    passes->records = calloc(program->step_count, sizeof *passes->records);
+    passes->count = passes->records ? program->step_count : 0;
+    passes->generation = plan->settings->generation;
+    passes->shape = program->input_shape;
+    passes->frames = 0;
+    for (int i = 0; i < passes->count; i++) {
+        passes->records[i].kernel = program->steps[i].job.kernel;
+        passes->records[i].links = program->steps[i].links;
+    }
+}
+
+void fl_passes_add(struct fl_passes *passes, const struct fl_plan *plan, const int64_t *step_ns)
+{
+    fl_monitor_enter(&passes->monitor);
+    if (passes->count != plan->program->step_count ||
+        passes->generation != plan->settings->generation ||
+        !fl_shape_equal(passes->shape, plan->program->input_shape))
+        start_over(passes, plan);
+    for (int i = 0; i < passes->count; i++)
+        passes->records[i].ns[passes->frames % KEPT_FRAMES] = step_ns[i];
+    passes->frames++;
+    fl_monitor_leave(&passes->monitor);
+}
+
+void fl_passes_reset(struct fl_passes *passes)
+{
+    fl_monitor_enter(&passes->monitor);
+    passes->count = 0;
+    fl_monitor_leave(&passes->monitor);
+}
+
+bool fl_passes_read(struct fl_passes *passes, int64_t generation, int step,
+                    struct fl_pass_times *times)
+{
+    struct record record;
+    fl_monitor_enter(&passes->monitor);
+    const bool known = passes->generation == generation && step < passes->count;
+    const int frames = (int)FL_MIN(passes->frames, KEPT_FRAMES);
+    if (known)
+        record = passes->records[step];
+    fl_monitor_leave(&passes->monitor);
+
+    if (known)
+        *times = (struct fl_pass_times){kernel_names[record.kernel], record.links,
+                                        fl_percentiles_of(record.ns, frames)};
+    return known;
+}

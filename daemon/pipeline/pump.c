@@ -1,0 +1,251 @@
+#include "daemon/pipeline/pump.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "daemon/daemon.h"
+#include "daemon/pipeline/form.h"
+#include "daemon/pipeline/sources.h"
+#include "streams/marks.h"
+#include "streams/warm_up.h"
+
+struct fl_pump {
+    struct fl_daemon *daemon;
+    struct fl_thread thread;
+
+    /* The thread's. */
+    struct fl_settings *settings;
+    struct fl_plan *plan;
+    struct fl_sources sources;
+
+    struct fl_monitor monitor;
+    struct fl_settings *offered_settings;
+    struct fl_plan *offered_plan;
+    struct fl_capture *captures[FL_CAPTURE_KINDS];
+    struct fl_frame_form
+        form; /* of the last plan that it made or used; only this thread writes it */
+};
+
+void fl_pump_offer(struct fl_pump *pump, struct fl_settings *settings, struct fl_plan *plan)
+{
+    fl_monitor_enter(&pump->monitor);
+    struct fl_settings *unused_settings = pump->offered_settings;
+    struct fl_plan *unused_plan = pump->offered_plan;
+    pump->offered_settings = fl_settings_hold(settings);
+    pump->offered_plan = plan ? fl_plan_hold(plan) : NULL;
+    fl_monitor_leave(&pump->monitor);
+    fl_plan_release(unused_plan);
+    fl_settings_release(unused_settings);
+}
+
+void fl_pump_capture(struct fl_pump *pump, enum fl_capture_kind kind, struct fl_capture *capture)
+{
+    fl_monitor_enter(&pump->monitor);
+    struct fl_capture *last = pump->captures[kind];
+    pump->captures[kind] = capture ? fl_capture_hold(capture) : NULL;
+    if (capture)
+        capture->since_ns = fl_now_ns();
+    fl_monitor_leave(&pump->monitor);
+    fl_capture_release(last);
+}
+
+static void join_captures(struct fl_pump *pump, struct fl_item *frame)
+{
+    fl_monitor_enter(&pump->monitor);
+    for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
+        if (pump->captures[kind] &&
+            fl_capture_wants(pump->captures[kind], &frame->header, frame->received_ns))
+            frame->captures[kind] = fl_capture_hold(pump->captures[kind]);
+    fl_monitor_leave(&pump->monitor);
+}
+
+struct fl_frame_form fl_pump_form(struct fl_pump *pump)
+{
+    fl_monitor_enter(&pump->monitor);
+    const struct fl_frame_form form = pump->form;
+    fl_monitor_leave(&pump->monitor);
+    return form;
+}
+
+static void take_offer(struct fl_pump *pump)
+{
+    fl_monitor_enter(&pump->monitor);
+    struct fl_settings *settings = pump->offered_settings;
+    struct fl_plan *plan = pump->offered_plan;
+    pump->offered_settings = NULL;
+    pump->offered_plan = NULL;
+    fl_monitor_leave(&pump->monitor);
+    if (!settings)
+        return;
+    fl_plan_release(pump->plan);
+    fl_settings_release(pump->settings);
+    pump->settings = settings;
+    pump->plan = plan;
+}
+
+/* Returns 0, or -ECANCELED when the daemon stops. */
+static int await_slots(const struct fl_daemon *daemon, bool all)
+{
+    while (!daemon->stopping)
+        if (fl_pipeline_wait(daemon->pipeline, all, fl_now_ns() + FL_TICK_NS))
+            return 0;
+    return -ECANCELED;
+}
+
+static void note_form(struct fl_pump *pump, struct fl_frame_form form)
+{
+    fl_monitor_enter(&pump->monitor);
+    pump->form = form;
+    fl_monitor_leave(&pump->monitor);
+}
+
+static int plan_for(struct fl_pump *pump, const struct fl_header *header, struct fl_error *error)
+{
+    const struct fl_frame_form form = {header->shape, header->dtype, header->levels};
+    take_offer(pump);
+    if (pump->plan && fl_form_matches(pump->plan, pump->settings, form)) {
+        if (!fl_shape_equal(pump->form.shape, form.shape))
+            note_form(pump, form);
+        return 0;
+    }
+
+    struct fl_plan *plan = NULL;
+    int rc = fl_calibration_fits(&pump->settings->recipe.calibration, form.shape, error);
+    /* Or frames of ever new shapes would each keep a plan's memory. */
+    if (rc == 0)
+        rc = await_slots(pump->daemon, true);
+    if (rc == 0)
+        rc = fl_form_plan(&plan, pump->settings, form, pump->daemon->memory, error);
+    if (rc == 0) {
+        fl_plan_release(pump->plan);
+        pump->plan = plan;
+        note_form(pump, form);
+    }
+    return rc;
+}
+
+static int await_result_buffer(const struct fl_daemon *daemon, struct fl_task *task,
+                               struct fl_error *error)
+{
+    int rc = -EAGAIN;
+    while (rc == -EAGAIN && !daemon->stopping)
+        rc = fl_pool_take(daemon->results, fl_result_bytes(task->plan), fl_now_ns() + FL_TICK_NS,
+                          &task->result, error);
+    return rc == -EAGAIN ? -ECANCELED : rc;
+}
+
+static int launch(struct fl_daemon *daemon, struct fl_item *frame, struct fl_error *error)
+{
+    fl_mark_begin("submit", frame->header.frame.value);
+    frame->transit.submitted_ns = fl_now_ns();
+    frame->task.preview = fl_sampler_take(&daemon->sampler);
+    const int rc = fl_pipeline_submit(daemon->pipeline, &frame->task, error);
+    if (rc < 0 && frame->task.preview)
+        fl_sampler_give_back(&daemon->sampler);
+    frame->transit.launched_ns = fl_now_ns();
+    fl_mark_end();
+    return rc;
+}
+
+static int submit(struct fl_pump *pump, struct fl_item *frame, struct fl_error *error)
+{
+    struct fl_task *task = &frame->task;
+    join_captures(pump, frame);
+    int rc = await_slots(pump->daemon, false);
+    if (rc == 0)
+        rc = plan_for(pump, &frame->header, error);
+    if (rc < 0)
+        return rc;
+
+    task->plan = fl_plan_hold(pump->plan);
+    FL_TRY(fl_sources_relate(&pump->sources, frame, error));
+    for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
+        if (frame->captures[kind])
+            fl_capture_take(frame->captures[kind], &frame->header, task, pump->daemon->memory);
+    task->step_ns = fl_passes_stopwatch(pump->daemon->passes, task->plan);
+    rc = await_result_buffer(pump->daemon, task, error);
+    if (rc == 0)
+        rc = launch(pump->daemon, frame, error);
+    if (rc < 0)
+        return rc;
+
+    fl_coverage_note(&pump->daemon->coverage, task->plan->program, task->lost);
+    fl_sources_note(&pump->sources, frame);
+    return 0;
+}
+
+static void lose(struct fl_pump *pump, struct fl_item *frame, int rc, const struct fl_error *error)
+{
+    if (rc == -EIO)
+        fl_ledger_abandon(&pump->daemon->ledger, error);
+    for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
+        if (frame->captures[kind])
+            fl_capture_fail(frame->captures[kind], rc, error);
+
+    const enum fl_loss loss = rc == -ECANCELED ? FL_DROPPED_SHUTDOWN
+                              : rc == -EUSERS  ? FL_REJECTED_HEADER
+                              : rc == -EINVAL  ? FL_REJECTED_CALIBRATION
+                                               : FL_DROPPED_MEMORY;
+    fl_intake_lose_taken(pump->daemon->intake, frame, loss,
+                         rc == -ECANCELED ? FL_STOPPING : error->text);
+}
+
+static void end_series(struct fl_pump *pump, const struct fl_item *end)
+{
+    fl_ledger_series(&pump->daemon->ledger, &end->header, end->tally);
+    fl_sources_end(&pump->sources, end);
+}
+
+static void warm_up(void *context)
+{
+    struct fl_daemon *daemon = context;
+    struct fl_error fault;
+    const bool idle = fl_pipeline_wait(daemon->pipeline, true, 0);
+    if (idle && fl_warm_up_run(daemon->warm_up, &fault) == -EIO)
+        fl_ledger_abandon(&daemon->ledger, &fault);
+}
+
+static void *run(void *context)
+{
+    struct fl_pump *pump = context;
+    struct fl_error error = {FL_STOPPING};
+    struct fl_item *item;
+
+    while ((item = fl_intake_next(pump->daemon->intake, warm_up, pump->daemon))) {
+        int rc = 0;
+        if (item->header.kind == FL_MESSAGE_END)
+            end_series(pump, item);
+        else
+            rc = submit(pump, item, &error);
+
+        if (rc == 0)
+            fl_egress_put(pump->daemon->egress, item);
+        else
+            lose(pump, item, rc, &error);
+    }
+    return NULL;
+}
+
+int fl_pump_start(struct fl_pump **out, struct fl_daemon *daemon, struct fl_error *error)
+{
+    struct fl_pump *pump = *out = calloc(1, sizeof *pump);
+    if (!pump)
+        return fl_fail(error, -ENOMEM, "no memory for the pump");
+    pump->daemon = daemon;
+    pump->form.dtype = FL_USUAL_DTYPE;
+    pump->settings = fl_settings_hold(daemon->settings);
+    fl_monitor_init(&pump->monitor, false);
+    return fl_thread_start(&pump->thread, "fl-pump", run, pump, error);
+}
+
+void fl_pump_stop(struct fl_pump *pump)
+{
+    if (!pump)
+        return;
+    fl_thread_join(&pump->thread);
+    take_offer(pump);
+    fl_plan_release(pump->plan);
+    fl_settings_release(pump->settings);
+    fl_monitor_destroy(&pump->monitor);
+    free(pump);
+}

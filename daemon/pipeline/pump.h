@@ -1,0 +1,26 @@
+/* The one thread that submits to the device. It takes frames from the intake in order, and gives
+ * each the plan in force, so that settings change only between two frames. */
+#ifndef FL_DAEMON_PIPELINE_PUMP_H
+#define FL_DAEMON_PIPELINE_PUMP_H
+
+#include "daemon/pipeline/capture.h"
+
+struct fl_daemon;
+struct fl_pump;
+
+int fl_pump_start(struct fl_pump **out, struct fl_daemon *daemon, struct fl_error *error);
+/* The intake must be closed. */
+void fl_pump_stop(struct fl_pump *pump);
+
+/* Puts settings in force for every frame not yet submitted. `plan` is made of them, or NULL; for a
+ * frame of another shape the pump makes its own. Takes its own holds. Any thread. */
+void fl_pump_offer(struct fl_pump *pump, struct fl_settings *settings, struct fl_plan *plan);
+
+/* Gives `capture` the frames received from now on, in place of the last of its kind. It may be
+ * NULL. Takes its own hold. Any thread. */
+void fl_pump_capture(struct fl_pump *pump, enum fl_capture_kind kind, struct fl_capture *capture);
+
+/* Of the last frame that got a plan; 0 x 0 before the first. Any thread. */
+struct fl_frame_form fl_pump_form(struct fl_pump *pump);
+
+#endif

@@ -1,0 +1,23 @@
+/* A result, or an end of series, as the outputs get it. */
+#ifndef FL_DAEMON_PIPELINE_RESULT_H
+#define FL_DAEMON_PIPELINE_RESULT_H
+
+#include "daemon/pipeline/item.h"
+
+/* Valid during the call that gives it. An output that needs the pixels longer holds the buffer. */
+struct fl_result {
+    const char *header;
+    size_t header_length;
+    struct fl_buffer *buffer; /* NULL for an end */
+    size_t pixel_bytes;
+    size_t offset;           /* of the pixels in the buffer */
+    struct fl_header fields; /* what the header says of the frame */
+    bool held;               /* as in its `stats` */
+};
+
+/* These write the header into `array`, which has FL_MAX_RESULT_HEADER_BYTES. */
+struct fl_result fl_result_of_frame(char *array, const struct fl_item *frame, int picture,
+                                    int64_t seq, const struct fl_frame_record *record);
+struct fl_result fl_result_of_end(char *array, const struct fl_item *end, int64_t next_seq);
+
+#endif

@@ -1,0 +1,5 @@
+daemon_sources += files(
+  'producer.c',
+  'reader.c',
+  'ring.c',
+)

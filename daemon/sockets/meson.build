@@ -1,0 +1,5 @@
+daemon_sources += files(
+  'claim.c',
+  'coders.c',
+  'socket.c',
+)

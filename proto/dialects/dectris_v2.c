@@ -1,0 +1,256 @@
+/* DECTRIS Stream V2: one CBOR map a message. An image has all that it takes to decode it. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/common.h"
+#include "proto/dialects/cbor.h"
+#include "proto/dialects/dialects.h"
+
+enum {
+    TAG_DATE = 0,
+    TAG_ROW_MAJOR = 40,
+    TAG_SELF_DESCRIBED = 55799,
+    TAG_COMPRESSED = 56500,
+};
+
+/* RFC 8746's typed arrays. */
+static const struct typed_array {
+    uint64_t tag;
+    enum fl_dtype dtype;
+    bool big_endian;
+} typed_arrays[] = {
+    {64, FL_UINT8},        {68, FL_UINT8},       {69, FL_UINT16},      {70, FL_UINT32},
+    {77, FL_INT16},        {78, FL_INT32},       {85, FL_FLOAT32},     {65, FL_UINT16, true},
+    {66, FL_UINT32, true}, {73, FL_INT16, true}, {74, FL_INT32, true}, {81, FL_FLOAT32, true},
+};
+
+struct image {
+    struct fl_shape shape;
+    const struct typed_array *type;
+    struct fl_packed pixels;
+};
+
+/* Simulators leave out the tag, and start with the map. */
+bool fl_dectris_v2_recognise(struct fl_part first)
+{
+    const uint8_t *data = first.data;
+    return first.size >= 3 && (memcmp(data, "\xd9\xd9\xf7", 3) == 0 ||
+                               (data[0] >= 0xa1 && data[0] <= 0xbb) || data[0] == 0xbf);
+}
+
+static struct fl_optional_integer integer_of(struct fl_cbor value)
+{
+    const bool fits = value.kind == FL_CBOR_UNSIGNED && value.value <= INT64_MAX;
+    return (struct fl_optional_integer){fits ? (int64_t)value.value : 0, fits};
+}
+
+/* Of seconds as a numerator and a denominator. */
+static struct fl_optional_integer nanoseconds_of(struct fl_cbor rational)
+{
+    const struct fl_optional_integer ticks = integer_of(fl_cbor_element(rational, 0));
+    const int64_t rate = integer_of(fl_cbor_element(rational, 1)).value;
+    if (!ticks.present || rate == 0 || ticks.value / rate >= INT64_MAX / FL_NS_PER_S)
+        return (struct fl_optional_integer){0};
+    return (struct fl_optional_integer){(int64_t)((__int128)ticks.value * FL_NS_PER_S / rate),
+                                        true};
+}
+
+/* Of a date such as 2023-10-03T17:47:49.434+02:00, since 1970; 0 if it is none. */
+static int64_t nanoseconds_at(struct fl_cbor date)
+{
+    char text[64];
+    fl_cbor_text(text, sizeof text, fl_cbor_untag(date, TAG_DATE));
+    struct tm time = {0}, zone = {0};
+    const char *at = strptime(text, "%Y-%m-%dT%H:%M:%S", &time);
+    if (!at || time.tm_year < 70 || time.tm_year > 300)
+        return 0;
+
+    int64_t fraction_ns = 0, unit_ns = FL_NS_PER_S;
+    if (*at == '.')
+        while (*++at >= '0' && *at <= '9')
+            fraction_ns += (*at - '0') * (unit_ns /= 10);
+    if (*at && !strptime(at, "%z", &zone))
+        return 0;
+    return (timegm(&time) - zone.tm_gmtoff) * FL_NS_PER_S + fraction_ns;
+}
+
+static int32_t side(struct fl_cbor sides, size_t index)
+{
+    const int64_t value = integer_of(fl_cbor_element(sides, index)).value;
+    return value <= FL_MAX_SIDE ? (int32_t)value : 0;
+}
+
+static int read_bytes(struct fl_packed *pixels, struct fl_cbor content, struct fl_error *error)
+{
+    const struct fl_cbor compressed = fl_cbor_untag(content, TAG_COMPRESSED);
+    const struct fl_cbor algorithm = fl_cbor_element(compressed, 0);
+    *pixels = (struct fl_packed){FL_CODEC_NONE};
+    if (fl_cbor_is(algorithm, "bslz4")) {
+        pixels->codec = FL_CODEC_BSLZ4;
+        pixels->element_bytes = (size_t)integer_of(fl_cbor_element(compressed, 1)).value;
+    } else if (fl_cbor_is(algorithm, "lz4")) {
+        pixels->codec = FL_CODEC_LZ4;
+    } else if (compressed.kind) {
+        char name[32];
+        fl_cbor_text(name, sizeof name, algorithm);
+        return fl_fail(error, -EINVAL, "the compression is '%s', expected bslz4 or lz4", name);
+    }
+
+    const struct fl_cbor bytes = compressed.kind ? fl_cbor_element(compressed, 2) : content;
+    if (bytes.kind != FL_CBOR_BYTES)
+        return fl_fail(error, -EINVAL, "the pixels are not one string of bytes");
+    pixels->data = bytes.data;
+    pixels->bytes = bytes.value;
+    return 0;
+}
+
+static int read_array(struct image *image, struct fl_cbor tagged, struct fl_error *error)
+{
+    const struct fl_cbor array = fl_cbor_untag(tagged, TAG_ROW_MAJOR);
+    const struct fl_cbor sides = fl_cbor_element(array, 0), typed = fl_cbor_element(array, 1);
+    image->shape = (struct fl_shape){.height = side(sides, 0), .width = side(sides, 1)};
+    if (!image->shape.width || !image->shape.height || fl_cbor_element(sides, 2).kind)
+        return fl_fail(error, -EINVAL,
+                       "the image is no row-major array of [height, width], each from 1 to %d",
+                       FL_MAX_SIDE);
+
+    for (size_t i = 0; i < FL_COUNT(typed_arrays); i++) {
+        image->type = &typed_arrays[i];
+        const struct fl_cbor content = fl_cbor_untag(typed, image->type->tag);
+        if (content.kind)
+            return read_bytes(&image->pixels, content, error);
+    }
+    return fl_fail(error, -EINVAL,
+                   "the pixels are no array of uint8, uint16, uint32, int16, int32 or float32");
+}
+
+/* Gives the channel that the user chose, or else the first, and its name. */
+static struct fl_cbor choose_channel(const struct fl_parse *parse, struct fl_cbor channels,
+                                     struct fl_cbor *name)
+{
+    const char *wanted = parse->reader->channel;
+    while (channels.kind == FL_CBOR_MAP && (*name = fl_cbor_pop(&channels)).kind) {
+        const struct fl_cbor channel = fl_cbor_pop(&channels);
+        if (!*wanted || fl_cbor_is(*name, wanted))
+            return channel;
+    }
+    return (struct fl_cbor){FL_CBOR_ABSENT};
+}
+
+static int refuse_channels(const struct fl_parse *parse, struct fl_cbor channels)
+{
+    char list[200], name[64];
+    struct fl_text names = fl_text_over(list, sizeof list);
+    for (struct fl_cbor key;
+         channels.kind == FL_CBOR_MAP && !names.cut && (key = fl_cbor_pop(&channels)).kind;) {
+        fl_cbor_text(name, sizeof name, key);
+        fl_text_add(&names, "%s'%s'", names.length ? ", " : "", name);
+        fl_cbor_pop(&channels);
+    }
+    if (names.length == 0)
+        return fl_fail(parse->error, -EINVAL, "the image has no channel in \"data\"");
+    return fl_fail(parse->error, -EINVAL, "the image has no channel '%s', only %s",
+                   parse->reader->channel, list);
+}
+
+static void read_labels(const struct fl_parse *parse, struct fl_cbor map, struct fl_cbor channel)
+{
+    struct fl_optional_integer *time_ns = &parse->header->time_ns;
+    *time_ns = nanoseconds_of(fl_cbor_member(map, "start_time"));
+    time_ns->present &= !__builtin_add_overflow(
+        time_ns->value, nanoseconds_at(fl_cbor_member(map, "series_date")), &time_ns->value);
+
+    char name[64], id[128];
+    fl_cbor_text(name, sizeof name, channel);
+    fl_cbor_text(id, sizeof id, fl_cbor_member(map, "series_unique_id"));
+    const struct fl_optional_integer exposure = nanoseconds_of(fl_cbor_member(map, "real_time"));
+    fl_parse_set_meta(parse, json_pack("{ss ss* so*}", "channel", name, "series_unique_id",
+                                       *id ? id : NULL, "exposure_ns",
+                                       exposure.present ? json_integer(exposure.value) : NULL));
+}
+
+static int read_image(const struct fl_parse *parse, struct fl_cbor map)
+{
+    struct fl_header *header = parse->header;
+    header->frame = integer_of(fl_cbor_member(map, "image_id"));
+
+    struct fl_cbor name;
+    struct image image;
+    const struct fl_cbor channels = fl_cbor_member(map, "data");
+    const struct fl_cbor channel = choose_channel(parse, channels, &name);
+    if (!channel.kind)
+        return refuse_channels(parse, channels);
+    const int rc = read_array(&image, channel, parse->error);
+    if (rc < 0)
+        return rc;
+
+    header->shape = image.shape;
+    header->dtype = image.type->dtype;
+    header->swapped = image.type->big_endian;
+    header->levels.ones_are_invalid = fl_dtype_min(header->dtype) == 0;
+    parse->reading->pixels = image.pixels;
+    read_labels(parse, map, name);
+    return 0;
+}
+
+static void read_mask(const struct fl_parse *parse, struct fl_cbor map)
+{
+    struct fl_reading *reading = parse->reading;
+    const struct fl_cbor masks = fl_cbor_member(map, "pixel_mask");
+    char first[64];
+    fl_cbor_text(first, sizeof first, fl_cbor_element(fl_cbor_member(map, "channels"), 0));
+
+    /* The masks need not be in the images' order. */
+    struct fl_cbor name;
+    const struct fl_cbor mask = *first && !*parse->reader->channel
+                                    ? fl_cbor_member(masks, first)
+                                    : choose_channel(parse, masks, &name);
+    struct image image;
+    if (!mask.kind)
+        return;
+    reading->mask_is_unreadable =
+        read_array(&image, mask, NULL) < 0 || fl_dtype_size(image.type->dtype) != sizeof(uint32_t);
+    if (!reading->mask_is_unreadable) {
+        reading->mask_shape = image.shape;
+        reading->mask = image.pixels;
+    }
+}
+
+static void read_start(const struct fl_parse *parse, struct fl_cbor map)
+{
+    const int64_t highest = integer_of(fl_cbor_member(map, "saturation_value")).value;
+    if (highest > 0 && highest < UINT32_MAX)
+        parse->header->levels.saturated_from = (uint32_t)highest + 1;
+    parse->header->tracking.starts = true;
+    parse->header->tracking.announced = integer_of(fl_cbor_member(map, "number_of_images"));
+    parse->reading->mask_is_off = fl_cbor_member(map, "pixel_mask_enabled").kind == FL_CBOR_FALSE;
+    read_mask(parse, map);
+}
+
+int fl_dectris_v2_read(const struct fl_parse *parse)
+{
+    const struct fl_part first = parse->parts->each[0];
+    const size_t parts = fl_parse_own_parts(parse, 1, fl_dectris_v2_recognise);
+    struct fl_cbor map;
+    parse->header->tracking.one_at_a_time = true;
+    const int rc = fl_cbor_parse(&map, first.data, first.size, parse->error);
+    if (rc < 0)
+        return rc;
+    if (map.kind == FL_CBOR_TAG)
+        map = fl_cbor_untag(map, TAG_SELF_DESCRIBED);
+
+    const struct fl_cbor type = fl_cbor_member(map, "type");
+    if (type.kind != FL_CBOR_TEXT)
+        return fl_fail(parse->error, -EINVAL, "the message is no map with a \"type\"");
+    if (parts != 1)
+        return fl_fail(parse->error, -EPROTO, "the message has %zu parts, expected 1", parts);
+
+    fl_parse_set_series(parse, integer_of(fl_cbor_member(map, "series_id")));
+    if (fl_cbor_is(type, "image"))
+        return read_image(parse, map);
+    /* Other senders add types of their own, such as Jungfraujoch's calibration. */
+    parse->header->kind = fl_cbor_is(type, "end") ? FL_MESSAGE_END : FL_MESSAGE_PADDING;
+    if (fl_cbor_is(type, "start"))
+        read_start(parse, map);
+    return 0;
+}

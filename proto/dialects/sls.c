@@ -1,0 +1,159 @@
+/* The receiver of PSI's slsDetectorPackage, which publishes each tile on a socket of its own. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/common.h"
+#include "proto/dialects/dialects.h"
+
+/* Among the values of detType. */
+enum {
+    EIGER = 1,
+    JUNGFRAU = 3,
+    MOENCH = 5,
+};
+
+enum {
+    NS_PER_TICK = 100,
+    /* Of the pixels in a UDP packet. An EIGER's has four times as many over 10 GbE. */
+    EIGER_PACKET_BYTES = 1024,
+    JUNGFRAU_PACKET_BYTES = 8192,
+    MOENCH_PACKET_BYTES = 6400,
+};
+
+static int read_depth(const struct fl_parse *parse, const json_t *first)
+{
+    struct fl_header *header = parse->header;
+    const int64_t bits = fl_key_integer(first, "bitmode").value;
+    if (bits != 4 && bits != 8 && bits != 12 && bits != 16 && bits != 32)
+        return fl_key_refuse(parse, first, "bitmode", "4, 8, 12, 16 or 32");
+
+    /* The receiver pads with ones what it did not get. */
+    header->levels.ones_are_invalid = true;
+    header->dtype = bits == 32 ? FL_UINT32 : FL_UINT16;
+    if (bits < 16) {
+        parse->reading->narrow.bits = (int)bits;
+        header->dtype = fl_narrow_dtype((int)bits);
+        header->levels.saturated_from = (1U << bits) - 1;
+    }
+    return 0;
+}
+
+/* Returns -1 if there is none. */
+static int flag(const json_t *first, const char *key)
+{
+    const json_t *value = json_object_get(first, key);
+    return value ? json_is_true(value) || json_number_value(value) != 0 : -1;
+}
+
+static void read_labels(const struct fl_parse *parse, const json_t *first)
+{
+    static const char *const kept[] = {"frameNumber", "completeImage", "packetNumber",
+                                       "expLength",   "detType",       "detshape",
+                                       "row",         "column",        "addJsonHeader"};
+    struct fl_header *header = parse->header;
+    char name[2 * FL_MAX_NAME_BYTES];
+
+    snprintf(name, sizeof name, "%s_%" PRId64, fl_key_text(first, "fname"),
+             fl_key_integer(first, "fileIndex").value);
+    fl_name_set(&header->series, name);
+    snprintf(name, sizeof name, "tile %" PRId64 ",%" PRId64, fl_key_integer(first, "column").value,
+             fl_key_integer(first, "row").value);
+    fl_name_set(&header->source, name);
+
+    const struct fl_optional_integer ticks = fl_key_integer(first, "timestamp");
+    header->time_ns.present =
+        ticks.present && !__builtin_mul_overflow(ticks.value, NS_PER_TICK, &header->time_ns.value);
+
+    json_t *meta = json_object();
+    for (size_t i = 0; i < FL_COUNT(kept); i++)
+        json_object_set(meta, kept[i], json_object_get(first, kept[i]));
+    fl_parse_set_meta(parse, meta);
+}
+
+/* `progress` is 100 (frameIndex + 1) / frames, to six digits. That tells the number of frames
+ * exactly up to 100 000; beyond, this is the fewest that it can be. */
+static struct fl_optional_integer frames_by_progress(const json_t *first,
+                                                     struct fl_optional_integer index)
+{
+    const double progress = json_number_value(json_object_get(first, "progress"));
+    if (!index.present || index.value < 0 || !(progress > 0 && progress <= 100))
+        return (struct fl_optional_integer){0};
+    const double most = progress + 0.5 * pow(10, floor(log10(progress)) - 5);
+    const double frames = round(100 * ((double)index.value + 1) / most);
+    return (struct fl_optional_integer){(int64_t)fmin(frames, 0x1p62), true};
+}
+
+/* The packets of padding at one end of the pixels. */
+static size_t count_padded(struct fl_packed pixels, size_t packet_bytes, bool from_end)
+{
+    const size_t packets = pixels.bytes / packet_bytes;
+    size_t count = 0;
+    while (count < packets &&
+           fl_is_padding((const uint8_t *)pixels.data +
+                             (from_end ? packets - 1 - count : count) * packet_bytes,
+                         packet_bytes))
+        count++;
+    return count;
+}
+
+/* With `readnrows`, the receiver takes the rows that were not read for lost. They are the outer
+ * ones: an EIGER's last, and the first and last of the others, whose module may be two tiles. */
+static bool lacks_only_outer_rows(const struct fl_parse *parse, int64_t detector)
+{
+    const struct fl_packed pixels = parse->reading->pixels;
+    const size_t packet_bytes = detector == EIGER      ? EIGER_PACKET_BYTES
+                                : detector == JUNGFRAU ? JUNGFRAU_PACKET_BYTES
+                                : detector == MOENCH   ? MOENCH_PACKET_BYTES
+                                                       : 0;
+    const int64_t caught = parse->header->tracking.packets;
+    if (!packet_bytes || pixels.bytes % packet_bytes || caught <= 0)
+        return false;
+
+    const size_t before = detector == EIGER ? 0 : count_padded(pixels, packet_bytes, false);
+    const size_t behind = count_padded(pixels, packet_bytes, true);
+    const int64_t between = (int64_t)(pixels.bytes / packet_bytes - before - behind);
+    if (detector == EIGER)
+        return behind && (between == caught || (between % 4 == 0 && between / 4 == caught));
+    const bool is_half = parse->header->shape.height == (detector == JUNGFRAU ? 256 : 200);
+    return between == caught && (is_half ? !before != !behind : before && before == behind);
+}
+
+static void read_lack(const struct fl_parse *parse, const json_t *first, int64_t detector)
+{
+    struct fl_reading *reading = parse->reading;
+    parse->header->tracking.packets = fl_key_integer(first, "packetNumber").value;
+    if (flag(first, "completeImage") != 0)
+        return;
+    parse->header->tracking.lack =
+        lacks_only_outer_rows(parse, detector) ? FL_LACKS_ROWS : FL_LACKS_PACKETS;
+    reading->narrow.is_padded = true;
+    if (detector == EIGER && reading->pixels.bytes % EIGER_PACKET_BYTES == 0)
+        reading->narrow.packet_bytes = EIGER_PACKET_BYTES;
+}
+
+int fl_sls_read(const struct fl_parse *parse, const json_t *first)
+{
+    struct fl_header *header = parse->header;
+    header->tracking.one_at_a_time = true;
+    if (flag(first, "data") == 0) {
+        header->kind = FL_MESSAGE_END;
+        return 0;
+    }
+
+    read_labels(parse, first);
+    int rc = fl_key_read_integer(parse, first, "frameIndex", &header->frame);
+    header->tracking.starts = header->frame.present && header->frame.value == 0;
+    header->tracking.announced = frames_by_progress(first, header->frame);
+    const int64_t detector = fl_key_integer(first, "detType").value;
+    /* As in the package's own client, which heeds the flag for this detector only. */
+    parse->reading->upside_down = flag(first, "flipRows") == 1 && detector == EIGER;
+    if (rc == 0)
+        rc = read_depth(parse, first);
+    if (rc == 0)
+        rc = fl_key_read_shape(parse, first, true, &header->shape);
+    if (rc == 0)
+        rc = fl_parse_two_parts(parse);
+    if (rc == 0)
+        read_lack(parse, first, detector);
+    return rc;
+}
