@@ -88,10 +88,10 @@ bool fl_monitor_wait(struct fl_monitor *monitor, int64_t deadline_ns)
     return true;
 }
 
-void fl_monitor_await(struct fl_monitor *monitor, const struct fl_rhythm *rhythm,
+void fl_monitor_await(struct fl_monitor *monitor, const struct fl_arrivals *arrivals,
                       int64_t deadline_ns)
 {
-    if (fl_rhythm_is_due(rhythm, fl_now_ns(), &deadline_ns))
+    if (fl_arrivals_is_due(arrivals, fl_now_ns(), &deadline_ns))
         spin(monitor, deadline_ns);
     else
         fl_monitor_wait(monitor, deadline_ns);

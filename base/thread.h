@@ -6,8 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/arrivals.h"
 #include "base/error.h"
-#include "base/rhythm.h"
 
 #define FL_FOREVER INT64_MAX
 
@@ -39,7 +39,7 @@ void fl_monitor_leave_changed(struct fl_monitor *monitor);
 /* From inside. May return early; returns false once the deadline, on fl_now_ns(), has passed. */
 bool fl_monitor_wait(struct fl_monitor *monitor, int64_t deadline_ns);
 /* The same for the next frame of a stream, which the caller gets up for when it is due. */
-void fl_monitor_await(struct fl_monitor *monitor, const struct fl_rhythm *rhythm,
+void fl_monitor_await(struct fl_monitor *monitor, const struct fl_arrivals *arrivals,
                       int64_t deadline_ns);
 
 #endif

@@ -153,7 +153,7 @@ int fl_daemon_open_port(struct fl_daemon *daemon, int index, int type, int queue
         .io_thread = 1 + config->inputs.count + index,
         .door = fl_gate_door(&daemon->gate, &config->outputs.each[index]),
     };
-    fl_coders_init(&daemon->ports[index].crew, config->outputs.each[index].threads);
+    fl_coders_init(&daemon->ports[index].threads, config->outputs.each[index].threads);
     return fl_socket_open(&daemon->ports[index].socket, daemon->zmq, &config->outputs.each[index],
                           options, error);
 }
@@ -252,7 +252,7 @@ void fl_daemon_close(struct fl_daemon *daemon)
 
     for (int i = 0; i < FL_MAX_ENDPOINTS; i++) {
         fl_input_destroy(&daemon->inputs[i]);
-        fl_crew_destroy(&daemon->ports[i].crew);
+        fl_thread_pool_destroy(&daemon->ports[i].threads);
     }
     fl_recorder_destroy(daemon->recorder);
     fl_outputs_destroy(daemon->outputs);

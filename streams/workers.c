@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/crew.h"
+#include "base/thread_pool.h"
 
 enum {
     /* Smaller shares cost more in aprons and wake-ups than they gain. */
@@ -13,7 +13,7 @@ enum {
 };
 
 struct fl_workers {
-    struct fl_crew crew;
+    struct fl_thread_pool threads;
     size_t scratch_bytes;
     void *scratch[]; /* of each member */
 };
@@ -30,9 +30,9 @@ int fl_workers_create(struct fl_workers **out, int count, bool spin, struct fl_e
     struct fl_workers *all = calloc(1, sizeof *all + count * sizeof *all->scratch);
     if (!all)
         return fl_fail(error, -ENOMEM, "no memory for the workers");
-    fl_crew_init(&all->crew, "fl-worker", count, spin);
+    fl_thread_pool_init(&all->threads, "fl-worker", count, spin);
 
-    const int rc = fl_crew_start(&all->crew, error);
+    const int rc = fl_thread_pool_start(&all->threads, error);
     if (rc < 0)
         fl_workers_destroy(all);
     else
@@ -44,9 +44,9 @@ void fl_workers_destroy(struct fl_workers *all)
 {
     if (!all)
         return;
-    for (int i = 0; i < all->crew.size; i++)
+    for (int i = 0; i < all->threads.size; i++)
         free(all->scratch[i]);
-    fl_crew_destroy(&all->crew);
+    fl_thread_pool_destroy(&all->threads);
     free(all);
 }
 
@@ -57,7 +57,7 @@ int fl_workers_reserve(struct fl_workers *all, const struct fl_cpu_kernel *kerne
     if (bytes <= all->scratch_bytes)
         return 0;
     all->scratch_bytes = 0;
-    for (int i = 0; i < all->crew.size; i++) {
+    for (int i = 0; i < all->threads.size; i++) {
         free(all->scratch[i]);
         all->scratch[i] = aligned_alloc(64, FL_ROUND_UP(bytes, 64));
         if (!all->scratch[i])
@@ -82,10 +82,11 @@ int fl_workers_run(struct fl_workers *all, const struct fl_cpu_kernel *kernel,
         return 0;
     FL_TRY(fl_workers_reserve(all, kernel, job, error));
 
-    const int items = job->last - job->first, count = all->crew.size;
+    const int items = job->last - job->first, count = all->threads.size;
     const int even = FL_DIVIDE_UP(items, count == 1 ? 1 : count * SHARES_PER_WORKER);
     struct task task = {kernel, job, FL_MAX(even, LEAST_SHARE), all->scratch};
-    fl_crew_run(&all->crew, FL_MAX(FL_DIVIDE_UP(items, task.share_items), 1), run_share, &task);
+    fl_thread_pool_run(&all->threads, FL_MAX(FL_DIVIDE_UP(items, task.share_items), 1), run_share,
+                       &task);
     if (kernel->finish)
         kernel->finish(job);
     return 0;

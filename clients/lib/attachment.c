@@ -41,7 +41,7 @@ static void sleep_until(const struct fl_attachment *attachment, short event, int
 void fl_attachment_wait(struct fl_attachment *attachment, int64_t deadline)
 {
     if (!attachment->lanes->spin)
-        fl_rhythm_poll(&attachment->rhythm, attachment->socket, deadline);
+        fl_arrivals_poll(&attachment->arrivals, attachment->socket, deadline);
 }
 
 int fl_attachment_send(struct fl_attachment *attachment, struct fl_ring_descriptor descriptor,
@@ -102,7 +102,7 @@ ssize_t fl_attachment_take(struct fl_attachment *attachment, struct fl_ring_desc
         return length == -EAGAIN ? length : failed(attachment, "read", (int)length);
 
     if (descriptor->kind == FL_RING_RESULT)
-        fl_rhythm_beat(&attachment->rhythm, fl_now_ns());
+        fl_arrivals_add(&attachment->arrivals, fl_now_ns());
     const bool names_cell = descriptor->kind == FL_RING_GRANT || descriptor->kind == FL_RING_RESULT;
     const int rc = names_cell ? admit_cell(attachment, descriptor, fd) : 0;
     if (fd >= 0)

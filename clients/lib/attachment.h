@@ -2,7 +2,7 @@
 #ifndef FL_CLIENTS_LIB_ATTACHMENT_H
 #define FL_CLIENTS_LIB_ATTACHMENT_H
 
-#include "base/rhythm.h"
+#include "base/arrivals.h"
 #include "base/text.h"
 #include "clients/lib/library.h"
 #include "proto/wire/ring.h"
@@ -17,7 +17,7 @@ struct fl_attachment {
     int socket; /* -1 while detached */
     int cells;  /* as agreed */
     bool writable;
-    struct fl_rhythm rhythm; /* of the results */
+    struct fl_arrivals arrivals; /* of the results */
     struct fl_mapping mappings[FL_RING_MAX_CELL_INDEX + 1];
 };
 

@@ -7,7 +7,7 @@
 
 #include "daemon/daemon.h"
 #include "daemon/input/unpack.h"
-#include "streams/marks.h"
+#include "streams/nvtx.h"
 
 enum {
     /* libzmq cuts small parts out of a buffer that they share, at any alignment. */
@@ -93,7 +93,7 @@ static int take_pixels(struct fl_input *input, struct fl_item *frame, struct fl_
     if (borrowed)
         zmq_msg_move(&frame->message, borrowed);
     fl_item_set_pixels(frame, buffer);
-    return borrowed ? 0 : fl_unpack(buffer, reading, blocks, mask, &input->crew, error);
+    return borrowed ? 0 : fl_unpack(buffer, reading, blocks, mask, &input->threads, error);
 }
 
 /* Returns false, and says why, if the message is lost. */
@@ -125,9 +125,9 @@ static bool take(struct fl_input *input, struct fl_received *message, struct fl_
     if (input->is_behind)
         frame->queued_ns = frame->received_ns - input->caught_up_ns;
 
-    fl_mark_begin("receive", frame->header.frame.value);
+    fl_nvtx_begin("receive", frame->header.frame.value);
     const int rc = take_pixels(input, frame, message, reading, mask, why);
-    fl_mark_end();
+    fl_nvtx_end();
     if (rc == 0)
         fl_intake_put(daemon->intake, frame);
     else if (rc == -EIO)
@@ -277,7 +277,7 @@ int fl_input_start(struct fl_input *input, struct fl_daemon *daemon, int index,
     /* Frames of the expected shape may have pixels of 32 bits. */
     input->pool_bytes = FL_MAX((size_t)config->queue_bytes,
                                (size_t)(config->slots + 1) * 2 * fl_budget_expected_bytes(daemon));
-    fl_coders_init(&input->crew, endpoint->threads);
+    fl_coders_init(&input->threads, endpoint->threads);
 
     /* Over ipc, libzmq loses the last messages of a sender that closes while its queue is full. So
      * that one stays long. */
@@ -320,7 +320,7 @@ void fl_input_stop(struct fl_input *input)
 void fl_input_destroy(struct fl_input *input)
 {
     fl_backlog_destroy(&input->backlog);
-    fl_crew_destroy(&input->crew);
+    fl_thread_pool_destroy(&input->threads);
     fl_series_destroy(&input->series);
     fl_pool_destroy(input->pool);
 }

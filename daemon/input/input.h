@@ -31,7 +31,7 @@ struct fl_input {
     bool is_behind;       /* the message in hand may have waited */
     struct fl_backlog backlog;
     struct fl_dialect_reader reader;
-    struct fl_crew crew;
+    struct fl_thread_pool threads;
     char meta[FL_MAX_META_BYTES];
 
     /* The thread writes these, and any reads them. */

@@ -18,7 +18,7 @@ struct fl_intake {
     struct fl_item *queue;
     int ends;
     bool closed, held;
-    struct fl_rhythm rhythm; /* the pump's */
+    struct fl_arrivals arrivals; /* the pump's */
 
     /* Patience is measured on a clock that runs only while the pump waits here. When it is held up
      * elsewhere, so are the inputs, and the frame that is awaited may be stuck in one of them. */
@@ -267,7 +267,7 @@ struct fl_item *fl_intake_next(struct fl_intake *intake, void (*prepare)(void *c
         if (!intake->held && (intake->queue || intake->closed))
             break;
 
-        if (fl_rhythm_may_prepare(&intake->rhythm, fl_now_ns())) {
+        if (fl_arrivals_may_prepare(&intake->arrivals, fl_now_ns())) {
             fl_monitor_leave(&intake->monitor);
             prepare(context);
             fl_monitor_enter(&intake->monitor);
@@ -275,7 +275,7 @@ struct fl_item *fl_intake_next(struct fl_intake *intake, void (*prepare)(void *c
         }
 
         intake->waiting_since_ns = fl_now_ns();
-        fl_monitor_await(&intake->monitor, &intake->rhythm,
+        fl_monitor_await(&intake->monitor, &intake->arrivals,
                          intake->held ? intake->waiting_since_ns + until_ns - intake->waited_ns
                                       : FL_FOREVER);
         intake->waited_ns = patience_clock(intake);
@@ -291,7 +291,7 @@ struct fl_item *fl_intake_next(struct fl_intake *intake, void (*prepare)(void *c
     }
     if (!item || !item->ending) {
         if (item)
-            fl_rhythm_beat(&intake->rhythm, item->received_ns);
+            fl_arrivals_add(&intake->arrivals, item->received_ns);
         fl_monitor_leave(&intake->monitor);
         return item;
     }

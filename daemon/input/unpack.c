@@ -40,11 +40,12 @@ static void decode_share(void *context, int index, int member)
 
 /* A share is masked while it is in the cache, unless a sender's blocks can end within a pixel. */
 static int decode(char *plain, const struct fl_header *header, struct fl_blocks blocks,
-                  const struct fl_mask *mask, struct fl_crew *crew, struct fl_error *error)
+                  const struct fl_mask *mask, struct fl_thread_pool *threads,
+                  struct fl_error *error)
 {
     const size_t pixel_bytes = fl_dtype_size(header->dtype);
     const bool by_share = blocks.codec != FL_CODEC_LZ4 && blocks.element_bytes == pixel_bytes;
-    const size_t share_bytes = fl_coders_share_bytes(crew, blocks.last);
+    const size_t share_bytes = fl_coders_share_bytes(threads, blocks.last);
 
     struct fl_blocks shares[FL_MAX_SHARES];
     int count = 0;
@@ -53,7 +54,7 @@ static int decode(char *plain, const struct fl_header *header, struct fl_blocks 
 
     struct decoding decoding = {plain, pixel_bytes, header->swapped, by_share ? mask : NULL,
                                 0,     error,       shares};
-    fl_crew_run(crew, count, decode_share, &decoding);
+    fl_thread_pool_run(threads, count, decode_share, &decoding);
     if (mask && !by_share)
         fl_mask_apply(mask, plain, pixel_bytes, header->swapped, 0, fl_shape_pixels(header->shape));
     return decoding.verdict;
@@ -75,7 +76,7 @@ static void copy_rows(char *plain, const struct fl_reading *reading)
 }
 
 int fl_unpack(struct fl_buffer *buffer, const struct fl_reading *reading, struct fl_blocks blocks,
-              const struct fl_mask *mask, struct fl_crew *crew, struct fl_error *error)
+              const struct fl_mask *mask, struct fl_thread_pool *threads, struct fl_error *error)
 {
     const struct fl_header *header = &reading->header;
     const void *plain = reading->pixels.data;
@@ -84,7 +85,7 @@ int fl_unpack(struct fl_buffer *buffer, const struct fl_reading *reading, struct
     if (reading->narrow.bits || reading->upside_down) {
         copy_rows(buffer->data, reading);
     } else if (reading->pixels.codec != FL_CODEC_NONE || mask) {
-        rc = decode(buffer->data, header, blocks, mask, crew, error);
+        rc = decode(buffer->data, header, blocks, mask, threads, error);
         plain = buffer->data;
     } else if (!header->swapped) {
         fl_buffer_fill(buffer, plain, reading->pixels.bytes);

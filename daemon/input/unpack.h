@@ -12,6 +12,6 @@ bool fl_pixels_are_ready(const struct fl_reading *reading, const struct fl_mask 
 
 /* `blocks` are the reading's pixels. Returns like fl_decode(). */
 int fl_unpack(struct fl_buffer *buffer, const struct fl_reading *reading, struct fl_blocks blocks,
-              const struct fl_mask *mask, struct fl_crew *crew, struct fl_error *error);
+              const struct fl_mask *mask, struct fl_thread_pool *threads, struct fl_error *error);
 
 #endif

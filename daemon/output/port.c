@@ -58,7 +58,7 @@ void *fl_port_compress(struct fl_port *port, const struct fl_header *header, con
     struct encoding encoding = {port->socket.endpoint->compression, pixels,
                                 fl_header_pixel_bytes(header), fl_dtype_size(header->dtype)};
     encoding.share_bytes =
-        FL_MIN(fl_coders_share_bytes(&port->crew, encoding.plain_bytes), encoding.plain_bytes);
+        FL_MIN(fl_coders_share_bytes(&port->threads, encoding.plain_bytes), encoding.plain_bytes);
     const size_t shares = FL_DIVIDE_UP(encoding.plain_bytes, encoding.share_bytes);
     const size_t slot_bytes = fl_encode_bound(encoding.share_bytes);
     char *packed = malloc(shares * slot_bytes);
@@ -69,7 +69,7 @@ void *fl_port_compress(struct fl_port *port, const struct fl_header *header, con
     *bytes =
         fl_encode_preamble(encoding.codec, packed, encoding.plain_bytes, encoding.element_bytes);
     encoding.slots = packed + *bytes;
-    fl_crew_run(&port->crew, (int)shares, encode_share, &encoding);
+    fl_thread_pool_run(&port->threads, (int)shares, encode_share, &encoding);
     for (size_t share = 0; share < shares; share++) {
         memmove(packed + *bytes, encoding.slots + share * slot_bytes, encoding.lengths[share]);
         *bytes += encoding.lengths[share];

@@ -31,7 +31,7 @@ struct fl_port {
 
     /* The sending thread's. */
     int64_t unanswered_at; /* of a `req` port that awaits a reply: its disconnects, plus 1 */
-    struct fl_crew crew;
+    struct fl_thread_pool threads;
     char header[FL_MAX_DRESSED_BYTES];
 };
 

@@ -5,7 +5,7 @@
 
 #include "daemon/daemon.h"
 #include "daemon/pipeline/relay.h"
-#include "streams/marks.h"
+#include "streams/nvtx.h"
 
 struct fl_egress {
     struct fl_daemon *daemon;
@@ -48,10 +48,10 @@ static void finish(struct fl_egress *egress, struct fl_item *frame)
 {
     struct fl_daemon *daemon = egress->daemon;
     struct fl_error fault;
-    fl_mark_begin("finish", frame->header.frame.value);
+    fl_nvtx_begin("finish", frame->header.frame.value);
     if (fl_pipeline_finish(daemon->pipeline, &frame->task, &fault) < 0)
         fl_ledger_abandon(&daemon->ledger, &fault);
-    fl_mark_end();
+    fl_nvtx_end();
     frame->transit.finished_ns = fl_now_ns();
     frame->freshness.age_ns = frame->transit.finished_ns - frame->received_ns + frame->queued_ns;
     advise(egress, frame);
@@ -146,9 +146,9 @@ static void deliver(struct fl_egress *egress, struct fl_item *frame)
 {
     if (!egress->daemon->regulation)
         finish(egress, frame);
-    fl_mark_begin("send", frame->header.frame.value);
+    fl_nvtx_begin("send", frame->header.frame.value);
     send_frame(egress, frame);
-    fl_mark_end();
+    fl_nvtx_end();
 }
 
 static void send_end(struct fl_egress *egress, const struct fl_item *end)

@@ -6,7 +6,7 @@
 #include "daemon/daemon.h"
 #include "daemon/pipeline/form.h"
 #include "daemon/pipeline/sources.h"
-#include "streams/marks.h"
+#include "streams/nvtx.h"
 #include "streams/warm_up.h"
 
 struct fl_pump {
@@ -136,14 +136,14 @@ static int await_result_buffer(const struct fl_daemon *daemon, struct fl_task *t
 
 static int launch(struct fl_daemon *daemon, struct fl_item *frame, struct fl_error *error)
 {
-    fl_mark_begin("submit", frame->header.frame.value);
+    fl_nvtx_begin("submit", frame->header.frame.value);
     frame->transit.submitted_ns = fl_now_ns();
     frame->task.preview = fl_sampler_take(&daemon->sampler);
     const int rc = fl_pipeline_submit(daemon->pipeline, &frame->task, error);
     if (rc < 0 && frame->task.preview)
         fl_sampler_give_back(&daemon->sampler);
     frame->transit.launched_ns = fl_now_ns();
-    fl_mark_end();
+    fl_nvtx_end();
     return rc;
 }
 

@@ -34,7 +34,7 @@ static void *run(void *context)
     fl_monitor_enter(&relay->monitor);
     while (relay->first || !relay->closed) {
         if (!relay->first)
-            fl_monitor_await(&relay->monitor, &relay->rhythm, fl_now_ns() + FL_TICK_NS);
+            fl_monitor_await(&relay->monitor, &relay->arrivals, fl_now_ns() + FL_TICK_NS);
         struct fl_item *item = relay->first;
         const bool has_item = item != NULL;
         if (has_item)
@@ -44,7 +44,7 @@ static void *run(void *context)
         fl_monitor_leave(&relay->monitor);
 
         if (has_item && item->header.kind == FL_MESSAGE_FRAME)
-            fl_rhythm_beat(&relay->rhythm, item->received_ns);
+            fl_arrivals_add(&relay->arrivals, item->received_ns);
         relay->work(relay->context, item);
 
         fl_monitor_enter(&relay->monitor);

@@ -12,7 +12,7 @@ struct fl_relay {
     fl_relay_work *work; /* NULL until it is started */
     void *context;
     struct fl_thread thread;
-    struct fl_rhythm rhythm; /* the thread's */
+    struct fl_arrivals arrivals; /* the thread's */
 
     struct fl_monitor monitor;
     struct fl_item *first, **tail;

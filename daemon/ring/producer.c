@@ -94,7 +94,7 @@ static void take_frame(struct fl_peer *peer, struct fl_ring_descriptor descripto
 static void read_packets(struct fl_peer *peer, char *text)
 {
     struct fl_daemon *daemon = peer->ring->daemon;
-    struct fl_rhythm rhythm = {0};
+    struct fl_arrivals arrivals = {0};
     struct fl_arrival arrival = {
         .origin = {daemon->config->inputs.count, peer->socket},
         .header = text,
@@ -111,13 +111,13 @@ static void read_packets(struct fl_peer *peer, char *text)
             if (daemon->config->spin)
                 sched_yield();
             else
-                fl_rhythm_poll(&rhythm, peer->socket, FL_FOREVER);
+                fl_arrivals_poll(&arrivals, peer->socket, FL_FOREVER);
             continue;
         }
         if (got < 0 && got != -EBADMSG && got != -EMSGSIZE)
             return;
 
-        fl_rhythm_beat(&rhythm, fl_now_ns());
+        fl_arrivals_add(&arrivals, fl_now_ns());
         arrival.header_length = got < 0 ? FL_MAX_HEADER_BYTES + 1 : (size_t)got;
         if (got != -EBADMSG && descriptor.kind == FL_RING_FRAME)
             take_frame(peer, descriptor, arrival);

@@ -11,18 +11,18 @@ enum {
     LEAST_SHARE_BYTES = 256 << 10,
 };
 
-void fl_coders_init(struct fl_crew *crew, int size)
+void fl_coders_init(struct fl_thread_pool *threads, int size)
 {
     cpu_set_t cpus;
     if (size == 0)
         size = sched_getaffinity(0, sizeof cpus, &cpus) ? 1 : FL_MIN(CPU_COUNT(&cpus), USUAL_SIZE);
-    fl_crew_init(crew, "fl-codec", size, false);
+    fl_thread_pool_init(threads, "fl-codec", size, false);
 }
 
 /* Several shares a thread, so that one which wakes late does not hold up the frame. */
-size_t fl_coders_share_bytes(const struct fl_crew *crew, size_t bytes)
+size_t fl_coders_share_bytes(const struct fl_thread_pool *threads, size_t bytes)
 {
-    const size_t shares = (size_t)crew->size * (FL_MAX_SHARES / FL_MAX_CODEC_THREADS);
+    const size_t shares = (size_t)threads->size * (FL_MAX_SHARES / FL_MAX_CODEC_THREADS);
     const size_t even = FL_ROUND_UP(FL_DIVIDE_UP(bytes, shares), FL_SLICE_STEP_BYTES);
     return FL_MAX(even, (size_t)LEAST_SHARE_BYTES);
 }

@@ -2,7 +2,7 @@
 #ifndef FL_DAEMON_SOCKETS_CODERS_H
 #define FL_DAEMON_SOCKETS_CODERS_H
 
-#include "base/crew.h"
+#include "base/thread_pool.h"
 #include "proto/wire/endpoint.h"
 
 enum {
@@ -10,9 +10,9 @@ enum {
 };
 
 /* A size of 0 goes by the number of cores. */
-void fl_coders_init(struct fl_crew *crew, int size);
+void fl_coders_init(struct fl_thread_pool *threads, int size);
 
 /* A multiple of FL_SLICE_STEP_BYTES that cuts `bytes` into at most FL_MAX_SHARES. */
-size_t fl_coders_share_bytes(const struct fl_crew *crew, size_t bytes);
+size_t fl_coders_share_bytes(const struct fl_thread_pool *threads, size_t bytes);
 
 #endif

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/common.h"
-#include "proto/dialects/cbor.h"
+#include "proto/dialects/cbor_reader.h"
 #include "proto/dialects/dialects.h"
 
 enum {

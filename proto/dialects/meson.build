@@ -1,7 +1,7 @@
 # What only the daemon reads and writes.
 dialect_sources = files(
   'array.c',
-  'cbor.c',
+  'cbor_reader.c',
   'dectris_v1.c',
   'dectris_v2.c',
   'dialect.c',

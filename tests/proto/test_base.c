@@ -2,9 +2,9 @@
 #include <float.h>
 #include <stdlib.h>
 
+#include "base/arrivals.h"
 #include "base/common.h"
 #include "base/dtype.h"
-#include "base/rhythm.h"
 #include "base/text.h"
 #include "tests/proto/unit.h"
 
@@ -162,38 +162,38 @@ static void swapping_works_unaligned_and_in_place(void **state)
     assert_string_equal(copy, "_babghef");
 }
 
-/* Returns the time of the last of 100 beats, of which every other comes late. */
-static int64_t keep_beating(struct fl_rhythm *rhythm, int64_t period_ns, int64_t late_ns)
+/* Returns the time of the last of 100 arrivals, of which every other comes late. */
+static int64_t keep_beating(struct fl_arrivals *arrivals, int64_t period_ns, int64_t late_ns)
 {
     int64_t now_ns = 0;
-    for (int beat = 1; beat <= 100; beat++) {
-        now_ns = beat * period_ns + beat % 2 * late_ns;
-        fl_rhythm_beat(rhythm, now_ns);
+    for (int frame = 1; frame <= 100; frame++) {
+        now_ns = frame * period_ns + frame % 2 * late_ns;
+        fl_arrivals_add(arrivals, now_ns);
     }
     return now_ns;
 }
 
-static bool is_awake(const struct fl_rhythm *rhythm, int64_t now_ns)
+static bool is_awake(const struct fl_arrivals *arrivals, int64_t now_ns)
 {
-    return fl_rhythm_is_due(rhythm, now_ns, &(int64_t){INT64_MAX});
+    return fl_arrivals_is_due(arrivals, now_ns, &(int64_t){INT64_MAX});
 }
 
-static void a_rhythm_is_awake_for_as_long_as_the_beat_jitters(void **state)
+static void a_thread_is_awake_for_as_long_as_arrivals_jitter(void **state)
 {
     const int64_t ms = FL_NS_PER_MS, period_ns = 33 * ms;
-    struct fl_rhythm exact = {0}, rough = {0}, fast = {0};
+    struct fl_arrivals exact = {0}, rough = {0}, fast = {0};
     const int64_t due_ns = keep_beating(&exact, period_ns, 0) + period_ns;
     int64_t deadline_ns = INT64_MAX;
-    assert_false(fl_rhythm_is_due(&exact, due_ns - ms, &deadline_ns));
+    assert_false(fl_arrivals_is_due(&exact, due_ns - ms, &deadline_ns));
     assert_int_equal(deadline_ns, due_ns - 700000);
     assert_true(is_awake(&exact, deadline_ns));
     assert_false(is_awake(&exact, due_ns + ms));
 
-    struct fl_rhythm overslept = exact;
-    assert_false(fl_rhythm_may_prepare(&overslept, due_ns - 100000));
-    assert_false(fl_rhythm_may_prepare(&exact, deadline_ns - 1));
-    assert_true(fl_rhythm_may_prepare(&exact, deadline_ns));
-    assert_false(fl_rhythm_may_prepare(&exact, deadline_ns + 1));
+    struct fl_arrivals overslept = exact;
+    assert_false(fl_arrivals_may_prepare(&overslept, due_ns - 100000));
+    assert_false(fl_arrivals_may_prepare(&exact, deadline_ns - 1));
+    assert_true(fl_arrivals_may_prepare(&exact, deadline_ns));
+    assert_false(fl_arrivals_may_prepare(&exact, deadline_ns + 1));
 
     keep_beating(&rough, period_ns, ms);
     assert_true(is_awake(&rough, due_ns - ms) && is_awake(&rough, due_ns + ms));
@@ -217,7 +217,7 @@ int main(void)
         cmocka_unit_test(an_error_may_quote_itself),
         cmocka_unit_test(dtypes_have_numpys_names_and_codes),
         cmocka_unit_test(swapping_works_unaligned_and_in_place),
-        cmocka_unit_test(a_rhythm_is_awake_for_as_long_as_the_beat_jitters),
+        cmocka_unit_test(a_thread_is_awake_for_as_long_as_arrivals_jitter),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,7 @@
 /* Finds values in a CBOR message where they lie, so that pixels are not copied. A lookup in a value
  * of the wrong kind yields an absent one, so a path needs checking only at its end. */
-#ifndef FL_PROTO_DIALECTS_CBOR_H
-#define FL_PROTO_DIALECTS_CBOR_H
+#ifndef FL_PROTO_DIALECTS_CBOR_READER_H
+#define FL_PROTO_DIALECTS_CBOR_READER_H
 
 #include <stdbool.h>
 #include <stddef.h>

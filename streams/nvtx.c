@@ -1,4 +1,4 @@
-#include "streams/marks.h"
+#include "streams/nvtx.h"
 
 #ifdef FL_HAVE_CUDA
 #include <nvtx3/nvToolsExt.h>
@@ -11,7 +11,7 @@ static void create_domain(void)
     domain = nvtxDomainCreateA("fluorod");
 }
 
-void fl_mark_begin(const char *name, int64_t frame)
+void fl_nvtx_begin(const char *name, int64_t frame)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, create_domain);
@@ -26,7 +26,7 @@ void fl_mark_begin(const char *name, int64_t frame)
     nvtxDomainRangePushEx(domain, &attributes);
 }
 
-void fl_mark_end(void)
+void fl_nvtx_end(void)
 {
     nvtxDomainRangePop(domain);
 }

@@ -1,4 +1,4 @@
-#include "proto/dialects/cbor.h"
+#include "proto/dialects/cbor_reader.h"
 
 #include <cbor.h>
 #include <errno.h>
