@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/accounting/census.h"
+#include "daemon/accounting/tracker.h"
 #include "daemon/daemon.h"
 #include "daemon/log.h"
 
@@ -112,7 +112,7 @@ static struct budget reckon(struct fl_daemon *daemon)
 
     /* A new plan is built while the old one runs, and the spare blocks of one more are kept. */
     const size_t planes = daemon->device->shares_memory ? 3 * daemon->device->device_bytes : 0;
-    budget.other = daemon->resident_at_start + sizeof(struct fl_census) + FL_VIEWER_BACKLOG_BYTES +
+    budget.other = daemon->resident_at_start + sizeof(struct fl_tracker) + FL_VIEWER_BACKLOG_BYTES +
                    planes + budget.result / result_size * CHANGE_BYTES_PER_PIXEL;
 
     if (config->http.host[0]) {

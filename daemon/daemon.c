@@ -8,7 +8,7 @@
 #include "daemon/config/access.h"
 #include "daemon/config/references.h"
 #include "daemon/log.h"
-#include "daemon/scarcity.h"
+#include "daemon/oom.h"
 #include "streams/warm_up.h"
 
 enum {
@@ -97,7 +97,7 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
                                  .stuck_ms = config->stuck_ms,
                                  .started_ns = fl_now_ns()};
     fl_ledger_init(&daemon->ledger);
-    fl_scarcity_guard_json(&daemon->ledger);
+    fl_oom_guard_json(&daemon->ledger);
     fl_coverage_init(&daemon->coverage);
 
     const struct fl_pipeline_options options = {config->slots, config->mode, .spin = config->spin};
@@ -105,7 +105,7 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
     if (rc == 0 && !config->check)
         rc = fl_store_claim(&daemon->store, error);
     if (rc == 0)
-        rc = fl_gate_init(&daemon->gate, config, error);
+        rc = fl_auth_init(&daemon->auth, config, error);
     if (rc == 0)
         rc = read_settings(daemon, error);
     if (rc == 0)
@@ -139,7 +139,7 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
     if (!daemon->zmq || zmq_ctx_set(daemon->zmq, ZMQ_IO_THREADS, io_threads) < 0)
         return fl_fail(error, -EIO, "cannot start ZeroMQ: %s", zmq_strerror(errno));
     fl_access_warn(config);
-    return fl_gate_start(&daemon->gate, daemon->zmq, error);
+    return fl_auth_start(&daemon->auth, daemon->zmq, error);
 }
 
 int fl_daemon_open_port(struct fl_daemon *daemon, int index, int type, int queue,
@@ -151,9 +151,9 @@ int fl_daemon_open_port(struct fl_daemon *daemon, int index, int type, int queue
         .queue = queue,
         .max_part_bytes = 4096, /* readers have nothing to say but their subscriptions */
         .io_thread = 1 + config->inputs.count + index,
-        .door = fl_gate_door(&daemon->gate, &config->outputs.each[index]),
+        .policy = fl_auth_policy(&daemon->auth, &config->outputs.each[index]),
     };
-    fl_coders_init(&daemon->ports[index].threads, config->outputs.each[index].threads);
+    fl_codec_threads_init(&daemon->ports[index].threads, config->outputs.each[index].threads);
     return fl_socket_open(&daemon->ports[index].socket, daemon->zmq, &config->outputs.each[index],
                           options, error);
 }
@@ -162,7 +162,7 @@ static int open_regulation(struct fl_daemon *daemon, struct fl_error *error)
 {
     const struct fl_config *config = daemon->config;
     const int rc = fl_regulation_open(&daemon->regulation, daemon->zmq, &config->regulation,
-                                      fl_gate_door(&daemon->gate, &config->regulation),
+                                      fl_auth_policy(&daemon->auth, &config->regulation),
                                       1 + config->inputs.count + config->outputs.count, error);
     daemon->ledger.on_loss = fl_regulation_send_hold;
     daemon->ledger.context = daemon->regulation;
@@ -248,7 +248,7 @@ void fl_daemon_close(struct fl_daemon *daemon)
     /* Only now are the buffers that libzmq borrowed sure to be back. */
     while (daemon->zmq && zmq_ctx_term(daemon->zmq) < 0 && errno == EINTR)
         continue;
-    fl_gate_destroy(&daemon->gate);
+    fl_auth_destroy(&daemon->auth);
 
     for (int i = 0; i < FL_MAX_ENDPOINTS; i++) {
         fl_input_destroy(&daemon->inputs[i]);

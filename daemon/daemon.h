@@ -3,16 +3,16 @@
 #ifndef FL_DAEMON_DAEMON_H
 #define FL_DAEMON_DAEMON_H
 
-#include "daemon/access/gate.h"
+#include "daemon/access/auth.h"
 #include "daemon/accounting/coverage.h"
 #include "daemon/budget.h"
 #include "daemon/calibration/store.h"
 #include "daemon/input/input.h"
-#include "daemon/input/intake.h"
-#include "daemon/output/outputs.h"
+#include "daemon/output/push.h"
 #include "daemon/output/regulation.h"
 #include "daemon/output/viewers.h"
 #include "daemon/pipeline/egress.h"
+#include "daemon/pipeline/intake.h"
 #include "daemon/pipeline/passes.h"
 #include "daemon/pipeline/pump.h"
 #include "daemon/pipeline/sampler.h"
@@ -28,7 +28,7 @@ struct fl_daemon {
     struct fl_device *device;
     struct fl_memory *memory;
     void *zmq;
-    struct fl_gate gate;
+    struct fl_auth auth;
 
     struct fl_input inputs[FL_MAX_ENDPOINTS];
     struct fl_ring *ring; /* NULL without --ring */

@@ -9,7 +9,7 @@ daemon_needs = [streams, dialects, files_dep, recording, zmq, inih, dependency('
                 dependency('zlib', include_type: 'system'),
                 dependency('libmicrohttpd', version: '>= 0.9.74', include_type: 'system')]
 
-daemon_sources = files('budget.c', 'daemon.c', 'json.c', 'log.c', 'scarcity.c')
+daemon_sources = files('budget.c', 'daemon.c', 'json.c', 'log.c', 'oom.c')
 subdir('config')
 subdir('calibration')
 subdir('access')

@@ -22,11 +22,11 @@ enum {
 static struct {
     pthread_mutex_t lock;
     int spare; /* closed to accept one more connection, if only to refuse it */
-    struct fl_door *other;
+    struct fl_policy *other;
     int count;
     struct {
         int fd;
-        struct fl_door *door;
+        struct fl_policy *policy;
     } listeners[FL_MAX_SOCKETS];
 } process = {PTHREAD_MUTEX_INITIALIZER, -1};
 
@@ -38,7 +38,7 @@ static int descriptor_limit(void)
 }
 
 /* A new descriptor is the lowest that is free, so its number tells how many are left at most. */
-static enum fl_room room_behind(int fd)
+static enum fl_room room_after(int fd)
 {
     const int limit = descriptor_limit(), reserved = FL_MIN(limit / 8, MOST_RESERVED);
     return fd < limit - reserved       ? FL_ROOM_ENOUGH
@@ -46,13 +46,13 @@ static enum fl_room room_behind(int fd)
                                        : FL_ROOM_NONE;
 }
 
-int fl_accept_start(int sockets, struct fl_door *other, struct fl_error *error)
+int fl_accept_start(int sockets, struct fl_policy *other, struct fl_error *error)
 {
     process.other = other;
     process.spare = eventfd(0, EFD_CLOEXEC);
     const int in_use = process.spare < 0 ? descriptor_limit() : process.spare;
     const int needed = in_use + sockets * DESCRIPTORS_PER_SOCKET + OTHER_DESCRIPTORS;
-    if (room_behind(needed) != FL_ROOM_ENOUGH)
+    if (room_after(needed) != FL_ROOM_ENOUGH)
         return fl_fail(error, -EMFILE,
                        "the limit on open files is %d, expected at least %d; raise it with "
                        "'ulimit -n' or LimitNOFILE=",
@@ -76,28 +76,28 @@ void fl_accept_pause(void)
     pthread_mutex_lock(&process.lock);
 }
 
-void fl_accept_resume(int listener, struct fl_door *door)
+void fl_accept_resume(int listener, struct fl_policy *policy)
 {
     if (listener >= 0) {
-        door->is_on_loopback = fl_tcp_is_loopback(listener);
+        policy->is_on_loopback = fl_tcp_is_loopback(listener);
         process.listeners[process.count].fd = listener;
-        process.listeners[process.count++].door = door;
+        process.listeners[process.count++].policy = policy;
     }
     pthread_mutex_unlock(&process.lock);
 }
 
 /* Returns NULL before the start. Takes a spare descriptor too, before a peer can have the last. */
-static struct fl_door *door_of(int listener)
+static struct fl_policy *policy_of(int listener)
 {
     pthread_mutex_lock(&process.lock);
-    struct fl_door *door = process.other;
+    struct fl_policy *policy = process.other;
     for (int i = 0; i < process.count; i++)
         if (process.listeners[i].fd == listener)
-            door = process.listeners[i].door;
-    if (door && process.spare < 0)
+            policy = process.listeners[i].policy;
+    if (policy && process.spare < 0)
         process.spare = eventfd(0, EFD_CLOEXEC);
     pthread_mutex_unlock(&process.lock);
-    return door;
+    return policy;
 }
 
 static void close_spare(void)
@@ -109,20 +109,20 @@ static void close_spare(void)
     pthread_mutex_unlock(&process.lock);
 }
 
-static int accept_at_door(int listener, struct sockaddr *address, socklen_t *size, int flags)
+static int accept_by_policy(int listener, struct sockaddr *address, socklen_t *size, int flags)
 {
-    struct fl_door *door = door_of(listener);
+    struct fl_policy *policy = policy_of(listener);
     int fd = (int)syscall(SYS_accept4, listener, address, size, flags);
-    if (!door ||
+    if (!policy ||
         (fd < 0 && errno != EMFILE && errno != ENFILE && errno != ENOMEM && errno != ENOBUFS))
         return fd;
 
-    const enum fl_room room = fd < 0 ? FL_ROOM_NONE : room_behind(fd);
+    const enum fl_room room = fd < 0 ? FL_ROOM_NONE : room_after(fd);
     if (fd < 0) {
         close_spare();
         fd = (int)syscall(SYS_accept4, listener, address, size, flags);
     }
-    if (fd >= 0 && fl_door_accepts(door, fd, room))
+    if (fd >= 0 && fl_policy_accepts(policy, fd, room))
         return fd;
 
     if (fd >= 0)
@@ -135,11 +135,11 @@ static int accept_at_door(int listener, struct sockaddr *address, socklen_t *siz
 
 int accept4(int fd, struct sockaddr *restrict addr, socklen_t *restrict addr_len, int flags)
 {
-    return accept_at_door(fd, addr, addr_len, flags);
+    return accept_by_policy(fd, addr, addr_len, flags);
 }
 
 /* For a libzmq that was built without the other. */
 int accept(int fd, struct sockaddr *restrict addr, socklen_t *restrict addr_len)
 {
-    return accept_at_door(fd, addr, addr_len, 0);
+    return accept_by_policy(fd, addr, addr_len, 0);
 }

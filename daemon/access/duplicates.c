@@ -42,26 +42,26 @@ static bool has_unread(int fd)
     return count > 0 && (bytes[0] || memcmp(bytes, bytes + 1, (size_t)count - 1) != 0);
 }
 
-static enum fl_parting parting_of(int fd)
+static enum fl_disconnect_cause cause_of(int fd)
 {
     if (poll(&(struct pollfd){fd, POLLRDHUP}, 1, 0) == 0)
         return FL_PEER_CUT_OFF;
     return has_unread(fd) ? FL_PEER_LEFT_UNREAD : FL_PEER_LEFT;
 }
 
-enum fl_parting fl_duplicates_close(struct fl_duplicates *duplicates, int fd)
+enum fl_disconnect_cause fl_duplicates_close(struct fl_duplicates *duplicates, int fd)
 {
-    enum fl_parting parting = FL_PEER_LEFT;
+    enum fl_disconnect_cause cause = FL_PEER_LEFT;
     pthread_mutex_lock(&duplicates->lock);
     for (int i = 0; i < duplicates->count; i++) {
         if (duplicates->each[i].original != fd)
             continue;
-        parting = parting_of(duplicates->each[i].duplicate);
+        cause = cause_of(duplicates->each[i].duplicate);
         close(duplicates->each[i].duplicate);
         memmove(&duplicates->each[i], &duplicates->each[i + 1],
                 (size_t)(--duplicates->count - i) * sizeof *duplicates->each);
         break;
     }
     pthread_mutex_unlock(&duplicates->lock);
-    return parting;
+    return cause;
 }

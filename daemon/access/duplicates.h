@@ -10,11 +10,11 @@
 
 #include "daemon/access/connections.h"
 
-enum fl_parting {
+enum fl_disconnect_cause {
     FL_PEER_LEFT,
     FL_PEER_LEFT_UNREAD, /* and libzmq has discarded the last that it sent */
     FL_PEER_CUT_OFF,     /* by libzmq */
-    FL_PARTINGS,
+    FL_DISCONNECT_CAUSES,
 };
 
 struct fl_duplicates {
@@ -31,6 +31,6 @@ void fl_duplicates_destroy(struct fl_duplicates *duplicates);
 /* Before libzmq has the descriptor. Returns false if there is no room for another. */
 bool fl_duplicates_add(struct fl_duplicates *duplicates, int fd);
 /* Once libzmq has reported the connection's end. */
-enum fl_parting fl_duplicates_close(struct fl_duplicates *duplicates, int fd);
+enum fl_disconnect_cause fl_duplicates_close(struct fl_duplicates *duplicates, int fd);
 
 #endif

@@ -1,10 +1,10 @@
 daemon_sources += files(
   'accept.c',
+  'auth.c',
   'connections.c',
-  'door.c',
   'duplicates.c',
-  'gate.c',
-  'lobby.c',
+  'handshakes.c',
   'owner.c',
+  'policy.c',
   'users.c',
 )

@@ -35,7 +35,7 @@ struct fl_order_tally {
     int64_t found; /* of a change: late frames that go on with their `missed_as` */
 };
 
-/* What the census counts for each input: series, and then frames. */
+/* What the tracker counts for each input: series, and then frames. */
 enum fl_input_count {
     FL_SERIES_STARTED,
     FL_SERIES_JOINED,

@@ -1,8 +1,8 @@
 daemon_sources += files(
-  'census.c',
   'coverage.c',
-  'endings.c',
+  'ends.c',
   'ledger.c',
   'numbering.c',
-  'runs.c',
+  'series.c',
+  'tracker.c',
 )

@@ -64,7 +64,7 @@ static int start(struct fl_request *request, struct fl_error *error)
                        fl_session_name(live));
 
     *live = (struct fl_session){order, .request = request, .opening = true};
-    if (fl_session_begin(live, &(struct fl_reel){0}))
+    if (fl_session_begin(live, &(struct fl_entries){0}))
         fl_recorder_feed(recorder, live->recording);
     return 0;
 }
@@ -108,21 +108,21 @@ static void last_drained(void *context, const char *obstacle)
 {
     (void)obstacle;
     struct fl_session *session = context;
-    struct fl_reel reel = {0};
+    struct fl_entries entries = {0};
     const bool whole = fl_recorder_recall(session->request->control->daemon->recorder,
-                                          session->order.frames, &reel);
-    if (!whole || !reel.frames) {
-        fl_reel_clear(&reel);
+                                          session->order.frames, &entries);
+    if (!whole || !entries.frames) {
+        fl_entries_clear(&entries);
         fl_request_fail(session->request, -ENODATA, "%s",
                         whole ? "no frame has passed yet" : "no memory for the recording");
         *session = (struct fl_session){0};
         return;
     }
-    if (reel.frames < session->order.frames && session->order.frames < MOST_FRAMES)
+    if (entries.frames < session->order.frames && session->order.frames < MOST_FRAMES)
         fl_error_set(&session->warning, "only %" PRId64 " of the %" PRId64 " frames were in memory",
-                     reel.frames, session->order.frames);
-    session->order.frames = reel.frames;
-    fl_session_begin(session, &reel);
+                     entries.frames, session->order.frames);
+    session->order.frames = entries.frames;
+    fl_session_begin(session, &entries);
 }
 
 static int last(struct fl_request *request, struct fl_error *error)

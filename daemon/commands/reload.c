@@ -90,7 +90,7 @@ static void settle(struct fl_control *control, const struct fl_draft *draft,
 {
     struct fl_reload *reload = &control->reload;
     reload->failed = failure != NULL;
-    fl_gate_settle_keys(&control->daemon->gate, !failure);
+    fl_auth_settle_keys(&control->daemon->auth, !failure);
     if (failure) {
         fl_error_set(failure, "not reloaded, and nothing has changed: %s", failure->text);
         forget(&reload->next);
@@ -119,7 +119,7 @@ static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_er
     /* The working copy says which references were configured. */
     draft->keeps = daemon->store.copy == FL_COPY_IN_USE &&
                    json_array_size(json_object_get(draft->reply, "changed"));
-    const int keys_changed = fl_gate_read_keys(&daemon->gate, error);
+    const int keys_changed = fl_auth_read_keys(&daemon->auth, error);
     if (keys_changed < 0)
         return -ECANCELED;
 

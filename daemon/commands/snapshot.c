@@ -44,7 +44,7 @@ static int edit_snapshot(struct fl_request *request, struct fl_draft *draft, str
 static void prepare(uv_work_t *work)
 {
     struct preparation *preparation = (struct preparation *)work;
-    const struct fl_frame_form form = fl_pump_form(preparation->daemon->pump);
+    const struct fl_frame_spec form = fl_pump_spec(preparation->daemon->pump);
     struct fl_error error;
     if (form.shape.width && fl_capture_plan(preparation->capture, preparation->settings, form,
                                             preparation->daemon->memory, &error) == -EIO)

@@ -49,7 +49,7 @@ static json_t *input_json(const struct fl_input *input, const struct fl_accounts
         {"series_aborted", json_integer(counts[FL_SERIES_ABORTED])},
         {"stragglers", json_integer(counts[FL_STRAGGLERS])},
         {"incomplete", json_integer(counts[FL_INCOMPLETE])},
-        {"masked", json_integer(input->series.masked)},
+        {"masked", json_integer(input->masks.masked)},
     };
     return fl_json_object(members, FL_COUNT(members));
 }
@@ -78,9 +78,10 @@ static json_t *outputs_json(const struct fl_daemon *daemon)
         const int subscriptions = port->subscriptions;
         const int readers =
             endpoint->lossless ? port->socket.peers : FL_MIN(port->socket.peers, subscriptions);
-        json_array_append_new(
-            outputs, output_json(json_string(endpoint->text), endpoint->lossless || port->holders,
-                                 readers, port->sent, port->skipped, port->socket.disconnects));
+        json_array_append_new(outputs,
+                              output_json(json_string(endpoint->text),
+                                          endpoint->lossless || port->lossless_readers, readers,
+                                          port->sent, port->skipped, port->socket.disconnects));
     }
     return outputs;
 }
@@ -110,19 +111,19 @@ static json_t *regulation_json(struct fl_regulation_port *port)
                      "request", figures.state ? json_real(figures.request) : json_null());
 }
 
-static json_t *access_json(struct fl_gate *gate)
+static json_t *access_json(struct fl_auth *auth)
 {
-    json_t *doors = json_array();
-    fl_gate_list(gate);
-    for (int i = 0; i < gate->listed_count; i++) {
-        struct fl_door *door = gate->listed[i];
-        const struct fl_door_figures figures = fl_door_figures(door);
-        json_array_append_new(doors,
-                              json_pack("{ss sI si sI}", "endpoint", door->endpoint->text, "keys",
-                                        figures.keys, "networks", door->endpoint->network_count,
+    json_t *policies = json_array();
+    fl_auth_list(auth);
+    for (int i = 0; i < auth->listed_count; i++) {
+        struct fl_policy *policy = auth->listed[i];
+        const struct fl_policy_figures figures = fl_policy_figures(policy);
+        json_array_append_new(policies,
+                              json_pack("{ss sI si sI}", "endpoint", policy->endpoint->text, "keys",
+                                        figures.keys, "networks", policy->endpoint->network_count,
                                         "refused", figures.refused));
     }
-    return doors;
+    return policies;
 }
 
 static json_t *memory_json(struct fl_daemon *daemon)
@@ -193,7 +194,7 @@ json_t *fl_status_json(struct fl_control *control)
         {"outputs", outputs},
         {"ring", ring},
         {"regulation", regulation_json(daemon->regulation)},
-        {"access", access_json(&daemon->gate)},
+        {"access", access_json(&daemon->auth)},
         {"recorder", fl_recorder_json(control)},
         {"recording", fl_recording_json(control)},
         {"last_recording", fl_last_recording_json(control)},

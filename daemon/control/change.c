@@ -9,7 +9,7 @@
 #include "daemon/control/commands.h"
 #include "daemon/control/control.h"
 #include "daemon/log.h"
-#include "daemon/pipeline/form.h"
+#include "daemon/pipeline/spec.h"
 
 struct fl_change {
     uv_work_t work;
@@ -88,7 +88,7 @@ static void prepare(uv_work_t *work)
     for (int i = 0; change->rc == 0 && i < change->settings->recipe.chain.count; i++)
         change->settings->recipe.chain.links[i].cues += draft->cued >> i & 1;
 
-    struct fl_frame_form form = fl_pump_form(daemon->pump);
+    struct fl_frame_spec form = fl_pump_spec(daemon->pump);
     if (!fl_calibration_equal(&draft->calibration, &old->recipe.calibration))
         warn_of_misfit(draft, form.shape);
     const struct fl_shape calibrated = fl_calibration_shape(&draft->calibration);
@@ -97,7 +97,7 @@ static void prepare(uv_work_t *work)
     if (change->rc == 0 && form.shape.width &&
         fl_calibration_fits(&draft->calibration, form.shape, NULL) == 0)
         change->rc =
-            fl_form_plan(&change->plan, change->settings, form, daemon->memory, &change->error);
+            fl_plan_for_spec(&change->plan, change->settings, form, daemon->memory, &change->error);
 }
 
 static void install(struct fl_daemon *daemon, struct fl_change *change)

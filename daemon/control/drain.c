@@ -6,7 +6,7 @@
 
 #include "daemon/control/commands.h"
 #include "daemon/control/control.h"
-#include "daemon/scarcity.h"
+#include "daemon/oom.h"
 
 /* For a frame that was sent just before the request, and is still in the kernel. */
 #define TRANSIT_NS (10 * FL_NS_PER_MS)
@@ -67,7 +67,7 @@ static bool frames_have_left(struct fl_daemon *daemon, const struct fl_drain *dr
     const struct fl_accounts accounts = fl_ledger_read(&daemon->ledger);
     /* Then only ends of series can be left, and a reader that has all its frames may have gone. */
     if (accounts.in_flight == 0)
-        return !fl_intake_has_items(daemon->intake) &&
+        return !fl_intake_has_messages(daemon->intake) &&
                (fl_egress_is_idle(daemon->egress) || an_output_lacks_its_reader(daemon));
     return !drain->for_good && accounts.processed > drain->frames;
 }
@@ -187,7 +187,7 @@ int fl_drain_start(struct fl_control *control, int64_t timeout_ns, bool for_good
 {
     struct fl_drain *drain;
     for (int tries = 0; !(drain = malloc(sizeof *drain));)
-        if (!for_good || !fl_scarcity_wait(&tries))
+        if (!for_good || !fl_oom_wait(&tries))
             return -ENOMEM;
     const int64_t now_ns = fl_now_ns();
     /* Looking at the inputs takes a tick, however short the timeout. */

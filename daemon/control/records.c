@@ -57,7 +57,7 @@ json_t *fl_recorder_json(struct fl_control *control)
     const struct fl_daemon *daemon = control->daemon;
     if (!daemon->recorder)
         return json_null();
-    const struct fl_reel memory = fl_recorder_memory(daemon->recorder);
+    const struct fl_entries memory = fl_recorder_memory(daemon->recorder);
     return json_pack("{so sI sI sI sI sI}", "directory",
                      path_json(fl_recorder_directory(daemon->recorder)), "backlog_limit_bytes",
                      daemon->config->record_backlog, "last_limit_bytes",
@@ -232,11 +232,11 @@ int fl_records_finish(struct fl_control *control, struct fl_error *error)
     return rc;
 }
 
-bool fl_session_begin(struct fl_session *session, struct fl_reel *reel)
+bool fl_session_begin(struct fl_session *session, struct fl_entries *entries)
 {
     struct fl_control *control = session->request->control;
     struct fl_error error;
-    const int rc = fl_recording_start(&session->recording, &session->order, reel, &error);
+    const int rc = fl_recording_start(&session->recording, &session->order, entries, &error);
     if (rc == 0)
         return uv_timer_start(&control->records.timer, poll_sessions, 1, POLL_MS) == 0;
     fl_request_fail(session->request, rc, "%s", error.text);

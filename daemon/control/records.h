@@ -31,9 +31,9 @@ void fl_records_init(struct fl_control *control);
 /* Waits until their files are whole. Returns 0, or the first failure. No drain may be left. */
 int fl_records_finish(struct fl_control *control, struct fl_error *error);
 
-/* The session must have its request and its order. Takes what `reel` has. Returns false if it has
- * failed the request instead. */
-bool fl_session_begin(struct fl_session *session, struct fl_reel *reel);
+/* The session must have its request and its order. Takes what `entries` has. Returns false if it
+ * has failed the request instead. */
+bool fl_session_begin(struct fl_session *session, struct fl_entries *entries);
 /* Of its file, without the directory. */
 const char *fl_session_name(const struct fl_session *session);
 

@@ -136,9 +136,9 @@ static void read_parts(void *zmq, struct fl_request *request, zmq_msg_t *text)
 /* A key may have been withdrawn since its connection was admitted. */
 static bool is_still_allowed(const struct fl_server *server, zmq_msg_t *text)
 {
-    struct fl_door *door = server->socket.lobby.door;
-    return !door->secret ||
-           fl_door_admits(door, zmq_msg_gets(text, "Peer-Address"), zmq_msg_gets(text, "User-Id"));
+    struct fl_policy *policy = server->socket.handshakes.policy;
+    return !policy->secret || fl_policy_admits(policy, zmq_msg_gets(text, "Peer-Address"),
+                                               zmq_msg_gets(text, "User-Id"));
 }
 
 static void dispatch(struct fl_request *request, zmq_msg_t *text)
@@ -241,10 +241,10 @@ static int take_default_address(struct fl_endpoint *endpoint, const char *instan
 int fl_server_open(struct fl_control *control, struct fl_error *error)
 {
     struct fl_server *server = &control->server;
-    struct fl_gate *gate = &control->daemon->gate;
-    struct fl_endpoint *endpoint = &gate->control;
+    struct fl_auth *auth = &control->daemon->auth;
+    struct fl_endpoint *endpoint = &auth->control;
     const struct fl_socket_options options = {ZMQ_ROUTER, MAX_UNANSWERED, MAX_PART_BYTES,
-                                              .door = fl_gate_door(gate, endpoint)};
+                                              .policy = fl_auth_policy(auth, endpoint)};
 
     int rc = *endpoint->address
                  ? 0

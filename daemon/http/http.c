@@ -213,7 +213,7 @@ static int start(struct fl_http *http, struct fl_error *error)
         return fd;
     name_url(http, &address);
     if (fl_tcp_is_loopback(fd))
-        http->guard.users = &http->control->daemon->gate.users;
+        http->guard.users = &http->control->daemon->auth.users;
 
     /* Its own limit is out of reach, since there it would leave peers waiting, not refuse them. */
     http->mhd = MHD_start_daemon(

@@ -69,9 +69,9 @@ static int await_buffer(struct fl_input *input, size_t bytes, struct fl_buffer *
 
 /* libzmq cannot receive into our memory, so a GPU costs one copy, or the decoding in its place. The
  * CPU reads plain pixels where they are. */
-static int take_pixels(struct fl_input *input, struct fl_item *frame, struct fl_received *message,
-                       const struct fl_reading *reading, const struct fl_mask *mask,
-                       struct fl_error *error)
+static int take_pixels(struct fl_input *input, struct fl_message *frame,
+                       struct fl_received *message, const struct fl_reading *reading,
+                       const struct fl_mask *mask, struct fl_error *error)
 {
     const struct fl_daemon *daemon = input->daemon;
     const size_t bytes = fl_header_pixel_bytes(&frame->header);
@@ -91,8 +91,8 @@ static int take_pixels(struct fl_input *input, struct fl_item *frame, struct fl_
         return rc;
 
     if (borrowed)
-        zmq_msg_move(&frame->message, borrowed);
-    fl_item_set_pixels(frame, buffer);
+        zmq_msg_move(&frame->part, borrowed);
+    fl_message_set_pixels(frame, buffer);
     return borrowed ? 0 : fl_unpack(buffer, reading, blocks, mask, &input->threads, error);
 }
 
@@ -111,15 +111,16 @@ static bool take(struct fl_input *input, struct fl_received *message, struct fl_
     else if (input->format != reading->format)
         input->format = reading->format;
     if (fl_intake_begins(daemon->intake, &reading->header, origin))
-        fl_series_begin(&input->series, reading, input->reader.max_frame_bytes);
+        fl_masks_begin(&input->masks, reading, input->reader.max_frame_bytes);
     if (reading->header.kind == FL_MESSAGE_END)
         fl_intake_end(daemon->intake, &reading->header, origin);
     if (reading->header.kind != FL_MESSAGE_FRAME)
         return true;
 
     input->received++;
-    const struct fl_mask *mask = fl_series_apply(&input->series, &reading->header);
-    struct fl_item *frame = fl_intake_admit(daemon->intake, &reading->header, origin, fault, why);
+    const struct fl_mask *mask = fl_masks_apply(&input->masks, &reading->header);
+    struct fl_message *frame =
+        fl_intake_admit(daemon->intake, &reading->header, origin, fault, why);
     if (!frame)
         return false;
     if (input->is_behind)
@@ -222,12 +223,12 @@ static bool has_memory_for(size_t bytes)
     return memory != MAP_FAILED && munmap(memory, bytes) == 0;
 }
 
-static void report_parting(struct fl_input *input, enum fl_parting parting)
+static void report_disconnect(struct fl_input *input, enum fl_disconnect_cause cause)
 {
     struct fl_ledger *ledger = &input->daemon->ledger;
     const char *address = input->socket.endpoint->address;
     const size_t limit = (size_t)max_part_bytes(input->daemon->config);
-    if (parting == FL_PEER_LEFT_UNREAD)
+    if (cause == FL_PEER_LEFT_UNREAD)
         fl_ledger_error(ledger,
                         "the last messages of a sender on %s are lost: it closed its socket while "
                         "the input's queue was full",
@@ -248,11 +249,12 @@ static void report_parting(struct fl_input *input, enum fl_parting parting)
 void fl_input_watch(struct fl_input *input)
 {
     fl_socket_watch(&input->socket);
-    for (enum fl_parting parting = FL_PEER_LEFT_UNREAD; parting < FL_PARTINGS; parting++) {
-        for (; input->told_partings[parting] < input->socket.partings[parting];
-             input->told_partings[parting]++) {
+    for (enum fl_disconnect_cause cause = FL_PEER_LEFT_UNREAD; cause < FL_DISCONNECT_CAUSES;
+         cause++) {
+        for (; input->logged_by_cause[cause] < input->socket.disconnects_by_cause[cause];
+             input->logged_by_cause[cause]++) {
             input->cut_off++;
-            report_parting(input, parting);
+            report_disconnect(input, cause);
         }
     }
 }
@@ -272,12 +274,12 @@ int fl_input_start(struct fl_input *input, struct fl_daemon *daemon, int index,
     input->caught_up_ns = fl_now_ns();
     input->reader = (struct fl_dialect_reader){endpoint->format, endpoint->channel,
                                                (size_t)config->max_frame_bytes, input->meta};
-    input->series = (struct fl_series){&daemon->ledger, endpoint};
+    input->masks = (struct fl_masks){&daemon->ledger, endpoint};
     input->buffers = fl_input_buffers(daemon);
     /* Frames of the expected shape may have pixels of 32 bits. */
     input->pool_bytes = FL_MAX((size_t)config->queue_bytes,
                                (size_t)(config->slots + 1) * 2 * fl_budget_expected_bytes(daemon));
-    fl_coders_init(&input->threads, endpoint->threads);
+    fl_codec_threads_init(&input->threads, endpoint->threads);
 
     /* Over ipc, libzmq loses the last messages of a sender that closes while its queue is full. So
      * that one stays long. */
@@ -295,7 +297,7 @@ int fl_input_start(struct fl_input *input, struct fl_daemon *daemon, int index,
         .queue = queue - input->backlog.most_ahead,
         .max_part_bytes = max_part_bytes(config),
         .io_thread = 1 + index,
-        .door = fl_gate_door(&daemon->gate, endpoint),
+        .policy = fl_auth_policy(&daemon->auth, endpoint),
     };
     int rc = fl_socket_open(&input->socket, daemon->zmq, endpoint, options, error);
     if (rc == 0)
@@ -321,6 +323,6 @@ void fl_input_destroy(struct fl_input *input)
 {
     fl_backlog_destroy(&input->backlog);
     fl_thread_pool_destroy(&input->threads);
-    fl_series_destroy(&input->series);
+    fl_masks_destroy(&input->masks);
     fl_pool_destroy(input->pool);
 }

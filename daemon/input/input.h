@@ -4,9 +4,9 @@
 
 #include "base/thread.h"
 #include "daemon/input/backlog.h"
-#include "daemon/input/intake.h"
-#include "daemon/input/series.h"
-#include "daemon/sockets/coders.h"
+#include "daemon/input/masks.h"
+#include "daemon/pipeline/intake.h"
+#include "daemon/sockets/codec_threads.h"
 #include "daemon/sockets/socket.h"
 #include "streams/pool.h"
 
@@ -18,11 +18,11 @@ struct fl_input {
     struct fl_socket socket;
     struct fl_pool *pool;
     struct fl_thread thread;
-    struct fl_series series;
+    struct fl_masks masks;
 
     /* The control thread's. */
     int64_t cut_off; /* connections that ended with messages unread */
-    int64_t told_partings[FL_PARTINGS];
+    int64_t logged_by_cause[FL_DISCONNECT_CAUSES];
 
     /* The thread's. */
     int64_t caught_up_ns; /* what is in the queues came after this */

@@ -1,7 +1,6 @@
 daemon_sources += files(
   'backlog.c',
   'input.c',
-  'intake.c',
-  'series.c',
+  'masks.c',
   'unpack.c',
 )

@@ -45,7 +45,7 @@ static int decode(char *plain, const struct fl_header *header, struct fl_blocks 
 {
     const size_t pixel_bytes = fl_dtype_size(header->dtype);
     const bool by_share = blocks.codec != FL_CODEC_LZ4 && blocks.element_bytes == pixel_bytes;
-    const size_t share_bytes = fl_coders_share_bytes(threads, blocks.last);
+    const size_t share_bytes = fl_codec_threads_share_bytes(threads, blocks.last);
 
     struct fl_blocks shares[FL_MAX_SHARES];
     int count = 0;

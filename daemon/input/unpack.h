@@ -2,7 +2,7 @@
 #ifndef FL_DAEMON_INPUT_UNPACK_H
 #define FL_DAEMON_INPUT_UNPACK_H
 
-#include "daemon/sockets/coders.h"
+#include "daemon/sockets/codec_threads.h"
 #include "proto/dialects/dialect.h"
 #include "proto/dialects/mask.h"
 #include "streams/buffer.h"

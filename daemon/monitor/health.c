@@ -10,7 +10,7 @@ static void sample(struct fl_control *control)
     struct fl_daemon *daemon = control->daemon;
     const struct fl_accounts accounts = fl_ledger_read(&daemon->ledger);
 
-    /* Other losses are frames turned away at the door, which goes on while the rest are stuck. */
+    /* Other losses are frames refused on arrival, which goes on while the rest are stuck. */
     const int64_t departures = accounts.processed + accounts.lost[FL_REJECTED_CALIBRATION] +
                                accounts.lost[FL_DROPPED_MEMORY];
     /* The wait for a frame that is out of order ends by itself. */

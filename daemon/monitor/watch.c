@@ -64,8 +64,8 @@ void fl_watch_report(struct fl_control *control, bool now)
     const struct fl_accounts accounts = fl_ledger_read(&control->daemon->ledger);
     const int64_t now_ns = fl_now_ns();
     report_clipping(watch, &accounts, now_ns);
-    for (int i = 0; i < control->daemon->gate.door_count; i++)
-        fl_door_report(&control->daemon->gate.doors[i], now);
+    for (int i = 0; i < control->daemon->auth.policy_count; i++)
+        fl_policy_report(&control->daemon->auth.policies[i], now);
     if (!now && now_ns - watch->told_ns < REPORT_NS)
         return;
 

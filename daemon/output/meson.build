@@ -1,8 +1,8 @@
 daemon_sources += files(
-  'audience.c',
-  'holders.c',
-  'outputs.c',
   'port.c',
+  'push.c',
+  'receipts.c',
   'regulation.c',
+  'subscribers.c',
   'viewers.c',
 )

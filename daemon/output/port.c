@@ -57,8 +57,8 @@ void *fl_port_compress(struct fl_port *port, const struct fl_header *header, con
 {
     struct encoding encoding = {port->socket.endpoint->compression, pixels,
                                 fl_header_pixel_bytes(header), fl_dtype_size(header->dtype)};
-    encoding.share_bytes =
-        FL_MIN(fl_coders_share_bytes(&port->threads, encoding.plain_bytes), encoding.plain_bytes);
+    encoding.share_bytes = FL_MIN(
+        fl_codec_threads_share_bytes(&port->threads, encoding.plain_bytes), encoding.plain_bytes);
     const size_t shares = FL_DIVIDE_UP(encoding.plain_bytes, encoding.share_bytes);
     const size_t slot_bytes = fl_encode_bound(encoding.share_bytes);
     char *packed = malloc(shares * slot_bytes);

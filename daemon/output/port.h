@@ -3,7 +3,7 @@
 #define FL_DAEMON_OUTPUT_PORT_H
 
 #include "daemon/pipeline/result.h"
-#include "daemon/sockets/coders.h"
+#include "daemon/sockets/codec_threads.h"
 #include "daemon/sockets/socket.h"
 #include "proto/dialects/dialect.h"
 #include "proto/dialects/dress.h"
@@ -13,13 +13,13 @@ struct fl_port {
     int picture; /* that it carries, of each frame's */
     /* Written by the thread that sends, and read by any. */
     _Atomic int64_t sent, skipped;
-    _Atomic int subscriptions;   /* of a viewers' port */
-    _Atomic int holders;         /* its lossless readers, */
-    _Atomic int untaken;         /* and the results that the slowest has not confirmed */
-    _Atomic int unsent;          /* messages in hand or still in libzmq's queue */
-    _Atomic int64_t left;        /* of a lossless port: results that libzmq has let go of */
-    _Atomic int64_t waited_ns;   /* for its reader, in all */
-    _Atomic int64_t sent_at_end; /* `sent`, when it last sent an end of series */
+    _Atomic int subscriptions;    /* of a viewers' port */
+    _Atomic int lossless_readers; /* of a viewers' port, */
+    _Atomic int untaken;          /* and the results that the slowest has not confirmed */
+    _Atomic int unsent;           /* messages in hand or still in libzmq's queue */
+    _Atomic int64_t left;         /* of a lossless port: results that libzmq has let go of */
+    _Atomic int64_t waited_ns;    /* for its reader, in all */
+    _Atomic int64_t sent_at_end;  /* `sent`, when it last sent an end of series */
 
     /* The control thread's: `sent` and the socket's disconnects, when a reader last left. */
     int64_t told_sent, told_disconnects;

@@ -13,7 +13,7 @@ enum {
 };
 
 int fl_regulation_open(struct fl_regulation_port **out, void *context,
-                       const struct fl_endpoint *endpoint, struct fl_door *door, int io_thread,
+                       const struct fl_endpoint *endpoint, struct fl_policy *policy, int io_thread,
                        struct fl_error *error)
 {
     struct fl_regulation_port *port = *out = calloc(1, sizeof *port);
@@ -25,7 +25,7 @@ int fl_regulation_open(struct fl_regulation_port **out, void *context,
         .queue = endpoint->queue ? endpoint->queue : DEFAULT_QUEUE,
         .max_part_bytes = 4096,
         .io_thread = io_thread,
-        .door = door,
+        .policy = policy,
     };
     return fl_socket_open(&port->socket, context, endpoint, options, error);
 }
@@ -106,7 +106,7 @@ void fl_regulation_tend(struct fl_regulation_port *port)
     fl_monitor_leave(&port->monitor);
 }
 
-void fl_regulation_send(struct fl_regulation_port *port, const struct fl_item *frame)
+void fl_regulation_send(struct fl_regulation_port *port, const struct fl_message *frame)
 {
     const struct fl_plan *plan = frame->task.plan;
     const struct fl_freshness freshness = frame->freshness;

@@ -4,7 +4,7 @@
 #define FL_DAEMON_OUTPUT_REGULATION_H
 
 #include "base/thread.h"
-#include "daemon/pipeline/item.h"
+#include "daemon/pipeline/message.h"
 #include "daemon/sockets/socket.h"
 
 struct fl_regulation_figures {
@@ -21,7 +21,7 @@ struct fl_regulation_port {
 
 /* After a failure, too, the port is to be closed. */
 int fl_regulation_open(struct fl_regulation_port **out, void *context,
-                       const struct fl_endpoint *endpoint, struct fl_door *door, int io_thread,
+                       const struct fl_endpoint *endpoint, struct fl_policy *policy, int io_thread,
                        struct fl_error *error);
 void fl_regulation_close(struct fl_regulation_port *port);
 
@@ -29,7 +29,7 @@ void fl_regulation_close(struct fl_regulation_port *port);
 void fl_regulation_tend(struct fl_regulation_port *port);
 
 /* For a frame that the device has finished. */
-void fl_regulation_send(struct fl_regulation_port *port, const struct fl_item *frame);
+void fl_regulation_send(struct fl_regulation_port *port, const struct fl_message *frame);
 
 /* For one that was dropped or rejected. `header` may be NULL. */
 void fl_regulation_send_hold(void *port, const struct fl_header *header);

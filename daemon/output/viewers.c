@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/daemon.h"
-#include "daemon/output/audience.h"
+#include "daemon/output/subscribers.h"
 
 enum {
     /* Up to this, copying on the spot is cheaper than keeping the buffer until the thread wakes. */
@@ -31,7 +31,7 @@ struct fl_viewers {
     struct fl_thread thread;
     int wake;          /* an eventfd */
     int64_t first_seq; /* the egress's: of the first result since the last end */
-    struct fl_audience audiences[FL_MAX_ENDPOINTS]; /* the thread's: one for each port */
+    struct fl_subscribers subscribers[FL_MAX_ENDPOINTS]; /* the thread's: one for each port */
 
     struct fl_monitor monitor;
     struct view *first, **tail;
@@ -121,7 +121,7 @@ static bool has_turn(const struct fl_viewers *viewers, int index, const struct f
 static bool is_held(const struct fl_viewers *viewers, unsigned ports)
 {
     for (int i = 0; i < viewers->count; i++)
-        if (ports >> i & 1 && viewers->ports[i]->holders)
+        if (ports >> i & 1 && viewers->ports[i]->lossless_readers)
             return true;
     return false;
 }
@@ -209,20 +209,21 @@ static void attend(struct fl_viewers *viewers, bool for_views)
     bool owes = !for_views;
     for (int i = 0; i < viewers->count; i++) {
         watched[i] = (zmq_pollitem_t){viewers->ports[i]->socket.zmq, .events = ZMQ_POLLIN};
-        owes |= viewers->audiences[i].owed_count > 0;
+        owes |= viewers->subscribers[i].owed_count > 0;
     }
     watched[viewers->count] = (zmq_pollitem_t){.fd = viewers->wake, .events = ZMQ_POLLIN};
     zmq_poll(watched, viewers->count + for_views, (owes ? 1 : 10) * FL_TICK_NS / FL_NS_PER_MS);
     for (int i = 0; i < viewers->count; i++) {
-        fl_audience_tend(&viewers->audiences[i]);
+        fl_subscribers_tend(&viewers->subscribers[i]);
         fl_socket_revive(&viewers->ports[i]->socket);
     }
 }
 
-static void send_to(struct fl_viewers *viewers, struct fl_audience *audience, struct view *view)
+static void send_to(struct fl_viewers *viewers, struct fl_subscribers *subscribers,
+                    struct view *view)
 {
-    struct fl_port *port = audience->port;
-    while (!fl_audience_has_room(audience) && !viewers->daemon->stopping) {
+    struct fl_port *port = subscribers->port;
+    while (!fl_subscribers_has_room(subscribers) && !viewers->daemon->stopping) {
         const int64_t since_ns = fl_now_ns();
         attend(viewers, false);
         port->waited_ns += fl_now_ns() - since_ns;
@@ -232,9 +233,9 @@ static void send_to(struct fl_viewers *viewers, struct fl_audience *audience, st
     const struct fl_part header = fl_port_header(port, &view->result);
     zmq_msg_t pixels;
     if (view->result.fields.kind == FL_MESSAGE_END) {
-        fl_audience_send_end(audience, header, view->first_seq, grace);
+        fl_subscribers_send_end(subscribers, header, view->first_seq, grace);
     } else if (pixels_for(port, view, &pixels)) {
-        fl_audience_send_frame(audience, header, view->first_seq, &pixels, grace);
+        fl_subscribers_send_frame(subscribers, header, view->first_seq, &pixels, grace);
         zmq_msg_close(&pixels);
     } else {
         port->skipped++;
@@ -254,7 +255,7 @@ static void show(struct fl_viewers *viewers, struct view *view)
         skip(viewers, view->ports);
     for (int i = 0; whole && i < viewers->count; i++)
         if (view->ports >> i & 1)
-            send_to(viewers, &viewers->audiences[i], view);
+            send_to(viewers, &viewers->subscribers[i], view);
 
     fl_monitor_enter(&viewers->monitor);
     viewers->backlog_bytes -= weight(view);
@@ -312,9 +313,9 @@ int fl_viewers_start(struct fl_viewers **out, struct fl_daemon *daemon, struct f
             fl_daemon_open_port(daemon, i, ZMQ_XPUB, fl_budget_queue(daemon, endpoint), error);
         if (rc < 0)
             return rc;
-        viewers->audiences[viewers->count] =
-            (struct fl_audience){&daemon->ports[i], &daemon->ledger,
-                                 endpoint->queue ? SIZE_MAX : (size_t)daemon->config->queue_bytes};
+        viewers->subscribers[viewers->count] = (struct fl_subscribers){
+            &daemon->ports[i], &daemon->ledger,
+            endpoint->queue ? SIZE_MAX : (size_t)daemon->config->queue_bytes};
         viewers->ports[viewers->count++] = &daemon->ports[i];
     }
     if (viewers->count == 0)
@@ -336,7 +337,7 @@ void fl_viewers_stop(struct fl_viewers *viewers)
         close(viewers->wake);
     }
     for (int i = 0; i < viewers->count; i++)
-        fl_audience_destroy(&viewers->audiences[i]);
+        fl_subscribers_destroy(&viewers->subscribers[i]);
     fl_monitor_destroy(&viewers->monitor);
     free(viewers);
 }

@@ -1,6 +1,6 @@
 /* The `pub` outputs, with the thread that serves them. All viewers share one copy of a result, so
  * that no stalled one can keep a pinned buffer. The pipeline waits only for a reader that has asked
- * for that (holders.h). */
+ * for that (receipts.h). */
 #ifndef FL_DAEMON_OUTPUT_VIEWERS_H
 #define FL_DAEMON_OUTPUT_VIEWERS_H
 

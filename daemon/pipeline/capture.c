@@ -9,19 +9,19 @@ struct fl_capture *fl_capture_create(enum fl_capture_kind kind, int64_t frames)
 {
     struct fl_capture *capture = malloc(sizeof *capture);
     if (capture)
-        *capture = (struct fl_capture){.holders = 1, .kind = kind, .wanted = frames};
+        *capture = (struct fl_capture){.refs = 1, .kind = kind, .wanted = frames};
     return capture;
 }
 
 struct fl_capture *fl_capture_hold(struct fl_capture *capture)
 {
-    capture->holders++;
+    capture->refs++;
     return capture;
 }
 
 void fl_capture_release(struct fl_capture *capture)
 {
-    if (!capture || atomic_fetch_sub(&capture->holders, 1) > 1)
+    if (!capture || atomic_fetch_sub(&capture->refs, 1) > 1)
         return;
     fl_accumulator_destroy(capture->accumulator);
     fl_plan_release(capture->plan);
@@ -29,10 +29,10 @@ void fl_capture_release(struct fl_capture *capture)
 }
 
 int fl_capture_plan(struct fl_capture *capture, const struct fl_settings *settings,
-                    struct fl_frame_form form, struct fl_memory *memory, struct fl_error *error)
+                    struct fl_frame_spec spec, struct fl_memory *memory, struct fl_error *error)
 {
     if (capture->plan && capture->plan->settings->generation == settings->generation &&
-        fl_form_matches(capture->plan, settings, form))
+        fl_plan_fits_spec(capture->plan, settings, spec))
         return 0;
     fl_plan_release(capture->plan);
     capture->plan = NULL;
@@ -42,7 +42,7 @@ int fl_capture_plan(struct fl_capture *capture, const struct fl_settings *settin
     struct fl_settings *keeping = NULL;
     int rc = fl_settings_create(&keeping, &recipe, recipe.chain.text, settings->generation, error);
     if (rc == 0)
-        rc = fl_form_plan(&capture->plan, keeping, form, memory, error);
+        rc = fl_plan_for_spec(&capture->plan, keeping, spec, memory, error);
     fl_settings_release(keeping);
     return rc;
 }
@@ -66,8 +66,8 @@ bool fl_capture_wants(struct fl_capture *capture, const struct fl_header *header
 static int keep_stages(struct fl_capture *capture, struct fl_task *task, struct fl_memory *memory,
                        struct fl_error *error)
 {
-    const struct fl_frame_form form = {capture->first.shape, capture->first.dtype};
-    const int rc = fl_capture_plan(capture, task->plan->settings, form, memory, error);
+    const struct fl_frame_spec spec = {capture->first.shape, capture->first.dtype};
+    const int rc = fl_capture_plan(capture, task->plan->settings, spec, memory, error);
     if (rc == 0) {
         fl_plan_release(task->plan);
         task->plan = fl_plan_hold(capture->plan);

@@ -4,7 +4,7 @@
 #ifndef FL_DAEMON_PIPELINE_CAPTURE_H
 #define FL_DAEMON_PIPELINE_CAPTURE_H
 
-#include "daemon/pipeline/form.h"
+#include "daemon/pipeline/spec.h"
 #include "streams/pipeline.h"
 
 /* One of each may run at a time. */
@@ -15,7 +15,7 @@ enum fl_capture_kind {
 };
 
 struct fl_capture {
-    _Atomic int holders;
+    _Atomic int refs;
     enum fl_capture_kind kind;
     int64_t wanted;
     /* What the frames' `beam` has to be, where they have one. If it is true the others are passed
@@ -41,7 +41,7 @@ void fl_capture_release(struct fl_capture *capture);
 /* Makes the plan that keeps the stages, unless it is made for these settings and this shape. Called
  * ahead, it spares the pump that work. */
 int fl_capture_plan(struct fl_capture *capture, const struct fl_settings *settings,
-                    struct fl_frame_form form, struct fl_memory *memory, struct fl_error *error);
+                    struct fl_frame_spec spec, struct fl_memory *memory, struct fl_error *error);
 
 /* The pump's. A capture that fails leaves the task as it was, and wants no more. */
 bool fl_capture_wants(struct fl_capture *capture, const struct fl_header *header,

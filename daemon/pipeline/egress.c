@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "daemon/daemon.h"
-#include "daemon/pipeline/relay.h"
+#include "daemon/pipeline/consumer.h"
 #include "streams/nvtx.h"
 
 struct fl_egress {
@@ -13,7 +13,7 @@ struct fl_egress {
 
     /* With --regulation, frames are finished on a thread ahead of the one that sends them, so that
      * no request waits for the reader of an earlier picture. */
-    struct fl_relay finisher, sender;
+    struct fl_consumer finisher, sender;
 
     struct fl_regulator regulators[FL_MAX_HISTORIES]; /* of the thread that finishes frames */
 
@@ -22,18 +22,18 @@ struct fl_egress {
     char headers[FL_MAX_PICTURES][FL_MAX_RESULT_HEADER_BYTES];
 };
 
-void fl_egress_put(struct fl_egress *egress, struct fl_item *item)
+void fl_egress_put(struct fl_egress *egress, struct fl_message *message)
 {
-    fl_relay_put(egress->daemon->regulation ? &egress->finisher : &egress->sender, item);
+    fl_consumer_put(egress->daemon->regulation ? &egress->finisher : &egress->sender, message);
 }
 
-/* In this order, so that an item cannot slip from one to the other unseen. */
+/* In this order, so that a message cannot slip from one to the other unseen. */
 bool fl_egress_is_idle(struct fl_egress *egress)
 {
-    return fl_relay_is_idle(&egress->finisher) && fl_relay_is_idle(&egress->sender);
+    return fl_consumer_is_idle(&egress->finisher) && fl_consumer_is_idle(&egress->sender);
 }
 
-static void advise(struct fl_egress *egress, struct fl_item *frame)
+static void advise(struct fl_egress *egress, struct fl_message *frame)
 {
     const struct fl_task *task = &frame->task;
     struct fl_regulator *regulator = &egress->regulators[task->history];
@@ -44,7 +44,7 @@ static void advise(struct fl_egress *egress, struct fl_item *frame)
                           frame->freshness, regulator);
 }
 
-static void finish(struct fl_egress *egress, struct fl_item *frame)
+static void finish(struct fl_egress *egress, struct fl_message *frame)
 {
     struct fl_daemon *daemon = egress->daemon;
     struct fl_error fault;
@@ -62,14 +62,14 @@ static void finish(struct fl_egress *egress, struct fl_item *frame)
             frame->captures[kind]->finished++;
 }
 
-static void finish_item(void *context, struct fl_item *item)
+static void finish_message(void *context, struct fl_message *message)
 {
     struct fl_egress *egress = context;
-    if (!item)
+    if (!message)
         return;
-    if (item->header.kind == FL_MESSAGE_FRAME)
-        finish(egress, item);
-    fl_relay_put(&egress->sender, item);
+    if (message->header.kind == FL_MESSAGE_FRAME)
+        finish(egress, message);
+    fl_consumer_put(&egress->sender, message);
 }
 
 /* Those who seldom wait come first. Returns false if the daemon stopped before all had theirs. */
@@ -81,7 +81,7 @@ static bool publish(const struct fl_daemon *daemon, const struct fl_result resul
     return fl_outputs_publish(daemon->outputs, results) && all;
 }
 
-static struct fl_frame_record record_of(const struct fl_item *frame, int64_t seq)
+static struct fl_frame_record record_of(const struct fl_message *frame, int64_t seq)
 {
     struct fl_frame_record record =
         fl_frame_record_make(&frame->task.times, frame->received_ns, fl_now_ns());
@@ -95,7 +95,7 @@ static struct fl_frame_record record_of(const struct fl_item *frame, int64_t seq
     return record;
 }
 
-static void send_frame(struct fl_egress *egress, struct fl_item *frame)
+static void send_frame(struct fl_egress *egress, struct fl_message *frame)
 {
     struct fl_daemon *daemon = egress->daemon;
     const struct fl_task *task = &frame->task;
@@ -142,7 +142,7 @@ static void send_frame(struct fl_egress *egress, struct fl_item *frame)
     fl_ledger_processed(&daemon->ledger, &outcome);
 }
 
-static void deliver(struct fl_egress *egress, struct fl_item *frame)
+static void deliver(struct fl_egress *egress, struct fl_message *frame)
 {
     if (!egress->daemon->regulation)
         finish(egress, frame);
@@ -151,7 +151,7 @@ static void deliver(struct fl_egress *egress, struct fl_item *frame)
     fl_nvtx_end();
 }
 
-static void send_end(struct fl_egress *egress, const struct fl_item *end)
+static void send_end(struct fl_egress *egress, const struct fl_message *end)
 {
     struct fl_result results[FL_MAX_PICTURES] = {
         fl_result_of_end(egress->headers[0], end, egress->seq)};
@@ -162,16 +162,16 @@ static void send_end(struct fl_egress *egress, const struct fl_item *end)
     fl_ledger_ended(&egress->daemon->ledger);
 }
 
-static void send_item(void *context, struct fl_item *item)
+static void send_message(void *context, struct fl_message *message)
 {
     struct fl_egress *egress = context;
-    if (!item)
+    if (!message)
         fl_outputs_tend(egress->daemon->outputs);
-    else if (item->header.kind == FL_MESSAGE_FRAME)
-        deliver(egress, item);
+    else if (message->header.kind == FL_MESSAGE_FRAME)
+        deliver(egress, message);
     else
-        send_end(egress, item);
-    fl_item_destroy(item);
+        send_end(egress, message);
+    fl_message_destroy(message);
 }
 
 int fl_egress_start(struct fl_egress **out, struct fl_daemon *daemon, struct fl_error *error)
@@ -185,9 +185,10 @@ int fl_egress_start(struct fl_egress **out, struct fl_daemon *daemon, struct fl_
         egress->carried |= 1U << daemon->ports[i].picture;
 
     const bool spin = daemon->config->spin;
-    int rc = fl_relay_start(&egress->sender, "fl-egress", send_item, egress, spin, error);
+    int rc = fl_consumer_start(&egress->sender, "fl-egress", send_message, egress, spin, error);
     if (rc == 0 && daemon->regulation)
-        rc = fl_relay_start(&egress->finisher, "fl-regulation", finish_item, egress, spin, error);
+        rc = fl_consumer_start(&egress->finisher, "fl-regulation", finish_message, egress, spin,
+                               error);
     return rc;
 }
 
@@ -195,7 +196,7 @@ void fl_egress_stop(struct fl_egress *egress)
 {
     if (!egress)
         return;
-    fl_relay_stop(&egress->finisher);
-    fl_relay_stop(&egress->sender);
+    fl_consumer_stop(&egress->finisher);
+    fl_consumer_stop(&egress->sender);
     free(egress);
 }

@@ -2,7 +2,7 @@
 #ifndef FL_DAEMON_PIPELINE_EGRESS_H
 #define FL_DAEMON_PIPELINE_EGRESS_H
 
-#include "daemon/pipeline/item.h"
+#include "daemon/pipeline/message.h"
 
 struct fl_daemon;
 struct fl_egress;
@@ -12,7 +12,7 @@ int fl_egress_start(struct fl_egress **out, struct fl_daemon *daemon, struct fl_
 void fl_egress_stop(struct fl_egress *egress);
 
 /* Takes a submitted frame or an end. Pump thread; waits only behind a long line of ends. */
-void fl_egress_put(struct fl_egress *egress, struct fl_item *item);
+void fl_egress_put(struct fl_egress *egress, struct fl_message *message);
 
 /* Any thread. */
 bool fl_egress_is_idle(struct fl_egress *egress);

@@ -1,12 +1,13 @@
 daemon_sources += files(
   'capture.c',
+  'consumer.c',
   'egress.c',
-  'form.c',
-  'item.c',
+  'histories.c',
+  'intake.c',
+  'message.c',
   'passes.c',
   'pump.c',
-  'relay.c',
   'result.c',
   'sampler.c',
-  'sources.c',
+  'spec.c',
 )

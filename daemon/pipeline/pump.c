@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "daemon/daemon.h"
-#include "daemon/pipeline/form.h"
-#include "daemon/pipeline/sources.h"
+#include "daemon/pipeline/histories.h"
+#include "daemon/pipeline/spec.h"
 #include "streams/nvtx.h"
 #include "streams/warm_up.h"
 
@@ -16,14 +16,14 @@ struct fl_pump {
     /* The thread's. */
     struct fl_settings *settings;
     struct fl_plan *plan;
-    struct fl_sources sources;
+    struct fl_histories histories;
 
     struct fl_monitor monitor;
     struct fl_settings *offered_settings;
     struct fl_plan *offered_plan;
     struct fl_capture *captures[FL_CAPTURE_KINDS];
-    struct fl_frame_form
-        form; /* of the last plan that it made or used; only this thread writes it */
+    struct fl_frame_spec
+        spec; /* of the last plan that it made or used; only this thread writes it */
 };
 
 void fl_pump_offer(struct fl_pump *pump, struct fl_settings *settings, struct fl_plan *plan)
@@ -49,7 +49,7 @@ void fl_pump_capture(struct fl_pump *pump, enum fl_capture_kind kind, struct fl_
     fl_capture_release(last);
 }
 
-static void join_captures(struct fl_pump *pump, struct fl_item *frame)
+static void join_captures(struct fl_pump *pump, struct fl_message *frame)
 {
     fl_monitor_enter(&pump->monitor);
     for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
@@ -59,12 +59,12 @@ static void join_captures(struct fl_pump *pump, struct fl_item *frame)
     fl_monitor_leave(&pump->monitor);
 }
 
-struct fl_frame_form fl_pump_form(struct fl_pump *pump)
+struct fl_frame_spec fl_pump_spec(struct fl_pump *pump)
 {
     fl_monitor_enter(&pump->monitor);
-    const struct fl_frame_form form = pump->form;
+    const struct fl_frame_spec spec = pump->spec;
     fl_monitor_leave(&pump->monitor);
-    return form;
+    return spec;
 }
 
 static void take_offer(struct fl_pump *pump)
@@ -92,34 +92,34 @@ static int await_slots(const struct fl_daemon *daemon, bool all)
     return -ECANCELED;
 }
 
-static void note_form(struct fl_pump *pump, struct fl_frame_form form)
+static void note_spec(struct fl_pump *pump, struct fl_frame_spec spec)
 {
     fl_monitor_enter(&pump->monitor);
-    pump->form = form;
+    pump->spec = spec;
     fl_monitor_leave(&pump->monitor);
 }
 
 static int plan_for(struct fl_pump *pump, const struct fl_header *header, struct fl_error *error)
 {
-    const struct fl_frame_form form = {header->shape, header->dtype, header->levels};
+    const struct fl_frame_spec spec = {header->shape, header->dtype, header->levels};
     take_offer(pump);
-    if (pump->plan && fl_form_matches(pump->plan, pump->settings, form)) {
-        if (!fl_shape_equal(pump->form.shape, form.shape))
-            note_form(pump, form);
+    if (pump->plan && fl_plan_fits_spec(pump->plan, pump->settings, spec)) {
+        if (!fl_shape_equal(pump->spec.shape, spec.shape))
+            note_spec(pump, spec);
         return 0;
     }
 
     struct fl_plan *plan = NULL;
-    int rc = fl_calibration_fits(&pump->settings->recipe.calibration, form.shape, error);
+    int rc = fl_calibration_fits(&pump->settings->recipe.calibration, spec.shape, error);
     /* Or frames of ever new shapes would each keep a plan's memory. */
     if (rc == 0)
         rc = await_slots(pump->daemon, true);
     if (rc == 0)
-        rc = fl_form_plan(&plan, pump->settings, form, pump->daemon->memory, error);
+        rc = fl_plan_for_spec(&plan, pump->settings, spec, pump->daemon->memory, error);
     if (rc == 0) {
         fl_plan_release(pump->plan);
         pump->plan = plan;
-        note_form(pump, form);
+        note_spec(pump, spec);
     }
     return rc;
 }
@@ -134,7 +134,7 @@ static int await_result_buffer(const struct fl_daemon *daemon, struct fl_task *t
     return rc == -EAGAIN ? -ECANCELED : rc;
 }
 
-static int launch(struct fl_daemon *daemon, struct fl_item *frame, struct fl_error *error)
+static int launch(struct fl_daemon *daemon, struct fl_message *frame, struct fl_error *error)
 {
     fl_nvtx_begin("submit", frame->header.frame.value);
     frame->transit.submitted_ns = fl_now_ns();
@@ -147,7 +147,7 @@ static int launch(struct fl_daemon *daemon, struct fl_item *frame, struct fl_err
     return rc;
 }
 
-static int submit(struct fl_pump *pump, struct fl_item *frame, struct fl_error *error)
+static int submit(struct fl_pump *pump, struct fl_message *frame, struct fl_error *error)
 {
     struct fl_task *task = &frame->task;
     join_captures(pump, frame);
@@ -158,7 +158,7 @@ static int submit(struct fl_pump *pump, struct fl_item *frame, struct fl_error *
         return rc;
 
     task->plan = fl_plan_hold(pump->plan);
-    FL_TRY(fl_sources_relate(&pump->sources, frame, error));
+    FL_TRY(fl_histories_relate(&pump->histories, frame, error));
     for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
         if (frame->captures[kind])
             fl_capture_take(frame->captures[kind], &frame->header, task, pump->daemon->memory);
@@ -170,11 +170,12 @@ static int submit(struct fl_pump *pump, struct fl_item *frame, struct fl_error *
         return rc;
 
     fl_coverage_note(&pump->daemon->coverage, task->plan->program, task->lost);
-    fl_sources_note(&pump->sources, frame);
+    fl_histories_note(&pump->histories, frame);
     return 0;
 }
 
-static void lose(struct fl_pump *pump, struct fl_item *frame, int rc, const struct fl_error *error)
+static void lose(struct fl_pump *pump, struct fl_message *frame, int rc,
+                 const struct fl_error *error)
 {
     if (rc == -EIO)
         fl_ledger_abandon(&pump->daemon->ledger, error);
@@ -190,10 +191,10 @@ static void lose(struct fl_pump *pump, struct fl_item *frame, int rc, const stru
                          rc == -ECANCELED ? FL_STOPPING : error->text);
 }
 
-static void end_series(struct fl_pump *pump, const struct fl_item *end)
+static void end_series(struct fl_pump *pump, const struct fl_message *end)
 {
     fl_ledger_series(&pump->daemon->ledger, &end->header, end->tally);
-    fl_sources_end(&pump->sources, end);
+    fl_histories_end(&pump->histories, end);
 }
 
 static void warm_up(void *context)
@@ -209,19 +210,19 @@ static void *run(void *context)
 {
     struct fl_pump *pump = context;
     struct fl_error error = {FL_STOPPING};
-    struct fl_item *item;
+    struct fl_message *message;
 
-    while ((item = fl_intake_next(pump->daemon->intake, warm_up, pump->daemon))) {
+    while ((message = fl_intake_next(pump->daemon->intake, warm_up, pump->daemon))) {
         int rc = 0;
-        if (item->header.kind == FL_MESSAGE_END)
-            end_series(pump, item);
+        if (message->header.kind == FL_MESSAGE_END)
+            end_series(pump, message);
         else
-            rc = submit(pump, item, &error);
+            rc = submit(pump, message, &error);
 
         if (rc == 0)
-            fl_egress_put(pump->daemon->egress, item);
+            fl_egress_put(pump->daemon->egress, message);
         else
-            lose(pump, item, rc, &error);
+            lose(pump, message, rc, &error);
     }
     return NULL;
 }
@@ -232,7 +233,7 @@ int fl_pump_start(struct fl_pump **out, struct fl_daemon *daemon, struct fl_erro
     if (!pump)
         return fl_fail(error, -ENOMEM, "no memory for the pump");
     pump->daemon = daemon;
-    pump->form.dtype = FL_USUAL_DTYPE;
+    pump->spec.dtype = FL_USUAL_DTYPE;
     pump->settings = fl_settings_hold(daemon->settings);
     fl_monitor_init(&pump->monitor, false);
     return fl_thread_start(&pump->thread, "fl-pump", run, pump, error);

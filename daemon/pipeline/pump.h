@@ -21,6 +21,6 @@ void fl_pump_offer(struct fl_pump *pump, struct fl_settings *settings, struct fl
 void fl_pump_capture(struct fl_pump *pump, enum fl_capture_kind kind, struct fl_capture *capture);
 
 /* Of the last frame that got a plan; 0 x 0 before the first. Any thread. */
-struct fl_frame_form fl_pump_form(struct fl_pump *pump);
+struct fl_frame_spec fl_pump_spec(struct fl_pump *pump);
 
 #endif

@@ -64,7 +64,7 @@ static void write_timing(struct fl_text *text, const struct fl_frame_record *rec
 }
 
 /* Returns whether a stage says that it shows an earlier picture. */
-static bool write_additions(struct fl_text *text, const struct fl_item *frame, int picture,
+static bool write_additions(struct fl_text *text, const struct fl_message *frame, int picture,
                             const struct fl_frame_record *record)
 {
     const struct fl_task *task = &frame->task;
@@ -95,21 +95,21 @@ static struct fl_text open_header(char *array, const struct fl_header *header)
     return text;
 }
 
-struct fl_result fl_result_of_frame(char *array, const struct fl_item *frame, int picture,
+struct fl_result fl_result_of_frame(char *array, const struct fl_message *frame, int picture,
                                     int64_t seq, const struct fl_frame_record *record)
 {
-    const struct fl_picture *form = &frame->task.plan->program->pictures[picture];
+    const struct fl_picture *layout = &frame->task.plan->program->pictures[picture];
     struct fl_header header = frame->header;
     header.seq = (struct fl_optional_integer){seq, true};
-    header.dtype = form->dtype;
-    header.shape = form->shape;
-    header.levels = (struct fl_levels){.ones_are_invalid = form->has_marker};
+    header.dtype = layout->dtype;
+    header.shape = layout->shape;
+    header.levels = (struct fl_levels){.ones_are_invalid = layout->has_marker};
 
     struct fl_text text = open_header(array, &header);
     const bool held = write_additions(&text, frame, picture, record);
     fl_text_add(&text, "}");
     return (struct fl_result){
-        array,  text.length, frame->task.result, form->bytes, FL_RESULT_OFFSET + form->offset,
+        array,  text.length, frame->task.result, layout->bytes, FL_RESULT_OFFSET + layout->offset,
         header, held};
 }
 
@@ -119,7 +119,7 @@ static void write_loss(struct fl_text *text, const char *name, int64_t frames)
         fl_text_add(text, ",\"%s\":%" PRId64, name, frames);
 }
 
-struct fl_result fl_result_of_end(char *array, const struct fl_item *end, int64_t next_seq)
+struct fl_result fl_result_of_end(char *array, const struct fl_message *end, int64_t next_seq)
 {
     struct fl_header header = end->header;
     header.results = (struct fl_optional_integer){next_seq, true};

@@ -2,7 +2,7 @@
 #ifndef FL_DAEMON_PIPELINE_RESULT_H
 #define FL_DAEMON_PIPELINE_RESULT_H
 
-#include "daemon/pipeline/item.h"
+#include "daemon/pipeline/message.h"
 
 /* Valid during the call that gives it. An output that needs the pixels longer holds the buffer. */
 struct fl_result {
@@ -16,8 +16,8 @@ struct fl_result {
 };
 
 /* These write the header into `array`, which has FL_MAX_RESULT_HEADER_BYTES. */
-struct fl_result fl_result_of_frame(char *array, const struct fl_item *frame, int picture,
+struct fl_result fl_result_of_frame(char *array, const struct fl_message *frame, int picture,
                                     int64_t seq, const struct fl_frame_record *record);
-struct fl_result fl_result_of_end(char *array, const struct fl_item *end, int64_t next_seq);
+struct fl_result fl_result_of_end(char *array, const struct fl_message *end, int64_t next_seq);
 
 #endif

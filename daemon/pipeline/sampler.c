@@ -38,7 +38,7 @@ void fl_sampler_give_back(struct fl_sampler *sampler)
     sampler->state = FL_SAMPLER_ARMED;
 }
 
-void fl_sampler_fill(struct fl_sampler *sampler, const struct fl_item *frame, int64_t seq,
+void fl_sampler_fill(struct fl_sampler *sampler, const struct fl_message *frame, int64_t seq,
                      const struct fl_frame_record *record)
 {
     fl_result_of_frame(sampler->header, frame, 0, seq, record);

@@ -3,7 +3,7 @@
 #ifndef FL_DAEMON_PIPELINE_SAMPLER_H
 #define FL_DAEMON_PIPELINE_SAMPLER_H
 
-#include "daemon/pipeline/item.h"
+#include "daemon/pipeline/message.h"
 
 enum fl_sampler_state {
     FL_SAMPLER_IDLE,   /* the control thread's */
@@ -32,7 +32,7 @@ struct fl_preview *fl_sampler_take(struct fl_sampler *sampler);
 void fl_sampler_give_back(struct fl_sampler *sampler);
 
 /* Egress, for the frame that took it. */
-void fl_sampler_fill(struct fl_sampler *sampler, const struct fl_item *frame, int64_t seq,
+void fl_sampler_fill(struct fl_sampler *sampler, const struct fl_message *frame, int64_t seq,
                      const struct fl_frame_record *record);
 
 /* The frame path must have stopped. */

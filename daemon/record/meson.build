@@ -1,8 +1,8 @@
 daemon_sources += files(
+  'entries.c',
+  'entry.c',
+  'file.c',
   'naming.c',
   'recorder.c',
   'recording.c',
-  'reel.c',
-  'scribe.c',
-  'shot.c',
 )

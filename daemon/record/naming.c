@@ -8,10 +8,10 @@ enum {
     MAX_NAME_BYTES = 200
 };
 
-static const struct ending {
+static const struct suffix {
     const char *text;
     enum fl_recording_format format;
-} endings[] = {
+} suffixes[] = {
     [FL_RECORDING_HDF5] = {".h5", FL_RECORDING_HDF5},
     [FL_RECORDING_TIFF] = {".tif", FL_RECORDING_TIFF},
     {".hdf5", FL_RECORDING_HDF5},
@@ -37,25 +37,25 @@ int fl_recording_name(struct fl_recording_order *order, const char *directory, c
                        name, MAX_NAME_BYTES);
 
     const char *dot = strrchr(name, '.');
-    const struct ending *given = NULL;
-    for (size_t i = 0; dot && i < FL_COUNT(endings); i++)
-        if (strcasecmp(dot, endings[i].text) == 0)
-            given = &endings[i];
+    const struct suffix *given = NULL;
+    for (size_t i = 0; dot && i < FL_COUNT(suffixes); i++)
+        if (strcasecmp(dot, suffixes[i].text) == 0)
+            given = &suffixes[i];
     if (given && format >= 0 && (int)given->format != format)
         return fl_fail(error, -EINVAL, "the name ends in %s, but the format is %s", dot,
                        fl_recording_format_names[format]);
 
     order->form.format = given ? (int)given->format : FL_MAX(format, 0);
-    const char *ending = given ? dot : endings[order->form.format].text;
+    const char *suffix = given ? dot : suffixes[order->form.format].text;
     const int stem = (int)(given ? (size_t)(dot - name) : strlen(name));
     const bool is_pair =
         order->form.format == FL_RECORDING_TIFF && order->form.tracks == (1U << FL_TRACKS) - 1;
 
     struct fl_text path = fl_text_over(order->path, sizeof order->path);
     struct fl_text raw_path = fl_text_over(order->raw_path, sizeof order->raw_path);
-    fl_text_add(&path, "%s/%.*s%s", directory, stem, name, ending);
+    fl_text_add(&path, "%s/%.*s%s", directory, stem, name, suffix);
     if (is_pair)
-        fl_text_add(&raw_path, "%s/%.*s.raw%s", directory, stem, name, ending);
+        fl_text_add(&raw_path, "%s/%.*s.raw%s", directory, stem, name, suffix);
     return path.cut || raw_path.cut ? fl_fail(error, -EINVAL, "the recording's path is too long")
                                     : 0;
 }

@@ -21,8 +21,8 @@ struct fl_recorder {
 
     struct fl_monitor monitor;
     struct fl_recording *recording;
-    int64_t since_ns; /* 0 once it has its first item, behind which it takes all */
-    struct fl_reel memory;
+    int64_t since_ns; /* 0 once it has its first message, behind which it takes all */
+    struct fl_entries memory;
     struct {
         int64_t generation;
         struct fl_set_label label;
@@ -84,7 +84,7 @@ void fl_recorder_destroy(struct fl_recorder *recorder)
 {
     if (!recorder)
         return;
-    fl_reel_clear(&recorder->memory);
+    fl_entries_clear(&recorder->memory);
     fl_monitor_destroy(&recorder->monitor);
     free(recorder);
 }
@@ -94,16 +94,16 @@ const char *fl_recorder_directory(const struct fl_recorder *recorder)
     return recorder->directory;
 }
 
-size_t fl_recorder_budget(const struct fl_recorder *recorder, size_t shot_bytes)
+size_t fl_recorder_budget(const struct fl_recorder *recorder, size_t entry_bytes)
 {
     if (!recorder)
         return 0;
     /* Beside what waits, each file has a frame being compressed, and one is being copied. */
-    const size_t file = 3 * shot_bytes + LIBRARY_BYTES;
-    const size_t backlog = FL_MAX((size_t)recorder->config->record_backlog, shot_bytes);
+    const size_t file = 3 * entry_bytes + LIBRARY_BYTES;
+    const size_t backlog = FL_MAX((size_t)recorder->config->record_backlog, entry_bytes);
     /* The memory fills again while what it had is being saved. */
     const size_t last = (size_t)recorder->config->record_last;
-    return backlog + file + (last ? 2 * FL_MAX(last, shot_bytes) + file : 0);
+    return backlog + file + (last ? 2 * FL_MAX(last, entry_bytes) + file : 0);
 }
 
 void fl_recorder_label(struct fl_recorder *recorder, int64_t generation,
@@ -140,22 +140,22 @@ void fl_recorder_feed(struct fl_recorder *recorder, struct fl_recording *recordi
 }
 
 /* The newest frame stays however large it is, and so does the end behind it. */
-static bool is_least(const struct fl_reel *memory)
+static bool is_least(const struct fl_entries *memory)
 {
     return memory->first == memory->last ||
            (memory->frames == 1 && memory->first->next == memory->last &&
-            memory->first->shot->settings);
+            memory->first->entry->settings);
 }
 
-static void remember(struct fl_recorder *recorder, struct fl_shot *shot)
+static void remember(struct fl_recorder *recorder, struct fl_entry *entry)
 {
-    struct fl_reel *memory = &recorder->memory;
+    struct fl_entries *memory = &recorder->memory;
     fl_monitor_enter(&recorder->monitor);
     /* Or a recording would have a gap that nothing tells of. */
-    if (!shot || !fl_reel_add(memory, shot))
-        fl_reel_clear(memory);
+    if (!entry || !fl_entries_add(memory, entry))
+        fl_entries_clear(memory);
     while (memory->bytes > (size_t)recorder->config->record_last && !is_least(memory))
-        fl_reel_drop_first(memory);
+        fl_entries_drop_first(memory);
     fl_monitor_leave(&recorder->monitor);
 }
 
@@ -167,43 +167,43 @@ void fl_recorder_put(struct fl_recorder *recorder, struct fl_passage passage)
     struct fl_recording *recording = NULL;
 
     fl_monitor_enter(&recorder->monitor);
-    if (recorder->recording && passage.item->received_ns >= recorder->since_ns) {
+    if (recorder->recording && passage.message->received_ns >= recorder->since_ns) {
         recording = fl_recording_hold(recorder->recording);
         recorder->since_ns = 0;
     }
-    const struct fl_set_label label = label_of(recorder, passage.item->task.plan);
+    const struct fl_set_label label = label_of(recorder, passage.message->task.plan);
     fl_monitor_leave(&recorder->monitor);
 
     const unsigned tracks = (recording ? fl_recording_order(recording)->form.tracks : 0) |
                             (config->record_last ? fl_tracks_of(config->record_last_keeps) : 0);
-    struct fl_shot *shot = tracks ? fl_shot_create(passage, tracks, &label) : NULL;
+    struct fl_entry *entry = tracks ? fl_entry_create(passage, tracks, &label) : NULL;
     if (config->record_last)
-        remember(recorder, shot);
+        remember(recorder, entry);
     if (recording)
-        fl_recording_put(recording, shot);
-    fl_shot_release(shot);
+        fl_recording_put(recording, entry);
+    fl_entry_release(entry);
     fl_recording_release(recording);
 }
 
-bool fl_recorder_recall(struct fl_recorder *recorder, int64_t frames, struct fl_reel *reel)
+bool fl_recorder_recall(struct fl_recorder *recorder, int64_t frames, struct fl_entries *entries)
 {
     bool whole = true;
     fl_monitor_enter(&recorder->monitor);
     int64_t left = recorder->memory.frames;
-    for (struct fl_reel_link *link = recorder->memory.first; whole && link; link = link->next) {
-        const bool is_frame = link->shot->settings;
-        if (reel->first || (is_frame && left <= frames))
-            whole = fl_reel_add(reel, link->shot);
+    for (struct fl_entry_link *link = recorder->memory.first; whole && link; link = link->next) {
+        const bool is_frame = link->entry->settings;
+        if (entries->first || (is_frame && left <= frames))
+            whole = fl_entries_add(entries, link->entry);
         left -= is_frame;
     }
     fl_monitor_leave(&recorder->monitor);
     return whole;
 }
 
-struct fl_reel fl_recorder_memory(struct fl_recorder *recorder)
+struct fl_entries fl_recorder_memory(struct fl_recorder *recorder)
 {
     fl_monitor_enter(&recorder->monitor);
-    const struct fl_reel memory = recorder->memory;
+    const struct fl_entries memory = recorder->memory;
     fl_monitor_leave(&recorder->monitor);
     return memory;
 }

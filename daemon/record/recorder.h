@@ -21,8 +21,8 @@ void fl_recorder_put(struct fl_recorder *recorder, struct fl_passage passage);
 void fl_recorder_label(struct fl_recorder *recorder, int64_t generation,
                        const struct fl_set_label *label);
 
-/* The most memory that recording takes, when a frame and its result have `shot_bytes`. */
-size_t fl_recorder_budget(const struct fl_recorder *recorder, size_t shot_bytes);
+/* The most memory that recording takes, when a frame and its result have `entry_bytes`. */
+size_t fl_recorder_budget(const struct fl_recorder *recorder, size_t entry_bytes);
 
 /* Absolute. */
 const char *fl_recorder_directory(const struct fl_recorder *recorder);
@@ -31,10 +31,10 @@ const char *fl_recorder_directory(const struct fl_recorder *recorder);
  * Takes its own hold. */
 void fl_recorder_feed(struct fl_recorder *recorder, struct fl_recording *recording);
 
-/* Adds to `reel` up to that many of the last frames, and the ends among them. Returns false without
- * memory. */
-bool fl_recorder_recall(struct fl_recorder *recorder, int64_t frames, struct fl_reel *reel);
+/* Adds to `entries` up to that many of the last frames, and the ends among them. Returns false
+ * without memory. */
+bool fl_recorder_recall(struct fl_recorder *recorder, int64_t frames, struct fl_entries *entries);
 /* Only its counts may be read. */
-struct fl_reel fl_recorder_memory(struct fl_recorder *recorder);
+struct fl_entries fl_recorder_memory(struct fl_recorder *recorder);
 
 #endif

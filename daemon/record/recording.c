@@ -5,28 +5,28 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
-#include "daemon/record/scribe.h"
+#include "daemon/record/file.h"
 
 /* The longest that a written frame stays unsafe. docs/recording.md promises it. */
 #define COMMIT_NS (250 * FL_NS_PER_MS)
 
 struct fl_recording {
-    _Atomic int holders;
+    _Atomic int refs;
     struct fl_recording_order order;
     struct fl_thread thread;
     uint64_t lost_before; /* the ledger's `losses` when its time began */
 
     /* The thread's. */
-    struct fl_scribe scribe;
+    struct fl_recording_file file;
     int64_t written;
     int64_t commit_due_ns; /* FL_FOREVER while all that is written is safe */
 
     struct fl_monitor monitor;
-    struct fl_reel backlog; /* with the shot in hand */
+    struct fl_entries backlog; /* with the entry in hand */
     bool ending;
     uint64_t found;           /* frames that went missing in its time, and came after all */
-    int64_t unsafe_since_ns;  /* when the oldest shot that is written but unsafe was put */
-    int64_t wanted_before_ns; /* someone waits for the shots that were put before then */
+    int64_t unsafe_since_ns;  /* when the oldest entry that is written but unsafe was put */
+    int64_t wanted_before_ns; /* someone waits for the entries that were put before then */
     struct fl_recording_progress progress;
 };
 
@@ -37,10 +37,10 @@ static void count_lost(struct fl_recording *recording, uint64_t losses)
         FL_MAX((int64_t)(losses - recording->lost_before - recording->found), 0);
 }
 
-static void count_lost_up_to(struct fl_recording *recording, const struct fl_shot *shot)
+static void count_lost_up_to(struct fl_recording *recording, const struct fl_entry *entry)
 {
-    recording->found += shot->missed_as > recording->lost_before;
-    count_lost(recording, shot->lost_before);
+    recording->found += entry->missed_as > recording->lost_before;
+    count_lost(recording, entry->lost_before);
 }
 
 /* The first failure is the one that is told. */
@@ -60,7 +60,7 @@ static int64_t waiting_since_ns(const struct fl_recording *recording)
 
 static int commit(struct fl_recording *recording, struct fl_error *error)
 {
-    struct fl_writer *writer = recording->scribe.writer;
+    struct fl_writer *writer = recording->file.writer;
     writer->lost = recording->progress.lost;
     fl_monitor_leave(&recording->monitor);
     const int rc = writer->commit(writer, error);
@@ -74,15 +74,15 @@ static int commit(struct fl_recording *recording, struct fl_error *error)
 
 static int write_first(struct fl_recording *recording, struct fl_error *error)
 {
-    struct fl_shot *shot = recording->backlog.first->shot;
+    struct fl_entry *entry = recording->backlog.first->entry;
     fl_monitor_leave(&recording->monitor);
-    const int rc = fl_scribe_add(&recording->scribe, shot, error);
-    recording->written += shot->settings != NULL;
+    const int rc = fl_recording_file_add(&recording->file, entry, error);
+    recording->written += entry->settings != NULL;
     recording->commit_due_ns = FL_MIN(recording->commit_due_ns, fl_now_ns() + COMMIT_NS);
 
     fl_monitor_enter(&recording->monitor);
     recording->unsafe_since_ns = FL_MIN(recording->unsafe_since_ns, waiting_since_ns(recording));
-    fl_reel_drop_first(&recording->backlog);
+    fl_entries_drop_first(&recording->backlog);
     fl_monitor_leave_changed(&recording->monitor);
     fl_monitor_enter(&recording->monitor);
     return rc;
@@ -107,7 +107,7 @@ static void write_all(struct fl_recording *recording)
     if (rc < 0)
         fail(recording, rc, &error);
     /* At once, so that the stream does not wait for the file to close. */
-    fl_reel_clear(&recording->backlog);
+    fl_entries_clear(&recording->backlog);
     fl_monitor_leave_changed(&recording->monitor);
 }
 
@@ -118,21 +118,21 @@ static void *run(void *context)
     struct fl_error error;
     int64_t frames = 0;
 
-    int rc = fl_writer_open(&recording->scribe.writer, order->path, order->raw_path, order->form,
-                            &error);
+    int rc =
+        fl_writer_open(&recording->file.writer, order->path, order->raw_path, order->form, &error);
     const bool opened = rc == 0;
     if (opened) {
         write_all(recording);
         const struct fl_recording_progress progress = fl_recording_progress(recording);
-        recording->scribe.writer->lost = progress.lost;
-        rc = fl_scribe_close(&recording->scribe, progress.rc < 0 ? progress.error.text : NULL,
-                             &frames, &error);
+        recording->file.writer->lost = progress.lost;
+        rc = fl_recording_file_close(&recording->file, progress.rc < 0 ? progress.error.text : NULL,
+                                     &frames, &error);
     }
 
     fl_monitor_enter(&recording->monitor);
     if (rc < 0)
         fail(recording, rc, &error);
-    fl_reel_clear(&recording->backlog);
+    fl_entries_clear(&recording->backlog);
     recording->unsafe_since_ns = FL_FOREVER;
     recording->progress.safe = frames;
     recording->progress.state = opened ? FL_RECORDING_CLOSED : FL_RECORDING_NEVER_OPENED;
@@ -141,26 +141,27 @@ static void *run(void *context)
 }
 
 int fl_recording_start(struct fl_recording **out, const struct fl_recording_order *order,
-                       struct fl_reel *reel, struct fl_error *error)
+                       struct fl_entries *entries, struct fl_error *error)
 {
     struct fl_recording *recording = malloc(sizeof *recording);
     if (!recording) {
-        fl_reel_clear(reel);
+        fl_entries_clear(entries);
         return fl_fail(error, -ENOMEM, "no memory for the recording");
     }
-    *recording = (struct fl_recording){.holders = 1,
+    *recording = (struct fl_recording){.refs = 1,
                                        .order = *order,
-                                       .scribe = {order->config},
+                                       .file = {order->config},
                                        .commit_due_ns = FL_FOREVER,
-                                       .backlog = *reel,
-                                       .ending = reel->frames >= order->frames,
+                                       .backlog = *entries,
+                                       .ending = entries->frames >= order->frames,
                                        .unsafe_since_ns = FL_FOREVER,
-                                       .progress.taken = reel->frames};
-    recording->lost_before = reel->first ? reel->first->shot->lost_before : order->ledger->losses;
-    for (const struct fl_reel_link *link = reel->first; link; link = link->next)
-        if (link->shot->settings)
-            count_lost_up_to(recording, link->shot);
-    *reel = (struct fl_reel){0};
+                                       .progress.taken = entries->frames};
+    recording->lost_before =
+        entries->first ? entries->first->entry->lost_before : order->ledger->losses;
+    for (const struct fl_entry_link *link = entries->first; link; link = link->next)
+        if (link->entry->settings)
+            count_lost_up_to(recording, link->entry);
+    *entries = (struct fl_entries){0};
     fl_monitor_init(&recording->monitor, false);
 
     const int rc = fl_thread_start(&recording->thread, "fl-record", run, recording, error);
@@ -173,31 +174,31 @@ int fl_recording_start(struct fl_recording **out, const struct fl_recording_orde
 
 struct fl_recording *fl_recording_hold(struct fl_recording *recording)
 {
-    recording->holders++;
+    recording->refs++;
     return recording;
 }
 
 void fl_recording_release(struct fl_recording *recording)
 {
-    if (!recording || atomic_fetch_sub(&recording->holders, 1) > 1)
+    if (!recording || atomic_fetch_sub(&recording->refs, 1) > 1)
         return;
-    fl_reel_clear(&recording->backlog);
+    fl_entries_clear(&recording->backlog);
     fl_monitor_destroy(&recording->monitor);
     free(recording);
 }
 
-void fl_recording_put(struct fl_recording *recording, struct fl_shot *shot)
+void fl_recording_put(struct fl_recording *recording, struct fl_entry *entry)
 {
-    struct fl_reel *backlog = &recording->backlog;
+    struct fl_entries *backlog = &recording->backlog;
     fl_monitor_enter(&recording->monitor);
     /* A frame that is larger than the backlog has it to itself. */
-    while (shot && !recording->ending && backlog->first &&
-           backlog->bytes + shot->bytes > (size_t)recording->order.config->record_backlog)
+    while (entry && !recording->ending && backlog->first &&
+           backlog->bytes + entry->bytes > (size_t)recording->order.config->record_backlog)
         fl_monitor_wait(&recording->monitor, FL_FOREVER);
 
-    if (!recording->ending && shot && fl_reel_add(backlog, shot)) {
-        recording->progress.taken += shot->settings != NULL;
-        count_lost_up_to(recording, shot);
+    if (!recording->ending && entry && fl_entries_add(backlog, entry)) {
+        recording->progress.taken += entry->settings != NULL;
+        count_lost_up_to(recording, entry);
         recording->ending = recording->progress.taken == recording->order.frames;
     } else if (!recording->ending) {
         fail(recording, -ENOMEM, &(struct fl_error){"there was no memory for the next frame"});

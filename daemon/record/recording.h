@@ -1,11 +1,11 @@
-/* One recording: a backlog of shots, and the thread that writes them. Counted. Any thread; only
+/* One recording: a backlog of entries, and the thread that writes them. Counted. Any thread; only
  * fl_recording_put() and fl_recording_join() wait. */
 #ifndef FL_DAEMON_RECORD_RECORDING_H
 #define FL_DAEMON_RECORD_RECORDING_H
 
 #include "daemon/accounting/ledger.h"
 #include "daemon/config/config.h"
-#include "daemon/record/reel.h"
+#include "daemon/record/entries.h"
 
 struct fl_recording_order {
     char path[PATH_MAX], raw_path[PATH_MAX]; /* the second only for two TIFF files */
@@ -33,16 +33,16 @@ struct fl_recording_progress {
 
 struct fl_recording;
 
-/* Takes what `reel` has, as its first shots, and leaves it empty. */
+/* Takes what `entries` has, as its first entries, and leaves it empty. */
 int fl_recording_start(struct fl_recording **out, const struct fl_recording_order *order,
-                       struct fl_reel *reel, struct fl_error *error);
+                       struct fl_entries *entries, struct fl_error *error);
 struct fl_recording *fl_recording_hold(struct fl_recording *recording);
 /* The last one comes after fl_recording_join(). */
 void fl_recording_release(struct fl_recording *recording);
 
-/* Waits for room. Takes its own hold. A recording that is ending ignores the shot, and NULL, for
+/* Waits for room. Takes its own hold. A recording that is ending ignores the entry, and NULL, for
  * one that could not be made, ends it with an error. */
-void fl_recording_put(struct fl_recording *recording, struct fl_shot *shot);
+void fl_recording_put(struct fl_recording *recording, struct fl_entry *entry);
 
 /* Whether all that was put before this time is safe. If not, it soon will be. */
 bool fl_recording_secure(struct fl_recording *recording, int64_t before_ns);

@@ -44,7 +44,7 @@ struct fl_peer {
 struct fl_ring {
     struct fl_daemon *daemon;
     int listener;
-    struct fl_claim claim;
+    struct fl_path_lock path_lock;
 
     struct fl_monitor monitor;
     uint64_t tickets;

@@ -77,7 +77,7 @@ static void take_frame(struct fl_peer *peer, struct fl_ring_descriptor descripto
 
     arrival.parts = 2;
     arrival.pixel_bytes = descriptor.bytes;
-    struct fl_item *frame = fl_intake_judge(intake, &arrival);
+    struct fl_message *frame = fl_intake_judge(intake, &arrival);
     if (!frame) {
         fl_buffer_release(buffer);
         return;
@@ -85,7 +85,7 @@ static void take_frame(struct fl_peer *peer, struct fl_ring_descriptor descripto
     if (frame->header.swapped)
         fl_dtype_swap(frame->header.dtype, buffer->data, buffer->data,
                       fl_shape_pixels(frame->header.shape));
-    fl_item_set_pixels(frame, buffer);
+    fl_message_set_pixels(frame, buffer);
     fl_intake_put(intake, frame);
 }
 

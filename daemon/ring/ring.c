@@ -119,7 +119,7 @@ int fl_ring_open(struct fl_ring **out, struct fl_daemon *daemon, struct fl_error
     ring->listener = -1;
     fl_monitor_init(&ring->monitor, daemon->config->spin);
 
-    const int rc = fl_claim_take(&ring->claim, path, error);
+    const int rc = fl_path_lock_take(&ring->path_lock, path, error);
     if (rc < 0)
         return rc;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -139,7 +139,7 @@ int fl_ring_listener(const struct fl_ring *ring)
 
 void fl_ring_refuse(struct fl_ring *ring)
 {
-    fl_claim_drop(&ring->claim);
+    fl_path_lock_release(&ring->path_lock);
     fl_monitor_enter(&ring->monitor);
     FOR_EACH_PEER (peer, ring)
         if (peer->role == FL_PEER_NEW || peer->role == FL_PEER_PRODUCER)
@@ -192,7 +192,7 @@ void fl_ring_close(struct fl_ring *ring)
     }
     if (ring->listener >= 0)
         close(ring->listener);
-    fl_claim_drop(&ring->claim);
+    fl_path_lock_release(&ring->path_lock);
     fl_monitor_destroy(&ring->monitor);
     free(ring);
 }

@@ -1,5 +1,5 @@
 daemon_sources += files(
-  'claim.c',
-  'coders.c',
+  'codec_threads.c',
+  'path_lock.c',
   'socket.c',
 )

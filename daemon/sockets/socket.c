@@ -76,10 +76,10 @@ static bool configure(void *zmq, const struct fl_endpoint *endpoint,
  * so that any stream of bytes would pass for it, HTTP too.
  *
  * The daemon is CURVE's server whichever side connects, so that one list of keys decides. */
-static bool guard(void *zmq, const struct fl_door *door)
+static bool guard(void *zmq, const struct fl_policy *policy)
 {
-    const struct fl_curve_key *secret = door->secret;
-    return zmq_setsockopt(zmq, ZMQ_ZAP_DOMAIN, door->domain, strlen(door->domain)) == 0 &&
+    const struct fl_curve_key *secret = policy->secret;
+    return zmq_setsockopt(zmq, ZMQ_ZAP_DOMAIN, policy->domain, strlen(policy->domain)) == 0 &&
            set_int(zmq, ZMQ_HANDSHAKE_IVL, HANDSHAKE_MS) &&
            /* So that a newcomer gets its turn among peers that are refused again and again. */
            set_int(zmq, ZMQ_BACKLOG, SOMAXCONN) &&
@@ -95,7 +95,7 @@ static bool start_watching(struct fl_socket *socket, void *context)
     char address[64];
     snprintf(address, sizeof address, "inproc://events-%p", (void *)socket);
     const int events = ZMQ_EVENT_LISTENING | ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_CONNECTED |
-                       ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_CONNECT_RETRIED | FL_LOBBY_EVENTS;
+                       ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_CONNECT_RETRIED | FL_HANDSHAKE_EVENTS;
     return zmq_socket_monitor(socket->zmq, address, events) == 0 &&
            (socket->events = zmq_socket(context, ZMQ_PAIR)) &&
            zmq_connect(socket->events, address) == 0;
@@ -116,14 +116,14 @@ static uint16_t next_event(void *events, int32_t *value)
 }
 
 /* The first event has the listener's descriptor, and is there when zmq_bind() returns. */
-static int bind_behind_door(struct fl_socket *socket, const char *address)
+static int bind_with_policy(struct fl_socket *socket, const char *address)
 {
     int32_t listener = -1;
     fl_accept_pause();
     const int rc = zmq_bind(socket->zmq, address);
     if (rc == 0)
         next_event(socket->events, &listener);
-    fl_accept_resume(listener, socket->lobby.door);
+    fl_accept_resume(listener, socket->handshakes.policy);
     return rc;
 }
 
@@ -131,11 +131,11 @@ int fl_socket_open(struct fl_socket *socket, void *context, const struct fl_endp
                    struct fl_socket_options options, struct fl_error *error)
 {
     const char *address = endpoint->address;
-    *socket =
-        (struct fl_socket){.endpoint = endpoint, .queue = options.queue, .lobby = {options.door}};
+    *socket = (struct fl_socket){
+        .endpoint = endpoint, .queue = options.queue, .handshakes = {options.policy}};
 
     if (!endpoint->connect && strncmp(address, "ipc://", 6) == 0 && address[6] != '@') {
-        const int rc = fl_claim_take(&socket->claim, address + 6, error);
+        const int rc = fl_path_lock_take(&socket->path_lock, address + 6, error);
         if (rc < 0)
             return rc;
     }
@@ -151,9 +151,9 @@ int fl_socket_open(struct fl_socket *socket, void *context, const struct fl_endp
 
     socket->zmq = zmq_socket(context, options.type);
     if (socket->zmq && configure(socket->zmq, endpoint, options) &&
-        guard(socket->zmq, options.door) && start_watching(socket, context) &&
+        guard(socket->zmq, options.policy) && start_watching(socket, context) &&
         (endpoint->connect ? zmq_connect(socket->zmq, address)
-                           : bind_behind_door(socket, address)) == 0)
+                           : bind_with_policy(socket, address)) == 0)
         return 0;
     return fl_fail(error, -EIO, "cannot %s %s: %s", endpoint->connect ? "connect to" : "bind",
                    endpoint->address, zmq_strerror(errno));
@@ -169,7 +169,7 @@ void fl_socket_close(struct fl_socket *socket, int linger_ms)
     if (socket->events)
         zmq_close(socket->events);
     socket->zmq = socket->events = NULL;
-    fl_claim_drop(&socket->claim);
+    fl_path_lock_release(&socket->path_lock);
 }
 
 static void note_connection(struct fl_socket *socket, int descriptor, bool open)
@@ -189,16 +189,17 @@ static bool count_peers(struct fl_socket *socket, int event, int value)
     if (came || went)
         note_connection(socket, value, came);
 
-    struct fl_lobby *lobby = &socket->lobby;
-    const int64_t left = lobby->left;
-    const bool failed_handshake = lobby->hung_up || lobby->fault;
-    fl_lobby_note(lobby, event, value);
+    struct fl_handshakes *handshakes = &socket->handshakes;
+    const int64_t left = handshakes->left;
+    const bool failed_handshake = handshakes->hung_up || handshakes->fault;
+    fl_handshakes_note(handshakes, event, value);
     if (went) {
-        const enum fl_parting parting = fl_duplicates_close(&lobby->door->duplicates, value);
-        socket->partings[parting] += lobby->left > left && !failed_handshake;
+        const enum fl_disconnect_cause cause =
+            fl_duplicates_close(&handshakes->policy->duplicates, value);
+        socket->disconnects_by_cause[cause] += handshakes->left > left && !failed_handshake;
     }
-    socket->peers = (int)(lobby->admitted - lobby->left);
-    return lobby->left > left;
+    socket->peers = (int)(handshakes->admitted - handshakes->left);
+    return handshakes->left > left;
 }
 
 int fl_socket_watch(struct fl_socket *socket)
@@ -212,14 +213,14 @@ int fl_socket_watch(struct fl_socket *socket)
             event == ZMQ_EVENT_DISCONNECTED || event == ZMQ_EVENT_CONNECT_RETRIED;
         socket->unretried_since_ns = unretried && socket->endpoint->connect ? fl_now_ns() : 0;
     }
-    fl_lobby_settle(&socket->lobby);
+    fl_handshakes_settle(&socket->handshakes);
     socket->disconnects += went;
 
     if (socket->unretried_since_ns && fl_now_ns() - socket->unretried_since_ns > RETRY_NS) {
         socket->unretried_since_ns = 0;
         socket->wants_reconnect = true;
         /* libzmq means to try again after any end of a connection but one of its own making. */
-        socket->partings[FL_PEER_CUT_OFF] += socket->dropped;
+        socket->disconnects_by_cause[FL_PEER_CUT_OFF] += socket->dropped;
     }
     return went;
 }

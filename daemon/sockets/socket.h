@@ -7,8 +7,8 @@
 #include <stdint.h>
 #include <zmq.h>
 
-#include "daemon/access/lobby.h"
-#include "daemon/sockets/claim.h"
+#include "daemon/access/handshakes.h"
+#include "daemon/sockets/path_lock.h"
 
 struct fl_socket_options {
     int type;
@@ -17,7 +17,7 @@ struct fl_socket_options {
     int queue;
     int64_t max_part_bytes; /* a peer that sends more is cut off */
     int io_thread;
-    struct fl_door *door;
+    struct fl_policy *policy;
 };
 
 struct fl_socket {
@@ -27,13 +27,13 @@ struct fl_socket {
 
     /* The control thread's. */
     void *events;
-    struct fl_claim claim;
-    struct fl_lobby lobby;
+    struct fl_path_lock path_lock;
+    struct fl_handshakes handshakes;
     int peers;
     int connections[FL_MAX_PEERS], connection_count; /* libzmq's descriptors */
     int64_t unretried_since_ns; /* of a connecting socket that was cut off; else 0 */
     bool dropped; /* the last event was a peer's going, and libzmq has not tried again */
-    int64_t partings[FL_PARTINGS]; /* of an input's peers */
+    int64_t disconnects_by_cause[FL_DISCONNECT_CAUSES]; /* of an input's peers */
 
     _Atomic int64_t disconnects;
     _Atomic bool wants_reconnect;

@@ -1,0 +1,30 @@
+/* Keeps what the start of a detector's series says about pixels, for the frames of that series. */
+#ifndef FL_DAEMON_INPUT_MASKS_H
+#define FL_DAEMON_INPUT_MASKS_H
+
+#include "daemon/accounting/ledger.h"
+#include "proto/dialects/dialect.h"
+#include "proto/dialects/mask.h"
+
+struct fl_masks {
+    struct fl_ledger *ledger;
+    const struct fl_endpoint *endpoint;
+
+    /* The input thread's. */
+    struct fl_optional_name name;
+    bool has_had_frame;
+    uint32_t saturated_from;
+    struct fl_mask mask;
+
+    _Atomic int64_t masked; /* pixels, in the last series; any thread reads it */
+};
+
+/* With the message that begins a series, which is a frame if the start was missed. */
+void fl_masks_begin(struct fl_masks *masks, const struct fl_reading *reading,
+                    size_t max_frame_bytes);
+/* Completes the levels in a frame's header, which may be one that is rejected. Returns the mask
+ * that it is to get, or NULL. */
+const struct fl_mask *fl_masks_apply(struct fl_masks *masks, struct fl_header *header);
+void fl_masks_destroy(struct fl_masks *masks);
+
+#endif

@@ -1,0 +1,341 @@
+#include "daemon/pipeline/intake.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "daemon/accounting/tracker.h"
+#include "daemon/oom.h"
+
+enum {
+    MAX_QUEUED_ENDS = 1024
+};
+
+struct fl_intake {
+    const struct fl_config *config;
+    struct fl_ledger *ledger;
+
+    struct fl_monitor monitor;
+    struct fl_message *queue;
+    int ends;
+    bool closed, held;
+    struct fl_arrivals arrivals; /* the pump's */
+
+    /* Patience is measured on a clock that runs only while the pump waits here. When it is held up
+     * elsewhere, so are the inputs, and the frame that is awaited may be stuck in one of them. */
+    int64_t waited_ns;
+    int64_t waiting_since_ns; /* 0 while it does not */
+
+    struct fl_tracker tracker;
+};
+
+int fl_intake_create(struct fl_intake **out, const struct fl_config *config,
+                     struct fl_ledger *ledger, struct fl_error *error)
+{
+    struct fl_intake *intake = calloc(1, sizeof *intake);
+    if (!intake)
+        return fl_fail(error, -ENOMEM, "no memory for the intake");
+    intake->config = config;
+    intake->ledger = ledger;
+    fl_tracker_init(&intake->tracker, ledger,
+                    config->reorder ? config->reorder_ms * FL_NS_PER_MS : 0);
+    fl_monitor_init(&intake->monitor, config->spin);
+    *out = intake;
+    return 0;
+}
+
+void fl_intake_destroy(struct fl_intake *intake)
+{
+    if (intake)
+        fl_monitor_destroy(&intake->monitor);
+    free(intake);
+}
+
+static int64_t patience_clock(const struct fl_intake *intake)
+{
+    return intake->waited_ns +
+           (intake->waiting_since_ns ? fl_now_ns() - intake->waiting_since_ns : 0);
+}
+
+/* A frame that was missing is among the ledger's `losses` already. */
+static void count_loss(struct fl_intake *intake, const struct fl_message *frame, enum fl_loss loss,
+                       const char *reason)
+{
+    fl_ledger_lost(intake->ledger, loss, &frame->header, reason);
+    intake->ledger->losses -= frame->missed_as != 0;
+}
+
+/* Of a frame that is open in the ledger. Its number is noted, so that nothing waits for it. */
+static void lose(struct fl_intake *intake, const struct fl_header *header, struct fl_origin origin,
+                 enum fl_loss loss, const char *reason)
+{
+    struct fl_message frame = {.header = *header, .origin = origin};
+    fl_monitor_enter(&intake->monitor);
+    fl_tracker_frame(&intake->tracker, &frame, loss, patience_clock(intake));
+    count_loss(intake, &frame, loss, reason);
+    fl_monitor_leave_changed(&intake->monitor);
+}
+
+void fl_intake_lose(struct fl_intake *intake, struct fl_message *frame, enum fl_loss loss,
+                    const char *reason)
+{
+    lose(intake, &frame->header, frame->origin, loss, reason);
+    fl_message_destroy(frame);
+}
+
+void fl_intake_reject(struct fl_intake *intake, struct fl_origin origin, enum fl_loss loss,
+                      const char *reason)
+{
+    fl_ledger_open(intake->ledger, NULL);
+    lose(intake, &(struct fl_header){0}, origin, loss, reason);
+}
+
+static bool goes_before(const struct fl_intake *intake, const struct fl_message *frame,
+                        const struct fl_ending *claimant, const struct fl_message *queued)
+{
+    if (queued->ending)
+        return queued->ending == claimant;
+    return intake->config->reorder && frame->place.run &&
+           queued->place.count_id == frame->place.count_id && frame->header.frame.present &&
+           queued->header.frame.present && frame->number < queued->number;
+}
+
+void fl_intake_put(struct fl_intake *intake, struct fl_message *frame)
+{
+    frame->transit.ready_ns = fl_now_ns();
+    fl_monitor_enter(&intake->monitor);
+    const struct fl_ending *claimant =
+        fl_tracker_frame(&intake->tracker, frame, FL_LOSS_KINDS, patience_clock(intake));
+    frame->lost_before = intake->ledger->losses;
+
+    struct fl_message **link = &intake->queue;
+    while (*link && !goes_before(intake, frame, claimant, *link))
+        link = &(*link)->next;
+    frame->next = *link;
+    *link = frame;
+    fl_monitor_leave_changed(&intake->monitor);
+}
+
+void fl_intake_end(struct fl_intake *intake, const struct fl_header *header,
+                   struct fl_origin origin)
+{
+    struct fl_message *end = NULL;
+    struct fl_ending *ending = NULL;
+    int tries = 0;
+    do {
+        end = end ? end : fl_message_create(header, origin);
+        ending = ending ? ending : malloc(sizeof *ending);
+    } while ((!end || !ending) && fl_oom_wait(&tries));
+    if (!end || !ending)
+        fl_ledger_error(intake->ledger, "an end of series was lost for want of memory");
+
+    fl_monitor_enter(&intake->monitor);
+    while (intake->ends == MAX_QUEUED_ENDS && !intake->closed)
+        fl_monitor_wait(&intake->monitor, FL_FOREVER);
+    if (end)
+        end->ending = ending;
+    if (end && ending && !intake->closed &&
+        fl_tracker_end(&intake->tracker, end, patience_clock(intake))) {
+        struct fl_message **link = &intake->queue;
+        while (*link)
+            link = &(*link)->next;
+        *link = end;
+        end->lost_before = intake->ledger->losses;
+        intake->ends++;
+    } else {
+        fl_message_destroy(end);
+        free(ending);
+    }
+    fl_monitor_leave_changed(&intake->monitor);
+}
+
+bool fl_intake_begins(struct fl_intake *intake, struct fl_header *header, struct fl_origin origin)
+{
+    if (!header->tracking.one_at_a_time ||
+        !(header->tracking.starts || header->kind == FL_MESSAGE_FRAME))
+        return false;
+
+    struct fl_header end;
+    fl_monitor_enter(&intake->monitor);
+    const bool begins = fl_tracker_begins(&intake->tracker, header, origin, &end);
+    fl_monitor_leave(&intake->monitor);
+    if (!begins)
+        return false;
+
+    if (end.kind == FL_MESSAGE_END)
+        fl_intake_end(intake, &end, origin);
+    fl_monitor_enter(&intake->monitor);
+    fl_tracker_begin(&intake->tracker, header, origin);
+    fl_monitor_leave(&intake->monitor);
+    return true;
+}
+
+static enum fl_loss loss_for(int fault)
+{
+    switch (fault) {
+    case 0:
+        return FL_LOSS_KINDS;
+    case -EPROTO:
+        return FL_REJECTED_PARTS;
+    case -EFBIG:
+        return FL_REJECTED_SIZE;
+    case -EMSGSIZE:
+        return FL_REJECTED_LENGTH;
+    default:
+        return FL_REJECTED_HEADER;
+    }
+}
+
+struct fl_message *fl_intake_admit(struct fl_intake *intake, const struct fl_header *header,
+                                   struct fl_origin origin, int fault, struct fl_error *why)
+{
+    const struct fl_config *config = intake->config;
+    enum fl_loss loss = loss_for(fault);
+
+    const int64_t others = fl_ledger_open(intake->ledger, fault ? NULL : header);
+    const int room = (config->mode == FL_MODE_SERIAL ? 1 : config->slots) + config->reorder;
+    if (loss == FL_LOSS_KINDS && config->overload == FL_OVERLOAD_DROP && others >= room)
+        loss = fl_fail(why, FL_DROPPED_OVERLOAD, "no slot was free, and --overload is drop");
+
+    struct fl_message *frame = loss == FL_LOSS_KINDS ? fl_message_create(header, origin) : NULL;
+    if (!frame && loss == FL_LOSS_KINDS)
+        loss = fl_fail(why, FL_DROPPED_MEMORY, "there is no memory");
+    if (!frame)
+        lose(intake, header, origin, loss, why->text);
+    return frame;
+}
+
+struct fl_message *fl_intake_judge(struct fl_intake *intake, const struct fl_arrival *arrival)
+{
+    const struct fl_dialect_reader reader = {FL_FORMAT_NATIVE, "",
+                                             (size_t)intake->config->max_frame_bytes};
+    const struct fl_parts parts = {
+        arrival->parts, {{arrival->header, arrival->header_length}, {NULL, arrival->pixel_bytes}}};
+    struct fl_reading reading;
+    struct fl_error why;
+
+    int rc = fl_dialect_read(&reader, &parts, &reading, &why);
+    if (rc == 0 && reading.header.kind == FL_MESSAGE_END)
+        fl_intake_end(intake, &reading.header, arrival->origin);
+    if (rc == 0 && reading.header.kind != FL_MESSAGE_FRAME)
+        return NULL;
+    if (rc == 0 && reading.pixels.codec != FL_CODEC_NONE)
+        rc = fl_fail(&why, -EINVAL, "the pixels in a cell of the ring cannot be compressed");
+    return fl_intake_admit(intake, &reading.header, arrival->origin, rc, &why);
+}
+
+/* A full window is no reason to give up while an input has yet to show what it has: the others
+ * are merely ahead, and run out of buffers until it catches up. Dropping inputs do not. */
+static bool window_has_overflowed(const struct fl_intake *intake)
+{
+    const struct fl_config *config = intake->config;
+    int frames = 0;
+    unsigned inputs = 0;
+    for (const struct fl_message *message = intake->queue; message; message = message->next) {
+        frames += !message->ending;
+        inputs |= 1U << message->origin.input;
+    }
+    const bool all_are_past = inputs >= (1U << config->inputs.count) - 1;
+    return frames > config->reorder && (all_are_past || config->overload == FL_OVERLOAD_DROP);
+}
+
+/* Of frames that have turned out to be lost ahead of all that is queued. */
+static void note_lost_ahead(struct fl_intake *intake, uint64_t frames)
+{
+    for (struct fl_message *message = intake->queue; frames && message; message = message->next)
+        message->lost_before += frames;
+}
+
+static int64_t hold_first(struct fl_intake *intake)
+{
+    const struct fl_message *first = intake->queue;
+    const uint64_t losses = intake->ledger->losses;
+    int64_t until_ns = fl_tracker_hold(&intake->tracker, first, intake->waited_ns);
+    if (until_ns != FL_NOT_AWAITED &&
+        (intake->closed || (!first->ending && window_has_overflowed(intake))))
+        until_ns = fl_tracker_hold(&intake->tracker, first, INT64_MAX);
+    note_lost_ahead(intake, intake->ledger->losses - losses);
+    return until_ns;
+}
+
+struct fl_message *fl_intake_next(struct fl_intake *intake, void (*prepare)(void *context),
+                                  void *context)
+{
+    fl_monitor_enter(&intake->monitor);
+    for (;;) {
+        const int64_t until_ns = intake->queue ? hold_first(intake) : FL_NOT_AWAITED;
+        intake->held = until_ns != FL_NOT_AWAITED;
+        if (!intake->held && (intake->queue || intake->closed))
+            break;
+
+        if (fl_arrivals_may_prepare(&intake->arrivals, fl_now_ns())) {
+            fl_monitor_leave(&intake->monitor);
+            prepare(context);
+            fl_monitor_enter(&intake->monitor);
+            continue;
+        }
+
+        intake->waiting_since_ns = fl_now_ns();
+        fl_monitor_await(&intake->monitor, &intake->arrivals,
+                         intake->held ? intake->waiting_since_ns + until_ns - intake->waited_ns
+                                      : FL_FOREVER);
+        intake->waited_ns = patience_clock(intake);
+        intake->waiting_since_ns = 0;
+    }
+
+    struct fl_message *message = intake->queue;
+    if (message) {
+        intake->queue = message->next;
+        message->next = NULL;
+        message->transit.starved_ns = intake->waited_ns;
+        message->task.more_waiting = intake->queue && !intake->queue->ending;
+    }
+    if (!message || !message->ending) {
+        if (message)
+            fl_arrivals_add(&intake->arrivals, message->received_ns);
+        fl_monitor_leave(&intake->monitor);
+        return message;
+    }
+    message->tally = message->ending->tally;
+    message->header.source = message->ending->its_source;
+    if (message->ending->announced && !message->header.frames.present)
+        message->header.frames = (struct fl_optional_integer){message->ending->announced, true};
+    free(message->ending);
+    message->ending = NULL;
+    intake->ends--;
+    fl_monitor_leave_changed(&intake->monitor);
+    return message;
+}
+
+void fl_intake_lose_taken(struct fl_intake *intake, struct fl_message *frame, enum fl_loss loss,
+                          const char *reason)
+{
+    fl_monitor_enter(&intake->monitor);
+    fl_tracker_lose(frame, intake->queue, loss);
+    note_lost_ahead(intake, !frame->missed_as);
+    count_loss(intake, frame, loss, reason);
+    fl_monitor_leave(&intake->monitor);
+    fl_message_destroy(frame);
+}
+
+void fl_intake_close(struct fl_intake *intake)
+{
+    fl_monitor_enter(&intake->monitor);
+    intake->closed = true;
+    fl_monitor_leave_changed(&intake->monitor);
+}
+
+bool fl_intake_is_waiting(struct fl_intake *intake)
+{
+    fl_monitor_enter(&intake->monitor);
+    const bool held = intake->held;
+    fl_monitor_leave(&intake->monitor);
+    return held;
+}
+
+bool fl_intake_has_messages(struct fl_intake *intake)
+{
+    fl_monitor_enter(&intake->monitor);
+    const bool has_messages = intake->queue;
+    fl_monitor_leave(&intake->monitor);
+    return has_messages;
+}

@@ -1,0 +1,50 @@
+#include "daemon/pipeline/message.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct fl_message *fl_message_create(const struct fl_header *header, struct fl_origin origin)
+{
+    struct fl_message *message = malloc(sizeof *message + header->meta_length);
+    if (!message)
+        return NULL;
+    *message = (struct fl_message){.header = *header, .origin = origin, .received_ns = fl_now_ns()};
+    if (header->meta)
+        message->header.meta = memcpy(message->meta, header->meta, header->meta_length);
+    /* These are the daemon's to give, whatever the sender wrote. */
+    message->header.seq.present = message->header.results.present = false;
+    if (header->beam.present)
+        message->task.beam = header->beam.value ? FL_BEAM_TOLD_ON : FL_BEAM_TOLD_OFF;
+    zmq_msg_init(&message->part);
+    return message;
+}
+
+void fl_message_set_pixels(struct fl_message *message, struct fl_buffer *buffer)
+{
+    const bool in_part = zmq_msg_size(&message->part) > 0;
+    message->buffer = buffer;
+    message->transit.filling_ns = fl_now_ns();
+    message->task.input = in_part ? zmq_msg_data(&message->part) : buffer->data;
+    message->task.input_view = in_part ? message->task.input : buffer->view;
+}
+
+void fl_message_release_pixels(struct fl_message *message)
+{
+    zmq_msg_close(&message->part);
+    zmq_msg_init(&message->part);
+    fl_buffer_release(message->buffer);
+    message->buffer = NULL;
+}
+
+void fl_message_destroy(struct fl_message *message)
+{
+    if (!message)
+        return;
+    fl_message_release_pixels(message);
+    fl_buffer_release(message->task.result);
+    fl_plan_release(message->task.plan);
+    free(message->task.step_ns);
+    for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
+        fl_capture_release(message->captures[kind]);
+    free(message);
+}

@@ -1,0 +1,142 @@
+#include "daemon/record/entry.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "daemon/pipeline/result.h"
+
+/* Words and lists are left to the header. */
+struct gatherer {
+    struct fl_reporter reporter;
+    int count;
+    struct fl_figure figures[FL_MAX_FIGURES];
+};
+
+static void gather_number(struct fl_reporter *reporter, const char *name, double value)
+{
+    struct gatherer *gatherer = (struct gatherer *)reporter;
+    if (gatherer->count == FL_MAX_FIGURES)
+        return;
+    struct fl_figure *figure = &gatherer->figures[gatherer->count++];
+    snprintf(figure->name, sizeof figure->name, "%s", name);
+    figure->value = value;
+}
+
+static void gather_flag(struct fl_reporter *reporter, const char *name, bool value)
+{
+    gather_number(reporter, name, value);
+}
+
+static void pass_word(struct fl_reporter *reporter, const char *name, const char *word)
+{
+    (void)reporter, (void)name, (void)word;
+}
+
+static void pass_list(struct fl_reporter *reporter, const char *name, const float *values,
+                      int count)
+{
+    (void)reporter, (void)name, (void)values, (void)count;
+}
+
+/* A take that still points into the message, and into this. */
+struct draft {
+    struct fl_take take;
+    struct gatherer gatherer;
+    char headers[FL_TRACKS][FL_MAX_RESULT_HEADER_BYTES];
+};
+
+static void draft_frame(struct draft *draft, struct fl_passage passage, unsigned tracks)
+{
+    const struct fl_message *frame = passage.message;
+    const struct fl_header *header = &frame->header;
+    const struct fl_task *task = &frame->task;
+    const struct fl_picture *picture = &task->plan->program->pictures[0];
+    const struct fl_result result =
+        fl_result_of_frame(draft->headers[FL_TRACK_RESULTS], frame, 0, passage.seq, passage.record);
+    draft->gatherer.reporter =
+        (struct fl_reporter){gather_number, pass_word, pass_list, gather_flag, frame->advice};
+    fl_program_report(task->plan->program, (const struct fl_tally *)task->result->data,
+                      &draft->gatherer.reporter);
+
+    draft->take = (struct fl_take){
+        .images[FL_TRACK_RESULTS] = {picture->shape, picture->dtype, NULL, result.header,
+                                     result.fields.levels.ones_are_invalid},
+        .numbers =
+            {
+                [FL_TAKE_FRAME] = header->frame.present ? header->frame.value : -1,
+                [FL_TAKE_TIME_NS] = header->time_ns.present ? header->time_ns.value : -1,
+                [FL_TAKE_RECEIVED_NS] = fl_date_ns() - (fl_now_ns() - frame->received_ns),
+                [FL_TAKE_SEQ] = passage.seq,
+                [FL_TAKE_GENERATION] = task->plan->settings->generation,
+                [FL_TAKE_LOST] = task->lost,
+                [FL_TAKE_CLIPPED] = task->clipped,
+                [FL_TAKE_NON_FINITE] = task->non_finite,
+            },
+        .figure_count = draft->gatherer.count,
+    };
+    if (tracks >> FL_TRACK_RESULTS & 1)
+        draft->take.images[FL_TRACK_RESULTS].pixels = result.buffer->data + result.offset;
+    if (tracks >> FL_TRACK_RAW & 1) {
+        struct fl_text text = fl_text_over(draft->headers[FL_TRACK_RAW], sizeof *draft->headers);
+        (void)fl_header_open(&text, header); /* cannot refuse names that it has parsed */
+        fl_text_add(&text, "}");
+        draft->take.images[FL_TRACK_RAW] = (struct fl_take_image){
+            header->shape, header->dtype, task->input, text.data, header->levels.ones_are_invalid};
+    }
+}
+
+/* Copies behind what is used of `room`. Without one, it only adds up the bytes. */
+static const void *stow(char *room, size_t *used, const void *from, size_t bytes)
+{
+    const size_t at = FL_ROUND_UP(*used, sizeof(max_align_t));
+    *used = at + bytes;
+    return room ? memcpy(room + at, from, bytes) : from;
+}
+
+static size_t stow_images(char *room, size_t used, struct fl_take *take)
+{
+    for (struct fl_take_image *image = take->images; image < take->images + FL_TRACKS; image++) {
+        if (image->header)
+            image->header = stow(room, &used, image->header, strlen(image->header) + 1);
+        if (image->pixels)
+            image->pixels = stow(room, &used, image->pixels, fl_take_image_bytes(image));
+    }
+    return used;
+}
+
+struct fl_entry *fl_entry_create(struct fl_passage passage, unsigned tracks,
+                                 const struct fl_set_label *label)
+{
+    struct draft draft;
+    draft.gatherer.count = 0;
+    if (passage.record)
+        draft_frame(&draft, passage, tracks);
+    else
+        draft.take = (struct fl_take){
+            .images[FL_TRACK_RESULTS].header =
+                fl_result_of_end(draft.headers[0], passage.message, passage.seq).header};
+
+    const size_t figure_bytes = draft.gatherer.count * sizeof(struct fl_figure);
+    const size_t bytes = stow_images(NULL, sizeof(struct fl_entry) + figure_bytes, &draft.take);
+    struct fl_entry *entry = malloc(bytes);
+    if (!entry)
+        return NULL;
+    *entry = (struct fl_entry){
+        1,      bytes,     passage.message->lost_before, passage.message->missed_as, NULL,
+        *label, draft.take};
+    if (passage.record)
+        entry->settings = fl_settings_hold(passage.message->task.plan->settings);
+    entry->take.figures = memcpy(entry->figures, draft.gatherer.figures, figure_bytes);
+    stow_images((char *)entry, sizeof *entry + figure_bytes, &entry->take);
+    return entry;
+}
+
+void fl_entry_release(struct fl_entry *entry)
+{
+    if (!entry || atomic_fetch_sub(&entry->refs, 1) > 1)
+        return;
+    fl_settings_release(entry->settings);
+    free(entry);
+}

@@ -1,0 +1,32 @@
+/* A copy of a frame or of an end of series, for recordings. It borrows nothing from the frame path,
+ * so that a slow disk keeps no buffer from an input or a reader. Immutable and counted. */
+#ifndef FL_DAEMON_RECORD_ENTRY_H
+#define FL_DAEMON_RECORD_ENTRY_H
+
+#include "daemon/calibration/set.h"
+#include "daemon/pipeline/message.h"
+#include "proto/recording/writer.h"
+
+struct fl_entry {
+    _Atomic int refs;
+    size_t bytes;
+    uint64_t lost_before, missed_as; /* as of its message */
+    struct fl_settings *settings;    /* NULL for an end, whose header is that of the results */
+    struct fl_set_label label;
+    struct fl_take take;
+    struct fl_figure figures[]; /* and behind them, what else `take` points to */
+};
+
+/* A message that the outputs have had. */
+struct fl_passage {
+    const struct fl_message *message;
+    int64_t seq;
+    const struct fl_frame_record *record; /* NULL for an end */
+};
+
+/* Copies the pixels of these tracks. Returns NULL without memory. */
+struct fl_entry *fl_entry_create(struct fl_passage passage, unsigned tracks,
+                                 const struct fl_set_label *label);
+void fl_entry_release(struct fl_entry *entry);
+
+#endif

@@ -1,0 +1,23 @@
+/* Hands entries to a writer, with the settings that made them. For one thread, which may block. */
+#ifndef FL_DAEMON_RECORD_FILE_H
+#define FL_DAEMON_RECORD_FILE_H
+
+#include "daemon/config/config.h"
+#include "daemon/record/entry.h"
+
+/* Starts zeroed, but for the first two. */
+struct fl_recording_file {
+    const struct fl_config *config;
+    struct fl_writer *writer;
+    struct fl_settings *settings; /* of the last frame */
+    char *description;
+    int64_t calibrated_at;
+};
+
+int fl_recording_file_add(struct fl_recording_file *file, const struct fl_entry *entry,
+                          struct fl_error *error);
+/* As the writer's `close`. */
+int fl_recording_file_close(struct fl_recording_file *file, const char *trouble, int64_t *frames,
+                            struct fl_error *error);
+
+#endif
