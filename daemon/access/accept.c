@@ -10,6 +10,20 @@
 #include "base/common.h"
 #include "daemon/config/config.h"
 
+/** reference: access Limits on connections
+ *
+ * | Limit | What happens beyond it |
+ * |---|---|
+ * | 256 connections to an input, an output or regulation | The new connection is closed. The peer's ZeroMQ keeps its queue and tries again. |
+ * | 256 connections to control | A connection of the program that has the most is closed, so that a new client gets in. Over TCP, it is a connection from the address that has the most. |
+ * | 10 s for the handshake | The connection is closed. |
+ * | The limit on open files minus 64, or minus an eighth if the limit is below 512 | New peers are refused, including those of the live page and the ring. The remaining files are reserved for control and for the daemon's own use. |
+ *
+ * A connection to an input takes two open files. The daemon raises its soft limit on open files to
+ * the hard limit. If that is too low for its sockets, it does not start, and says what limit it
+ * needs.
+ */
+
 enum {
     /* The last descriptors are for control and for the daemon's files: an eighth, up to this. */
     MOST_RESERVED = 64,

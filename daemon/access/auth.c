@@ -9,6 +9,40 @@
 #include "daemon/access/accept.h"
 #include "daemon/log.h"
 
+/** reference: access Keys and addresses
+ *
+ * `fluorod-ctl keygen NAME` writes a secret key, `NAME.key_secret`, and a public key, `NAME.key`.
+ * They are the CURVE certificates of CZMQ and pyzmq. A secret key stays on the host where it was
+ * made. Copy the daemon's public key to each client, and each client's public key to the daemon.
+ *
+ * These options work on every endpoint and on the control address:
+ *
+ * | Option | Given to | Meaning |
+ * |---|---|---|
+ * | `allow-keys=PATH` | the daemon, which also needs `--key` | Encrypts the connection, and admits only these keys. PATH is a directory of `.key` files, or one file into which any number of them are joined. |
+ * | `allow-from=NETWORK` | the daemon | Admits only this address or network, such as `10.1.2.3`, `10.1.0.0/16` or `fd00::/8`. It may be given up to 16 times. Together with keys, a peer must satisfy both. |
+ * | `key=FILE,daemon-key=FILE` | a client | The client's secret key and the daemon's public key. |
+ *
+ * Each endpoint has its own list, so a viewer's key need not open the control socket. All of
+ * fluorod's clients take these options, also in `FLUOROD_CONTROL`, and ignore the options that are
+ * meant for the daemon. The daemon is always the CURVE server, even where it connects, so plain
+ * pyzmq needs just this:
+ *
+ * ```python
+ * socket.curve_publickey, socket.curve_secretkey = zmq.auth.load_certificate("alice.key_secret")
+ * socket.curve_serverkey, _ = zmq.auth.load_certificate("daemon.key")
+ * ```
+ *
+ * A reload reads the keys of every `allow-keys=` again. A key that you have removed loses control
+ * at once. It keeps a data connection until that connection ends or the daemon restarts, because
+ * libzmq cannot disconnect a single peer.
+ *
+ * The daemon and `--check` refuse a control address without `allow-keys=` unless its host is in
+ * `127.0.0.0/8`, or is `[::1]`, `localhost` or `lo`. They also refuse `--http-control` anywhere but
+ * on loopback, because its token would travel unencrypted. `--insecure` permits both. `allow-from=`
+ * is not enough for either, because an address does not say who is using that host.
+ */
+
 enum {
     KEY_BYTES = 32
 };

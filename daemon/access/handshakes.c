@@ -2,6 +2,23 @@
 
 #include "base/common.h"
 
+/** reference: access Refused peers
+ *
+ * Under `access`, `status` lists each endpoint that has `allow-from=` or `allow-keys=`, and any
+ * other endpoint once it has refused a peer. `/metrics` has the count as
+ * `fluorod_access_refused_total`. The log gives the peer's address and the reason, at most once in
+ * 10 s for each endpoint. If a peer fails before it has proven its key, it may be gone before its
+ * address can be read.
+ *
+ * When one of fluorod's clients is refused, it fails with the cause: `PermissionError` or
+ * `ControlError` in Python, and `-EACCES` in C. You have to open it again. A sender that had frames
+ * in its queue also fails to close.
+ *
+ * A plain ZeroMQ sender is not told. If it is refused for its user or its address, it keeps its
+ * queue and tries again ten times a second. If it is refused by an endpoint that has keys or that
+ * connects, it may discard its queue.
+ */
+
 /* No event has the peer's address, so it is known only if the connection outlasts this call. */
 static void note_arrival(struct fl_handshakes *handshakes, int descriptor)
 {

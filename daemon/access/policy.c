@@ -11,6 +11,32 @@
 #include "base/common.h"
 #include "daemon/log.h"
 
+/** reference: access introduction
+ *
+ * This page has the exact rules for who may connect to the daemon. [Running a
+ * service](../service.md#let-others-in) shows how to set up the common cases.
+ *
+ * By default, the daemon listens on loopback and on a control socket that only its own user can
+ * reach. The loopback sockets and the live page admit only those who may use the control socket.
+ * All checks are made when a peer connects, so they cost nothing for each frame.
+ */
+
+/** reference: access What each socket allows
+ *
+ * | Socket | What an admitted peer can do | Who is admitted |
+ * |---|---|---|
+ * | control | See frames, change the chain and the calibration, delete calibration sets, and record until the disk is full. It cannot make the daemon read a path, or write outside `--state-dir` and `--record-dir`. | Whoever may write to the socket file, or has an allowed key. |
+ * | an input | Add frames to the stream and to a calibration in progress, end a series, and use up memory with a message of very many parts. | With `allow-from=` or `allow-keys=`, the peers named there. Otherwise [local users](#users-of-this-host) on loopback, and anyone on other addresses. |
+ * | a `pub` output or `pub` regulation | See every result or request. | The same as for an input. |
+ * | a `push` or `req` output, or `push` regulation | Also take messages away from other readers. On an output, stop the stream by not reading. | The same as for an input. |
+ * | the [ring](ring.md) | Send frames and see results. | Whoever may write to the socket file. |
+ * | the [live page](http.md) | See frames, settings and counts. With the token of `--http-control`, change settings. Nothing is encrypted. | Local users on loopback, and anyone on other addresses. |
+ * | `/metrics` and `/healthz` | See the counts, the chain and the endpoints, but no image and no text from a sender. | Anyone who can reach the port. |
+ *
+ * Every ZeroMQ socket speaks only ZMTP 3, the protocol of ZeroMQ 4 and later. Older versions have
+ * no handshake, so a web browser could pass for a peer.
+ */
+
 #define REPORT_NS (10 * FL_NS_PER_S)
 #define NOT_IN_ALLOW_FROM "its address is not in allow-from"
 #define OUT_OF_DESCRIPTORS "the daemon is near its limit on open files"

@@ -15,6 +15,30 @@
 
 #include "base/common.h"
 
+/** reference: access Users of this host
+ *
+ * The daemon creates its sockets, its state and its recordings with its umask, but never gives any
+ * rights to users outside its group.
+ *
+ * Loopback sockets and abstract sockets (`ipc://@name`) have no file, and therefore no permissions.
+ * Unless such an endpoint has `allow-from=` or `allow-keys=`, the daemon asks the kernel which user
+ * owns the other end. It does so also on endpoints that it connects itself. It admits:
+ *
+ * - root and its own user;
+ * - any user who may use the control socket, going by the current modes and ACLs of that file and
+ *   of the directories above it;
+ * - if the control socket has no file, the daemon's group, provided that the umask lets the group
+ *   write. The service's umask does.
+ *
+ * A user's groups are those in the user database, as `id USER` shows them. A group that only one
+ * process was given, for example by `SupplementaryGroups=`, does not count. A peer that has been
+ * admitted stays connected even if its rights change.
+ *
+ * A tunnel or a proxy counts as the user who runs it, so one that runs as root lets everyone in.
+ * The owner of a TCP socket is looked up through the kernel's `sock_diag`. Where that is missing,
+ * the daemon reads `/proc/net/tcp`, which takes some milliseconds for each connection.
+ */
+
 #define MEMBERSHIP_NS FL_NS_PER_S
 
 enum {

@@ -10,6 +10,25 @@
 #include "base/text.h"
 #include "proto/files/hdf5_objects.h"
 
+/** reference: files Missing data in HDF5
+ *
+ * The HDF5 library silently returns a fill value for data that is not there. fluorod refuses the
+ * file instead, in each of these cases:
+ *
+ * - A link leads nowhere.
+ * - An external raw file is missing or too short.
+ * - A frame has a chunk that was never written. You can still load the darks of a scan that was cut
+ *   short, and a defect map needs only the chunks in which it marks something.
+ * - A virtual dataset has a source that is missing, too short or partly unwritten, or it has pixels
+ *   that are mapped to no source.
+ * - A DECTRIS master file announces more frames than exist. Name its data files to read those that
+ *   do.
+ *
+ * Gaps that are the same in every frame are accepted if the virtual dataset fills them with all
+ * ones or NaN, or if you give the option `gaps`. HDF5 keeps no record of unwritten parts within one
+ * chunk, or within a dataset without chunks, so fluorod cannot find those.
+ */
+
 enum {
     MAX_DEPTH = 8 /* of virtual datasets made of virtual datasets */
 };

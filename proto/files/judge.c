@@ -6,6 +6,34 @@
 #include "base/common.h"
 #include "proto/files/stack.h"
 
+/** reference: files Averaging
+ *
+ * All frames of all files that you give for a dark, a flat or a gain map are averaged with equal
+ * weights, in double precision. They must have the same size.
+ *
+ * A gain map holds factors. What some manufacturers call a gain image is an exposure, so load that
+ * as a flat. A `uint16` gain map is in fixed point with 14 fraction bits, where 0 marks a defect,
+ * and it must be a single frame.
+ *
+ * A pixel's mean leaves out the frames in which it has no data. That is so if it is NaN or
+ * infinite, if it matches the daemon's `--invalid`, if it has all of 32 bits set, or if it has all
+ * bits set in a DECTRIS master file or in a recording that marks such pixels. A pixel that has no
+ * data in any frame becomes NaN.
+ *
+ * If the mean levels of the frames differ by more than noise explains, the stack is refused in the
+ * following cases, unless a file has the option `force`:
+ *
+ * | Error | Condition |
+ * |---|---|
+ * | A dark is lit | The brightest frame exceeds the dimmest by both 5 % and 328 counts, or by both 50 % and three times a pixel's noise. |
+ * | A flat is unlit | The dimmest frame is below 40 % of the mean level. |
+ * | The gains differ | The levels span more than 25 % of their mean. |
+ *
+ * These rules also refuse a JUNGFRAU pedestal or gain file, because its planes G0, G1 and G2 must
+ * not be averaged. Select G0 with `channel=0`. After averaging, the daemon [checks the mean
+ * itself](calibration.md).
+ */
+
 #define FEWEST_PIXELS 16 /* that tell a level from noise */
 #define LIT_COUNTS (0.005 * UINT16_MAX)
 

@@ -9,6 +9,29 @@
 #include "base/text.h"
 #include "proto/files/words.h"
 
+/** reference: files Axes and channels
+ *
+ * The last two axes of an array are taken as rows and columns, and all axes before them count
+ * frames, unless the file or the option `axes` says otherwise. That option has one letter for each
+ * axis: `y`, `x`, `t` for frames and `c` for channels. For example, a stack of sinograms is
+ * `axes=ytx`.
+ *
+ * Channels, such as the thresholds of a counting detector, are never mixed. If a file has several,
+ * you must select one with `channel`. In a file without channels, that option selects along the
+ * last of the frame axes, so in a plain stack it selects one frame.
+ *
+ * A file can state its axes in these ways:
+ *
+ * - In HDF5, by the attribute `axes` of the dataset or its NXdata group, or by dimension labels.
+ *   Names such as `x`, `y`, `channel`, `threshold`, `theta`, `rotation_angle` and `time` are
+ *   understood.
+ * - In a DECTRIS file with four axes, the second axis holds the thresholds, and the dataset
+ *   `channel` names them.
+ * - In TIFF, by the description that ImageJ, OME or tifffile writes. A channel axis counts only if
+ *   there is also a frame axis, because these programs often label a plain stack as channels.
+ * - A last axis of up to 4 elements that follows two longer axes holds channels.
+ */
+
 enum {
     MOST_COLOURS = 4
 };

@@ -9,6 +9,67 @@
 #include "proto/files/formats.h"
 #include "proto/files/sheet.h"
 
+/** reference: files Text and CSV
+ *
+ * x counts columns from the left, and y counts rows from the top. A range includes both of its
+ * ends.
+ *
+ * | Line | What it marks |
+ * |---|---|
+ * | `12 40`, `12,40`, `(12; 40)`, `x=12 y=40`, `row 40 col 12` | One pixel. |
+ * | `row 7`, `* 7` | One row. |
+ * | `columns 3, 9-11` | Four columns. |
+ * | `column 1277 rows 0-999`, `1277 0..999` | Part of a column. |
+ * | `10-19 20 to 29` | A rectangle. |
+ *
+ * - Fields may be quoted. They are separated by spaces, tabs, commas, semicolons or `|`.
+ * - A comment starts with `#` or `//`, or with `%` or `!` at the start of a line. Titles above the
+ *   first entry, notes after an entry, and empty rows are skipped.
+ * - A number may be written `12.0` or `1.2e+01`. If it is alone in its field, it may also be `12,0`
+ *   or `1,277`.
+ * - Text must be UTF-8, or UTF-16 with a byte-order mark, and may have any line ending. Any other
+ *   encoding needs the option `encoding`.
+ *
+ * ### Tables
+ *
+ * A header line starts a table, whose columns may come in any order:
+ *
+ * | Heading | What the column holds |
+ * |---|---|
+ * | `x`, `col` or `column`, and `y` or `row`, also as in `Pixel X` or `row_index` | A number, a range or `*`. |
+ * | `width`, `height` | The size of a rectangle. |
+ * | `x end`, `xmax`, `last row` and the like | The last column or row of a rectangle. |
+ * | only `rows`, or only `columns` | Whole rows or columns. |
+ * | `id`, `note`, `date`, `gain`, `value` and the like | Anything. It is ignored. |
+ * | `type`, `kind`, `class` | A word such as `hot`. A number is refused, and so is a word such as `column` or `cluster` in the entry of a single pixel. |
+ *
+ * Any other heading, such as `length`, is refused, because it might change what an entry means. The
+ * header may be in a comment, as `numpy.savetxt` writes it. The words `row, col` or `y x` in a
+ * title also set the order of the coordinates.
+ *
+ * ### Counting from 1
+ *
+ * Coordinates count from 1 if a comment, title or heading says `1-based`, `one-indexed`, `counted
+ * from 1` or `base=1`. If it only hints at that, you have to decide with the option `base`.
+ * Examples of such hints are `the first pixel is 1,1`, `MATLAB`, `FITS`, a comment `columns 1..64`,
+ * and `starting from 1 March`.
+ *
+ * ### Ambiguous lines
+ *
+ * A line that can be read in two ways is refused, and the error gives its number:
+ *
+ * | The file has | What to do |
+ * |---|---|
+ * | `2.000`, `2,000` or `10:20` | Write a plain number, or a range such as `10-19`. |
+ * | Three or more numbers on a line, and no header | Add a header. |
+ * | An empty coordinate | Write a number or `*`. |
+ * | Two headings of unknown meaning | Give `order`. |
+ * | Unnamed pairs under a title that names rows first, such as `Y/X`, `rows, cols` or `r c` | Give `order`. |
+ * | A first line `0,1`, as pandas writes for columns without names | Put `x,y` above it or in its place. |
+ * | A title such as `Panel 7`, which could be a mistyped entry | Put `#` before it. |
+ * | `#1,12,40` under the header `id,x,y` | Remove the `#`, or put a space after it. |
+ */
+
 enum {
     MAX_SPANS = 128,
     NOT_AN_ENTRY = 1,

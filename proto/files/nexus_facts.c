@@ -6,6 +6,24 @@
 #include "base/common.h"
 #include "proto/files/nexus.h"
 
+/** reference: files Scans
+ *
+ * A NeXus scan marks each frame with an `image_key`: 0 for a projection, 1 for a flat and 2 for a
+ * dark.
+ *
+ * | Command | Frames that it takes |
+ * |---|---|
+ * | loading a dark or a flat | Those with key 2 or key 1. |
+ * | `fluorod-client send` | All frames. Each has its key in `meta.image_key`. |
+ * | `fluorod-client process` | The projections. It corrects each scan with its own darks and flats, also in the Data Exchange layout, unless a flag or `--set` gives others. |
+ *
+ * fluorod looks for the `image_key` next to every link to the dataset, and then for one of the
+ * right length in the same entry. The keys apply even if you name the dataset yourself. A file is
+ * refused if the `image_key` next to the dataset has the wrong length. It is also refused if no
+ * keys fit a dataset called `data`, and the entry has keys of another length that belong to no
+ * other `data`.
+ */
+
 enum {
     MAX_KEYS = 1 << 24
 };

@@ -8,6 +8,34 @@
 #include "base/text.h"
 #include "proto/files/nexus.h"
 
+/** reference: files HDF5
+ *
+ * `FILE:/PATH` names a dataset, or a group to search. Without a path, the whole file is searched.
+ * The first of the following that exists is used, and if several fit equally well, the error lists
+ * them.
+ *
+ * 1. The raw frames of a [recording](formats.md), or else its results.
+ * 2. A dataset that is named for the purpose: `data_dark` or `dark` for a dark, `data_white`,
+ *    `data_flat` or `flat` for a flat, `gain` for a gain map, and `pixel_mask` for defects and
+ *    masks.
+ * 3. The only dataset `data` that has an `image_key` in the same group.
+ * 4. The dataset that NeXus's attributes `default` and `signal` lead to, or `/entry/data`, or
+ *    `/exchange/data`. All numbered data files of a DECTRIS master file form one series.
+ * 5. The only stack, or else the only image. Matrices of up to 4 x 4 and tables of up to 4 columns
+ *    do not count as images.
+ *
+ * A gain map, a defect map or a mask is found only by rule 1, by rule 2, or as the only image. If a
+ * scan holds some kinds of reference but not the one that you load, its projections are not used
+ * instead.
+ *
+ * In a `pixel_mask`, only the low 16 bits count, unless you give `bits`. Bit 0 marks the gaps
+ * between modules, so `--mask scan.nxs,bits=1 --defects scan.nxs,bits=0xfffe` separates gaps from
+ * defects.
+ *
+ * Deflate and bitshuffle with LZ4 are built in. `fluorod-client` also has the other usual filters.
+ * For those, the daemon and `fluorod-ctl` need plugins in `HDF5_PLUGIN_PATH`.
+ */
+
 enum {
     MAX_DEPTH = 8,      /* of groups that point to groups */
     LARGEST_MATRIX = 4, /* or width of a table */

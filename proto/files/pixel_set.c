@@ -8,6 +8,25 @@
 #include "proto/files/recognise.h"
 #include "proto/files/words.h"
 
+/** reference: files Defects and masks
+ *
+ * Defects and masks can be images or lists, and several files are combined. In an image, a pixel is
+ * bad if it is NaN or not 0 in any frame. A map that marks more than half of the pixels is refused,
+ * because it is probably inverted.
+ *
+ * | List | How it is read |
+ * |---|---|
+ * | An array of two columns | Each row is x and y. For the result of `numpy.argwhere`, give `order=yx`. An array of two rows, as from `numpy.nonzero`, always needs `order`. |
+ * | A matrix as text | Each line is a row of pixels, with at least five cells of 0 or 1. It is read as an image. |
+ * | areaDetector JSON | Each `"Pixel": [x, y]` in `"Bad pixels"` is a defect. `Set`, `Replace` and `Median` are ignored, because the `defect` stage repairs all defects in the same way. |
+ * | `.bpm.xml` | `SizeX` and `SizeY` give the size. The entries of `BadPixels` and `UserDefinedBadPixels` have `X` and `Y`. Those of `BadRows` and `BadColumns` have a `Y` or an `X`, or a number as their text. |
+ * | Text and CSV | See [below](#text-and-csv). |
+ *
+ * A list that states no size fits every frame that is large enough to hold its pixels. `load` warns
+ * if the most recent frame would not fit the new list or image, because such frames are rejected
+ * from then on.
+ */
+
 static int parse_text(struct fl_rects *rects, char *text, const struct fl_spec *spec,
                       struct fl_error *error)
 {

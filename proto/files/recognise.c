@@ -7,6 +7,39 @@
 #include "base/common.h"
 #include "proto/files/formats.h"
 
+/** reference: files Formats
+ *
+ * Every program reads the first six formats. Only `fluorod-client` reads the others, so use its
+ * `load` or `process` command to make references from them. For some formats the Python package
+ * needs an extra, as in `pip install './clients/python[hdf5,formats]'`.
+ *
+ * | Format | Python extra | What is supported |
+ * |---|---|---|
+ * | TIFF | `codecs`, for LZW and packed samples | Classic and BigTIFF, both byte orders, strips and tiles, and the usual compressions. Integers of 1 to 32 or 64 bits, packed or not, signed or not, and floats of 16, 32 or 64 bits. Many pages, and ImageJ and OME stacks, even those with a single directory. |
+ * | `.npy` | | Versions 1 to 3. Booleans, integers and floats, both byte orders, C and Fortran order. |
+ * | `.npz` | | `FILE:NAME` selects an array. Without a name, fluorod takes the array `dark`, `flat` or `gain` when it loads that reference, or else the only array. |
+ * | `.his` | | PerkinElmer, Varex and Elekta: 16-bit, 32-bit and double, with any number of frames. |
+ * | HDF5 | `hdf5` | See [below](#hdf5). |
+ * | raw | | Pixels row after row. What follows `skip` must be a whole number of frames. |
+ * | DICOM | `dicom` | One frame or many. JPEG needs one of pydicom's decoders, which the error message names. |
+ * | MRC | | Modes 0, 1, 2, 6 and 12, in both byte orders. |
+ * | EDF, CBF, SMV, SPE, Fit2D mask | `formats` | Read through fabio, with any number of frames. |
+ * | PNG, PGM | `formats` | Grey images of up to 16 bits, one in each file. |
+ *
+ * The format is recognised from the content. Only MRC, SPE, and DICOM without a preamble need their
+ * usual file extension. Colour images are refused, and the thumbnails in a TIFF file are skipped. A
+ * TIFF file is refused if its first image is a thumbnail with the real image in a SubIFD, or if a
+ * page is a volume (ImageDepth).
+ *
+ * A scale that the file states is applied. That is DICOM's rescale or modality LUT, which gives
+ * float32, and ImageJ's straight-line calibration, which ImageJ also uses to store signed pixels.
+ * Settings that only concern display are ignored: orientation, min-is-white, MONOCHROME1, windows,
+ * palettes and ImageJ's other curves.
+ *
+ * When `fluorod-client` sends pixels of a type that the daemon does not take, it converts floats to
+ * float32, and integers to int32 or uint32.
+ */
+
 enum {
     HAS_NAMES = 1,
     HAS_AXES = 2,

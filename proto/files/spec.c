@@ -9,6 +9,49 @@
 #include "base/common.h"
 #include "base/text.h"
 
+/** reference: files introduction
+ *
+ * This page describes the files that fluorod can read frames and references from. The same rules
+ * apply to the daemon's flags `--dark`, `--flat`, `--gain`, `--defects` and `--mask`, to
+ * `fluorod-ctl load`, and to `fluorod-client`.
+ *
+ * ```sh
+ * fluorod-ctl load dark dark-1.tif dark-2.tif
+ * fluorod-ctl load flat scan.h5:/exchange/data_white
+ * fluorod-ctl load dark dark.raw,size=2048x2048,type=uint16,skip=512
+ * fluorod-ctl load mask good-pixels.npz,invert
+ * fluorod-ctl load defects factory.bpm.xml new-defects.csv
+ * fluorod-client send master.h5,channel=threshold_1
+ * ```
+ *
+ * If a file cannot be used, nothing changes, and the error names the file and the cause. fluorod
+ * never makes up pixels: it refuses a file that is truncated, or that has fewer frames than it
+ * announces.
+ */
+
+/** reference: files Naming a file
+ *
+ * Write a file as `PATH[:DATASET][,OPTION...]`. A file's name may itself contain commas and colons,
+ * because the longest beginning of the text that exists on disk is taken as the path.
+ *
+ * | Option | Applies to | Meaning |
+ * |---|---|---|
+ * | `size=WIDTHxHEIGHT` | all files | The frame size of a raw file or a list. An image is refused unless it has this size. |
+ * | `type=TYPE` | raw files | `uint8` to `uint64`, `int8` to `int64`, `float16` to `float64`, `bool`, or NumPy's code for one of them. With this option, any file is read as raw. |
+ * | `endian=little\|big` | raw files | The byte order. The default is `little`. |
+ * | `skip=BYTES` | raw files | The length of a header before the first frame. |
+ * | `channel=NAME` | images | Selects one [channel](#axes-and-channels), by its name or by its number from 0. |
+ * | `axes=LETTERS` | HDF5, NumPy, `.his`, raw | Says what [each axis](#axes-and-channels) is. |
+ * | `key=0\|1\|2\|3\|all` | HDF5 | Selects the frames with this [`image_key`](#scans). `all` ignores the keys. |
+ * | `gaps` | HDF5 | Accepts a virtual dataset with [gaps between its modules](#missing-data-in-hdf5). |
+ * | `force` | references | Accepts [frames that differ](#averaging), an image that looks wrong, a map that marks most pixels, or a table with unknown columns. |
+ * | `invert` | defects, mask | Zero marks a bad pixel. A list also needs `size` for this. |
+ * | `bits=N` | defects, mask | Only these bits of each pixel count, as in `bits=0x1e`. |
+ * | `base=0\|1` | lists | The number of the first row and column. The default is what the file says, or else 0. |
+ * | `order=xy\|yx` | lists | Which coordinate comes first if no header says so. The default is `xy`. |
+ * | `encoding=NAME` | text | Any encoding that `iconv -l` lists, such as `windows-1252`. |
+ */
+
 struct draft {
     struct fl_spec *spec;
     bool big_endian;

@@ -9,6 +9,26 @@
 #include "base/common.h"
 #include "proto/files/rects.h"
 
+/** reference: files Limits
+ *
+ * | Quantity | Maximum |
+ * |---|---|
+ * | Width and height | 16384 |
+ * | Frames in one array, raw file, or TIFF stack with a single directory | 1,000,000 |
+ * | Axes of an array | 8 |
+ * | Size of a text, JSON or XML file | 64 MiB |
+ * | Length of a line in a text list, except in a matrix | 8191 bytes |
+ * | Entries of a list | 4,194,304 |
+ *
+ * Sizes are checked before any memory is allocated, and uncompressed sizes are also checked against
+ * the length of the file. Averaging needs about 16 bytes for each pixel of one frame, however long
+ * the stack is. From HDF5 it needs 20, plus the chunk cache.
+ *
+ * `fluorod-client send` holds a few frames in memory at a time, or those of one HDF5 chunk. It
+ * reads a DICOM file whole if that is deflated or has no preamble. Pipes and devices cannot be
+ * read.
+ */
+
 enum {
     MAX_FRAMES = 1000000
 };

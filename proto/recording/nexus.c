@@ -11,6 +11,50 @@
 #include "proto/recording/table.h"
 #include "proto/recording/writer.h"
 
+/** reference: formats Recordings in HDF5
+ *
+ * [`fluorod-ctl record`](commands.md#record) writes HDF5 files by default. Groups carry their
+ * `NX_class`, so NeXus viewers find the images through `default` and `signal`. Reading needs
+ * libhdf5 1.10.1 or later.
+ *
+ * ```python
+ * import h5py, hdf5plugin  # the second is needed only for bslz4
+ *
+ * with h5py.File("knee.h5") as file:
+ *     results, means = file["entry/data/data"][()], file["entry/stats/mean"][()]
+ * ```
+ *
+ * This is version 1 of the format. Later releases may add to it, and raise the version only if they
+ * change something that is described here.
+ *
+ * | Path | Contents |
+ * |---|---|
+ * | `/` | The attributes `format` (`fluorod recording`), `format_version`, `creator` and `creator_version`, and `lost`, the number of frames that the recording lacks. |
+ * | `/entry/data/data` | The results, as frames x height x width, with one chunk for each frame. If pixels can be without data, the attribute `invalid` gives their value. |
+ * | `/entry/raw/data` | The raw frames, in the same form. |
+ * | `/entry/frames/` | One dataset for each column in the next table, with one row for each frame. |
+ * | `/entry/stats/NAME` | One dataset for each number or flag in the results' `stats`, as float64. It is NaN for a frame that lacks the figure. |
+ * | `/entry/ends/` | One row for each end of a series: its `header`, and its `position`, which is the number of frames in the entry before it. |
+ * | `/entry/settings/` | One row for each `generation` that produced a frame: its `chain`, its [`description`](#settings-in-a-recording), and the name of its `calibration`, which is empty if there were no references. |
+ * | `/entry/calibration/NAME` | The bytes of a calibration set. Read them with `numpy.load(io.BytesIO(dataset[()]))`, or save them for `fluorod-ctl sets import`. |
+ * | `/entry/start_time`, `/entry/end_time` | When the first and the last frame arrived, in ISO 8601. The end time is missing if the daemon died. |
+ * | `/entry/error` | The error that ended the recording, if one did. |
+ *
+ * | Column in `frames/` | Meaning |
+ * |---|---|
+ * | `frame`, `time_ns` | The sender's frame number and time, or -1 if it gave none. |
+ * | `received_ns` | When the daemon received the frame, in nanoseconds since 1970. |
+ * | `seq`, `generation`, `clipped`, `non_finite` | The same as in the [result's header](protocol.md). |
+ * | `lost` | How many frame numbers were skipped just before this frame. |
+ * | `header` | The result's whole header as JSON, including `series`, `meta`, `stats` and `timing`. |
+ * | `raw_header` | Only with raw frames: the header with which to send this frame again. |
+ *
+ * When the shape or the type of the images changes, the recording continues in `/entry_2`,
+ * `/entry_3` and so on. Each entry is complete in itself. A dataset is created with its first row,
+ * so a recording without frames has only groups. If the daemon was killed, the columns may have a
+ * few more rows than there are images.
+ */
+
 enum {
     /* Room on the disk for all that the library may add before the file is whole: a chunk and some
      * nodes for each column, or a new entry. */

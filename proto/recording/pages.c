@@ -12,6 +12,24 @@
 #include "proto/recording/staged.h"
 #include "proto/recording/writer.h"
 
+/** reference: formats Recordings in TIFF
+ *
+ * With `--format tiff`, a recording is a BigTIFF file with one page for each frame. With `--both`,
+ * the raw frames go to a second file, `NAME.raw.tif`. libtiff reads at most 1,048,576 pages, so a
+ * longer recording continues in `NAME_part2.tif`, and so on.
+ *
+ * A TIFF recording names its calibration set, but does not contain it. A recording without frames
+ * leaves no file. The `ImageDescription` of each page is the word `fluorod`, a space, and a JSON
+ * object with these members:
+ *
+ * | Member | Meaning |
+ * |---|---|
+ * | `format_version`, `received_ns`, `header`, `raw_header` | The same as in HDF5. The header's `invalid` is the value of pixels without data. |
+ * | `lost` | On the first page of a file: how many frames the recording had lost by the end of that file. |
+ * | `settings` | On the first page of a file and of each generation: the [settings](#settings-in-a-recording). |
+ * | `after_end` | On the first page after the end of a series: the header of that end. |
+ */
+
 enum {
     DIRECTORY_BYTES = 4096, /* at most */
     LOST_DIGITS = 19,

@@ -1,5 +1,18 @@
 #include "proto/recording/writer.h"
 
+/** reference: formats Settings in a recording
+ *
+ * Both formats describe each generation of settings by a JSON object:
+ *
+ * | Member | Meaning |
+ * |---|---|
+ * | `generation`, `chain` | The number of the generation, and its chain. |
+ * | `cues` | How often each stage has been cued. |
+ * | `output_type`, `pedestal`, `saturation`, `invalid` | The daemon's flags of those names, or null. |
+ * | `set` | The `name` of the calibration set, and whether it had been `modified`. |
+ * | `calibration` | The same summary of the references as in `status`. |
+ */
+
 const char *const fl_contents_names[] = {"results", "raw", "both", NULL};
 const char *const fl_recording_format_names[] = {"hdf5", "tiff", NULL};
 const char *const fl_compression_names[] = {"none", "bslz4", "deflate", NULL};

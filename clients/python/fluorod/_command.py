@@ -11,6 +11,32 @@ from fluorod._receive_command import define_receive
 from fluorod._send_command import define_send
 from fluorod._terminal import UsageError, say
 
+"""reference: python introduction
+
+The Python package `fluorod` sends NumPy arrays to the daemon, receives results and controls the
+daemon. It also provides the command [`fluorod-client`](client-command.md). Install it with `pip
+install ./clients/python`. It needs Python 3.10 or later, and the classes on this page import only
+NumPy and pyzmq.
+
+```python
+import numpy as np
+from fluorod import Control, Receiver, Sender
+
+Control().chain("median size=3")
+with Receiver("tcp://127.0.0.1:5556") as receiver, Sender("tcp://127.0.0.1:5555") as sender:
+    sender.send(np.ones((480, 640), np.uint16), frame=17)
+    result = receiver.receive(timeout=1.0)
+    print(result.header["frame"], result.pixels.mean())
+```
+
+Write an endpoint exactly as the daemon was given it, and the client picks the matching socket. A
+wildcard host is reached on loopback, and `ring://PATH` selects the [shared ring](ring.md). Times
+are in seconds, and None means no limit.
+
+A `push` output, the ring and a lossless receiver make the daemon wait until its results are read.
+Send a long series from one thread and read it in another, or the two will block each other.
+"""
+
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(

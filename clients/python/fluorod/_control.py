@@ -87,13 +87,14 @@ def _option_text(value: ArrayLike | None) -> str:
 
 
 class Control:
-    """Controls the daemon at `address`, else at FLUOROD_CONTROL, else in a runtime directory.
+    """Sends commands to a running daemon.
 
-    With `instance` in place of an address, it is the daemon started with that --instance. For a
-    daemon that wants keys, add ",key=SECRET_FILE,daemon-key=PUBLIC_FILE" to the address.
+    Without an `address`, it uses FLUOROD_CONTROL, or else finds the daemon as `fluorod-ctl` does.
+    `instance` selects the daemon that was started with that `--instance`. If the daemon requires
+    keys, add `,key=SECRET_FILE,daemon-key=PUBLIC_FILE` to the address.
 
-    Commands return the reply as a dict. They raise ControlError if the daemon refuses, is not
-    there, or takes more than `timeout` seconds.
+    The methods return the daemon's [reply](commands.md) as a dict. They raise ControlError if the
+    daemon refuses, is not running, or takes more than `timeout` seconds.
     """
 
     def __init__(
@@ -112,6 +113,7 @@ class Control:
 
     @property
     def address(self) -> str:
+        """The address of the control socket, which is looked for if none was given."""
         self._address = self._address or _find_daemon(self._instance)
         return self._address
 
@@ -156,15 +158,22 @@ class Control:
             raise ControlError(str(error)) from None
 
     def status(self) -> Header:
+        """Returns the settings in force and the counts of frames."""
         return self.request("status")
 
     def timing(self, reset: bool = False, *, passes: bool | None = None) -> Header:
-        """`passes` turns the breakdown of compute by pass on or off, for the frames to come."""
+        """Returns the times, the rates and the bottleneck. `reset` then starts them afresh.
+
+        `passes` turns the timing of each kernel launch on or off for the frames to come.
+        """
         switch: Header = {} if passes is None else {"passes": passes}
         return self.request("timing", reset=reset, **switch)
 
     def trace(self, frames: int = 64, *, timed: bool = False) -> Header:
-        """The spans of the last frames; with `timed`, of the last that the device has timed."""
+        """Returns when each of the last frames was received, copied, computed and sent.
+
+        With `timed`, it returns only frames that were timed on the device.
+        """
         return self.request("trace", frames=frames, timed=timed)
 
     def chain(self, text: str | None = None) -> Header:
@@ -180,10 +189,11 @@ class Control:
         return self.request("set", values=words)
 
     def cue(self, stage: str) -> Header:
-        """Makes `subtract` take a new mask, or `peak` or `roadmap` start afresh."""
+        """Makes a stage start afresh. For example, `subtract` then takes a new mask."""
         return self.request("cue", stage=stage)
 
     def stages(self) -> Header:
+        """Describes all stages and presets."""
         return self.request("stages")
 
     def drain(self, timeout: float = 10.0) -> Header:
@@ -205,10 +215,10 @@ class Control:
     ) -> Header:
         """Replaces the dark, flat, gain, defects or mask with an image.
 
-        A stack of darks or flats is averaged as a file of them is, without the daemon's markers.
-        `frames` tells how many an image was averaged from.
-        `add` makes a flat a further level of the multi-point gain, and unites defects or a mask
-        with those in use. `force` takes an image that would be refused as unlit or saturated.
+        A stack of darks or flats is [averaged](files.md#averaging). For an image that you have
+        averaged yourself, `frames` says from how many frames. `add` adds a flat as a further
+        level, or adds defects or a mask to those in use. `force` accepts an image that would be
+        refused as unlit or saturated.
         """
         array = np.asarray(array)
         image = _reference_image(reference, array)
@@ -229,7 +239,10 @@ class Control:
         return self.request("load", packed(image).data, reference=reference, **members)
 
     def load_list(self, reference: str, places: ArrayLike, *, add: bool = False) -> Header:
-        """Replaces the defects or mask with rows of (x, y) or (x, y, width, height), or adds."""
+        """Replaces the defects or the mask with rows of (x, y) or (x, y, width, height).
+
+        With `add`, they are added to those in use.
+        """
         rows = np.asarray(places) if np.size(places) else np.empty((0, 4), np.int32)
         if rows.ndim != 2 or rows.shape[1] not in (2, 4) or (rows.astype("<i4") != rows).any():
             raise ValueError("expected rows of whole numbers: (x, y) or (x, y, width, height)")
@@ -287,7 +300,10 @@ class Control:
         return {**reply, "map": classes.reshape(reply["calibration"]["shape"])}
 
     def snapshot(self, timeout: float = 30.0) -> Header:
-        """One frame as it came and after every stage: each of `stages` has `name` and `pixels`."""
+        """Returns the next frame as it arrived and after every stage.
+
+        Each item of the reply's `stages` has a `name` and `pixels`.
+        """
         reply = self._await("snapshot", timeout)
         for stage, part in zip(reply["stages"], reply.pop("parts"), strict=True):
             stage["pixels"] = np.frombuffer(part, stage["dtype"]).reshape(stage["shape"])
@@ -302,9 +318,11 @@ class Control:
         return self.request("sets", action="save", name=name, force=force)
 
     def use_set(self, name: str) -> Header:
+        """Switches to a saved calibration set, between two frames."""
         return self.request("sets", action="use", name=name)
 
     def delete_set(self, name: str) -> Header:
+        """Deletes a saved set. The calibration in use stays."""
         return self.request("sets", action="delete", name=name)
 
     def export_set(self, name: str) -> bytes:
@@ -324,7 +342,10 @@ class Control:
         compression: str = "none",
         frames: int | None = None,
     ) -> Header:
-        """Records every frame from now on, or so many: its "results", "raw" pixels or "both"."""
+        """Starts a recording, which ends by itself after `frames` frames if that is given.
+
+        `contents` is "results", "raw" or "both".
+        """
         form = {"contents": contents, "format": format, "compression": compression}
         return self._record("start", name=name, frames=frames, **form)
 
@@ -345,7 +366,7 @@ class Control:
         format: str | None = None,
         compression: str = "none",
     ) -> Header:
-        """Saves the frames that have just passed, by default under the time of day."""
+        """Saves the frames that have just passed. The default name is the date and time."""
         form = {"contents": contents, "format": format, "compression": compression}
         return self._record("last", name=name, frames=frames, **form)
 
@@ -353,7 +374,7 @@ class Control:
         return self._ask([encode({"command": "record", "action": action, **members})], None)
 
     def close(self) -> None:
-        """Has nothing to do: no connection is kept between requests."""
+        """Does nothing, because no connection is kept between requests."""
 
     def __enter__(self) -> "Control":
         return self

@@ -10,6 +10,29 @@ from pathlib import Path
 from fluorod._dicom import is_dicom, place_in_study
 from fluorod._source import blaming
 
+"""reference: files The order of files
+
+Files are read in the order in which you type them, and the frames of a file in the order in which
+they are stored. A shell's wildcard puts `a10` before `a2`, and `fluorod-client` warns if the order
+looks like that. Each file of an OME set contributes only its own pages.
+
+`fluorod-client` also takes a folder. The images in it must form one series, which means names that
+differ only in their numbers, or one DICOM series. Otherwise the error lists the kinds of file that
+it found. DICOM files are sorted by instance number. Other files are sorted by the numbers in their
+names, from left to right:
+
+| Names, in the order read | Rule |
+|---|---|
+| `a9`, `a10` | Numbers are compared by value. |
+| `scan_0.25`, `scan_0.5`, `scan_1` | A point or a comma is a decimal sign. |
+| `a_0p25`, `a_0p5` | So is a `p`, unless the number follows a letter, as in `s1p2`. |
+| `tilt_-20`, `tilt_-10`, `tilt_0` | A dash is a minus sign after a separator, or if only some names have it. |
+| `img-9`, `img-10` | Any other dash is only a separator. |
+
+A folder is refused if all names have a dash after a separator and two of the numbers differ by one,
+as in `scan -1` and `scan -2`. The dash could then mean either, so list the files in order yourself.
+"""  # noqa: E501
+
 # A number, with what may be its sign. Three or more parts, as in 1.2.10, are no decimal. A p is a
 # point in a_0p5, but not behind a letter, as in s1p2.
 _DECIMAL = r"(?<![0-9][.,])[0-9]+[.,][0-9]+(?![.,]?[0-9])|(?<![0-9A-Za-z])[0-9]+p[0-9]+"

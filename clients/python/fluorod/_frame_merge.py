@@ -13,6 +13,53 @@ from fluorod._deadline import Deadline
 from fluorod._merge import place_of
 from fluorod._message import End, Frame
 
+"""reference: python Several daemons
+
+This section applies to the C library too.
+
+When several daemons [share one stream](../service.md#several-gpus-or-hosts), a sender deals its
+frames to all inputs that have the option `share`, and sends the end of a series to each. A lost
+host delays one end by at most the sender's timeout. Asking that host's control address for proof
+adds up to 1.5 s to every later end.
+
+A receiver takes outputs that name no `group` to belong to different daemons. It merges them by
+`frame`, one series after another, provided that the first result has a number. You can choose the
+order yourself instead. On a single output, the order `frame` also finds frames that were lost
+before they reached the daemon.
+
+The receiver holds one result from each daemon. It delivers the end of a series once, whether one
+daemon or all of them passed it on.
+
+| Situation | What the receiver does |
+|---|---|
+| The next frame has not come, and every daemon has sent a later one. | It counts the frame as lost at once. |
+| A daemon sends nothing. | It waits for the gap timeout, and then goes on without that daemon. |
+| That daemon stays away. | It waits for it once more when a series ends with frames missing, and otherwise only after 64, 512, 4096, ... frames without a gap. |
+| That daemon comes back. | It waits for it again. The daemon's first frames may be late. |
+| A lost frame comes after all. | It delivers the frame then, and counts it as `late` instead of `missed`. |
+| An end comes after the next series has begun. | It counts the losses that the end shows, but does not deliver it. |
+| An end has no `frames`. | It waits up to the gap timeout for daemons that have neither ended the series nor begun the next. |
+
+`Receiver.lost`, `fluorod_receiver_lost` in C, and the last lines that `fluorod-client receive`
+prints name the frames that never came. When a host is killed, those are the frames that it held or
+that were queued for it. A host that is cut off is also dealt more frames until the sender's queue
+for it is full.
+
+The merge relies on these rules:
+
+- The frames come from one source, and their numbers rise by one. A frame without a number is
+  delivered as it arrives.
+- Each series has a name of its own. If numbers start again without a new name, a host that was away
+  during an end can bring old frames that look like new ones, and a loss can go uncounted. A series
+  that is lost entirely, and has the same name and count as the last one, looks like a repeated end.
+  Only an end with a name may be sent more than once.
+- Every daemon gets the end. If one daemon passes on nothing of a series, two series may change
+  places, and `lost` may name frames that did come.
+- The end gives the number of `frames`, because nothing else shows losses before the first or after
+  the last frame that came. The series is then assumed to start where the previous one started,
+  where it stopped, or at 0, whichever fits first.
+"""  # noqa: E501
+
 _MOST_GAPS = 4096
 _REMEMBERED_RUNS = 16
 # A lane that was awaited in vain is awaited again only behind so many frames without a gap, when
@@ -22,7 +69,7 @@ _EXCUSE_GROWTH = 8
 
 
 class Gap(NamedTuple):
-    """Consecutive frames of one series that have not come."""
+    """Consecutive frames that have not come: the name of their `series`, and their `frames`."""
 
     series: str | None
     frames: range

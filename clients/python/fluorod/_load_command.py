@@ -14,6 +14,13 @@ from fluorod._source import blaming
 from fluorod._spec import Spec
 from fluorod._terminal import checking_usage, say
 
+"""reference: client-command load
+
+`load` does the same as [`fluorod-ctl load`](commands.md#load), and also takes folders and the
+[formats](files.md#formats) that only Python reads. For a list in a text file it runs `fluorod-ctl`,
+which must be on the `PATH`.
+"""
+
 
 def _is_list(spec: Spec) -> bool:
     with blaming(spec):

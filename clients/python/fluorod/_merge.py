@@ -3,6 +3,30 @@
 from fluorod._deadline import Deadline
 from fluorod._message import End, Frame
 
+"""reference: python Several connections
+
+This section applies to the C library too.
+
+One TCP connection is limited by one core. To go faster, give the daemon several inputs and a group
+of outputs, and give the clients lists of endpoints. Each connection gets its own I/O thread.
+
+```ini
+input = tcp://127.0.0.1:5555
+input = tcp://127.0.0.1:5557
+reorder = 8
+output = tcp://127.0.0.1:5556,push,group=a
+output = tcp://127.0.0.1:5558,push,group=a
+```
+
+A sender uses the inputs in turn, numbers any frames that have no number, and sends the end of a
+series on every input.
+
+A receiver merges the outputs by `seq`, and holds one result from each. To merge `pub` outputs it
+must be lossless. If a later result is waiting and the next one has not come within the gap timeout,
+that one counts as `missed`. If it comes after all, it is delivered then and no longer counts. A
+receiver that joins a running daemon may wait for one gap timeout before its first result.
+"""
+
 
 def place_of(message: Frame | End) -> int | None:
     """Returns how many results the daemon made before this message, if it says so."""

@@ -26,7 +26,13 @@ _DTYPE_NAMES = {np.dtype(name): name for name in _DTYPES}
 
 
 class Frame:
-    """A result: its `header`, and its read-only `pixels`, which last while they are referenced."""
+    """A result, with its `header` as a dict and its `pixels`.
+
+    On the ring, the pixels are a view of the daemon's memory. That memory is given back when the
+    last reference to it goes, or earlier by `release()` or at the end of a `with` block. You may
+    keep frames, even after the receiver is closed: when nearly all of the receiver's cells are in
+    use, further frames are copies.
+    """
 
     def __init__(
         self, header: Header, pixels: Pixels, give_back: Callable[[], object] | None = None
@@ -37,6 +43,7 @@ class Frame:
 
     @property
     def pixels(self) -> Pixels:
+        """A read-only NumPy array."""
         if self._pixels is None:
             raise ValueError("the frame has been released")
         return self._pixels
@@ -59,7 +66,7 @@ class Frame:
 
 @dataclass
 class End:
-    """The end of a series."""
+    """The end of a series. It has only a `header`."""
 
     header: Header
 

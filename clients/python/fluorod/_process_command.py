@@ -19,6 +19,28 @@ from fluorod._spec import Spec
 from fluorod._terminal import UsageError, checking_usage, printable, say
 from fluorod._writing import Recording, open_store
 
+"""reference: client-command process
+
+`process` starts a temporary daemon, runs the files through it, and stops it again. That daemon
+shares no socket and no saved calibration with any other.
+
+```sh
+fluorod-client process raw/ clean.h5 --dark dark.tif --flat flat.tif --chain fluoro
+```
+
+The frames and the references may be in [any format](files.md#formats). A scan is corrected with
+[its own darks and flats](files.md#scans), and only its projections are written. The output is one
+of those of `receive`, or a [recording](formats.md#recordings-in-hdf5) if its name ends in `.h5`.
+The results keep the type that the daemon gives them.
+
+`--as-recorded` takes all settings from an HDF5 recording with raw frames, and applies each change
+and cue at the frame where it was made.
+
+If a frame gives no result, the command stops with the cause and exit status 1. A `.h5` file appears
+only when it is complete, while the other kinds of output keep what was processed. The command
+prints the daemon's warnings, and also warns of clipped pixels and missing references.
+"""
+
 # The daemon's flags that are passed on: those that decide the results, and the others.
 _SETTINGS = {
     "chain": "TEXT",

@@ -8,6 +8,35 @@ from fluorod._deadline import Deadline
 from fluorod._errors import ControlError, DeliveryError
 from fluorod._message import Header
 
+"""reference: python Delivery
+
+This section applies to the C library too.
+
+When a sender closes, that only shows that the frames have left its process. Frames that were in
+transit when a connection broke are lost, and only the daemon's `missing` count shows it.
+
+For proof of delivery, give the sender the daemon's control address. Ending a series then waits for
+the daemon's counts, and fails if a frame was missing, dropped or rejected. Closing the sender ends
+a series that is still open. The counts are those of the daemon's latest series, so only one sender
+at a time can have proof.
+
+For several daemons, give a list of addresses, and their counts are added up. A daemon whose input
+has `share` counts nothing as missing, so the proof also fails if the daemons took more frames than
+were sent. With or without proof, ending and closing fail if such a daemon hung up after it had
+taken frames of the open series.
+
+| Situation | Over ZeroMQ | Over the ring |
+|---|---|---|
+| The daemon has not started yet | Senders queue their frames, and receivers wait. | Opening a receiver fails, and so does a sender's first frame. |
+| The daemon restarts | Both connect again, and a receiver counts it in `restarts`. | Both fail, and must be opened again. |
+| The network is cut | Both wait. If TCP gives up, they connect again within 5 s after the network returns. | |
+| Messages that a client buffers | 16 for each input and 64 for each output, or `queue=N`. | Its cells. |
+
+If the daemon is running, a receiver on a `pub` output is subscribed as soon as it has been opened.
+A sender to a `sub` input waits for the subscription and for room in the queue, so it drops no
+frames.
+"""  # noqa: E501
+
 _POLL_S = 0.005
 
 

@@ -12,6 +12,41 @@ from fluorod._saving import Saving
 from fluorod._terminal import COUNT, NUMBER, checking_usage, printable, say
 from fluorod._writing import Store, open_store
 
+"""reference: client-command receive
+
+`receive` saves results until the series ends. While it is connected, the daemon waits for it on any
+kind of output. Only a `push` output also keeps the results that were ready before it connected.
+
+```sh
+fluorod-client receive clean.tif --output tcp://127.0.0.1:5556,push
+```
+
+A `.tif` stack is BigTIFF, unless `--frames` shows that it will stay below 4 GiB. After 1,048,576
+pages, the most that libtiff reads, it continues in `NAME_part2.tif`. A folder gets the files
+`frame_000000.tif` and so on. In every format the output is valid at all times, even after `kill -9`
+or on a full disk. `--force` replaces an existing output only when the first frame has come.
+
+Each TIFF page gives the value of pixels without data in its tag `GDAL_NODATA`. A `.npy` file has no
+place for that value, so the command prints it.
+
+With several sources, it goes on until each source that it has seen has ended its series. An end
+that names no `source` counts for all. When `--timeout` has passed, it looks for results once more,
+for 0.25 s, or longer if the process had been suspended.
+
+It always keeps what it has received, also after Ctrl-C. In these cases it says what the file lacks
+and exits with status 1:
+
+- No frames came, or fewer than `--frames` or the end of the series announced.
+- There are gaps in `seq`, or in the `frame` numbers of a source and series. If your sender skips
+  numbers on purpose, give `--order seq`.
+- The end of the series says that the daemon lost frames.
+- Frames from several outputs came too late to be put in order.
+- The daemon was restarted, or the connection broke before the end.
+- It could not write, or its terminal hung up.
+
+Results that a single output leaves out because of `every` or `rate` are not an error.
+"""
+
 _GAP_S = 5.0  # in a file, order matters more than delay
 _OUTPUT = "tcp://127.0.0.1:5556"
 

@@ -15,13 +15,14 @@ from fluorod._subscription import Ends
 
 
 class Receiver:
-    """Receives results from one of the daemon's outputs. For one thread at a time.
+    """Receives results from one of the daemon's outputs. Use it from one thread at a time.
 
-    `endpoint` is written as the daemon was given it. A list of the outputs of a group is merged
-    by `seq`, and one that names no group, being of several daemons, by `frame`; `order` overrules
-    that. A result that is due is waited for up to `gap_timeout` seconds.
+    Given a list of endpoints, it merges [the outputs of a group](#several-connections) by `seq`,
+    and [the outputs of several daemons](#several-daemons) by `frame`, unless you choose the
+    `order`. It waits up to `gap_timeout` seconds for the result that is next in that order.
 
-    With `lossless`, the daemon waits for this receiver on any output, as long as it is connected.
+    With `lossless`, the daemon waits for this receiver on any kind of output, as long as it is
+    connected. Iterating over a receiver is the same as calling `series()`.
     """
 
     def __init__(
@@ -41,7 +42,7 @@ class Receiver:
         is_viewer = not lossless and not endpoints[0].lossless
         self._ends = [Ends() for _ in endpoints]
         self._is_viewer = is_viewer
-        self._deferred: Frame | End | None = None  # a viewer's, behind an end that it had missed
+        self._deferred: Frame | End | None = None  # a viewer's, after an end that it had missed
         self._merge: SeqMerge | FrameMerge = SeqMerge(len(endpoints), gap_timeout, is_viewer)
         # An order that was only inferred gives way to this if the first frame has no number.
         self._fallback = None if order else self._merge
@@ -56,32 +57,33 @@ class Receiver:
 
     @property
     def missed(self) -> int:
-        """How many results have passed this receiver by, as its order tells.
+        """How many results this receiver did not get, judging by the gaps in its order.
 
-        A viewer counts from the start of its first series, and others from their first result.
+        A viewer counts from the start of its first series. Other receivers count from their first
+        result.
         """
         return self._merge.missed
 
     @property
     def late(self) -> int:
-        """How many were handed out behind later ones. They do not count as missed."""
+        """How many results were delivered after later ones. They do not count as missed."""
         return self._merge.late
 
     @property
     def lost(self) -> list[Gap]:
-        """The frames that `missed` counts, as their latest 4096 gaps. Only in `frame` order."""
+        """The latest 4096 gaps among those that `missed` counts. It needs the order `frame`."""
         if isinstance(self._merge, SeqMerge):
             raise ValueError("only a receiver with order='frame' knows which frames are lost")
         return self._merge.lost
 
     @property
     def restarts(self) -> int:
-        """How often `seq` began anew. What the last daemon held is lost, and not `missed`."""
+        """How often the daemon has restarted. The frames lost with it are not in `missed`."""
         return self._merge.restarts
 
     @property
     def disconnects(self) -> int:
-        """How often a connection has broken. What was on its way then is lost."""
+        """How often a connection has broken. Results that were in transit then are lost."""
         return self._reader.count_disconnects() if isinstance(self._reader, SocketReader) else 0
 
     @overload
@@ -93,7 +95,7 @@ class Receiver:
     def receive(self, timeout: float | None = None, *, ends: bool = False) -> Frame | End:
         """Returns the next frame, or raises TimeoutError after `timeout` seconds.
 
-        The end of a series is passed over, unless `ends` is true.
+        The end of a series is skipped, unless `ends` is true.
         """
         if not self._close.alive:
             raise ValueError("the receiver is closed")
@@ -147,7 +149,7 @@ class Receiver:
             self._reader.wait(empty, sooner)
 
     def close(self) -> None:
-        """Frames that were received stay valid."""
+        """Disconnects. Frames that were received stay valid."""
         self._close()
 
     def __enter__(self) -> "Receiver":

@@ -9,7 +9,11 @@ from fluorod._sockets import SocketReader
 
 
 class Regulation:
-    """Receives a request for every frame. `endpoint` is written as the daemon's --regulation."""
+    """Receives the exposure request for every frame from the daemon's `--regulation` endpoint.
+
+    Read without pause, because a message's `age_us` does not include the time that it has waited
+    for its reader. If no message comes, hold the exposure.
+    """
 
     def __init__(self, endpoint: str) -> None:
         self._name = endpoint
@@ -33,6 +37,7 @@ class Regulation:
         return message
 
     def close(self) -> None:
+        """Disconnects."""
         self._close()
 
     def __enter__(self) -> "Regulation":

@@ -16,6 +16,29 @@ from fluorod._sender import Sender
 from fluorod._spec import Spec
 from fluorod._terminal import COUNT, NUMBER, checking_usage, say
 
+"""reference: client-command send
+
+`send` sends images, stacks and folders as one series. [Files](files.md) describes the formats,
+their options and their order. Every file is opened before the first frame is sent, so a wrong name
+does not leave half a series.
+
+```sh
+fluorod-client send raw/ --rate 30
+```
+
+Without `--control` or `--instance`, it looks for a local daemon as `fluorod-ctl` does. If the
+inputs belong to that daemon, it asks for [proof of delivery](python.md#delivery), and fails if
+frames were lost or rejected. `--rate recorded` keeps the pace of a recording or a DICOM run.
+
+From a recording it sends the raw frames if there are any, and otherwise the results. They keep
+their numbers, series, sources, times and `meta`, and each series ends where it did. Gaps in the
+numbers are kept too, so the `lag` stage sees the same lost frames.
+
+With the same settings, a raw recording gives exactly the same results again. Stages that remember
+earlier frames must start afresh both times, so start the recording before its series begins, and
+replay it after a series has ended.
+"""
+
 _INPUT = "tcp://127.0.0.1:5555"
 _RECORDED = "recorded"
 

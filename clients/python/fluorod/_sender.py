@@ -41,12 +41,13 @@ def _close_writers(writers: list[SocketWriter | RingWriter], timeout: float | No
 
 
 class Sender:
-    """Sends frames to one of the daemon's inputs. For one thread at a time.
+    """Sends frames to one of the daemon's inputs. Use it from one thread at a time.
 
-    `endpoint` is written as the daemon was given it. A list of inputs is used in turn, and if all
-    say `share`, one that is full or away is passed over. Each wait ends after `timeout` seconds.
-    With `control`, the control address or a Control of each daemon, `end` and `close` prove that
-    every frame was taken.
+    Given a list of endpoints, it uses them in turn. If all of them have the option `share`, it
+    skips any that is full or unreachable. No wait lasts longer than `timeout` seconds.
+
+    `control` is the daemon's control address or a Control, or a list of them for several daemons.
+    With it, `end` and `close` [prove](#delivery) that every frame was taken.
     """
 
     def __init__(
@@ -82,7 +83,7 @@ class Sender:
     def acquire(self, shape: Sequence[int], dtype: DTypeLike) -> Pixels:
         """Returns an array to fill and pass to `send`, once.
 
-        On a ring it lies in the daemon's memory, and is not copied.
+        On the ring, the array is in the daemon's memory, so sending it copies nothing.
         """
         deadline = Deadline(self._timeout)
         return self._writer().acquire(frame_shape(shape), pixel_type(dtype), deadline)
@@ -100,10 +101,10 @@ class Sender:
         invalid: Literal["ones"] | int | None = None,
         saturated_from: int | None = None,
     ) -> None:
-        """Sends a two-dimensional array, which may then be reused unless `acquire` made it.
+        """Sends a two-dimensional array, in any layout and byte order.
 
-        `beam` says whether the frame was exposed.
-        `invalid` and `saturated_from` stand in for the daemon's flags where it has none.
+        You may reuse the array at once, unless it came from `acquire`. The other arguments become
+        the [header keys](protocol.md) of the same names.
         After a TimeoutError nothing has been sent, and the call may be repeated.
         """
         pixels = np.asarray(array)
@@ -136,11 +137,11 @@ class Sender:
         self._next_number = header.get("frame", 0) + 1
 
     def end(self, series: str | None = None) -> None:
-        """Ends the series, by default under the name of its last frame.
+        """Ends the series, and tells the daemon how many frames it had.
 
-        With `control`, waits for each daemon's account of the series, and raises DeliveryError
-        unless every frame was taken. With or without, it does so if a `share` input took frames,
-        and then hung up or does not take the end.
+        The name defaults to the `series` of the last frame. With `control`, this waits for each
+        daemon's counts, and raises DeliveryError unless every frame was taken. Even without
+        `control` it raises if a `share` input took frames but not the end.
         """
         self._writer()
         end: Header = {"event": "end", "frames": self._count}
