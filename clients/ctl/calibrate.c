@@ -39,21 +39,21 @@ static void on_signal(int number)
     interrupted = true;
 }
 
-/* The first link waits for the calibration, so progress and cancelling take a second one. */
+/* The first connection waits for the calibration, so progress and cancelling take a second one. */
 struct sideline {
-    struct fl_link link;
+    const char *address;
+    struct fluorod_control *control;
     bool shows_bar, has_drawn, has_cancelled;
 };
 
 static json_t *ask_aside(struct sideline *side, const char *command)
 {
-    const struct fl_request request = {json_pack("{ss}", "command", command),
-                                       .timeout_ms = FL_QUERY_TIMEOUT_MS};
+    const struct fl_control_request request = {json_pack("{ss}", "command", command),
+                                               .timeout_ms = FL_QUERY_TIMEOUT_MS};
     json_t *reply = NULL;
-    struct fl_error unshown;
-    if ((!side->link.socket && fl_link_open(&side->link, &unshown) < 0) ||
-        fl_link_ask(&side->link, &request, &reply, NULL) < 0)
-        fl_link_close(&side->link);
+    if (side->control ||
+        fluorod_control_open(&side->control, side->address, FL_CONNECT_TIMEOUT_MS) == 0)
+        fl_control_ask(side->control, &request, &reply);
     json_decref(request.header);
     return reply;
 }
@@ -85,18 +85,18 @@ static void meanwhile(void *context)
 /* The daemon gives up when frames stop coming, so there is no limit here. */
 static enum fl_exit await_frames(struct fl_call *call, json_t *header)
 {
-    struct sideline side = {.shows_bar = isatty(STDERR_FILENO)};
-    memcpy(side.link.address, call->link.address, sizeof side.link.address);
+    struct sideline side = {call->address, .shows_bar = isatty(STDERR_FILENO)};
     /* A second signal ends the program. */
     const struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESETHAND};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
 
-    const enum fl_exit status = fl_call_ask(
-        call, (struct fl_request){header, .timeout_ms = FL_NO_TIMEOUT_MS, meanwhile, &side});
+    const enum fl_exit status =
+        fl_call_ask(call, (struct fl_control_request){header, .timeout_ms = FL_NO_TIMEOUT_MS,
+                                                      meanwhile, &side});
     if (side.has_drawn)
         fputs("\r\033[K", stderr);
-    fl_link_close(&side.link);
+    fluorod_control_close(side.control);
     return status;
 }
 
@@ -180,7 +180,8 @@ static enum fl_exit run(struct fl_call *call)
         return await_frames(call, header);
 
     const char *picture = fl_call_flag(call, "picture");
-    status = fl_call_ask(call, (struct fl_request){header, .timeout_ms = FL_CHANGE_TIMEOUT_MS});
+    status =
+        fl_call_ask(call, (struct fl_control_request){header, .timeout_ms = FL_CHANGE_TIMEOUT_MS});
     return status == FL_EXIT_SUCCESS && picture ? write_picture(call, picture) : status;
 }
 

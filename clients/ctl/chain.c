@@ -20,7 +20,8 @@ static enum fl_exit run_chain(struct fl_call *call)
     if (!header)
         return fl_fail(&call->error, FL_EXIT_USAGE, "a chain is UTF-8 of at most %zu bytes",
                        sizeof chain - 1);
-    return fl_call_ask(call, (struct fl_request){header, .timeout_ms = FL_CHANGE_TIMEOUT_MS});
+    return fl_call_ask(call,
+                       (struct fl_control_request){header, .timeout_ms = FL_CHANGE_TIMEOUT_MS});
 }
 
 /* Only the chain, so that a script can keep it and set it again. */

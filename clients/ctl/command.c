@@ -1,5 +1,6 @@
 #include "clients/ctl/command.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,8 +50,9 @@ int fl_call_choice(struct fl_call *call, const char *noun, const char *const *ch
 
 const void *fl_call_part(struct fl_call *call, int index, size_t bytes)
 {
-    if (bytes && index < call->link.part_count && zmq_msg_size(&call->link.parts[index]) == bytes)
-        return zmq_msg_data(&call->link.parts[index]);
+    const struct fluorod_part part = fl_control_part(call->control, (size_t)index);
+    if (bytes && part.bytes == bytes)
+        return part.data;
     return fl_fail(&call->error, NULL,
                    "part %d of the daemon's reply is missing or of another size", index + 1);
 }
@@ -64,9 +66,15 @@ struct fl_shape fl_shape_of(json_t *pair)
     return valid ? shape : (struct fl_shape){0};
 }
 
+static enum fl_exit take_library_error(struct fl_call *call, enum fl_exit status)
+{
+    call->error = *fl_last_error();
+    return status;
+}
+
 enum fl_exit fl_call_connect(struct fl_call *call)
 {
-    if (call->link.socket)
+    if (call->control)
         return FL_EXIT_SUCCESS;
 
     const char *flag = fl_call_flag(call, "control"), *variable = getenv("FLUOROD_CONTROL");
@@ -78,27 +86,21 @@ enum fl_exit fl_call_connect(struct fl_call *call)
         return fl_fail_in(&call->error, FL_EXIT_USAGE, "--instance");
 
     if (flag || (!instance && variable && *variable)) {
-        if (fl_control_address(call->link.address, flag ? flag : variable, &call->error) < 0)
+        if (fl_control_address(call->address, flag ? flag : variable, &call->error) < 0)
             return fl_fail_in(&call->error, FL_EXIT_USAGE, flag ? "--control" : "FLUOROD_CONTROL");
     } else {
         struct fl_runtime_dir dirs[FL_MAX_RUNTIME_DIRS];
         const int count = fl_runtime_dirs(dirs, instance);
-        if (fl_link_find(&call->link, dirs, count, &call->error) < 0)
-            return FL_EXIT_FAILURE;
+        if (fl_control_find(call->address, dirs, count) < 0)
+            return fl_fail(&call->error, FL_EXIT_FAILURE, "%s with --control",
+                           fluorod_last_error());
     }
-    return fl_link_open(&call->link, &call->error) < 0 ? FL_EXIT_FAILURE : FL_EXIT_SUCCESS;
+    return fluorod_control_open(&call->control, call->address, FL_CONNECT_TIMEOUT_MS) < 0
+               ? take_library_error(call, FL_EXIT_FAILURE)
+               : FL_EXIT_SUCCESS;
 }
 
-static enum fl_exit judge_reply(struct fl_call *call)
-{
-    if (json_is_true(json_object_get(call->reply, "ok")))
-        return FL_EXIT_SUCCESS;
-    const char *cause = json_string_value(json_object_get(call->reply, "error"));
-    fl_error_set(&call->error, "%s", cause ? cause : "the daemon refused, and gave no reason");
-    return json_is_true(json_object_get(call->reply, "usage")) ? FL_EXIT_USAGE : FL_EXIT_FAILURE;
-}
-
-enum fl_exit fl_call_ask(struct fl_call *call, struct fl_request request)
+enum fl_exit fl_call_ask(struct fl_call *call, struct fl_control_request request)
 {
     json_decref(call->reply);
     call->reply = NULL;
@@ -106,15 +108,15 @@ enum fl_exit fl_call_ask(struct fl_call *call, struct fl_request request)
         json_object_set_new(request.header, "command", json_string(call->command->name));
 
     enum fl_exit status = fl_call_connect(call);
-    if (status == FL_EXIT_SUCCESS)
-        status = fl_link_ask(&call->link, &request, &call->reply, &call->error) < 0
-                     ? FL_EXIT_FAILURE
-                     : judge_reply(call);
+    const int rc = status ? 0 : fl_control_ask(call->control, &request, &call->reply);
+    if (rc < 0)
+        status = take_library_error(call, rc == -EINVAL ? FL_EXIT_USAGE : FL_EXIT_FAILURE);
     json_decref(request.header);
     return status;
 }
 
 enum fl_exit fl_call_query(struct fl_call *call)
 {
-    return fl_call_ask(call, (struct fl_request){json_object(), .timeout_ms = FL_QUERY_TIMEOUT_MS});
+    return fl_call_ask(
+        call, (struct fl_control_request){json_object(), .timeout_ms = FL_QUERY_TIMEOUT_MS});
 }

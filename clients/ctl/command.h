@@ -4,7 +4,7 @@
 #define FL_CLIENTS_CTL_COMMAND_H
 
 #include "base/geometry.h"
-#include "clients/ctl/link.h"
+#include "clients/lib/control.h"
 
 enum fl_exit {
     FL_EXIT_SUCCESS,
@@ -14,12 +14,12 @@ enum fl_exit {
 
 enum {
     FL_MAX_FLAGS = 32,
+    FL_CONNECT_TIMEOUT_MS = 1200,
     FL_QUERY_TIMEOUT_MS = 5000,
     FL_CHANGE_TIMEOUT_MS = 60000, /* the daemon builds a plan, and uploads references */
+    /* For a request that the daemon gives up by itself. A hang-up still ends the wait. */
+    FL_NO_TIMEOUT_MS = FLUOROD_FOREVER,
 };
-
-/* For a request that the daemon gives up by itself. A hang-up still ends the wait. */
-#define FL_NO_TIMEOUT_MS (INT64_C(1) << 40)
 
 /* Flags may precede their command, so commands that share a name must agree on `value`. */
 struct fl_flag {
@@ -38,8 +38,9 @@ struct fl_call {
     } flags[FL_MAX_FLAGS];
     int flag_count;
 
-    struct fl_link link;
-    json_t *reply; /* the last one */
+    char address[FL_MAX_ENDPOINT_BYTES]; /* with any options */
+    struct fluorod_control *control;     /* NULL until it is connected */
+    json_t *reply;                       /* the last one */
     struct fl_error error;
 };
 
@@ -82,7 +83,7 @@ struct fl_shape fl_shape_of(json_t *pair);
 enum fl_exit fl_call_connect(struct fl_call *call);
 
 /* Sends the request with "command" added, and releases its header. A refusal words the error. */
-enum fl_exit fl_call_ask(struct fl_call *call, struct fl_request request);
+enum fl_exit fl_call_ask(struct fl_call *call, struct fl_control_request request);
 
 /* The `run` of a command that takes nothing and changes nothing. */
 enum fl_exit fl_call_query(struct fl_call *call);

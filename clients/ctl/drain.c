@@ -20,8 +20,9 @@ static enum fl_exit run(struct fl_call *call)
 
     /* The daemon's own timeout must come first: its reply names what holds the frames. */
     const json_int_t timeout_ms = llround(seconds * 1000);
-    return fl_call_ask(call, (struct fl_request){json_pack("{s:I}", "timeout_ms", timeout_ms),
-                                                 .timeout_ms = timeout_ms + FL_QUERY_TIMEOUT_MS});
+    return fl_call_ask(call,
+                       (struct fl_control_request){json_pack("{s:I}", "timeout_ms", timeout_ms),
+                                                   .timeout_ms = timeout_ms + FL_QUERY_TIMEOUT_MS});
 }
 
 static void print(const json_t *reply)

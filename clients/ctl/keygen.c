@@ -5,10 +5,12 @@
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+#include <zmq.h>
 
 #include "base/text.h"
 #include "clients/ctl/command.h"
 #include "clients/ctl/table.h"
+#include "proto/wire/certificate.h"
 
 struct path {
     char text[PATH_MAX + sizeof FL_SECRET_SUFFIX];

@@ -31,7 +31,7 @@ static enum fl_exit send_reference(struct fl_call *call, json_t *header, const v
     fl_call_pass_switch(call, "add", header, "add");
     fl_call_pass_switch(call, "force", header, "force");
     const enum fl_exit status =
-        fl_call_ask(call, (struct fl_request){header, part, bytes, FL_CHANGE_TIMEOUT_MS});
+        fl_call_ask(call, (struct fl_control_request){header, part, bytes, FL_CHANGE_TIMEOUT_MS});
     if (status != FL_EXIT_SUCCESS && call->reply)
         fl_error_set(&call->error, "%.200s%s: %s", call->arguments[1],
                      call->argument_count > 2 ? " and the other files" : "", call->error.text);
@@ -64,7 +64,7 @@ static enum fl_exit ask_markers(struct fl_call *call, struct fl_invalid *invalid
 {
     json_t *header = json_pack("{s:s}", "command", "status");
     const enum fl_exit status =
-        fl_call_ask(call, (struct fl_request){header, .timeout_ms = FL_QUERY_TIMEOUT_MS});
+        fl_call_ask(call, (struct fl_control_request){header, .timeout_ms = FL_QUERY_TIMEOUT_MS});
     const json_t *markers = json_object_get(call->reply, "invalid");
     *invalid = (struct fl_invalid){.values = values};
     for (size_t i = 0; i < FL_MIN(json_array_size(markers), MAX_MARKERS); i++) {
@@ -128,7 +128,8 @@ static enum fl_exit unload(struct fl_call *call)
     if (fl_call_choice(call, "reference", unloadable) < 0)
         return FL_EXIT_USAGE;
     json_t *header = json_pack("{s:s}", "reference", call->arguments[0]);
-    return fl_call_ask(call, (struct fl_request){header, .timeout_ms = FL_CHANGE_TIMEOUT_MS});
+    return fl_call_ask(call,
+                       (struct fl_control_request){header, .timeout_ms = FL_CHANGE_TIMEOUT_MS});
 }
 
 static const struct fl_flag load_flags[] = {

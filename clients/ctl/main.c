@@ -66,7 +66,7 @@ int main(int argc, char **argv)
     if (status != FL_EXIT_SUCCESS)
         report_failure(&call, status);
     json_decref(call.reply);
-    fl_link_close(&call.link);
+    fluorod_control_close(call.control);
 
     if (fflush(stdout) != 0 || ferror(stdout)) {
         fprintf(stderr, "fluorod-ctl: cannot write the output: %s\n", strerror(errno));

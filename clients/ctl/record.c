@@ -74,7 +74,7 @@ static enum fl_exit run(struct fl_call *call)
     }
     /* A backlog takes as long as the disk does. */
     const enum fl_exit status =
-        fl_call_ask(call, (struct fl_request){header, .timeout_ms = FL_NO_TIMEOUT_MS});
+        fl_call_ask(call, (struct fl_control_request){header, .timeout_ms = FL_NO_TIMEOUT_MS});
     if (status != FL_EXIT_SUCCESS || !json_integer_value(json_object_get(call->reply, "lost")))
         return status;
     return fl_fail(&call->error, FL_EXIT_FAILURE, "%s has %s frame(s), and lacks %s",

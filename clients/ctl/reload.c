@@ -35,8 +35,8 @@ static enum fl_exit run(struct fl_call *call)
 {
     const char *text = fl_call_flag(call, "pid");
     if (!text)
-        return fl_call_ask(call,
-                           (struct fl_request){json_object(), .timeout_ms = FL_CHANGE_TIMEOUT_MS});
+        return fl_call_ask(
+            call, (struct fl_control_request){json_object(), .timeout_ms = FL_CHANGE_TIMEOUT_MS});
     int64_t pid;
     if (!fl_parse_integer(text, &pid) || pid < 1 || pid > INT_MAX)
         return fl_fail(&call->error, FL_EXIT_USAGE, "--pid is '%s', expected a process's id", text);

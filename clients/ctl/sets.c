@@ -30,7 +30,8 @@ static enum fl_exit ask(struct fl_call *call, enum action action, const void *pa
     if (action != LIST)
         json_object_set_new(header, "name", json_string(call->arguments[1]));
     fl_call_pass_switch(call, "force", header, "force");
-    return fl_call_ask(call, (struct fl_request){header, part, bytes, FL_CHANGE_TIMEOUT_MS});
+    return fl_call_ask(call,
+                       (struct fl_control_request){header, part, bytes, FL_CHANGE_TIMEOUT_MS});
 }
 
 static enum fl_exit export_set(struct fl_call *call)
@@ -38,7 +39,7 @@ static enum fl_exit export_set(struct fl_call *call)
     const enum fl_exit status = ask(call, EXPORT, NULL, 0);
     if (status != FL_EXIT_SUCCESS)
         return status;
-    const size_t count = call->link.part_count ? zmq_msg_size(&call->link.parts[0]) : 0;
+    const size_t count = fl_control_part(call->control, 0).bytes;
     const void *bytes = fl_call_part(call, 0, count);
     return bytes && fl_bytes_write(call->arguments[2], bytes, count, &call->error) == 0
                ? FL_EXIT_SUCCESS

@@ -87,7 +87,7 @@ static enum fl_exit run(struct fl_call *call)
     enum fl_exit status = fl_call_pass_number(call, "timeout", header, "timeout_ms", 1000);
     if (status == FL_EXIT_SUCCESS)
         status = fl_call_ask(
-            call, (struct fl_request){json_incref(header), .timeout_ms = FL_NO_TIMEOUT_MS});
+            call, (struct fl_control_request){json_incref(header), .timeout_ms = FL_NO_TIMEOUT_MS});
     json_decref(header);
     if (status == FL_EXIT_SUCCESS &&
         fl_make_directories(call->arguments[0], 0777, &call->error) < 0)

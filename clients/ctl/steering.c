@@ -32,8 +32,8 @@ static enum fl_exit run_set(struct fl_call *call)
             return status;
         }
     }
-    return fl_call_ask(call, (struct fl_request){json_pack("{s:o}", "values", values),
-                                                 .timeout_ms = FL_CHANGE_TIMEOUT_MS});
+    return fl_call_ask(call, (struct fl_control_request){json_pack("{s:o}", "values", values),
+                                                         .timeout_ms = FL_CHANGE_TIMEOUT_MS});
 }
 
 static enum fl_exit run_cue(struct fl_call *call)
@@ -41,7 +41,8 @@ static enum fl_exit run_cue(struct fl_call *call)
     json_t *header = json_pack("{s:s}", "stage", call->arguments[0]);
     if (!header)
         return fl_fail(&call->error, FL_EXIT_USAGE, "a stage's name is UTF-8");
-    return fl_call_ask(call, (struct fl_request){header, .timeout_ms = FL_CHANGE_TIMEOUT_MS});
+    return fl_call_ask(call,
+                       (struct fl_control_request){header, .timeout_ms = FL_CHANGE_TIMEOUT_MS});
 }
 
 static void print_generation(const json_t *reply)

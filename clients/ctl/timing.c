@@ -45,7 +45,8 @@ static enum fl_exit run(struct fl_call *call)
 
     json_t *header = passes ? json_pack("{s:b}", "passes", on) : json_object();
     fl_call_pass_switch(call, "reset", header, "reset");
-    return fl_call_ask(call, (struct fl_request){header, .timeout_ms = FL_QUERY_TIMEOUT_MS});
+    return fl_call_ask(call,
+                       (struct fl_control_request){header, .timeout_ms = FL_QUERY_TIMEOUT_MS});
 }
 
 static void add_figure(struct fl_table *table, const json_t *value, int decimals, const char *unit)

@@ -52,9 +52,10 @@ static enum fl_exit take_reading(struct top *top)
                              : json_pack("{si sb}", "frames", FL_OVERVIEW_FRAMES, "timed", true);
         json_object_set_new(header, "command", json_string(commands[i]));
         const enum fl_exit status =
-            fl_call_ask(call, (struct fl_request){header, .timeout_ms = REPLY_TIMEOUT_MS});
+            fl_call_ask(call, (struct fl_control_request){header, .timeout_ms = REPLY_TIMEOUT_MS});
         if (status != FL_EXIT_SUCCESS) {
-            fl_link_close(&call->link);
+            fluorod_control_close(call->control);
+            call->control = NULL;
             json_decref(reading);
             return status;
         }

@@ -93,7 +93,8 @@ static enum fl_exit run(struct fl_call *call)
         json_decref(header);
         return status;
     }
-    status = fl_call_ask(call, (struct fl_request){header, .timeout_ms = FL_QUERY_TIMEOUT_MS});
+    status =
+        fl_call_ask(call, (struct fl_control_request){header, .timeout_ms = FL_QUERY_TIMEOUT_MS});
     if (status != FL_EXIT_SUCCESS)
         return status;
 

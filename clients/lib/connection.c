@@ -6,10 +6,11 @@
 #include <sys/stat.h>
 
 enum {
-    CHECK_MS = 100,    /* how often a send that waits looks for a refusal */
-    LAST_WORD_MS = 10, /* for a reply that the news of the hang-up has overtaken */
+    CHECK_MS = 100,     /* how often a send that waits looks for a refusal */
+    LAST_WORD_MS = 100, /* for a reply that the news of the hang-up has overtaken */
     /* A sender that waits for the same daemon tries every 100 ms, and should not come first. */
     HOLDER_RETRY_MS = 10,
+    CONTROL_RETRY_MS = 20, /* so that a wrong key shows before the wait for the daemon is over */
 };
 
 static void set(void *socket, int option, int value)
@@ -70,6 +71,8 @@ static void configure(struct fl_connection *connection, int type, int queue)
     }
     if (type == ZMQ_XPUB)
         set(socket, ZMQ_XPUB_NODROP, 1);
+    if (type == ZMQ_DEALER)
+        set(socket, ZMQ_RECONNECT_IVL, CONTROL_RETRY_MS);
     if (type == ZMQ_REQ)
         set(socket, ZMQ_REQ_RELAXED, 1);
     /* Not for REQ, where it discards a reply that is unread when the daemon hangs up. */
@@ -86,7 +89,7 @@ static bool watch(struct fl_connection *connection, int events)
     if (!monitor)
         return false;
     set(monitor, ZMQ_RCVHWM, 0); /* a full monitor would block the I/O thread */
-    events |= FL_ADMISSION_EVENTS | ZMQ_EVENT_MONITOR_STOPPED;
+    events |= FL_HANDSHAKE_EVENTS | ZMQ_EVENT_MONITOR_STOPPED;
     if (zmq_connect(monitor, address) < 0 ||
         zmq_socket_monitor(connection->socket, address, events) < 0) {
         zmq_close(monitor);
@@ -117,7 +120,7 @@ int fl_connection_open(struct fl_connection *connection, const struct fl_endpoin
         return refused(connection, "make a socket for");
 
     FL_TRY(
-        fl_admission_init(&connection->admission, endpoint, connection->socket, fl_last_error()));
+        fl_handshake_init(&connection->handshake, endpoint, connection->socket, fl_last_error()));
     configure(connection, type, endpoint->queue ? endpoint->queue : queue);
     if (endpoint->connect && listen_on(connection->socket, endpoint->address) < 0)
         return refused(connection, "listen on");
@@ -186,7 +189,7 @@ int fl_connection_next_event(struct fl_connection *connection, int64_t deadline)
     zmq_msg_init(&part);
     if (await(&(zmq_pollitem_t){connection->monitor, .events = ZMQ_POLLIN}, 1, deadline) &&
         receive(connection->monitor, &part) == 0) {
-        event = fl_admission_note(&connection->admission, zmq_msg_data(&part));
+        event = fl_handshake_note(&connection->handshake, zmq_msg_data(&part));
         connection->last_event = event;
         connection->disconnects += event == ZMQ_EVENT_DISCONNECTED;
         receive(connection->monitor, &part); /* the address */
@@ -199,12 +202,12 @@ int fl_connection_check(struct fl_connection *connection)
 {
     while (fl_connection_next_event(connection, 0))
         continue;
-    return fl_admission_check(&connection->admission, fl_last_error());
+    return fl_handshake_check(&connection->handshake, fl_last_error());
 }
 
 int fl_connection_explain(struct fl_connection *connection, int code)
 {
-    fl_admission_explain(&connection->admission, fl_last_error());
+    fl_handshake_explain(&connection->handshake, fl_last_error());
     return code;
 }
 
@@ -262,7 +265,7 @@ static int linger(struct fl_connection *connection, int64_t deadline)
     /* With a wrong key for the daemon libzmq keeps trying, and a linger cannot be cut short. */
     do
         FL_TRY(fl_connection_check(connection));
-    while (*connection->endpoint->key && !connection->admission.ever_admitted &&
+    while (*connection->endpoint->key && !connection->handshake.ever_succeeded &&
            fl_connection_next_event(connection, deadline));
 
     close_socket(connection, fl_deadline_left_ms(deadline));

@@ -4,13 +4,13 @@
 
 #include <zmq.h>
 
-#include "clients/common/admission.h"
+#include "clients/lib/handshake.h"
 #include "clients/lib/library.h"
 
 struct fl_connection {
     const struct fl_endpoint *endpoint;
     void *context, *socket, *monitor;
-    struct fl_admission admission;
+    struct fl_handshake handshake;
     int last_event; /* that the monitor has told; 0 if none */
     unsigned disconnects, disconnects_at_request;
 };
@@ -45,9 +45,9 @@ int fl_connection_send_copy(struct fl_connection *connection, const void *data, 
 /* Waits for a message. Returns 0, -ETIMEDOUT, or -EACCES, which alone is worded. */
 int fl_connection_await(struct fl_connection *connection, int64_t deadline);
 
-/* For a REQ socket that watches for ZMQ_EVENT_DISCONNECTED: the first is called before a request is
- * sent. The second is fl_connection_await(), but returns -EPIPE if the daemon has hung up since
- * without a reply. The next request may then be sent. */
+/* For a socket of requests that watches for ZMQ_EVENT_DISCONNECTED: the first is called before a
+ * request is sent. The second is fl_connection_await(), but returns -EPIPE if the daemon has hung
+ * up since without a reply. The next request may then be sent. */
 void fl_connection_begin_request(struct fl_connection *connection);
 int fl_connection_await_reply(struct fl_connection *connection, int64_t deadline);
 

@@ -1,18 +1,18 @@
 #include "clients/lib/ends.h"
 
-bool fl_ends_is_repeated(const struct fl_ends *ends, const struct fl_message *message)
+bool fl_ends_is_repeated(const struct fl_ends *ends, const struct fl_client_message *message)
 {
     const bool is_new = ends->started && message->result.seq > ends->next - ends->is_open;
     return message->again && !is_new;
 }
 
-bool fl_ends_has_missed(const struct fl_ends *ends, const struct fl_message *message)
+bool fl_ends_has_missed(const struct fl_ends *ends, const struct fl_client_message *message)
 {
     return ends->started && ends->is_open && message->first_seq >= ends->next;
 }
 
-int fl_ends_make_up(const struct fl_ends *ends, const struct fl_message *message,
-                    struct fl_message *end)
+int fl_ends_make_up(const struct fl_ends *ends, const struct fl_client_message *message,
+                    struct fl_client_message *end)
 {
     const struct fl_header header = {
         .kind = FL_MESSAGE_END, .series = ends->series, .results = {message->first_seq, true}};
@@ -23,7 +23,7 @@ int fl_ends_make_up(const struct fl_ends *ends, const struct fl_message *message
     return fl_message_decode(end);
 }
 
-void fl_ends_note(struct fl_ends *ends, const struct fl_message *message)
+void fl_ends_note(struct fl_ends *ends, const struct fl_client_message *message)
 {
     const struct fluorod_result *result = &message->result;
     ends->started = result->seq >= 0 && result->seq < INT64_MAX;

@@ -11,14 +11,14 @@ struct fl_ends {
     struct fl_optional_name series;
 };
 
-bool fl_ends_is_repeated(const struct fl_ends *ends, const struct fl_message *message);
+bool fl_ends_is_repeated(const struct fl_ends *ends, const struct fl_client_message *message);
 
 /* Whether the open series had its end before this message. */
-bool fl_ends_has_missed(const struct fl_ends *ends, const struct fl_message *message);
+bool fl_ends_has_missed(const struct fl_ends *ends, const struct fl_client_message *message);
 /* Makes that end. Returns 0 or a worded error. */
-int fl_ends_make_up(const struct fl_ends *ends, const struct fl_message *message,
-                    struct fl_message *end);
+int fl_ends_make_up(const struct fl_ends *ends, const struct fl_client_message *message,
+                    struct fl_client_message *end);
 
-void fl_ends_note(struct fl_ends *ends, const struct fl_message *message);
+void fl_ends_note(struct fl_ends *ends, const struct fl_client_message *message);
 
 #endif

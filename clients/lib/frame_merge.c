@@ -64,7 +64,7 @@ struct fl_frame_merge {
 
 static const struct fl_header *header_of(const struct fluorod_result *result)
 {
-    return &((const struct fl_message *)result)->header;
+    return &((const struct fl_client_message *)result)->header;
 }
 
 static bool is_usable(struct fl_optional_integer integer)

@@ -12,7 +12,7 @@ struct fl_frame_merge;
 /* Returns NULL without memory. It is for free(); the results that it holds stay their owner's. */
 struct fl_frame_merge *fl_frame_merge_create(struct fl_merge *merge);
 
-/* Into the empty lane of that index. The result has to be that of a `struct fl_message`. */
+/* Into the empty lane of that index. The result has to be that of a `struct fl_client_message`. */
 void fl_frame_merge_put(struct fl_frame_merge *order, int index,
                         const struct fluorod_result *result);
 

@@ -12,7 +12,7 @@ static const char *value_of(const char *member, const char *key)
     return strncmp(member, key, strlen(key)) == 0 ? member + strlen(key) : NULL;
 }
 
-static void read_addition(struct fl_message *message, const char *member)
+static void read_addition(struct fl_client_message *message, const char *member)
 {
     const char *value;
     if ((value = value_of(member, "\"first_seq\":")))
@@ -55,7 +55,7 @@ static const char *end_of_member(const char *at)
 
 /* Copies the header less the members that only `json` shows, and returns the new length. Parsing
  * their numbers would take longer than all the rest of receiving a small frame. */
-static size_t abridge(struct fl_message *message)
+static size_t abridge(struct fl_client_message *message)
 {
     const char *text = message->text;
     char *out = message->abridged;
@@ -89,7 +89,7 @@ static const char *name_of(const struct fl_optional_name *name)
     return name->present ? name->value : NULL;
 }
 
-static void show_header(struct fl_message *message)
+static void show_header(struct fl_client_message *message)
 {
     const struct fl_header *header = &message->header;
     message->shown = (struct fluorod_header){
@@ -107,7 +107,7 @@ static void show_header(struct fl_message *message)
         message->abridged[header->meta + header->meta_length - message->abridged] = '\0';
 }
 
-static int decompress(struct fl_message *message)
+static int decompress(struct fl_client_message *message)
 {
     const struct fl_header *header = &message->header;
     struct fluorod_result *result = &message->result;
@@ -127,7 +127,7 @@ static int decompress(struct fl_message *message)
     return 0;
 }
 
-int fl_message_decode(struct fl_message *message)
+int fl_message_decode(struct fl_client_message *message)
 {
     struct fl_header *header = &message->header;
     struct fluorod_result *result = &message->result;

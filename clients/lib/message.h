@@ -8,13 +8,13 @@
 #include "proto/wire/header.h"
 #include "proto/wire/ring.h"
 
-struct fl_message {
+struct fl_client_message {
     struct fluorod_result result; /* first, so that the caller's pointer leads back here */
     struct fluorod_header shown;
     struct fl_header header;
     int64_t first_seq, ticket; /* what a `pub` output adds; -1 if absent */
     bool again;
-    struct fl_message *next_made, *next_spare;
+    struct fl_client_message *next_made, *next_spare;
 
     /* What holds the pixels, while `result.pixels` is set. */
     bool in_part;
@@ -29,6 +29,6 @@ struct fl_message {
 };
 
 /* Completes the result from the text and the pixels. Returns 0, -EBADMSG or -ENOMEM. */
-int fl_message_decode(struct fl_message *message);
+int fl_message_decode(struct fl_client_message *message);
 
 #endif

@@ -14,11 +14,11 @@ struct fluorod_receiver {
     bool order_is_fixed;
     bool is_viewer;
     struct fl_ends ends[FL_MAX_LANES];
-    struct fl_message *deferred; /* a viewer's, behind an end that it had missed */
-    struct fl_message *made;     /* every message, held or not */
+    struct fl_client_message *deferred; /* a viewer's, behind an end that it had missed */
+    struct fl_client_message *made;     /* every message, held or not */
 
     pthread_mutex_t spare_lock; /* since any thread may release */
-    struct fl_message *spare;
+    struct fl_client_message *spare;
 };
 
 static bool goes_by_frame(const struct fl_lanes *lanes, unsigned order)
@@ -66,10 +66,10 @@ void fluorod_receiver_set_gap_timeout(struct fluorod_receiver *receiver, int tim
     receiver->merge.patience_ms = timeout_ms;
 }
 
-static struct fl_message *spare_message(struct fluorod_receiver *receiver)
+static struct fl_client_message *spare_message(struct fluorod_receiver *receiver)
 {
     pthread_mutex_lock(&receiver->spare_lock);
-    struct fl_message *message = receiver->spare;
+    struct fl_client_message *message = receiver->spare;
     if (message)
         receiver->spare = message->next_spare;
     pthread_mutex_unlock(&receiver->spare_lock);
@@ -84,7 +84,7 @@ static struct fl_message *spare_message(struct fluorod_receiver *receiver)
 void fluorod_receiver_release(struct fluorod_receiver *receiver,
                               const struct fluorod_result *result)
 {
-    struct fl_message *message = (struct fl_message *)result;
+    struct fl_client_message *message = (struct fl_client_message *)result;
     if (!message)
         return;
     if (result->pixels)
@@ -98,7 +98,8 @@ void fluorod_receiver_release(struct fluorod_receiver *receiver,
 }
 
 /* An order that was only inferred gives way to `seq` if the first frame has no number. */
-static void put(struct fluorod_receiver *receiver, int lane, const struct fl_message *message)
+static void put(struct fluorod_receiver *receiver, int lane,
+                const struct fl_client_message *message)
 {
     const struct fluorod_result *result = &message->result;
     fl_ends_note(&receiver->ends[lane], message);
@@ -117,10 +118,10 @@ static void put(struct fluorod_receiver *receiver, int lane, const struct fl_mes
 }
 
 /* Leaves `*out` NULL if the lane has nothing, or only what readers pass over. */
-static int take(struct fluorod_receiver *receiver, int lane, struct fl_message **out)
+static int take(struct fluorod_receiver *receiver, int lane, struct fl_client_message **out)
 {
     struct fl_reader *reader = receiver->reader;
-    struct fl_message *message = spare_message(receiver);
+    struct fl_client_message *message = spare_message(receiver);
     if (!message)
         return fl_report(-ENOMEM, "no memory for a result");
 
@@ -141,7 +142,7 @@ static int take(struct fluorod_receiver *receiver, int lane, struct fl_message *
 /* Gives the merge the lane's next result, if one is there. */
 static int fill_lane(struct fluorod_receiver *receiver, int lane)
 {
-    struct fl_message *message = receiver->deferred;
+    struct fl_client_message *message = receiver->deferred;
     receiver->deferred = NULL;
     if (!message)
         FL_TRY(take(receiver, lane, &message));
@@ -230,7 +231,7 @@ void fluorod_receiver_close(struct fluorod_receiver *receiver)
     if (!receiver)
         return;
     while (receiver->made) {
-        struct fl_message *message = receiver->made;
+        struct fl_client_message *message = receiver->made;
         receiver->made = message->next_made;
         if (message->result.pixels)
             receiver->reader->release(receiver->reader, message);

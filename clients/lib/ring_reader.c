@@ -15,7 +15,7 @@ static struct fl_attachment *ring_of(struct fl_reader *base)
     return &((struct ring_reader *)base)->ring;
 }
 
-static int take(struct fl_reader *base, int lane, struct fl_message *message)
+static int take(struct fl_reader *base, int lane, struct fl_client_message *message)
 {
     (void)lane;
     struct fl_attachment *ring = ring_of(base);
@@ -39,7 +39,7 @@ static void wait_for(struct fl_reader *base, uint32_t lanes, int64_t deadline)
 }
 
 /* The socket has room for a release of every cell, and a hang-up has released them all. */
-static void release(struct fl_reader *base, struct fl_message *message)
+static void release(struct fl_reader *base, struct fl_client_message *message)
 {
     const struct fl_ring_descriptor receipt = {
         .kind = FL_RING_RELEASE, .cell = message->cell.cell, .ticket = message->cell.ticket};

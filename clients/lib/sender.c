@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "clients/lib/proof.h"
+#include "clients/lib/delivery.h"
 #include "clients/lib/transport.h"
 #include "proto/wire/address.h"
 
@@ -16,7 +16,7 @@ _Static_assert((int)FLUOROD_UINT8 == FL_UINT8 && (int)FLUOROD_UINT16 == FL_UINT1
 struct fluorod_sender {
     struct fl_lanes lanes;
     struct fl_writer *writer;
-    struct fl_proof proof;
+    struct fl_delivery delivery;
     struct fl_optional_flag beam;
 
     struct {
@@ -48,36 +48,36 @@ int fluorod_sender_open(struct fluorod_sender **out, const char *const *endpoint
         return rc;
     }
     for (int i = 0; i < lanes->count; i++)
-        sender->proof.of_share |= lanes->endpoints[i].share;
+        sender->delivery.of_share |= lanes->endpoints[i].share;
     *out = sender;
     return 0;
 }
 
 /* It becomes the last of the addresses, unless it is one of those before: none may count twice. */
-static int put_control(struct fl_proof *proof, int index, const char *address)
+static int put_control(struct fl_delivery *delivery, int index, const char *address)
 {
     if (index == FL_MAX_LANES)
         return fl_report(-EINVAL, "a sender takes at most %d control addresses", FL_MAX_LANES);
-    struct fl_witness witness = {0};
-    const int rc = fl_control_address(witness.control, address ? address : "", fl_last_error());
+    struct fl_delivery_daemon daemon = {0};
+    const int rc = fl_control_address(daemon.control, address ? address : "", fl_last_error());
     if (rc < 0)
         return rc;
     for (int i = 0; i < index; i++)
-        if (strcmp(proof->witnesses[i].control, witness.control) == 0)
+        if (strcmp(delivery->daemons[i].control, daemon.control) == 0)
             return 0;
-    proof->witnesses[index] = witness;
-    proof->count = index + 1;
+    delivery->daemons[index] = daemon;
+    delivery->count = index + 1;
     return 0;
 }
 
 int fluorod_sender_set_control(struct fluorod_sender *sender, const char *address)
 {
-    return put_control(&sender->proof, 0, address);
+    return put_control(&sender->delivery, 0, address);
 }
 
 int fluorod_sender_add_control(struct fluorod_sender *sender, const char *address)
 {
-    return put_control(&sender->proof, sender->proof.count, address);
+    return put_control(&sender->delivery, sender->delivery.count, address);
 }
 
 void fluorod_sender_set_beam(struct fluorod_sender *sender, int beam)
@@ -267,17 +267,17 @@ static int end_series(struct fluorod_sender *sender, const char *series, int64_t
         return rc;
 
     /* Readers wait for the end, so it is sent even if it cannot be proven. */
-    fl_proof_begin(&sender->proof, deadline);
+    fl_delivery_begin(&sender->delivery, deadline);
     rc = sender->writer->announce(sender->writer, &sender->text, deadline);
     if (rc < 0 && rc != -EIO)
         return rc;
     memset(&sender->series, 0, sizeof sender->series);
-    if (!sender->proof.count)
+    if (!sender->delivery.count)
         return rc;
 
     /* Accounts that add up without the frames of a lost lane hold those of an earlier series. */
     const struct fl_error unreached = *fl_last_error();
-    FL_TRY(fl_proof_await(&sender->proof, sender->writer, &sender->header, deadline));
+    FL_TRY(fl_delivery_await(&sender->delivery, sender->writer, &sender->header, deadline));
     return rc < 0 ? fl_report(rc, "%s", unreached.text) : 0;
 }
 
@@ -291,7 +291,7 @@ int fluorod_sender_close(struct fluorod_sender *sender, int timeout_ms)
     if (!sender)
         return 0;
     const int64_t deadline = fl_deadline_in(timeout_ms);
-    const bool open_series = sender->proof.count && sender->series.frames;
+    const bool open_series = sender->delivery.count && sender->series.frames;
     const int ended = open_series ? end_series(sender, NULL, deadline) : 0;
     const int closed = sender->writer->close(sender->writer, deadline);
     free(sender);

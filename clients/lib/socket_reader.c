@@ -40,7 +40,7 @@ static int align(zmq_msg_t *part)
 }
 
 /* Leaves the last part in `message->part`, and returns the number of parts. */
-static int take_parts(struct fl_connection *connection, struct fl_message *message)
+static int take_parts(struct fl_connection *connection, struct fl_client_message *message)
 {
     zmq_msg_t *part = &message->part;
     int parts = 0;
@@ -63,7 +63,7 @@ static int take_parts(struct fl_connection *connection, struct fl_message *messa
     return parts;
 }
 
-static int take(struct fl_reader *base, int lane, struct fl_message *message)
+static int take(struct fl_reader *base, int lane, struct fl_client_message *message)
 {
     zmq_msg_t *part = &message->part;
     zmq_msg_init(part);
@@ -94,7 +94,7 @@ static void wait_for(struct fl_reader *base, uint32_t lanes, int64_t deadline)
     zmq_poll(items, count, fl_deadline_left_ms(deadline));
 }
 
-static void release(struct fl_reader *base, struct fl_message *message)
+static void release(struct fl_reader *base, struct fl_client_message *message)
 {
     (void)base;
     zmq_msg_close(&message->part);
@@ -112,7 +112,7 @@ static void explain(struct fl_reader *base)
 {
     struct socket_reader *reader = (struct socket_reader *)base;
     for (int lane = 0; lane < reader->lane_count; lane++)
-        fl_admission_explain(&reader->lanes[lane].admission, fl_last_error());
+        fl_handshake_explain(&reader->lanes[lane].handshake, fl_last_error());
 }
 
 static int64_t count_disconnects(struct fl_reader *base)

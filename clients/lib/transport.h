@@ -26,11 +26,11 @@ struct fl_writer {
 struct fl_reader {
     /* Fills in the text and the pixels of `message`. Returns -EAGAIN, unworded, if none is there.
      * The message has to be released whatever the outcome. */
-    int (*take)(struct fl_reader *reader, int lane, struct fl_message *message);
+    int (*take)(struct fl_reader *reader, int lane, struct fl_client_message *message);
     /* Waits for one of `lanes`, which has a bit for each. May return early. */
     void (*wait)(struct fl_reader *reader, uint32_t lanes, int64_t deadline);
     /* Any thread. */
-    void (*release)(struct fl_reader *reader, struct fl_message *message);
+    void (*release)(struct fl_reader *reader, struct fl_client_message *message);
     void (*close)(struct fl_reader *reader);
     /* Optional. Adds what it knows to the error of a timeout. */
     void (*explain)(struct fl_reader *reader);

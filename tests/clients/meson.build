@@ -4,5 +4,8 @@ foreach name : ['ring_packets', 'library_ring', 'library_sockets']
     dependencies: [libfluorod_dep, wire, zmq, threads, cmocka]), suite: 'clients')
 endforeach
 
+test('control', executable('test_control', 'test_control.c',
+  c_args: '-Wno-unused-parameter', dependencies: [client, cmocka]), suite: 'clients')
+
 executable('fluorod-drive', 'drive.c', dependencies: libfluorod_dep)
 executable('fluorod-puppet', 'puppet.c', dependencies: libfluorod_dep)

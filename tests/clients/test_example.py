@@ -1,4 +1,4 @@
-"""The example of libfluorod, against the real daemon."""
+"""The examples of libfluorod, against the real daemon."""
 
 import json
 import subprocess
@@ -24,3 +24,17 @@ def test_example_gets_its_frame_back(program, way):
         result = witness.receive(10)
         assert (int(size), json.loads(header)["shape"]) == (640 * 480 * 2, [480, 640])
         assert (result.pixels == np.arange(640)).all()
+
+
+def test_control_example_sets_the_chain_or_tells_why_not(program):
+    with Daemon("--chain", "") as daemon:
+
+        def ask(chain):
+            command = [program("fluorod-control-example"), chain, daemon.control.address]
+            return subprocess.run(command, capture_output=True, text=True, check=False)
+
+        reply = json.loads(ask("median size=5").stdout)
+        assert "median size=5" in reply["chain"]
+        refused = ask("nonesuch")
+        assert (refused.returncode, "nonesuch" in refused.stderr) == (1, True)
+        assert daemon.control.chain()["chain"] == reply["chain"]

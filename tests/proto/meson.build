@@ -2,6 +2,3 @@ foreach name : ['base', 'codec', 'endpoint', 'header']
   test(name, executable('test-' + name, 'test_@0@.c'.format(name),
     c_args: '-Wno-unused-parameter', dependencies: [wire, cmocka]), suite: 'proto')
 endforeach
-
-test('find', executable('test-find', '../ctl/test_find.c',
-  c_args: '-Wno-unused-parameter', dependencies: [ctl_link, cmocka]), suite: 'ctl')

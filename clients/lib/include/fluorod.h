@@ -1,5 +1,5 @@
 /* libfluorod: sends frames to the fluorod daemon and receives its results, over ZeroMQ or the
- * shared ring. Build with `pkg-config --cflags --libs fluorod`.
+ * shared ring, and controls the daemon. Build with `pkg-config --cflags --libs fluorod`.
  *
  * A function that can fail returns 0 or a negative errno, and leaves a sentence for
  * fluorod_last_error(). Timeouts are in milliseconds; when one runs out the result is -ETIMEDOUT,
@@ -182,6 +182,43 @@ FLUOROD_API int64_t fluorod_receiver_disconnects(struct fluorod_receiver *receiv
 
 /* Frees the receiver, which may be NULL, and the results that are still held. */
 FLUOROD_API void fluorod_receiver_close(struct fluorod_receiver *receiver);
+
+/* Control */
+
+struct fluorod_control;
+
+struct fluorod_part {
+    const void *data;
+    size_t bytes;
+};
+
+/* Only the library makes these, and may add members. */
+struct fluorod_reply {
+    const char *json;                 /* an object with the boolean "ok" */
+    const struct fluorod_part *parts; /* the binary ones, such as a snapshot's pixels */
+    size_t part_count;
+};
+
+/* Waits for the daemon at a control address: ipc://PATH, a path, or tcp://HOST:PORT. NULL stands
+ * for $FLUOROD_CONTROL or, without that, the daemon in the runtime directory; if there is none, the
+ * call fails at once with -ECONNREFUSED. */
+FLUOROD_API int fluorod_control_open(struct fluorod_control **out, const char *address,
+                                     int timeout_ms);
+
+/* Sends a JSON object such as {"command": "status"}, with a binary part unless `part` is NULL, and
+ * waits for the reply. That is lent until the next call, and NULL if none came; `reply` itself may
+ * be NULL.
+ *
+ * If the daemon refuses, the result is -EINVAL for a wrong request and else -EREMOTEIO, and
+ * fluorod_last_error() has its reason. -ECONNRESET means that it has hung up, perhaps since the
+ * last request. After that or a timeout it may or may not have done what was asked. No request is
+ * ever sent twice, and the next one connects anew. */
+FLUOROD_API int fluorod_control_request(struct fluorod_control *control, const char *json,
+                                        const struct fluorod_part *part,
+                                        const struct fluorod_reply **reply, int timeout_ms);
+
+/* `control` may be NULL. */
+FLUOROD_API void fluorod_control_close(struct fluorod_control *control);
 
 /* Exposure regulation */
 
