@@ -3,6 +3,7 @@
 #ifndef FL_CLIENTS_CTL_COMMAND_H
 #define FL_CLIENTS_CTL_COMMAND_H
 
+#include "base/flags.h"
 #include "base/geometry.h"
 #include "clients/lib/control.h"
 
@@ -19,13 +20,6 @@ enum {
     FL_CHANGE_TIMEOUT_MS = 60000, /* the daemon builds a plan, and uploads references */
     /* For a request that the daemon gives up by itself. A hang-up still ends the wait. */
     FL_NO_TIMEOUT_MS = FLUOROD_FOREVER,
-};
-
-/* Flags may precede their command, so commands that share a name must agree on `value`. */
-struct fl_flag {
-    const char *name;  /* without the dashes */
-    const char *value; /* what the help calls it; NULL if the flag takes none */
-    const char *help;
 };
 
 /* One run of the program. */
@@ -46,8 +40,10 @@ struct fl_call {
 
 struct fl_command {
     const char *name, *arguments, *summary;
-    const char *details;         /* more lines for its own help, or NULL */
-    const struct fl_flag *flags; /* up to one without a name; or NULL */
+    const char *details; /* more lines for its own help, or NULL */
+    /* Or NULL. They may precede their command, so commands that share a flag's name must agree on
+     * whether it has a value. */
+    const struct fl_flag *flags;
     int min_arguments, max_arguments;
     /* Leaves a reply in the call, or words its error. */
     enum fl_exit (*run)(struct fl_call *call);
@@ -61,7 +57,7 @@ extern const struct fl_command fl_command_status, fl_command_timing, fl_command_
     fl_command_snapshot, fl_command_set, fl_command_cue, fl_command_page, fl_command_keygen,
     fl_command_record, fl_command_reload;
 
-/* Returns the flag's last value, "" if it takes none, or NULL if it was not given. */
+/* Returns the flag's last value, "true" for a switch, or NULL if it was not given. */
 const char *fl_call_flag(const struct fl_call *call, const char *name);
 
 /* If the flag was given, these put it into a request under `key`: as true, or times `scale`. */

@@ -60,7 +60,7 @@ static enum fl_exit run(struct fl_call *call)
 int main(int argc, char **argv)
 {
     struct fl_call call = {0};
-    enum fl_exit status = argc ? fl_usage_parse(&call, argv) : FL_EXIT_USAGE;
+    enum fl_exit status = fl_usage_parse(&call, argc, argv);
     if (status == FL_EXIT_SUCCESS)
         status = run(&call);
     if (status != FL_EXIT_SUCCESS)

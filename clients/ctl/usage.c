@@ -1,5 +1,6 @@
 #include "clients/ctl/usage.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -24,38 +25,34 @@ static const struct fl_flag common_flags[] = {
     {0},
 };
 
-/* Names are never abbreviated: a short form would break when a flag is added. */
-static const struct fl_flag *find_flag(const struct fl_flag *flags, const char *name)
+static bool has_flag(const struct fl_flag *table, const char *name)
 {
-    const size_t length = strcspn(name, "=");
-    for (; flags && flags->name; flags++)
-        if (strlen(flags->name) == length && strncmp(flags->name, name, length) == 0)
-            return flags;
-    return NULL;
+    FL_EACH_FLAG (flag, table)
+        if (strcmp(flag->name, name) == 0)
+            return true;
+    return false;
 }
 
-/* Takes the flag at `**word`, and its value if that is the next word. */
-static enum fl_exit take_flag(struct fl_call *call, char ***word, struct fl_error *error)
+struct words {
+    struct fl_call *call;
+    char **arguments; /* the command first; they take the place of those words that are read */
+    int count;
+};
+
+static int take_word(void *context, const struct fl_flag *flag, const char *text,
+                     struct fl_error *error)
 {
-    const char *text = strcmp(**word, "-h") == 0 ? "--help" : **word;
-    const char *name = text[1] == '-' ? text + 2 : "";
-    const struct fl_flag *flag = find_flag(common_flags, name);
-    for (size_t i = 0; !flag && i < FL_COUNT(commands); i++)
-        flag = find_flag(commands[i]->flags, name);
-    if (!flag)
-        return fl_fail(error, FL_EXIT_USAGE, "unknown option '%s'; see --help", text);
-
-    const char *equals = strchr(name, '=');
-    if (equals && !flag->value)
-        return fl_fail(error, FL_EXIT_USAGE, "--%s takes no value", flag->name);
-    if (!equals && flag->value && (!(*word)[1] || strncmp((*word)[1], "--", 2) == 0))
-        return fl_fail(error, FL_EXIT_USAGE, "--%s needs its %s", flag->name, flag->value);
+    struct words *words = context;
+    struct fl_call *call = words->call;
+    if (!flag) {
+        words->arguments[words->count++] = (char *)text;
+        return 0;
+    }
     if (call->flag_count == FL_MAX_FLAGS)
-        return fl_fail(error, FL_EXIT_USAGE, "there are more than %d options", FL_MAX_FLAGS);
-
+        return fl_fail(error, -EINVAL, "there are more than %d options", FL_MAX_FLAGS);
     call->flags[call->flag_count].name = flag->name;
-    call->flags[call->flag_count++].value = equals ? equals + 1 : flag->value ? *++*word : "";
-    return FL_EXIT_SUCCESS;
+    call->flags[call->flag_count++].value = text;
+    return 0;
 }
 
 static enum fl_exit find_command(struct fl_call *call, const char *name, struct fl_error *error)
@@ -81,7 +78,7 @@ static enum fl_exit check_call(struct fl_call *call)
     const struct fl_command *command = call->command;
     for (int i = 0; i < call->flag_count; i++) {
         const char *name = call->flags[i].name;
-        if (!find_flag(common_flags, name) && !find_flag(command->flags, name))
+        if (!has_flag(common_flags, name) && !has_flag(command->flags, name))
             return fl_fail(&call->error, FL_EXIT_USAGE, "%s has no option --%s", command->name,
                            name);
     }
@@ -94,19 +91,18 @@ static enum fl_exit check_call(struct fl_call *call)
     return FL_EXIT_SUCCESS;
 }
 
-enum fl_exit fl_usage_parse(struct fl_call *call, char **argv)
+enum fl_exit fl_usage_parse(struct fl_call *call, int argc, char **argv)
 {
-    enum fl_exit status = FL_EXIT_SUCCESS;
-    bool flags_ended = false;
-    int count = 0;
-    for (char **word = argv + 1; *word; word++) {
-        if (flags_ended || (*word)[0] != '-' || !(*word)[1])
-            argv[count++] = *word;
-        else if (strcmp(*word, "--") == 0)
-            flags_ended = true;
-        else if (take_flag(call, &word, status ? NULL : &call->error))
-            status = FL_EXIT_USAGE;
-    }
+    const struct fl_flag *tables[FL_COUNT(commands) + 2] = {common_flags}, **next = tables + 1;
+    for (size_t i = 0; i < FL_COUNT(commands); i++)
+        if (commands[i]->flags)
+            *next++ = commands[i]->flags;
+
+    struct words words = {call, argv};
+    const enum fl_exit status =
+        fl_flags_parse(tables, argc, argv, take_word, &words, &call->error) < 0 ? FL_EXIT_USAGE
+                                                                                : FL_EXIT_SUCCESS;
+    const int count = words.count;
     const bool only_asks = fl_call_flag(call, "help") || fl_call_flag(call, "version");
     if (count == 0 && only_asks)
         return FL_EXIT_SUCCESS;
@@ -118,14 +114,6 @@ enum fl_exit fl_usage_parse(struct fl_call *call, char **argv)
     call->arguments = (const char *const *)argv + 1;
     call->argument_count = count - 1;
     return status ? status : check_call(call);
-}
-
-static void add_flags(struct fl_table *table, const struct fl_flag *flags)
-{
-    for (; flags && flags->name; flags++) {
-        fl_table_add(table, "  --%s %s", flags->name, flags->value ? flags->value : "");
-        fl_table_add(table, "%s", flags->help);
-    }
 }
 
 static void print_commands(void)
@@ -150,10 +138,8 @@ void fl_usage_print(const struct fl_command *command)
         print_commands();
 
     printf("\nOptions:\n");
-    struct fl_table table = fl_table_begin("ll");
-    add_flags(&table, command ? command->flags : NULL);
-    add_flags(&table, common_flags);
-    fl_table_end(&table);
+    fl_flags_print(command ? command->flags : NULL, stdout);
+    fl_flags_print(common_flags, stdout);
 
     if (!command)
         printf("\n'fluorod-ctl COMMAND --help' tells more. Without --control, the address is that "

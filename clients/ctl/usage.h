@@ -6,7 +6,7 @@
 
 /* Fills in the call, reordering main()'s `argv`. It reads every flag even after a mistake, so that
  * --json and --help are heeded. The command may stay NULL if help or the version is asked for. */
-enum fl_exit fl_usage_parse(struct fl_call *call, char **argv);
+enum fl_exit fl_usage_parse(struct fl_call *call, int argc, char **argv);
 
 /* Prints the help of a command, or of the program if that is NULL. */
 void fl_usage_print(const struct fl_command *command);

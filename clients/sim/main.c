@@ -38,18 +38,9 @@ static int run(struct fl_simulator *simulator, const struct fl_sim_options *opti
 int main(int argc, char **argv)
 {
     struct fl_sim_options options;
-    struct fl_error error;
-    if (fl_sim_options_parse(&options, argc, argv, &error) < 0) {
-        fprintf(stderr, "fluorod-sim: %s\nTry 'fluorod-sim --help'.\n", error.text);
-        return 2;
-    }
-    if (options.help)
-        fl_sim_options_print_help();
-    else if (options.version)
-        puts("fluorod-sim " FL_VERSION);
-    if (options.help || options.version)
-        return 0;
+    fl_sim_options_read(&options, argc, argv);
 
+    struct fl_error error;
     struct fl_simulator simulator;
     catch_signals();
     int rc = fl_simulator_create(&simulator, &options.simulator, &error);

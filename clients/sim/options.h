@@ -8,13 +8,10 @@ struct fl_sim_options {
     struct fl_simulator_spec simulator;
     struct fl_sending_spec sending;                /* has no input if nothing is to be sent */
     const char *references_folder, *frames_folder; /* or NULL */
-    bool no_defects, help, version;
+    bool no_defects;
 };
 
-/* Returns 0 or -EINVAL. The options point into `argv`. */
-int fl_sim_options_parse(struct fl_sim_options *options, int argc, char **argv,
-                         struct fl_error *error);
-
-void fl_sim_options_print_help(void);
+/* Exits after --help, --version or a mistake. The options point into `argv`. */
+void fl_sim_options_read(struct fl_sim_options *options, int argc, char **argv);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <ini.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -20,83 +19,34 @@ enum {
 };
 
 /* Flags, then the file, then the defaults: each sets only the keys that are still open. */
-struct source {
+struct reading {
     struct fl_config *config;
-    uint64_t closed, given; /* a bit for each key */
-    struct fl_error *error;
+    bool closed[FL_MAX_KEYS], given[FL_MAX_KEYS];
 };
 
-static uint64_t bit(const struct fl_key *key)
+/* In any case, and with '_' for '-'. */
+static const struct fl_flag *find_key(const char *name)
 {
-    return UINT64_C(1) << (key - fl_keys);
-}
-
-static const struct fl_key *find_key(const char *name, size_t length, unsigned without_trait)
-{
-    for (const struct fl_key *key = fl_keys; key->name; key++) {
+    FL_EACH_FLAG (key, fl_keys) {
         size_t same = 0;
-        while (same < length &&
+        while (name[same] &&
                key->name[same] == (name[same] == '_' ? '-' : tolower((unsigned char)name[same])))
             same++;
-        if (same == length && !key->name[same] && !(key->traits & without_trait))
+        if (!name[same] && !key->name[same])
             return key;
     }
     return NULL;
 }
 
-static int apply(struct source *source, const struct fl_key *key, const char *text)
+static int apply(void *context, const struct fl_flag *key, const char *text, struct fl_error *error)
 {
-    if (source->closed & bit(key))
+    struct reading *reading = context;
+    if (!key)
+        return fl_fail(error, -EINVAL, "unexpected argument '%s'; see --help", text);
+    if (reading->closed[key - fl_keys])
         return 0;
-    source->given |= bit(key);
-    return fl_key_set(key, source->config, text, source->error);
-}
-
-static int read_flags(struct source *source, int argc, char **argv)
-{
-    for (int i = 1; i < argc; i++) {
-        const char *flag = strcmp(argv[i], "-h") == 0 ? "--help" : argv[i];
-        const size_t length = strcspn(flag, "=");
-        const struct fl_key *key =
-            strncmp(flag, "--", 2) == 0 ? find_key(flag + 2, length - 2, FL_KEY_FILE_ONLY) : NULL;
-        if (!key)
-            return fl_fail(source->error, -EINVAL, "unknown flag '%s'; --help lists them", flag);
-
-        const char *text = flag[length] ? flag + length + 1 : key->argument ? argv[++i] : "true";
-        if (!text)
-            return fl_fail(source->error, -EINVAL, "%s needs a value: %s", flag, key->help);
-        const int rc = apply(source, key, text);
-        if (rc < 0)
-            return fl_fail(source->error, rc, "--%s: %s", key->name, source->error->text);
-    }
-    return 0;
-}
-
-struct file {
-    struct source *source;
-    char *rest; /* of the text */
-    int line, failed_line, rc;
-};
-
-static void fail_at_line(struct file *file, int rc)
-{
-    file->rc = rc;
-    file->failed_line = file->line;
-}
-
-/* Takes the indentation off, which inih would read as going on from the line before. */
-static char *next_line(char *line, int size, void *context)
-{
-    struct file *file = context;
-    if (file->rc < 0 || !file->rest)
-        return NULL;
-    file->line++;
-
-    if (snprintf(line, (size_t)size, "%s", fl_text_trim(strsep(&file->rest, "\n"))) < size)
-        return line;
-    fail_at_line(file,
-                 fl_fail(file->source->error, -EINVAL, "a line has at most %d bytes", size - 1));
-    return NULL;
+    reading->given[key - fl_keys] = true;
+    return fl_key_set(key, reading->config, text, error);
 }
 
 /* Cuts off a comment, and quotes around the whole value. */
@@ -116,52 +66,46 @@ static char *bare_value(char *value)
     return value + 1;
 }
 
-/* An endpoint's allow-keys is relative to the file as well. */
-static const char *anchor_keys(char *path, size_t size, const char *endpoint, const char *file)
+/* Returns where in the value a path begins that is relative to the file, or NULL. */
+static const char *find_relative_path(const struct fl_flag *key, const char *value)
 {
     static const char option[] = "allow-keys=";
-    const char *options = strchr(endpoint, ','), *slash = strrchr(file, '/');
+    if (key->traits & FL_FLAG_IS_PATH)
+        return *value && *value != '/' ? value : NULL;
+    const char *options = key->traits & FL_FLAG_IS_ENDPOINT ? strchr(value, ',') : NULL;
     const char *keys = options ? strstr(options, option) : NULL;
-    if (!keys || !slash || strchr("/~,", *(keys += strlen(option))))
-        return endpoint;
-    snprintf(path, size, "%.*s%.*s/%s", (int)(keys - endpoint), endpoint, (int)(slash - file), file,
-             keys);
-    return path;
+    return keys && !strchr("/~,", keys[strlen(option)]) ? keys + strlen(option) : NULL;
 }
 
-static int apply_line(struct source *source, const char *name, char *value)
+static int apply_line(struct reading *reading, const char *name, const char *value,
+                      struct fl_error *error)
 {
-    name += strspn(name, "-");
-    const struct fl_key *key = find_key(name, strlen(name), FL_KEY_FLAG_ONLY);
-    if (!key)
-        return fl_fail(source->error, -EINVAL, "unknown key '%s'; --help lists them", name);
-    if (source->given & bit(key) && !(key->traits & FL_KEY_REPEATS))
-        return fl_fail(source->error, -EINVAL, "%s is given twice", key->name);
+    const struct fl_flag *key = find_key(name);
+    if (!key || key->traits & FL_FLAG_NOT_IN_FILE)
+        return fl_fail(error, -EINVAL, "unknown key '%s'; --help lists them", name);
+    if (reading->given[key - fl_keys] && !(key->traits & FL_FLAG_REPEATS))
+        return fl_fail(error, -EINVAL, "%s is given twice", key->name);
 
-    char path[2 * PATH_MAX];
-    const char *file = source->config->file, *slash = strrchr(file, '/');
-    value = bare_value(value);
-    if (key->traits & FL_KEY_IS_PATH && slash && *value && *value != '/') {
-        snprintf(path, sizeof path, "%.*s/%s", (int)(slash - file), file, value);
-        value = path;
-    }
-    const int rc = apply(
-        source, key,
-        key->traits & FL_KEY_IS_ENDPOINT ? anchor_keys(path, sizeof path, value, file) : value);
-    return rc < 0 ? fl_fail_in(source->error, rc, key->name) : 0;
+    const char *file = reading->config->file, *slash = strrchr(file, '/');
+    const char *path = slash ? find_relative_path(key, value) : NULL;
+    char *joined = NULL;
+    if (path && asprintf(&joined, "%.*s%.*s/%s", (int)(path - value), value, (int)(slash - file),
+                         file, path) < 0)
+        return fl_fail(error, -ENOMEM, "no memory");
+    const int rc = apply(reading, key, path ? joined : value, error);
+    free(joined);
+    return rc < 0 ? fl_fail_in(error, rc, key->name) : 0;
 }
 
-static int take_line(void *context, const char *section, const char *name, const char *value)
+static int read_line(struct reading *reading, char *line, struct fl_error *error)
 {
-    (void)section;
-    struct file *file = context;
-    char *copy = strdup(value);
-    const int rc = copy ? apply_line(file->source, name, copy)
-                        : fl_fail(file->source->error, -ENOMEM, "no memory");
-    free(copy);
-    if (rc < 0)
-        fail_at_line(file, rc);
-    return rc == 0;
+    const bool is_heading = *line == '[' && strchr(line, ']');
+    if (!*line || *line == '#' || *line == ';' || is_heading)
+        return 0;
+    const char *name = fl_text_trim(strsep(&line, "=:"));
+    if (!line)
+        return fl_fail(error, -EINVAL, "expected KEY = VALUE");
+    return apply_line(reading, name + strspn(name, "-"), bare_value(fl_text_trim(line)), error);
 }
 
 /* Unlike a reference, it may be empty, or a pipe. */
@@ -184,24 +128,15 @@ static int read_text(char **text, const char *path, struct fl_error *error)
     return rc;
 }
 
-static int read_file(struct source *source, const char *path)
+static int read_file(struct reading *reading, const char *path, struct fl_error *error)
 {
-#ifdef FL_INIH_IS_ADJUSTABLE
-    ini_max_line = FL_MAX_CHAIN_BYTES + 100;
-    ini_allow_inline_comments = false; /* bare_value() knows about quotes */
-#endif
     char *text;
-    FL_TRY(read_text(&text, path, source->error));
-    struct file file = {source, text};
-    const int bad_line = ini_parse_stream(next_line, &file, take_line, &file);
+    FL_TRY(read_text(&text, path, error));
+    int rc = 0, number = 0;
+    for (char *rest = text; rc == 0 && rest; number++)
+        rc = read_line(reading, fl_text_trim(strsep(&rest, "\n")), error);
     free(text);
-
-    if (bad_line && bad_line != file.failed_line)
-        return fl_fail(source->error, -EINVAL, "%s:%d: expected KEY = VALUE", path, bad_line);
-    if (file.rc < 0)
-        return fl_fail(source->error, file.rc, "%s:%d: %s", path, file.failed_line,
-                       source->error->text);
-    return 0;
+    return rc < 0 ? fl_fail(error, rc, "%s:%d: %s", path, number, error->text) : 0;
 }
 
 /* For --check: what binding would find, but for who may write there and who else is listening. */
@@ -345,30 +280,35 @@ static int check_together(const struct fl_config *config, struct fl_error *error
     return rc < 0 ? rc : check_addresses(config, error);
 }
 
-static void close_given(struct source *source)
+static void close_given(struct reading *reading)
 {
     /* A flat and a gain are two ways to say one thing, so either overrides both. */
-    const uint64_t response = bit(find_key("flat", 4, 0)) | bit(find_key("gain", 4, 0));
-    source->closed |= source->given | (source->given & response ? response : 0);
-    source->given = 0;
+    bool *flat = &reading->given[find_key("flat") - fl_keys];
+    bool *gain = &reading->given[find_key("gain") - fl_keys];
+    *flat = *gain = *flat || *gain;
+    for (int i = 0; i < FL_MAX_KEYS; i++) {
+        reading->closed[i] |= reading->given[i];
+        reading->given[i] = false;
+    }
 }
 
 int fl_config_read(struct fl_config *config, int argc, char **argv, struct fl_error *error)
 {
     *config = (struct fl_config){.argc = argc, .argv = argv};
-    struct source source = {config, .error = error};
+    struct reading reading = {config};
 
-    int rc = read_flags(&source, argc, argv);
-    if (rc < 0 || config->help || config->version)
-        return rc;
-    close_given(&source);
+    FL_TRY(fl_flags_parse((const struct fl_flag *[]){fl_keys, NULL}, argc, argv, apply, &reading,
+                          error));
+    if (config->help || config->version)
+        return 0;
+    close_given(&reading);
     if (config->file)
-        rc = read_file(&source, config->file);
-    close_given(&source);
-    for (const struct fl_key *key = fl_keys; rc == 0 && key->name; key++)
+        FL_TRY(read_file(&reading, config->file, error));
+    close_given(&reading);
+    FL_EACH_FLAG (key, fl_keys)
         if (key->initial)
-            rc = apply(&source, key, key->initial);
-    return rc < 0 ? rc : check_together(config, error);
+            FL_TRY(apply(&reading, key, key->initial, error));
+    return check_together(config, error);
 }
 
 int fl_config_can_follow(const struct fl_config *running, const struct fl_config *next,
@@ -376,8 +316,8 @@ int fl_config_can_follow(const struct fl_config *running, const struct fl_config
 {
     char words[sizeof error->text];
     struct fl_text list = fl_text_over(words, sizeof words);
-    for (const struct fl_key *key = fl_keys; key->name; key++)
-        if (!(key->traits & FL_KEY_RELOADS) && !fl_key_agrees(key, running, next))
+    FL_EACH_FLAG (key, fl_keys)
+        if (!(key->traits & FL_FLAG_RELOADS) && !fl_key_agrees(key, running, next))
             fl_text_add(&list, "%s%s", list.length ? ", " : "", key->name);
     return list.length ? fl_fail(error, -EINVAL, "it takes a restart to change %s", words) : 0;
 }
@@ -409,16 +349,7 @@ void fl_config_free(struct fl_config *config)
 void fl_config_print_help(FILE *stream)
 {
     fputs("Usage: fluorod [FLAG]...\n"
-          "Cleans and filters X-ray detector frames. Not a medical device.\n\n",
+          "Cleans and filters X-ray detector frames. Not a medical device.\n",
           stream);
-    for (const struct fl_key *key = fl_keys; key->name; key++) {
-        if (key->traits & FL_KEY_FILE_ONLY)
-            continue;
-        char flag[40];
-        snprintf(flag, sizeof flag, "--%s %s", key->name, key->argument ? key->argument : "");
-        fprintf(stream, "  %-24s %s", flag, key->help);
-        if (key->initial)
-            fprintf(stream, " [%s]", key->initial);
-        fputc('\n', stream);
-    }
+    fl_flags_print(fl_keys, stream);
 }

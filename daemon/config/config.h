@@ -13,7 +13,7 @@ enum {
     FL_MAX_ENDPOINTS = 16, /* of each direction */
     FL_MAX_SOCKETS = 2 * FL_MAX_ENDPOINTS + 2,
     FL_MAX_REORDER = 256,
-    FL_MAX_KEYS = 64, /* a set of them is a 64-bit word */
+    FL_MAX_KEYS = 96,
 };
 
 enum fl_backend {

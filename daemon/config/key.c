@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/text.h"
 #include "proto/recording/writer.h"
@@ -12,119 +11,51 @@
 
 const char *const fl_overload_names[] = {"block", "drop", NULL};
 
-static int unexpected(struct fl_error *error, const char *text, const char *expected)
-{
-    return fl_fail(error, -EINVAL, "the value is '%.200s', expected %s", text, expected);
-}
-
-static int out_of_range(const struct fl_key *key, const char *text, const char *kind,
-                        struct fl_error *error)
-{
-    char expected[100];
-    snprintf(expected, sizeof expected, "%s from %.15g to %.15g", kind, key->min, key->max);
-    return unexpected(error, text, expected);
-}
-
-static int set_integer(const struct fl_key *key, void *field, const char *text,
-                       struct fl_error *error)
-{
-    int64_t value;
-    if (!fl_parse_integer(text, &value) || (double)value < key->min || (double)value > key->max)
-        return out_of_range(key, text, "a whole number", error);
-    *(int *)field = (int)value;
-    return 0;
-}
-
-static int set_number(const struct fl_key *key, void *field, const char *text,
-                      struct fl_error *error)
-{
-    double *value = field;
-    if (!fl_parse_number(text, value) || *value < key->min || *value > key->max)
-        return out_of_range(key, text, "a number", error);
-    return 0;
-}
-
-static int set_bytes(const struct fl_key *key, void *field, const char *text,
-                     struct fl_error *error)
-{
-    int64_t *value = field;
-    if (!fl_parse_bytes(text, value) || (double)*value < key->min || (double)*value > key->max)
-        return out_of_range(key, text, "a number of bytes, like 4096 or 64M,", error);
-    return 0;
-}
-
-static int set_choice(const struct fl_key *key, void *field, const char *text,
-                      struct fl_error *error)
-{
-    for (int i = 0; key->choices[i]; i++) {
-        if (strcasecmp(key->choices[i], text) == 0) {
-            *(int *)field = i;
-            return 0;
-        }
-    }
-    char words[200];
-    struct fl_text expected = fl_text_over(words, sizeof words);
-    fl_text_add_choices(&expected, key->choices);
-    return unexpected(error, text, words);
-}
-
-static int set_dtype(const struct fl_key *key, void *field, const char *text,
+static int set_dtype(const struct fl_flag *key, void *field, const char *text,
                      struct fl_error *error)
 {
     enum fl_dtype dtype;
     bool swapped;
     const bool known = fl_dtype_parse(text, &dtype, &swapped) && !swapped;
-    return set_choice(key, field, known ? fl_dtype_names[dtype] : text, error);
+    return fl_flag_set_choice(key, field, known ? fl_dtype_names[dtype] : text, error);
 }
 
-static int set_switch(const struct fl_key *key, void *field, const char *text,
-                      struct fl_error *error)
+static int copy_text(const struct fl_flag *key, void *field, const char *text,
+                     struct fl_error *error)
 {
-    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
-    (void)key;
-    for (size_t i = 0; i < FL_COUNT(words); i++) {
-        if (strcasecmp(text, words[i]) == 0) {
-            *(bool *)field = i % 2;
-            return 0;
-        }
-    }
-    return unexpected(error, text, "true or false");
-}
-
-static int set_text(const struct fl_key *key, void *field, const char *text, struct fl_error *error)
-{
-    if (!*text && key->traits & FL_KEY_IS_PATH)
-        return unexpected(error, text, "a path");
+    if (!*text && key->traits & FL_FLAG_IS_PATH)
+        return fl_flag_refuse(error, text, "a path");
     free(*(char **)field);
     *(char **)field = strdup(text);
     return *(char **)field ? 0 : fl_fail(error, -ENOMEM, "no memory");
 }
 
-static int set_chain(const struct fl_key *key, void *field, const char *text,
+static int set_chain(const struct fl_flag *key, void *field, const char *text,
                      struct fl_error *error)
 {
     struct fl_chain chain;
     const int rc = fl_chain_parse(&chain, text, error);
     fl_chain_free(&chain);
-    return rc < 0 ? rc : set_text(key, field, text, error);
+    return rc < 0 ? rc : copy_text(key, field, text, error);
 }
 
-static int set_isa(const struct fl_key *key, void *field, const char *text, struct fl_error *error)
+static int set_isa(const struct fl_flag *key, void *field, const char *text, struct fl_error *error)
 {
     int index;
-    const int rc = set_choice(key, &index, text, error);
-    return rc < 0 ? rc : set_text(key, field, key->choices[index], error);
+    const int rc = fl_flag_set_choice(key, &index, text, error);
+    return rc < 0 ? rc : copy_text(key, field, key->choices[index], error);
 }
 
-static int set_file_version(const struct fl_key *key, void *field, const char *text,
+static int set_file_version(const struct fl_flag *key, void *field, const char *text,
                             struct fl_error *error)
 {
-    if (set_integer(key, field, text, error) == 0)
+    if (fl_flag_set_int(key, field, text, error) == 0)
         return 0;
-    return unexpected(error, text, "1; a file of a later format needs a later fluorod");
+    return fl_flag_refuse(error, text, "1; a file of a later format needs a later fluorod");
 }
 
-static int add_word(const struct fl_key *key, void *field, const char *text, struct fl_error *error)
+static int add_word(const struct fl_flag *key, void *field, const char *text,
+                    struct fl_error *error)
 {
     struct fl_words *words = field;
     char **each = realloc(words->each, (words->count + 1) * sizeof *each);
@@ -132,35 +63,36 @@ static int add_word(const struct fl_key *key, void *field, const char *text, str
         return fl_fail(error, -ENOMEM, "no memory");
     words->each = each;
     each[words->count] = NULL;
-    return set_text(key, &each[words->count++], text, error);
+    return copy_text(key, &each[words->count++], text, error);
 }
 
-static int set_control(const struct fl_key *key, void *field, const char *text,
+static int set_control(const struct fl_flag *key, void *field, const char *text,
                        struct fl_error *error)
 {
     (void)key;
     return fl_control_parse(field, text, error);
 }
 
-static int set_instance(const struct fl_key *key, void *field, const char *text,
+static int set_instance(const struct fl_flag *key, void *field, const char *text,
                         struct fl_error *error)
 {
     const int rc = fl_instance_check(text, error);
-    return rc < 0 ? rc : set_text(key, field, text, error);
+    return rc < 0 ? rc : copy_text(key, field, text, error);
 }
 
-static int set_ring(const struct fl_key *key, void *field, const char *text, struct fl_error *error)
+static int set_ring(const struct fl_flag *key, void *field, const char *text,
+                    struct fl_error *error)
 {
     char spelled[2 * FL_MAX_ENDPOINT_BYTES];
     snprintf(spelled, sizeof spelled, "%s%s", strstr(text, "://") ? "" : "ring://", text);
     struct fl_endpoint endpoint;
     const int rc = fl_endpoint_parse(&endpoint, spelled, FL_INPUT, error);
     if (rc == 0 && (!endpoint.ring || strchr(text, ',')))
-        return unexpected(error, text, "a path without a comma");
-    return rc < 0 ? rc : set_text(key, field, endpoint.address, error);
+        return fl_flag_refuse(error, text, "a path without a comma");
+    return rc < 0 ? rc : copy_text(key, field, endpoint.address, error);
 }
 
-static int add_endpoint(const struct fl_key *key, void *field, const char *text,
+static int add_endpoint(const struct fl_flag *key, void *field, const char *text,
                         struct fl_error *error)
 {
     struct fl_endpoints *endpoints = field;
@@ -171,36 +103,38 @@ static int add_endpoint(const struct fl_key *key, void *field, const char *text,
     const bool is_input = key->offset == offsetof(struct fl_config, inputs);
     const int rc = fl_endpoint_parse(endpoint, text, is_input ? FL_INPUT : FL_OUTPUT, error);
     if (rc == 0 && endpoint->ring)
-        return unexpected(error, text, "a ZeroMQ endpoint; the ring is offered with --ring PATH");
+        return fl_flag_refuse(error, text,
+                              "a ZeroMQ endpoint; the ring is offered with --ring PATH");
     return rc;
 }
 
-static int set_regulation(const struct fl_key *key, void *field, const char *text,
+static int set_regulation(const struct fl_flag *key, void *field, const char *text,
                           struct fl_error *error)
 {
     (void)key;
     return fl_endpoint_parse(field, text, FL_REGULATION, error);
 }
 
-static int set_http(const struct fl_key *key, void *field, const char *text, struct fl_error *error)
+static int set_http(const struct fl_flag *key, void *field, const char *text,
+                    struct fl_error *error)
 {
     (void)key;
     struct fl_http_address *address = field;
     if (!fl_http_address_parse(address, text) || address->port < 0)
-        return unexpected(error, text, "HOST:PORT, like 127.0.0.1:8080 or [::1]:8080");
+        return fl_flag_refuse(error, text, "HOST:PORT, like 127.0.0.1:8080 or [::1]:8080");
     return 0;
 }
 
-static int add_http_name(const struct fl_key *key, void *field, const char *text,
+static int add_http_name(const struct fl_flag *key, void *field, const char *text,
                          struct fl_error *error)
 {
     struct fl_http_address address;
     if (!fl_http_address_parse(&address, text) || address.port >= 0)
-        return unexpected(error, text, "a host's name, without a port");
+        return fl_flag_refuse(error, text, "a host's name, without a port");
     return add_word(key, field, text, error);
 }
 
-static int add_marker(const struct fl_key *key, void *field, const char *text,
+static int add_marker(const struct fl_flag *key, void *field, const char *text,
                       struct fl_error *error)
 {
     (void)key;
@@ -210,11 +144,12 @@ static int add_marker(const struct fl_key *key, void *field, const char *text,
     else if (markers->count == FL_MAX_MARKERS)
         return fl_fail(error, -EINVAL, "it takes up to %d numbers", FL_MAX_MARKERS);
     else if (!fl_parse_number(text, &markers->values[markers->count++]))
-        return unexpected(error, text, "a number, or 'ones' for all bits set");
+        return fl_flag_refuse(error, text, "a number, or 'ones' for all bits set");
     return 0;
 }
 
-static int set_cpus(const struct fl_key *key, void *field, const char *text, struct fl_error *error)
+static int set_cpus(const struct fl_flag *key, void *field, const char *text,
+                    struct fl_error *error)
 {
     (void)key;
     static cpu_set_t allowed; /* asked for once, since by a reload this very key has narrowed it */
@@ -227,7 +162,7 @@ static int set_cpus(const struct fl_key *key, void *field, const char *text, str
         const long first = strtol(at, &end, 10);
         const long last = end > at && *end == '-' ? strtol(end + 1, &end, 10) : first;
         if (end == at || end[-1] == '-' || first < 0 || last < first || (*end && *end != ','))
-            return unexpected(error, text, "a list of CPUs like 2,4-7");
+            return fl_flag_refuse(error, text, "a list of CPUs like 2,4-7");
         for (long cpu = first; cpu <= last; cpu++) {
             if (cpu >= CPU_SETSIZE || !CPU_ISSET(cpu, &allowed))
                 return fl_fail(error, -EINVAL, "'%s' has CPU %ld, which this process may not use",
@@ -244,40 +179,42 @@ static const char *const backends[] = {"auto", "cuda", "cpu", NULL};
 static const char *const instruction_sets[] = {"avx512", "avx2", "baseline", NULL};
 
 #define AT(member) offsetof(struct fl_config, member)
-#define FILES (FL_KEY_REPEATS | FL_KEY_IS_PATH | FL_KEY_RELOADS)
+#define FILES (FL_FLAG_REPEATS | FL_FLAG_IS_PATH | FL_FLAG_RELOADS)
 
-const struct fl_key fl_keys[] = {
-    {"input", "ENDPOINT", "where frames come from; may be repeated", add_endpoint, AT(inputs),
-     "tcp://127.0.0.1:5555", .traits = FL_KEY_REPEATS | FL_KEY_IS_ENDPOINT},
-    {"output", "ENDPOINT", "where results go; may be repeated. Add ,push to lose none",
-     add_endpoint, AT(outputs), "tcp://127.0.0.1:5556",
-     .traits = FL_KEY_REPEATS | FL_KEY_IS_ENDPOINT},
+const struct fl_flag fl_keys[] = {
+    {.help = "Frames in and out"},
+    {"input", "ENDPOINT", "where frames come from", add_endpoint, AT(inputs),
+     "tcp://127.0.0.1:5555", .traits = FL_FLAG_REPEATS | FL_FLAG_IS_ENDPOINT},
+    {"output", "ENDPOINT", "where results go; add ,push to lose none", add_endpoint, AT(outputs),
+     "tcp://127.0.0.1:5556", .traits = FL_FLAG_REPEATS | FL_FLAG_IS_ENDPOINT},
     {"regulation", "ENDPOINT", "where each frame's request to the generator goes", set_regulation,
-     AT(regulation), .traits = FL_KEY_IS_ENDPOINT},
+     AT(regulation), .traits = FL_FLAG_IS_ENDPOINT},
     {"ring", "PATH", "hand out the shared ring on this Unix socket", set_ring, AT(ring)},
     {"control", "ADDRESS", "the control socket; by default in the runtime directory", set_control,
-     AT(control), .traits = FL_KEY_IS_ENDPOINT},
+     AT(control), .traits = FL_FLAG_IS_ENDPOINT},
     {"key", "FILE", "the daemon's secret key, for the endpoints that have allow-keys=PATH",
-     set_text, AT(key), .traits = FL_KEY_IS_PATH},
-    {"insecure", NULL, "allow control from other hosts without keys", set_switch, AT(insecure)},
+     copy_text, AT(key), .traits = FL_FLAG_IS_PATH},
+    {"insecure", NULL, "allow control from other hosts without keys", fl_flag_set_switch,
+     AT(insecure)},
     {"http", "HOST:PORT", "serve the live page and /metrics here", set_http, AT(http)},
-    {"http-control", NULL, "let the page change settings, given its token", set_switch,
+    {"http-control", NULL, "let the page change settings, given its token", fl_flag_set_switch,
      AT(http_control)},
-    {"http-name", "NAME", "a further name under which the page is reached; may be repeated",
-     add_http_name, AT(http_names), .traits = FL_KEY_REPEATS},
-    {"reorder", "N", "put frames back in order within a window of N", set_integer, AT(reorder), "0",
-     0, FL_MAX_REORDER},
-    {"reorder-ms", "MS", "how long to wait for a frame that is out of order", set_integer,
+    {"http-name", "NAME", "a further name under which the page is reached", add_http_name,
+     AT(http_names), .traits = FL_FLAG_REPEATS},
+    {"reorder", "N", "put frames back in order within a window of N", fl_flag_set_int, AT(reorder),
+     "0", 0, FL_MAX_REORDER},
+    {"reorder-ms", "MS", "how long to wait for a frame that is out of order", fl_flag_set_int,
      AT(reorder_ms), "200", 0, 60000},
-    {"overload", "WHAT", "block or drop, when no slot is free", set_choice, AT(overload), "block",
-     .choices = fl_overload_names},
-    {"max-frame-bytes", "BYTES", "reject larger frames", set_bytes, AT(max_frame_bytes), "256M", 1,
-     0x1p30},
-    {"queue-bytes", "BYTES", "what ZeroMQ should hold for each peer", set_bytes, AT(queue_bytes),
-     "128M", 1, 0x1p40},
+    {"overload", "WHAT", "block or drop, when no slot is free", fl_flag_set_choice, AT(overload),
+     "block", .choices = fl_overload_names},
+    {"max-frame-bytes", "BYTES", "reject larger frames", fl_flag_set_bytes, AT(max_frame_bytes),
+     "256M", 1, 0x1p30},
+    {"queue-bytes", "BYTES", "what ZeroMQ should hold for each peer", fl_flag_set_bytes,
+     AT(queue_bytes), "128M", 1, 0x1p40},
 
+    {.help = "Pixels"},
     {"chain", "TEXT", "the stages, or a preset; 'fluorod-ctl stages' lists them", set_chain,
-     AT(chain), "offset | gain | defect | regulate", .traits = FL_KEY_RELOADS},
+     AT(chain), "offset | gain | defect | regulate", .traits = FL_FLAG_RELOADS},
     {"dark", "FILE", "the dark frame; a stack, or several, are averaged", add_word,
      AT(references[FL_DARK]), .traits = FILES},
     {"flat", "FILE", "the flat, as acquired; a stack, or several, are averaged", add_word,
@@ -289,59 +226,65 @@ const struct fl_key fl_keys[] = {
     {"mask", "FILE", "gaps and pixels outside the field: an image or a list", add_word,
      AT(references[FL_MASK]), .traits = FILES},
     {"saturation", "N", "a raw pixel from N up is saturated; by default the type's largest",
-     set_number, AT(saturation), NULL, 1e-30, 1e38},
+     fl_flag_set_double, AT(saturation), NULL, 1e-30, 1e38},
     {"invalid", "N", "the detector's marker for no data; 'ones' for all bits set", add_marker,
-     AT(invalid), .traits = FL_KEY_REPEATS},
+     AT(invalid), .traits = FL_FLAG_REPEATS},
     {"output-type", "TYPE",
      "auto, which loses nothing; or uint8, uint16, uint32, int16, int32 or float32", set_dtype,
      AT(output_type), "auto", .choices = fl_output_type_names},
-    {"pedestal", "N", "added to integer results, to keep values below 0", set_integer, AT(pedestal),
-     "0", -0x1p24, 0x1p24, .traits = FL_KEY_RELOADS},
+    {"pedestal", "N", "added to integer results, to keep values below 0", fl_flag_set_int,
+     AT(pedestal), "0", -0x1p24, 0x1p24, .traits = FL_FLAG_RELOADS},
     {"state-dir", "DIR", "where calibration sets are kept; by default the XDG state directory",
-     set_text, AT(state_dir), .traits = FL_KEY_IS_PATH},
+     copy_text, AT(state_dir), .traits = FL_FLAG_IS_PATH},
 
-    {"record-dir", "DIR", "the only place where recordings may go", set_text, AT(record_dir),
-     .traits = FL_KEY_IS_PATH},
+    {.help = "Recording"},
+    {"record-dir", "DIR", "the only place where recordings may go", copy_text, AT(record_dir),
+     .traits = FL_FLAG_IS_PATH},
     {"record-backlog", "BYTES", "what may wait for the disk before a recording holds frames back",
-     set_bytes, AT(record_backlog), "256M", 1, 0x1p40},
-    {"record-last", "BYTES", "memory for the frames that 'record last' saves; 0 is off", set_bytes,
-     AT(record_last), "0", 0, 0x1p40},
-    {"record-last-keeps", "WHAT", "what that memory keeps: results, raw or both", set_choice,
-     AT(record_last_keeps), "both", .choices = fl_contents_names},
+     fl_flag_set_bytes, AT(record_backlog), "256M", 1, 0x1p40},
+    {"record-last", "BYTES", "memory for the frames that 'record last' saves; 0 is off",
+     fl_flag_set_bytes, AT(record_last), "0", 0, 0x1p40},
+    {"record-last-keeps", "WHAT", "what that memory keeps: results, raw or both",
+     fl_flag_set_choice, AT(record_last_keeps), "both", .choices = fl_contents_names},
 
-    {"backend", "WHICH", "cuda, cpu, or auto for the CPU only where there is no GPU", set_choice,
-     AT(backend), "auto", .choices = backends},
-    {"device", "N", "which GPU", set_integer, AT(device), "0", 0, 255},
-    {"threads", "N", "of the CPU back end; 0 is one a core", set_integer, AT(threads), "0", 0, 256},
+    {.help = "Device and latency"},
+    {"backend", "WHICH", "cuda, cpu, or auto for the CPU only where there is no GPU",
+     fl_flag_set_choice, AT(backend), "auto", .choices = backends},
+    {"device", "N", "which GPU", fl_flag_set_int, AT(device), "0", 0, 255},
+    {"threads", "N", "of the CPU back end; 0 is one a core", fl_flag_set_int, AT(threads), "0", 0,
+     256},
     {"isa", "NAME", "of the CPU back end: avx512, avx2 or baseline; by default the best", set_isa,
      AT(isa), .choices = instruction_sets},
-    {"slots", "N", "frames on the device at once; 2 is double buffering", set_integer, AT(slots),
-     "4", 1, FL_MAX_SLOTS},
-    {"mode", "WHAT", "what overlaps: auto, serial, frames, bands or mapped", set_choice, AT(mode),
-     "auto", .choices = fl_mode_names},
-    {"spin", NULL, "keep the frame path's threads awake, each on a core", set_switch, AT(spin)},
+    {"slots", "N", "frames on the device at once; 2 is double buffering", fl_flag_set_int,
+     AT(slots), "4", 1, FL_MAX_SLOTS},
+    {"mode", "WHAT", "what overlaps: auto, serial, frames, bands or mapped", fl_flag_set_choice,
+     AT(mode), "auto", .choices = fl_mode_names},
+    {"spin", NULL, "keep the frame path's threads awake, each on a core", fl_flag_set_switch,
+     AT(spin)},
     {"cpus", "LIST", "run on these CPUs only, such as 2,4-7", set_cpus, AT(cpus)},
-    {"realtime", "PRIORITY", "run the frame path under SCHED_FIFO; 0 is off", set_integer,
+    {"realtime", "PRIORITY", "run the frame path under SCHED_FIFO; 0 is off", fl_flag_set_int,
      AT(realtime), "0", 0, 99},
-    {"deadline-ms", "MS", "count the frames that take longer; 0 is off", set_number,
-     AT(deadline_ms), "0", 0, 3600000, .traits = FL_KEY_RELOADS},
-    {"stuck-ms", "MS", "call the pipeline stuck when no frame leaves for so long", set_number,
-     AT(stuck_ms), "10000", 100, 3600000, .traits = FL_KEY_RELOADS},
+    {"deadline-ms", "MS", "count the frames that take longer; 0 is off", fl_flag_set_double,
+     AT(deadline_ms), "0", 0, 3600000, .traits = FL_FLAG_RELOADS},
+    {"stuck-ms", "MS", "call the pipeline stuck when no frame leaves for so long",
+     fl_flag_set_double, AT(stuck_ms), "10000", 100, 3600000, .traits = FL_FLAG_RELOADS},
 
+    {.help = "Other"},
     {"instance", "NAME", "one of several daemons: it has its own runtime and state directories",
-     set_instance, AT(instance), .traits = FL_KEY_FLAG_ONLY},
-    {"config", "FILE", "read these keys from an INI file; flags win", set_text, AT(file),
-     .traits = FL_KEY_FLAG_ONLY | FL_KEY_IS_PATH},
+     set_instance, AT(instance), .traits = FL_FLAG_NOT_IN_FILE},
+    {"config", "FILE", "read these keys from an INI file; flags win", copy_text, AT(file),
+     .traits = FL_FLAG_NOT_IN_FILE | FL_FLAG_IS_PATH},
     {"config-version", "N", "of the file's format", set_file_version, AT(file_version), "1", 1, 1,
-     .traits = FL_KEY_FILE_ONLY},
-    {"check", NULL, "validate everything, and exit without binding", set_switch, AT(check)},
-    {"version", NULL, "print the version", set_switch, AT(version), .traits = FL_KEY_FLAG_ONLY},
-    {"help", NULL, "print this", set_switch, AT(help), .traits = FL_KEY_FLAG_ONLY},
+     .traits = FL_FLAG_ONLY_IN_FILE},
+    {"check", NULL, "validate everything, and exit without binding", fl_flag_set_switch, AT(check)},
+    {"version", NULL, "show the version", fl_flag_set_switch, AT(version),
+     .traits = FL_FLAG_NOT_IN_FILE},
+    {"help", NULL, "show this help", fl_flag_set_switch, AT(help), .traits = FL_FLAG_NOT_IN_FILE},
     {0},
 };
 _Static_assert(FL_COUNT(fl_keys) <= FL_MAX_KEYS + 1, "there are too many keys");
 
-int fl_key_set(const struct fl_key *key, struct fl_config *config, const char *text,
+int fl_key_set(const struct fl_flag *key, struct fl_config *config, const char *text,
                struct fl_error *error)
 {
     const int rc = key->set(key, (char *)config + key->offset, text, error);
@@ -349,18 +292,18 @@ int fl_key_set(const struct fl_key *key, struct fl_config *config, const char *t
 }
 
 /* Returns 0 unless the key's field is a single number. */
-static size_t scalar_bytes(const struct fl_key *key)
+static size_t scalar_bytes(const struct fl_flag *key)
 {
-    if (key->set == set_integer || key->set == set_choice || key->set == set_dtype)
+    if (key->set == fl_flag_set_int || key->set == fl_flag_set_choice || key->set == set_dtype)
         return sizeof(int);
-    if (key->set == set_switch)
+    if (key->set == fl_flag_set_switch)
         return sizeof(bool);
-    if (key->set == set_number)
+    if (key->set == fl_flag_set_double)
         return sizeof(double);
-    return key->set == set_bytes ? sizeof(int64_t) : 0;
+    return key->set == fl_flag_set_bytes ? sizeof(int64_t) : 0;
 }
 
-bool fl_key_agrees(const struct fl_key *key, const struct fl_config *a, const struct fl_config *b)
+bool fl_key_agrees(const struct fl_flag *key, const struct fl_config *a, const struct fl_config *b)
 {
     if (scalar_bytes(key))
         return memcmp((const char *)a + key->offset, (const char *)b + key->offset,

@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fluorod.h>
-#include <getopt.h>
 #include <inttypes.h>
 #include <math.h>
 #include <pthread.h>
@@ -19,8 +18,8 @@
 #include <unistd.h>
 
 #include "base/common.h"
+#include "base/flags.h"
 #include "base/geometry.h"
-#include "base/text.h"
 #include "tests/bench/heap.h"
 
 enum {
@@ -34,17 +33,6 @@ enum {
     LEAST_TIMED_FRAMES = 4,
     PATIENCE_MS = 15000,
 };
-
-static const char usage[] =
-    "Usage: fluorod-bench-load --input ENDPOINT... --output ENDPOINT... --size N\n"
-    "  --frames FILE  raw uint16 frames of N x N pixels, which take turns\n"
-    "  --last FILE    where the last result goes\n"
-    "  --seconds S    of the timed window (1)\n"
-    "  --count N      send exactly so many frames instead\n"
-    "  --rate HZ      keep this pace, and do not send as fast as frames are taken\n"
-    "  --weight W     of the chain's recursive filter (0.25); 1 if there is none\n"
-    "  --copy         write every frame whole\n"
-    "  --spin         wait on the ring by spinning\n";
 
 struct endpoints {
     const char *texts[MAX_ENDPOINTS];
@@ -270,74 +258,44 @@ static void map_frames(struct source *source)
     close(file);
 }
 
-static bool add_endpoint(struct endpoints *endpoints, const char *text)
+static int add_endpoint(const struct fl_flag *flag, void *field, const char *text,
+                        struct fl_error *error)
 {
+    struct endpoints *endpoints = field;
     if (endpoints->count == MAX_ENDPOINTS)
-        return false;
-    endpoints->texts[endpoints->count++] = text;
-    return true;
+        return fl_fail(error, -EINVAL, "there can be at most %d", MAX_ENDPOINTS);
+    return fl_flag_set_text(flag, &endpoints->texts[endpoints->count++], text, error);
 }
 
-static bool take_option(struct options *options, int letter, const char *value)
-{
-    switch (letter) {
-    case 'i':
-        return add_endpoint(&options->inputs, value);
-    case 'o':
-        return add_endpoint(&options->outputs, value);
-    case 'f':
-        options->frames_path = value;
-        return true;
-    case 'l':
-        options->last_path = value;
-        return true;
-    case 'n':
-        return fl_parse_number(value, &options->size);
-    case 's':
-        return fl_parse_number(value, &options->seconds);
-    case 'c':
-        return fl_parse_number(value, &options->count);
-    case 'r':
-        return fl_parse_number(value, &options->rate_hz);
-    case 'w':
-        return fl_parse_number(value, &options->weight);
-    case 'C':
-        options->copy = true;
-        return true;
-    case 'S':
-        options->spin = true;
-        return true;
-    default:
-        return false;
-    }
-}
+#define AT(member) offsetof(struct options, member)
 
-static bool parse_options(struct options *options, int argc, char **argv)
-{
-    static const struct option known[] = {
-        {"input", required_argument, NULL, 'i'},  {"output", required_argument, NULL, 'o'},
-        {"frames", required_argument, NULL, 'f'}, {"last", required_argument, NULL, 'l'},
-        {"size", required_argument, NULL, 'n'},   {"seconds", required_argument, NULL, 's'},
-        {"count", required_argument, NULL, 'c'},  {"rate", required_argument, NULL, 'r'},
-        {"weight", required_argument, NULL, 'w'}, {"copy", no_argument, NULL, 'C'},
-        {"spin", no_argument, NULL, 'S'},         {0},
-    };
-    for (int letter; (letter = getopt_long(argc, argv, "", known, NULL)) != -1;)
-        if (!take_option(options, letter, optarg))
-            return false;
-    return optind == argc && options->frames_path && options->last_path && options->count >= 0 &&
-           options->size >= 2 * STAMP_SIDE && options->size <= FL_MAX_SIDE;
-}
+static const struct fl_flag flags[] = {
+    {"input", "ENDPOINT", "of the daemon", add_endpoint, AT(inputs), .traits = FL_FLAG_REPEATS},
+    {"output", "ENDPOINT", "of the daemon", add_endpoint, AT(outputs), .traits = FL_FLAG_REPEATS},
+    {"size", "N", "frames have N x N pixels", fl_flag_set_double, AT(size), NULL, 2 * STAMP_SIDE,
+     FL_MAX_SIDE},
+    {"frames", "FILE", "raw uint16 frames, which take turns", fl_flag_set_text, AT(frames_path)},
+    {"last", "FILE", "where the last result goes", fl_flag_set_text, AT(last_path)},
+    {"seconds", "S", "of the timed window", fl_flag_set_double, AT(seconds), "1", 0, 1e6},
+    {"count", "N", "send exactly so many frames instead", fl_flag_set_double, AT(count), NULL, 0,
+     1e15},
+    {"rate", "HZ", "keep this pace, and do not send as fast as frames are taken",
+     fl_flag_set_double, AT(rate_hz), NULL, 0, 1e9},
+    {"weight", "W", "of the chain's recursive filter; 1 if there is none", fl_flag_set_double,
+     AT(weight), "0.25", 0, 1},
+    {"copy", NULL, "write every frame whole", fl_flag_set_switch, AT(copy)},
+    {"spin", NULL, "wait on the ring by spinning", fl_flag_set_switch, AT(spin)},
+    {0},
+};
 
 int main(int argc, char **argv)
 {
-    struct options options = {.seconds = 1, .weight = 0.25};
+    struct options options = {0};
     struct source source = {.options = &options};
     static struct window window;
-    if (!parse_options(&options, argc, argv)) {
-        fputs(usage, stderr);
-        return 2;
-    }
+    fl_flags_read("Usage: fluorod-bench-load OPTION...", flags, &options, argc, argv);
+    if (!options.frames_path || !options.last_path || options.size == 0)
+        fl_flags_fail("expected --frames, --last and --size");
     keep_freed_memory();
     map_frames(&source);
 

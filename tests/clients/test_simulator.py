@@ -232,7 +232,7 @@ def test_losses_fail_the_run(sim, listen, sockets):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ("--size 100", "--size is '100': expected WIDTHxHEIGHT"),
+        ("--size 100", "--size: the value is '100', expected WIDTHxHEIGHT"),
         ("--dose -1", "expected a number from 0"),
         ("--scene cat", "phantom, flat or dark"),
         ("--lag 0.1", "expected A,B"),
@@ -242,7 +242,7 @@ def test_losses_fail_the_run(sim, listen, sockets):
         ("--size 4x4 --dead 9", "more than half"),
         ("--write-frames /none", "needs --frames"),
         ("--input 5555", "expected tcp://"),
-        ("--frames", "lacks its N"),
+        ("--frames", "needs its N"),
         ("--frame 3", "unknown option '--frame'"),
     ],
 )

@@ -117,7 +117,7 @@ def test_flags_win_over_the_file(connect, tmp_path, prefix, newline):
         "config-version = 1",
         "",
         "  output-type = int32",
-        f"chain = convolve kernel={kernel}/{kernel}/{kernel}",  # longer than inih's 200 bytes
+        f"chain = convolve kernel={kernel}/{kernel}/{kernel}",  # a long line
         f"input = ipc://{tmp_path}/unused",
     ]
     path = tmp_path / "fluorod.conf"

@@ -15,7 +15,7 @@ struct bench {
     int size, threads;
     double seconds, rate;
     const char *chain, *defects, *isa;
-    bool cuda;
+    int cuda;
     struct fl_pipeline_options options;
 
     struct fl_device *device;

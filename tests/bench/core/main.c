@@ -1,102 +1,37 @@
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/flags.h"
 #include "base/text.h"
 #include "proto/files/reference.h"
 #include "tests/bench/core/bench.h"
 #include "tests/core/rig.h"
 
-static _Noreturn void usage(void)
-{
-    fputs("Usage: fluorod-bench-core copies|kernels|roundtrip|pipeline [--backend cuda|cpu] "
-          "[--size N]\n"
-          "         [--seconds S] [--chain TEXT] [--defects FILE] [--slots N] [--mode M] [--bands "
-          "N]\n"
-          "         [--threads N] [--isa NAME] [--rate HZ] [--spin]\n",
-          stderr);
-    exit(2);
-}
+#define AT(member) offsetof(struct bench, member)
 
-static double number(double min, double max)
-{
-    double value;
-    if (!fl_parse_number(optarg, &value) || value < min || value > max)
-        usage();
-    return value;
-}
+static const char usage[] =
+    "Usage: fluorod-bench-core copies|kernels|roundtrip|pipeline [OPTION]...";
 
-static int choice(const char *const *choices, const char *word)
-{
-    const int index = fl_choice_find(choices, word);
-    if (index < 0)
-        usage();
-    return index;
-}
-
-static void read_flags(struct bench *bench, int argc, char **argv)
-{
-    static const struct option flags[] = {{"backend", 1, NULL, 'b'},
-                                          {"size", 1, NULL, 'n'},
-                                          {"seconds", 1, NULL, 't'},
-                                          {"chain", 1, NULL, 'c'},
-                                          {"defects", 1, NULL, 'd'},
-                                          {"slots", 1, NULL, 's'},
-                                          {"mode", 1, NULL, 'm'},
-                                          {"bands", 1, NULL, 'B'},
-                                          {"threads", 1, NULL, 'j'},
-                                          {"isa", 1, NULL, 'i'},
-                                          {"rate", 1, NULL, 'r'},
-                                          {"spin", 0, NULL, 'S'},
-                                          {0}};
-    for (int flag; (flag = getopt_long(argc, argv, "", flags, NULL)) != -1;) {
-        switch (flag) {
-        case 'b':
-            bench->cuda = choice((const char *[]){"cpu", "cuda", NULL}, optarg);
-            break;
-        case 'n':
-            bench->size = (int)number(1, FL_MAX_SIDE);
-            break;
-        case 't':
-            bench->seconds = number(0, 3600);
-            break;
-        case 'c':
-            bench->chain = optarg;
-            break;
-        case 'd':
-            bench->defects = optarg;
-            break;
-        case 's':
-            bench->options.slots = (int)number(1, FL_MAX_SLOTS);
-            break;
-        case 'm':
-            bench->options.mode = choice(fl_mode_names, optarg);
-            break;
-        case 'B':
-            bench->options.bands = (int)number(1, FL_MAX_BANDS);
-            break;
-        case 'j':
-            bench->threads = (int)number(0, 256);
-            break;
-        case 'i':
-            bench->isa = optarg;
-            break;
-        case 'r':
-            bench->rate = number(0, 1e6);
-            break;
-        case 'S':
-            bench->options.spin = true;
-            break;
-        default:
-            usage();
-        }
-    }
-    if (optind != argc - 1)
-        usage();
-    if (bench->options.mode == FL_MODE_SERIAL)
-        bench->options.slots = 1;
-}
+static const struct fl_flag flags[] = {
+    {"backend", "WHICH", "cpu or cuda", fl_flag_set_choice, AT(cuda), "cpu",
+     .choices = (const char *const[]){"cpu", "cuda", NULL}},
+    {"size", "N", "frames have N x N pixels", fl_flag_set_int, AT(size), "2048", 1, FL_MAX_SIDE},
+    {"seconds", "S", "to measure for", fl_flag_set_double, AT(seconds), "1", 0, 3600},
+    {"chain", "TEXT", "the stages", fl_flag_set_text, AT(chain),
+     "offset | gain | defect | median size=3 | recursive weight=0.25 | gaussian sigma=1 radius=2"},
+    {"defects", "FILE", "in place of random ones", fl_flag_set_text, AT(defects)},
+    {"slots", "N", "frames on the device at once", fl_flag_set_int, AT(options.slots), "4", 1,
+     FL_MAX_SLOTS},
+    {"mode", "WHAT", "what overlaps", fl_flag_set_choice, AT(options.mode),
+     .choices = fl_mode_names},
+    {"bands", "N", "of a frame", fl_flag_set_int, AT(options.bands), NULL, 1, FL_MAX_BANDS},
+    {"threads", "N", "of the CPU back end", fl_flag_set_int, AT(threads), NULL, 0, 256},
+    {"isa", "NAME", "of the CPU back end", fl_flag_set_text, AT(isa)},
+    {"rate", "HZ", "the pace of the frames", fl_flag_set_double, AT(rate), NULL, 0, 1e6},
+    {"spin", NULL, "wait by spinning", fl_flag_set_switch, AT(options.spin)},
+    {0},
+};
 
 static void replace_defects(struct bench *bench, struct fl_calibration *calibration)
 {
@@ -164,15 +99,13 @@ int main(int argc, char **argv)
     static const char *const names[] = {"copies", "kernels", "roundtrip", "pipeline", NULL};
     static void (*const measures[])(struct bench *) = {measure_copies, measure_kernels,
                                                        measure_round_trip, measure_pipeline};
-    static struct bench bench = {
-        .size = 2048,
-        .seconds = 1,
-        .chain = "offset | gain | defect | median size=3 | recursive weight=0.25 | gaussian "
-                 "sigma=1 radius=2",
-        .options = {.slots = 4},
-    };
-    read_flags(&bench, argc, argv);
-    const int which = choice(names, argv[optind]);
+    static struct bench bench;
+    const int which = argc > 1 ? fl_choice_find(names, argv[1]) : -1, named = which >= 0;
+    fl_flags_read(usage, flags, &bench, argc - named, argv + named);
+    if (!named)
+        fl_flags_fail("expected what to measure; see --help");
+    if (bench.options.mode == FL_MODE_SERIAL)
+        bench.options.slots = 1;
     set_up(&bench);
     measures[which](&bench);
     return 0;
