@@ -1,13 +1,3 @@
-# To add a stage, write stages/NAME.h and stages/NAME.c, and name it here.
-stages = [
-  'offset', 'rownoise', 'lag', 'gain', 'defect', 'despeckle', 'normalize',
-  'regulate',
-  'recursive', 'temporal', 'average',
-  'median', 'gaussian', 'convolve', 'bilateral', 'blur', 'unsharp', 'multiscale',
-  'log', 'subtract', 'peak', 'roadmap', 'hold',
-  'window', 'shutter', 'bin', 'crop', 'flip', 'rotate', 'tap',
-]
-
 # The kernels of job.h: each has cpu/NAME.c and cuda/NAME.cu.
 launches = ['pass', 'scan', 'repair', 'each', 'beam', 'field', 'row_median', 'blur', 'pyramid']
 
@@ -15,20 +5,7 @@ kernel_sources = files('cpu/dispatch.c')
 subdir('chain')
 subdir('compiler')
 subdir('calibration')
-stage_includes = []
-stage_names = []
-stage_ops = []
-foreach stage : stages
-  kernel_sources += files('stages' / stage + '.c')
-  stage_includes += '#include "kernels/stages/@0@.h"'.format(stage)
-  stage_names += 'X(@0@)'.format(stage)
-  stage_ops += 'FL_OPS_@0@(POINT, NEAR, WIDE, EACH)'.format(stage)
-endforeach
-configure_file(input: 'stage_list.h.in', output: 'stage_list.h', configuration: {
-  'includes': '\n'.join(stage_includes),
-  'stages': ' '.join(stage_names),
-  'ops': ' '.join(stage_ops),
-})
+subdir('stages')
 
 # Jobs carry their args as untyped words, which hooks and kernels view as their own structs.
 kernel_args = ['-fno-strict-aliasing']
@@ -47,7 +24,7 @@ foreach name : launches
 endforeach
 cpu_libraries = []
 foreach name, flags : instruction_sets
-  cpu_libraries += static_library('cpu_' + name, cpu_sources,
+  cpu_libraries += static_library('cpu_' + name, cpu_sources, stage_headers,
     c_args: ['-DFL_ISA=' + name, '-fno-math-errno', '-fno-trapping-math', flags],
     override_options: ['optimization=3'],
     dependencies: base)
@@ -88,6 +65,7 @@ if have_cuda
   foreach name : launches + ['wide']
     kernel_sources += custom_target(name + '.cu.o',
       input: 'cuda' / name + '.cu', output: name + '.cu.o', depfile: name + '.cu.d',
+      depends: stage_headers,
       command: [nvcc, '-c', '@INPUT@', '-o', '@OUTPUT@', '-MD', '-MF', '@DEPFILE@', '-std=c++17',
                 '-O2', '--fmad=false', '--threads=0', gencode,
                 '-I', meson.project_source_root(), '-I', meson.project_build_root(),
@@ -99,6 +77,7 @@ if have_cuda
 endif
 
 kernels = declare_dependency(
+  sources: stage_headers,
   dependencies: [base, cudart],
-  link_with: static_library('kernels', kernel_sources, c_args: kernel_args,
+  link_with: static_library('kernels', kernel_sources, stage_headers, c_args: kernel_args,
     link_with: cpu_libraries, dependencies: [base, cudart]))

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "kernels/ops/ops.h"
+#include "kernels/ops/kinds.h"
 
 static size_t sums_bytes(struct fl_shape shape)
 {

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 #include "kernels/cuda/cuda.h"
-#include "kernels/ops/ops.h"
+#include "kernels/ops/kinds.h"
 
 /* Waking from a blocking wait takes an interrupt and tens of microseconds, which a lone frame
  * would add to its latency. Polling is bounded, so a slow chain does not burn a core. */

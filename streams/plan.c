@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/stages/list.h"
+
 int fl_settings_create(struct fl_settings **out, const struct fl_recipe *like, const char *chain,
                        int64_t generation, struct fl_error *error)
 {
@@ -14,7 +16,7 @@ int fl_settings_create(struct fl_settings **out, const struct fl_recipe *like, c
     *settings = (struct fl_settings){.holders = 1, .generation = generation, .recipe = *like};
     settings->recipe.calibration = fl_calibration_share(&like->calibration);
 
-    int rc = fl_chain_parse(&settings->recipe.chain, chain, error);
+    int rc = fl_chain_parse(&settings->recipe.chain, &fl_catalog, chain, error);
     if (rc == 0)
         rc = fl_recipe_check(&settings->recipe, error);
     if (rc < 0) {

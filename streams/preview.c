@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "kernels/ops/ops.h"
+#include "kernels/ops/kinds.h"
 
 int fl_preview_init(struct fl_preview *preview, struct fl_device *device, struct fl_memory *memory,
                     struct fl_error *error)

@@ -5,7 +5,7 @@
 
 #include "daemon/control/commands.h"
 #include "daemon/control/control.h"
-#include "kernels/calibration/survey.h"
+#include "kernels/calibration/burst.h"
 
 enum {
     DEFAULT_FRAMES = 64,
@@ -71,7 +71,8 @@ static double full_scale(const struct fl_capture *capture)
     return saturation ? FL_MIN(saturation, fl_dtype_max(dtype)) : fl_dtype_max(dtype);
 }
 
-static json_t *survey_json(const struct fl_survey *survey, const struct fl_calibrate_order *order)
+static json_t *survey_json(const struct fl_burst_stats *survey,
+                           const struct fl_calibrate_order *order)
 {
     const struct fl_json_member members[] = {
         {"reference", json_string(fl_reference_names[order->kind])},
@@ -95,11 +96,11 @@ static int adopt(const struct fl_burst *burst, const struct fl_calibrate_order *
 {
     struct fl_calibration *calibration = &draft->calibration;
     struct fl_reference *reference = NULL;
-    struct fl_survey survey;
+    struct fl_burst_stats survey;
 
-    int rc = fl_survey_make(&survey, &reference, burst, calibration, error);
+    int rc = fl_burst_average(&survey, &reference, burst, calibration, error);
     if (rc == 0)
-        rc = fl_draft_heed(draft, fl_survey_judge(&survey, burst, calibration, error), order->force,
+        rc = fl_draft_heed(draft, fl_burst_check(&survey, burst, calibration, error), order->force,
                            error);
     if (rc == 0 && order->refresh)
         fl_dark_refresh(reference, calibration->references[FL_DARK]);

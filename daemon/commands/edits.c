@@ -92,7 +92,7 @@ static int adopt(struct fl_reference *reference, bool add, struct fl_draft *draf
 static int judge(const struct fl_reference *reference, double saturation, bool force,
                  struct fl_draft *draft, struct fl_error *error)
 {
-    const int verdict = fl_loaded_judge(reference, &draft->calibration, saturation, error);
+    const int verdict = fl_loaded_check(reference, &draft->calibration, saturation, error);
     if (verdict == 0 && reference->values &&
         fl_calibration_responds(&draft->calibration, error) < 0)
         fl_draft_warn(draft, error->text);

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "daemon/control/commands.h"
-#include "kernels/chain/chain.h"
+#include "kernels/stages/list.h"
 
 static json_t *number_json(const struct fl_option *option, double value)
 {

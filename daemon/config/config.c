@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "daemon/config/access.h"
 #include "daemon/config/key.h"
+#include "kernels/stages/list.h"
 #include "proto/files/text.h"
 #include "proto/wire/address.h"
 
@@ -249,7 +250,7 @@ static int check_recipe(const struct fl_config *config, struct fl_error *error)
     int rc = fl_config_recipe(config, &recipe, pictures, error);
     if (rc < 0)
         return rc;
-    rc = fl_chain_parse(&recipe.chain, config->chain, error);
+    rc = fl_chain_parse(&recipe.chain, &fl_catalog, config->chain, error);
     if (rc < 0)
         return rc;
     rc = fl_recipe_check(&recipe, error);

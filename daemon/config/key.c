@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "kernels/stages/list.h"
 #include "proto/recording/writer.h"
 #include "proto/wire/address.h"
 #include "streams/pipeline.h"
@@ -34,7 +35,7 @@ static int set_chain(const struct fl_flag *key, void *field, const char *text,
                      struct fl_error *error)
 {
     struct fl_chain chain;
-    const int rc = fl_chain_parse(&chain, text, error);
+    const int rc = fl_chain_parse(&chain, &fl_catalog, text, error);
     fl_chain_free(&chain);
     return rc < 0 ? rc : copy_text(key, field, text, error);
 }

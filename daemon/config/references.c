@@ -101,7 +101,7 @@ int fl_references_read(struct fl_calibration *calibration, const struct fl_confi
     for (int kind = FL_FLAT; kind <= FL_GAIN; kind++) {
         const struct fl_reference *reference = calibration->references[kind];
         const int rc = reference && !forced[kind]
-                           ? fl_loaded_judge(reference, calibration, config->saturation, error)
+                           ? fl_loaded_check(reference, calibration, config->saturation, error)
                            : 0;
         if (rc < 0)
             return fl_fail(error, rc, "--%s: %s: %s", fl_reference_names[kind],

@@ -81,7 +81,8 @@ static float region_median(const struct search *search, size_t tile, int radius,
     return median(search->scratch, count);
 }
 
-static enum fl_pixel_class judge(const struct fl_defect_rules *rules, double response, double usual)
+static enum fl_pixel_class class_of(const struct fl_defect_rules *rules, double response,
+                                    double usual)
 {
     if (response <= rules->dead * usual)
         return FL_CLASS_DEAD;
@@ -95,14 +96,14 @@ static void classify_tile(const struct search *search, size_t index, double over
     const double region =
         region_median(search, index, REGION_RADIUS, search->rules->dead * overall);
     const double around = region > 0 ? region : overall, own = search->medians[index];
-    const double usual = judge(search->rules, own, around) == FL_CLASS_GOOD ? own : around;
+    const double usual = class_of(search->rules, own, around) == FL_CLASS_GOOD ? own : around;
 
     const struct fl_rect tile = tile_at(search, index);
     for (int y = tile.y; y < tile.y + tile.height; y++)
         for (size_t i = (size_t)y * search->shape.width + tile.x, end = i + tile.width; i < end;
              i++)
             if (search->classes[i] != FL_CLASS_MASKED)
-                search->classes[i] = judge(search->rules, search->responses[i], usual);
+                search->classes[i] = class_of(search->rules, search->responses[i], usual);
 }
 
 static void classify_responses(const struct search *search,

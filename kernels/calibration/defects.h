@@ -28,7 +28,7 @@ struct fl_defect_rules {
     double noisy;             /* times the median standard deviation in the dark */
 };
 
-/* Fills `classes`, a byte for each pixel of the calibration's shape. Responses are judged if there
+/* Fills `classes`, a byte for each pixel of the calibration's shape. Responses are checked if there
  * is a flat or a gain, and noise if the dark was measured. Returns 0 or -ENOMEM. */
 int fl_defects_classify(uint8_t *classes, const struct fl_calibration *calibration,
                         const struct fl_defect_rules *rules, struct fl_error *error);

@@ -4,11 +4,11 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "kernels/calibration/plateau.h"
+#include "kernels/calibration/clipping.h"
 
 /* `image` is a flat, or a gain map without a dark. Light adds to the dark, even if only in a part
  * of the frame, whereas noise takes as much as it adds. */
-static int judge_response(const struct fl_reference *image, const struct fl_reference *dark,
+static int check_response(const struct fl_reference *image, const struct fl_reference *dark,
                           const uint8_t *left_out, struct fl_error *error)
 {
     double level = 0, dark_level = 0, distance = 0, count = 0;
@@ -34,14 +34,14 @@ static int judge_response(const struct fl_reference *image, const struct fl_refe
                    level / count, dark_level / count);
 }
 
-static int judge_clipping(const struct fl_reference *flat, double saturation,
+static int check_clipping(const struct fl_reference *flat, double saturation,
                           const uint8_t *left_out, struct fl_error *error)
 {
     const size_t pixels = fl_shape_pixels(flat->shape);
-    float plateau;
-    FL_TRY(fl_plateau_find(&plateau, flat->values, left_out, pixels, error));
+    float clip_level;
+    FL_TRY(fl_clip_level_find(&clip_level, flat->values, left_out, pixels, error));
 
-    const double ceiling = saturation > 0 ? fmin(saturation, plateau) : plateau;
+    const double ceiling = saturation > 0 ? fmin(saturation, clip_level) : clip_level;
     double saturated = 0, count = 0;
     for (size_t i = 0; i < pixels; i++) {
         if (!left_out[i] && isfinite(flat->values[i])) {
@@ -49,10 +49,10 @@ static int judge_clipping(const struct fl_reference *flat, double saturation,
             count++;
         }
     }
-    return fl_saturation_judge(count ? saturated / count : 0, "flat is saturated", error);
+    return fl_saturation_check(count ? saturated / count : 0, "flat is saturated", error);
 }
 
-int fl_loaded_judge(const struct fl_reference *reference, const struct fl_calibration *calibration,
+int fl_loaded_check(const struct fl_reference *reference, const struct fl_calibration *calibration,
                     double saturation, struct fl_error *error)
 {
     const struct fl_reference *image =
@@ -61,14 +61,14 @@ int fl_loaded_judge(const struct fl_reference *reference, const struct fl_calibr
         return 0;
     uint8_t *left_out = malloc(fl_shape_pixels(image->shape));
     if (!left_out)
-        return fl_fail(error, -ENOMEM, "no memory to judge the %s",
+        return fl_fail(error, -ENOMEM, "no memory to check the %s",
                        fl_reference_names[reference->kind]);
 
     fl_calibration_mark_listed(calibration, image->shape, left_out);
-    int rc = judge_response(image, image->kind == FL_FLAT ? calibration->references[FL_DARK] : NULL,
+    int rc = check_response(image, image->kind == FL_FLAT ? calibration->references[FL_DARK] : NULL,
                             left_out, error);
     if (rc == 0 && reference->kind == FL_FLAT)
-        rc = judge_clipping(reference, saturation, left_out, error);
+        rc = check_clipping(reference, saturation, left_out, error);
     free(left_out);
     return rc;
 }

@@ -4,9 +4,9 @@
 
 #include "kernels/calibration/calibration.h"
 
-/* Judges `reference`, which is in `calibration`, together with the rest. `saturation` is 0 if it is
+/* Checks `reference`, which is in `calibration`, together with the rest. `saturation` is 0 if it is
  * not known. Returns 0, -ENOMEM, or -EDOM and what speaks against it. */
-int fl_loaded_judge(const struct fl_reference *reference, const struct fl_calibration *calibration,
+int fl_loaded_check(const struct fl_reference *reference, const struct fl_calibration *calibration,
                     double saturation, struct fl_error *error);
 
 #endif

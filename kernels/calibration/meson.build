@@ -1,10 +1,10 @@
 kernel_sources += files(
+  'burst.c',
   'calibration.c',
+  'clipping.c',
   'defects.c',
   'layout.c',
   'loaded.c',
-  'plateau.c',
   'reference.c',
   'response.c',
-  'survey.c',
 )

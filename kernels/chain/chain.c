@@ -25,18 +25,19 @@ static void close_up(char *text)
     *out = '\0';
 }
 
-static int find_stage(struct fl_link *link, const char *name, struct fl_error *error)
+static int find_stage(struct fl_link *link, const struct fl_catalog *catalog, const char *name,
+                      struct fl_error *error)
 {
     char names[400];
     struct fl_text known = fl_text_over(names, sizeof names);
-    for (int i = 0; fl_stages[i]; i++) {
-        if (strcmp(fl_stages[i]->name, name) == 0) {
-            link->stage = fl_stages[i];
+    for (int i = 0; catalog->stages[i]; i++) {
+        if (strcmp(catalog->stages[i]->name, name) == 0) {
+            link->stage = catalog->stages[i];
             return 0;
         }
-        fl_text_add(&known, "%s%s", i ? ", " : "", fl_stages[i]->name);
+        fl_text_add(&known, "%s%s", i ? ", " : "", catalog->stages[i]->name);
     }
-    for (const struct fl_preset *preset = fl_presets; preset->name; preset++) {
+    for (const struct fl_preset *preset = catalog->presets; preset->name; preset++) {
         if (strcmp(preset->name, name) == 0)
             return fl_fail(error, -EINVAL,
                            "the preset %s takes no options: spell it out, or use set", name);
@@ -116,7 +117,8 @@ static int check_repeats(const struct fl_chain *chain, const struct fl_link *lin
     return 0;
 }
 
-static int add_link(struct fl_chain *chain, char *words, struct fl_error *error)
+static int add_link(struct fl_chain *chain, const struct fl_catalog *catalog, char *words,
+                    struct fl_error *error)
 {
     if (!*words)
         return fl_fail(error, -EINVAL, "stage %d is empty: expected a name on both sides of '|'",
@@ -125,7 +127,7 @@ static int add_link(struct fl_chain *chain, char *words, struct fl_error *error)
         return fl_fail(error, -EINVAL, "a chain has at most %d stages", FL_MAX_LINKS);
 
     struct fl_link *link = &chain->links[chain->count++];
-    int rc = find_stage(link, strsep(&words, " "), error);
+    int rc = find_stage(link, catalog, strsep(&words, " "), error);
     if (rc < 0)
         return rc;
     snprintf(link->name, sizeof link->name, "%s", link->stage->name);
@@ -144,16 +146,16 @@ static int add_link(struct fl_chain *chain, char *words, struct fl_error *error)
     return rc < 0 ? fl_fail_in(error, rc, link->stage->name) : 0;
 }
 
-static const char *spelt_out(const char *words)
+static const char *spelt_out(const struct fl_catalog *catalog, const char *words)
 {
-    for (const struct fl_preset *preset = fl_presets; preset->name; preset++)
+    for (const struct fl_preset *preset = catalog->presets; preset->name; preset++)
         if (strcmp(preset->name, words) == 0)
             return preset->chain;
     return words;
 }
 
 /* Returns the text with regular spacing and without presets, from malloc; or NULL. */
-static char *tidied(const char *text)
+static char *tidied(const struct fl_catalog *catalog, const char *text)
 {
     char *copy = strdup(text), *tidy = NULL;
     for (char *at = copy; at && (at = strstr(at, NO_BREAK_SPACE));)
@@ -164,7 +166,7 @@ static char *tidied(const char *text)
     for (char *rest = stream && *fl_text_trim(copy) ? copy : NULL; rest;) {
         char *words = strsep(&rest, "|");
         close_up(words);
-        fprintf(stream, "%s%s", spelt_out(words), rest ? " | " : "");
+        fprintf(stream, "%s%s", spelt_out(catalog, words), rest ? " | " : "");
     }
     if (stream && fclose(stream) != 0) {
         free(tidy);
@@ -174,20 +176,21 @@ static char *tidied(const char *text)
     return tidy;
 }
 
-int fl_chain_parse(struct fl_chain *chain, const char *text, struct fl_error *error)
+int fl_chain_parse(struct fl_chain *chain, const struct fl_catalog *catalog, const char *text,
+                   struct fl_error *error)
 {
     *chain = (struct fl_chain){0};
     if (strlen(text) > FL_MAX_CHAIN_BYTES)
         return fl_fail(error, -EINVAL, "a chain has at most %d bytes", FL_MAX_CHAIN_BYTES);
 
-    chain->text = tidied(text);
+    chain->text = tidied(catalog, text);
     char *copy = chain->text ? strdup(chain->text) : NULL;
     int rc = copy ? 0 : fl_fail(error, -ENOMEM, "no memory for the chain");
     /* Every change of the settings parses this text again. */
     if (rc == 0 && strlen(copy) > FL_MAX_CHAIN_BYTES)
         rc = fl_fail(error, -EINVAL, "a chain has at most %d bytes", FL_MAX_CHAIN_BYTES);
     for (char *rest = rc == 0 && *copy ? copy : NULL; rc == 0 && rest;)
-        rc = add_link(chain, fl_text_trim(strsep(&rest, "|")), error);
+        rc = add_link(chain, catalog, fl_text_trim(strsep(&rest, "|")), error);
     free(copy);
     if (rc < 0)
         fl_chain_free(chain);

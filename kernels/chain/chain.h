@@ -29,11 +29,15 @@ struct fl_preset {
     const char *name, *summary, *chain;
 };
 
-/* Ends with an empty entry. */
-extern const struct fl_preset fl_presets[];
+/* The names that a chain may use. */
+struct fl_catalog {
+    const struct fl_stage *const *stages; /* ends with NULL */
+    const struct fl_preset *presets;      /* ends with an empty entry */
+};
 
 /* Returns 0, -EINVAL or -ENOMEM. After a failure there is nothing to free. */
-int fl_chain_parse(struct fl_chain *chain, const char *text, struct fl_error *error);
+int fl_chain_parse(struct fl_chain *chain, const struct fl_catalog *catalog, const char *text,
+                   struct fl_error *error);
 void fl_chain_free(struct fl_chain *chain);
 
 /* Returns the index of the one link of this name, or -EINVAL. */

@@ -1,9 +1,8 @@
 kernel_sources += files(
+  'advice.c',
   'chain.c',
   'option.c',
   'order.c',
-  'presets.c',
   'region.c',
-  'regulation.c',
   'stage.c',
 )

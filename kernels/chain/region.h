@@ -1,4 +1,4 @@
-/* A part of the frame, as `regulate`, `window` and `shutter` let the user describe it. */
+/* A part of the frame, as a stage's options describe it. */
 #ifndef FL_KERNELS_CHAIN_REGION_H
 #define FL_KERNELS_CHAIN_REGION_H
 

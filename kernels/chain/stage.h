@@ -1,12 +1,12 @@
-/* What a stage is: options, and a function that turns them into ops. docs/adding-a-stage.md walks
- * through one. */
+/* What a stage is: options, and a function that turns them into ops. kernels/stages/recursive.c is
+ * a short one. */
 #ifndef FL_KERNELS_CHAIN_STAGE_H
 #define FL_KERNELS_CHAIN_STAGE_H
 
 #include <stdint.h>
 
+#include "kernels/chain/advice.h"
 #include "kernels/chain/option.h"
-#include "kernels/chain/regulation.h"
 
 struct fl_builder;
 
@@ -24,22 +24,23 @@ struct fl_reporter {
 /* A stage's properties. The order of a chain, the type of its result, the noise model and what
  * survives a change all follow from these. */
 enum fl_stage_flag {
-    FL_STAGE_ONCE = 1 << 0,          /* at most one in a chain */
-    FL_STAGE_OBSERVES = 1 << 1,      /* changing it restarts nothing after it */
-    FL_STAGE_CALIBRATED = 1 << 2,    /* its result depends on the references */
-    FL_STAGE_NEEDS_SENSOR = 1 << 3,  /* it needs the pixels where the sensor has them */
-    FL_STAGE_MOVES = 1 << 4,         /* it takes them elsewhere */
-    FL_STAGE_KEEPS_VALUES = 1 << 5,  /* it only moves or measures them */
-    FL_STAGE_KEEPS_NOISE = 1 << 6,   /* counts stay counts, with the noise that they had */
-    FL_STAGE_KEEPS_MEANING = 1 << 7, /* a pixel stands for the same quantity at the same place */
-    FL_STAGE_NONLINEAR = 1 << 8,     /* its results are not proportional to the dose */
-    FL_STAGE_FILLS = 1 << 9,         /* they are no counts at all, so -1 would be no marker */
-    FL_STAGE_TONES = 1 << 10,        /* they are shares of white */
-    FL_STAGE_DELAYS = 1 << 11,       /* they show earlier frames */
-    FL_STAGE_HOLDS = 1 << 12,        /* in place of unlit ones */
-    FL_STAGE_FOLLOWS_BEAM = 1 << 13, /* it may ask whether the frame is lit */
-    FL_STAGE_REPAIRS = 1 << 14,      /* it replaces pixels that are not finite */
-    FL_STAGE_STEERS = 1 << 15,       /* it asks the generator for a dose */
+    FL_STAGE_ONCE = 1 << 0,             /* at most one in a chain */
+    FL_STAGE_OBSERVES = 1 << 1,         /* changing it restarts nothing after it */
+    FL_STAGE_CALIBRATED = 1 << 2,       /* its result depends on the references */
+    FL_STAGE_NEEDS_SENSOR = 1 << 3,     /* it needs the pixels where the sensor has them */
+    FL_STAGE_MOVES = 1 << 4,            /* it takes them elsewhere */
+    FL_STAGE_KEEPS_VALUES = 1 << 5,     /* it only moves or measures them */
+    FL_STAGE_KEEPS_NOISE = 1 << 6,      /* counts stay counts, with the noise that they had */
+    FL_STAGE_KEEPS_MEANING = 1 << 7,    /* a pixel stands for the same quantity at the same place */
+    FL_STAGE_NONLINEAR = 1 << 8,        /* its results are not proportional to the dose */
+    FL_STAGE_FILLS = 1 << 9,            /* they are no counts at all, so -1 would be no marker */
+    FL_STAGE_TONES = 1 << 10,           /* they are shares of white */
+    FL_STAGE_DELAYS = 1 << 11,          /* they show earlier frames */
+    FL_STAGE_HOLDS = 1 << 12,           /* in place of unlit ones */
+    FL_STAGE_FOLLOWS_BEAM = 1 << 13,    /* it may ask whether the frame is lit */
+    FL_STAGE_REPAIRS = 1 << 14,         /* it replaces pixels that are not finite */
+    FL_STAGE_STEERS = 1 << 15,          /* it asks the generator for a dose */
+    FL_STAGE_TAKES_VARIANCES = 1 << 16, /* it can go by the noise that the stage before reports */
 };
 
 /* Through which changes to the stages before it a stage keeps its state. */
@@ -62,7 +63,7 @@ struct fl_stage {
     /* Optional. Returns the flags as these options make them. */
     unsigned (*adjust_flags)(const void *params, unsigned flags);
 
-    /* Optional. Judges the options together; returns 0 or -EINVAL. */
+    /* Optional. Checks the options together; returns 0 or -EINVAL. */
     int (*check)(const void *params, struct fl_error *error);
 
     /* Emits the stage's ops for one shape of frame. Failures are left in the builder. */
@@ -76,9 +77,6 @@ struct fl_stage {
                                const struct fl_circumstances *circumstances,
                                struct fl_regulator *regulator);
 };
-
-/* In the order of the manual; ends with NULL. */
-extern const struct fl_stage *const fl_stages[];
 
 extern const char *const fl_border_names[], *const fl_nonlinear_border_names[];
 

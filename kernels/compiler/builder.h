@@ -7,7 +7,7 @@
 
 #include "kernels/compiler/program.h"
 #include "kernels/ops/beam.h"
-#include "kernels/ops/ops.h"
+#include "kernels/ops/kinds.h"
 
 struct fl_builder {
     /* For stages to read. */
@@ -28,7 +28,9 @@ struct fl_builder {
     } place;
     bool lacks_dark;
     bool lacks_flat; /* transmission was asked for, but a gain map gave counts */
-    const struct fl_recall_orders *held; /* on the device: of a `hold` that has been built */
+    const struct fl_stored_decision
+        *held;              /* on the device: of a stage with FL_STAGE_HOLDS, once built */
+    const float *variances; /* on the device: for a next stage with FL_STAGE_TAKES_VARIANCES */
 
     /* The builder's own. */
     struct fl_program *program;

@@ -1,6 +1,7 @@
-/* The job of kernels/ops/beam_judge.h. It belongs to no stage, and runs when the first one asks. */
+/* The job of kernels/ops/beam_detect.h. It belongs to no stage, and runs when the first one asks.
+ */
 #include "kernels/compiler/builder_private.h"
-#include "kernels/ops/beam_judge.h"
+#include "kernels/ops/beam_detect.h"
 
 static int position(int cell, int offset, int side)
 {
@@ -25,7 +26,7 @@ void fl_builder_prepare_beam(struct fl_builder *builder)
     builder->beam.cells = fl_builder_memory(builder, cells, FL_BEAM_CELLS * sizeof *cells);
 }
 
-static void aim(void *opaque, const void *params, const struct fl_moment *moment)
+static void bind_frame(void *opaque, const void *params, const struct fl_moment *moment)
 {
     (void)params;
     struct fl_beam_args *args = opaque;
@@ -57,7 +58,7 @@ static void emit(struct fl_builder *builder, uint64_t links, bool aside)
     fl_builder_report(builder, sizeof *args.report);
     struct fl_step step = fl_builder_step_of(
         builder, (struct fl_job_spec){FL_KERNEL_beam, .extent = FL_ONE_PIXEL, FL_ARGS(args),
-                                      .aside = aside, .hook = aim});
+                                      .aside = aside, .hook = bind_frame});
     step.links = links;
     fl_builder_add_step(builder, &step);
     builder->beam.verdict = args.beam;

@@ -2,29 +2,32 @@
 
 #include "kernels/ops/row_median.h"
 
-const float *fl_poll_emit(struct fl_builder *builder, fl_frame_hook *hook)
+const float *fl_noise_estimate(struct fl_builder *builder, fl_frame_hook *hook)
 {
-    float votes[FL_POLL_QUESTIONS][FL_POLL_VOTES] = {0};
-    for (int i = FL_POLL_CELLS; i < FL_POLL_VOTES; i++)
-        votes[FL_POLL_GAIN][i] = INFINITY;
+    float estimates[FL_GRID_QUANTITIES][FL_GRID_ESTIMATES] = {0};
+    for (int i = FL_GRID_CELLS; i < FL_GRID_ESTIMATES; i++)
+        estimates[FL_GRID_GAIN][i] = INFINITY;
 
-    struct fl_poll_args poll = {fl_builder_settle(builder), .shape = builder->shape};
-    poll.voids = fl_builder_void_planes(builder);
-    poll.votes = fl_builder_memory(builder, votes, sizeof votes);
-    fl_builder_job(
-        builder,
-        (struct fl_job_spec){
-            FL_KERNEL_each, FL_OP_poll, {FL_POLL_SIDE, FL_POLL_SIDE}, FL_ARGS(poll), .hook = hook});
+    struct fl_grid_estimate_args grid = {fl_builder_settle(builder), .shape = builder->shape};
+    grid.voids = fl_builder_void_planes(builder);
+    grid.estimates = fl_builder_memory(builder, estimates, sizeof estimates);
+    fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each,
+                                                 FL_OP_grid_estimate,
+                                                 {FL_GRID_SIDE, FL_GRID_SIDE},
+                                                 FL_ARGS(grid),
+                                                 .hook = hook});
 
-    struct fl_row_median_args count = {poll.votes, FL_POLL_VOTES, 1, {{0, FL_POLL_VOTES}}};
-    count.medians = fl_builder_memory(builder, NULL, FL_POLL_QUESTIONS * sizeof(float));
-    fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_row_median,
-                                                 .extent = {1, FL_POLL_QUESTIONS}, FL_ARGS(count)});
+    struct fl_row_median_args count = {
+        grid.estimates, FL_GRID_ESTIMATES, 1, {{0, FL_GRID_ESTIMATES}}};
+    count.medians = fl_builder_memory(builder, NULL, FL_GRID_QUANTITIES * sizeof(float));
+    fl_builder_job(builder,
+                   (struct fl_job_spec){FL_KERNEL_row_median, .extent = {1, FL_GRID_QUANTITIES},
+                                        FL_ARGS(count)});
     return count.medians;
 }
 
 struct fl_noise fl_noise_choose(struct fl_builder *builder, struct fl_noise_spec spec,
-                                const float *answers)
+                                const float *medians)
 {
     struct fl_noise_model model;
     if (!builder->keeps_noise || !fl_calibration_noise(&builder->recipe->calibration, &model))
@@ -34,11 +37,24 @@ struct fl_noise fl_noise_choose(struct fl_builder *builder, struct fl_noise_spec
 
     struct fl_noise noise = {.floor = (float)FL_MIN(read_noise * read_noise, FLT_MAX)};
     if (isnan(gain)) {
-        answers = answers ? answers : fl_poll_emit(builder, NULL);
-        noise.gain = answers ? &answers[FL_POLL_GAIN] : NULL;
+        medians = medians ? medians : fl_noise_estimate(builder, NULL);
+        noise.gain = medians ? &medians[FL_GRID_GAIN] : NULL;
     } else {
         const float rounded = (float)FL_MIN(gain, FLT_MAX);
         noise.gain = fl_builder_memory(builder, &rounded, sizeof rounded);
     }
     return noise;
+}
+
+float *fl_noise_offer_variances(struct fl_builder *builder)
+{
+    const struct fl_chain *chain = &builder->recipe->chain;
+    int next = builder->link + 1;
+    while (next < chain->count && chain->links[next].flags & FL_STAGE_OBSERVES)
+        next++;
+    if (next == chain->count || !(chain->links[next].flags & FL_STAGE_TAKES_VARIANCES))
+        return NULL;
+    float *plane = fl_builder_plane(builder, NULL);
+    builder->variances = plane;
+    return plane;
 }

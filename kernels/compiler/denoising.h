@@ -24,13 +24,17 @@ struct fl_noise_spec {
         .max = 1e15                                                                         \
     }
 
-/* Emits a poll of the pixels as they are now, and returns where it leaves its answers, one for
- * each question. `hook` may be NULL, or give it a past. */
-const float *fl_poll_emit(struct fl_builder *builder, fl_frame_hook *hook);
+/* Emits the estimates from the pixels as they are now, and returns where their medians will be, one
+ * for each quantity. `hook` may be NULL, or give it a past. */
+const float *fl_noise_estimate(struct fl_builder *builder, fl_frame_hook *hook);
 
-/* From the options, else the calibration if its model still holds here, else a poll: that with
- * these `answers`, or for NULL a new one. */
+/* From the options, else the calibration if its model still holds here, else the frame: by
+ * these `medians`, or for NULL by new ones. */
 struct fl_noise fl_noise_choose(struct fl_builder *builder, struct fl_noise_spec spec,
-                                const float *answers);
+                                const float *medians);
+
+/* Returns the plane in which to leave each pixel's variance, or NULL if the next stage takes none.
+ */
+float *fl_noise_offer_variances(struct fl_builder *builder);
 
 #endif

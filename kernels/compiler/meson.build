@@ -11,6 +11,6 @@ kernel_sources += files(
   'measure.c',
   'moving.c',
   'program.c',
-  'recalling.c',
   'recipe.c',
+  'storing.c',
 )

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "kernels/compiler/history.h"
-#include "kernels/ops/ops.h"
+#include "kernels/ops/kinds.h"
 
 void fl_program_destroy(struct fl_program *program)
 {

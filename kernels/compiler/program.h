@@ -3,7 +3,7 @@
 #ifndef FL_KERNELS_COMPILER_PROGRAM_H
 #define FL_KERNELS_COMPILER_PROGRAM_H
 
-#include "kernels/chain/regulation.h"
+#include "kernels/chain/advice.h"
 #include "kernels/compiler/recipe.h"
 #include "kernels/ops/beam.h"
 #include "kernels/ops/job.h"

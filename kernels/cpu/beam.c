@@ -1,5 +1,5 @@
 #include "kernels/cpu/cpu.h"
-#include "kernels/ops/beam_judge.h"
+#include "kernels/ops/beam_detect.h"
 
 static size_t scratch_bytes(const struct fl_job *job)
 {
@@ -19,7 +19,7 @@ static void run(const struct fl_job *job, int first, int last, void *scratch)
     for (int count = FL_BEAM_CELLS / 2; count; count /= 2)
         for (int i = 0; i < count; i++)
             sums[i] = fl_beam_add(sums[2 * i], sums[2 * i + 1]);
-    fl_beam_judge(&args, sums[0]);
+    fl_beam_detect(&args, sums[0]);
 }
 
 const struct fl_cpu_kernel FL_CPU_KERNEL(beam) = {.scratch_bytes = scratch_bytes, .run = run};

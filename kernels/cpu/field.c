@@ -50,7 +50,7 @@ static double add_as_tree(double partials[FL_FIELD_PARTIALS])
     return partials[0];
 }
 
-static void survey_row(const struct fl_field_args *args, int row)
+static void sum_row(const struct fl_field_args *args, int row)
 {
     double partials[STRETCH] = {0};
     fl_lanes least = fl_splat(INFINITY), greatest = fl_splat(-INFINITY);
@@ -90,7 +90,7 @@ static void run(const struct fl_job *job, int first, int last, void *scratch)
     (void)scratch;
     const struct fl_field_args args = args_of(job);
     for (int row = first; row < last; row++)
-        survey_row(&args, row);
+        sum_row(&args, row);
 }
 
 /* One round of a search among the peaks, or among the samples. */

@@ -20,7 +20,7 @@
 #endif
 #endif
 
-#define FL_INLINE static inline __attribute__((always_inline))
+#define FL_INLINE static inline __attribute__((always_inline, unused))
 #ifdef __clang__
 #define FL_UNROLL
 #define FL_ROLLED

@@ -16,6 +16,25 @@ constexpr int fl_tuned_blocks(int blocks)
 #endif
 }
 
+/* Joins the values of a warp as a tree: neighbours, then neighbouring pairs, and so on. All of its
+ * threads call this together, and all get the result. */
+template <typename T, typename F> FL_INLINE T fl_reduce_warp(T own, F join)
+{
+    static_assert(sizeof(T) % sizeof(uint32_t) == 0);
+    FL_UNROLL
+    for (int distance = 1; distance < 32; distance *= 2) {
+        uint32_t words[sizeof(T) / sizeof(uint32_t)];
+        memcpy(words, &own, sizeof own);
+        FL_UNROLL
+        for (uint32_t &word : words)
+            word = __shfl_xor_sync(FL_WHOLE_WARP, word, distance);
+        T other;
+        memcpy(&other, words, sizeof other);
+        own = join(own, other);
+    }
+    return own;
+}
+
 /* The sum of `own` over the threads before this one, and in `total` over all. `warp_totals` is
  * shared, with a word for each warp, and free again after the next barrier. */
 template <int THREADS>

@@ -18,7 +18,7 @@ constexpr int WARPS = 16, THREADS = 32 * WARPS;
 constexpr int BATCH = 8; /* loads that a thread has under way */
 static_assert(FL_FIELD_PARTIALS == 32 * FL_LANES);
 
-using Lead = fl_field_search::fl_field_lead;
+using Range = fl_field_search::fl_field_range;
 
 FL_INLINE const float4 *quad_at(const fl_field_args &args, int row, int x)
 {
@@ -61,18 +61,6 @@ FL_INLINE float greatest_lane(fl_lanes x)
     return fmaxf(fmaxf(x.lane[0], x.lane[1]), fmaxf(x.lane[2], x.lane[3]));
 }
 
-FL_INLINE fl_field_totals join_warp(fl_field_totals own)
-{
-    FL_UNROLL
-    for (int distance = 1; distance < 32; distance *= 2)
-        own = fl_field_join(own, {__shfl_xor_sync(FL_WHOLE_WARP, own.sum, distance),
-                                  __shfl_xor_sync(FL_WHOLE_WARP, own.min, distance),
-                                  __shfl_xor_sync(FL_WHOLE_WARP, own.max, distance),
-                                  __shfl_xor_sync(FL_WHOLE_WARP, own.count, distance),
-                                  __shfl_xor_sync(FL_WHOLE_WARP, own.saturated, distance)});
-    return own;
-}
-
 FL_INLINE void clear_bins(uint32_t *bins, int count = FL_FIELD_BINS)
 {
     for (int i = threadIdx.x; i < count; i += THREADS)
@@ -96,11 +84,11 @@ FL_INLINE bool lists_largest(const fl_field_args &args)
  * are too few samples. After the last round each bin is a value, so those above the k-th join the
  * ones gathered before. */
 template <typename F>
-FL_INLINE Lead follow_lead(const fl_field_args &args, int round, Lead lead, F count_of)
+FL_INLINE Range find_range(const fl_field_args &args, int round, Range range, F count_of)
 {
     constexpr int SHARE = FL_FIELD_BINS / THREADS;
     __shared__ uint32_t warp_totals[WARPS];
-    __shared__ Lead found;
+    __shared__ Range found;
 
     const int top = FL_FIELD_BINS - 1 - threadIdx.x * SHARE;
     uint32_t counts[SHARE], own = 0, total;
@@ -111,34 +99,34 @@ FL_INLINE Lead follow_lead(const fl_field_args &args, int round, Lead lead, F co
         found = {};
     uint32_t above = fl_sum_before<THREADS>(own, warp_totals, &total);
     if (round == 0)
-        lead.rank = fl_field_rank(&args, total);
+        range.rank = fl_field_rank(&args, total);
 
     const bool lists = round == FL_FIELD_ROUNDS - 1 && lists_largest(args);
     FL_UNROLL
     for (int i = 0; i < SHARE; above += counts[i++]) {
-        const uint32_t key = lead.prefix | uint32_t(top - i) << fl_field_shift(round);
-        for (uint32_t place = above; lists && place < min(above + counts[i], lead.rank); place++)
-            args.result->largest[args.k - lead.rank + place] = fl_field_value(key);
-        if (above < lead.rank && lead.rank <= above + counts[i])
-            found = {key, lead.rank - above};
+        const uint32_t key = range.prefix | uint32_t(top - i) << fl_field_shift(round);
+        for (uint32_t place = above; lists && place < min(above + counts[i], range.rank); place++)
+            args.result->largest[args.k - range.rank + place] = fl_field_value(key);
+        if (above < range.rank && range.rank <= above + counts[i])
+            found = {key, range.rank - above};
     }
     __syncthreads();
     return found;
 }
 
 /* The same, from what the launches before have left. */
-FL_INLINE Lead follow_lead(const fl_field_args &args, int round)
+FL_INLINE Range find_range(const fl_field_args &args, int round)
 {
-    Lead lead = {};
+    Range range = {};
     if (round)
-        lead = {__ldcg(&args.search->leads[round - 1].prefix),
-                __ldcg(&args.search->leads[round - 1].rank)};
-    return follow_lead(args, round, lead,
-                       [&](int digit) { return __ldcg(&args.search->bins[round][digit]); });
+        range = {__ldcg(&args.search->ranges[round - 1].prefix),
+                 __ldcg(&args.search->ranges[round - 1].rank)};
+    return find_range(args, round, range,
+                      [&](int digit) { return __ldcg(&args.search->bins[round][digit]); });
 }
 
 /* A thread's share of a row's totals. */
-template <bool RANKS> struct Surveyor {
+template <bool RANKS> struct RowTotals {
     uint32_t *bins; /* of the first digit */
     fl_field_totals own = fl_field_nothing();
     double sums[FL_LANES] = {};
@@ -173,14 +161,14 @@ template <bool RANKS> struct Surveyor {
     __device__ __forceinline__ void hand_in(fl_field_totals *row)
     {
         own.sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-        own = join_warp(own);
+        own = fl_reduce_warp(own, fl_field_join);
         if (threadIdx.x % 32 == 0)
             *row = own;
     }
 };
 
 template <bool RANKS>
-__global__ void __launch_bounds__(THREADS) survey(const __grid_constant__ fl_field_args args)
+__global__ void __launch_bounds__(THREADS) sum_rows(const __grid_constant__ fl_field_args args)
 {
     __shared__ uint32_t bins[RANKS ? FL_FIELD_BINS : 1];
     fl_let_next_start();
@@ -189,11 +177,11 @@ __global__ void __launch_bounds__(THREADS) survey(const __grid_constant__ fl_fie
 
     const int row = blockIdx.x * WARPS + threadIdx.x / 32;
     if (row < args.region.height) {
-        Surveyor<RANKS> surveyor = {bins};
-        visit_row(args, row, [&](fl_lanes quad) { surveyor.take(quad); });
+        RowTotals<RANKS> totals = {bins};
+        visit_row(args, row, [&](fl_lanes quad) { totals.take(quad); });
         if (RANKS)
-            args.peaks[row * 32 + threadIdx.x % 32] = surveyor.own.max;
-        surveyor.hand_in(&args.rows[row]);
+            args.peaks[row * 32 + threadIdx.x % 32] = totals.own.max;
+        totals.hand_in(&args.rows[row]);
     }
     if (RANKS)
         hand_in_bins(bins, args.search->bins[0]);
@@ -211,21 +199,21 @@ __global__ void __launch_bounds__(THREADS) narrow_down(const __grid_constant__ f
     const int row = blockIdx.x * WARPS + threadIdx.x / 32;
     const float peak =
         row < args.region.height ? __ldcg(&args.peaks[row * 32 + threadIdx.x % 32]) : FL_SAMPLE_BAD;
-    const Lead lead = follow_lead(args, ROUND - 1);
+    const Range range = find_range(args, ROUND - 1);
     if (blockIdx.x == 0 && threadIdx.x == 0)
-        args.search->leads[ROUND - 1] = lead;
+        args.search->ranges[ROUND - 1] = range;
 
-    const uint32_t ceiling = fl_field_ceiling(lead.prefix, ROUND);
-    const float least = fl_field_value(lead.prefix);
+    const uint32_t ceiling = fl_field_ceiling(range.prefix, ROUND);
+    const float least = fl_field_value(range.prefix);
     const bool lists = ROUND == FL_FIELD_ROUNDS - 1 && lists_largest(args);
-    if (lead.rank && peak >= least) {
+    if (range.rank && peak >= least) {
         visit_row(args, row, [&](fl_lanes quad) {
             if (greatest_lane(quad) < least)
                 return;
             FL_UNROLL
             for (const float sample : quad.lane) {
                 const uint32_t key = fl_field_key(sample);
-                if (key >= lead.prefix && key <= ceiling)
+                if (key >= range.prefix && key <= ceiling)
                     atomicAdd(&bins[fl_field_digit(key, ROUND)], 1);
                 else if (lists && key > ceiling && sample != FL_SAMPLE_SATURATED)
                     args.result->largest[atomicAdd(&args.search->gathered, 1)] = sample;
@@ -246,7 +234,7 @@ FL_INLINE fl_field_totals total_rows(const fl_field_args &args)
             own = fl_field_join(own, {__ldcg(&from->sum), __ldcg(&from->min), __ldcg(&from->max),
                                       __ldcg(&from->count), __ldcg(&from->saturated)});
         }
-        own = join_warp(own);
+        own = fl_reduce_warp(own, fl_field_join);
         if (threadIdx.x % 32 == 0)
             parts[threadIdx.x / 32] = own;
     }
@@ -257,7 +245,8 @@ FL_INLINE fl_field_totals total_rows(const fl_field_args &args)
 template <bool RANKS>
 __global__ void __launch_bounds__(THREADS) conclude(const __grid_constant__ fl_field_args args)
 {
-    /* With RANKS the survey is long done, so the rows are added up while the last round runs. */
+    /* With RANKS the rows' sums are long done, so the rows are added up while the last round runs.
+     */
     fl_let_next_start();
     if (!RANKS)
         fl_await_previous();
@@ -265,7 +254,7 @@ __global__ void __launch_bounds__(THREADS) conclude(const __grid_constant__ fl_f
     float kth = totals.max;
     if (RANKS) {
         fl_await_previous();
-        kth = fl_field_value(follow_lead(args, FL_FIELD_ROUNDS - 1).prefix);
+        kth = fl_field_value(find_range(args, FL_FIELD_ROUNDS - 1).prefix);
         clear_bins(args.search->bins[0], FL_FIELD_ROUNDS * FL_FIELD_BINS);
     }
     if (threadIdx.x > 0)
@@ -305,30 +294,30 @@ __global__ void __launch_bounds__(THREADS, 1)
         const int row = first_row + b * WARPS;
         quads[b] =
             row < args.region.height ? within_region(args, x, quads[b]) : fl_splat(FL_SAMPLE_BAD);
-        Surveyor<true> surveyor = {bins[0]};
-        surveyor.take(quads[b]);
+        RowTotals<true> totals = {bins[0]};
+        totals.take(quads[b]);
         if (row < args.region.height)
-            surveyor.hand_in(&args.rows[row]);
+            totals.hand_in(&args.rows[row]);
     }
 
-    Lead lead = {};
+    Range range = {};
     FL_UNROLL
     for (int round = 0; round < FL_FIELD_ROUNDS; round++) {
-        const uint32_t ceiling = fl_field_ceiling(lead.prefix, round);
+        const uint32_t ceiling = fl_field_ceiling(range.prefix, round);
         FL_UNROLL
         for (int i = 0; i < BATCH * FL_LANES; i++) {
             const uint32_t key = fl_field_key(quads[i / FL_LANES].lane[i % FL_LANES]);
-            if (round && lead.rank && key >= lead.prefix && key <= ceiling)
+            if (round && range.rank && key >= range.prefix && key <= ceiling)
                 atomicAdd(&bins[round][fl_field_digit(key, round)], 1);
         }
         __syncthreads();
-        lead = follow_lead(args, round, lead, [&](int digit) { return bins[round][digit]; });
+        range = find_range(args, round, range, [&](int digit) { return bins[round][digit]; });
     }
 
     const fl_field_totals totals = total_rows(args);
     if (threadIdx.x == 0) {
         args.result->totals = totals;
-        args.result->kth = fl_field_value(lead.prefix);
+        args.result->kth = fl_field_value(range.prefix);
     }
     fl_await_previous();
 }
@@ -346,10 +335,10 @@ cudaError_t fl_cuda_field(const fl_job *job, cudaStream_t stream)
     if (args.k == 0 && is_small(args))
         return fl_launch<small_percentile>(true, one, args, job->beside);
     if (args.k == 1) {
-        FL_CUDA_TRY(fl_launch<survey<false>>(job->beside, rows, args));
+        FL_CUDA_TRY(fl_launch<sum_rows<false>>(job->beside, rows, args));
         return fl_launch<conclude<false>>(true, one, args);
     }
-    FL_CUDA_TRY(fl_launch<survey<true>>(job->beside, rows, args));
+    FL_CUDA_TRY(fl_launch<sum_rows<true>>(job->beside, rows, args));
     FL_CUDA_TRY(fl_launch<narrow_down<1>>(true, rows, args));
     FL_CUDA_TRY(fl_launch<narrow_down<2>>(true, rows, args));
     return fl_launch<conclude<true>>(true, one, args);

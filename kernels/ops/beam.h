@@ -1,4 +1,4 @@
-/* Whether a frame is lit: one verdict for the whole chain, and for the generator. */
+/* Whether a frame is lit: one answer for the whole chain, and for the generator. */
 #ifndef FL_KERNELS_OPS_BEAM_H
 #define FL_KERNELS_OPS_BEAM_H
 

@@ -1,4 +1,4 @@
-/* What `regulate` makes of its field, on the device and on the host alike. */
+/* Whether a measuring field is lit, on the device and on the host alike. */
 #ifndef FL_KERNELS_OPS_EXPOSURE_H
 #define FL_KERNELS_OPS_EXPOSURE_H
 
@@ -28,7 +28,7 @@ FL_INLINE bool fl_field_is_open(const struct fl_field_pair *field)
 }
 
 /* Whether most of the open part is saturated, so that the rest says nothing of the dose. */
-FL_INLINE bool fl_field_is_flooded(const struct fl_field_pair *field)
+FL_INLINE bool fl_field_is_saturated(const struct fl_field_pair *field)
 {
     return fl_field_is_open(field) && field->open.totals.saturated > field->open.totals.count;
 }
@@ -37,7 +37,7 @@ FL_INLINE bool fl_field_is_flooded(const struct fl_field_pair *field)
  * field without pixels shows nothing to the contrary. */
 FL_INLINE bool fl_field_is_lit(const struct fl_field_pair *field, double beam_min)
 {
-    return !field->all.totals.count || fl_field_is_flooded(field) ||
+    return !field->all.totals.count || fl_field_is_saturated(field) ||
            fl_field_mean(field->all.totals) >= beam_min ||
            (fl_field_is_open(field) && fl_field_mean(field->open.totals) >= 2 * beam_min);
 }

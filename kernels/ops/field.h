@@ -42,9 +42,9 @@ struct fl_field_result {
 struct fl_field_search {
     /* After each round: the value sought is number `rank` among the keys that start with `prefix`.
      */
-    struct fl_field_lead {
+    struct fl_field_range {
         uint32_t prefix, rank;
-    } leads[FL_FIELD_ROUNDS];
+    } ranges[FL_FIELD_ROUNDS];
     uint32_t gathered;
     uint32_t bins[FL_FIELD_ROUNDS][FL_FIELD_BINS];
 };

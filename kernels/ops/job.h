@@ -60,7 +60,7 @@ struct fl_output {
     int32_t marker, beside_marker;
 };
 
-/* A stage's arithmetic on some lanes: kernels/ops/ops.h lists the kinds. */
+/* A stage's arithmetic on some lanes: kernels/ops/kinds.h lists the kinds. */
 struct fl_op {
     uint16_t kind;
     uint8_t rx, ry;
@@ -128,7 +128,7 @@ enum fl_kernel {
     FL_KERNELS(FL_KERNEL_NUMBER) FL_KERNEL_COUNT
 };
 
-/* Calls a scalar function of kernels/ops/ops.h for every pixel: for work that is no filter. */
+/* Calls a scalar function of kernels/ops/kinds.h for every pixel: for work that is no filter. */
 struct fl_each {
     int32_t kind, width;
     uint64_t args[FL_MAX_JOB_ARGS / sizeof(uint64_t)];

@@ -1,43 +1,8 @@
-/* The ops of all stages. A stage's header lists its own as FL_OPS_NAME(POINT, NEAR, WIDE, EACH),
- * and both back ends expand the lists into their loops. `function` is fl_FUNCTION(), and takes a
- * `const struct fl_ARGS_args *` first.
- *
- *   POINT(function, args)               (args, site, x) gives the new x
- *   NEAR(id, function, args, rx, ry)    (args, site, window) gives it, from a window small enough
- *                                       for the GPU's registers; many fuse into one pass
- *   WIDE(function, args)                the same for a radius that is large or known late, or for
- *                                       long arithmetic; it fuses with point ops only
- *   EACH(function, args)                (args, x, y) does as it likes, in a launch of its own */
+/* The arithmetic of all ops, the stages' own included. For the back ends alone. */
 #ifndef FL_KERNELS_OPS_OPS_H
 #define FL_KERNELS_OPS_OPS_H
 
-#include <string.h>
-
-#include "kernels/ops/convert.h"
-#include "kernels/ops/keep.h"
-#include "kernels/ops/reduce.h"
-#include "kernels/ops/scan.h"
-#include "kernels/ops/sums.h"
-#include "kernels/ops/voids.h"
-#include "kernels/stage_list.h"
-
-#define FL_OPS(...)                                                               \
-    FL_STAGE_OPS(__VA_ARGS__)                                                     \
-    FL_OPS_convert(__VA_ARGS__) FL_OPS_keep(__VA_ARGS__) FL_OPS_sums(__VA_ARGS__) \
-        FL_OPS_reduce(__VA_ARGS__) FL_OPS_scan(__VA_ARGS__) FL_OPS_voids(__VA_ARGS__)
-
-#define FL_SKIP(...)
-#define FL_OP_NUMBER(id, ...) FL_OP_##id,
-enum fl_op_kind {
-    FL_OPS(FL_OP_NUMBER, FL_OP_NUMBER, FL_OP_NUMBER, FL_OP_NUMBER) FL_OP_COUNT
-};
-
-/* The plane that an op with `streams` reads at every pixel. */
-FL_INLINE const float *fl_op_stream(const struct fl_op *op)
-{
-    const float *plane;
-    memcpy(&plane, op->args, sizeof plane);
-    return plane;
-}
+#include "kernels/ops/kinds.h"
+#include "kernels/stages/stage_ops.h"
 
 #endif

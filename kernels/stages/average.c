@@ -1,4 +1,4 @@
-#include "kernels/compiler/recalling.h"
+#include "kernels/compiler/storing.h"
 
 struct params {
     int frames;
@@ -7,20 +7,20 @@ struct params {
 static void prepare(void *args, const void *params, const struct fl_moment *moment)
 {
     (void)params;
-    fl_recall_prepare(args, moment, true);
+    fl_stored_prepare(args, moment, true);
 }
 
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
-    fl_recall_build(builder,
-                    (struct fl_recall_spec){FL_RECALL_GROUPS, params->frames, .hook = prepare});
+    fl_stored_build(builder,
+                    (struct fl_stored_spec){FL_STORED_GROUPS, params->frames, .hook = prepare});
 }
 
 static void report(const void *params, const void *report, struct fl_reporter *reporter)
 {
     (void)params;
-    reporter->number(reporter, "averaged", ((const struct fl_recall_report *)report)->frames);
+    reporter->number(reporter, "averaged", ((const struct fl_stored_report *)report)->frames);
 }
 
 static const struct fl_option options[] = {

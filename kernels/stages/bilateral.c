@@ -1,6 +1,95 @@
+/* Neighbours are weighted in opposite pairs, which halves the work and leaves slopes unbent. They
+ * are compared with a lightly smoothed centre, so that its own noise does not choose them. */
 #include "kernels/compiler/denoising.h"
 
-extern const struct fl_stage fl_stage_temporal;
+/* begin ops */
+#include "kernels/ops/noise.h"
+
+#define FL_OPS_bilateral(POINT, NEAR, WIDE, EACH) \
+    WIDE(bilateral1, bilateral)                   \
+    WIDE(bilateral2, bilateral) WIDE(bilateral3, bilateral) WIDE(bilateral_sparse, bilateral)
+
+enum {
+    FL_BILATERAL_MAX_RADIUS = 3
+};
+
+struct fl_bilateral_args {
+    const float *variances; /* or NULL, to go by `noise` */
+    struct fl_noise noise;
+    float closeness; /* 1 / (2 range^2) */
+};
+
+/* The centre stands in for a void. */
+FL_INLINE fl_lanes fl_bilateral_tap(struct fl_window window, int dx, int dy, fl_lanes centre,
+                                    bool sparse)
+{
+    const fl_lanes value = fl_tap(window, dx, dy);
+    return sparse ? fl_select(fl_is_nan(value), centre, value) : value;
+}
+
+/* Each tap is weighted before it is added, so that the sum can overflow only by its rounding. */
+FL_INLINE fl_lanes fl_bilateral_guide(struct fl_window window, fl_lanes centre, bool sparse)
+{
+    const float share = 0.75F / 9;
+    fl_lanes sum = centre * 0.25F;
+    FL_UNROLL
+    for (int dx = -1; dx <= 1; dx++)
+        sum = sum + (fl_bilateral_tap(window, dx, -1, centre, sparse) * share +
+                     fl_bilateral_tap(window, dx, 0, centre, sparse) * share +
+                     fl_bilateral_tap(window, dx, 1, centre, sparse) * share);
+    return fl_finite(sum);
+}
+
+FL_INLINE fl_lanes fl_bilateral(const struct fl_bilateral_args *args, struct fl_site site,
+                                struct fl_window window, int radius, bool sparse)
+{
+    const fl_lanes centre = fl_bilateral_tap(window, 0, 0, fl_splat(0), sparse);
+    const fl_lanes guide = fl_bilateral_guide(window, centre, sparse);
+    const fl_lanes variance =
+        args->variances ? fl_load(args->variances, site) : fl_noise_variance(args->noise, guide);
+    const fl_lanes closeness = args->closeness / variance;
+
+    /* The centre counts a quarter as much as a perfect neighbour; `pairs` counts in twos. */
+    fl_lanes sum = (centre - guide) * 0.25F, pairs = fl_splat(0.125F);
+    FL_UNROLL
+    for (int dy = 0; dy <= radius; dy++) {
+        FL_UNROLL
+        for (int dx = -radius; dx <= radius; dx++) {
+            if ((dy == 0 && dx <= 0) || dx * dx + dy * dy > radius * radius + 1)
+                continue;
+            const fl_lanes a = fl_tap(window, dx, dy) - guide, b = fl_tap(window, -dx, -dy) - guide;
+            const fl_lanes root = fl_rectify(1.0F - (a * a + b * b) * closeness);
+            const fl_lanes weight = root * root;
+            /* A pair with a void has no weight. */
+            const fl_lanes both = a + b;
+            sum = sum + (sparse ? fl_select(fl_is_nan(both), fl_splat(0), both) : both) * weight;
+            pairs = pairs + weight;
+        }
+    }
+    /* Where a difference overflowed this is no number, and the pixel stays as it is. */
+    const fl_lanes mean = guide + sum / (pairs * 2.0F);
+    return fl_select(fl_abs(mean) <= FLT_MAX, mean, centre);
+}
+
+#define FL_BILATERAL_OF_RADIUS(radius)                                                    \
+    FL_INLINE fl_lanes fl_bilateral##radius(const struct fl_bilateral_args *args,         \
+                                            struct fl_site site, struct fl_window window) \
+    {                                                                                     \
+        return fl_bilateral(args, site, window, radius, false);                           \
+    }
+FL_BILATERAL_OF_RADIUS(1)
+FL_BILATERAL_OF_RADIUS(2)
+FL_BILATERAL_OF_RADIUS(3)
+
+FL_INLINE fl_lanes fl_bilateral_sparse(const struct fl_bilateral_args *args, struct fl_site site,
+                                       struct fl_window window)
+{
+    if (window.rx == 1)
+        return fl_bilateral(args, site, window, 1, true);
+    return window.rx == 2 ? fl_bilateral(args, site, window, 2, true)
+                          : fl_bilateral(args, site, window, 3, true);
+}
+/* end ops */
 
 struct params {
     struct fl_noise_spec noise;
@@ -8,42 +97,19 @@ struct params {
     int radius, border;
 };
 
-static bool follows_temporal(const struct fl_builder *builder)
+static unsigned adjust_flags(const void *opaque, unsigned flags)
 {
-    const struct fl_link *links = builder->recipe->chain.links;
-    int link = builder->link - 1;
-    while (link >= 0 && links[link].flags & FL_STAGE_OBSERVES)
-        link--;
-    return link >= 0 && links[link].stage == &fl_stage_temporal;
-}
-
-static struct fl_temporal_args *temporal_in(struct fl_job *job)
-{
-    if (job->kernel != FL_KERNEL_pass || job->pass.wide_op < 0)
-        return NULL;
-    struct fl_op *op = &job->pass.ops[job->pass.wide_op];
-    return op->kind == FL_OP_temporal ? (struct fl_temporal_args *)op->args : NULL;
-}
-
-/* Makes the last `temporal` say how much noise it leaves in each pixel. */
-static const float *ask_for_variances(struct fl_builder *builder)
-{
-    float *plane = fl_builder_plane(builder, NULL);
-    struct fl_temporal_args *temporal = temporal_in(&builder->open.job);
-    for (int i = builder->program->step_count - 1; !temporal && i >= 0; i--)
-        temporal = temporal_in(&builder->program->steps[i].job);
-    if (temporal)
-        temporal->variances = plane;
-    return plane;
+    const struct fl_noise_spec noise = ((const struct params *)opaque)->noise;
+    return isnan(noise.gain) && isnan(noise.read_noise) ? flags | FL_STAGE_TAKES_VARIANCES : flags;
 }
 
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
     struct fl_bilateral_args args = {.closeness = (float)(0.5 / (params->range * params->range))};
-    if (isnan(params->noise.gain) && isnan(params->noise.read_noise) && follows_temporal(builder))
-        args.variances = ask_for_variances(builder);
-    else
+    args.variances = builder->variances;
+    builder->variances = NULL;
+    if (!args.variances)
         args.noise = fl_noise_choose(builder, params->noise, NULL);
     const struct fl_op_spec plain = {FL_OP_bilateral1 + params->radius - 1, FL_ARGS(args),
                                      .rx = params->radius, .ry = params->radius,
@@ -78,5 +144,6 @@ const struct fl_stage fl_stage_bilateral = {
     .options = options,
     .params_size = sizeof(struct params),
     .flags = FL_STAGE_CALIBRATED | FL_STAGE_KEEPS_MEANING,
+    .adjust_flags = adjust_flags,
     .build = build,
 };

@@ -1,5 +1,76 @@
 #include "kernels/compiler/builder.h"
 
+/* begin ops */
+#include "kernels/ops/rank.h"
+
+#define FL_OPS_despeckle(POINT, NEAR, WIDE, EACH) \
+    WIDE(despeckle3, despeckle) WIDE(despeckle5, despeckle) WIDE(despeckle_sparse, despeckle)
+
+struct fl_despeckle_args {
+    float k, least;
+};
+
+/* Distances are from the median, which keeps the variance from cancelling, and are held at 1e18,
+ * which keeps their squares finite. */
+FL_INLINE fl_lanes fl_despeckle_distance(fl_lanes x, fl_lanes median)
+{
+    return fl_clamp(x - median, -1e18F, 1e18F);
+}
+
+FL_INLINE fl_lanes fl_despeckle(const struct fl_despeckle_args *args, struct fl_window window,
+                                int side, fl_lanes median, bool sparse)
+{
+    fl_lanes sum = fl_splat(0), squares = fl_splat(0), count = fl_splat((float)(side * side));
+    FL_UNROLL
+    for (int i = 0; i < side * side; i++) {
+        fl_lanes value = fl_tap(window, i % side - side / 2, i / side - side / 2);
+        if (sparse) {
+            count = fl_select(fl_is_nan(value), count - 1.0F, count);
+            value = fl_select(fl_is_nan(value), median, value);
+        }
+        const fl_lanes distance = fl_despeckle_distance(value, median);
+        sum = sum + distance;
+        squares = squares + distance * distance;
+    }
+    fl_lanes share = fl_splat(1.0F / (float)(side * side));
+    if (sparse)
+        share = 1.0F / fl_max(count, fl_splat(1));
+    const fl_lanes mean = sum * share;
+    const fl_lanes deviation = fl_sqrt(fl_max(squares * share - mean * mean, fl_splat(0)));
+
+    const fl_lanes own = fl_tap(window, 0, 0);
+    const fl_lanes x = sparse ? fl_select(fl_is_nan(own), median, own) : own;
+    const fl_lanes distance = fl_abs(fl_despeckle_distance(x, median));
+    return fl_select((distance > deviation * args->k) & (distance > args->least), median, x);
+}
+
+FL_INLINE fl_lanes fl_despeckle3(const struct fl_despeckle_args *args, struct fl_site site,
+                                 struct fl_window window)
+{
+    (void)site;
+    return fl_despeckle(args, window, 3, fl_window_median3(window), false);
+}
+
+FL_INLINE fl_lanes fl_despeckle5(const struct fl_despeckle_args *args, struct fl_site site,
+                                 struct fl_window window)
+{
+    (void)site;
+    return fl_despeckle(args, window, 5, fl_window_median(window, 5), false);
+}
+
+FL_INLINE fl_lanes fl_despeckle_sparse(const struct fl_despeckle_args *args, struct fl_site site,
+                                       struct fl_window window)
+{
+    if (window.rx == 1 && !fl_window_has_voids(window, 3))
+        return fl_despeckle3(args, site, window);
+    if (window.rx == 2 && !fl_window_has_voids(window, 5))
+        return fl_despeckle5(args, site, window);
+    const fl_lanes median = fl_window_sparse_median(window);
+    return window.rx == 1 ? fl_despeckle(args, window, 3, median, true)
+                          : fl_despeckle(args, window, 5, median, true);
+}
+/* end ops */
+
 struct params {
     int size; /* 0 or 1, for 3 or 5 */
     double k, least;

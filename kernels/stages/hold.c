@@ -1,4 +1,4 @@
-#include "kernels/compiler/recalling.h"
+#include "kernels/compiler/storing.h"
 
 struct params {
     double full;
@@ -8,20 +8,20 @@ struct params {
 static void prepare(void *args, const void *params, const struct fl_moment *moment)
 {
     (void)params;
-    fl_recall_prepare(args, moment, false);
+    fl_stored_prepare(args, moment, false);
 }
 
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
-    builder->held = fl_recall_build(
-        builder, (struct fl_recall_spec){FL_RECALL_LAST, .full = params->full, .hook = prepare});
+    builder->held = fl_stored_build(
+        builder, (struct fl_stored_spec){FL_STORED_LAST, .full = params->full, .hook = prepare});
 }
 
 static void report(const void *params, const void *report, struct fl_reporter *reporter)
 {
     (void)params;
-    reporter->flag(reporter, "held", ((const struct fl_recall_report *)report)->shown);
+    reporter->flag(reporter, "held", ((const struct fl_stored_report *)report)->shown);
 }
 
 static const struct fl_option options[] = {

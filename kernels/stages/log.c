@@ -2,6 +2,23 @@
 
 #include "kernels/compiler/builder.h"
 
+/* begin ops */
+#include "kernels/ops/logarithm.h"
+
+#define FL_OPS_log(POINT, NEAR, WIDE, EACH) POINT(attenuation, attenuation)
+
+struct fl_attenuation_args {
+    float per_i0, least_ratio, factor;
+};
+
+FL_INLINE fl_lanes fl_attenuation(const struct fl_attenuation_args *args, struct fl_site site,
+                                  fl_lanes x)
+{
+    (void)site;
+    return fl_ln(fl_clamp(x * args->per_i0, args->least_ratio, FLT_MAX)) * args->factor + 0.0F;
+}
+/* end ops */
+
 /* Half a count of 16 bits. */
 #define USUAL_LEAST_RATIO (0.5 / 65535)
 

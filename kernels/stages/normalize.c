@@ -1,11 +1,37 @@
 #include "kernels/compiler/measure.h"
 
+/* begin ops */
+#include "kernels/ops/beam.h"
+#include "kernels/ops/field.h"
+
+#define FL_OPS_normalize(POINT, NEAR, WIDE, EACH) EACH(normalize_measure, normalize_measure)
+
+struct fl_normalize_measure_args {
+    const struct fl_field_result *field;
+    const struct fl_beam *beam;
+    double level, least;
+    float *factor;
+    double *air; /* the report; NaN if the region has no usable pixel */
+};
+
+/* For one pixel. Without a beam there is nothing to go by, and the frame passes as it is. */
+FL_INLINE void fl_normalize_measure(const struct fl_normalize_measure_args *args, int x, int y)
+{
+    (void)x, (void)y;
+    const struct fl_field_totals totals = args->field->totals;
+    const double air = totals.count ? totals.sum / totals.count : NAN;
+    *args->air = air;
+    const bool lit = air > args->least && (args->least > 0 || args->beam->state != FL_BEAM_OFF);
+    *args->factor = lit ? (float)FL_MIN(args->level / air, FLT_MAX) : 1;
+}
+/* end ops */
+
 struct params {
     struct fl_rect roi;
     double level, least;
 };
 
-static void aim_at_report(void *args, const void *params, const struct fl_moment *moment)
+static void bind_report(void *args, const void *params, const struct fl_moment *moment)
 {
     (void)params;
     ((struct fl_normalize_measure_args *)args)->air = moment->report;
@@ -29,10 +55,10 @@ static void build(const void *opaque, struct fl_builder *builder)
                                                  FL_OP_normalize_measure,
                                                  {1, 1},
                                                  FL_ARGS(measure),
-                                                 .hook = aim_at_report});
+                                                 .hook = bind_report});
 
-    const struct fl_normalize_args args = {measure.factor};
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_normalize, FL_ARGS(args)});
+    const struct fl_multiply_args args = {measure.factor};
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_multiply, FL_ARGS(args)});
 }
 
 static void report(const void *params, const void *report, struct fl_reporter *reporter)

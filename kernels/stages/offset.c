@@ -1,5 +1,20 @@
 #include "kernels/compiler/builder.h"
 
+/* begin ops */
+#include "kernels/ops/lanes.h"
+
+#define FL_OPS_offset(POINT, NEAR, WIDE, EACH) POINT(offset, offset)
+
+struct fl_offset_args {
+    const float *dark;
+};
+
+FL_INLINE fl_lanes fl_offset(const struct fl_offset_args *args, struct fl_site site, fl_lanes x)
+{
+    return fl_finite(x - fl_load(args->dark, site));
+}
+/* end ops */
+
 static void build(const void *params, struct fl_builder *builder)
 {
     (void)params;

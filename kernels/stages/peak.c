@@ -1,4 +1,4 @@
-#include "kernels/compiler/recalling.h"
+#include "kernels/compiler/storing.h"
 
 struct params {
     int keep;
@@ -7,24 +7,24 @@ struct params {
 static void prepare(void *args, const void *params, const struct fl_moment *moment)
 {
     (void)params;
-    fl_recall_prepare(args, moment, true);
+    fl_stored_prepare(args, moment, true);
 }
 
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
-    fl_recall_build(builder, (struct fl_recall_spec){params->keep, FL_RECALL_ALL, .hook = prepare});
+    fl_stored_build(builder, (struct fl_stored_spec){params->keep, FL_STORED_ALL, .hook = prepare});
 }
 
 static void report(const void *params, const void *report, struct fl_reporter *reporter)
 {
     (void)params;
-    reporter->number(reporter, "peak_frames", ((const struct fl_recall_report *)report)->frames);
+    reporter->number(reporter, "peak_frames", ((const struct fl_stored_report *)report)->frames);
 }
 
 static const struct fl_option options[] = {
     {.name = "keep",
-     .help = "behind log, max collects iodine and min carbon dioxide",
+     .help = "after log, max collects iodine and min carbon dioxide",
      .type = FL_OPTION_CHOICE,
      .offset = offsetof(struct params, keep),
      .initial = "max",

@@ -1,11 +1,204 @@
+/* The pass only sets the field's pixels aside. They are measured once the picture is done, unless
+ * the picture depends on them. */
 #include <errno.h>
 #include <stdlib.h>
 
-#include "kernels/chain/regulation.h"
 #include "kernels/compiler/measure.h"
 
+/* begin ops */
+#include "kernels/ops/beam.h"
+#include "kernels/ops/exposure.h"
+
+#define FL_OPS_regulate(POINT, NEAR, WIDE, EACH) EACH(digital_gain, digital_gain)
+
+enum fl_statistic {
+    FL_STATISTIC_MEAN,
+    FL_STATISTIC_PERCENTILE,
+    FL_STATISTIC_KTH,
+};
+
+struct fl_regulate_report {
+    struct fl_field_pair field; /* the percentile is that of `open` */
+    float digital_gain;
+};
+
+/* Of the open part; or of all, if that is too small to go by. NaN if there are too few pixels. */
+FL_INLINE double fl_regulate_level(const struct fl_field_pair *field, enum fl_statistic statistic,
+                                   uint32_t k)
+{
+    if (statistic == FL_STATISTIC_KTH)
+        return field->all.totals.count < k ? NAN : field->all.kth;
+    if (!field->open.totals.count || !fl_field_is_open(field))
+        return fl_field_mean(field->all.totals);
+    return statistic == FL_STATISTIC_MEAN ? fl_field_mean(field->open.totals) : field->open.kth;
+}
+
+/* Works out the digital gain. */
+struct fl_digital_gain_args {
+    struct fl_regulate_report *report;
+    const float *past; /* the gain, or 0 before the first lit frame; NULL at a start */
+    float *next, *factor;
+    const struct fl_beam *beam;
+    enum fl_statistic statistic;
+    uint32_t k;
+    double target, beam_min, most_gain, weight;
+};
+
+FL_INLINE void fl_digital_gain(const struct fl_digital_gain_args *args, int x, int y)
+{
+    (void)x, (void)y;
+    const struct fl_field_pair *field = &args->report->field;
+    const double level = fl_regulate_level(field, args->statistic, args->k);
+    float gain = args->past ? *args->past : 0;
+    if (args->beam->state != FL_BEAM_OFF && fl_field_is_lit(field, args->beam_min) &&
+        !fl_field_is_saturated(field) && level >= args->beam_min) {
+        const double wanted = FL_CLAMP(args->target / level, 1 / args->most_gain, args->most_gain);
+        gain = (float)(gain > 0 ? gain + args->weight * (wanted - gain) : wanted);
+    }
+    *args->next = gain;
+    *args->factor = args->report->digital_gain = gain > 0 ? gain : 1;
+}
+/* end ops */
+
+/* The control law: from what was measured to a factor on the present exposure. The generator's
+ * exposure is the loop's integrator, so the only state is what it takes to notice a broken loop. */
+
+#define BEAM_MIN_OF_TARGET 0.05
+
+/* Requests may multiply to this before the level has to show it. It leaves room for the largest
+ * ones to be under way for three frames. A hair below 8, whatever the order of the product. */
+#define MOST_UNANSWERED 7.999
+/* A smaller rise may be noise. */
+#define LEAST_ANSWER 1.1
+
+/* The options that bear on the request. */
+struct control_law {
+    double target, beam_min; /* NaN if not given */
+    double gain, dead_band, max_step;
+    double max_saturated, step_down;
+    double max_age_ms;
+    int lock;
+};
+
+/* Pixels below this get no beam. NaN if the law does not tell. */
+static double beam_min_of(const struct control_law *law)
+{
+    return isnan(law->beam_min) ? BEAM_MIN_OF_TARGET * law->target : law->beam_min;
+}
+
+static bool has_beam(const struct control_law *law, struct fl_exposure exposure,
+                     struct fl_beam beam)
+{
+    if (beam.state == FL_BEAM_OFF || beam.state == FL_BEAM_NEVER)
+        return false;
+    /* Only the generator's word tells a patient this thick from a dark that has drifted. */
+    if (beam.hint == FL_BEAM_TOLD_ON && isnan(law->beam_min))
+        return exposure.level > 0;
+    return exposure.lit && exposure.level >= beam_min_of(law);
+}
+
+/* Some detectors mark an overflow as they mark a gap, so pixels that are gone may be the brightest.
+ * Gaps are gone in every frame, and take less than half of a field. */
+static bool lacks_data(const struct control_law *law, struct fl_exposure exposure,
+                       const struct fl_regulator *regulator)
+{
+    return exposure.good < regulator->field_pixels / 2.0 ||
+           exposure.good < regulator->most_good * (1 - law->max_saturated);
+}
+
+static enum fl_regulation_state state_of(const struct control_law *law, struct fl_exposure exposure,
+                                         const struct fl_circumstances *circumstances,
+                                         const struct fl_regulator *regulator)
+{
+    const struct fl_freshness freshness = circumstances->freshness;
+    if (isnan(law->target))
+        return FL_REGULATION_NO_TARGET;
+    if (law->lock)
+        return FL_REGULATION_LOCKED;
+    if (freshness.lost)
+        return FL_REGULATION_LOST;
+    if (freshness.overtaken || (double)freshness.age_ns > law->max_age_ms * FL_NS_PER_MS)
+        return FL_REGULATION_STALE;
+    if (exposure.mostly_saturated)
+        return FL_REGULATION_SATURATED;
+    if (isnan(exposure.level))
+        return FL_REGULATION_EMPTY_FIELD;
+    if (!has_beam(law, exposure, circumstances->beam))
+        return FL_REGULATION_NO_BEAM;
+    if (exposure.saturated > law->max_saturated)
+        return FL_REGULATION_SATURATED;
+    if (circumstances->lacks_dark)
+        return FL_REGULATION_NO_DARK;
+    return lacks_data(law, exposure, regulator) ? FL_REGULATION_NO_DATA : FL_REGULATION_OK;
+}
+
+static double correction(const struct control_law *law, double level)
+{
+    if (fabs(level / law->target - 1) <= law->dead_band)
+        return 1;
+    return FL_CLAMP(pow(law->target / level, law->gain), 1 / law->max_step, law->max_step);
+}
+
+/* Only the user starts the count over. A new series or a pause in the beam must not, or a broken
+ * loop would get its 8 again with each. */
+static void note_settings(struct fl_regulator *regulator, const struct control_law *law,
+                          const struct fl_circumstances *circumstances)
+{
+    if (regulator->cues != circumstances->cues)
+        *regulator = (struct fl_regulator){.cues = circumstances->cues};
+    if (!isnan(law->target) && regulator->target != law->target) {
+        regulator->target = law->target;
+        regulator->unanswered = 0;
+    }
+    if (regulator->field_pixels != circumstances->field_pixels) {
+        regulator->field_pixels = circumstances->field_pixels;
+        regulator->most_good = 0;
+    }
+}
+
+/* Returns as much of a request for more as the level's answers allow; 1 for none. */
+static double allowed(struct fl_regulator *regulator, double level, double request)
+{
+    if (regulator->unanswered > 1 && level >= LEAST_ANSWER * regulator->level) {
+        regulator->unanswered /= level / regulator->level;
+        regulator->level = level;
+    }
+    if (regulator->unanswered <= 1) {
+        regulator->level = level;
+        return regulator->unanswered = fmin(request, MOST_UNANSWERED);
+    }
+    if (regulator->unanswered * request > MOST_UNANSWERED)
+        return 1;
+    regulator->unanswered *= request;
+    return request;
+}
+
+static struct fl_advice apply_law(const struct control_law *law, struct fl_exposure exposure,
+                                  const struct fl_circumstances *circumstances,
+                                  struct fl_regulator *regulator)
+{
+    note_settings(regulator, law, circumstances);
+    regulator->most_good = FL_MAX(regulator->most_good, exposure.good);
+    struct fl_advice advice = {state_of(law, exposure, circumstances, regulator), 1, law->target,
+                               exposure};
+    if (advice.state >= FL_REGULATION_NO_RESPONSE)
+        return advice;
+
+    const double wanted = exposure.mostly_saturated ? fmax(law->step_down, 1 / law->max_step)
+                                                    : correction(law, exposure.level);
+    if (wanted <= 1) {
+        advice.request = wanted;
+        regulator->unanswered = 0;
+    } else if (advice.state == FL_REGULATION_OK) {
+        advice.request = allowed(regulator, exposure.level, wanted);
+        if (advice.request == 1)
+            advice.state = FL_REGULATION_NO_RESPONSE;
+    }
+    return advice;
+}
+
 struct params {
-    struct fl_control_law law; /* first, for the offsets in its options */
+    struct control_law law; /* first, for the offsets in its options */
     int k;
     struct fl_region region;
     int statistic;
@@ -32,22 +225,22 @@ static unsigned adjust_flags(const void *opaque, unsigned flags)
     return isnan(params->law.target) ? flags : flags | FL_STAGE_STEERS;
 }
 
-static void aim_all(void *args, const void *params, const struct fl_moment *moment)
+static void bind_all(void *args, const void *params, const struct fl_moment *moment)
 {
     (void)params;
     ((struct fl_field_args *)args)->result = &((struct fl_field_pair *)moment->report)->all;
 }
 
-static void aim_open(void *args, const void *params, const struct fl_moment *moment)
+static void bind_open(void *args, const void *params, const struct fl_moment *moment)
 {
     (void)params;
     ((struct fl_field_args *)args)->result = &((struct fl_field_pair *)moment->report)->open;
 }
 
-static void aim_exposure(void *opaque, const void *params, const struct fl_moment *moment)
+static void bind_digital_gain(void *opaque, const void *params, const struct fl_moment *moment)
 {
     (void)params;
-    struct fl_expose_args *args = opaque;
+    struct fl_digital_gain_args *args = opaque;
     args->report = moment->report;
     args->past = moment->age ? moment->past : NULL;
     args->next = moment->next;
@@ -56,21 +249,21 @@ static void aim_exposure(void *opaque, const void *params, const struct fl_momen
 /* The samples are set aside before the gain is applied, so it cannot feed back. */
 static void build_digital_gain(const struct params *params, struct fl_builder *builder)
 {
-    const struct fl_expose_args args = {
+    const struct fl_digital_gain_args args = {
         .factor = fl_builder_memory(builder, NULL, sizeof *args.factor),
         .beam = fl_builder_beam(builder),
         .statistic = params->statistic,
         .k = params->k,
         .target = params->law.target,
-        .beam_min = fl_regulation_beam_min(&params->law),
+        .beam_min = beam_min_of(&params->law),
         .most_gain = params->digital_gain,
         .weight = params->digital_weight,
     };
     fl_builder_state(builder, sizeof *args.next);
-    fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each, FL_OP_expose, FL_ONE_PIXEL,
-                                                 FL_ARGS(args), .hook = aim_exposure});
-    const struct fl_normalize_args gain = {args.factor};
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_normalize, FL_ARGS(gain)});
+    fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each, FL_OP_digital_gain, FL_ONE_PIXEL,
+                                                 FL_ARGS(args), .hook = bind_digital_gain});
+    const struct fl_multiply_args gain = {args.factor};
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_multiply, FL_ARGS(gain)});
 }
 
 static uint32_t good_pixels(const struct fl_builder *builder, const struct fl_region *region)
@@ -86,14 +279,13 @@ static uint32_t good_pixels(const struct fl_builder *builder, const struct fl_re
 
 static bool measures_open_part(const struct params *params)
 {
-    return !isnan(fl_regulation_beam_min(&params->law)) ||
-           params->statistic == FL_STATISTIC_PERCENTILE;
+    return !isnan(beam_min_of(&params->law)) || params->statistic == FL_STATISTIC_PERCENTILE;
 }
 
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
-    const double beam_min = fl_regulation_beam_min(&params->law);
+    const double beam_min = beam_min_of(&params->law);
     builder->program->lacks_dark = builder->lacks_dark;
     builder->program->field_pixels = good_pixels(builder, &params->region);
 
@@ -105,7 +297,7 @@ static void build(const void *opaque, struct fl_builder *builder)
     }
     fl_builder_report(builder, sizeof(struct fl_regulate_report));
 
-    /* Without a dark to judge the picture against, a 20th of the target is the better guess. */
+    /* Without a dark to compare the picture with, a 20th of the target is the better guess. */
     const bool tells_beam =
         !isnan(builder->recipe->calibration.references[FL_DARK] ? params->law.beam_min : beam_min);
     fl_builder_report_beam(builder, tells_beam ? beam_min : NAN);
@@ -113,12 +305,12 @@ static void build(const void *opaque, struct fl_builder *builder)
                        !(tells_beam && fl_chain_has(&builder->recipe->chain, builder->link + 1,
                                                     FL_STAGE_FOLLOWS_BEAM));
     field.k = params->k;
-    fl_measure_field(builder, &field, aside, aim_all);
+    fl_measure_field(builder, &field, aside, bind_all);
     if (measures_open_part(params)) {
         field.samples = open ? open : field.samples;
         field.k = params->statistic == FL_STATISTIC_PERCENTILE ? 0 : 1;
         field.share = params->percentile / 100;
-        fl_measure_field(builder, &field, aside, aim_open);
+        fl_measure_field(builder, &field, aside, bind_open);
     }
     if (params->digital_gain > 1)
         build_digital_gain(params, builder);
@@ -141,10 +333,10 @@ static struct fl_advice advise(const void *opaque, const void *report,
         .saturated = good ? totals.saturated / (double)good : NAN,
         .count = totals.count,
         .good = good,
-        .lit = fl_field_is_lit(&field, fl_regulation_beam_min(&params->law)),
-        .flooded = fl_field_is_flooded(&field),
+        .lit = fl_field_is_lit(&field, beam_min_of(&params->law)),
+        .mostly_saturated = fl_field_is_saturated(&field),
     };
-    return fl_regulation_advise(&params->law, exposure, circumstances, regulator);
+    return apply_law(&params->law, exposure, circumstances, regulator);
 }
 
 static int descending(const void *a, const void *b)
@@ -186,7 +378,7 @@ static void report(const void *opaque, const void *opaque_report, struct fl_repo
         reporter->number(reporter, "digital_gain", report ? report->digital_gain : 1);
 }
 
-#define LAW(member, ...) FL_NUMBER_OPTION(struct fl_control_law, member, __VA_ARGS__)
+#define LAW(member, ...) FL_NUMBER_OPTION(struct control_law, member, __VA_ARGS__)
 
 static const struct fl_option options[] = {
     {.name = "k",

@@ -1,4 +1,4 @@
-#include "kernels/compiler/recalling.h"
+#include "kernels/compiler/storing.h"
 
 enum phase {
     PHASE_COLLECT,
@@ -14,24 +14,24 @@ struct params {
 static void prepare(void *args, const void *params, const struct fl_moment *moment)
 {
     (void)params;
-    fl_recall_prepare(args, moment, false);
+    fl_stored_prepare(args, moment, false);
 }
 
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
-    struct fl_recall_spec spec = {params->keep, .hook = prepare};
+    struct fl_stored_spec spec = {params->keep, .hook = prepare};
     if (params->phase == PHASE_COLLECT)
-        spec.wanted = FL_RECALL_ALL;
+        spec.wanted = FL_STORED_ALL;
     else
         spec.overlay = &params->overlay;
-    fl_recall_build(builder, spec);
+    fl_stored_build(builder, spec);
 }
 
 static void report(const void *params, const void *report, struct fl_reporter *reporter)
 {
     (void)params;
-    reporter->number(reporter, "map_frames", ((const struct fl_recall_report *)report)->frames);
+    reporter->number(reporter, "map_frames", ((const struct fl_stored_report *)report)->frames);
 }
 
 static const struct fl_option options[] = {
@@ -42,7 +42,7 @@ static const struct fl_option options[] = {
      .initial = "collect",
      .choices = (const char *const[]){"collect", "guide", NULL}},
     {.name = "keep",
-     .help = "behind log, max collects iodine and min carbon dioxide",
+     .help = "after log, max collects iodine and min carbon dioxide",
      .type = FL_OPTION_CHOICE,
      .offset = offsetof(struct params, keep),
      .initial = "max",

@@ -1,4 +1,4 @@
-#include "kernels/compiler/recalling.h"
+#include "kernels/compiler/storing.h"
 
 enum take {
     TAKE_EACH_SERIES,
@@ -14,15 +14,15 @@ struct params {
 static void prepare(void *opaque_args, const void *opaque, const struct fl_moment *moment)
 {
     const struct params *params = opaque;
-    struct fl_recall_decide_args *args = opaque_args;
-    fl_recall_prepare(args, moment, params->take == TAKE_EACH_SERIES);
+    struct fl_stored_decide_args *args = opaque_args;
+    fl_stored_prepare(args, moment, params->take == TAKE_EACH_SERIES);
     args->waits = params->take == TAKE_ON_COMMAND && !moment->cued;
 }
 
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
-    fl_recall_build(builder, (struct fl_recall_spec){FL_RECALL_MEAN, params->frames,
+    fl_stored_build(builder, (struct fl_stored_spec){FL_STORED_MEAN, params->frames,
                                                      .steady = params->steady,
                                                      .overlay = &params->overlay, .hook = prepare});
 }
@@ -30,7 +30,7 @@ static void build(const void *opaque, struct fl_builder *builder)
 static void report(const void *params, const void *report, struct fl_reporter *reporter)
 {
     (void)params;
-    reporter->number(reporter, "mask_frames", ((const struct fl_recall_report *)report)->frames);
+    reporter->number(reporter, "mask_frames", ((const struct fl_stored_report *)report)->frames);
 }
 
 static const struct fl_option options[] = {
@@ -56,7 +56,7 @@ static const struct fl_option options[] = {
 
 const struct fl_stage fl_stage_subtract = {
     .name = "subtract",
-    .summary = "Subtract a mask that is averaged from the stream; behind log, this is DSA",
+    .summary = "Subtract a mask that is averaged from the stream; after log, this is DSA",
     .example = "frames=2 landmark=0.1 dx=0.5 dy=-1.25",
     .cue = "takes a new mask",
     .options = options,

@@ -1,3 +1,4 @@
+/* It has no op: the builder keeps the image after any link that an output names. */
 #include "kernels/compiler/builder.h"
 
 static void build(const void *params, struct fl_builder *builder)

@@ -1,5 +1,23 @@
 #include "kernels/compiler/blurring.h"
 
+/* begin ops */
+#include "kernels/ops/lanes.h"
+
+#define FL_OPS_unsharp(POINT, NEAR, WIDE, EACH) POINT(unsharp, unsharp)
+
+struct fl_unsharp_args {
+    const float *sharp;
+    float amount;
+};
+
+FL_INLINE fl_lanes fl_unsharp(const struct fl_unsharp_args *args, struct fl_site site,
+                              fl_lanes blurred)
+{
+    const fl_lanes x = fl_load(args->sharp, site);
+    return fl_finite(x + fl_finite(x - blurred) * args->amount);
+}
+/* end ops */
+
 struct params {
     struct fl_blur_spec blur;
     double amount;

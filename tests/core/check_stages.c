@@ -11,6 +11,7 @@
 
 #include "base/text.h"
 #include "kernels/cpu/cpu.h"
+#include "kernels/stages/list.h"
 #include "tests/core/rig.h"
 #include "tests/core/samples.h"
 
@@ -89,7 +90,7 @@ static void add_random_value(struct random *random, const struct fl_option *opti
 static bool parses(const char *text)
 {
     struct fl_chain chain;
-    const bool valid = fl_chain_parse(&chain, text, NULL) == 0;
+    const bool valid = fl_chain_parse(&chain, &fl_catalog, text, NULL) == 0;
     fl_chain_free(&chain);
     return valid;
 }

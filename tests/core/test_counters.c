@@ -8,7 +8,7 @@
 
 #include "kernels/compiler/history.h"
 #include "kernels/cpu/cpu.h"
-#include "kernels/ops/recall.h"
+#include "kernels/ops/stored.h"
 #include "streams/plan.h"
 #include "tests/core/samples.h"
 
@@ -89,7 +89,7 @@ static void peak_goes_on_collecting(void **state)
 {
     struct bench bench = open_bench("peak");
     assert_float_equal(result_of(&bench, 5), 5, 0);
-    ((struct fl_recall_tab *)bench.history.states[0].memory[0])->frames = UINT32_MAX - 1;
+    ((struct fl_stored_header *)bench.history.states[0].memory[0])->frames = UINT32_MAX - 1;
     for (int level = 6; level < 10; level++) {
         assert_float_equal(result_of(&bench, (float)level), level, 0);
         assert_float_equal(result_of(&bench, 1), level, 0);

@@ -1,5 +1,6 @@
 /* A chain's text and, on a second line, an edit of it: parsed, and compiled for a small frame. */
 #include "kernels/compiler/program.h"
+#include "kernels/stages/list.h"
 #include "tests/fuzz/fuzz.h"
 
 static void *take(struct fl_memory *memory, const void *contents, size_t bytes)
@@ -29,7 +30,7 @@ static char *compile(const char *text, const char *edit)
     struct fl_recipe recipe = {.output_type = FL_DTYPE_AUTO,
                                .invalid.all_ones = strlen(text) % 5 < 2};
     struct fl_error error = {""};
-    if (!succeeded(fl_chain_parse(&recipe.chain, text, &error), &error))
+    if (!succeeded(fl_chain_parse(&recipe.chain, &fl_catalog, text, &error), &error))
         return NULL;
 
     struct fl_memory memory = {take, give_back};
@@ -42,7 +43,7 @@ static char *compile(const char *text, const char *edit)
     /* Recordings and `status` keep this text, so it has to read as it stands. */
     struct fl_chain again;
     if (strlen(recipe.chain.text) <= FL_MAX_CHAIN_BYTES) {
-        require(fl_chain_parse(&again, recipe.chain.text, &error) == 0);
+        require(fl_chain_parse(&again, &fl_catalog, recipe.chain.text, &error) == 0);
         require(again.count == recipe.chain.count && strcmp(again.text, recipe.chain.text) == 0);
         fl_chain_free(&again);
     }

@@ -1,6 +1,6 @@
 /* Tells where a detector clips from its image alone: many pixels share the highest value. */
-#ifndef FL_KERNELS_CALIBRATION_PLATEAU_H
-#define FL_KERNELS_CALIBRATION_PLATEAU_H
+#ifndef FL_KERNELS_CALIBRATION_CLIPPING_H
+#define FL_KERNELS_CALIBRATION_CLIPPING_H
 
 #include <stddef.h>
 #include <stdint.h>
@@ -12,10 +12,10 @@
 
 /* Gives the level at which over that share of the values is clipped, or INFINITY. Those that are
  * `left_out` or not finite do not count. Returns 0 or -ENOMEM. */
-int fl_plateau_find(float *level, const float *values, const uint8_t *left_out, size_t pixels,
-                    struct fl_error *error);
+int fl_clip_level_find(float *level, const float *values, const uint8_t *left_out, size_t pixels,
+                       struct fl_error *error);
 
 /* Returns -EDOM and says so if `share` is too many. `subject` is as in "flat is saturated". */
-int fl_saturation_judge(double share, const char *subject, struct fl_error *error);
+int fl_saturation_check(double share, const char *subject, struct fl_error *error);
 
 #endif

@@ -1,12 +1,12 @@
 /* Defects are few, so they are repaired from a list, in a small launch of their own, and do not
  * widen the apron of the pass. The pass only picks the repairs up. */
-#ifndef FL_KERNELS_STAGES_DEFECT_H
-#define FL_KERNELS_STAGES_DEFECT_H
+#ifndef FL_KERNELS_OPS_REPAIR_H
+#define FL_KERNELS_OPS_REPAIR_H
 
 #include "kernels/ops/job.h"
 #include "kernels/ops/lanes.h"
 
-#define FL_OPS_defect(POINT, NEAR, WIDE, EACH) POINT(patch, patch)
+#define FL_OPS_repair(POINT, NEAR, WIDE, EACH) POINT(patch, patch)
 
 struct fl_patch_args {
     const float *repairs;

@@ -1,6 +1,6 @@
 /* From the sums over a run of frames to a dark or a flat, and whether it can be one. */
-#ifndef FL_KERNELS_CALIBRATION_SURVEY_H
-#define FL_KERNELS_CALIBRATION_SURVEY_H
+#ifndef FL_KERNELS_CALIBRATION_BURST_H
+#define FL_KERNELS_CALIBRATION_BURST_H
 
 #include "kernels/calibration/calibration.h"
 #include "kernels/ops/sums.h"
@@ -15,7 +15,7 @@ struct fl_burst {
 
 /* In counts, over the pixels that have data and are neither listed nor saturated. NaN stands for
  * what cannot be told. */
-struct fl_survey {
+struct fl_burst_stats {
     size_t pixels;
     double saturated; /* the share of pixels that were, in any frame */
     double no_data;   /* the share that had none in any frame */
@@ -28,13 +28,13 @@ struct fl_survey {
 };
 
 /* Makes the reference. `calibration` is the one in use, and must fit the shape. */
-int fl_survey_make(struct fl_survey *survey, struct fl_reference **out,
-                   const struct fl_burst *burst, const struct fl_calibration *calibration,
-                   struct fl_error *error);
+int fl_burst_average(struct fl_burst_stats *stats, struct fl_reference **out,
+                     const struct fl_burst *burst, const struct fl_calibration *calibration,
+                     struct fl_error *error);
 
 /* Returns 0, or -EDOM and what speaks against the burst. */
-int fl_survey_judge(const struct fl_survey *survey, const struct fl_burst *burst,
-                    const struct fl_calibration *calibration, struct fl_error *error);
+int fl_burst_check(const struct fl_burst_stats *stats, const struct fl_burst *burst,
+                   const struct fl_calibration *calibration, struct fl_error *error);
 
 /* Turns `fresh`, not yet shared, into `old` with each of its own frames blended in. */
 void fl_dark_refresh(struct fl_reference *fresh, const struct fl_reference *old);

@@ -1,9 +1,9 @@
-#include "kernels/calibration/survey.h"
+#include "kernels/calibration/burst.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-#include "kernels/calibration/plateau.h"
+#include "kernels/calibration/clipping.h"
 
 /* docs/calibration.md lists the rules that these belong to. */
 #define MOST_FLICKER 0.05
@@ -78,7 +78,7 @@ static double noise_of(const struct fl_reference *reference)
 
 /* How a flat shows that it was clipped, beside the saturation level that may be known. */
 struct clipping {
-    float plateau;     /* of the pixels' highest values */
+    float level;       /* of the pixels' highest values */
     double still_from; /* the level from which a pixel has to vary */
 };
 
@@ -93,10 +93,10 @@ static int find_clipping(struct clipping *clipping, const struct fl_reference *f
 
     float *highest = malloc(pixels * sizeof *highest);
     if (!highest)
-        return fl_fail(error, -ENOMEM, "no memory to survey the frames");
+        return fl_fail(error, -ENOMEM, "no memory to average the frames");
     for (size_t i = 0; i < pixels; i++)
         highest[i] = burst->sums[i].count ? burst->sums[i].highest : NAN;
-    const int rc = fl_plateau_find(&clipping->plateau, highest, left_out, pixels, error);
+    const int rc = fl_clip_level_find(&clipping->level, highest, left_out, pixels, error);
     free(highest);
     return rc;
 }
@@ -110,7 +110,7 @@ static bool is_always_saturated(const struct fl_pixel_sums *sums, struct clippin
 }
 
 /* Adds to `left_out` the pixels without data and the saturated ones, and counts. */
-static void choose_pixels(struct fl_survey *survey, const struct fl_burst *burst,
+static void choose_pixels(struct fl_burst_stats *stats, const struct fl_burst *burst,
                           const struct fl_reference *dark, struct clipping clipping,
                           uint8_t *left_out)
 {
@@ -121,16 +121,16 @@ static void choose_pixels(struct fl_survey *survey, const struct fl_burst *burst
         const struct fl_pixel_sums *sums = &burst->sums[i];
         const bool has_data = sums->count || sums->saturated;
         const bool counts = has_data && (!dark || isfinite(dark->values[i]));
-        const bool is_saturated = sums->saturated || sums->highest >= clipping.plateau ||
+        const bool is_saturated = sums->saturated || sums->highest >= clipping.level ||
                                   is_always_saturated(sums, clipping);
         left_out[i] = counts && !is_saturated ? 0 : FL_MARK_DEFECT;
         unlisted++;
         without_data += !has_data;
         saturated += counts && is_saturated;
-        survey->pixels += !left_out[i];
+        stats->pixels += !left_out[i];
     }
-    survey->saturated = saturated ? (double)saturated / (double)(saturated + survey->pixels) : 0;
-    survey->no_data = without_data ? (double)without_data / (double)unlisted : 0;
+    stats->saturated = saturated ? (double)saturated / (double)(saturated + stats->pixels) : 0;
+    stats->no_data = without_data ? (double)without_data / (double)unlisted : 0;
 }
 
 /* Their response is not known, only that it is high. They are thus defects. */
@@ -148,15 +148,15 @@ static double signal_at(const struct fl_reference *reference, const struct fl_re
     return (double)reference->values[pixel] - (dark ? dark->values[pixel] : 0);
 }
 
-static double pattern_of(const struct fl_survey *survey, const struct fl_reference *reference,
+static double pattern_of(const struct fl_burst_stats *stats, const struct fl_reference *reference,
                          const struct fl_reference *dark, const uint8_t *left_out)
 {
     double squares = 0;
     for (size_t i = 0; i < fl_shape_pixels(reference->shape); i++) {
-        const double deviation = left_out[i] ? 0 : signal_at(reference, dark, i) - survey->signal;
+        const double deviation = left_out[i] ? 0 : signal_at(reference, dark, i) - stats->signal;
         squares += deviation * deviation;
     }
-    return survey->pixels ? sqrt(squares / (double)survey->pixels) : NAN;
+    return stats->pixels ? sqrt(squares / (double)stats->pixels) : NAN;
 }
 
 /* The variance that far-apart pixels share, or 0 if chance explains it. */
@@ -177,126 +177,126 @@ static double shared_variance(const struct fl_burst *burst, const uint8_t *left_
     return pairs && sum / pairs > 4 * variance / sqrt(samples) ? sum / pairs : 0;
 }
 
-static void measure_noise(struct fl_survey *survey, struct fl_reference *reference,
+static void measure_noise(struct fl_burst_stats *stats, struct fl_reference *reference,
                           const struct fl_burst *burst, const uint8_t *left_out)
 {
     const double variance = usual_variance(reference, left_out);
     const double shared = shared_variance(burst, left_out, variance);
     const double own = isnan(variance) ? NAN : FL_MAX(variance - shared, 0);
-    survey->noise = sqrt(own);
-    survey->flicker = sqrt(shared);
+    stats->noise = sqrt(own);
+    stats->flicker = sqrt(shared);
     /* What a dark's pixels do together is the detector's own noise too. */
     if (!isnan(variance))
         reference->noise =
-            (struct fl_noise_point){survey->level, burst->kind == FL_DARK ? variance : own};
+            (struct fl_noise_point){stats->level, burst->kind == FL_DARK ? variance : own};
 }
 
 /* `left_out` has a byte for each pixel. */
-static int measure(struct fl_survey *survey, struct fl_reference *reference,
+static int measure(struct fl_burst_stats *stats, struct fl_reference *reference,
                    const struct fl_burst *burst, const struct fl_calibration *calibration,
                    uint8_t *left_out, struct fl_error *error)
 {
     const bool is_flat = burst->kind == FL_FLAT;
     const struct fl_reference *dark = is_flat ? calibration->references[FL_DARK] : NULL;
     struct clipping clipping = {INFINITY, INFINITY};
-    *survey = (struct fl_survey){.noise = NAN, .flicker = NAN};
+    *stats = (struct fl_burst_stats){.noise = NAN, .flicker = NAN};
     fill(reference, burst);
     fl_calibration_mark_listed(calibration, burst->shape, left_out);
     if (is_flat)
         FL_TRY(find_clipping(&clipping, reference, burst, dark, left_out, error));
-    choose_pixels(survey, burst, dark, clipping, left_out);
+    choose_pixels(stats, burst, dark, clipping, left_out);
     /* With more of them, the flat is taken only by force, and then as it is. */
-    if (is_flat && survey->saturated <= FL_MOST_SATURATED)
+    if (is_flat && stats->saturated <= FL_MOST_SATURATED)
         void_saturated(reference, burst, clipping, left_out);
     fl_reference_sum_up(reference);
 
-    survey->level = level_of(reference, left_out);
-    survey->dark_level = level_of(calibration->references[FL_DARK], left_out);
-    survey->flat_level = level_of(calibration->references[FL_FLAT], left_out);
-    survey->signal = survey->level - (dark ? survey->dark_level : 0);
-    survey->pattern = pattern_of(survey, reference, dark, left_out);
+    stats->level = level_of(reference, left_out);
+    stats->dark_level = level_of(calibration->references[FL_DARK], left_out);
+    stats->flat_level = level_of(calibration->references[FL_FLAT], left_out);
+    stats->signal = stats->level - (dark ? stats->dark_level : 0);
+    stats->pattern = pattern_of(stats, reference, dark, left_out);
     if (reference->variances)
-        measure_noise(survey, reference, burst, left_out);
+        measure_noise(stats, reference, burst, left_out);
     return 0;
 }
 
-int fl_survey_make(struct fl_survey *survey, struct fl_reference **out,
-                   const struct fl_burst *burst, const struct fl_calibration *calibration,
-                   struct fl_error *error)
+int fl_burst_average(struct fl_burst_stats *stats, struct fl_reference **out,
+                     const struct fl_burst *burst, const struct fl_calibration *calibration,
+                     struct fl_error *error)
 {
     uint8_t *left_out = malloc(fl_shape_pixels(burst->shape));
     int rc = left_out
                  ? fl_reference_create(out, burst->kind, burst->shape, burst->frames > 1, error)
-                 : fl_fail(error, -ENOMEM, "no memory to survey the frames");
+                 : fl_fail(error, -ENOMEM, "no memory to average the frames");
     if (rc == 0)
-        rc = measure(survey, *out, burst, calibration, left_out, error);
+        rc = measure(stats, *out, burst, calibration, left_out, error);
     free(left_out);
     return rc;
 }
 
 /* From here on, a rule that lacks one of its figures compares with NaN, and so does not apply. */
-static int unsteady(const struct fl_survey *survey, struct fl_error *error)
+static int unsteady(const struct fl_burst_stats *stats, struct fl_error *error)
 {
     return fl_fail(error, -EDOM,
                    "the beam came or went during the frames: their level of %.5g varies by %.3g "
                    "from one to the next",
-                   survey->level, survey->flicker);
+                   stats->level, stats->flicker);
 }
 
-static int judge_dark(const struct fl_survey *survey, double full_scale, double old_noise,
+static int check_dark(const struct fl_burst_stats *stats, double full_scale, double old_noise,
                       struct fl_error *error)
 {
-    const double rise = survey->level - survey->dark_level;
-    const double flat_signal = survey->flat_level - survey->dark_level;
+    const double rise = stats->level - stats->dark_level;
+    const double flat_signal = stats->flat_level - stats->dark_level;
 
-    if (survey->flicker > 3 * survey->noise &&
-        (survey->flicker > 0.005 * full_scale || survey->flicker > 0.02 * fabs(flat_signal) ||
-         (survey->noise > 0 && survey->flicker > 0.25 * fabs(survey->level))))
-        return unsteady(survey, error);
-    if (survey->level > BRIGHTEST_DARK * full_scale)
+    if (stats->flicker > 3 * stats->noise &&
+        (stats->flicker > 0.005 * full_scale || stats->flicker > 0.02 * fabs(flat_signal) ||
+         (stats->noise > 0 && stats->flicker > 0.25 * fabs(stats->level))))
+        return unsteady(stats, error);
+    if (stats->level > BRIGHTEST_DARK * full_scale)
         return fl_fail(error, -EDOM,
                        "the dark is lit: its level of %.5g is %.0f %% of the full scale",
-                       survey->level, 100 * survey->level / full_scale);
-    if (survey->level > 0.9 * survey->flat_level && survey->flat_level > 0 && !(rise <= 0))
+                       stats->level, 100 * stats->level / full_scale);
+    if (stats->level > 0.9 * stats->flat_level && stats->flat_level > 0 && !(rise <= 0))
         return fl_fail(error, -EDOM, "the dark is lit: its level is %.5g, and the flat's %.5g",
-                       survey->level, survey->flat_level);
+                       stats->level, stats->flat_level);
 
     /* Unlike drift, light brings noise of its own. */
-    const bool noisier = old_noise > 0 && rise > 20 * old_noise && survey->noise > 3 * old_noise;
+    const bool noisier = old_noise > 0 && rise > 20 * old_noise && stats->noise > 3 * old_noise;
     if (noisier || rise > 0.05 * full_scale || (flat_signal > 0 && rise > 0.25 * flat_signal))
         return fl_fail(error, -EDOM,
                        "the dark is lit: its level is %.5g, and that of the dark in use %.5g",
-                       survey->level, survey->dark_level);
+                       stats->level, stats->dark_level);
     return 0;
 }
 
-static int judge_flat(const struct fl_survey *survey, double full_scale, double dark_noise,
+static int check_flat(const struct fl_burst_stats *stats, double full_scale, double dark_noise,
                       struct fl_error *error)
 {
-    const bool has_dark = !isnan(survey->dark_level);
-    const bool faint = survey->signal <= 0 || survey->signal < survey->noise;
+    const bool has_dark = !isnan(stats->dark_level);
+    const bool faint = stats->signal <= 0 || stats->signal < stats->noise;
 
-    if (has_dark && (faint || survey->signal < 5 * dark_noise ||
-                     survey->signal < 0.05 * fabs(survey->dark_level)))
+    if (has_dark &&
+        (faint || stats->signal < 5 * dark_noise || stats->signal < 0.05 * fabs(stats->dark_level)))
         return fl_fail(error, -EDOM, "the flat is unlit: its level is %.5g, and the dark's %.5g",
-                       survey->level, survey->dark_level);
-    if (!has_dark && (faint || survey->level < DIMMEST_FLAT * full_scale))
+                       stats->level, stats->dark_level);
+    if (!has_dark && (faint || stats->level < DIMMEST_FLAT * full_scale))
         return fl_fail(error, -EDOM,
                        "the flat is unlit: its level is only %.5g (if that is light, take the "
                        "dark first)",
-                       survey->level);
-    return survey->flicker > MOST_FLICKER * survey->signal ? unsteady(survey, error) : 0;
+                       stats->level);
+    return stats->flicker > MOST_FLICKER * stats->signal ? unsteady(stats, error) : 0;
 }
 
-int fl_survey_judge(const struct fl_survey *survey, const struct fl_burst *burst,
-                    const struct fl_calibration *calibration, struct fl_error *error)
+int fl_burst_check(const struct fl_burst_stats *stats, const struct fl_burst *burst,
+                   const struct fl_calibration *calibration, struct fl_error *error)
 {
     const bool is_dark = burst->kind == FL_DARK;
-    FL_TRY(fl_saturation_judge(survey->saturated,
+    FL_TRY(fl_saturation_check(stats->saturated,
                                is_dark ? "dark is lit and saturated" : "flat is saturated", error));
-    if (!survey->pixels)
+    if (!stats->pixels)
         return fl_fail(error, -EDOM, "every pixel is invalid, masked or a defect");
-    return (is_dark ? judge_dark : judge_flat)(survey, burst->full_scale ? burst->full_scale : NAN,
+    return (is_dark ? check_dark : check_flat)(stats, burst->full_scale ? burst->full_scale : NAN,
                                                noise_of(calibration->references[FL_DARK]), error);
 }
 

@@ -1,6 +1,6 @@
-/* The ops of kernels/ops/recall.h, for a builder. */
-#ifndef FL_KERNELS_COMPILER_RECALLING_H
-#define FL_KERNELS_COMPILER_RECALLING_H
+/* The ops of kernels/ops/stored.h, for a builder. */
+#ifndef FL_KERNELS_COMPILER_STORING_H
+#define FL_KERNELS_COMPILER_STORING_H
 
 #include "kernels/compiler/builder.h"
 
@@ -25,24 +25,24 @@ struct fl_overlay {
         .offset = offsetof(params, overlay.axis), .initial = "0", .min = -1000, .max = 1000 \
     }
 
-/* The names of FL_RECALL_MAX and FL_RECALL_MIN. */
+/* The names of FL_STORED_MAX and FL_STORED_MIN. */
 extern const char *const fl_extreme_names[];
 
-struct fl_recall_spec {
-    enum fl_recall_method method;
+struct fl_stored_spec {
+    enum fl_stored_method method;
     uint32_t wanted;
     double full, steady;
     const struct fl_overlay *overlay; /* to subtract the image; NULL to show it */
-    /* Calls fl_recall_prepare(), and may then change the struct fl_recall_decide_args. */
+    /* Calls fl_stored_prepare(), and may then change the struct fl_stored_decide_args. */
     fl_frame_hook *hook;
 };
 
-/* Returns where the orders for each frame will be, on the device. */
-const struct fl_recall_orders *fl_recall_build(struct fl_builder *builder,
-                                               struct fl_recall_spec spec);
+/* Returns where the decision for each frame will be, on the device. */
+const struct fl_stored_decision *fl_stored_build(struct fl_builder *builder,
+                                                 struct fl_stored_spec spec);
 
 /* The image is forgotten on command, and with `each_series` at a restart too. */
-void fl_recall_prepare(struct fl_recall_decide_args *args, const struct fl_moment *moment,
+void fl_stored_prepare(struct fl_stored_decide_args *args, const struct fl_moment *moment,
                        bool each_series);
 
 #endif

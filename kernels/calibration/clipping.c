@@ -1,4 +1,4 @@
-#include "kernels/calibration/plateau.h"
+#include "kernels/calibration/clipping.h"
 
 #include <errno.h>
 #include <math.h>
@@ -9,7 +9,7 @@
 
 enum {
     MAX_SAMPLES = 1 << 16,
-    NEIGHBOURS = 4, /* the values below a plateau that it is held against */
+    NEIGHBOURS = 4, /* the values below a clip level that it is held against */
     PILE_UP = 3,    /* how much more often than each of those it occurs */
 };
 
@@ -42,7 +42,7 @@ static bool is_full_scale(float value)
 }
 
 /* Whether values rise steadily to the first, and pile up there. An image that was made of a few
- * even areas has a common top as well, but nothing that leads up to it. */
+ * even areas has a common top as well, but nothing that ranges up to it. */
 static bool piles_up(const float *sorted, size_t count)
 {
     const size_t top = run_length(sorted, count, 0);
@@ -58,7 +58,7 @@ static bool piles_up(const float *sorted, size_t count)
     return true;
 }
 
-static float plateau_of(const float *sorted, size_t count)
+static float clip_level_of(const float *sorted, size_t count)
 {
     /* A few hot pixels or markers may lie above it. */
     size_t start = count / 100;
@@ -74,8 +74,8 @@ static float plateau_of(const float *sorted, size_t count)
                : INFINITY;
 }
 
-int fl_plateau_find(float *level, const float *values, const uint8_t *left_out, size_t pixels,
-                    struct fl_error *error)
+int fl_clip_level_find(float *level, const float *values, const uint8_t *left_out, size_t pixels,
+                       struct fl_error *error)
 {
     float *samples = malloc(MAX_SAMPLES * sizeof *samples);
     if (!samples)
@@ -88,12 +88,12 @@ int fl_plateau_find(float *level, const float *values, const uint8_t *left_out, 
             samples[count++] = values[pixel];
     }
     qsort(samples, count, sizeof *samples, descending);
-    *level = plateau_of(samples, count);
+    *level = clip_level_of(samples, count);
     free(samples);
     return 0;
 }
 
-int fl_saturation_judge(double share, const char *subject, struct fl_error *error)
+int fl_saturation_check(double share, const char *subject, struct fl_error *error)
 {
     if (share <= FL_MOST_SATURATED)
         return 0;

@@ -1,4 +1,12 @@
-#include "kernels/chain/chain.h"
+#include "kernels/stages/list.h"
+
+#include "kernels/stages/stage_list.h"
+
+#define DECLARE(name) extern const struct fl_stage fl_stage_##name;
+FL_STAGES(DECLARE)
+
+#define ADDRESS(name) &fl_stage_##name,
+const struct fl_stage *const fl_stages[] = {FL_STAGES(ADDRESS) NULL};
 
 const struct fl_preset fl_presets[] = {
     {"fluoro", "Live fluoroscopy for a screen",
@@ -12,3 +20,5 @@ const struct fl_preset fl_presets[] = {
      "offset | gain scale=1 | defect | tap name=transmission | log i0=1"},
     {0},
 };
+
+const struct fl_catalog fl_catalog = {fl_stages, fl_presets};

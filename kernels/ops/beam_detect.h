@@ -1,12 +1,12 @@
-/* Judges the beam from a sparse grid of the raw frame, whose cells give its level and its noise.
+/* Detects the beam from a sparse grid of the raw frame, whose cells give its level and its noise.
  *
  * A frame far below the recent lit ones is a scintillator's afterglow or a thick patient. The
  * first keeps fading, and the second does not. A photon counter has no afterglow, so there any
  * counts are light, however few.
  *
  * Cells are added as a tree: neighbours, then neighbouring pairs, and so on. */
-#ifndef FL_KERNELS_OPS_BEAM_JUDGE_H
-#define FL_KERNELS_OPS_BEAM_JUDGE_H
+#ifndef FL_KERNELS_OPS_BEAM_DETECT_H
+#define FL_KERNELS_OPS_BEAM_DETECT_H
 
 #include "kernels/ops/beam.h"
 #include "kernels/ops/exposure.h"
@@ -59,7 +59,7 @@ struct fl_beam_memory {
 struct fl_beam_args {
     struct fl_raw raw;
     const struct fl_beam_cell *cells;
-    /* Where in the tally a `regulate` has the field to go by in place of the grid; or 0. */
+    /* Where in the tally a stage has the field to go by in place of the grid; or 0. */
     int32_t field_offset;
     const struct fl_field_pair *field;
     double beam_min;
@@ -97,7 +97,7 @@ FL_INLINE struct fl_beam_sums fl_beam_read(const struct fl_beam_args *args, int 
     return whole ? sums : nothing;
 }
 
-/* Single photons scatter as Poisson has it. Behind a bright frame, a few are taken for strays. */
+/* Single photons scatter as Poisson has it. After a bright frame, a few are taken for strays. */
 FL_INLINE bool fl_beam_is_counted(const struct fl_beam_memory *memory, struct fl_beam_sums sums)
 {
     return sums.scatter > 0.6F * sums.hit && sums.scatter < 1.4F * sums.hit &&
@@ -161,7 +161,7 @@ FL_INLINE void fl_beam_note_unlit(struct fl_beam_memory *memory, double level)
         memory->best = FL_BEAM_ON;
 }
 
-FL_INLINE void fl_beam_judge(const struct fl_beam_args *args, struct fl_beam_sums sums)
+FL_INLINE void fl_beam_detect(const struct fl_beam_args *args, struct fl_beam_sums sums)
 {
     const struct fl_beam_memory blank = {0, 0, 0, 0, 0, 0, 0, 0, false, FL_BEAM_NEVER};
     struct fl_beam_memory memory = args->past ? *args->past : blank;

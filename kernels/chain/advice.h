@@ -1,8 +1,6 @@
-/* The control law of exposure regulation: from what `regulate` measured to a factor on the present
- * exposure. The generator's exposure is the loop's integrator, so the only state here is what it
- * takes to notice that the loop is broken. */
-#ifndef FL_KERNELS_CHAIN_REGULATION_H
-#define FL_KERNELS_CHAIN_REGULATION_H
+/* What a stage with FL_STAGE_STEERS asks of the generator, and what it is told for that. */
+#ifndef FL_KERNELS_CHAIN_ADVICE_H
+#define FL_KERNELS_CHAIN_ADVICE_H
 
 #include "kernels/ops/beam.h"
 
@@ -24,21 +22,12 @@ enum fl_regulation_state {
 
 extern const char *const fl_regulation_state_names[];
 
-/* The options of `regulate` that bear on the request. Its parameters start with them. */
-struct fl_control_law {
-    double target, beam_min; /* NaN if not given */
-    double gain, dead_band, max_step;
-    double max_saturated, step_down;
-    double max_age_ms;
-    int lock;
-};
-
 /* NaN stands for a figure with too few pixels. */
 struct fl_exposure {
     double level, mean, saturated;
     uint32_t count;
-    uint32_t good;     /* those, and the saturated ones */
-    bool lit, flooded; /* see kernels/ops/exposure.h */
+    uint32_t good;              /* those, and the saturated ones */
+    bool lit, mostly_saturated; /* see kernels/ops/exposure.h */
 };
 
 /* How a frame came, as known when its result is there. */
@@ -54,7 +43,7 @@ struct fl_circumstances {
     struct fl_beam beam;
     bool lacks_dark;
     uint32_t field_pixels; /* that can be good */
-    uint32_t cues;         /* of `regulate`, so far */
+    uint32_t cues;         /* of the stage, so far */
 };
 
 /* One for each source. Starts zeroed. */
@@ -73,14 +62,7 @@ struct fl_advice {
     struct fl_exposure exposure;
 };
 
-struct fl_advice fl_regulation_advise(const struct fl_control_law *law, struct fl_exposure exposure,
-                                      const struct fl_circumstances *circumstances,
-                                      struct fl_regulator *regulator);
-
 /* For a frame that was not measured. */
 struct fl_advice fl_regulation_hold(enum fl_regulation_state state);
-
-/* Pixels below this get no beam. NaN if the law does not tell. */
-double fl_regulation_beam_min(const struct fl_control_law *law);
 
 #endif

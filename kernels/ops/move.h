@@ -1,11 +1,11 @@
-#ifndef FL_KERNELS_STAGES_CROP_H
-#define FL_KERNELS_STAGES_CROP_H
+/* Takes pixels to other places: see kernels/compiler/moving.h. */
+#ifndef FL_KERNELS_OPS_MOVE_H
+#define FL_KERNELS_OPS_MOVE_H
 
 #include "kernels/ops/voids.h"
 
-#define FL_OPS_crop(POINT, NEAR, WIDE, EACH) EACH(move, move)
+#define FL_OPS_move(POINT, NEAR, WIDE, EACH) EACH(move, move)
 
-/* See kernels/compiler/moving.h. */
 struct fl_move_args {
     const float *from;
     float *to;

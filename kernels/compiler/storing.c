@@ -1,0 +1,91 @@
+#include "kernels/compiler/storing.h"
+
+const char *const fl_extreme_names[] = {"max", "min", NULL};
+
+/* The header comes first, so that a hook finds the image without knowing the shape. */
+_Static_assert(sizeof(struct fl_stored_header) <= FL_STORED_HEADER_FLOATS * sizeof(float),
+               "it fits");
+
+void fl_stored_prepare(struct fl_stored_decide_args *args, const struct fl_moment *moment,
+                       bool each_series)
+{
+    args->past = moment->past;
+    args->next = moment->next;
+    args->report = moment->report;
+    args->new_series = moment->age == 0;
+    args->forgets = moment->fresh || moment->cued || (each_series && moment->age == 0);
+}
+
+static void bind_shift(void *args, const void *params, const struct fl_moment *moment)
+{
+    (void)params;
+    ((struct fl_stored_shift_args *)args)->past =
+        (const float *)moment->past + FL_STORED_HEADER_FLOATS;
+}
+
+static void bind_op(void *opaque, const void *params, const struct fl_moment *moment)
+{
+    (void)params;
+    struct fl_stored_args *args = opaque;
+    args->past = (const float *)moment->past + FL_STORED_HEADER_FLOATS;
+    args->next = (float *)moment->next + FL_STORED_HEADER_FLOATS;
+}
+
+static const float *build_shift(struct fl_builder *builder, const struct fl_overlay *overlay)
+{
+    if (!overlay || (overlay->dx == 0 && overlay->dy == 0))
+        return NULL;
+    const double whole_x = floor(-overlay->dx), whole_y = floor(-overlay->dy);
+    const struct fl_stored_shift_args args = {
+        .shifted = fl_builder_plane(builder, NULL),
+        .width = builder->shape.width,
+        .height = builder->shape.height,
+        .pitch = FL_PITCH(builder->shape.width),
+        .whole_x = (int32_t)whole_x,
+        .whole_y = (int32_t)whole_y,
+        .part_x = (float)(-overlay->dx - whole_x),
+        .part_y = (float)(-overlay->dy - whole_y),
+    };
+    fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each, FL_OP_stored_shift, builder->shape,
+                                                 FL_ARGS(args), .ahead = true, .hook = bind_shift});
+    return args.shifted;
+}
+
+const struct fl_stored_decision *fl_stored_build(struct fl_builder *builder,
+                                                 struct fl_stored_spec spec)
+{
+    const bool is_mean = spec.method >= FL_STORED_MEAN;
+    struct fl_stored_decide_args decide = {
+        .beam = fl_builder_beam(builder),
+        .decision = fl_builder_memory(builder, NULL, sizeof *decide.decision),
+        .weights = {.live = 0, .kept = 1},
+        .method = spec.method,
+        .wanted = spec.wanted,
+        .full = (float)spec.full,
+        .steady = (float)spec.steady,
+        .counts_misses = is_mean && builder->voids & FL_MARKS_SCANNED,
+    };
+    if (spec.overlay)
+        decide.weights = (struct fl_stored_weights){1, (float)(spec.overlay->landmark - 1)};
+
+    /* State of another size is not inherited, so groups of a new length start afresh. */
+    const size_t plane_bytes = fl_builder_plane_bytes(builder);
+    fl_builder_state(builder, FL_STORED_HEADER_FLOATS * sizeof(float) +
+                                  (1 + is_mean) * plane_bytes +
+                                  (spec.method == FL_STORED_GROUPS ? spec.wanted : 0));
+    fl_builder_report(builder, sizeof *decide.report);
+    fl_builder_job(builder,
+                   (struct fl_job_spec){FL_KERNEL_each, FL_OP_stored_decide, FL_ONE_PIXEL,
+                                        FL_ARGS(decide), .ahead = true, .hook = spec.hook});
+
+    const struct fl_stored_args args = {
+        .shifted = build_shift(builder, spec.overlay),
+        .decision = decide.decision,
+        .method = spec.method,
+        .voids = builder->voids,
+        .misses_offset = plane_bytes / sizeof(float),
+    };
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_stored, FL_ARGS(args), .marks = args.voids,
+                                               .streams = true, .hook = bind_op});
+    return decide.decision;
+}

@@ -1,0 +1,40 @@
+# A stage is one file in this folder and one line here. The manual has them in this order.
+stages = files(
+  'offset.c',
+  'rownoise.c',
+  'lag.c',
+  'gain.c',
+  'defect.c',
+  'despeckle.c',
+  'normalize.c',
+  'regulate.c',
+  'recursive.c',
+  'temporal.c',
+  'average.c',
+  'median.c',
+  'gaussian.c',
+  'convolve.c',
+  'bilateral.c',
+  'blur.c',
+  'unsharp.c',
+  'multiscale.c',
+  'log.c',
+  'subtract.c',
+  'peak.c',
+  'roadmap.c',
+  'hold.c',
+  'window.c',
+  'shutter.c',
+  'bin.c',
+  'crop.c',
+  'flip.c',
+  'rotate.c',
+  'tap.c',
+)
+
+stage_headers = custom_target('stage_headers',
+  input: stages,
+  output: ['stage_list.h', 'stage_ops.h'],
+  command: [find_program('python3'), files('../../tools/gather_stages.py'), '@OUTPUT@', '@INPUT@'])
+
+kernel_sources += [stages, files('list.c')]

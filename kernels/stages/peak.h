@@ -1,7 +1,0 @@
-/* Its ops are those of kernels/ops/recall.h, which subtract.h lists. */
-#ifndef FL_KERNELS_STAGES_PEAK_H
-#define FL_KERNELS_STAGES_PEAK_H
-
-#define FL_OPS_peak(POINT, NEAR, WIDE, EACH)
-
-#endif
