@@ -1,7 +1,7 @@
 #include "daemon/daemon.h"
 
 #include <errno.h>
-#include <inttypes.h>
+
 #include <string.h>
 
 #include "daemon/calibration/restore.h"
@@ -10,11 +10,6 @@
 #include "daemon/log.h"
 #include "daemon/oom.h"
 #include "streams/warm_up.h"
-
-enum {
-    /* For the last results to reach their readers. Only a reader that has stalled needs it all. */
-    LINGER_MS = 500
-};
 
 /* Threads inherit both from the one that starts them, libzmq's and CUDA's too. libzmq's own
  * options for this abort the process when they are refused. */
@@ -34,17 +29,6 @@ static int place_threads(const struct fl_config *config, struct fl_error *error)
     if (CPU_COUNT(&config->cpus) && sched_setaffinity(0, sizeof config->cpus, &config->cpus) < 0)
         return fl_fail(error, -EIO, "--cpus: %s", strerror(errno));
     return config->realtime ? set_priority(config->realtime, error) : 0;
-}
-
-int fl_daemon_start_thread(const struct fl_daemon *daemon, struct fl_thread *thread,
-                           const char *name, void *(*run)(void *), void *context,
-                           struct fl_error *error)
-{
-    const int rc = fl_thread_start(thread, name, run, context, error);
-    if (rc == 0 && daemon->config->realtime)
-        pthread_setschedparam(thread->id, SCHED_FIFO,
-                              &(struct sched_param){daemon->config->realtime});
-    return rc;
 }
 
 static int read_settings(struct fl_daemon *daemon, struct fl_error *error)
@@ -109,7 +93,7 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
     if (rc == 0)
         rc = read_settings(daemon, error);
     if (rc == 0)
-        rc = fl_recorder_create(&daemon->recorder, config, error);
+        rc = fl_recorder_create(&daemon->recorder, config, &daemon->sinks, error);
     if (rc == 0)
         rc = place_threads(config, error);
     if (rc == 0)
@@ -142,95 +126,135 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
     return fl_auth_start(&daemon->auth, daemon->zmq, error);
 }
 
-int fl_daemon_open_port(struct fl_daemon *daemon, int index, int type, int queue,
-                        struct fl_error *error)
+/* The I/O threads go to control, the inputs, the outputs and regulation, in this order. */
+static struct fl_socket_options socket_options(struct fl_daemon *daemon,
+                                               const struct fl_endpoint *endpoint, int io_thread)
 {
-    const struct fl_config *config = daemon->config;
-    const struct fl_socket_options options = {
-        .type = type,
-        .queue = queue,
-        .max_part_bytes = 4096, /* readers have nothing to say but their subscriptions */
-        .io_thread = 1 + config->inputs.count + index,
-        .policy = fl_auth_policy(&daemon->auth, &config->outputs.each[index]),
-    };
-    fl_codec_threads_init(&daemon->ports[index].threads, config->outputs.each[index].threads);
-    return fl_socket_open(&daemon->ports[index].socket, daemon->zmq, &config->outputs.each[index],
-                          options, error);
+    return (struct fl_socket_options){.queue = fl_budget_queue(&daemon->budget, endpoint),
+                                      .io_thread = io_thread,
+                                      .policy = fl_auth_policy(&daemon->auth, endpoint)};
 }
 
 static int open_regulation(struct fl_daemon *daemon, struct fl_error *error)
 {
     const struct fl_config *config = daemon->config;
-    const int rc = fl_regulation_open(&daemon->regulation, daemon->zmq, &config->regulation,
-                                      fl_auth_policy(&daemon->auth, &config->regulation),
-                                      1 + config->inputs.count + config->outputs.count, error);
+    const struct fl_socket_options options = socket_options(
+        daemon, &config->regulation, 1 + config->inputs.count + config->outputs.count);
+    FL_TRY(
+        fl_regulation_open(&daemon->regulation, daemon->zmq, &config->regulation, options, error));
     daemon->ledger.on_loss = fl_regulation_send_hold;
     daemon->ledger.context = daemon->regulation;
+    return 0;
+}
+
+static struct fl_source_context source_context(struct fl_daemon *daemon)
+{
+    return (struct fl_source_context){daemon->config, daemon->device, daemon->intake,
+                                      &daemon->ledger, &daemon->stopping};
+}
+
+/* Those that seldom wait for a reader get the first turns. */
+static int open_sinks(struct fl_daemon *daemon, struct fl_error *error)
+{
+    const struct fl_config *config = daemon->config;
+    FL_TRY(fl_pool_create(&daemon->results, daemon->device, config->slots + 1, config->slots + 1,
+                          config->ring ? FL_SHARED_READABLE : FL_PRIVATE, error));
+    for (int i = 0; i < config->outputs.count; i++) {
+        const struct fl_endpoint *endpoint = &config->outputs.each[i];
+        FL_TRY(fl_port_open(&daemon->ports[i], daemon->zmq, endpoint,
+                            socket_options(daemon, endpoint, 1 + config->inputs.count + i), error));
+    }
+
+    const struct fl_sink_context context = {config, &daemon->ledger, daemon->results,
+                                            &daemon->stopping};
+    const struct fl_source_context for_producers = source_context(daemon);
+    FL_TRY(fl_viewers_start(&daemon->viewers, &context, daemon->ports, &daemon->sinks, error));
+    if (config->ring)
+        FL_TRY(fl_ring_open(&daemon->ring, &for_producers, daemon->results, &daemon->sources,
+                            &daemon->sinks, error));
+    return fl_push_create(&daemon->push, &context, daemon->ports, &daemon->sinks, error);
+}
+
+static int start_egress(struct fl_daemon *daemon, struct fl_error *error)
+{
+    const struct fl_egress_context context = {
+        .pipeline = daemon->pipeline,
+        .sinks = &daemon->sinks,
+        .ledger = &daemon->ledger,
+        .timeline = daemon->timeline,
+        .passes = daemon->passes,
+        .sampler = &daemon->sampler,
+        .deadline_ms = &daemon->deadline_ms,
+        .spin = daemon->config->spin,
+        .on_finished = daemon->regulation ? fl_regulation_send : NULL,
+        .observer = daemon->regulation,
+    };
+    return fl_egress_start(&daemon->egress, &context, error);
+}
+
+static int start_pump(struct fl_daemon *daemon, struct fl_error *error)
+{
+    const struct fl_pump_context context = {
+        .intake = daemon->intake,
+        .memory = daemon->memory,
+        .pipeline = daemon->pipeline,
+        .warm_up = daemon->warm_up,
+        .results = daemon->results,
+        .egress = daemon->egress,
+        .ledger = &daemon->ledger,
+        .coverage = &daemon->coverage,
+        .passes = daemon->passes,
+        .sampler = &daemon->sampler,
+        .stopping = &daemon->stopping,
+    };
+    const int rc =
+        fl_pump_start(&daemon->pump, &context, daemon->settings, daemon->first_plan, error);
+    fl_plan_release(daemon->first_plan);
+    daemon->first_plan = NULL;
     return rc;
 }
 
-/* From the outputs backwards, so that each part finds the next one ready. */
+static int start_inputs(struct fl_daemon *daemon, struct fl_error *error)
+{
+    const struct fl_endpoints *endpoints = &daemon->config->inputs;
+    const struct fl_source_context context = source_context(daemon);
+    for (int i = 0; i < endpoints->count; i++) {
+        fl_sources_add(&daemon->sources, &daemon->inputs[i].source);
+        FL_TRY(fl_input_start(&daemon->inputs[i], &context, i, daemon->zmq,
+                              socket_options(daemon, &endpoints->each[i], 1 + i),
+                              fl_budget_expected_bytes(&daemon->budget), error));
+    }
+    return 0;
+}
+
+/* From the sinks backwards, so that each part finds the next one ready. */
 int fl_daemon_start(struct fl_daemon *daemon, struct fl_error *error)
 {
     const struct fl_config *config = daemon->config;
+    daemon->budget =
+        (struct fl_budget){config,           daemon->device, &daemon->ledger, &daemon->settings,
+                           &daemon->sources, &daemon->sinks};
     fl_store_sweep(&daemon->store);
-    int rc = fl_timeline_create(&daemon->timeline, error);
-    if (rc == 0)
-        rc = fl_passes_create(&daemon->passes, error);
-    if (rc == 0 && config->http.host[0])
-        rc = fl_preview_init(&daemon->sampler.preview, daemon->device, daemon->memory, error);
-    if (rc == 0 && config->regulation.address[0])
-        rc = open_regulation(daemon, error);
-    if (rc == 0)
-        rc = fl_pool_create(&daemon->results, daemon->device, config->slots + 1, config->slots + 1,
-                            config->ring ? FL_SHARED_READABLE : FL_PRIVATE, error);
-    if (rc == 0)
-        rc = fl_outputs_create(&daemon->outputs, daemon, error);
-    if (rc == 0)
-        rc = fl_viewers_start(&daemon->viewers, daemon, error);
-    if (rc == 0 && config->ring)
-        rc = fl_ring_open(&daemon->ring, daemon, error);
-    if (rc == 0)
-        rc = fl_egress_start(&daemon->egress, daemon, error);
-    if (rc == 0)
-        rc = fl_intake_create(&daemon->intake, config, &daemon->ledger, error);
-    if (rc == 0)
-        rc = fl_pump_start(&daemon->pump, daemon, error);
-    if (rc < 0)
-        return rc;
-
-    fl_pump_offer(daemon->pump, daemon->settings, daemon->first_plan);
-    fl_plan_release(daemon->first_plan);
-    daemon->first_plan = NULL;
-    daemon->resident_at_start = fl_resident_bytes();
-    for (int i = 0; rc == 0 && i < config->inputs.count; i++)
-        rc = fl_input_start(&daemon->inputs[i], daemon, i, error);
+    FL_TRY(fl_timeline_create(&daemon->timeline, error));
+    FL_TRY(fl_passes_create(&daemon->passes, error));
+    FL_TRY(fl_intake_create(&daemon->intake, config, &daemon->ledger, error));
+    if (config->http.host[0])
+        FL_TRY(fl_preview_init(&daemon->sampler.preview, daemon->device, daemon->memory, error));
+    if (config->regulation.address[0])
+        FL_TRY(open_regulation(daemon, error));
+    FL_TRY(open_sinks(daemon, error));
+    FL_TRY(start_egress(daemon, error));
+    FL_TRY(start_pump(daemon, error));
+    daemon->budget.resident_at_start = fl_resident_bytes();
+    FL_TRY(start_inputs(daemon, error));
     /* Control and the builder of plans must never keep a frame from its core. */
-    return rc == 0 && config->realtime ? set_priority(0, error) : rc;
-}
-
-void fl_daemon_refuse(struct fl_daemon *daemon)
-{
-    daemon->refusing = true;
-    if (daemon->ring)
-        fl_ring_refuse(daemon->ring);
+    return config->realtime ? set_priority(0, error) : 0;
 }
 
 static void stop_frame_path(struct fl_daemon *daemon)
 {
     daemon->stopping = true;
-    fl_daemon_refuse(daemon);
-    for (int i = 0; i < FL_MAX_ENDPOINTS; i++) {
-        struct fl_input *input = &daemon->inputs[i];
-        fl_input_stop(input);
-        if (input->abandoned)
-            fl_log(FL_LOG_WARNING,
-                   "%" PRId64 " more messages were waiting on %s, and were not taken",
-                   (int64_t)input->abandoned, input->socket.endpoint->text);
-    }
-    while (daemon->ring && fl_ring_is_reading(daemon->ring))
-        sched_yield();
-
+    fl_sources_stop(&daemon->sources);
     if (daemon->intake)
         fl_intake_close(daemon->intake);
     fl_pump_stop(daemon->pump);
@@ -243,19 +267,17 @@ void fl_daemon_close(struct fl_daemon *daemon)
 {
     stop_frame_path(daemon);
     for (int i = 0; i < FL_MAX_ENDPOINTS; i++)
-        fl_socket_close(&daemon->ports[i].socket, LINGER_MS);
+        fl_port_close(&daemon->ports[i]);
     fl_regulation_close(daemon->regulation);
     /* Only now are the buffers that libzmq borrowed sure to be back. */
     while (daemon->zmq && zmq_ctx_term(daemon->zmq) < 0 && errno == EINTR)
         continue;
     fl_auth_destroy(&daemon->auth);
 
-    for (int i = 0; i < FL_MAX_ENDPOINTS; i++) {
+    for (int i = 0; i < FL_MAX_ENDPOINTS; i++)
         fl_input_destroy(&daemon->inputs[i]);
-        fl_thread_pool_destroy(&daemon->ports[i].threads);
-    }
     fl_recorder_destroy(daemon->recorder);
-    fl_outputs_destroy(daemon->outputs);
+    fl_push_destroy(daemon->push);
     fl_intake_destroy(daemon->intake);
     fl_pool_destroy(daemon->results);
     fl_timeline_destroy(daemon->timeline);

@@ -1,5 +1,5 @@
-/* The parts of the daemon, in the order in which a frame meets them. docs/architecture.md says
- * which thread owns what. All pointers are set before a thread starts, and stay until it ends. */
+/* Makes the parts of the daemon, hands each the others that it needs, and stops them in order. No
+ * part includes this header. */
 #ifndef FL_DAEMON_DAEMON_H
 #define FL_DAEMON_DAEMON_H
 
@@ -18,11 +18,9 @@
 #include "daemon/pipeline/sampler.h"
 #include "daemon/record/recorder.h"
 #include "daemon/ring/ring.h"
+#include "daemon/shutdown.h"
 
-/* How often a thread that waits looks at `refusing` and `stopping`. */
-#define FL_TICK_NS (20 * FL_NS_PER_MS)
-#define FL_STOPPING "the daemon is stopping"
-
+/* In the order in which a frame meets them. */
 struct fl_daemon {
     const struct fl_config *config;
     struct fl_device *device;
@@ -30,6 +28,7 @@ struct fl_daemon {
     void *zmq;
     struct fl_auth auth;
 
+    struct fl_sources sources;
     struct fl_input inputs[FL_MAX_ENDPOINTS];
     struct fl_ring *ring; /* NULL without --ring */
     struct fl_intake *intake;
@@ -39,8 +38,9 @@ struct fl_daemon {
     struct fl_pool *results;
     struct fl_egress *egress;
     struct fl_regulation_port *regulation; /* NULL without --regulation */
+    struct fl_sinks sinks;
     struct fl_port ports[FL_MAX_ENDPOINTS];
-    struct fl_outputs *outputs;
+    struct fl_push *push;
     struct fl_viewers *viewers;
     struct fl_recorder *recorder; /* NULL without --record-dir */
 
@@ -51,7 +51,6 @@ struct fl_daemon {
     struct fl_sampler sampler; /* never armed without --http */
 
     _Atomic double deadline_ms, stuck_ms; /* the configuration's, until a reload */
-    _Atomic bool refusing;                /* new frames */
     _Atomic bool stopping;                /* so that what is still in flight is dropped */
 
     /* The control thread's. */
@@ -61,7 +60,7 @@ struct fl_daemon {
     struct fl_plan *first_plan;       /* until the pump is there to take it */
     struct fl_calibration configured; /* until control takes it, for a reload to compare with */
     int64_t started_ns;
-    size_t resident_at_start;
+    struct fl_budget budget;
 };
 
 /* Does all that needs no socket: locks the state directory, reads the keys and the references,
@@ -71,17 +70,7 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
                       struct fl_error *error);
 /* Opens the data sockets and starts the frame path. */
 int fl_daemon_start(struct fl_daemon *daemon, struct fl_error *error);
-/* Makes the inputs stop, once they have dealt with the frame in hand. Does not wait. */
-void fl_daemon_refuse(struct fl_daemon *daemon);
 /* Drops what is in flight, and frees everything. Other sockets of `zmq` must be closed. */
 void fl_daemon_close(struct fl_daemon *daemon);
-
-int fl_daemon_open_port(struct fl_daemon *daemon, int index, int type, int queue,
-                        struct fl_error *error);
-
-/* For a thread of the frame path that control starts later: it gets the frame path's priority. */
-int fl_daemon_start_thread(const struct fl_daemon *daemon, struct fl_thread *thread,
-                           const char *name, void *(*run)(void *), void *context,
-                           struct fl_error *error);
 
 #endif

@@ -131,7 +131,7 @@ static json_t *memory_json(struct fl_daemon *daemon)
     return json_pack("{sI sI sI sI}", "host_bytes", (json_int_t)daemon->device->pinned_bytes,
                      "device_bytes", (json_int_t)daemon->device->device_bytes, "resident_bytes",
                      (json_int_t)fl_resident_bytes(), "budget_bytes",
-                     (json_int_t)fl_budget_bytes(daemon));
+                     (json_int_t)fl_budget_bytes(&daemon->budget));
 }
 
 static json_t *stuck_json(struct fl_control *control)

@@ -82,7 +82,7 @@ static void announce(struct fl_control *control)
         fl_log(FL_LOG_INFO, "recordings: %s", fl_recorder_directory(daemon->recorder));
     if (control->http)
         fl_log(FL_LOG_INFO, "page: %s/", control->http->url);
-    fl_budget_log(daemon);
+    fl_budget_log(&daemon->budget);
     fl_log(FL_LOG_INFO, "ready; control on %s", control->server.socket.endpoint->address);
 }
 

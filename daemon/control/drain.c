@@ -45,14 +45,6 @@ static bool queues_are_read(const struct fl_daemon *daemon, const struct fl_drai
     return read;
 }
 
-static bool inputs_have_stopped(const struct fl_daemon *daemon)
-{
-    bool stopped = !daemon->ring || !fl_ring_is_reading(daemon->ring);
-    for (int i = 0; i < daemon->config->inputs.count; i++)
-        stopped &= daemon->inputs[i].stopped;
-    return stopped;
-}
-
 static bool an_output_lacks_its_reader(const struct fl_daemon *daemon)
 {
     for (int i = 0; i < daemon->config->outputs.count; i++)
@@ -102,9 +94,9 @@ static void advance(struct fl_control *control, struct fl_drain *drain)
     if (drain->step == READING && queues_are_read(daemon, drain)) {
         drain->step = CLOSING;
         if (drain->for_good)
-            fl_daemon_refuse(daemon);
+            fl_sources_refuse(&daemon->sources);
     }
-    if (drain->step == CLOSING && (!drain->for_good || inputs_have_stopped(daemon))) {
+    if (drain->step == CLOSING && (!drain->for_good || fl_sources_have_stopped(&daemon->sources))) {
         const struct fl_accounts accounts = fl_ledger_read(&daemon->ledger);
         drain->frames = accounts.processed + accounts.in_flight;
         drain->step = PROCESSING;

@@ -71,6 +71,13 @@ static bool has_room(const struct fl_backlog *backlog)
            backlog->bytes + expected <= backlog->most_bytes;
 }
 
+/* The last message that is taken may be larger than those before. */
+size_t fl_backlog_most_bytes(const struct fl_backlog *backlog, size_t message_bytes)
+{
+    return FL_MIN((size_t)backlog->most_ahead * (message_bytes + 1024),
+                  backlog->most_bytes + message_bytes);
+}
+
 bool fl_backlog_read_ahead(struct fl_backlog *backlog)
 {
     while (has_room(backlog))

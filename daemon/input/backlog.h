@@ -35,6 +35,9 @@ void fl_backlog_destroy(struct fl_backlog *backlog);
 struct fl_received *fl_backlog_first(struct fl_backlog *backlog, int flags);
 void fl_backlog_drop_first(struct fl_backlog *backlog);
 
+/* The most memory that it takes with messages of that size. Any thread. */
+size_t fl_backlog_most_bytes(const struct fl_backlog *backlog, size_t message_bytes);
+
 /* Takes what has come, as far as there is room. Returns whether there is room for more. */
 bool fl_backlog_read_ahead(struct fl_backlog *backlog);
 

@@ -1,12 +1,14 @@
 #include "daemon/input/input.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
 
-#include "daemon/daemon.h"
 #include "daemon/input/unpack.h"
+#include "daemon/log.h"
+#include "daemon/shutdown.h"
 #include "streams/nvtx.h"
 
 enum {
@@ -45,7 +47,7 @@ static zmq_msg_t *part_holding(struct fl_received *message, const struct fl_pack
  * through a socket than to pass the device, so two keep up. An input that drops must not wait. */
 static void limit_buffers(struct fl_input *input, size_t bytes)
 {
-    const struct fl_config *config = input->daemon->config;
+    const struct fl_config *config = input->context.config;
     const size_t fitting =
         FL_MAX(input->pool_bytes / bytes, (size_t)LEAST_BUFFERS) + config->reorder;
     if (config->overload == FL_OVERLOAD_BLOCK && fitting < (size_t)input->buffers) {
@@ -57,7 +59,7 @@ static void limit_buffers(struct fl_input *input, size_t bytes)
 static int await_buffer(struct fl_input *input, size_t bytes, struct fl_buffer **buffer,
                         struct fl_error *error)
 {
-    for (int64_t until_ns = 0; !input->daemon->stopping;) {
+    for (int64_t until_ns = 0; !*input->context.stopping;) {
         const int rc = fl_pool_take(input->pool, bytes, until_ns, buffer, error);
         if (rc != -EAGAIN)
             return rc;
@@ -73,9 +75,8 @@ static int take_pixels(struct fl_input *input, struct fl_message *frame,
                        struct fl_received *message, const struct fl_reading *reading,
                        const struct fl_mask *mask, struct fl_error *error)
 {
-    const struct fl_daemon *daemon = input->daemon;
     const size_t bytes = fl_header_pixel_bytes(&frame->header);
-    const bool may_borrow = daemon->device->shares_memory && bytes >= LEAST_BORROWED_BYTES &&
+    const bool may_borrow = input->context.device->shares_memory && bytes >= LEAST_BORROWED_BYTES &&
                             fl_pixels_are_ready(reading, mask);
     zmq_msg_t *borrowed = may_borrow ? part_holding(message, &reading->pixels) : NULL;
 
@@ -100,7 +101,6 @@ static int take_pixels(struct fl_input *input, struct fl_message *frame,
 static bool take(struct fl_input *input, struct fl_received *message, struct fl_reading *reading,
                  struct fl_error *why)
 {
-    struct fl_daemon *daemon = input->daemon;
     const struct fl_endpoint *endpoint = input->socket.endpoint;
     const struct fl_origin origin = {input->index, zmq_msg_get(&message->each[0], ZMQ_SRCFD),
                                      endpoint->share, endpoint->address};
@@ -110,31 +110,31 @@ static bool take(struct fl_input *input, struct fl_received *message, struct fl_
         reading->header.kind = FL_MESSAGE_FRAME;
     else if (input->format != reading->format)
         input->format = reading->format;
-    if (fl_intake_begins(daemon->intake, &reading->header, origin))
+    if (fl_intake_begins(input->context.intake, &reading->header, origin))
         fl_masks_begin(&input->masks, reading, input->reader.max_frame_bytes);
     if (reading->header.kind == FL_MESSAGE_END)
-        fl_intake_end(daemon->intake, &reading->header, origin);
+        fl_intake_end(input->context.intake, &reading->header, origin);
     if (reading->header.kind != FL_MESSAGE_FRAME)
         return true;
 
     input->received++;
     const struct fl_mask *mask = fl_masks_apply(&input->masks, &reading->header);
     struct fl_message *frame =
-        fl_intake_admit(daemon->intake, &reading->header, origin, fault, why);
+        fl_intake_admit(input->context.intake, &reading->header, origin, fault, why);
     if (!frame)
         return false;
-    if (input->is_behind)
+    if (input->has_lag)
         frame->queued_ns = frame->received_ns - input->caught_up_ns;
 
     fl_nvtx_begin("receive", frame->header.frame.value);
     const int rc = take_pixels(input, frame, message, reading, mask, why);
     fl_nvtx_end();
     if (rc == 0)
-        fl_intake_put(daemon->intake, frame);
+        fl_intake_put(input->context.intake, frame);
     else if (rc == -EIO)
-        fl_ledger_abandon(&daemon->ledger, why);
+        fl_ledger_abandon(input->context.ledger, why);
     else
-        fl_intake_lose(daemon->intake, frame,
+        fl_intake_lose(input->context.intake, frame,
                        rc == -EINVAL   ? FL_REJECTED_COMPRESSION
                        : rc == -EAGAIN ? FL_DROPPED_SHUTDOWN
                                        : FL_DROPPED_MEMORY,
@@ -156,14 +156,14 @@ static void handle(struct fl_input *input, struct fl_received *message)
     finish(input, taken ? NULL : trouble.text);
 }
 
-/* Behind a long stall, a queue that is empty for a moment does not show that the next message is
- * new. So the input has to be idle for a 16th of the time that it was behind, or a refill's. */
+/* After a long stall, a queue that is empty for a moment does not show that the next message is
+ * new. So the input has to be idle for a 16th of the time that it lagged, or a refill's. */
 static void note_idleness(struct fl_input *input, int64_t since_ns)
 {
     const int64_t now_ns = fl_now_ns();
     input->idle_ns += now_ns - since_ns;
-    input->is_behind = input->idle_ns < FL_MIN((since_ns - input->caught_up_ns) / 16, REFILL_NS);
-    if (input->is_behind)
+    input->has_lag = input->idle_ns < FL_MIN((since_ns - input->caught_up_ns) / 16, REFILL_NS);
+    if (input->has_lag)
         return;
     input->caught_up_ns = now_ns;
     input->idle_ns = 0;
@@ -174,12 +174,12 @@ static struct fl_received *await_message(struct fl_input *input)
 {
     const int64_t asked_ns = fl_now_ns();
     struct fl_received *message = fl_backlog_first(&input->backlog, ZMQ_DONTWAIT);
-    input->is_behind = message;
+    input->has_lag = message;
     if (message)
         return message;
     input->empty_ns = asked_ns;
     fl_socket_revive(&input->socket);
-    const bool spins = input->daemon->config->spin;
+    const bool spins = input->context.config->spin;
     message = spins ? NULL : fl_backlog_first(&input->backlog, 0);
     if (spins)
         sched_yield();
@@ -187,16 +187,16 @@ static struct fl_received *await_message(struct fl_input *input)
     return message;
 }
 
-static void *run(void *context)
+static void *run(void *self)
 {
-    struct fl_input *input = context;
-    while (!input->daemon->refusing) {
+    struct fl_input *input = self;
+    while (!input->refusing) {
         struct fl_received *message = await_message(input);
         if (!message)
             continue;
         handle(input, message);
         input->messages++;
-        if (input->is_behind)
+        if (input->has_lag)
             fl_backlog_read_ahead(&input->backlog);
     }
 
@@ -225,9 +225,9 @@ static bool has_memory_for(size_t bytes)
 
 static void report_disconnect(struct fl_input *input, enum fl_disconnect_cause cause)
 {
-    struct fl_ledger *ledger = &input->daemon->ledger;
+    struct fl_ledger *ledger = input->context.ledger;
     const char *address = input->socket.endpoint->address;
-    const size_t limit = (size_t)max_part_bytes(input->daemon->config);
+    const size_t limit = (size_t)max_part_bytes(input->context.config);
     if (cause == FL_PEER_LEFT_UNREAD)
         fl_ledger_error(ledger,
                         "the last messages of a sender on %s are lost: it closed its socket while "
@@ -259,64 +259,79 @@ void fl_input_watch(struct fl_input *input)
     }
 }
 
-int fl_input_buffers(const struct fl_daemon *daemon)
+static void refuse(struct fl_source *source)
 {
-    return daemon->config->slots + 1 + daemon->config->reorder;
+    ((struct fl_input *)source)->refusing = true;
 }
 
-int fl_input_start(struct fl_input *input, struct fl_daemon *daemon, int index,
+static bool has_stopped(struct fl_source *source)
+{
+    return ((struct fl_input *)source)->stopped;
+}
+
+static void stop(struct fl_source *source)
+{
+    struct fl_input *input = (struct fl_input *)source;
+    fl_thread_join(&input->thread);
+    /* A sender that misses its last reply waits for ever. */
+    const bool answers = input->socket.zmq && input->socket.endpoint->answered;
+    fl_socket_close(&input->socket, answers ? REPLY_LINGER_MS : 0);
+    if (input->abandoned)
+        fl_log(FL_LOG_WARNING, "%" PRId64 " more messages were waiting on %s, and were not taken",
+               (int64_t)input->abandoned, input->socket.endpoint->text);
+}
+
+static void add_footprint(struct fl_source *source, struct fl_footprint *footprint)
+{
+    const struct fl_input *input = (struct fl_input *)source;
+    const size_t bytes = footprint->frame_bytes;
+    footprint->pinned += (size_t)input->buffers * bytes;
+    footprint->queues += fl_socket_queue_bytes(&input->socket, bytes) +
+                         fl_backlog_most_bytes(&input->backlog, bytes);
+}
+
+int fl_input_start(struct fl_input *input, const struct fl_source_context *context, int index,
+                   void *zmq, struct fl_socket_options options, size_t expected_bytes,
                    struct fl_error *error)
 {
-    const struct fl_config *config = daemon->config;
+    const struct fl_config *config = context->config;
     const struct fl_endpoint *endpoint = &config->inputs.each[index];
-    input->daemon = daemon;
+    input->source = (struct fl_source){refuse, has_stopped, stop, add_footprint};
+    input->context = *context;
     input->index = index;
     input->caught_up_ns = fl_now_ns();
     input->reader = (struct fl_dialect_reader){endpoint->format, endpoint->channel,
                                                (size_t)config->max_frame_bytes, input->meta};
-    input->masks = (struct fl_masks){&daemon->ledger, endpoint};
-    input->buffers = fl_input_buffers(daemon);
+    input->masks = (struct fl_masks){input->context.ledger, endpoint};
+    input->buffers = fl_source_buffers(config);
     /* Frames of the expected shape may have pixels of 32 bits. */
-    input->pool_bytes = FL_MAX((size_t)config->queue_bytes,
-                               (size_t)(config->slots + 1) * 2 * fl_budget_expected_bytes(daemon));
+    input->pool_bytes =
+        FL_MAX((size_t)config->queue_bytes, (size_t)(config->slots + 1) * 2 * expected_bytes);
     fl_codec_threads_init(&input->threads, endpoint->threads);
 
     /* Over ipc, libzmq loses the last messages of a sender that closes while its queue is full. So
      * that one stays long. */
-    const int queue = fl_budget_queue(daemon, endpoint);
+
     const bool has_backlog =
         !endpoint->queue && !endpoint->answered && strncmp(endpoint->address, "tcp://", 6) == 0;
-    if (fl_backlog_init(&input->backlog, &input->socket, has_backlog ? queue - SHORT_QUEUE : 0,
+    if (fl_backlog_init(&input->backlog, &input->socket,
+                        has_backlog ? options.queue - SHORT_QUEUE : 0,
                         (size_t)config->queue_bytes) < 0)
         return fl_fail(error, -ENOMEM, "no memory for an input");
 
-    const struct fl_socket_options options = {
-        .type = endpoint->answered   ? ZMQ_REP
-                : endpoint->lossless ? ZMQ_PULL
-                                     : ZMQ_SUB,
-        .queue = queue - input->backlog.most_ahead,
-        .max_part_bytes = max_part_bytes(config),
-        .io_thread = 1 + index,
-        .policy = fl_auth_policy(&daemon->auth, endpoint),
-    };
-    int rc = fl_socket_open(&input->socket, daemon->zmq, endpoint, options, error);
+    options.type = endpoint->answered ? ZMQ_REP : endpoint->lossless ? ZMQ_PULL : ZMQ_SUB;
+    options.queue -= input->backlog.most_ahead;
+    options.max_part_bytes = max_part_bytes(config);
+    int rc = fl_socket_open(&input->socket, zmq, endpoint, options, error);
     if (rc == 0)
-        rc = fl_pool_create(&input->pool, daemon->device, config->slots + 1,
-                            fl_input_buffers(daemon), FL_PRIVATE, error);
+        rc = fl_pool_create(&input->pool, input->context.device, config->slots + 1,
+                            fl_source_buffers(config), FL_PRIVATE, error);
     if (rc < 0)
         return rc;
 
     const int tick_ms = FL_TICK_NS / FL_NS_PER_MS;
     zmq_setsockopt(input->socket.zmq, ZMQ_RCVTIMEO, &tick_ms, sizeof tick_ms);
     return fl_thread_start(&input->thread, "fl-input", run, input, error);
-}
-
-void fl_input_stop(struct fl_input *input)
-{
-    fl_thread_join(&input->thread);
-    /* A sender that misses its last reply waits for ever. */
-    const bool answers = input->socket.zmq && input->socket.endpoint->answered;
-    fl_socket_close(&input->socket, answers ? REPLY_LINGER_MS : 0);
 }
 
 void fl_input_destroy(struct fl_input *input)

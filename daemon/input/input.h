@@ -5,15 +5,14 @@
 #include "base/thread.h"
 #include "daemon/input/backlog.h"
 #include "daemon/input/masks.h"
-#include "daemon/pipeline/intake.h"
+#include "daemon/pipeline/source.h"
 #include "daemon/sockets/codec_threads.h"
 #include "daemon/sockets/socket.h"
 #include "streams/pool.h"
 
-struct fl_daemon;
-
 struct fl_input {
-    struct fl_daemon *daemon;
+    struct fl_source source;
+    struct fl_source_context context;
     int index;
     struct fl_socket socket;
     struct fl_pool *pool;
@@ -21,14 +20,15 @@ struct fl_input {
     struct fl_masks masks;
 
     /* The control thread's. */
-    int64_t cut_off; /* connections that ended with messages unread */
+    _Atomic bool refusing; /* which the thread reads */
+    int64_t cut_off;       /* connections that ended with messages unread */
     int64_t logged_by_cause[FL_DISCONNECT_CAUSES];
 
     /* The thread's. */
     int64_t caught_up_ns; /* what is in the queues came after this */
     size_t pool_bytes;    /* what its buffers may take together, if that leaves two */
     int64_t idle_ns;      /* since then */
-    bool is_behind;       /* the message in hand may have waited */
+    bool has_lag;         /* the message in hand may have waited */
     struct fl_backlog backlog;
     struct fl_dialect_reader reader;
     struct fl_thread_pool threads;
@@ -44,19 +44,17 @@ struct fl_input {
     _Atomic bool stopped;
 };
 
-/* After a failure, too, the input is to be stopped and destroyed. */
-int fl_input_start(struct fl_input *input, struct fl_daemon *daemon, int index,
+/* Reads the configuration's input of that index. It fills in the type and the limit of `options`.
+ * `expected_bytes` are those of a frame. After a failure, too, it is a source to stop and destroy.
+ */
+int fl_input_start(struct fl_input *input, const struct fl_source_context *context, int index,
+                   void *zmq, struct fl_socket_options options, size_t expected_bytes,
                    struct fl_error *error);
-/* The daemon must be refusing frames. Closes the socket. */
-void fl_input_stop(struct fl_input *input);
 /* All its frames must have left. */
 void fl_input_destroy(struct fl_input *input);
 
 /* Catches up on peers that came and went, and reports those whose messages libzmq has discarded.
  * Control thread. */
 void fl_input_watch(struct fl_input *input);
-
-/* How many of an input's frames can be in the daemon at once, unless they are very large. */
-int fl_input_buffers(const struct fl_daemon *daemon);
 
 #endif

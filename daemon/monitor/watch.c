@@ -123,11 +123,11 @@ static void report_undersampling(struct fl_control *control)
 
 static void restate_budget(struct fl_control *control)
 {
-    const size_t bytes = fl_budget_frame_bytes(control->daemon);
+    const size_t bytes = fl_budget_frame_bytes(&control->daemon->budget);
     if (bytes <= control->watch.budgeted_frame_bytes)
         return;
     control->watch.budgeted_frame_bytes = bytes;
-    fl_budget_log(control->daemon);
+    fl_budget_log(&control->daemon->budget);
 }
 
 static void tick(uv_timer_t *timer)
@@ -169,7 +169,7 @@ void fl_watch_start(struct fl_control *control)
     if (daemon->regulation)
         watch_arrivals(control, poll, &daemon->regulation->socket);
 
-    control->watch.budgeted_frame_bytes = fl_budget_frame_bytes(daemon);
+    control->watch.budgeted_frame_bytes = fl_budget_frame_bytes(&daemon->budget);
     uv_timer_init(&control->loop, &control->watch.timer);
     uv_timer_start(&control->watch.timer, tick, PERIOD_MS, PERIOD_MS);
 }

@@ -5,6 +5,14 @@
 
 #include "base/common.h"
 
+enum {
+    /* For the last results to reach their readers. Only a reader that has stalled needs it all. */
+    LINGER_MS = 500,
+    /* A lossless port's queue holds result buffers, so it is short unless the user asks. */
+    LOSSLESS_QUEUE = 3,
+    LONGEST_LOSSLESS_QUEUE = 48,
+};
+
 struct encoding {
     enum fl_codec codec;
     const char *plain;
@@ -12,6 +20,30 @@ struct encoding {
     char *slots; /* each share has room for its worst case */
     size_t lengths[FL_MAX_SHARES];
 };
+
+int fl_port_open(struct fl_port *port, void *zmq, const struct fl_endpoint *endpoint,
+                 struct fl_socket_options options, struct fl_error *error)
+{
+    /* Not REQ, which would wait for ever for the reply of a reader that has died. */
+    options.type = !endpoint->lossless ? ZMQ_XPUB : endpoint->answered ? ZMQ_DEALER : ZMQ_PUSH;
+    options.max_part_bytes = 4096; /* readers send nothing but their subscriptions */
+    if (endpoint->lossless)
+        options.queue =
+            endpoint->queue ? FL_MIN(endpoint->queue, LONGEST_LOSSLESS_QUEUE) : LOSSLESS_QUEUE;
+    fl_codec_threads_init(&port->threads, endpoint->threads);
+    return fl_socket_open(&port->socket, zmq, endpoint, options, error);
+}
+
+void fl_port_close(struct fl_port *port)
+{
+    fl_socket_close(&port->socket, LINGER_MS);
+    fl_thread_pool_destroy(&port->threads);
+}
+
+void fl_port_add_demand(const struct fl_port *port, struct fl_demand *demand)
+{
+    demand->pictures[port->socket.endpoint->compression] |= 1U << port->picture;
+}
 
 bool fl_port_takes(struct fl_port *port, const struct fl_result *result)
 {

@@ -2,7 +2,7 @@
 #ifndef FL_DAEMON_OUTPUT_PORT_H
 #define FL_DAEMON_OUTPUT_PORT_H
 
-#include "daemon/pipeline/result.h"
+#include "daemon/pipeline/sink.h"
 #include "daemon/sockets/codec_threads.h"
 #include "daemon/sockets/socket.h"
 #include "proto/dialects/dialect.h"
@@ -23,7 +23,7 @@ struct fl_port {
 
     /* The control thread's: `sent` and the socket's disconnects, when a reader last left. */
     int64_t told_sent, told_disconnects;
-    int behind;                /* viewers for whom the kernel holds bytes */
+    int lagging;               /* viewers for whom the kernel holds bytes */
     _Atomic int64_t catch_ups; /* how often they have become fewer */
 
     /* The egress thread's. */
@@ -34,6 +34,15 @@ struct fl_port {
     struct fl_thread_pool threads;
     char header[FL_MAX_DRESSED_BYTES];
 };
+
+/* Fills in the type and the limit of `options`, and for a lossless port the queue. After a failure,
+ * too, the port is to be closed. */
+int fl_port_open(struct fl_port *port, void *zmq, const struct fl_endpoint *endpoint,
+                 struct fl_socket_options options, struct fl_error *error);
+/* What is queued gets a moment to leave. The port must last until libzmq's context has ended. */
+void fl_port_close(struct fl_port *port);
+
+void fl_port_add_demand(const struct fl_port *port, struct fl_demand *demand);
 
 /* Whether the result is among those that the port wants. Egress thread, once a result. */
 bool fl_port_takes(struct fl_port *port, const struct fl_result *result);

@@ -5,14 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/daemon.h"
 #include "daemon/log.h"
-
-enum {
-    /* The buffers on loan are the queue, so it is short unless the user asks. */
-    DEFAULT_QUEUE = 3,
-    MOST_QUEUED = 48,
-};
+#include "daemon/shutdown.h"
 
 /* Ports that take turns. One without a group is a group of its own. */
 struct group {
@@ -20,8 +14,10 @@ struct group {
     struct fl_port *ports[FL_MAX_ENDPOINTS];
 };
 
-struct fl_outputs {
-    struct fl_daemon *daemon;
+struct fl_push {
+    struct fl_sink sink;
+    const _Atomic bool *stopping;
+    size_t most_loans; /* of all ports, for one reader each */
     int count;
     struct group groups[FL_MAX_ENDPOINTS];
 };
@@ -31,50 +27,18 @@ struct loan {
     struct fl_buffer *buffer; /* NULL for compressed pixels, which are the loan's own */
 };
 
-static int queue_of(const struct fl_endpoint *endpoint)
+/* What was queued for a reader who has left is freed only by a call on the socket. */
+static void idle(struct fl_sink *sink)
 {
-    return endpoint->queue ? FL_MIN(endpoint->queue, MOST_QUEUED) : DEFAULT_QUEUE;
-}
-
-int fl_output_loans(const struct fl_endpoint *endpoint)
-{
-    return queue_of(endpoint) + 1;
-}
-
-static struct group *group_for(struct fl_outputs *outputs, const char *name)
-{
-    for (int i = 0; *name && i < outputs->count; i++)
-        if (strcmp(outputs->groups[i].ports[0]->socket.endpoint->group, name) == 0)
-            return &outputs->groups[i];
-    return &outputs->groups[outputs->count++];
-}
-
-int fl_outputs_create(struct fl_outputs **out, struct fl_daemon *daemon, struct fl_error *error)
-{
-    struct fl_outputs *outputs = *out = calloc(1, sizeof *outputs);
-    if (!outputs)
-        return fl_fail(error, -ENOMEM, "no memory for the outputs");
-    outputs->daemon = daemon;
-
-    for (int i = 0; i < daemon->config->outputs.count; i++) {
-        const struct fl_endpoint *endpoint = &daemon->config->outputs.each[i];
-        if (!endpoint->lossless)
-            continue;
-        /* Not REQ, which would wait for ever for the reply of a reader that has died. */
-        const int type = endpoint->answered ? ZMQ_DEALER : ZMQ_PUSH;
-        const int rc = fl_daemon_open_port(daemon, i, type, queue_of(endpoint), error);
-        if (rc < 0)
-            return rc;
-        struct group *group = group_for(outputs, endpoint->group);
-        group->ports[group->count++] = &daemon->ports[i];
-        fl_pool_extend(daemon->results, fl_output_loans(endpoint));
+    struct fl_push *push = (struct fl_push *)sink;
+    for (struct group *group = push->groups; group < push->groups + push->count; group++) {
+        for (int i = 0; i < group->count; i++) {
+            int events;
+            size_t size = sizeof events;
+            zmq_getsockopt(group->ports[i]->socket.zmq, ZMQ_EVENTS, &events, &size);
+            fl_socket_revive(&group->ports[i]->socket);
+        }
     }
-    return 0;
-}
-
-void fl_outputs_destroy(struct fl_outputs *outputs)
-{
-    free(outputs);
 }
 
 /* On libzmq's I/O thread, or inside one of its calls; also after the socket is closed. */
@@ -91,9 +55,9 @@ static void end_loan(void *data, void *context)
 
 static int lend_pixels(struct fl_port *port, const struct fl_result *result, zmq_msg_t *pixels)
 {
-    const bool compresses = port->socket.endpoint->compression != FL_CODEC_NONE;
+    const bool compresses = port->socket.endpoint->compression != result->codec;
     size_t bytes = result->pixel_bytes;
-    void *data = result->buffer->data + result->offset;
+    void *data = fl_result_pixels(result);
     if (compresses)
         data = fl_port_compress(port, &result->fields, data, &bytes);
 
@@ -136,21 +100,20 @@ static int try_to_send(struct fl_port *port, struct fl_part header, zmq_msg_t *p
     return rc;
 }
 
-static bool send_on(struct fl_outputs *outputs, struct fl_port *port,
-                    const struct fl_result *result)
+static bool send_on(struct fl_push *push, struct fl_port *port, const struct fl_result *result)
 {
-    const struct fl_daemon *daemon = outputs->daemon;
+
     const struct fl_part header = fl_port_header(port, result);
     zmq_msg_t pixels;
     while (result->buffer && lend_pixels(port, result, &pixels) < 0)
-        if (daemon->stopping || zmq_poll(NULL, 0, FL_TICK_NS / FL_NS_PER_MS) < 0)
+        if (*push->stopping || zmq_poll(NULL, 0, FL_TICK_NS / FL_NS_PER_MS) < 0)
             return false;
 
     for (;;) {
         const bool waits = port->unanswered_at && awaits_reply(port);
         if (!waits && try_to_send(port, header, result->buffer ? &pixels : NULL) == 0)
             break;
-        if (daemon->stopping) {
+        if (*push->stopping) {
             if (result->buffer)
                 zmq_msg_close(&pixels);
             return false;
@@ -158,7 +121,7 @@ static bool send_on(struct fl_outputs *outputs, struct fl_port *port,
         zmq_pollitem_t ready = {port->socket.zmq, .events = waits ? ZMQ_POLLIN : ZMQ_POLLOUT};
         const int64_t since_ns = fl_now_ns();
         if (zmq_poll(&ready, 1, FL_TICK_NS / FL_NS_PER_MS) == 0)
-            fl_outputs_tend(outputs);
+            idle(&push->sink);
         port->waited_ns += fl_now_ns() - since_ns;
     }
     if (result->buffer)
@@ -168,22 +131,23 @@ static bool send_on(struct fl_outputs *outputs, struct fl_port *port,
     return true;
 }
 
-bool fl_outputs_publish(struct fl_outputs *outputs, const struct fl_result results[FL_MAX_PICTURES])
+static bool put(struct fl_sink *sink, const struct fl_delivery *delivery)
 {
+    struct fl_push *push = (struct fl_push *)sink;
     bool all = true;
-    for (struct group *group = outputs->groups; group < outputs->groups + outputs->count; group++) {
-        const struct fl_result *result = &results[group->ports[0]->picture];
-        /* An end goes where the last result went, so that it is behind that for any reader. */
+    for (struct group *group = push->groups; group < push->groups + push->count; group++) {
+        const struct fl_result *result = &delivery->results[group->ports[0]->picture];
+        /* An end goes where the last result went, so that any reader gets it after that. */
         const int turn =
             result->buffer ? group->turn : (group->turn + group->count - 1) % group->count;
         if (fl_port_takes(group->ports[turn], result))
-            all &= send_on(outputs, group->ports[turn], result);
+            all &= send_on(push, group->ports[turn], result);
         group->turn = (turn + 1) % group->count;
     }
     return all;
 }
 
-/* libzmq discards what it had for such a reader, and does not say how much that was. Behind the end
+/* libzmq discards what it had for such a reader, and does not say how much that was. After the end
  * of a series, leaving is what readers do. */
 void fl_output_tell_of_leavers(struct fl_port *port)
 {
@@ -199,14 +163,50 @@ void fl_output_tell_of_leavers(struct fl_port *port)
     port->told_disconnects = port->socket.disconnects;
 }
 
-void fl_outputs_tend(struct fl_outputs *outputs)
+static void add_demand(struct fl_sink *sink, struct fl_demand *demand)
 {
-    for (struct group *group = outputs->groups; group < outputs->groups + outputs->count; group++) {
-        for (int i = 0; i < group->count; i++) {
-            int events;
-            size_t size = sizeof events;
-            zmq_getsockopt(group->ports[i]->socket.zmq, ZMQ_EVENTS, &events, &size);
-            fl_socket_revive(&group->ports[i]->socket);
-        }
+    const struct fl_push *push = (struct fl_push *)sink;
+    for (const struct group *group = push->groups; group < push->groups + push->count; group++)
+        for (int i = 0; i < group->count; i++)
+            fl_port_add_demand(group->ports[i], demand);
+}
+
+static void add_footprint(struct fl_sink *sink, struct fl_footprint *footprint)
+{
+    footprint->result_buffers += ((struct fl_push *)sink)->most_loans;
+}
+
+static struct group *group_for(struct fl_push *push, const char *name)
+{
+    for (int i = 0; *name && i < push->count; i++)
+        if (strcmp(push->groups[i].ports[0]->socket.endpoint->group, name) == 0)
+            return &push->groups[i];
+    return &push->groups[push->count++];
+}
+
+int fl_push_create(struct fl_push **out, const struct fl_sink_context *context,
+                   struct fl_port *ports, struct fl_sinks *sinks, struct fl_error *error)
+{
+    struct fl_push *push = *out = calloc(1, sizeof *push);
+    if (!push)
+        return fl_fail(error, -ENOMEM, "no memory for the outputs");
+    push->sink = (struct fl_sink){put, idle, add_demand, add_footprint};
+    push->stopping = context->stopping;
+
+    for (struct fl_port *port = ports; port < ports + context->config->outputs.count; port++) {
+        if (!port->socket.endpoint->lossless)
+            continue;
+        struct group *group = group_for(push, port->socket.endpoint->group);
+        group->ports[group->count++] = port;
+        push->sink.pictures |= 1U << port->picture;
+        push->most_loans += port->socket.queue + 1;
     }
+    fl_pool_extend(context->results, (int)push->most_loans);
+    fl_sinks_add(sinks, &push->sink);
+    return 0;
+}
+
+void fl_push_destroy(struct fl_push *push)
+{
+    free(push);
 }

@@ -1,30 +1,19 @@
-/* The lossless outputs. They lend the pinned buffer to libzmq, and hold the pipeline back. All but
- * the first four functions belong to the egress thread. */
+/* The sink for the lossless outputs, `push` and `req`. They lend the pinned buffer to libzmq, and
+ * make the pipeline wait for their readers. */
 #ifndef FL_DAEMON_OUTPUT_PUSH_H
 #define FL_DAEMON_OUTPUT_PUSH_H
 
 #include "daemon/output/port.h"
-#include "daemon/pipeline/result.h"
 
-struct fl_daemon;
-struct fl_outputs;
+struct fl_push;
 
-/* Opens those of the daemon's ports that are lossless. The daemon closes them. */
-int fl_outputs_create(struct fl_outputs **out, struct fl_daemon *daemon, struct fl_error *error);
-void fl_outputs_destroy(struct fl_outputs *outputs);
-
-/* The most result buffers that a port has on loan for one reader. */
-int fl_output_loans(const struct fl_endpoint *endpoint);
+/* Serves those of the ports that are lossless, and adds itself to the sinks. There is an open port
+ * for each output of the configuration. */
+int fl_push_create(struct fl_push **out, const struct fl_sink_context *context,
+                   struct fl_port *ports, struct fl_sinks *sinks, struct fl_error *error);
+void fl_push_destroy(struct fl_push *push);
 
 /* Logs it if a reader has left who may not have had all its results. Control thread. */
 void fl_output_tell_of_leavers(struct fl_port *port);
-
-/* Waits until each has taken its picture's result. Returns false if the daemon stopped before. */
-bool fl_outputs_publish(struct fl_outputs *outputs,
-                        const struct fl_result results[FL_MAX_PICTURES]);
-
-/* For idle times: what was queued for a reader who has left is freed only by a call on the socket.
- */
-void fl_outputs_tend(struct fl_outputs *outputs);
 
 #endif

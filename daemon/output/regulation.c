@@ -13,20 +13,16 @@ enum {
 };
 
 int fl_regulation_open(struct fl_regulation_port **out, void *context,
-                       const struct fl_endpoint *endpoint, struct fl_policy *policy, int io_thread,
+                       const struct fl_endpoint *endpoint, struct fl_socket_options options,
                        struct fl_error *error)
 {
     struct fl_regulation_port *port = *out = calloc(1, sizeof *port);
     if (!port)
         return fl_fail(error, -ENOMEM, "no memory for the regulation endpoint");
     fl_monitor_init(&port->monitor, false);
-    const struct fl_socket_options options = {
-        .type = endpoint->lossless ? ZMQ_PUSH : ZMQ_PUB,
-        .queue = endpoint->queue ? endpoint->queue : DEFAULT_QUEUE,
-        .max_part_bytes = 4096,
-        .io_thread = io_thread,
-        .policy = policy,
-    };
+    options.type = endpoint->lossless ? ZMQ_PUSH : ZMQ_PUB;
+    options.queue = endpoint->queue ? endpoint->queue : DEFAULT_QUEUE;
+    options.max_part_bytes = 4096;
     return fl_socket_open(&port->socket, context, endpoint, options, error);
 }
 
@@ -106,7 +102,7 @@ void fl_regulation_tend(struct fl_regulation_port *port)
     fl_monitor_leave(&port->monitor);
 }
 
-void fl_regulation_send(struct fl_regulation_port *port, const struct fl_message *frame)
+void fl_regulation_send(void *port, const struct fl_message *frame)
 {
     const struct fl_plan *plan = frame->task.plan;
     const struct fl_freshness freshness = frame->freshness;

@@ -19,9 +19,10 @@ struct fl_regulation_port {
     struct fl_regulation_figures figures;
 };
 
-/* After a failure, too, the port is to be closed. */
+/* Takes the I/O thread and the policy from `options`. After a failure, too, the port is to be
+ * closed. */
 int fl_regulation_open(struct fl_regulation_port **out, void *context,
-                       const struct fl_endpoint *endpoint, struct fl_policy *policy, int io_thread,
+                       const struct fl_endpoint *endpoint, struct fl_socket_options options,
                        struct fl_error *error);
 void fl_regulation_close(struct fl_regulation_port *port);
 
@@ -29,7 +30,7 @@ void fl_regulation_close(struct fl_regulation_port *port);
 void fl_regulation_tend(struct fl_regulation_port *port);
 
 /* For a frame that the device has finished. */
-void fl_regulation_send(struct fl_regulation_port *port, const struct fl_message *frame);
+void fl_regulation_send(void *port, const struct fl_message *frame);
 
 /* For one that was dropped or rejected. `header` may be NULL. */
 void fl_regulation_send_hold(void *port, const struct fl_header *header);

@@ -6,12 +6,14 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "daemon/daemon.h"
 #include "daemon/output/subscribers.h"
+#include "daemon/shutdown.h"
 
 enum {
     /* Up to this, copying on the spot is cheaper than keeping the buffer until the thread wakes. */
     SMALL_RESULT_BYTES = 256 << 10,
+    MOST_LOANS = 4,                /* result buffers that wait to be copied */
+    MOST_BACKLOG_BYTES = 32 << 20, /* of small results that are copied already */
 };
 
 struct view {
@@ -25,7 +27,8 @@ struct view {
 };
 
 struct fl_viewers {
-    struct fl_daemon *daemon;
+    struct fl_sink sink;
+    const _Atomic bool *stopping;
     int count;
     struct fl_port *ports[FL_MAX_ENDPOINTS];
     struct fl_thread thread;
@@ -40,20 +43,19 @@ struct fl_viewers {
     bool closed;
 };
 
-static size_t weight(const struct view *view)
+static size_t view_bytes(const struct view *view)
 {
     return sizeof *view + view->result.header_length +
            (view->result.pixel_bytes <= SMALL_RESULT_BYTES ? view->result.pixel_bytes : 0);
 }
 
-static bool copy_pixels(struct view *view, const struct fl_buffer *buffer)
+static bool copy_pixels(struct view *view, const struct fl_result *result)
 {
     if (zmq_msg_init_size(&view->pixels, view->result.pixel_bytes) < 0) {
         zmq_msg_init(&view->pixels);
         return false;
     }
-    memcpy(zmq_msg_data(&view->pixels), buffer->data + view->result.offset,
-           view->result.pixel_bytes);
+    memcpy(zmq_msg_data(&view->pixels), fl_result_pixels(result), view->result.pixel_bytes);
     return true;
 }
 
@@ -75,7 +77,7 @@ static struct view *make_view(const struct fl_result *result, unsigned ports)
     zmq_msg_init(&view->pixels);
     if (result->pixel_bytes > SMALL_RESULT_BYTES)
         view->result.buffer = fl_buffer_hold(result->buffer);
-    else if (result->buffer && !copy_pixels(view, result->buffer)) {
+    else if (result->buffer && !copy_pixels(view, result)) {
         free(view);
         return NULL;
     }
@@ -89,7 +91,7 @@ static void enqueue(struct fl_viewers *viewers, struct view *const *views, int c
     for (int i = 0; i < count; i++) {
         *viewers->tail = views[i];
         viewers->tail = &views[i]->next;
-        viewers->backlog_bytes += weight(views[i]);
+        viewers->backlog_bytes += view_bytes(views[i]);
         borrower = views[i]->result.buffer ? views[i] : borrower;
     }
     if (borrower) {
@@ -129,8 +131,8 @@ static bool is_held(const struct fl_viewers *viewers, unsigned ports)
 /* Inside the monitor. */
 static bool fits(const struct fl_viewers *viewers, const struct fl_result *result)
 {
-    return viewers->backlog_bytes < FL_VIEWER_BACKLOG_BYTES &&
-           (viewers->loans < FL_VIEWER_LOANS || result->pixel_bytes <= SMALL_RESULT_BYTES);
+    return viewers->backlog_bytes < MOST_BACKLOG_BYTES &&
+           (viewers->loans < MOST_LOANS || result->pixel_bytes <= SMALL_RESULT_BYTES);
 }
 
 /* Waits for room if one of these ports has a lossless reader. An end is never left out. */
@@ -139,14 +141,16 @@ static bool find_room(struct fl_viewers *viewers, const struct fl_result *result
     fl_monitor_enter(&viewers->monitor);
     bool has_room;
     while (!(has_room = fits(viewers, result)) && (!result->buffer || is_held(viewers, ports)) &&
-           !viewers->daemon->stopping)
+           !*viewers->stopping)
         fl_monitor_wait(&viewers->monitor, fl_now_ns() + FL_TICK_NS);
     fl_monitor_leave(&viewers->monitor);
     return has_room;
 }
 
-bool fl_viewers_publish(struct fl_viewers *viewers, const struct fl_result results[FL_MAX_PICTURES])
+static bool put(struct fl_sink *sink, const struct fl_delivery *delivery)
 {
+    struct fl_viewers *viewers = (struct fl_viewers *)sink;
+    const struct fl_result *results = delivery->results;
     unsigned takers[FL_MAX_PICTURES] = {0};
     for (int i = 0; i < viewers->count; i++) {
         struct fl_port *port = viewers->ports[i];
@@ -167,13 +171,13 @@ bool fl_viewers_publish(struct fl_viewers *viewers, const struct fl_result resul
             views[count++]->first_seq = viewers->first_seq;
         } else if (result->buffer) {
             skip(viewers, ports);
-            all_held_have_it &= !viewers->daemon->stopping || !is_held(viewers, ports);
+            all_held_have_it &= !*viewers->stopping || !is_held(viewers, ports);
         }
     }
     if (count)
         enqueue(viewers, views, count);
-    if (viewers->count && !results[viewers->ports[0]->picture].buffer)
-        viewers->first_seq = results[0].fields.results.value;
+    if (delivery->message->header.kind == FL_MESSAGE_END)
+        viewers->first_seq = delivery->seq;
     return all_held_have_it;
 }
 
@@ -190,7 +194,7 @@ bool fl_viewers_are_idle(struct fl_viewers *viewers)
 /* Starts `part`. Returns false, and leaves it unstarted, without memory. */
 static bool pixels_for(struct fl_port *port, struct view *view, zmq_msg_t *part)
 {
-    if (!port->socket.endpoint->compression || view->result.pixel_bytes == 0) {
+    if (port->socket.endpoint->compression == view->result.codec || view->result.pixel_bytes == 0) {
         zmq_msg_init(part);
         return zmq_msg_copy(part, &view->pixels) == 0;
     }
@@ -203,7 +207,7 @@ static bool pixels_for(struct fl_port *port, struct view *view, zmq_msg_t *part)
 }
 
 /* Waits for a subscriber's word, for the egress too if `for_views`, or for a tick. */
-static void attend(struct fl_viewers *viewers, bool for_views)
+static void poll_subscribers(struct fl_viewers *viewers, bool for_views)
 {
     zmq_pollitem_t watched[FL_MAX_ENDPOINTS + 1];
     bool owes = !for_views;
@@ -223,9 +227,9 @@ static void send_to(struct fl_viewers *viewers, struct fl_subscribers *subscribe
                     struct view *view)
 {
     struct fl_port *port = subscribers->port;
-    while (!fl_subscribers_has_room(subscribers) && !viewers->daemon->stopping) {
+    while (!fl_subscribers_has_room(subscribers) && !*viewers->stopping) {
         const int64_t since_ns = fl_now_ns();
-        attend(viewers, false);
+        poll_subscribers(viewers, false);
         port->waited_ns += fl_now_ns() - since_ns;
     }
     /* While the pipeline waits for this thread, the thread must not wait for a viewer. */
@@ -242,9 +246,9 @@ static void send_to(struct fl_viewers *viewers, struct fl_subscribers *subscribe
     }
 }
 
-static void show(struct fl_viewers *viewers, struct view *view)
+static void send_view(struct fl_viewers *viewers, struct view *view)
 {
-    const bool whole = !view->result.buffer || copy_pixels(view, view->result.buffer);
+    const bool whole = !view->result.buffer || copy_pixels(view, &view->result);
     fl_buffer_release(view->result.buffer);
     if (view->ends_loan) {
         fl_monitor_enter(&viewers->monitor);
@@ -258,7 +262,7 @@ static void show(struct fl_viewers *viewers, struct view *view)
             send_to(viewers, &viewers->subscribers[i], view);
 
     fl_monitor_enter(&viewers->monitor);
-    viewers->backlog_bytes -= weight(view);
+    viewers->backlog_bytes -= view_bytes(view);
     fl_monitor_leave_changed(&viewers->monitor);
     zmq_msg_close(&view->pixels);
     free(view);
@@ -269,7 +273,7 @@ static void *run(void *context)
     struct fl_viewers *viewers = context;
     for (bool closed = false; !closed;) {
         eventfd_t wakes;
-        attend(viewers, true);
+        poll_subscribers(viewers, true);
         eventfd_read(viewers->wake, &wakes);
 
         fl_monitor_enter(&viewers->monitor);
@@ -280,7 +284,7 @@ static void *run(void *context)
         fl_monitor_leave(&viewers->monitor);
         for (struct view *next; view; view = next) {
             next = view->next;
-            show(viewers, view);
+            send_view(viewers, view);
         }
     }
     return NULL;
@@ -288,39 +292,57 @@ static void *run(void *context)
 
 void fl_viewers_watch(struct fl_port *port)
 {
-    const int behind = fl_socket_count_unread(&port->socket);
-    port->catch_ups += behind < port->behind;
-    port->behind = behind;
+    const int lagging = fl_socket_count_unread(&port->socket);
+    port->catch_ups += lagging < port->lagging;
+    port->lagging = lagging;
 }
 
-int fl_viewers_start(struct fl_viewers **out, struct fl_daemon *daemon, struct fl_error *error)
+static void add_demand(struct fl_sink *sink, struct fl_demand *demand)
+{
+    const struct fl_viewers *viewers = (struct fl_viewers *)sink;
+    for (int i = 0; i < viewers->count; i++)
+        if (viewers->ports[i]->subscriptions > 0)
+            fl_port_add_demand(viewers->ports[i], demand);
+}
+
+static void add_footprint(struct fl_sink *sink, struct fl_footprint *footprint)
+{
+    const struct fl_viewers *viewers = (struct fl_viewers *)sink;
+    footprint->result_buffers += MOST_LOANS;
+    footprint->other += MOST_BACKLOG_BYTES;
+    for (int i = 0; i < viewers->count; i++)
+        footprint->queues +=
+            fl_socket_queue_bytes(&viewers->ports[i]->socket, footprint->result_bytes);
+}
+
+int fl_viewers_start(struct fl_viewers **out, const struct fl_sink_context *context,
+                     struct fl_port *ports, struct fl_sinks *sinks, struct fl_error *error)
 {
     struct fl_viewers *viewers = *out = calloc(1, sizeof *viewers);
     if (!viewers)
         return fl_fail(error, -ENOMEM, "no memory for the viewers");
-    viewers->daemon = daemon;
+    viewers->sink = (struct fl_sink){put, NULL, add_demand, add_footprint};
+    viewers->stopping = context->stopping;
     viewers->tail = &viewers->first;
     fl_monitor_init(&viewers->monitor, false);
     viewers->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (viewers->wake < 0)
         return fl_fail(error, -EIO, "cannot make an eventfd: %s", strerror(errno));
 
-    for (int i = 0; i < daemon->config->outputs.count; i++) {
-        const struct fl_endpoint *endpoint = &daemon->config->outputs.each[i];
+    for (struct fl_port *port = ports; port < ports + context->config->outputs.count; port++) {
+        const struct fl_endpoint *endpoint = port->socket.endpoint;
         if (endpoint->lossless)
             continue;
-        const int rc =
-            fl_daemon_open_port(daemon, i, ZMQ_XPUB, fl_budget_queue(daemon, endpoint), error);
-        if (rc < 0)
-            return rc;
         viewers->subscribers[viewers->count] = (struct fl_subscribers){
-            &daemon->ports[i], &daemon->ledger,
-            endpoint->queue ? SIZE_MAX : (size_t)daemon->config->queue_bytes};
-        viewers->ports[viewers->count++] = &daemon->ports[i];
+            port, context->ledger,
+            endpoint->queue ? SIZE_MAX : (size_t)context->config->queue_bytes};
+        viewers->ports[viewers->count++] = port;
+        viewers->sink.pictures |= 1U << port->picture;
     }
+    fl_sinks_add(sinks, &viewers->sink);
     if (viewers->count == 0)
         return 0;
-    fl_pool_extend(daemon->results, FL_VIEWER_LOANS);
+    fl_pool_extend(context->results, MOST_LOANS);
     return fl_thread_start(&viewers->thread, "fl-viewers", run, viewers, error);
 }
 

@@ -1,6 +1,6 @@
 #include "daemon/pipeline/consumer.h"
 
-#include "daemon/daemon.h"
+#include "daemon/shutdown.h"
 
 enum {
     MAX_QUEUED = 2 * FL_MAX_SLOTS

@@ -3,16 +3,15 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "daemon/daemon.h"
 #include "daemon/pipeline/consumer.h"
+#include "daemon/shutdown.h"
 #include "streams/nvtx.h"
 
 struct fl_egress {
-    struct fl_daemon *daemon;
-    unsigned carried; /* a bit for each picture that some output carries */
+    struct fl_egress_context context;
 
-    /* With --regulation, frames are finished on a thread ahead of the one that sends them, so that
-     * no request waits for the reader of an earlier picture. */
+    /* With `on_finished`, one thread finishes frames and another sends them, so that the
+     * generator's request never waits for the reader of an earlier result. */
     struct fl_consumer finisher, sender;
 
     struct fl_regulator regulators[FL_MAX_HISTORIES]; /* of the thread that finishes frames */
@@ -24,7 +23,7 @@ struct fl_egress {
 
 void fl_egress_put(struct fl_egress *egress, struct fl_message *message)
 {
-    fl_consumer_put(egress->daemon->regulation ? &egress->finisher : &egress->sender, message);
+    fl_consumer_put(egress->context.on_finished ? &egress->finisher : &egress->sender, message);
 }
 
 /* In this order, so that a message cannot slip from one to the other unseen. */
@@ -46,39 +45,30 @@ static void advise(struct fl_egress *egress, struct fl_message *frame)
 
 static void finish(struct fl_egress *egress, struct fl_message *frame)
 {
-    struct fl_daemon *daemon = egress->daemon;
+    const struct fl_egress_context *context = &egress->context;
     struct fl_error fault;
     fl_nvtx_begin("finish", frame->header.frame.value);
-    if (fl_pipeline_finish(daemon->pipeline, &frame->task, &fault) < 0)
-        fl_ledger_abandon(&daemon->ledger, &fault);
+    if (fl_pipeline_finish(context->pipeline, &frame->task, &fault) < 0)
+        fl_ledger_abandon(context->ledger, &fault);
     fl_nvtx_end();
     frame->transit.finished_ns = fl_now_ns();
     frame->freshness.age_ns = frame->transit.finished_ns - frame->received_ns + frame->queued_ns;
     advise(egress, frame);
-    if (daemon->regulation)
-        fl_regulation_send(daemon->regulation, frame);
+    if (context->on_finished)
+        context->on_finished(context->observer, frame);
     for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
         if (frame->captures[kind])
             frame->captures[kind]->finished++;
 }
 
-static void finish_message(void *context, struct fl_message *message)
+static void finish_message(void *self, struct fl_message *message)
 {
-    struct fl_egress *egress = context;
+    struct fl_egress *egress = self;
     if (!message)
         return;
     if (message->header.kind == FL_MESSAGE_FRAME)
         finish(egress, message);
     fl_consumer_put(&egress->sender, message);
-}
-
-/* Those who seldom wait come first. Returns false if the daemon stopped before all had theirs. */
-static bool publish(const struct fl_daemon *daemon, const struct fl_result results[FL_MAX_PICTURES])
-{
-    bool all = fl_viewers_publish(daemon->viewers, results);
-    if (daemon->ring)
-        all &= fl_ring_publish(daemon->ring, &results[0]);
-    return fl_outputs_publish(daemon->outputs, results) && all;
 }
 
 static struct fl_frame_record record_of(const struct fl_message *frame, int64_t seq)
@@ -97,7 +87,7 @@ static struct fl_frame_record record_of(const struct fl_message *frame, int64_t 
 
 static void send_frame(struct fl_egress *egress, struct fl_message *frame)
 {
-    struct fl_daemon *daemon = egress->daemon;
+    const struct fl_egress_context *context = &egress->context;
     const struct fl_task *task = &frame->task;
     const struct fl_program *program = task->plan->program;
 
@@ -109,42 +99,46 @@ static void send_frame(struct fl_egress *egress, struct fl_message *frame)
         .uncalibrated = !program->calibrated,
     };
 
-    struct fl_result results[FL_MAX_PICTURES];
+    /* Without an initializer, which would clear the results that no sink reads. */
+    struct fl_delivery delivery;
+    delivery.message = frame;
+    delivery.seq = egress->seq++;
+    delivery.record = &record;
+    struct fl_result *results = delivery.results;
     for (int picture = 0; picture < program->picture_count; picture++) {
-        if (!(egress->carried >> picture & 1))
+        if (!(context->sinks->pictures >> picture & 1))
             continue;
         results[picture] =
-            fl_result_of_frame(egress->headers[picture], frame, picture, egress->seq, &record);
+            fl_result_of_frame(egress->headers[picture], frame, picture, delivery.seq, &record);
         outcome.pixels += fl_shape_pixels(program->pictures[picture].shape);
         outcome.clipped += task->clipped_in[picture];
         outcome.held = results[picture].held;
     }
-    const struct fl_passage passage = {frame, egress->seq++, &record};
 
     /* Before it is published, so that whoever has a result finds it in the timing. */
-    fl_timeline_add(daemon->timeline, &record, &task->times);
+    fl_timeline_add(context->timeline, &record, &task->times);
     if (task->step_ns)
-        fl_passes_add(daemon->passes, task->plan, task->step_ns);
+        fl_passes_add(context->passes, task->plan, task->step_ns);
     if (task->preview)
-        fl_sampler_fill(&daemon->sampler, frame, passage.seq, &record);
-    if (!publish(daemon, results)) {
-        fl_ledger_lost(&daemon->ledger, FL_DROPPED_SHUTDOWN, &frame->header, FL_STOPPING);
+        fl_sampler_fill(context->sampler, frame, delivery.seq, &record);
+    if (!fl_sinks_put(context->sinks, &delivery, false)) {
+        fl_ledger_lost(context->ledger, FL_DROPPED_SHUTDOWN, &frame->header, FL_STOPPING);
         return;
     }
 
-    const double deadline_ns = daemon->deadline_ms * FL_NS_PER_MS;
+    const double deadline_ns = *context->deadline_ms * FL_NS_PER_MS;
     outcome.missed_deadline =
         deadline_ns > 0 && (double)(fl_now_ns() - frame->received_ns) > deadline_ns;
-    /* Behind the outputs, whose latency it must not add to, and still in flight for a drain. */
-    fl_recorder_put(daemon->recorder, passage);
+    /* The frame is still in flight meanwhile, so that a drain waits for it. */
+    fl_sinks_put(context->sinks, &delivery, true);
     outcome.sent_ns = fl_now_ns();
-    fl_timeline_sent(daemon->timeline, outcome.sent_ns);
-    fl_ledger_processed(&daemon->ledger, &outcome);
+    fl_timeline_sent(context->timeline, outcome.sent_ns);
+    fl_ledger_processed(context->ledger, &outcome);
 }
 
 static void deliver(struct fl_egress *egress, struct fl_message *frame)
 {
-    if (!egress->daemon->regulation)
+    if (!egress->context.on_finished)
         finish(egress, frame);
     fl_nvtx_begin("send", frame->header.frame.value);
     send_frame(egress, frame);
@@ -153,20 +147,20 @@ static void deliver(struct fl_egress *egress, struct fl_message *frame)
 
 static void send_end(struct fl_egress *egress, const struct fl_message *end)
 {
-    struct fl_result results[FL_MAX_PICTURES] = {
-        fl_result_of_end(egress->headers[0], end, egress->seq)};
+    struct fl_delivery delivery = {
+        end, egress->seq, .results = {fl_result_of_end(egress->headers[0], end, egress->seq)}};
     for (int picture = 1; picture < FL_MAX_PICTURES; picture++)
-        results[picture] = results[0];
-    publish(egress->daemon, results);
-    fl_recorder_put(egress->daemon->recorder, (struct fl_passage){end, egress->seq});
-    fl_ledger_ended(&egress->daemon->ledger);
+        delivery.results[picture] = delivery.results[0];
+    fl_sinks_put(egress->context.sinks, &delivery, false);
+    fl_sinks_put(egress->context.sinks, &delivery, true);
+    fl_ledger_ended(egress->context.ledger);
 }
 
-static void send_message(void *context, struct fl_message *message)
+static void send_message(void *self, struct fl_message *message)
 {
-    struct fl_egress *egress = context;
+    struct fl_egress *egress = self;
     if (!message)
-        fl_outputs_tend(egress->daemon->outputs);
+        fl_sinks_idle(egress->context.sinks);
     else if (message->header.kind == FL_MESSAGE_FRAME)
         deliver(egress, message);
     else
@@ -174,19 +168,17 @@ static void send_message(void *context, struct fl_message *message)
     fl_message_destroy(message);
 }
 
-int fl_egress_start(struct fl_egress **out, struct fl_daemon *daemon, struct fl_error *error)
+int fl_egress_start(struct fl_egress **out, const struct fl_egress_context *context,
+                    struct fl_error *error)
 {
     struct fl_egress *egress = *out = calloc(1, sizeof *egress);
     if (!egress)
         return fl_fail(error, -ENOMEM, "no memory for the egress");
-    egress->daemon = daemon;
-    egress->carried = daemon->ring != NULL;
-    for (int i = 0; i < daemon->config->outputs.count; i++)
-        egress->carried |= 1U << daemon->ports[i].picture;
+    egress->context = *context;
 
-    const bool spin = daemon->config->spin;
+    const bool spin = context->spin;
     int rc = fl_consumer_start(&egress->sender, "fl-egress", send_message, egress, spin, error);
-    if (rc == 0 && daemon->regulation)
+    if (rc == 0 && context->on_finished)
         rc = fl_consumer_start(&egress->finisher, "fl-regulation", finish_message, egress, spin,
                                error);
     return rc;

@@ -204,25 +204,6 @@ struct fl_message *fl_intake_admit(struct fl_intake *intake, const struct fl_hea
     return frame;
 }
 
-struct fl_message *fl_intake_judge(struct fl_intake *intake, const struct fl_arrival *arrival)
-{
-    const struct fl_dialect_reader reader = {FL_FORMAT_NATIVE, "",
-                                             (size_t)intake->config->max_frame_bytes};
-    const struct fl_parts parts = {
-        arrival->parts, {{arrival->header, arrival->header_length}, {NULL, arrival->pixel_bytes}}};
-    struct fl_reading reading;
-    struct fl_error why;
-
-    int rc = fl_dialect_read(&reader, &parts, &reading, &why);
-    if (rc == 0 && reading.header.kind == FL_MESSAGE_END)
-        fl_intake_end(intake, &reading.header, arrival->origin);
-    if (rc == 0 && reading.header.kind != FL_MESSAGE_FRAME)
-        return NULL;
-    if (rc == 0 && reading.pixels.codec != FL_CODEC_NONE)
-        rc = fl_fail(&why, -EINVAL, "the pixels in a cell of the ring cannot be compressed");
-    return fl_intake_admit(intake, &reading.header, arrival->origin, rc, &why);
-}
-
 /* A full window is no reason to give up while an input has yet to show what it has: the others
  * are merely ahead, and run out of buffers until it catches up. Dropping inputs do not. */
 static bool window_has_overflowed(const struct fl_intake *intake)

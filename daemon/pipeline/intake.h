@@ -12,15 +12,6 @@
 
 struct fl_intake;
 
-/* A message of the ring, before it is understood. */
-struct fl_arrival {
-    struct fl_origin origin;
-    const char *header;
-    size_t header_length;
-    size_t parts;
-    size_t pixel_bytes; /* of the second part */
-};
-
 int fl_intake_create(struct fl_intake **out, const struct fl_config *config,
                      struct fl_ledger *ledger, struct fl_error *error);
 void fl_intake_destroy(struct fl_intake *intake);
@@ -35,8 +26,6 @@ struct fl_message *fl_intake_admit(struct fl_intake *intake, const struct fl_hea
                                    struct fl_origin origin, int fault, struct fl_error *why);
 void fl_intake_end(struct fl_intake *intake, const struct fl_header *header,
                    struct fl_origin origin);
-/* Reads a header of ours, and does the one or the other. */
-struct fl_message *fl_intake_judge(struct fl_intake *intake, const struct fl_arrival *arrival);
 void fl_intake_put(struct fl_intake *intake, struct fl_message *frame);
 void fl_intake_lose(struct fl_intake *intake, struct fl_message *frame, enum fl_loss loss,
                     const char *reason);

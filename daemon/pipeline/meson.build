@@ -9,5 +9,7 @@ daemon_sources += files(
   'pump.c',
   'result.c',
   'sampler.c',
+  'sink.c',
+  'source.c',
   'spec.c',
 )

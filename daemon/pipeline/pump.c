@@ -3,14 +3,14 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "daemon/daemon.h"
 #include "daemon/pipeline/histories.h"
 #include "daemon/pipeline/spec.h"
+#include "daemon/shutdown.h"
 #include "streams/nvtx.h"
 #include "streams/warm_up.h"
 
 struct fl_pump {
-    struct fl_daemon *daemon;
+    struct fl_pump_context context;
     struct fl_thread thread;
 
     /* The thread's. */
@@ -22,8 +22,7 @@ struct fl_pump {
     struct fl_settings *offered_settings;
     struct fl_plan *offered_plan;
     struct fl_capture *captures[FL_CAPTURE_KINDS];
-    struct fl_frame_spec
-        spec; /* of the last plan that it made or used; only this thread writes it */
+    struct fl_frame_spec spec; /* of the last plan used; only the pump writes it */
 };
 
 void fl_pump_offer(struct fl_pump *pump, struct fl_settings *settings, struct fl_plan *plan)
@@ -84,10 +83,10 @@ static void take_offer(struct fl_pump *pump)
 }
 
 /* Returns 0, or -ECANCELED when the daemon stops. */
-static int await_slots(const struct fl_daemon *daemon, bool all)
+static int await_slots(const struct fl_pump_context *context, bool all)
 {
-    while (!daemon->stopping)
-        if (fl_pipeline_wait(daemon->pipeline, all, fl_now_ns() + FL_TICK_NS))
+    while (!*context->stopping)
+        if (fl_pipeline_wait(context->pipeline, all, fl_now_ns() + FL_TICK_NS))
             return 0;
     return -ECANCELED;
 }
@@ -113,9 +112,9 @@ static int plan_for(struct fl_pump *pump, const struct fl_header *header, struct
     int rc = fl_calibration_fits(&pump->settings->recipe.calibration, spec.shape, error);
     /* Or frames of ever new shapes would each keep a plan's memory. */
     if (rc == 0)
-        rc = await_slots(pump->daemon, true);
+        rc = await_slots(&pump->context, true);
     if (rc == 0)
-        rc = fl_plan_for_spec(&plan, pump->settings, spec, pump->daemon->memory, error);
+        rc = fl_plan_for_spec(&plan, pump->settings, spec, pump->context.memory, error);
     if (rc == 0) {
         fl_plan_release(pump->plan);
         pump->plan = plan;
@@ -124,24 +123,25 @@ static int plan_for(struct fl_pump *pump, const struct fl_header *header, struct
     return rc;
 }
 
-static int await_result_buffer(const struct fl_daemon *daemon, struct fl_task *task,
+static int await_result_buffer(const struct fl_pump_context *context, struct fl_task *task,
                                struct fl_error *error)
 {
     int rc = -EAGAIN;
-    while (rc == -EAGAIN && !daemon->stopping)
-        rc = fl_pool_take(daemon->results, fl_result_bytes(task->plan), fl_now_ns() + FL_TICK_NS,
+    while (rc == -EAGAIN && !*context->stopping)
+        rc = fl_pool_take(context->results, fl_result_bytes(task->plan), fl_now_ns() + FL_TICK_NS,
                           &task->result, error);
     return rc == -EAGAIN ? -ECANCELED : rc;
 }
 
-static int launch(struct fl_daemon *daemon, struct fl_message *frame, struct fl_error *error)
+static int launch(const struct fl_pump_context *context, struct fl_message *frame,
+                  struct fl_error *error)
 {
     fl_nvtx_begin("submit", frame->header.frame.value);
     frame->transit.submitted_ns = fl_now_ns();
-    frame->task.preview = fl_sampler_take(&daemon->sampler);
-    const int rc = fl_pipeline_submit(daemon->pipeline, &frame->task, error);
+    frame->task.preview = fl_sampler_take(context->sampler);
+    const int rc = fl_pipeline_submit(context->pipeline, &frame->task, error);
     if (rc < 0 && frame->task.preview)
-        fl_sampler_give_back(&daemon->sampler);
+        fl_sampler_give_back(context->sampler);
     frame->transit.launched_ns = fl_now_ns();
     fl_nvtx_end();
     return rc;
@@ -151,7 +151,7 @@ static int submit(struct fl_pump *pump, struct fl_message *frame, struct fl_erro
 {
     struct fl_task *task = &frame->task;
     join_captures(pump, frame);
-    int rc = await_slots(pump->daemon, false);
+    int rc = await_slots(&pump->context, false);
     if (rc == 0)
         rc = plan_for(pump, &frame->header, error);
     if (rc < 0)
@@ -161,15 +161,15 @@ static int submit(struct fl_pump *pump, struct fl_message *frame, struct fl_erro
     FL_TRY(fl_histories_relate(&pump->histories, frame, error));
     for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
         if (frame->captures[kind])
-            fl_capture_take(frame->captures[kind], &frame->header, task, pump->daemon->memory);
-    task->step_ns = fl_passes_stopwatch(pump->daemon->passes, task->plan);
-    rc = await_result_buffer(pump->daemon, task, error);
+            fl_capture_take(frame->captures[kind], &frame->header, task, pump->context.memory);
+    task->step_ns = fl_passes_stopwatch(pump->context.passes, task->plan);
+    rc = await_result_buffer(&pump->context, task, error);
     if (rc == 0)
-        rc = launch(pump->daemon, frame, error);
+        rc = launch(&pump->context, frame, error);
     if (rc < 0)
         return rc;
 
-    fl_coverage_note(&pump->daemon->coverage, task->plan->program, task->lost);
+    fl_coverage_note(pump->context.coverage, task->plan->program, task->lost);
     fl_histories_note(&pump->histories, frame);
     return 0;
 }
@@ -178,7 +178,7 @@ static void lose(struct fl_pump *pump, struct fl_message *frame, int rc,
                  const struct fl_error *error)
 {
     if (rc == -EIO)
-        fl_ledger_abandon(&pump->daemon->ledger, error);
+        fl_ledger_abandon(pump->context.ledger, error);
     for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
         if (frame->captures[kind])
             fl_capture_fail(frame->captures[kind], rc, error);
@@ -187,32 +187,32 @@ static void lose(struct fl_pump *pump, struct fl_message *frame, int rc,
                               : rc == -EUSERS  ? FL_REJECTED_HEADER
                               : rc == -EINVAL  ? FL_REJECTED_CALIBRATION
                                                : FL_DROPPED_MEMORY;
-    fl_intake_lose_taken(pump->daemon->intake, frame, loss,
+    fl_intake_lose_taken(pump->context.intake, frame, loss,
                          rc == -ECANCELED ? FL_STOPPING : error->text);
 }
 
 static void end_series(struct fl_pump *pump, const struct fl_message *end)
 {
-    fl_ledger_series(&pump->daemon->ledger, &end->header, end->tally);
+    fl_ledger_series(pump->context.ledger, &end->header, end->tally);
     fl_histories_end(&pump->histories, end);
 }
 
-static void warm_up(void *context)
+static void warm_up(void *argument)
 {
-    struct fl_daemon *daemon = context;
+    const struct fl_pump_context *context = argument;
     struct fl_error fault;
-    const bool idle = fl_pipeline_wait(daemon->pipeline, true, 0);
-    if (idle && fl_warm_up_run(daemon->warm_up, &fault) == -EIO)
-        fl_ledger_abandon(&daemon->ledger, &fault);
+    const bool idle = fl_pipeline_wait(context->pipeline, true, 0);
+    if (idle && fl_warm_up_run(context->warm_up, &fault) == -EIO)
+        fl_ledger_abandon(context->ledger, &fault);
 }
 
-static void *run(void *context)
+static void *run(void *self)
 {
-    struct fl_pump *pump = context;
+    struct fl_pump *pump = self;
     struct fl_error error = {FL_STOPPING};
     struct fl_message *message;
 
-    while ((message = fl_intake_next(pump->daemon->intake, warm_up, pump->daemon))) {
+    while ((message = fl_intake_next(pump->context.intake, warm_up, &pump->context))) {
         int rc = 0;
         if (message->header.kind == FL_MESSAGE_END)
             end_series(pump, message);
@@ -220,21 +220,23 @@ static void *run(void *context)
             rc = submit(pump, message, &error);
 
         if (rc == 0)
-            fl_egress_put(pump->daemon->egress, message);
+            fl_egress_put(pump->context.egress, message);
         else
             lose(pump, message, rc, &error);
     }
     return NULL;
 }
 
-int fl_pump_start(struct fl_pump **out, struct fl_daemon *daemon, struct fl_error *error)
+int fl_pump_start(struct fl_pump **out, const struct fl_pump_context *context,
+                  struct fl_settings *settings, struct fl_plan *plan, struct fl_error *error)
 {
     struct fl_pump *pump = *out = calloc(1, sizeof *pump);
     if (!pump)
         return fl_fail(error, -ENOMEM, "no memory for the pump");
-    pump->daemon = daemon;
+    pump->context = *context;
     pump->spec.dtype = FL_USUAL_DTYPE;
-    pump->settings = fl_settings_hold(daemon->settings);
+    pump->settings = fl_settings_hold(settings);
+    pump->plan = plan ? fl_plan_hold(plan) : NULL;
     fl_monitor_init(&pump->monitor, false);
     return fl_thread_start(&pump->thread, "fl-pump", run, pump, error);
 }

@@ -3,12 +3,30 @@
 #ifndef FL_DAEMON_PIPELINE_PUMP_H
 #define FL_DAEMON_PIPELINE_PUMP_H
 
-#include "daemon/pipeline/capture.h"
+#include "daemon/accounting/coverage.h"
+#include "daemon/pipeline/egress.h"
+#include "daemon/pipeline/intake.h"
 
-struct fl_daemon;
+/* What the pump is made with. All of it outlasts the pump. */
+struct fl_pump_context {
+    struct fl_intake *intake;
+    struct fl_memory *memory;
+    struct fl_pipeline *pipeline;
+    struct fl_warm_up *warm_up;
+    struct fl_pool *results;
+    struct fl_egress *egress;
+    struct fl_ledger *ledger;
+    struct fl_coverage *coverage;
+    struct fl_passes *passes;
+    struct fl_sampler *sampler;
+    const _Atomic bool *stopping; /* once it is set, frames are dropped instead of submitted */
+};
+
 struct fl_pump;
 
-int fl_pump_start(struct fl_pump **out, struct fl_daemon *daemon, struct fl_error *error);
+/* `settings` and `plan` are as for fl_pump_offer(). */
+int fl_pump_start(struct fl_pump **out, const struct fl_pump_context *context,
+                  struct fl_settings *settings, struct fl_plan *plan, struct fl_error *error);
 /* The intake must be closed. */
 void fl_pump_stop(struct fl_pump *pump);
 

@@ -47,14 +47,14 @@ struct draft {
     char headers[FL_TRACKS][FL_MAX_RESULT_HEADER_BYTES];
 };
 
-static void draft_frame(struct draft *draft, struct fl_passage passage, unsigned tracks)
+static void draft_frame(struct draft *draft, const struct fl_delivery *delivery, unsigned tracks)
 {
-    const struct fl_message *frame = passage.message;
+    const struct fl_message *frame = delivery->message;
     const struct fl_header *header = &frame->header;
     const struct fl_task *task = &frame->task;
     const struct fl_picture *picture = &task->plan->program->pictures[0];
-    const struct fl_result result =
-        fl_result_of_frame(draft->headers[FL_TRACK_RESULTS], frame, 0, passage.seq, passage.record);
+    const struct fl_result result = fl_result_of_frame(draft->headers[FL_TRACK_RESULTS], frame, 0,
+                                                       delivery->seq, delivery->record);
     draft->gatherer.reporter =
         (struct fl_reporter){gather_number, pass_word, pass_list, gather_flag, frame->advice};
     fl_program_report(task->plan->program, (const struct fl_tally *)task->result->data,
@@ -68,7 +68,7 @@ static void draft_frame(struct draft *draft, struct fl_passage passage, unsigned
                 [FL_TAKE_FRAME] = header->frame.present ? header->frame.value : -1,
                 [FL_TAKE_TIME_NS] = header->time_ns.present ? header->time_ns.value : -1,
                 [FL_TAKE_RECEIVED_NS] = fl_date_ns() - (fl_now_ns() - frame->received_ns),
-                [FL_TAKE_SEQ] = passage.seq,
+                [FL_TAKE_SEQ] = delivery->seq,
                 [FL_TAKE_GENERATION] = task->plan->settings->generation,
                 [FL_TAKE_LOST] = task->lost,
                 [FL_TAKE_CLIPPED] = task->clipped,
@@ -77,7 +77,7 @@ static void draft_frame(struct draft *draft, struct fl_passage passage, unsigned
         .figure_count = draft->gatherer.count,
     };
     if (tracks >> FL_TRACK_RESULTS & 1)
-        draft->take.images[FL_TRACK_RESULTS].pixels = result.buffer->data + result.offset;
+        draft->take.images[FL_TRACK_RESULTS].pixels = fl_result_pixels(&result);
     if (tracks >> FL_TRACK_RAW & 1) {
         struct fl_text text = fl_text_over(draft->headers[FL_TRACK_RAW], sizeof *draft->headers);
         (void)fl_header_open(&text, header); /* cannot refuse names that it has parsed */
@@ -106,17 +106,17 @@ static size_t stow_images(char *room, size_t used, struct fl_take *take)
     return used;
 }
 
-struct fl_entry *fl_entry_create(struct fl_passage passage, unsigned tracks,
+struct fl_entry *fl_entry_create(const struct fl_delivery *delivery, unsigned tracks,
                                  const struct fl_set_label *label)
 {
     struct draft draft;
     draft.gatherer.count = 0;
-    if (passage.record)
-        draft_frame(&draft, passage, tracks);
+    if (delivery->record)
+        draft_frame(&draft, delivery, tracks);
     else
         draft.take = (struct fl_take){
             .images[FL_TRACK_RESULTS].header =
-                fl_result_of_end(draft.headers[0], passage.message, passage.seq).header};
+                fl_result_of_end(draft.headers[0], delivery->message, delivery->seq).header};
 
     const size_t figure_bytes = draft.gatherer.count * sizeof(struct fl_figure);
     const size_t bytes = stow_images(NULL, sizeof(struct fl_entry) + figure_bytes, &draft.take);
@@ -124,10 +124,10 @@ struct fl_entry *fl_entry_create(struct fl_passage passage, unsigned tracks,
     if (!entry)
         return NULL;
     *entry = (struct fl_entry){
-        1,      bytes,     passage.message->lost_before, passage.message->missed_as, NULL,
+        1,      bytes,     delivery->message->lost_before, delivery->message->missed_as, NULL,
         *label, draft.take};
-    if (passage.record)
-        entry->settings = fl_settings_hold(passage.message->task.plan->settings);
+    if (delivery->record)
+        entry->settings = fl_settings_hold(delivery->message->task.plan->settings);
     entry->take.figures = memcpy(entry->figures, draft.gatherer.figures, figure_bytes);
     stow_images((char *)entry, sizeof *entry + figure_bytes, &entry->take);
     return entry;

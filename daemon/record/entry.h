@@ -4,7 +4,7 @@
 #define FL_DAEMON_RECORD_ENTRY_H
 
 #include "daemon/calibration/set.h"
-#include "daemon/pipeline/message.h"
+#include "daemon/pipeline/sink.h"
 #include "proto/recording/writer.h"
 
 struct fl_entry {
@@ -14,18 +14,11 @@ struct fl_entry {
     struct fl_settings *settings;    /* NULL for an end, whose header is that of the results */
     struct fl_set_label label;
     struct fl_take take;
-    struct fl_figure figures[]; /* and behind them, what else `take` points to */
-};
-
-/* A message that the outputs have had. */
-struct fl_passage {
-    const struct fl_message *message;
-    int64_t seq;
-    const struct fl_frame_record *record; /* NULL for an end */
+    struct fl_figure figures[]; /* and after them, what else `take` points to */
 };
 
 /* Copies the pixels of these tracks. Returns NULL without memory. */
-struct fl_entry *fl_entry_create(struct fl_passage passage, unsigned tracks,
+struct fl_entry *fl_entry_create(const struct fl_delivery *delivery, unsigned tracks,
                                  const struct fl_set_label *label);
 void fl_entry_release(struct fl_entry *entry);
 

@@ -15,6 +15,7 @@ enum {
 };
 
 struct fl_recorder {
+    struct fl_sink sink;
     const struct fl_config *config;
     char directory[PATH_MAX];
     _Atomic bool copies;
@@ -60,50 +61,21 @@ static int make_absolute(char out[PATH_MAX], const char *path, struct fl_error *
     return text.cut ? fl_fail(error, -ENAMETOOLONG, "the path is too long") : 0;
 }
 
-int fl_recorder_create(struct fl_recorder **out, const struct fl_config *config,
-                       struct fl_error *error)
-{
-    if (!config->record_dir)
-        return 0;
-    struct fl_recorder *recorder = *out = calloc(1, sizeof *recorder);
-    if (!recorder)
-        return fl_fail(error, -ENOMEM, "no memory for the recorder");
-    recorder->config = config;
-    recorder->copies = config->record_last > 0;
-    fl_monitor_init(&recorder->monitor, false);
-
-    int rc = config->check ? 0 : fl_make_directories(config->record_dir, 0770, error);
-    if (rc == 0)
-        rc = check_directory(config->record_dir, config->check, error);
-    if (rc == 0)
-        rc = make_absolute(recorder->directory, config->record_dir, error);
-    return rc < 0 ? fl_fail_in(error, rc, "--record-dir") : 0;
-}
-
-void fl_recorder_destroy(struct fl_recorder *recorder)
-{
-    if (!recorder)
-        return;
-    fl_entries_clear(&recorder->memory);
-    fl_monitor_destroy(&recorder->monitor);
-    free(recorder);
-}
-
 const char *fl_recorder_directory(const struct fl_recorder *recorder)
 {
     return recorder->directory;
 }
 
-size_t fl_recorder_budget(const struct fl_recorder *recorder, size_t entry_bytes)
+static void add_footprint(struct fl_sink *sink, struct fl_footprint *footprint)
 {
-    if (!recorder)
-        return 0;
+    const struct fl_recorder *recorder = (struct fl_recorder *)sink;
+    const size_t entry_bytes = footprint->frame_bytes + footprint->result_bytes;
     /* Beside what waits, each file has a frame being compressed, and one is being copied. */
     const size_t file = 3 * entry_bytes + LIBRARY_BYTES;
     const size_t backlog = FL_MAX((size_t)recorder->config->record_backlog, entry_bytes);
     /* The memory fills again while what it had is being saved. */
     const size_t last = (size_t)recorder->config->record_last;
-    return backlog + file + (last ? 2 * FL_MAX(last, entry_bytes) + file : 0);
+    footprint->recording += backlog + file + (last ? 2 * FL_MAX(last, entry_bytes) + file : 0);
 }
 
 void fl_recorder_label(struct fl_recorder *recorder, int64_t generation,
@@ -159,30 +131,32 @@ static void remember(struct fl_recorder *recorder, struct fl_entry *entry)
     fl_monitor_leave(&recorder->monitor);
 }
 
-void fl_recorder_put(struct fl_recorder *recorder, struct fl_passage passage)
+static bool put(struct fl_sink *sink, const struct fl_delivery *delivery)
 {
-    if (!recorder || !recorder->copies)
-        return;
+    struct fl_recorder *recorder = (struct fl_recorder *)sink;
+    if (!recorder->copies)
+        return true;
     const struct fl_config *config = recorder->config;
     struct fl_recording *recording = NULL;
 
     fl_monitor_enter(&recorder->monitor);
-    if (recorder->recording && passage.message->received_ns >= recorder->since_ns) {
+    if (recorder->recording && delivery->message->received_ns >= recorder->since_ns) {
         recording = fl_recording_hold(recorder->recording);
         recorder->since_ns = 0;
     }
-    const struct fl_set_label label = label_of(recorder, passage.message->task.plan);
+    const struct fl_set_label label = label_of(recorder, delivery->message->task.plan);
     fl_monitor_leave(&recorder->monitor);
 
     const unsigned tracks = (recording ? fl_recording_order(recording)->form.tracks : 0) |
                             (config->record_last ? fl_tracks_of(config->record_last_keeps) : 0);
-    struct fl_entry *entry = tracks ? fl_entry_create(passage, tracks, &label) : NULL;
+    struct fl_entry *entry = tracks ? fl_entry_create(delivery, tracks, &label) : NULL;
     if (config->record_last)
         remember(recorder, entry);
     if (recording)
         fl_recording_put(recording, entry);
     fl_entry_release(entry);
     fl_recording_release(recording);
+    return true;
 }
 
 bool fl_recorder_recall(struct fl_recorder *recorder, int64_t frames, struct fl_entries *entries)
@@ -206,4 +180,41 @@ struct fl_entries fl_recorder_memory(struct fl_recorder *recorder)
     const struct fl_entries memory = recorder->memory;
     fl_monitor_leave(&recorder->monitor);
     return memory;
+}
+
+static void add_demand(struct fl_sink *sink, struct fl_demand *demand)
+{
+    if (((struct fl_recorder *)sink)->copies)
+        demand->pictures[FL_CODEC_NONE] |= 1;
+}
+
+int fl_recorder_create(struct fl_recorder **out, const struct fl_config *config,
+                       struct fl_sinks *sinks, struct fl_error *error)
+{
+    if (!config->record_dir)
+        return 0;
+    struct fl_recorder *recorder = *out = calloc(1, sizeof *recorder);
+    if (!recorder)
+        return fl_fail(error, -ENOMEM, "no memory for the recorder");
+    recorder->sink = (struct fl_sink){put, NULL, add_demand, add_footprint, .is_storage = true};
+    fl_sinks_add(sinks, &recorder->sink);
+    recorder->config = config;
+    recorder->copies = config->record_last > 0;
+    fl_monitor_init(&recorder->monitor, false);
+
+    int rc = config->check ? 0 : fl_make_directories(config->record_dir, 0770, error);
+    if (rc == 0)
+        rc = check_directory(config->record_dir, config->check, error);
+    if (rc == 0)
+        rc = make_absolute(recorder->directory, config->record_dir, error);
+    return rc < 0 ? fl_fail_in(error, rc, "--record-dir") : 0;
+}
+
+void fl_recorder_destroy(struct fl_recorder *recorder)
+{
+    if (!recorder)
+        return;
+    fl_entries_clear(&recorder->memory);
+    fl_monitor_destroy(&recorder->monitor);
+    free(recorder);
 }

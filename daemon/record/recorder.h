@@ -1,5 +1,6 @@
-/* Where recordings meet the frame path: it copies what passes for the recording in progress, and
- * for the memory of the last frames. With neither, a frame costs it one look at a flag. */
+/* The sink that copies frames for the recording in progress, and for the memory of the last frames.
+ * With neither, a frame costs it one look at a flag. It waits while the recording's backlog is
+ * full. */
 #ifndef FL_DAEMON_RECORD_RECORDER_H
 #define FL_DAEMON_RECORD_RECORDER_H
 
@@ -7,22 +8,16 @@
 
 struct fl_recorder;
 
-/* Makes the record directory if need be; with --check, only sees that it could. Leaves `*out` NULL
- * without --record-dir. */
+/* Makes the record directory if need be; with --check, only sees that it could. Adds itself to the
+ * sinks. Leaves `*out` NULL without --record-dir. */
 int fl_recorder_create(struct fl_recorder **out, const struct fl_config *config,
-                       struct fl_error *error);
+                       struct fl_sinks *sinks, struct fl_error *error);
 void fl_recorder_destroy(struct fl_recorder *recorder);
 
-/* Waits while the recording's backlog is full. Egress thread.
- * Here and in the next two, `recorder` may be NULL. */
-void fl_recorder_put(struct fl_recorder *recorder, struct fl_passage passage);
-
-/* Tells which set the frames of this generation and later ones are corrected with. */
+/* Tells which set the frames of this generation and later ones are corrected with. `recorder` may
+ * be NULL. */
 void fl_recorder_label(struct fl_recorder *recorder, int64_t generation,
                        const struct fl_set_label *label);
-
-/* The most memory that recording takes, when a frame and its result have `entry_bytes`. */
-size_t fl_recorder_budget(const struct fl_recorder *recorder, size_t entry_bytes);
 
 /* Absolute. */
 const char *fl_recorder_directory(const struct fl_recorder *recorder);

@@ -2,11 +2,13 @@
 #ifndef FL_DAEMON_RING_PEER_H
 #define FL_DAEMON_RING_PEER_H
 
-#include "daemon/daemon.h"
+#include "daemon/ring/ring.h"
+#include "daemon/sockets/path_lock.h"
 #include "proto/wire/ring.h"
 
 enum {
-    FL_RING_MAX_PEERS = 16
+    FL_RING_MAX_PEERS = 16,
+    FL_RING_READER_CELLS = 4, /* unless it asks for another number */
 };
 
 /* A cell as a peer sees it. It is the peer's while it has a ticket. */
@@ -42,7 +44,12 @@ struct fl_peer {
 };
 
 struct fl_ring {
-    struct fl_daemon *daemon;
+    struct fl_sink sink;     /* for its readers */
+    struct fl_source source; /* for its producers */
+    struct fl_source_context context;
+    struct fl_pool *results;
+    _Atomic bool refusing; /* new frames */
+    _Atomic int readers;   /* for those who take no lock */
     int listener;
     struct fl_path_lock path_lock;
 
@@ -57,6 +64,9 @@ struct fl_ring {
 int fl_producer_serve(struct fl_peer *peer, struct fl_ring_descriptor hello,
                       struct fl_error *error);
 int fl_reader_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, struct fl_error *error);
+
+/* The sink's `put`. */
+bool fl_readers_put(struct fl_sink *sink, const struct fl_delivery *delivery);
 
 /* Never waits. */
 int fl_peer_send(const struct fl_peer *peer, struct fl_ring_descriptor descriptor, const char *text,

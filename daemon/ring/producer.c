@@ -34,7 +34,7 @@ static void cell_returned(struct fl_buffer *buffer)
 }
 
 /* Takes the cell that the descriptor names from the peer. Returns NULL if it does not hold it. */
-static struct fl_buffer *redeem(struct fl_peer *peer, struct fl_ring_descriptor descriptor)
+static struct fl_buffer *take_cell(struct fl_peer *peer, struct fl_ring_descriptor descriptor)
 {
     struct fl_buffer *buffer = NULL;
     fl_monitor_enter(&peer->ring->monitor);
@@ -48,18 +48,43 @@ static struct fl_buffer *redeem(struct fl_peer *peer, struct fl_ring_descriptor 
     return buffer;
 }
 
-static void reject(struct fl_peer *peer, struct fl_origin origin, const struct fl_error *why)
+static struct fl_origin origin_of(const struct fl_peer *peer)
 {
-    fl_intake_reject(peer->ring->daemon->intake, origin, FL_REJECTED_DESCRIPTOR, why->text);
+    return (struct fl_origin){peer->ring->context.config->inputs.count, peer->socket};
+}
+
+static void reject(struct fl_peer *peer, const struct fl_error *why)
+{
+    fl_intake_reject(peer->ring->context.intake, origin_of(peer), FL_REJECTED_DESCRIPTOR,
+                     why->text);
+}
+
+/* Reads a packet like a message of the native dialect. Returns its frame, if it has one and the
+ * intake admits it. */
+static struct fl_message *admit(struct fl_peer *peer, const struct fl_parts *parts)
+{
+    struct fl_intake *intake = peer->ring->context.intake;
+    const struct fl_dialect_reader reader = {FL_FORMAT_NATIVE, "",
+                                             (size_t)peer->ring->context.config->max_frame_bytes};
+    struct fl_reading reading;
+    struct fl_error why;
+
+    int rc = fl_dialect_read(&reader, parts, &reading, &why);
+    if (rc == 0 && reading.header.kind == FL_MESSAGE_END)
+        fl_intake_end(intake, &reading.header, origin_of(peer));
+    if (rc == 0 && reading.header.kind != FL_MESSAGE_FRAME)
+        return NULL;
+    if (rc == 0 && reading.pixels.codec != FL_CODEC_NONE)
+        rc = fl_fail(&why, -EINVAL, "the pixels in a cell of the ring cannot be compressed");
+    return fl_intake_admit(intake, &reading.header, origin_of(peer), rc, &why);
 }
 
 static void take_frame(struct fl_peer *peer, struct fl_ring_descriptor descriptor,
-                       struct fl_arrival arrival)
+                       struct fl_part header)
 {
-    struct fl_intake *intake = peer->ring->daemon->intake;
     struct fl_error why;
 
-    struct fl_buffer *buffer = redeem(peer, descriptor);
+    struct fl_buffer *buffer = take_cell(peer, descriptor);
     if (!buffer || descriptor.bytes > peer->cell_bytes || descriptor.offset) {
         if (buffer)
             fl_error_set(&why,
@@ -70,14 +95,13 @@ static void take_frame(struct fl_peer *peer, struct fl_ring_descriptor descripto
                          "a ring descriptor names cell %u and ticket %" PRIu64
                          ", which its producer does not hold",
                          descriptor.cell, descriptor.ticket);
-        reject(peer, arrival.origin, &why);
+        reject(peer, &why);
         fl_buffer_release(buffer);
         return;
     }
 
-    arrival.parts = 2;
-    arrival.pixel_bytes = descriptor.bytes;
-    struct fl_message *frame = fl_intake_judge(intake, &arrival);
+    struct fl_message *frame =
+        admit(peer, &(struct fl_parts){2, {header, {NULL, descriptor.bytes}}});
     if (!frame) {
         fl_buffer_release(buffer);
         return;
@@ -86,29 +110,22 @@ static void take_frame(struct fl_peer *peer, struct fl_ring_descriptor descripto
         fl_dtype_swap(frame->header.dtype, buffer->data, buffer->data,
                       fl_shape_pixels(frame->header.shape));
     fl_message_set_pixels(frame, buffer);
-    fl_intake_put(intake, frame);
+    fl_intake_put(peer->ring->context.intake, frame);
 }
 
 /* The descriptor and the header are read into our own memory, so the peer cannot change them once
  * they are checked. `text` has one byte more than a header may. */
 static void read_packets(struct fl_peer *peer, char *text)
 {
-    struct fl_daemon *daemon = peer->ring->daemon;
     struct fl_arrivals arrivals = {0};
-    struct fl_arrival arrival = {
-        .origin = {daemon->config->inputs.count, peer->socket},
-        .header = text,
-        .parts = 1,
-    };
-
     for (;;) {
         struct fl_ring_descriptor descriptor;
         const ssize_t got = fl_ring_receive(peer->socket, &descriptor, text,
                                             FL_MAX_HEADER_BYTES + 1, NULL, MSG_DONTWAIT);
         if (got == -EAGAIN) {
-            if (daemon->refusing)
+            if (peer->ring->refusing)
                 return;
-            if (daemon->config->spin)
+            if (peer->ring->context.config->spin)
                 sched_yield();
             else
                 fl_arrivals_poll(&arrivals, peer->socket, FL_FOREVER);
@@ -118,15 +135,14 @@ static void read_packets(struct fl_peer *peer, char *text)
             return;
 
         fl_arrivals_add(&arrivals, fl_now_ns());
-        arrival.header_length = got < 0 ? FL_MAX_HEADER_BYTES + 1 : (size_t)got;
+        const struct fl_part header = {text, got < 0 ? FL_MAX_HEADER_BYTES + 1 : (size_t)got};
         if (got != -EBADMSG && descriptor.kind == FL_RING_FRAME)
-            take_frame(peer, descriptor, arrival);
+            take_frame(peer, descriptor, header);
         else if (got != -EBADMSG && descriptor.kind == FL_RING_EVENT)
-            fl_intake_judge(daemon->intake, &arrival); /* one part is never a frame */
+            admit(peer, &(struct fl_parts){1, {header}}); /* one part is never a frame */
         else
-            reject(
-                peer, arrival.origin,
-                &(struct fl_error){"a producer's packet has no descriptor of a FRAME or an EVENT"});
+            reject(peer, &(struct fl_error){
+                             "a producer's packet has no descriptor of a FRAME or an EVENT"});
     }
 }
 
@@ -157,26 +173,27 @@ static void exchange(struct fl_peer *peer, struct fl_buffer *buffers, int count,
 
 int fl_producer_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, struct fl_error *error)
 {
-    const struct fl_daemon *daemon = peer->ring->daemon;
-    if (hello.bytes == 0 || hello.bytes > (uint64_t)daemon->config->max_frame_bytes)
+    const struct fl_source_context *context = &peer->ring->context;
+    if (hello.bytes == 0 || hello.bytes > (uint64_t)context->config->max_frame_bytes)
         return fl_fail(error, -EINVAL,
                        "it asks for cells of %" PRIu64 " bytes, expected 1 to %" PRId64
                        " (--max-frame-bytes)",
-                       hello.bytes, daemon->config->max_frame_bytes);
+                       hello.bytes, context->config->max_frame_bytes);
     peer->cell_bytes = hello.bytes;
 
     /* One more than an input has buffers, for the producer to fill meanwhile. */
-    const int count =
-        hello.cell ? (int)hello.cell : FL_MIN(fl_input_buffers(daemon) + 1, FL_RING_MAX_CELLS);
+    const int count = hello.cell
+                          ? (int)hello.cell
+                          : FL_MIN(fl_source_buffers(context->config) + 1, FL_RING_MAX_CELLS);
     struct fl_buffer buffers[FL_RING_MAX_CELLS] = {0};
     char *text = malloc(FL_MAX_HEADER_BYTES + 1);
     int rc = text ? 0 : fl_fail(error, -ENOMEM, "there is no memory");
     for (int i = 0; rc == 0 && i < count; i++) {
         buffers[i] = (struct fl_buffer){.returned = cell_returned, .owner = peer, .index = i};
-        rc = fl_buffer_map(&buffers[i], daemon->device, hello.bytes, FL_SHARED_WRITABLE, error);
+        rc = fl_buffer_map(&buffers[i], context->device, hello.bytes, FL_SHARED_WRITABLE, error);
     }
     if (rc == -EIO)
-        fl_ledger_abandon(&peer->ring->daemon->ledger, error);
+        fl_ledger_abandon(context->ledger, error);
     if (rc == 0)
         exchange(peer, buffers, count, text);
 

@@ -5,10 +5,7 @@
 
 #include "daemon/log.h"
 #include "daemon/ring/peer.h"
-
-enum {
-    DEFAULT_CELLS = 4
-};
+#include "daemon/shutdown.h"
 
 _Static_assert(FL_MAX_POOL_BUFFERS <= FL_RING_MAX_CELL_INDEX + 1, "a buffer's index is its cell");
 
@@ -35,7 +32,7 @@ static void release(struct fl_peer *peer, struct fl_ring_descriptor descriptor)
         take_back(cell);
     fl_monitor_leave_changed(&peer->ring->monitor);
     if (!valid)
-        fl_ledger_error(&peer->ring->daemon->ledger,
+        fl_ledger_error(peer->ring->context.ledger,
                         "a reader of the ring released cell %u and ticket %" PRIu64
                         ", which it does not hold",
                         descriptor.cell, descriptor.ticket);
@@ -45,15 +42,17 @@ int fl_reader_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, struc
 {
     (void)error;
     struct fl_ring *ring = peer->ring;
-    struct fl_daemon *daemon = ring->daemon;
-    const int count = hello.cell ? (int)hello.cell : DEFAULT_CELLS;
 
-    fl_pool_extend(daemon->results, count);
+    const int count = hello.cell ? (int)hello.cell : FL_RING_READER_CELLS;
+
+    fl_pool_extend(ring->results, count);
     fl_monitor_enter(&ring->monitor);
     peer->role = FL_PEER_READER;
+    ring->readers++;
     peer->cell_count = count;
-    peer->patient = hello.kind == FL_RING_HOLD ||
-                    (hello.kind == FL_RING_READ && daemon->config->overload == FL_OVERLOAD_BLOCK);
+    peer->patient =
+        hello.kind == FL_RING_HOLD ||
+        (hello.kind == FL_RING_READ && ring->context.config->overload == FL_OVERLOAD_BLOCK);
     fl_peer_send(peer, (struct fl_ring_descriptor){.kind = FL_RING_WELCOME, .cell = count}, NULL, 0,
                  -1);
     fl_monitor_leave(&ring->monitor);
@@ -64,7 +63,7 @@ int fl_reader_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, struc
         if (got == 0 && descriptor.kind == FL_RING_RELEASE)
             release(peer, descriptor);
         else if (got == 0 || got == -EBADMSG || got == -EMSGSIZE)
-            fl_ledger_error(&daemon->ledger,
+            fl_ledger_error(ring->context.ledger,
                             "a reader of the ring sent something other than a RELEASE");
         else
             break;
@@ -77,11 +76,12 @@ int fl_reader_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, struc
         take_back(&peer->cells[i]);
     }
     ring->disconnects++;
+    ring->readers--;
     peer->cell_count = 0;
     peer->role = FL_PEER_NEW;
     fl_monitor_leave_changed(&ring->monitor);
-    fl_pool_extend(daemon->results, -count);
-    if (held && hello.kind != FL_RING_VIEW && !daemon->stopping)
+    fl_pool_extend(ring->results, -count);
+    if (held && hello.kind != FL_RING_VIEW && !*ring->context.stopping)
         fl_log(FL_LOG_WARNING,
                "a reader of the ring left with %d results in hand, which may be lost", held);
     return 0;
@@ -121,7 +121,7 @@ static int offer(struct fl_peer *peer, const struct fl_result *result)
 static bool await_room(struct fl_peer *peer)
 {
     struct fl_ring *ring = peer->ring;
-    if (!peer->patient || ring->daemon->stopping)
+    if (!peer->patient || *ring->context.stopping)
         return false;
     const int64_t since_ns = fl_now_ns();
     fl_monitor_wait(&ring->monitor, since_ns + FL_TICK_NS);
@@ -129,8 +129,10 @@ static bool await_room(struct fl_peer *peer)
     return peer->role == FL_PEER_READER;
 }
 
-bool fl_ring_publish(struct fl_ring *ring, const struct fl_result *result)
+bool fl_readers_put(struct fl_sink *sink, const struct fl_delivery *delivery)
 {
+    struct fl_ring *ring = (struct fl_ring *)sink;
+    const struct fl_result *result = &delivery->results[0];
     bool all_held_have_it = true;
     fl_monitor_enter(&ring->monitor);
     for (struct fl_peer *peer = ring->peers; peer < ring->peers + FL_RING_MAX_PEERS; peer++) {

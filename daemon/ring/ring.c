@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sched.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -26,7 +28,7 @@ int fl_peer_send(const struct fl_peer *peer, struct fl_ring_descriptor descripto
 
 static void refuse(struct fl_ring *ring, int socket, const char *reason)
 {
-    fl_ledger_error(&ring->daemon->ledger, "a peer of the ring was refused: %s", reason);
+    fl_ledger_error(ring->context.ledger, "a peer of the ring was refused: %s", reason);
     fl_ring_send(socket, (struct fl_ring_descriptor){.kind = FL_RING_REFUSE}, reason,
                  strlen(reason), -1, MSG_DONTWAIT);
 }
@@ -86,6 +88,16 @@ static struct fl_peer *free_place(struct fl_ring *ring)
     return place;
 }
 
+/* It would inherit the control thread's priority, and needs that of the frame path. */
+static int start_thread(struct fl_peer *peer, struct fl_error *error)
+{
+    const int priority = peer->ring->context.config->realtime;
+    FL_TRY(fl_thread_start(&peer->thread, "fl-ring", run_peer, peer, error));
+    if (priority)
+        pthread_setschedparam(peer->thread.id, SCHED_FIFO, &(struct sched_param){priority});
+    return 0;
+}
+
 void fl_ring_admit(struct fl_ring *ring)
 {
     const int socket = accept4(ring->listener, NULL, NULL, SOCK_CLOEXEC);
@@ -98,7 +110,7 @@ void fl_ring_admit(struct fl_ring *ring)
     if (peer) {
         fl_monitor_enter(&ring->monitor);
         *peer = (struct fl_peer){ring, socket, .role = FL_PEER_NEW};
-        rc = fl_daemon_start_thread(ring->daemon, &peer->thread, "fl-ring", run_peer, peer, &error);
+        rc = start_thread(peer, &error);
         if (rc < 0)
             peer->role = FL_PEER_NONE;
         fl_monitor_leave(&ring->monitor);
@@ -109,15 +121,79 @@ void fl_ring_admit(struct fl_ring *ring)
     }
 }
 
-int fl_ring_open(struct fl_ring **out, struct fl_daemon *daemon, struct fl_error *error)
+static struct fl_ring *ring_of(struct fl_source *source)
 {
-    const char *path = daemon->config->ring;
+    return (struct fl_ring *)((char *)source - offsetof(struct fl_ring, source));
+}
+
+/* The frames that producers have sent already are still taken. */
+static void refuse_frames(struct fl_source *source)
+{
+    struct fl_ring *ring = ring_of(source);
+    ring->refusing = true;
+    fl_path_lock_release(&ring->path_lock);
+    fl_monitor_enter(&ring->monitor);
+    FOR_EACH_PEER (peer, ring)
+        if (peer->role == FL_PEER_NEW || peer->role == FL_PEER_PRODUCER)
+            shutdown(peer->socket, SHUT_RD);
+    fl_monitor_leave(&ring->monitor);
+}
+
+static bool has_stopped(struct fl_source *source)
+{
+    struct fl_ring *ring = ring_of(source);
+    bool reading = false;
+    fl_monitor_enter(&ring->monitor);
+    FOR_EACH_PEER (peer, ring)
+        reading |= peer->reading;
+    fl_monitor_leave(&ring->monitor);
+    return !reading;
+}
+
+static void stop(struct fl_source *source)
+{
+    while (!has_stopped(source))
+        sched_yield();
+}
+
+/* At least those of one usual producer, so that the budget is known before it comes. */
+static void add_producers_footprint(struct fl_source *source, struct fl_footprint *footprint)
+{
+    struct fl_ring *ring = ring_of(source);
+    const size_t bytes = fl_ring_figures(ring).producer_bytes;
+    footprint->pinned +=
+        FL_MAX(bytes, (fl_source_buffers(ring->context.config) + 1) * footprint->frame_bytes);
+}
+
+static void add_readers_footprint(struct fl_sink *sink, struct fl_footprint *footprint)
+{
+    const int cells = fl_ring_figures((struct fl_ring *)sink).reader_cells;
+    footprint->result_buffers += FL_MAX(cells, FL_RING_READER_CELLS);
+}
+
+static void add_demand(struct fl_sink *sink, struct fl_demand *demand)
+{
+    if (((struct fl_ring *)sink)->readers)
+        demand->pictures[FL_CODEC_NONE] |= sink->pictures;
+}
+
+int fl_ring_open(struct fl_ring **out, const struct fl_source_context *context,
+                 struct fl_pool *results, struct fl_sources *sources, struct fl_sinks *sinks,
+                 struct fl_error *error)
+{
+    const char *path = context->config->ring;
     struct fl_ring *ring = *out = calloc(1, sizeof *ring);
     if (!ring)
         return fl_fail(error, -ENOMEM, "no memory for the ring");
-    ring->daemon = daemon;
+    ring->sink =
+        (struct fl_sink){fl_readers_put, NULL, add_demand, add_readers_footprint, .pictures = 1};
+    ring->source = (struct fl_source){refuse_frames, has_stopped, stop, add_producers_footprint};
+    ring->context = *context;
+    ring->results = results;
     ring->listener = -1;
-    fl_monitor_init(&ring->monitor, daemon->config->spin);
+    fl_monitor_init(&ring->monitor, context->config->spin);
+    fl_sources_add(sources, &ring->source);
+    fl_sinks_add(sinks, &ring->sink);
 
     const int rc = fl_path_lock_take(&ring->path_lock, path, error);
     if (rc < 0)
@@ -135,26 +211,6 @@ int fl_ring_open(struct fl_ring **out, struct fl_daemon *daemon, struct fl_error
 int fl_ring_listener(const struct fl_ring *ring)
 {
     return ring->listener;
-}
-
-void fl_ring_refuse(struct fl_ring *ring)
-{
-    fl_path_lock_release(&ring->path_lock);
-    fl_monitor_enter(&ring->monitor);
-    FOR_EACH_PEER (peer, ring)
-        if (peer->role == FL_PEER_NEW || peer->role == FL_PEER_PRODUCER)
-            shutdown(peer->socket, SHUT_RD);
-    fl_monitor_leave(&ring->monitor);
-}
-
-bool fl_ring_is_reading(struct fl_ring *ring)
-{
-    bool reading = false;
-    fl_monitor_enter(&ring->monitor);
-    FOR_EACH_PEER (peer, ring)
-        reading |= peer->reading;
-    fl_monitor_leave(&ring->monitor);
-    return reading;
 }
 
 struct fl_ring_figures fl_ring_figures(struct fl_ring *ring)

@@ -3,9 +3,9 @@
 #ifndef FL_DAEMON_RING_RING_H
 #define FL_DAEMON_RING_RING_H
 
-#include "daemon/pipeline/result.h"
+#include "daemon/pipeline/sink.h"
+#include "daemon/pipeline/source.h"
 
-struct fl_daemon;
 struct fl_ring;
 
 struct fl_ring_figures {
@@ -19,21 +19,16 @@ struct fl_ring_figures {
     int64_t disconnects; /* of readers */
 };
 
-/* These belong to the control thread. */
-int fl_ring_open(struct fl_ring **out, struct fl_daemon *daemon, struct fl_error *error);
+/* These belong to the control thread. The ring adds itself to the sources and to the sinks. After a
+ * failure, too, it is to be closed. */
+int fl_ring_open(struct fl_ring **out, const struct fl_source_context *context,
+                 struct fl_pool *results, struct fl_sources *sources, struct fl_sinks *sinks,
+                 struct fl_error *error);
 /* Readable when fl_ring_admit() has a peer to take. */
 int fl_ring_listener(const struct fl_ring *ring);
 void fl_ring_admit(struct fl_ring *ring);
-/* Takes no more frames than those already sent. */
-void fl_ring_refuse(struct fl_ring *ring);
-/* Whether a producer's thread may still bring a frame. */
-bool fl_ring_is_reading(struct fl_ring *ring);
 struct fl_ring_figures fl_ring_figures(struct fl_ring *ring);
 /* Hangs up on all peers. Their frames must have left. */
 void fl_ring_close(struct fl_ring *ring);
-
-/* Egress thread. Waits for the lossless readers, and returns false if the daemon stops meanwhile.
- */
-bool fl_ring_publish(struct fl_ring *ring, const struct fl_result *result);
 
 #endif

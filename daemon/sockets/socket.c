@@ -172,6 +172,12 @@ void fl_socket_close(struct fl_socket *socket, int linger_ms)
     fl_path_lock_release(&socket->path_lock);
 }
 
+/* Beside its queue, each connection has a message that is being read or written. */
+size_t fl_socket_queue_bytes(const struct fl_socket *socket, size_t message_bytes)
+{
+    return (size_t)(socket->queue + 2) * FL_MAX(socket->peers, 1) * (message_bytes + 1024);
+}
+
 static void note_connection(struct fl_socket *socket, int descriptor, bool open)
 {
     for (int i = 0; i < socket->connection_count; i++)

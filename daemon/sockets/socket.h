@@ -45,6 +45,9 @@ int fl_socket_open(struct fl_socket *socket, void *context, const struct fl_endp
 /* What is queued gets `linger_ms` to leave. */
 void fl_socket_close(struct fl_socket *socket, int linger_ms);
 
+/* The most memory that the queues take with messages of that size, for at least one peer. */
+size_t fl_socket_queue_bytes(const struct fl_socket *socket, size_t message_bytes);
+
 /* Catches up on peers that came and went. Control thread, and often: libzmq's I/O thread stops
  * when two thousand events are unread. Returns how many went. */
 int fl_socket_watch(struct fl_socket *socket);
