@@ -43,12 +43,12 @@ struct options {
     struct endpoints inputs, outputs;
     const char *frames_path, *last_path;
     double size, seconds, count, rate_hz, weight;
-    bool copy, spin;
+    bool send, spin;
 };
 
 struct source {
     const struct options *options;
-    const char *frames;
+    char *frames;
     size_t frame_bytes, frame_count;
     atomic_bool enough; /* set by the reader */
 
@@ -98,15 +98,13 @@ static void stamp(uint16_t *pixels, size_t side, uint16_t value)
 /* Sees to it that the buffer holds one of the frames, and returns which. */
 static size_t fill(struct source *source, void *pixels)
 {
-    size_t turn = (size_t)source->sent;
-    if (!source->options->copy) {
-        for (turn = 0; source->buffers[turn]; turn++)
-            if (source->buffers[turn] == pixels)
-                return turn % source->frame_count;
-        if (turn == MAX_BUFFERS - 1)
-            DIE("more than %zu buffers are in use", turn);
-        source->buffers[turn] = pixels;
-    }
+    size_t turn = 0;
+    for (; source->buffers[turn]; turn++)
+        if (source->buffers[turn] == pixels)
+            return turn % source->frame_count;
+    if (turn == MAX_BUFFERS - 1)
+        DIE("more than %zu buffers are in use", turn);
+    source->buffers[turn] = pixels;
     const size_t which = turn % source->frame_count;
     memcpy(pixels, source->frames + which * source->frame_bytes, source->frame_bytes);
     return which;
@@ -132,9 +130,13 @@ static void *send_frames(void *argument)
     must(fluorod_sender_open(&sender, options->inputs.texts, options->inputs.count, 0));
 
     for (int64_t due_ns = 0; !header.meta; source->sent++) {
-        void *pixels;
-        must(fluorod_sender_acquire(sender, source->frame_bytes, &pixels, PATIENCE_MS));
-        source->history[source->sent % HISTORY] = fill(source, pixels);
+        size_t which = (size_t)source->sent % source->frame_count;
+        void *pixels = source->frames + which * source->frame_bytes;
+        if (!options->send) {
+            must(fluorod_sender_acquire(sender, source->frame_bytes, &pixels, PATIENCE_MS));
+            which = fill(source, pixels);
+        }
+        source->history[source->sent % HISTORY] = which;
         stamp(pixels, (size_t)side, stamp_of(source->sent));
         if (options->rate_hz > 0)
             due_ns = keep_pace(due_ns, options->rate_hz);
@@ -143,7 +145,8 @@ static void *send_frames(void *argument)
             header.meta = "\"last\"";
         header.frame = source->sent;
         header.time_ns = fl_now_ns();
-        must(fluorod_sender_commit(sender, &header, pixels, PATIENCE_MS));
+        must(options->send ? fluorod_sender_send(sender, &header, pixels, PATIENCE_MS)
+                           : fluorod_sender_commit(sender, &header, pixels, PATIENCE_MS));
     }
     must(fluorod_sender_end(sender, NULL, PATIENCE_MS));
     must(fluorod_sender_close(sender, PATIENCE_MS));
@@ -252,7 +255,8 @@ static void map_frames(struct source *source)
 
     source->frame_bytes = side * side * sizeof(uint16_t);
     source->frame_count = (size_t)status.st_size / source->frame_bytes;
-    source->frames = mmap(NULL, status.st_size, PROT_READ, MAP_SHARED | MAP_POPULATE, file, 0);
+    source->frames =
+        mmap(NULL, status.st_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_POPULATE, file, 0);
     if (source->frame_count == 0 || source->frames == MAP_FAILED)
         DIE("%s holds no frame of %zu bytes", path, source->frame_bytes);
     close(file);
@@ -283,7 +287,7 @@ static const struct fl_flag flags[] = {
      fl_flag_set_double, AT(rate_hz), NULL, 0, 1e9},
     {"weight", "W", "of the chain's recursive filter; 1 if there is none", fl_flag_set_double,
      AT(weight), "0.25", 0, 1},
-    {"copy", NULL, "write every frame whole", fl_flag_set_switch, AT(copy)},
+    {"send", NULL, "send frames from buffers of its own", fl_flag_set_switch, AT(send)},
     {"spin", NULL, "wait on the ring by spinning", fl_flag_set_switch, AT(spin)},
     {0},
 };

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import eiger
+from bench import eiger, kernels
 from bench.session import Child, Figures, Server, Session, peer_command, queue_for
-from bench.targets import ARRANGEMENTS, RIVALS, SIZE, kernels, rate
+from bench.targets import ARRANGEMENTS, RIVALS, kernel_us, rate
 from harness import Daemon, find_program
 from reference import REFERENCE_CHAIN
 
@@ -65,7 +65,8 @@ def empty_map(session: Session, size: int) -> Figures:
 
 
 def copies(session: Session, size: int) -> Figures:
-    return session.core("copies", size)
+    figures = session.core("copies", size)
+    return {**figures, "copy_us": 1e6 / figures["frames_per_s"]}
 
 
 def roundtrip(session: Session, size: int) -> Figures:
@@ -76,7 +77,7 @@ def roundtrip(session: Session, size: int) -> Figures:
 def balance(session: Session, size: int) -> Figures:
     """Finds the chain whose kernels take as long as a frame's copies."""
     copy_rate = rate("copies", size).read(session.results)
-    bare_us = kernels("kernels", size).read(session.results)
+    bare_us = kernel_us("kernels", size).read(session.results)
     if not (copy_rate and bare_us):
         raise RuntimeError("the copies and the kernels have to be measured first")
     copy_us, count = 1e6 / copy_rate, 3
@@ -198,17 +199,9 @@ def relay(session: Session, size: int) -> Figures:
 
 def start_compiling(session: Session, names: Collection[str]) -> None:
     if "torch" in names:
-        session.peers["torch"] = Child(peer_command("torch", "time", SIZE, session.seconds))
+        kernels.start_torch(session)
     if "cupy" in names:
         session.peers["cupy"] = Server(peer_command("cupy", "serve"))
-
-
-def torch(session: Session, size: int) -> Figures:
-    session.peers["torch"].await_ready()
-    figures = session.peers["torch"].figures()
-    if figures["device"] != session.backend:
-        raise RuntimeError(f"PyTorch ran on {figures['device']}, and not on {session.backend}")
-    return with_rates(figures, size)
 
 
 def cupy(session: Session, size: int) -> Figures:
@@ -258,9 +251,11 @@ MEASUREMENTS: dict[str, Measure] = {
     "kernels_fluoro": partial(kernel_time, chain="fluoro"),
     "worst_map": worst_map,
     "empty_map": empty_map,
-    "torch": torch,
+    "heavy": kernels.heavy,
+    "chains": kernels.drawn,
+    "torch": kernels.torch,
     "ring": ring,
-    "ring_copying": partial(ring, flags=("--copy",)),
+    "ring_copying": partial(ring, flags=("--send",)),
     "ring_spin": ring_spin,
     "viewers": viewers,
     "relay": relay,
@@ -293,6 +288,8 @@ ONLY_ON_GPU = (
     "kernels_fluoro",
     "worst_map",
     "empty_map",
+    "heavy",
+    "chains",
     "torch",
     "roundtrip",
     "cupy",

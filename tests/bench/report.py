@@ -1,8 +1,10 @@
 """Prints a run's JSON as tables."""
 
+import re
 from typing import Any
 
 from bench.targets import (
+    AIMS,
     ARRANGEMENTS,
     OVERLAP_CHAINS,
     RATES,
@@ -10,7 +12,7 @@ from bench.targets import (
     SIZE,
     Figure,
     Results,
-    kernels,
+    kernel_us,
     rate,
 )
 
@@ -37,16 +39,49 @@ def table(rows: list[list[str]], text_columns: int = 1) -> str:
 
 
 def targets_table(verdicts: list[dict[str, Any]]) -> str:
-    rows = [["Row", "Target", "Figure", "Against", "Unit", "Ratio", "Reach", "", "Push toward", ""]]
-    for verdict in verdicts:
-        row = [verdict["row"], verdict["title"], number(verdict["figure"])]
+    rows = [["Aim", "Row", "Target", "Figure", "Against", "Unit", "Ratio", "Reach", "", "Push", ""]]
+    for verdict in (each for each in verdicts if each["ratio"] is not None):
+        row = [str(verdict["number"] or ""), verdict["row"], verdict["title"]]
+        row.append(number(verdict["figure"]))
         row += [number(verdict["against"]), UNITS.get(verdict["unit"], "us")]
         row.append(number(verdict["ratio"]))
         for index, goal in enumerate(verdict["goals"]):
             outcome = ("met" if verdict["met"][index] else "MISSED") if verdict["met"] else "-"
             row += [f"{verdict['bound']} {goal:g}", outcome]
         rows.append(row)
+    return table(rows, text_columns=3)
+
+
+def aims_table(verdicts: list[dict[str, Any]]) -> str:
+    def outcome(parts: list[list[bool] | None], goal: int) -> str:
+        if any(met and not met[goal] for met in parts):
+            return "MISSED"
+        return "met" if parts and all(parts) else "not measured"
+
+    rows = [["Aim", "", "Reach", "Push"]]
+    for aim, title in AIMS.items():
+        parts = [verdict["met"] for verdict in verdicts if verdict["number"] == aim]
+        rows.append([str(aim), title, outcome(parts, 0), outcome(parts, 1)])
     return table(rows, text_columns=2)
+
+
+def chains_table(results: Results) -> str:
+    figures = results.get("chains", {}).get(str(SIZE), {})
+    if "chains" not in figures:
+        return ""
+    peers_us = results.get("torch", {}).get(str(SIZE), {}).get("chains_us")
+    rows = [["Chain", "", "fluorod", "torch.compile", "/ fluorod", "its bytes", "fluorod /"]]
+    for index, row in enumerate(figures["chains"]):
+        own_us, peer_us = row["kernel_us"], peers_us[index] if peers_us else None
+        text = row["chain"].removeprefix("offset | gain | defect ")
+        text = re.sub(r"kernel=(\S+)", lambda it: f"{it[1].count('/') + 1} rows", text)
+        kinds = ", ".join(kind for kind in ("drawn", "fusable") if row[kind])
+        ratios = peer_us and peer_us / own_us, row["bytes_us"], own_us / row["bytes_us"]
+        rows.append([text, kinds, *map(number, (own_us, peer_us, *ratios))])
+    return (
+        f"Kernels in us, of chains from --seed {figures['seed']}; a copy on the device moves "
+        f"{figures['gb_per_s']:.0f} GB/s\n{table(rows, text_columns=2)}"
+    )
 
 
 def rates_table(results: Results) -> str:
@@ -76,7 +111,7 @@ def overlap_table(results: Results) -> str:
 def rivals_table(results: Results) -> str:
     rows = [[f"Kernels at {SIZE}", "us"]]
     rows += [
-        [title, number(kernels(name).read(results))]
+        [title, number(kernel_us(name).read(results))]
         for name, (title, _) in RIVALS.items()
         if name in results
     ]
@@ -115,6 +150,8 @@ def report(run: dict[str, Any]) -> str:
         overlap_table(results),
         rivals_table(results),
         memory_lines(results),
+        chains_table(results),
         targets_table(run["targets"]),
+        aims_table(run["targets"]),
     ]
     return "\n\n".join(section for section in sections if section)

@@ -34,6 +34,7 @@ ROWS = (*dict.fromkeys(target.row for target in TARGETS), "overlap", "rivals", "
 MAX_SIZE = 11585  # the daemon's default limit of 256 MiB
 HANG_S = 20  # plus ten timed windows
 LONG_HANG_S = 120  # for a million frames, for many windows, and for a compiler
+LONG_JOBS = ("memory", "viewers", "heavy", "chains", "torch")
 
 Job = tuple[str, int]  # a measurement and a size
 
@@ -106,9 +107,7 @@ def await_compilers(session: Session) -> None:
 def measure(session: Session, name: str, size: int) -> Figures:
     start = time.monotonic()
     try:
-        with time_limit(
-            LONG_HANG_S if name in ("memory", "viewers") else HANG_S + 10 * session.seconds
-        ):
+        with time_limit(LONG_HANG_S if name in LONG_JOBS else HANG_S + 10 * session.seconds):
             figures = MEASUREMENTS[name](session, size)
     except Exception as error:
         details = [str(error), *getattr(error, "__notes__", []), session.forget_daemons()]
@@ -135,7 +134,7 @@ def benchmark(options: argparse.Namespace) -> dict[str, Any]:
     if not jobs:
         raise ValueError(f"those rows have nothing to measure at those sizes on {backend}")
 
-    with Session(backend, options.seconds) as session:
+    with Session(backend, options.seconds, options.seed, options.chains) as session:
         run = {"machine": machine, "window_s": options.seconds, "results": session.results}
         measurements.start_compiling(session, {name for name, _ in jobs})
         for done, (name, size) in enumerate(jobs, 1):
@@ -158,9 +157,18 @@ def benchmark(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def row_list(text: str) -> list[str]:
-    if not set(text.split(",")) <= set(ROWS):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a list of {', '.join(ROWS)}")
-    return text.split(",")
+    """An aim's number stands for its row."""
+    aims = {str(target.number): target.row for target in TARGETS if target.number}
+    rows = [aims.get(word, word) for word in text.split(",")]
+    if not set(rows) <= set(ROWS):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of {', '.join([*ROWS, *aims])}")
+    return rows
+
+
+def chain_count(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError
+    return int(text)
 
 
 def size_list(text: str) -> list[int]:
@@ -180,14 +188,21 @@ def duration(text: str) -> float:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    add("--rows", type=row_list, default=[], help=f"some of {','.join(ROWS)} (all)")
+    add(
+        "--rows",
+        type=row_list,
+        default=[],
+        help=f"some of {','.join(ROWS)}, or aims' numbers (all)",
+    )
+    add("--seed", type=int, default=0, help="from which the chains are drawn (%(default)s)")
+    add("--chains", type=chain_count, default=8, help="how many are drawn (%(default)s)")
     add("--sizes", type=size_list, default=SIZES, help="sides of the frames (%(default)s)")
     add("--backend", choices=("auto", "cuda", "cpu"), default="auto")
     add("--seconds", type=duration, default=0.5, help="of each timed window (%(default)s)")
     add(
         "--limit",
         type=duration,
-        default=140,
+        default=300,
         help="start nothing after so many seconds (%(default)s)",
     )
     add("--json", type=Path, default=Path("bench.json"), help="the run's figures (%(default)s)")

@@ -83,13 +83,14 @@ def peer_command(library: str, *arguments: object) -> list[object]:
 
 
 class Session:
-    def __init__(self, backend: str, seconds: float) -> None:
+    def __init__(self, backend: str, seconds: float, seed: int = 0, chain_count: int = 8) -> None:
         self.backend = backend
+        self.seed, self.chain_count = seed, chain_count  # of the drawn chains
         self.seconds = seconds  # of each timed window
         self.results: Results = {}
         self.peers: dict[str, Child] = {}  # started early, since they compile
         self._cleanup = contextlib.ExitStack()
-        self._folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
+        self.folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
         self._workloads: dict[int, Workload] = {}
         self._daemons: dict[str, Daemon] = {}
 
@@ -112,11 +113,19 @@ class Session:
     def workload(self, size: int) -> Workload:
         if size not in self._workloads:
             workload = Workload(size)
-            with (self._folder / f"{size}.raw").open("wb") as file:
+            with (self.folder / f"{size}.raw").open("wb") as file:
                 for frame in workload.frames():
                     frame.tofile(file)
             self._workloads[size] = workload
         return self._workloads[size]
+
+    def workload_flags(self, size: int) -> list[object]:
+        """Those that make fluorod-bench-core take the workload."""
+        flags: list[object] = ["--frames", self.folder / f"{size}.raw"]
+        for name, image in self.workload(size).references().items():
+            np.save(path := self.folder / f"{size}-{name}.npy", image)
+            flags += [f"--{name}", path]
+        return flags
 
     def new_daemon(self, *flags: object, **options: Any) -> Daemon:
         flags = ("--chain", REFERENCE_CHAIN, "--output-type", "uint16", *flags)
@@ -137,14 +146,26 @@ class Session:
             daemon.control.chain(REFERENCE_CHAIN)
         return daemon
 
-    def core(
+    def start_core(
         self, what: str, size: int, *flags: object, backend: str = "", windows: float = 1
-    ) -> Figures:
+    ) -> Child:
         command = [find_program("fluorod-bench-core"), what, "--backend", backend or self.backend]
-        with Child(
-            [*command, "--size", size, "--seconds", windows * self.seconds, *flags]
-        ) as child:
+        return Child([*command, "--size", size, "--seconds", windows * self.seconds, *flags])
+
+    def core(self, what: str, size: int, *flags: object, **options: Any) -> Figures:
+        with self.start_core(what, size, *flags, **options) as child:
             return child.figures()
+
+    def kernels(self, size: int, runs: Sequence[Sequence[object]]) -> list[float]:
+        """The microseconds for each list of flags. All get ready at once, and are timed in turn."""
+        with contextlib.ExitStack() as stack:
+            children = [
+                stack.enter_context(self.start_core("kernels", size, *run, "--wait", windows=1 / 3))
+                for run in runs
+            ]
+            for child in children:
+                child.await_ready()
+            return [child.figures()["kernel_us"] for child in children]
 
     def start_load(
         self,
@@ -156,7 +177,7 @@ class Session:
     ) -> Child:
         self.workload(size)
         command: list[object] = [find_program("fluorod-bench-load"), "--size", size]
-        command += ["--frames", self._folder / f"{size}.raw", "--last", self._folder / "last.raw"]
+        command += ["--frames", self.folder / f"{size}.raw", "--last", self.folder / "last.raw"]
         queue = "" if inputs[0].startswith("ring:") else f",queue={queue_for(size)}"
         command += repeated("--input", [each + queue for each in inputs])
         command += repeated("--output", [each + queue for each in outputs])
@@ -166,6 +187,6 @@ class Session:
         """The driver has checked the stamps of every result; this checks all of the last one."""
         with load:
             figures = load.figures()
-        last = np.fromfile(self._folder / "last.raw", np.uint16).reshape(size, size)
+        last = np.fromfile(self.folder / "last.raw", np.uint16).reshape(size, size)
         self.workload(size).check(last, figures.pop("history"), filtered=filtered)
         return figures

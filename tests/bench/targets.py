@@ -27,7 +27,7 @@ def rate(measurement: str, size: int = SIZE) -> Figure:
     return Figure(measurement, "frames_per_s", size)
 
 
-def kernels(measurement: str, size: int = SIZE) -> Figure:
+def kernel_us(measurement: str, size: int = SIZE) -> Figure:
     return Figure(measurement, "kernel_us", size)
 
 
@@ -51,6 +51,7 @@ class Target:
     against: Figure
     goals: tuple[float, float]  # to reach, then to push toward; their order tells which way
     needs_gpu: bool = True
+    number: int = 0  # of the aim that it is, or is a part of; 0 for none
 
     def judge(self, results: Results, backend: str) -> dict[str, Any]:
         """`met` is None if a figure is missing, or if the goals are not for this back end."""
@@ -62,6 +63,7 @@ class Target:
         if ratio is not None and (backend == "cuda" or not self.needs_gpu):
             met = [holds(ratio, goal) for goal in self.goals]
         return {
+            "number": self.number,
             "row": self.row,
             "title": self.title,
             "figure": figure,
@@ -74,43 +76,90 @@ class Target:
         }
 
 
+# Each of these has to hide in the time of a frame's copies.
+HEAVY_CHAINS = {
+    **{
+        stages: f"offset | gain | defect | {stages}"
+        for stages in (
+            "regulate",
+            "log | multiscale",
+            "bilateral",
+            "temporal",
+            "median size=5",
+            "rownoise",
+            "despeckle | unsharp",
+        )
+    },
+    "dsa": "dsa",
+    "fluoro": "fluoro",
+}
+
+# An aim is met when all targets with its number are.
+AIMS = {
+    1: "kernels against torch.compile, in the mean",
+    2: "kernels against torch.compile, at worst",
+    3: "fusable chains against their bytes",
+    4: "heavy chains against a frame's copies",
+    5: "the ring against bare copies",
+    6: "a producer with its own buffers",
+    7: "a compressed detector stream",
+    8: "sparse counts, compressed both ways",
+    9: "latency against the round trip",
+}
+
 # fmt: off
 TARGETS = [
-    Target("1", "kernels: torch.compile / fluorod", kernels("torch"), kernels("kernels"), (3, 5)),
-    Target("2", "kernels: with regulate / without",
-           kernels("kernels_regulate"), kernels("kernels"), (2, 1.3)),
-    Target("3", "ring / bare copies", rate("ring"), rate("copies"), (0.9, 1)),
-    Target("4", "ring / pyzmq + CuPy", rate("ring"), rate("cupy"), (10, 20)),
-    Target("4", "TCP / pyzmq + CuPy", rate("tcp"), rate("cupy"), (1.2, 1.5)),
-    Target("5", "TCP / idle relay", rate("tcp"), rate("relay"), (0.85, 1)),
-    Target("6", "four TCP connections / one", rate("tcp_four"), rate("tcp"), (2, 3)),
-    Target("7", "latency p50 / round trip", p50("latency"), p50("roundtrip"), (1.15, 0.85)),
-    Target("7", "the same with --spin", p50("latency_spin"), p50("roundtrip"), (1.15, 0.85)),
-    Target("8", "latency p99 / p50", p99("latency"), p50("latency"), (1.5, 1.2)),
-    Target("8", "the same with --spin", p99("latency_spin"), p50("latency_spin"), (1.5, 1.2)),
-    Target("9", f"ring / bare copies at {SMALL}",
-           rate("ring", SMALL), rate("copies", SMALL), (0.4, 0.9)),
-    Target("9", "the same with --spin",
+    Target("torch", "drawn chains, geometric mean: torch.compile / fluorod",
+           Figure("torch", "mean_us"), Figure("chains", "mean_us"), (3, 5), number=1),
+    Target("torch", "the worst of them",
+           Figure("torch", "worst_us"), Figure("torch", "worst_fluorod_us"), (2, 3), number=2),
+    Target("bytes", "the worst fusable chain / its bytes",
+           Figure("chains", "worst_us"), Figure("chains", "worst_bytes_us"), (1.4, 1.1), number=3),
+    *(Target("heavy", f"{name} / a two-way copy",
+             Figure("heavy", name), Figure("copies", "copy_us"), (1, 0.5), number=4)
+      for name in HEAVY_CHAINS),
+    *(Target("ring", f"ring / bare copies at {size}",
+             rate("ring", size), rate("copies", size), (goal, 1), number=5)
+      for size, goal in ((SIZE, 0.95), (1024, 0.85), (SMALL, 0.75))),
+    Target("send", "fluorod_sender_send / bare copies",
+           rate("ring_copying"), rate("copies"), (0.5, 0.9), number=6),
+    Target("latency", "latency p50 / round trip",
+           p50("latency"), p50("roundtrip"), (0.95, 0.7), number=9),
+
+    Target("latency", "latency p99 / p50", p99("latency"), p50("latency"), (1.5, 1.2)),
+    Target("spin", "latency p50 / round trip, with --spin",
+           p50("latency_spin"), p50("roundtrip"), (1.15, 0.85)),
+    Target("spin", "latency p99 / p50, with --spin",
+           p99("latency_spin"), p50("latency_spin"), (1.5, 1.2)),
+    Target("spin", f"ring / bare copies at {SMALL}, with --spin",
            rate("ring_spin", SMALL), rate("copies", SMALL), (0.4, 0.9)),
-    Target("10", "CPU: OpenCV / fluorod",
-           kernels("opencv"), kernels("kernels_cpu"), (3, 10), needs_gpu=False),
-    Target("10", "two cores, TCP: fluorod / OpenCV",
+    Target("torch", "reference chain: torch.compile / fluorod",
+           Figure("torch", "reference_us"), kernel_us("kernels"), (3, 5)),
+    Target("regulate", "kernels: with regulate / without",
+           kernel_us("kernels_regulate"), kernel_us("kernels"), (2, 1.3)),
+    Target("cupy", "ring / pyzmq + CuPy", rate("ring"), rate("cupy"), (10, 20)),
+    Target("cupy", "TCP / pyzmq + CuPy", rate("tcp"), rate("cupy"), (1.2, 1.5)),
+    Target("tcp", "TCP / idle relay", rate("tcp"), rate("relay"), (0.85, 1)),
+    Target("tcp", "four TCP connections / one", rate("tcp_four"), rate("tcp"), (2, 3)),
+    Target("cpu", "CPU: OpenCV / fluorod",
+           kernel_us("opencv"), kernel_us("kernels_cpu"), (3, 10), needs_gpu=False),
+    Target("cpu", "two cores, TCP: fluorod / OpenCV",
            rate("tcp_two_cores"), rate("opencv_two_cores"), (1.5, 2.5), needs_gpu=False),
-    Target("11", f"GPU per pixel: {LARGE} / {SIZE}",
+    Target("large", f"GPU per pixel: {LARGE} / {SIZE}",
            per_pixel("kernels", LARGE), per_pixel("kernels", SIZE), (1.3, 1)),
-    Target("11", f"CPU per pixel: {LARGE} / {SIZE}",
+    Target("large", f"CPU per pixel: {LARGE} / {SIZE}",
            per_pixel("kernels_cpu", LARGE), per_pixel("kernels_cpu", SIZE), (1.3, 1),
            needs_gpu=False),
-    Target("12", "balanced chain: 4 slots / serial",
+    Target("balanced", "balanced chain: 4 slots / serial",
            rate("balanced_4_slots"), rate("balanced_serial"), (1.8, 2.2)),
     Target("fluoro", "kernels of fluoro / bare copies",
            rate("kernels_fluoro"), rate("copies"), (1, 2)),
     Target("viewers", "ring: ten viewers / none",
            rate("viewers"), Figure("viewers", "unwatched_frames_per_s"), (0.97, 1)),
     Target("defects", "kernels: worst real defect map / none",
-           kernels("worst_map", PANEL), kernels("empty_map", PANEL), (1.3, 1)),
+           kernel_us("worst_map", PANEL), kernel_us("empty_map", PANEL), (1.3, 1)),
     Target("decode", "EIGER 4M, one thread: bitshuffle / fluorod",
-           kernels("bitshuffle"), kernels("decode"), (1, 1.5), needs_gpu=False),
+           kernel_us("bitshuffle"), kernel_us("decode"), (1, 1.5), needs_gpu=False),
     Target("eiger", "EIGER 4M over TCP: fluorod / detector",
            rate("eiger"), Figure("eiger", "detector_hz"), (1, 2)),
 ]

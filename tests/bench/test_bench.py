@@ -4,12 +4,14 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
-from bench import eiger, measurements, run
+from bench import chains, eiger, kernels, measurements, report, run
 from bench.session import Server, Session
-from bench.targets import TARGETS
-from bench.workload import Workload
+from bench.targets import AIMS, TARGETS
+from bench.workload import CHECKED, Workload
+from harness import Daemon
 from reference import REFERENCE_CHAIN, Calibration, Chain
 
 
@@ -41,20 +43,76 @@ def test_the_viewers_are_given_pictures():
 
 
 def test_verdicts_know_which_way_is_better():
-    times = {"torch": 160, "kernels": 40, "kernels_regulate": 60}
-    results = {name: {"2048": {"kernel_us": time}} for name, time in times.items()}
-    faster, cheaper, unmeasured = (target.judge(results, "cuda") for target in TARGETS[:3])
+    results = {
+        "torch": {"2048": {"mean_us": 160}},
+        "chains": {"2048": {"mean_us": 40, "worst_us": 26, "worst_bytes_us": 20}},
+    }
+    faster, unmeasured, cheaper = (target.judge(results, "cuda") for target in TARGETS[:3])
     assert (faster["ratio"], faster["bound"], faster["met"]) == (4, ">=", [True, False])
-    assert (cheaper["ratio"], cheaper["bound"], cheaper["met"]) == (1.5, "<=", [True, False])
+    assert (cheaper["ratio"], cheaper["bound"], cheaper["met"]) == (1.3, "<=", [True, False])
     assert unmeasured["met"] is None
     assert TARGETS[0].judge(results, "cpu")["met"] is None
+
+
+@pytest.mark.parametrize(
+    ("shares", "outcome"),
+    [((0.96, 0.9, 0.8), "met"), ((0.96, 0.8), "MISSED"), ((0.96, 0.9), "not measured")],
+)
+def test_an_aim_is_met_only_with_all_its_targets(shares, outcome):
+    sizes = ("2048", "1024", "512")
+    results = {
+        "copies": {size: {"frames_per_s": 1} for size in sizes},
+        "ring": {size: {"frames_per_s": share} for size, share in zip(sizes, shares, strict=False)},
+    }
+    lines = report.aims_table([target.judge(results, "cuda") for target in TARGETS]).splitlines()
+    assert len(lines) == 1 + len(AIMS)
+    assert lines[5].partition(AIMS[5])[2].strip().startswith(outcome)
+
+
+def test_a_seed_draws_the_same_chains_and_all_stages_get_their_turn():
+    assert chains.draw(1, 8) == chains.draw(1, 8) != chains.draw(2, 8)
+    assert all(map(chains.is_fusable, chains.draw(1, 8)[::2]))
+    drawn = "".join(chains.draw(1, 100))
+    assert all(f"| {each.text}" in drawn for each in chains.CANDIDATES)
+
+
+def test_the_daemon_takes_the_drawn_chains():
+    with Daemon() as daemon:
+        for chain in chains.draw(3, 200):
+            daemon.control.chain(chain)
+
+
+@pytest.mark.parametrize(
+    ("chain", "per_pixel"),
+    [
+        ("offset | gain | defect | median | gaussian", 12),
+        ("offset | gain | defect | recursive", 20),
+        ("offset | gain | defect | bin | peak", 12.5),
+        ("offset | lag a=1,2 b=0.1,0.1 | gain | defect", 28),
+    ],
+)
+def test_the_least_bytes(chain, per_pixel):
+    assert chains.least_bytes(chain, 100) == pytest.approx(per_pixel * 100**2, rel=1e-3)
+
+
+def test_the_drawn_chains_run_on_the_workload_and_a_wrong_peer_is_noticed():
+    with Session("cpu", 0.001, seed=4, chain_count=2) as session:
+        for index, row in enumerate(kernels.drawn(session, 64)["chains"]):
+            workload = session.workload(64)
+            chain = Chain(row["chain"], Calibration(**workload.references()))
+            frames = (workload.frames() * 2)[:CHECKED]
+            *_, before, last = (chain(frame).pixels.ravel() for frame in frames)
+            result = np.fromfile(kernels.result_path(session, "fluorod", index), np.uint16)
+            kernels.compare(last, result)
+            if index == 0:
+                with pytest.raises(ValueError, match="pixels differ"):
+                    kernels.compare(before, result)
 
 
 def test_a_whole_run_on_a_gpu_measures_everything(monkeypatch):
     monkeypatch.setenv("FLUOROD_TEST_DATA", "somewhere")
     jobs = run.plan([], list(run.SIZES), "cuda")
     assert {name for name, _ in jobs} == measurements.MEASUREMENTS.keys()
-    assert {target.row for target in TARGETS} >= {str(row) for row in range(1, 13)}
 
 
 def test_the_balanced_chain_is_the_nearest_to_the_copies(monkeypatch):

@@ -13,6 +13,7 @@ from reference import REFERENCE_CHAIN, Calibration, Chain
 from reference.arrays import Image
 
 ROTATION = 4  # frames that take turns
+CHECKED = 6  # frames up to the one whose result fluorod-bench-core checks
 HISTORY = 48  # frames after which the recursive filter has forgotten all but 1e-6 of one
 PERIOD = 251  # a prime, so that the pattern lines up with nobody's tiles
 MARGIN = 16  # wider than a stamp and the reach of the chain together

@@ -14,7 +14,9 @@ enum {
 struct bench {
     int size, threads;
     double seconds, rate;
-    const char *chain, *defects, *isa;
+    const char *chain, *isa;
+    const char *frames_path, *dark, *flat, *defects, *last_path;
+    bool wait;
     int cuda;
     struct fl_pipeline_options options;
 
@@ -31,12 +33,13 @@ struct bench {
 
 /* Each prints one JSON object. */
 void measure_copies(struct bench *bench);
+void measure_memory(struct bench *bench);
 void measure_kernels(struct bench *bench);
 void measure_round_trip(struct bench *bench);
 void measure_pipeline(struct bench *bench);
 
 /* Exits with 1 unless these are the pixels that the CPU back end makes of the first CHECKED frames.
- */
+ * Writes them to --last. */
 void check_result(struct bench *bench, const char *pixels);
 
 #endif

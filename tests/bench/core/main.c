@@ -11,7 +11,7 @@
 #define AT(member) offsetof(struct bench, member)
 
 static const char usage[] =
-    "Usage: fluorod-bench-core copies|kernels|roundtrip|pipeline [OPTION]...";
+    "Usage: fluorod-bench-core copies|memory|kernels|roundtrip|pipeline [OPTION]...";
 
 static const struct fl_flag flags[] = {
     {"backend", "WHICH", "cpu or cuda", fl_flag_set_choice, AT(cuda), "cpu",
@@ -20,6 +20,12 @@ static const struct fl_flag flags[] = {
     {"seconds", "S", "to measure for", fl_flag_set_double, AT(seconds), "1", 0, 3600},
     {"chain", "TEXT", "the stages", fl_flag_set_text, AT(chain),
      "offset | gain | defect | median size=3 | recursive weight=0.25 | gaussian sigma=1 radius=2"},
+    {"frames", "FILE", "raw uint16 frames, in place of noise", fl_flag_set_text, AT(frames_path)},
+    {"dark", "FILE", "with --flat, in place of random references", fl_flag_set_text, AT(dark)},
+    {"flat", "FILE", "with --dark", fl_flag_set_text, AT(flat)},
+    {"last", "FILE", "where the checked result goes", fl_flag_set_text, AT(last_path)},
+    {"wait", NULL, "print \"ready\", and time the kernels once a line comes", fl_flag_set_switch,
+     AT(wait)},
     {"defects", "FILE", "in place of random ones", fl_flag_set_text, AT(defects)},
     {"slots", "N", "frames on the device at once", fl_flag_set_int, AT(options.slots), "4", 1,
      FL_MAX_SLOTS},
@@ -47,12 +53,48 @@ static void replace_defects(struct bench *bench, struct fl_calibration *calibrat
     fl_pixel_set_free(&set);
 }
 
+static void put_image(struct bench *bench, struct fl_calibration *calibration,
+                      enum fl_reference_kind kind, const char *path)
+{
+    struct fl_image image;
+    struct fl_reference *reference = NULL;
+    MUST(fl_image_read(&image, &path, 1, kind == FL_DARK ? FL_ROLE_DARK : FL_ROLE_FLAT,
+                       (struct fl_invalid){0}, false, &bench->error));
+    MUST(fl_reference_from_pixels(&reference, kind, image.shape, FL_FLOAT32, image.pixels, false,
+                                  &bench->error));
+    MUST(fl_calibration_put(calibration, reference, &bench->error));
+    fl_reference_release(reference);
+    fl_image_free(&image);
+}
+
+static void read_frames(struct bench *bench)
+{
+    FILE *file = fopen(bench->frames_path, "rb");
+    for (int i = 0; i < ROTATION; i++)
+        if (!file || fread(bench->frames[i].data, bench->frame_bytes, 1, file) != 1)
+            MUST(fl_fail(&bench->error, -1, "%s lacks frame %d", bench->frames_path, i));
+    fclose(file);
+}
+
+static void write_result(struct bench *bench, const char *pixels, size_t bytes)
+{
+    FILE *file = fopen(bench->last_path, "wb");
+    if (!file || fwrite(pixels, bytes, 1, file) != 1 || fclose(file) != 0)
+        MUST(fl_fail(&bench->error, -1, "cannot write %s", bench->last_path));
+}
+
 static void set_up(struct bench *bench)
 {
     struct fl_error *error = &bench->error;
     const struct fl_shape shape = {bench->size, bench->size};
     struct random random = {1};
-    struct fl_recipe recipe = {.calibration = sample_calibration(&random, shape), FL_UINT16};
+    struct fl_recipe recipe = {.output_type = FL_UINT16};
+    if (bench->dark && bench->flat) {
+        put_image(bench, &recipe.calibration, FL_DARK, bench->dark);
+        put_image(bench, &recipe.calibration, FL_FLAT, bench->flat);
+    } else {
+        recipe.calibration = sample_calibration(&random, shape);
+    }
     if (bench->defects)
         replace_defects(bench, &recipe.calibration);
 
@@ -68,8 +110,11 @@ static void set_up(struct bench *bench)
     for (int i = 0; i < ROTATION; i++) {
         MUST(
             fl_buffer_map(&bench->frames[i], bench->device, bench->frame_bytes, FL_PRIVATE, error));
-        sample_pixels(&random, TEXTURE_NOISE, FL_UINT16, shape, bench->frames[i].data);
+        if (!bench->frames_path)
+            sample_pixels(&random, TEXTURE_NOISE, FL_UINT16, shape, bench->frames[i].data);
     }
+    if (bench->frames_path)
+        read_frames(bench);
     for (int i = 0; i < FL_MAX(bench->options.slots, ROTATION); i++)
         MUST(fl_buffer_map(&bench->results[i], bench->device,
                            FL_MAX(fl_result_bytes(bench->plan), bench->frame_bytes), FL_PRIVATE,
@@ -90,15 +135,18 @@ void check_result(struct bench *bench, const char *pixels)
     MUST(rig_run(cpu, (struct fl_pipeline_options){1}, frames, results, CHECKED, &bench->error));
     if (memcmp(results[CHECKED - 1].pixels, pixels, results[CHECKED - 1].bytes) != 0)
         MUST(fl_fail(&bench->error, -1, "the result differs from that of the CPU back end"));
+    if (bench->last_path)
+        write_result(bench, pixels, results[CHECKED - 1].bytes);
     rig_free_results(results, CHECKED);
     cpu->close(cpu);
 }
 
 int main(int argc, char **argv)
 {
-    static const char *const names[] = {"copies", "kernels", "roundtrip", "pipeline", NULL};
-    static void (*const measures[])(struct bench *) = {measure_copies, measure_kernels,
-                                                       measure_round_trip, measure_pipeline};
+    static const char *const names[] = {"copies",    "memory",   "kernels",
+                                        "roundtrip", "pipeline", NULL};
+    static void (*const measures[])(struct bench *) = {
+        measure_copies, measure_memory, measure_kernels, measure_round_trip, measure_pipeline};
     static struct bench bench;
     const int which = argc > 1 ? fl_choice_find(names, argv[1]) : -1, named = which >= 0;
     fl_flags_read(usage, flags, &bench, argc - named, argv + named);

@@ -7,6 +7,7 @@
 
 enum {
     MAX_SAMPLES = 1 << 16,
+    COPIED_FRAMES = 16 * ROTATION,
     BATCH = 16, /* frames between two looks at the clock */
 };
 
@@ -29,6 +30,11 @@ static double percentile(struct samples *samples, int percent)
 static bool goes_on(const struct bench *bench, int64_t start_ns)
 {
     return (double)(fl_now_ns() - start_ns) < bench->seconds * FL_NS_PER_S;
+}
+
+static bool wants_more(const struct bench *bench, const struct samples *samples, int64_t start_ns)
+{
+    return samples->count < 3 || (goes_on(bench, start_ns) && samples->count < MAX_SAMPLES);
 }
 
 static void pace(const struct bench *bench, int64_t start_ns, int64_t frame)
@@ -77,6 +83,22 @@ static void await(struct bare *bare, enum fl_stream stream)
     struct bench *bench = bare->bench;
     MUST(bare->device->record(bare->device, stream, bare->end, &bench->error));
     MUST(bare->device->synchronize(bare->device, bare->end, true, &bench->error));
+}
+
+static void start_timing(struct bare *bare)
+{
+    struct bench *bench = bare->bench;
+    MUST(bare->device->record(bare->device, FL_STREAM_COMPUTE, bare->start, &bench->error));
+}
+
+/* Waits for the work since then. */
+static double timed_us(struct bare *bare)
+{
+    struct bench *bench = bare->bench;
+    int64_t ns;
+    await(bare, FL_STREAM_COMPUTE);
+    MUST(bare->device->elapsed(bare->device, bare->start, bare->end, &ns, &bench->error));
+    return (double)ns / 1e3;
 }
 
 static void compute(struct bare *bare, int frame)
@@ -148,24 +170,54 @@ void measure_copies(struct bench *bench)
     printf("{\"frames_per_s\": %.1f}\n", batches * BATCH / seconds);
 }
 
+/* A copy on the device of far more than its cache holds. Bytes read and written both count. */
+void measure_memory(struct bench *bench)
+{
+    static struct samples samples;
+    struct bare bare = make_bare(bench);
+    const size_t bytes = COPIED_FRAMES * bench->frame_bytes;
+    char *from = bench->memory->take(bench->memory, NULL, bytes);
+    char *to = bench->memory->take(bench->memory, NULL, bytes);
+    if (!from || !to)
+        MUST(fl_fail(&bench->error, -1, "no device memory"));
+    for (int i = 0; i < COPIED_FRAMES; i++)
+        copy(&bare, FL_STREAM_COMPUTE, from + i * bench->frame_bytes, bare.inputs[i % ROTATION],
+             bench->frame_bytes);
+
+    for (const int64_t start_ns = fl_now_ns(); wants_more(bench, &samples, start_ns);) {
+        copy(&bare, FL_STREAM_COMPUTE, to, from, bytes);
+        start_timing(&bare);
+        copy(&bare, FL_STREAM_COMPUTE, to, from, bytes);
+        samples.us[samples.count++] = timed_us(&bare);
+    }
+
+    copy(&bare, FL_STREAM_COMPUTE, bench->results[0].data, to + bytes - bench->frame_bytes,
+         bench->frame_bytes);
+    await(&bare, FL_STREAM_COMPUTE);
+    if (memcmp(bench->results[0].data, bench->frames[ROTATION - 1].data, bench->frame_bytes) != 0)
+        MUST(fl_fail(&bench->error, -1, "a frame came back changed"));
+    printf("{\"bytes_per_s\": %.0f}\n", 2e6 * (double)bytes / percentile(&samples, 50));
+}
+
 void measure_kernels(struct bench *bench)
 {
     static struct samples samples;
     struct bare bare = make_bare(bench);
     check_kernels(&bare);
+    if (bench->wait) {
+        puts("ready");
+        fflush(stdout);
+        getchar();
+    }
 
     const int batch = bench->cuda ? BATCH : ROTATION;
-    for (const int64_t start_ns = fl_now_ns();
-         samples.count < 3 || (goes_on(bench, start_ns) && samples.count < MAX_SAMPLES);) {
+    for (const int64_t start_ns = fl_now_ns(); wants_more(bench, &samples, start_ns);) {
         /* One frame ahead of the clock, so that the GPU does not wait for the first launch. */
         compute(&bare, ROTATION - 1);
-        MUST(bare.device->record(bare.device, FL_STREAM_COMPUTE, bare.start, &bench->error));
+        start_timing(&bare);
         for (int frame = 0; frame < batch; frame++)
             compute(&bare, frame);
-        await(&bare, FL_STREAM_COMPUTE);
-        int64_t ns;
-        MUST(bare.device->elapsed(bare.device, bare.start, bare.end, &ns, &bench->error));
-        samples.us[samples.count++] = (double)ns / 1e3 / batch;
+        samples.us[samples.count++] = timed_us(&bare) / batch;
     }
     printf("{\"kernel_us\": %.2f}\n", percentile(&samples, 50));
 }

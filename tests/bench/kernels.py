@@ -1,0 +1,103 @@
+"""Measurements of many kernels: drawn chains with their peer and their floor, and heavy chains."""
+
+import statistics
+from pathlib import Path
+
+import numpy as np
+
+from bench import chains
+from bench.session import Child, Figures, Session, peer_command
+from bench.targets import HEAVY_CHAINS, SIZE
+from reference.arrays import Image
+
+# `blur` may be 3 counts off, which `window` widens; and at a threshold, rounding picks the side.
+TOLERANCE = 12
+STRAY_SHARE = 1e-4
+
+
+def all_chains(session: Session) -> list[str]:
+    return [*chains.FIXED, *chains.draw(session.seed, session.chain_count)]
+
+
+def result_path(session: Session, maker: str, index: int) -> Path:
+    return session.folder / f"{maker}-{index}.raw"
+
+
+def heavy(session: Session, size: int) -> Figures:
+    timed = session.kernels(size, [("--chain", chain) for chain in HEAVY_CHAINS.values()])
+    return dict(zip(HEAVY_CHAINS, timed, strict=True))
+
+
+def drawn(session: Session, size: int) -> Figures:
+    """fluorod-bench-core holds each result to that of the CPU back end, bit for bit."""
+    texts, workload = all_chains(session), session.workload_flags(size)
+    runs = [
+        ("--chain", chain, *workload, "--last", result_path(session, "fluorod", index))
+        for index, chain in enumerate(texts)
+    ]
+    times_us = session.kernels(size, runs)
+    bytes_per_us = session.core("memory", size, *workload)["bytes_per_s"] / 1e6
+    rows: list[Figures] = [
+        {
+            "chain": chain,
+            "drawn": chain not in chains.FIXED,
+            "fusable": chains.is_fusable(chain),
+            "kernel_us": time_us,
+            "bytes_us": chains.least_bytes(chain, size) / bytes_per_us,
+        }
+        for chain, time_us in zip(texts, times_us, strict=True)
+    ]
+    worst = max(
+        (it for it in rows if it["fusable"]), key=lambda it: it["kernel_us"] / it["bytes_us"]
+    )
+    return {
+        "seed": session.seed,
+        "gb_per_s": bytes_per_us / 1e3,
+        "chains": rows,
+        "mean_us": statistics.geometric_mean(row["kernel_us"] for row in rows if row["drawn"]),
+        "worst_us": worst["kernel_us"],
+        "worst_bytes_us": worst["bytes_us"],
+    }
+
+
+def start_torch(session: Session, size: int = SIZE) -> None:
+    for index, chain in enumerate(all_chains(session)):
+        path = result_path(session, "torch", index)
+        session.peers[chain] = Child(peer_command("torch", chain, size, session.seconds / 3, path))
+
+
+def compare(result: Image, expected: Image) -> None:
+    if result.size != expected.size:
+        raise ValueError(f"it has {result.size} pixels, and fluorod's has {expected.size}")
+    strays = np.count_nonzero(abs(result.astype(np.int32) - expected) > TOLERANCE)
+    if strays > STRAY_SHARE * result.size:
+        raise ValueError(f"{strays} pixels differ from fluorod's")
+
+
+def torch(session: Session, size: int) -> Figures:
+    rows = session.results["chains"][str(size)].get("chains")
+    if not rows:
+        raise RuntimeError("fluorod's kernels have to be measured first")
+    times_us = []
+    for index, row in enumerate(rows):
+        try:
+            session.peers[row["chain"]].await_ready()
+            figures = session.peers[row["chain"]].figures()
+            paths = (result_path(session, maker, index) for maker in ("torch", "fluorod"))
+            compare(*(np.fromfile(path, np.uint16) for path in paths))
+        except (RuntimeError, ValueError) as error:
+            error.add_note(f"That is PyTorch's {row['chain']}")
+            raise
+        if figures["device"] != session.backend:
+            raise RuntimeError(f"PyTorch ran on {figures['device']}, and not on {session.backend}")
+        times_us.append(figures["kernel_us"])
+
+    pairs = [(us, row["kernel_us"]) for us, row in zip(times_us, rows, strict=True) if row["drawn"]]
+    worst = min(pairs, key=lambda pair: pair[0] / pair[1])
+    return {
+        "chains_us": times_us,
+        "reference_us": times_us[0],
+        "mean_us": statistics.geometric_mean(time_us for time_us, _ in pairs),
+        "worst_us": worst[0],
+        "worst_fluorod_us": worst[1],
+    }
