@@ -1,7 +1,7 @@
 # The kernels of job.h: each has cpu/NAME.c and cuda/NAME.cu.
 launches = ['pass', 'scan', 'repair', 'each', 'beam', 'field', 'row_median', 'blur', 'pyramid']
 
-kernel_sources = files('cpu/dispatch.c')
+kernel_sources = files('codec/serial.c', 'cpu/dispatch.c')
 subdir('chain')
 subdir('compiler')
 subdir('calibration')
@@ -62,7 +62,7 @@ if have_cuda
     gencode += '-gencode=arch=compute_@0@,code=sm_@0@'.format(arch)
   endforeach
 
-  foreach name : launches + ['wide']
+  foreach name : launches + ['wide', 'codec']
     kernel_sources += custom_target(name + '.cu.o',
       input: 'cuda' / name + '.cu', output: name + '.cu.o', depfile: name + '.cu.d',
       depends: stage_headers,

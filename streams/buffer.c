@@ -67,16 +67,31 @@ int fl_buffer_map(struct fl_buffer *buffer, struct fl_device *device, size_t byt
     return 0;
 }
 
+int fl_buffer_add_block(struct fl_buffer *buffer, struct fl_error *error)
+{
+    if (buffer->block)
+        return 0;
+    void *block;
+    FL_TRY(buffer->device->allocate(buffer->device, buffer->size, &block, error));
+    buffer->block = block;
+    buffer->device->device_bytes += buffer->size;
+    return 0;
+}
+
 void fl_buffer_unmap(struct fl_buffer *buffer)
 {
     if (!buffer->data)
         return;
+    if (buffer->block) {
+        buffer->device->free(buffer->device, buffer->block, buffer->size);
+        buffer->device->device_bytes -= buffer->size;
+    }
     buffer->device->unpin(buffer->device, buffer->data);
     buffer->device->pinned_bytes -= buffer->size;
     munmap(buffer->data, buffer->size);
     if (buffer->fd >= 0)
         close(buffer->fd);
-    buffer->data = NULL;
+    buffer->data = buffer->block = NULL;
     buffer->size = 0;
 }
 

@@ -13,7 +13,8 @@ enum fl_sharing {
 
 struct fl_buffer {
     char *data;
-    char *view; /* the same memory, for kernels */
+    char *view;  /* the same memory, for kernels */
+    char *block; /* as much device memory, for what the host need not see; or NULL */
     size_t size;
     int fd;            /* -1 if private */
     uint64_t identity; /* of the memory: never 0, and never used again */
@@ -31,6 +32,9 @@ struct fl_buffer {
 int fl_buffer_map(struct fl_buffer *buffer, struct fl_device *device, size_t bytes,
                   enum fl_sharing sharing, struct fl_error *error);
 void fl_buffer_unmap(struct fl_buffer *buffer);
+
+/* Gives it a `block`, unless it has one. That goes with the rest of its memory. */
+int fl_buffer_add_block(struct fl_buffer *buffer, struct fl_error *error);
 
 /* Copies a frame in. */
 void fl_buffer_fill(struct fl_buffer *buffer, const void *from, size_t bytes);

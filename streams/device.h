@@ -13,11 +13,16 @@ enum fl_stream {
     FL_STREAM_UPLOAD,
     FL_STREAM_COMPUTE,
     FL_STREAM_DOWNLOAD,
-    FL_STREAM_SIDE, /* references, and whatever else is not a frame */
-    FL_STREAM_COUNT,
+    FL_STREAM_SIDE,   /* references, and whatever else is not a frame */
+    FL_STREAM_DECODE, /* the first of four, for frames that are not yet submitted */
+    FL_STREAM_COUNT = FL_STREAM_DECODE + 4,
 };
 
+#define FL_DECODE_STREAMS (FL_STREAM_COUNT - FL_STREAM_DECODE)
+
 struct fl_event;
+struct fl_decode_job;
+struct fl_encode_job;
 
 /* What an event is for, beyond chaining streams. Each use makes it dearer to record. */
 enum fl_event_use {
@@ -61,6 +66,12 @@ struct fl_device {
     /* Between two events that have happened. Precise only for events seconds apart or less. */
     int (*elapsed)(struct fl_device *device, struct fl_event *from, struct fl_event *to,
                    int64_t *ns, struct fl_error *error);
+
+    /* Unlike `launch`, for any number of threads at a time. */
+    int (*decode)(struct fl_device *device, enum fl_stream stream, const struct fl_decode_job *job,
+                  struct fl_error *error);
+    int (*encode)(struct fl_device *device, enum fl_stream stream, const struct fl_encode_job *job,
+                  struct fl_error *error);
 
     /* Optional, for the thread that launches: takes the memory that a launch of the job needs. */
     int (*reserve)(struct fl_device *device, const struct fl_job *job, struct fl_error *error);

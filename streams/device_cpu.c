@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "kernels/codec/job.h"
 #include "streams/workers.h"
 
 enum {
@@ -79,6 +80,22 @@ static int launch(struct fl_device *device, enum fl_stream stream, const struct 
     (void)stream;
     const struct cpu_device *cpu = (struct cpu_device *)device;
     return fl_workers_run(cpu->workers, cpu->isa->kernels[job->kernel], job, error);
+}
+
+static int decode(struct fl_device *device, enum fl_stream stream, const struct fl_decode_job *job,
+                  struct fl_error *error)
+{
+    (void)device, (void)stream, (void)error;
+    fl_serial_decode(job);
+    return 0;
+}
+
+static int encode(struct fl_device *device, enum fl_stream stream, const struct fl_encode_job *job,
+                  struct fl_error *error)
+{
+    (void)device, (void)stream, (void)error;
+    fl_serial_encode(job);
+    return 0;
 }
 
 static int create_event(struct fl_device *device, unsigned uses, struct fl_event **event,
@@ -165,6 +182,8 @@ int fl_device_open_cpu(struct fl_device **out, int threads, const char *isa_name
                    .wait = wait_for,
                    .synchronize = synchronize,
                    .elapsed = elapsed,
+                   .decode = decode,
+                   .encode = encode,
                    .reserve = reserve},
         .isa = isa,
     };

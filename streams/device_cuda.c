@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "kernels/cuda/codec.h"
 #include "kernels/cuda/cuda.h"
 #include "kernels/ops/kinds.h"
 
@@ -123,6 +124,18 @@ static int launch(struct fl_device *device, enum fl_stream stream, const struct 
     const bool is_small = job->kernel == FL_KERNEL_each || job->kernel == FL_KERNEL_beam;
     cuda->repairing = job->kernel == FL_KERNEL_repair || (cuda->repairing && is_small);
     return checked(launchers[job->kernel](job, cuda->streams[stream]), "launch a kernel", error);
+}
+
+static int decode(struct fl_device *device, enum fl_stream stream, const struct fl_decode_job *job,
+                  struct fl_error *error)
+{
+    return checked(fl_cuda_decode(job, current(device)->streams[stream]), "decode a frame", error);
+}
+
+static int encode(struct fl_device *device, enum fl_stream stream, const struct fl_encode_job *job,
+                  struct fl_error *error)
+{
+    return checked(fl_cuda_encode(job, current(device)->streams[stream]), "encode a frame", error);
 }
 
 static int create_event(struct fl_device *device, unsigned uses, struct fl_event **event,
@@ -284,7 +297,9 @@ int fl_device_open_cuda(struct fl_device **out, int index, bool spin, struct fl_
                    .record = record,
                    .wait = wait_for,
                    .synchronize = synchronize,
-                   .elapsed = elapsed},
+                   .elapsed = elapsed,
+                   .decode = decode,
+                   .encode = encode},
         .index = index,
         .spin = spin,
     };
@@ -301,9 +316,9 @@ int fl_device_open_cuda(struct fl_device **out, int index, bool spin, struct fl_
         close_device(&cuda->device);
         return rc;
     }
-    static const char *const names[FL_STREAM_COUNT] = {"upload", "compute", "download", "side"};
+    static const char *const names[] = {"upload", "compute", "download", "side", "decode"};
     for (int i = 0; i < FL_STREAM_COUNT; i++)
-        nvtxNameCudaStreamA(cuda->streams[i], names[i]);
+        nvtxNameCudaStreamA(cuda->streams[i], names[FL_MIN(i, FL_STREAM_DECODE)]);
     *out = &cuda->device;
     return 0;
 }

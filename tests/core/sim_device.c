@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/codec/job.h"
 #include "tests/core/samples.h"
 
 struct operation {
@@ -12,6 +13,8 @@ struct operation {
     enum {
         COPY,
         LAUNCH,
+        DECODE,
+        ENCODE,
         RECORD,
         WAIT
     } kind;
@@ -21,7 +24,11 @@ struct operation {
     void *to;
     const void *from;
     size_t bytes;
-    struct fl_job job;
+    union {
+        struct fl_job job;
+        struct fl_decode_job decode;
+        struct fl_encode_job encode;
+    };
     struct fl_event *recorded;
     const struct operation *awaited;
 };
@@ -92,6 +99,10 @@ static void run_first(struct sim *sim, int stream)
     } else if (operation->kind == LAUNCH) {
         require(sim->cpu->launch(sim->cpu, stream, &operation->job, &error), &error);
         ns += sim->options.ns_per_row * (operation->job.last - operation->job.first);
+    } else if (operation->kind == DECODE) {
+        fl_serial_decode(&operation->decode);
+    } else if (operation->kind == ENCODE) {
+        fl_serial_encode(&operation->encode);
     } else if (operation->awaited) {
         ns = FL_MAX(ns, operation->awaited->done_ns);
     }
@@ -103,17 +114,16 @@ static void run_first(struct sim *sim, int stream)
 /* Runs a few operations of a random stream. Returns false if none can run on any. */
 static bool progress(struct sim *sim)
 {
-    const int start = random_below(&sim->random, FL_STREAM_COUNT);
-    for (int i = 0; i < FL_STREAM_COUNT && !sim->lost; i++) {
-        const int stream = (start + i) % FL_STREAM_COUNT;
-        if (!can_run(sim->streams[stream].first))
-            continue;
-        for (int n = random_below(&sim->random, 8); n >= 0 && can_run(sim->streams[stream].first);
-             n--)
-            run_first(sim, stream);
-        return true;
-    }
-    return false;
+    int ready[FL_STREAM_COUNT], count = 0;
+    for (int stream = 0; stream < FL_STREAM_COUNT && !sim->lost; stream++)
+        if (can_run(sim->streams[stream].first))
+            ready[count++] = stream;
+    if (count == 0)
+        return false;
+    const int stream = ready[random_below(&sim->random, count)];
+    for (int n = random_below(&sim->random, 8); n >= 0 && can_run(sim->streams[stream].first); n--)
+        run_first(sim, stream);
+    return true;
 }
 
 static int enqueue(struct fl_device *device, enum fl_stream stream, struct operation what,
@@ -205,6 +215,18 @@ static int launch(struct fl_device *device, enum fl_stream stream, const struct 
     return enqueue(device, stream, (struct operation){.kind = LAUNCH, .job = *job}, error);
 }
 
+static int decode(struct fl_device *device, enum fl_stream stream, const struct fl_decode_job *job,
+                  struct fl_error *error)
+{
+    return enqueue(device, stream, (struct operation){.kind = DECODE, .decode = *job}, error);
+}
+
+static int encode(struct fl_device *device, enum fl_stream stream, const struct fl_encode_job *job,
+                  struct fl_error *error)
+{
+    return enqueue(device, stream, (struct operation){.kind = ENCODE, .encode = *job}, error);
+}
+
 static int create_event(struct fl_device *device, unsigned uses, struct fl_event **event,
                         struct fl_error *error)
 {
@@ -288,7 +310,7 @@ struct fl_device *sim_device_open(struct sim_options options)
     *sim = (struct sim){
         .device = {"sim", "the simulated device", .close = close_device, allocate, free_block, pin,
                    unpin, copy, launch, create_event, destroy_event, record, wait_for, synchronize,
-                   elapsed},
+                   elapsed, .decode = decode, encode},
         .options = options,
         .random = {options.seed},
     };
