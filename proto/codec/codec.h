@@ -18,6 +18,11 @@ enum fl_codec {
     FL_CODEC_LZ4_BARE,   /* a single LZ4 block */
 };
 
+static inline bool fl_codec_shuffles(enum fl_codec codec)
+{
+    return codec == FL_CODEC_BSLZ4 || codec == FL_CODEC_BSLZ4_BARE;
+}
+
 /* Of those that can be written, indexed by codec and terminated by NULL. */
 extern const char *const fl_codec_names[FL_CODEC_LZ4 + 2];
 
@@ -62,12 +67,21 @@ struct fl_blocks {
     size_t element_bytes, block_bytes;
     bool padded;
     const uint8_t *at, *end;
-    size_t first, last; /* the plain bytes that they hold */
+    size_t first, last;       /* the plain bytes that they hold */
+    size_t count, most_bytes; /* of the whole frame: its blocks, and the longest as it came */
+};
+
+struct fl_block {
+    const uint8_t *data;
+    size_t bytes, plain_bytes;
+    bool is_plain; /* neither compressed nor shuffled */
 };
 
 /* Checks the sizes and every block's length, without decoding any. Returns 0 or -EINVAL. */
 int fl_blocks_open(struct fl_blocks *blocks, const struct fl_packed *packed,
                    struct fl_error *error);
+/* Takes one off the front. Returns false if there is none, or the data ends before it does. */
+bool fl_blocks_next(struct fl_blocks *blocks, struct fl_block *block);
 /* Takes at least `plain_bytes` off the front, or all that is left. */
 struct fl_blocks fl_blocks_take(struct fl_blocks *blocks, size_t plain_bytes);
 /* `plain` is the start of the whole frame. Returns like fl_decode(). */

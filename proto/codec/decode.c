@@ -11,12 +11,6 @@ enum {
     MAX_RATIO = 255 /* of LZ4 */
 };
 
-struct block {
-    const char *data;
-    size_t bytes, plain_bytes;
-    bool is_plain;
-};
-
 static uint64_t number_at(const uint8_t *at, int bytes)
 {
     uint64_t value = 0;
@@ -30,13 +24,7 @@ bool fl_has_preamble(const void *data, size_t bytes, size_t plain_bytes)
     return bytes >= FL_PREAMBLE_BYTES && number_at(data, FL_TOTAL_FIELD) == plain_bytes;
 }
 
-static bool is_shuffled(enum fl_codec codec)
-{
-    return codec == FL_CODEC_BSLZ4 || codec == FL_CODEC_BSLZ4_BARE;
-}
-
-/* Returns false if the data ends before the block does. */
-static bool next_block(struct fl_blocks *blocks, struct block *block)
+bool fl_blocks_next(struct fl_blocks *blocks, struct fl_block *block)
 {
     size_t left = (size_t)(blocks->end - blocks->at);
     size_t plain_bytes = FL_MIN(blocks->block_bytes, blocks->last - blocks->first);
@@ -47,20 +35,20 @@ static bool next_block(struct fl_blocks *blocks, struct block *block)
         bytes = left;
         is_plain = false;
     } else if (blocks->codec == FL_CODEC_LZ4 ||
-               (is_shuffled(blocks->codec) && plain_bytes >= 8 * blocks->element_bytes)) {
+               (fl_codec_shuffles(blocks->codec) && plain_bytes >= 8 * blocks->element_bytes)) {
         if (left < FL_LENGTH_FIELD)
             return false;
         bytes = number_at(blocks->at, FL_LENGTH_FIELD);
         blocks->at += FL_LENGTH_FIELD;
         left -= FL_LENGTH_FIELD;
-        if (is_shuffled(blocks->codec))
+        if (fl_codec_shuffles(blocks->codec))
             plain_bytes = fl_shuffled_bytes(plain_bytes, blocks->element_bytes);
         is_plain = blocks->codec == FL_CODEC_LZ4 && bytes == plain_bytes;
     }
-    if (bytes > left)
+    if (bytes > left || plain_bytes == 0)
         return false;
 
-    *block = (struct block){(const char *)blocks->at, bytes, plain_bytes, is_plain};
+    *block = (struct fl_block){blocks->at, bytes, plain_bytes, is_plain};
     blocks->at += bytes;
     blocks->first += plain_bytes;
     return true;
@@ -72,7 +60,7 @@ static int read_preamble(struct fl_blocks *blocks, struct fl_error *error)
         return fl_fail(error, -EINVAL, "the compressed pixels have %td bytes, expected at least %d",
                        blocks->end - blocks->at, FL_PREAMBLE_BYTES);
     const uint64_t total = number_at(blocks->at, FL_TOTAL_FIELD);
-    const size_t step = is_shuffled(blocks->codec) ? 8 * blocks->element_bytes : 1;
+    const size_t step = fl_codec_shuffles(blocks->codec) ? 8 * blocks->element_bytes : 1;
     blocks->block_bytes = number_at(blocks->at + FL_TOTAL_FIELD, FL_LENGTH_FIELD);
     blocks->at += FL_PREAMBLE_BYTES;
 
@@ -88,11 +76,12 @@ static int read_preamble(struct fl_blocks *blocks, struct fl_error *error)
     return 0;
 }
 
-static int check_lengths(struct fl_blocks blocks, struct fl_error *error)
+static int check_lengths(struct fl_blocks *whole, struct fl_error *error)
 {
+    struct fl_blocks blocks = *whole;
     while (blocks.first < blocks.last) {
-        struct block block;
-        if (!next_block(&blocks, &block))
+        struct fl_block block;
+        if (!fl_blocks_next(&blocks, &block))
             return fl_fail(error, -EINVAL, "the compressed pixels end within block %zu",
                            blocks.first / blocks.block_bytes);
         if (!block.is_plain && FL_MAX(block.bytes, block.plain_bytes) > LZ4_MAX_INPUT_SIZE)
@@ -101,6 +90,8 @@ static int check_lengths(struct fl_blocks blocks, struct fl_error *error)
         if (block.plain_bytes > MAX_RATIO * block.bytes)
             return fl_fail(error, -EINVAL, "a compressed block of %zu bytes cannot hold %zu",
                            block.bytes, block.plain_bytes);
+        whole->count++;
+        whole->most_bytes = FL_MAX(whole->most_bytes, block.bytes);
     }
     if (blocks.at != blocks.end && !blocks.padded)
         return fl_fail(error, -EINVAL, "%td bytes follow the compressed pixels' last block",
@@ -119,7 +110,7 @@ int fl_blocks_open(struct fl_blocks *blocks, const struct fl_packed *packed, str
         .end = (const uint8_t *)packed->data + packed->bytes,
         .last = packed->plain_bytes,
     };
-    if (is_shuffled(packed->codec) &&
+    if (fl_codec_shuffles(packed->codec) &&
         (packed->element_bytes == 0 || packed->element_bytes > FL_MAX_ELEMENT_BYTES))
         return fl_fail(error, -EINVAL, "the shuffled elements have %zu bytes, expected 1 to %d",
                        packed->element_bytes, FL_MAX_ELEMENT_BYTES);
@@ -129,27 +120,28 @@ int fl_blocks_open(struct fl_blocks *blocks, const struct fl_packed *packed, str
         rc = read_preamble(blocks, error);
     else if (packed->codec == FL_CODEC_BSLZ4_BARE)
         blocks->block_bytes = fl_shuffled_bytes(FL_USUAL_BLOCK_BYTES, packed->element_bytes);
-    return rc < 0 ? rc : check_lengths(*blocks, error);
+    return rc < 0 ? rc : check_lengths(blocks, error);
 }
 
 struct fl_blocks fl_blocks_take(struct fl_blocks *blocks, size_t plain_bytes)
 {
     struct fl_blocks share = *blocks;
-    struct block block;
+    struct fl_block block;
     while (blocks->first < blocks->last && blocks->first - share.first < plain_bytes)
-        next_block(blocks, &block);
+        fl_blocks_next(blocks, &block);
     share.end = blocks->at;
     share.last = blocks->first;
     return share;
 }
 
-static bool inflate(const struct fl_blocks *blocks, const struct block *block, char *out)
+static bool inflate(const struct fl_blocks *blocks, const struct fl_block *block, char *out)
 {
+    const char *data = (const char *)block->data;
     const int bytes = (int)block->bytes, plain_bytes = (int)block->plain_bytes;
     if (blocks->codec == FL_CODEC_LZ4_BARE && blocks->padded)
-        return LZ4_decompress_safe_partial(block->data, out, bytes, plain_bytes, plain_bytes) ==
+        return LZ4_decompress_safe_partial(data, out, bytes, plain_bytes, plain_bytes) ==
                plain_bytes;
-    return LZ4_decompress_safe(block->data, out, bytes, plain_bytes) == plain_bytes;
+    return LZ4_decompress_safe(data, out, bytes, plain_bytes) == plain_bytes;
 }
 
 /* `planes` has room for a block, or is NULL if they are not shuffled. */
@@ -157,9 +149,8 @@ static int decode_through(struct fl_blocks blocks, char *planes, char *plain,
                           struct fl_error *error)
 {
     const struct fl_shuffler *shuffler = fl_shuffler_available(0);
-    struct block block;
-    for (size_t at = blocks.first; at < blocks.last && next_block(&blocks, &block);
-         at = blocks.first) {
+    struct fl_block block;
+    for (size_t at = blocks.first; fl_blocks_next(&blocks, &block); at = blocks.first) {
         if (block.is_plain)
             memcpy(plain + at, block.data, block.plain_bytes);
         else if (!inflate(&blocks, &block, planes ? planes : plain + at))
@@ -175,7 +166,7 @@ int fl_blocks_decode(struct fl_blocks blocks, void *plain, struct fl_error *erro
 {
     _Alignas(64) char usual[4 * FL_USUAL_BLOCK_BYTES];
     const size_t room = FL_MIN(blocks.block_bytes, blocks.last - blocks.first);
-    if (!is_shuffled(blocks.codec))
+    if (!fl_codec_shuffles(blocks.codec))
         return decode_through(blocks, NULL, plain, error);
     if (room <= sizeof usual)
         return decode_through(blocks, usual, plain, error);

@@ -10,3 +10,8 @@ test('counters', executable('test-counters', 'test_counters.c',
   c_args: ['-Wno-unused-parameter', kernel_args], dependencies: [rig, cmocka]), suite: 'core')
 test('uptime', executable('test-uptime', 'test_uptime.c',
   c_args: '-Wno-unused-parameter', dependencies: [rig, cmocka]), suite: 'core', timeout: 120)
+
+coded_samples = declare_dependency(dependencies: [rig, dialects],
+  sources: files('coded_samples.c', '../../daemon/input/device_decoder.c'))
+test('codec-kernels', executable('fluorod-check-codec', 'check_codec.c',
+  dependencies: coded_samples), suite: 'core', timeout: 120)
