@@ -323,3 +323,31 @@ void fl_dark_refresh(struct fl_reference *fresh, const struct fl_reference *old)
     fresh->frames += old->frames;
     fl_reference_sum_up(fresh);
 }
+
+/** reference: calibration When a dark or flat is refused
+ *
+ * `fluorod-ctl calibrate` checks what it has averaged. A refusal says why, exits with 1 and
+ * keeps the old reference. `--force` takes the new one anyway.
+ *
+ * The full scale is `--saturation`, or else the top of an 8- or 16-bit type. A rule that lacks
+ * one of its figures does not apply. Masked pixels and listed defects do not count.
+ *
+ * | Reason | If |
+ * |---|---|
+ * | saturated | over 2 % of the pixels were |
+ * | the dark is lit | its level is above 20 % of the full scale, or 90 % of the flat's level |
+ * | | it lies above the dark in use by 5 % of the full scale or 25 % of the flat's signal; or by 20 times the old noise, while it has three times that noise |
+ * | the flat is unlit | its signal is not positive, or is less than its noise, 5 times the dark's noise or 5 % of the dark's level |
+ * | | there is no dark, and its level is under 1 % of the full scale |
+ * | the beam came or went | a flat's flicker is over 5 % of its signal |
+ * | | a dark's flicker is over 3 times its noise, and over 0.5 % of the full scale, 2 % of the flat's signal or 25 % of its level |
+ *
+ * A steady, dim beam in a first dark cannot be told from an offset.
+ *
+ * A flat shows its own saturation, so a 12- or 14-bit panel needs no flag. A pixel counts as
+ * saturated if it reaches the full scale or a clip level. It also does if it is bright and stays
+ * exactly the same through 8 or more frames of a noisy detector. A clip level is a highest value
+ * that over 2 % of the pixels share, and that either has 8 or more bits all set (4095, 16383,
+ * 65520) or is three times as common as the values just below it. A pixel that was saturated in
+ * every frame of a flat is a defect, since its response is not known.
+ */

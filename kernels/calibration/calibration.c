@@ -212,3 +212,26 @@ int fl_calibration_add(struct fl_calibration *calibration, struct fl_reference *
     fl_reference_release(both);
     return rc;
 }
+
+/** reference: calibration Masks and markers
+ *
+ * The mask holds what is not part of the image, such as module gaps and pixels outside the
+ * field. `fluorod-ctl load mask` sets it, or with `--add` extends it.
+ *
+ * A detector may also give a marker value to pixels that have no data in one frame, as after a
+ * lost packet. The daemon's `--invalid N` names such a marker and may be repeated; `--invalid
+ * ones` stands for all bits set. Markers are compared with the raw pixel, before it is converted
+ * to float. The [streams of known detectors](dialects.md) bring their own.
+ *
+ * These pixels are never interpolated and repair no defect. They stay out of the calibration's
+ * figures, the flat's mean and all statistics. [Pixels without
+ * data](stages.md#pixels-without-data) says what they become in a result.
+ *
+ * `calibrate` averages each pixel over the frames in which it was no marker, NaN or infinity. A
+ * pixel that never had data is NaN in the reference, and is a defect in frames where it has
+ * data. The top value of a 32-bit type, or of a type whose saturation level is lower, is an
+ * overflow: it counts as saturated and is not averaged.
+ *
+ * In a loaded dark or flat, a pixel whose mean is a marker has no data, and `ones` stands there
+ * for 65535 and -1. A pixel of 4294967295 has no data even without a flag.
+ */

@@ -178,3 +178,32 @@ int fl_defects_classify(uint8_t *classes, const struct fl_calibration *calibrati
     free(marks);
     return rc;
 }
+
+/** reference: calibration Classes of defects
+ *
+ * `fluorod-ctl calibrate defects` puts each pixel in a class. The number is the pixel's value in
+ * the map, and the colour is that in a PNG of it.
+ *
+ * | Class | Flag | Default | A pixel whose | Number | Colour |
+ * |---|---|---|---|---|---|
+ * | good | | | | 0 | black |
+ * | dead | `--dead` | 0.1 | response is at most this times the usual one | 1 | white |
+ * | over | `--over` | 1.3 | response is more than this times the usual one | 2 | red |
+ * | under | `--under` | 0.6 | response is less than this times the usual one | 3 | blue |
+ * | noisy | `--noisy` | 6 | standard deviation in the dark is more than this times the median | 4 | yellow |
+ * | listed | | | entry in the list was kept | 5 | green |
+ * | masked | | | place is masked, or had no data. It is no defect | 6 | grey |
+ *
+ * The response is flat - dark. The usual response is the median of the pixel's tile of about 24
+ * x 24, so a smooth fall across the field does no harm. Where a cluster fills most of a tile,
+ * the median of the 13 x 13 tiles around is used. Noisy pixels can be found only with a dark
+ * that was taken from the stream. A result in which most pixels are defects is refused without
+ * `--force`.
+ *
+ * The report also tells how the defects lie. A column or row is a run of at least 16 that is
+ * mostly 3 wide or less, so half a column counts. Of the rest, a cluster is two or more that
+ * touch, if only at a corner.
+ *
+ * Listed or not, a pixel is repaired as a defect if its dark is not finite, its response is not
+ * finite and positive, or its flats do not rise from level to level.
+ */

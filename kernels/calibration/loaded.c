@@ -72,3 +72,15 @@ int fl_loaded_check(const struct fl_reference *reference, const struct fl_calibr
     free(left_out);
     return rc;
 }
+
+/** reference: calibration When a file is refused
+ *
+ * References from files are checked by `load`, at start and on a reload. `load --force`, or
+ * `,force` after a file's name, takes one that would be refused.
+ *
+ * | Reason | If |
+ * |---|---|
+ * | saturated | over 2 % of a flat's pixels are at `--saturation` or at a [clip level](#when-a-dark-or-flat-is-refused). A stack is checked by its mean, which shows only the pixels that were clipped in all of its frames |
+ * | swapped, or the flat is unlit | the mean of flat - dark is at most 1 % of the dark's level, or at most half the mean of its absolute value |
+ * | not positive | a gain map, or a flat without a dark, fails the same test |
+ */

@@ -25,3 +25,20 @@ int fl_order_check(const struct fl_chain *chain, struct fl_error *error)
                                rule->reason);
     return 0;
 }
+
+/** reference: stages The order of stages
+ *
+ * A chain has up to 64 stages. All but `regulate` and `normalize` may repeat, and `name=` tells
+ * two of a kind apart. An order that cannot work is refused with the reason:
+ *
+ * - References and measuring fields are in the sensor's coordinates. Their stages must come
+ *   before `bin`, `crop`, `flip` and `rotate`. Each of those four works in the coordinates that
+ *   the stage before it left, and pixels without data move along.
+ * - `regulate` with a `target` must come before temporal filters, whose delay would make the
+ *   loop oscillate. It must also come before stages such as `log`, whose pixels are not
+ *   proportional to the dose.
+ *
+ * The cleaning stages work best in this order:
+ *
+ *     offset | rownoise columns=... | lag | gain | defect | rownoise | despeckle | normalize
+ */

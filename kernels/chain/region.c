@@ -55,3 +55,15 @@ struct fl_rect fl_region_bounds(const struct fl_region *region, struct fl_shape 
     }
     return right ? (struct fl_rect){left, top, right - left, bottom - top} : (struct fl_rect){0};
 }
+
+/** reference: stages Regions
+ *
+ * `regulate`, `window` and `shutter` take a region. It is the part of the frame that lies within
+ * all the shapes that are given, or the whole frame if none is.
+ *
+ * | Option | Shape |
+ * |---|---|
+ * | `roi=X,Y,W,H` | a rectangle, cut to the frame |
+ * | `circle=X,Y,R` | the pixels whose centre is within R of (X, Y) |
+ * | `central=SHARE` | a centred circle, whose diameter is this share of the shorter side |
+ */

@@ -86,3 +86,40 @@ void fl_builder_finish_beam(struct fl_builder *builder)
     if (builder->beam.links && !builder->beam.verdict)
         emit(builder, builder->beam.links, true);
 }
+
+/** reference: stages The beam
+ *
+ * The chain decides once for each frame whether it is lit, and `stats` has the answer as `beam`.
+ * An unlit frame changes nothing that `temporal`, `average`, `subtract`, `peak`, `roadmap`,
+ * `hold`, `window` or `regulate` has learnt, so a pulsed beam needs no option. `lag` and
+ * `recursive` treat all frames alike.
+ *
+ * The first of these that applies decides:
+ *
+ * 1. The frame's header has `beam`, true or false. This is the only sure way.
+ * 2. A `regulate` before the other stages has `beam_min`, or has a `target` and there is no
+ *    dark. The frame is lit if [its field](#regulate) is.
+ * 3. The image itself, sampled in 32 x 32 cells of 2 x 2 good pixels. Its level is their mean
+ *    above the dark, and its noise is the scatter of neighbours. The table applies.
+ *
+ * | The level is | The frame is |
+ * |---|---|
+ * | above the noise, for the first time | lit |
+ * | that of single photons: there is no dark, and neighbours scatter as Poisson counts do | lit, however low, since a photon counter has no afterglow |
+ * | at least 1/16 of that of recent lit frames; 1/8 straight after a pulse, from the second pulse on | lit |
+ * | lower, and within the noise of 0, or of an even offset that the series began with | unlit |
+ * | lower, and fading as a scintillator's afterglow does | unlit |
+ * | lower, but twice that of the frame before | lit: a pulse at a lower dose |
+ * | lower, but at least 1/256, and steady: down by under 1.5 % from the frame before and by under 40 % since it fell | lit, from the second such frame on: a thick patient |
+ * | lower, but at least 1/128, and steady to 2 % for 4 frames | lit |
+ * | lower still, but steady to 2 % for 32 frames, and four times the noise | lit |
+ *
+ * Without a dark, a detector's offset looks like a weak beam, so load a dark or send `beam`.
+ * Also send `beam` if an afterglow or a drifted offset can stay steady above 1/256 of the beam's
+ * level, since that looks like a thick patient.
+ *
+ * Until a series has had a lit frame, its frames count as lit, so that darks can be averaged.
+ * When the beam then comes on, the stages forget those frames, and they never enter a road map
+ * from an earlier series. The same holds for frames below 8 times the noise or 1/8 of the dark,
+ * as a drifted offset gives, once a frame 16 times as bright follows.
+ */

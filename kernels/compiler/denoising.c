@@ -58,3 +58,24 @@ float *fl_noise_offer_variances(struct fl_builder *builder)
     builder->variances = plane;
     return plane;
 }
+
+/** reference: stages The noise model
+ *
+ * `temporal` and `bilateral` measure differences in standard deviations of the local noise. One
+ * setting therefore suits both bone and air, at any dose:
+ *
+ *     variance = noise_gain * level + read_noise ^ 2
+ *
+ * Each of the two numbers comes from the first of these that has it:
+ *
+ * 1. The stage's options `noise_gain` and `read_noise`.
+ * 2. The [calibration](calibration.md), while the pixels are still counts. They are not after a
+ *    filter, `gain scale=`, `normalize`, `bin` or a digital gain.
+ * 3. The frame itself. `noise_gain` is then a median over 1024 cells of 4 x 4 pixels, and
+ *    `read_noise` is 0.
+ *
+ * Both stages need pixels that are proportional to the dose, so put them after `offset` and
+ * before `log`. They assume white noise. A scintillator's blur correlates the noise of
+ * neighbours, which `temporal` takes for motion. If too much noise remains, raise its `still`
+ * and `moving` together.
+ */

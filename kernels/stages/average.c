@@ -34,6 +34,12 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages average
+ *
+ * The stage is for objects that hold still. Every frame has a result, which is the mean of its
+ * group so far, and `stats` has the number of frames in it as `averaged`. The group is complete
+ * when that equals `frames`, and the next lit frame starts a new one.
+ */
 const struct fl_stage fl_stage_average = {
     .name = "average",
     .summary = "Give the plain mean of each group of frames, as it builds up",

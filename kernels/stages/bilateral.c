@@ -138,6 +138,20 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages bilateral
+ *
+ * Each pixel becomes a weighted mean over a round window, of 9, 21 or 37 pixels for a `radius`
+ * of 1, 2 or 3. A neighbour counts less the more it differs, relative to the
+ * [noise](#the-noise-model).
+ *
+ * Neighbours are weighted in opposite pairs, which leaves slopes straight. With a and b their
+ * differences from a lightly smoothed centre, the weight of a pair is
+ *
+ *     max(0, 1 - (a ^ 2 + b ^ 2) / (2 * range ^ 2 * variance)) ^ 2
+ *
+ * Directly after `temporal`, and without noise options of its own, the stage uses the variance
+ * that `temporal` left in each pixel. It then smooths most where things move.
+ */
 const struct fl_stage fl_stage_bilateral = {
     .name = "bilateral",
     .summary = "Smooth among neighbours that differ by no more than the noise",

@@ -102,6 +102,11 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages bin
+ *
+ * A chain that would leave nothing of the present frames is refused. If a frame smaller than a
+ * block comes later, it is rejected.
+ */
 const struct fl_stage fl_stage_bin = {
     .name = "bin",
     .summary = "Join square blocks of pixels into one",

@@ -19,6 +19,21 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages blur
+ *
+ * This is the Gaussian for a large `sigma`, as for harmonisation or glare. Its weights end at
+ * int(4 * sigma + 0.5).
+ *
+ * It works in integers: 24 bits for a pixel, scaled to the frame's largest magnitude, and 16 for
+ * a weight. Integer sums are exact in any order, so a GPU can use its tensor cores and still
+ * give the same bits as the CPU. `engine=auto` uses them from a `sigma` of 2, on a GPU that has
+ * them.
+ *
+ * On noise and edges, a result differs from the exact Gaussian by at most 5e-5 of the frame's
+ * largest magnitude, which is 3 counts of 65535. A frame that is designed to add up the rounding
+ * of all weights stays within 2e-4, and an even frame stays exactly as it is. Since the error
+ * follows the largest pixel, use `gaussian` where the faint part of a very wide range matters.
+ */
 const struct fl_stage fl_stage_blur = {
     .name = "blur",
     .summary = "Smooth with a large Gaussian, in fixed point",

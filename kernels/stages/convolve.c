@@ -190,6 +190,12 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages convolve
+ *
+ * This is true convolution, which turns the kernel by 180 degrees. Both sides of the kernel are
+ * odd and at most 31. The weights are not normalised, so `kernel=1,2,1/2,4,2/1,2,1` multiplies
+ * the level by 16.
+ */
 const struct fl_stage fl_stage_convolve = {
     .name = "convolve",
     .summary = "Convolve with your own weights",

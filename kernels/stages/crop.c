@@ -24,6 +24,11 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages crop
+ *
+ * A chain that would leave nothing of the present frames is refused. If a frame that lies
+ * outside the rectangle comes later, it is rejected.
+ */
 const struct fl_stage fl_stage_crop = {
     .name = "crop",
     .summary = "Keep a rectangle",

@@ -113,6 +113,13 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages despeckle
+ *
+ * A pixel is replaced by the median of its window if it differs from that by more than `k`
+ * standard deviations of the window, the pixel included, and by more than `least` counts. A line
+ * one pixel wide reaches 2.12 standard deviations in 3 x 3 and 2.5 in 5 x 5, so the default
+ * keeps it. Set `least` above the noise to leave the noise alone.
+ */
 const struct fl_stage fl_stage_despeckle = {
     .name = "despeckle",
     .summary = "Replace only the outliers by the median, such as blinking pixels and direct hits",

@@ -29,6 +29,11 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages flip
+ *
+ * The pixels keep their values exactly. `flip axis=x | flip axis=y` is the same as `rotate
+ * turns=2`.
+ */
 const struct fl_stage fl_stage_flip = {
     .name = "flip",
     .summary = "Mirror the image",

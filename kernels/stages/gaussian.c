@@ -147,6 +147,11 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages gaussian
+ *
+ * The weights are exp(-d ^ 2 / (2 * sigma ^ 2)) at a distance of d pixels, out to `radius` along
+ * each axis, and are scaled to add up to 1. For a large `sigma`, `blur` is faster.
+ */
 const struct fl_stage fl_stage_gaussian = {
     .name = "gaussian",
     .summary = "Smooth with a normalised Gaussian",

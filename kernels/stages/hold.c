@@ -34,6 +34,18 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages hold
+ *
+ * This is last-image hold. While [the beam is off](#the-beam), `stats` has `"held": true`. A
+ * viewer should show that, since the picture is not live. fluorod makes no frames of its own, so
+ * the detector must go on sending.
+ *
+ * The picture is kept from one series to the next, until `fluorod-ctl cue hold`. After a
+ * `window`, it is kept as it was before that stage, so it follows changes to the window.
+ *
+ * The last frame of a run is often half lit. A frame is therefore kept only if its level reaches
+ * `full` times that of the kept one, or is within that share of the last lit frame's.
+ */
 const struct fl_stage fl_stage_hold = {
     .name = "hold",
     .summary = "Show the last fully lit frame while the beam is off",

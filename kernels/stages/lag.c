@@ -116,6 +116,25 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages lag
+ *
+ * The detector is modelled as answering the light x with
+ *
+ *     y[n] = x[n] + the sum, over the terms and k >= 0, of b * exp(-a * k) * x[n - k]
+ *
+ * The stage returns x exactly, and keeps negative values. There can be up to four terms. `a` is
+ * per frame, so the terms hold for one frame rate. Where `frame` numbers are skipped, the ghost
+ * fades as if the lost frames were dark. The stage restarts with each series.
+ *
+ * To find the terms, run `offset | regulate` and switch the beam off after a long, steady
+ * exposure. The `mean` in the `stats` of the k-th dark frame, divided by that of the lit ones,
+ * is the sum of c * exp(-a * k). Fit that, as with SciPy's `curve_fit`. Each b is then
+ * c * (1 - exp(-a)) / (1 - the sum of all c).
+ *
+ * A flat from a steady beam contains its own ghost, and is too bright by the factor 1 + the sum
+ * of b / (1 - exp(-a)). That cancels in `gain` unless `scale` is given. For transmission, give
+ * this factor as `scale` in place of 1.
+ */
 const struct fl_stage fl_stage_lag = {
     .name = "lag",
     .summary = "Remove the ghost of earlier frames, given the detector's decay",

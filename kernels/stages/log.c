@@ -67,6 +67,12 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages log
+ *
+ *     y = scale * ln(i0 / max(x, floor))
+ *
+ * Dense objects become bright.
+ */
 const struct fl_stage fl_stage_log = {
     .name = "log",
     .summary = "Turn intensity into attenuation: ln(i0 / x)",

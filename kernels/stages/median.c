@@ -78,6 +78,11 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages median
+ *
+ * Each pixel becomes the median of the square around it. That removes specks and keeps edges,
+ * but also removes lines narrower than half the square. `despeckle` changes only the outliers.
+ */
 const struct fl_stage fl_stage_median = {
     .name = "median",
     .summary = "Remove specks with the exact median of a square window",

@@ -81,6 +81,17 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages multiscale
+ *
+ * The stage is meant for the image after `log`. It splits the image into up to 8 bands, by a
+ * Laplacian pyramid with the kernel [1 4 6 4 1] / 16, and amplifies each:
+ *
+ *     detail = detail * (range + (gain - range) * knee / (knee + |detail|))
+ *
+ * What is coarser than all bands is multiplied by `range` about its mean, so a `range` below 1
+ * compresses the image's range. A strong edge gets about the same gain at every scale, and thus
+ * little halo. With all gains and `range` at 1, the input comes back bit for bit.
+ */
 const struct fl_stage fl_stage_multiscale = {
     .name = "multiscale",
     .summary = "Lift faint detail at each scale and compress the range, in a Laplacian pyramid",

@@ -89,6 +89,15 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages normalize
+ *
+ * The frame is multiplied by `level` / air, where air is the mean of the good, unsaturated
+ * pixels in `roi`. `stats` has it as `air`.
+ *
+ * An [unlit frame](#the-beam) passes unchanged. If `least` is given, a frame counts as unlit
+ * when its air is at most that. A frame also passes unchanged if `roi` has no usable pixel, and
+ * `air` is then null.
+ */
 const struct fl_stage fl_stage_normalize = {
     .name = "normalize",
     .summary = "Steady a drifting beam by scaling each frame to its own air region",

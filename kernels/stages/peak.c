@@ -32,6 +32,12 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages peak
+ *
+ * Only [lit frames](#the-beam) count, and `stats` has their number as `peak_frames`. Before the
+ * first one, frames pass unchanged. The stage collects noise too, so filter first. It starts
+ * afresh with each series and on `fluorod-ctl cue peak`.
+ */
 const struct fl_stage fl_stage_peak = {
     .name = "peak",
     .summary = "Show each pixel's running maximum or minimum",

@@ -59,6 +59,14 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages recursive
+ *
+ *     y = y + weight * (x - y)
+ *
+ * The first frame passes unchanged. In a still scene the noise falls to
+ * sqrt(weight / (2 - weight)) of what it was. Whatever moves leaves a trail, which `temporal`
+ * avoids.
+ */
 const struct fl_stage fl_stage_recursive = {
     .name = "recursive",
     .summary = "Reduce noise by blending each frame into a running average",

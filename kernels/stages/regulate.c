@@ -425,6 +425,75 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages regulate
+ *
+ * The stage measures a field of each frame. With a `target` it also asks the X-ray generator for
+ * a factor on the present exposure, so that the dose at the detector stays constant.
+ * `--regulation` sends these [requests](protocol.md). fluorod only advises: dose limits and
+ * interlocks belong to the generator, and this is not a medical device.
+ *
+ * ### The field
+ *
+ * The field is a [region](#regions), less defects, masked pixels and what an earlier `shutter`
+ * has closed. A result's `stats` has the figures below. Saturated pixels are left out of all but
+ * `saturated`. Ranks are exact, and a figure with too few pixels is null.
+ *
+ * | Figure | Meaning |
+ * |---|---|
+ * | `count`, `mean`, `min`, `max`, `kth_max` | of the field |
+ * | `largest` | the `k` largest values, descending; for `k` up to 32 |
+ * | `saturated` | the share of the field's good pixels whose raw value reached `--saturation` |
+ * | `level` | the chosen `statistic`; given with a `target`, or for a statistic other than the mean. A percentile is the least value that this percentage of the pixels does not exceed |
+ * | `request`, `state` | with a `target` |
+ * | `digital_gain` | if that is on |
+ *
+ * Pixels below `beam_min`, as under a collimator's blades, do not count in the level. The others
+ * are the open part. The field is lit if its mean reaches `beam_min`. It is also lit if the open
+ * part has twice that level, and is at least 1 % of the field and 16 pixels. A `beam_min` that
+ * you give also [tells the other stages](#the-beam) whether the frame is lit.
+ *
+ * ### The request
+ *
+ *     request = (target / level) ^ gain, limited to between 1 / max_step and max_step
+ *
+ * Within `dead_band` of the target, the request is 1. The generator multiplies its exposure by
+ * each request, once. If a request made on frame n first shows in frame n + 2, n + 3 or n + 4,
+ * the loop is stable for a `gain` below 1, 0.62 or 0.45. The default suits n + 3.
+ *
+ * ### Failing safe
+ *
+ * The first state that applies is given. Only `ok` can ask for more.
+ *
+ * | `state` | When | `request` |
+ * |---|---|---|
+ * | `no_target` | the chain has no `regulate` with a `target` (in messages only) | 1 |
+ * | `locked` | `lock=on` | 1 |
+ * | `lost` | the frame was dropped or rejected, or the `frame` number before it has not come | 1 |
+ * | `stale` | it is older than `max_age_ms`, or a later frame has overtaken it | 1 |
+ * | `saturated` | over half of the open part is saturated | `step_down` |
+ * | `empty_field` | too few pixels are left for the statistic | 1 |
+ * | `no_beam` | [the frame is unlit](#the-beam), the series has never been lit, or the field is not lit. With `beam: true` in the header and no `beam_min` given, any level above 0 is lit | 1 |
+ * | `saturated` | more than `max_saturated` of the field is. Leaving those pixels out lowers the level as the dose rises | at most 1 |
+ * | `no_dark` | an earlier `offset` has no dark | at most 1 |
+ * | `no_data` | over half of the field has no data, or `max_saturated` more than in the best frame. Some detectors mark an overflow that way | at most 1 |
+ * | `no_response` | the level has not followed earlier requests, and this one would take their product past 8 | 1 |
+ * | `ok` | otherwise | by the formula |
+ *
+ * `no_response` lasts through pauses and new series, for each `source` separately. A rise of the
+ * level by 10 % or more is divided out of the product. The state also ends when the level
+ * reaches the target, with a new `target`, and on `fluorod-ctl cue regulate`.
+ *
+ * A frame that never comes has no request, and neither has a daemon that has stopped. The
+ * generator must therefore hold its exposure when it hears nothing.
+ *
+ * ### Digital gain
+ *
+ * The stage changes pixels only with a `digital_gain` above 1. That steadies the picture while
+ * the generator lags or is at a limit. Pixels are multiplied by `target` / level, limited to
+ * between 1 / `digital_gain` and `digital_gain`, and smoothed over time by `digital_weight`. The
+ * factor stands still while the beam is off or the field is mostly saturated. The field is
+ * measured before it is applied, so it never feeds back.
+ */
 const struct fl_stage fl_stage_regulate = {
     .name = "regulate",
     .summary = "Measure the field, and ask the generator for the exposure that meets a target",

@@ -51,6 +51,17 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages roadmap
+ *
+ * With `phase=collect` the stage works as [`peak`](#peak) does. With `phase=guide` it subtracts
+ * that image from the live one, as [`subtract`](#subtract) does. The map is kept from one series
+ * to the next, until `fluorod-ctl cue roadmap`. `stats` has its number of frames as
+ * `map_frames`.
+ *
+ *     fluorod-ctl chain 'offset | gain | defect | temporal | log | roadmap | window low=-0.6
+ * high=0.6' # Inject the contrast agent. Then: fluorod-ctl set roadmap.phase=guide
+ * roadmap.landmark=0.1
+ */
 const struct fl_stage fl_stage_roadmap = {
     .name = "roadmap",
     .summary = "Collect the vessels' peak image, and then subtract it from live frames",

@@ -29,6 +29,11 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages rotate
+ *
+ * The pixels keep their values exactly. An odd number of turns swaps width and height, and a
+ * negative number turns anticlockwise.
+ */
 const struct fl_stage fl_stage_rotate = {
     .name = "rotate",
     .summary = "Turn the image by quarter turns",

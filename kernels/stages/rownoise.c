@@ -207,6 +207,22 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages rownoise
+ *
+ * The stage measures an offset for each row in every frame, and subtracts it. With `split`, the
+ * columns from that one on have an offset of their own.
+ *
+ * With `columns`, the offset is the median of those shielded columns. Give up to eight spans,
+ * both ends included. They count even if they are masked or listed as defects, as shielded
+ * pixels often are. A frame that has none of them is rejected. Put the stage after `offset`.
+ *
+ * Without `columns`, each pixel is compared with the median of the four pixels above and the
+ * four below it, and the offset is the median of these differences along the row. Only good
+ * pixels count whose eight neighbours all have data, so rows along a gap stay as they are. What
+ * eight rows have in common is taken for image, and stays. The offset is limited to `limit`
+ * standard deviations of all rows' offsets (1.4826 times their median magnitude), which spares
+ * most of a horizontal wire. Put the stage after `defect`.
+ */
 const struct fl_stage fl_stage_rownoise = {
     .name = "rownoise",
     .summary = "Remove the offset that each row gets anew in every frame",

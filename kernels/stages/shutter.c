@@ -34,6 +34,11 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages shutter
+ *
+ * Everything outside the [region](#regions) counts as masked from here on, so later filters and
+ * statistics leave it out.
+ */
 const struct fl_stage fl_stage_shutter = {
     .name = "shutter",
     .summary = "Blank what lies outside a rectangle or circle, and keep it out of statistics",

@@ -54,6 +54,22 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages subtract
+ *
+ *     y = x - (1 - landmark) * mask
+ *
+ * The mask is the mean of the first `frames` [lit frames](#the-beam). Until it is complete, the
+ * mean so far is subtracted, and `stats` has its number of frames as `mask_frames`. Before the
+ * first one, frames pass unchanged. `fluorod-ctl cue subtract` takes a new mask from the next
+ * frames. With `take=command` the stage waits for that, and [keeps the
+ * mask](#what-stages-remember) from one series to the next.
+ *
+ * `steady` keeps half-lit frames and a detector's afterglow out of the mask. The mask starts
+ * afresh if a frame's level differs from that of the mask's first frame by more than this share.
+ * A complete mask starts afresh only if the level more than doubles.
+ *
+ * `dx` and `dy` move the complete mask by bilinear interpolation, and its edge pixels repeat.
+ */
 const struct fl_stage fl_stage_subtract = {
     .name = "subtract",
     .summary = "Subtract a mask that is averaged from the stream; after log, this is DSA",

@@ -281,6 +281,24 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages temporal
+ *
+ * The stage keeps a running average, and drops the past wherever the image changes by more than
+ * its [noise](#the-noise-model). Between `still` and `moving`, the new frame's share rises
+ * evenly to 1.
+ *
+ * - The change is the larger of two measures. The first finds wires: it is this frame's
+ *   difference from the average, summed along 5 pixels of a row or column with weights of 1, 2,
+ *   1 across. The second finds slow drift, such as breathing: it is a running average of that
+ *   difference over 5 x 5 pixels.
+ * - The stage tracks how much noise is left in each pixel. After a start or a motion, the
+ *   pixel's frames count alike (1, 1/2, 1/3, ...) until the new frame's share is down to
+ *   `weight`.
+ * - When the dose changes by more than `step`, the past is scaled to match, so the picture
+ *   neither lags nor gets noisy. The factor is the median ratio of 1024 cells of 4 x 4 pixels.
+ *   Beyond a factor of 4 either way, the average starts afresh.
+ * - An [unlit frame](#the-beam) passes unchanged, and leaves the average alone.
+ */
 const struct fl_stage fl_stage_temporal = {
     .name = "temporal",
     .summary = "Reduce noise by averaging over time wherever nothing moves",

@@ -43,6 +43,12 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages unsharp
+ *
+ *     y = x + amount * (x - blurred)
+ *
+ * The blurred image is that of [`blur`](#blur) with the same `sigma` and `border`.
+ */
 const struct fl_stage fl_stage_unsharp = {
     .name = "unsharp",
     .summary = "Sharpen by adding the difference from a Gaussian blur",

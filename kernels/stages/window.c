@@ -474,6 +474,35 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages window
+ *
+ * These steps are applied in order:
+ *
+ *     t = (x - low) / (high - low), limited to between 0 and 1
+ *     t = 1 - t                  with invert=on
+ *     t = t ^ (1 / gamma)
+ *     t = table(t)
+ *
+ * White is the largest value of an integer output type, or 1 in float32. `--pedestal` is not
+ * added, and pixels without data are black.
+ *
+ * Each end that is not given follows a percentile of the image. That is taken among the pixels
+ * with data in an even grid of up to 128 x 128 over a [region](#regions), which can leave out a
+ * black surround. Automatic ends move apart until the window is `min_width` wide, and `stats`
+ * has them as `window_low` and `window_high`.
+ *
+ * An automatic window starts afresh with each series, and stands still while the beam is off.
+ * With both ends automatic, it also starts afresh when both percentiles lie more than
+ * `min_width` to one side of it, as when the beam comes on.
+ *
+ * `saturated=white` also whitens a defect among saturated pixels. With it, the stage must come
+ * before any that moves pixels.
+ *
+ * A `table` has 2 to 4096 values, and is interpolated linearly. `fluorod-ctl set
+ * window.table=@monitor.txt` loads one from a text file, such as a monitor's calibration. The
+ * file has one column of numbers, one row, or two columns of which the first rises evenly and
+ * the second is the table. Titles before the numbers, and comments after `#`, are ignored.
+ */
 const struct fl_stage fl_stage_window = {
     .name = "window",
     .summary = "Spread a range of values from black to white, over the output type's range",
