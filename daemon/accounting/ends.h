@@ -1,20 +1,20 @@
-/* Which runs an end of series is for, and when it is complete.
+/* Which series an end is for, and when it is complete.
  *
- * An end can overtake frames that take another connection. So it first becomes an "ending", which
- * claims such frames until it has the number that it announced, or none has come for a while.
- * Then it is remembered with its runs, so that a frame which comes later still is known as theirs.
- * No threads; times are on any one clock. */
+ * An end can overtake frames that take another connection. So it stays pending, and takes such
+ * frames in, until it has the number that it announced, or none has come for a while. Then it is
+ * remembered with its series, so that a frame which comes later still is known as theirs. No
+ * threads; times are on any one clock. */
 #ifndef FL_DAEMON_ACCOUNTING_ENDS_H
 #define FL_DAEMON_ACCOUNTING_ENDS_H
 
 #include "daemon/accounting/series.h"
 
 enum {
-    FL_REMEMBERED_ENDINGS = 16
+    FL_REMEMBERED_ENDS = 16
 };
 
-struct fl_ending {
-    struct fl_ending *next; /* of those that are not complete */
+struct fl_series_end {
+    struct fl_series_end *next; /* of those that are not complete */
     uint64_t id;
     struct fl_optional_name source, series;
     struct fl_optional_integer frames;
@@ -32,38 +32,42 @@ struct fl_ending {
     struct fl_optional_name its_source; /* `source`, or the one that it has proved to be for */
     struct fl_fds carried_on;           /* those of its frames */
     int64_t shortfall;                  /* of the missing, those that no gap shows */
-    uint64_t shortfall_mark;            /* the ledger's `losses` once those were counted */
-    int64_t announced;                  /* by the starts of its runs; 0 unless each had one */
+    uint64_t shortfall_missed_as;       /* the ledger's `losses` once those were counted */
+    int64_t announced;                  /* by the starts of its series; 0 unless each had one */
 };
 
-/* Starts zeroed, but for the runs. */
-struct fl_endings {
-    struct fl_runs *runs;
-    struct fl_ending *pending; /* oldest first */
-    struct fl_ending remembered[FL_REMEMBERED_ENDINGS];
+/* Starts zeroed, but for the table. */
+struct fl_series_ends {
+    struct fl_series_table *table;
+    struct fl_series_end *pending; /* oldest first */
+    struct fl_series_end remembered[FL_REMEMBERED_ENDS];
     unsigned remembered_count;
 };
 
 /* Returns the pending one that a frame or a start has been overtaken by, or NULL. */
-struct fl_ending *fl_endings_claimant(struct fl_endings *endings, const struct fl_header *header,
-                                      struct fl_origin origin);
-/* To be called once such a frame is counted in its run. */
-void fl_endings_note_frame(struct fl_endings *endings, const struct fl_run *run, int64_t now_ns);
+struct fl_series_end *fl_series_ends_awaiting(struct fl_series_ends *ends,
+                                              const struct fl_header *header,
+                                              struct fl_origin origin);
+/* To be called once such a frame is counted in its series. */
+void fl_series_ends_note_frame(struct fl_series_ends *ends, const struct fl_series *series,
+                               int64_t now_ns);
 
 /* Returns the one that this end repeats from another connection, or NULL. */
-struct fl_ending *fl_endings_find_twin(struct fl_endings *endings, const struct fl_header *end,
-                                       struct fl_origin origin, int64_t now_ns);
+struct fl_series_end *fl_series_ends_find_original(struct fl_series_ends *ends,
+                                                   const struct fl_header *header,
+                                                   struct fl_origin origin, int64_t now_ns);
 /* Of a sender with one series at a time: the latest with the end's name, or with any if it has
  * none. Or NULL. */
-struct fl_ending *fl_endings_find_namesake(struct fl_endings *endings, const struct fl_header *end);
+struct fl_series_end *fl_series_ends_find_by_name(struct fl_series_ends *ends,
+                                                  const struct fl_header *header);
 /* Notes that the end has come on this connection too. */
-void fl_endings_repeat(struct fl_endings *endings, struct fl_ending *ending,
-                       struct fl_origin origin, int64_t now_ns);
+void fl_series_ends_repeat(struct fl_series_ends *ends, struct fl_series_end *end,
+                           struct fl_origin origin, int64_t now_ns);
 
-/* `ending` is the caller's, and in use until it is complete. */
-void fl_endings_add(struct fl_endings *endings, struct fl_ending *ending,
-                    const struct fl_header *end, struct fl_origin origin, int64_t now_ns);
+/* `end` is the caller's, and in use until it is complete. */
+void fl_series_ends_add(struct fl_series_ends *ends, struct fl_series_end *end,
+                        const struct fl_header *header, struct fl_origin origin, int64_t now_ns);
 /* Waits no longer, and counts what has not come as missing. */
-void fl_endings_complete(struct fl_endings *endings, struct fl_ending *ending);
+void fl_series_ends_complete(struct fl_series_ends *ends, struct fl_series_end *end);
 
 #endif

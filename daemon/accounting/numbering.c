@@ -124,10 +124,12 @@ static void fill_gap(struct fl_count *count, int index, int64_t number,
     remove_gap(count, index);
     if (number < gap.last)
         insert_gap(count, index,
-                   (struct fl_gap){number + 1, gap.last, gap.awaited_until_ns, gap.mark}, change);
+                   (struct fl_gap){number + 1, gap.last, gap.awaited_until_ns, gap.missed_as},
+                   change);
     if (number > gap.first)
         insert_gap(count, index,
-                   (struct fl_gap){gap.first, number - 1, gap.awaited_until_ns, gap.mark}, change);
+                   (struct fl_gap){gap.first, number - 1, gap.awaited_until_ns, gap.missed_as},
+                   change);
 }
 
 static void start(struct fl_count *count, int64_t number, int64_t await_until_ns)
@@ -311,18 +313,18 @@ int64_t fl_numbering_give_up(struct fl_numbering *numbering, int64_t number, int
     return until_ns;
 }
 
-void fl_numbering_mark(struct fl_numbering *numbering, uint64_t mark)
+void fl_numbering_note_missed(struct fl_numbering *numbering, uint64_t missed_as)
 {
     struct fl_count *count = &numbering->count;
     for (struct fl_gap *gap = count->gaps; gap < count->gaps + count->gap_count; gap++)
-        if (gap->awaited_until_ns == FL_NOT_AWAITED && !gap->mark)
-            gap->mark = mark;
+        if (gap->awaited_until_ns == FL_NOT_AWAITED && !gap->missed_as)
+            gap->missed_as = missed_as;
 }
 
-uint64_t fl_numbering_mark_of(const struct fl_numbering *numbering, int64_t number)
+uint64_t fl_numbering_missed_as(const struct fl_numbering *numbering, int64_t number)
 {
     const int index = find_gap(&numbering->count, fl_numbering_unwrap(numbering, number));
-    return index < 0 ? 0 : numbering->count.gaps[index].mark;
+    return index < 0 ? 0 : numbering->count.gaps[index].missed_as;
 }
 
 enum fl_turn fl_numbering_settle(struct fl_numbering *numbering, struct fl_order_tally *change)

@@ -22,7 +22,7 @@ enum {
 struct fl_gap {
     int64_t first, last;
     int64_t awaited_until_ns; /* FL_NOT_AWAITED once it is given up */
-    uint64_t mark;            /* the caller's, from then on; 0 for none */
+    uint64_t missed_as;       /* the ledger's `losses` then; 0 until it is noted */
 };
 
 /* Unwrapped numbers of which none has come twice. */
@@ -79,10 +79,10 @@ enum fl_turn fl_numbering_see(struct fl_numbering *numbering, int64_t number,
 int64_t fl_numbering_give_up(struct fl_numbering *numbering, int64_t number, int64_t now_ns,
                              struct fl_order_tally *change);
 
-/* Marks the gaps that are given up and have no mark yet. */
-void fl_numbering_mark(struct fl_numbering *numbering, uint64_t mark);
+/* Gives this `missed_as` to the gaps that are given up and have none yet. */
+void fl_numbering_note_missed(struct fl_numbering *numbering, uint64_t missed_as);
 /* That of the gap which the number is in, or 0. */
-uint64_t fl_numbering_mark_of(const struct fl_numbering *numbering, int64_t number);
+uint64_t fl_numbering_missed_as(const struct fl_numbering *numbering, int64_t number);
 
 /* Gives up all that is awaited, and ends all doubt. */
 enum fl_turn fl_numbering_settle(struct fl_numbering *numbering, struct fl_order_tally *change);

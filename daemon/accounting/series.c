@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/fnv.h"
+
 bool fl_names_equal(const struct fl_optional_name *a, const struct fl_optional_name *b)
 {
     return a->present == b->present && strcmp(a->value, b->value) == 0;
@@ -15,62 +17,56 @@ void fl_tally_add(struct fl_series_tally *sum, struct fl_series_tally part, int 
     sum->missing += sign * part.missing;
 }
 
-/* FNV-1a. */
-static uint32_t hash(uint32_t key, const char *text)
+static uint32_t key_of(const struct fl_optional_name *source, const struct fl_optional_name *name)
 {
-    do
-        key = (key ^ (uint8_t)*text) * 16777619U;
-    while (*text++);
-    return key;
+    return (uint32_t)fl_fnv_text(fl_fnv_text(FL_FNV_START, source->value), name->value);
 }
 
-static uint32_t key_of(const struct fl_optional_name *source, const struct fl_optional_name *series)
+static int index_after(const struct fl_series_table *table, const struct fl_series *series)
 {
-    return hash(hash(2166136261U, source->value), series->value);
+    return series ? (int)(series - table->each) + 1 : 0;
 }
 
-static int index_after(const struct fl_runs *runs, const struct fl_run *run)
+struct fl_series *fl_series_next(struct fl_series_table *table, const struct fl_series *series)
 {
-    return run ? (int)(run - runs->each) + 1 : 0;
-}
-
-struct fl_run *fl_runs_next(struct fl_runs *runs, const struct fl_run *run)
-{
-    for (int i = index_after(runs, run); i < runs->count; i++)
-        if (runs->each[i].id)
-            return &runs->each[i];
+    for (int i = index_after(table, series); i < table->count; i++)
+        if (table->each[i].id)
+            return &table->each[i];
     return NULL;
 }
 
-struct fl_run *fl_runs_next_named(struct fl_runs *runs, const struct fl_run *run,
-                                  const struct fl_optional_name *source,
-                                  const struct fl_optional_name *series)
+struct fl_series *fl_series_next_named(struct fl_series_table *table,
+                                       const struct fl_series *series,
+                                       const struct fl_optional_name *source,
+                                       const struct fl_optional_name *name)
 {
-    const uint32_t key = key_of(source, series);
-    for (int i = index_after(runs, run); i < runs->count; i++) {
-        struct fl_run *next = &runs->each[i];
-        if (runs->keys[i] == key && next->id && fl_names_equal(&next->source, source) &&
-            fl_names_equal(&next->series, series))
+    const uint32_t key = key_of(source, name);
+    for (int i = index_after(table, series); i < table->count; i++) {
+        struct fl_series *next = &table->each[i];
+        if (table->keys[i] == key && next->id && fl_names_equal(&next->source, source) &&
+            fl_names_equal(&next->name, name))
             return next;
     }
     return NULL;
 }
 
-struct fl_run *fl_runs_find(struct fl_runs *runs, const struct fl_header *header,
-                            const struct fl_ending *ending)
+struct fl_series *fl_series_find(struct fl_series_table *table, const struct fl_header *header,
+                                 const struct fl_series_end *end)
 {
-    FL_EACH_RUN_OF (run, runs, header)
-        if (run->ending == ending)
-            return run;
+    FL_EACH_SERIES_OF (series, table, &header->source, &header->series)
+        if (series->end == end)
+            return series;
     return NULL;
 }
 
-struct fl_run *fl_runs_latest(struct fl_runs *runs, const struct fl_optional_name *source)
+struct fl_series *fl_series_latest(struct fl_series_table *table,
+                                   const struct fl_optional_name *source)
 {
-    struct fl_run *latest = NULL;
-    FL_EACH_RUN (run, runs)
-        if ((!latest || run->last_used > latest->last_used) && fl_names_equal(&run->source, source))
-            latest = run;
+    struct fl_series *latest = NULL;
+    FL_EACH_SERIES (series, table)
+        if ((!latest || series->last_used > latest->last_used) &&
+            fl_names_equal(&series->source, source))
+            latest = series;
     return latest;
 }
 
@@ -80,61 +76,63 @@ enum need {
     FOR_GAPS,
 };
 
-static enum need need_of(const struct fl_run *run)
+static enum need need_of(const struct fl_series *series)
 {
-    if (run->over)
+    if (series->over)
         return FOR_STRAGGLERS;
-    return run->superseded || !run->numbering.started ? FOR_A_TALLY : FOR_GAPS;
+    return series->superseded || !series->numbering.started ? FOR_A_TALLY : FOR_GAPS;
 }
 
-struct fl_run *fl_runs_make_room(struct fl_runs *runs)
+struct fl_series *fl_series_make_room(struct fl_series_table *table)
 {
-    struct fl_run *least = runs->each;
-    for (struct fl_run *run = runs->each; run < runs->each + runs->count; run++) {
-        if (!run->id)
-            return run;
-        if (need_of(run) == need_of(least) ? run->last_used < least->last_used
-                                           : need_of(run) < need_of(least))
-            least = run;
+    struct fl_series *least = table->each;
+    for (struct fl_series *series = table->each; series < table->each + table->count; series++) {
+        if (!series->id)
+            return series;
+        if (need_of(series) == need_of(least) ? series->last_used < least->last_used
+                                              : need_of(series) < need_of(least))
+            least = series;
     }
-    if (runs->count < FL_MAX_RUNS)
-        return &runs->each[runs->count++];
+    if (table->count < FL_MAX_SERIES)
+        return &table->each[table->count++];
 
     if (need_of(least) == FOR_GAPS)
-        fl_ledger_error(runs->ledger,
+        fl_ledger_error(table->ledger,
                         "there are more than %d sources, so a loss can go unnoticed: the numbers "
                         "of '%s' are no longer followed",
                         FL_MAX_FOLLOWED_SOURCES, least->source.value);
-    fl_runs_settle(runs, least);
+    fl_series_settle(table, least);
     return least;
 }
 
-void fl_runs_start(struct fl_runs *runs, struct fl_run *room, const struct fl_header *header,
-                   struct fl_origin origin)
+void fl_series_start(struct fl_series_table *table, struct fl_series *room,
+                     const struct fl_header *header, struct fl_origin origin)
 {
-    struct fl_run *latest = fl_runs_latest(runs, &header->source);
+    struct fl_series *latest = fl_series_latest(table, &header->source);
     if (latest)
         latest->superseded = true;
 
-    const uint64_t id = ++runs->uses;
-    *room = (struct fl_run){id, id, id, id, .origin = origin, header->source, header->series};
-    runs->keys[room - runs->each] = key_of(&header->source, &header->series);
+    const uint64_t id = ++table->uses;
+    *room = (struct fl_series){id, id, id, id, .origin = origin, header->source, header->series};
+    table->keys[room - table->each] = key_of(&header->source, &header->series);
 }
 
-void fl_runs_book(struct fl_runs *runs, struct fl_run *run, struct fl_order_tally change)
+void fl_series_count(struct fl_series_table *table, struct fl_series *series,
+                     struct fl_order_tally change)
 {
     if (!change.missing && !change.late && !change.repeated)
         return;
-    run->tally.missing = FL_MIN(run->tally.missing + change.missing, INT64_MAX / FL_MAX_RUNS / 2);
-    fl_ledger_order(runs->ledger, change);
+    series->tally.missing =
+        FL_MIN(series->tally.missing + change.missing, INT64_MAX / FL_MAX_SERIES / 2);
+    fl_ledger_order(table->ledger, change);
     if (change.missing > 0)
-        fl_numbering_mark(&run->numbering, runs->ledger->losses);
+        fl_numbering_note_missed(&series->numbering, table->ledger->losses);
 }
 
-void fl_runs_settle(struct fl_runs *runs, struct fl_run *run)
+void fl_series_settle(struct fl_series_table *table, struct fl_series *series)
 {
     struct fl_order_tally change = {0};
-    if (fl_numbering_settle(&run->numbering, &change) == FL_COUNT_RESUMES)
-        run->earlier = run->earlier_until_repeat;
-    fl_runs_book(runs, run, change);
+    if (fl_numbering_settle(&series->numbering, &change) == FL_COUNT_RESUMES)
+        series->earlier = series->earlier_until_repeat;
+    fl_series_count(table, series, change);
 }

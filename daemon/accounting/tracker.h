@@ -8,9 +8,13 @@
 
 struct fl_tracker {
     int64_t reorder_ns; /* how long a gap is awaited; 0 for not at all */
-    bool has_had_series[FL_MAX_ORIGINS];
-    struct fl_endings endings;
-    struct fl_runs runs;
+    /* Of senders that have one series at a time: the one that each input began last. */
+    struct {
+        bool has_begun;
+        struct fl_optional_name name;
+    } latest[FL_MAX_ORIGINS];
+    struct fl_series_ends ends;
+    struct fl_series_table table;
 };
 
 /* Of a zeroed one, of which it touches only as much as it needs. */
@@ -25,23 +29,32 @@ bool fl_tracker_begins(struct fl_tracker *tracker, struct fl_header *header,
 void fl_tracker_begin(struct fl_tracker *tracker, const struct fl_header *header,
                       struct fl_origin origin);
 
+/* Whether the header is of the series that its input began last, which may have ended since. */
+bool fl_tracker_is_latest(const struct fl_tracker *tracker, const struct fl_header *header,
+                          struct fl_origin origin);
+
 /* Counts a frame, lost or not; `loss` is FL_LOSS_KINDS for one that goes on. Returns the end that
  * it has to precede, if that has come already. */
-const struct fl_ending *fl_tracker_frame(struct fl_tracker *tracker, struct fl_message *frame,
-                                         enum fl_loss loss, int64_t now_ns);
+const struct fl_series_end *fl_tracker_frame(struct fl_tracker *tracker,
+                                             const struct fl_header *header,
+                                             struct fl_origin origin, enum fl_loss loss,
+                                             int64_t now_ns, struct fl_position *position);
 
-/* Adds the loss of a frame that was counted as going on to its series. `queued` are the messages
- * behind it. */
-void fl_tracker_lose(const struct fl_message *frame, const struct fl_message *queued,
-                     enum fl_loss loss);
+/* Adds the loss of a frame that was counted as going on to its series. If this returns false, the
+ * series is over, and the ends queued after the frame are to be tried until one returns true. */
+bool fl_tracker_lose(const struct fl_position *position, enum fl_loss loss);
+bool fl_tracker_lose_before(const struct fl_position *position, enum fl_loss loss,
+                            struct fl_series_end *end);
 
-/* Returns false for an end that is not to be passed on, as one that has come before. Otherwise the
- * message's `ending`, which the caller owns, is in use until it is complete. */
-bool fl_tracker_end(struct fl_tracker *tracker, struct fl_message *end, int64_t now_ns);
+/* Returns false for an end that is not to be passed on, as one that has come before. Otherwise
+ * `end`, which the caller owns, is in use until it is complete. May name the header's series. */
+bool fl_tracker_end(struct fl_tracker *tracker, struct fl_series_end *end, struct fl_header *header,
+                    struct fl_origin origin, int64_t now_ns);
 
-/* Returns the time until which the message has to wait, or FL_NOT_AWAITED. What is overdue is given
- * up; pass INT64_MAX as the time to give up everything that the message waits for. */
-int64_t fl_tracker_hold(struct fl_tracker *tracker, const struct fl_message *message,
-                        int64_t now_ns);
+/* These return the time until which it has to wait, or FL_NOT_AWAITED. What is overdue is given
+ * up; pass INT64_MAX as the time to give up everything that it waits for. */
+int64_t fl_tracker_hold_frame(struct fl_tracker *tracker, const struct fl_position *position,
+                              int64_t now_ns);
+int64_t fl_tracker_hold_end(struct fl_tracker *tracker, struct fl_series_end *end, int64_t now_ns);
 
 #endif

@@ -110,7 +110,9 @@ static bool take(struct fl_input *input, struct fl_received *message, struct fl_
         reading->header.kind = FL_MESSAGE_FRAME;
     else if (input->format != reading->format)
         input->format = reading->format;
-    if (fl_intake_begins(input->context.intake, &reading->header, origin))
+    const enum fl_series_role role =
+        fl_intake_follow(input->context.intake, &reading->header, origin);
+    if (role == FL_BEGINS_SERIES)
         fl_masks_begin(&input->masks, reading, input->reader.max_frame_bytes);
     if (reading->header.kind == FL_MESSAGE_END)
         fl_intake_end(input->context.intake, &reading->header, origin);
@@ -118,7 +120,8 @@ static bool take(struct fl_input *input, struct fl_received *message, struct fl_
         return true;
 
     input->received++;
-    const struct fl_mask *mask = fl_masks_apply(&input->masks, &reading->header);
+    const struct fl_mask *mask =
+        fl_masks_apply(&input->masks, &reading->header, role != FL_IN_OTHER_SERIES);
     struct fl_message *frame =
         fl_intake_admit(input->context.intake, &reading->header, origin, fault, why);
     if (!frame)

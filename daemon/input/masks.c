@@ -1,11 +1,10 @@
 #include "daemon/input/masks.h"
 
-#include <string.h>
-
-static void warn_of_mask(struct fl_masks *masks, const char *reason)
+static void warn_of_mask(const struct fl_masks *masks, const struct fl_header *header,
+                         const char *reason)
 {
     fl_ledger_error(masks->ledger, "the pixel mask of series %s on %s is not used: %s",
-                    masks->name.value, masks->endpoint->address, reason);
+                    header->series.value, masks->endpoint->address, reason);
 }
 
 static void take_mask(struct fl_masks *masks, const struct fl_reading *start,
@@ -13,12 +12,12 @@ static void take_mask(struct fl_masks *masks, const struct fl_reading *start,
 {
     struct fl_error why;
     if (start->mask_is_unreadable)
-        warn_of_mask(masks, "it is no image of 32 bits a pixel");
+        warn_of_mask(masks, &start->header, "it is no image of 32 bits a pixel");
     else if (fl_shape_pixels(start->mask_shape) > max_frame_bytes)
-        warn_of_mask(masks, "frames of its shape are past --max-frame-bytes");
+        warn_of_mask(masks, &start->header, "frames of its shape are past --max-frame-bytes");
     else if (start->mask_shape.width &&
              fl_mask_read(&masks->mask, start->mask_shape, start->mask, &why) < 0)
-        warn_of_mask(masks, why.text);
+        warn_of_mask(masks, &start->header, why.text);
     masks->mask.enabled = !start->mask_is_off;
     masks->masked = masks->mask.enabled ? (int64_t)masks->mask.count : 0;
 }
@@ -26,8 +25,8 @@ static void take_mask(struct fl_masks *masks, const struct fl_reading *start,
 void fl_masks_begin(struct fl_masks *masks, const struct fl_reading *reading,
                     size_t max_frame_bytes)
 {
-    masks->name = reading->header.series;
-    masks->has_had_frame = false;
+
+    masks->shape_is_checked = false;
     masks->saturated_from = 0;
     fl_mask_clear(&masks->mask);
     masks->masked = 0;
@@ -40,7 +39,8 @@ void fl_masks_begin(struct fl_masks *masks, const struct fl_reading *reading,
     take_mask(masks, reading, max_frame_bytes);
 }
 
-const struct fl_mask *fl_masks_apply(struct fl_masks *masks, struct fl_header *header)
+const struct fl_mask *fl_masks_apply(struct fl_masks *masks, struct fl_header *header,
+                                     bool is_of_series)
 {
     if (masks->endpoint->unmasked)
         header->levels = (struct fl_levels){0};
@@ -55,17 +55,17 @@ const struct fl_mask *fl_masks_apply(struct fl_masks *masks, struct fl_header *h
     if (masks->mask.count && header->levels.ones_are_invalid &&
         (!masks->saturated_from || masks->saturated_from > overflow))
         header->levels.saturated_from = (uint32_t)overflow;
-    if (strcmp(header->series.value, masks->name.value) != 0)
+    if (!is_of_series)
         return NULL;
 
-    const bool is_first = !masks->has_had_frame;
-    masks->has_had_frame = true;
+    const bool is_first = !masks->shape_is_checked;
+    masks->shape_is_checked = true;
     if (masks->mask.count == 0 || !header->levels.ones_are_invalid)
         return NULL;
     if (fl_shape_equal(masks->mask.shape, header->shape))
         return &masks->mask;
     if (is_first && header->shape.width)
-        warn_of_mask(masks, "the frames have another shape");
+        warn_of_mask(masks, header, "the frames have another shape");
     return NULL;
 }
 

@@ -1,4 +1,5 @@
-/* Keeps what the start of a detector's series says about pixels, for the frames of that series. */
+/* The pixel mask and the saturation level that the start of a detector's series has given. The
+ * tracker says which frames they are for. */
 #ifndef FL_DAEMON_INPUT_MASKS_H
 #define FL_DAEMON_INPUT_MASKS_H
 
@@ -11,8 +12,7 @@ struct fl_masks {
     const struct fl_endpoint *endpoint;
 
     /* The input thread's. */
-    struct fl_optional_name name;
-    bool has_had_frame;
+    bool shape_is_checked;
     uint32_t saturated_from;
     struct fl_mask mask;
 
@@ -23,8 +23,9 @@ struct fl_masks {
 void fl_masks_begin(struct fl_masks *masks, const struct fl_reading *reading,
                     size_t max_frame_bytes);
 /* Completes the levels in a frame's header, which may be one that is rejected. Returns the mask
- * that it is to get, or NULL. */
-const struct fl_mask *fl_masks_apply(struct fl_masks *masks, struct fl_header *header);
+ * that it is to get, or NULL. `is_of_series` says whether it is of the series that began last. */
+const struct fl_mask *fl_masks_apply(struct fl_masks *masks, struct fl_header *header,
+                                     bool is_of_series);
 void fl_masks_destroy(struct fl_masks *masks);
 
 #endif

@@ -36,8 +36,8 @@ static const struct fl_source_history *find_place(const struct fl_histories *his
 
 static void relate_numbers(const struct fl_source_history *source, struct fl_message *frame)
 {
-    const int64_t number = frame->number, newest = source->newest.value;
-    if (frame->numbering != source->numbering) {
+    const int64_t number = frame->position.number, newest = source->newest.value;
+    if (frame->position.numbering != source->numbering) {
         frame->task.restart = true;
     } else if (number > newest) {
         frame->task.lost = frame->freshness.lost =
@@ -63,8 +63,8 @@ int fl_histories_relate(const struct fl_histories *histories, struct fl_message 
                        "sending already",
                        stage, FL_MAX_HISTORIES);
 
-    frame->freshness.overtaken = frame->straggler;
-    if (task->forgets || frame->straggler)
+    frame->freshness.overtaken = frame->position.straggler;
+    if (task->forgets || frame->position.straggler)
         return 0;
     task->restart = source->ended || !same(&source->series, &frame->header.series);
     if (frame->header.frame.present && source->newest.present)
@@ -76,17 +76,18 @@ void fl_histories_note(struct fl_histories *histories, const struct fl_message *
 {
     struct fl_source_history *source = &histories->each[frame->task.history];
     if (frame->task.forgets)
-        *source =
-            (struct fl_source_history){.name = frame->header.source, .ended = frame->straggler};
+        *source = (struct fl_source_history){.name = frame->header.source,
+                                             .ended = frame->position.straggler};
     source->seen_ns = frame->received_ns;
-    if (frame->straggler)
+    if (frame->position.straggler)
         return;
     source->series = frame->header.series;
     source->input = frame->origin.input;
     source->ended = false;
-    source->numbering = frame->numbering;
+    source->numbering = frame->position.numbering;
     if (!frame->freshness.overtaken)
-        source->newest = (struct fl_optional_integer){frame->number, frame->header.frame.present};
+        source->newest =
+            (struct fl_optional_integer){frame->position.number, frame->header.frame.present};
 }
 
 static bool is_ended_by(const struct fl_source_history *source, const struct fl_message *end)

@@ -20,8 +20,9 @@ struct fl_intake {
     bool closed, held;
     struct fl_arrivals arrivals; /* the pump's */
 
-    /* Patience is measured on a clock that runs only while the pump waits here. When it is held up
-     * elsewhere, so are the inputs, and the frame that is awaited may be stuck in one of them. */
+    /* Timeouts are measured on a clock that series only while the pump waits here. When it is held
+     * up elsewhere, so are the inputs, and the frame that is awaited may be stuck in one of them.
+     */
     int64_t waited_ns;
     int64_t waiting_since_ns; /* 0 while it does not */
 
@@ -50,28 +51,28 @@ void fl_intake_destroy(struct fl_intake *intake)
     free(intake);
 }
 
-static int64_t patience_clock(const struct fl_intake *intake)
+static int64_t wait_clock(const struct fl_intake *intake)
 {
     return intake->waited_ns +
            (intake->waiting_since_ns ? fl_now_ns() - intake->waiting_since_ns : 0);
 }
 
 /* A frame that was missing is among the ledger's `losses` already. */
-static void count_loss(struct fl_intake *intake, const struct fl_message *frame, enum fl_loss loss,
-                       const char *reason)
+static void count_loss(struct fl_intake *intake, const struct fl_header *header,
+                       const struct fl_position *position, enum fl_loss loss, const char *reason)
 {
-    fl_ledger_lost(intake->ledger, loss, &frame->header, reason);
-    intake->ledger->losses -= frame->missed_as != 0;
+    fl_ledger_lost(intake->ledger, loss, header, reason);
+    intake->ledger->losses -= position->missed_as != 0;
 }
 
 /* Of a frame that is open in the ledger. Its number is noted, so that nothing waits for it. */
 static void lose(struct fl_intake *intake, const struct fl_header *header, struct fl_origin origin,
                  enum fl_loss loss, const char *reason)
 {
-    struct fl_message frame = {.header = *header, .origin = origin};
+    struct fl_position position;
     fl_monitor_enter(&intake->monitor);
-    fl_tracker_frame(&intake->tracker, &frame, loss, patience_clock(intake));
-    count_loss(intake, &frame, loss, reason);
+    fl_tracker_frame(&intake->tracker, header, origin, loss, wait_clock(intake), &position);
+    count_loss(intake, header, &position, loss, reason);
     fl_monitor_leave_changed(&intake->monitor);
 }
 
@@ -90,25 +91,26 @@ void fl_intake_reject(struct fl_intake *intake, struct fl_origin origin, enum fl
 }
 
 static bool goes_before(const struct fl_intake *intake, const struct fl_message *frame,
-                        const struct fl_ending *claimant, const struct fl_message *queued)
+                        const struct fl_series_end *its_end, const struct fl_message *queued)
 {
-    if (queued->ending)
-        return queued->ending == claimant;
-    return intake->config->reorder && frame->place.run &&
-           queued->place.count_id == frame->place.count_id && frame->header.frame.present &&
-           queued->header.frame.present && frame->number < queued->number;
+    if (queued->end)
+        return queued->end == its_end;
+    return intake->config->reorder && frame->position.series &&
+           queued->position.count_id == frame->position.count_id && frame->position.numbered &&
+           queued->position.numbered && frame->position.number < queued->position.number;
 }
 
 void fl_intake_put(struct fl_intake *intake, struct fl_message *frame)
 {
     frame->transit.ready_ns = fl_now_ns();
     fl_monitor_enter(&intake->monitor);
-    const struct fl_ending *claimant =
-        fl_tracker_frame(&intake->tracker, frame, FL_LOSS_KINDS, patience_clock(intake));
+    const struct fl_series_end *its_end =
+        fl_tracker_frame(&intake->tracker, &frame->header, frame->origin, FL_LOSS_KINDS,
+                         wait_clock(intake), &frame->position);
     frame->lost_before = intake->ledger->losses;
 
     struct fl_message **link = &intake->queue;
-    while (*link && !goes_before(intake, frame, claimant, *link))
+    while (*link && !goes_before(intake, frame, its_end, *link))
         link = &(*link)->next;
     frame->next = *link;
     *link = frame;
@@ -118,55 +120,57 @@ void fl_intake_put(struct fl_intake *intake, struct fl_message *frame)
 void fl_intake_end(struct fl_intake *intake, const struct fl_header *header,
                    struct fl_origin origin)
 {
-    struct fl_message *end = NULL;
-    struct fl_ending *ending = NULL;
+    struct fl_message *message = NULL;
+    struct fl_series_end *end = NULL;
     int tries = 0;
     do {
-        end = end ? end : fl_message_create(header, origin);
-        ending = ending ? ending : malloc(sizeof *ending);
-    } while ((!end || !ending) && fl_oom_wait(&tries));
-    if (!end || !ending)
+        message = message ? message : fl_message_create(header, origin);
+        end = end ? end : malloc(sizeof *end);
+    } while ((!message || !end) && fl_oom_wait(&tries));
+    if (!message || !end)
         fl_ledger_error(intake->ledger, "an end of series was lost for want of memory");
 
     fl_monitor_enter(&intake->monitor);
     while (intake->ends == MAX_QUEUED_ENDS && !intake->closed)
         fl_monitor_wait(&intake->monitor, FL_FOREVER);
-    if (end)
-        end->ending = ending;
-    if (end && ending && !intake->closed &&
-        fl_tracker_end(&intake->tracker, end, patience_clock(intake))) {
+    if (message)
+        message->end = end;
+    if (message && end && !intake->closed &&
+        fl_tracker_end(&intake->tracker, end, &message->header, origin, wait_clock(intake))) {
         struct fl_message **link = &intake->queue;
         while (*link)
             link = &(*link)->next;
-        *link = end;
-        end->lost_before = intake->ledger->losses;
+        *link = message;
+        message->lost_before = intake->ledger->losses;
         intake->ends++;
     } else {
-        fl_message_destroy(end);
-        free(ending);
+        fl_message_destroy(message);
+        free(end);
     }
     fl_monitor_leave_changed(&intake->monitor);
 }
 
-bool fl_intake_begins(struct fl_intake *intake, struct fl_header *header, struct fl_origin origin)
+enum fl_series_role fl_intake_follow(struct fl_intake *intake, struct fl_header *header,
+                                     struct fl_origin origin)
 {
     if (!header->tracking.one_at_a_time ||
         !(header->tracking.starts || header->kind == FL_MESSAGE_FRAME))
-        return false;
+        return FL_IN_OTHER_SERIES;
 
     struct fl_header end;
     fl_monitor_enter(&intake->monitor);
     const bool begins = fl_tracker_begins(&intake->tracker, header, origin, &end);
+    const bool is_latest = fl_tracker_is_latest(&intake->tracker, header, origin);
     fl_monitor_leave(&intake->monitor);
     if (!begins)
-        return false;
+        return is_latest ? FL_IN_LATEST_SERIES : FL_IN_OTHER_SERIES;
 
     if (end.kind == FL_MESSAGE_END)
         fl_intake_end(intake, &end, origin);
     fl_monitor_enter(&intake->monitor);
     fl_tracker_begin(&intake->tracker, header, origin);
     fl_monitor_leave(&intake->monitor);
-    return true;
+    return FL_BEGINS_SERIES;
 }
 
 static enum fl_loss loss_for(int fault)
@@ -205,14 +209,14 @@ struct fl_message *fl_intake_admit(struct fl_intake *intake, const struct fl_hea
 }
 
 /* A full window is no reason to give up while an input has yet to show what it has: the others
- * are merely ahead, and run out of buffers until it catches up. Dropping inputs do not. */
+ * are merely ahead, and series out of buffers until it catches up. Dropping inputs do not. */
 static bool window_has_overflowed(const struct fl_intake *intake)
 {
     const struct fl_config *config = intake->config;
     int frames = 0;
     unsigned inputs = 0;
     for (const struct fl_message *message = intake->queue; message; message = message->next) {
-        frames += !message->ending;
+        frames += !message->end;
         inputs |= 1U << message->origin.input;
     }
     const bool all_are_past = inputs >= (1U << config->inputs.count) - 1;
@@ -226,14 +230,20 @@ static void note_lost_ahead(struct fl_intake *intake, uint64_t frames)
         message->lost_before += frames;
 }
 
+static int64_t hold(struct fl_intake *intake, const struct fl_message *message, int64_t now_ns)
+{
+    return message->end ? fl_tracker_hold_end(&intake->tracker, message->end, now_ns)
+                        : fl_tracker_hold_frame(&intake->tracker, &message->position, now_ns);
+}
+
 static int64_t hold_first(struct fl_intake *intake)
 {
     const struct fl_message *first = intake->queue;
     const uint64_t losses = intake->ledger->losses;
-    int64_t until_ns = fl_tracker_hold(&intake->tracker, first, intake->waited_ns);
+    int64_t until_ns = hold(intake, first, intake->waited_ns);
     if (until_ns != FL_NOT_AWAITED &&
-        (intake->closed || (!first->ending && window_has_overflowed(intake))))
-        until_ns = fl_tracker_hold(&intake->tracker, first, INT64_MAX);
+        (intake->closed || (!first->end && window_has_overflowed(intake))))
+        until_ns = hold(intake, first, INT64_MAX);
     note_lost_ahead(intake, intake->ledger->losses - losses);
     return until_ns;
 }
@@ -259,7 +269,7 @@ struct fl_message *fl_intake_next(struct fl_intake *intake, void (*prepare)(void
         fl_monitor_await(&intake->monitor, &intake->arrivals,
                          intake->held ? intake->waiting_since_ns + until_ns - intake->waited_ns
                                       : FL_FOREVER);
-        intake->waited_ns = patience_clock(intake);
+        intake->waited_ns = wait_clock(intake);
         intake->waiting_since_ns = 0;
     }
 
@@ -268,20 +278,20 @@ struct fl_message *fl_intake_next(struct fl_intake *intake, void (*prepare)(void
         intake->queue = message->next;
         message->next = NULL;
         message->transit.starved_ns = intake->waited_ns;
-        message->task.more_waiting = intake->queue && !intake->queue->ending;
+        message->task.more_waiting = intake->queue && !intake->queue->end;
     }
-    if (!message || !message->ending) {
+    if (!message || !message->end) {
         if (message)
             fl_arrivals_add(&intake->arrivals, message->received_ns);
         fl_monitor_leave(&intake->monitor);
         return message;
     }
-    message->tally = message->ending->tally;
-    message->header.source = message->ending->its_source;
-    if (message->ending->announced && !message->header.frames.present)
-        message->header.frames = (struct fl_optional_integer){message->ending->announced, true};
-    free(message->ending);
-    message->ending = NULL;
+    message->tally = message->end->tally;
+    message->header.source = message->end->its_source;
+    if (message->end->announced && !message->header.frames.present)
+        message->header.frames = (struct fl_optional_integer){message->end->announced, true};
+    free(message->end);
+    message->end = NULL;
     intake->ends--;
     fl_monitor_leave_changed(&intake->monitor);
     return message;
@@ -291,9 +301,11 @@ void fl_intake_lose_taken(struct fl_intake *intake, struct fl_message *frame, en
                           const char *reason)
 {
     fl_monitor_enter(&intake->monitor);
-    fl_tracker_lose(frame, intake->queue, loss);
-    note_lost_ahead(intake, !frame->missed_as);
-    count_loss(intake, frame, loss, reason);
+    bool counted = fl_tracker_lose(&frame->position, loss);
+    for (const struct fl_message *later = intake->queue; later && !counted; later = later->next)
+        counted = later->end && fl_tracker_lose_before(&frame->position, loss, later->end);
+    note_lost_ahead(intake, !frame->position.missed_as);
+    count_loss(intake, &frame->header, &frame->position, loss, reason);
     fl_monitor_leave(&intake->monitor);
     fl_message_destroy(frame);
 }

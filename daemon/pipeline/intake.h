@@ -1,6 +1,7 @@
-/* Where the inputs meet: judges what they bring, and lines it up for the pump.
+/* The queue between the sources and the pump. It admits frames, has the tracker count them, and
+ * puts them in order.
  *
- * An input asks fl_intake_admit() about each frame. If that admits it, the input gets its pixels
+ * A source asks fl_intake_admit() about each frame. If that admits it, the source gets its pixels
  * ready and ends with fl_intake_put(), or with fl_intake_lose(). Any thread. */
 #ifndef FL_DAEMON_PIPELINE_INTAKE_H
 #define FL_DAEMON_PIPELINE_INTAKE_H
@@ -8,7 +9,13 @@
 #include "daemon/accounting/ledger.h"
 #include "daemon/config/config.h"
 #include "daemon/pipeline/message.h"
-#include "proto/dialects/dialect.h"
+
+/* How a message stands to the series of a sender that has one at a time. */
+enum fl_series_role {
+    FL_IN_OTHER_SERIES, /* also for any other sender, and for an end */
+    FL_BEGINS_SERIES,
+    FL_IN_LATEST_SERIES, /* the one that its input began last */
+};
 
 struct fl_intake;
 
@@ -16,9 +23,10 @@ int fl_intake_create(struct fl_intake **out, const struct fl_config *config,
                      struct fl_ledger *ledger, struct fl_error *error);
 void fl_intake_destroy(struct fl_intake *intake);
 
-/* For each message that a dialect has read, first of all. Returns whether it begins the next series
- * of a sender that has one at a time; the last gets an end if it had none. May name the series. */
-bool fl_intake_begins(struct fl_intake *intake, struct fl_header *header, struct fl_origin origin);
+/* For each message that a dialect has read, first of all. If it begins a series, the one before
+ * gets an end if it had none. May name the series. */
+enum fl_series_role fl_intake_follow(struct fl_intake *intake, struct fl_header *header,
+                                     struct fl_origin origin);
 
 /* Returns a frame that is admitted, and is the caller's. One that finds no room is counted, and
  * `why` says so. So is one with a `fault` from fl_dialect_read(), which `why` has to explain. */

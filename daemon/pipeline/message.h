@@ -5,23 +5,10 @@
 #include <zmq.h>
 
 #include "daemon/accounting/ledger.h"
+#include "daemon/accounting/position.h"
 #include "daemon/pipeline/capture.h"
 #include "proto/wire/header.h"
 #include "streams/pipeline.h"
-
-/* How a message came. */
-struct fl_origin {
-    int input;           /* its index; the ring counts as one behind the last */
-    int connection;      /* tells connections apart that are open at the same time */
-    bool share;          /* other daemons get the frames between the input's */
-    const char *address; /* the input's; NULL for the ring */
-};
-
-/* Where the tracker has counted a frame. The run may have become another since. */
-struct fl_place {
-    struct fl_run *run; /* NULL for a straggler */
-    uint64_t run_id, count_id;
-};
 
 struct fl_message {
     struct fl_message *next;
@@ -30,23 +17,17 @@ struct fl_message {
     int64_t received_ns;
     int64_t queued_ns; /* the longest that it can have waited in its socket before that */
     struct fl_transit transit;
-    uint64_t lost_before; /* the ledger's `losses`, less those behind this message in the stream */
-    uint64_t missed_as;   /* of a late frame: `losses` once it was counted as missing; else 0 */
+    uint64_t lost_before; /* the ledger's `losses`, less those after this message in the stream */
 
     /* The pixels are in `buffer`; or, where no device needs them pinned, still in `part`, and
      * the buffer is an empty one that only keeps their number bounded. */
     struct fl_buffer *buffer;
     zmq_msg_t part;
 
-    /* Of a frame, from the tracker. */
-    uint64_t numbering; /* differs from that of its source's last frame if the count is a new one */
-    int64_t number;     /* the header's, if it has one, as if its counter never wrapped */
-    bool straggler;     /* of a series that has ended: neither its name nor its number is news */
-    struct fl_place place;
-
+    struct fl_position position;  /* of a frame */
     struct fl_series_tally tally; /* of an end that has left the intake */
 
-    struct fl_ending *ending;                      /* of an end, while it is in the intake */
+    struct fl_series_end *end;                     /* of an end, while it is in the intake */
     struct fl_capture *captures[FL_CAPTURE_KINDS]; /* that have taken the frame */
     struct fl_task task;                           /* whose `step_ns` is the message's */
     struct fl_freshness freshness;

@@ -123,9 +123,13 @@ struct fl_entry *fl_entry_create(const struct fl_delivery *delivery, unsigned tr
     struct fl_entry *entry = malloc(bytes);
     if (!entry)
         return NULL;
-    *entry = (struct fl_entry){
-        1,      bytes,     delivery->message->lost_before, delivery->message->missed_as, NULL,
-        *label, draft.take};
+    *entry = (struct fl_entry){1,
+                               bytes,
+                               delivery->message->lost_before,
+                               delivery->message->position.missed_as,
+                               NULL,
+                               *label,
+                               draft.take};
     if (delivery->record)
         entry->settings = fl_settings_hold(delivery->message->task.plan->settings);
     entry->take.figures = memcpy(entry->figures, draft.gatherer.figures, figure_bytes);

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "daemon/ring/peer.h"
+#include "proto/dialects/dialect.h"
 
 /* Inside the monitor. */
 static void grant(struct fl_peer *peer, struct fl_buffer *buffer, bool with_memory)

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/common.h"
+#include "base/fnv.h"
 
 const char *const fl_reference_names[] = {"dark", "flat", "gain", "defects", "mask", NULL};
 
@@ -75,11 +76,11 @@ int fl_reference_create(struct fl_reference **out, enum fl_reference_kind kind,
 /* FNV-1a by words, with the high bits folded down, since a float's low ones are often 0. */
 static void digest(struct fl_reference *reference, const void *data, size_t bytes)
 {
-    uint64_t hash = UINT64_C(0xcbf29ce484222325) + reference->kind;
+    uint64_t hash = FL_FNV_START + reference->kind;
     for (size_t done = 0; done < bytes; done += sizeof hash) {
         uint64_t word = 0;
         memcpy(&word, (const char *)data + done, FL_MIN(sizeof word, bytes - done));
-        hash = (hash ^ word) * UINT64_C(0x100000001b3);
+        hash = fl_fnv_step(hash, word);
         hash ^= hash >> 32;
     }
     reference->digest = hash;

@@ -3,20 +3,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/fnv.h"
 #include "kernels/compiler/builder_private.h"
-
-/* FNV-1a. */
-static uint64_t mix(uint64_t hash, const void *data, size_t bytes)
-{
-    for (size_t i = 0; i < bytes; i++)
-        hash = (hash ^ ((const uint8_t *)data)[i]) * UINT64_C(0x100000001b3);
-    return hash;
-}
-
-static uint64_t mix_text(uint64_t hash, const char *text)
-{
-    return mix(hash, text, strlen(text) + 1);
-}
 
 static uint64_t mix_references(uint64_t hash, const struct fl_calibration *calibration,
                                bool sets_too)
@@ -24,7 +12,7 @@ static uint64_t mix_references(uint64_t hash, const struct fl_calibration *calib
     for (int i = 0; i < FL_REFERENCE_SLOTS; i++) {
         const struct fl_reference *reference = calibration->references[i];
         if (reference && (sets_too || !fl_reference_is_set(reference->kind)))
-            hash = mix(hash, &reference->digest, sizeof reference->digest);
+            hash = fl_fnv(hash, &reference->digest, sizeof reference->digest);
     }
     return hash;
 }
@@ -37,9 +25,9 @@ static void extend_keys(struct fl_builder *builder, const struct fl_link *link)
     const int count = link->flags & FL_STAGE_KEEPS_MEANING ? 1 : FL_STATE_LIVES;
     for (int life = 0; life < count; life++) {
         uint64_t *key = &builder->keys[life];
-        *key = mix_text(*key, link->stage->name);
+        *key = fl_fnv_text(*key, link->stage->name);
         if (life != FL_WHILE_SAME_VIEW || link->flags & FL_STAGE_MOVES)
-            *key = mix(*key, link->params, link->stage->params_size);
+            *key = fl_fnv(*key, link->params, link->stage->params_size);
         if (life != FL_WHILE_SAME_VIEW && link->flags & FL_STAGE_CALIBRATED)
             *key =
                 mix_references(*key, &builder->recipe->calibration, life == FL_WHILE_SAME_PIXELS);
@@ -67,8 +55,8 @@ static void build_link(struct fl_builder *builder)
     /* What a stage that only observes has learnt holds whatever comes before it. */
     const uint64_t input =
         link->flags & FL_STAGE_OBSERVES ? 0 : builder->keys[link->stage->state_lives];
-    plan->key = mix_text(input, link->stage->name);
-    plan->name = mix_text(mix_text(0, link->stage->name), link->name);
+    plan->key = fl_fnv_text(input, link->stage->name);
+    plan->name = fl_fnv_text(fl_fnv_text(0, link->stage->name), link->name);
     link->stage->build(link->params, builder);
     builder->built |= fl_builder_link_bit(builder);
 }
@@ -93,11 +81,10 @@ static void build_chain(struct fl_builder *builder)
 {
     const struct fl_chain *chain = &builder->recipe->chain;
     const bool has_dark = builder->recipe->calibration.references[FL_DARK];
-    const uint64_t shape =
-        mix(UINT64_C(0xcbf29ce484222325), &builder->shape, sizeof builder->shape);
+    const uint64_t shape = fl_fnv(FL_FNV_START, &builder->shape, sizeof builder->shape);
     for (int life = 0; life < FL_STATE_LIVES; life++)
         builder->keys[life] = shape;
-    builder->program->links[FL_BEAM_LINK].key = mix(shape, &has_dark, sizeof has_dark);
+    builder->program->links[FL_BEAM_LINK].key = fl_fnv(shape, &has_dark, sizeof has_dark);
 
     fl_builder_open(builder, NULL);
     fl_builder_prepare_beam(builder);

@@ -23,8 +23,8 @@ struct stream {
     struct fl_ledger ledger;
     struct fl_header header;
     struct fl_origin origin;
-    struct fl_ending endings[32];
-    int ends;
+    struct fl_series_end ends[32];
+    int end_count;
     int64_t now_ns;
     uint64_t numbering;
     struct fl_text new_counts;
@@ -47,17 +47,16 @@ static struct stream *open_stream(void)
     return stream;
 }
 
-static void outwait_endings(struct stream *stream)
+static void outwait_ends(struct stream *stream)
 {
     stream->now_ns += 10 * FL_NS_PER_S;
-    for (int i = 0; i < stream->ends; i++)
-        fl_tracker_hold(&stream->tracker, &(struct fl_message){.ending = &stream->endings[i]},
-                        stream->now_ns);
+    for (int i = 0; i < stream->end_count; i++)
+        fl_tracker_hold_end(&stream->tracker, &stream->ends[i], stream->now_ns);
 }
 
 static struct verdict close_stream(struct stream *stream)
 {
-    outwait_endings(stream);
+    outwait_ends(stream);
     const struct fl_accounts accounts = fl_ledger_read(&stream->ledger);
     struct verdict verdict = stream->verdict;
     verdict.missing = accounts.order.missing;
@@ -69,8 +68,8 @@ static struct verdict close_stream(struct stream *stream)
         verdict.aborted += accounts.of_input[input][FL_SERIES_ABORTED];
         verdict.stragglers += accounts.of_input[input][FL_STRAGGLERS];
     }
-    verdict.ends = stream->ends;
-    verdict.last_series = stream->endings[FL_MAX(stream->ends - 1, 0)].tally;
+    verdict.ends = stream->end_count;
+    verdict.last_series = stream->ends[FL_MAX(stream->end_count - 1, 0)].tally;
     verdict.last_error = accounts.last_error;
     fl_ledger_destroy(&stream->ledger);
     munmap(stream, sizeof *stream);
@@ -79,9 +78,8 @@ static struct verdict close_stream(struct stream *stream)
 
 static void pass_end(struct stream *stream, struct fl_header header)
 {
-    struct fl_message end = {
-        .header = header, .origin = stream->origin, .ending = &stream->endings[stream->ends]};
-    stream->ends += fl_tracker_end(&stream->tracker, &end, stream->now_ns);
+    stream->end_count += fl_tracker_end(&stream->tracker, &stream->ends[stream->end_count], &header,
+                                        stream->origin, stream->now_ns);
 }
 
 static void play_end(struct stream *stream, const char *word)
@@ -116,10 +114,12 @@ static void play_start(struct stream *stream, const char *word)
 
 static void play_frame(struct stream *stream, int64_t number)
 {
-    struct fl_message frame = {.header = stream->header, .origin = stream->origin};
-    frame.header.frame = (struct fl_optional_integer){number, true};
-    look_for_beginning(stream, frame.header);
-    fl_tracker_frame(&stream->tracker, &frame, FL_LOSS_KINDS, stream->now_ns);
+    struct fl_header header = stream->header;
+    struct fl_position frame;
+    header.frame = (struct fl_optional_integer){number, true};
+    look_for_beginning(stream, header);
+    fl_tracker_frame(&stream->tracker, &header, stream->origin, FL_LOSS_KINDS, stream->now_ns,
+                     &frame);
     if (stream->numbering && frame.numbering != stream->numbering)
         fl_text_add(&stream->new_counts, "%s%lld", stream->new_counts.length ? " " : "",
                     (long long)number);
@@ -155,10 +155,10 @@ static void play_word(struct stream *stream, const char *word)
     else if (*word == '%')
         stream->origin.share = true;
     else if (*word == '~')
-        outwait_endings(stream);
+        outwait_ends(stream);
     else if (*word == '?')
-        fl_tracker_frame(&stream->tracker, &(struct fl_message){.origin = stream->origin},
-                         FL_REJECTED_HEADER, stream->now_ns);
+        fl_tracker_frame(&stream->tracker, &(struct fl_header){0}, stream->origin,
+                         FL_REJECTED_HEADER, stream->now_ns, &(struct fl_position){0});
     else if (*word == 's')
         play_start(stream, word);
     else if (strchr("eES", *word))
