@@ -106,3 +106,30 @@ void fl_budget_log(const struct fl_budget *budget)
         budget->device->device_bytes / MIB,
         budget->config->slots * (sum.frame_bytes + sum.result_bytes) / MIB);
 }
+
+/** reference: flags Memory
+ *
+ * At start, the daemon logs its memory budget: the most host memory that it expects to take. It
+ * assumes uint16 frames of the calibration's shape (or else 2048 x 2048), and one peer on each
+ * socket. `budget_bytes` in `status` follows the largest frame that has come and the peers that are
+ * connected. The budget is logged again when a larger frame comes.
+ *
+ * | Part | Holds |
+ * |---|---|
+ * | pinned | `--slots` + 1 + `--reorder` frames for each input; `--slots` + 1 results, and those that outputs are sending; the ring's cells; with `--http`, a preview |
+ * | socket queues | for each peer of an input or of a `pub` output, its queue and two more messages; the backlog of a TCP input |
+ * | recording | with `--record-dir`: `--record-backlog`, twice `--record-last`, and for each file three frames and libhdf5's caches |
+ * | other | the program, results that wait for viewers, previews being encoded, and room for a change of settings |
+ *
+ * A queue holds `--queue-bytes` divided by the expected frame size, from 2 to 1000 messages. ZeroMQ
+ * counts only messages, and its queue's length is fixed at start. So a TCP input leaves it two
+ * messages for each peer, and keeps the rest in a backlog of its own, which also stops at
+ * `--queue-bytes`. Frames that are much larger than expected also get fewer of an input's buffers,
+ * down to two, unless `--overload` is `drop`.
+ *
+ * `queue=N` on an endpoint gives ZeroMQ a queue of that length instead. A longer queue is faster
+ * for frames of a few kilobytes over TCP. A shorter one saves memory with very large frames on an
+ * `ipc://` input, or on a `pub` output with several subscribers, whose queues count only messages.
+ *
+ * Freed memory is kept for the next frame, so the resident size stays at its peak.
+ */

@@ -14,7 +14,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 
-#define PATIENCE_NS (200 * FL_NS_PER_MS)
+#define TIMEOUT_NS (200 * FL_NS_PER_MS)
 #define FLUSH_NS FL_NS_PER_S
 
 enum {
@@ -111,9 +111,9 @@ int fl_log_start(struct fl_error *error)
     return fl_thread_start(&queue.thread, "fl-log", run, NULL, error);
 }
 
-static void await_writer(int64_t patience_ns)
+static void await_writer(int64_t timeout_ns)
 {
-    const int64_t deadline_ns = fl_now_ns() + patience_ns;
+    const int64_t deadline_ns = fl_now_ns() + timeout_ns;
     fl_monitor_enter(&queue.monitor);
     while (queue.written < queue.queued && fl_monitor_wait(&queue.monitor, deadline_ns))
         continue;
@@ -144,7 +144,7 @@ void fl_log(enum fl_log_level level, const char *format, ...)
         queue.dropped++;
     fl_monitor_leave_changed(&queue.monitor);
     if (waits)
-        await_writer(PATIENCE_NS);
+        await_writer(TIMEOUT_NS);
 }
 
 void fl_log_flush(void)

@@ -38,7 +38,7 @@ static int run(const struct fl_config *config)
     struct fl_error error;
 
     int rc = fl_daemon_prepare(&daemon, config, &error);
-    /* Behind --cpus, which its thread is to inherit, and before any signal is caught. */
+    /* After --cpus, which its thread is to inherit, and before any signal is caught. */
     if (rc == 0)
         rc = fl_log_start(&error);
     if (rc == 0 && config->check)

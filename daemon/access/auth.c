@@ -59,16 +59,16 @@ enum {
     REQUEST_PARTS
 };
 
-struct part {
+struct request_part {
     char text[80]; /* terminated, and cut if need be */
     int size;
 };
 
-static bool receive_request(void *socket, struct part parts[REQUEST_PARTS])
+static bool receive_request(void *socket, struct request_part parts[REQUEST_PARTS])
 {
     memset(parts, 0, REQUEST_PARTS * sizeof *parts);
     for (int i = 0, more = true; more; i++) {
-        struct part *part = &parts[FL_MIN(i, CREDENTIAL)];
+        struct request_part *part = &parts[FL_MIN(i, CREDENTIAL)];
         part->size = zmq_recv(socket, part->text, sizeof part->text - 1, 0);
         if (part->size < 0 ||
             zmq_getsockopt(socket, ZMQ_RCVMORE, &more, &(size_t){sizeof more}) < 0)
@@ -77,7 +77,7 @@ static bool receive_request(void *socket, struct part parts[REQUEST_PARTS])
     return true;
 }
 
-static void answer(struct fl_auth *auth, const struct part parts[REQUEST_PARTS])
+static void answer(struct fl_auth *auth, const struct request_part parts[REQUEST_PARTS])
 {
     struct fl_curve_key key = {""};
     if (strcmp(parts[MECHANISM].text, "CURVE") == 0 && parts[CREDENTIAL].size == KEY_BYTES)
@@ -101,7 +101,7 @@ static void answer(struct fl_auth *auth, const struct part parts[REQUEST_PARTS])
 static void *run(void *context)
 {
     struct fl_auth *auth = context;
-    for (struct part parts[REQUEST_PARTS];;) {
+    for (struct request_part parts[REQUEST_PARTS];;) {
         if (receive_request(auth->requests, parts))
             answer(auth, parts);
         else if (errno == ETERM)

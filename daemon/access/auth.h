@@ -1,6 +1,7 @@
-/* The daemon's key, a policy for each socket, and the thread that answers libzmq's question
- * about every new peer (ZAP, ZeroMQ's RFC 27). Without an answerer libzmq admits anyone,
- * so the thread runs from before the first socket until the context ends. Control thread. */
+/* The authenticator: the daemon's key, a policy for each socket, and the thread that answers
+ * libzmq's question about every new peer (ZAP, ZeroMQ's RFC 27). Without an answerer libzmq admits
+ * anyone, so the thread runs from before the first socket until the context ends. Control thread.
+ */
 #ifndef FL_DAEMON_ACCESS_AUTH_H
 #define FL_DAEMON_ACCESS_AUTH_H
 
@@ -23,16 +24,16 @@ struct fl_auth {
     struct fl_thread thread;
 };
 
-/* Reads the keys. After a failure, too, the gate is to be destroyed. */
+/* Reads the keys. After a failure, too, the authenticator is to be destroyed. */
 int fl_auth_init(struct fl_auth *auth, const struct fl_config *config, struct fl_error *error);
 int fl_auth_start(struct fl_auth *auth, void *context, struct fl_error *error);
-/* The context must have ended. A gate of all zeros may be destroyed too. */
+/* The context must have ended. One of all zeros may be destroyed too. */
 void fl_auth_destroy(struct fl_auth *auth);
 
 /* For `control`, or another endpoint of the configuration. */
 struct fl_policy *fl_auth_policy(struct fl_auth *auth, const struct fl_endpoint *endpoint);
 
-/* Brings `listed` up to date: the guarded policies, and behind them those that have refused a peer.
+/* Brings `listed` up to date: the guarded policies, and after them those that have refused a peer.
  * Each keeps its place. */
 void fl_auth_list(struct fl_auth *auth);
 

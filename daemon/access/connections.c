@@ -28,7 +28,7 @@ int fl_connections_count(struct fl_connections *connections)
 {
     int open = 0;
     for (int i = 0; i < connections->count; i++) {
-        const struct fl_connection connection = connections->each[i];
+        const struct fl_accepted connection = connections->each[i];
         if (connection.cookie && connection.cookie == cookie_of(connection.fd))
             connections->each[open++] = connection;
     }
@@ -39,7 +39,7 @@ void fl_connections_add(struct fl_connections *connections, int fd)
 {
     assert(connections->count < FL_MAX_PEERS);
     connections->each[connections->count++] =
-        (struct fl_connection){fd, cookie_of(fd), origin_of(fd)};
+        (struct fl_accepted){fd, cookie_of(fd), origin_of(fd)};
 }
 
 /* Boyer and Moore's vote. Without a majority it gives one of the origins. */
@@ -54,7 +54,7 @@ static uint32_t commonest_origin(const struct fl_connections *connections)
     return leader;
 }
 
-void fl_connections_shed(struct fl_connections *connections, bool highest)
+void fl_connections_close_one(struct fl_connections *connections, bool highest)
 {
     const uint32_t origin = commonest_origin(connections);
     int index = connections->count / 2;
@@ -65,7 +65,7 @@ void fl_connections_shed(struct fl_connections *connections, bool highest)
             connections->each[i].fd > connections->each[index].fd)
             index = i;
 
-    struct fl_connection *connection = &connections->each[index];
+    struct fl_accepted *connection = &connections->each[index];
     shutdown(connection->fd, SHUT_RDWR);
     memmove(connection, connection + 1, (--connections->count - index) * sizeof *connection);
 }

@@ -12,7 +12,7 @@ enum {
 
 struct fl_connections {
     int count; /* some may have been closed since */
-    struct fl_connection {
+    struct fl_accepted {
         int fd;
         uint64_t cookie; /* tells it from a later socket with that descriptor */
         uint32_t origin; /* the peer's process, or over TCP the end of its address */
@@ -26,6 +26,6 @@ void fl_connections_add(struct fl_connections *connections, int fd);
 /* Right after a count, hangs up on one of the origin that has the majority, so that a flood cuts
  * off no other program. It is one of middle age, which spares both a long request and a new one; or
  * the one with the `highest` descriptor, which keeps the last descriptors free. */
-void fl_connections_shed(struct fl_connections *connections, bool highest);
+void fl_connections_close_one(struct fl_connections *connections, bool highest);
 
 #endif

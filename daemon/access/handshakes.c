@@ -91,7 +91,7 @@ static void note_departure(struct fl_handshakes *handshakes, int descriptor)
     handshakes->fault = NULL;
 }
 
-static const char *word_fault(const struct fl_policy *policy, int code)
+static const char *describe_fault(const struct fl_policy *policy, int code)
 {
     if (code == ZMQ_PROTOCOL_ERROR_ZMTP_MECHANISM_MISMATCH)
         return policy->secret ? "it has shown no key" : "it has a key, and this socket takes none";
@@ -124,7 +124,7 @@ void fl_handshakes_note(struct fl_handshakes *handshakes, int event, int value)
         handshakes->newest.present = false;
         break;
     case ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL:
-        handshakes->fault = word_fault(handshakes->policy, value);
+        handshakes->fault = describe_fault(handshakes->policy, value);
         break;
     case ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL:
         handshakes->hung_up = true;

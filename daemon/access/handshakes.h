@@ -1,5 +1,6 @@
 /* The connections of a socket that have not been admitted yet, as the socket's monitor
- * tells. They are no peers, and those that fail before the gate is asked are counted here. */
+ * tells. They are no peers, and those that fail before the authenticator is asked are counted here.
+ */
 #ifndef FL_DAEMON_ACCESS_HANDSHAKES_H
 #define FL_DAEMON_ACCESS_HANDSHAKES_H
 

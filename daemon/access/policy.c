@@ -89,7 +89,7 @@ static bool has_hung_up(int fd)
 }
 
 /* Leaves `why` empty for a peer that has gone already, as a probe of the port does. */
-static int check_newcomer(struct fl_policy *policy, int fd, const char *address,
+static int check_new_peer(struct fl_policy *policy, int fd, const char *address,
                           struct fl_error *why)
 {
     const struct fl_endpoint *endpoint = policy->endpoint;
@@ -128,7 +128,7 @@ static int make_room(struct fl_policy *policy, enum fl_room room, struct fl_erro
     if (!is_control && count == FL_MAX_PEERS)
         return fl_fail(why, -EMFILE, "the socket has %d connections, and takes no more", count);
     if (is_control && count >= (room == FL_ROOM_NONE ? FEW_CONNECTIONS : FL_MAX_PEERS)) {
-        fl_connections_shed(connections, room == FL_ROOM_NONE);
+        fl_connections_close_one(connections, room == FL_ROOM_NONE);
         fl_policy_count_refusal(policy, NULL, "it was cut off to make room for a new connection");
     }
     return 0;
@@ -147,7 +147,7 @@ bool fl_policy_accepts(struct fl_policy *policy, int fd, enum fl_room room)
     struct fl_error why = {""};
     /* A peer for which there is no room is not denied, so it keeps its queue and tries again. */
     int rc = policy->kind == FL_POLICY_CONTROL || room == FL_ROOM_ENOUGH
-                 ? check_newcomer(policy, fd, address, &why)
+                 ? check_new_peer(policy, fd, address, &why)
                  : 0;
     if (rc < 0)
         tell_of_denial(fd);

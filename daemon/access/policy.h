@@ -1,4 +1,4 @@
-/* Whom one socket admits, and whom it has refused. Any thread. */
+/* The access policy of one socket: whom it admits, and whom it has refused. Any thread. */
 #ifndef FL_DAEMON_ACCESS_POLICY_H
 #define FL_DAEMON_ACCESS_POLICY_H
 

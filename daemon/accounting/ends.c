@@ -401,3 +401,34 @@ void fl_series_ends_add(struct fl_series_ends *ends, struct fl_series_end *end,
     *link = end;
     review(ends, end, now_ns);
 }
+
+/** reference: protocol The end of a series
+ *
+ * The one-part message `{"event": "end"}` ends a series. No start message is needed. An end may
+ * carry these keys:
+ *
+ * | Key | Meaning |
+ * |---|---|
+ * | `frames` | how many frames were sent. The daemon waits for that many on any input, until none has come for a second, and counts the rest as `missing` |
+ * | `series` | the series that `frames` counts. Without it, that is the series of the latest frames |
+ * | `source` | the end is for this source alone |
+ *
+ * The daemon passes the end on once, after the series' last result. In a group of outputs, one
+ * member gets it. The same end on several inputs counts as one. The daemon adds:
+ *
+ * | Key | Meaning |
+ * |---|---|
+ * | `results` | the `seq` that the next result will have |
+ * | `missing`, `dropped`, `rejected` | its counts for this series, each only if it is not 0 |
+ *
+ * Temporal stages restart after an end, and also when `series` or the shape changes.
+ *
+ * Frames of an earlier series that never had its end do not make up for frames that `frames` finds
+ * lacking. Neither do the frames from before the numbers started over, as they do when a sender is
+ * restarted, unless `frames` is large enough to include them.
+ *
+ * An end without `source` is for the sources that its connection has carried. It includes those of
+ * other connections only if the same end comes there too, or if `frames` is large enough for
+ * theirs. So several senders can each end their own series. An end that proves to be for one
+ * source, while another goes on, comes out with that `source`.
+ */

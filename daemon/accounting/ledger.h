@@ -1,5 +1,6 @@
-/* The account of every frame. It is kept under one lock, so that it balances whenever it is read:
- * received = processed + dropped + rejected + in_flight. Any thread. */
+/* The ledger: the counts of all frames by what became of them. It is kept under one lock, so that
+ * it balances whenever it is read: received = processed + dropped + rejected + in_flight. Any
+ * thread. */
 #ifndef FL_DAEMON_ACCOUNTING_LEDGER_H
 #define FL_DAEMON_ACCOUNTING_LEDGER_H
 
@@ -111,7 +112,7 @@ void fl_ledger_order(struct fl_ledger *ledger, struct fl_order_tally change);
 void fl_ledger_input(struct fl_ledger *ledger, int input, enum fl_input_count what, int64_t more);
 void fl_ledger_series(struct fl_ledger *ledger, const struct fl_header *end,
                       struct fl_series_tally tally);
-/* An end of series has gone out, behind its results. */
+/* An end of series has gone out, after its results. */
 void fl_ledger_ended(struct fl_ledger *ledger);
 /* For trouble that is no frame's. */
 void fl_ledger_error(struct fl_ledger *ledger, const char *format, ...) FL_PRINTF(2);

@@ -336,3 +336,26 @@ enum fl_turn fl_numbering_settle(struct fl_numbering *numbering, struct fl_order
     numbering->doubted_count = 0;
     return were_duplicates ? FL_COUNT_RESUMES : FL_COUNT_GOES_ON;
 }
+
+/** reference: protocol Frame numbers and gaps
+ *
+ * The daemon follows the `frame` numbers of each `source` and `series` separately, in the same way
+ * for every format. A number that is skipped counts as `missing`. If that frame comes after all,
+ * even after the end of its series, it is processed, taken off `missing` and counted as `late`.
+ * Results keep the sender's numbers.
+ *
+ * | A number that is | Means |
+ * |---|---|
+ * | 0 or 1 again, or otherwise no higher than the first one | the sender has started over: a new series begins |
+ * | 0 or 1, and well below the first one of a series that the daemon joined midway | the same |
+ * | one that has come before | a duplicate, if the old numbers go on within 64 frames or the series ends; what seemed missing meanwhile is taken back. If the numbers instead rise from more than 64 back, the sender has started over |
+ * | low, after one near the top of 16 or 32 bits, signed or not | the sender's counter has wrapped; the numbers in between are `missing` |
+ *
+ * A number that has come before also counts as `repeated`. A 16-bit counter may lose 4096 frames
+ * across its wrap, or 256 if it then shows 0 or 1. A 32-bit counter may lose 256 times as many. A
+ * longer jump is taken for a sender that has started over.
+ *
+ * The daemon follows 1024 sources, and 2048 open series among them. Beyond that it forgets the
+ * oldest series that a later one has replaced. If it has to forget a source, it says so in
+ * `last_error` and in the log, and still processes the frames.
+ */

@@ -423,3 +423,23 @@ int64_t fl_tracker_hold_frame(struct fl_tracker *tracker, const struct fl_positi
     fl_series_count(&tracker->table, series, change);
     return until_ns;
 }
+
+/** reference: dialects Series
+ *
+ * The frames of every format are [counted in the same way](protocol.md#frame-numbers-and-gaps). For
+ * each input, `status` has these counts:
+ *
+ * | Count | When it rises | What the daemon does |
+ * |---|---|---|
+ * | `series_started` | a start message came; from slsReceiver, frame 0; in other formats, a new `series`, or numbers that start over | |
+ * | `series_joined` | a detector's frames came without their start, or another source's first number was above 1 | processes them, without the detector's pixel mask |
+ * | `series_aborted` | a detector began the next series without ending the last | ends the last one |
+ * | | a series ended before the frames that it had announced | counts the rest as `missing`, also if the user stopped it |
+ * | `stragglers` | a frame came of a series that had ended | processes it under its own `series`, and counts it as `late`. The open series stays open |
+ * | `incomplete` | slsReceiver lost packets of a frame | processes it, with those pixels as pixels without data |
+ *
+ * DECTRIS detectors and slsReceiver number each series from 0, so frames before the first one to
+ * arrive are `missing`. The exception is an input's first series, if the daemon joined it midway.
+ * The number of frames that was announced is passed on as the end's `frames`. A series is ended
+ * once, however often its sender says so.
+ */

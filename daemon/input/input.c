@@ -344,3 +344,38 @@ void fl_input_destroy(struct fl_input *input)
     fl_masks_destroy(&input->masks);
     fl_pool_destroy(input->pool);
 }
+
+/** reference: protocol Proof of delivery
+ *
+ * A send that succeeds has only queued the frame, and a PULL socket cannot reply. A sender that
+ * needs proof ends its series with `frames`, and reads `last_series` in `status` before it closes.
+ * Our clients do that when they are given the control address.
+ *
+ * Over `ipc://`, if a sender closes while the daemon's queue is full, libzmq discards what is left
+ * in the kernel's buffer. That can cost the last few small frames, and the daemon [reports
+ * it](#dropped-connections) where it can see it. To prevent it, our senders send
+ * `{"event": "padding"}` with a second part of 1 MiB before they close an ipc socket. That pushes
+ * everything else through, and the daemon ignores it.
+ *
+ * Before the daemon itself exits, it waits until the readers of its `push` outputs have taken
+ * everything from the kernel. If they do not do so in time, it exits with status 1.
+ */
+
+/** reference: protocol Dropped connections
+ *
+ * libzmq discards some messages before the daemon has seen them. Each time, the input's `cut_off`
+ * count rises, and `last_error` and the log give the likely cause:
+ *
+ * | Cause | Remedy |
+ * |---|---|
+ * | a frame or a start message is larger than both 64 MiB and twice `--max-frame-bytes` | raise `--max-frame-bytes` |
+ * | there was no memory for a message | allow the daemon its [memory budget](flags.md#memory) |
+ * | a sender closed an `ipc://` socket while the queue was full | wait for [proof of delivery](#proof-of-delivery) before closing |
+ *
+ * In the first two cases libzmq drops the connection, which is then made again. The frames that
+ * were on it count as `missing` once a later number, or an end with `frames`, has come.
+ *
+ * libzmq cannot limit the number of parts in a message, so a sender could exhaust the daemon's
+ * memory. Listen on loopback or on a private network, or [admit only senders that you
+ * know](access.md).
+ */

@@ -11,7 +11,7 @@ struct decoding {
     bool swapped;
     const struct fl_mask *mask;
     _Atomic int verdict;
-    struct fl_error *error; /* whoever sets the verdict words it */
+    struct fl_error *error; /* written by whoever sets the verdict */
     struct fl_blocks *shares;
 };
 

@@ -16,7 +16,7 @@ static int64_t least_taken(const struct fl_receipts *receipts)
     return least;
 }
 
-static void show(const struct fl_receipts *receipts, struct fl_port *port)
+static void update_figures(const struct fl_receipts *receipts, struct fl_port *port)
 {
     port->lossless_readers = receipts->count;
     port->untaken = (int)FL_MAX(receipts->frame_ticket - least_taken(receipts), 0);
@@ -32,7 +32,7 @@ void fl_receipts_note_sent(struct fl_receipts *receipts, struct fl_port *port, b
     receipts->ticket++;
     if (is_frame)
         receipts->frame_ticket = receipts->ticket;
-    show(receipts, port);
+    update_figures(receipts, port);
 }
 
 static struct fl_lossless_reader *find(struct fl_receipts *receipts, const char *name)
@@ -62,12 +62,13 @@ static bool admit(struct fl_receipts *receipts, const char *name, int descriptor
     return true;
 }
 
-static void dismiss(struct fl_receipts *receipts, const struct fl_port *port, const char *name)
+static void remove_reader(struct fl_receipts *receipts, const struct fl_port *port,
+                          const char *name)
 {
     struct fl_lossless_reader *reader = find(receipts, name);
     if (!reader || --reader->connections)
         return;
-    /* Behind the end of a series, leaving is what readers do. */
+    /* After the end of a series, leaving is what readers do. */
     if (receipts->frame_ticket == receipts->ticket && reader->taken < receipts->ticket)
         fl_log(FL_LOG_WARNING,
                "a lossless reader of the output %s left in the middle of a series, with %" PRId64
@@ -91,7 +92,7 @@ static const char *after_prefix(const char *text, const char *start)
     return strncmp(text, start, strlen(start)) == 0 ? text + strlen(start) : NULL;
 }
 
-bool fl_receipts_hear(struct fl_receipts *receipts, struct fl_port *port, zmq_msg_t *message,
+bool fl_receipts_read(struct fl_receipts *receipts, struct fl_port *port, zmq_msg_t *message,
                       struct fl_ledger *ledger)
 {
     char text[2 * FL_MAX_HOLDER_NAME_BYTES] = "";
@@ -104,13 +105,13 @@ bool fl_receipts_hear(struct fl_receipts *receipts, struct fl_port *port, zmq_ms
     else if (!name)
         return false;
     else if (text[0] == 0)
-        dismiss(receipts, port, name);
+        remove_reader(receipts, port, name);
     else if (text[0] == 1 && !admit(receipts, name, zmq_msg_get(message, ZMQ_SRCFD)))
         fl_ledger_error(ledger,
                         "a reader of the output %s is only a viewer: there can be %d lossless "
                         "ones, with names of up to %d bytes",
                         port->socket.endpoint->text, FL_MAX_LOSSLESS_READERS,
                         FL_MAX_HOLDER_NAME_BYTES);
-    show(receipts, port);
+    update_figures(receipts, port);
     return true;
 }

@@ -26,8 +26,8 @@ struct fl_receipts {
     struct fl_lossless_reader each[FL_MAX_LOSSLESS_READERS];
 };
 
-/* Takes what a subscriber has sent. Returns false if it has nothing to do with holding. */
-bool fl_receipts_hear(struct fl_receipts *receipts, struct fl_port *port, zmq_msg_t *message,
+/* Takes what a subscriber has sent. Returns false if it has nothing to do with lossless readers. */
+bool fl_receipts_read(struct fl_receipts *receipts, struct fl_port *port, zmq_msg_t *message,
                       struct fl_ledger *ledger);
 
 /* How many messages the slowest has yet to confirm. */

@@ -134,3 +134,35 @@ struct fl_regulation_figures fl_regulation_figures(struct fl_regulation_port *po
     fl_monitor_leave(&port->monitor);
     return figures;
 }
+
+/** reference: protocol Requests to the generator
+ *
+ * With `--regulation ENDPOINT`, the daemon sends one JSON message for every frame, as soon as the
+ * device has finished that frame. The endpoint is `pub` or `push`, and takes `connect` and
+ * `queue=N` (1000 by default). It never delays a frame: a message for which there is no reader or
+ * no room is dropped.
+ *
+ * ```json
+ * {"state": "ok", "request": 1.149, "frame": 17, "level": 1500, "target": 3000, "count": 296516,
+ *  "saturated": 0, "age_us": 412, "lost": 0, "generation": 0, "calibrated": true, "seq": 17}
+ * ```
+ *
+ * | Key | Meaning |
+ * |---|---|
+ * | `state`, `request`, `level`, `target`, `count`, `saturated` | those of the stage [`regulate`](stages.md#regulate), as in the result's `stats` |
+ * | `frame`, `time_ns`, `series`, `source` | the sender's, where it gave them |
+ * | `age_us` | the time since the frame reached the daemon. If it waited in the input's queue, this counts from when the input last kept up, so it is never too small |
+ * | `lost` | how many frame numbers were skipped before this frame |
+ * | `generation`, `calibrated` | as in the result's header |
+ * | `seq` | 0, 1, 2, ... over these messages. A gap tells a reader what it missed |
+ *
+ * A frame that is dropped or rejected gets its message at once, perhaps ahead of earlier frames. It
+ * has the state `lost`, `lost` 1, and null for everything that was not measured.
+ *
+ * These messages have their own thread and socket, and do not wait while results are sent. But a
+ * `push` output that nobody reads does in the end stop the whole pipeline, and the frames that then
+ * wait come out as `stale`. While the generator is being regulated, use `pub` outputs.
+ *
+ * Plain ZeroMQ can read the messages, and so can the [clients](clients.md). `fluorod-ctl status`
+ * shows the last one.
+ */

@@ -1,5 +1,5 @@
 /* The --regulation endpoint: a small message for every frame, which never waits for a reader.
- * docs/regulation.md describes it. Any thread may send. */
+ *  Any thread may send. */
 #ifndef FL_DAEMON_OUTPUT_REGULATION_H
 #define FL_DAEMON_OUTPUT_REGULATION_H
 

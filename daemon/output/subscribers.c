@@ -56,7 +56,7 @@ static void count_subscription(struct fl_subscribers *subscribers, bool begins)
         subscribers->owed[i].again = true;
 }
 
-static void hear(struct fl_subscribers *subscribers)
+static void read_subscriptions(struct fl_subscribers *subscribers)
 {
     struct fl_port *port = subscribers->port;
     /* Before the call on the socket, in which libzmq learns of the room too. */
@@ -65,7 +65,7 @@ static void hear(struct fl_subscribers *subscribers)
     zmq_msg_init(&message);
     while (fl_socket_receive_part(port->socket.zmq, &message, ZMQ_DONTWAIT) == 0) {
         const unsigned char *first = zmq_msg_data(&message);
-        if (!fl_receipts_hear(&subscribers->receipts, port, &message, subscribers->ledger) &&
+        if (!fl_receipts_read(&subscribers->receipts, port, &message, subscribers->ledger) &&
             zmq_msg_size(&message) > 0 && *first <= 1)
             count_subscription(subscribers, *first);
     }
@@ -139,10 +139,10 @@ static int try_to_send(struct fl_subscribers *subscribers, struct message messag
 static bool send_message(struct fl_subscribers *subscribers, struct message message, bool grace)
 {
     int rc = try_to_send(subscribers, message, true);
-    const int patience_ms = grace && !subscribers->is_full ? GRACE_MS : 0;
-    for (int waited_ms = 0; rc == -EAGAIN && waited_ms < patience_ms; waited_ms++) {
+    const int timeout_ms = grace && !subscribers->is_full ? GRACE_MS : 0;
+    for (int waited_ms = 0; rc == -EAGAIN && waited_ms < timeout_ms; waited_ms++) {
         usleep(1000);
-        hear(subscribers);
+        read_subscriptions(subscribers);
         rc = try_to_send(subscribers, message, true);
     }
     subscribers->is_full = rc == -EAGAIN;
@@ -163,9 +163,9 @@ static bool send_owed(struct fl_subscribers *subscribers, int index)
     return true;
 }
 
-void fl_subscribers_tend(struct fl_subscribers *subscribers)
+void fl_subscribers_poll(struct fl_subscribers *subscribers)
 {
-    hear(subscribers);
+    read_subscriptions(subscribers);
     const int64_t catch_ups = subscribers->port->catch_ups;
     const bool is_news = catch_ups != subscribers->seen_catch_ups;
     subscribers->seen_catch_ups = catch_ups;
@@ -181,7 +181,7 @@ void fl_subscribers_tend(struct fl_subscribers *subscribers)
 void fl_subscribers_send_frame(struct fl_subscribers *subscribers, struct fl_part header,
                                int64_t first_seq, zmq_msg_t *pixels, bool grace)
 {
-    /* Behind this result, an end would cut the next series short for the others. `first_seq` tells
+    /* After this result, an end would cut the next series short for the others. `first_seq` tells
      * of it from now on. */
     if (!is_alone(subscribers))
         forget_ends(subscribers, subscribers->owed_count);
@@ -209,3 +209,21 @@ void fl_subscribers_send_end(struct fl_subscribers *subscribers, struct fl_part 
         fl_ledger_error(subscribers->ledger,
                         "a viewer may miss an end of series for want of memory");
 }
+
+/** reference: protocol Viewers
+ *
+ * A viewer is a SUB socket on a `pub` output. The daemon does not wait for it: while its queue is
+ * full, it misses results. Over TCP it is disconnected once it has taken nothing for a minute. A
+ * `pub` output adds these keys to a header:
+ *
+ * | Key | Meaning |
+ * |---|---|
+ * | `first_seq` | the `seq` of the first result since the last end of a series. It tells a viewer how many results it missed before its first, and that it has missed an end |
+ * | `again` | true on an end that some viewers have had already |
+ *
+ * If a viewer is the output's only subscriber, it gets each end once and in its place, as soon as
+ * it has room. Up to 64 ends wait for it. ZeroMQ cannot address one subscriber among several. So an
+ * end that one of them may have missed is sent to all, with `again`, whenever a viewer has caught
+ * up, until the next result comes. From then on `first_seq` tells of it. Our clients use both keys
+ * to hand out each end once.
+ */

@@ -31,7 +31,7 @@ struct fl_subscribers {
 void fl_subscribers_destroy(struct fl_subscribers *subscribers);
 
 /* Reads what subscribers have sent, and sends the ends that they now have room for. */
-void fl_subscribers_tend(struct fl_subscribers *subscribers);
+void fl_subscribers_poll(struct fl_subscribers *subscribers);
 
 /* Whether the lossless readers can take another message. */
 bool fl_subscribers_has_room(const struct fl_subscribers *subscribers);

@@ -206,7 +206,7 @@ static bool pixels_for(struct fl_port *port, struct view *view, zmq_msg_t *part)
     return false;
 }
 
-/* Waits for a subscriber's word, for the egress too if `for_views`, or for a tick. */
+/* Waits for a subscriber's message, for the egress too if `for_views`, or for a tick. */
 static void poll_subscribers(struct fl_viewers *viewers, bool for_views)
 {
     zmq_pollitem_t watched[FL_MAX_ENDPOINTS + 1];
@@ -218,7 +218,7 @@ static void poll_subscribers(struct fl_viewers *viewers, bool for_views)
     watched[viewers->count] = (zmq_pollitem_t){.fd = viewers->wake, .events = ZMQ_POLLIN};
     zmq_poll(watched, viewers->count + for_views, (owes ? 1 : 10) * FL_TICK_NS / FL_NS_PER_MS);
     for (int i = 0; i < viewers->count; i++) {
-        fl_subscribers_tend(&viewers->subscribers[i]);
+        fl_subscribers_poll(&viewers->subscribers[i]);
         fl_socket_revive(&viewers->ports[i]->socket);
     }
 }

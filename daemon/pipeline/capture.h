@@ -1,6 +1,6 @@
-/* A claim on the next frames received. Control makes it and hands it to the pump, which sets each
- * frame up for it; egress counts them finished, and control watches that count. It is counted, and
- * each of its frames holds it, so control may give up at any time. */
+/* A request for the next frames received. Control makes it and hands it to the pump, which sets
+ * each frame up for it; egress counts them finished, and control watches that count. It is counted,
+ * and each of its frames holds it, so control may give up at any time. */
 #ifndef FL_DAEMON_PIPELINE_CAPTURE_H
 #define FL_DAEMON_PIPELINE_CAPTURE_H
 

@@ -1,5 +1,5 @@
-/* Gives each source a history of its own in the pipeline, and tells the stages how its frames
- * follow each other. On the pump thread. */
+/* Gives each `source` of the headers a history of its own in the pipeline, and tells the stages how
+ * its frames follow each other. On the pump thread. */
 #ifndef FL_DAEMON_PIPELINE_HISTORIES_H
 #define FL_DAEMON_PIPELINE_HISTORIES_H
 

@@ -332,3 +332,14 @@ bool fl_intake_has_messages(struct fl_intake *intake)
     fl_monitor_leave(&intake->monitor);
     return has_messages;
 }
+
+/** reference: protocol Order
+ *
+ * By default, frames are processed in the order in which they arrive.
+ *
+ * With `--reorder N`, a frame waits for those with lower numbers. The wait ends after
+ * `--reorder-ms`, or once more than N frames are waiting and every input has gone past the gap. A
+ * connection that runs ahead is thus held back, and does not force the others out of order. A
+ * series whose first number is above 0 waits once in the same way, since a lower number may be on
+ * its way. A frame that comes after the wait has ended is processed when it comes.
+ */

@@ -58,7 +58,7 @@ bool fl_passes_are_timed(const struct fl_passes *passes)
     return passes->on;
 }
 
-int64_t *fl_passes_stopwatch(const struct fl_passes *passes, const struct fl_plan *plan)
+int64_t *fl_passes_new_times(const struct fl_passes *passes, const struct fl_plan *plan)
 {
     /* A snapshot's frame has other passes than the rest of its generation. */
     if (!passes->on || plan->settings->recipe.keeps_stages)

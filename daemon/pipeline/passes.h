@@ -15,7 +15,7 @@ void fl_passes_switch(struct fl_passes *passes, bool on);
 bool fl_passes_are_timed(const struct fl_passes *passes);
 
 /* Returns a task's `step_ns`, from malloc; or NULL if its frame is not to be timed. */
-int64_t *fl_passes_stopwatch(const struct fl_passes *passes, const struct fl_plan *plan);
+int64_t *fl_passes_new_times(const struct fl_passes *passes, const struct fl_plan *plan);
 
 /* A frame of another plan than the last starts the figures afresh. */
 void fl_passes_add(struct fl_passes *passes, const struct fl_plan *plan, const int64_t *step_ns);

@@ -162,7 +162,7 @@ static int submit(struct fl_pump *pump, struct fl_message *frame, struct fl_erro
     for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
         if (frame->captures[kind])
             fl_capture_take(frame->captures[kind], &frame->header, task, pump->context.memory);
-    task->step_ns = fl_passes_stopwatch(pump->context.passes, task->plan);
+    task->step_ns = fl_passes_new_times(pump->context.passes, task->plan);
     rc = await_result_buffer(&pump->context, task, error);
     if (rc == 0)
         rc = launch(&pump->context, frame, error);

@@ -1,4 +1,5 @@
-/* Shots in order, with the memory that they keep. It starts zeroed, and has no lock of its own. */
+/* A queue of entries, with the memory that they keep. It starts zeroed, and has no lock of its own.
+ */
 #ifndef FL_DAEMON_RECORD_ENTRIES_H
 #define FL_DAEMON_RECORD_ENTRIES_H
 

@@ -41,13 +41,14 @@ static void pass_list(struct fl_reporter *reporter, const char *name, const floa
 }
 
 /* A take that still points into the message, and into this. */
-struct draft {
+struct borrowed_take {
     struct fl_take take;
     struct gatherer gatherer;
     char headers[FL_TRACKS][FL_MAX_RESULT_HEADER_BYTES];
 };
 
-static void draft_frame(struct draft *draft, const struct fl_delivery *delivery, unsigned tracks)
+static void draft_frame(struct borrowed_take *draft, const struct fl_delivery *delivery,
+                        unsigned tracks)
 {
     const struct fl_message *frame = delivery->message;
     const struct fl_header *header = &frame->header;
@@ -87,21 +88,21 @@ static void draft_frame(struct draft *draft, const struct fl_delivery *delivery,
     }
 }
 
-/* Copies behind what is used of `room`. Without one, it only adds up the bytes. */
-static const void *stow(char *room, size_t *used, const void *from, size_t bytes)
+/* Copies after what is used of `room`. Without one, it only adds up the bytes. */
+static const void *copy_into(char *room, size_t *used, const void *from, size_t bytes)
 {
     const size_t at = FL_ROUND_UP(*used, sizeof(max_align_t));
     *used = at + bytes;
     return room ? memcpy(room + at, from, bytes) : from;
 }
 
-static size_t stow_images(char *room, size_t used, struct fl_take *take)
+static size_t copy_images(char *room, size_t used, struct fl_take *take)
 {
     for (struct fl_take_image *image = take->images; image < take->images + FL_TRACKS; image++) {
         if (image->header)
-            image->header = stow(room, &used, image->header, strlen(image->header) + 1);
+            image->header = copy_into(room, &used, image->header, strlen(image->header) + 1);
         if (image->pixels)
-            image->pixels = stow(room, &used, image->pixels, fl_take_image_bytes(image));
+            image->pixels = copy_into(room, &used, image->pixels, fl_take_image_bytes(image));
     }
     return used;
 }
@@ -109,7 +110,7 @@ static size_t stow_images(char *room, size_t used, struct fl_take *take)
 struct fl_entry *fl_entry_create(const struct fl_delivery *delivery, unsigned tracks,
                                  const struct fl_set_label *label)
 {
-    struct draft draft;
+    struct borrowed_take draft;
     draft.gatherer.count = 0;
     if (delivery->record)
         draft_frame(&draft, delivery, tracks);
@@ -119,7 +120,7 @@ struct fl_entry *fl_entry_create(const struct fl_delivery *delivery, unsigned tr
                 fl_result_of_end(draft.headers[0], delivery->message, delivery->seq).header};
 
     const size_t figure_bytes = draft.gatherer.count * sizeof(struct fl_figure);
-    const size_t bytes = stow_images(NULL, sizeof(struct fl_entry) + figure_bytes, &draft.take);
+    const size_t bytes = copy_images(NULL, sizeof(struct fl_entry) + figure_bytes, &draft.take);
     struct fl_entry *entry = malloc(bytes);
     if (!entry)
         return NULL;
@@ -133,7 +134,7 @@ struct fl_entry *fl_entry_create(const struct fl_delivery *delivery, unsigned tr
     if (delivery->record)
         entry->settings = fl_settings_hold(delivery->message->task.plan->settings);
     entry->take.figures = memcpy(entry->figures, draft.gatherer.figures, figure_bytes);
-    stow_images((char *)entry, sizeof *entry + figure_bytes, &entry->take);
+    copy_images((char *)entry, sizeof *entry + figure_bytes, &entry->take);
     return entry;
 }
 

@@ -1,5 +1,6 @@
-/* A copy of a frame or of an end of series, for recordings. It borrows nothing from the frame path,
- * so that a slow disk keeps no buffer from an input or a reader. Immutable and counted. */
+/* An entry of a recording: the copy of a frame or of an end of series. It borrows nothing from the
+ * frame path, so that a slow disk keeps no buffer from an input or a reader. Immutable and counted.
+ */
 #ifndef FL_DAEMON_RECORD_ENTRY_H
 #define FL_DAEMON_RECORD_ENTRY_H
 

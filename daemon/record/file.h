@@ -1,4 +1,5 @@
-/* Hands entries to a writer, with the settings that made them. For one thread, which may block. */
+/* A recording's open file: hands entries to the format's writer, with the settings that made them.
+ * For one thread, which may block. */
 #ifndef FL_DAEMON_RECORD_FILE_H
 #define FL_DAEMON_RECORD_FILE_H
 

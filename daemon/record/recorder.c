@@ -22,7 +22,7 @@ struct fl_recorder {
 
     struct fl_monitor monitor;
     struct fl_recording *recording;
-    int64_t since_ns; /* 0 once it has its first message, behind which it takes all */
+    int64_t since_ns; /* 0 once it has its first message, after which it takes all */
     struct fl_entries memory;
     struct {
         int64_t generation;
@@ -111,7 +111,7 @@ void fl_recorder_feed(struct fl_recorder *recorder, struct fl_recording *recordi
     fl_recording_release(last);
 }
 
-/* The newest frame stays however large it is, and so does the end behind it. */
+/* The newest frame stays however large it is, and so does the end after it. */
 static bool is_least(const struct fl_entries *memory)
 {
     return memory->first == memory->last ||

@@ -7,7 +7,7 @@
 #include "base/thread.h"
 #include "daemon/record/file.h"
 
-/* The longest that a written frame stays unsafe. docs/recording.md promises it. */
+/* The longest that a written frame stays unsafe. The manual promises it. */
 #define COMMIT_NS (250 * FL_NS_PER_MS)
 
 struct fl_recording {

@@ -39,7 +39,7 @@ struct fl_peer {
     bool reading; /* it has a packet in hand, or may get one */
 
     /* Of a reader. */
-    bool patient;                        /* the daemon waits for it */
+    bool lossless;                       /* the daemon waits for it */
     uint64_t known[FL_MAX_POOL_BUFFERS]; /* the identity of what it has mapped for each cell */
 };
 

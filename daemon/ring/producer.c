@@ -203,3 +203,15 @@ int fl_producer_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, str
     free(text);
     return rc;
 }
+
+/** reference: ring Producers
+ *
+ * A producer fills a cell that it was granted and sends it as a `FRAME`. The pixels cannot be
+ * compressed. The daemon grants the cell again when the frame has been processed, dropped or
+ * rejected. So a producer that has all its cells back knows that the daemon has taken every frame.
+ * To send frames larger than its cells, it waits for that and attaches again.
+ *
+ * A descriptor with a wrong or stale cell or ticket is rejected, counted under the cause
+ * `descriptor`, and takes no cell from anyone. If a producer disconnects or is killed, the frames
+ * that it has sent are still processed.
+ */

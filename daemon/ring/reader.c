@@ -50,7 +50,7 @@ int fl_reader_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, struc
     peer->role = FL_PEER_READER;
     ring->readers++;
     peer->cell_count = count;
-    peer->patient =
+    peer->lossless =
         hello.kind == FL_RING_HOLD ||
         (hello.kind == FL_RING_READ && ring->context.config->overload == FL_OVERLOAD_BLOCK);
     fl_peer_send(peer, (struct fl_ring_descriptor){.kind = FL_RING_WELCOME, .cell = count}, NULL, 0,
@@ -121,7 +121,7 @@ static int offer(struct fl_peer *peer, const struct fl_result *result)
 static bool await_room(struct fl_peer *peer)
 {
     struct fl_ring *ring = peer->ring;
-    if (!peer->patient || *ring->context.stopping)
+    if (!peer->lossless || *ring->context.stopping)
         return false;
     const int64_t since_ns = fl_now_ns();
     fl_monitor_wait(&ring->monitor, since_ns + FL_TICK_NS);
@@ -143,8 +143,23 @@ bool fl_readers_put(struct fl_sink *sink, const struct fl_delivery *delivery)
             continue;
         if (result->buffer)
             ++*(rc == 0 ? &ring->sent : &ring->skipped);
-        all_held_have_it &= rc != -EAGAIN || !peer->patient || peer->role != FL_PEER_READER;
+        all_held_have_it &= rc != -EAGAIN || !peer->lossless || peer->role != FL_PEER_READER;
     }
     fl_monitor_leave(&ring->monitor);
     return all_held_have_it;
 }
+
+/** reference: ring Readers
+ *
+ * Each reader gets every result from the moment it attaches, and releases each cell when it is done
+ * with it. If it holds all its cells, or leaves its socket full, what happens depends on how it
+ * attached:
+ *
+ * | Attached with | The daemon |
+ * |---|---|
+ * | `READ` | waits until it releases a cell or disconnects; under `--overload drop` it skips the result instead |
+ * | `HOLD`, as a lossless reader | always waits |
+ * | `VIEW`, as a viewer | always skips the result |
+ *
+ * Skipped results are counted in `status`, and the reader sees a gap in `seq`.
+ */

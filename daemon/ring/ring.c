@@ -13,7 +13,7 @@
 #include "daemon/ring/peer.h"
 
 enum {
-    HELLO_PATIENCE_MS = 2000
+    HELLO_TIMEOUT_MS = 2000
 };
 
 #define FOR_EACH_PEER(peer, ring)                                                             \
@@ -36,7 +36,7 @@ static void refuse(struct fl_ring *ring, int socket, const char *reason)
 static int serve(struct fl_peer *peer, struct fl_error *error)
 {
     struct fl_ring_descriptor hello;
-    if (poll(&(struct pollfd){peer->socket, POLLIN}, 1, HELLO_PATIENCE_MS) <= 0)
+    if (poll(&(struct pollfd){peer->socket, POLLIN}, 1, HELLO_TIMEOUT_MS) <= 0)
         return fl_fail(error, -ETIMEDOUT, "it did not say what it wants within two seconds");
     const ssize_t got = fl_ring_receive(peer->socket, &hello, NULL, 0, NULL, 0);
     if (got == -EPIPE)
@@ -228,7 +228,7 @@ struct fl_ring_figures fl_ring_figures(struct fl_ring *ring)
             figures.producer_bytes += peer->cell_count * peer->cell_bytes;
         } else if (peer->role == FL_PEER_READER) {
             figures.readers++;
-            figures.is_held |= peer->patient;
+            figures.is_held |= peer->lossless;
             figures.reader_cells += peer->cell_count;
         }
     }
@@ -252,3 +252,60 @@ void fl_ring_close(struct fl_ring *ring)
     fl_monitor_destroy(&ring->monitor);
     free(ring);
 }
+
+/** reference: ring introduction
+ *
+ * With `--ring PATH`, programs on the daemon's host write frames straight into its pinned memory,
+ * and read results from it. No pixel is copied on the host, which is the only way to reach the
+ * speed of the PCIe link. The ring works with the CPU back end too.
+ *
+ * A program that sends frames is a **producer**, and one that takes results is a **reader**. A
+ * **cell** is a block of shared memory that holds one frame or one result. Up to 16 programs can be
+ * attached at a time, and anyone who may write to the socket file can attach.
+ *
+ * The [clients](clients.md) offer the ring as the endpoint `ring://PATH`, through the same calls as
+ * ZeroMQ. The endpoint takes these options:
+ *
+ * | Option | Meaning |
+ * |---|---|
+ * | `queue=N` | how many cells the program may hold, up to 32. The default is `--slots` + `--reorder` + 2 for a producer, and 4 for a reader |
+ * | `pub` | makes a reader a viewer, for which the daemon never waits |
+ *
+ * One program cannot damage the cells of another. Every cell is a memfd that is sealed against
+ * shrinking and growing. Result cells are also sealed against writing, since all readers share
+ * them. A program that disconnects or is killed gives all its cells back.
+ */
+
+/** reference: ring Packets
+ *
+ * You need this section only to write a client of your own. PATH is a Unix socket of type
+ * `SOCK_SEQPACKET`. Each packet starts with a little-endian descriptor of 32 bytes. In some kinds
+ * of packet, text follows it.
+ *
+ * | Offset | Field | Type |
+ * |---|---|---|
+ * | 0 | `magic` | the bytes `FLR1` |
+ * | 4 | `kind` | uint32 |
+ * | 8 | `cell` | uint32 |
+ * | 12 | `offset` | uint32 |
+ * | 16 | `ticket` | uint64 |
+ * | 24 | `bytes` | uint64 |
+ *
+ * | Kind | Sent by | Meaning |
+ * |---|---|---|
+ * | 1 `PRODUCE` | a producer, first | asks for `cell` cells (0 for the default) of `bytes` each |
+ * | 2 `READ`, 3 `VIEW`, 11 `HOLD` | a reader, first | asks for results, `cell` at a time (0 for the default): as a reader, a viewer or a lossless reader |
+ * | 4 `WELCOME` | the daemon | agrees to `cell` cells |
+ * | 5 `REFUSE` | the daemon | the reason follows as text, and the daemon then disconnects |
+ * | 6 `GRANT` | the daemon | the producer may fill `cell`, which has `bytes`, and send it with `ticket` |
+ * | 7 `FRAME` | a producer | `cell` holds `bytes` of pixels from its start; the frame's JSON [header](protocol.md) follows |
+ * | 8 `RESULT` | the daemon | `cell` (below 1024) holds `bytes` of pixels at `offset`; the result's header follows |
+ * | 9 `RELEASE` | a reader | gives back `cell`, with the `ticket` that it came with |
+ * | 10 `EVENT` | a producer or the daemon | the header of an end of series follows |
+ *
+ * The first packet has to come within two seconds of connecting.
+ *
+ * A `GRANT` or `RESULT` carries a file descriptor (`SCM_RIGHTS`) when the cell's memory is new to
+ * the program. Map all of it, shared, in place of what that cell had before. Readers map it
+ * read-only.
+ */

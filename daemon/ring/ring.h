@@ -1,4 +1,4 @@
-/* The shared ring: peers on this host, who work in the daemon's pinned memory. docs/ring.md
+/* The shared ring: peers on this host, who work in the daemon's pinned memory. ring.c
  * describes the exchange. Each peer has a thread, so that none can hold up another. */
 #ifndef FL_DAEMON_RING_RING_H
 #define FL_DAEMON_RING_RING_H

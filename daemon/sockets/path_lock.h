@@ -1,4 +1,4 @@
-/* The right to a Unix socket's path. Binding one replaces whatever is there, a running daemon's
+/* A lock on a Unix socket's path. Binding one replaces whatever is there, a running daemon's
  * socket or somebody's file included, and a socket that exists need not have a daemon. So a lock
  * beside it decides. */
 #ifndef FL_DAEMON_SOCKETS_PATH_LOCK_H

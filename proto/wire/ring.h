@@ -1,4 +1,5 @@
-/* The packets of the shared ring's SOCK_SEQPACKET socket. docs/ring.md describes the exchange. */
+/* The packets of the shared ring's SOCK_SEQPACKET socket. daemon/ring/ring.c describes the
+ * exchange. */
 #ifndef FL_PROTO_WIRE_RING_H
 #define FL_PROTO_WIRE_RING_H
 
