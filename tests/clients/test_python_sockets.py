@@ -24,6 +24,25 @@ def test_listening_destroys_no_file(tmp_path_factory):
     assert path.read_text() == "kept"
 
 
+def test_no_data_socket_has_heartbeats(monkeypatch, tmp_path_factory):
+    """With a full queue they abort libzmq 4.3."""
+    options = (zmq.HEARTBEAT_IVL, zmq.HEARTBEAT_TTL, zmq.HEARTBEAT_TIMEOUT)
+    close, found = zmq.Socket.close, set()
+
+    def note_and_close(socket, *arguments, **keywords):
+        if not socket.closed:
+            found.add((socket.type, any(socket.get(option) > 0 for option in options)))
+        close(socket, *arguments, **keywords)
+
+    monkeypatch.setattr(zmq.Socket, "close", note_and_close)
+    folder = tmp_path_factory.mktemp("ipc")
+    Sender(f"ipc://{folder}/a,connect").close()
+    Receiver(f"ipc://{folder}/b,connect").close()
+    Receiver(f"ipc://{folder}/c,connect,push").close()
+    assert found >= {(zmq.PUSH, False), (zmq.SUB, False), (zmq.PULL, False)}
+    assert not any(has_heartbeats for _, has_heartbeats in found)
+
+
 def test_import_needs_only_numpy_and_pyzmq():
     script = "import sys; sys.modules.update(tifffile=None, tqdm=None); import fluorod"
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -3,6 +3,10 @@ foreach name : ['bottleneck', 'owner', 'trace', 'tracker']
     c_args: '-Wno-unused-parameter', dependencies: [daemon_parts, rig, cmocka]), suite: 'daemon')
 endforeach
 
+test('heartbeats', executable('test-heartbeats', 'test_heartbeats.c',
+  c_args: '-Wno-unused-parameter',
+  dependencies: [daemon_parts, libfluorod_dep, dependency('dl'), cmocka]), suite: 'daemon')
+
 wrapped = []
 foreach name : ['malloc', 'calloc', 'realloc', 'aligned_alloc', 'posix_memalign', 'strdup', 'strndup',
                 'memfd_create', 'mmap64', 'pthread_create', 'zmq_msg_init_size', 'zmq_msg_init_data',
