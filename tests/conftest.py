@@ -1,6 +1,7 @@
-"""Where the tests find the built programs and the real detector data."""
+"""Where the tests find the built programs and the real detector data, and what they may skip."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -8,6 +9,38 @@ import numpy as np
 import pytest
 
 from harness import find_program
+
+# What a host may lack however well it is set up. A missing package or tool is not among them.
+HOST_LIMITS = re.compile(
+    "FLUOROD_TEST_BACKEND|FLUOROD_TEST_DATA|has no CUDA|sanitizer|root|this user cannot"
+    "|no network namespaces|no IPv6|no ACLs|huge pages|SCHED_FIFO|cannot be stopped"
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--complete",
+        action="store_true",
+        help="fail a test that is skipped for anything but a limit of the host",
+    )
+
+
+def fail_needless_skip(report, config):
+    if report.skipped and config.getoption("complete") and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2]
+        if not HOST_LIMITS.search(reason):
+            report.outcome, report.longrepr = "failed", f"{reason} (--complete forbids that)"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return fail_needless_skip((yield), collector.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return fail_needless_skip((yield), item.config)
 
 
 @pytest.fixture(scope="session")

@@ -112,10 +112,26 @@ build() {
     ninja -C "$1" >&2
 }
 
-# Sees to it that FLUOROD_BUILD names a finished build. One that the caller named is left alone.
+# The compute capabilities of this machine's GPUs, as in 86,90. Empty if it has none.
+present_gpus() {
+    { nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null || true; } |
+        sed -nE 's/^([0-9]+)\.([0-9])$/\1\2/p' | sort -nu | paste -sd,
+}
+
+# prepare_build [demo]: sees to it that FLUOROD_BUILD names a finished build, for this machine's
+# GPUs alone. One that the caller named is left alone. The demo's has no tests.
 prepare_build() {
     [ -z "${FLUOROD_BUILD:-}" ] || return 0
-    tools/setup --no-linters
-    build build -Dtests=enabled
+    local gpus options=(-Ddebug=false -Dtests=enabled)
+    tools/setup "${1:-tools}"
+    [ "${1:-}" != demo ] || options+=(-Dtests=disabled)
+    gpus=$(present_gpus)
+    if [ -n "$gpus" ]; then
+        options+=(-Dcuda=auto -Dgpu_archs="$gpus")
+    else
+        say "nvidia-smi finds no GPU, so only the CPU back end is built"
+        options+=(-Dcuda=disabled)
+    fi
+    build build "${options[@]}"
     export FLUOROD_BUILD=$PWD/build
 }

@@ -9,13 +9,16 @@ import webbrowser
 from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-import cv2
 import numpy as np
+import PIL.Image
+from numpy.typing import NDArray
 
 from fluorod import ControlError, Receiver
 from harness import Daemon, find_program, launch, private_endpoint, wait_until
-from reference.arrays import Image
+
+Image = NDArray[Any]
 
 CHAIN = "fluoro"
 PANEL = ("--size", "512x512", "--dose", "1200", "--gain-spread", "0.08")
@@ -54,9 +57,7 @@ def windowed(pixels: Image) -> Image:
 
 def save(path: Path, image: Image) -> None:
     """As 8-bit grey, from values between 0 and 1."""
-    grey = np.rint(image * 255).astype(np.uint8)
-    _, png = cv2.imencode(".png", grey, [cv2.IMWRITE_PNG_COMPRESSION, 9])
-    path.write_bytes(png.tobytes())
+    PIL.Image.fromarray(np.rint(image * 255).astype(np.uint8)).save(path, optimize=True)
 
 
 def is_interactive() -> bool:
