@@ -1,7 +1,7 @@
 #include "daemon/daemon.h"
 
 #include <errno.h>
-
+#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/calibration/restore.h"
@@ -42,8 +42,8 @@ static int read_settings(struct fl_daemon *daemon, struct fl_error *error)
     if (rc == 0)
         rc = fl_references_read(&recipe.calibration, config, error);
     if (rc == 0)
-        rc = fl_settings_create(&daemon->settings, &recipe, config->chain, 0, error);
-    daemon->configured = recipe.calibration;
+        rc = fl_settings_create(&daemon->current.settings, &recipe, config->chain, 0, error);
+    daemon->current.configured = recipe.calibration;
     return rc;
 }
 
@@ -73,21 +73,30 @@ static int open_device(struct fl_daemon *daemon, struct fl_error *error)
     return rc;
 }
 
+static void restore_calibration(struct fl_daemon *daemon)
+{
+    struct fl_error error;
+    if (fl_calibration_restore(&daemon->current, daemon->memory, &error) == 0)
+        return;
+    /* Control logs what is in the ledger, but a check never gets that far. */
+    fl_ledger_error(&daemon->ledger, "%s", error.text);
+    if (daemon->config->check)
+        fl_log(FL_LOG_WARNING, "%s", error.text);
+}
+
 int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
                       struct fl_error *error)
 {
-    *daemon = (struct fl_daemon){.config = config,
-                                 .deadline_ms = config->deadline_ms,
-                                 .stuck_ms = config->stuck_ms,
-                                 .started_ns = fl_now_ns()};
+    *daemon = (struct fl_daemon){
+        .config = config, .deadline_ms = config->deadline_ms, .started_ns = fl_now_ns()};
     fl_ledger_init(&daemon->ledger);
     fl_oom_guard_json(&daemon->ledger);
     fl_coverage_init(&daemon->coverage);
 
     const struct fl_pipeline_options options = {config->slots, config->mode, .spin = config->spin};
-    int rc = fl_store_init(&daemon->store, config->state_dir, config->instance, error);
+    int rc = fl_store_init(&daemon->current.store, config->state_dir, config->instance, error);
     if (rc == 0 && !config->check)
-        rc = fl_store_claim(&daemon->store, error);
+        rc = fl_store_claim(&daemon->current.store, error);
     if (rc == 0)
         rc = fl_auth_init(&daemon->auth, config, error);
     if (rc == 0)
@@ -107,12 +116,14 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
     if (rc < 0)
         return rc;
 
-    fl_calibration_restore(daemon);
-    fl_recorder_label(daemon->recorder, daemon->settings->generation, &daemon->label);
-    const struct fl_shape shape = fl_calibration_shape(&daemon->settings->recipe.calibration);
-    if (shape.width && !daemon->first_plan)
-        rc = fl_plan_create(&daemon->first_plan, daemon->settings, shape, FL_USUAL_DTYPE,
-                            daemon->memory, error);
+    restore_calibration(daemon);
+    fl_recorder_label(daemon->recorder, daemon->current.settings->generation,
+                      &daemon->current.label);
+    const struct fl_shape shape =
+        fl_calibration_shape(&daemon->current.settings->recipe.calibration);
+    if (shape.width && !daemon->current.first_plan)
+        rc = fl_plan_create(&daemon->current.first_plan, daemon->current.settings, shape,
+                            FL_USUAL_DTYPE, daemon->memory, error);
     if (rc < 0)
         return rc;
 
@@ -207,10 +218,10 @@ static int start_pump(struct fl_daemon *daemon, struct fl_error *error)
         .sampler = &daemon->sampler,
         .stopping = &daemon->stopping,
     };
-    const int rc =
-        fl_pump_start(&daemon->pump, &context, daemon->settings, daemon->first_plan, error);
-    fl_plan_release(daemon->first_plan);
-    daemon->first_plan = NULL;
+    const int rc = fl_pump_start(&daemon->pump, &context, daemon->current.settings,
+                                 daemon->current.first_plan, error);
+    fl_plan_release(daemon->current.first_plan);
+    daemon->current.first_plan = NULL;
     return rc;
 }
 
@@ -231,10 +242,10 @@ static int start_inputs(struct fl_daemon *daemon, struct fl_error *error)
 int fl_daemon_start(struct fl_daemon *daemon, struct fl_error *error)
 {
     const struct fl_config *config = daemon->config;
-    daemon->budget =
-        (struct fl_budget){config,           daemon->device, &daemon->ledger, &daemon->settings,
-                           &daemon->sources, &daemon->sinks};
-    fl_store_sweep(&daemon->store);
+    daemon->budget = (struct fl_budget){config,           daemon->device,
+                                        &daemon->ledger,  &daemon->current.settings,
+                                        &daemon->sources, &daemon->sinks};
+    fl_store_sweep(&daemon->current.store);
     FL_TRY(fl_timeline_create(&daemon->timeline, error));
     FL_TRY(fl_passes_create(&daemon->passes, error));
     FL_TRY(fl_intake_create(&daemon->intake, config, &daemon->ledger, error));
@@ -283,15 +294,16 @@ void fl_daemon_close(struct fl_daemon *daemon)
     fl_timeline_destroy(daemon->timeline);
     fl_sampler_destroy(&daemon->sampler);
     fl_passes_destroy(daemon->passes);
-    fl_plan_release(daemon->first_plan);
+    fl_plan_release(daemon->current.first_plan);
     fl_pipeline_destroy(daemon->pipeline);
     fl_warm_up_destroy(daemon->warm_up);
-    fl_settings_release(daemon->settings);
-    fl_calibration_release(&daemon->configured);
+    fl_settings_release(daemon->current.settings);
+    fl_calibration_release(&daemon->current.configured);
+    free(daemon->current.reloaded_chain);
     fl_memory_destroy(daemon->memory);
     if (daemon->device)
         daemon->device->close(daemon->device);
-    fl_store_close(&daemon->store);
+    fl_store_close(&daemon->current.store);
     fl_coverage_destroy(&daemon->coverage);
     fl_ledger_destroy(&daemon->ledger);
 }

@@ -6,7 +6,7 @@
 #include "daemon/access/auth.h"
 #include "daemon/accounting/coverage.h"
 #include "daemon/budget.h"
-#include "daemon/calibration/store.h"
+#include "daemon/calibration/current.h"
 #include "daemon/input/input.h"
 #include "daemon/output/push.h"
 #include "daemon/output/regulation.h"
@@ -50,15 +50,11 @@ struct fl_daemon {
     struct fl_passes *passes;
     struct fl_sampler sampler; /* never armed without --http */
 
-    _Atomic double deadline_ms, stuck_ms; /* the configuration's, until a reload */
-    _Atomic bool stopping;                /* so that what is still in flight is dropped */
+    _Atomic double deadline_ms; /* the configuration's, until a reload */
+    _Atomic bool stopping;      /* so that what is still in flight is dropped */
 
     /* The control thread's. */
-    struct fl_settings *settings;
-    struct fl_set_label label;        /* of their calibration */
-    struct fl_store store;            /* lent to the change in hand */
-    struct fl_plan *first_plan;       /* until the pump is there to take it */
-    struct fl_calibration configured; /* until control takes it, for a reload to compare with */
+    struct fl_current current;
     int64_t started_ns;
     struct fl_budget budget;
 };

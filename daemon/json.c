@@ -1,7 +1,9 @@
 #include "daemon/json.h"
 
+#include <limits.h>
 #include <math.h>
-#include <stdbool.h>
+
+#include "base/text.h"
 
 json_t *fl_json_object(const struct fl_json_member *members, size_t count)
 {
@@ -18,4 +20,19 @@ json_t *fl_json_object(const struct fl_json_member *members, size_t count)
 json_t *fl_json_number(double value)
 {
     return isfinite(value) ? json_real(value) : json_null();
+}
+
+json_t *fl_json_path(const char *path)
+{
+    char printable[PATH_MAX];
+    fl_text_printable(printable, sizeof printable, path);
+    return *path ? json_string(printable) : json_null();
+}
+
+json_t *fl_json_words(const char *const *words)
+{
+    json_t *array = json_array();
+    while (*words)
+        json_array_append_new(array, json_string(*words++));
+    return array;
 }

@@ -14,5 +14,9 @@ json_t *fl_json_object(const struct fl_json_member *members, size_t count);
 
 /* Null for NaN. */
 json_t *fl_json_number(double value);
+/* Null for "". A path need not be UTF-8, so it is made printable. */
+json_t *fl_json_path(const char *path);
+/* An array, from a NULL-terminated list. */
+json_t *fl_json_words(const char *const *words);
 
 #endif

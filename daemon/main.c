@@ -5,8 +5,10 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "daemon/control/control.h"
+#include "daemon/control/sighup.h"
+#include "daemon/describe.h"
 #include "daemon/log.h"
+#include "daemon/run.h"
 
 enum {
     EXIT_USAGE = 2
@@ -44,7 +46,7 @@ static int run(const struct fl_config *config)
     if (rc == 0 && config->check)
         puts("The configuration is valid.");
     else if (rc == 0)
-        rc = fl_control_run(&daemon, &error);
+        rc = fl_daemon_run(&daemon, &error);
     if (rc < 0)
         fl_log(FL_LOG_ERROR, "%s", error.text);
     fl_daemon_close(&daemon);
@@ -57,7 +59,7 @@ int main(int argc, char **argv)
     keep_large_blocks();
     raise_descriptor_limit();
     umask(umask(0) | S_IRWXO); /* no file or socket of the daemon's is open to everyone */
-    fl_reload_hold_signal();
+    fl_sighup_block();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is to fail the write, as a full disk does */
 
@@ -73,6 +75,8 @@ int main(int argc, char **argv)
         fl_config_print_help(stdout);
     } else if (config.version) {
         puts("fluorod " FL_VERSION);
+    } else if (config.describe) {
+        status = fl_describe(stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
     } else {
         status = run(&config);
     }

@@ -3,7 +3,7 @@ daemon_needs = [streams, dialects, files_dep, recording, zmq, dependency('libuv'
                 dependency('zlib', include_type: 'system'),
                 dependency('libmicrohttpd', version: '>= 0.9.74', include_type: 'system')]
 
-daemon_sources = files('budget.c', 'daemon.c', 'json.c', 'log.c', 'oom.c')
+daemon_sources = files('budget.c', 'daemon.c', 'describe.c', 'json.c', 'log.c', 'oom.c', 'run.c')
 subdir('config')
 subdir('calibration')
 subdir('access')

@@ -1,6 +1,6 @@
 """Usage: embed.py OUTPUT FILE...
 
-Writes the live page's files as the C table of daemon/http/files.h. The build runs it.
+Writes the files as the C table of base/embedded.h. The build runs it.
 """
 
 import sys
@@ -10,6 +10,7 @@ TYPES = {
     ".css": "text/css; charset=utf-8",
     ".html": "text/html; charset=utf-8",
     ".js": "text/javascript; charset=utf-8",
+    ".json": "application/json",
     ".svg": "image/svg+xml",
 }
 
@@ -24,6 +25,7 @@ def entry(file: Path) -> str:
 if __name__ == "__main__":
     output, *files = map(Path, sys.argv[1:])
     output.write_text(
-        '#include "daemon/http/files.h"\n'
-        f"const struct fl_page_file fl_page_files[] = {{\n{''.join(map(entry, files))}{{0}}}};\n"
+        '#include "base/embedded.h"\n'
+        "const struct fl_embedded_file fl_embedded_files[] = {\n"
+        f"{''.join(map(entry, files))}{{0}}}};\n"
     )

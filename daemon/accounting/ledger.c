@@ -73,10 +73,10 @@ void fl_ledger_processed(struct fl_ledger *ledger, const struct fl_outcome *outc
     accounts->in_flight--;
     accounts->processed++;
     accounts->pixels += (int64_t)outcome->pixels;
-    accounts->clipped += outcome->clipped;
+    accounts->counts[FL_PIXELS_CLIPPED] += outcome->clipped;
     accounts->frames_clipped += outcome->clipped > 0;
-    accounts->non_finite += outcome->non_finite;
-    accounts->deadline_missed += outcome->missed_deadline;
+    accounts->counts[FL_PIXELS_NON_FINITE] += outcome->non_finite;
+    accounts->counts[FL_DEADLINES_MISSED] += outcome->missed_deadline;
     accounts->uncalibrated += outcome->uncalibrated;
     accounts->is_held = outcome->held;
     accounts->has_ended = false;
@@ -116,6 +116,12 @@ void fl_ledger_order(struct fl_ledger *ledger, struct fl_order_tally change)
     ledger->losses += (uint64_t)change.missing + change.found;
     order->late += change.late;
     order->repeated += change.repeated;
+    fl_monitor_leave(&ledger->monitor);
+}
+
+void fl_ledger_count(struct fl_ledger *ledger, enum fl_counter counter, int64_t more)
+{
+    enter(ledger)->counts[counter] += more;
     fl_monitor_leave(&ledger->monitor);
 }
 

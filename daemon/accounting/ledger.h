@@ -36,15 +36,25 @@ struct fl_order_tally {
     int64_t found; /* of a change: late frames that go on with their `missed_as` */
 };
 
-/* What the tracker counts for each input: series, and then frames. */
-enum fl_input_count {
-    FL_SERIES_STARTED,
-    FL_SERIES_JOINED,
-    FL_SERIES_ABORTED,
-    FL_STRAGGLERS,
-    FL_INCOMPLETE,
-    FL_INPUT_COUNTS,
+/* clang-format off */
+#define COUNTER(id, ...) id,
+#define INPUT_COUNTER(...)
+enum fl_counter {
+#include "daemon/accounting/counters.def"
+    FL_COUNTERS
 };
+#undef COUNTER
+#undef INPUT_COUNTER
+
+#define COUNTER(...)
+#define INPUT_COUNTER(id, ...) id,
+enum fl_input_count {
+#include "daemon/accounting/counters.def" // NOLINT(readability-duplicate-include)
+    FL_INPUT_COUNTS
+};
+#undef COUNTER
+#undef INPUT_COUNTER
+/* clang-format on */
 
 enum {
     FL_MAX_ORIGINS = FL_MAX_ENDPOINTS + 1 /* the inputs and the ring */
@@ -54,8 +64,8 @@ struct fl_accounts {
     int64_t received, processed, in_flight;
     int64_t lost[FL_LOSS_KINDS];
     struct fl_order_tally order;
-    int64_t deadline_missed, uncalibrated;
-    int64_t pixels, clipped, non_finite, frames_clipped;
+    int64_t uncalibrated, pixels, frames_clipped;
+    int64_t counts[FL_COUNTERS];
 
     int64_t error_count;
     struct fl_error last_error;
@@ -109,6 +119,7 @@ void fl_ledger_lost(struct fl_ledger *ledger, enum fl_loss loss, const struct fl
                     const char *reason);
 
 void fl_ledger_order(struct fl_ledger *ledger, struct fl_order_tally change);
+void fl_ledger_count(struct fl_ledger *ledger, enum fl_counter counter, int64_t more);
 void fl_ledger_input(struct fl_ledger *ledger, int input, enum fl_input_count what, int64_t more);
 void fl_ledger_series(struct fl_ledger *ledger, const struct fl_header *end,
                       struct fl_series_tally tally);

@@ -1,5 +1,10 @@
 #include "daemon/calibration/report.h"
 
+#include <time.h>
+
+#include "base/common.h"
+#include "daemon/calibration/current.h"
+
 static json_t *reference_json(const struct fl_reference *reference)
 {
     if (!reference)
@@ -42,4 +47,26 @@ json_t *fl_markers_json(const struct fl_markers *markers)
     for (int i = 0; i < markers->count; i++)
         json_array_append_new(list, json_real(markers->values[i]));
     return list;
+}
+
+static json_t *age_json(int64_t time_s)
+{
+    return time_s == INT64_MAX ? json_null() : json_integer(FL_MAX(time(NULL) - time_s, 0));
+}
+
+json_t *fl_set_json(const struct fl_current *current)
+{
+    const struct fl_calibration *calibration = &current->settings->recipe.calibration;
+    json_t *ages = json_object();
+    int64_t oldest_s = INT64_MAX;
+    for (int slot = 0; slot < FL_REFERENCE_SLOTS; slot++) {
+        const struct fl_reference *reference = calibration->references[slot];
+        if (reference && slot < FL_REFERENCE_KINDS)
+            json_object_set_new(ages, fl_reference_names[slot], age_json(reference->time_s));
+        if (reference && reference->values)
+            oldest_s = FL_MIN(oldest_s, reference->time_s);
+    }
+    return json_pack("{ss? sb so so}", "name", *current->label.name ? current->label.name : NULL,
+                     "modified", current->label.modified, "age_s", age_json(oldest_s), "ages_s",
+                     ages);
 }

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <zlib.h>
 
+#include "base/common.h"
 #include "daemon/config/references.h"
-#include "daemon/daemon.h"
 #include "daemon/log.h"
 
 static uLong add_bytes(uLong sum, const void *bytes, size_t count)
@@ -70,61 +70,55 @@ static void share_configured(struct fl_calibration *saved, const struct fl_calib
     }
 }
 
-static int adopt(struct fl_daemon *daemon, struct fl_calibration calibration,
-                 struct fl_error *error)
+static int adopt(struct fl_current *current, struct fl_memory *memory,
+                 struct fl_calibration calibration, struct fl_error *error)
 {
-    struct fl_recipe recipe = daemon->settings->recipe;
+    struct fl_recipe recipe = current->settings->recipe;
     recipe.calibration = calibration;
     const struct fl_shape shape = fl_calibration_shape(&calibration);
 
     struct fl_settings *settings = NULL;
     int rc = fl_settings_create(&settings, &recipe, recipe.chain.text, 0, error);
     if (rc == 0 && shape.width)
-        rc = fl_plan_create(&daemon->first_plan, settings, shape, FL_USUAL_DTYPE, daemon->memory,
-                            error);
-    fl_settings_release(rc < 0 ? settings : daemon->settings);
+        rc = fl_plan_create(&current->first_plan, settings, shape, FL_USUAL_DTYPE, memory, error);
+    fl_settings_release(rc < 0 ? settings : current->settings);
     if (rc == 0)
-        daemon->settings = settings;
+        current->settings = settings;
     return rc;
 }
 
-static int resume(struct fl_daemon *daemon, struct fl_calibration *saved,
-                  const struct fl_set_label *label, struct fl_error *error)
+static int resume(struct fl_current *current, struct fl_memory *memory,
+                  struct fl_calibration *saved, const struct fl_set_label *label,
+                  struct fl_error *error)
 {
-    if (!continues(saved, label, &daemon->configured))
+    if (!continues(saved, label, &current->configured))
         return fl_fail(error, -EDOM,
                        "it was not made with the configured references, and may be another "
                        "detector's; it comes back if the daemon starts without them");
-    share_configured(saved, &daemon->configured);
-    FL_TRY(adopt(daemon, *saved, error));
+    share_configured(saved, &current->configured);
+    FL_TRY(adopt(current, memory, *saved, error));
 
-    daemon->label = *label;
-    daemon->label.configured = 0;
-    fl_log(FL_LOG_INFO, "calibration: restored from %s%s%s", daemon->store.dir,
+    current->label = *label;
+    current->label.configured = 0;
+    fl_log(FL_LOG_INFO, "calibration: restored from %s%s%s", current->store.dir,
            *label->name ? ", set " : "", label->name);
     return 0;
 }
 
-void fl_calibration_restore(struct fl_daemon *daemon)
+int fl_calibration_restore(struct fl_current *current, struct fl_memory *memory,
+                           struct fl_error *error)
 {
     struct fl_calibration saved = {0};
     struct fl_set_label label;
-    struct fl_error error;
-    daemon->label.modified = !fl_calibration_is_empty(&daemon->configured);
+    current->label.modified = !fl_calibration_is_empty(&current->configured);
 
-    int rc = fl_store_read(&daemon->store, FL_WORKING_COPY, &saved, &label, &error);
+    int rc = fl_store_read(&current->store, FL_WORKING_COPY, &saved, &label, error);
     if (rc == -ENOENT)
-        return;
+        return 0;
     if (rc == 0 && !fl_calibration_is_empty(&saved))
-        rc = resume(daemon, &saved, &label, &error);
+        rc = resume(current, memory, &saved, &label, error);
     fl_calibration_release(&saved);
 
-    daemon->store.copy = rc < 0 ? FL_COPY_UNUSED : FL_COPY_IN_USE;
-    if (rc < 0) {
-        /* Control logs what is in the ledger, but a check never gets that far. */
-        fl_error_set(&error, "the saved calibration is not used: %s", error.text);
-        fl_ledger_error(&daemon->ledger, "%s", error.text);
-        if (daemon->config->check)
-            fl_log(FL_LOG_WARNING, "%s", error.text);
-    }
+    current->store.copy = rc < 0 ? FL_COPY_UNUSED : FL_COPY_IN_USE;
+    return rc < 0 ? fl_fail_in(error, rc, "the saved calibration is not used") : 0;
 }

@@ -1,4 +1,4 @@
-/* A calibration as a .npz file. docs/calibration.md describes the format. Any thread. */
+/* A calibration as a .npz file. Any thread. */
 #ifndef FL_DAEMON_CALIBRATION_SET_H
 #define FL_DAEMON_CALIBRATION_SET_H
 
@@ -7,6 +7,35 @@
 
 #include "kernels/calibration/calibration.h"
 #include "proto/files/file.h"
+
+/** reference: formats Calibration sets
+ * A set is a NumPy `.npz` file, stored or deflated. This is version 1, which later releases will
+ * read.
+ *
+ * ```python
+ * saved = numpy.load("full.npz")
+ * info, dark = json.loads(saved["info"].item()), saved["dark"]
+ * ```
+ *
+ * | Array | Type | Holds |
+ * |---|---|---|
+ * | `info` | bytes (`S`) | JSON, see below |
+ * | `dark`, `flat`, `gain` | `<f4` | an image in C order. NaN means no data, and infinity saturated in every frame. There is a flat or a gain, not both |
+ * | `flat_2` to `flat_8` | `<f4` | further flats, each dimmer than the one before |
+ * | `dark_variance`, `flat_variance`, `flat_2_variance`, ... | `<f4` | if the reference has `noise`: each pixel's variance from frame to frame, or NaN without two frames of data |
+ * | `defects`, `mask` | `uint8` | an image; a pixel that is not 0 is in the set |
+ * | `defects_found` | `uint8` | if the reference has `found`: not 0 where `calibrate defects` found the defect |
+ * | `defects_list`, `mask_list` | `<i4` | in place of the image, if the reference has `rectangles`: rows of x, y, width, height. A width or height of 0 reaches to the edge |
+ *
+ * | In `info` | Is |
+ * |---|---|
+ * | `format`, `version` | `"fluorod calibration set"`, 1 |
+ * | `name`, `modified` | as in `status`, when it was written |
+ * | `time` | of writing, in seconds since 1970 |
+ * | `shape` | `[height, width]`, or null if there are only lists |
+ * | `references` | an object for each one present, under its name. It has `time` and `frames`, and may have `noise` (the `level` and `variance` of its ordinary pixels), `rectangles` (their number) or `found` (true) |
+ * | `configured` | only in the working copy, and optional: a checksum of the references that were configured |
+ */
 
 enum {
     FL_MAX_SET_NAME = 64

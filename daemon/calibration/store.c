@@ -16,20 +16,20 @@
 
 #define EXTENSION ".npz"
 
-struct path {
+struct set_path {
     char text[PATH_MAX];
 };
 
-static struct path sets_dir(const struct fl_store *store)
+static struct set_path sets_dir(const struct fl_store *store)
 {
-    struct path path;
+    struct set_path path;
     snprintf(path.text, sizeof path.text, "%s/sets", store->dir);
     return path;
 }
 
-static struct path path_of(const struct fl_store *store, const char *name)
+static struct set_path path_of(const struct fl_store *store, const char *name)
 {
-    struct path path = {""};
+    struct set_path path = {""};
     if (*store->dir)
         snprintf(path.text, sizeof path.text, "%s/%s%.*s" EXTENSION, store->dir,
                  name ? "sets/" : "", FL_MAX_SET_NAME, name ? name : "current");
@@ -150,7 +150,7 @@ int fl_store_read_bytes(const struct fl_store *store, const char *name, void **b
 int fl_store_delete(struct fl_store *store, const char *name, struct fl_error *error)
 {
     FL_TRY(fl_store_claim(store, error));
-    const struct path path = path_of(store, name);
+    const struct set_path path = path_of(store, name);
     if (unlink(path.text) == 0)
         return 0;
     return errno == ENOENT ? no_such_set(name, error) : fail_with_errno("delete", path.text, error);
@@ -165,7 +165,7 @@ static int put_aside(struct fl_store *store, struct fl_error *error)
         snprintf(name, sizeof name, "unused-%d", ++number);
     while (fl_store_has(store, name));
 
-    const struct path copy = path_of(store, FL_WORKING_COPY);
+    const struct set_path copy = path_of(store, FL_WORKING_COPY);
     if (rename(copy.text, path_of(store, name).text) == 0)
         fl_log(FL_LOG_INFO, "the saved calibration that is not in use is now the set '%s'", name);
     else if (errno != ENOENT)

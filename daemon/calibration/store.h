@@ -5,6 +5,33 @@
 
 #include "daemon/calibration/set.h"
 
+/** reference: calibration After a restart
+ * Each daemon needs its own `--state-dir`. Named sets are `sets/NAME.npz` there. Beside them,
+ * `current.npz` is the *working copy*, from which the calibration comes back after a restart.
+ *
+ * - The first `load`, `calibrate`, `sets save` or `sets use` makes it. From then on it follows
+ * every change of the calibration, and holds all references in use, those from flags too.
+ * - A copy that is damaged or not used is reported. Before a new one is written, it becomes the set
+ *   `unused-N`.
+ *
+ * So that two detectors' references are never mixed, a daemon starts either with the whole copy or
+ * with its configured references alone. References are compared by their pixels, not by their
+ * files' names.
+ *
+ * | The flags and the configuration file name | The daemon starts with |
+ * |---|---|
+ * | no reference | the copy |
+ * | the same references as when the copy was written | the copy, with what was loaded or calibrated in their place since |
+ * | references that the copy holds, and it was written with none configured | the copy |
+ * | any others, or one that has been unloaded | those references alone |
+ *
+ * To go back to the configured references, run `fluorod-ctl unload all` and restart.
+ *
+ * Each file is written under a temporary name, flushed to the disk and renamed, so a kill or a full
+ * disk leaves either the old one or the new one, whole. If only the working copy cannot be written,
+ * the change is in force, and the reply warns that it will not come back.
+ */
+
 /* In place of a name, this stands for the working copy. */
 #define FL_WORKING_COPY NULL
 

@@ -1,14 +1,27 @@
-daemon_sources += files(
-  'calibrate.c',
-  'defects.c',
-  'edits.c',
-  'record.c',
-  'reload.c',
-  'sets.c',
-  'snapshot.c',
-  'stages.c',
-  'status.c',
-  'steering.c',
-  'timing.c',
-  'trace.c',
-)
+# The list of commands, in the order of fluorod-ctl's help. NAME.c defines fl_command_NAME.
+commands = [
+  'status',
+  'timing',
+  'trace',
+  'chain',
+  'set',
+  'cue',
+  'stages',
+  'drain',
+  'load',
+  'unload',
+  'calibrate',
+  'cancel',
+  'sets',
+  'snapshot',
+  'page',
+  'record',
+  'reload',
+]
+
+daemon_sources += files('list.c')
+foreach name : commands
+  daemon_sources += files(name + '.c')
+endforeach
+configure_file(output: 'names.h',
+  configuration: {'FL_COMMAND_NAMES(X)': 'X(' + ') X('.join(commands) + ')'})

@@ -1,28 +1,40 @@
-#include "daemon/commands/reload.h"
-
+/** reference: commands reload
+ * The daemon reads its configuration and the reference files again, as it does on SIGHUP and on
+ * `systemctl reload`. What has changed comes into force between two frames, and no frame is lost.
+ * The reply lists the keys that have `changed`, and has a `generation` if there is a new one.
+ *
+ * | Keys | On a reload |
+ * |---|---|
+ * | `chain`, `dark`, `flat`, `gain`, `defects`, `mask`, `pedestal`, `deadline-ms`, `stuck-ms` | are applied. A reference has changed if its pixels have, whatever its file is called |
+ * | `allow-keys=` of an endpoint | its keys are read again. Another path takes a restart |
+ * | all others | take a restart. If one has changed, the reload fails and names it |
+ *
+ * - A reload happens wholly or not at all. After a signal, the cause of a failure is in the log.
+ * - Flags still win over the file.
+ * - A chain or reference that was set through control stays until its own key changes. A reference
+ *   whose key is removed goes, unless control has replaced it.
+ * - A new reference marks the calibration set in use as modified, as `load` does. No set is
+ * written.
+ */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/signalfd.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
+#include "daemon/access/auth.h"
+#include "daemon/commands/context.h"
 #include "daemon/config/references.h"
-#include "daemon/control/commands.h"
-#include "daemon/control/control.h"
 #include "daemon/log.h"
-#include "proto/wire/hangup.h"
+#include "daemon/shutdown.h"
 
-static void forget(struct fl_configured *configured)
-{
-    if (configured->config)
-        fl_config_free(configured->config);
-    free(configured->config);
-    configured->config = NULL;
-    fl_calibration_release(&configured->calibration);
-}
+/* The configuration as it is now. */
+struct next_config {
+    struct fl_config *config;
+    struct fl_calibration calibration;
+    char *chain; /* from malloc, if it has changed */
+};
 
-static int read_again(struct fl_configured *next, const struct fl_config *running,
+static int read_again(struct next_config *next, const struct fl_config *running,
                       struct fl_error *error)
 {
     /* A pipe has been read to its end, and would now pass for an empty file. */
@@ -85,138 +97,96 @@ static void log_changes(const json_t *reply)
         fl_log(FL_LOG_WARNING, "%s", json_string_value(json_array_get(warnings, i)));
 }
 
-static void settle(struct fl_control *control, const struct fl_draft *draft,
-                   struct fl_error *failure)
+static void done(struct fl_request *request, const struct fl_draft *draft, struct fl_error *failure)
 {
-    struct fl_reload *reload = &control->reload;
-    reload->failed = failure != NULL;
-    fl_auth_settle_keys(&control->daemon->auth, !failure);
+    struct next_config *next = request->members;
+    const struct fl_context *context = request->context;
+    struct fl_current *current = context->current;
+    context->systemd->reload_failed = failure != NULL;
+    fl_auth_settle_keys(context->path->auth, !failure);
     if (failure) {
         fl_error_set(failure, "not reloaded, and nothing has changed: %s", failure->text);
-        forget(&reload->next);
         return;
     }
-    forget(&reload->last);
-    reload->last = reload->next;
-    reload->next = (struct fl_configured){0};
-    control->daemon->deadline_ms = reload->last.config->deadline_ms;
-    control->daemon->stuck_ms = reload->last.config->stuck_ms;
+    fl_calibration_release(&current->configured);
+    current->configured = fl_calibration_share(&next->calibration);
+    if (next->chain) {
+        free(current->reloaded_chain);
+        current->reloaded_chain = next->chain;
+        next->chain = NULL;
+    }
+    *context->path->deadline_ms = next->config->deadline_ms;
+    context->monitoring->health.stuck_ms = next->config->stuck_ms;
     log_changes(draft->reply);
 }
 
 static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
 {
-    struct fl_daemon *daemon = request->control->daemon;
-    struct fl_reload *reload = &request->control->reload;
-    const struct fl_config *last = reload->last.config ? reload->last.config : daemon->config;
+    struct next_config *next = request->members;
+    const struct fl_frame_path *path = request->context->path;
+    const struct fl_current *current = request->context->current;
 
-    draft->settle = settle;
+    draft->done = done;
     json_object_set_new(draft->reply, "changed", json_array());
     /* Whatever a file answers, it is no fault of the request or of the device. */
-    if (read_again(&reload->next, daemon->config, error) < 0 ||
-        edit_references(&reload->last.calibration, &reload->next.calibration, draft, error) < 0)
+    if (read_again(next, path->config, error) < 0 ||
+        edit_references(&current->configured, &next->calibration, draft, error) < 0)
         return -ECANCELED;
     /* The working copy says which references were configured. */
-    draft->keeps = daemon->store.copy == FL_COPY_IN_USE &&
+    draft->saves = current->store.copy == FL_COPY_IN_USE &&
                    json_array_size(json_object_get(draft->reply, "changed"));
-    const int keys_changed = fl_auth_read_keys(&daemon->auth, error);
+    const int keys_changed = fl_auth_read_keys(path->auth, error);
     if (keys_changed < 0)
         return -ECANCELED;
 
-    const struct fl_config *next = reload->next.config;
-    if (strcmp(next->chain, last->chain) != 0) {
+    const struct fl_config *config = next->config;
+    const char *chain = current->reloaded_chain ? current->reloaded_chain : path->config->chain;
+    if (strcmp(config->chain, chain) != 0) {
         note_change(draft, "chain");
-        draft->chain = next->chain;
+        draft->chain = next->chain = strdup(config->chain);
+        if (!next->chain)
+            return fl_fail(error, -ENOMEM, "no memory for the chain");
     }
-    if (next->pedestal != last->pedestal) {
+    if (config->pedestal != draft->pedestal) {
         note_change(draft, "pedestal");
-        draft->pedestal = next->pedestal;
+        draft->pedestal = config->pedestal;
     }
-    draft->only_looks = json_array_size(json_object_get(draft->reply, "changed")) == 0;
+    draft->keeps_settings = json_array_size(json_object_get(draft->reply, "changed")) == 0;
     if (keys_changed)
         note_change(draft, "allow-keys");
-    if (next->deadline_ms != last->deadline_ms)
+    if (config->deadline_ms != *path->deadline_ms)
         note_change(draft, "deadline-ms");
-    if (next->stuck_ms != last->stuck_ms)
+    if (config->stuck_ms != request->context->monitoring->health.stuck_ms)
         note_change(draft, "stuck-ms");
     return 0;
 }
 
-static void tell_end(struct fl_request *request)
+static void ended(struct fl_request *request)
 {
-    fl_service_reloaded(request->control);
+    struct next_config *next = request->members;
+    if (next->config)
+        fl_config_free(next->config);
+    free(next->config);
+    free(next->chain);
+    fl_calibration_release(&next->calibration);
+    fl_systemd_reloaded(request->context->systemd);
 }
 
-void fl_command_reload(struct fl_request *request)
+static void run(struct fl_request *request)
 {
-    if (request->control->terminating) {
+    if (request->context->stopping) {
         fl_request_fail(request, -ECANCELED, FL_STOPPING);
         return;
     }
-    fl_service_reloading(request->control);
-    request->ended = tell_end;
-    fl_change_queue(request, edit);
+    fl_systemd_reloading(request->context->systemd);
+    request->ended = ended;
+    fl_changes_queue(request->context->changes, request, edit);
 }
 
-/* The context is the id of the process that waits for the verdict, or 0. */
-static void answer_hangup(void *context, const char *reply)
-{
-    json_t *json = json_loads(reply, 0, NULL);
-    const bool succeeded = json_is_true(json_object_get(json, "ok"));
-    const char *failure = json_string_value(json_object_get(json, "error"));
-    if (failure)
-        fl_log(FL_LOG_ERROR, "%s", failure);
-    json_decref(json);
-    if (context)
-        sigqueue((pid_t)(intptr_t)context, FL_HANGUP_ANSWER,
-                 (union sigval){.sival_int = succeeded});
-}
-
-static void on_hangup(uv_poll_t *handle, int status, int events)
-{
-    (void)status, (void)events;
-    struct fl_control *control = handle->loop->data;
-    struct signalfd_siginfo hangup;
-    if (read(control->reload.hangups, &hangup, sizeof hangup) != sizeof hangup)
-        return;
-    const intptr_t waiting = hangup.ssi_code == SI_QUEUE ? hangup.ssi_pid : 0;
-    fl_server_call(control, json_pack("{ss}", "command", "reload"), answer_hangup,
-                   (void *)waiting); // NOLINT(performance-no-int-to-ptr)
-}
-
-static sigset_t only_hangup(void)
-{
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, SIGHUP);
-    return set;
-}
-
-void fl_reload_hold_signal(void)
-{
-    const sigset_t set = only_hangup();
-    pthread_sigmask(SIG_BLOCK, &set, NULL);
-}
-
-int fl_reload_open(struct fl_control *control, struct fl_error *error)
-{
-    struct fl_reload *reload = &control->reload;
-    reload->last.calibration = control->daemon->configured;
-    control->daemon->configured = (struct fl_calibration){0};
-
-    /* libuv's signals do not tell who sent them. */
-    const sigset_t set = only_hangup();
-    reload->hangups = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-    int rc =
-        reload->hangups < 0 ? -errno : uv_poll_init(&control->loop, &reload->poll, reload->hangups);
-    if (rc == 0)
-        rc = uv_poll_start(&reload->poll, UV_READABLE, on_hangup);
-    return rc < 0 ? fl_fail(error, rc, "cannot catch SIGHUP: %s", uv_strerror(rc)) : 0;
-}
-
-void fl_reload_close(struct fl_control *control)
-{
-    if (control->reload.hangups >= 0)
-        close(control->reload.hangups);
-    forget(&control->reload.last);
-}
+const struct fl_command fl_command_reload = {
+    .name = "reload",
+    .summary = "Apply what has changed in the configuration and its references",
+    .members_size = sizeof(struct next_config),
+    .waits = true,
+    .run = run,
+};

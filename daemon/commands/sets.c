@@ -1,12 +1,29 @@
-/* Named calibration sets. Even what only looks at them takes its turn among the changes, which
- * keeps the state directory to one worker at a time. */
+/** reference: commands sets
+ * A calibration set is a calibration saved under a name, such as one for each mode of the detector.
+ * A name has up to 64 letters, digits, `.`, `_` and `-`, and starts with a letter or digit. Each
+ * set is a [`.npz` file](formats.md) in the `sets` folder of `--state-dir`.
+ *
+ * | Action | Does |
+ * |---|---|
+ * | `list` | replies with `sets`, each with `name`, `shape`, `time`, `references` and `error` |
+ * | `save` | stores the calibration in use |
+ * | `use` | switches to a set between two frames, also to another shape. Unsaved changes to the set in use are dropped, but a calibration that was in no set is kept as the set `unused-N` |
+ * | `delete` | removes a set; the calibration in use stays |
+ * | `export` | replies with the set's file as a binary part |
+ * | `import` | stores the file in the request's binary part, of up to 1 GiB, without using it |
+ */
 #include <errno.h>
 #include <string.h>
 
-#include "daemon/control/commands.h"
-#include "daemon/control/control.h"
+#include "daemon/commands/context.h"
 
-struct errand {
+struct members {
+    int action;
+    const char *name;
+    bool force;
+};
+
+struct set_action {
     struct fl_request *request;
     struct fl_draft *draft;
     struct fl_store *store;
@@ -14,147 +31,136 @@ struct errand {
     struct fl_error *error;
 };
 
-static bool is_in_use(const struct errand *errand)
+static bool is_in_use(const struct set_action *task)
 {
-    return strcmp(errand->draft->label.name, errand->label.name) == 0;
+    return strcmp(task->draft->label.name, task->label.name) == 0;
 }
 
-static int check_name_is_free(const struct errand *errand)
+static int check_name_is_free(const struct set_action *task)
 {
-    bool force = false;
-    FL_TRY(fl_member_flag(errand->request, "force", &force, errand->error));
-    FL_TRY(fl_store_claim(errand->store, errand->error));
-    if (force || !fl_store_has(errand->store, errand->label.name))
+    const struct members *members = task->request->members;
+    FL_TRY(fl_store_claim(task->store, task->error));
+    if (members->force || !fl_store_has(task->store, task->label.name))
         return 0;
-    return fl_fail(errand->error, -EEXIST, "the set '%s' exists; --force replaces it",
-                   errand->label.name);
+    return fl_fail(task->error, -EEXIST, "the set '%s' exists; --force replaces it",
+                   task->label.name);
 }
 
-static int list(struct errand *errand)
+static int list(struct set_action *task)
 {
     json_t *sets = json_array();
-    const int rc = fl_store_list(errand->store, sets, errand->error);
-    json_object_set_new(errand->draft->reply, "sets", sets);
+    const int rc = fl_store_list(task->store, sets, task->error);
+    json_object_set_new(task->draft->reply, "sets", sets);
     return rc;
 }
 
-static int save(struct errand *errand)
+static int save(struct set_action *task)
 {
-    struct fl_draft *draft = errand->draft;
+    struct fl_draft *draft = task->draft;
     if (fl_calibration_is_empty(&draft->calibration))
-        return fl_fail(errand->error, -ENOENT, "there is no calibration to save");
+        return fl_fail(task->error, -ENOENT, "there is no calibration to save");
     /* Writing a set again as it is loses nothing. */
-    if (!is_in_use(errand) || draft->label.modified)
-        FL_TRY(check_name_is_free(errand));
-    draft->label = errand->label;
-    draft->keeps = true;
-    return fl_store_write(errand->store, errand->label.name, &draft->calibration, &errand->label,
-                          errand->error);
+    if (!is_in_use(task) || draft->label.modified)
+        FL_TRY(check_name_is_free(task));
+    draft->label = task->label;
+    draft->saves = true;
+    return fl_store_write(task->store, task->label.name, &draft->calibration, &task->label,
+                          task->error);
 }
 
-static void spare_working_copy(struct fl_control *control, const struct fl_draft *draft,
+static void spare_working_copy(struct fl_request *request, const struct fl_draft *draft,
                                struct fl_error *failure)
 {
     (void)draft;
     if (!failure)
-        control->daemon->store.copy = FL_COPY_UNUSED;
+        request->context->current->store.copy = FL_COPY_UNUSED;
 }
 
-static int use(struct errand *errand)
+static int use(struct set_action *task)
 {
-    struct fl_draft *draft = errand->draft;
+    struct fl_draft *draft = task->draft;
     struct fl_set_label stored;
     const bool is_in_no_set = !*draft->label.name && draft->label.modified &&
                               !fl_calibration_is_empty(&draft->calibration);
-    if (is_in_no_set && errand->store->copy == FL_COPY_IN_USE)
-        draft->settle = spare_working_copy;
+    if (is_in_no_set && task->store->copy == FL_COPY_IN_USE)
+        draft->done = spare_working_copy;
     fl_calibration_release(&draft->calibration);
-    draft->label = errand->label;
-    draft->only_looks = false;
-    draft->keeps = draft->is_as_saved = true;
-    return fl_store_read(errand->store, errand->label.name, &draft->calibration, &stored,
-                         errand->error);
+    draft->label = task->label;
+    draft->keeps_settings = false;
+    draft->saves = draft->is_as_saved = true;
+    return fl_store_read(task->store, task->label.name, &draft->calibration, &stored, task->error);
 }
 
-static int erase(struct errand *errand)
+static int erase(struct set_action *task)
 {
-    if (is_in_use(errand))
-        errand->draft->label = (struct fl_set_label){.modified = true};
-    return fl_store_delete(errand->store, errand->label.name, errand->error);
+    if (is_in_use(task))
+        task->draft->label = (struct fl_set_label){.modified = true};
+    return fl_store_delete(task->store, task->label.name, task->error);
 }
 
-static int export_set(struct errand *errand)
+static int export_set(struct set_action *task)
 {
     void *bytes = NULL;
     size_t count = 0;
-    const int rc =
-        fl_store_read_bytes(errand->store, errand->label.name, &bytes, &count, errand->error);
+    const int rc = fl_store_read_bytes(task->store, task->label.name, &bytes, &count, task->error);
     if (rc == 0)
-        fl_request_attach(errand->request, bytes, count);
+        fl_request_attach(task->request, bytes, count);
     return rc;
 }
 
-static int import_set(struct errand *errand)
+static int import_set(struct set_action *task)
 {
-    struct fl_request *request = errand->request;
-    const struct fl_file file = {
-        .fd = -1, .bytes = zmq_msg_size(&request->data), .memory = zmq_msg_data(&request->data)};
-    FL_TRY(check_name_is_free(errand));
-    errand->draft->label.modified |= is_in_use(errand);
+    struct fl_request *request = task->request;
+    const struct fl_file file = {.fd = -1, .bytes = request->part_bytes, .memory = request->part};
+    FL_TRY(check_name_is_free(task));
+    task->draft->label.modified |= is_in_use(task);
 
     struct fl_calibration calibration = {0};
     struct fl_set_label stored;
-    int rc = fl_set_read(&calibration, &stored, &file, errand->error);
+    int rc = fl_set_read(&calibration, &stored, &file, task->error);
     if (rc == 0)
-        rc = fl_store_write(errand->store, errand->label.name, &calibration, &errand->label,
-                            errand->error);
+        rc = fl_store_write(task->store, task->label.name, &calibration, &task->label, task->error);
     fl_calibration_release(&calibration);
     return rc;
 }
 
 static const char *const names[] = {"list", "save", "use", "delete", "export", "import", NULL};
-static int (*const actions[])(struct errand *) = {list, save, use, erase, export_set, import_set};
+static int (*const actions[])(struct set_action *) = {list,  save,       use,
+                                                      erase, export_set, import_set};
 
-static int edit_sets(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
+/* Even an action that only reads is a change, which keeps the store to one worker at a time. */
+static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
 {
-    const char *name = "";
-    const int action = fl_member_choice(request, "action", names, error);
-    int rc = action < 0 ? action : fl_member_text(request, "name", &name, error);
-    if (rc == 0 && actions[action] != list)
-        rc = fl_set_check_name(name, error);
-    if (rc < 0)
-        return rc;
+    const struct members *members = request->members;
+    const char *name = members->name ? members->name : "";
+    if (actions[members->action] != list)
+        FL_TRY(fl_set_check_name(name, error));
 
-    struct errand errand = {request, draft, &request->control->daemon->store, .error = error};
-    snprintf(errand.label.name, sizeof errand.label.name, "%s", name);
-    draft->only_looks = true;
+    struct set_action task = {request, draft, &request->context->current->store, .error = error};
+    snprintf(task.label.name, sizeof task.label.name, "%s", name);
+    draft->keeps_settings = true;
     /* Whatever a file or the disk answers, it is no fault of the request or of the device. */
-    return actions[action](&errand) < 0 ? -ECANCELED : 0;
+    return actions[members->action](&task) < 0 ? -ECANCELED : 0;
 }
 
-void fl_command_sets(struct fl_request *request)
+static void run(struct fl_request *request)
 {
-    fl_change_queue(request, edit_sets);
+    fl_changes_queue(request->context->changes, request, edit);
 }
 
-static json_t *age_json(int64_t time_s)
-{
-    return time_s == INT64_MAX ? json_null() : json_integer(FL_MAX(time(NULL) - time_s, 0));
-}
+static const struct fl_member members[] = {
+    {FL_MEMBER(struct members, action), "what to do", .required = true, .choices = names,
+     .usage = "ACTION"},
+    {FL_MEMBER(struct members, name), "of the set, for every action but list", .usage = "NAME"},
+    {FL_MEMBER(struct members, force), "save, import: replace a set of that name"},
+    {0},
+};
 
-json_t *fl_set_json(const struct fl_daemon *daemon)
-{
-    const struct fl_calibration *calibration = &daemon->settings->recipe.calibration;
-    json_t *ages = json_object();
-    int64_t oldest_s = INT64_MAX;
-    for (int slot = 0; slot < FL_REFERENCE_SLOTS; slot++) {
-        const struct fl_reference *reference = calibration->references[slot];
-        if (reference && slot < FL_REFERENCE_KINDS)
-            json_object_set_new(ages, fl_reference_names[slot], age_json(reference->time_s));
-        if (reference && reference->values)
-            oldest_s = FL_MIN(oldest_s, reference->time_s);
-    }
-    return json_pack("{ss? sb so so}", "name", *daemon->label.name ? daemon->label.name : NULL,
-                     "modified", daemon->label.modified, "age_s", age_json(oldest_s), "ages_s",
-                     ages);
-}
+const struct fl_command fl_command_sets = {
+    .name = "sets",
+    .summary = "List, save, use, delete, export and import calibration sets",
+    .members = members,
+    .members_size = sizeof(struct members),
+    .waits = true,
+    .run = run,
+};

@@ -1,20 +1,31 @@
-/* One and the same frame, as it came and after every stage. */
+/** reference: commands snapshot
+ * `fluorod-ctl snapshot DIR` saves the next frame as `00-raw.tif`, and the same frame after each
+ * stage as `01-offset.tif` and so on, in float32. It replaces files of those names. With
+ * `--format png` each picture has 8 bits, from its 0.5th to its 99.5th percentile.
+ *
+ * A snapshot changes no bit of the frame's result, or of what temporal stages remember. It takes 4
+ * bytes for each pixel and stage on the device.
+ *
+ * The reply has `frame`, `generation` and `stages`, each with `name`, `dtype` and `shape`. A binary
+ * part with the pixels follows for each.
+ */
 #include <errno.h>
-#include <stdlib.h>
 
-#include "daemon/control/commands.h"
-#include "daemon/control/control.h"
+#include "daemon/commands/context.h"
+#include "daemon/pipeline/pump.h"
 
-struct preparation {
+struct members {
+    double timeout_ms;
+
     uv_work_t work;
-    struct fl_daemon *daemon;
     struct fl_capture *capture;
-    struct fl_settings *settings;
+    struct fl_settings *settings; /* held while the plan is made */
 };
 
-static int edit_snapshot(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
+static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
 {
-    const struct fl_capture *capture = fl_captures_of(request, FL_CAPTURE_STAGES);
+    const struct members *members = request->members;
+    const struct fl_capture *capture = members->capture;
     const struct fl_plan *plan = capture->plan;
     const struct fl_chain *chain = &plan->settings->recipe.chain;
     const struct fl_optional_integer frame = capture->first.frame;
@@ -23,7 +34,7 @@ static int edit_snapshot(struct fl_request *request, struct fl_draft *draft, str
         draft->reply,
         json_pack("{so sI so}", "frame", frame.present ? json_integer(frame.value) : json_null(),
                   "generation", plan->settings->generation, "stages", json_incref(stages)));
-    draft->only_looks = true;
+    draft->keeps_settings = true;
 
     int rc = 0;
     for (int i = 0; rc == 0 && i <= chain->count; i++) {
@@ -43,36 +54,56 @@ static int edit_snapshot(struct fl_request *request, struct fl_draft *draft, str
 /* So that no frame waits for the plan. If this fails, the pump tries again and words the cause. */
 static void prepare(uv_work_t *work)
 {
-    struct preparation *preparation = (struct preparation *)work;
-    const struct fl_frame_spec form = fl_pump_spec(preparation->daemon->pump);
+    const struct fl_request *request = work->data;
+    const struct members *members = request->members;
+    const struct fl_frame_path *path = request->context->path;
+    const struct fl_frame_spec spec = fl_pump_spec(path->pump);
     struct fl_error error;
-    if (form.shape.width && fl_capture_plan(preparation->capture, preparation->settings, form,
-                                            preparation->daemon->memory, &error) == -EIO)
-        fl_ledger_abandon(&preparation->daemon->ledger, &error);
+    if (spec.shape.width &&
+        fl_capture_plan(members->capture, members->settings, spec, path->memory, &error) == -EIO)
+        fl_ledger_abandon(path->ledger, &error);
 }
 
 static void prepared(uv_work_t *work, int status)
 {
     (void)status;
-    struct preparation *preparation = (struct preparation *)work;
-    fl_captures_await(work->loop->data, FL_CAPTURE_STAGES, edit_snapshot);
-    fl_settings_release(preparation->settings);
-    free(preparation);
+    const struct fl_request *request = work->data;
+    const struct members *members = request->members;
+    fl_settings_release(members->settings);
+    fl_capture_requests_await(request->context->captures, FL_CAPTURE_STAGES, edit);
 }
 
-void fl_command_snapshot(struct fl_request *request)
+static void ended(struct fl_request *request)
 {
-    struct fl_control *control = request->control;
-    struct fl_capture *capture = fl_captures_claim(request, FL_CAPTURE_STAGES, 1);
-    if (!capture)
-        return;
-    struct preparation *preparation = malloc(sizeof *preparation);
-    if (!preparation) {
-        fl_request_fail(request, -ENOMEM, "no memory for the snapshot");
-        return;
-    }
-    *preparation = (struct preparation){.daemon = control->daemon,
-                                        .capture = capture,
-                                        .settings = fl_settings_hold(control->daemon->settings)};
-    uv_queue_work(&control->loop, &preparation->work, prepare, prepared);
+    fl_capture_requests_release(request->context->captures, FL_CAPTURE_STAGES);
 }
+
+static void run(struct fl_request *request)
+{
+    struct members *members = request->members;
+    const struct fl_context *context = request->context;
+    const struct fl_capture_request *waiting = fl_capture_requests_claim(
+        context->captures, FL_CAPTURE_STAGES, request, 1, members->timeout_ms);
+    if (!waiting)
+        return;
+    request->ended = ended;
+    members->capture = waiting->capture;
+    members->settings = fl_settings_hold(context->current->settings);
+    members->work.data = request;
+    uv_queue_work(context->loop, &members->work, prepare, prepared);
+}
+
+static const struct fl_member members[] = {
+    {FL_MEMBER(struct members, timeout_ms), "give up when no frame comes for this long",
+     FL_TIMEOUT(30000, 1)},
+    {0},
+};
+
+const struct fl_command fl_command_snapshot = {
+    .name = "snapshot",
+    .summary = "Save the next frame as it came, and after every stage",
+    .members = members,
+    .members_size = sizeof(struct members),
+    .waits = true,
+    .run = run,
+};

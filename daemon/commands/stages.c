@@ -1,6 +1,15 @@
+/** reference: commands stages
+ * If no daemon answers, `fluorod-ctl stages` lists the stages of its own version.
+ *
+ * The reply has `stages` and `presets`. A stage has `name`, `summary`, `cue` (what it does on a
+ * cue, or null) and `options`. An option has `name`, `type`, `help`, `required`, `default`, and
+ * either `min` and `max` or `choices`. A preset has `name`, `summary` and `chain`.
+ */
+#include "daemon/commands/stages.h"
+
 #include <stdlib.h>
 
-#include "daemon/control/commands.h"
+#include "daemon/control/command.h"
 #include "kernels/stages/list.h"
 
 static json_t *number_json(const struct fl_option *option, double value)
@@ -38,7 +47,7 @@ static json_t *presets_json(void)
     return presets;
 }
 
-void fl_command_stages(struct fl_request *request)
+json_t *fl_stages_json(void)
 {
     json_t *stages = json_array();
     for (const struct fl_stage *const *stage = fl_stages; *stage; stage++) {
@@ -49,5 +58,17 @@ void fl_command_stages(struct fl_request *request)
                                                 (*stage)->summary, "cue", (*stage)->cue, "options",
                                                 options));
     }
-    fl_request_answer(request, json_pack("{so so}", "stages", stages, "presets", presets_json()));
+    return json_pack("{so so}", "stages", stages, "presets", presets_json());
 }
+
+static void run(struct fl_request *request)
+{
+    fl_request_answer(request, fl_stages_json());
+}
+
+const struct fl_command fl_command_stages = {
+    .name = "stages",
+    .summary = "List every stage with its options, ranges and defaults, and the presets",
+    .http_get = "{}",
+    .run = run,
+};

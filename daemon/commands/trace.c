@@ -1,12 +1,40 @@
+/** reference: commands trace
+ * `fluorod-ctl trace FILE` writes the last 10 s, or the last 4096 frames if they took less, for
+ * [Perfetto](https://ui.perfetto.dev). Receive, upload, compute, download and send each have a
+ * track there, or several where frames overlap.
+ *
+ * The reply has `frames`: the last ones of the [timing window](figures.md#timing), oldest first.
+ * Times are in microseconds since `origin_ns`, a reading of `CLOCK_MONOTONIC`, and `now_us` is the
+ * time of the request. A frame takes some 200 bytes, and more in bands, so ask for a few dozen when
+ * polling.
+ *
+ * | Member of a frame | Meaning |
+ * |---|---|
+ * | `seq`, `frame`, `mode` | as in the result's header; `frame` may be null |
+ * | `input` | its index in `status`; the ring comes after the last input |
+ * | `received_us` | the start of its latency |
+ * | `receive` | the copy or decoding into its buffer, without the wait for a buffer |
+ * | `upload`, `compute`, `download` | one span for each band; none if it had none or was not timed |
+ * | `send` | from the end of its latency until every output has taken it, or until now |
+ *
+ * Each of the last five is a list of `[start, end]`.
+ *
+ * A GPU has a clock of its own, whose offset from the host's is known only within a range: no work
+ * starts before it was submitted, or ends after the host saw it done. Frames within 100 ms share
+ * one offset, so their lengths and overlap stay as measured. It is the least of the range if the
+ * device had to wait for a frame, and otherwise the most. `uncertainty_us` is the widest range in
+ * the trace.
+ */
 #include "streams/trace.h"
 
 #include <stdlib.h>
 
-#include "daemon/control/commands.h"
-#include "daemon/control/control.h"
+#include "daemon/commands/context.h"
+#include "daemon/json.h"
 
-enum {
-    DEFAULT_FRAMES = 64
+struct members {
+    int64_t frames;
+    bool timed;
 };
 
 static double microseconds(int64_t ns)
@@ -65,22 +93,34 @@ static json_t *trace_json(struct fl_excerpt *excerpt, const struct fl_device *de
                      microseconds(uncertainty_ns), "frames", frames);
 }
 
-void fl_command_trace(struct fl_request *request)
+static void run(struct fl_request *request)
 {
-    const struct fl_daemon *daemon = request->control->daemon;
+    const struct members *members = request->members;
+    const struct fl_frame_path *path = request->context->path;
     struct fl_error error;
     struct fl_excerpt *excerpt = NULL;
-    double most = DEFAULT_FRAMES;
-    bool timed = false;
-
-    int rc = fl_member_number(request, "frames", 1, FL_TIMELINE_FRAMES, &most, &error);
-    if (rc == 0)
-        rc = fl_member_flag(request, "timed", &timed, &error);
-    if (rc == 0)
-        rc = fl_timeline_read(daemon->timeline, (int)most, timed, &excerpt, &error);
+    const int rc =
+        fl_timeline_read(path->timeline, (int)members->frames, members->timed, &excerpt, &error);
     if (rc != 0)
         fl_request_fail(request, rc, "%s", error.text);
     else
-        fl_request_answer(request, trace_json(excerpt, daemon->device));
+        fl_request_answer(request, trace_json(excerpt, path->device));
     free(excerpt);
 }
+
+static const struct fl_member members[] = {
+    {FL_MEMBER(struct members, frames), "at most so many", .initial = 64, .min = 1,
+     .max = FL_TIMELINE_FRAMES, .usage = FL_NO_USAGE},
+    {FL_MEMBER(struct members, timed),
+     "only the last unbroken run of frames that the device has timed", .usage = FL_NO_USAGE},
+    {0},
+};
+
+const struct fl_command fl_command_trace = {
+    .name = "trace",
+    .summary = "Write the last 10 seconds in Chrome's trace format, for Perfetto",
+    .members = members,
+    .members_size = sizeof(struct members),
+    .http_get = "{\"frames\":32,\"timed\":true}",
+    .run = run,
+};

@@ -300,7 +300,7 @@ int fl_config_read(struct fl_config *config, int argc, char **argv, struct fl_er
 
     FL_TRY(fl_flags_parse((const struct fl_flag *[]){fl_keys, NULL}, argc, argv, apply, &reading,
                           error));
-    if (config->help || config->version)
+    if (config->help || config->version || config->describe)
         return 0;
     close_given(&reading);
     if (config->file)

@@ -9,6 +9,9 @@
 #include "kernels/compiler/program.h"
 #include "proto/wire/endpoint.h"
 
+/* What a plan is made for before any frame has come. */
+#define FL_USUAL_DTYPE FL_UINT16
+
 enum {
     FL_MAX_ENDPOINTS = 16, /* of each direction */
     FL_MAX_SOCKETS = 2 * FL_MAX_ENDPOINTS + 2,
@@ -71,7 +74,7 @@ struct fl_config {
     char *instance; /* NULL if not given */
     char *file;
     int file_version;
-    bool check, help, version;
+    bool check, help, version, describe;
 
     /* For a reload. */
     int argc;

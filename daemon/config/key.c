@@ -278,6 +278,8 @@ const struct fl_flag fl_keys[] = {
     {"config-version", "N", "of the file's format", set_file_version, AT(file_version), "1", 1, 1,
      .traits = FL_FLAG_ONLY_IN_FILE},
     {"check", NULL, "validate everything, and exit without binding", fl_flag_set_switch, AT(check)},
+    {"describe", NULL, "print the tables of commands, figures and stages as JSON",
+     fl_flag_set_switch, AT(describe), .traits = FL_FLAG_NOT_IN_FILE},
     {"version", NULL, "show the version", fl_flag_set_switch, AT(version),
      .traits = FL_FLAG_NOT_IN_FILE},
     {"help", NULL, "show this help", fl_flag_set_switch, AT(help), .traits = FL_FLAG_NOT_IN_FILE},

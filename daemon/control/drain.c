@@ -4,9 +4,14 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "daemon/control/commands.h"
-#include "daemon/control/control.h"
+#include "daemon/input/input.h"
 #include "daemon/oom.h"
+#include "daemon/output/port.h"
+#include "daemon/output/viewers.h"
+#include "daemon/pipeline/egress.h"
+#include "daemon/pipeline/intake.h"
+#include "daemon/pipeline/source.h"
+#include "daemon/shutdown.h"
 
 /* For a frame that was sent just before the request, and is still in the kernel. */
 #define TRANSIT_NS (10 * FL_NS_PER_MS)
@@ -20,11 +25,11 @@ struct fl_drain {
         CLOSING,
         PROCESSING,
         SENDING,
-        FLUSHING, /* only for good */
+        FLUSHING, /* only to stop */
         DONE
     } step;
     int64_t started_ns, deadline_ns;
-    bool for_good, only_frames;
+    enum fl_drain_goal goal;
     int64_t processed_ns;
     int64_t messages[FL_MAX_ENDPOINTS], frames, results[FL_MAX_ENDPOINTS];
     int64_t unread_ns; /* when a reader was last seen to be behind */
@@ -33,52 +38,51 @@ struct fl_drain {
 };
 
 /* To a sender, a frame in libzmq's queue is received. */
-static bool queues_are_read(const struct fl_daemon *daemon, const struct fl_drain *drain)
+static bool queues_are_read(const struct fl_frame_path *path, const struct fl_drain *drain)
 {
     const int64_t settled_ns = drain->started_ns + TRANSIT_NS;
     bool read = fl_now_ns() > settled_ns;
-    for (int i = 0; i < daemon->config->inputs.count; i++) {
-        const struct fl_input *input = &daemon->inputs[i];
+    for (int i = 0; i < path->config->inputs.count; i++) {
+        const struct fl_input *input = &path->inputs[i];
         read &=
             input->empty_ns > settled_ns || input->messages >= drain->messages[i] || input->stopped;
     }
     return read;
 }
 
-static bool an_output_lacks_its_reader(const struct fl_daemon *daemon)
+static bool an_output_lacks_its_reader(const struct fl_frame_path *path)
 {
-    for (int i = 0; i < daemon->config->outputs.count; i++)
-        if (daemon->config->outputs.each[i].lossless && !daemon->ports[i].socket.peers)
+    for (int i = 0; i < path->config->outputs.count; i++)
+        if (path->config->outputs.each[i].lossless && !path->ports[i].socket.peers)
             return true;
     return false;
 }
 
 /* Losses do not count: a new frame is lost ahead of the old ones that are still on their way. */
-static bool frames_have_left(struct fl_daemon *daemon, const struct fl_drain *drain)
+static bool frames_have_left(const struct fl_frame_path *path, const struct fl_drain *drain)
 {
-    const struct fl_accounts accounts = fl_ledger_read(&daemon->ledger);
+    const struct fl_accounts accounts = fl_ledger_read(path->ledger);
     /* Then only ends of series can be left, and a reader that has all its frames may have gone. */
     if (accounts.in_flight == 0)
-        return !fl_intake_has_messages(daemon->intake) &&
-               (fl_egress_is_idle(daemon->egress) || an_output_lacks_its_reader(daemon));
-    return !drain->for_good && accounts.processed > drain->frames;
+        return !fl_intake_has_messages(path->intake) &&
+               (fl_egress_is_idle(path->egress) || an_output_lacks_its_reader(path));
+    return drain->goal != FL_DRAIN_TO_STOP && accounts.processed > drain->frames;
 }
 
-static bool results_have_left(const struct fl_daemon *daemon, const struct fl_drain *drain)
+static bool results_have_left(const struct fl_frame_path *path, const struct fl_drain *drain)
 {
-    bool left = !drain->for_good || fl_viewers_are_idle(daemon->viewers);
-    for (int i = 0; i < daemon->config->outputs.count; i++)
-        left &=
-            !daemon->config->outputs.each[i].lossless || daemon->ports[i].left >= drain->results[i];
+    bool left = drain->goal != FL_DRAIN_TO_STOP || fl_viewers_are_idle(path->viewers);
+    for (int i = 0; i < path->config->outputs.count; i++)
+        left &= !path->config->outputs.each[i].lossless || path->ports[i].left >= drain->results[i];
     return left;
 }
 
 /* libzmq may have a last few bytes to write when the kernel has none, so that has to last. */
-static bool results_are_read(struct fl_daemon *daemon, struct fl_drain *drain)
+static bool results_are_read(const struct fl_frame_path *path, struct fl_drain *drain)
 {
     bool has_readers = false;
-    for (int i = 0; i < daemon->config->outputs.count; i++) {
-        struct fl_socket *socket = &daemon->ports[i].socket;
+    for (int i = 0; i < path->config->outputs.count; i++) {
+        struct fl_socket *socket = &path->ports[i].socket;
         if (!socket->endpoint->lossless)
             continue;
         if (fl_socket_count_unread(socket))
@@ -88,45 +92,47 @@ static bool results_are_read(struct fl_daemon *daemon, struct fl_drain *drain)
     return !has_readers || fl_now_ns() - drain->unread_ns > FL_TICK_NS;
 }
 
-static void advance(struct fl_control *control, struct fl_drain *drain)
+static void advance(struct fl_drains *drains, struct fl_drain *drain)
 {
-    struct fl_daemon *daemon = control->daemon;
-    if (drain->step == READING && queues_are_read(daemon, drain)) {
+    const struct fl_frame_path *path = drains->path;
+    if (drain->step == READING && queues_are_read(path, drain)) {
         drain->step = CLOSING;
-        if (drain->for_good)
-            fl_sources_refuse(&daemon->sources);
+        if (drain->goal == FL_DRAIN_TO_STOP)
+            fl_sources_refuse(path->sources);
     }
-    if (drain->step == CLOSING && (!drain->for_good || fl_sources_have_stopped(&daemon->sources))) {
-        const struct fl_accounts accounts = fl_ledger_read(&daemon->ledger);
+    if (drain->step == CLOSING &&
+        (drain->goal != FL_DRAIN_TO_STOP || fl_sources_have_stopped(path->sources))) {
+        const struct fl_accounts accounts = fl_ledger_read(path->ledger);
         drain->frames = accounts.processed + accounts.in_flight;
         drain->step = PROCESSING;
     }
-    if (drain->step == PROCESSING && frames_have_left(daemon, drain)) {
-        for (int i = 0; i < daemon->config->outputs.count; i++)
-            drain->results[i] = daemon->ports[i].sent;
+    if (drain->step == PROCESSING && frames_have_left(path, drain)) {
+        for (int i = 0; i < path->config->outputs.count; i++)
+            drain->results[i] = path->ports[i].sent;
         drain->processed_ns = fl_now_ns();
-        drain->step = drain->only_frames ? DONE : SENDING;
+        drain->step = drain->goal == FL_DRAIN_PIPELINE ? DONE : SENDING;
     }
     /* A daemon that stops writes its recording's backlog afterwards, however long that takes. */
     if (drain->step == SENDING &&
-        (drain->for_good || fl_records_secure(control, drain->processed_ns)) &&
-        results_have_left(daemon, drain)) {
+        (drain->goal == FL_DRAIN_TO_STOP ||
+         fl_sessions_secure(drains->sessions, drain->processed_ns)) &&
+        results_have_left(path, drain)) {
         drain->unread_ns = fl_now_ns();
-        drain->step = drain->for_good ? FLUSHING : DONE;
+        drain->step = drain->goal == FL_DRAIN_TO_STOP ? FLUSHING : DONE;
     }
-    if (drain->step == FLUSHING && results_are_read(daemon, drain))
+    if (drain->step == FLUSHING && results_are_read(path, drain))
         drain->step = DONE;
 }
 
-void fl_drain_name_obstacle(struct fl_control *control, struct fl_text *text)
+void fl_drains_name_obstacle(struct fl_drains *drains, struct fl_text *text)
 {
-    struct fl_daemon *daemon = control->daemon;
-    fl_watch_sockets(control);
-    fl_text_add(text, "%" PRId64 " frames in flight", fl_ledger_read(&daemon->ledger).in_flight);
+    const struct fl_frame_path *path = drains->path;
+    fl_socket_events_read(drains->events);
+    fl_text_add(text, "%" PRId64 " frames in flight", fl_ledger_read(path->ledger).in_flight);
 
     const size_t unexplained = text->length;
-    for (int i = 0; i < daemon->config->outputs.count; i++) {
-        struct fl_port *port = &daemon->ports[i];
+    for (int i = 0; i < path->config->outputs.count; i++) {
+        struct fl_port *port = &path->ports[i];
         if (port->untaken)
             fl_text_add(text, "; a lossless reader of the output %s has not taken %d results",
                         port->socket.endpoint->text, (int)port->untaken);
@@ -141,8 +147,8 @@ void fl_drain_name_obstacle(struct fl_control *control, struct fl_text *text)
             fl_text_add(text, "; the reader of the output %s has not taken its last results",
                         port->socket.endpoint->text);
     }
-    fl_records_name_obstacle(control, text);
-    if (fl_intake_is_waiting(daemon->intake))
+    fl_sessions_name_obstacle(drains->sessions, text);
+    if (fl_intake_is_waiting(path->intake))
         fl_text_add(text, "; they wait for an earlier frame that has not come");
     if (text->length == unexplained)
         fl_text_add(text, "; the chain, or a reader of the ring, is slow");
@@ -150,9 +156,9 @@ void fl_drain_name_obstacle(struct fl_control *control, struct fl_text *text)
 
 static void poll_drains(uv_timer_t *timer)
 {
-    struct fl_control *control = timer->loop->data;
-    for (struct fl_drain **link = &control->drains.first, *drain; (drain = *link);) {
-        advance(control, drain);
+    struct fl_drains *drains = timer->data;
+    for (struct fl_drain **link = &drains->first, *drain; (drain = *link);) {
+        advance(drains, drain);
         if (drain->step != DONE && fl_now_ns() < drain->deadline_ns) {
             link = &drain->next;
             continue;
@@ -160,83 +166,55 @@ static void poll_drains(uv_timer_t *timer)
         char words[sizeof(struct fl_error)];
         struct fl_text obstacle = fl_text_over(words, sizeof words);
         if (drain->step != DONE)
-            fl_drain_name_obstacle(control, &obstacle);
+            fl_drains_name_obstacle(drains, &obstacle);
         *link = drain->next;
         drain->done(drain->context, drain->step == DONE ? NULL : words);
         free(drain);
     }
-    if (!control->drains.first)
+    if (!drains->first)
         uv_timer_stop(timer);
 }
 
-void fl_drains_init(struct fl_control *control)
+void fl_drains_init(struct fl_drains *drains, uv_loop_t *loop, const struct fl_frame_path *path,
+                    struct fl_socket_events *events, struct fl_recording_sessions *sessions)
 {
-    uv_timer_init(&control->loop, &control->drains.timer);
+    *drains = (struct fl_drains){path, events, sessions};
+    uv_timer_init(loop, &drains->timer);
+    drains->timer.data = drains;
 }
 
-int fl_drain_start(struct fl_control *control, int64_t timeout_ns, bool for_good, fl_drained *done,
-                   void *context)
+int fl_drains_start(struct fl_drains *drains, enum fl_drain_goal goal, int64_t timeout_ns,
+                    fl_drained *done, void *context)
 {
+    const struct fl_frame_path *path = drains->path;
     struct fl_drain *drain;
     for (int tries = 0; !(drain = malloc(sizeof *drain));)
-        if (!for_good || !fl_oom_wait(&tries))
+        if (goal != FL_DRAIN_TO_STOP || !fl_oom_wait(&tries))
             return -ENOMEM;
     const int64_t now_ns = fl_now_ns();
     /* Looking at the inputs takes a tick, however short the timeout. */
-    *drain = (struct fl_drain){control->drains.first,
-                               READING,
-                               now_ns,
-                               now_ns + FL_MAX(timeout_ns, 3 * FL_TICK_NS),
-                               for_good,
-                               .done = done,
-                               .context = context};
-    control->drains.first = drain;
+    *drain = (struct fl_drain){
+        drains->first, READING,           now_ns, now_ns + FL_MAX(timeout_ns, 3 * FL_TICK_NS), goal,
+        .done = done,  .context = context};
+    drains->first = drain;
 
-    fl_watch_sockets(control);
-    for (int i = 0; i < control->daemon->config->inputs.count; i++) {
-        const struct fl_input *input = &control->daemon->inputs[i];
+    fl_socket_events_read(drains->events);
+    for (int i = 0; i < path->config->inputs.count; i++) {
+        const struct fl_input *input = &path->inputs[i];
         /* Small frames also wait in the kernel's buffers, some thousands at most. */
-        const size_t bytes = fl_ledger_read(&control->daemon->ledger).input_bytes;
+        const size_t bytes = fl_ledger_read(path->ledger).input_bytes;
         const int64_t per_peer = input->socket.queue + input->backlog.most_ahead + 2 +
                                  (8 << 20) / (int64_t)(bytes + 2048);
         drain->messages[i] = input->messages + per_peer * FL_MAX(input->socket.peers, 1);
     }
-    return uv_timer_start(&control->drains.timer, poll_drains, 1, 1);
+    return uv_timer_start(&drains->timer, poll_drains, 1, 1);
 }
 
-int fl_drain_frames(struct fl_control *control, int64_t timeout_ns, fl_drained *done, void *context)
+void fl_drains_cancel(struct fl_drains *drains)
 {
-    const int rc = fl_drain_start(control, timeout_ns, false, done, context);
-    if (rc == 0)
-        control->drains.first->only_frames = true;
-    return rc;
-}
-
-void fl_drains_cancel(struct fl_control *control)
-{
-    for (struct fl_drain *drain; (drain = control->drains.first);) {
-        control->drains.first = drain->next;
+    for (struct fl_drain *drain; (drain = drains->first);) {
+        drains->first = drain->next;
         drain->done(drain->context, "the daemon stopping");
         free(drain);
     }
-}
-
-static void answer(void *context, const char *obstacle)
-{
-    struct fl_request *request = context;
-    const int64_t processed = fl_ledger_read(&request->control->daemon->ledger).processed;
-    if (obstacle)
-        fl_request_fail(request, -ETIMEDOUT, "the drain timed out with %s", obstacle);
-    else
-        fl_request_answer(request, json_pack("{sI}", "processed", processed));
-}
-
-void fl_command_drain(struct fl_request *request)
-{
-    struct fl_error error;
-    int64_t timeout_ns = 10 * FL_NS_PER_S;
-    if (fl_member_timeout(request, 0, &timeout_ns, &error) < 0)
-        fl_request_fail(request, -EINVAL, "%s", error.text);
-    else if (fl_drain_start(request->control, timeout_ns, false, answer, request) < 0)
-        fl_request_fail(request, -ENOMEM, "no memory to drain");
 }

@@ -1,11 +1,12 @@
 daemon_sources += files(
-  'captures.c',
+  'capture_requests.c',
   'change.c',
-  'commands.c',
-  'control.c',
+  'command.c',
+  'dispatch.c',
   'drain.c',
-  'members.c',
-  'records.c',
+  'recording_sessions.c',
+  'request.c',
   'server.c',
-  'service.c',
+  'sighup.c',
+  'socket_events.c',
 )

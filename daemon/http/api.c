@@ -1,66 +1,62 @@
 #include "daemon/http/api.h"
 
-#include <errno.h>
 #include <string.h>
-
-#include "daemon/control/commands.h"
-#include "daemon/control/control.h"
-#include "daemon/http/http.h"
 
 #define FRESH_NS (400 * FL_NS_PER_MS)
 
-/* Their commands answer at once. */
-static const char *const query_paths[FL_API_QUERIES + 1] = {"/api/status", "/api/timing",
-                                                            "/api/trace", "/api/stages"};
-static const char *const queries[FL_API_QUERIES] = {
-    "{\"command\":\"status\"}", "{\"command\":\"timing\"}",
-    "{\"command\":\"trace\",\"frames\":32,\"timed\":true}", "{\"command\":\"stages\"}"};
-
-/* Not those that delete sets, or that have binary parts. */
-static const char *const offered[] = {"set", "chain", "cue", "calibrate", "cancel", NULL};
-
-static void forget(struct fl_api_answer *answer)
+static void forget(struct fl_api_reply *reply)
 {
-    if (answer->response)
-        MHD_destroy_response(answer->response);
-    answer->response = NULL;
+    if (reply->response)
+        MHD_destroy_response(reply->response);
+    reply->response = NULL;
 }
 
 void fl_api_destroy(struct fl_api *api)
 {
-    for (int i = 0; i < FL_API_QUERIES; i++)
-        forget(&api->answers[i]);
+    for (int i = 0; i < FL_MAX_COMMANDS; i++)
+        forget(&api->replies[i]);
 }
 
-static void keep(void *context, const char *reply)
+int fl_api_find(const struct fl_api *api, const char *path)
 {
-    struct fl_api_answer *answer = context;
-    answer->response =
-        fl_response_create(FL_HTTP_JSON, reply, strlen(reply), MHD_RESPMEM_MUST_COPY);
+    const struct fl_command *const *commands = api->dispatcher->commands;
+    if (strncmp(path, FL_API_PREFIX, strlen(FL_API_PREFIX)) != 0)
+        return -1;
+    for (int i = 0; commands[i]; i++)
+        if (commands[i]->http_get && strcmp(commands[i]->name, path + strlen(FL_API_PREFIX)) == 0)
+            return i;
+    return -1;
 }
 
-void fl_api_query(struct fl_exchange *exchange)
+static void keep(void *context, const char *text)
 {
-    struct fl_control *control = exchange->control;
-    const int query = fl_choice_find(query_paths, exchange->path);
-    struct fl_api_answer *answer = &control->http->api.answers[query];
-    const int64_t now_ns = fl_now_ns(), generation = control->daemon->settings->generation;
+    struct fl_api_reply *reply = context;
+    reply->response = fl_response_create(FL_HTTP_JSON, text, strlen(text), MHD_RESPMEM_MUST_COPY);
+}
 
-    if (!answer->response || now_ns - answer->made_ns > FRESH_NS ||
-        answer->generation != generation) {
-        forget(answer);
-        *answer = (struct fl_api_answer){NULL, now_ns, generation};
-        fl_server_call(control, json_loads(queries[query], 0, NULL), keep, answer);
+void fl_api_get(struct fl_api *api, struct fl_exchange *exchange)
+{
+    const int index = fl_api_find(api, exchange->path);
+    const struct fl_command *command = api->dispatcher->commands[index];
+    struct fl_api_reply *reply = &api->replies[index];
+    const int64_t now_ns = fl_now_ns(), generation = api->current->settings->generation;
+
+    if (!reply->response || now_ns - reply->made_ns > FRESH_NS || reply->generation != generation) {
+        forget(reply);
+        *reply = (struct fl_api_reply){NULL, now_ns, generation};
+        json_t *request = json_loads(command->http_get, 0, NULL);
+        json_object_set_new(request, "command", json_string(command->name));
+        fl_dispatch_call(api->dispatcher, request, keep, reply);
     }
-    fl_exchange_share(exchange, MHD_HTTP_OK, answer->response);
+    fl_exchange_share(exchange, MHD_HTTP_OK, reply->response);
 }
 
-static void pass_on(void *context, const char *reply)
+static void pass_on(void *context, const char *text)
 {
-    fl_exchange_send(context, MHD_HTTP_OK, FL_HTTP_JSON, reply, strlen(reply));
+    fl_exchange_send(context, MHD_HTTP_OK, FL_HTTP_JSON, text, strlen(text));
 }
 
-void fl_api_command(struct fl_exchange *exchange)
+void fl_api_post(struct fl_api *api, struct fl_exchange *exchange)
 {
     json_error_t where;
     json_t *json =
@@ -69,32 +65,9 @@ void fl_api_command(struct fl_exchange *exchange)
     if (!json)
         fl_exchange_refuse(exchange, MHD_HTTP_BAD_REQUEST, "the request is not valid JSON: %s",
                            where.text);
-    else if (fl_member_choice(&(struct fl_request){.json = json}, "command", offered, &error) < 0)
+    else if (!fl_command_find(api->dispatcher->commands, json, true, &error))
         fl_exchange_refuse(exchange, MHD_HTTP_BAD_REQUEST, "%s", error.text);
     else
-        fl_server_call(exchange->control, json_incref(json), pass_on, exchange);
+        fl_dispatch_call(api->dispatcher, json_incref(json), pass_on, exchange);
     json_decref(json);
-}
-
-/* So that the page can say why its controls are locked, before anyone tries one. */
-void fl_api_access(struct fl_exchange *exchange)
-{
-    const char *access =
-        fl_guard_may_control(&exchange->control->http->guard, exchange) ? "{\"access\":\"control\"}"
-        : exchange->control->daemon->config->http_control ? "{\"access\":\"needs_token\"}"
-                                                          : "{\"access\":\"read_only\"}";
-    pass_on(exchange, access);
-}
-
-void fl_command_page(struct fl_request *request)
-{
-    const struct fl_http *http = request->control->http;
-    if (!http) {
-        fl_request_fail(request, -ENOENT, "there is no page; start the daemon with --http");
-        return;
-    }
-    const char *token = http->guard.token;
-    fl_request_answer(request, json_pack("{ss ss? ss+++}", "address", http->url, "token",
-                                         *token ? token : NULL, "url", http->url, "/",
-                                         *token ? "#token=" : "", token));
 }

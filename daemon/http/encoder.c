@@ -67,11 +67,11 @@ static void describe(struct fl_text *text, const char *name, const struct fl_red
 }
 
 /* Noise has no repeats but runs, so only those are searched for. */
-static struct fl_encoded gzipped(uint8_t *bytes, size_t length)
+static struct fl_gzipped gzipped(uint8_t *bytes, size_t length)
 {
     z_stream stream = {.next_in = bytes, .avail_in = (uInt)length};
     if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, 8, Z_RLE) != Z_OK)
-        return (struct fl_encoded){0};
+        return (struct fl_gzipped){0};
     stream.avail_out = (uInt)deflateBound(&stream, length);
     void *gzip = stream.next_out = malloc(stream.avail_out);
     if (gzip && deflate(&stream, Z_FINISH) != Z_STREAM_END) {
@@ -79,10 +79,10 @@ static struct fl_encoded gzipped(uint8_t *bytes, size_t length)
         gzip = NULL;
     }
     deflateEnd(&stream);
-    return (struct fl_encoded){gzip, stream.total_out};
+    return (struct fl_gzipped){gzip, stream.total_out};
 }
 
-struct fl_encoded fl_preview_encode(struct fl_preview_encoder *encoder,
+struct fl_gzipped fl_preview_encode(struct fl_preview_encoder *encoder,
                                     const struct fl_sampler *sampler, int64_t number,
                                     double uptime_s)
 {
@@ -94,7 +94,7 @@ struct fl_encoded fl_preview_encode(struct fl_preview_encoder *encoder,
                         ? calloc(1, MAX_LINE_BYTES + planes_bytes + marks_bytes)
                         : NULL;
     if (!body)
-        return (struct fl_encoded){0};
+        return (struct fl_gzipped){0};
 
     struct fl_text text = fl_text_over((char *)body, MAX_LINE_BYTES);
     fl_text_add(&text, "{\"number\":%" PRId64 ",\"uptime_s\":%.3f,", number, uptime_s);
@@ -104,7 +104,7 @@ struct fl_encoded fl_preview_encode(struct fl_preview_encoder *encoder,
 
     uint8_t *marks = put_planes(put_planes(body + text.length + 1, raw), result);
     put_marks(marks, encoder->marks, raw);
-    const struct fl_encoded encoded = gzipped(body, marks + marks_bytes - body);
+    const struct fl_gzipped encoded = gzipped(body, marks + marks_bytes - body);
     free(body);
     return encoded;
 }

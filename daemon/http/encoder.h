@@ -1,5 +1,4 @@
-/* Makes the body of a preview's reply, which docs/page.md describes. One worker thread at a time.
- */
+/* Makes the body of a preview's reply. One worker thread at a time. */
 #ifndef FL_DAEMON_HTTP_ENCODER_H
 #define FL_DAEMON_HTTP_ENCODER_H
 
@@ -12,13 +11,13 @@ struct fl_preview_encoder {
     int64_t generation;
 };
 
-struct fl_encoded {
+struct fl_gzipped {
     void *gzip; /* from malloc; NULL without memory */
     size_t length;
 };
 
 /* The sampler must be filled, and its preview fetched. */
-struct fl_encoded fl_preview_encode(struct fl_preview_encoder *encoder,
+struct fl_gzipped fl_preview_encode(struct fl_preview_encoder *encoder,
                                     const struct fl_sampler *sampler, int64_t number,
                                     double uptime_s);
 void fl_preview_encoder_destroy(struct fl_preview_encoder *encoder);

@@ -5,8 +5,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "daemon/control/control.h"
-#include "daemon/http/http.h"
 
 static const char *const common_headers[][2] = {
     {"Content-Security-Policy",
@@ -50,7 +48,7 @@ void fl_exchange_share(struct fl_exchange *exchange, unsigned status, struct MHD
     if (exchange->suspended) {
         exchange->suspended = false;
         MHD_resume_connection(exchange->connection);
-        fl_http_wake(exchange->control->http);
+        exchange->wake(exchange->server);
     }
 }
 

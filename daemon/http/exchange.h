@@ -5,17 +5,21 @@
 #include <microhttpd.h>
 #include <stdbool.h>
 
+#include "base/common.h"
 #include "base/error.h"
 
 #define FL_HTTP_JSON "application/json"
 #define FL_HTTP_TEXT "text/plain; charset=utf-8"
 
-struct fl_control;
+/* For a peer to send a whole request, and to take a whole reply. */
+#define FL_HTTP_REQUEST_NS (5 * FL_NS_PER_S)
+#define FL_HTTP_REPLY_NS (20 * FL_NS_PER_S)
 
 /* Lives until it is answered, which may be long after its route has returned. */
 struct fl_exchange {
-    struct fl_control *control;
     struct MHD_Connection *connection;
+    void (*wake)(void *server); /* makes the server look at a connection that is resumed */
+    void *server;
     const char *path;
     char *body;
     size_t body_length;

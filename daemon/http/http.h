@@ -1,41 +1,21 @@
-/* The HTTP server: libmicrohttpd, polled from the control loop. docs/page.md states its limits.
- * Control thread only. */
+/* The HTTP server: libmicrohttpd, polled from the control loop. Control thread only. */
 #ifndef FL_DAEMON_HTTP_HTTP_H
 #define FL_DAEMON_HTTP_HTTP_H
 
-#include <uv.h>
+#include "daemon/control/dispatch.h"
+#include "daemon/monitor/monitoring.h"
 
-#include "base/common.h"
-#include "daemon/http/api.h"
-#include "daemon/http/guard.h"
-#include "daemon/http/peers.h"
-#include "daemon/http/previews.h"
+struct fl_http;
 
-/* For a peer to send a whole request, and to take a whole reply. */
-#define FL_HTTP_REQUEST_NS (5 * FL_NS_PER_S)
-#define FL_HTTP_REPLY_NS (20 * FL_NS_PER_S)
+/* Listens on --http. After a failure, too, it is to be closed. */
+int fl_http_open(struct fl_http **out, uv_loop_t *loop, struct fl_dispatcher *dispatcher,
+                 struct fl_monitoring *monitoring, struct fl_error *error);
+/* Its handles must be closed, and its commands answered. It may be NULL. */
+void fl_http_close(struct fl_http *http);
 
-struct fl_http {
-    struct fl_control *control;
-    char url[300]; /* without a path */
-    struct MHD_Daemon *mhd;
-    uv_poll_t poll;
-    uv_timer_t turn, sweep;
-    int64_t rested_ns; /* when the server will have left the loop to others for long enough */
-
-    struct fl_http_link *links[FL_HTTP_CONNECTIONS];
-    struct fl_http_peers peers;
-    struct fl_guard guard;
-    struct fl_api api;
-    struct fl_previews previews;
-};
-
-/* Does nothing without --http. After a failure, too, it is to be closed. */
-int fl_http_open(struct fl_control *control, struct fl_error *error);
-/* Its handles must be closed, and its commands answered. */
-void fl_http_close(struct fl_control *control);
-
-/* Gives the server a turn soon. */
-void fl_http_wake(struct fl_http *http);
+/* Without a path. */
+const char *fl_http_url(const struct fl_http *http);
+/* NULL without --http-control. */
+const char *fl_http_token(const struct fl_http *http);
 
 #endif

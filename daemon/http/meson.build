@@ -1,13 +1,12 @@
 subdir('page')
 
 daemon_sources += files(
+  'access.c',
   'api.c',
   'encoder.c',
   'exchange.c',
-  'guard.c',
   'http.c',
   'listener.c',
-  'monitoring.c',
   'peers.c',
   'previews.c',
   'routes.c',

@@ -1,4 +1,4 @@
-/* Names what limits the rate, and what to try. docs/timing.md gives the rules. */
+/* Names what limits the rate, and what to try. */
 #ifndef FL_DAEMON_MONITOR_BOTTLENECK_H
 #define FL_DAEMON_MONITOR_BOTTLENECK_H
 
@@ -22,7 +22,7 @@ struct fl_evidence {
     double reading;     /* the share of a core that the busiest socket's thread takes */
     const char *input;  /* the endpoint that is busiest, in reading or receiving */
     const char *output; /* the one whose reader is waited for most; NULL if none is */
-    bool deserted;      /* it has no reader */
+    bool no_reader;     /* of that output */
 };
 
 struct fl_bottleneck {
@@ -32,6 +32,6 @@ struct fl_bottleneck {
     const char *advice;
 };
 
-struct fl_bottleneck fl_bottleneck_judge(const struct fl_evidence *evidence);
+struct fl_bottleneck fl_bottleneck_find(const struct fl_evidence *evidence);
 
 #endif

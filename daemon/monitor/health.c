@@ -1,59 +1,73 @@
+/** reference: figures Health
+ * `/healthz` answers 200 and `ok`, or 503 and a sentence on what holds the frames. The pipeline is
+ * *stuck* when frames are in flight and none has left for `--stuck-ms`. The usual cause is a
+ * lossless reader that has stopped, or a `push` output that has no reader. The log says so too, and
+ * `status` has the sentence as `stuck`.
+ *
+ * A daemon that gets no frames is healthy, and so is one that waits within `--reorder-ms`. One that
+ * drops frames is healthy while others pass; the [alerts](alerts.md) watch for losses.
+ */
 #include "daemon/monitor/health.h"
 
 #include <errno.h>
 
-#include "daemon/control/control.h"
+#include "daemon/input/input.h"
+#include "daemon/output/port.h"
+#include "daemon/pipeline/egress.h"
+#include "daemon/ring/ring.h"
 
-static void sample(struct fl_control *control)
+static void sample(struct fl_health *health)
 {
-    struct fl_health *health = &control->watch.health;
-    struct fl_daemon *daemon = control->daemon;
-    const struct fl_accounts accounts = fl_ledger_read(&daemon->ledger);
+    const struct fl_frame_path *path = health->path;
+    const struct fl_accounts accounts = fl_ledger_read(path->ledger);
 
     /* Other losses are frames refused on arrival, which goes on while the rest are stuck. */
     const int64_t departures = accounts.processed + accounts.lost[FL_REJECTED_CALIBRATION] +
                                accounts.lost[FL_DROPPED_MEMORY];
     /* The wait for a frame that is out of order ends by itself. */
-    const bool excused = fl_intake_is_waiting(daemon->intake) && fl_egress_is_idle(daemon->egress);
+    const bool excused = fl_intake_is_waiting(path->intake) && fl_egress_is_idle(path->egress);
     if (accounts.in_flight == 0 || departures != health->departures || excused ||
-        !health->moving_ns)
-        *health = (struct fl_health){departures, fl_now_ns()};
+        !health->moving_ns) {
+        health->departures = departures;
+        health->moving_ns = fl_now_ns();
+    }
 }
 
-int fl_health_check(struct fl_control *control, struct fl_error *why)
+int fl_health_check(struct fl_health *health, struct fl_error *why)
 {
-    sample(control);
-    const double still_ms = (double)(fl_now_ns() - control->watch.health.moving_ns) / FL_NS_PER_MS;
-    if (still_ms <= control->daemon->stuck_ms)
+    sample(health);
+    const double still_ms = (double)(fl_now_ns() - health->moving_ns) / FL_NS_PER_MS;
+    if (still_ms <= health->stuck_ms)
         return 0;
 
     char words[sizeof why->text];
     struct fl_text obstacle = fl_text_over(words, sizeof words);
-    fl_drain_name_obstacle(control, &obstacle);
+    fl_drains_name_obstacle(health->drains, &obstacle);
     return fl_fail(why, -ETIMEDOUT, "no frame has left for %.1f s, with %s", still_ms / 1e3, words);
 }
 
-bool fl_health_has_pulse(struct fl_control *control, struct fl_pulse *last)
+bool fl_health_is_alive(struct fl_health *health, struct fl_progress *last)
 {
-    struct fl_daemon *daemon = control->daemon;
-    sample(control);
-    struct fl_pulse now = {control->watch.health.moving_ns};
-    for (int i = 0; i < daemon->config->outputs.count; i++)
-        now.waited_ns += daemon->ports[i].waited_ns;
-    if (daemon->ring)
-        now.waited_ns += fl_ring_figures(daemon->ring).waited_ns;
+    const struct fl_frame_path *path = health->path;
+    sample(health);
+    struct fl_progress now = {health->moving_ns};
+    for (int i = 0; i < path->config->outputs.count; i++)
+        now.waited_ns += path->ports[i].waited_ns;
+    if (path->ring)
+        now.waited_ns += fl_ring_figures(path->ring).waited_ns;
 
     /* An input that hangs between two frames has none in flight to show for it. */
     bool inputs_turn = true;
-    for (int i = 0; i < daemon->config->inputs.count; i++) {
-        const struct fl_input *input = &daemon->inputs[i];
+    for (int i = 0; i < path->config->inputs.count; i++) {
+        const struct fl_input *input = &path->inputs[i];
         now.turns[i] = input->messages + input->empty_ns;
         inputs_turn &= now.turns[i] != last->turns[i] || input->stopped;
     }
     /* With frames in flight, an input may be waiting for a buffer. */
     const bool works = now.moving_ns != last->moving_ns &&
-                       (inputs_turn || fl_ledger_read(&daemon->ledger).in_flight > 0);
-    const bool waits = now.waited_ns != last->waited_ns || fl_records_are_behind(control);
+                       (inputs_turn || fl_ledger_read(path->ledger).in_flight > 0);
+    const bool waits =
+        now.waited_ns != last->waited_ns || fl_sessions_are_behind(health->drains->sessions);
     *last = now;
     return works || waits;
 }

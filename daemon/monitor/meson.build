@@ -1,8 +1,11 @@
 daemon_sources += files(
   'bottleneck.c',
-  'diagnosis.c',
-  'effort.c',
+  'figures.c',
   'health.c',
   'metrics.c',
-  'watch.c',
+  'monitoring.c',
+  'systemd.c',
+  'timing.c',
+  'utilization.c',
+  'warnings.c',
 )

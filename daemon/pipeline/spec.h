@@ -6,9 +6,6 @@
 #include "proto/wire/header.h"
 #include "streams/plan.h"
 
-/* What a plan is made for before any frame has come. */
-#define FL_USUAL_DTYPE FL_UINT16
-
 /* All of a frame's header that a plan depends on. */
 struct fl_frame_spec {
     struct fl_shape shape;

@@ -86,7 +86,7 @@ static void each_part_is_named_with_its_share(void **state)
     };
     for (size_t i = 0; i < FL_COUNT(cases); i++) {
         const struct fl_evidence evidence = evidence_of(cases[i].stream, 0);
-        const struct fl_bottleneck verdict = fl_bottleneck_judge(&evidence);
+        const struct fl_bottleneck verdict = fl_bottleneck_find(&evidence);
         assert_contains(verdict.sentence.text, cases[i].sentence);
         assert_string_equal(fl_bottleneck_names[verdict.kind], cases[i].name);
         assert_contains(verdict.advice, cases[i].advice);
@@ -97,7 +97,7 @@ static void a_socket_is_named_for_the_librarys_thread(void **state)
 {
     struct fl_evidence evidence = evidence_of((struct stream){30, 20, 10, 20, 5, 2, 90}, 0);
     evidence.reading = 0.98;
-    const struct fl_bottleneck verdict = fl_bottleneck_judge(&evidence);
+    const struct fl_bottleneck verdict = fl_bottleneck_find(&evidence);
     assert_int_equal(verdict.kind, FL_BOTTLENECK_SOCKET);
     assert_contains(verdict.sentence.text, "reading tcp://panel:1 keeps a thread busy 98 %");
 }
@@ -106,14 +106,14 @@ static void too_few_slots_are_pointed_out(void **state)
 {
     struct fl_evidence evidence = evidence_of((struct stream){10, 60, 55, 58, 5, 2}, 0);
     evidence.slots = 2;
-    assert_contains(fl_bottleneck_judge(&evidence).advice, "--slots");
+    assert_contains(fl_bottleneck_find(&evidence).advice, "--slots");
 }
 
 static void the_cpu_has_no_link(void **state)
 {
     struct fl_evidence evidence = evidence_of((struct stream){1, 50, 10, 35, 96, 2}, 0);
     evidence.on_gpu = false;
-    const struct fl_bottleneck verdict = fl_bottleneck_judge(&evidence);
+    const struct fl_bottleneck verdict = fl_bottleneck_find(&evidence);
     assert_int_equal(verdict.kind, FL_BOTTLENECK_KERNELS);
     assert_true(isnan(verdict.busy[FL_BOTTLENECK_LINK]));
 }
@@ -122,7 +122,7 @@ static void a_send_that_never_ends_outweighs_the_frames_before_it(void **state)
 {
     const struct fl_evidence evidence =
         evidence_of((struct stream){10, 95, 30, 90, 5, 2}, 60 * FL_NS_PER_S);
-    assert_int_equal(fl_bottleneck_judge(&evidence).kind, FL_BOTTLENECK_OUTPUT);
+    assert_int_equal(fl_bottleneck_find(&evidence).kind, FL_BOTTLENECK_OUTPUT);
     assert_false(evidence.shares.stale);
 }
 

@@ -1,0 +1,46 @@
+/** reference: commands drain
+ * The reply comes when every frame received before the request has been sent on the lossless
+ * outputs, and is safe in a recording if one is running. It has the number of frames `processed`.
+ * The stream need not pause. After the timeout the request fails, and the error names what holds
+ * the frames.
+ */
+#include <errno.h>
+
+#include "daemon/commands/context.h"
+
+struct members {
+    double timeout_ms;
+};
+
+static void drained(void *context, const char *obstacle)
+{
+    struct fl_request *request = context;
+    const int64_t processed = fl_ledger_read(request->context->path->ledger).processed;
+    if (obstacle)
+        fl_request_fail(request, -ETIMEDOUT, "the drain timed out with %s", obstacle);
+    else
+        fl_request_answer(request, json_pack("{sI}", "processed", processed));
+}
+
+static void run(struct fl_request *request)
+{
+    const struct members *members = request->members;
+    if (fl_drains_start(request->context->drains, FL_DRAIN_OUTPUTS,
+                        (int64_t)(members->timeout_ms * FL_NS_PER_MS), drained, request) < 0)
+        fl_request_fail(request, -ENOMEM, "no memory to drain");
+}
+
+static const struct fl_member members[] = {
+    {FL_MEMBER(struct members, timeout_ms), "how long to wait before naming what holds the frames",
+     FL_TIMEOUT(10000, 0)},
+    {0},
+};
+
+const struct fl_command fl_command_drain = {
+    .name = "drain",
+    .summary = "Wait until all frames received so far have left",
+    .members = members,
+    .members_size = sizeof(struct members),
+    .waits = true,
+    .run = run,
+};
