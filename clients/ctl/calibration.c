@@ -2,7 +2,7 @@
 
 #include "base/common.h"
 #include "base/text.h"
-#include "clients/ctl/command.h"
+#include "clients/ctl/call.h"
 
 static const char *const references[] = {FL_REFERENCE_NAMES, NULL};
 
@@ -26,7 +26,7 @@ static void add_age(struct fl_text *text, const json_t *age)
         fl_text_add(text, ", %.0f %s old", seconds / units[i].seconds, units[i].name);
 }
 
-static void show_reference(struct fl_table *table, const char *name, const json_t *reference,
+static void show_reference(struct fl_text_table *table, const char *name, const json_t *reference,
                            const json_t *age)
 {
     const json_t *frames = json_object_get(reference, "frames");
@@ -50,7 +50,7 @@ static void show_reference(struct fl_table *table, const char *name, const json_
     fl_table_add_words(table, (const char *[]){name, words, NULL});
 }
 
-static void show_levels(struct fl_table *table, const json_t *flats)
+static void show_levels(struct fl_text_table *table, const json_t *flats)
 {
     char words[200];
     struct fl_text text = fl_text_over(words, sizeof words);
@@ -61,7 +61,8 @@ static void show_levels(struct fl_table *table, const json_t *flats)
         fl_table_add_words(table, (const char *[]){"flat levels", words, NULL});
 }
 
-static void show_references(struct fl_table *table, const json_t *calibration, const json_t *ages)
+static void show_references(struct fl_text_table *table, const json_t *calibration,
+                            const json_t *ages)
 {
     const struct fl_shape shape = fl_shape_of(json_object_get(calibration, "shape"));
     if (shape.width) {
@@ -81,7 +82,7 @@ static void show_references(struct fl_table *table, const json_t *calibration, c
     }
 }
 
-static void show_set(struct fl_table *table, const json_t *set)
+static void show_set(struct fl_text_table *table, const json_t *set)
 {
     const json_t *name = json_object_get(set, "name");
     const bool modified = json_is_true(json_object_get(set, "modified"));
@@ -95,7 +96,7 @@ static void show_set(struct fl_table *table, const json_t *set)
     fl_table_add_words(table, (const char *[]){"set", words, NULL});
 }
 
-void fl_calibration_show(struct fl_table *table, const json_t *reply)
+void fl_calibration_show(struct fl_text_table *table, const json_t *reply)
 {
     const json_t *calibration = json_object_get(reply, "calibration");
     const json_t *set = json_object_get(reply, "set");
@@ -115,7 +116,7 @@ void fl_calibration_show(struct fl_table *table, const json_t *reply)
 
 void fl_change_print(const json_t *reply)
 {
-    struct fl_table table = fl_table_begin("ll");
+    struct fl_text_table table = fl_table_begin("ll");
     if (json_object_get(reply, "generation")) {
         fl_table_add(&table, "generation");
         fl_table_add_value(&table, json_object_get(reply, "generation"));

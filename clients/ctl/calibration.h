@@ -2,7 +2,7 @@
 #ifndef FL_CLIENTS_CTL_CALIBRATION_H
 #define FL_CLIENTS_CTL_CALIBRATION_H
 
-#include "clients/ctl/command.h"
+#include "clients/ctl/call.h"
 #include "clients/ctl/table.h"
 #include "proto/files/reference.h"
 
@@ -11,7 +11,7 @@
     [FL_ROLE_DARK] = "dark", [FL_ROLE_FLAT] = "flat", [FL_ROLE_GAIN] = "gain", "defects", "mask"
 
 /* Adds rows to a table of two columns, from a reply's "calibration", "set" and "calibrating". */
-void fl_calibration_show(struct fl_table *table, const json_t *reply);
+void fl_calibration_show(struct fl_text_table *table, const json_t *reply);
 void fl_change_print(const json_t *reply);
 
 #endif

@@ -8,7 +8,7 @@
 #include <zmq.h>
 
 #include "base/text.h"
-#include "clients/ctl/command.h"
+#include "clients/ctl/call.h"
 #include "clients/ctl/table.h"
 #include "proto/wire/certificate.h"
 
@@ -88,7 +88,7 @@ static void print(const json_t *reply)
            fl_shown_member(reply, "public_file").text, fl_shown_member(reply, "public_key").text);
 }
 
-const struct fl_command fl_command_keygen = {
+const struct fl_ctl_command fl_ctl_keygen = {
     .name = "keygen",
     .arguments = "NAME",
     .summary = "Make a pair of keys, for a daemon or a client",

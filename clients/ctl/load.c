@@ -4,8 +4,9 @@
 
 #include "base/common.h"
 #include "base/dtype.h"
+#include "base/text.h"
 #include "clients/ctl/calibration.h"
-#include "clients/ctl/command.h"
+#include "clients/ctl/call.h"
 #include "proto/files/reference.h"
 
 _Static_assert(sizeof(struct fl_rect) == 16, "rectangles are sent as they lie in memory");
@@ -15,7 +16,6 @@ enum {
 };
 
 static const char *const loadable[] = {FL_REFERENCE_NAMES, NULL};
-static const char *const unloadable[] = {FL_REFERENCE_NAMES, "all", NULL};
 
 static json_t *describe(enum fl_dtype dtype, struct fl_shape shape)
 {
@@ -27,11 +27,8 @@ static json_t *describe(enum fl_dtype dtype, struct fl_shape shape)
 static enum fl_exit send_reference(struct fl_call *call, json_t *header, const void *part,
                                    size_t bytes)
 {
-    json_object_set_new(header, "reference", json_string(call->arguments[0]));
-    fl_call_pass_switch(call, "add", header, "add");
-    fl_call_pass_switch(call, "force", header, "force");
-    const enum fl_exit status =
-        fl_call_ask(call, (struct fl_control_request){header, part, bytes, FL_CHANGE_TIMEOUT_MS});
+    json_object_update_new(call->request, header);
+    const enum fl_exit status = fl_call_send_part(call, part, bytes);
     if (status != FL_EXIT_SUCCESS && call->reply)
         fl_error_set(&call->error, "%.200s%s: %s", call->arguments[1],
                      call->argument_count > 2 ? " and the other files" : "", call->error.text);
@@ -116,32 +113,16 @@ static enum fl_exit load_pixel_set(struct fl_call *call)
 
 static enum fl_exit load(struct fl_call *call)
 {
-    const int index = fl_call_choice(call, "reference", loadable);
-    const enum fl_exit status = index < 0 ? FL_EXIT_USAGE : fl_call_connect(call);
+    const int index = fl_choice_find(loadable, call->arguments[0]);
+    const enum fl_exit status = fl_call_connect(call);
     if (status != FL_EXIT_SUCCESS)
         return status;
     return index <= FL_ROLE_GAIN ? load_image(call, index) : load_pixel_set(call);
 }
 
-static enum fl_exit unload(struct fl_call *call)
-{
-    if (fl_call_choice(call, "reference", unloadable) < 0)
-        return FL_EXIT_USAGE;
-    json_t *header = json_pack("{s:s}", "reference", call->arguments[0]);
-    return fl_call_ask(call,
-                       (struct fl_control_request){header, .timeout_ms = FL_CHANGE_TIMEOUT_MS});
-}
-
-static const struct fl_flag load_flags[] = {
-    {"add", NULL, "flat: add a level for the multi-point gain; defects, mask: keep those in use"},
-    {"force", NULL, "take a dark, flat or gain even if it looks wrong"},
-    {0},
-};
-
-const struct fl_command fl_command_load = {
+const struct fl_ctl_command fl_ctl_load = {
     .name = "load",
     .arguments = "dark|flat|gain|defects|mask FILE...",
-    .summary = "Replace a reference between two frames, or add to it",
     .details = "\nImages may be TIFF, .npy, .npz, .his, HDF5 or raw; stacks and several files are\n"
                "averaged. Defects and masks may also be text or CSV lists, areaDetector's JSON or\n"
                ".bpm.xml; several files are united. fluorod-client load reads DICOM, EDF, CBF and\n"
@@ -151,19 +132,13 @@ const struct fl_command fl_command_load = {
                "  dark.raw,size=2048x2048,type=uint16,skip=512,endian=big\n"
                "  good-pixels.npz,invert\n"
                "  defects.txt,order=yx,base=1\n",
-    .flags = load_flags,
     .min_arguments = 2,
     .max_arguments = INT_MAX,
     .run = load,
     .print = fl_change_print,
 };
 
-const struct fl_command fl_command_unload = {
+const struct fl_ctl_command fl_ctl_unload = {
     .name = "unload",
-    .arguments = "dark|flat|gain|defects|mask|all",
-    .summary = "Remove a reference, as is needed before loading one of another shape",
-    .min_arguments = 1,
-    .max_arguments = 1,
-    .run = unload,
     .print = fl_change_print,
 };

@@ -1,4 +1,4 @@
-/* fluorod-ctl: status, timing and control of a running daemon. docs/control.md describes it. */
+/* fluorod-ctl: status, timing and control of a running daemon. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -65,6 +65,7 @@ int main(int argc, char **argv)
         status = run(&call);
     if (status != FL_EXIT_SUCCESS)
         report_failure(&call, status);
+    json_decref(call.request);
     json_decref(call.reply);
     fluorod_control_close(call.control);
 

@@ -15,7 +15,7 @@ enum {
     MOST_COLUMNS = 250,
 };
 
-struct page {
+struct screen {
     struct fl_text *out;
     int columns;
     const json_t *status, *earlier, *timing, *trace;
@@ -35,7 +35,7 @@ static int fitting(const char *text, int characters)
     return length;
 }
 
-static FL_PRINTF(3) void add_line(const struct page *page, const char *label, const char *format,
+static FL_PRINTF(3) void add_line(const struct screen *page, const char *label, const char *format,
                                   ...)
 {
     char rest[2048], line[sizeof rest + LABEL_COLUMNS];
@@ -52,7 +52,7 @@ static FL_PRINTF(3) void add_line(const struct page *page, const char *label, co
 }
 
 /* On as many lines as it takes. */
-static void add_sentence(const struct page *page, const char *label, const char *text)
+static void add_sentence(const struct screen *page, const char *label, const char *text)
 {
     for (; *text; label = "") {
         int length = fitting(text, FL_MAX(page->columns - LABEL_COLUMNS, 20));
@@ -64,7 +64,7 @@ static void add_sentence(const struct page *page, const char *label, const char 
     }
 }
 
-static void add_heading(const struct page *page)
+static void add_heading(const struct screen *page)
 {
     const json_t *status = page->status, *stuck = json_object_get(status, "stuck");
     add_line(page, "fluorod", "%s, up %s, on %s (%s)", SHOWN(status, "version"),
@@ -82,13 +82,13 @@ static void add_heading(const struct page *page)
         add_line(page, "HELD", "%s", SHOWN(status, "held"));
 }
 
-static double growth(const struct page *page, const char *count)
+static double growth(const struct screen *page, const char *count)
 {
     return number(json_object_get(page->status, "frames"), count) -
            number(json_object_get(page->earlier, "frames"), count);
 }
 
-static void add_rates(const struct page *page)
+static void add_rates(const struct screen *page)
 {
     const json_t *timing = page->timing, *overlap = json_object_get(timing, "overlap");
     const double window_rate = number(timing, "frames_per_s");
@@ -107,7 +107,7 @@ static void add_rates(const struct page *page)
              overlap_words);
 }
 
-static void add_slots(const struct page *page)
+static void add_slots(const struct screen *page)
 {
     const json_t *frames = json_object_get(page->status, "frames");
     char bar[65] = "";
@@ -118,7 +118,7 @@ static void add_slots(const struct page *page)
              SHOWN(frames, "in_flight"), SHOWN(frames, "processed"), SHOWN(frames, "received"));
 }
 
-static void add_losses(const struct page *page)
+static void add_losses(const struct screen *page)
 {
     static const char *const kinds[][2] = {
         {"dropped", "dropped_by"}, {"rejected", "rejected_by"}, {"missing", ""}};
@@ -136,7 +136,7 @@ static void add_losses(const struct page *page)
     add_sentence(page, losing ? "LOSING" : "lost", words);
 }
 
-static void add_bottleneck(const struct page *page)
+static void add_bottleneck(const struct screen *page)
 {
     const json_t *bottleneck = json_object_get(page->timing, "bottleneck");
     if (!json_is_object(bottleneck))
@@ -148,7 +148,7 @@ static void add_bottleneck(const struct page *page)
     add_sentence(page, "limit", words);
 }
 
-static void add_times(const struct page *page)
+static void add_times(const struct screen *page)
 {
     static const char *const rows[] = {"us", "p50", "p99", "max"};
     add_line(page, "", " ");
@@ -212,7 +212,7 @@ static void paint(char *cells, int count, struct interval view, struct interval 
     memset(cells + first, mark, end - first);
 }
 
-static void add_timeline(const struct page *page)
+static void add_timeline(const struct screen *page)
 {
     const json_t *frames = json_object_get(page->trace, "frames");
     const int count = page->columns - LABEL_COLUMNS;
@@ -239,7 +239,7 @@ static void add_timeline(const struct page *page)
 
 void fl_overview_draw(struct fl_text *out, const json_t *reading, int columns)
 {
-    const struct page page = {
+    const struct screen page = {
         out,
         FL_MIN(columns, MOST_COLUMNS),
         json_object_get(reading, "status"),
@@ -258,7 +258,7 @@ void fl_overview_draw(struct fl_text *out, const json_t *reading, int columns)
 
 void fl_overview_draw_absence(struct fl_text *out, const char *why, int columns)
 {
-    const struct page page = {out, FL_MIN(columns, MOST_COLUMNS)};
+    const struct screen page = {out, FL_MIN(columns, MOST_COLUMNS)};
     add_sentence(&page, "GONE", why);
     add_line(&page, "", "Trying again; q quits.");
 }

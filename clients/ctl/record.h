@@ -4,6 +4,6 @@
 #include "clients/ctl/table.h"
 
 /* Adds what a status says of recordings to a table of two columns. */
-void fl_recordings_show(struct fl_table *table, const json_t *status);
+void fl_recordings_show(struct fl_text_table *table, const json_t *status);
 
 #endif

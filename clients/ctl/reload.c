@@ -5,11 +5,11 @@
 
 #include "base/common.h"
 #include "base/text.h"
-#include "clients/ctl/command.h"
+#include "clients/ctl/call.h"
 #include "clients/ctl/table.h"
 #include "proto/wire/hangup.h"
 
-static enum fl_exit hang_up(struct fl_call *call, pid_t daemon)
+static enum fl_exit send_sighup(struct fl_call *call, pid_t daemon)
 {
     sigset_t answers;
     sigemptyset(&answers);
@@ -35,12 +35,11 @@ static enum fl_exit run(struct fl_call *call)
 {
     const char *text = fl_call_flag(call, "pid");
     if (!text)
-        return fl_call_ask(
-            call, (struct fl_control_request){json_object(), .timeout_ms = FL_CHANGE_TIMEOUT_MS});
+        return fl_call_send(call);
     int64_t pid;
     if (!fl_parse_integer(text, &pid) || pid < 1 || pid > INT_MAX)
         return fl_fail(&call->error, FL_EXIT_USAGE, "--pid is '%s', expected a process's id", text);
-    return hang_up(call, (pid_t)pid);
+    return send_sighup(call, (pid_t)pid);
 }
 
 static void print(const json_t *reply)
@@ -57,10 +56,8 @@ static const struct fl_flag flags[] = {
     {0},
 };
 
-const struct fl_command fl_command_reload = {
+const struct fl_ctl_command fl_ctl_reload = {
     .name = "reload",
-    .arguments = "",
-    .summary = "Apply what has changed in the configuration and its references",
     .flags = flags,
     .run = run,
     .print = print,

@@ -24,19 +24,9 @@ enum {
 
 static const char *const actions[] = {"list", "save", "use", "delete", "export", "import", NULL};
 
-static enum fl_exit ask(struct fl_call *call, enum action action, const void *part, size_t bytes)
-{
-    json_t *header = json_pack("{ss}", "action", actions[action]);
-    if (action != LIST)
-        json_object_set_new(header, "name", json_string(call->arguments[1]));
-    fl_call_pass_switch(call, "force", header, "force");
-    return fl_call_ask(call,
-                       (struct fl_control_request){header, part, bytes, FL_CHANGE_TIMEOUT_MS});
-}
-
 static enum fl_exit export_set(struct fl_call *call)
 {
-    const enum fl_exit status = ask(call, EXPORT, NULL, 0);
+    const enum fl_exit status = fl_call_send(call);
     if (status != FL_EXIT_SUCCESS)
         return status;
     const size_t count = fl_control_part(call->control, 0).bytes;
@@ -58,7 +48,8 @@ static enum fl_exit import_set(struct fl_call *call)
         rc = fl_file_read_all(&file, &bytes, &call->error);
     fl_file_close(&file);
 
-    const enum fl_exit status = rc < 0 ? FL_EXIT_FAILURE : ask(call, IMPORT, bytes, file.bytes);
+    const enum fl_exit status =
+        rc < 0 ? FL_EXIT_FAILURE : fl_call_send_part(call, bytes, file.bytes);
     free(bytes);
     return status == FL_EXIT_FAILURE && (rc < 0 || call->reply)
                ? fl_fail_in(&call->error, status, call->arguments[2])
@@ -68,21 +59,23 @@ static enum fl_exit import_set(struct fl_call *call)
 static enum fl_exit run(struct fl_call *call)
 {
     static const char *const needs[] = {"", " NAME", " NAME FILE"};
-    if (call->argument_count == 0)
-        return ask(call, LIST, NULL, 0);
-    const int action = fl_call_choice(call, "action", actions);
-    if (action < 0)
-        return FL_EXIT_USAGE;
+    if (call->argument_count == 0) {
+        json_object_set_new(call->request, "action", json_string(actions[LIST]));
+        return fl_call_send(call);
+    }
+    const int action = fl_choice_find(actions, call->arguments[0]);
+    if (action < 0) /* one that needs nothing here */
+        return fl_call_send(call);
     const int needed = (action != LIST) + (action >= EXPORT);
     if (call->argument_count != 1 + needed)
         return fl_fail(&call->error, FL_EXIT_USAGE, "expected sets %s%s", actions[action],
                        needs[needed]);
     return action == EXPORT   ? export_set(call)
            : action == IMPORT ? import_set(call)
-                              : ask(call, action, NULL, 0);
+                              : fl_call_send(call);
 }
 
-static void add_set(struct fl_table *table, const json_t *set, const json_t *in_use)
+static void add_set(struct fl_text_table *table, const json_t *set, const json_t *in_use)
 {
     const json_t *name = json_object_get(set, "name");
     fl_table_add(table, "%s", json_equal(name, in_use) ? "*" : "");
@@ -125,7 +118,7 @@ static void print(const json_t *reply)
         puts("no set has been saved");
         return;
     }
-    struct fl_table table = fl_table_begin("lllll");
+    struct fl_text_table table = fl_table_begin("lllll");
     fl_table_add_words(&table,
                        (const char *[]){"", "set", "width x height", "saved", "holds", NULL});
     for (size_t i = 0; i < json_array_size(sets); i++)
@@ -134,22 +127,15 @@ static void print(const json_t *reply)
     fl_table_end(&table);
 }
 
-static const struct fl_flag flags[] = {
-    {"force", NULL, "save, import: replace a set of that name"},
-    {0},
-};
-
-const struct fl_command fl_command_sets = {
+const struct fl_ctl_command fl_ctl_sets = {
     .name = "sets",
     .arguments = "[ACTION [NAME [FILE]]]",
-    .summary = "List, save, use, delete, export and import calibration sets",
     .details = "\n  sets list              shows them; * marks the one in use\n"
                "  sets save NAME         stores the calibration in use\n"
                "  sets use NAME          switches to a set, between two frames\n"
                "  sets delete NAME       removes one; the calibration in use stays\n"
                "  sets export NAME FILE  writes one as a .npz file\n"
                "  sets import NAME FILE  stores such a file, without using it\n",
-    .flags = flags,
     .max_arguments = 3,
     .run = run,
     .print = print,

@@ -6,7 +6,7 @@
 
 #include "base/common.h"
 #include "base/text.h"
-#include "clients/ctl/command.h"
+#include "clients/ctl/call.h"
 #include "clients/ctl/table.h"
 #include "proto/files/write.h"
 
@@ -83,12 +83,7 @@ static enum fl_exit run(struct fl_call *call)
         return fl_fail(&call->error, FL_EXIT_USAGE, "--format is '%s', expected tiff or png",
                        format);
 
-    json_t *header = json_object();
-    enum fl_exit status = fl_call_pass_number(call, "timeout", header, "timeout_ms", 1000);
-    if (status == FL_EXIT_SUCCESS)
-        status = fl_call_ask(
-            call, (struct fl_control_request){json_incref(header), .timeout_ms = FL_NO_TIMEOUT_MS});
-    json_decref(header);
+    enum fl_exit status = fl_call_send(call);
     if (status == FL_EXIT_SUCCESS &&
         fl_make_directories(call->arguments[0], 0777, &call->error) < 0)
         status = FL_EXIT_FAILURE;
@@ -103,7 +98,7 @@ static void print(const json_t *reply)
 {
     printf("frame %s, generation %s\n", fl_shown_member(reply, "frame").text,
            fl_shown_member(reply, "generation").text);
-    struct fl_table table = fl_table_begin("ll");
+    struct fl_text_table table = fl_table_begin("ll");
     size_t i;
     json_t *stage;
     json_array_foreach (json_object_get(reply, "stages"), i, stage) {
@@ -120,14 +115,12 @@ static void print(const json_t *reply)
 
 static const struct fl_flag flags[] = {
     {"format", "tiff|png", "exact float32 (the default), or 8 bits to look at"},
-    {"timeout", "SECONDS", "give up when no frame comes for this long (default 30)"},
     {0},
 };
 
-const struct fl_command fl_command_snapshot = {
+const struct fl_ctl_command fl_ctl_snapshot = {
     .name = "snapshot",
     .arguments = "DIR",
-    .summary = "Save the next frame as it came, and after every stage",
     .flags = flags,
     .min_arguments = 1,
     .max_arguments = 1,

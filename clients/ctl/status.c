@@ -1,13 +1,15 @@
 #include <stdio.h>
+#include <string.h>
 
 #include "base/common.h"
 #include "clients/ctl/calibration.h"
-#include "clients/ctl/command.h"
+#include "clients/ctl/call.h"
+#include "clients/ctl/description.h"
 #include "clients/ctl/record.h"
 
 #define SHOWN(object, key) (fl_shown_member(object, key).text)
 
-static void add_member(struct fl_table *table, const char *label, const json_t *object,
+static void add_member(struct fl_text_table *table, const char *label, const json_t *object,
                        const char *key)
 {
     fl_table_add(table, "%s", label);
@@ -22,7 +24,7 @@ static double mebibytes(const json_t *memory, const char *key)
 static void print_settings(const json_t *reply)
 {
     const double uptime_s = json_number_value(json_object_get(reply, "uptime_s"));
-    struct fl_table table = fl_table_begin("ll");
+    struct fl_text_table table = fl_table_begin("ll");
 
     fl_table_add(&table, "fluorod");
     fl_table_add(&table, "%s, up %s", SHOWN(reply, "version"), fl_shown_duration(uptime_s).text);
@@ -37,47 +39,68 @@ static void print_settings(const json_t *reply)
     fl_table_end(&table);
 }
 
+static bool is(const json_t *figure, const char *key, const char *value)
+{
+    const char *text = fl_described(figure, key);
+    return text && strcmp(text, value) == 0;
+}
+
+/* Every figure that has a label, and is in no list. KEY_by has the causes of a count. */
 static void print_counts(const json_t *reply)
 {
-    static const struct {
-        const char *label, *group, *key, *causes;
-    } rows[] = {
-        {"frames received", "frames", "received"},
-        {"  processed", "frames", "processed"},
-        {"    uncalibrated", "frames", "uncalibrated"},
-        {"  dropped", "frames", "dropped", "dropped_by"},
-        {"  rejected", "frames", "rejected", "rejected_by"},
-        {"  in flight", "frames", "in_flight"},
-        {"frames missing", "frames", "missing"},
-        {"frames late", "frames", "late"},
-        {"frames repeated", "frames", "repeated"},
-        {"deadlines missed", "frames", "deadline_missed"},
-        {"pixels clipped", "pixels", "clipped"},
-        {"pixels not finite", "pixels", "non_finite"},
-    };
-
     putchar('\n');
-    struct fl_table table = fl_table_begin("lrl");
-    for (size_t i = 0; i < FL_COUNT(rows); i++) {
-        add_member(&table, rows[i].label, json_object_get(reply, rows[i].group), rows[i].key);
-        json_t *causes = rows[i].causes ? json_object_get(reply, rows[i].causes) : NULL;
-        fl_table_add(&table, "%s", fl_shown_counts(causes).text);
+    struct fl_text_table table = fl_table_begin("lrl");
+    size_t i;
+    json_t *figure;
+    json_array_foreach (fl_description("figures"), i, figure) {
+        const char *group = fl_described(figure, "group"), *key = fl_described(figure, "key");
+        const char *label = fl_described(figure, "label");
+        if (!label || !is(figure, "kind", "plain") || is(figure, "label", "column") ||
+            is(figure, "label", "rare column"))
+            continue;
+        char causes[100];
+        snprintf(causes, sizeof causes, "%s_by", key);
+        add_member(&table, label, group ? json_object_get(reply, group) : reply, key);
+        fl_table_add(&table, "%s", fl_shown_counts(json_object_get(reply, causes)).text);
     }
     fl_table_end(&table);
 }
 
-/* The first heading stands over the endpoints, and the others are keys as well. */
-static void print_endpoints(const json_t *endpoints, const char *align, const char *const *headings)
+static bool has_only_zeros(const json_t *endpoint, const char *const *keys)
 {
-    if (json_array_size(endpoints) == 0)
-        return;
+    for (; *keys; keys++)
+        if (json_number_value(json_object_get(endpoint, *keys)) != 0)
+            return false;
+    return true;
+}
 
-    putchar('\n');
-    struct fl_table table = fl_table_begin(align);
-    fl_table_add_words(&table, headings);
+/* A row for each endpoint of the list, and a column for each of its figures that has this label. */
+static void print_endpoints(const json_t *reply, const json_t *list, bool rare)
+{
+    const char *group = fl_described(list, "key");
+    const json_t *endpoints = json_object_get(reply, group);
+    const char *headings[FL_MAX_COLUMNS + 1] = {fl_described(list, "label")};
+    char align[FL_MAX_COLUMNS + 1] = "l";
+    int columns = 1;
     size_t i;
-    json_t *endpoint;
+    json_t *figure, *endpoint;
+    json_array_foreach (fl_description("figures"), i, figure) {
+        if (!is(figure, "group", group) || !is(figure, "label", rare ? "rare column" : "column") ||
+            columns == FL_MAX_COLUMNS)
+            continue;
+        const char *key = headings[columns] = fl_described(figure, "key");
+        align[columns++] =
+            json_is_number(json_object_get(json_array_get(endpoints, 0), key)) ? 'r' : 'l';
+    }
+
+    struct fl_text_table table = fl_table_begin(align);
     json_array_foreach (endpoints, i, endpoint) {
+        if (rare && has_only_zeros(endpoint, headings + 1))
+            continue;
+        if (json_array_size(table.cells) == 0) {
+            putchar('\n');
+            fl_table_add_words(&table, headings);
+        }
         fl_table_add_value(&table, json_object_get(endpoint, "endpoint"));
         for (const char *const *key = headings + 1; *key; key++)
             fl_table_add_value(&table, json_object_get(endpoint, *key));
@@ -85,19 +108,15 @@ static void print_endpoints(const json_t *endpoints, const char *align, const ch
     fl_table_end(&table);
 }
 
-/* Of the inputs whose senders have any. */
-static void print_series(const json_t *inputs)
+static void add_conditions(struct fl_text_table *table, const json_t *reply)
 {
-    json_t *shown = json_array(), *input;
     size_t i;
-    json_array_foreach (inputs, i, input)
-        if (json_integer_value(json_object_get(input, "series_started")) ||
-            json_integer_value(json_object_get(input, "series_joined")))
-            json_array_append(shown, input);
-    print_endpoints(shown, "lrrrrrr",
-                    (const char *[]){"input", "series_started", "series_joined", "series_aborted",
-                                     "stragglers", "incomplete", "masked", NULL});
-    json_decref(shown);
+    json_t *figure;
+    json_array_foreach (fl_description("figures"), i, figure) {
+        const char *key = fl_described(figure, "key"), *label = fl_described(figure, "label");
+        if (is(figure, "kind", "condition") && json_is_string(json_object_get(reply, key)))
+            add_member(table, label ? label : key, reply, key);
+    }
 }
 
 static void print_rest(const json_t *reply)
@@ -106,7 +125,7 @@ static void print_rest(const json_t *reply)
     const json_t *series = json_object_get(reply, "last_series");
 
     putchar('\n');
-    struct fl_table table = fl_table_begin("ll");
+    struct fl_text_table table = fl_table_begin("ll");
     if (json_is_object(ring)) {
         fl_table_add(&table, "ring");
         fl_table_add(&table, "%s: %s producers, %s readers, %s cells held", SHOWN(ring, "path"),
@@ -134,12 +153,7 @@ static void print_rest(const json_t *reply)
                      SHOWN(series, "missing"));
     }
     add_member(&table, "last error", reply, "last_error");
-    if (json_is_string(json_object_get(reply, "stuck")))
-        add_member(&table, "STUCK", reply, "stuck");
-    if (json_is_string(json_object_get(reply, "held")))
-        add_member(&table, "picture held", reply, "held");
-    if (json_is_string(json_object_get(reply, "undersampled")))
-        add_member(&table, "WARNING", reply, "undersampled");
+    add_conditions(&table, reply);
     fl_table_end(&table);
 }
 
@@ -147,20 +161,18 @@ static void print(const json_t *reply)
 {
     print_settings(reply);
     print_counts(reply);
-    print_endpoints(json_object_get(reply, "inputs"), "lrrrl",
-                    (const char *[]){"input", "peers", "received", "disconnects", "format", NULL});
-    print_series(json_object_get(reply, "inputs"));
-    print_endpoints(json_object_get(reply, "outputs"), "llrrr",
-                    (const char *[]){"output", "lossless", "readers", "sent", "skipped", NULL});
-    print_endpoints(json_object_get(reply, "access"), "lrrr",
-                    (const char *[]){"guarded", "keys", "networks", "refused", NULL});
+    size_t i;
+    json_t *figure;
+    json_array_foreach (fl_description("figures"), i, figure) {
+        if (is(figure, "kind", "list") && fl_described(figure, "label")) {
+            print_endpoints(reply, figure, false);
+            print_endpoints(reply, figure, true);
+        }
+    }
     print_rest(reply);
 }
 
-const struct fl_command fl_command_status = {
+const struct fl_ctl_command fl_ctl_status = {
     .name = "status",
-    .arguments = "",
-    .summary = "Show the settings, and account for every frame",
-    .run = fl_call_query,
     .print = print,
 };

@@ -49,12 +49,12 @@ struct fl_shown fl_shown_counts(json_t *object)
     return shown;
 }
 
-struct fl_table fl_table_begin(const char *align)
+struct fl_text_table fl_table_begin(const char *align)
 {
-    return (struct fl_table){align, json_array()};
+    return (struct fl_text_table){align, json_array()};
 }
 
-void fl_table_add(struct fl_table *table, const char *format, ...)
+void fl_table_add(struct fl_text_table *table, const char *format, ...)
 {
     char raw[FL_MAX_CHAIN_TEXT + 1], printable[sizeof raw];
     va_list arguments;
@@ -65,13 +65,13 @@ void fl_table_add(struct fl_table *table, const char *format, ...)
     json_array_append_new(table->cells, json_string(printable));
 }
 
-void fl_table_add_value(struct fl_table *table, const json_t *value)
+void fl_table_add_value(struct fl_text_table *table, const json_t *value)
 {
     const struct fl_shown shown = fl_shown(value);
     fl_table_add(table, "%s", json_is_string(value) ? json_string_value(value) : shown.text);
 }
 
-void fl_table_add_words(struct fl_table *table, const char *const *words)
+void fl_table_add_words(struct fl_text_table *table, const char *const *words)
 {
     while (*words)
         fl_table_add(table, "%s", *words++);
@@ -85,7 +85,7 @@ static int count_characters(const char *text)
     return count;
 }
 
-void fl_table_end(struct fl_table *table)
+void fl_table_end(struct fl_text_table *table)
 {
     const size_t columns = strlen(table->align);
     int widths[FL_MAX_COLUMNS] = {0};
@@ -113,4 +113,56 @@ void fl_table_end(struct fl_table *table)
         }
     }
     json_decref(table->cells);
+}
+
+static bool has_containers(const json_t *array)
+{
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (json_is_array(json_array_get(array, i)) || json_is_object(json_array_get(array, i)))
+            return true;
+    return false;
+}
+
+static void add_list(struct fl_text_table *table, const json_t *array)
+{
+    char words[FL_MAX_CHAIN_TEXT];
+    struct fl_text text = fl_text_over(words, sizeof words);
+    for (size_t i = 0; i < json_array_size(array); i++)
+        fl_text_add(&text, "%s%s", i ? ", " : "", fl_shown(json_array_get(array, i)).text);
+    fl_table_add(table, "%s", text.length ? words : "-");
+}
+
+/* jansson's parser limits the depth. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static void add_rows(struct fl_text_table *table, const char *path, json_t *value)
+{
+    char longer[200];
+    const char *key;
+    size_t index;
+    json_t *member;
+    if (json_object_size(value)) {
+        json_object_foreach (value, key, member) {
+            snprintf(longer, sizeof longer, "%.120s%s%.60s", path, *path ? "." : "", key);
+            /* The program tells of these in its own way. */
+            if (strcmp(longer, "ok") != 0 && strcmp(longer, "warnings") != 0)
+                add_rows(table, longer, member);
+        }
+    } else if (has_containers(value)) {
+        json_array_foreach (value, index, member) {
+            snprintf(longer, sizeof longer, "%.160s[%zu]", path, index);
+            add_rows(table, longer, member);
+        }
+    } else {
+        fl_table_add(table, "%s", path);
+        (json_is_array(value) ? add_list : fl_table_add_value)(table, value);
+    }
+}
+
+void fl_reply_print(const json_t *reply)
+{
+    struct fl_text_table table = fl_table_begin("ll");
+    add_rows(&table, "", (json_t *)reply);
+    if (json_array_size(table.cells) == 0)
+        puts("ok");
+    fl_table_end(&table);
 }

@@ -4,7 +4,7 @@
 
 #include "base/common.h"
 #include "base/text.h"
-#include "clients/ctl/command.h"
+#include "clients/ctl/call.h"
 
 const char *const fl_timing_parts[] = {"upload", "compute", "download", "waiting", "latency"};
 
@@ -35,21 +35,8 @@ struct fl_shown fl_shown_busy(const json_t *bottleneck)
     return shown;
 }
 
-static enum fl_exit run(struct fl_call *call)
-{
-    const char *passes = fl_call_flag(call, "passes");
-    const int on = passes ? fl_choice_find((const char *[]){"off", "on", NULL}, passes) : 0;
-    if (on < 0)
-        return fl_fail(&call->error, FL_EXIT_USAGE, "--passes is '%.200s', expected on or off",
-                       passes);
-
-    json_t *header = passes ? json_pack("{s:b}", "passes", on) : json_object();
-    fl_call_pass_switch(call, "reset", header, "reset");
-    return fl_call_ask(call,
-                       (struct fl_control_request){header, .timeout_ms = FL_QUERY_TIMEOUT_MS});
-}
-
-static void add_figure(struct fl_table *table, const json_t *value, int decimals, const char *unit)
+static void add_figure(struct fl_text_table *table, const json_t *value, int decimals,
+                       const char *unit)
 {
     if (json_is_number(value))
         fl_table_add(table, "%.*f%s", decimals, json_number_value(value), unit);
@@ -61,7 +48,7 @@ static void print_times(const json_t *reply)
 {
     static const char *const headings[] = {"microseconds", "p50", "p99", "max", NULL};
 
-    struct fl_table table = fl_table_begin("lrrr");
+    struct fl_text_table table = fl_table_begin("lrrr");
     fl_table_add_words(&table, headings);
     for (int part = 0; part < FL_TIMING_PARTS; part++) {
         fl_table_add(&table, "%s", fl_timing_parts[part]);
@@ -80,7 +67,7 @@ static void print_passes(const json_t *passes)
     }
 
     putchar('\n');
-    struct fl_table table = fl_table_begin("lrrrl");
+    struct fl_text_table table = fl_table_begin("lrrrl");
     fl_table_add(&table, "by pass");
     fl_table_add_words(&table, figures);
     fl_table_add(&table, "stages");
@@ -102,7 +89,7 @@ static void print_passes(const json_t *passes)
     fl_table_end(&table);
 }
 
-static void add_age(struct fl_table *table, const json_t *reply)
+static void add_age(struct fl_text_table *table, const json_t *reply)
 {
     const json_t *age = json_object_get(reply, "age_s");
     if (!json_is_number(age))
@@ -131,7 +118,7 @@ static void print(const json_t *reply)
     if (json_is_array(json_object_get(reply, "passes")))
         print_passes(json_object_get(reply, "passes"));
     putchar('\n');
-    struct fl_table table = fl_table_begin("ll");
+    struct fl_text_table table = fl_table_begin("ll");
     add_age(&table, reply);
     for (size_t i = 0; i < FL_COUNT(rows); i++) {
         fl_table_add(&table, "%s", rows[i].label);
@@ -152,17 +139,7 @@ static void print(const json_t *reply)
                fl_shown_member(bottleneck, "advice").text);
 }
 
-static const struct fl_flag flags[] = {
-    {"reset", NULL, "start the figures afresh after showing them"},
-    {"passes", "on|off", "break compute down by pass from now on, which slows it a little"},
-    {0},
-};
-
-const struct fl_command fl_command_timing = {
+const struct fl_ctl_command fl_ctl_timing = {
     .name = "timing",
-    .arguments = "",
-    .summary = "Show times, rates, the overlap of copies with kernels, and the bottleneck",
-    .flags = flags,
-    .run = run,
     .print = print,
 };

@@ -1,7 +1,32 @@
+/** reference: commands top
+ * `top` refreshes until `q` or Ctrl-C, and leaves its last picture on the screen. With `--json` it
+ * prints the replies to `status`, `timing` and `trace` in one object.
+ *
+ * | Line | Shows |
+ * |---|---|
+ * | `rate` | frames and pixels since the last reading, or over the [timing window](figures.md#timing) if few came |
+ * | `slots` | a `#` for each frame in flight, up to the number of slots. More wait in buffers |
+ * | `lost` | totals by cause. It reads `LOSING` if they grew since the last reading |
+ * | `busy`, `limit` | the [bottleneck](figures.md#the-bottleneck) |
+ * | `p50`, `p99`, `max` | the [times](figures.md#times) |
+ * | `timeline` | up to eight of the last timed frames, with time running to the right |
+ * | `STALLED`, `STUCK` | frames have stopped coming, or have stopped [leaving](figures.md#health) |
+ * | `GONE` | the daemon does not answer. On a terminal `top` tries again; elsewhere it fails |
+ *
+ * In the timeline each frame is a digit. Here frame 3 goes up while 2 is computed and 1 comes down:
+ *
+ * ```text
+ * receive   ......33333.......44444.............................
+ * upload    222222222222333333333333444444444444................
+ * compute   1111........2222........3333........4444............
+ * download  ....111111111111222222222222333333333333444444444444
+ * send      ................1...........2...........3..........4
+ * ```
+ */
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "clients/ctl/command.h"
+#include "clients/ctl/call.h"
 #include "clients/ctl/overview.h"
 #include "clients/ctl/terminal.h"
 
@@ -139,7 +164,7 @@ static const struct fl_flag flags[] = {
     {0},
 };
 
-const struct fl_command fl_command_top = {
+const struct fl_ctl_command fl_ctl_top = {
     .name = "top",
     .arguments = "",
     .summary = "Watch rates, latency, slots, losses, the bottleneck and the timeline",

@@ -1,6 +1,7 @@
 /* Writes the daemon's trace in Chrome's trace event format, which Perfetto reads. */
 #include "base/common.h"
-#include "clients/ctl/command.h"
+#include "base/text.h"
+#include "clients/ctl/call.h"
 #include "clients/ctl/timing.h"
 #include "proto/files/write.h"
 
@@ -87,14 +88,13 @@ static bool encode(FILE *stream, const void *context)
 static enum fl_exit run(struct fl_call *call)
 {
     const char *path = call->arguments[0];
-    json_t *header = json_pack("{si}", "frames", MOST_FRAMES);
-    enum fl_exit status = fl_call_pass_number(call, "frames", header, "frames", 1);
-    if (status != FL_EXIT_SUCCESS) {
-        json_decref(header);
-        return status;
-    }
-    status =
-        fl_call_ask(call, (struct fl_control_request){header, .timeout_ms = FL_QUERY_TIMEOUT_MS});
+    const char *text = fl_call_flag(call, "frames");
+    int64_t frames = MOST_FRAMES;
+    if (text && (!fl_parse_integer(text, &frames) || frames < 1 || frames > MOST_FRAMES))
+        return fl_fail(&call->error, FL_EXIT_USAGE, "--frames is '%.200s', expected 1 to %d", text,
+                       MOST_FRAMES);
+    json_object_set_new(call->request, "frames", json_integer(frames));
+    const enum fl_exit status = fl_call_send(call);
     if (status != FL_EXIT_SUCCESS)
         return status;
 
@@ -120,10 +120,9 @@ static const struct fl_flag flags[] = {
     {0},
 };
 
-const struct fl_command fl_command_trace = {
+const struct fl_ctl_command fl_ctl_trace = {
     .name = "trace",
     .arguments = "FILE",
-    .summary = "Write the last 10 seconds in Chrome's trace format, for Perfetto",
     .flags = flags,
     .min_arguments = 1,
     .max_arguments = 1,

@@ -4,17 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/common.h"
 #include "base/text.h"
+#include "clients/ctl/commands.h"
+#include "clients/ctl/members.h"
 #include "clients/ctl/table.h"
-
-static const struct fl_command *const commands[] = {
-    &fl_command_status, &fl_command_timing, &fl_command_top,      &fl_command_trace,
-    &fl_command_chain,  &fl_command_set,    &fl_command_cue,      &fl_command_stages,
-    &fl_command_drain,  &fl_command_load,   &fl_command_unload,   &fl_command_calibrate,
-    &fl_command_cancel, &fl_command_sets,   &fl_command_snapshot, &fl_command_page,
-    &fl_command_record, &fl_command_reload, &fl_command_keygen,
-};
 
 static const struct fl_flag common_flags[] = {
     {"control", "ADDRESS", "the daemon's control socket: ipc://PATH, a path or tcp://HOST:PORT"},
@@ -57,11 +50,12 @@ static int take_word(void *context, const struct fl_flag *flag, const char *text
 
 static enum fl_exit find_command(struct fl_call *call, const char *name, struct fl_error *error)
 {
-    const char *names[FL_COUNT(commands) + 1] = {0};
-    for (size_t i = 0; i < FL_COUNT(commands); i++)
-        names[i] = commands[i]->name;
+    const struct fl_ctl_command *commands = fl_ctl_commands();
+    const char *names[FL_CTL_MAX_COMMANDS + 1] = {0};
+    for (int i = 0; commands[i].name; i++)
+        names[i] = commands[i].name;
     const int index = name ? fl_choice_find(names, name) : -1;
-    call->command = index < 0 ? NULL : commands[index];
+    call->command = index < 0 ? NULL : &commands[index];
     if (call->command)
         return FL_EXIT_SUCCESS;
 
@@ -75,7 +69,7 @@ static enum fl_exit find_command(struct fl_call *call, const char *name, struct 
 
 static enum fl_exit check_call(struct fl_call *call)
 {
-    const struct fl_command *command = call->command;
+    const struct fl_ctl_command *command = call->command;
     for (int i = 0; i < call->flag_count; i++) {
         const char *name = call->flags[i].name;
         if (!has_flag(common_flags, name) && !has_flag(command->flags, name))
@@ -88,15 +82,45 @@ static enum fl_exit check_call(struct fl_call *call)
     if (call->argument_count < command->min_arguments)
         return fl_fail(&call->error, FL_EXIT_USAGE, "expected %s %s", command->name,
                        command->arguments);
-    return FL_EXIT_SUCCESS;
+    return fl_members_read(call);
+}
+
+static int take_name(void *context, const struct fl_flag *flag, const char *text,
+                     struct fl_error *error)
+{
+    (void)error;
+    const char **name = context;
+    if (!flag && !*name)
+        *name = text;
+    return 0;
+}
+
+/* Flags may precede their command, so all commands' are known. Those of the one that is named come
+ * first, since another may have a flag of the same name that differs in taking a value. */
+static void list_flags(const struct fl_flag **tables, int argc, char **argv)
+{
+    static const struct fl_flag none[] = {{0}};
+    const struct fl_ctl_command *commands = fl_ctl_commands();
+    int count = 0;
+    tables[count++] = common_flags;
+    tables[count++] = none;
+    for (int i = 0; commands[i].name; i++)
+        if (commands[i].flags)
+            tables[count++] = commands[i].flags;
+    tables[count] = NULL;
+
+    const char *name = NULL;
+    struct fl_error unshown;
+    fl_flags_parse(tables, argc, argv, take_name, (void *)&name, &unshown);
+    for (int i = 0; name && commands[i].name; i++)
+        if (commands[i].flags && strcmp(commands[i].name, name) == 0)
+            tables[1] = commands[i].flags;
 }
 
 enum fl_exit fl_usage_parse(struct fl_call *call, int argc, char **argv)
 {
-    const struct fl_flag *tables[FL_COUNT(commands) + 2] = {common_flags}, **next = tables + 1;
-    for (size_t i = 0; i < FL_COUNT(commands); i++)
-        if (commands[i]->flags)
-            *next++ = commands[i]->flags;
+    const struct fl_flag *tables[FL_CTL_MAX_COMMANDS + 3];
+    list_flags(tables, argc, argv);
 
     struct words words = {call, argv};
     const enum fl_exit status =
@@ -120,15 +144,15 @@ static void print_commands(void)
 {
     printf("Usage: fluorod-ctl [OPTION...] COMMAND [ARGUMENT...]\n\n"
            "Shows and changes what a running fluorod does.\n\nCommands:\n");
-    struct fl_table table = fl_table_begin("ll");
-    for (size_t i = 0; i < FL_COUNT(commands); i++) {
-        fl_table_add(&table, "  %s", commands[i]->name);
-        fl_table_add(&table, "%s", commands[i]->summary);
+    struct fl_text_table table = fl_table_begin("ll");
+    for (const struct fl_ctl_command *command = fl_ctl_commands(); command->name; command++) {
+        fl_table_add(&table, "  %s", command->name);
+        fl_table_add(&table, "%s", command->summary);
     }
     fl_table_end(&table);
 }
 
-void fl_usage_print(const struct fl_command *command)
+void fl_usage_print(const struct fl_ctl_command *command)
 {
     if (command)
         printf("Usage: fluorod-ctl [OPTION...] %s%s%s\n\n%s.\n%s", command->name,

@@ -1,7 +1,6 @@
-#include "clients/ctl/command.h"
+#include "clients/ctl/call.h"
 
 #include <errno.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,37 +14,10 @@ const char *fl_call_flag(const struct fl_call *call, const char *name)
     return NULL;
 }
 
-void fl_call_pass_switch(const struct fl_call *call, const char *name, json_t *header,
-                         const char *key)
+enum fl_exit fl_call_refuse_flag(struct fl_call *call, const char *name)
 {
-    if (fl_call_flag(call, name))
-        json_object_set_new(header, key, json_true());
-}
-
-enum fl_exit fl_call_pass_number(struct fl_call *call, const char *name, json_t *header,
-                                 const char *key, double scale)
-{
-    const char *text = fl_call_flag(call, name);
-    double value;
-    if (!text)
-        return FL_EXIT_SUCCESS;
-    if (!fl_parse_number(text, &value) || fabs(value *= scale) > 1e15)
-        return fl_fail(&call->error, FL_EXIT_USAGE, "--%s is '%s', expected a number", name, text);
-    json_object_set_new(header, key,
-                        value == floor(value) ? json_integer((json_int_t)value) : json_real(value));
-    return FL_EXIT_SUCCESS;
-}
-
-int fl_call_choice(struct fl_call *call, const char *noun, const char *const *choices)
-{
-    const int index = fl_choice_find(choices, call->arguments[0]);
-    if (index >= 0)
-        return index;
-    char words[80];
-    struct fl_text text = fl_text_over(words, sizeof words);
-    fl_text_add_choices(&text, choices);
-    return fl_fail(&call->error, -1, "unknown %s '%.200s', expected %s", noun, call->arguments[0],
-                   words);
+    return fl_fail(&call->error, FL_EXIT_USAGE, "%s %s has no option --%s", call->command->name,
+                   call->arguments[0], name);
 }
 
 const void *fl_call_part(struct fl_call *call, int index, size_t bytes)
@@ -115,8 +87,13 @@ enum fl_exit fl_call_ask(struct fl_call *call, struct fl_control_request request
     return status;
 }
 
-enum fl_exit fl_call_query(struct fl_call *call)
+enum fl_exit fl_call_send_part(struct fl_call *call, const void *part, size_t bytes)
 {
-    return fl_call_ask(
-        call, (struct fl_control_request){json_object(), .timeout_ms = FL_QUERY_TIMEOUT_MS});
+    return fl_call_ask(call, (struct fl_control_request){json_incref(call->request), part, bytes,
+                                                         call->command->timeout_ms});
+}
+
+enum fl_exit fl_call_send(struct fl_call *call)
+{
+    return fl_call_send_part(call, NULL, 0);
 }

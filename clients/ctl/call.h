@@ -1,7 +1,10 @@
-/* A command is a descriptor and one function. To add one, define it in a file of its own and name
- * it in the list in usage.c. */
-#ifndef FL_CLIENTS_CTL_COMMAND_H
-#define FL_CLIENTS_CTL_COMMAND_H
+/* One run of the program, and the handlers of commands.
+ *
+ * A command of the daemon's needs no code here: its flags, arguments and help follow from its
+ * description, and its reply is printed as it is. One that needs more, such as to read a file, has
+ * a handler, which is listed in commands.c. */
+#ifndef FL_CLIENTS_CTL_CALL_H
+#define FL_CLIENTS_CTL_CALL_H
 
 #include "base/flags.h"
 #include "base/geometry.h"
@@ -22,15 +25,15 @@ enum {
     FL_NO_TIMEOUT_MS = FLUOROD_FOREVER,
 };
 
-/* One run of the program. */
 struct fl_call {
-    const struct fl_command *command;
-    const char *const *arguments; /* behind the command's name */
+    const struct fl_ctl_command *command;
+    const char *const *arguments; /* after the command's name */
     int argument_count;
     struct {
         const char *name, *value;
     } flags[FL_MAX_FLAGS];
     int flag_count;
+    json_t *request; /* the members that they give */
 
     char address[FL_MAX_ENDPOINT_BYTES]; /* with any options */
     struct fluorod_control *control;     /* NULL until it is connected */
@@ -38,36 +41,30 @@ struct fl_call {
     struct fl_error error;
 };
 
-struct fl_command {
-    const char *name, *arguments, *summary;
-    const char *details; /* more lines for its own help, or NULL */
-    /* Or NULL. They may precede their command, so commands that share a flag's name must agree on
-     * whether it has a value. */
-    const struct fl_flag *flags;
+/* A handler gives the name, and any of the rest that it wants otherwise than described. */
+struct fl_ctl_command {
+    const char *name;
+    const char *summary; /* in a handler, only of a command that the daemon does not have */
+    const char *details; /* more lines for its own help */
+    /* With their counts. The first ones still go to the members that are described as arguments. */
+    const char *arguments;
     int min_arguments, max_arguments;
+    const struct fl_flag *flags; /* in a handler, those beside the members' */
     /* Leaves a reply in the call, or words its error. */
     enum fl_exit (*run)(struct fl_call *call);
     /* Prints a successful reply for people. */
     void (*print)(const json_t *reply);
-};
 
-extern const struct fl_command fl_command_status, fl_command_timing, fl_command_top,
-    fl_command_trace, fl_command_chain, fl_command_stages, fl_command_drain, fl_command_load,
-    fl_command_unload, fl_command_calibrate, fl_command_cancel, fl_command_sets,
-    fl_command_snapshot, fl_command_set, fl_command_cue, fl_command_page, fl_command_keygen,
-    fl_command_record, fl_command_reload;
+    /* From the description. */
+    const json_t *members;
+    int64_t timeout_ms; /* for the reply */
+};
 
 /* Returns the flag's last value, "true" for a switch, or NULL if it was not given. */
 const char *fl_call_flag(const struct fl_call *call, const char *name);
 
-/* If the flag was given, these put it into a request under `key`: as true, or times `scale`. */
-void fl_call_pass_switch(const struct fl_call *call, const char *name, json_t *header,
-                         const char *key);
-enum fl_exit fl_call_pass_number(struct fl_call *call, const char *name, json_t *header,
-                                 const char *key, double scale);
-
-/* Returns the index of the first argument among `choices`, or -1 and words the error. */
-int fl_call_choice(struct fl_call *call, const char *noun, const char *const *choices);
+/* Words the error of a flag that does not go with the first argument. */
+enum fl_exit fl_call_refuse_flag(struct fl_call *call, const char *name);
 
 /* Returns a binary part of the reply, or NULL and words the error unless it has that many bytes. */
 const void *fl_call_part(struct fl_call *call, int index, size_t bytes);
@@ -81,7 +78,9 @@ enum fl_exit fl_call_connect(struct fl_call *call);
 /* Sends the request with "command" added, and releases its header. A refusal words the error. */
 enum fl_exit fl_call_ask(struct fl_call *call, struct fl_control_request request);
 
-/* The `run` of a command that takes nothing and changes nothing. */
-enum fl_exit fl_call_query(struct fl_call *call);
+/* Sends the call's own request. It is the `run` of a command whose handler has none. */
+enum fl_exit fl_call_send(struct fl_call *call);
+/* Likewise, with a binary part. */
+enum fl_exit fl_call_send_part(struct fl_call *call, const void *part, size_t bytes);
 
 #endif

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "clients/ctl/command.h"
+#include "clients/ctl/call.h"
 #include "clients/ctl/numbers.h"
 #include "clients/ctl/table.h"
 
@@ -24,25 +24,12 @@ static enum fl_exit add_value(json_t *values, const char *argument, struct fl_er
 
 static enum fl_exit run_set(struct fl_call *call)
 {
-    json_t *values = json_array();
-    for (int i = 0; i < call->argument_count; i++) {
-        const enum fl_exit status = add_value(values, call->arguments[i], &call->error);
-        if (status != FL_EXIT_SUCCESS) {
-            json_decref(values);
-            return status;
-        }
-    }
-    return fl_call_ask(call, (struct fl_control_request){json_pack("{s:o}", "values", values),
-                                                         .timeout_ms = FL_CHANGE_TIMEOUT_MS});
-}
-
-static enum fl_exit run_cue(struct fl_call *call)
-{
-    json_t *header = json_pack("{s:s}", "stage", call->arguments[0]);
-    if (!header)
-        return fl_fail(&call->error, FL_EXIT_USAGE, "a stage's name is UTF-8");
-    return fl_call_ask(call,
-                       (struct fl_control_request){header, .timeout_ms = FL_CHANGE_TIMEOUT_MS});
+    json_t *values = json_object_get(call->request, "values");
+    json_array_clear(values);
+    enum fl_exit status = FL_EXIT_SUCCESS;
+    for (int i = 0; !status && i < call->argument_count; i++)
+        status = add_value(values, call->arguments[i], &call->error);
+    return status ? status : fl_call_send(call);
 }
 
 static void print_generation(const json_t *reply)
@@ -50,26 +37,17 @@ static void print_generation(const json_t *reply)
     printf("in force from generation %s\n", fl_shown_member(reply, "generation").text);
 }
 
-const struct fl_command fl_command_set = {
+const struct fl_ctl_command fl_ctl_set = {
     .name = "set",
-    .arguments = "STAGE.OPTION=VALUE...",
-    .summary = "Change options of the running chain, all between the same two frames",
     .details = "Without a VALUE the option goes back to its default. @FILE stands for the numbers\n"
                "in a text file:\n\n"
                "  fluorod-ctl set regulate.target=4000\n"
                "  fluorod-ctl set window.low= window.high= window.table=@monitor.txt\n",
-    .min_arguments = 1,
-    .max_arguments = INT_MAX,
     .run = run_set,
     .print = print_generation,
 };
 
-const struct fl_command fl_command_cue = {
+const struct fl_ctl_command fl_ctl_cue = {
     .name = "cue",
-    .arguments = "STAGE",
-    .summary = "Make subtract take a new mask, or peak or roadmap start afresh",
-    .min_arguments = 1,
-    .max_arguments = 1,
-    .run = run_cue,
     .print = print_generation,
 };
