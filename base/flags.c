@@ -212,7 +212,7 @@ static const struct fl_flag standard_flags[] = {
     {0},
 };
 
-struct reading {
+struct flag_reading {
     char *target;
     const struct fl_flag *query; /* one of the standard flags */
 };
@@ -220,7 +220,7 @@ struct reading {
 static int set_field(void *context, const struct fl_flag *flag, const char *text,
                      struct fl_error *error)
 {
-    struct reading *reading = context;
+    struct flag_reading *reading = context;
     if (!flag)
         return fl_fail(error, -EINVAL, "unexpected argument '%s'; see --help", text);
     if (flag->set)
@@ -238,7 +238,7 @@ void fl_flags_fail(const char *mistake)
 void fl_flags_read(const char *usage, const struct fl_flag *table, void *target, int argc,
                    char **argv)
 {
-    struct reading reading = {target};
+    struct flag_reading reading = {target};
     struct fl_error error;
     FL_EACH_FLAG (flag, table)
         if (flag->initial && set_field(&reading, flag, flag->initial, &error) < 0)

@@ -57,14 +57,14 @@ int fl_attachment_send(struct fl_attachment *attachment, struct fl_ring_descript
     return rc < 0 ? failed(attachment, "write to", rc) : 0;
 }
 
-static void unmap(struct fl_mapping *mapping)
+static void unmap(struct fl_mapped_cell *mapping)
 {
     if (mapping->memory)
         munmap(mapping->memory, mapping->bytes);
-    *mapping = (struct fl_mapping){0};
+    *mapping = (struct fl_mapped_cell){0};
 }
 
-static int map(struct fl_attachment *attachment, struct fl_mapping *mapping, int fd)
+static int map(struct fl_attachment *attachment, struct fl_mapped_cell *mapping, int fd)
 {
     const int access = PROT_READ | (attachment->writable ? PROT_WRITE : 0);
     struct stat file;
@@ -75,7 +75,7 @@ static int map(struct fl_attachment *attachment, struct fl_mapping *mapping, int
     char *memory = mmap(NULL, (size_t)file.st_size, access, MAP_SHARED | MAP_POPULATE, fd, 0);
     if (memory == MAP_FAILED)
         return -errno;
-    *mapping = (struct fl_mapping){memory, (size_t)file.st_size};
+    *mapping = (struct fl_mapped_cell){memory, (size_t)file.st_size};
     return 0;
 }
 
@@ -84,7 +84,7 @@ static int admit_cell(struct fl_attachment *attachment, const struct fl_ring_des
 {
     if (named->cell > FL_RING_MAX_CELL_INDEX)
         return -EPROTO;
-    struct fl_mapping *mapping = &attachment->mappings[named->cell];
+    struct fl_mapped_cell *mapping = &attachment->mappings[named->cell];
     const int rc = fd >= 0 ? map(attachment, mapping, fd) : 0;
     if (rc < 0)
         return rc;

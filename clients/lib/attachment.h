@@ -7,7 +7,7 @@
 #include "clients/lib/library.h"
 #include "proto/wire/ring.h"
 
-struct fl_mapping {
+struct fl_mapped_cell {
     char *memory;
     size_t bytes;
 };
@@ -18,7 +18,7 @@ struct fl_attachment {
     int cells;  /* as agreed */
     bool writable;
     struct fl_arrivals arrivals; /* of the results */
-    struct fl_mapping mappings[FL_RING_MAX_CELL_INDEX + 1];
+    struct fl_mapped_cell mappings[FL_RING_MAX_CELL_INDEX + 1];
 };
 
 /* Attaches as `kind`; `bytes` is the size of a producer's cells. After a failure it is detached. */

@@ -47,7 +47,7 @@ static int64_t count_of(const json_t *status, const char *key)
     return json_integer_value(of_last_series(status, key));
 }
 
-void fl_delivery_begin(struct fl_delivery *delivery, int64_t deadline)
+void fl_delivery_begin(struct fl_delivery_check *delivery, int64_t deadline)
 {
     delivery->doubt = (struct fl_error){""};
     for (struct fl_delivery_daemon *each = delivery->daemons;
@@ -79,7 +79,7 @@ struct account {
 };
 
 /* Returns a daemon that has yet to give its account, or NULL. */
-static const struct fl_delivery_daemon *collect(struct fl_delivery *delivery,
+static const struct fl_delivery_daemon *collect(struct fl_delivery_check *delivery,
                                                 const struct fl_header *end, struct account *sum,
                                                 int64_t deadline)
 {
@@ -111,7 +111,7 @@ static const struct fl_delivery_daemon *collect(struct fl_delivery *delivery,
     return due;
 }
 
-int fl_delivery_await(struct fl_delivery *delivery, struct fl_writer *writer,
+int fl_delivery_await(struct fl_delivery_check *delivery, struct fl_transport_writer *writer,
                       const struct fl_header *end, int64_t deadline)
 {
     const int64_t frames = end->frames.value;

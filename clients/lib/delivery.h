@@ -5,7 +5,7 @@
 #include "clients/lib/transport.h"
 #include "proto/wire/header.h"
 
-struct fl_delivery {
+struct fl_delivery_check {
     int count;     /* 0 if no confirmation is wanted */
     bool of_share; /* an input says `share`, so its daemon sees neither numbers nor the count */
     struct fl_delivery_daemon {
@@ -17,11 +17,11 @@ struct fl_delivery {
 };
 
 /* Before the end is sent, to tell its account from that of an earlier, equal series. */
-void fl_delivery_begin(struct fl_delivery *delivery, int64_t deadline);
+void fl_delivery_begin(struct fl_delivery_check *delivery, int64_t deadline);
 
 /* Returns 0 if the daemons together took every frame, -EIO if not, -ECOMM if that is unknown, and
  * -EACCES if `writer` was refused. */
-int fl_delivery_await(struct fl_delivery *delivery, struct fl_writer *writer,
+int fl_delivery_await(struct fl_delivery_check *delivery, struct fl_transport_writer *writer,
                       const struct fl_header *end, int64_t deadline);
 
 #endif

@@ -20,7 +20,7 @@ struct cell {
 };
 
 struct ring_writer {
-    struct fl_writer base;
+    struct fl_transport_writer base;
     struct fl_attachment ring;
     size_t cell_bytes; /* 0 while detached */
     struct cell cells[FL_RING_MAX_CELLS];
@@ -89,7 +89,7 @@ static int ensure_cells(struct ring_writer *writer, size_t bytes, int64_t deadli
     return rc;
 }
 
-static int acquire(struct fl_writer *base, size_t bytes, void **pixels, int64_t deadline)
+static int acquire(struct fl_transport_writer *base, size_t bytes, void **pixels, int64_t deadline)
 {
     struct ring_writer *writer = (struct ring_writer *)base;
     struct cell *cell = NULL;
@@ -107,7 +107,7 @@ static int acquire(struct fl_writer *base, size_t bytes, void **pixels, int64_t 
     return 0;
 }
 
-static struct cell *lent_cell(struct fl_writer *base, const void *pixels)
+static struct cell *lent_cell(struct fl_transport_writer *base, const void *pixels)
 {
     struct ring_writer *writer = (struct ring_writer *)base;
     for (int i = 0; i < writer->ring.cells; i++)
@@ -116,18 +116,18 @@ static struct cell *lent_cell(struct fl_writer *base, const void *pixels)
     return NULL;
 }
 
-static size_t lent_bytes(struct fl_writer *base, const void *pixels)
+static size_t lent_bytes(struct fl_transport_writer *base, const void *pixels)
 {
     return lent_cell(base, pixels) ? ((struct ring_writer *)base)->cell_bytes : 0;
 }
 
-static void cancel(struct fl_writer *base, void *pixels)
+static void cancel(struct fl_transport_writer *base, void *pixels)
 {
     lent_cell(base, pixels)->holder = WRITER;
 }
 
-static int commit(struct fl_writer *base, const struct fl_text *header, void *pixels, size_t bytes,
-                  int64_t deadline)
+static int commit(struct fl_transport_writer *base, const struct fl_text *header, void *pixels,
+                  size_t bytes, int64_t deadline)
 {
     struct cell *cell = lent_cell(base, pixels);
     const struct fl_ring_descriptor frame = {.kind = FL_RING_FRAME,
@@ -140,7 +140,7 @@ static int commit(struct fl_writer *base, const struct fl_text *header, void *pi
     return rc;
 }
 
-static int announce(struct fl_writer *base, const struct fl_text *event, int64_t deadline)
+static int announce(struct fl_transport_writer *base, const struct fl_text *event, int64_t deadline)
 {
     struct ring_writer *writer = (struct ring_writer *)base;
     const struct fl_ring_descriptor descriptor = {.kind = FL_RING_EVENT};
@@ -149,7 +149,7 @@ static int announce(struct fl_writer *base, const struct fl_text *event, int64_t
 }
 
 /* Does not wait: a daemon that is still there processes what was sent. */
-static int close_writer(struct fl_writer *base, int64_t deadline)
+static int close_writer(struct fl_transport_writer *base, int64_t deadline)
 {
     (void)deadline;
     struct ring_writer *writer = (struct ring_writer *)base;
@@ -164,12 +164,13 @@ static int close_writer(struct fl_writer *base, int64_t deadline)
     return fl_report(-EIO, "%s: the last frames may be lost", fl_last_error()->text);
 }
 
-int fl_ring_writer_open(struct fl_writer **out, const struct fl_lanes *lanes)
+int fl_ring_writer_open(struct fl_transport_writer **out, const struct fl_lanes *lanes)
 {
     struct ring_writer *writer = calloc(1, sizeof *writer);
     if (!writer)
         return fl_report(-ENOMEM, "no memory for a sender");
-    writer->base = (struct fl_writer){acquire, lent_bytes, commit, cancel, announce, close_writer};
+    writer->base =
+        (struct fl_transport_writer){acquire, lent_bytes, commit, cancel, announce, close_writer};
     writer->ring.lanes = lanes;
     writer->ring.socket = -1;
     *out = &writer->base;

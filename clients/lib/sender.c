@@ -15,8 +15,8 @@ _Static_assert((int)FLUOROD_UINT8 == FL_UINT8 && (int)FLUOROD_UINT16 == FL_UINT1
 
 struct fluorod_sender {
     struct fl_lanes lanes;
-    struct fl_writer *writer;
-    struct fl_delivery delivery;
+    struct fl_transport_writer *writer;
+    struct fl_delivery_check delivery;
     struct fl_optional_flag beam;
 
     struct {
@@ -54,7 +54,7 @@ int fluorod_sender_open(struct fluorod_sender **out, const char *const *endpoint
 }
 
 /* It becomes the last of the addresses, unless it is one of those before: none may count twice. */
-static int put_control(struct fl_delivery *delivery, int index, const char *address)
+static int put_control(struct fl_delivery_check *delivery, int index, const char *address)
 {
     if (index == FL_MAX_LANES)
         return fl_report(-EINVAL, "a sender takes at most %d control addresses", FL_MAX_LANES);

@@ -32,7 +32,7 @@ struct buffer {
     _Atomic enum holder holder; /* I/O threads set it to POOL */
 };
 
-struct lane {
+struct writer_lane {
     struct fl_connection connection;
     bool used;
     bool awaits_reply;    /* of a `rep` input */
@@ -42,8 +42,8 @@ struct lane {
 };
 
 struct socket_writer {
-    struct fl_writer base;
-    struct lane lanes[FL_MAX_LANES];
+    struct fl_transport_writer base;
+    struct writer_lane lanes[FL_MAX_LANES];
     int lane_count, turn;
     bool deals; /* to several daemons, as one PUSH socket would */
     struct buffer *buffers;
@@ -63,7 +63,7 @@ static struct buffer *spare_buffer(struct socket_writer *writer, size_t bytes)
     return spare ? spare : (*end = calloc(1, sizeof *spare));
 }
 
-static int acquire(struct fl_writer *base, size_t bytes, void **pixels, int64_t deadline)
+static int acquire(struct fl_transport_writer *base, size_t bytes, void **pixels, int64_t deadline)
 {
     (void)deadline;
     struct buffer *buffer = spare_buffer((struct socket_writer *)base, bytes);
@@ -79,7 +79,7 @@ static int acquire(struct fl_writer *base, size_t bytes, void **pixels, int64_t 
     return 0;
 }
 
-static struct buffer *buffer_at(struct fl_writer *base, const void *pixels)
+static struct buffer *buffer_at(struct fl_transport_writer *base, const void *pixels)
 {
     struct buffer *buffer = ((struct socket_writer *)base)->buffers;
     while (buffer && buffer->pixels != pixels)
@@ -87,13 +87,13 @@ static struct buffer *buffer_at(struct fl_writer *base, const void *pixels)
     return buffer;
 }
 
-static size_t lent_bytes(struct fl_writer *base, const void *pixels)
+static size_t lent_bytes(struct fl_transport_writer *base, const void *pixels)
 {
     const struct buffer *buffer = buffer_at(base, pixels);
     return buffer && buffer->holder == CALLER ? buffer->bytes : 0;
 }
 
-static void cancel(struct fl_writer *base, void *pixels)
+static void cancel(struct fl_transport_writer *base, void *pixels)
 {
     buffer_at(base, pixels)->holder = POOL;
 }
@@ -109,7 +109,7 @@ static void on_sent(void *pixels, void *hint)
 
 /* Like PUSH, it leaves what became of the frame to the daemon's status. After -EPIPE no reply is
  * owed, since the daemon has hung up. */
-static int take_reply(struct lane *lane, int64_t deadline)
+static int take_reply(struct writer_lane *lane, int64_t deadline)
 {
     if (!lane->awaits_reply)
         return 0;
@@ -126,8 +126,8 @@ static int take_reply(struct lane *lane, int64_t deadline)
 }
 
 /* Only a message's first part can meet a full queue. */
-static int send_message(struct lane *lane, const char *header, size_t length, zmq_msg_t *body,
-                        int64_t deadline)
+static int send_message(struct writer_lane *lane, const char *header, size_t length,
+                        zmq_msg_t *body, int64_t deadline)
 {
     struct fl_connection *connection = &lane->connection;
     int rc = take_reply(lane, deadline);
@@ -148,7 +148,7 @@ static int send_message(struct lane *lane, const char *header, size_t length, zm
     return rc;
 }
 
-static int unsent(struct lane *lane, int rc)
+static int unsent(struct writer_lane *lane, int rc)
 {
     const char *name = lane->connection.endpoint->text;
     if (rc == -EACCES)
@@ -180,7 +180,7 @@ static int send_in_turn(struct socket_writer *writer, const struct fl_text *head
 {
     for (int tries = 1;; tries++) {
         const int index = (writer->turn + tries - 1) % writer->lane_count;
-        struct lane *lane = &writer->lanes[index];
+        struct writer_lane *lane = &writer->lanes[index];
         if (writer->deals && !lane->fed) {
             FL_TRY(fl_connection_check(&lane->connection));
             lane->disconnects_when_fed = lane->connection.disconnects;
@@ -200,8 +200,8 @@ static int send_in_turn(struct socket_writer *writer, const struct fl_text *head
     }
 }
 
-static int commit(struct fl_writer *base, const struct fl_text *header, void *pixels, size_t bytes,
-                  int64_t deadline)
+static int commit(struct fl_transport_writer *base, const struct fl_text *header, void *pixels,
+                  size_t bytes, int64_t deadline)
 {
     struct socket_writer *writer = (struct socket_writer *)base;
     struct buffer *buffer = buffer_at(base, pixels);
@@ -220,7 +220,7 @@ static int commit(struct fl_writer *base, const struct fl_text *header, void *pi
     return 0;
 }
 
-static bool peer_has_left(struct lane *lane)
+static bool peer_has_left(struct writer_lane *lane)
 {
     while (fl_connection_next_event(&lane->connection, fl_deadline_in(HANG_UP_MS)))
         continue;
@@ -228,7 +228,7 @@ static bool peer_has_left(struct lane *lane)
 }
 
 /* ZeroMQ has then discarded what it had queued, even if the daemon is back. */
-static bool broke_since_fed(struct lane *lane)
+static bool broke_since_fed(struct writer_lane *lane)
 {
     fl_connection_check(&lane->connection);
     return lane->fed && lane->connection.disconnects != lane->disconnects_when_fed;
@@ -238,7 +238,7 @@ static bool broke_since_fed(struct lane *lane)
 static int announce_to_daemons(struct socket_writer *writer, const struct fl_text *event,
                                int64_t deadline)
 {
-    const struct lane *broken = NULL;
+    const struct writer_lane *broken = NULL;
     for (int i = 0; i < writer->lane_count; i++)
         if (broke_since_fed(&writer->lanes[i]))
             broken = &writer->lanes[i];
@@ -252,10 +252,10 @@ static int announce_to_daemons(struct socket_writer *writer, const struct fl_tex
     }
 
     for (uint32_t left = ~(UINT32_C(1) << first);; await_room(writer, left, LOOK_MS)) {
-        const struct lane *unreached = broken;
+        const struct writer_lane *unreached = broken;
         bool has_hope = false;
         for (int i = 0; i < writer->lane_count; i++) {
-            struct lane *lane = &writer->lanes[i];
+            struct writer_lane *lane = &writer->lanes[i];
             if (!(left >> i & 1))
                 continue;
             if (send_message(lane, event->data, event->length, NULL, 0) == 0 || !(fed >> i & 1)) {
@@ -273,7 +273,7 @@ static int announce_to_daemons(struct socket_writer *writer, const struct fl_tex
     }
 }
 
-static int announce(struct fl_writer *base, const struct fl_text *event, int64_t deadline)
+static int announce(struct fl_transport_writer *base, const struct fl_text *event, int64_t deadline)
 {
     struct socket_writer *writer = (struct socket_writer *)base;
     if (writer->deals)
@@ -286,7 +286,7 @@ static int announce(struct fl_writer *base, const struct fl_text *event, int64_t
     return 0;
 }
 
-static void pad(struct lane *lane, int64_t deadline)
+static void pad(struct writer_lane *lane, int64_t deadline)
 {
     static const char header[] = "{\"event\":\"padding\"}";
     static char zeros[PADDING_BYTES];
@@ -297,7 +297,7 @@ static void pad(struct lane *lane, int64_t deadline)
     zmq_msg_close(&body);
 }
 
-static int close_lane(struct lane *lane, int64_t deadline)
+static int close_lane(struct writer_lane *lane, int64_t deadline)
 {
     if (!lane->used) {
         fl_connection_close(&lane->connection, 0);
@@ -329,7 +329,7 @@ static int close_lane(struct lane *lane, int64_t deadline)
                   endpoint->text));
 }
 
-static int close_writer(struct fl_writer *base, int64_t deadline)
+static int close_writer(struct fl_transport_writer *base, int64_t deadline)
 {
     struct socket_writer *writer = (struct socket_writer *)base;
     int rc = 0;
@@ -347,7 +347,7 @@ static int close_writer(struct fl_writer *base, int64_t deadline)
     return rc;
 }
 
-static int check(struct fl_writer *base)
+static int check(struct fl_transport_writer *base)
 {
     struct socket_writer *writer = (struct socket_writer *)base;
     for (int i = 0; i < writer->lane_count; i++)
@@ -355,13 +355,13 @@ static int check(struct fl_writer *base)
     return 0;
 }
 
-int fl_socket_writer_open(struct fl_writer **out, const struct fl_lanes *lanes)
+int fl_socket_writer_open(struct fl_transport_writer **out, const struct fl_lanes *lanes)
 {
     struct socket_writer *writer = calloc(1, sizeof *writer);
     if (!writer)
         return fl_report(-ENOMEM, "no memory for a sender");
-    writer->base =
-        (struct fl_writer){acquire, lent_bytes, commit, cancel, announce, close_writer, check};
+    writer->base = (struct fl_transport_writer){acquire,  lent_bytes,   commit, cancel,
+                                                announce, close_writer, check};
     writer->lane_count = lanes->count;
     writer->deals = true;
 

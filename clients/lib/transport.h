@@ -7,19 +7,21 @@
 #include "clients/lib/message.h"
 
 /* The first member of each kind of writer. */
-struct fl_writer {
-    int (*acquire)(struct fl_writer *writer, size_t bytes, void **pixels, int64_t deadline);
+struct fl_transport_writer {
+    int (*acquire)(struct fl_transport_writer *writer, size_t bytes, void **pixels,
+                   int64_t deadline);
     /* Returns the size of the buffer at `pixels`, or 0 unless the caller holds it. */
-    size_t (*lent_bytes)(struct fl_writer *writer, const void *pixels);
+    size_t (*lent_bytes)(struct fl_transport_writer *writer, const void *pixels);
     /* These two take only buffers that the caller holds. */
-    int (*commit)(struct fl_writer *writer, const struct fl_text *header, void *pixels,
+    int (*commit)(struct fl_transport_writer *writer, const struct fl_text *header, void *pixels,
                   size_t bytes, int64_t deadline);
-    void (*cancel)(struct fl_writer *writer, void *pixels);
+    void (*cancel)(struct fl_transport_writer *writer, void *pixels);
     /* Sends an event on every lane. After -EIO it has gone out, but not on all that took frames. */
-    int (*announce)(struct fl_writer *writer, const struct fl_text *event, int64_t deadline);
-    int (*close)(struct fl_writer *writer, int64_t deadline);
+    int (*announce)(struct fl_transport_writer *writer, const struct fl_text *event,
+                    int64_t deadline);
+    int (*close)(struct fl_transport_writer *writer, int64_t deadline);
     /* Optional. Returns -EACCES if the daemon has refused a lane. */
-    int (*check)(struct fl_writer *writer);
+    int (*check)(struct fl_transport_writer *writer);
 };
 
 /* The first member of each kind of reader. */
@@ -41,9 +43,9 @@ struct fl_reader {
 };
 
 /* `lanes` must outlive the result. */
-int fl_ring_writer_open(struct fl_writer **out, const struct fl_lanes *lanes);
+int fl_ring_writer_open(struct fl_transport_writer **out, const struct fl_lanes *lanes);
 int fl_ring_reader_open(struct fl_reader **out, const struct fl_lanes *lanes);
-int fl_socket_writer_open(struct fl_writer **out, const struct fl_lanes *lanes);
+int fl_socket_writer_open(struct fl_transport_writer **out, const struct fl_lanes *lanes);
 int fl_socket_reader_open(struct fl_reader **out, const struct fl_lanes *lanes);
 
 #endif

@@ -7,7 +7,7 @@
 #include "clients/sim/anatomy.h"
 
 /* At 30 frames/s, a breath takes 4 s and the heart beats 72 times a minute. */
-static const struct part {
+static const struct scene_part {
     void (*draw)(struct fl_layer *layer);
     struct fl_point swing;
     int period_frames;
@@ -22,7 +22,7 @@ enum {
     BOLUS_FRAMES = 30,
 };
 
-static int make_layer(const struct fl_scene *scene, struct fl_layer *layer, struct part part)
+static int make_layer(const struct fl_scene *scene, struct fl_layer *layer, struct scene_part part)
 {
     const float reach = (float)scene->spec.motion * fmaxf(part.swing.x, part.swing.y);
     const int rc = fl_layer_create(layer, scene->shape, reach);
@@ -45,7 +45,7 @@ int fl_scene_create(struct fl_scene *scene, struct fl_shape shape, const struct 
         rc = make_layer(scene, &scene->layers[i], parts[i]);
     if (rc == 0 && spec->injection >= 0)
         rc = make_layer(scene, &scene->bare_heart,
-                        (struct part){fl_anatomy_draw_heart, parts[HEART].swing});
+                        (struct scene_part){fl_anatomy_draw_heart, parts[HEART].swing});
     return rc;
 }
 
@@ -56,7 +56,7 @@ void fl_scene_destroy(struct fl_scene *scene)
     fl_layer_destroy(&scene->bare_heart);
 }
 
-static struct fl_point shift_of(const struct part *part, double motion, int64_t frame)
+static struct fl_point shift_of(const struct scene_part *part, double motion, int64_t frame)
 {
     const double phase = (double)(frame % part->period_frames) / part->period_frames;
     const float share = (float)(motion * sin(2 * M_PI * phase));

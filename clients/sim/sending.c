@@ -16,7 +16,7 @@ enum {
     LAST_WAIT_MS = 2000,
 };
 
-struct run {
+struct sending {
     const struct fl_sending_spec *spec;
     const volatile sig_atomic_t *stop;
     struct fl_simulator *simulator;
@@ -29,17 +29,17 @@ struct run {
     int64_t sent, started_ns, due_ns, shown_ns;
 };
 
-static int64_t timeout_ns(const struct run *run)
+static int64_t timeout_ns(const struct sending *run)
 {
     return (int64_t)(run->spec->timeout_s * FL_NS_PER_S);
 }
 
-static bool keeps_waiting(const struct run *run, int rc, int64_t since_ns)
+static bool keeps_waiting(const struct sending *run, int rc, int64_t since_ns)
 {
     return rc == -ETIMEDOUT && !*run->stop && fl_now_ns() - since_ns < timeout_ns(run);
 }
 
-static void await_turn(struct run *run)
+static void await_turn(struct sending *run)
 {
     const int64_t now_ns = fl_now_ns();
     if (run->sent == 0)
@@ -54,7 +54,7 @@ static void await_turn(struct run *run)
     run->due_ns += (int64_t)(FL_NS_PER_S / run->spec->rate);
 }
 
-static struct fluorod_header next_header(struct run *run)
+static struct fluorod_header next_header(struct sending *run)
 {
     const struct fl_shape shape = run->simulator->spec.shape;
     struct fluorod_header header = fluorod_header_of(FLUOROD_UINT16, shape.width, shape.height);
@@ -68,7 +68,7 @@ static struct fluorod_header next_header(struct run *run)
     return header;
 }
 
-static int send_frame(struct run *run)
+static int send_frame(struct sending *run)
 {
     int rc = fl_generator_regulate(&run->generator, run->sent, &run->simulator->dose);
     if (rc < 0)
@@ -101,7 +101,7 @@ static int send_frame(struct run *run)
     return rc;
 }
 
-static void show_progress(struct run *run)
+static void show_progress(struct sending *run)
 {
     if (!run->on_terminal || fl_now_ns() - run->shown_ns < FL_NS_PER_S / 4)
         return;
@@ -109,7 +109,7 @@ static void show_progress(struct run *run)
     fprintf(stderr, "%" PRId64 " frames\r", run->sent);
 }
 
-static int send_frames(struct run *run)
+static int send_frames(struct sending *run)
 {
     const struct fl_sending_spec *spec = run->spec;
     int rc = 0;
@@ -137,7 +137,7 @@ static int send_frames(struct run *run)
     return rc;
 }
 
-static int render_loop(struct run *run, struct fl_error *error)
+static int render_loop(struct sending *run, struct fl_error *error)
 {
     if (run->spec->loop == 0)
         return 0;
@@ -152,7 +152,7 @@ static int render_loop(struct run *run, struct fl_error *error)
 int fl_send_series(struct fl_simulator *simulator, const struct fl_sending_spec *spec,
                    const volatile sig_atomic_t *stop, struct fl_error *error)
 {
-    struct run run = {
+    struct sending run = {
         .spec = spec,
         .stop = stop,
         .simulator = simulator,

@@ -12,7 +12,7 @@ bool fl_request_has(const struct fl_request *request, const char *member)
 
 void fl_request_attach(struct fl_request *request, void *bytes, size_t count)
 {
-    request->attachments[request->attachment_count++] = (struct fl_attachment){bytes, count};
+    request->attachments[request->attachment_count++] = (struct fl_reply_part){bytes, count};
 }
 
 static void drop_attachments(struct fl_request *request)

@@ -31,7 +31,7 @@ struct fl_request {
 
     /* From the command. */
     int attachment_count;
-    struct fl_attachment {
+    struct fl_reply_part {
         void *bytes;
         size_t count;
     } attachments[FL_MAX_ATTACHMENTS];

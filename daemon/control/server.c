@@ -25,7 +25,7 @@ struct socket_request {
 };
 
 /* Without memory the part is empty, since the message must be completed. */
-static int send_attachment(void *zmq, struct fl_attachment *attachment, int flags)
+static int send_attachment(void *zmq, struct fl_reply_part *attachment, int flags)
 {
     zmq_msg_t part;
     if (zmq_msg_init_data(&part, attachment->bytes, attachment->count, fl_socket_free_sent, NULL) ==

@@ -14,7 +14,7 @@ struct segment {
     int ring_rows;
 };
 
-struct band {
+struct row_band {
     const struct fl_pass *pass;
     int first, last;
     int count;
@@ -53,7 +53,7 @@ static bool is_point(const struct fl_op *op)
     }
 }
 
-static void lay_out(struct band *band, float *scratch)
+static void lay_out(struct row_band *band, float *scratch)
 {
     const struct fl_pass *pass = band->pass;
     const struct fl_op *op = pass->ops, *end = op + pass->op_count;
@@ -79,13 +79,13 @@ static void lay_out(struct band *band, float *scratch)
     }
 }
 
-static float *ring_row(const struct band *band, const struct segment *segment, int y)
+static float *ring_row(const struct row_band *band, const struct segment *segment, int y)
 {
     return segment->ring + (y % segment->ring_rows) * band->stride;
 }
 
-static void run_window(const struct band *band, const struct segment *segment, struct fl_run run,
-                       float *values)
+static void run_window(const struct row_band *band, const struct segment *segment,
+                       struct fl_run run, float *values)
 {
     const struct fl_op *op = segment->window;
     const float *rows[2 * FL_MAX_RADIUS + 1];
@@ -107,7 +107,7 @@ static void extend(float *values, int width, const struct fl_op *reader)
         values[x] = zero ? 0 : values[width - 1];
 }
 
-static void make_row(const struct band *band, const struct segment *segment, int y)
+static void make_row(const struct row_band *band, const struct segment *segment, int y)
 {
     const struct fl_pass *pass = band->pass;
     struct fl_run run = {y, 0, pass->shape.width, .owned = y >= band->first && y < band->last};
@@ -130,7 +130,7 @@ static void make_row(const struct band *band, const struct segment *segment, int
 static void run(const struct fl_job *job, int first, int last, void *scratch)
 {
     const struct fl_pass *pass = &job->pass;
-    struct band band = {pass, first, last};
+    struct row_band band = {pass, first, last};
     lay_out(&band, scratch);
 
     /* When the result is at row y, each segment is as far ahead as its apron is deep. */

@@ -16,7 +16,7 @@ enum {
     MAX_DEFLATE_RATIO = 1032,
 };
 
-struct member {
+struct archive_member {
     struct fl_cursor cursor; /* first, so that it leads back here */
     zip_file_t *file;
 };
@@ -68,7 +68,7 @@ static zip_t *open_archive(const struct fl_file *file, struct fl_error *error)
 
 static int fetch(struct fl_cursor *cursor, void *out, size_t count, struct fl_error *error)
 {
-    zip_file_t *file = ((struct member *)cursor)->file;
+    zip_file_t *file = ((struct archive_member *)cursor)->file;
     return zip_fread(file, out, count) == (zip_int64_t)count
                ? 0
                : damaged(zip_file_strerror(file), error);
@@ -83,8 +83,8 @@ static int read_member(const struct request *request, const struct fl_file *file
     if (status.size / MAX_DEFLATE_RATIO > file->bytes)
         return damaged("an array is larger than it can hold", error);
 
-    struct member member = {{file, .left = status.size, .fetch = fetch},
-                            zip_fopen_index(archive, index, 0)};
+    struct archive_member member = {{file, .left = status.size, .fetch = fetch},
+                                    zip_fopen_index(archive, index, 0)};
     if (!member.file)
         return fl_fail(error, -EINVAL, "the array cannot be unpacked (%s)", zip_strerror(archive));
     int rc = request->stack

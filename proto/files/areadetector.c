@@ -6,7 +6,7 @@
 
 #include "proto/files/formats.h"
 
-static bool read_coordinate(const json_t *pair, size_t index, struct fl_span *span)
+static bool read_coordinate(const json_t *pair, size_t index, struct fl_index_range *span)
 {
     const json_t *number = json_array_get(pair, index);
     const double value = json_number_value(number);
@@ -23,7 +23,7 @@ static int read_entries(struct fl_rects *rects, const json_t *entries, struct fl
 
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *pair = json_object_get(json_array_get(entries, i), "Pixel");
-        struct fl_span x, y;
+        struct fl_index_range x, y;
         const int rc =
             json_array_size(pair) == 2 && read_coordinate(pair, 0, &x) &&
                     read_coordinate(pair, 1, &y)

@@ -19,7 +19,7 @@ enum {
     ENTRY_DEPTH,
 };
 
-struct reader {
+struct bpm_reader {
     XML_Parser parser;
     struct fl_rects *rects;
     int depth;
@@ -45,7 +45,8 @@ static const char *attribute(const char **attributes, const char *name)
     return NULL;
 }
 
-static int read_number(struct reader *reader, const char *name, const char *value, int64_t *number)
+static int read_number(struct bpm_reader *reader, const char *name, const char *value,
+                       int64_t *number)
 {
     if (!value)
         return fl_fail(reader->error, -EINVAL, "%s is missing", name);
@@ -58,7 +59,7 @@ static int read_number(struct reader *reader, const char *name, const char *valu
     return fl_fail(reader->error, -EINVAL, "%s is '%.40s', expected a whole number", name, value);
 }
 
-static int read_root(struct reader *reader, const char *name, const char **attributes)
+static int read_root(struct bpm_reader *reader, const char *name, const char **attributes)
 {
     if (strcmp(name, "BadPixelMap") != 0)
         return fl_fail(reader->error, -EINVAL, "the XML holds <%.40s>, expected <BadPixelMap>",
@@ -86,10 +87,10 @@ static enum section section_named(const char *name)
 }
 
 /* A row needs only `y_text`, and a column only `x_text`. */
-static int add_entry(struct reader *reader, enum section kind, const char *x_text,
+static int add_entry(struct bpm_reader *reader, enum section kind, const char *x_text,
                      const char *y_text)
 {
-    struct fl_span x = {.whole = kind == ROWS}, y = {.whole = kind == COLUMNS};
+    struct fl_index_range x = {.whole = kind == ROWS}, y = {.whole = kind == COLUMNS};
     int rc = x.whole ? 0 : read_number(reader, "X", x_text, &x.first);
     if (rc == 0 && !y.whole)
         rc = read_number(reader, "Y", y_text, &y.first);
@@ -98,7 +99,7 @@ static int add_entry(struct reader *reader, enum section kind, const char *x_tex
     return rc < 0 ? rc : fl_rects_add(reader->rects, x, y, reader->error);
 }
 
-static int read_element(struct reader *reader, const char *name, const char **attributes)
+static int read_element(struct bpm_reader *reader, const char *name, const char **attributes)
 {
     const char *x = attribute(attributes, "X"), *y = attribute(attributes, "Y");
     if (reader->depth == ROOT_DEPTH)
@@ -115,7 +116,7 @@ static int read_element(struct reader *reader, const char *name, const char **at
     return reader->entry_is_text ? 0 : add_entry(reader, reader->section, x, y);
 }
 
-static void judge(struct reader *reader, int rc)
+static void judge(struct bpm_reader *reader, int rc)
 {
     if (rc == 0)
         return;
@@ -126,7 +127,7 @@ static void judge(struct reader *reader, int rc)
 
 static void on_start(void *user, const char *name, const char **attributes)
 {
-    struct reader *reader = user;
+    struct bpm_reader *reader = user;
     reader->depth++;
     if (reader->verdict == 0)
         judge(reader, read_element(reader, local_name(name), attributes));
@@ -134,7 +135,7 @@ static void on_start(void *user, const char *name, const char **attributes)
 
 static void on_text(void *user, const char *text, int length)
 {
-    struct reader *reader = user;
+    struct bpm_reader *reader = user;
     if (reader->entry_is_text)
         fl_text_add(&reader->text, "%.*s", length, text);
 }
@@ -142,7 +143,7 @@ static void on_text(void *user, const char *text, int length)
 static void on_end(void *user, const char *name)
 {
     (void)name;
-    struct reader *reader = user;
+    struct bpm_reader *reader = user;
     if (reader->depth-- != ENTRY_DEPTH || !reader->entry_is_text || reader->verdict < 0)
         return;
     reader->entry_is_text = false;
@@ -153,7 +154,8 @@ static void on_end(void *user, const char *name)
 int fl_bpm_read(struct fl_rects *rects, const char *text, struct fl_error *error)
 {
     /* The text is UTF-8 by now, whatever it declares. */
-    struct reader reader = {.parser = XML_ParserCreate("UTF-8"), .rects = rects, .error = error};
+    struct bpm_reader reader = {
+        .parser = XML_ParserCreate("UTF-8"), .rects = rects, .error = error};
     if (!reader.parser)
         return fl_fail(error, -ENOMEM, "no memory for the XML parser");
     XML_SetUserData(reader.parser, &reader);

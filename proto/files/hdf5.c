@@ -17,7 +17,7 @@ enum {
     NEXUS_BAD_BITS = 0xffff,
 };
 
-struct reader {
+struct hdf5_reader {
     hid_t file;
     const struct fl_spec *spec;
     struct fl_stack *stack;
@@ -39,7 +39,7 @@ struct part {
     hssize_t mapped_pixels; /* of the last frame */
 };
 
-static int describe(struct part *part, const struct reader *reader, const char *name)
+static int describe(struct part *part, const struct hdf5_reader *reader, const char *name)
 {
     struct fl_axes axes;
     struct fl_sample_type type;
@@ -53,7 +53,7 @@ static int describe(struct part *part, const struct reader *reader, const char *
     return 0;
 }
 
-static int count_part(struct reader *reader, struct part *part)
+static int count_part(struct hdf5_reader *reader, struct part *part)
 {
     reader->frames += part->layout.frames;
     return 0;
@@ -86,7 +86,7 @@ static void allow_gaps(struct part *part, const struct fl_spec *spec)
     part->may_have_gaps = spec->gaps || is_all_ones || isnan(fill);
 }
 
-static int check_frame(const struct reader *reader, struct part *part,
+static int check_frame(const struct hdf5_reader *reader, struct part *part,
                        const struct fl_hdf5_box *box)
 {
     /* A map is often written only where it marks something. */
@@ -105,7 +105,8 @@ static int check_frame(const struct reader *reader, struct part *part,
                    "',gaps' and mask them");
 }
 
-static int read_frame(const struct reader *reader, struct part *part, uint64_t index, double *out)
+static int read_frame(const struct hdf5_reader *reader, struct part *part, uint64_t index,
+                      double *out)
 {
     const struct fl_hdf5_box box = box_of(&part->layout, index);
     FL_TRY(check_frame(reader, part, &box));
@@ -131,18 +132,18 @@ static void add_frame(struct fl_stack *stack, const struct fl_layout *layout, si
     const size_t width = layout->sizes[layout->x], height = layout->sizes[layout->y];
     const size_t length = by_rows ? width : height;
     for (size_t line = 0; line < (by_rows ? height : width); line++) {
-        const struct fl_run run = {frame, by_rows ? line * width : line, by_rows ? 1 : width};
+        const struct fl_pixel_run run = {frame, by_rows ? line * width : line, by_rows ? 1 : width};
         fl_stack_add(stack, run, (struct fl_sample_type){'f', sizeof *pixels},
                      pixels + line * length, length);
     }
 }
 
-static bool is_wanted(const struct reader *reader, uint64_t frame)
+static bool is_wanted(const struct hdf5_reader *reader, uint64_t frame)
 {
     return !reader->keys || reader->keys[reader->frames + frame] == reader->wanted_key;
 }
 
-static int add_frames(const struct reader *reader, struct part *part)
+static int add_frames(const struct hdf5_reader *reader, struct part *part)
 {
     FL_TRY(fl_hdf5_check_sources(part->dataset, &part->mapped, reader->error));
     if (part->mapped >= 0)
@@ -161,7 +162,7 @@ static int add_frames(const struct reader *reader, struct part *part)
     return rc;
 }
 
-static int add_part(struct reader *reader, struct part *part)
+static int add_part(struct hdf5_reader *reader, struct part *part)
 {
     for (uint64_t i = 0; reader->keys && i < part->layout.frames; i++)
         part->frames.count -= !is_wanted(reader, i);
@@ -171,7 +172,8 @@ static int add_part(struct reader *reader, struct part *part)
 }
 
 /* A master file may link to more files than its series needed. */
-static int for_each_part(struct reader *reader, int (*act)(struct reader *, struct part *))
+static int for_each_part(struct hdf5_reader *reader,
+                         int (*act)(struct hdf5_reader *, struct part *))
 {
     const uint64_t announced = reader->scan.announced;
     /* A chunk that spans several frames should be unpacked only once. */
@@ -199,7 +201,7 @@ static int for_each_part(struct reader *reader, int (*act)(struct reader *, stru
     return rc;
 }
 
-static int choose_key(struct reader *reader, const char *name)
+static int choose_key(struct hdf5_reader *reader, const char *name)
 {
     const enum fl_image_role role = reader->stack->role;
     const int asked = reader->spec->key;
@@ -224,7 +226,7 @@ static int choose_key(struct reader *reader, const char *name)
                    reader->wanted_key);
 }
 
-static int read_scan(struct reader *reader)
+static int read_scan(struct hdf5_reader *reader)
 {
     struct fl_stack *stack = reader->stack;
     FL_TRY(fl_nexus_find(&reader->scan, reader->file, reader->spec->dataset, stack->role,
@@ -247,8 +249,8 @@ static int read_scan(struct reader *reader)
 int fl_hdf5_read(struct fl_stack *stack, const struct fl_file *file, struct fl_error *error)
 {
     fl_hdf5_enter();
-    struct reader reader = {H5Fopen(file->spec.path, H5F_ACC_RDONLY, H5P_DEFAULT), &file->spec,
-                            stack, .error = error};
+    struct hdf5_reader reader = {H5Fopen(file->spec.path, H5F_ACC_RDONLY, H5P_DEFAULT), &file->spec,
+                                 stack, .error = error};
     const int rc =
         reader.file < 0
             ? fl_hdf5_failed("the HDF5 file is truncated, damaged or still being written", error)

@@ -75,7 +75,7 @@ enum {
     NOT_AN_ENTRY = 1,
 };
 
-struct reader {
+struct list_reader {
     struct fl_rects *rects;
     enum fl_axis_order asked, order; /* by the spec; in force */
     struct fl_sheet table;
@@ -89,15 +89,15 @@ struct reader {
 };
 
 /* The spans that a line gives for each axis, and those that it gives without a name. */
-struct entry {
-    struct fl_span spans[3][MAX_SPANS];
+struct list_entry {
+    struct fl_index_range spans[3][MAX_SPANS];
     int count[3];
     bool plural[3];
 };
 
 #define UNNAMED 2
 
-static int set_order(struct reader *reader, bool y_first, struct fl_error *error)
+static int set_order(struct list_reader *reader, bool y_first, struct fl_error *error)
 {
     reader->order = y_first ? FL_ORDER_YX : FL_ORDER_XY;
     if (reader->asked && reader->asked != reader->order)
@@ -107,7 +107,7 @@ static int set_order(struct reader *reader, bool y_first, struct fl_error *error
 }
 
 /* Heeds "row, col" or "y x" within a title or a comment, unless the spec gives the order. */
-static void heed_order(struct reader *reader, const char *text)
+static void heed_order(struct list_reader *reader, const char *text)
 {
     if (fl_words_hint_y_first(text))
         reader->doubtful = text;
@@ -128,7 +128,7 @@ static void heed_order(struct reader *reader, const char *text)
 }
 
 /* Gathers spans up to the end or a note. Returns NOT_AN_ENTRY if words come and no number. */
-static int gather(struct entry *entry, const char *line, struct fl_error *error)
+static int gather(struct list_entry *entry, const char *line, struct fl_error *error)
 {
     int axis = UNNAMED, total = 0;
     for (struct fl_word word; (word = fl_word_take(&line)).kind != FL_WORD_END;) {
@@ -155,7 +155,8 @@ static int gather(struct entry *entry, const char *line, struct fl_error *error)
     return total ? 0 : NOT_AN_ENTRY;
 }
 
-static int add_pair(struct reader *reader, const struct fl_span pair[2], struct fl_error *error)
+static int add_pair(struct list_reader *reader, const struct fl_index_range pair[2],
+                    struct fl_error *error)
 {
     const bool y_first = reader->order == FL_ORDER_YX;
     reader->guessed |= !reader->order;
@@ -163,10 +164,10 @@ static int add_pair(struct reader *reader, const struct fl_span pair[2], struct 
 }
 
 /* Adds every crossing of the named columns and rows. */
-static int add_named(struct reader *reader, struct entry *entry, struct fl_error *error)
+static int add_named(struct list_reader *reader, struct list_entry *entry, struct fl_error *error)
 {
     for (int axis = FL_MEANS_X; axis <= FL_MEANS_Y; axis++) {
-        const struct fl_span *second = &entry->spans[axis][1];
+        const struct fl_index_range *second = &entry->spans[axis][1];
         if (entry->count[axis] < 2 || entry->plural[axis])
             continue;
         /* "column 7 0-99" is a part of one column. */
@@ -179,7 +180,7 @@ static int add_named(struct reader *reader, struct entry *entry, struct fl_error
     }
     for (int axis = FL_MEANS_X; axis <= FL_MEANS_Y; axis++)
         if (entry->count[axis] == 0)
-            entry->spans[axis][entry->count[axis]++] = (struct fl_span){.whole = true};
+            entry->spans[axis][entry->count[axis]++] = (struct fl_index_range){.whole = true};
 
     int rc = 0;
     for (int i = 0; rc == 0 && i < entry->count[FL_MEANS_X]; i++)
@@ -190,7 +191,7 @@ static int add_named(struct reader *reader, struct entry *entry, struct fl_error
 }
 
 /* Two fields that are each a number, where a comma may lie within one, as in 12,0;40,0. */
-static bool read_two_cells(const char *line, struct fl_span pair[2])
+static bool read_two_cells(const char *line, struct fl_index_range pair[2])
 {
     struct fl_cells cells;
     fl_cells_split(&cells, line, fl_delimiter_of(line));
@@ -200,13 +201,13 @@ static bool read_two_cells(const char *line, struct fl_span pair[2])
            fl_cell_span(cells.at[1], &pair[1]);
 }
 
-static int read_words(struct reader *reader, const char *line, struct fl_error *error)
+static int read_words(struct list_reader *reader, const char *line, struct fl_error *error)
 {
-    struct fl_span pair[2];
+    struct fl_index_range pair[2];
     if (fl_delimiter_of(line) != ' ' && read_two_cells(line, pair))
         return add_pair(reader, pair, error);
 
-    struct entry entry = {0};
+    struct list_entry entry = {0};
     const int rc = gather(&entry, line, error);
     if (rc != 0)
         return rc;
@@ -237,7 +238,7 @@ static bool starts_with_name(const char *line)
 }
 
 /* Words above the first entry are passed over, unless that could lose an entry or swap the axes. */
-static int read_title(struct reader *reader, const char *line, struct fl_error *error)
+static int read_title(struct list_reader *reader, const char *line, struct fl_error *error)
 {
     int words = 0, unknown = 0, numbers = 0, longest = 0;
     const char *rest = line;
@@ -263,7 +264,7 @@ static int read_title(struct reader *reader, const char *line, struct fl_error *
     return 0;
 }
 
-static int read_entry(struct reader *reader, const char *line, struct fl_error *error)
+static int read_entry(struct list_reader *reader, const char *line, struct fl_error *error)
 {
     const struct fl_sheet *table = &reader->table;
     const bool named = starts_with_name(line);
@@ -283,7 +284,7 @@ static int read_entry(struct reader *reader, const char *line, struct fl_error *
                               : rc;
 }
 
-static int begin_table(struct reader *reader, struct fl_error *error)
+static int begin_table(struct list_reader *reader, struct fl_error *error)
 {
     const int *column_of = reader->table.column_of;
     if (reader->rects->count == 0)
@@ -294,7 +295,7 @@ static int begin_table(struct reader *reader, struct fl_error *error)
 }
 
 /* numpy.savetxt writes its header as a comment. */
-static void read_comment(struct reader *reader, const char *comment)
+static void read_comment(struct list_reader *reader, const char *comment)
 {
     if (reader->rects->count || reader->table.columns)
         return;
@@ -306,13 +307,13 @@ static void read_comment(struct reader *reader, const char *comment)
     heed_order(reader, comment);
 }
 
-static void adopt_remarked_header(struct reader *reader, const char *line)
+static void adopt_remarked_header(struct list_reader *reader, const char *line)
 {
     if (!reader->remarked.columns || reader->table.columns || reader->rects->count)
         return;
 
     struct fl_cells cells;
-    struct fl_span span;
+    struct fl_index_range span;
     const int *column_of = reader->remarked.column_of;
     reader->remarked.delimiter = fl_delimiter_of(line);
     fl_cells_split(&cells, line, reader->remarked.delimiter);
@@ -334,7 +335,7 @@ static bool starts_comment(const char *text)
 }
 
 /* Under "id,x,y", the line "#1,12,40" may have the id #1, or be a row that was struck out. */
-static bool may_be_row(const struct reader *reader, const char *line)
+static bool may_be_row(const struct list_reader *reader, const char *line)
 {
     const char *comment = line + strspn(line, " \t\"");
     const struct fl_sheet *table = reader->table.columns ? &reader->table : &reader->remarked;
@@ -342,7 +343,7 @@ static bool may_be_row(const struct reader *reader, const char *line)
         return false;
 
     struct fl_cells cells;
-    struct fl_span span;
+    struct fl_index_range span;
     fl_cells_split(&cells, line, table->delimiter);
     for (int axis = FL_MEANS_X; axis <= FL_MEANS_Y; axis++) {
         const int column = table->column_of[axis];
@@ -362,7 +363,7 @@ static void cut_comment(char *line)
         }
 }
 
-static int read_line(struct reader *reader, char *line, struct fl_error *error)
+static int read_line(struct list_reader *reader, char *line, struct fl_error *error)
 {
     if (strlen(line) >= FL_MAX_LINE_BYTES)
         return fl_fail(error, -EINVAL, "a line has at most %d bytes", FL_MAX_LINE_BYTES - 1);
@@ -424,7 +425,7 @@ static bool starts_with_column_numbers(const char *text)
 int fl_list_read(struct fl_rects *rects, char *text, const struct fl_spec *spec,
                  struct fl_error *error)
 {
-    struct reader reader = {rects, spec->order, spec->order, .force = spec->force};
+    struct list_reader reader = {rects, spec->order, spec->order, .force = spec->force};
     fl_words_simplify(text);
     if (starts_with_column_numbers(text) && !spec->force)
         return fl_fail(error, -EINVAL,

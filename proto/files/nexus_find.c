@@ -52,7 +52,7 @@ enum fit {
     FIT_NAMED,
 };
 
-struct search {
+struct nexus_search {
     hid_t file;
     enum fl_image_role role;
     const char *root;
@@ -83,7 +83,7 @@ bool fl_nexus_is_reference(const char *name)
     return role_by_name(name) >= 0;
 }
 
-static enum fit fit_by_name(const struct search *search, const char *name)
+static enum fit fit_by_name(const struct nexus_search *search, const char *name)
 {
     const int role = role_by_name(name);
     const bool exposure = fl_role_is_exposure(search->role);
@@ -117,7 +117,7 @@ static bool is_matrix(const struct fl_axes *axes)
     return (axes->rank == 2 ? FL_MIN(height, width) : FL_MAX(height, width)) <= LARGEST_MATRIX;
 }
 
-static void consider(struct search *search, const struct fl_hdf5_name *name, enum fit fit)
+static void consider(struct nexus_search *search, const struct fl_hdf5_name *name, enum fit fit)
 {
     if (fit > search->fit) {
         search->fit = fit;
@@ -134,7 +134,7 @@ static void consider(struct search *search, const struct fl_hdf5_name *name, enu
 
 static herr_t visit(hid_t group, const char *relative, const H5L_info_t *link, void *user)
 {
-    struct search *search = user;
+    struct nexus_search *search = user;
     const struct fl_hdf5_name name = fl_hdf5_join(search->root, relative);
     const enum fit fit = fit_by_name(search, name.text);
     if (fit == FIT_NONE)
@@ -225,7 +225,7 @@ static int find_pointed(struct fl_nexus_scan *scan, hid_t file, const char *grou
 static int search_group(struct fl_nexus_scan *scan, hid_t file, const char *group,
                         enum fl_image_role role, struct fl_error *error)
 {
-    struct search search = {file, role, group};
+    struct nexus_search search = {file, role, group};
     if (H5Lvisit_by_name(file, group, H5_INDEX_NAME, H5_ITER_INC, visit, &search, H5P_DEFAULT) < 0)
         return fl_hdf5_failed("the HDF5 file is damaged", error);
 

@@ -75,7 +75,7 @@ static int read_pairs(struct fl_rects *rects, const struct fl_stack *stack,
                        "file's name");
 
     for (size_t i = 0; i < count; i++) {
-        struct fl_span pair[2];
+        struct fl_index_range pair[2];
         for (size_t axis = 0; axis < 2; axis++) {
             const size_t at = in_rows ? 2 * i + axis : axis * count + i;
             const double value = stack->sums[at];

@@ -7,7 +7,7 @@
 
 #include "base/common.h"
 
-static int place(const struct fl_rects *rects, struct fl_span span, const char *axis,
+static int place(const struct fl_rects *rects, struct fl_index_range span, const char *axis,
                  int32_t *start, int32_t *length, struct fl_error *error)
 {
     if (span.whole)
@@ -25,7 +25,8 @@ static int place(const struct fl_rects *rects, struct fl_span span, const char *
     return 0;
 }
 
-int fl_rects_add(struct fl_rects *rects, struct fl_span x, struct fl_span y, struct fl_error *error)
+int fl_rects_add(struct fl_rects *rects, struct fl_index_range x, struct fl_index_range y,
+                 struct fl_error *error)
 {
     if (x.whole && y.whole)
         return fl_fail(error, -EINVAL, "the entry covers the whole frame");

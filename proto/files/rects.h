@@ -10,7 +10,7 @@ enum {
 };
 
 /* Coordinates as the file gives them, both ends included. */
-struct fl_span {
+struct fl_index_range {
     int64_t first, last;
     bool whole; /* from edge to edge */
 };
@@ -22,12 +22,12 @@ struct fl_rects {
     size_t count, capacity;
 };
 
-static inline struct fl_span fl_span_at(int64_t index)
+static inline struct fl_index_range fl_span_at(int64_t index)
 {
-    return (struct fl_span){index, index};
+    return (struct fl_index_range){index, index};
 }
 
-int fl_rects_add(struct fl_rects *rects, struct fl_span x, struct fl_span y,
+int fl_rects_add(struct fl_rects *rects, struct fl_index_range x, struct fl_index_range y,
                  struct fl_error *error);
 int fl_rects_append(struct fl_rects *rects, struct fl_rect rect, struct fl_error *error);
 

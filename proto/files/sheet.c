@@ -62,7 +62,7 @@ bool fl_sheet_read_header(struct fl_sheet *table, const char *line)
 
     int filled = 0;
     for (int i = 0; i < cells.count; i++) {
-        struct fl_span span;
+        struct fl_index_range span;
         if (fl_cell_span(cells.at[i], &span))
             return false;
         const enum fl_meaning meaning = fl_cell_meaning(cells.at[i]);
@@ -84,7 +84,7 @@ bool fl_sheet_read_header(struct fl_sheet *table, const char *line)
     return true;
 }
 
-static int read_cell(const struct fl_cells *cells, int column, struct fl_span *span,
+static int read_cell(const struct fl_cells *cells, int column, struct fl_index_range *span,
                      struct fl_error *error)
 {
     if (column >= cells->count || !*cells->at[column])
@@ -99,9 +99,9 @@ static int read_cell(const struct fl_cells *cells, int column, struct fl_span *s
 }
 
 static int read_axis(const struct fl_sheet *table, const struct fl_cells *cells, int axis,
-                     struct fl_span *span, struct fl_error *error)
+                     struct fl_index_range *span, struct fl_error *error)
 {
-    *span = (struct fl_span){.whole = true};
+    *span = (struct fl_index_range){.whole = true};
     if (table->column_of[axis] < 0)
         return 0;
     int rc = read_cell(cells, table->column_of[axis], span, error);
@@ -111,7 +111,7 @@ static int read_axis(const struct fl_sheet *table, const struct fl_cells *cells,
     if (rc < 0 || span->whole || column < 0 || column >= cells->count || !*cells->at[column])
         return rc;
 
-    struct fl_span extent;
+    struct fl_index_range extent;
     rc = read_cell(cells, column, &extent, error);
     if (rc < 0)
         return rc;
@@ -148,7 +148,7 @@ int fl_sheet_read_row(const struct fl_sheet *table, struct fl_rects *rects, cons
     fl_cells_split(&cells, line, table->delimiter);
 
     /* A number past the last heading means that the fields have slipped, as with "1,277". */
-    struct fl_span x, y;
+    struct fl_index_range x, y;
     if (cells.count > table->columns && fl_cell_span(cells.at[table->columns], &x))
         return fl_fail(error, -EINVAL, "there are more numbers than the header has names");
 

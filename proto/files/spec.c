@@ -52,12 +52,12 @@
  * | `encoding=NAME` | text | Any encoding that `iconv -l` lists, such as `windows-1252`. |
  */
 
-struct draft {
+struct spec_draft {
     struct fl_spec *spec;
     bool big_endian;
 };
 
-static bool read_size(struct draft *draft, const char *value)
+static bool read_size(struct spec_draft *draft, const char *value)
 {
     char *end;
     const long width = strtol(value, &end, 10);
@@ -69,19 +69,19 @@ static bool read_size(struct draft *draft, const char *value)
     return true;
 }
 
-static bool read_type(struct draft *draft, const char *value)
+static bool read_type(struct spec_draft *draft, const char *value)
 {
     draft->spec->raw = true;
     return fl_sample_type_parse(value, &draft->spec->type);
 }
 
-static bool read_endian(struct draft *draft, const char *value)
+static bool read_endian(struct spec_draft *draft, const char *value)
 {
     draft->big_endian = strcmp(value, "big") == 0;
     return draft->big_endian || strcmp(value, "little") == 0;
 }
 
-static bool read_skip(struct draft *draft, const char *value)
+static bool read_skip(struct spec_draft *draft, const char *value)
 {
     return fl_parse_bytes(value, &draft->spec->skip_bytes);
 }
@@ -92,7 +92,7 @@ static bool read_word(char *word, size_t size, const char *value)
     return *value && strcmp(word, value) == 0;
 }
 
-static bool read_axes(struct draft *draft, const char *value)
+static bool read_axes(struct spec_draft *draft, const char *value)
 {
     for (const char *letter = "yxc"; *letter; letter++)
         if (strchr(value, *letter) != strrchr(value, *letter))
@@ -101,12 +101,12 @@ static bool read_axes(struct draft *draft, const char *value)
            read_word(draft->spec->axes, sizeof draft->spec->axes, value);
 }
 
-static bool read_channel(struct draft *draft, const char *value)
+static bool read_channel(struct spec_draft *draft, const char *value)
 {
     return read_word(draft->spec->channel, sizeof draft->spec->channel, value);
 }
 
-static bool read_key(struct draft *draft, const char *value)
+static bool read_key(struct spec_draft *draft, const char *value)
 {
     static const char *const keys[] = {"all", "0", "1", "2", "3", NULL};
     draft->spec->has_key = true;
@@ -114,25 +114,25 @@ static bool read_key(struct draft *draft, const char *value)
     return draft->spec->key >= FL_ALL_KEYS;
 }
 
-static bool read_gaps(struct draft *draft, const char *value)
+static bool read_gaps(struct spec_draft *draft, const char *value)
 {
     draft->spec->gaps = true;
     return !*value;
 }
 
-static bool read_invert(struct draft *draft, const char *value)
+static bool read_invert(struct spec_draft *draft, const char *value)
 {
     draft->spec->invert = true;
     return !*value;
 }
 
-static bool read_force(struct draft *draft, const char *value)
+static bool read_force(struct spec_draft *draft, const char *value)
 {
     draft->spec->force = true;
     return !*value;
 }
 
-static bool read_bits(struct draft *draft, const char *value)
+static bool read_bits(struct spec_draft *draft, const char *value)
 {
     char *end;
     const long long bits = strtoll(value, &end, strpbrk(value, "xX") ? 16 : 10);
@@ -140,27 +140,27 @@ static bool read_bits(struct draft *draft, const char *value)
     return !*end && bits >= 1 && bits <= UINT32_MAX;
 }
 
-static bool read_base(struct draft *draft, const char *value)
+static bool read_base(struct spec_draft *draft, const char *value)
 {
     draft->spec->has_base = true;
     draft->spec->first_index = strcmp(value, "1") == 0;
     return draft->spec->first_index || strcmp(value, "0") == 0;
 }
 
-static bool read_order(struct draft *draft, const char *value)
+static bool read_order(struct spec_draft *draft, const char *value)
 {
     draft->spec->order = strcmp(value, "yx") == 0 ? FL_ORDER_YX : FL_ORDER_XY;
     return draft->spec->order == FL_ORDER_YX || strcmp(value, "xy") == 0;
 }
 
-static bool read_encoding(struct draft *draft, const char *value)
+static bool read_encoding(struct spec_draft *draft, const char *value)
 {
     return read_word(draft->spec->encoding, sizeof draft->spec->encoding, value);
 }
 
 static const struct {
     const char *name, *expected;
-    bool (*read)(struct draft *draft, const char *value);
+    bool (*read)(struct spec_draft *draft, const char *value);
 } options[] = {
     {"size", "WIDTHxHEIGHT, each from 1 to 16384", read_size},
     {"type", "uint8 to uint64, int8 to int64, or float16 to float64", read_type},
@@ -178,7 +178,7 @@ static const struct {
     {"encoding", "a name such as windows-1252", read_encoding},
 };
 
-static int read_option(struct draft *draft, char *option, struct fl_error *error)
+static int read_option(struct spec_draft *draft, char *option, struct fl_error *error)
 {
     const char *name = fl_text_trim(strsep(&option, "="));
     const char *value = option ? fl_text_trim(option) : "";
@@ -207,7 +207,7 @@ static int read_suffix(struct fl_spec *spec, const char *suffix, struct fl_error
     const char *dataset = strsep(&rest, ",");
     snprintf(spec->dataset, sizeof spec->dataset, "%s", *dataset ? dataset + 1 : "");
 
-    struct draft draft = {spec};
+    struct spec_draft draft = {spec};
     while (rest) {
         const int rc = read_option(&draft, strsep(&rest, ","), error);
         if (rc < 0)

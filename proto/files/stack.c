@@ -139,7 +139,7 @@ static bool has_data(const struct fl_stack *stack, double value)
     return isfinite(value) && value != stack->all_ones;
 }
 
-void fl_stack_add(struct fl_stack *stack, struct fl_run run, struct fl_sample_type type,
+void fl_stack_add(struct fl_stack *stack, struct fl_pixel_run run, struct fl_sample_type type,
                   const void *samples, size_t count)
 {
     double squares = 0;
@@ -197,7 +197,7 @@ static struct walk start_walk(const struct fl_layout *layout, bool fortran_order
 static size_t add_run(struct fl_stack *stack, struct walk *walk, struct fl_sample_type type,
                       const uint8_t *samples, size_t count)
 {
-    struct fl_run run = {0, 0, walk->axes[0].pixel_step, walk->axes[0].frame_step};
+    struct fl_pixel_run run = {0, 0, walk->axes[0].pixel_step, walk->axes[0].frame_step};
     bool wanted = true;
     for (int i = 0; i < walk->rank; i++) {
         run.frame += walk->axes[i].at * walk->axes[i].frame_step;

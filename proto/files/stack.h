@@ -44,7 +44,7 @@ struct fl_frames {
 };
 
 /* Where samples go: the first, and the steps to each next one. */
-struct fl_run {
+struct fl_pixel_run {
     size_t frame; /* among those that were begun last */
     size_t pixel, pixel_step, frame_step;
 };
@@ -55,7 +55,7 @@ struct fl_frames fl_frames_of(const struct fl_layout *layout, struct fl_sample_t
 
 /* Checks and counts frames. Their samples must follow through fl_stack_add(). */
 int fl_stack_begin(struct fl_stack *stack, const struct fl_frames *frames, struct fl_error *error);
-void fl_stack_add(struct fl_stack *stack, struct fl_run run, struct fl_sample_type type,
+void fl_stack_add(struct fl_stack *stack, struct fl_pixel_run run, struct fl_sample_type type,
                   const void *samples, size_t count);
 
 /* Does both for an array, once it is sure that all of it is there. */

@@ -14,7 +14,7 @@ enum {
     METAMORPH_PLANES_TAG = 33629 /* has an entry for each plane of a .stk */
 };
 
-struct reader {
+struct tiff_reader {
     TIFF *tiff;
     const struct fl_file *file;
     struct fl_stack *stack;
@@ -31,7 +31,7 @@ struct page {
     size_t row_bytes; /* within a tile */
 };
 
-static int damaged(const struct reader *reader)
+static int damaged(const struct tiff_reader *reader)
 {
     return fl_fail(reader->error, -EINVAL, "the TIFF is truncated or damaged (%s)",
                    reader->complaint.text[0] ? reader->complaint.text : "pixels are missing");
@@ -53,7 +53,7 @@ static bool has_grey_palette(TIFF *tiff, uint16_t bits)
     return memcmp(red, green, bytes) == 0 && memcmp(red, blue, bytes) == 0;
 }
 
-static int read_type(const struct reader *reader, struct page *page)
+static int read_type(const struct tiff_reader *reader, struct page *page)
 {
     TIFF *tiff = reader->tiff;
     uint16_t storage = PLANARCONFIG_CONTIG, format = SAMPLEFORMAT_UINT,
@@ -86,7 +86,7 @@ static int read_type(const struct reader *reader, struct page *page)
     return 0;
 }
 
-static int read_layout(const struct reader *reader, struct page *page)
+static int read_layout(const struct tiff_reader *reader, struct page *page)
 {
     TIFF *tiff = reader->tiff;
     uint32_t width = 0, height = 0, depth = 1;
@@ -121,7 +121,7 @@ static int read_layout(const struct reader *reader, struct page *page)
     return rc;
 }
 
-static int check_length(const struct reader *reader, const struct page *page)
+static int check_length(const struct tiff_reader *reader, const struct page *page)
 {
     TIFF *tiff = reader->tiff;
     const uint32_t tiles = TIFFIsTiled(tiff) ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff);
@@ -158,7 +158,7 @@ static void unpack(uint32_t *out, const uint8_t *row, size_t count, const struct
     }
 }
 
-static int add_tile(const struct reader *reader, const struct page *page, uint16_t sample,
+static int add_tile(const struct tiff_reader *reader, const struct page *page, uint16_t sample,
                     uint32_t x, uint32_t y, uint8_t *tile, uint32_t *unpacked)
 {
     TIFF *tiff = reader->tiff;
@@ -179,13 +179,13 @@ static int add_tile(const struct reader *reader, const struct page *page, uint16
             unpack(unpacked, row, columns, page);
             row = unpacked;
         }
-        const struct fl_run run = {0, (y + i) * page->frame.width + x, 1};
+        const struct fl_pixel_run run = {0, (y + i) * page->frame.width + x, 1};
         fl_stack_add(reader->stack, run, page->frame.type, row, columns);
     }
     return 0;
 }
 
-static int add_plane(const struct reader *reader, const struct page *page, uint16_t sample)
+static int add_plane(const struct tiff_reader *reader, const struct page *page, uint16_t sample)
 {
     FL_TRY(fl_stack_begin(reader->stack, &page->frame, reader->error));
     uint8_t *tile = calloc(page->tile_height, page->row_bytes);
@@ -200,7 +200,7 @@ static int add_plane(const struct reader *reader, const struct page *page, uint1
     return rc;
 }
 
-static int cut_short(const struct reader *reader, uint64_t stored)
+static int cut_short(const struct tiff_reader *reader, uint64_t stored)
 {
     return fl_fail(reader->error, -EINVAL,
                    "the file is truncated: its description states %" PRIu64
@@ -208,7 +208,7 @@ static int cut_short(const struct reader *reader, uint64_t stored)
                    reader->planes.announced, stored);
 }
 
-static int read_page(const struct reader *reader, struct page *page)
+static int read_page(const struct tiff_reader *reader, struct page *page)
 {
     *page = (struct page){
         .frame = {.count = 1, .scale = reader->planes.scale, .offset = reader->planes.offset}};
@@ -219,7 +219,7 @@ static int read_page(const struct reader *reader, struct page *page)
 }
 
 /* A large stack may have one directory, with all planes behind the first. */
-static int add_following_planes(const struct reader *reader)
+static int add_following_planes(const struct tiff_reader *reader)
 {
     const struct fl_tiff_planes *planes = &reader->planes;
     struct page page;
@@ -239,7 +239,7 @@ static int add_following_planes(const struct reader *reader)
     return fl_stack_read_array(reader->stack, &page.frame, &layout, false, &cursor, reader->error);
 }
 
-static int add_page(struct reader *reader)
+static int add_page(struct tiff_reader *reader)
 {
     struct page page;
     FL_TRY(read_page(reader, &page));
@@ -250,7 +250,7 @@ static int add_page(struct reader *reader)
     return 0;
 }
 
-static int count_page(struct reader *reader)
+static int count_page(struct tiff_reader *reader)
 {
     uint16_t samples = 1;
     TIFFGetField(reader->tiff, TIFFTAG_SAMPLESPERPIXEL, &samples);
@@ -259,7 +259,7 @@ static int count_page(struct reader *reader)
 }
 
 /* libtiff drops the old SubfileType. Where the new one is absent, it is the first of the tags. */
-static bool is_old_thumbnail(const struct reader *reader)
+static bool is_old_thumbnail(const struct tiff_reader *reader)
 {
     TIFF *tiff = reader->tiff;
     const bool big = TIFFIsBigTIFF(tiff);
@@ -272,7 +272,7 @@ static bool is_old_thumbnail(const struct reader *reader)
     return entry[0] == TIFFTAG_OSUBFILETYPE && entry[big ? 6 : 4] == OFILETYPE_REDUCEDIMAGE;
 }
 
-static bool is_thumbnail(const struct reader *reader)
+static bool is_thumbnail(const struct tiff_reader *reader)
 {
     uint32_t purpose = 0;
     TIFFGetField(reader->tiff, TIFFTAG_SUBFILETYPE, &purpose);
@@ -280,7 +280,7 @@ static bool is_thumbnail(const struct reader *reader)
 }
 
 /* Passes over thumbnails, unless there is no other page. */
-static int for_each_page(struct reader *reader, int (*act)(struct reader *reader))
+static int for_each_page(struct tiff_reader *reader, int (*act)(struct tiff_reader *reader))
 {
     TIFF *tiff = reader->tiff;
     const bool alone = TIFFLastDirectory(tiff);
@@ -301,7 +301,7 @@ static int for_each_page(struct reader *reader, int (*act)(struct reader *reader
     }
 }
 
-static int read_planes(struct reader *reader)
+static int read_planes(struct tiff_reader *reader)
 {
     FL_TRY(for_each_page(reader, count_page));
     const uint64_t stored = reader->next_plane;
@@ -335,7 +335,7 @@ static int read_planes(struct reader *reader)
 
 int fl_tiff_read(struct fl_stack *stack, const struct fl_file *file, struct fl_error *error)
 {
-    struct reader reader = {.file = file, .stack = stack, .error = error};
+    struct tiff_reader reader = {.file = file, .stack = stack, .error = error};
     /* Not mapped: a file that shrinks meanwhile would raise SIGBUS. */
     reader.tiff = fl_libtiff_open(file->fd, "rm", &reader.complaint);
     if (!reader.tiff)

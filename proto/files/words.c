@@ -108,9 +108,9 @@ static const char *take_dash(const char *text)
     return length && !is_minus && isdigit((unsigned char)*next) ? next : NULL;
 }
 
-static const char *take_span(const char *text, struct fl_span *span)
+static const char *take_span(const char *text, struct fl_index_range *span)
 {
-    *span = (struct fl_span){0};
+    *span = (struct fl_index_range){0};
     const size_t letters = count_letters(text);
     const char *end;
     if (*text == '*' || fl_word_is_among(text, letters, "all ")) {
@@ -151,7 +151,7 @@ struct fl_word fl_word_take(const char **at)
     return word;
 }
 
-bool fl_cell_span(const char *cell, struct fl_span *span)
+bool fl_cell_span(const char *cell, struct fl_index_range *span)
 {
     char copy[80];
     if (snprintf(copy, sizeof copy, "%s", cell + (*cell == '\'')) >= (int)sizeof copy)

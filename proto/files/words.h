@@ -27,7 +27,7 @@ struct fl_word {
     enum fl_word_kind kind;
     const char *text;
     int length; /* for messages, so cut to a few dozen bytes */
-    struct fl_span span;
+    struct fl_index_range span;
     enum fl_meaning meaning; /* of text */
     bool plural;
 };
@@ -45,7 +45,7 @@ struct fl_word fl_word_take(const char **at);
 bool fl_words_hint_y_first(const char *line);
 
 /* Reads a table's cell that holds one number or span. A comma is part of the number here. */
-bool fl_cell_span(const char *cell, struct fl_span *span);
+bool fl_cell_span(const char *cell, struct fl_index_range *span);
 
 /* Reads a table's heading, such as "Pixel X", "row_end" or "col (px)". */
 enum fl_meaning fl_cell_meaning(const char *cell);

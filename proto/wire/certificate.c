@@ -15,7 +15,7 @@ enum {
     MAX_FILE_KIB = 1024
 };
 
-struct reader {
+struct certificate_reader {
     struct fl_keyring *ring;
     struct fl_curve_key *secret;
     bool in_metadata;
@@ -60,7 +60,7 @@ static int add_key(struct fl_keyring *ring, const char *value, struct fl_error *
     return 0;
 }
 
-static int read_line(struct reader *reader, char *line, struct fl_error *error)
+static int read_line(struct certificate_reader *reader, char *line, struct fl_error *error)
 {
     /* Files that were joined have a byte-order mark each. */
     if (strncmp(line, "\xef\xbb\xbf", 3) == 0)
@@ -96,7 +96,7 @@ int fl_certificates_parse(struct fl_keyring *ring, struct fl_curve_key *secret, 
     if (!copy)
         return fl_fail(error, -ENOMEM, "no memory for the keys");
 
-    struct reader reader = {ring, secret};
+    struct certificate_reader reader = {ring, secret};
     int rc = 0, number = 0;
     while (rc == 0 && *next) {
         char *line = next, *end = line + strcspn(line, "\r\n");

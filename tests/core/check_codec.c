@@ -24,7 +24,7 @@ enum {
     WORST_SIZE = 105,
 };
 
-struct checker {
+struct codec_checker {
     struct fl_device_decoder decoder;
     struct fl_buffer buffer, encoded;
     struct fl_event *done;
@@ -33,13 +33,13 @@ struct checker {
     int decoded, refused, overlooked, malformed, streams, failed;
 };
 
-static void complain(struct checker *checker, const char *reason)
+static void complain(struct codec_checker *checker, const char *reason)
 {
     printf("FAILED %s: %s\n", checker->name, reason);
     checker->failed++;
 }
 
-static void fit(struct checker *checker, struct fl_buffer *buffer, size_t bytes)
+static void fit(struct codec_checker *checker, struct fl_buffer *buffer, size_t bytes)
 {
     struct fl_error error;
     if (buffer->size < bytes) {
@@ -50,7 +50,7 @@ static void fit(struct checker *checker, struct fl_buffer *buffer, size_t bytes)
     memset(buffer->data, POISON, bytes);
 }
 
-static void await_device(struct checker *checker)
+static void await_device(struct codec_checker *checker)
 {
     struct fl_device *device = checker->decoder.device;
     struct fl_error error;
@@ -58,7 +58,7 @@ static void await_device(struct checker *checker)
     require(device->synchronize(device, checker->done, true, &error), &error);
 }
 
-static void copy(struct checker *checker, void *to, const void *from, size_t bytes)
+static void copy(struct codec_checker *checker, void *to, const void *from, size_t bytes)
 {
     struct fl_device *device = checker->decoder.device;
     struct fl_error error;
@@ -73,7 +73,7 @@ static bool is_poison(const void *memory, size_t bytes)
 }
 
 /* Leaves what the device has written in the buffer's `data`. */
-static int decode_on_device(struct checker *checker, struct fl_blocks blocks,
+static int decode_on_device(struct codec_checker *checker, struct fl_blocks blocks,
                             struct fl_pixel_form form)
 {
     struct fl_buffer *buffer = &checker->buffer;
@@ -100,7 +100,7 @@ static void amend(void *plain, size_t bytes, struct fl_pixel_form form)
         fl_dtype_swap(form.bytes == 2 ? FL_UINT16 : FL_UINT32, plain, plain, bytes / form.bytes);
 }
 
-static void check_decoding(struct checker *checker, const struct fl_packed *packed,
+static void check_decoding(struct codec_checker *checker, const struct fl_packed *packed,
                            struct fl_pixel_form form, bool is_sound)
 {
     struct fl_blocks blocks;
@@ -128,7 +128,7 @@ static void check_decoding(struct checker *checker, const struct fl_packed *pack
     free(expected);
 }
 
-static void check_damage(struct checker *checker, const struct fl_packed *sound)
+static void check_damage(struct codec_checker *checker, const struct fl_packed *sound)
 {
     void *data = require_memory(sound->bytes);
     for (int i = 0; i < DAMAGES; i++) {
@@ -142,7 +142,7 @@ static void check_damage(struct checker *checker, const struct fl_packed *sound)
 }
 
 /* `element_bytes` is 0 for plain LZ4. Returns the size of the stream. */
-static size_t check_encoding(struct checker *checker, const void *plain, size_t bytes,
+static size_t check_encoding(struct codec_checker *checker, const void *plain, size_t bytes,
                              size_t element_bytes)
 {
     struct fl_device *device = checker->decoder.device;
@@ -177,7 +177,7 @@ static size_t check_encoding(struct checker *checker, const void *plain, size_t 
     return packed.bytes;
 }
 
-static void check_amending(struct checker *checker, const struct fl_packed *packed)
+static void check_amending(struct codec_checker *checker, const struct fl_packed *packed)
 {
     struct random *random = &checker->random;
     struct fl_pixel_form form = {1U << random_below(random, 3), random_below(random, 2)};
@@ -193,7 +193,7 @@ static void check_amending(struct checker *checker, const struct fl_packed *pack
     fl_mask_clear(&mask);
 }
 
-static void check_seeded(struct checker *checker)
+static void check_seeded(struct codec_checker *checker)
 {
     struct random *random = &checker->random;
     struct fl_packed packed = {
@@ -224,7 +224,7 @@ static void check_seeded(struct checker *checker)
     free(plain);
 }
 
-static void check_real(struct checker *checker, const struct fl_packed *packed)
+static void check_real(struct codec_checker *checker, const struct fl_packed *packed)
 {
     struct fl_error error;
     check_decoding(checker, packed, (struct fl_pixel_form){1}, true);
@@ -261,7 +261,7 @@ static bool read_name(const char *path, struct fl_packed *packed)
     return true;
 }
 
-static void check_file(struct checker *checker, const char *path)
+static void check_file(struct codec_checker *checker, const char *path)
 {
     struct fl_packed packed = {0};
     uint8_t *data = require_file(path, &packed.bytes);
@@ -278,7 +278,7 @@ static void check_file(struct checker *checker, const char *path)
     free(data);
 }
 
-static void open_checker(struct checker *checker, bool gpu)
+static void open_checker(struct codec_checker *checker, bool gpu)
 {
     struct fl_error error;
     struct fl_device *device = gpu ? NULL : sim_device_open((struct sim_options){.seed = 1});
@@ -290,7 +290,7 @@ static void open_checker(struct checker *checker, bool gpu)
     require(device->create_event(device, 0, &checker->done, &error), &error);
 }
 
-static void close_checker(struct checker *checker)
+static void close_checker(struct codec_checker *checker)
 {
     struct fl_device *device = checker->decoder.device;
     device->destroy_event(device, checker->done);
@@ -316,7 +316,7 @@ int main(int argc, char **argv)
         }
     }
 
-    struct checker checker = {0};
+    struct codec_checker checker = {0};
     open_checker(&checker, gpu);
     for (int64_t i = seed; i < seed + cases; i++) {
         snprintf(checker.name, sizeof checker.name, "--seed %d --cases 1", (int)i);

@@ -13,7 +13,7 @@
 #include "tests/core/samples.h"
 
 /* A chain for frames of one pixel, whose state lies open. */
-struct bench {
+struct counter_bench {
     struct fl_device *cpu;
     struct fl_memory *memory;
     struct fl_settings *settings;
@@ -21,9 +21,9 @@ struct bench {
     struct fl_history history;
 };
 
-static struct bench open_bench(const char *chain)
+static struct counter_bench open_bench(const char *chain)
 {
-    struct bench bench = {0};
+    struct counter_bench bench = {0};
     struct fl_error error;
     const struct fl_recipe recipe = {.output_type = FL_FLOAT32};
     require(fl_device_open_cpu(&bench.cpu, 1, NULL, false, &error), &error);
@@ -37,7 +37,7 @@ static struct bench open_bench(const char *chain)
     return bench;
 }
 
-static void close_bench(struct bench *bench)
+static void close_bench(struct counter_bench *bench)
 {
     fl_history_destroy(&bench->history, bench->memory);
     fl_plan_release(bench->plan);
@@ -58,7 +58,7 @@ static void run_job(const struct fl_job *job)
     free(scratch);
 }
 
-static float result_of(struct bench *bench, float pixel)
+static float result_of(struct counter_bench *bench, float pixel)
 {
     struct fl_program *program = bench->plan->program;
     _Alignas(64) float input[64] = {pixel}, output[64] = {0};
@@ -75,7 +75,7 @@ static float result_of(struct bench *bench, float pixel)
 
 static void average_keeps_its_groups(void **state)
 {
-    struct bench bench = open_bench("average frames=3");
+    struct counter_bench bench = open_bench("average frames=3");
     bench.history.states[0].age = UINT32_MAX - 3; /* a multiple of 3 */
     for (int group = 0; group < 3; group++) {
         assert_float_equal(result_of(&bench, 3), 3, 1e-5);
@@ -87,7 +87,7 @@ static void average_keeps_its_groups(void **state)
 
 static void peak_goes_on_collecting(void **state)
 {
-    struct bench bench = open_bench("peak");
+    struct counter_bench bench = open_bench("peak");
     assert_float_equal(result_of(&bench, 5), 5, 0);
     ((struct fl_stored_header *)bench.history.states[0].memory[0])->frames = UINT32_MAX - 1;
     for (int level = 6; level < 10; level++) {

@@ -14,14 +14,14 @@ enum {
 };
 
 /* What each frame takes, in hundredths of the period. */
-struct stream {
+struct modelled_stream {
     int receive, upload, compute, download, launch, send, starved;
     int inputs;
     bool thinned; /* only one frame in sixteen is timed */
     enum fl_mode mode;
 };
 
-static struct fl_frame_record record_of(struct stream stream, int64_t index)
+static struct fl_frame_record record_of(struct modelled_stream stream, int64_t index)
 {
     const int64_t unit = PERIOD_NS / 100, now_ns = FL_NS_PER_S + index * PERIOD_NS;
     struct fl_frame_record record = {
@@ -46,7 +46,7 @@ static struct fl_frame_record record_of(struct stream stream, int64_t index)
 }
 
 /* With `held_ns`, the last send has been under way for that long. */
-static struct fl_evidence evidence_of(struct stream stream, int64_t held_ns)
+static struct fl_evidence evidence_of(struct modelled_stream stream, int64_t held_ns)
 {
     struct fl_excerpt *excerpt = malloc(sizeof *excerpt + FRAMES * sizeof *excerpt->records);
     assert_non_null(excerpt);
@@ -66,7 +66,7 @@ static struct fl_evidence evidence_of(struct stream stream, int64_t held_ns)
 static void each_part_is_named_with_its_share(void **state)
 {
     static const struct {
-        struct stream stream;
+        struct modelled_stream stream;
         const char *name, *sentence, *advice;
     } cases[] = {
         {{10, 95, 30, 90, 5, 2}, "link", "uploads run 95 %", "PCIe"},
@@ -95,7 +95,8 @@ static void each_part_is_named_with_its_share(void **state)
 
 static void a_socket_is_named_for_the_librarys_thread(void **state)
 {
-    struct fl_evidence evidence = evidence_of((struct stream){30, 20, 10, 20, 5, 2, 90}, 0);
+    struct fl_evidence evidence =
+        evidence_of((struct modelled_stream){30, 20, 10, 20, 5, 2, 90}, 0);
     evidence.reading = 0.98;
     const struct fl_bottleneck verdict = fl_bottleneck_find(&evidence);
     assert_int_equal(verdict.kind, FL_BOTTLENECK_SOCKET);
@@ -104,14 +105,14 @@ static void a_socket_is_named_for_the_librarys_thread(void **state)
 
 static void too_few_slots_are_pointed_out(void **state)
 {
-    struct fl_evidence evidence = evidence_of((struct stream){10, 60, 55, 58, 5, 2}, 0);
+    struct fl_evidence evidence = evidence_of((struct modelled_stream){10, 60, 55, 58, 5, 2}, 0);
     evidence.slots = 2;
     assert_contains(fl_bottleneck_find(&evidence).advice, "--slots");
 }
 
 static void the_cpu_has_no_link(void **state)
 {
-    struct fl_evidence evidence = evidence_of((struct stream){1, 50, 10, 35, 96, 2}, 0);
+    struct fl_evidence evidence = evidence_of((struct modelled_stream){1, 50, 10, 35, 96, 2}, 0);
     evidence.on_gpu = false;
     const struct fl_bottleneck verdict = fl_bottleneck_find(&evidence);
     assert_int_equal(verdict.kind, FL_BOTTLENECK_KERNELS);
@@ -121,7 +122,7 @@ static void the_cpu_has_no_link(void **state)
 static void a_send_that_never_ends_outweighs_the_frames_before_it(void **state)
 {
     const struct fl_evidence evidence =
-        evidence_of((struct stream){10, 95, 30, 90, 5, 2}, 60 * FL_NS_PER_S);
+        evidence_of((struct modelled_stream){10, 95, 30, 90, 5, 2}, 60 * FL_NS_PER_S);
     assert_int_equal(fl_bottleneck_find(&evidence).kind, FL_BOTTLENECK_OUTPUT);
     assert_false(evidence.shares.stale);
 }

@@ -11,7 +11,7 @@ enum {
     CHECKED = 6,
 };
 
-struct bench {
+struct core_bench {
     int size, threads;
     double seconds, rate;
     const char *chain, *isa;
@@ -32,14 +32,14 @@ struct bench {
 #define MUST(call) require(call, &bench->error)
 
 /* Each prints one JSON object. */
-void measure_copies(struct bench *bench);
-void measure_memory(struct bench *bench);
-void measure_kernels(struct bench *bench);
-void measure_round_trip(struct bench *bench);
-void measure_pipeline(struct bench *bench);
+void measure_copies(struct core_bench *bench);
+void measure_memory(struct core_bench *bench);
+void measure_kernels(struct core_bench *bench);
+void measure_round_trip(struct core_bench *bench);
+void measure_pipeline(struct core_bench *bench);
 
 /* Exits with 1 unless these are the pixels that the CPU back end makes of the first CHECKED frames.
  * Writes them to --last. */
-void check_result(struct bench *bench, const char *pixels);
+void check_result(struct core_bench *bench, const char *pixels);
 
 #endif

@@ -8,7 +8,7 @@
 #include "tests/bench/core/bench.h"
 #include "tests/core/rig.h"
 
-#define AT(member) offsetof(struct bench, member)
+#define AT(member) offsetof(struct core_bench, member)
 
 static const char usage[] =
     "Usage: fluorod-bench-core copies|memory|kernels|roundtrip|pipeline [OPTION]...";
@@ -39,7 +39,7 @@ static const struct fl_flag flags[] = {
     {0},
 };
 
-static void replace_defects(struct bench *bench, struct fl_calibration *calibration)
+static void replace_defects(struct core_bench *bench, struct fl_calibration *calibration)
 {
     struct fl_pixel_set set;
     struct fl_reference *defects = NULL;
@@ -53,7 +53,7 @@ static void replace_defects(struct bench *bench, struct fl_calibration *calibrat
     fl_pixel_set_free(&set);
 }
 
-static void put_image(struct bench *bench, struct fl_calibration *calibration,
+static void put_image(struct core_bench *bench, struct fl_calibration *calibration,
                       enum fl_reference_kind kind, const char *path)
 {
     struct fl_image image;
@@ -67,7 +67,7 @@ static void put_image(struct bench *bench, struct fl_calibration *calibration,
     fl_image_free(&image);
 }
 
-static void read_frames(struct bench *bench)
+static void read_frames(struct core_bench *bench)
 {
     FILE *file = fopen(bench->frames_path, "rb");
     for (int i = 0; i < ROTATION; i++)
@@ -76,14 +76,14 @@ static void read_frames(struct bench *bench)
     fclose(file);
 }
 
-static void write_result(struct bench *bench, const char *pixels, size_t bytes)
+static void write_result(struct core_bench *bench, const char *pixels, size_t bytes)
 {
     FILE *file = fopen(bench->last_path, "wb");
     if (!file || fwrite(pixels, bytes, 1, file) != 1 || fclose(file) != 0)
         MUST(fl_fail(&bench->error, -1, "cannot write %s", bench->last_path));
 }
 
-static void set_up(struct bench *bench)
+static void set_up(struct core_bench *bench)
 {
     struct fl_error *error = &bench->error;
     const struct fl_shape shape = {bench->size, bench->size};
@@ -121,7 +121,7 @@ static void set_up(struct bench *bench)
                            error));
 }
 
-void check_result(struct bench *bench, const char *pixels)
+void check_result(struct core_bench *bench, const char *pixels)
 {
     struct rig_frame frames[CHECKED];
     struct rig_result results[CHECKED];
@@ -145,9 +145,9 @@ int main(int argc, char **argv)
 {
     static const char *const names[] = {"copies",    "memory",   "kernels",
                                         "roundtrip", "pipeline", NULL};
-    static void (*const measures[])(struct bench *) = {
+    static void (*const measures[])(struct core_bench *) = {
         measure_copies, measure_memory, measure_kernels, measure_round_trip, measure_pipeline};
-    static struct bench bench;
+    static struct core_bench bench;
     const int which = argc > 1 ? fl_choice_find(names, argv[1]) : -1, named = which >= 0;
     fl_flags_read(usage, flags, &bench, argc - named, argv + named);
     if (!named)

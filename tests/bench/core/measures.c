@@ -27,17 +27,18 @@ static double percentile(struct samples *samples, int percent)
     return samples->us[FL_DIVIDE_UP(samples->count * percent, 100) - 1];
 }
 
-static bool goes_on(const struct bench *bench, int64_t start_ns)
+static bool goes_on(const struct core_bench *bench, int64_t start_ns)
 {
     return (double)(fl_now_ns() - start_ns) < bench->seconds * FL_NS_PER_S;
 }
 
-static bool wants_more(const struct bench *bench, const struct samples *samples, int64_t start_ns)
+static bool wants_more(const struct core_bench *bench, const struct samples *samples,
+                       int64_t start_ns)
 {
     return samples->count < 3 || (goes_on(bench, start_ns) && samples->count < MAX_SAMPLES);
 }
 
-static void pace(const struct bench *bench, int64_t start_ns, int64_t frame)
+static void pace(const struct core_bench *bench, int64_t start_ns, int64_t frame)
 {
     if (bench->rate == 0)
         return;
@@ -48,14 +49,14 @@ static void pace(const struct bench *bench, int64_t start_ns, int64_t frame)
 
 /* The device's side of the frames in rotation, driven without the pipeline. */
 struct bare {
-    struct bench *bench;
+    struct core_bench *bench;
     struct fl_device *device;
     char *inputs[ROTATION], *outputs[ROTATION];
     struct fl_event *start, *end;
     struct fl_history history;
 };
 
-static struct bare make_bare(struct bench *bench)
+static struct bare make_bare(struct core_bench *bench)
 {
     struct bare bare = {bench, bench->device};
     for (int i = 0; i < ROTATION; i++) {
@@ -74,27 +75,27 @@ static struct bare make_bare(struct bench *bench)
 
 static void copy(struct bare *bare, enum fl_stream stream, void *to, const void *from, size_t bytes)
 {
-    struct bench *bench = bare->bench;
+    struct core_bench *bench = bare->bench;
     MUST(bare->device->copy(bare->device, stream, to, from, bytes, &bench->error));
 }
 
 static void await(struct bare *bare, enum fl_stream stream)
 {
-    struct bench *bench = bare->bench;
+    struct core_bench *bench = bare->bench;
     MUST(bare->device->record(bare->device, stream, bare->end, &bench->error));
     MUST(bare->device->synchronize(bare->device, bare->end, true, &bench->error));
 }
 
 static void start_timing(struct bare *bare)
 {
-    struct bench *bench = bare->bench;
+    struct core_bench *bench = bare->bench;
     MUST(bare->device->record(bare->device, FL_STREAM_COMPUTE, bare->start, &bench->error));
 }
 
 /* Waits for the work since then. */
 static double timed_us(struct bare *bare)
 {
-    struct bench *bench = bare->bench;
+    struct core_bench *bench = bare->bench;
     int64_t ns;
     await(bare, FL_STREAM_COMPUTE);
     MUST(bare->device->elapsed(bare->device, bare->start, bare->end, &ns, &bench->error));
@@ -103,7 +104,7 @@ static double timed_us(struct bare *bare)
 
 static void compute(struct bare *bare, int frame)
 {
-    struct bench *bench = bare->bench;
+    struct core_bench *bench = bare->bench;
     struct fl_program *program = bench->plan->program;
     char *output = bare->outputs[frame % ROTATION];
     const struct fl_frame_io io = {bare->inputs[frame % ROTATION], &bare->history, 0,
@@ -135,7 +136,7 @@ static void check_kernels(struct bare *bare)
 
 /* Up into one set of blocks and down from another, with nothing between the copies. The two
  * directions stay within a few batches of each other, and neither ever runs dry. */
-void measure_copies(struct bench *bench)
+void measure_copies(struct core_bench *bench)
 {
     struct bare bare = make_bare(bench);
     struct fl_device *device = bench->device;
@@ -171,7 +172,7 @@ void measure_copies(struct bench *bench)
 }
 
 /* A copy on the device of far more than its cache holds. Bytes read and written both count. */
-void measure_memory(struct bench *bench)
+void measure_memory(struct core_bench *bench)
 {
     static struct samples samples;
     struct bare bare = make_bare(bench);
@@ -199,7 +200,7 @@ void measure_memory(struct bench *bench)
     printf("{\"bytes_per_s\": %.0f}\n", 2e6 * (double)bytes / percentile(&samples, 50));
 }
 
-void measure_kernels(struct bench *bench)
+void measure_kernels(struct core_bench *bench)
 {
     static struct samples samples;
     struct bare bare = make_bare(bench);
@@ -222,7 +223,7 @@ void measure_kernels(struct bench *bench)
     printf("{\"kernel_us\": %.2f}\n", percentile(&samples, 50));
 }
 
-void measure_round_trip(struct bench *bench)
+void measure_round_trip(struct core_bench *bench)
 {
     static struct samples samples;
     struct bare bare = make_bare(bench);
@@ -244,7 +245,7 @@ void measure_round_trip(struct bench *bench)
 
 /* Runs the first CHECKED frames or, given a timeline, frames for the set time. Paced frames go one
  * at a time. Returns their number. */
-static int64_t stream_frames(struct bench *bench, struct fl_pipeline *pipeline,
+static int64_t stream_frames(struct core_bench *bench, struct fl_pipeline *pipeline,
                              struct fl_timeline *timeline)
 {
     const int slots = bench->rate > 0 ? 1 : bench->options.slots;
@@ -277,7 +278,7 @@ static int64_t stream_frames(struct bench *bench, struct fl_pipeline *pipeline,
     }
 }
 
-void measure_pipeline(struct bench *bench)
+void measure_pipeline(struct core_bench *bench)
 {
     struct fl_pipeline *pipeline = NULL;
     struct fl_timeline *timeline = NULL;
