@@ -2,12 +2,13 @@
 import {order} from './control.js';
 import {find, make, write} from './dom.js';
 
-/** @param {string} text as the daemon spells it @returns {Link[]} */
-function parse(text) {
+/** @param {string} text as the daemon spells it @param {Stage[]} stages @returns {Link[]} */
+function parse(text, stages) {
   return text.split('|').filter((part) => part.trim()).map((part) => {
-    const [stage, ...words] = part.trim().split(' ');
+    const [first, ...words] = part.trim().split(' ');
+    const stage = /** @type {Stage} */ (stages.find(({name}) => name === first));
     const given = new Map(words.map((word) => /** @type {[string, string]} */ (word.split('='))));
-    const name = given.get('name') ?? stage;
+    const name = given.get('name') ?? stage.name;
     given.delete('name');
     return {stage, name, given};
   });
@@ -38,8 +39,9 @@ function controlFor(link, option) {
   return make('label', {className: 'option'}, option.name, control, help);
 }
 
-/** @param {Link} link @param {Stage} stage */
-function itemFor(link, stage) {
+/** @param {Link} link */
+function itemFor(link) {
+  const {stage} = link;
   const controls = make(
       'fieldset', {disabled: true}, make('p', {className: 'quiet'}, stage.summary),
       ...stage.options.map((option) => controlFor(link, option)));
@@ -47,7 +49,7 @@ function itemFor(link, stage) {
     const onclick = () => order({command: 'cue', stage: link.name}, `${link.name} ${stage.cue}.`);
     controls.append(make('button', {onclick}, `Cue: ${stage.cue}`));
   }
-  const title = link.name === link.stage ? link.name : `${link.stage} ${link.name}`;
+  const title = link.name === stage.name ? link.name : `${stage.name} ${link.name}`;
   const summary = make('summary', {}, make('b', {}, title), make('span', {}));
   return make('li', {}, make('details', {}, summary, controls));
 }
@@ -89,13 +91,11 @@ export class Chain {
     if (chain !== this.#text) {
       this.#text = chain;
       this.#editor.value = chain.replaceAll(' | ', ' |\n');
-      this.links = parse(chain);
+      this.links = parse(chain, stages);
     }
-    const outline = this.links.map(({stage, name}) => `${stage} ${name}`).join();
+    const outline = this.links.map(({stage, name}) => `${stage.name} ${name}`).join();
     if (outline !== this.#outline) {
-      this.#list.replaceChildren(...this.links.map(
-          (link) => itemFor(
-              link, /** @type {Stage} */ (stages.find((stage) => stage.name === link.stage)))));
+      this.#list.replaceChildren(...this.links.map(itemFor));
       this.#outline = outline;
     }
     this.links.forEach((link, i) => fill(this.#list.children[i], link));

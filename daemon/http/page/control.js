@@ -1,4 +1,4 @@
-// Sends the user's commands, says what became of them, and locks the controls for onlookers.
+// Sends the user's commands, says what became of them, and locks the controls without a token.
 import {command} from './api.js';
 import {write} from './dom.js';
 

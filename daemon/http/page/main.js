@@ -1,4 +1,5 @@
 // Asks the daemon, and hands its replies to the parts of the page.
+import {Activity} from './activity.js';
 import * as api from './api.js';
 import {showCalibration} from './calibration.js';
 import {Chain} from './chain.js';
@@ -8,7 +9,6 @@ import {write} from './dom.js';
 import {listen} from './input.js';
 import {age, duration, figure, NONE} from './numbers.js';
 import {Plot} from './plot.js';
-import {Pulse} from './pulse.js';
 import {Timeline} from './timeline.js';
 import {Viewer} from './viewer.js';
 
@@ -23,7 +23,7 @@ const plots = {
   regulation: new Plot('Regulation', [['level', 'blue'], ['target', 'green']], figure),
 };
 
-/** @typedef {{stages: Stage[], access: Access, pulse: Pulse, status?: Status}} Session */
+/** @typedef {{stages: Stage[], access: Access, activity: Activity, status?: Status}} Session */
 /**
  * What is known of the daemon. It is forgotten when that stops answering, or starts afresh.
  * @type {Session | undefined}
@@ -32,13 +32,13 @@ let session;
 let heard_ms = NaN;
 
 /** @returns {[state: string, title: string, veil: string]} */
-function verdict() {
+function currentState() {
   const silent_ms = performance.now() - heard_ms;
   if (!session?.status || silent_ms > SILENCE_MS) {
     const since = silent_ms ? ` for ${age(silent_ms / 1000)}` : '';
     return ['offline', 'No connection', `No word from the daemon${since}`];
   }
-  const {pulse: {state, age_s, patience_s}, status} = session;
+  const {activity: {state, age_s, stall_s}, status} = session;
   if (state === 'stuck') return [state, 'Stuck', `Stuck: ${status.stuck}`];
   if (state === 'waiting') return [state, 'Waiting', 'Waiting for the first frame'];
   const silence = `no frame${age_s ? ` for ${age(age_s)}` : ''}`;
@@ -48,33 +48,33 @@ function verdict() {
   if (!viewer.preview) return [state, 'Live', 'Waiting for a picture'];
   const lag_s = status.uptime_s - viewer.preview.uptime_s;
   return [
-    state, 'Live', lag_s > patience_s + PICTURE_LAG_S ? `This picture is ${age(lag_s)} old` : ''
+    state, 'Live', lag_s > stall_s + PICTURE_LAG_S ? `This picture is ${age(lag_s)} old` : ''
   ];
 }
 
 function showState() {
-  const [state, title, veil] = verdict();
+  const [state, title, veil] = currentState();
   document.body.dataset.state = state;
-  document.body.dataset.stream = state === 'held' ? session?.pulse.state : state;
+  document.body.dataset.stream = state === 'held' ? session?.activity.state : state;
   document.title = `${title} · fluorod`;
   write('#state', title);
   write('#veil', veil);
 }
 
-/** @param {Status} status @param {Timing} timing @param {Pulse} pulse */
-function showFigures(status, timing, pulse) {
-  const latency = pulse.state === 'live' ? timing.latency_us : null;
+/** @param {Status} status @param {Timing} timing @param {Activity} activity */
+function showFigures(status, timing, activity) {
+  const latency = activity.state === 'live' ? timing.latency_us : null;
   const overlap = latency && timing.overlap;
   const {backend, device, mode, slots} = status;
   write('#device', `${backend.toUpperCase()}: ${device} · ${mode} mode, ${slots} slots`);
-  write('#rate', figure(pulse.rate));
+  write('#rate', figure(activity.rate));
   write('#latency', duration(latency?.p99));
   write('#overlap', overlap === null ? NONE : `${Math.round(overlap * 100)} %`).title =
       timing.note ?? '';
   write('#bottleneck', timing.bottleneck?.sentence ?? '');
   write('#advice', timing.bottleneck?.advice ?? '');
 
-  plots.rate.add(status.uptime_s, [pulse.rate]);
+  plots.rate.add(status.uptime_s, [activity.rate]);
   plots.latency.add(status.uptime_s, [latency?.p50 ?? NaN, latency?.p99 ?? NaN]);
   for (const plot of Object.values(plots)) plot.draw(status.uptime_s);
 }
@@ -82,7 +82,7 @@ function showFigures(status, timing, pulse) {
 /** @returns {Promise<Session>} */
 async function greet() {
   const {stages} = await api.query('stages');
-  return {stages, access: await api.access(), pulse: new Pulse()};
+  return {stages, access: await api.access(), activity: new Activity()};
 }
 
 async function refreshFigures() {
@@ -95,8 +95,8 @@ async function refreshFigures() {
 
   heard_ms = performance.now();
   known.status = status;
-  known.pulse.take(status, timing);
-  showFigures(status, timing, known.pulse);
+  known.activity.take(status, timing);
+  showFigures(status, timing, known.activity);
   showCounts(status);
   showCalibration(status);
   timeline.show(trace.frames);
@@ -114,7 +114,7 @@ function showPreview(preview) {
   write('#series', series ?? NONE);
   write('#meta', meta === undefined ? NONE : JSON.stringify(meta));
 
-  const target = chain.links.find((link) => link.stage === 'regulate')?.given.get('target');
+  const target = chain.links.find((link) => link.stage.regulates)?.given.get('target');
   const request =
       stats.state === 'ok' ? `× ${stats.request?.toFixed(2)}` : stats.state?.replaceAll('_', ' ');
   plots.regulation.add(

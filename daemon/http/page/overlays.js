@@ -1,13 +1,14 @@
 // The regulation field and the calibration's marks, drawn over a picture.
 import {colour, penOf} from './dom.js';
 
-/** Behind one of these, a place in the picture is no longer that place on the detector. */
-const MOVING = ['bin', 'crop', 'flip', 'rotate'];
 const MASKED = 2;
 
-/** @param {Link[]} links */
+/**
+ * Whether a place in the picture is the same before and after these.
+ * @param {Link[]} links
+ */
 export function keepPlaces(links) {
-  return !links.some((link) => MOVING.includes(link.stage));
+  return !links.some((link) => link.stage.moves_pixels);
 }
 
 /** @param {number[]} box */
@@ -24,7 +25,7 @@ function disc(x, y, radius) {
 
 /**
  * The field is where all of its outlines meet; see kernels/chain/region.c.
- * @param {CanvasRenderingContext2D} pen @param {Link} regulate @param {Reduction} image
+ * @param {CanvasRenderingContext2D} pen @param {Link} link @param {Reduction} image
  * @param {Placement} place
  */
 export function drawField(pen, {given}, {shape: [height, width]}, place) {

@@ -1,4 +1,4 @@
-// What the page reads of the daemon's replies; see docs/control.md, timing.md and page.md.
+// What the page reads of the daemon's replies.
 
 type Counts = Record<string, number>;
 type Span = [start: number, end: number];
@@ -51,12 +51,14 @@ interface Stage {
   name: string;
   summary: string;
   cue: string | null;
+  moves_pixels: boolean;
+  regulates: boolean;
   options: StageOption[];
 }
 
 /** One use of a stage in the chain. */
 interface Link {
-  stage: string;
+  stage: Stage;
   name: string;
   given: Map<string, string>;
 }

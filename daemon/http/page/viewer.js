@@ -190,7 +190,7 @@ export class Viewer {
     if (this.defects.checked && (side === 0 || keepPlaces(links))) {
       drawSamples(pen, this.#marks ??= paintMarks(preview), preview.raw, place);
     }
-    const at = links.findIndex((link) => link.stage === 'regulate');
+    const at = links.findIndex((link) => link.stage.regulates);
     if (this.field.checked && at >= 0 && keepPlaces(side ? links.slice(at) : links.slice(0, at))) {
       drawField(pen, links[at], newest.image, place);
     }

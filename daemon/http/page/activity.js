@@ -6,14 +6,14 @@ const RATE_WINDOW_S = 2;
 const MISSED_FRAMES = 3;  // make a stall, within these bounds:
 const LEAST_STALL_S = 1.5, MOST_STALL_S = 10;
 
-export class Pulse {
+export class Activity {
   /** @type {{time_s: number, processed: number}[]} */
   #readings = [];
   #moved_s = NaN;
   rate = NaN;
   /** Since the last frame; NaN if that is not known. */
   age_s = NaN;
-  patience_s = LEAST_STALL_S;
+  stall_s = LEAST_STALL_S;
   /** @type {'live' | 'waiting' | 'stalled' | 'stuck'} */
   state = 'waiting';
 
@@ -27,13 +27,13 @@ export class Pulse {
     this.rate = (processed - first.processed) / (time_s - first.time_s);
 
     this.age_s = timing.age_s ?? time_s - this.#moved_s;  // it has none after a reset
-    this.patience_s =
+    this.stall_s =
         clamp(MISSED_FRAMES / (timing.frames_per_s || Infinity), LEAST_STALL_S, MOST_STALL_S);
     if (stuck)
       this.state = 'stuck';
     else if (!processed)
       this.state = 'waiting';
     else
-      this.state = this.age_s <= this.patience_s ? 'live' : 'stalled';
+      this.state = this.age_s <= this.stall_s ? 'live' : 'stalled';
   }
 }
