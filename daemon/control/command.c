@@ -12,11 +12,11 @@ static const struct {
     const char *name, *expected, *placeholder;
 } types[] = {
     [FL_MEMBER_BOOLEAN] = {"boolean", "true or false", ""},
-    [FL_MEMBER_INTEGER] = {"integer", "a whole number", " N"},
+    [FL_MEMBER_INTEGER] = {"integer", "a number", " N"},
     [FL_MEMBER_NUMBER] = {"number", "a number", " NUMBER"},
     [FL_MEMBER_TEXT] = {"text", "a string", " TEXT"},
     [FL_MEMBER_CHOICE] = {"choice", "", ""},
-    [FL_MEMBER_LIST] = {"list", "a list", " WORD"},
+    [FL_MEMBER_LIST] = {"list", "a list of ", " WORD"},
 };
 
 static bool has_range(const struct fl_member *member)
@@ -28,7 +28,11 @@ static int refuse(const struct fl_member *member, const json_t *value, struct fl
 {
     char words[400];
     struct fl_text expected = fl_text_over(words, sizeof words);
-    fl_text_add(&expected, "%s", types[member->type].expected);
+    const bool has_fraction =
+        member->type == FL_MEMBER_INTEGER && fmod(json_number_value(value), 1) != 0;
+    fl_text_add(&expected, "%s", has_fraction ? "a whole number" : types[member->type].expected);
+    if (member->type == FL_MEMBER_LIST)
+        fl_text_add(&expected, "%s", member->help);
     if (member->choices)
         fl_text_add_choices(&expected, member->choices);
     if (has_range(member))

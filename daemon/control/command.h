@@ -20,7 +20,8 @@ enum fl_member_type {
     FL_MEMBER_NUMBER,  /* double; `initial` */
     FL_MEMBER_TEXT,    /* const char *; NULL */
     FL_MEMBER_CHOICE,  /* int, an index into `choices`; -1 */
-    FL_MEMBER_LIST,    /* const json_t *, an array whose elements are not checked; NULL */
+    FL_MEMBER_LIST, /* const json_t *, an array; NULL. The help names its elements, and the command
+                       checks them */
 };
 
 /* A member of a request's JSON object. */

@@ -1,0 +1,81 @@
+"""What `fluorod --describe` says is what the daemon does, for every command and figure."""
+
+import json
+import re
+
+import pytest
+import zmq
+
+from e2e.rig import numbered, run
+from e2e.web import HTTP, Web
+
+
+@pytest.fixture(scope="module")
+def described():
+    return json.loads(run("fluorod", "--describe").stdout)
+
+
+def wrong_values(member):
+    """Of another type, and just out of range."""
+    yield {}
+    if "min" in member:
+        yield member["min"] - 1
+        yield member["max"] + 1
+    if member["type"] == "integer":
+        yield member.get("min", 0) + 0.5
+    if member["type"] == "choice":
+        yield "none of them"
+    if member["required"]:
+        yield None
+
+
+def some_value(member):
+    values = {"text": "a", "list": ["a"], "boolean": False, "choice": member.get("choices", [0])[0]}
+    return values.get(member["type"], member.get("min", 0))
+
+
+def test_every_member_is_checked(rig, plain_socket, described):
+    requester = plain_socket(zmq.REQ, rig.control.address)
+    cases = [
+        (command, member["name"], value)
+        for command in described["commands"]
+        for member in command["members"]
+        for value in wrong_values(member)
+    ]
+    assert len(cases) > 50
+    for command, name, value in cases:
+        needed = {each["name"]: some_value(each) for each in command["members"] if each["required"]}
+        requester.send_json({"command": command["name"], **needed, name: value})
+        reply = requester.recv_json()
+        assert (reply["ok"], reply.get("usage")) == (False, True)
+        assert re.match(f'"{name}" is .*, expected', reply["error"])
+
+
+def test_the_page_may_call_only_what_is_described(start, described):
+    web = Web(start(*HTTP, "--http-control"))
+    token = {"Authorization": f"Bearer {web.token}"}
+    for command in described["commands"]:
+        name = command["name"]
+        assert web.ask(f"/api/{name}").status == (200 if command["http_get"] else 404)
+        assert not (command["http_get"] and command["waits"])
+        posted = web.ask("/api/command", json.dumps({"command": name}), **token)
+        assert posted.status == (200 if command["http_post"] else 400)
+
+
+def test_the_status_and_the_metrics_are_those_described(connect, described):
+    rig = connect(*HTTP)
+    rig.through(numbered(1))
+    status = rig.control.status()
+    groups = {}
+    for figure in described["figures"]:
+        groups.setdefault(figure["group"], set()).add(figure["key"])
+
+    assert set(status) - {"ok"} == groups.pop(None)
+    found = {group: status[group] for group in groups if status[group]}
+    assert {"frames", "inputs", "calibration", "set"} <= set(found)
+    for group, value in found.items():
+        assert set(value[0] if isinstance(value, list) else value) == groups[group]
+
+    text = Web(rig.daemon).ask("/metrics").body.decode()
+    declared = re.findall(r"^# TYPE (\S+) (\S+)$", text, re.MULTILINE)
+    assert declared == [(metric["name"], metric["type"]) for metric in described["metrics"]]
