@@ -6,13 +6,15 @@ if get_option('b_sanitize') != 'none' and run_command('setarch', '-R', 'true', c
 endif
 description = custom_target('description', output: 'description.json', capture: true,
   command: [launcher, fluorod, '--describe'])
+embed = [find_program('python3'), files('../../tools/embed.py'), '@OUTPUT@', '@INPUT@']
 embedded_description = custom_target('embedded-description', input: description, output: 'embedded.c',
-  command: [find_program('python3'), files('../../tools/embed.py'), '@OUTPUT@', '@INPUT@'])
+  command: embed)
 
-fluorod_ctl = executable('fluorod-ctl', embedded_description,
+ctl_sources = files(
   'call.c', 'commands.c', 'description.c', 'main.c', 'members.c', 'table.c', 'usage.c',
   'calibration.c', 'numbers.c', 'overview.c', 'terminal.c',
   # The handlers.
   'calibrate.c', 'chain.c', 'drain.c', 'keygen.c', 'load.c', 'page.c', 'record.c', 'reload.c',
-  'set.c', 'sets.c', 'snapshot.c', 'stages.c', 'status.c', 'timing.c', 'top.c', 'trace.c',
+  'set.c', 'sets.c', 'snapshot.c', 'stages.c', 'status.c', 'timing.c', 'top.c', 'trace.c')
+fluorod_ctl = executable('fluorod-ctl', ctl_sources, embedded_description,
   dependencies: [client, files_dep], install: true)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -209,6 +210,74 @@ def test_stages(daemon):
         "  border  a|b               default a  edge",
         "  roi     rect              optional   where",
     ]
+
+
+def test_stages_needs_no_daemon(daemon, program):
+    described = json.loads(subprocess.check_output([program("fluorod"), "--describe"]))
+    done = daemon.run("stages", "--json", FLUOROD_CONTROL=f"{daemon.folder}/other")
+    reply = json.loads(done.out)
+    assert done.status == 0
+    assert (reply["stages"], reply["presets"]) == (described["stages"], described["presets"])
+    assert "no daemon answers" in done.err
+
+
+@pytest.fixture
+def extended(daemon, program):
+    """The same code, built with description.json, of whose command and counters it knows nothing."""
+    daemon.program = program("fluorod-ctl-extended")
+    return daemon
+
+
+def test_a_described_command_needs_no_code(extended):
+    reply = {"ok": True, "moved": 2.5, "axes": ["x", "y"], "warnings": ["slow"]}
+    reply |= {"limits": {"low": None, "stops": [{"at": 3}, {"at": "\x1b"}]}}
+    line = "--quick move y a b --steps 3 --settle 0.25 --gear-ratio=0.5 --count"
+    done = extended.run(*line.split(), reply=reply)
+    assert done.request == {"command": "move", "axis": "y", "tags": ["a", "b"]} | {
+        "quick": True,
+        "steps": 3,
+        "settle_ms": 250,
+        "gear_ratio": 0.5,
+        "count": True,  # top has a --count that takes a value
+    }
+    assert done.out.splitlines() == [
+        "moved               2.5",
+        "axes                x, y",
+        "limits.low          -",
+        "limits.stops[0].at  3",
+        "limits.stops[1].at  ?",
+    ]
+    assert done.err == "fluorod-ctl: warning: slow\n"
+    assert extended.run("move", "x", reply={"ok": True}).out == "ok\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("move", "expected move x|y [TAG...]"),
+        ("move z", "the axis is 'z', expected x or y"),
+        ("move x --steps 1.5", "--steps is '1.5', expected a whole number from 1 to 9"),
+        ("move x --steps 10", "from 1 to 9"),
+        ("move x --quick", "move x has no option --quick"),
+    ],
+)
+def test_a_described_command_is_checked_before_it_is_sent(extended, arguments, cause):
+    done = extended.run(*arguments.split())
+    assert done.status == 2
+    assert cause in done.err
+
+
+def test_a_described_command_has_help(extended):
+    assert re.search(r"\n  move +Move the table\n", extended.run("--help").out)
+    assert re.search(r"--settle SECONDS +pause \[1.5\]", extended.run("move", "--help").out)
+
+
+def test_a_described_counter_needs_no_code(extended):
+    inputs = [{"endpoint": "a", "hiccups": 0}, {"endpoint": "b", "hiccups": 4}]
+    reply = {"ok": True, "frames": {"odd": 7}, "inputs": inputs}
+    lines = extended.run("status", reply=reply).out.splitlines()
+    assert "odd frames  7" in lines
+    assert lines[lines.index("input  hiccups") + 1].split() == ["b", "4"]
 
 
 @pytest.mark.parametrize(
