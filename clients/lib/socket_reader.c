@@ -8,7 +8,7 @@
 
 #include "clients/lib/connection.h"
 #include "clients/lib/transport.h"
-#include "proto/wire/hold.h"
+#include "proto/wire/receipt.h"
 
 enum {
     QUEUE = 64,
@@ -137,8 +137,8 @@ static void say(struct fl_connection *connection, const char *text)
 
 static void hold(struct socket_reader *reader, int lane)
 {
-    char text[FL_MAX_HOLDER_NAME_BYTES];
-    snprintf(text, sizeof text, "\1" FL_HOLD_TOPIC "%" PRIx64, reader->name);
+    char text[FL_MAX_READER_NAME_BYTES];
+    snprintf(text, sizeof text, "\1" FL_LOSSLESS_TOPIC "%" PRIx64, reader->name);
     say(&reader->lanes[lane], "\1");
     say(&reader->lanes[lane], text);
 }
@@ -148,8 +148,8 @@ static void confirm(struct fl_reader *base, int lane, int64_t ticket)
     struct socket_reader *reader = (struct socket_reader *)base;
     if (!reader->holds || reader->lanes[lane].endpoint->lossless)
         return;
-    char text[FL_MAX_HOLDER_NAME_BYTES];
-    snprintf(text, sizeof text, FL_HOLD_RECEIPT "%" PRId64 " %" PRIx64, ticket, reader->name);
+    char text[FL_MAX_READER_NAME_BYTES];
+    snprintf(text, sizeof text, FL_RECEIPT_PREFIX "%" PRId64 " %" PRIx64, ticket, reader->name);
     say(&reader->lanes[lane], text);
 }
 

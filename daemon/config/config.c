@@ -12,6 +12,7 @@
 #include "daemon/config/access.h"
 #include "daemon/config/key.h"
 #include "kernels/stages/list.h"
+#include "proto/dialects/dialect.h"
 #include "proto/files/text.h"
 #include "proto/wire/address.h"
 
@@ -211,8 +212,8 @@ static enum fl_dtype type_for(const struct fl_endpoint *output, const struct fl_
 {
     if (output->has_dtype)
         return output->dtype;
-    /* areaDetector's driver refuses floats. */
-    return config->output_type == FL_DTYPE_AUTO && output->format == FL_FORMAT_ARRAY
+    const struct fl_dialect *dialect = fl_dialect_of(output);
+    return config->output_type == FL_DTYPE_AUTO && dialect && dialect->lacks_floats
                ? FL_DTYPE_AUTO_INTEGER
                : config->output_type;
 }

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "kernels/stages/list.h"
+#include "proto/dialects/dialect.h"
 #include "proto/recording/writer.h"
 #include "proto/wire/address.h"
 #include "streams/pipeline.h"
@@ -102,7 +103,8 @@ static int add_endpoint(const struct fl_flag *key, void *field, const char *text
 
     struct fl_endpoint *endpoint = &endpoints->each[endpoints->count++];
     const bool is_input = key->offset == offsetof(struct fl_config, inputs);
-    const int rc = fl_endpoint_parse(endpoint, text, is_input ? FL_INPUT : FL_OUTPUT, error);
+    const int rc =
+        fl_dialect_parse_endpoint(endpoint, text, is_input ? FL_INPUT : FL_OUTPUT, error);
     if (rc == 0 && endpoint->ring)
         return fl_flag_refuse(error, text,
                               "a ZeroMQ endpoint; the ring is offered with --ring PATH");

@@ -7,7 +7,7 @@
 #define FL_DAEMON_INPUT_BACKLOG_H
 
 #include "daemon/sockets/socket.h"
-#include "proto/dialects/dialect.h"
+#include "proto/dialects/read.h"
 
 struct fl_received {
     zmq_msg_t each[FL_MAX_PARTS + 1]; /* all further parts pass through the last */

@@ -108,8 +108,8 @@ static bool take(struct fl_input *input, struct fl_received *message, struct fl_
     const int fault = fl_dialect_read(&input->reader, &message->parts, reading, why);
     if (fault < 0)
         reading->header.kind = FL_MESSAGE_FRAME;
-    else if (input->format != reading->format)
-        input->format = reading->format;
+    else if (input->dialect != reading->dialect)
+        input->dialect = reading->dialect;
     const enum fl_series_role role =
         fl_intake_follow(input->context.intake, &reading->header, origin);
     if (role == FL_BEGINS_SERIES)
@@ -303,7 +303,7 @@ int fl_input_start(struct fl_input *input, const struct fl_source_context *conte
     input->context = *context;
     input->index = index;
     input->caught_up_ns = fl_now_ns();
-    input->reader = (struct fl_dialect_reader){endpoint->format, endpoint->channel,
+    input->reader = (struct fl_dialect_reader){fl_dialect_of(endpoint), endpoint->channel,
                                                (size_t)config->max_frame_bytes, input->meta};
     input->masks = (struct fl_masks){input->context.ledger, endpoint};
     input->buffers = fl_source_buffers(config);

@@ -4,8 +4,8 @@
 #define FL_DAEMON_INPUT_MASKS_H
 
 #include "daemon/accounting/ledger.h"
-#include "proto/dialects/dialect.h"
 #include "proto/dialects/mask.h"
+#include "proto/dialects/read.h"
 
 struct fl_masks {
     struct fl_ledger *ledger;

@@ -18,7 +18,7 @@ struct decoding {
 bool fl_pixels_are_ready(const struct fl_reading *reading, const struct fl_mask *mask)
 {
     return reading->pixels.codec == FL_CODEC_NONE && !reading->header.swapped &&
-           !reading->narrow.bits && !reading->upside_down && !mask;
+           !reading->low_depth.bits && !reading->upside_down && !mask;
 }
 
 static void decode_share(void *context, int index, int member)
@@ -68,8 +68,8 @@ static void copy_rows(char *plain, const struct fl_reading *reading)
 
     for (int y = 0; y < shape.height; y++) {
         char *row = plain + (reading->upside_down ? shape.height - 1 - y : y) * row_bytes;
-        if (reading->narrow.bits)
-            fl_narrow_widen(row, reading->narrow, from, (size_t)y * shape.width, shape.width);
+        if (reading->low_depth.bits)
+            fl_low_depth_widen(row, reading->low_depth, from, (size_t)y * shape.width, shape.width);
         else
             memcpy(row, from + y * row_bytes, row_bytes);
     }
@@ -82,7 +82,7 @@ int fl_unpack(struct fl_buffer *buffer, const struct fl_reading *reading, struct
     const void *plain = reading->pixels.data;
     int rc = 0;
 
-    if (reading->narrow.bits || reading->upside_down) {
+    if (reading->low_depth.bits || reading->upside_down) {
         copy_rows(buffer->data, reading);
     } else if (reading->pixels.codec != FL_CODEC_NONE || mask) {
         rc = decode(buffer->data, header, blocks, mask, threads, error);

@@ -3,8 +3,8 @@
 #define FL_DAEMON_INPUT_UNPACK_H
 
 #include "daemon/sockets/codec_threads.h"
-#include "proto/dialects/dialect.h"
 #include "proto/dialects/mask.h"
+#include "proto/dialects/read.h"
 #include "streams/buffer.h"
 
 /* Whether they can be used as they came. `mask` may be NULL, here and below. */

@@ -112,8 +112,8 @@ static json_t *losses(const struct fl_accounts *accounts, int first, int last)
 
 static const char *format_name(const struct fl_input *input)
 {
-    const enum fl_format format = input->format;
-    return format ? fl_format_names[format] : NULL;
+    const struct fl_dialect *dialect = input->dialect;
+    return dialect ? dialect->name : NULL;
 }
 
 static json_t *why_stuck(struct fl_monitoring *monitoring)

@@ -49,7 +49,7 @@ bool fl_port_takes(struct fl_port *port, const struct fl_result *result)
 {
     const struct fl_endpoint *endpoint = port->socket.endpoint;
     if (!result->buffer)
-        return endpoint->format <= FL_FORMAT_NATIVE;
+        return !endpoint->foreign;
     if (endpoint->every && result->fields.seq.value % endpoint->every)
         return false;
     if (endpoint->rate == 0)
@@ -66,10 +66,11 @@ bool fl_port_takes(struct fl_port *port, const struct fl_result *result)
 struct fl_part fl_port_header(struct fl_port *port, const struct fl_result *result)
 {
     const struct fl_endpoint *endpoint = port->socket.endpoint;
-    if (result->fields.kind != FL_MESSAGE_FRAME || !fl_endpoint_dresses(endpoint))
+    if (result->fields.kind != FL_MESSAGE_FRAME || !fl_output_changes_header(endpoint))
         return (struct fl_part){result->header, result->header_length};
     struct fl_text text = fl_text_over(port->header, sizeof port->header);
-    fl_dress(&text, endpoint, &result->fields, result->header, result->header_length);
+    fl_dialect_write_header(&text, endpoint, &result->fields, result->header,
+                            result->header_length);
     return (struct fl_part){text.data, text.length};
 }
 

@@ -5,8 +5,8 @@
 #include "daemon/pipeline/sink.h"
 #include "daemon/sockets/codec_threads.h"
 #include "daemon/sockets/socket.h"
-#include "proto/dialects/dialect.h"
-#include "proto/dialects/dress.h"
+#include "proto/dialects/read.h"
+#include "proto/dialects/write.h"
 
 struct fl_port {
     struct fl_socket socket;
@@ -32,7 +32,7 @@ struct fl_port {
     /* The sending thread's. */
     int64_t unanswered_at; /* of a `req` port that awaits a reply: its disconnects, plus 1 */
     struct fl_thread_pool threads;
-    char header[FL_MAX_DRESSED_BYTES];
+    char header[FL_MAX_OUTPUT_HEADER_BYTES];
 };
 
 /* Fills in the type and the limit of `options`, and for a lossless port the queue. After a failure,

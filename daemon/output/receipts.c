@@ -47,7 +47,7 @@ static bool admit(struct fl_receipts *receipts, const char *name, int descriptor
 {
     struct fl_lossless_reader *reader = find(receipts, name);
     if (!reader) {
-        if (receipts->count == FL_MAX_LOSSLESS_READERS || strlen(name) > FL_MAX_HOLDER_NAME_BYTES)
+        if (receipts->count == FL_MAX_LOSSLESS_READERS || strlen(name) > FL_MAX_READER_NAME_BYTES)
             return false;
         reader = &receipts->each[receipts->count++];
         *reader = (struct fl_lossless_reader){0};
@@ -95,10 +95,10 @@ static const char *after_prefix(const char *text, const char *start)
 bool fl_receipts_read(struct fl_receipts *receipts, struct fl_port *port, zmq_msg_t *message,
                       struct fl_ledger *ledger)
 {
-    char text[2 * FL_MAX_HOLDER_NAME_BYTES] = "";
+    char text[2 * FL_MAX_READER_NAME_BYTES] = "";
     memcpy(text, zmq_msg_data(message), FL_MIN(zmq_msg_size(message), sizeof text - 1));
-    const char *receipt = after_prefix(text, FL_HOLD_RECEIPT),
-               *name = after_prefix(text + 1, FL_HOLD_TOPIC);
+    const char *receipt = after_prefix(text, FL_RECEIPT_PREFIX),
+               *name = after_prefix(text + 1, FL_LOSSLESS_TOPIC);
 
     if (receipt)
         take_receipt(receipts, receipt);
@@ -111,7 +111,7 @@ bool fl_receipts_read(struct fl_receipts *receipts, struct fl_port *port, zmq_ms
                         "a reader of the output %s is only a viewer: there can be %d lossless "
                         "ones, with names of up to %d bytes",
                         port->socket.endpoint->text, FL_MAX_LOSSLESS_READERS,
-                        FL_MAX_HOLDER_NAME_BYTES);
+                        FL_MAX_READER_NAME_BYTES);
     update_figures(receipts, port);
     return true;
 }

@@ -6,14 +6,14 @@
 
 #include "daemon/accounting/ledger.h"
 #include "daemon/output/port.h"
-#include "proto/wire/hold.h"
+#include "proto/wire/receipt.h"
 
 enum {
     FL_MAX_LOSSLESS_READERS = 32
 };
 
 struct fl_lossless_reader {
-    char name[FL_MAX_HOLDER_NAME_BYTES + 1];
+    char name[FL_MAX_READER_NAME_BYTES + 1];
     int connections; /* two if it has connected anew before the old one was seen to break */
     int descriptor;  /* of the latest */
     int64_t taken;   /* a ticket */

@@ -101,7 +101,7 @@ static bool write_header(struct fl_subscribers *subscribers, struct message mess
         return false;
     struct fl_text text = fl_text_over(data, size);
     fl_text_add(&text, "%.*s", (int)message.header.size - 1, (const char *)message.header.data);
-    if (port->socket.endpoint->format <= FL_FORMAT_NATIVE)
+    if (!port->socket.endpoint->foreign)
         fl_text_add(&text, ",\"first_seq\":%" PRId64, message.first_seq);
     if (subscribers->receipts.count)
         fl_text_add(&text, ",\"ticket\":%" PRId64, subscribers->receipts.ticket + 1);

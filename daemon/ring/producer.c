@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 
 #include "daemon/ring/peer.h"
-#include "proto/dialects/dialect.h"
+#include "proto/dialects/read.h"
 
 /* Inside the monitor. */
 static void grant(struct fl_peer *peer, struct fl_buffer *buffer, bool with_memory)
@@ -65,7 +65,7 @@ static void reject(struct fl_peer *peer, const struct fl_error *why)
 static struct fl_message *admit(struct fl_peer *peer, const struct fl_parts *parts)
 {
     struct fl_intake *intake = peer->ring->context.intake;
-    const struct fl_dialect_reader reader = {FL_FORMAT_NATIVE, "",
+    const struct fl_dialect_reader reader = {&fl_dialect_native, "",
                                              (size_t)peer->ring->context.config->max_frame_bytes};
     struct fl_reading reading;
     struct fl_error why;

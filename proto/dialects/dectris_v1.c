@@ -2,9 +2,24 @@
 #include <string.h>
 
 #include "base/common.h"
-#include "proto/dialects/dialects.h"
+#include "proto/dialects/json_part.h"
+#include "proto/dialects/parse.h"
 
-/* The parts behind the first. Simulators misname some, so they are known by their place. */
+/** reference: dialects dectris-v1
+ *
+ * ```sh
+ * fluorod --input tcp://detector:9999,connect
+ * ```
+ *
+ * What is said of [Stream V2](#dectris-v2) holds here too, but V1 has no channels and uses other
+ * names. `pixel_mask_applied` stands for `pixel_mask_enabled`, and
+ * `countrate_correction_count_cutoff` for `saturation_value`.
+ *
+ * `frame` and `series` are kept. `start_time`, which is on the detector's clock, becomes `time_ns`.
+ * `meta` has `exposure_ns`.
+ */
+
+/* The parts after the first. Simulators misname some, so they are known by their place. */
 enum {
     START_SETTINGS = 1,
     START_MASK_FORM = 4,
@@ -27,6 +42,11 @@ static int kind_of(const json_t *first)
 {
     static const char *const htypes[] = {"dheader-1.0", "dimage-1.0", "dseries_end-1.0", NULL};
     return fl_choice_find(htypes, fl_key_text(first, "htype"));
+}
+
+static enum fl_match detect(const struct fl_probe *probe)
+{
+    return *fl_key_text(probe->json, "htype") == 'd' ? FL_MATCH_LIKELY : FL_MATCH_NONE;
 }
 
 static bool starts_message(struct fl_part part)
@@ -166,7 +186,7 @@ static int read_image(const struct fl_parse *parse, const json_t *first)
     return rc;
 }
 
-int fl_dectris_v1_read(const struct fl_parse *parse, const json_t *first)
+static int read_message(const struct fl_parse *parse, const json_t *first)
 {
     const int kind = kind_of(first);
     parse->header->tracking.one_at_a_time = true;
@@ -183,3 +203,11 @@ int fl_dectris_v1_read(const struct fl_parse *parse, const json_t *first)
         parse->header->kind = FL_MESSAGE_END;
     return 0;
 }
+
+const struct fl_dialect fl_dialect_dectris_v1 = {
+    .name = "dectris-v1",
+    .summary = "DECTRIS Stream V1, of JSON parts around the pixels",
+    .key = "htype",
+    .detect = detect,
+    .read = read_message,
+};

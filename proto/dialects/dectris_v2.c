@@ -4,7 +4,39 @@
 
 #include "base/common.h"
 #include "proto/dialects/cbor_reader.h"
-#include "proto/dialects/dialects.h"
+#include "proto/dialects/parse.h"
+
+/** reference: dialects dectris-v2
+ *
+ * ```sh
+ * fluorod --input tcp://detector:31001,connect
+ * fluorod --input tcp://detector:31001,connect,channel=threshold_2
+ * ```
+ *
+ * Switch the stream on over the detector's HTTP interface: set `stream/api/1.8.0/config/mode` to
+ * `enabled`, and for V2 set `format` to `cbor`. **The detector gives each message to just one of
+ * its clients.** A daemon beside a file writer therefore takes half of that writer's frames. For
+ * the same reason, connect only one input to a detector.
+ *
+ * Without `channel=`, the daemon takes the first channel of each image. `image_id` becomes `frame`,
+ * and `series_id` becomes `series`. `time_ns` is `series_date` plus `start_time`, counted from
+ * 1970. `meta` has `channel`, `series_unique_id` and `exposure_ns`.
+ *
+ * | The detector says | Effect |
+ * |---|---|
+ * | `pixel_mask`, which it sends if `header_detail` is `all` | Until the next series, the masked pixels have no data. Bit 31 is only a tag, and masks nothing. |
+ * | `pixel_mask_enabled` is false | A masked pixel keeps its count, if it has one. |
+ * | A pixel outside the mask has all bits set | Its counter has overflowed. It is saturated, and its count is lowered by one. |
+ * | There is no mask, and a pixel has all bits set | It has no data, because nothing tells a gap from an overflow. While the number of such pixels rises, [`regulate`](stages.md#regulate) asks for no more dose. |
+ * | `saturation_value` | Higher counts are saturated, unless `--saturation` is given. |
+ *
+ * All rules but the last apply only to unsigned pixels, and `unmasked` on the input turns them all
+ * off. The first frame with another saturation level has the chain compiled again, as a new shape
+ * does. The detector's flat field is not used, because the detector applies it itself.
+ *
+ * The tests use recordings of an EIGER 4M and an EIGER2 16M. The EIGER simulator of tickit-devices
+ * 0.4.1 also works, in V1 and V2, but is not part of the tests.
+ */
 
 enum {
     TAG_DATE = 0,
@@ -31,11 +63,16 @@ struct image {
 };
 
 /* Simulators leave out the tag, and start with the map. */
-bool fl_dectris_v2_recognise(struct fl_part first)
+static bool starts_message(struct fl_part first)
 {
     const uint8_t *data = first.data;
     return first.size >= 3 && (memcmp(data, "\xd9\xd9\xf7", 3) == 0 ||
                                (data[0] >= 0xa1 && data[0] <= 0xbb) || data[0] == 0xbf);
+}
+
+static enum fl_match detect(const struct fl_probe *probe)
+{
+    return starts_message(probe->part) ? FL_MATCH_SURE : FL_MATCH_NONE;
 }
 
 static struct fl_optional_integer integer_of(struct fl_cbor value)
@@ -227,10 +264,11 @@ static void read_start(const struct fl_parse *parse, struct fl_cbor map)
     read_mask(parse, map);
 }
 
-int fl_dectris_v2_read(const struct fl_parse *parse)
+static int read_message(const struct fl_parse *parse, const json_t *no_json)
 {
+    (void)no_json;
     const struct fl_part first = parse->parts->each[0];
-    const size_t parts = fl_parse_own_parts(parse, 1, fl_dectris_v2_recognise);
+    const size_t parts = fl_parse_own_parts(parse, 1, starts_message);
     struct fl_cbor map;
     parse->header->tracking.one_at_a_time = true;
     const int rc = fl_cbor_parse(&map, first.data, first.size, parse->error);
@@ -254,3 +292,11 @@ int fl_dectris_v2_read(const struct fl_parse *parse)
         read_start(parse, map);
     return 0;
 }
+
+const struct fl_dialect fl_dialect_dectris_v2 = {
+    .name = "dectris-v2",
+    .summary = "DECTRIS Stream V2, in CBOR",
+    .detect = detect,
+    .read = read_message,
+    .has_channels = true,
+};

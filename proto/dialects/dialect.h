@@ -1,60 +1,71 @@
-/* Reads a message of any acquisition software that the daemon understands. docs/sources.md tells
- * what becomes of each key. Nothing is kept from one message to the next. */
+/* A dialect is the form that some acquisition software or viewer gives its messages. To add one,
+ * define its descriptor fl_dialect_NAME in NAME.c, and add NAME to the list in meson.build. */
 #ifndef FL_PROTO_DIALECTS_DIALECT_H
 #define FL_PROTO_DIALECTS_DIALECT_H
 
-#include "proto/dialects/narrow.h"
+#include <jansson.h>
+
+#include "proto/dialects/list.h"
 #include "proto/wire/endpoint.h"
 #include "proto/wire/header.h"
 
-enum {
-    FL_MAX_PARTS = 16, /* that are kept of a message */
-    FL_MAX_META_BYTES = 60 * 1024,
-};
+struct fl_parse;
 
 struct fl_part {
     const void *data;
     size_t size;
 };
 
-struct fl_parts {
-    size_t count; /* may be more than are kept */
-    struct fl_part each[FL_MAX_PARTS];
+/* The first part of a message whose dialect is not known yet. */
+struct fl_probe {
+    struct fl_part part;
+    /* Only for a dialect that has a `key`. */
+    const json_t *json;
+    bool is_bare; /* it has none of our optional keys, such as `frame` */
 };
 
-/* What a message means. It points into the parts, and into the reader. */
-struct fl_reading {
-    enum fl_format format;
-    size_t next_part; /* where another message starts, as simulators join them; else 0 */
-    struct fl_header header;
-
-    /* Of a frame. */
-    struct fl_packed pixels;
-    struct fl_narrow narrow;
-    bool upside_down;
-
-    /* Of a start. */
-    struct fl_shape mask_shape; /* 0 x 0 for none */
-    struct fl_packed mask;      /* 32 bits a pixel; 0 for a good one */
-    bool mask_is_unreadable;
-    bool mask_is_off; /* the detector says that it does not apply it */
+/* The best match wins, and among equals the first in the list. */
+enum fl_match {
+    FL_MATCH_NONE,
+    FL_MATCH_GUESS,  /* so that the error is this dialect's */
+    FL_MATCH_LIKELY, /* unless it is also a valid header of ours, which may have any other keys */
+    FL_MATCH_SURE,
 };
 
-struct fl_dialect_reader {
-    enum fl_format format;
-    const char *channel; /* empty for the first */
-    size_t max_frame_bytes;
-    char *meta; /* room for FL_MAX_META_BYTES, which our own format does not need */
+struct fl_dialect {
+    const char *name; /* as in format=NAME */
+    const char *summary;
+
+    /* Of a dialect whose first part is JSON: a key that all its messages have. Only a message with
+     * the key of some dialect is probed, which spares our own a second parse. */
+    const char *key;
+    /* A key from which on senders write broken JSON, so that the rest may be left out; or NULL. */
+    const char *unescaped_key;
+    enum fl_match (*detect)(const struct fl_probe *probe);
+
+    /* Fills in the reading, and returns as fl_dialect_read() does, which checks the sizes
+     * afterwards. `first` is the first part, or NULL for a dialect without a `key`. */
+    int (*read)(const struct fl_parse *parse, const json_t *first);
+    bool has_channels; /* among which channel=NAME chooses */
+
+    /* NULL unless outputs can speak it. `own` is the result's header in our form, less its closing
+     * brace, and `header` is what that says. It also leaves out the closing brace. */
+    void (*write_header)(struct fl_text *text, const struct fl_header *header, struct fl_part own);
+    bool lacks_floats; /* so `auto` gives its readers integers */
 };
 
-/* Returns 0, or the fault: -EINVAL for the header, -EPROTO for the number of parts, -EFBIG for a
- * frame past the limit, -EMSGSIZE for plain pixels of the wrong length. `reading` then has what
- * could be read. The pixels are not looked at, but to tell two framings apart and to find padding.
- */
-int fl_dialect_read(const struct fl_dialect_reader *reader, const struct fl_parts *parts,
-                    struct fl_reading *reading, struct fl_error *error);
+#define FL_DECLARE_DIALECT(name) extern const struct fl_dialect fl_dialect_##name;
+FL_DIALECTS(FL_DECLARE_DIALECT)
 
-/* Leaves the parts of the message behind one that was read. Returns false if there is none. */
-bool fl_parts_advance(struct fl_parts *parts, const struct fl_reading *reading);
+/* Up to NULL. */
+extern const struct fl_dialect *const fl_dialects[];
+
+/* Returns NULL for an endpoint that names none: an input then tells by each message, and an output
+ * speaks ours. */
+const struct fl_dialect *fl_dialect_of(const struct fl_endpoint *endpoint);
+
+/* fl_endpoint_parse() for the daemon, which alone knows the dialects and so checks format=NAME. */
+int fl_dialect_parse_endpoint(struct fl_endpoint *endpoint, const char *text,
+                              enum fl_direction direction, struct fl_error *error);
 
 #endif

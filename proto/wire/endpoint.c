@@ -8,14 +8,32 @@
 #include "base/common.h"
 #include "base/text.h"
 
-const char *const fl_format_names[] = {
-    "auto",       "native",     "array-1.0",   "imagezmq",  "adzmq",
-    "dectris-v1", "dectris-v2", "slsreceiver", "odin-data", NULL,
-};
-
-enum {
-    UNKNOWN_OPTION = 1
-};
+/** reference: protocol Endpoints
+ *
+ * An endpoint is an address, `tcp://HOST:PORT` or `ipc://PATH`, followed by options that are
+ * separated by commas. It is always written from the daemon's side. Give a client the same text,
+ * and it makes the matching socket. A client also takes `ring://PATH` for the [shared
+ * ring](ring.md).
+ *
+ * | To | Write |
+ * |---|---|
+ * | Fetch frames from a detector that listens | `--input tcp://detector:31001,connect` |
+ * | Subscribe to a publisher | `--input tcp://ioc:1234,sub,connect` |
+ * | Feed viewers, and `fluorod-client receive`, which misses nothing while it runs | `--output tcp://127.0.0.1:5556` |
+ * | Feed a reader that must lose nothing | `--output tcp://127.0.0.1:5557,push` |
+ * | Send the image at a [tap](stages.md#tap) | `--output ADDRESS,tap=NAME,dtype=float32` |
+ * | Take more than one connection can carry | Several `--input`, and `--reorder 8` |
+ * | Send more than one connection can carry | Several `--output ADDRESS,push,group=NAME` |
+ * | Copy nothing, on the same host | `--ring /run/fluorod/ring` |
+ *
+ * On loopback, an endpoint admits the users who may use the control socket. On any other address it
+ * admits whoever reaches it, unless you [restrict it](access.md).
+ *
+ * A `push` output shares its results among its readers, so a forgotten second reader takes half of
+ * them. Results that `every` or `rate` leave out are not counted as `skipped`, and ends of series
+ * always pass. Do not set `ZMQ_HEARTBEAT_IVL` or its relatives on a socket that carries frames:
+ * when the queue is full, they abort libzmq 4.3.
+ */
 
 static const char *after(const char *text, const char *prefix)
 {
@@ -46,22 +64,71 @@ static int read_address(struct fl_endpoint *endpoint, const char *address, struc
     return 0;
 }
 
-static int read_name(char *name, size_t size, const char *whose, const char *value,
-                     struct fl_error *error)
+static void *field_of(const struct fl_endpoint_option *option, struct fl_endpoint *endpoint)
 {
-    if (!*value || strlen(value) >= size)
-        return fl_fail(error, -EINVAL, "a %s's name has 1 to %zu bytes", whose, size - 1);
-    snprintf(name, size, "%s", value);
+    return (char *)endpoint + option->offset;
+}
+
+static bool is(const struct fl_endpoint_option *option, const char *name)
+{
+    return strcmp(option->name, name) == 0;
+}
+
+static int set_switch(const struct fl_endpoint_option *option, struct fl_endpoint *endpoint,
+                      const char *value, struct fl_error *error)
+{
+    (void)value, (void)error;
+    *(bool *)field_of(option, endpoint) = !is(option, "bind");
     return 0;
 }
 
-static int read_count(int *count, int most, const char *key, const char *value,
-                      struct fl_error *error)
+static int set_socket_type(const struct fl_endpoint_option *option, struct fl_endpoint *endpoint,
+                           const char *value, struct fl_error *error)
+{
+    (void)value, (void)error;
+    endpoint->lossless = !is(option, "sub") && !is(option, "pub");
+    endpoint->answered = is(option, "rep") || is(option, "req");
+    return 0;
+}
+
+static int set_name(const struct fl_endpoint_option *option, struct fl_endpoint *endpoint,
+                    const char *value, struct fl_error *error)
+{
+    if (!*value || strlen(value) >= (size_t)option->most)
+        return fl_fail(error, -EINVAL, "a %s's name has 1 to %d bytes", option->name,
+                       option->most - 1);
+    snprintf(field_of(option, endpoint), (size_t)option->most, "%s", value);
+    return 0;
+}
+
+static int set_format(const struct fl_endpoint_option *option, struct fl_endpoint *endpoint,
+                      const char *value, struct fl_error *error)
+{
+    FL_TRY(set_name(option, endpoint, value, error));
+    if (strcmp(value, "auto") == 0)
+        *endpoint->format = '\0';
+    endpoint->foreign = *endpoint->format && strcmp(value, "native") != 0;
+    return 0;
+}
+
+static int set_path(const struct fl_endpoint_option *option, struct fl_endpoint *endpoint,
+                    const char *value, struct fl_error *error)
+{
+    char *path = field_of(option, endpoint);
+    if (*path || !*value)
+        return fl_fail(error, -EINVAL, "%s= takes one path", option->name);
+    snprintf(path, FL_MAX_ENDPOINT_BYTES, "%s", value);
+    return 0;
+}
+
+static int set_count(const struct fl_endpoint_option *option, struct fl_endpoint *endpoint,
+                     const char *value, struct fl_error *error)
 {
     int64_t number;
-    if (!fl_parse_integer(value, &number) || number < 1 || number > most)
-        return fl_fail(error, -EINVAL, "%s is '%s', expected 1 to %d", key, value, most);
-    *count = (int)number;
+    if (!fl_parse_integer(value, &number) || number < 1 || number > option->most)
+        return fl_fail(error, -EINVAL, "%s is '%s', expected 1 to %d", option->name, value,
+                       option->most);
+    *(int *)field_of(option, endpoint) = (int)number;
     return 0;
 }
 
@@ -78,150 +145,139 @@ static int read_choice(const char *const *choices, const char *key, const char *
     return fl_fail(error, -EINVAL, "%s is '%s', expected %s", key, value, names);
 }
 
-static int read_format(struct fl_endpoint *endpoint, enum fl_direction direction, const char *value,
-                       struct fl_error *error)
+static int set_dtype(const struct fl_endpoint_option *option, struct fl_endpoint *endpoint,
+                     const char *value, struct fl_error *error)
 {
-    const char *names[FL_FORMATS + 1];
-    memcpy(names, fl_format_names, sizeof names);
-    if (direction == FL_OUTPUT)
-        names[FL_FORMAT_IMAGEZMQ + 1] = NULL;
-    const int format = read_choice(names, "format", value, error);
-    endpoint->format = FL_MAX(format, 0);
-    return FL_MIN(format, 0);
-}
-
-/* These four return 0, -EINVAL or UNKNOWN_OPTION. */
-static int read_access_option(struct fl_endpoint *endpoint, const char *option,
-                              struct fl_error *error)
-{
-    const char *value = after(option, "allow-from=");
-    if (value && endpoint->network_count == FL_MAX_NETWORKS)
-        return fl_fail(error, -EINVAL, "there can be at most %d allow-from", FL_MAX_NETWORKS);
-    if (value)
-        return fl_network_parse(&endpoint->networks[endpoint->network_count++], value, error);
-
-    char *path = (value = after(option, "allow-keys="))   ? endpoint->allow_keys
-                 : (value = after(option, "key="))        ? endpoint->key
-                 : (value = after(option, "daemon-key=")) ? endpoint->daemon_key
-                                                          : NULL;
-    if (!path)
-        return UNKNOWN_OPTION;
-    if (*path || !*value)
-        return fl_fail(error, -EINVAL, "%.*s takes one path", (int)(value - option), option);
-    snprintf(path, FL_MAX_ENDPOINT_BYTES, "%s", value);
-    return 0;
-}
-
-static int read_input_option(struct fl_endpoint *endpoint, const char *option,
-                             struct fl_error *error)
-{
-    const char *channel = after(option, "channel=");
-    if (channel)
-        return read_name(endpoint->channel, sizeof endpoint->channel, "channel", channel, error);
-    if (strcmp(option, "unmasked") == 0)
-        endpoint->unmasked = true;
-    else if (strcmp(option, "share") == 0)
-        endpoint->share = true;
-    else
-        return UNKNOWN_OPTION;
-    return 0;
-}
-
-static int read_output_option(struct fl_endpoint *endpoint, const char *option,
-                              struct fl_error *error)
-{
-    const char *value;
-    int choice = 0;
-    if ((value = after(option, "tap=")))
-        return read_name(endpoint->tap, sizeof endpoint->tap, "tap", value, error);
-    if ((value = after(option, "group=")))
-        return read_name(endpoint->group, sizeof endpoint->group, "group", value, error);
-    if ((value = after(option, "every=")))
-        return read_count(&endpoint->every, 1000000, "every", value, error);
-
-    if ((value = after(option, "dtype="))) {
-        choice = read_choice(fl_dtype_names, "dtype", value, error);
-        endpoint->has_dtype = true;
-        endpoint->dtype = FL_MAX(choice, 0);
-    } else if ((value = after(option, "compression="))) {
-        choice = read_choice(fl_codec_names, "compression", value, error);
-        endpoint->compression = FL_MAX(choice, 0);
-    } else if ((value = after(option, "rate="))) {
-        if (!fl_parse_number(value, &endpoint->rate) || endpoint->rate < 1e-3 ||
-            endpoint->rate > 1e6)
-            return fl_fail(error, -EINVAL,
-                           "rate is '%s', expected results a second, from 0.001 to 1000000", value);
-    } else {
-        return UNKNOWN_OPTION;
-    }
+    const int choice = read_choice(fl_dtype_names, option->name, value, error);
+    endpoint->has_dtype = true;
+    endpoint->dtype = FL_MAX(choice, 0);
     return FL_MIN(choice, 0);
 }
 
-static int read_known_option(struct fl_endpoint *endpoint, const char *option,
-                             enum fl_direction direction, struct fl_error *error)
+static int set_compression(const struct fl_endpoint_option *option, struct fl_endpoint *endpoint,
+                           const char *value, struct fl_error *error)
 {
-    enum {
-        LOSSY,
-        LOSSLESS,
-        ANSWERED
-    };
-    static const char *const socket_types[][4] = {
-        [FL_INPUT] = {"sub", "pull", "rep"},
-        [FL_OUTPUT] = {"pub", "push", "req"},
-        [FL_REGULATION] = {"pub", "push"},
-    };
-    const int type = fl_choice_find(socket_types[direction], option);
-    const char *value;
-
-    if (type >= 0) {
-        endpoint->lossless = type != LOSSY;
-        endpoint->answered = type == ANSWERED;
-        return 0;
-    }
-    if (strcmp(option, "bind") == 0 || strcmp(option, "connect") == 0) {
-        endpoint->connect = strcmp(option, "connect") == 0;
-        return 0;
-    }
-    if ((value = after(option, "queue=")))
-        return read_count(&endpoint->queue, FL_MAX_QUEUE, "queue", value, error);
-    if (direction == FL_REGULATION)
-        return UNKNOWN_OPTION;
-    if ((value = after(option, "format=")))
-        return read_format(endpoint, direction, value, error);
-    if ((value = after(option, "threads=")))
-        return read_count(&endpoint->threads, FL_MAX_CODEC_THREADS, "threads", value, error);
-    return (direction == FL_INPUT ? read_input_option : read_output_option)(endpoint, option,
-                                                                            error);
+    const int choice = read_choice(fl_codec_names, option->name, value, error);
+    endpoint->compression = FL_MAX(choice, 0);
+    return FL_MIN(choice, 0);
 }
 
-static int read_option(struct fl_endpoint *endpoint, const char *option,
-                       enum fl_direction direction, struct fl_error *error)
+static int set_rate(const struct fl_endpoint_option *option, struct fl_endpoint *endpoint,
+                    const char *value, struct fl_error *error)
 {
-    static const char *const own_options[] = {
-        [FL_INPUT] = "pull, sub, rep, format=NAME, channel=NAME, unmasked, share, threads=N",
-        [FL_OUTPUT] = ("pub, push, req, group=NAME, tap=NAME, dtype=TYPE, format=NAME, "
-                       "compression=NAME, every=N, rate=HZ, threads=N"),
-        [FL_REGULATION] = "pub, push",
-    };
-    static const char access_options[] =
-        "allow-keys=PATH, allow-from=NETWORK, key=FILE or daemon-key=FILE";
-    int rc = read_access_option(endpoint, option, error);
-    if (rc == UNKNOWN_OPTION && direction == FL_CONTROL)
-        return fl_fail(error, -EINVAL, "unknown option '%s', expected %s", option, access_options);
-    if (rc == UNKNOWN_OPTION)
-        rc = read_known_option(endpoint, option, direction, error);
-    if (rc == UNKNOWN_OPTION)
-        return fl_fail(error, -EINVAL,
-                       "unknown option '%s', expected bind, connect, %s, queue=N, %s", option,
-                       own_options[direction], access_options);
-    return rc;
+    if (fl_parse_number(value, &endpoint->rate) && endpoint->rate >= 1e-3 &&
+        endpoint->rate <= option->most)
+        return 0;
+    return fl_fail(error, -EINVAL, "rate is '%s', expected results a second, from 0.001 to %d",
+                   value, option->most);
+}
+
+static int add_network(const struct fl_endpoint_option *option, struct fl_endpoint *endpoint,
+                       const char *value, struct fl_error *error)
+{
+    if (endpoint->network_count == option->most)
+        return fl_fail(error, -EINVAL, "there can be at most %d %s", option->most, option->name);
+    return fl_network_parse(&endpoint->networks[endpoint->network_count++], value, error);
+}
+
+enum {
+    IN = 1 << FL_INPUT,
+    OUT = 1 << FL_OUTPUT,
+    SENDING = OUT | 1 << FL_REGULATION,
+    DATA = IN | SENDING,
+    ALL = DATA | 1 << FL_CONTROL,
+};
+
+#define AT(member) offsetof(struct fl_endpoint, member)
+#define NAME_AT(member) AT(member), sizeof((struct fl_endpoint *)0)->member
+
+const struct fl_endpoint_option fl_endpoint_options[] = {
+    {"bind", NULL, DATA, "The daemon listens. This is the default.", set_switch, AT(connect)},
+    {"connect", NULL, DATA, "The daemon connects to a peer that listens.", set_switch, AT(connect)},
+
+    {"pull", NULL, IN, "Take frames from PUSH sockets. This is the default.", set_socket_type},
+    {"sub", NULL, IN, "Subscribe to a PUB socket.", set_socket_type},
+    {"rep", NULL, IN, "Answer each message with `OK`, or with `not taken: ` and the reason.",
+     set_socket_type},
+    {"channel", "NAME", IN, "Take this channel of a DECTRIS detector, in place of the first.",
+     set_name, NAME_AT(channel)},
+    {"unmasked", NULL, IN, "Ignore the detector's mask, markers and saturation level.", set_switch,
+     AT(unmasked)},
+    {"share", NULL, IN,
+     "Only some frames come here, as when other daemons get the rest, so gaps are no loss.",
+     set_switch, AT(share)},
+
+    {"pub", NULL, SENDING,
+     "Publish. Slow viewers miss results and hold nothing up, but a reader may ask to lose none. "
+     "This is the default.",
+     set_socket_type},
+    {"push", NULL, SENDING,
+     "Lose nothing: without a reader, or with a slow one, the pipeline waits.", set_socket_type},
+    {"req", NULL, OUT,
+     "Lose nothing: each result waits for the reply to the one before, or for its reader to leave.",
+     set_socket_type},
+    {"group", "NAME", OUT,
+     "The outputs of a group take turns, one result each. They must be all `push` or all `pub`.",
+     set_name, NAME_AT(group)},
+    {"tap", "NAME", OUT, "Send the image at this tap, in place of the chain's result.", set_name,
+     NAME_AT(tap)},
+    {"dtype", "TYPE", OUT, "Send this pixel type, in place of that of `--output-type`.", set_dtype},
+    {"compression", "NAME", OUT, "Compress with `bslz4` or `lz4`. Only in fluorod's own format.",
+     set_compression},
+    {"every", "N", OUT, "Send only the results whose `seq` is a multiple of N. Not in a group.",
+     set_count, AT(every), 1000000},
+    {"rate", "HZ", OUT, "Send at most so many results a second. Not in a group.", set_rate,
+     .most = 1000000},
+
+    {"format", "NAME", IN | OUT,
+     "Speak this dialect. Without it, an input recognises each message, and an output speaks "
+     "fluorod's own.",
+     set_format, NAME_AT(format)},
+    {"threads", "N", IN | OUT,
+     "Threads that share a frame's compression, up to 64. The default is one a core, up to 8.",
+     set_count, AT(threads), FL_MAX_CODEC_THREADS},
+    {"queue", "N", DATA,
+     "Messages that ZeroMQ holds for each peer, whatever their size. The default follows from "
+     "`--queue-bytes`.",
+     set_count, AT(queue), FL_MAX_QUEUE},
+
+    {"allow-keys", "PATH", ALL, "Admit only the public keys in this file or directory.", set_path,
+     AT(allow_keys)},
+    {"allow-from", "NETWORK", ALL, "Admit only this address or network. It may be repeated.",
+     add_network, .most = FL_MAX_NETWORKS},
+    {"key", "FILE", ALL, "For a client of an endpoint with `allow-keys`: its own secret key.",
+     set_path, AT(key)},
+    {"daemon-key", "FILE", ALL, "For such a client: the daemon's public key.", set_path,
+     AT(daemon_key)},
+    {0},
+};
+
+static int read_option(struct fl_endpoint *endpoint, const char *text, enum fl_direction direction,
+                       struct fl_error *error)
+{
+    char spelt[FL_COUNT(fl_endpoint_options)][24], words[sizeof error->text];
+    const char *expected[FL_COUNT(fl_endpoint_options)] = {0};
+    int count = 0;
+    for (const struct fl_endpoint_option *option = fl_endpoint_options; option->name; option++) {
+        if (!(option->directions & 1U << direction))
+            continue;
+        const char *rest = after(text, option->name);
+        if (rest && *rest == (option->value ? '=' : '\0'))
+            return option->set(option, endpoint, rest + (*rest == '='), error);
+        snprintf(spelt[count], sizeof *spelt, "%s%s%s", option->name, option->value ? "=" : "",
+                 option->value ? option->value : "");
+        expected[count] = spelt[count];
+        count++;
+    }
+    struct fl_text list = fl_text_over(words, sizeof words);
+    fl_text_add_choices(&list, expected);
+    return fl_fail(error, -EINVAL, "unknown option '%s', expected %s", text, words);
 }
 
 /* Returns what is wrong with the options together, or NULL. */
 static const char *find_conflict(const struct fl_endpoint *endpoint, enum fl_direction direction)
 {
     const bool thinned = endpoint->every || endpoint->rate > 0;
-    const bool foreign = endpoint->format > FL_FORMAT_NATIVE;
     if (endpoint->ring && direction == FL_CONTROL)
         return "expected ipc://PATH or tcp://HOST:PORT";
     if (endpoint->ring && (*endpoint->allow_keys || *endpoint->key))
@@ -236,14 +292,13 @@ static const char *find_conflict(const struct fl_endpoint *endpoint, enum fl_dir
         return "a group takes every result, so it can have neither every nor rate";
     if (endpoint->ring && (direction == FL_REGULATION || endpoint->tap[0] || endpoint->has_dtype))
         return "the ring carries only the chain's result";
-    if (endpoint->ring && (thinned || foreign || endpoint->compression || endpoint->answered))
+    if (endpoint->ring &&
+        (thinned || endpoint->foreign || endpoint->compression || endpoint->answered))
         return "the ring carries every frame as it is";
     if (endpoint->ring && endpoint->share)
         return "only a socket can bring a share of the frames";
-    if (endpoint->compression && foreign)
+    if (endpoint->compression && endpoint->foreign)
         return "the readers of that format take no compression";
-    if (endpoint->channel[0] && endpoint->format && endpoint->format != FL_FORMAT_DECTRIS_V2)
-        return "only dectris-v2 has channels";
     return NULL;
 }
 

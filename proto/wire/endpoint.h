@@ -3,6 +3,7 @@
 #define FL_PROTO_WIRE_ENDPOINT_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "base/dtype.h"
 #include "base/error.h"
@@ -21,30 +22,14 @@ enum fl_direction {
     FL_OUTPUT,
     FL_REGULATION, /* an output of requests, not of pictures */
     FL_CONTROL,    /* has only the options of access */
+    FL_DIRECTIONS,
 };
-
-/* A dialect on the wire. Outputs speak those up to FL_FORMAT_IMAGEZMQ. */
-enum fl_format {
-    FL_FORMAT_AUTO, /* an input tells by each message; an output speaks ours */
-    FL_FORMAT_NATIVE,
-    FL_FORMAT_ARRAY,
-    FL_FORMAT_IMAGEZMQ,
-    FL_FORMAT_ADZMQ,
-    FL_FORMAT_DECTRIS_V1,
-    FL_FORMAT_DECTRIS_V2,
-    FL_FORMAT_SLS,
-    FL_FORMAT_ODIN,
-    FL_FORMATS,
-};
-
-/* Indexed by format and terminated by NULL. */
-extern const char *const fl_format_names[FL_FORMATS + 1];
 
 struct fl_endpoint {
     char text[FL_MAX_ENDPOINT_BYTES];    /* as written */
     char address[FL_MAX_ENDPOINT_BYTES]; /* for ZeroMQ; of a ring, the socket's path */
     char group[64];                      /* outputs that take turns; empty if none */
-    char tap[32]; /* the stage behind which an output takes its image; empty for the chain's end */
+    char tap[32]; /* the stage after which an output takes its image; empty for the chain's end */
     bool has_dtype;
     enum fl_dtype dtype; /* of that image, in place of --output-type */
     int queue;           /* messages held per peer, or a ring's cells; 0 leaves it to the daemon */
@@ -53,8 +38,9 @@ struct fl_endpoint {
     bool lossless;       /* PUSH and PULL, as opposed to PUB and SUB */
     bool answered;       /* REQ and REP, which are lossless too */
 
-    enum fl_format format;
-    int threads; /* that share a frame's compression; 0 leaves it to the daemon */
+    char format[32]; /* a dialect's name, which only the daemon checks; empty for auto */
+    bool foreign;    /* it names another than ours */
+    int threads;     /* that share a frame's compression; 0 leaves it to the daemon */
 
     /* Whom the daemon admits: with neither, the users of control on loopback, and else anyone. */
     char allow_keys[FL_MAX_ENDPOINT_BYTES]; /* the path of certificates; empty if none */
@@ -74,6 +60,21 @@ struct fl_endpoint {
     int every;   /* 0 for all results */
     double rate; /* results a second at most; 0 for any */
 };
+
+struct fl_endpoint_option {
+    const char *name;
+    const char *value;   /* what the help calls it; NULL if it takes none */
+    unsigned directions; /* a bit for each that has it */
+    const char *help;
+    /* Returns 0 or -EINVAL. */
+    int (*set)(const struct fl_endpoint_option *option, struct fl_endpoint *endpoint,
+               const char *value, struct fl_error *error);
+    size_t offset;
+    int most; /* the count, or the bytes of a name */
+};
+
+/* Up to one without a name. */
+extern const struct fl_endpoint_option fl_endpoint_options[];
 
 static inline bool fl_endpoint_is_guarded(const struct fl_endpoint *endpoint)
 {

@@ -9,25 +9,53 @@
 
 #include "base/common.h"
 
+/** reference: protocol introduction
+ *
+ * A frame is a ZeroMQ message of two parts: a JSON header, and then the pixels, row after row.
+ * Plain pyzmq is a complete client:
+ *
+ * ```python
+ * pixels = numpy.ascontiguousarray(image, image.dtype.name)  # row after row, little-endian
+ * socket.send_json({"dtype": pixels.dtype.name, "shape": pixels.shape, "frame": 17}, zmq.SNDMORE)
+ * socket.send(pixels)
+ * ```
+ *
+ * A result has the same form, and results keep the order of their frames. Software on the daemon's
+ * host can send the same headers through the [shared ring](ring.md). The daemon also understands
+ * the [dialects](dialects.md) of detectors and viewers.
+ */
+
+/** reference: protocol Header keys
+ *
+ * A header has at most 64 KiB, and the daemon ignores keys that it does not know. A frame's keys
+ * are passed on in its result, which has its own `dtype` and `shape`. The keys that describe raw
+ * pixels are not passed on, and the daemon ignores any value of theirs that is not listed here.
+ *
+ * Shape and type may change from frame to frame, but a frame whose shape differs from that of the
+ * calibration is rejected. A NaN or infinite pixel is a defect of its frame, and is counted. No
+ * pixel of a result is NaN or infinite.
+ */
+
 /* The object is walked member by member, with jansson reading each key and value, because only so
  * can the text of a value be kept. */
-struct reader {
+struct fl_header_reader {
     const char *start, *at, *end;
     struct fl_header *header;
     bool has_dtype, has_shape;
     double invalid; /* as a number, whose meaning depends on the type */
-    int verdict;    /* of the first member that was wrong; the walk goes on behind it */
+    int verdict;    /* of the first member that was wrong; the walk goes on after it */
     struct fl_error *error;
 };
 
-struct member {
+struct fl_header_member {
     const char *key;
     json_t *value;
     const char *text;
     size_t length;
 };
 
-static void refuse(struct reader *reader, const struct member *member, const char *expected)
+static void refuse(struct fl_header_reader *reader, const struct fl_header_member *member,
+                   const char *expected)
 {
     if (reader->verdict == 0)
         reader->verdict =
@@ -42,9 +70,10 @@ static const char *plain_string(const json_t *value)
     return string && strlen(string) == json_string_length(value) ? string : NULL;
 }
 
-static void read_integer(struct reader *reader, const struct member *member,
-                         struct fl_optional_integer *integer)
+static void read_integer(struct fl_header_reader *reader, const struct fl_header_member *member,
+                         void *field)
 {
+    struct fl_optional_integer *integer = field;
     char digits[24] = "";
     if (member->length < sizeof digits)
         memcpy(digits, member->text, member->length);
@@ -54,9 +83,10 @@ static void read_integer(struct reader *reader, const struct member *member,
         refuse(reader, member, "an integer that fits 64 bits");
 }
 
-static void read_name(struct reader *reader, const struct member *member,
-                      struct fl_optional_name *name)
+static void read_name(struct fl_header_reader *reader, const struct fl_header_member *member,
+                      void *field)
 {
+    struct fl_optional_name *name = field;
     const char *string = plain_string(member->value);
     name->present = string && strlen(string) <= FL_MAX_NAME_BYTES;
     snprintf(name->value, sizeof name->value, "%s", name->present ? string : "");
@@ -64,11 +94,12 @@ static void read_name(struct reader *reader, const struct member *member,
         refuse(reader, member, "a string of at most 255 bytes");
 }
 
-static void read_dtype(struct reader *reader, const struct member *member)
+static void read_dtype(struct fl_header_reader *reader, const struct fl_header_member *member,
+                       void *field)
 {
     const char *name = plain_string(member->value);
     reader->has_dtype = true;
-    if (!name || !fl_dtype_parse(name, &reader->header->dtype, &reader->header->swapped))
+    if (!name || !fl_dtype_parse(name, field, &reader->header->swapped))
         refuse(reader, member, "a dtype: uint8, uint16, uint32, int16, int32 or float32");
 }
 
@@ -78,96 +109,171 @@ static int32_t side(const json_t *shape, size_t index)
     return value >= 1 && value <= FL_MAX_SIDE && value == (int32_t)value ? (int32_t)value : 0;
 }
 
-static void read_shape(struct reader *reader, const struct member *member)
+static void read_shape(struct fl_header_reader *reader, const struct fl_header_member *member,
+                       void *field)
 {
     const struct fl_shape shape = {.height = side(member->value, 0),
                                    .width = side(member->value, 1)};
     reader->has_shape = true;
     if (json_array_size(member->value) == 2 && shape.width && shape.height)
-        reader->header->shape = shape;
+        *(struct fl_shape *)field = shape;
     else
         refuse(reader, member, "[height, width], each a whole number from 1 to 16384");
 }
 
-static void read_event(struct reader *reader, const struct member *member)
+/* The rest refuse nothing: to a sender they may be keys of its own, with any value. */
+
+static void read_if_integer(struct fl_header_reader *reader, const struct fl_header_member *member,
+                            void *field)
 {
-    const char *name = plain_string(member->value);
-    if (name && strcmp(name, "end") == 0)
-        reader->header->kind = FL_MESSAGE_END;
-    else if (name && strcmp(name, "padding") == 0)
-        reader->header->kind = FL_MESSAGE_PADDING;
+    struct fl_header_reader lenient = {.header = reader->header};
+    read_integer(&lenient, member, field);
 }
 
-/* A key that the daemon adds. In what a sender wrote it is an unknown key, which may be anything.
- */
-static void read_added(struct reader *reader, const struct member *member,
-                       struct fl_optional_integer *integer)
+static const char *word_of(const struct fl_header_member *member)
 {
-    struct reader lenient = {.header = reader->header};
-    read_integer(&lenient, member, integer);
+    const char *word = plain_string(member->value);
+    return word ? word : "";
 }
 
-/* Like a key that the daemon adds, these mean something only with the right value. */
-static void read_lenient(struct reader *reader, const struct member *member)
+static void read_event(struct fl_header_reader *reader, const struct fl_header_member *member,
+                       void *field)
 {
-    static const char *const foreign_keys[] = {"htype", "jsonversion", "msg", "dsize", NULL};
-    struct fl_header *header = reader->header;
-    const char *word = json_is_string(member->value) ? json_string_value(member->value) : "";
+    (void)reader;
+    if (strcmp(word_of(member), "end") == 0)
+        *(enum fl_message_kind *)field = FL_MESSAGE_END;
+    else if (strcmp(word_of(member), "padding") == 0)
+        *(enum fl_message_kind *)field = FL_MESSAGE_PADDING;
+}
+
+static void read_flag(struct fl_header_reader *reader, const struct fl_header_member *member,
+                      void *field)
+{
+    (void)reader;
+    *(struct fl_optional_flag *)field =
+        (struct fl_optional_flag){json_is_true(member->value), json_is_boolean(member->value)};
+}
+
+static void read_meta(struct fl_header_reader *reader, const struct fl_header_member *member,
+                      void *field)
+{
+    *(const char **)field = member->text;
+    reader->header->meta_length = member->length;
+}
+
+static void read_compression(struct fl_header_reader *reader, const struct fl_header_member *member,
+                             void *field)
+{
+    (void)reader;
+    *(enum fl_codec *)field =
+        FL_MAX(fl_choice_find(fl_codec_names, word_of(member)), FL_CODEC_NONE);
+}
+
+static void read_invalid(struct fl_header_reader *reader, const struct fl_header_member *member,
+                         void *field)
+{
+    (void)field;
+    reader->invalid =
+        strcmp(word_of(member), "ones") == 0 ? INFINITY : json_number_value(member->value);
+}
+
+static void read_level(struct fl_header_reader *reader, const struct fl_header_member *member,
+                       void *field)
+{
+    (void)reader;
     const double number = json_number_value(member->value);
-
-    if (strcmp(member->key, "compression") == 0)
-        header->compression = FL_MAX(fl_choice_find(fl_codec_names, word), FL_CODEC_NONE);
-    else if (strcmp(member->key, "invalid") == 0)
-        reader->invalid = strcmp(word, "ones") == 0 ? INFINITY : number;
-    else if (strcmp(member->key, "beam") == 0)
-        header->beam =
-            (struct fl_optional_flag){json_is_true(member->value), json_is_boolean(member->value)};
-    else if (strcmp(member->key, "saturated_from") == 0)
-        header->levels.saturated_from = number >= 1 && number <= UINT32_MAX ? (uint32_t)number : 0;
-    else
-        header->has_foreign_key |= fl_choice_find(foreign_keys, member->key) >= 0;
+    *(uint32_t *)field = number >= 1 && number <= UINT32_MAX ? (uint32_t)number : 0;
 }
 
-static void read_member(struct reader *reader, const struct member *member)
+#define AT(member) offsetof(struct fl_header, member)
+
+const struct fl_header_key fl_header_keys[] = {
+    {.help = "Frames"},
+    {"dtype", "string",
+     "Required: `uint8`, `uint16`, `uint32`, `int16`, `int32` or `float32`, or NumPy's code for "
+     "one, "
+     "such as `<u2` or `>u2`.",
+     read_dtype, AT(dtype)},
+    {"shape", "[height, width]", "Required: each from 1 to 16384, within `--max-frame-bytes`.",
+     read_shape, AT(shape)},
+    {"frame", "integer", "The sender's number, by which the daemon finds gaps.", read_integer,
+     AT(frame)},
+    {"series", "string", "The name of the series, in up to 255 bytes.", read_name, AT(series)},
+    {"source", "string", "The name of the detector or sender, in up to 255 bytes.", read_name,
+     AT(source)},
+    {"time_ns", "integer", "The sender's time.", read_integer, AT(time_ns)},
+    {"beam", "boolean", "Whether the frame was exposed. Without it, the daemon judges the picture.",
+     read_flag, AT(beam)},
+    {"meta", "any", "Whatever the sender wants to pass along.", read_meta, AT(meta)},
+
+    {.help = "Raw pixels"},
+    {"compression", "string",
+     "`bslz4` or `lz4`, but not on the ring. A result has it if its output compresses.",
+     read_compression, AT(compression)},
+    {"invalid", "`\"ones\"` or number",
+     "A pixel with all bits set has no data. As a number that is the type's largest, or -1 in a "
+     "signed type and in `float32`. A result has the number if it could have such pixels, unless "
+     "they were filled.",
+     read_invalid},
+    {"saturated_from", "integer", "Stands for `--saturation` if that is not given.", read_level,
+     AT(levels.saturated_from)},
+
+    {.help = "Ends"},
+    {"event", "string",
+     "`end` for the end of a series, which is a message of one part. `padding` for a message that "
+     "the daemon ignores.",
+     read_event, AT(kind)},
+    {"frames", "integer", "How many frames the sender has sent in this series.", read_if_integer,
+     AT(frames)},
+    {"results", "integer", "Added by the daemon: the `seq` that the next result will have.",
+     read_if_integer, AT(results)},
+    {"missing", "integer", "Added unless it is 0: the frames of the series that never came."},
+    {"dropped", "integer", "Added unless it is 0: those that the daemon dropped."},
+    {"rejected", "integer", "Added unless it is 0: those that the daemon rejected."},
+
+    {.help = "Results"},
+    {"seq", "integer", "Counts all results from 0. A gap tells a reader what it has missed.",
+     read_if_integer, AT(seq)},
+    {"generation", "integer",
+     "The number of the settings that made the result. It rises with each change of the chain, an "
+     "option or a reference, and with each `cue`."},
+    {"calibrated", "boolean",
+     "False if a stage lacked its dark or gain, and passed the frame through."},
+    {"clipped", "integer", "How many pixels did not fit the output type."},
+    {"non_finite", "integer", "How many pixels of the frame were NaN or infinite."},
+    {"tap", "string", "The name of the output's tap, if it has one."},
+    {"stats", "object",
+     "What the stages have measured, such as `beam` and `held`; it may be empty. Of a stage that "
+     "occurs twice, it has the figures of the last."},
+    {"timing", "object",
+     "`upload_us`, `compute_us`, `download_us`, `waiting_us` and `latency_us`, each null if it was "
+     "not measured."},
+
+    {.help = "Viewers and lossless readers"},
+    {"first_seq", "integer",
+     "On a `pub` output: the `seq` of the first result since the last end of a series."},
+    {"again", "boolean", "True on an end that some viewers have had already."},
+    {"ticket", "integer", "What a lossless reader of a `pub` output confirms in its receipt."},
+    {0},
+};
+
+static void read_member(struct fl_header_reader *reader, const struct fl_header_member *member)
 {
-    struct fl_header *header = reader->header;
-    const char *key = member->key;
-
-    if (strcmp(key, "dtype") == 0) {
-        read_dtype(reader, member);
-    } else if (strcmp(key, "shape") == 0) {
-        read_shape(reader, member);
-    } else if (strcmp(key, "frame") == 0) {
-        read_integer(reader, member, &header->frame);
-    } else if (strcmp(key, "time_ns") == 0) {
-        read_integer(reader, member, &header->time_ns);
-    } else if (strcmp(key, "series") == 0) {
-        read_name(reader, member, &header->series);
-    } else if (strcmp(key, "source") == 0) {
-        read_name(reader, member, &header->source);
-    } else if (strcmp(key, "meta") == 0) {
-        header->meta = member->text;
-        header->meta_length = member->length;
-    } else if (strcmp(key, "event") == 0) {
-        read_event(reader, member);
-    } else if (strcmp(key, "frames") == 0) {
-        read_added(reader, member, &header->frames);
-    } else if (strcmp(key, "seq") == 0) {
-        read_added(reader, member, &header->seq);
-    } else if (strcmp(key, "results") == 0) {
-        read_added(reader, member, &header->results);
-    } else {
-        read_lenient(reader, member);
-    }
+    const struct fl_header_key *key = fl_header_keys;
+    while (key->help && (!key->name || strcmp(key->name, member->key) != 0))
+        key++;
+    if (key->read)
+        key->read(reader, member, (char *)reader->header + key->offset);
+    reader->header->has_unknown_key |= !key->name;
 }
 
-static void skip_space(struct reader *reader)
+static void skip_space(struct fl_header_reader *reader)
 {
     while (reader->at < reader->end && *reader->at && strchr(" \t\r\n", *reader->at))
         reader->at++;
 }
 
-static bool take(struct reader *reader, char punctuation)
+static bool take(struct fl_header_reader *reader, char punctuation)
 {
     skip_space(reader);
     if (reader->at == reader->end || *reader->at != punctuation)
@@ -177,13 +283,13 @@ static bool take(struct reader *reader, char punctuation)
     return true;
 }
 
-static int broken(const struct reader *reader, const char *cause)
+static int broken(const struct fl_header_reader *reader, const char *cause)
 {
     return fl_fail(reader->error, -EINVAL, "the header is not valid JSON: %s at byte %td", cause,
                    reader->at - reader->start);
 }
 
-static int skip_value(struct reader *reader)
+static int skip_value(struct fl_header_reader *reader)
 {
     const char *fault = fl_json_text_read(&reader->at, reader->end, NULL);
     return fault ? broken(reader, fault) : 0;
@@ -191,7 +297,7 @@ static int skip_value(struct reader *reader)
 
 /* `value` stays NULL if it is JSON only by a sender's standards, as NaN is. That is wrong for the
  * keys that need a value, and nothing to the others. */
-static int take_value(struct reader *reader, json_t **value)
+static int take_value(struct fl_header_reader *reader, json_t **value)
 {
     /* Integers are read from their text, so jansson need not refuse those past 64 bits. */
     const size_t flags =
@@ -204,10 +310,10 @@ static int take_value(struct reader *reader, json_t **value)
     return 0;
 }
 
-static int take_member(struct reader *reader)
+static int take_member(struct fl_header_reader *reader)
 {
     json_t *key = NULL;
-    struct member member = {0};
+    struct fl_header_member member = {0};
 
     const bool is_quoted = reader->at < reader->end && *reader->at == '"';
     int rc = is_quoted ? take_value(reader, &key) : 0;
@@ -228,7 +334,7 @@ static int take_member(struct reader *reader)
     return rc;
 }
 
-static int take_object(struct reader *reader)
+static int take_object(struct fl_header_reader *reader)
 {
     if (!take(reader, '{'))
         return broken(reader, "an object expected");
@@ -243,14 +349,14 @@ static int take_object(struct reader *reader)
     }
     /* C senders often count the terminator in. */
     take(reader, '\0');
-    return reader->at == reader->end ? 0 : broken(reader, "text behind the object");
+    return reader->at == reader->end ? 0 : broken(reader, "text after the object");
 }
 
 int fl_header_parse(struct fl_header *header, const char *text, size_t length,
                     struct fl_error *error)
 {
     *header = (struct fl_header){.kind = FL_MESSAGE_FRAME};
-    struct reader reader = {text, text, text + length, header, .error = error};
+    struct fl_header_reader reader = {text, text, text + length, header, .error = error};
 
     const int rc = take_object(&reader);
     if (rc < 0)
@@ -298,7 +404,7 @@ int fl_header_add_name(struct fl_text *text, const char *key, const struct fl_op
     return 0;
 }
 
-/* Mending must not lengthen a header beyond what its readers have room for. */
+/* Repairs must not lengthen a header beyond what its readers have room for. */
 static void add_meta(struct fl_text *text, const struct fl_header *header)
 {
     enum {

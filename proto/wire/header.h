@@ -1,4 +1,4 @@
-/* The JSON part that leads a frame or an event. docs/protocol.md describes it. */
+/* The JSON part that leads a frame or an event. */
 #ifndef FL_PROTO_WIRE_HEADER_H
 #define FL_PROTO_WIRE_HEADER_H
 
@@ -65,11 +65,11 @@ struct fl_header {
     enum fl_dtype dtype;
     bool swapped; /* the pixels are big-endian */
     struct fl_shape shape;
-    enum fl_codec compression; /* read, but not written: it is an output's affair */
+    enum fl_codec compression; /* read, but not written: each output has its own */
     struct fl_levels levels;
     struct fl_optional_flag beam; /* whether it was on, if the sender knows */
     struct fl_tracking tracking;
-    bool has_foreign_key; /* one by which another dialect is known */
+    bool has_unknown_key; /* as the messages of other dialects do */
 
     struct fl_optional_integer frame, time_ns;
     struct fl_optional_integer frames;  /* of an end: how many were sent */
@@ -78,10 +78,24 @@ struct fl_header {
     struct fl_optional_name series, source;
 
     /* The sender's own spelling of `meta`, so that no number is rounded on its way through.
-     * Borrowed from the parsed text; NULL if absent. It is mended only when it is written. */
+     * Borrowed from the parsed text; NULL if absent. It is repaired only when it is written. */
     const char *meta;
     size_t meta_length;
 };
+
+struct fl_header_reader;
+struct fl_header_member;
+
+/* A key of the header. A row with only `help` is a heading, and an empty one ends the table. */
+struct fl_header_key {
+    const char *name, *type, *help;
+    /* NULL for a key that the daemon writes, and that struct fl_header has no place for. */
+    void (*read)(struct fl_header_reader *reader, const struct fl_header_member *member,
+                 void *field);
+    size_t offset;
+};
+
+extern const struct fl_header_key fl_header_keys[];
 
 /* Returns 0 or -EINVAL. After a failure `header` still has every member that could be read, so
  * that a rejected frame can be accounted for under its number. */

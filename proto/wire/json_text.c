@@ -6,6 +6,22 @@
 
 #include "base/common.h"
 
+/** reference: protocol Meta
+ *
+ * `meta` is passed on exactly as the sender spelt it, so no number is rounded. Senders often write
+ * things that JSON forbids or that parsers refuse. These cost neither the frame nor a reader,
+ * because the daemon repairs them in results and recordings. Unknown keys may hold the same things.
+ *
+ * | In `meta` | Becomes |
+ * |---|---|
+ * | `NaN`, `Infinity`, `nan`, `inf`, or a number beyond the range of a double | `null` |
+ * | An array or object that is more than 100 levels deep | `"(nested too deep)"` |
+ * | Half a surrogate pair, or `\u0000` in a key | U+FFFD |
+ * | A byte that is not UTF-8 | `?` |
+ * | A control character, or a backslash that escapes nothing | Its escape |
+ * | So many of these that the header would outgrow its 64 KiB | `"(too long once mended)"`, for all of `meta` |
+ */
+
 /* Without recursion, so that no nesting can exhaust a thread's stack. */
 struct scanner {
     const char *at, *end;

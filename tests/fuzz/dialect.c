@@ -1,8 +1,8 @@
 /* Messages of each dialect, whose parts the input separates by a line of two dashes. What is
  * accepted must lie within the parts, and make a header that our own clients can read. */
-#include "proto/dialects/dialect.h"
-#include "proto/dialects/dress.h"
 #include "proto/dialects/mask.h"
+#include "proto/dialects/read.h"
+#include "proto/dialects/write.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {
@@ -27,18 +27,20 @@ static struct fl_parts split(const uint8_t *data, size_t size)
 
 static void check_header(const struct fl_header *header)
 {
-    static char own[FL_MAX_RESULT_HEADER_BYTES], dressed[FL_MAX_DRESSED_BYTES];
+    static char own[FL_MAX_RESULT_HEADER_BYTES], written[FL_MAX_OUTPUT_HEADER_BYTES];
     struct fl_text text = fl_text_over(own, sizeof own);
     require(fl_header_open(&text, header) == 0);
-    fl_text_add(&text, "}");
 
-    for (enum fl_format format = FL_FORMAT_NATIVE; format <= FL_FORMAT_IMAGEZMQ; format++) {
-        struct fl_text out = fl_text_over(dressed, sizeof dressed);
+    for (const struct fl_dialect *const *each = fl_dialects; *each; each++) {
+        if (!(*each)->write_header)
+            continue;
+        struct fl_text out = fl_text_over(written, sizeof written);
         struct fl_header again;
-        fl_dress(&out, &(struct fl_endpoint){.format = format}, header, own, text.length);
-        require(fl_header_parse(&again, dressed, out.length, NULL) == 0);
+        (*each)->write_header(&out, header, (struct fl_part){own, text.length});
+        fl_text_add(&out, "}");
+        require(fl_header_parse(&again, written, out.length, NULL) == 0);
         require(fl_shape_equal(again.shape, header->shape) && again.dtype == header->dtype);
-        require(format != FL_FORMAT_ARRAY || out.length < 1024);
+        require(*each != &fl_dialect_array || out.length < 1024);
     }
 }
 

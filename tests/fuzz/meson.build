@@ -1,16 +1,10 @@
 # A target's name, its source and the reader that it drives. seeds.py has inputs under that name.
-foreach target : [
+targets = [
   ['header', 'header.c', ''],
   ['endpoint', 'endpoint.c', ''],
   ['certificate', 'certificate.c', ''],
   ['codec', 'codec.c', ''],
-  ['dialect', 'dialect.c', 'FL_FORMAT_AUTO'],
-  ['dectris-v2', 'dialect.c', 'FL_FORMAT_DECTRIS_V2'],
-  ['dectris-v1', 'dialect.c', 'FL_FORMAT_DECTRIS_V1'],
-  ['array', 'dialect.c', 'FL_FORMAT_ARRAY'],
-  ['slsreceiver', 'dialect.c', 'FL_FORMAT_SLS'],
-  ['odin-data', 'dialect.c', 'FL_FORMAT_ODIN'],
-  ['imagezmq', 'dialect.c', 'FL_FORMAT_IMAGEZMQ'],
+  ['dialect', 'dialect.c', 'NULL'],
   ['spec', 'spec.c', ''],
   ['npy', 'image.c', 'fl_npy_read'],
   ['npz', 'image.c', 'fl_npz_read'],
@@ -19,6 +13,10 @@ foreach target : [
   ['areadetector', 'text.c', 'fl_areadetector_read'],
   ['bpm', 'text.c', 'fl_bpm_read'],
 ]
+foreach name : dialect_names
+  targets += [[name, 'dialect.c', '&fl_dialect_' + name]]
+endforeach
+foreach target : targets
   executable('fuzz-' + target[0], target[1], 'fuzz.c', c_args: '-DREADER=' + target[2],
     link_args: '-fsanitize=fuzzer', dependencies: [files_dep, dialects])
 endforeach

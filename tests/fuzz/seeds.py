@@ -67,22 +67,23 @@ def his(dtype, number_type):
 IMAGE = np.arange(45, dtype="u2").reshape(5, 9) // 4
 TIMES = {"series_date": V2.tag(0, "2023-10-03T17:47:49.434+02:00"), "start_time": [1, 2]}
 MESSAGES = {
-    "dectris-v2": [
+    "dectris_v2": [
         *(V2.image(IMAGE, compression=name, **TIMES) for name in ("bslz4", "lz4", None)),
         V2.start(1, 2, IMAGE, 100),
         V2.end(1),
     ],
-    "dectris-v1": [
+    "dectris_v1": [
         *(V1.image(IMAGE, encoding=name) for name in ("bs16-lz4<", "lz4<", ">")),
         V1.start(1, 2, IMAGE, 100),
         V1.end(1),
     ],
     "array": [
         array(IMAGE, data=bslz4(IMAGE)[12:], encoding="bslz4", endianness="big", source="a"),
-        adzmq(IMAGE, timeStamp=1.5, ndattr={"a": "b"}),
     ],
+    "adzmq": [adzmq(IMAGE, timeStamp=1.5, ndattr={"a": "b"})],
+    "native": [[text(dtype="uint16", shape=[5, 9], compression="bslz4"), bslz4(IMAGE)]],
     "slsreceiver": [sls(IMAGE, timestamp=1), sls(IMAGE, data=bytes(23), bitmode=4), sls_end()],
-    "odin-data": [odin(IMAGE, acquisition_id="a"), odin(IMAGE.astype("float32"))],
+    "odin_data": [odin(IMAGE, acquisition_id="a"), odin(IMAGE.astype("float32"))],
     "imagezmq": [[text(msg="a", dtype="uint16", shape=[5, 9, 1]), IMAGE.tobytes()]],
 }
 DIALECTS = {name: [b"\n--\n".join(parts) for parts in each] for name, each in MESSAGES.items()}

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/common.h"
+#include "proto/dialects/dialect.h"
 #include "proto/wire/address.h"
 #include "tests/proto/unit.h"
 
@@ -91,8 +92,9 @@ static void each_fault_is_named(void **state)
     for (size_t i = 0; i < FL_COUNT(cases); i++) {
         struct fl_endpoint endpoint;
         struct fl_error error;
-        assert_int_equal(fl_endpoint_parse(&endpoint, cases[i].text, cases[i].direction, &error),
-                         -EINVAL);
+        assert_int_equal(
+            fl_dialect_parse_endpoint(&endpoint, cases[i].text, cases[i].direction, &error),
+            -EINVAL);
         assert_contains(error.text, cases[i].cause);
     }
 }

@@ -134,7 +134,7 @@ static void each_fault_is_named(void **state)
         {"[]", "an object expected"},
         {FRAME, "',' or '}' expected"},
         {FRAME ",}", "not valid JSON"},
-        {FRAME "}x", "text behind the object"},
+        {FRAME "}x", "text after the object"},
         {"{1:2}", "a quoted key"},
         {"{}", "lacks \"dtype\""},
         {"{\"event\":\"start\"}", "lacks \"dtype\""},

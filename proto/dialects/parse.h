@@ -1,11 +1,10 @@
-/* The dialects, a file each, and what they share. */
-#ifndef FL_PROTO_DIALECTS_DIALECTS_H
-#define FL_PROTO_DIALECTS_DIALECTS_H
+/* What the readers of the dialects share: from a message's keys and parts to its reading. */
+#ifndef FL_PROTO_DIALECTS_PARSE_H
+#define FL_PROTO_DIALECTS_PARSE_H
 
 #include <errno.h>
-#include <jansson.h>
 
-#include "proto/dialects/dialect.h"
+#include "proto/dialects/read.h"
 
 /* A message that is being read. */
 struct fl_parse {
@@ -15,22 +14,6 @@ struct fl_parse {
     struct fl_header *header; /* the reading's */
     struct fl_error *error;
 };
-
-/* Each returns like fl_dialect_read(), which checks the sizes afterwards. `first` is the first
- * part. */
-int fl_dectris_v2_read(const struct fl_parse *parse);
-int fl_dectris_v1_read(const struct fl_parse *parse, const json_t *first);
-int fl_array_read(const struct fl_parse *parse, const json_t *first);
-int fl_odin_read(const struct fl_parse *parse, const json_t *first);
-int fl_sls_read(const struct fl_parse *parse, const json_t *first);
-int fl_imagezmq_read(const struct fl_parse *parse, const json_t *first);
-
-bool fl_dectris_v2_recognise(struct fl_part first);
-
-/* Gives the object in a part, or fails with -EINVAL and `name` in the sentence. */
-int fl_part_load(json_t **object, struct fl_part part, const char *name, struct fl_error *error);
-/* Returns the object up to a key, which is given in its quotes; or NULL. */
-json_t *fl_part_salvage(struct fl_part part, const char *key);
 
 /* Fails with -EINVAL, quoting the member. */
 int fl_key_refuse(const struct fl_parse *parse, const json_t *object, const char *key,

@@ -1,10 +1,10 @@
-#include "proto/dialects/narrow.h"
+#include "proto/dialects/low_depth.h"
 
 #include <string.h>
 
 #include "base/common.h"
 
-enum fl_dtype fl_narrow_dtype(int bits)
+enum fl_dtype fl_low_depth_dtype(int bits)
 {
     return bits == 4 ? FL_UINT8 : FL_UINT16;
 }
@@ -36,14 +36,14 @@ static inline void widen(void *out, const uint8_t *packed, size_t first, size_t 
 }
 
 /* A pixel of 12 bits may have only some of them in the lost packet. */
-static void mark_packets(char *out, struct fl_narrow narrow, const uint8_t *packed, size_t first,
+static void mark_packets(char *out, struct fl_low_depth depth, const uint8_t *packed, size_t first,
                          size_t count)
 {
-    const size_t size = fl_dtype_size(fl_narrow_dtype(narrow.bits));
-    const size_t bits = (size_t)narrow.bits, packet_bits = 8 * narrow.packet_bytes;
+    const size_t size = fl_dtype_size(fl_low_depth_dtype(depth.bits));
+    const size_t bits = (size_t)depth.bits, packet_bits = 8 * depth.packet_bytes;
     for (size_t packet = first * bits / packet_bits; packet * packet_bits < (first + count) * bits;
          packet++) {
-        if (!fl_is_padding(packed + packet * narrow.packet_bytes, narrow.packet_bytes))
+        if (!fl_is_padding(packed + packet * depth.packet_bytes, depth.packet_bytes))
             continue;
         const size_t from = FL_MAX(packet * packet_bits / bits, first);
         const size_t to = FL_MIN(FL_DIVIDE_UP((packet + 1) * packet_bits, bits), first + count);
@@ -53,25 +53,25 @@ static void mark_packets(char *out, struct fl_narrow narrow, const uint8_t *pack
 
 static void mark_ones(char *out, int bits, const uint8_t *packed, size_t first, size_t count)
 {
-    const size_t size = fl_dtype_size(fl_narrow_dtype(bits));
+    const size_t size = fl_dtype_size(fl_low_depth_dtype(bits));
     for (size_t i = 0; i < count; i++)
         if (pixel_at(packed, first + i, bits) == (1U << bits) - 1)
             memset(out + i * size, 0xff, size);
 }
 
-void fl_narrow_widen(void *out, struct fl_narrow narrow, const uint8_t *packed, size_t first,
-                     size_t count)
+void fl_low_depth_widen(void *out, struct fl_low_depth depth, const uint8_t *packed, size_t first,
+                        size_t count)
 {
     /* With a constant, each becomes a loop of its own. */
-    if (narrow.bits == 4)
+    if (depth.bits == 4)
         widen(out, packed, first, count, 4);
-    else if (narrow.bits == 8)
+    else if (depth.bits == 8)
         widen(out, packed, first, count, 8);
     else
         widen(out, packed, first, count, 12);
 
-    if (narrow.is_padded && narrow.packet_bytes)
-        mark_packets(out, narrow, packed, first, count);
-    else if (narrow.is_padded)
-        mark_ones(out, narrow.bits, packed, first, count);
+    if (depth.is_padded && depth.packet_bytes)
+        mark_packets(out, depth, packed, first, count);
+    else if (depth.is_padded)
+        mark_ones(out, depth.bits, packed, first, count);
 }

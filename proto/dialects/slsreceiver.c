@@ -1,9 +1,41 @@
-/* The receiver of PSI's slsDetectorPackage, which publishes each tile on a socket of its own. */
 #include <inttypes.h>
 #include <math.h>
 
 #include "base/common.h"
-#include "proto/dialects/dialects.h"
+#include "proto/dialects/parse.h"
+
+/** reference: dialects slsreceiver
+ *
+ * ```sh
+ * fluorod --input tcp://receiver:30001,sub,connect
+ * ```
+ *
+ * The receiver publishes each tile on a port of its own, from 30001 on. Run one daemon for each
+ * tile: the daemon does not put tiles together, and on one daemon they would share a calibration.
+ * An EIGER tile with `flipRows` is turned upright. Values stay raw, so a JUNGFRAU's pixels still
+ * hold the gain stage in their top bits.
+ *
+ * | Header key | Comes from |
+ * |---|---|
+ * | `frame` | `frameIndex` |
+ * | `series` | `fname` and `fileIndex`, joined by an underscore |
+ * | `source` | The tile's place, as `tile COLUMN,ROW` |
+ * | `time_ns` | `timestamp` |
+ * | `meta` | `frameNumber`, `completeImage`, `packetNumber`, `expLength`, `detType`, `detshape`, `row`, `column` and `addJsonHeader`. The last is left out if its unescaped strings break the JSON. |
+ *
+ * | The receiver says | Effect |
+ * |---|---|
+ * | `progress` | It gives the number of frames, so frames lost at either end of the series are `missing`. Its six digits are exact up to 100,000 frames. Beyond that, the daemon takes the lowest number that fits. |
+ * | A pixel of 16 or 32 bits has all bits set | The pixel has no data, because the receiver pads lost packets with ones. |
+ * | `bitmode` is 4, 8 or 12 | The pixels become `uint8`, `uint16` and `uint16`. A full counter is saturated. Only the padding in a frame with `completeImage` 0 has no data. |
+ * | `completeImage` is 0 | The frame counts as `incomplete`. It does not if only its outer rows are padded, as with `readnrows`, and no frame of the series has more packets. |
+ *
+ * With `unmasked` on the input, no pixel counts as saturated or without data by these rules. Leave
+ * the receiver's `rx_padding` on, because nothing else tells which packets were lost. If
+ * `rx_zmqfreq` thins the stream, add `share` to the input.
+ *
+ * The tests use recordings of slsReceiver 9.2 with its virtual detectors.
+ */
 
 /* Among the values of detType. */
 enum {
@@ -20,6 +52,11 @@ enum {
     MOENCH_PACKET_BYTES = 6400,
 };
 
+static enum fl_match detect(const struct fl_probe *probe)
+{
+    return json_object_get(probe->json, "jsonversion") ? FL_MATCH_LIKELY : FL_MATCH_NONE;
+}
+
 static int read_depth(const struct fl_parse *parse, const json_t *first)
 {
     struct fl_header *header = parse->header;
@@ -31,8 +68,8 @@ static int read_depth(const struct fl_parse *parse, const json_t *first)
     header->levels.ones_are_invalid = true;
     header->dtype = bits == 32 ? FL_UINT32 : FL_UINT16;
     if (bits < 16) {
-        parse->reading->narrow.bits = (int)bits;
-        header->dtype = fl_narrow_dtype((int)bits);
+        parse->reading->low_depth.bits = (int)bits;
+        header->dtype = fl_low_depth_dtype((int)bits);
         header->levels.saturated_from = (1U << bits) - 1;
     }
     return 0;
@@ -110,12 +147,12 @@ static bool lacks_only_outer_rows(const struct fl_parse *parse, int64_t detector
         return false;
 
     const size_t before = detector == EIGER ? 0 : count_padded(pixels, packet_bytes, false);
-    const size_t behind = count_padded(pixels, packet_bytes, true);
-    const int64_t between = (int64_t)(pixels.bytes / packet_bytes - before - behind);
+    const size_t after = count_padded(pixels, packet_bytes, true);
+    const int64_t between = (int64_t)(pixels.bytes / packet_bytes - before - after);
     if (detector == EIGER)
-        return behind && (between == caught || (between % 4 == 0 && between / 4 == caught));
+        return after && (between == caught || (between % 4 == 0 && between / 4 == caught));
     const bool is_half = parse->header->shape.height == (detector == JUNGFRAU ? 256 : 200);
-    return between == caught && (is_half ? !before != !behind : before && before == behind);
+    return between == caught && (is_half ? !before != !after : before && before == after);
 }
 
 static void read_lack(const struct fl_parse *parse, const json_t *first, int64_t detector)
@@ -126,12 +163,12 @@ static void read_lack(const struct fl_parse *parse, const json_t *first, int64_t
         return;
     parse->header->tracking.lack =
         lacks_only_outer_rows(parse, detector) ? FL_LACKS_ROWS : FL_LACKS_PACKETS;
-    reading->narrow.is_padded = true;
+    reading->low_depth.is_padded = true;
     if (detector == EIGER && reading->pixels.bytes % EIGER_PACKET_BYTES == 0)
-        reading->narrow.packet_bytes = EIGER_PACKET_BYTES;
+        reading->low_depth.packet_bytes = EIGER_PACKET_BYTES;
 }
 
-int fl_sls_read(const struct fl_parse *parse, const json_t *first)
+static int read_message(const struct fl_parse *parse, const json_t *first)
 {
     struct fl_header *header = parse->header;
     header->tracking.one_at_a_time = true;
@@ -157,3 +194,12 @@ int fl_sls_read(const struct fl_parse *parse, const json_t *first)
         read_lack(parse, first, detector);
     return rc;
 }
+
+const struct fl_dialect fl_dialect_slsreceiver = {
+    .name = "slsreceiver",
+    .summary = "the receiver of PSI's slsDetectorPackage, one tile at a time",
+    .key = "jsonversion",
+    .unescaped_key = "addJsonHeader",
+    .detect = detect,
+    .read = read_message,
+};

@@ -1,9 +1,32 @@
-/* The live view of odin-data's frame processor. */
-#include "proto/dialects/dialects.h"
-
 #include <string.h>
 
 #include "base/text.h"
+#include "proto/dialects/parse.h"
+
+/** reference: dialects odin-data
+ *
+ * ```sh
+ * fluorod --input tcp://processor:5020,sub,connect
+ * ```
+ *
+ * `frame_num` becomes `frame`, `acquisition_id` becomes `series`, and `dataset` becomes `source`.
+ * If the plugin sends only some of the frames, add `share` to the input.
+ *
+ * `shape` must be two strings with the rows first, as the plugin writes it and its viewers read it.
+ * odin-data's specification says [x, y], so the daemon rejects a shape of numbers as ambiguous. It
+ * also rejects compressed frames.
+ *
+ * The messages in the tests are built from odin-data's source code. The program itself has not been
+ * run against the daemon.
+ */
+
+static enum fl_match detect(const struct fl_probe *probe)
+{
+    return probe->is_bare && json_object_get(probe->json, "frame_num") &&
+                   json_object_get(probe->json, "dsize")
+               ? FL_MATCH_SURE
+               : FL_MATCH_NONE;
+}
 
 static int32_t side(const json_t *sides, size_t index)
 {
@@ -28,7 +51,7 @@ static int read_shape(const struct fl_parse *parse, const json_t *first)
     return 0;
 }
 
-int fl_odin_read(const struct fl_parse *parse, const json_t *first)
+static int read_message(const struct fl_parse *parse, const json_t *first)
 {
     const char *acquisition = fl_key_text(first, "acquisition_id");
     const char *dataset = fl_key_text(first, "dataset");
@@ -48,3 +71,11 @@ int fl_odin_read(const struct fl_parse *parse, const json_t *first)
         rc = fl_key_refuse(parse, first, "compression", "none");
     return rc < 0 ? rc : fl_parse_two_parts(parse);
 }
+
+const struct fl_dialect fl_dialect_odin_data = {
+    .name = "odin-data",
+    .summary = "the live view of odin-data's frame processor",
+    .key = "dsize",
+    .detect = detect,
+    .read = read_message,
+};
