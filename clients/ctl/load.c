@@ -47,10 +47,13 @@ static enum fl_exit send_image(struct fl_call *call, const struct fl_image *imag
     const enum fl_dtype dtype = compressed ? FL_UINT16 : FL_FLOAT32;
     json_t *header = describe(dtype, image->shape);
     json_object_set_new(header, "frames", json_integer(image->frames));
+    if (image->highest)
+        json_object_set_new(header, "highest", json_true());
     if (image->forced)
         json_object_set_new(header, "force", json_true());
-    const enum fl_exit status = send_reference(
-        call, header, compressed ? (void *)codes : image->pixels, count * fl_dtype_size(dtype));
+    const enum fl_exit status =
+        send_reference(call, header, compressed ? (void *)codes : image->pixels,
+                       (image->highest ? 2 : 1) * count * fl_dtype_size(dtype));
     free(codes);
     return status;
 }

@@ -25,7 +25,7 @@ struct members {
     const char *dtype;
     const json_t *shape;
     double frames;
-    bool list, add, force;
+    bool highest, list, add, force;
 };
 
 static int read_list(struct fl_request *request, enum fl_reference_kind kind,
@@ -52,27 +52,31 @@ static int read_form(const struct members *members, struct fl_header *header,
     return rc;
 }
 
+/* Sets `*highest` if the request has that image too. */
 static int read_image(struct fl_request *request, enum fl_reference_kind kind,
-                      struct fl_reference **out, struct fl_error *error)
+                      struct fl_reference **out, struct fl_reference **highest,
+                      struct fl_error *error)
 {
     const struct members *members = request->members;
     struct fl_header form;
     FL_TRY(read_form(members, &form, error));
 
-    void *pixels = request->part;
-    if (request->part_bytes != fl_header_pixel_bytes(&form))
+    char *pixels = request->part;
+    const size_t images = members->highest ? 2 : 1, bytes = fl_header_pixel_bytes(&form);
+    if (request->part_bytes != images * bytes)
         return fl_fail(error, -EINVAL,
-                       "the pixels have %zu bytes, but " FL_SHAPE_FORMAT " of %s needs %zu",
+                       "the pixels have %zu bytes, but " FL_SHAPE_FORMAT " of %s%s needs %zu",
                        request->part_bytes, FL_SHAPE_ARGS(form.shape), fl_dtype_names[form.dtype],
-                       fl_header_pixel_bytes(&form));
+                       members->highest ? " with its highest values" : "", images * bytes);
     if (form.swapped)
-        fl_dtype_swap(form.dtype, pixels, pixels, fl_shape_pixels(form.shape));
+        fl_dtype_swap(form.dtype, pixels, pixels, images * fl_shape_pixels(form.shape));
 
-    const int rc = fl_reference_from_pixels(out, kind, form.shape, form.dtype, pixels,
-                                            kind == FL_GAIN && form.dtype == FL_UINT16, error);
-    if (rc == 0)
-        (*out)->frames = (int64_t)members->frames;
-    return rc;
+    FL_TRY(fl_reference_from_pixels(out, kind, form.shape, form.dtype, pixels,
+                                    kind == FL_GAIN && form.dtype == FL_UINT16, error));
+    (*out)->frames = (int64_t)members->frames;
+    return members->highest ? fl_reference_from_pixels(highest, kind, form.shape, form.dtype,
+                                                       pixels + bytes, false, error)
+                            : 0;
 }
 
 static int adopt(struct fl_reference *reference, bool add, struct fl_draft *draft,
@@ -88,10 +92,11 @@ static int adopt(struct fl_reference *reference, bool add, struct fl_draft *draf
     return rc;
 }
 
-static int check(const struct fl_reference *reference, double saturation, bool force,
-                 struct fl_draft *draft, struct fl_error *error)
+static int check(const struct fl_reference *reference, const struct fl_reference *highest,
+                 double saturation, bool force, struct fl_draft *draft, struct fl_error *error)
 {
-    const int result = fl_loaded_check(reference, &draft->calibration, saturation, error);
+    const int result = fl_loaded_check(reference, highest ? highest->values : NULL,
+                                       &draft->calibration, saturation, error);
     if (result == 0 && reference->values && fl_calibration_responds(&draft->calibration, error) < 0)
         fl_draft_warn(draft, error->text);
     return fl_draft_check(draft, result, force, error);
@@ -104,19 +109,23 @@ static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_er
     const enum fl_reference_kind kind = members->reference;
     if (members->add && (kind == FL_DARK || kind == FL_GAIN))
         return fl_fail(error, -EINVAL, "only a flat, defects or a mask can be added");
+    if (members->highest && kind != FL_FLAT)
+        return fl_fail(error, -EINVAL, "only a flat can have its highest values");
     if (request->part_count != 1)
         return fl_fail(error, -EINVAL, "the request has %d binary parts, expected 1 with the %s",
                        request->part_count, members->list ? "list" : "pixels");
 
-    struct fl_reference *reference = NULL;
-    int rc = (members->list ? read_list : read_image)(request, kind, &reference, error);
+    struct fl_reference *reference = NULL, *highest = NULL;
+    int rc = members->list ? read_list(request, kind, &reference, error)
+                           : read_image(request, kind, &reference, &highest, error);
     if (rc == 0) {
         fl_reference_drop_markers(reference, config->invalid);
         rc = adopt(reference, members->add, draft, error);
     }
     if (rc == 0)
-        rc = check(reference, config->saturation, members->force, draft, error);
+        rc = check(reference, highest, config->saturation, members->force, draft, error);
     fl_reference_release(reference);
+    fl_reference_release(highest);
     return rc;
 }
 
@@ -134,6 +143,9 @@ static const struct fl_member members[] = {
      .usage = FL_NO_USAGE},
     {FL_MEMBER(struct members, frames), "how many frames were averaged", .initial = 1, .min = 1,
      .max = 1e15, .usage = FL_NO_USAGE},
+    {FL_MEMBER(struct members, highest),
+     "flat: the part goes on with a second image, of each pixel's highest value in those frames",
+     .usage = FL_NO_USAGE},
     {FL_MEMBER(struct members, list),
      "defects, mask: the part holds rectangles, and there is no dtype or shape",
      .usage = FL_NO_USAGE},

@@ -44,25 +44,21 @@ bool fl_references_match(const struct fl_reference *a, const struct fl_reference
     return !a->count || memcmp(a->rects, b->rects, a->count * sizeof *a->rects) == 0;
 }
 
+/* `image` is to be freed in any case. */
 static int read_image(struct fl_reference **out, enum fl_reference_kind kind,
-                      const struct fl_words *files, const struct fl_markers *markers, bool *forced,
-                      struct fl_error *error)
+                      const struct fl_words *files, const struct fl_markers *markers,
+                      struct fl_image *image, struct fl_error *error)
 {
     const enum fl_image_role role = kind == FL_DARK   ? FL_ROLE_DARK
                                     : kind == FL_FLAT ? FL_ROLE_FLAT
                                                       : FL_ROLE_GAIN;
     const struct fl_invalid invalid = {markers->all_ones, markers->values, (size_t)markers->count};
-    struct fl_image image;
-    int rc = fl_image_read(&image, (const char *const *)files->each, files->count, role, invalid,
-                           false, error);
-    if (rc == 0)
-        rc = fl_reference_from_pixels(out, kind, image.shape, FL_FLOAT32, image.pixels,
-                                      kind == FL_GAIN && image.is_uint16, error);
-    if (rc == 0)
-        (*out)->frames = image.frames;
-    *forced = image.forced;
-    fl_image_free(&image);
-    return rc;
+    FL_TRY(fl_image_read(image, (const char *const *)files->each, files->count, role, invalid,
+                         false, error));
+    FL_TRY(fl_reference_from_pixels(out, kind, image->shape, FL_FLOAT32, image->pixels,
+                                    kind == FL_GAIN && image->is_uint16, error));
+    (*out)->frames = image->frames;
+    return 0;
 }
 
 static int read_set(struct fl_reference **out, enum fl_reference_kind kind,
@@ -78,10 +74,9 @@ static int read_set(struct fl_reference **out, enum fl_reference_kind kind,
     return rc;
 }
 
-int fl_references_read(struct fl_calibration *calibration, const struct fl_config *config,
-                       struct fl_error *error)
+static int read_all(struct fl_calibration *calibration, const struct fl_config *config,
+                    struct fl_image images[FL_REFERENCE_KINDS], struct fl_error *error)
 {
-    bool forced[FL_REFERENCE_KINDS] = {false};
     for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++) {
         const struct fl_words *files = &config->references[kind];
         if (files->count == 0)
@@ -90,7 +85,7 @@ int fl_references_read(struct fl_calibration *calibration, const struct fl_confi
         struct fl_reference *reference = NULL;
         int rc = fl_reference_is_set(kind)
                      ? read_set(&reference, kind, files, error)
-                     : read_image(&reference, kind, files, &config->invalid, &forced[kind], error);
+                     : read_image(&reference, kind, files, &config->invalid, &images[kind], error);
         if (rc == 0 && (rc = fl_calibration_put(calibration, reference, error)) < 0)
             rc = fl_fail_in(error, rc, files->each[0]);
         fl_reference_release(reference);
@@ -100,8 +95,9 @@ int fl_references_read(struct fl_calibration *calibration, const struct fl_confi
     /* Last, since the defects and the mask say which pixels count. */
     for (int kind = FL_FLAT; kind <= FL_GAIN; kind++) {
         const struct fl_reference *reference = calibration->references[kind];
-        const int rc = reference && !forced[kind]
-                           ? fl_loaded_check(reference, calibration, config->saturation, error)
+        const int rc = reference && !images[kind].forced
+                           ? fl_loaded_check(reference, images[kind].highest, calibration,
+                                             config->saturation, error)
                            : 0;
         if (rc < 0)
             return fl_fail(error, rc, "--%s: %s: %s", fl_reference_names[kind],
@@ -111,4 +107,14 @@ int fl_references_read(struct fl_calibration *calibration, const struct fl_confi
     if (fl_calibration_responds(calibration, &doubt) < 0)
         fl_log(FL_LOG_WARNING, "%s", doubt.text);
     return 0;
+}
+
+int fl_references_read(struct fl_calibration *calibration, const struct fl_config *config,
+                       struct fl_error *error)
+{
+    struct fl_image images[FL_REFERENCE_KINDS] = {0};
+    const int rc = read_all(calibration, config, images, error);
+    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++)
+        fl_image_free(&images[kind]);
+    return rc;
 }

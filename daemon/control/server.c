@@ -13,8 +13,8 @@ enum {
     MAX_ROUTE_PARTS = 4,
     MAX_JSON_BYTES = 256 << 10,
 };
-/* A reference of the largest shape, in float32. */
-#define MAX_PART_BYTES ((int64_t)FL_MAX_SIDE * FL_MAX_SIDE * 4)
+/* A flat of the largest shape with its highest values, in float32. */
+#define MAX_PART_BYTES ((int64_t)FL_MAX_SIDE * FL_MAX_SIDE * 2 * 4)
 
 struct socket_request {
     struct fl_request request;

@@ -11,10 +11,6 @@
 #define DIMMEST_FLAT 0.01
 #define REFRESH_WEIGHT (1.0 / 32)
 
-/* A pixel that never varies in so many frames of so much noise has been clipped. */
-#define STILL_FRAMES 8
-#define STILL_VARIANCE 4.0
-
 static double mean_of(const struct fl_pixel_sums *sums)
 {
     if (!sums->count)
@@ -88,7 +84,7 @@ static int find_clipping(struct clipping *clipping, const struct fl_reference *f
 {
     const size_t pixels = fl_shape_pixels(burst->shape);
     if (flat->variances &&
-        fmax(usual_variance(flat, left_out), pow(noise_of(dark), 2)) >= STILL_VARIANCE)
+        fmax(usual_variance(flat, left_out), pow(noise_of(dark), 2)) >= FL_STILL_VARIANCE)
         clipping->still_from = 0.9 * level_of(flat, left_out);
 
     float *highest = malloc(pixels * sizeof *highest);
@@ -105,7 +101,7 @@ static bool is_always_saturated(const struct fl_pixel_sums *sums, struct clippin
 {
     if (sums->saturated && sums->saturated >= sums->count)
         return true;
-    return sums->count >= STILL_FRAMES && sums->highest >= clipping.still_from &&
+    return sums->count >= FL_STILL_FRAMES && sums->highest >= clipping.still_from &&
            (float)mean_of(sums) == sums->highest;
 }
 

@@ -6,6 +6,8 @@
 
 #include "kernels/calibration/clipping.h"
 
+#define NOISY_SHARE 0.05 /* of the pixels: more than cosmic rays and hot pixels make up */
+
 /* `image` is a flat, or a gain map without a dark. Light adds to the dark, even if only in a part
  * of the frame, whereas noise takes as much as it adds. */
 static int check_response(const struct fl_reference *image, const struct fl_reference *dark,
@@ -34,26 +36,51 @@ static int check_response(const struct fl_reference *image, const struct fl_refe
                    level / count, dark_level / count);
 }
 
-static int check_clipping(const struct fl_reference *flat, double saturation,
-                          const uint8_t *left_out, struct fl_error *error)
+/* Returns the level from which a pixel of the stack has to vary, or INFINITY. The noise shows in
+ * the dark, or in how far pixels peak above their mean: by less than sqrt(2 ln frames) deviations.
+ */
+static double still_from(const struct fl_reference *flat, const float *highest,
+                         const struct fl_reference *dark, const uint8_t *left_out)
+{
+    if (flat->frames < FL_STILL_FRAMES)
+        return INFINITY;
+    const double noisy_peak = sqrt(FL_STILL_VARIANCE * 2 * log((double)flat->frames));
+    double level = 0, noisy = 0, count = 0;
+    for (size_t i = 0; i < fl_shape_pixels(flat->shape); i++) {
+        if (!left_out[i] && isfinite(flat->values[i])) {
+            level += flat->values[i];
+            noisy += highest[i] - flat->values[i] >= noisy_peak;
+            count++;
+        }
+    }
+    const bool is_noisy = noisy > NOISY_SHARE * count ||
+                          (dark && dark->variances && dark->noise.variance >= FL_STILL_VARIANCE);
+    return is_noisy && count ? 0.9 * level / count : INFINITY;
+}
+
+/* `tops` are the flat's own values, or the highest of each pixel in its frames. */
+static int check_clipping(const struct fl_reference *flat, const float *tops, double saturation,
+                          double still_level, const uint8_t *left_out, struct fl_error *error)
 {
     const size_t pixels = fl_shape_pixels(flat->shape);
     float clip_level;
-    FL_TRY(fl_clip_level_find(&clip_level, flat->values, left_out, pixels, error));
+    FL_TRY(fl_clip_level_find(&clip_level, tops, left_out, pixels, error));
 
     const double ceiling = saturation > 0 ? fmin(saturation, clip_level) : clip_level;
     double saturated = 0, count = 0;
     for (size_t i = 0; i < pixels; i++) {
         if (!left_out[i] && isfinite(flat->values[i])) {
-            saturated += flat->values[i] >= ceiling;
+            saturated +=
+                tops[i] >= ceiling || (tops[i] >= still_level && tops[i] == flat->values[i]);
             count++;
         }
     }
     return fl_saturation_check(count ? saturated / count : 0, "flat is saturated", error);
 }
 
-int fl_loaded_check(const struct fl_reference *reference, const struct fl_calibration *calibration,
-                    double saturation, struct fl_error *error)
+int fl_loaded_check(const struct fl_reference *reference, const float *highest,
+                    const struct fl_calibration *calibration, double saturation,
+                    struct fl_error *error)
 {
     const struct fl_reference *image =
         reference->kind == FL_DARK ? calibration->references[FL_FLAT] : reference;
@@ -65,10 +92,14 @@ int fl_loaded_check(const struct fl_reference *reference, const struct fl_calibr
                        fl_reference_names[reference->kind]);
 
     fl_calibration_mark_listed(calibration, image->shape, left_out);
-    int rc = check_response(image, image->kind == FL_FLAT ? calibration->references[FL_DARK] : NULL,
+    const struct fl_reference *dark =
+        image->kind == FL_FLAT ? calibration->references[FL_DARK] : NULL;
+    int rc = check_response(image, dark, left_out, error);
+    if (rc == 0 && reference->kind == FL_FLAT && highest)
+        rc = check_clipping(image, highest, saturation, still_from(image, highest, dark, left_out),
                             left_out, error);
     if (rc == 0 && reference->kind == FL_FLAT)
-        rc = check_clipping(reference, saturation, left_out, error);
+        rc = check_clipping(image, image->values, saturation, INFINITY, left_out, error);
     free(left_out);
     return rc;
 }
@@ -80,7 +111,7 @@ int fl_loaded_check(const struct fl_reference *reference, const struct fl_calibr
  *
  * | Reason | If |
  * |---|---|
- * | saturated | over 2 % of a flat's pixels are at `--saturation` or at a [clip level](#when-a-dark-or-flat-is-refused). A stack is checked by its mean, which shows only the pixels that were clipped in all of its frames |
+ * | saturated | over 2 % of a flat's pixels are [saturated](#when-a-dark-or-flat-is-refused) in any of its frames, as for `calibrate flat` |
  * | swapped, or the flat is unlit | the mean of flat - dark is at most 1 % of the dark's level, or at most half the mean of its absolute value |
  * | not positive | a gain map, or a flat without a dark, fails the same test |
  */

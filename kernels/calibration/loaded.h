@@ -4,9 +4,11 @@
 
 #include "kernels/calibration/calibration.h"
 
-/* Checks `reference`, which is in `calibration`, together with the rest. `saturation` is 0 if it is
- * not known. Returns 0, -ENOMEM, or -EDOM and what speaks against it. */
-int fl_loaded_check(const struct fl_reference *reference, const struct fl_calibration *calibration,
-                    double saturation, struct fl_error *error);
+/* Checks `reference`, which is in `calibration`, together with the rest. For a flat that is the
+ * mean of several frames, `highest` has each pixel's highest value in them; else it is NULL.
+ * `saturation` is 0 if it is not known. Returns 0, -ENOMEM, or -EDOM and what speaks against it. */
+int fl_loaded_check(const struct fl_reference *reference, const float *highest,
+                    const struct fl_calibration *calibration, double saturation,
+                    struct fl_error *error);
 
 #endif

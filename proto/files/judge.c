@@ -30,8 +30,8 @@
  * | The gains differ | The levels span more than 25 % of their mean. |
  *
  * These rules also refuse a JUNGFRAU pedestal or gain file, because its planes G0, G1 and G2 must
- * not be averaged. Select G0 with `channel=0`. After averaging, the daemon [checks the mean
- * itself](calibration.md).
+ * not be averaged. Select G0 with `channel=0`. After averaging, the daemon [checks the
+ * result](calibration.md).
  */
 
 #define FEWEST_PIXELS 16 /* that tell a level from noise */

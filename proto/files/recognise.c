@@ -22,7 +22,7 @@
  * | HDF5 | `hdf5` | See [below](#hdf5). |
  * | raw | | Pixels row after row. What follows `skip` must be a whole number of frames. |
  * | DICOM | `dicom` | One frame or many. JPEG needs one of pydicom's decoders, which the error message names. |
- * | MRC | | Modes 0, 1, 2, 6 and 12, in both byte orders. |
+ * | MRC | `formats` | Read through mrcfile: modes 0, 1, 2, 6 and 12, in both byte orders. |
  * | EDF, CBF, SMV, SPE, Fit2D mask | `formats` | Read through fabio, with any number of frames. |
  * | PNG, PGM | `formats` | Grey images of up to 16 bits, one in each file. |
  *

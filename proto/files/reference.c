@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "proto/files/recognise.h"
 
@@ -34,7 +35,8 @@ static int take_mean(struct fl_image *image, const struct fl_stack *stack, struc
         return fl_fail(error, -EINVAL, "no image is named");
 
     const size_t count = fl_shape_pixels(stack->shape);
-    float *pixels = malloc(count * sizeof *pixels);
+    const bool with_highest = stack->highest && stack->frames > 1;
+    float *pixels = malloc((1 + with_highest) * count * sizeof *pixels);
     if (!pixels)
         return fl_fail(error, -ENOMEM, "no memory for the mean image");
     for (size_t i = 0; i < count; i++) {
@@ -42,6 +44,8 @@ static int take_mean(struct fl_image *image, const struct fl_stack *stack, struc
         pixels[i] = frames ? (float)(stack->sums[i] / (double)frames) : NAN;
     }
     *image = (struct fl_image){stack->shape, pixels, stack->frames, stack->is_uint16};
+    if (with_highest)
+        image->highest = memcpy(pixels + count, stack->highest, count * sizeof *pixels);
     return 0;
 }
 

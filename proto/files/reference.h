@@ -34,7 +34,10 @@ struct fl_image {
     float *pixels; /* from malloc, row after row; NaN where no frame has data */
     int64_t frames;
     bool is_uint16; /* in every file, which makes a gain map a compressed one */
-    bool forced;    /* by the caller or a spec: it is to be taken even if it looks wrong */
+    /* Of a flat of several frames, and else NULL: each pixel's highest value, which shows clipping
+     * that the mean hides. It follows `pixels` in their allocation. */
+    float *highest;
+    bool forced; /* by the caller or a spec: it is to be taken even if it looks wrong */
 };
 
 /* Returns 0, or a negative errno and leaves `image` empty. `invalid` is for darks and flats. */

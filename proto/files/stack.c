@@ -22,7 +22,7 @@
  *
  * Sizes are checked before any memory is allocated, and uncompressed sizes are also checked against
  * the length of the file. Averaging needs about 16 bytes for each pixel of one frame, however long
- * the stack is. From HDF5 it needs 20, plus the chunk cache.
+ * the stack is. A flat needs 8 more, and HDF5 needs 4 more plus the chunk cache.
  *
  * `fluorod-client send` holds a few frames in memory at a time, or those of one HDF5 chunk. It
  * reads a DICOM file whole if that is deflated or has no preamble. Pipes and devices cannot be
@@ -73,6 +73,10 @@ static bool allocate(struct fl_stack *stack, const struct fl_frames *frames)
     }
     stack->sums = calloc(pixels, sizeof *stack->sums);
     stack->absences = calloc(pixels, sizeof *stack->absences);
+    if (stack->role == FL_ROLE_FLAT && !(stack->highest = malloc(pixels * sizeof *stack->highest)))
+        return false;
+    for (size_t i = 0; stack->highest && i < pixels; i++)
+        stack->highest[i] = NAN;
     return stack->sums && stack->absences;
 }
 
@@ -155,6 +159,8 @@ void fl_stack_add(struct fl_stack *stack, struct fl_pixel_run run, struct fl_sam
             level->sum += value;
             level->count++;
             stack->sums[pixel] += value;
+            if (stack->highest && !(stack->highest[pixel] >= value))
+                stack->highest[pixel] = (float)value;
             squares += value * value;
         } else {
             stack->absences[pixel]++;
@@ -261,6 +267,7 @@ void fl_stack_free(struct fl_stack *stack)
     free(stack->marks);
     free(stack->sums);
     free(stack->absences);
+    free(stack->highest);
     free(stack->levels);
     *stack = (struct fl_stack){0};
 }

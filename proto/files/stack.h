@@ -30,6 +30,7 @@ struct fl_stack {
     uint8_t *marks;
     double *sums;
     uint32_t *absences; /* in how many frames a pixel had no data */
+    float *highest;     /* of a flat: each pixel's highest value, or NaN */
     struct fl_level *levels;
     long double squares; /* of all samples */
 };

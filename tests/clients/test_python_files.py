@@ -101,13 +101,15 @@ def test_pace(monkeypatch, rate, expected):
 
 
 @pytest.mark.parametrize(
-    ("name", "extra"), [("a.h5", "[hdf5]"), ("a.dcm", "[dicom]"), ("a.edf", "[formats]")]
+    ("name", "extra"),
+    [("a.h5", "[hdf5]"), ("a.dcm", "[dicom]"), ("a.edf", "[formats]"), ("a.mrc", "[formats]")],
 )
 def test_the_extras_are_optional(tmp_path, name, extra):
     (tmp_path / name).touch()
     script = (
         f"import sys; sys.path = {sys.path}; "
         "sys.modules.update(h5py=None, hdf5plugin=None, pydicom=None, fabio=None, PIL=None); "
+        "sys.modules.update(mrcfile=None); "
         "from fluorod._command import main; sys.exit(main())"
     )
     command = [

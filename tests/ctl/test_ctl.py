@@ -404,7 +404,8 @@ def test_load_averages_files(daemon):
     np.save(daemon.folder / "a.npy", np.ones((3, 2, 2)))
     np.save(daemon.folder / "b.npy", np.zeros((2, 2)))
     done = daemon.run("load", "flat", *daemon.folder.glob("*.npy"), reply=LOADED)
-    assert (done.request["frames"], done.parts) == (4, [np.full(4, 0.75, "f4").tobytes()])
+    assert (done.request["frames"], done.request["highest"]) == (4, True)
+    assert done.parts == [np.full(4, 0.75, "f4").tobytes() + np.ones(4, "f4").tobytes()]
 
 
 def test_load_a_map(daemon):

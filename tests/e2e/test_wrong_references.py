@@ -6,6 +6,8 @@ import pytest
 from e2e.calibrating import Panel, calibrate, ctl
 from e2e.rig import run
 from fluorod import ControlError
+from fluorod._references import load_files
+from fluorod._spec import parse_spec
 
 
 @pytest.fixture
@@ -48,6 +50,35 @@ def test_a_plateau_shows_a_clipped_flat(rig, panel, top, share):
     assert "saturated" in rig.control.load("flat", frames, force=True)["warnings"][0]
 
 
+@pytest.mark.parametrize("fault", ["in most frames", "at --saturation", "at their own levels"])
+def test_a_stack_is_refused_for_clipping_that_its_mean_hides(
+    connect, refusal_at_start, panel, tmp_path, fault
+):
+    frames, flags = panel.frames(2900, 8), ()
+    if fault == "in most frames":
+        frames = clipped(panel, 16383, 0.5)
+        frames[0] = frames[0] * panel.rng.uniform(0.85, 0.95, panel.shape)
+    elif fault == "at --saturation":
+        flags = ("--saturation", int(frames.mean(axis=0).max()) + 1)
+        frames[0, :4] = flags[1]
+        frames[1, :4] -= 4000
+    else:
+        frames[:, :8] = panel.rng.integers(13000, 14000, frames[0, :8].shape)
+    rig, path = connect(*flags), tmp_path / "stack.npy"
+    np.save(path, frames)
+    assert "warnings" not in rig.control.load("flat", frames.mean(axis=0))
+
+    with pytest.raises(ControlError, match="flat is saturated"):
+        calibrate(rig, "flat", frames)
+    with pytest.raises(ControlError, match="flat is saturated"):
+        rig.control.load("flat", frames)
+    with pytest.raises(ValueError, match="flat is saturated"):
+        list(load_files(rig.control, "flat", [parse_spec(str(path))], add=False))
+    assert "flat is saturated" in ctl(rig.daemon, "load", "flat", path, exit_status=1)
+    assert "flat is saturated" in refusal_at_start(*flags, flat=frames)
+    assert "saturated" in rig.control.load("flat", frames, force=True)["warnings"][0]
+
+
 @pytest.mark.parametrize("top", [255, 4095, 16383, 65520, 65535])
 def test_a_wholly_white_flat_is_refused(rig, top):
     with pytest.raises(ControlError, match="saturated: 100 %"):
@@ -79,6 +110,7 @@ def test_flats_with_a_common_top_need_not_be_clipped(connect, rng):
     for mean in 3, 30, 240:
         frames = rng.poisson(mean, (16, *shape)).astype(np.uint32)
         assert calibrate(rig, "flat", frames)["saturated"] == 0
+        assert "warnings" not in rig.control.load("flat", frames)
 
 
 def test_masked_gaps_are_no_plateau(rig, panel):

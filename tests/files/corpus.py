@@ -13,6 +13,7 @@ import fabio.dtrekimage
 import fabio.edfimage
 import h5py
 import hdf5plugin
+import mrcfile
 import numpy as np
 import PIL.Image
 import pydicom
@@ -541,7 +542,8 @@ def mrc(mode, dtype):
 
 python("mrc_big_endian", mrc(6, ">u2"))
 python("mrc_float16", mrc(12, "<f2"))
-python("mrc_complex", mrc(4, "<c8"), "mode is 4")
+python("mrc_complex", mrc(4, "<c8"), "complex64")
+python("mrc_of_mrcfile", saving("a.mrcs", lambda path: mrcfile.write(path, STACK)), STACK)
 
 
 @case(STACK[:1] % 16, only_python=True)

@@ -21,6 +21,7 @@ class Mean:
         self._markers = () if reference == "gain" else markers
         self._sums: Pixels = np.empty(0)
         self._counts: Pixels = np.empty(0)
+        self._highest: Pixels = np.empty(0)
         self._squares = 0.0  # of all samples
         self._levels: list[tuple[float, int]] = []  # each frame's sum, and its pixels with data
         self._is_uint16 = True
@@ -44,6 +45,7 @@ class Mean:
     def add(self, pixels: Pixels, marks_ones: bool = False) -> None:
         if not self._levels:
             self._sums, self._counts = np.zeros(pixels.shape), np.zeros(pixels.shape, np.uint32)
+            self._highest = np.full(pixels.shape, np.nan)
         if pixels.shape != self._sums.shape:
             raise ValueError(
                 "a frame is {1} x {0} (width x height), but those before it are {3} x {2}".format(
@@ -54,6 +56,7 @@ class Mean:
         values = np.where(has_data, pixels, 0).astype(np.float64)
         self._sums += values
         self._counts += has_data
+        np.fmax(self._highest, values, out=self._highest, where=has_data)
         self._squares += float(np.square(values).sum())
         self._levels.append((float(values.sum()), int(np.count_nonzero(has_data))))
         self._is_uint16 &= pixels.dtype.str[1:] == "u2"
@@ -112,3 +115,8 @@ class Mean:
             return self._sums.astype(np.uint16)
         with np.errstate(invalid="ignore"):
             return np.asarray(self._sums / self._counts, np.float32)
+
+    def highest(self) -> Pixels | None:
+        """Each pixel's highest value in several flats. It shows clipping that the mean hides."""
+        is_needed = self._reference == "flat" and self.frames > 1
+        return self._highest.astype(np.float32) if is_needed else None

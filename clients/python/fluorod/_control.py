@@ -210,15 +210,17 @@ class Control:
         array: ArrayLike,
         *,
         frames: int | None = None,
+        highest: ArrayLike | None = None,
         add: bool = False,
         force: bool = False,
     ) -> Header:
         """Replaces the dark, flat, gain, defects or mask with an image.
 
         A stack of darks or flats is [averaged](files.md#averaging). For an image that you have
-        averaged yourself, `frames` says from how many frames. `add` adds a flat as a further
-        level, or adds defects or a mask to those in use. `force` accepts an image that would be
-        refused as unlit or saturated.
+        averaged yourself, `frames` says from how many frames. For such a flat, `highest` may give
+        each pixel's highest value in those frames, so that clipping in only some of them is found.
+        `add` adds a flat as a further level, or adds defects or a mask to those in use. `force`
+        accepts an image that would be refused as unlit or saturated.
         """
         array = np.asarray(array)
         image = _reference_image(reference, array)
@@ -228,8 +230,11 @@ class Control:
                 mean.add(each)
             if not force:
                 mean.judge("Give force=True")
-            image = mean.image()
+            image, highest = mean.image(), mean.highest()
         members = describe(image)
+        if highest is not None:
+            image = np.stack([image, np.asarray(highest)]).astype(np.float32)
+            members = describe(image[0]) | {"highest": True}
         if frames is not None or array.ndim == 3:
             members["frames"] = len(array) if frames is None else frames
         if add:

@@ -1,29 +1,22 @@
-"""MRC stacks, in both byte orders."""
+"""MRC stacks, through mrcfile."""
 
-import struct
-
-import numpy as np
+import warnings
 
 from fluorod._arrays import stored_in
 from fluorod._layout import make_layout
-from fluorod._source import Role, Source
+from fluorod._source import Role, Source, optional_module
 from fluorod._spec import Spec
 
 MRC_SUFFIXES = (".mrc", ".mrcs")
-_HEADER_BYTES = 1024
-_TYPES = {0: "i1", 1: "i2", 2: "f4", 6: "u2", 12: "f2"}  # by mode
 
 
 def open_mrc(spec: Spec, role: Role) -> Source:
-    with spec.path.open("rb") as file:
-        header = file.read(_HEADER_BYTES)
-    if len(header) < _HEADER_BYTES:
-        raise ValueError("the file is truncated: it ends within its header")
-    # Old writers leave out the stamp that tells the byte order, but a width fits in two bytes.
-    order = "<" if any(header[:2]) else ">"
-    width, height, count, mode, extended = struct.unpack_from(f"{order}4I76xI", header)
-    if mode not in _TYPES:
-        raise ValueError(f"its MRC mode is {mode}, expected 0, 1, 2, 6 or 12")
-    layout = make_layout((count, height, width), spec, "tyx")
-    dtype = np.dtype(order + _TYPES[mode])
-    return stored_in(spec, _HEADER_BYTES + extended, dtype, layout).source("frames")
+    """mrcfile reads the header. It would load or map all frames at once, so we read those."""
+    mrcfile = optional_module("mrcfile", "formats")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # old writers leave out the format's mark and byte order
+        with mrcfile.mrcfile.MrcFile(spec.path, header_only=True, permissive=True) as file:
+            header = file.header
+    layout = make_layout((int(header.nz), int(header.ny), int(header.nx)), spec, "tyx")
+    dtype = mrcfile.utils.data_dtype_from_header(header)
+    return stored_in(spec, header.nbytes + int(header.nsymbt), dtype, layout).source("frames")

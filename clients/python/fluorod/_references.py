@@ -34,7 +34,9 @@ def _load_mean(
         pixels = mean.image()
         if not force:
             mean.judge("Add ',force'")
-        return control.load(reference, pixels, frames=mean.frames, add=add, force=force)
+        return control.load(
+            reference, pixels, frames=mean.frames, highest=mean.highest(), add=add, force=force
+        )
 
 
 def _places(pairs: Pixels, spec: Spec) -> Pixels:
