@@ -72,6 +72,7 @@ static struct fl_footprint footprint_of(const struct fl_budget *budget)
     };
     fl_sources_add_footprint(budget->sources, &sum);
     fl_sinks_add_footprint(budget->sinks, &sum);
+    fl_downloader_add_footprint(budget->downloader, &sum);
     sum.pinned += sum.result_buffers * (sum.result_bytes + 4096);
 
     /* A new plan is built while the old one runs, and the spare blocks of one more are kept. */
@@ -99,12 +100,11 @@ void fl_budget_log(const struct fl_budget *budget)
         FL_LOG_INFO,
         "memory budget: %zu MiB for frames of %zu bytes and one peer a socket (%zu pinned, %zu in "
         "socket queues, %zu for recording, %zu other); %zu MiB on the device for references and "
-        "state, and %zu for "
-        "slots",
+        "state, %zu for slots, and up to %zu for frames and results that stay there",
         FL_DIVIDE_UP(sum.pinned + sum.queues + sum.recording + sum.other, MIB), sum.frame_bytes,
         sum.pinned / MIB, sum.queues / MIB, sum.recording / MIB, sum.other / MIB,
         budget->device->device_bytes / MIB,
-        budget->config->slots * (sum.frame_bytes + sum.result_bytes) / MIB);
+        budget->config->slots * (sum.frame_bytes + sum.result_bytes) / MIB, sum.device / MIB);
 }
 
 /** reference: flags Memory

@@ -12,6 +12,7 @@ struct fl_budget {
     struct fl_settings *const *settings; /* where those in force are kept */
     const struct fl_sources *sources;
     const struct fl_sinks *sinks;
+    const struct fl_downloader *downloader;
     size_t resident_at_start;
 };
 

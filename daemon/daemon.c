@@ -160,8 +160,8 @@ static int open_regulation(struct fl_daemon *daemon, struct fl_error *error)
 
 static struct fl_source_context source_context(struct fl_daemon *daemon)
 {
-    return (struct fl_source_context){daemon->config, daemon->device, daemon->intake,
-                                      &daemon->ledger, &daemon->stopping};
+    return (struct fl_source_context){daemon->config, daemon->device,  daemon->memory,
+                                      daemon->intake, &daemon->ledger, &daemon->stopping};
 }
 
 /* Those that seldom wait for a reader get the first turns. */
@@ -211,6 +211,8 @@ static int start_pump(struct fl_daemon *daemon, struct fl_error *error)
         .pipeline = daemon->pipeline,
         .warm_up = daemon->warm_up,
         .results = daemon->results,
+        .downloader = daemon->downloader,
+        .sinks = &daemon->sinks,
         .egress = daemon->egress,
         .ledger = &daemon->ledger,
         .coverage = &daemon->coverage,
@@ -254,6 +256,9 @@ int fl_daemon_start(struct fl_daemon *daemon, struct fl_error *error)
     if (config->regulation.address[0])
         FL_TRY(open_regulation(daemon, error));
     FL_TRY(open_sinks(daemon, error));
+    FL_TRY(fl_downloader_create(&daemon->downloader, daemon->device, config->coding,
+                                daemon->sinks.most, &daemon->ledger, error));
+    daemon->budget.downloader = daemon->downloader;
     FL_TRY(start_egress(daemon, error));
     FL_TRY(start_pump(daemon, error));
     daemon->budget.resident_at_start = fl_resident_bytes();
@@ -290,6 +295,7 @@ void fl_daemon_close(struct fl_daemon *daemon)
     fl_recorder_destroy(daemon->recorder);
     fl_push_destroy(daemon->push);
     fl_intake_destroy(daemon->intake);
+    fl_downloader_destroy(daemon->downloader);
     fl_pool_destroy(daemon->results);
     fl_timeline_destroy(daemon->timeline);
     fl_sampler_destroy(&daemon->sampler);

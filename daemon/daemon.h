@@ -35,6 +35,7 @@ struct fl_daemon {
     struct fl_pump *pump;
     struct fl_pipeline *pipeline;
     struct fl_warm_up *warm_up;
+    struct fl_downloader *downloader;
     struct fl_pool *results;
     struct fl_egress *egress;
     struct fl_regulation_port *regulation; /* NULL without --regulation */

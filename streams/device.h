@@ -9,16 +9,21 @@
 #include "base/error.h"
 #include "kernels/ops/job.h"
 
+enum {
+    FL_DECODE_STREAMS = 8,
+    FL_ENCODE_STREAMS = 4,
+};
+
 enum fl_stream {
     FL_STREAM_UPLOAD,
     FL_STREAM_COMPUTE,
     FL_STREAM_DOWNLOAD,
-    FL_STREAM_SIDE,   /* references, and whatever else is not a frame */
-    FL_STREAM_DECODE, /* the first of four, for frames that are not yet submitted */
-    FL_STREAM_COUNT = FL_STREAM_DECODE + 4,
+    FL_STREAM_SIDE, /* references, and whatever else is not a frame */
+    /* The first of several each, since a frame alone does not fill a GPU with this work. */
+    FL_STREAM_DECODE,
+    FL_STREAM_ENCODE = FL_STREAM_DECODE + FL_DECODE_STREAMS,
+    FL_STREAM_COUNT = FL_STREAM_ENCODE + FL_ENCODE_STREAMS,
 };
-
-#define FL_DECODE_STREAMS (FL_STREAM_COUNT - FL_STREAM_DECODE)
 
 struct fl_event;
 struct fl_decode_job;

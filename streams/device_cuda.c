@@ -274,6 +274,8 @@ int fl_device_open_cuda(struct fl_device **out, int index, bool spin, struct fl_
 {
     /* A kernel that loads on first use would delay the frame that follows a change of chain. */
     setenv("CUDA_MODULE_LOADING", "EAGER", 0);
+    /* Streams beyond the usual 8 would share a queue with others, and wait for their work. */
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "16", 0);
 
     struct cudaDeviceProp properties;
     int rc = find_gpu(index, &properties, error);
@@ -316,7 +318,7 @@ int fl_device_open_cuda(struct fl_device **out, int index, bool spin, struct fl_
         close_device(&cuda->device);
         return rc;
     }
-    static const char *const names[] = {"upload", "compute", "download", "side", "decode"};
+    static const char *const names[] = {"upload", "compute", "download", "side", "codec"};
     for (int i = 0; i < FL_STREAM_COUNT; i++)
         nvtxNameCudaStreamA(cuda->streams[i], names[FL_MIN(i, FL_STREAM_DECODE)]);
     *out = &cuda->device;

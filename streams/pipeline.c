@@ -136,7 +136,11 @@ static enum fl_mode choose_mode(const struct fl_pipeline *pipeline, const struct
 {
     if (pipeline->options.mode != FL_MODE_AUTO)
         return pipeline->options.mode;
-    if (pipeline->device->shares_memory || (alone && task->plan->program->pointwise))
+    if (pipeline->device->shares_memory)
+        return FL_MODE_MAPPED;
+    if (task->input_on_device)
+        return FL_MODE_FRAMES;
+    if (alone && task->plan->program->pointwise && !task->output_on_device)
         return FL_MODE_MAPPED;
     return alone && input_bytes(task) >= 4 * BAND_COST_BYTES ? FL_MODE_BANDS : FL_MODE_FRAMES;
 }
@@ -180,6 +184,19 @@ static int grow(struct fl_memory *memory, char **block, size_t *size, size_t nee
     return fl_fail(error, -ENOMEM, "no device memory for a frame of %zu bytes", needed);
 }
 
+static bool uploads(const struct fl_slot *slot, const struct fl_task *task)
+{
+    return slot->mode != FL_MODE_MAPPED && !task->input_on_device;
+}
+
+/* What the kernels write to: laid out as the result's buffer, though the tally is the slot's. */
+static char *output_of(const struct fl_slot *slot, const struct fl_task *task)
+{
+    if (task->output_on_device)
+        return task->result->block;
+    return slot->mode == FL_MODE_MAPPED ? task->result->view : slot->output;
+}
+
 /* Everything that can fail without harm, before any work is queued. */
 static int make_room(struct fl_pipeline *pipeline, struct fl_slot *slot, const struct fl_task *task,
                      struct fl_error *error)
@@ -198,13 +215,13 @@ static int make_room(struct fl_pipeline *pipeline, struct fl_slot *slot, const s
     FL_TRY(fl_stopwatch_reset(&slot->watch, choose_timed(pipeline, slot, task),
                               task->step_ns ? steps * slot->bands : 0, error));
 
-    const bool mapped = slot->mode == FL_MODE_MAPPED;
-    const size_t output_bytes = mapped ? FL_TALLY_BYTES : fl_result_bytes(task->plan);
+    const bool only_tally = slot->mode == FL_MODE_MAPPED || task->output_on_device;
+    const size_t output_bytes = only_tally ? FL_TALLY_BYTES : fl_result_bytes(task->plan);
     if (slot->output_size < output_bytes)
         slot->counted = (struct counts){0};
     FL_TRY(grow(pipeline->memory, &slot->output, &slot->output_size, output_bytes, error));
-    FL_TRY(grow(pipeline->memory, &slot->input, &slot->input_size, mapped ? 0 : input_bytes(task),
-                error));
+    FL_TRY(grow(pipeline->memory, &slot->input, &slot->input_size,
+                uploads(slot, task) ? input_bytes(task) : 0, error));
 
     if (fl_history_fit(&pipeline->histories[task->history], task->plan->program, task->forgets,
                        &slot->leftovers))
@@ -275,9 +292,10 @@ static int upload(const struct band *band)
     const size_t row_bytes = input_bytes(band->task) / rows_in(band, band->slot->bands);
 
     FL_TRY(begin(band, FL_WORK_UPLOAD));
-    FL_TRY(copy(band, FL_WORK_UPLOAD, band->slot->input, band->task->input,
-                rows_in(band, band->number) * row_bytes,
-                rows_in(band, band->number + 1) * row_bytes));
+    if (uploads(band->slot, band->task))
+        FL_TRY(copy(band, FL_WORK_UPLOAD, band->slot->input, band->task->input,
+                    rows_in(band, band->number) * row_bytes,
+                    rows_in(band, band->number + 1) * row_bytes));
     return end(band, FL_WORK_UPLOAD);
 }
 
@@ -298,10 +316,10 @@ static int compute(struct band *band)
     struct fl_device *device = band->pipeline->device;
     const bool mapped = band->slot->mode == FL_MODE_MAPPED;
     const struct fl_frame_io io = {
-        .input = mapped ? task->input_view : band->slot->input,
+        .input = uploads(band->slot, task) ? band->slot->input : task->input_view,
         .history = &band->pipeline->histories[task->history],
         .lost = task->lost,
-        .output = (mapped ? task->result->view : band->slot->output) + FL_RESULT_OFFSET,
+        .output = output_of(band->slot, task) + FL_RESULT_OFFSET,
         .tally = (struct fl_tally *)band->slot->output,
         .on_host_memory = mapped,
         .beam = task->beam,
@@ -330,6 +348,31 @@ static int compute(struct band *band)
     return end(band, FL_WORK_COMPUTE);
 }
 
+static int download_wanted(struct band *band)
+{
+    const struct fl_task *task = band->task;
+    const struct fl_program *program = task->plan->program;
+    char *to = task->result->data + FL_RESULT_OFFSET;
+    const char *from = task->result->block + FL_RESULT_OFFSET;
+    const size_t row_bytes = program->pictures[0].bytes / program->output_shape.height;
+
+    FL_TRY(begin(band, FL_WORK_DOWNLOAD));
+    if (!(task->unwanted & 1))
+        FL_TRY(copy(band, FL_WORK_DOWNLOAD, to, from, band->rows_down * row_bytes,
+                    is_last(band) ? program->pictures[0].bytes : band->rows_made * row_bytes));
+    band->rows_down = band->rows_made;
+    for (int i = 1; is_last(band) && i < program->picture_count; i++) {
+        const struct fl_picture *picture = &program->pictures[i];
+        if (!(task->unwanted >> i & 1))
+            FL_TRY(copy(band, FL_WORK_DOWNLOAD, to, from, picture->offset,
+                        picture->offset + picture->bytes));
+    }
+    if (is_last(band))
+        FL_TRY(copy(band, FL_WORK_DOWNLOAD, task->result->data, band->slot->output, 0,
+                    FL_TALLY_BYTES));
+    return end(band, FL_WORK_DOWNLOAD);
+}
+
 static int download(struct band *band)
 {
     const struct fl_plan *plan = band->task->plan;
@@ -356,14 +399,19 @@ static int download(struct band *band)
 /* All uploads come first, or the link would wait while a band's other work is being queued. */
 static int queue_bands(struct band *band)
 {
+    const struct fl_task *task = band->task;
     const int bands = band->slot->bands;
     for (; band->slot->mode != FL_MODE_MAPPED && band->number < bands; band->number++)
         FL_TRY(upload(band));
     for (band->number = 0; band->number < bands; band->number++) {
         FL_TRY(compute(band));
-        FL_TRY(download(band));
+        FL_TRY(task->output_on_device ? download_wanted(band) : download(band));
     }
-    return 0;
+    if (!task->then)
+        return 0;
+    return task->then(task->context,
+                      fl_stopwatch_end(&band->slot->watch, bands - 1, FL_WORK_COMPUTE),
+                      band->error);
 }
 
 int fl_pipeline_submit(struct fl_pipeline *pipeline, struct fl_task *task, struct fl_error *error)
@@ -397,7 +445,8 @@ static int await_and_time(struct fl_pipeline *pipeline, struct fl_task *task,
 {
     struct fl_slot *slot = task->slot;
     struct fl_device *device = pipeline->device;
-    const bool soon = slot->alone || longer_copy_bytes(task) <= POLLED_BYTES;
+    const bool soon = slot->alone || longer_copy_bytes(task) <= POLLED_BYTES ||
+                      (task->input_on_device && task->unwanted & 1);
     task->times.mode = slot->mode;
     task->times.span_count = 0;
     for (int band = 0; band < slot->bands; band++) {

@@ -40,6 +40,14 @@ struct fl_task {
     struct fl_preview *preview;         /* to make of the frame and its result; or NULL */
     int64_t *step_ns; /* zeros, to add the time of each step to, at an event a launch; or NULL */
 
+    bool input_on_device;  /* `input_view` is device memory that holds the frame already */
+    bool output_on_device; /* the pictures are made in the result's `block`, and stay there too */
+    unsigned unwanted;     /* then a bit for each that is not downloaded */
+    /* Optional. Queues more work on the submitter's thread, given an event that follows the frame's
+     * kernels. The frame is finished without waiting for that work. */
+    int (*then)(void *context, struct fl_event *computed, struct fl_error *error);
+    void *context;
+
     /* Set by submit. */
     struct fl_slot *slot;
     /* Set by finish. */

@@ -25,6 +25,12 @@ enum fl_backend {
     FL_BACKEND_CPU
 };
 
+enum fl_coding {
+    FL_CODING_AUTO,
+    FL_CODING_HOST,
+    FL_CODING_DEVICE,
+};
+
 enum fl_overload {
     FL_OVERLOAD_BLOCK,
     FL_OVERLOAD_DROP
@@ -65,7 +71,7 @@ struct fl_config {
 
     int backend, device, threads;
     char *isa;
-    int slots, mode;
+    int slots, mode, coding;
     bool spin;
     cpu_set_t cpus; /* empty for any */
     int realtime;

@@ -181,6 +181,8 @@ static int set_cpus(const struct fl_flag *key, void *field, const char *text,
 static const char *const backends[] = {"auto", "cuda", "cpu", NULL};
 static const char *const instruction_sets[] = {"avx512", "avx2", "baseline", NULL};
 
+static const char *const coding_names[] = {"auto", "host", "device", NULL};
+
 #define AT(member) offsetof(struct fl_config, member)
 #define FILES (FL_FLAG_REPEATS | FL_FLAG_IS_PATH | FL_FLAG_RELOADS)
 
@@ -262,6 +264,8 @@ const struct fl_flag fl_keys[] = {
      AT(slots), "4", 1, FL_MAX_SLOTS},
     {"mode", "WHAT", "what overlaps: auto, serial, frames, bands or mapped", fl_flag_set_choice,
      AT(mode), "auto", .choices = fl_mode_names},
+    {"codec", "WHERE", "who decodes and encodes compressed pixels: auto, host or device",
+     fl_flag_set_choice, AT(coding), "auto", .choices = coding_names},
     {"spin", NULL, "keep the frame path's threads awake, each on a core", fl_flag_set_switch,
      AT(spin)},
     {"cpus", "LIST", "run on these CPUs only, such as 2,4-7", set_cpus, AT(cpus)},

@@ -52,10 +52,20 @@ bool fl_device_can_decode(const struct fl_blocks *blocks)
            blocks->most_bytes <= FL_LZ4_BOUND(most_plain_bytes(blocks));
 }
 
-bool fl_device_decodes_faster(const struct fl_blocks *blocks, int threads)
+/* The constants are fitted to fluorod-bench-codec on an H100. The host's time goes with the plain
+ * bytes. The device's goes with the compressed ones, which one thread copies, and with the slowest
+ * block, since a warp takes LZ4's sequences one by one, and far more slowly than a core. */
+bool fl_device_decodes_faster(const struct fl_blocks *blocks)
 {
-    (void)threads;
-    return fl_device_decoder_room(blocks) == blocks->last && blocks->count >= 16;
+    if (fl_device_decoder_room(blocks) > blocks->last)
+        return false;
+    /* A block has few sequences if it is short, and also if it has hardly shrunk. */
+    const double plain = (double)most_plain_bytes(blocks), longest = (double)blocks->most_bytes;
+    const double sequence_bytes = FL_MAX(FL_MIN(longest, plain - longest), 0);
+    const double block_ns =
+        sequence_bytes * (fl_codec_shuffles(blocks->codec) ? 40 : 100) + plain * 2;
+    const double device_ns = 25e3 + (double)packed_bytes(blocks) / 7.5 + block_ns;
+    return device_ns <= 10e3 + (double)blocks->last / 4.5;
 }
 
 static void list_blocks(struct fl_coded_block *list, struct fl_blocks blocks)

@@ -22,10 +22,10 @@ void fl_device_decoder_destroy(struct fl_device_decoder *decoder);
 /* The mask is uploaded when it is first used, and has to be the same until this is called. */
 void fl_device_decoder_forget_mask(struct fl_device_decoder *decoder);
 
-/* Whether it takes these blocks at all; and whether it would be faster than so many host threads.
+/* Whether it takes these blocks at all; and whether it would be faster than the host.
  */
 bool fl_device_can_decode(const struct fl_blocks *blocks);
-bool fl_device_decodes_faster(const struct fl_blocks *blocks, int threads);
+bool fl_device_decodes_faster(const struct fl_blocks *blocks);
 
 /* The size of the buffer that it needs. */
 size_t fl_device_decoder_room(const struct fl_blocks *blocks);

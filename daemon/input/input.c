@@ -69,6 +69,31 @@ static int await_buffer(struct fl_input *input, size_t bytes, struct fl_buffer *
     return fl_fail(error, -EAGAIN, FL_STOPPING);
 }
 
+static bool may_decode_on_device(const struct fl_source_context *context)
+{
+    return context->config->coding == FL_CODING_DEVICE ||
+           (context->config->coding == FL_CODING_AUTO && !context->device->shares_memory);
+}
+
+static bool decodes_on_device(const struct fl_input *input, const struct fl_blocks *blocks)
+{
+    return may_decode_on_device(&input->context) && fl_device_can_decode(blocks) &&
+           (input->context.config->coding == FL_CODING_DEVICE || fl_device_decodes_faster(blocks));
+}
+
+static int decode_on_device(struct fl_input *input, struct fl_message *frame,
+                            struct fl_blocks blocks, const struct fl_mask *mask,
+                            struct fl_error *error)
+{
+    const struct fl_pixel_form form = {fl_dtype_size(frame->header.dtype), frame->header.swapped,
+                                       mask};
+    FL_TRY(fl_device_decode(&input->decoder, frame->buffer, blocks, form, error));
+    frame->task.input_view = frame->buffer->block;
+    frame->task.input_on_device = true;
+    input->decoded++;
+    return 0;
+}
+
 /* libzmq cannot receive into our memory, so a GPU costs one copy, or the decoding in its place. The
  * CPU reads plain pixels where they are. */
 static int take_pixels(struct fl_input *input, struct fl_message *frame,
@@ -87,13 +112,22 @@ static int take_pixels(struct fl_input *input, struct fl_message *frame,
 
     struct fl_buffer *buffer;
     limit_buffers(input, bytes);
-    rc = await_buffer(input, borrowed ? 0 : bytes, &buffer, error);
+    const bool on_device = decodes_on_device(input, &blocks);
+    rc = await_buffer(input,
+                      borrowed    ? 0
+                      : on_device ? fl_device_decoder_room(&blocks)
+                                  : bytes,
+                      &buffer, error);
     if (rc < 0)
         return rc;
 
     if (borrowed)
         zmq_msg_move(&frame->part, borrowed);
     fl_message_set_pixels(frame, buffer);
+    /* What the device refuses, or has no memory for, is the host's to decode or to reject. */
+    if (on_device &&
+        ((rc = decode_on_device(input, frame, blocks, mask, error)) == 0 || rc == -EIO))
+        return rc;
     return borrowed ? 0 : fl_unpack(buffer, reading, blocks, mask, &input->threads, error);
 }
 
@@ -112,8 +146,10 @@ static bool take(struct fl_input *input, struct fl_received *message, struct fl_
         input->dialect = reading->dialect;
     const enum fl_series_role role =
         fl_intake_follow(input->context.intake, &reading->header, origin);
-    if (role == FL_BEGINS_SERIES)
+    if (role == FL_BEGINS_SERIES) {
         fl_masks_begin(&input->masks, reading, input->reader.max_frame_bytes);
+        fl_device_decoder_forget_mask(&input->decoder);
+    }
     if (reading->header.kind == FL_MESSAGE_END)
         fl_intake_end(input->context.intake, &reading->header, origin);
     if (reading->header.kind != FL_MESSAGE_FRAME)
@@ -289,6 +325,8 @@ static void add_footprint(struct fl_source *source, struct fl_footprint *footpri
     const struct fl_input *input = (struct fl_input *)source;
     const size_t bytes = footprint->frame_bytes;
     footprint->pinned += (size_t)input->buffers * bytes;
+    if (may_decode_on_device(&input->context))
+        footprint->device += (size_t)input->buffers * bytes;
     footprint->queues += fl_socket_queue_bytes(&input->socket, bytes) +
                          fl_backlog_most_bytes(&input->backlog, bytes);
 }
@@ -302,6 +340,7 @@ int fl_input_start(struct fl_input *input, const struct fl_source_context *conte
     input->source = (struct fl_source){refuse, has_stopped, stop, add_footprint};
     input->context = *context;
     input->index = index;
+    input->decoder = (struct fl_device_decoder){context->device, context->memory, index};
     input->caught_up_ns = fl_now_ns();
     input->reader = (struct fl_dialect_reader){fl_dialect_of(endpoint), endpoint->channel,
                                                (size_t)config->max_frame_bytes, input->meta};
@@ -341,6 +380,7 @@ void fl_input_destroy(struct fl_input *input)
 {
     fl_backlog_destroy(&input->backlog);
     fl_thread_pool_destroy(&input->threads);
+    fl_device_decoder_destroy(&input->decoder);
     fl_masks_destroy(&input->masks);
     fl_pool_destroy(input->pool);
 }

@@ -4,6 +4,7 @@
 
 #include "base/thread.h"
 #include "daemon/input/backlog.h"
+#include "daemon/input/device_decoder.h"
 #include "daemon/input/masks.h"
 #include "daemon/pipeline/source.h"
 #include "daemon/sockets/codec_threads.h"
@@ -32,11 +33,13 @@ struct fl_input {
     struct fl_backlog backlog;
     struct fl_dialect_reader reader;
     struct fl_thread_pool threads;
+    struct fl_device_decoder decoder;
     char meta[FL_MAX_META_BYTES];
 
     /* The thread writes these, and any reads them. */
     _Atomic int64_t messages;                 /* that are dealt with, of any kind */
     _Atomic int64_t received;                 /* of them, the frames and those taken for one */
+    _Atomic int64_t decoded; /* of those, by the device */
     _Atomic int64_t empty_ns;                 /* when it last found nothing to read */
     _Atomic int64_t abandoned;                /* messages that were still queued when it stopped */
     const struct fl_dialect *_Atomic dialect; /* of the last message that it understood */

@@ -40,9 +40,13 @@ void fl_port_close(struct fl_port *port)
     fl_thread_pool_destroy(&port->threads);
 }
 
-void fl_port_add_demand(const struct fl_port *port, struct fl_demand *demand)
+void fl_port_add_demand(const struct fl_port *port, int64_t seq, struct fl_demand *demand)
 {
-    demand->pictures[port->socket.endpoint->compression] |= 1U << port->picture;
+    const struct fl_endpoint *endpoint = port->socket.endpoint;
+    if ((endpoint->every && seq % endpoint->every) ||
+        (endpoint->rate && fl_now_ns() < port->due_ns))
+        return;
+    demand->images[endpoint->compression] |= 1U << port->picture;
 }
 
 bool fl_port_takes(struct fl_port *port, const struct fl_result *result)

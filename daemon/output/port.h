@@ -27,7 +27,7 @@ struct fl_port {
     _Atomic int64_t catch_ups; /* how often they have become fewer */
 
     /* The egress thread's. */
-    int64_t due_ns; /* of the next result, with `rate` */
+    _Atomic int64_t due_ns; /* of the next result, with `rate` */
 
     /* The sending thread's. */
     int64_t unanswered_at; /* of a `req` port that awaits a reply: its disconnects, plus 1 */
@@ -42,7 +42,7 @@ int fl_port_open(struct fl_port *port, void *zmq, const struct fl_endpoint *endp
 /* What is queued gets a moment to leave. The port must last until libzmq's context has ended. */
 void fl_port_close(struct fl_port *port);
 
-void fl_port_add_demand(const struct fl_port *port, struct fl_demand *demand);
+void fl_port_add_demand(const struct fl_port *port, int64_t seq, struct fl_demand *demand);
 
 /* Whether the result is among those that the port wants. Egress thread, once a result. */
 bool fl_port_takes(struct fl_port *port, const struct fl_result *result);

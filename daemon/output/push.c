@@ -24,7 +24,8 @@ struct fl_push {
 
 struct loan {
     struct fl_port *port;
-    struct fl_buffer *buffer; /* NULL for compressed pixels, which are the loan's own */
+    struct fl_buffer
+        *buffer; /* NULL for pixels that the host has compressed, which are the loan's own */
 };
 
 /* What was queued for a reader who has left is freed only by a call on the socket. */
@@ -53,13 +54,14 @@ static void end_loan(void *data, void *context)
     free(loan);
 }
 
-static int lend_pixels(struct fl_port *port, const struct fl_result *result, zmq_msg_t *pixels)
+static int lend_pixels(struct fl_port *port, const struct fl_result *offered, zmq_msg_t *pixels)
 {
-    const bool compresses = port->socket.endpoint->compression != result->codec;
-    size_t bytes = result->pixel_bytes;
-    void *data = fl_result_pixels(result);
+    const struct fl_result result = fl_result_fetch(offered, port->socket.endpoint->compression);
+    const bool compresses = port->socket.endpoint->compression != result.codec;
+    size_t bytes = result.pixel_bytes;
+    void *data = fl_result_pixels(&result);
     if (compresses)
-        data = fl_port_compress(port, &result->fields, data, &bytes);
+        data = fl_port_compress(port, &result.fields, data, &bytes);
 
     struct loan *loan = malloc(sizeof *loan);
     if (!data || !loan || zmq_msg_init_data(pixels, data, bytes, end_loan, loan) < 0) {
@@ -68,7 +70,7 @@ static int lend_pixels(struct fl_port *port, const struct fl_result *result, zmq
         free(loan);
         return -ENOMEM;
     }
-    *loan = (struct loan){port, compresses ? NULL : fl_buffer_hold(result->buffer)};
+    *loan = (struct loan){port, compresses ? NULL : fl_buffer_hold(result.buffer)};
     port->unsent++;
     return 0;
 }
@@ -163,12 +165,12 @@ void fl_output_tell_of_leavers(struct fl_port *port)
     port->told_disconnects = port->socket.disconnects;
 }
 
-static void add_demand(struct fl_sink *sink, struct fl_demand *demand)
+static void add_demand(struct fl_sink *sink, int64_t seq, struct fl_demand *demand)
 {
     const struct fl_push *push = (struct fl_push *)sink;
     for (const struct group *group = push->groups; group < push->groups + push->count; group++)
         for (int i = 0; i < group->count; i++)
-            fl_port_add_demand(group->ports[i], demand);
+            fl_port_add_demand(group->ports[i], seq, demand);
 }
 
 static void add_footprint(struct fl_sink *sink, struct fl_footprint *footprint)
@@ -199,6 +201,7 @@ int fl_push_create(struct fl_push **out, const struct fl_sink_context *context,
         struct group *group = group_for(push, port->socket.endpoint->group);
         group->ports[group->count++] = port;
         push->sink.pictures |= 1U << port->picture;
+        fl_port_add_demand(port, 0, &push->sink.most);
         push->most_loans += port->socket.queue + 1;
     }
     fl_pool_extend(context->results, (int)push->most_loans);

@@ -38,7 +38,7 @@ struct fl_viewers {
 
     struct fl_monitor monitor;
     struct view *first, **tail;
-    int loans;
+    _Atomic int loans;    /* the pump reads it outside */
     size_t backlog_bytes; /* with the view in hand */
     bool closed;
 };
@@ -65,8 +65,9 @@ static void skip(struct fl_viewers *viewers, unsigned ports)
         viewers->ports[i]->skipped += ports >> i & 1;
 }
 
-static struct view *make_view(const struct fl_result *result, unsigned ports)
+static struct view *make_view(const struct fl_result *offered, unsigned ports)
 {
+    const struct fl_result fetched = fl_result_fetch(offered, offered->codec), *result = &fetched;
     struct view *view = malloc(sizeof *view + result->header_length);
     if (!view)
         return NULL;
@@ -74,6 +75,7 @@ static struct view *make_view(const struct fl_result *result, unsigned ports)
     view->result.header = memcpy(view->header, result->header, result->header_length);
     view->result.fields.meta = NULL;
     view->result.buffer = NULL;
+    view->result.frame = NULL;
     zmq_msg_init(&view->pixels);
     if (result->pixel_bytes > SMALL_RESULT_BYTES)
         view->result.buffer = fl_buffer_hold(result->buffer);
@@ -150,26 +152,35 @@ static bool find_room(struct fl_viewers *viewers, const struct fl_result *result
 static bool put(struct fl_sink *sink, const struct fl_delivery *delivery)
 {
     struct fl_viewers *viewers = (struct fl_viewers *)sink;
-    const struct fl_result *results = delivery->results;
-    unsigned takers[FL_MAX_PICTURES] = {0};
+    const bool is_frame = delivery->record;
+    /* Ports share a view if they get the same bytes. */
+    unsigned takers[FL_MAX_PICTURES * FL_WRITTEN_CODECS] = {0};
     for (int i = 0; i < viewers->count; i++) {
         struct fl_port *port = viewers->ports[i];
-        const struct fl_result *result = &results[port->picture];
-        if (port->subscriptions > 0 && has_turn(viewers, i, result) && fl_port_takes(port, result))
-            takers[port->picture] |= 1U << i;
+        const struct fl_result *result = &delivery->results[port->picture];
+        if (port->subscriptions <= 0 || !has_turn(viewers, i, result) ||
+            !fl_port_takes(port, result))
+            continue;
+        const enum fl_codec codec = is_frame ? fl_download_codec(delivery->message, port->picture,
+                                                                 port->socket.endpoint->compression)
+                                             : FL_CODEC_NONE;
+        takers[port->picture * FL_WRITTEN_CODECS + codec] |= 1U << i;
     }
 
-    struct view *views[FL_MAX_PICTURES];
+    struct view *views[FL_COUNT(takers)];
     int count = 0;
     bool all_held_have_it = true;
-    for (int picture = 0; picture < FL_MAX_PICTURES; picture++) {
-        const struct fl_result *result = &results[picture];
-        const unsigned ports = takers[picture];
+    for (size_t i = 0; i < FL_COUNT(takers); i++) {
+        const unsigned ports = takers[i];
         if (!ports)
             continue;
-        if (find_room(viewers, result, ports) && (views[count] = make_view(result, ports))) {
+        /* Compressed pixels are on their way, and only they tell how much room they need. */
+        struct fl_result result = delivery->results[i / FL_WRITTEN_CODECS];
+        if (i % FL_WRITTEN_CODECS != FL_CODEC_NONE)
+            result = fl_result_fetch(&result, i % FL_WRITTEN_CODECS);
+        if (find_room(viewers, &result, ports) && (views[count] = make_view(&result, ports))) {
             views[count++]->first_seq = viewers->first_seq;
-        } else if (result->buffer) {
+        } else if (is_frame) {
             skip(viewers, ports);
             all_held_have_it &= !*viewers->stopping || !is_held(viewers, ports);
         }
@@ -297,12 +308,17 @@ void fl_viewers_watch(struct fl_port *port)
     port->lagging = lagging;
 }
 
-static void add_demand(struct fl_sink *sink, struct fl_demand *demand)
+static void add_demand(struct fl_sink *sink, int64_t seq, struct fl_demand *demand)
 {
     const struct fl_viewers *viewers = (struct fl_viewers *)sink;
-    for (int i = 0; i < viewers->count; i++)
-        if (viewers->ports[i]->subscriptions > 0)
-            fl_port_add_demand(viewers->ports[i], demand);
+    for (int i = 0; i < viewers->count; i++) {
+        const struct fl_port *port = viewers->ports[i];
+        /* Viewers who cannot keep up must not fill the link with results that they will miss. */
+        const bool may_miss = viewers->loans >= MOST_LOANS && !port->lossless_readers &&
+                              port->socket.endpoint->compression == FL_CODEC_NONE;
+        if (port->subscriptions > 0 && !may_miss)
+            fl_port_add_demand(port, seq, demand);
+    }
 }
 
 static void add_footprint(struct fl_sink *sink, struct fl_footprint *footprint)
@@ -338,6 +354,7 @@ int fl_viewers_start(struct fl_viewers **out, const struct fl_sink_context *cont
             endpoint->queue ? SIZE_MAX : (size_t)context->config->queue_bytes};
         viewers->ports[viewers->count++] = port;
         viewers->sink.pictures |= 1U << port->picture;
+        fl_port_add_demand(port, 0, &viewers->sink.most);
     }
     fl_sinks_add(sinks, &viewers->sink);
     if (viewers->count == 0)

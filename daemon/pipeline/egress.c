@@ -142,6 +142,7 @@ static void deliver(struct fl_egress *egress, struct fl_message *frame)
         finish(egress, frame);
     fl_nvtx_begin("send", frame->header.frame.value);
     send_frame(egress, frame);
+    fl_download_finish(frame);
     fl_nvtx_end();
 }
 

@@ -1,6 +1,7 @@
 daemon_sources += files(
   'capture.c',
   'consumer.c',
+  'download.c',
   'egress.c',
   'histories.c',
   'intake.c',

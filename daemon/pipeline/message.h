@@ -19,8 +19,9 @@ struct fl_message {
     struct fl_transit transit;
     uint64_t lost_before; /* the ledger's `losses`, less those after this message in the stream */
 
-    /* The pixels are in `buffer`; or, where no device needs them pinned, still in `part`, and
-     * the buffer is an empty one that only keeps their number bounded. */
+    /* The pixels are in `buffer`, or in its block if the device has decoded them; or, where no
+     * device needs them pinned, still in `part`, and the buffer is an empty one that only keeps
+     * their number bounded. */
     struct fl_buffer *buffer;
     zmq_msg_t part;
 
@@ -30,6 +31,7 @@ struct fl_message {
     struct fl_series_end *end;                     /* of an end, while it is in the intake */
     struct fl_capture *captures[FL_CAPTURE_KINDS]; /* that have taken the frame */
     struct fl_task task;                           /* whose `step_ns` is the message's */
+    struct fl_download *download;                  /* of a frame that is submitted */
     struct fl_freshness freshness;
     struct fl_advice advice; /* once the frame is finished */
     char meta[];

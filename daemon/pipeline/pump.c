@@ -17,6 +17,7 @@ struct fl_pump {
     struct fl_settings *settings;
     struct fl_plan *plan;
     struct fl_histories histories;
+    int64_t seq; /* that egress will give the next frame */
 
     struct fl_monitor monitor;
     struct fl_settings *offered_settings;
@@ -126,10 +127,10 @@ static int plan_for(struct fl_pump *pump, const struct fl_header *header, struct
 static int await_result_buffer(const struct fl_pump_context *context, struct fl_task *task,
                                struct fl_error *error)
 {
+    const size_t bytes = fl_downloader_room(context->downloader, task->plan);
     int rc = -EAGAIN;
     while (rc == -EAGAIN && !*context->stopping)
-        rc = fl_pool_take(context->results, fl_result_bytes(task->plan), fl_now_ns() + FL_TICK_NS,
-                          &task->result, error);
+        rc = fl_pool_take(context->results, bytes, fl_now_ns() + FL_TICK_NS, &task->result, error);
     return rc == -EAGAIN ? -ECANCELED : rc;
 }
 
@@ -165,10 +166,14 @@ static int submit(struct fl_pump *pump, struct fl_message *frame, struct fl_erro
     task->step_ns = fl_passes_new_times(pump->context.passes, task->plan);
     rc = await_result_buffer(&pump->context, task, error);
     if (rc == 0)
+        rc = fl_download_arrange(pump->context.downloader, frame,
+                                 fl_sinks_demand(pump->context.sinks, pump->seq), error);
+    if (rc == 0)
         rc = launch(&pump->context, frame, error);
     if (rc < 0)
         return rc;
 
+    pump->seq++;
     fl_coverage_note(pump->context.coverage, task->plan->program, task->lost);
     fl_histories_note(&pump->histories, frame);
     return 0;

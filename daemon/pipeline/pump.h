@@ -14,6 +14,8 @@ struct fl_pump_context {
     struct fl_pipeline *pipeline;
     struct fl_warm_up *warm_up;
     struct fl_pool *results;
+    struct fl_downloader *downloader;
+    const struct fl_sinks *sinks; /* only asked what they want */
     struct fl_egress *egress;
     struct fl_ledger *ledger;
     struct fl_coverage *coverage;

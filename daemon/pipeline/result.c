@@ -110,7 +110,19 @@ struct fl_result fl_result_of_frame(char *array, const struct fl_message *frame,
     fl_text_add(&text, "}");
     return (struct fl_result){
         array,  text.length, frame->task.result, layout->bytes, FL_RESULT_OFFSET + layout->offset,
-        header, held};
+        header, held,        .frame = frame,     picture};
+}
+
+struct fl_result fl_result_fetch(const struct fl_result *result, enum fl_codec codec)
+{
+    struct fl_result fetched = *result;
+    if (!result->buffer)
+        return fetched;
+    const struct fl_fetched pixels = fl_download_fetch(result->frame, result->picture, codec);
+    fetched.offset = (size_t)(pixels.data - result->buffer->data);
+    fetched.pixel_bytes = pixels.bytes;
+    fetched.codec = pixels.codec;
+    return fetched;
 }
 
 static void write_loss(struct fl_text *text, const char *name, int64_t frames)

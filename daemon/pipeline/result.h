@@ -2,8 +2,7 @@
 #ifndef FL_DAEMON_PIPELINE_RESULT_H
 #define FL_DAEMON_PIPELINE_RESULT_H
 
-#include "daemon/pipeline/message.h"
-#include "proto/codec/codec.h"
+#include "daemon/pipeline/download.h"
 
 /* Valid during the call that gives it. A sink that needs the pixels longer holds the buffer. */
 struct fl_result {
@@ -15,9 +14,15 @@ struct fl_result {
     struct fl_header fields; /* what the header says of the frame */
     bool held;               /* as in its `stats` */
     enum fl_codec codec;     /* that the `pixel_bytes` are compressed with */
+    const struct fl_message *frame;
+    int picture;
 };
 
-/* The one way to a frame's pixels, for a sink that has decided to take it. */
+/* The pixels may still be on the device, so a sink that has decided to take a result gets them with
+ * this. The result that it returns has them in `codec`, or else plain. Egress thread. */
+struct fl_result fl_result_fetch(const struct fl_result *result, enum fl_codec codec);
+
+/* Of a result that is fetched. */
 static inline void *fl_result_pixels(const struct fl_result *result)
 {
     return result->buffer->data + result->offset;

@@ -28,23 +28,19 @@ struct fl_delivery {
     struct fl_result results[FL_MAX_PICTURES];
 };
 
-/* Whose pixels are wanted: for each codec that can be written, a bit for each picture. */
-struct fl_demand {
-    unsigned pictures[FL_CODEC_LZ4 + 1];
-};
-
 struct fl_sink {
     /* Egress thread, in the order of the stream. May wait for a lossless reader, and returns false
      * if the daemon stops before that reader has the result. */
     bool (*put)(struct fl_sink *sink, const struct fl_delivery *delivery);
     /* Optional. Egress thread, when nothing has come for a tick. */
     void (*idle)(struct fl_sink *sink);
-    /* Adds the pixels that it has a reader for just now. Any thread; takes no lock. */
-    void (*add_demand)(struct fl_sink *sink, struct fl_demand *demand);
+    /* Adds the pixels that it expects to take of the frame with this `seq`. Pump; takes no lock. */
+    void (*add_demand)(struct fl_sink *sink, int64_t seq, struct fl_demand *demand);
     /* Control thread. */
     void (*add_footprint)(struct fl_sink *sink, struct fl_footprint *footprint);
 
-    unsigned pictures; /* a bit for each of a delivery's `results` that it reads */
+    unsigned pictures;     /* a bit for each of a delivery's `results` that it reads */
+    struct fl_demand most; /* that it can ever demand compressed */
     /* Its turn comes after all the others, and only if they have taken the frame. The time that it
      * takes does not count against the deadline. */
     bool is_storage;
@@ -55,13 +51,14 @@ struct fl_sinks {
     int count;
     struct fl_sink *each[FL_MAX_SINKS];
     unsigned pictures; /* that any of them reads */
+    struct fl_demand most;
 };
 
 void fl_sinks_add(struct fl_sinks *sinks, struct fl_sink *sink);
 /* To those that are storage, or to the others. Returns whether all of them took it. */
 bool fl_sinks_put(const struct fl_sinks *sinks, const struct fl_delivery *delivery, bool storage);
 void fl_sinks_idle(const struct fl_sinks *sinks);
-struct fl_demand fl_sinks_demand(const struct fl_sinks *sinks);
+struct fl_demand fl_sinks_demand(const struct fl_sinks *sinks, int64_t seq);
 void fl_sinks_add_footprint(const struct fl_sinks *sinks, struct fl_footprint *footprint);
 
 #endif

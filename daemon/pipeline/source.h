@@ -10,6 +10,7 @@
 struct fl_source_context {
     const struct fl_config *config;
     struct fl_device *device; /* that pins its buffers */
+    struct fl_memory *memory;
     struct fl_intake *intake;
     struct fl_ledger *ledger;
     const _Atomic bool *stopping; /* once it is set, a frame that has to wait is dropped */

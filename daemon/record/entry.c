@@ -47,6 +47,16 @@ struct borrowed_take {
     char headers[FL_TRACKS][FL_MAX_RESULT_HEADER_BYTES];
 };
 
+static void fetch_pixels(struct fl_take *take, const struct fl_message *frame, enum fl_track track,
+                         unsigned compressed)
+{
+    const struct fl_fetched pixels =
+        fl_download_fetch(frame, track == FL_TRACK_RAW ? FL_IMAGE_RAW : 0,
+                          compressed >> track & 1 ? FL_CODEC_BSLZ4 : FL_CODEC_NONE);
+    take->images[track].pixels = pixels.data;
+    take->images[track].bslz4_bytes = pixels.codec == FL_CODEC_NONE ? 0 : pixels.bytes;
+}
+
 static void draft_frame(struct borrowed_take *draft, const struct fl_delivery *delivery,
                         unsigned tracks)
 {
@@ -77,14 +87,12 @@ static void draft_frame(struct borrowed_take *draft, const struct fl_delivery *d
             },
         .figure_count = draft->gatherer.count,
     };
-    if (tracks >> FL_TRACK_RESULTS & 1)
-        draft->take.images[FL_TRACK_RESULTS].pixels = fl_result_pixels(&result);
     if (tracks >> FL_TRACK_RAW & 1) {
         struct fl_text text = fl_text_over(draft->headers[FL_TRACK_RAW], sizeof *draft->headers);
         (void)fl_header_open(&text, header); /* cannot refuse names that it has parsed */
         fl_text_add(&text, "}");
         draft->take.images[FL_TRACK_RAW] = (struct fl_take_image){
-            header->shape, header->dtype, task->input, text.data, header->levels.ones_are_invalid};
+            header->shape, header->dtype, NULL, text.data, header->levels.ones_are_invalid};
     }
 }
 
@@ -102,13 +110,15 @@ static size_t copy_images(char *room, size_t used, struct fl_take *take)
         if (image->header)
             image->header = copy_into(room, &used, image->header, strlen(image->header) + 1);
         if (image->pixels)
-            image->pixels = copy_into(room, &used, image->pixels, fl_take_image_bytes(image));
+            image->pixels =
+                copy_into(room, &used, image->pixels,
+                     image->bslz4_bytes ? image->bslz4_bytes : fl_take_image_bytes(image));
     }
     return used;
 }
 
 struct fl_entry *fl_entry_create(const struct fl_delivery *delivery, unsigned tracks,
-                                 const struct fl_set_label *label)
+                                 unsigned compressed, const struct fl_set_label *label)
 {
     struct borrowed_take draft;
     draft.gatherer.count = 0;
@@ -118,6 +128,10 @@ struct fl_entry *fl_entry_create(const struct fl_delivery *delivery, unsigned tr
         draft.take = (struct fl_take){
             .images[FL_TRACK_RESULTS].header =
                 fl_result_of_end(draft.headers[0], delivery->message, delivery->seq).header};
+
+    for (enum fl_track track = 0; delivery->record && track < FL_TRACKS; track++)
+        if (tracks >> track & 1)
+            fetch_pixels(&draft.take, delivery->message, track, compressed);
 
     const size_t figure_bytes = draft.gatherer.count * sizeof(struct fl_figure);
     const size_t bytes = copy_images(NULL, sizeof(struct fl_entry) + figure_bytes, &draft.take);

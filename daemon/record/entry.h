@@ -18,9 +18,10 @@ struct fl_entry {
     struct fl_figure figures[]; /* and after them, what else `take` points to */
 };
 
-/* Copies the pixels of these tracks. Returns NULL without memory. */
+/* Copies the pixels of these tracks: those in `compressed` as bslz4, if the device has made that.
+ * Returns NULL without memory. */
 struct fl_entry *fl_entry_create(const struct fl_delivery *delivery, unsigned tracks,
-                                 const struct fl_set_label *label);
+                                 unsigned compressed, const struct fl_set_label *label);
 void fl_entry_release(struct fl_entry *entry);
 
 #endif

@@ -18,7 +18,7 @@ struct fl_recorder {
     struct fl_sink sink;
     const struct fl_config *config;
     char directory[PATH_MAX];
-    _Atomic bool copies;
+    _Atomic unsigned plain, compressed; /* the tracks that are copied, in either way */
 
     struct fl_monitor monitor;
     struct fl_recording *recording;
@@ -100,13 +100,26 @@ static struct fl_set_label label_of(const struct fl_recorder *recorder, const st
     return (struct fl_set_label){.modified = true};
 }
 
+/* The last frames are kept plain, since any kind of recording may be made of them. */
+static void note_tracks(struct fl_recorder *recorder)
+{
+    const struct fl_config *config = recorder->config;
+    const unsigned kept = config->record_last ? fl_tracks_of(config->record_last_keeps) : 0;
+    const struct fl_recording_form form = recorder->recording
+                                              ? fl_recording_order(recorder->recording)->form
+                                              : (struct fl_recording_form){0};
+    const unsigned compressed = form.compression == FL_COMPRESSION_BSLZ4 ? form.tracks & ~kept : 0;
+    recorder->plain = kept | (form.tracks & ~compressed);
+    recorder->compressed = compressed;
+}
+
 void fl_recorder_feed(struct fl_recorder *recorder, struct fl_recording *recording)
 {
     fl_monitor_enter(&recorder->monitor);
     struct fl_recording *last = recorder->recording;
     recorder->recording = recording ? fl_recording_hold(recording) : NULL;
     recorder->since_ns = fl_now_ns();
-    recorder->copies = recording || recorder->config->record_last;
+    note_tracks(recorder);
     fl_monitor_leave(&recorder->monitor);
     fl_recording_release(last);
 }
@@ -134,7 +147,7 @@ static void remember(struct fl_recorder *recorder, struct fl_entry *entry)
 static bool put(struct fl_sink *sink, const struct fl_delivery *delivery)
 {
     struct fl_recorder *recorder = (struct fl_recorder *)sink;
-    if (!recorder->copies)
+    if (!recorder->plain && !recorder->compressed)
         return true;
     const struct fl_config *config = recorder->config;
     struct fl_recording *recording = NULL;
@@ -144,12 +157,13 @@ static bool put(struct fl_sink *sink, const struct fl_delivery *delivery)
         recording = fl_recording_hold(recorder->recording);
         recorder->since_ns = 0;
     }
+    const unsigned compressed = recorder->compressed;
     const struct fl_set_label label = label_of(recorder, delivery->message->task.plan);
     fl_monitor_leave(&recorder->monitor);
 
     const unsigned tracks = (recording ? fl_recording_order(recording)->form.tracks : 0) |
                             (config->record_last ? fl_tracks_of(config->record_last_keeps) : 0);
-    struct fl_entry *entry = tracks ? fl_entry_create(delivery, tracks, &label) : NULL;
+    struct fl_entry *entry = tracks ? fl_entry_create(delivery, tracks, compressed, &label) : NULL;
     if (config->record_last)
         remember(recorder, entry);
     if (recording)
@@ -182,10 +196,17 @@ struct fl_entries fl_recorder_memory(struct fl_recorder *recorder)
     return memory;
 }
 
-static void add_demand(struct fl_sink *sink, struct fl_demand *demand)
+static unsigned images_of(unsigned tracks)
 {
-    if (((struct fl_recorder *)sink)->copies)
-        demand->pictures[FL_CODEC_NONE] |= 1;
+    return (tracks >> FL_TRACK_RESULTS & 1) | (tracks >> FL_TRACK_RAW & 1) << FL_IMAGE_RAW;
+}
+
+static void add_demand(struct fl_sink *sink, int64_t seq, struct fl_demand *demand)
+{
+    (void)seq;
+    const struct fl_recorder *recorder = (struct fl_recorder *)sink;
+    demand->images[FL_CODEC_NONE] |= images_of(recorder->plain);
+    demand->images[FL_CODEC_BSLZ4] |= images_of(recorder->compressed);
 }
 
 int fl_recorder_create(struct fl_recorder **out, const struct fl_config *config,
@@ -197,9 +218,10 @@ int fl_recorder_create(struct fl_recorder **out, const struct fl_config *config,
     if (!recorder)
         return fl_fail(error, -ENOMEM, "no memory for the recorder");
     recorder->sink = (struct fl_sink){put, NULL, add_demand, add_footprint, .is_storage = true};
+    recorder->sink.most.images[FL_CODEC_BSLZ4] = images_of(~0U);
     fl_sinks_add(sinks, &recorder->sink);
     recorder->config = config;
-    recorder->copies = config->record_last > 0;
+    note_tracks(recorder);
     fl_monitor_init(&recorder->monitor, false);
 
     int rc = config->check ? 0 : fl_make_directories(config->record_dir, 0770, error);

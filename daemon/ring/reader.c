@@ -102,7 +102,7 @@ static int offer(struct fl_peer *peer, const struct fl_result *result)
     const struct fl_ring_descriptor descriptor = {
         .kind = FL_RING_RESULT,
         .cell = buffer->index,
-        .offset = FL_RESULT_OFFSET,
+        .offset = fl_result_fetch(result, FL_CODEC_NONE).offset,
         .ticket = ++peer->ring->tickets,
         .bytes = result->pixel_bytes,
     };

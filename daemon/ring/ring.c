@@ -171,10 +171,11 @@ static void add_readers_footprint(struct fl_sink *sink, struct fl_footprint *foo
     footprint->result_buffers += FL_MAX(cells, FL_RING_READER_CELLS);
 }
 
-static void add_demand(struct fl_sink *sink, struct fl_demand *demand)
+static void add_demand(struct fl_sink *sink, int64_t seq, struct fl_demand *demand)
 {
+    (void)seq;
     if (((struct fl_ring *)sink)->readers)
-        demand->pictures[FL_CODEC_NONE] |= sink->pictures;
+        demand->images[FL_CODEC_NONE] |= sink->pictures;
 }
 
 int fl_ring_open(struct fl_ring **out, const struct fl_source_context *context,

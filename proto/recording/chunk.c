@@ -44,8 +44,8 @@ bool fl_chunk_fill(struct fl_chunk *chunk, const struct fl_take_image *image,
 {
     const size_t plain = fl_take_image_bytes(image);
     chunk->data = image->pixels;
-    chunk->bytes = plain;
-    if (compression == FL_COMPRESSION_NONE)
+    chunk->bytes = image->bslz4_bytes ? image->bslz4_bytes : plain;
+    if (compression == FL_COMPRESSION_NONE || image->bslz4_bytes)
         return true;
 
     const bool is_bslz4 = compression == FL_COMPRESSION_BSLZ4;

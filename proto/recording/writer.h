@@ -50,6 +50,7 @@ struct fl_take_image {
     const void *pixels;
     const char *header; /* JSON, as on the wire */
     bool has_invalid;   /* pixels of fl_dtype_ones() have no data */
+    size_t bslz4_bytes; /* if not 0, `pixels` is compressed already, as the recording is */
 };
 
 static inline size_t fl_take_image_bytes(const struct fl_take_image *image)

@@ -130,7 +130,7 @@ static void time_frame(struct bench *bench, const char *content, enum fl_codec c
 
     printf("%-8s %-5s %8zu %8zu %8zu %8zu %9.0f %9.0f %-6s", content, fl_codec_names[codec], bytes,
            block_bytes, packed->bytes, bench->blocks.most_bytes, device_us, host_us,
-           fl_device_decodes_faster(&bench->blocks, THREADS) ? "device" : "host");
+           fl_device_decodes_faster(&bench->blocks) ? "device" : "host");
     /* As the host's encoder has them. */
     if (block_bytes == (codec == FL_CODEC_LZ4 ? 64 << 10 : 8 << 10))
         time_encoding(bench);
