@@ -4,17 +4,19 @@ import hashlib
 import os
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 import zmq
 
+from bench.connections import Connections
 from bench.session import Child, Figures, Session, peer_command
+from bench.workload import HISTORY, MARGIN
 from fluorod import Receiver
 from harness import Daemon, find_program
-from harness.daemon import PATIENCE_S
-from reference import REFERENCE_CHAIN
+from harness.daemon import PATIENCE_S, wait_until
+from reference import REFERENCE_CHAIN, Chain
 from reference.arrays import Image
 
 PLAIN_BYTES = 2070 * 2167 * 2
@@ -26,6 +28,9 @@ DIGESTS = (
 )
 DETECTOR_HZ = 500
 WINDOWS = 4
+CONNECTIONS = 6
+HOST_CORES, HOST_CONNECTIONS = 16, 4
+TILE = np.s_[1250:1350, 900:1000]  # with many counts, and no pixel without data
 
 
 def is_available() -> bool:
@@ -64,16 +69,19 @@ def bitshuffle(session: Session, _: int) -> Figures:
 class Detector:
     """Sends the recorded frames over and over, with numbers that go on rising."""
 
-    def __init__(self, socket: "zmq.Socket[bytes]") -> None:
-        self._socket = socket
-        self._frames = [[part(first + n).read_bytes() for n in (1, 2, 3)] for first in FIRST_PARTS]
-        self.sent = 0
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections
+        self._frames = [
+            [zmq.Frame(part(first + n).read_bytes()) for n in (1, 2, 3)] for first in FIRST_PARTS
+        ]
+
+    @property
+    def sent(self) -> int:
+        return self._connections.count
 
     def send(self) -> None:
         first = b'{"frame":%d,"htype":"dimage-1.0","series":6}' % self.sent
-        parts = [first, *self._frames[self.sent % len(self._frames)]]
-        self._socket.send_multipart(parts, copy=False)
-        self.sent += 1
+        self._connections.send(first, *self._frames[self.sent % len(self._frames)])
 
 
 def flood(daemon: Daemon, detector: Detector, seconds: float) -> float:
@@ -85,25 +93,56 @@ def flood(daemon: Daemon, detector: Detector, seconds: float) -> float:
     return (detector.sent - first) / (time.monotonic() - start)
 
 
-def stream(session: Session, _: int) -> Figures:
-    """Results come back to the host but go no further: one socket cannot carry so many."""
-    sockets = {"inputs": ["tcp,connect"], "outputs": ["ipc,pub"]}
-    with (
-        session.new_daemon(**sockets) as daemon,
-        zmq.Context() as context,
-        context.socket(zmq.PUSH) as socket,
-    ):
-        socket.linger, socket.sndhwm = 0, 16
-        socket.bind(daemon.inputs[0].removesuffix(",connect"))
-        detector = Detector(socket)
+def watch(daemon: Daemon, detector: Detector, count: int) -> list[Image]:
+    """Sends frames one by one, to a viewer that then leaves."""
+    with Receiver(daemon.outputs) as receiver:
+        wait_until(lambda: daemon.control.status()["outputs"][0]["readers"])
+        results = []
+        for _ in range(count):
+            detector.send()
+            results.append(receiver.receive(PATIENCE_S).pixels)
+    wait_until(lambda: not daemon.control.status()["outputs"][0]["readers"])
+    return results
 
+
+def check_filtered(result: Image, frames: Sequence[Image], sent: int) -> None:
+    """The recursive filter carries the timed frames into `result`. NumPy follows one tile of it."""
+    chain = Chain(REFERENCE_CHAIN)
+    for number in range(max(sent - HISTORY, len(frames)), sent):
+        expected = chain(frames[number % len(frames)][TILE]).pixels
+    error = np.abs(result[TILE].astype(int) - expected)[MARGIN:-MARGIN, MARGIN:-MARGIN]
+    if error.max() > 1:
+        raise ValueError(f"the result differs from the reference by up to {error.max()}")
+
+
+def stream(
+    session: Session, _: int, connections: int = 1, options: str = "", flags: Sequence[object] = ()
+) -> Figures:
+    """Nobody reads the timed results: no socket could carry so many."""
+    if connections > 1:
+        flags = ("--reorder", 2 * connections, "--slots", 8, *flags)
+    sockets = {"inputs": [f"tcp,connect{options}"] * connections, "outputs": ["ipc,pub"]}
+    with (
+        session.new_daemon(*flags, **sockets) as daemon,
+        Connections(zmq.PUSH, daemon.inputs) as sender,
+    ):
+        detector = Detector(sender)
         daemon.control.chain("")
-        with Receiver(daemon.outputs) as receiver:
-            for _ in FIRST_PARTS:
-                detector.send()
-            check(receiver.receive(PATIENCE_S).pixels for _ in FIRST_PARTS)
+        check(frames := watch(daemon, detector, len(FIRST_PARTS)))
 
         daemon.control.chain(REFERENCE_CHAIN)
-        flood(daemon, detector, session.seconds / 2)
+        flood(daemon, detector, session.seconds)
         rate = flood(daemon, detector, WINDOWS * session.seconds)
-        return {"frames_per_s": rate, "detector_hz": DETECTOR_HZ, "timing": daemon.control.timing()}
+        timing = daemon.control.timing()
+        check_filtered(watch(daemon, detector, 1)[0], frames, detector.sent)
+        return {"frames_per_s": rate, "detector_hz": DETECTOR_HZ, "timing": timing}
+
+
+def on_the_gpu(session: Session, size: int) -> Figures:
+    return stream(session, size, CONNECTIONS)
+
+
+def on_the_host(session: Session, size: int) -> Figures:
+    """The same daemon, but for `--codec host`, with the cores shared among its inputs."""
+    options = f",threads={HOST_CORES // HOST_CONNECTIONS}"
+    return stream(session, size, HOST_CONNECTIONS, options, ("--codec", "host"))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import eiger, kernels
+from bench import eiger, kernels, sparse
 from bench.session import Child, Figures, Server, Session, peer_command, queue_for
 from bench.targets import ARRANGEMENTS, RIVALS, kernel_us, rate
 from harness import Daemon, find_program
@@ -278,10 +278,16 @@ MEASUREMENTS: dict[str, Measure] = {
     "decode": eiger.decode,
     "bitshuffle": eiger.bitshuffle,
     "eiger": eiger.stream,
+    "eiger_gpu": eiger.on_the_gpu,
+    "eiger_host": eiger.on_the_host,
+    "sparse": sparse.stream,
     **{name: partial(rival, flags=flags) for name, (_, flags) in RIVALS.items()},
 }
-NEED_RECORDINGS = ("decode", "bitshuffle", "eiger")
+NEED_RECORDINGS = ("decode", "bitshuffle", "eiger", "eiger_gpu", "eiger_host")
 ONLY_ON_GPU = (
+    "eiger_gpu",
+    "eiger_host",
+    "sparse",
     "copies",
     "kernels",
     "kernels_regulate",

@@ -162,6 +162,10 @@ TARGETS = [
            kernel_us("bitshuffle"), kernel_us("decode"), (1, 1.5), needs_gpu=False),
     Target("eiger", "EIGER 4M over TCP: fluorod / detector",
            rate("eiger"), Figure("eiger", "detector_hz"), (1, 2)),
+    Target("eiger", "EIGER 4M: decoded on the GPU / on 16 cores",
+           rate("eiger_gpu"), rate("eiger_host"), (3, 10), number=7),
+    Target("sparse", "sparse counts as bslz4 / bare copies",
+           rate("sparse"), rate("copies"), (1.5, 4), number=8),
 ]
 # fmt: on
 
