@@ -116,7 +116,7 @@ void fl_budget_log(const struct fl_budget *budget)
  *
  * | Part | Holds |
  * |---|---|
- * | pinned | `--slots` + 1 + `--reorder` frames for each input; `--slots` + 1 results, and those that outputs are sending; the ring's cells; with `--http`, a preview |
+ * | pinned | `--slots` + 1 + `--reorder` frames for each input; `--slots` + 1 results, and those that outputs are sending, on a GPU each with room for its compressed forms; the ring's cells; with `--http`, a preview |
  * | socket queues | for each peer of an input or of a `pub` output, its queue and two more messages; the backlog of a TCP input |
  * | recording | with `--record-dir`: `--record-backlog`, twice `--record-last`, and for each file three frames and libhdf5's caches |
  * | other | the program, results that wait for viewers, previews being encoded, and room for a change of settings |
@@ -130,6 +130,9 @@ void fl_budget_log(const struct fl_budget *budget)
  * `queue=N` on an endpoint gives ZeroMQ a queue of that length instead. A longer queue is faster
  * for frames of a few kilobytes over TCP. A shorter one saves memory with very large frames on an
  * `ipc://` input, or on a `pub` output with several subscribers, whose queues count only messages.
+ *
+ * On a GPU, each pinned frame or result may have a twin of the same size in device memory, which
+ * holds a frame that the GPU has decoded, or a result that may not have to be downloaded.
  *
  * Freed memory is kept for the next frame, so the resident size stays at its peak.
  */

@@ -145,3 +145,27 @@ int fl_device_decode(struct fl_device_decoder *decoder, struct fl_buffer *buffer
         return -EIO;
     return *refused ? -EINVAL : 0;
 }
+
+/** reference: flags Compression on the GPU
+ *
+ * With a GPU, [compressed frames](protocol.md#compression) are decoded there, so that only their
+ * compressed bytes cross the link. The GPU decodes many blocks at once, but each one slowly. So
+ * with
+ * `--codec auto` each frame goes to the side that is expected to be faster:
+ *
+ * | Frame | Decoded by |
+ * |---|---|
+ * | `bslz4` in the usual blocks of 8 KiB, from about 256 to 512 KiB of pixels on | the GPU |
+ * | larger blocks that shrink well, in a large frame | the GPU |
+ * | a small frame, one that has not shrunk, or one in a few huge blocks, such as DECTRIS's `lz4<` | the host, on the input's `threads` |
+ *
+ * `--codec host` and `--codec device` overrule that, for decoding and for encoding. The pixels are
+ * the same on either side, and so is the verdict on a damaged frame. `decoded_on_device` in
+ * `status` counts the frames that the GPU took. On the CPU back end, `--codec device` runs the
+ * GPU's code on one core, which is slow, and meant for tests.
+ *
+ * The GPU also compresses images of more than 256 KiB for outputs with `compression` and for
+ * recordings in `bslz4`. Its blocks have 8 KiB in both codecs. Its bytes differ from those that the
+ * host would write, and are about as few. The frames of `--record-last` are kept plain, so the host
+ * compresses those.
+ */

@@ -39,7 +39,7 @@ struct fl_input {
     /* The thread writes these, and any reads them. */
     _Atomic int64_t messages;                 /* that are dealt with, of any kind */
     _Atomic int64_t received;                 /* of them, the frames and those taken for one */
-    _Atomic int64_t decoded; /* of those, by the device */
+    _Atomic int64_t decoded;                  /* of those, by the device */
     _Atomic int64_t empty_ns;                 /* when it last found nothing to read */
     _Atomic int64_t abandoned;                /* messages that were still queued when it stopped */
     const struct fl_dialect *_Atomic dialect; /* of the last message that it understood */

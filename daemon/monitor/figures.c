@@ -27,6 +27,7 @@ struct fl_status_reading {
     const struct fl_capture_request *calibrating;
     struct fl_accounts accounts;
     struct fl_regulation_figures regulation;
+    struct fl_download_counts downloads;
     struct fl_ring_figures ring;
     char ring_path[FL_MAX_ENDPOINT_BYTES], ring_endpoint[FL_MAX_ENDPOINT_BYTES + 8];
 
@@ -65,9 +66,12 @@ static void take_reading(struct fl_status_reading *r, struct fl_monitoring *moni
     const struct fl_frame_path *path = monitoring->path;
     fl_socket_events_read(monitoring->events);
     fl_auth_list(path->auth);
-    *r = (struct fl_status_reading){monitoring, path, monitoring->current->settings,
+    *r = (struct fl_status_reading){monitoring,
+                                    path,
+                                    monitoring->current->settings,
                                     &monitoring->captures->each[FL_CAPTURE_SUMS],
-                                    fl_ledger_read(path->ledger)};
+                                    fl_ledger_read(path->ledger),
+                                    .downloads = fl_downloader_counts(path->downloader)};
     for (int i = 0; i < path->config->outputs.count; i++)
         r->outputs[r->output_count++] = read_port(&path->ports[i]);
     if (path->ring)

@@ -309,3 +309,14 @@ void fl_download_finish(const struct fl_message *frame)
         }
     }
 }
+
+/** reference: flags What is downloaded
+ *
+ * A result's pixels come down from the GPU only if something wants them: a lossless output, even
+ * before its reader has come, a `pub` output with a subscriber, a reader of the ring, or a
+ * recording. An output with `every` or `rate` wants only the results that it sends, and one with
+ * `compression` wants only the compressed bytes. The figures in a result's header always come down.
+ *
+ * A viewer that subscribes while frames are under way still gets them, since their results stay on
+ * the GPU until their turn has come. `downloads` in `status` counts what came down.
+ */

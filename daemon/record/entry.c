@@ -112,7 +112,7 @@ static size_t copy_images(char *room, size_t used, struct fl_take *take)
         if (image->pixels)
             image->pixels =
                 copy_into(room, &used, image->pixels,
-                     image->bslz4_bytes ? image->bslz4_bytes : fl_take_image_bytes(image));
+                          image->bslz4_bytes ? image->bslz4_bytes : fl_take_image_bytes(image));
     }
     return used;
 }

@@ -184,3 +184,27 @@ int fl_decode(const struct fl_packed *packed, void *plain, struct fl_error *erro
     const int rc = fl_blocks_open(&blocks, packed, error);
     return rc < 0 ? rc : fl_blocks_decode(blocks, plain, error);
 }
+
+/** reference: protocol Compression
+ *
+ * Pixels can be compressed without loss in two ways. `bslz4` first sorts the bits of each block
+ * into planes (bitshuffle), and suits low counts best. `lz4` compresses the bytes as they are.
+ * Neither shrinks noise. Both are framed as in DECTRIS's streams and in HDF5's filters 32008 and
+ * 32004, with big-endian integers:
+ *
+ * | Bytes | Hold |
+ * |---|---|
+ * | 8 | the plain size of all blocks together |
+ * | 4 | the plain size of a block; the last one may be shorter |
+ * | 4 + n, for each block | n, and then n bytes in LZ4's block format |
+ *
+ * In `bslz4` a block holds a multiple of 8 pixels. Up to 7 pixels are left over, and follow the
+ * last block as they are. In `lz4`, a block whose n equals its plain size is not compressed.
+ *
+ * A compressed result says so under the header key `compression`. `libfluorod` decodes it, and so
+ * does Python's `Receiver` if `dectris-compression` is installed.
+ *
+ * An input checks every length before it takes memory for the frame. A frame with a damaged block
+ * is rejected with the cause `compression`, and reaches no stage. LZ4 has no checksum, so damage
+ * that leaves a block's structure whole goes unnoticed.
+ */
