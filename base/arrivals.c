@@ -7,7 +7,7 @@
 #include "base/clock.h"
 
 #define PREPARATION_NS INT64_C(350000)
-/* Enough for that, behind a timer that fires late. */
+/* Enough for that, after a timer that fires late. */
 #define LEAST_MARGIN_NS (2 * PREPARATION_NS)
 #define SHORTEST_PERIOD_NS (5 * FL_NS_PER_MS)
 

@@ -1,4 +1,4 @@
-/* One way to fail: return a negative errno, and leave a sentence for the person who can mend it. */
+/* One way to fail: return a negative errno, and leave a sentence for the person who can fix it. */
 #ifndef FL_BASE_ERROR_H
 #define FL_BASE_ERROR_H
 

@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 
 enum {
-    CHECK_MS = 100,     /* how often a send that waits looks for a refusal */
-    LAST_WORD_MS = 100, /* for a reply that the news of the hang-up has overtaken */
+    CHECK_MS = 100,      /* how often a send that waits looks for a refusal */
+    LATE_REPLY_MS = 100, /* for a reply that the news of the hang-up has overtaken */
     /* A sender that waits for the same daemon tries every 100 ms, and should not come first. */
-    HOLDER_RETRY_MS = 10,
+    LOSSLESS_RETRY_MS = 10,
     CONTROL_RETRY_MS = 20, /* so that a wrong key shows before the wait for the daemon is over */
 };
 
@@ -67,7 +67,7 @@ static void configure(struct fl_connection *connection, int type, int queue)
         zmq_setsockopt(socket, ZMQ_SUBSCRIBE, "", 0);
     if (type == ZMQ_XSUB) {
         set(socket, ZMQ_SNDHWM, 0); /* a receipt that is dropped might be the last */
-        set(socket, ZMQ_RECONNECT_IVL, HOLDER_RETRY_MS);
+        set(socket, ZMQ_RECONNECT_IVL, LOSSLESS_RETRY_MS);
     }
     if (type == ZMQ_XPUB)
         set(socket, ZMQ_XPUB_NODROP, 1);
@@ -156,7 +156,7 @@ static int await_message(struct fl_connection *connection, bool is_reply, int64_
             return 0;
         FL_TRY(fl_connection_check(connection));
         if (is_reply && connection->disconnects != connection->disconnects_at_request)
-            return await(items, 1, fl_deadline_in(LAST_WORD_MS)) ? 0 : -EPIPE;
+            return await(items, 1, fl_deadline_in(LATE_REPLY_MS)) ? 0 : -EPIPE;
     } while (await(items, FL_COUNT(items), deadline));
     return -ETIMEDOUT;
 }

@@ -10,6 +10,39 @@
 #include "base/text.h"
 #include "clients/lib/connection.h"
 
+/** reference: clients Control
+ *
+ * `fluorod_control_request` sends any [command](commands.md) as JSON text, and lends the reply as
+ * JSON text. [`control_example.c`](../../clients/lib/control_example.c) is a whole program.
+ *
+ * ```c
+ * struct fluorod_control *control;
+ * const struct fluorod_reply *reply;
+ * if (fluorod_control_open(&control, NULL, 2000) == 0 &&
+ *     fluorod_control_request(control, "{\"command\": \"status\"}", NULL, &reply, 5000) == 0)
+ *     puts(reply->json);
+ * else
+ *     puts(fluorod_last_error());
+ * fluorod_control_close(control);
+ * ```
+ *
+ * Without an address, it finds the daemon as `fluorod-ctl` does. A request may have one binary
+ * part, such as the pixels for `load`. The binary parts of a reply are in `reply->parts`.
+ *
+ * | Result | Meaning |
+ * |---|---|
+ * | `-EINVAL` | The request is wrong. If it was the daemon that said so, there is a reply. |
+ * | `-EREMOTEIO` | The daemon refused for another reason. There is a reply. |
+ * | `-ETIMEDOUT` | No daemon answered, or its reply did not come in time. It may still do what was asked. |
+ * | `-ECONNRESET` | The daemon hung up, perhaps since the last request, as it does when it is restarted. |
+ * | `-ECONNREFUSED` | No address was given, and there is no daemon in the runtime directory. |
+ * | `-EACCES` | The daemon does not admit this user, address or key. |
+ * | `-EPROTO` | The reply is not from fluorod. |
+ *
+ * A request is never sent twice. After a failure the handle stays usable, and connects again if
+ * needed.
+ */
+
 enum {
     MAX_PARTS = 128, /* binary ones, of a reply */
     MEANWHILE_MS = 100,

@@ -49,13 +49,13 @@ static int64_t count_of(const json_t *status, const char *key)
 
 void fl_delivery_begin(struct fl_delivery_check *delivery, int64_t deadline)
 {
-    delivery->doubt = (struct fl_error){""};
+    delivery->failure = (struct fl_error){""};
     for (struct fl_delivery_daemon *each = delivery->daemons;
          each < delivery->daemons + delivery->count; each++) {
         json_t *status = NULL;
         each->is_due = get_status(each->control, &status, deadline) == 0;
         if (!each->is_due) {
-            delivery->doubt = *fl_last_error();
+            delivery->failure = *fl_last_error();
             continue;
         }
         each->ends_before = count_of(status, "number");
@@ -91,7 +91,7 @@ static const struct fl_delivery_daemon *collect(struct fl_delivery_check *delive
             continue;
         if (get_status(each->control, &status, deadline) < 0) {
             each->is_due = false;
-            delivery->doubt = *fl_last_error();
+            delivery->failure = *fl_last_error();
             continue;
         }
         each->is_due = !accounts_for(status, end, each->ends_before);
@@ -125,12 +125,12 @@ int fl_delivery_await(struct fl_delivery_check *delivery, struct fl_transport_wr
         fl_sleep_ms(POLL_MS);
     }
     if (due)
-        fl_error_set(&delivery->doubt, "the daemon at %s did not confirm the series in time",
+        fl_error_set(&delivery->failure, "the daemon at %s did not confirm the series in time",
                      due->control);
 
     const int64_t missing = FL_MAX(frames - sum.received, 0);
     if (!sum.given || (missing && sum.given < delivery->count))
-        return fl_report(-ECOMM, "%s", delivery->doubt.text);
+        return fl_report(-ECOMM, "%s", delivery->failure.text);
     const bool has_losses = missing || sum.dropped || sum.rejected;
     /* Only a daemon that gets the whole stream can tell an earlier series' frames from these. */
     if (!has_losses && sum.received > frames && (delivery->of_share || delivery->count > 1))

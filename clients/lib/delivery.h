@@ -13,7 +13,7 @@ struct fl_delivery_check {
         int64_t ends_before;
         bool is_due; /* to give its account */
     } daemons[FL_MAX_LANES];
-    struct fl_error doubt; /* why one gave none */
+    struct fl_error failure; /* why one gave none */
 };
 
 /* Before the end is sent, to tell its account from that of an earlier, equal series. */

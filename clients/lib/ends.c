@@ -11,8 +11,8 @@ bool fl_ends_has_missed(const struct fl_ends *ends, const struct fl_client_messa
     return ends->started && ends->is_open && message->first_seq >= ends->next;
 }
 
-int fl_ends_make_up(const struct fl_ends *ends, const struct fl_client_message *message,
-                    struct fl_client_message *end)
+int fl_ends_synthesize(const struct fl_ends *ends, const struct fl_client_message *message,
+                       struct fl_client_message *end)
 {
     const struct fl_header header = {
         .kind = FL_MESSAGE_END, .series = ends->series, .results = {message->first_seq, true}};

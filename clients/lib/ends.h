@@ -7,7 +7,7 @@
 /* What the last message was. Starts zeroed. */
 struct fl_ends {
     bool started, is_open; /* it had a place, and was a result */
-    int64_t next;          /* the `seq` behind it */
+    int64_t next;          /* the `seq` after it */
     struct fl_optional_name series;
 };
 
@@ -16,8 +16,8 @@ bool fl_ends_is_repeated(const struct fl_ends *ends, const struct fl_client_mess
 /* Whether the open series had its end before this message. */
 bool fl_ends_has_missed(const struct fl_ends *ends, const struct fl_client_message *message);
 /* Makes that end. Returns 0 or a worded error. */
-int fl_ends_make_up(const struct fl_ends *ends, const struct fl_client_message *message,
-                    struct fl_client_message *end);
+int fl_ends_synthesize(const struct fl_ends *ends, const struct fl_client_message *message,
+                       struct fl_client_message *end);
 
 void fl_ends_note(struct fl_ends *ends, const struct fl_client_message *message);
 

@@ -8,7 +8,7 @@
 enum {
     MOST_GAPS = 4096,
     REMEMBERED_RUNS = 16,
-    /* A lane that was awaited in vain is awaited again only behind so many frames without a gap,
+    /* A lane that was awaited in vain is awaited again only after so many frames without a gap,
      * when a new gap suggests that it is back. Each further disappointment multiplies the number.
      */
     FIRST_EXCUSE = 64,
@@ -237,7 +237,7 @@ static int64_t usual_start(const struct fl_frame_merge *order, const struct run 
     return otherwise;
 }
 
-/* What is missing before the first frame that came, and behind the last. */
+/* What is missing before the first frame that came, and after the last. */
 static void note_edges(struct fl_frame_merge *order, struct run *run)
 {
     const int64_t announced = run->announced.value;
@@ -302,7 +302,7 @@ static enum standing judge_end(struct fl_frame_merge *order, struct lane *lane,
     return SPENT;
 }
 
-/* For the lanes that may still bring something of this run, while patience lasts. Before a series
+/* For the lanes that may still bring something of this run, until the gap timeout. Before a series
  * ends short, a lane that has failed only once gets another chance. */
 static bool waits(struct fl_frame_merge *order, bool excuses, bool is_short)
 {
@@ -312,7 +312,7 @@ static bool waits(struct fl_frame_merge *order, bool excuses, bool is_short)
         struct lane *lane = &order->lanes[index];
         if (merge->heads[index] || lane->run > order->run.index || lane->excuse > credit)
             continue;
-        if (fl_merge_has_patience(merge))
+        if (fl_merge_may_wait(merge))
             return true;
         if (excuses)
             lane->excuse = lane->excuse ? lane->excuse * EXCUSE_GROWTH : FIRST_EXCUSE;

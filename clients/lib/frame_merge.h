@@ -1,7 +1,7 @@
 /* Puts the results of several daemons in `frame` order, and notes the frames that never came.
- * docs/scaling.md has the rules. The Python package's _frame_merge.py follows the same.
+ * The Python package's _frame_merge.py describes the rules, and follows the same.
  *
- * The heads of the lanes, the patience and the counts are those of a `struct fl_merge`. */
+ * The heads of the lanes, the gap timeout and the counts are those of a `struct fl_merge`. */
 #ifndef FL_CLIENTS_LIB_FRAME_MERGE_H
 #define FL_CLIENTS_LIB_FRAME_MERGE_H
 
@@ -22,7 +22,7 @@ void fl_frame_merge_put(struct fl_frame_merge *order, int index,
 const struct fluorod_result *fl_frame_merge_pop(struct fl_frame_merge *order,
                                                 const struct fluorod_result **spent);
 
-/* Returns NULL behind the last. */
+/* Returns NULL after the last. */
 const struct fluorod_gap *fl_frame_merge_gap(struct fl_frame_merge *order, size_t index);
 
 #endif

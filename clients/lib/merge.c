@@ -1,12 +1,12 @@
 #include "clients/lib/merge.h"
 
 enum {
-    PATIENCE_MS = 500
+    GAP_TIMEOUT_MS = 500
 };
 
 struct fl_merge fl_merge_of(int lanes)
 {
-    return (struct fl_merge){.lanes = lanes, .patience_ms = PATIENCE_MS, .give_up = FL_NEVER};
+    return (struct fl_merge){.lanes = lanes, .gap_timeout_ms = GAP_TIMEOUT_MS, .give_up = FL_NEVER};
 }
 
 uint32_t fl_merge_empty_lanes(const struct fl_merge *merge)
@@ -17,10 +17,10 @@ uint32_t fl_merge_empty_lanes(const struct fl_merge *merge)
     return lanes;
 }
 
-bool fl_merge_has_patience(struct fl_merge *merge)
+bool fl_merge_may_wait(struct fl_merge *merge)
 {
     if (merge->give_up == FL_NEVER)
-        merge->give_up = fl_deadline_in(merge->patience_ms);
+        merge->give_up = fl_deadline_in(merge->gap_timeout_ms);
     return fl_now_ns() < merge->give_up;
 }
 
@@ -60,7 +60,7 @@ static void follow_restart(struct fl_merge *merge)
     merge->first = merge->next = 0;
 }
 
-/* An end has the `seq` of the frame behind it. */
+/* An end has the `seq` of the frame after it. */
 static bool precedes(const struct fl_merge *merge, int lane, int other)
 {
     const struct fluorod_result *a = merge->heads[lane], *b = merge->heads[other];
@@ -100,7 +100,7 @@ const struct fluorod_result *fl_merge_pop(struct fl_merge *merge)
         follow_restart(merge);
 
     const struct fluorod_result *result = merge->heads[best];
-    if (result->seq > merge->next && fl_merge_empty_lanes(merge) && fl_merge_has_patience(merge))
+    if (result->seq > merge->next && fl_merge_empty_lanes(merge) && fl_merge_may_wait(merge))
         return NULL;
     merge->give_up = FL_NEVER;
     merge->heads[best] = NULL;

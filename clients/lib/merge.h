@@ -7,7 +7,7 @@
 #include "clients/lib/library.h"
 
 struct fl_merge {
-    int lanes, patience_ms;
+    int lanes, gap_timeout_ms;
     int64_t missed, late;
     int64_t give_up; /* the deadline of the gap that is being waited for, else FL_NEVER */
 
@@ -25,7 +25,7 @@ struct fl_merge fl_merge_of(int lanes);
 uint32_t fl_merge_empty_lanes(const struct fl_merge *merge);
 
 /* Whether a wait may go on. The first call begins it, and setting `give_up` to FL_NEVER ends it. */
-bool fl_merge_has_patience(struct fl_merge *merge);
+bool fl_merge_may_wait(struct fl_merge *merge);
 
 /* Follows the lane's `seq`, and returns whether this result shows a restart of its daemon. */
 bool fl_merge_track(struct fl_merge *merge, int lane, const struct fluorod_result *result);

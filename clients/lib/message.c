@@ -36,7 +36,7 @@ static bool is_shown(const char *member)
     return false;
 }
 
-/* Returns the ',' or '}' behind a member of an object, or the terminator. */
+/* Returns the ',' or '}' after a member of an object, or the terminator. */
 static const char *end_of_member(const char *at)
 {
     bool quoted = false;

@@ -14,7 +14,7 @@ struct fluorod_receiver {
     bool order_is_fixed;
     bool is_viewer;
     struct fl_ends ends[FL_MAX_LANES];
-    struct fl_client_message *deferred; /* a viewer's, behind an end that it had missed */
+    struct fl_client_message *deferred; /* a viewer's, after an end that it had missed */
     struct fl_client_message *made;     /* every message, held or not */
 
     pthread_mutex_t spare_lock; /* since any thread may release */
@@ -63,7 +63,7 @@ int fluorod_receiver_open(struct fluorod_receiver **out, const char *const *endp
 
 void fluorod_receiver_set_gap_timeout(struct fluorod_receiver *receiver, int timeout_ms)
 {
-    receiver->merge.patience_ms = timeout_ms;
+    receiver->merge.gap_timeout_ms = timeout_ms;
 }
 
 static struct fl_client_message *spare_message(struct fluorod_receiver *receiver)
@@ -150,7 +150,7 @@ static int fill_lane(struct fluorod_receiver *receiver, int lane)
         receiver->deferred = message;
         if (!(message = spare_message(receiver)))
             return fl_report(-ENOMEM, "no memory for an end of series");
-        FL_TRY(fl_ends_make_up(&receiver->ends[lane], receiver->deferred, message));
+        FL_TRY(fl_ends_synthesize(&receiver->ends[lane], receiver->deferred, message));
     }
     if (message)
         put(receiver, lane, message);

@@ -6,7 +6,7 @@
 #include "clients/lib/attachment.h"
 #include "clients/lib/transport.h"
 
-enum holder {
+enum owner {
     NOBODY, /* not granted yet */
     WRITER,
     CALLER,
@@ -14,7 +14,7 @@ enum holder {
 };
 
 struct cell {
-    enum holder holder;
+    enum owner owner;
     struct fl_ring_descriptor grant;
     void *pixels;
 };
@@ -26,10 +26,10 @@ struct ring_writer {
     struct cell cells[FL_RING_MAX_CELLS];
 };
 
-static struct cell *held_by(struct ring_writer *writer, enum holder holder)
+static struct cell *held_by(struct ring_writer *writer, enum owner owner)
 {
     for (int i = 0; i < writer->ring.cells; i++)
-        if (writer->cells[i].holder == holder)
+        if (writer->cells[i].owner == owner)
             return &writer->cells[i];
     return NULL;
 }
@@ -37,7 +37,7 @@ static struct cell *held_by(struct ring_writer *writer, enum holder holder)
 static struct cell *cell_for(struct ring_writer *writer, uint32_t index)
 {
     for (int i = 0; i < writer->ring.cells; i++)
-        if (writer->cells[i].holder == DAEMON && writer->cells[i].grant.cell == index)
+        if (writer->cells[i].owner == DAEMON && writer->cells[i].grant.cell == index)
             return &writer->cells[i];
     return held_by(writer, NOBODY);
 }
@@ -102,7 +102,7 @@ static int acquire(struct fl_transport_writer *base, size_t bytes, void **pixels
     }
     if (!cell)
         return rc;
-    cell->holder = CALLER;
+    cell->owner = CALLER;
     *pixels = cell->pixels;
     return 0;
 }
@@ -111,7 +111,7 @@ static struct cell *lent_cell(struct fl_transport_writer *base, const void *pixe
 {
     struct ring_writer *writer = (struct ring_writer *)base;
     for (int i = 0; i < writer->ring.cells; i++)
-        if (writer->cells[i].holder == CALLER && writer->cells[i].pixels == pixels)
+        if (writer->cells[i].owner == CALLER && writer->cells[i].pixels == pixels)
             return &writer->cells[i];
     return NULL;
 }
@@ -123,7 +123,7 @@ static size_t lent_bytes(struct fl_transport_writer *base, const void *pixels)
 
 static void cancel(struct fl_transport_writer *base, void *pixels)
 {
-    lent_cell(base, pixels)->holder = WRITER;
+    lent_cell(base, pixels)->owner = WRITER;
 }
 
 static int commit(struct fl_transport_writer *base, const struct fl_text *header, void *pixels,
@@ -136,7 +136,7 @@ static int commit(struct fl_transport_writer *base, const struct fl_text *header
                                              .bytes = bytes};
     const int rc = fl_attachment_send(&((struct ring_writer *)base)->ring, frame, header, deadline);
     if (rc == 0)
-        cell->holder = DAEMON;
+        cell->owner = DAEMON;
     return rc;
 }
 

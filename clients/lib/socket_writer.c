@@ -19,7 +19,7 @@ enum {
     LOOK_MS = 50, /* between looks at whether an awaited daemon has left, or has refused us */
 };
 
-enum holder {
+enum owner {
     POOL,
     CALLER,
     ZEROMQ,
@@ -29,7 +29,7 @@ struct buffer {
     struct buffer *next;
     void *pixels;
     size_t bytes;
-    _Atomic enum holder holder; /* I/O threads set it to POOL */
+    _Atomic enum owner owner; /* I/O threads set it to POOL */
 };
 
 struct writer_lane {
@@ -45,7 +45,7 @@ struct socket_writer {
     struct fl_transport_writer base;
     struct writer_lane lanes[FL_MAX_LANES];
     int lane_count, turn;
-    bool deals; /* to several daemons, as one PUSH socket would */
+    bool balances; /* among several daemons, as one PUSH socket would */
     struct buffer *buffers;
 };
 
@@ -54,7 +54,7 @@ static struct buffer *spare_buffer(struct socket_writer *writer, size_t bytes)
 {
     struct buffer *spare = NULL, **end = &writer->buffers;
     for (; *end; end = &(*end)->next) {
-        if ((*end)->holder != POOL)
+        if ((*end)->owner != POOL)
             continue;
         spare = *end;
         if (spare->bytes >= bytes)
@@ -74,7 +74,7 @@ static int acquire(struct fl_transport_writer *base, size_t bytes, void **pixels
     }
     if (!buffer || !buffer->pixels)
         return fl_report(-ENOMEM, "no memory for a frame of %zu bytes", bytes);
-    buffer->holder = CALLER;
+    buffer->owner = CALLER;
     *pixels = buffer->pixels;
     return 0;
 }
@@ -90,12 +90,12 @@ static struct buffer *buffer_at(struct fl_transport_writer *base, const void *pi
 static size_t lent_bytes(struct fl_transport_writer *base, const void *pixels)
 {
     const struct buffer *buffer = buffer_at(base, pixels);
-    return buffer && buffer->holder == CALLER ? buffer->bytes : 0;
+    return buffer && buffer->owner == CALLER ? buffer->bytes : 0;
 }
 
 static void cancel(struct fl_transport_writer *base, void *pixels)
 {
-    buffer_at(base, pixels)->holder = POOL;
+    buffer_at(base, pixels)->owner = POOL;
 }
 
 /* Runs on an I/O thread, or on the caller's for a message that could not be sent. */
@@ -103,8 +103,8 @@ static void on_sent(void *pixels, void *hint)
 {
     (void)pixels;
     struct buffer *buffer = hint;
-    if (buffer->holder == ZEROMQ)
-        buffer->holder = POOL;
+    if (buffer->owner == ZEROMQ)
+        buffer->owner = POOL;
 }
 
 /* Like PUSH, it leaves what became of the frame to the daemon's status. After -EPIPE no reply is
@@ -173,26 +173,26 @@ static void await_room(struct socket_writer *writer, uint32_t lanes, int timeout
     zmq_poll(items, count, timeout_ms);
 }
 
-/* Sends on the lane whose turn it is; if the writer deals, on the next that is there and has room.
- * Returns that lane. */
+/* Sends on the lane whose turn it is; if the writer balances, on the next that is there and has
+ * room. Returns that lane. */
 static int send_in_turn(struct socket_writer *writer, const struct fl_text *header, zmq_msg_t *body,
                         int64_t deadline)
 {
     for (int tries = 1;; tries++) {
         const int index = (writer->turn + tries - 1) % writer->lane_count;
         struct writer_lane *lane = &writer->lanes[index];
-        if (writer->deals && !lane->fed) {
+        if (writer->balances && !lane->fed) {
             FL_TRY(fl_connection_check(&lane->connection));
             lane->disconnects_when_fed = lane->connection.disconnects;
         }
         const int rc =
-            send_message(lane, header->data, header->length, body, writer->deals ? 0 : deadline);
+            send_message(lane, header->data, header->length, body, writer->balances ? 0 : deadline);
         if (rc == 0) {
             writer->turn = (index + 1) % writer->lane_count;
             return index;
         }
         const bool all_are_full = tries % writer->lane_count == 0;
-        if (!writer->deals || rc != -ETIMEDOUT || (all_are_full && fl_now_ns() >= deadline))
+        if (!writer->balances || rc != -ETIMEDOUT || (all_are_full && fl_now_ns() >= deadline))
             return unsent(lane, rc);
         if (all_are_full)
             await_room(writer, UINT32_MAX,
@@ -209,14 +209,14 @@ static int commit(struct fl_transport_writer *base, const struct fl_text *header
     zmq_msg_t body;
     if (zmq_msg_init_data(&body, pixels, bytes, on_sent, buffer) < 0)
         return unsent(&writer->lanes[writer->turn], -ENOMEM);
-    buffer->holder = ZEROMQ;
+    buffer->owner = ZEROMQ;
     const int lane = send_in_turn(writer, header, &body, deadline);
     if (lane < 0) {
-        buffer->holder = CALLER;
+        buffer->owner = CALLER;
         zmq_msg_close(&body);
         return lane;
     }
-    writer->lanes[lane].fed = writer->deals;
+    writer->lanes[lane].fed = writer->balances;
     return 0;
 }
 
@@ -276,7 +276,7 @@ static int announce_to_daemons(struct socket_writer *writer, const struct fl_tex
 static int announce(struct fl_transport_writer *base, const struct fl_text *event, int64_t deadline)
 {
     struct socket_writer *writer = (struct socket_writer *)base;
-    if (writer->deals)
+    if (writer->balances)
         return announce_to_daemons(writer, event, deadline);
     for (int i = 0; i < writer->lane_count; i++) {
         const int rc = send_message(&writer->lanes[i], event->data, event->length, NULL, deadline);
@@ -363,11 +363,11 @@ int fl_socket_writer_open(struct fl_transport_writer **out, const struct fl_lane
     writer->base = (struct fl_transport_writer){acquire,  lent_bytes,   commit, cancel,
                                                 announce, close_writer, check};
     writer->lane_count = lanes->count;
-    writer->deals = true;
+    writer->balances = true;
 
     for (int i = 0; i < lanes->count; i++) {
         const struct fl_endpoint *endpoint = &lanes->endpoints[i];
-        writer->deals &= endpoint->share && endpoint->lossless && !endpoint->answered;
+        writer->balances &= endpoint->share && endpoint->lossless && !endpoint->answered;
         const int rc = fl_connection_open(&writer->lanes[i].connection, endpoint,
                                           endpoint->answered   ? ZMQ_REQ
                                           : endpoint->lossless ? ZMQ_PUSH

@@ -6,6 +6,20 @@
 #include "base/common.h"
 #include "clients/sim/random.h"
 
+/** reference: simulator Classes of defects
+ *
+ * | Class | Flag | Behaviour |
+ * |---|---|---|
+ * | 1 | `--dead` | No response. |
+ * | 2 | `--over` | 1.6 to 2 times the normal response. |
+ * | 3 | `--under` | 0.2 to 0.45 times the normal response. |
+ * | 4 | `--noisy` | 12 times the read noise. |
+ * | 5 | `--half-columns` | Dead from the top or bottom edge to the middle. |
+ * | 6 | `--cluster` | One dead area. |
+ *
+ * With `--no-defects`, or if a side has fewer than 32 pixels, the default for each class is 0.
+ */
+
 int64_t fl_defects_usual_count(struct fl_shape shape, enum fl_defect_class kind)
 {
     if (kind == FL_DEFECT_NONE || FL_MIN(shape.width, shape.height) < 32)

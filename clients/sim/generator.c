@@ -5,6 +5,18 @@
 
 #include "base/common.h"
 
+/** reference: simulator Obeying the daemon
+ *
+ * With `--regulation`, the simulated generator obeys the daemon's
+ * [requests](protocol.md#requests-to-the-generator): each multiplies the dose once. Frames then
+ * carry the dose in `meta`, as `{"dose": ...}`. This cannot be combined with `--loop` or
+ * `--write-frames`.
+ *
+ * A frame waits up to `--request-wait` for the request that is due, which makes `--delay` exact on
+ * any host. If the request does not come, the dose is held. The number of such frames is shown at
+ * the end.
+ */
+
 int fl_generator_open(struct fl_generator *generator, const struct fl_generator_spec *spec,
                       const char *series)
 {

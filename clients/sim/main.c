@@ -1,10 +1,41 @@
-/* fluorod-sim: a simulated detector. docs/simulator.md describes it. */
+/* fluorod-sim: a simulated detector. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "clients/sim/options.h"
 #include "clients/sim/saving.h"
+
+/** reference: simulator introduction
+ *
+ * `fluorod-sim` stands in for a flat-panel detector. It shows a breathing chest with a beating
+ * heart, arteries filled with contrast agent, and a moving wire. It also knows the true image of
+ * each frame.
+ *
+ * ```sh
+ * fluorod-sim --write-references panel
+ * fluorod --dark panel/dark.tif --flat panel/flat.tif --defects panel/defects.txt &
+ * fluorod-sim --frames 300
+ * ```
+ *
+ * The same options always give the same frames, at any `--rate`. The panel depends only on the
+ * options under Panel and Defects, so the references of one run fit any scene, dose and `--seed`.
+ *
+ * Frames are `uint16` and numbered from 0, and `time_ns` has the time of day. SIGINT or SIGTERM
+ * ends the series properly. The exit status is 0 for success, 1 for a failure and 2 for wrong
+ * usage.
+ *
+ * Rendering a frame of 1024 x 1024 takes the following time on one core of an AMD EPYC virtual
+ * machine, measured with `time fluorod-sim --loop 100 --frames 1`. For higher rates use `--loop`,
+ * which costs one copy a frame.
+ *
+ * | Options | ms |
+ * |---|---|
+ * | The defaults | 17 |
+ * | Four lag terms and `--nonlinearity` | 20 |
+ * | `--dose 30` | 27 |
+ * | `--scene flat --dose 5.9`, the slowest case for drawing photons | 46 |
+ */
 
 static volatile sig_atomic_t stop;
 

@@ -204,7 +204,7 @@ static const struct fl_flag flags[] = {
     {"noisy", "N", "pixels with too much read noise (1 in 10000)", DEFECTS(NOISY), 1e9},
     {"half-columns", "N", "dead from an edge to the middle (1 in 512 columns)",
      DEFECTS(HALF_COLUMN), 1e9},
-    {"cluster", "PIXELS", "of one dead patch (20)", DEFECTS(CLUSTER), 1e5},
+    {"cluster", "PIXELS", "of one dead area (20)", DEFECTS(CLUSTER), 1e5},
     {"no-defects", NULL, "plant only those that are asked for", fl_flag_set_switch, AT(no_defects)},
     {0},
 };

@@ -7,6 +7,28 @@
 #include "base/common.h"
 #include "clients/sim/noise.h"
 
+/** reference: simulator The model of the panel
+ *
+ * For each pixel of frame n:
+ *
+ * ```
+ * truth[n]   = sensitivity * dose * transmission[n]
+ * photons[n] = Poisson(dose * transmission[n])
+ * lagged[n]  = photons[n] + sum over terms and k >= 0 of B * exp(-A * k) * photons[n - k]
+ * s          = sensitivity * gain * lagged[n]
+ * raw        = offset + s * (1 + bend * s / 65535) + read noise
+ * ```
+ *
+ * `raw` is rounded and limited to 0..65535. Read noise is Gaussian. The gain of the good pixels
+ * averages 1, and `--nonlinearity` is the standard deviation of `bend` among the pixels.
+ * `--lag 0.7,0.02` leaves 2 % of the signal in the first dark frame.
+ *
+ * `--offset-spread` and `--gain-spread` are about the standard deviations of the two patterns. Each
+ * pattern comes in equal parts from the pixel, its column, its read-out chip (128 columns of half
+ * the height) and a smooth fall towards the corners. The noise is white: there is no scintillator
+ * blur, scatter or row noise.
+ */
+
 #define FULL_SCALE 65535.0F
 
 enum {

@@ -8,6 +8,20 @@
 
 #include "proto/files/write.h"
 
+/** reference: simulator Files
+ *
+ * `--write-frames` writes the first two kinds of file, and `--write-references` the others.
+ * Existing files of these names are replaced.
+ *
+ * | File | Contents |
+ * |---|---|
+ * | `raw_000000.tif`, ... | The frames as they would be sent. |
+ * | `truth_000000.tif`, ... | In `float32`, what a perfect panel would show without noise. `offset \| gain \| defect` gives this on average. |
+ * | `dark.tif`, `flat.tif` | In `float32`, without noise or lag. The flat is taken at `--dose` without the collimator, and includes the dark. |
+ * | `defects.txt` | A line `x y` for each defect. |
+ * | `defect-classes.tif` | In `uint8`, 0 for a good pixel and otherwise its [class](#classes-of-defects). |
+ */
+
 static int place_in(char path[PATH_MAX], const char *folder, const char *name,
                     struct fl_error *error)
 {

@@ -6,6 +6,21 @@
 #include "base/common.h"
 #include "clients/sim/anatomy.h"
 
+/** reference: simulator The scene
+ *
+ * The patient breathes every 120 frames, and the heart beats every 25. `--motion 0` holds the body
+ * still. The wire moves back and forth over 40 % of the width. With `--inject`, the arteries are
+ * empty until that frame. `--step` acts like a thicker or thinner patient, and `--blade-leak` like
+ * scatter.
+ *
+ * The body and the wire keep moving while the beam is off. An unlit frame holds the dark, and the
+ * afterglow of `--lag`. Without `--tell-beam`, the daemon has to tell unlit frames by their
+ * picture.
+ *
+ * Where q photons arrive, the wire is depth x sqrt(q) standard deviations deep. So
+ * `--scene flat --dose 400 --wire-depth 0.25` gives a wire of 5 sigma on an even field.
+ */
+
 /* At 30 frames/s, a breath takes 4 s and the heart beats 72 times a minute. */
 static const struct scene_part {
     void (*draw)(struct fl_layer *layer);
@@ -103,7 +118,7 @@ static void shade_heart(const struct fl_scene *scene, int64_t frame, int32_t y, 
         row[x] = bare[x] + filled * (row[x] - bare[x]);
 }
 
-static bool is_behind_blade(int32_t place, int32_t side, double opening)
+static bool is_after_blade(int32_t place, int32_t side, double opening)
 {
     return fabs(2.0 * place + 1 - side) > opening * side;
 }
@@ -111,9 +126,9 @@ static bool is_behind_blade(int32_t place, int32_t side, double opening)
 static void shade_collimator(const struct fl_scene *scene, int32_t y, float *row)
 {
     const struct fl_scene_spec *spec = &scene->spec;
-    const bool is_covered = is_behind_blade(y, scene->shape.height, spec->opening);
+    const bool is_covered = is_after_blade(y, scene->shape.height, spec->opening);
     for (int32_t x = 0; x < scene->shape.width; x++)
-        if (is_covered || is_behind_blade(x, scene->shape.width, spec->opening))
+        if (is_covered || is_after_blade(x, scene->shape.width, spec->opening))
             row[x] *= (float)spec->blade_leak;
 }
 

@@ -33,7 +33,7 @@ struct fl_simulator_spec {
     struct fl_shape shape;
     int64_t seed;           /* of the noise */
     double dose;            /* photons per pixel and frame in open air */
-    int64_t last_lit_frame; /* the beam is off behind it */
+    int64_t last_lit_frame; /* the beam is off after it */
     int64_t pulse_period;   /* one frame in so many is lit */
     struct fl_pauses pauses;
     struct fl_signal_steps steps;

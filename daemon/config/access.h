@@ -1,4 +1,4 @@
-/* What may be offered to whom, as far as the settings tell. docs/access.md gives the reasons. */
+/* What may be offered to whom, as far as the settings tell. daemon/access has the reasons. */
 #ifndef FL_DAEMON_CONFIG_ACCESS_H
 #define FL_DAEMON_CONFIG_ACCESS_H
 

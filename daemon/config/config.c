@@ -16,6 +16,80 @@
 #include "proto/files/text.h"
 #include "proto/wire/address.h"
 
+/** reference: flags introduction
+ *
+ * ```sh
+ * fluorod --dark dark.tif --flat flat.tif --output tcp://127.0.0.1:5556,push
+ * ```
+ *
+ * This takes [frames](protocol.md) on port 5555, runs them through the [chain](stages.md), and
+ * sends the results from port 5556. The daemon logs to standard error.
+ *
+ * Write a flag as `--slots 2` or `--slots=2`, and always in full. A value that begins with `--`
+ * needs the second form. A switch such as `--spin` can be turned off with `--spin=false`. BYTES may
+ * end in `K`, `M` or `G`, for powers of 1024. There can be 16 inputs, which make one stream, and 16
+ * outputs. [Endpoints](protocol.md#endpoints) and the [names of files](files.md) have their own
+ * options.
+ *
+ * | Exit status | Meaning |
+ * |---|---|
+ * | 0 | SIGTERM or SIGINT came, and all frames left within the 5 seconds that they get. |
+ * | 1 | A failure: a bad file, an address in use, a fault of the GPU, or frames that were lost on stopping, which the log counts. |
+ * | 2 | Wrong usage: a bad flag, key or chain. |
+ */
+
+/** reference: flags The configuration file
+ *
+ * ```ini
+ * input = tcp://127.0.0.1:5555
+ * input = tcp://127.0.0.1:5557     # a flag that may be repeated may be repeated here
+ * chain = offset | gain | defect | median size=3
+ * dark = dark.tif
+ * spin = true
+ * ```
+ *
+ * `--config FILE` reads such a file. Every flag is a key of the same name, except `--config`,
+ * `--instance`, `--describe`, `--version` and `--help`. A flag on the command line replaces all
+ * lines of its key. An unknown key, or a second line for a key that takes one value, stops the
+ * start with an error that names the line.
+ *
+ * The file is UTF-8, or UTF-16 with a byte-order mark. A comment begins with `#` or `;`, at the
+ * start of a line or after a space, so put quotes around a value that contains one. Headings such
+ * as
+ * `[frames]` are ignored. The paths of references, keys and directories are relative to the file.
+ *
+ * `config-version = 1` states the file's format, and a file without it is read as version 1. A
+ * version that this fluorod does not know stops the start.
+ *
+ * SIGHUP and [`fluorod-ctl reload`](commands.md#reload) read the file again. References that are
+ * named here or in flags are never mixed with a saved calibration that was made without them.
+ */
+
+/** reference: flags More about some flags
+ *
+ * | Flag | Details |
+ * |---|---|
+ * | `--http` | Port 0 takes any free port. |
+ * | `--overload` | With `block`, the sender is held back until a slot is free. With `drop`, the new frame is discarded and counted. |
+ * | `--flat` | The flat is taken as it was acquired, so its dark must not have been subtracted. |
+ * | `--gain` | A `uint16` map has 14 fraction bits, and 0 marks a defect. |
+ * | `--defects`, `--mask` | In an image, the pixels that are not 0 count. Masked pixels are never interpolated. |
+ * | `--invalid` | It takes up to four numbers, and `ones`. In `float32`, `ones` stands for -1. |
+ * | `--state-dir` | The default is `$XDG_STATE_HOME/fluorod`, or else `~/.local/state/fluorod`. |
+ * | `--record-dir` | The directory is made if it does not exist. |
+ * | `--check` | It reads the settings, keys and references, applies the [rules of access](access.md), looks at the paths of the sockets, and opens the device. It binds and locks nothing, so it can run beside the daemon. |
+ */
+
+/** reference: flags The GPU
+ *
+ * `--backend auto` takes the CPU, and logs why, in three cases: the host has no NVIDIA GPU,
+ * `CUDA_VISIBLE_DEVICES` is empty or `-1`, or the build has no CUDA.
+ *
+ * A GPU that is present but cannot be used stops the start with status 1. That happens if its
+ * driver is missing, too old or out of reach, or if the build has no code for it. For a missing or
+ * old driver, the error names the version that is needed. `--backend cpu` runs in any case.
+ */
+
 enum {
     MAX_FILE_BYTES = 4 << 20
 };
@@ -348,10 +422,31 @@ void fl_config_free(struct fl_config *config)
         free_words(&config->texts[i]);
 }
 
+/* `help` is Markdown, for the reference. */
+static void print_row(FILE *stream, const char *term, const char *help)
+{
+    fprintf(stream, "  %-25s  ", term);
+    for (; *help; help++)
+        if (*help != '`')
+            fputc(*help, stream);
+    fputc('\n', stream);
+}
+
 void fl_config_print_help(FILE *stream)
 {
     fputs("Usage: fluorod [FLAG]...\n"
           "Cleans and filters X-ray detector frames. Not a medical device.\n",
           stream);
     fl_flags_print(fl_keys, stream);
+
+    fputs("\nOptions of an endpoint:\n", stream);
+    for (const struct fl_endpoint_option *option = fl_endpoint_options; option->name; option++) {
+        char term[40];
+        snprintf(term, sizeof term, "%s%s%s", option->name, option->value ? "=" : "",
+                 option->value ? option->value : "");
+        print_row(stream, term, option->help);
+    }
+    fputs("\nValues of format:\n", stream);
+    for (const struct fl_dialect *const *each = fl_dialects; *each; each++)
+        print_row(stream, (*each)->name, (*each)->summary);
 }

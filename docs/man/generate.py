@@ -41,10 +41,7 @@ def read_help(command: list[str]) -> Help:
         if line == "  COMMAND":
             heading = "Commands"
         elif re.match(r" {2,4}\S", line):
-            # A flag that fills its column has just one space behind it.
-            match = re.fullmatch(r" +(--\S+(?: [A-Z]\S*)?) ([a-z]+ [a-z].*)", line)
             term, _, words = line.strip().partition("  ")
-            term, words = match.groups() if match and not words else (term, words)
             found.entries.append(Entry(heading, term, words.strip()))
         elif line.startswith(" ") and found.entries:
             found.entries[-1].text += line

@@ -13,17 +13,17 @@ static json_t *load(const char *text, size_t size, json_error_t *where)
     return json;
 }
 
-static json_t *load_mended(const char *text, size_t size)
+static json_t *load_repaired(const char *text, size_t size)
 {
     const size_t room = 6 * size + 1; /* a byte may become \u00XX */
     char *array = size && *text == '{' ? malloc(room) : NULL;
     if (!array)
         return NULL;
-    struct fl_text mended = fl_text_over(array, room);
+    struct fl_text repaired = fl_text_over(array, room);
     const char *at = text;
-    const bool is_json = !fl_json_text_read(&at, text + size, &mended);
-    fl_text_add(&mended, "%.*s", (int)(text + size - at), at);
-    json_t *json = is_json ? load(array, mended.length, &(json_error_t){0}) : NULL;
+    const bool is_json = !fl_json_text_read(&at, text + size, &repaired);
+    fl_text_add(&repaired, "%.*s", (int)(text + size - at), at);
+    json_t *json = is_json ? load(array, repaired.length, &(json_error_t){0}) : NULL;
     free(array);
     return json;
 }
@@ -39,7 +39,7 @@ int fl_part_load(json_t **object, struct fl_part part, const char *name, struct 
     const size_t size = part.size - (part.size && ((const char *)part.data)[part.size - 1] == '\0');
     json_error_t where;
     json_t *json = load(part.data, size, &where);
-    json = json ? json : load_mended(part.data, size);
+    json = json ? json : load_repaired(part.data, size);
     if (json_is_object(json)) {
         *object = json;
         return 0;

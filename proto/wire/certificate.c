@@ -82,7 +82,7 @@ static int read_line(struct certificate_reader *reader, char *line, struct fl_er
     if (!value && (strcmp(name, "metadata") == 0 || strcmp(name, "curve") == 0))
         reader->in_metadata = *name == 'm';
     else if (!reader->in_metadata && (value || *name))
-        return fl_fail(error, -EINVAL, "expected public-key = \"KEY\", or a comment behind #");
+        return fl_fail(error, -EINVAL, "expected public-key = \"KEY\", or a comment after #");
     return 0;
 }
 

@@ -195,7 +195,8 @@ const struct fl_endpoint_option fl_endpoint_options[] = {
     {"bind", NULL, DATA, "The daemon listens. This is the default.", set_switch, AT(connect)},
     {"connect", NULL, DATA, "The daemon connects to a peer that listens.", set_switch, AT(connect)},
 
-    {"pull", NULL, IN, "Take frames from PUSH sockets. This is the default.", set_socket_type},
+    {"pull", NULL, IN, "Take frames from PUSH sockets. This is an input's default.",
+     set_socket_type},
     {"sub", NULL, IN, "Subscribe to a PUB socket.", set_socket_type},
     {"rep", NULL, IN, "Answer each message with `OK`, or with `not taken: ` and the reason.",
      set_socket_type},
@@ -209,7 +210,7 @@ const struct fl_endpoint_option fl_endpoint_options[] = {
 
     {"pub", NULL, SENDING,
      "Publish. Slow viewers miss results and hold nothing up, but a reader may ask to lose none. "
-     "This is the default.",
+     "This is an output's default.",
      set_socket_type},
     {"push", NULL, SENDING,
      "Lose nothing: without a reader, or with a slow one, the pipeline waits.", set_socket_type},

@@ -43,7 +43,7 @@ struct fl_header_reader {
     struct fl_header *header;
     bool has_dtype, has_shape;
     double invalid; /* as a number, whose meaning depends on the type */
-    int verdict;    /* of the first member that was wrong; the walk goes on after it */
+    int fault;      /* of the first member that was wrong; the walk goes on after it */
     struct fl_error *error;
 };
 
@@ -57,10 +57,9 @@ struct fl_header_member {
 static void refuse(struct fl_header_reader *reader, const struct fl_header_member *member,
                    const char *expected)
 {
-    if (reader->verdict == 0)
-        reader->verdict =
-            fl_fail(reader->error, -EINVAL, "\"%s\" is %.*s, expected %s", member->key,
-                    (int)FL_MIN(member->length, 60), member->text, expected);
+    if (reader->fault == 0)
+        reader->fault = fl_fail(reader->error, -EINVAL, "\"%s\" is %.*s, expected %s", member->key,
+                                (int)FL_MIN(member->length, 60), member->text, expected);
 }
 
 /* Returns the value as a C string, or NULL if it is no string or holds a NUL. */
@@ -365,8 +364,8 @@ int fl_header_parse(struct fl_header *header, const char *text, size_t length,
         header->kind = FL_MESSAGE_FRAME;
     header->levels.ones_are_invalid =
         isinf(reader.invalid) || reader.invalid == fl_dtype_ones(header->dtype);
-    if (reader.verdict < 0)
-        return reader.verdict;
+    if (reader.fault < 0)
+        return reader.fault;
 
     if (header->kind == FL_MESSAGE_FRAME && !(reader.has_dtype && reader.has_shape))
         return fl_fail(error, -EINVAL,

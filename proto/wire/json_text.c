@@ -25,7 +25,7 @@
 /* Without recursion, so that no nesting can exhaust a thread's stack. */
 struct scanner {
     const char *at, *end;
-    struct fl_text *mended;
+    struct fl_text *repaired;
     const char *copied; /* up to here */
     int depth;
     uint8_t *is_object; /* a bit for each level */
@@ -33,18 +33,18 @@ struct scanner {
 
 static void copy_up_to(struct scanner *scanner, const char *stop)
 {
-    if (scanner->mended)
-        fl_text_add(scanner->mended, "%.*s", (int)(stop - scanner->copied), scanner->copied);
+    if (scanner->repaired)
+        fl_text_add(scanner->repaired, "%.*s", (int)(stop - scanner->copied), scanner->copied);
     scanner->copied = stop;
 }
 
 /* Of what has been read since `from`. */
 static void replace(struct scanner *scanner, const char *from, const char *with)
 {
-    if (!scanner->mended || scanner->depth > FL_MAX_JSON_DEPTH)
+    if (!scanner->repaired || scanner->depth > FL_MAX_JSON_DEPTH)
         return;
     copy_up_to(scanner, from);
-    fl_text_add(scanner->mended, "%s", with);
+    fl_text_add(scanner->repaired, "%s", with);
     scanner->copied = scanner->at;
 }
 
@@ -118,7 +118,7 @@ static bool take_number(struct scanner *scanner)
 
     const size_t length = (size_t)(scanner->at - from);
     const bool may_overflow = length > 300 || (has_exponent && !shrinks);
-    if (scanner->mended && may_overflow && !is_finite(from, length))
+    if (scanner->repaired && may_overflow && !is_finite(from, length))
         replace(scanner, from, "null");
     return true;
 }
@@ -174,7 +174,7 @@ static int utf8_length(const uint8_t *at, const uint8_t *end)
     return code >= lowest[length] && code <= 0x10ffff && code >> 11 != 0xd800 >> 11 ? length : 0;
 }
 
-/* Behind the opening quote. */
+/* After the opening quote. */
 static bool take_string(struct scanner *scanner, bool is_key)
 {
     while (scanner->at < scanner->end && *scanner->at != '"') {
@@ -204,7 +204,7 @@ static bool in_object(const struct scanner *scanner)
     return scanner->is_object[level / 8] >> level % 8 & 1;
 }
 
-/* Behind the opening bracket. */
+/* After the opening bracket. */
 static void descend(struct scanner *scanner)
 {
     if (scanner->depth == FL_MAX_JSON_DEPTH)
@@ -255,11 +255,11 @@ static const char *take_value(struct scanner *scanner)
     }
 }
 
-const char *fl_json_text_read(const char **at, const char *end, struct fl_text *mended)
+const char *fl_json_text_read(const char **at, const char *end, struct fl_text *repaired)
 {
     uint8_t is_object[FL_MAX_JSON_BYTES / 8];
     struct scanner scanner = {
-        *at, *at + FL_MIN(end - *at, (ptrdiff_t)FL_MAX_JSON_BYTES), mended, *at, 0, is_object};
+        *at, *at + FL_MIN(end - *at, (ptrdiff_t)FL_MAX_JSON_BYTES), repaired, *at, 0, is_object};
     const char *fault = take_value(&scanner);
     if (!fault)
         copy_up_to(&scanner, scanner.at);

@@ -15,9 +15,9 @@ enum {
 /* Steps over the value that starts at `*at`, of FL_MAX_JSON_BYTES at most. Returns NULL, or what
  * was expected at `*at` instead.
  *
- * Unless `mended` is NULL, adds the value to it in the sender's spelling, but for these: a number
+ * Unless `repaired` is NULL, adds the value to it in the sender's spelling, but for these: a number
  * that is no finite double becomes null, a broken character '?' or U+FFFD, a control character its
  * escape, and an array or object deeper than FL_MAX_JSON_DEPTH a string that says so. */
-const char *fl_json_text_read(const char **at, const char *end, struct fl_text *mended);
+const char *fl_json_text_read(const char **at, const char *end, struct fl_text *repaired);
 
 #endif

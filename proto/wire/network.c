@@ -57,7 +57,7 @@ int fl_network_parse(struct fl_network *network, const char *text, struct fl_err
     if (!begins_with(network->bytes, network))
         return fl_fail(error, -EINVAL,
                        "'%.60s' may mean a host or its network: leave out the prefix, or set the "
-                       "bits behind it to 0",
+                       "bits after it to 0",
                        text);
     return 0;
 }

@@ -79,3 +79,27 @@ def test_the_status_and_the_metrics_are_those_described(connect, described):
     text = Web(rig.daemon).ask("/metrics").body.decode()
     declared = re.findall(r"^# TYPE (\S+) (\S+)$", text, re.MULTILINE)
     assert declared == [(metric["name"], metric["type"]) for metric in described["metrics"]]
+
+
+def test_every_key_that_the_daemon_writes_is_described(start, plain_socket, described):
+    daemon = start(chain="tap name=t", outputs=["ipc,push,tap=t,compression=lz4"])
+    sender = plain_socket(zmq.PUSH, daemon.inputs[0])
+    reader = plain_socket(zmq.PULL, daemon.outputs[0].split(",")[0])
+    header = {"dtype": "uint16", "shape": [4, 6], "frame": 0, "invalid": "ones", "beam": True}
+    sender.send_multipart([json.dumps(header).encode(), numbered(1).tobytes()])
+    sender.send_multipart([json.dumps(header | {"frame": 2}).encode(), numbered(1).tobytes()])
+    sender.send_json({"event": "end"})
+    written = {key for _ in range(3) for key in json.loads(reader.recv_multipart()[0])}
+    assert written > {"tap", "compression", "invalid", "timing", "results", "missing"}
+    assert written <= {key["name"] for key in described["header_keys"]}
+
+
+def test_every_dialect_is_in_the_help_and_can_be_named(described):
+    shown = run("fluorod", "--help").stdout
+    assert len(described["dialects"]) >= 8
+    for dialect in described["dialects"]:
+        assert re.search(rf"(?m)^  {dialect['name']} +{re.escape(dialect['summary'])}$", shown)
+        for flag, is_spoken in ("--input", True), ("--output", dialect["output"]):
+            # --version comes after the flags are read, and opens nothing.
+            done = run("fluorod", flag, f"ipc://a,format={dialect['name']}", "--version")
+            assert done.returncode == (0 if is_spoken else 2)

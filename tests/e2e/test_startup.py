@@ -22,6 +22,7 @@ def check(*flags):
     [
         (["--colour"], ["--colour"]),
         (["stray"], ["stray"]),
+        (["--slot", "2"], ["--slot"]),
         (["--slots"], ["--slots"]),
         (["--slots", "0"], ["slots", "0"]),
         (["--slots", "4x"], ["slots", "4x"]),
@@ -111,8 +112,10 @@ def test_references_come_from_files(connect, rng, tmp_path):
 def test_flags_win_over_the_file(connect, tmp_path, prefix, newline):
     kernel = ",".join(["0.000000000"] * 3 + ["2"] + ["0.000000000"] * 3)
     lines = [
+        "[device] ; a heading",
         "slots = 2",
         "# a comment",
+        "--Reorder_MS: '20' ; another",
         "overload\u00a0=\u00a0Drop",
         "config-version = 1",
         "",
@@ -136,6 +139,8 @@ def test_flags_win_over_the_file(connect, tmp_path, prefix, newline):
         ("slotz = 2", "slotz"),
         ("slots = many", "many"),
         ("just words", "KEY = VALUE"),
+        ("[frames", "KEY = VALUE"),
+        ("instance = a", "unknown key"),
         ("chain = offset | median size=4", "3, 5 or 7"),
         ("isa = mmx", "avx2"),
         ("config-version = 2", "a later fluorod"),
