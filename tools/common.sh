@@ -68,28 +68,46 @@ require_parts() {
     done
 }
 
-# Runs each part up to its first failing command, and goes on to the next. Ends with a summary.
-run_parts() {
-    local part started status verdict lines=() failed=0
-    for part in "$@"; do
-        say "$part"
-        started=$SECONDS
-        # Not `part || ...`, within which bash would ignore every failure but the last.
-        set +e
-        (
-            set -e
-            "part_$part"
-        )
-        status=$?
+# run_part NAME: runs it up to its first failing command, and prints the verdict on descriptor 3.
+run_part() {
+    local started=$SECONDS verdict=passed
+    say "$1"
+    # Not `part || ...`, within which bash would ignore every failure but the last.
+    set +e
+    (
         set -e
-        verdict=passed
-        if [ $status -ne 0 ]; then
-            verdict=FAILED failed=1
+        "part_$1"
+    ) 3>&-
+    # shellcheck disable=SC2181 # see above
+    [ $? -eq 0 ] || verdict=FAILED
+    set -e
+    printf '== %-12s %s %4d s\n' "$1" $verdict $((SECONDS - started)) >&3
+}
+
+# Runs the parts in order, also after one has failed, and ends with a summary. Those that the array
+# `background` names run meanwhile on what processor time the others leave, and print at the end.
+run_parts() {
+    local part work now=() meanwhile=() verdicts
+    for part in "$@"; do
+        if [[ " ${background[*]-} " == *" $part "* && $# -gt 1 ]]; then
+            meanwhile+=("$part")
+        else
+            now+=("$part")
         fi
-        lines+=("$(printf '%-12s %s %4d s' "$part" $verdict $((SECONDS - started)))")
     done
-    printf '== %s\n' "${lines[@]}" >&2
-    return $failed
+    work=$(mktemp -d)
+    {
+        {
+            renice --priority 19 $BASHPID >/dev/null
+            for part in "${meanwhile[@]}"; do run_part "$part"; done
+        } >"$work/log" 2>&1 &
+        for part in "${now[@]}"; do run_part "$part"; done
+        wait $!
+    } 3>>"$work/verdicts"
+    cat "$work/log" "$work/verdicts" >&2
+    verdicts=$(grep -c ' passed ' "$work/verdicts" || true)
+    rm -r "$work"
+    [ "$verdicts" -eq $# ]
 }
 
 # configure DIR [MESON_OPTION...]: quiet unless it fails.
@@ -109,7 +127,7 @@ configure() {
 build() {
     say "building in $1"
     configure "$@"
-    ninja -C "$1" >&2
+    ninja --quiet -C "$1" >&2
 }
 
 # The compute capabilities of this machine's GPUs, as in 86,90. Empty if it has none.

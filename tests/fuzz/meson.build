@@ -16,13 +16,16 @@ targets = [
 foreach name : dialect_names
   targets += [[name, 'dialect.c', '&fl_dialect_' + name]]
 endforeach
+fuzzers = []
 foreach target : targets
-  executable('fuzz-' + target[0], target[1], 'fuzz.c', c_args: '-DREADER=' + target[2],
+  fuzzers += executable('fuzz-' + target[0], target[1], 'fuzz.c', c_args: '-DREADER=' + target[2],
     link_args: '-fsanitize=fuzzer', dependencies: [files_dep, dialects])
 endforeach
 
-executable('fuzz-set', 'set.c', 'fuzz.c', '../../daemon/calibration/set.c',
-  '../../kernels/calibration/calibration.c', '../../kernels/calibration/reference.c', '../../kernels/calibration/response.c',
+fuzzers += executable('fuzz-set', 'set.c', 'fuzz.c', '../../daemon/calibration/set.c',
+  '../../kernels/calibration/calibration.c', '../../kernels/calibration/reference.c',
+  '../../kernels/calibration/response.c',
   link_args: '-fsanitize=fuzzer', dependencies: [files_dep, wire, dependency('zlib')])
-executable('fuzz-chain', 'chain.c', 'fuzz.c', link_args: '-fsanitize=fuzzer',
+fuzzers += executable('fuzz-chain', 'chain.c', 'fuzz.c', link_args: '-fsanitize=fuzzer',
   dependencies: [files_dep, kernels])
+alias_target('fuzzers', fuzzers)
