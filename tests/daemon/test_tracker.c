@@ -355,7 +355,7 @@ static void sources_are_followed_up_to_the_limit_and_more_are_reported(void **st
     const struct verdict within = lose_a_frame_of_each_source(FL_MAX_FOLLOWED_SOURCES);
     assert_int_equal(within.missing, 2 * FL_MAX_FOLLOWED_SOURCES);
     assert_string_equal(within.last_error.text, "");
-    const struct verdict beyond = lose_a_frame_of_each_source(FL_MAX_RUNS + 1);
+    const struct verdict beyond = lose_a_frame_of_each_source(FL_MAX_SERIES + 1);
     assert_contains(beyond.last_error.text, "more than 1024 sources");
 }
 
@@ -366,7 +366,7 @@ static void series_without_ends_do_not_crowd_out_a_quiet_source(void **state)
     play_frame(stream, 0);
     play_word(stream, ":b");
     stream->header.series.present = true;
-    for (int series = 0; series < FL_MAX_RUNS + 10; series++) {
+    for (int series = 0; series < FL_MAX_SERIES + 10; series++) {
         snprintf(stream->header.series.value, sizeof stream->header.series.value, "%d", series);
         play_frame(stream, 0);
     }
