@@ -122,7 +122,7 @@ static int start(struct fl_request *request, struct fl_error *error)
 
     *live = (struct fl_session){order, .request = request, .opening = true};
     if (fl_sessions_begin(request->context->sessions, live, &(struct fl_entries){0}))
-        fl_recorder_feed(recorder, live->recording);
+        fl_recorder_set_recording(recorder, live->recording);
     return 0;
 }
 
@@ -165,8 +165,8 @@ static void last_drained(void *context, const char *obstacle)
     (void)obstacle;
     struct fl_session *session = context;
     struct fl_entries entries = {0};
-    const bool whole = fl_recorder_recall(session->request->context->path->recorder,
-                                          session->order.frames, &entries);
+    const bool whole = fl_recorder_last_frames(session->request->context->path->recorder,
+                                               session->order.frames, &entries);
     if (!whole || !entries.frames) {
         fl_entries_clear(&entries);
         fl_request_fail(session->request, -ENODATA, "%s",

@@ -160,7 +160,7 @@ static int update(struct fl_recording_sessions *sessions, struct fl_session *ses
         return 0;
 
     if (session == &sessions->each[FL_SESSION_LIVE])
-        fl_recorder_feed(sessions->path->recorder, NULL);
+        fl_recorder_set_recording(sessions->path->recorder, NULL);
     fl_recording_join(session->recording);
     fl_recording_release(session->recording);
     if (progress.state == FL_RECORDING_CLOSED)

@@ -12,12 +12,12 @@ void fl_socket_events_read(struct fl_socket_events *events)
     fl_socket_watch(events->control);
     if (path->regulation) {
         fl_socket_watch(&path->regulation->socket);
-        fl_regulation_tend(path->regulation);
+        fl_regulation_reconnect(path->regulation);
     }
     for (int i = 0; i < path->config->outputs.count; i++) {
         fl_socket_watch(&path->ports[i].socket);
         if (path->config->outputs.each[i].lossless)
-            fl_output_tell_of_leavers(&path->ports[i]);
+            fl_push_log_disconnects(&path->ports[i]);
         else
             fl_viewers_watch(&path->ports[i]);
     }

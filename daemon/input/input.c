@@ -217,7 +217,7 @@ static struct fl_received *await_message(struct fl_input *input)
     if (message)
         return message;
     input->empty_ns = asked_ns;
-    fl_socket_revive(&input->socket);
+    fl_socket_reconnect(&input->socket);
     const bool spins = input->context.config->spin;
     message = spins ? NULL : fl_backlog_first(&input->backlog, 0);
     if (spins)

@@ -37,7 +37,7 @@ static void idle(struct fl_sink *sink)
             int events;
             size_t size = sizeof events;
             zmq_getsockopt(group->ports[i]->socket.zmq, ZMQ_EVENTS, &events, &size);
-            fl_socket_revive(&group->ports[i]->socket);
+            fl_socket_reconnect(&group->ports[i]->socket);
         }
     }
 }
@@ -151,7 +151,7 @@ static bool put(struct fl_sink *sink, const struct fl_delivery *delivery)
 
 /* libzmq discards what it had for such a reader, and does not say how much that was. After the end
  * of a series, leaving is what readers do. */
-void fl_output_tell_of_leavers(struct fl_port *port)
+void fl_push_log_disconnects(struct fl_port *port)
 {
     if (port->socket.disconnects == port->told_disconnects)
         return;

@@ -14,6 +14,6 @@ int fl_push_create(struct fl_push **out, const struct fl_sink_context *context,
 void fl_push_destroy(struct fl_push *push);
 
 /* Logs it if a reader has left who may not have had all its results. Control thread. */
-void fl_output_tell_of_leavers(struct fl_port *port);
+void fl_push_log_disconnects(struct fl_port *port);
 
 #endif

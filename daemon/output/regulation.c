@@ -85,7 +85,7 @@ static void send_message(struct fl_regulation_port *port, struct fl_text *text,
     fl_text_add(text, ",\"seq\":%" PRId64 "}", port->figures.messages++);
     port->figures.state = fl_regulation_state_names[advice.state];
     port->figures.request = advice.request;
-    fl_socket_revive(&port->socket);
+    fl_socket_reconnect(&port->socket);
     /* This takes in new readers, which a send alone does only now and then. */
     int events;
     zmq_getsockopt(port->socket.zmq, ZMQ_EVENTS, &events, &(size_t){sizeof events});
@@ -93,12 +93,12 @@ static void send_message(struct fl_regulation_port *port, struct fl_text *text,
     fl_monitor_leave(&port->monitor);
 }
 
-void fl_regulation_tend(struct fl_regulation_port *port)
+void fl_regulation_reconnect(struct fl_regulation_port *port)
 {
     if (!port->socket.wants_reconnect)
         return;
     fl_monitor_enter(&port->monitor);
-    fl_socket_revive(&port->socket);
+    fl_socket_reconnect(&port->socket);
     fl_monitor_leave(&port->monitor);
 }
 

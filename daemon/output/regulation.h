@@ -27,7 +27,7 @@ int fl_regulation_open(struct fl_regulation_port **out, void *context,
 void fl_regulation_close(struct fl_regulation_port *port);
 
 /* Connects anew if that is due, so that it need not wait for a frame. */
-void fl_regulation_tend(struct fl_regulation_port *port);
+void fl_regulation_reconnect(struct fl_regulation_port *port);
 
 /* For a frame that the device has finished. */
 void fl_regulation_send(void *port, const struct fl_message *frame);

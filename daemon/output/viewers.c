@@ -230,7 +230,7 @@ static void poll_subscribers(struct fl_viewers *viewers, bool for_views)
     zmq_poll(watched, viewers->count + for_views, (owes ? 1 : 10) * FL_TICK_NS / FL_NS_PER_MS);
     for (int i = 0; i < viewers->count; i++) {
         fl_subscribers_poll(&viewers->subscribers[i]);
-        fl_socket_revive(&viewers->ports[i]->socket);
+        fl_socket_reconnect(&viewers->ports[i]->socket);
     }
 }
 

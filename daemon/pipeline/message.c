@@ -28,19 +28,12 @@ void fl_message_set_pixels(struct fl_message *message, struct fl_buffer *buffer)
     message->task.input_view = in_part ? message->task.input : buffer->view;
 }
 
-void fl_message_release_pixels(struct fl_message *message)
-{
-    zmq_msg_close(&message->part);
-    zmq_msg_init(&message->part);
-    fl_buffer_release(message->buffer);
-    message->buffer = NULL;
-}
-
 void fl_message_destroy(struct fl_message *message)
 {
     if (!message)
         return;
-    fl_message_release_pixels(message);
+    zmq_msg_close(&message->part);
+    fl_buffer_release(message->buffer);
     fl_buffer_release(message->task.result);
     fl_plan_release(message->task.plan);
     free(message->task.step_ns);

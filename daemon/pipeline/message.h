@@ -41,7 +41,7 @@ struct fl_message {
 struct fl_message *fl_message_create(const struct fl_header *header, struct fl_origin origin);
 /* Takes over the caller's hold on the buffer. */
 void fl_message_set_pixels(struct fl_message *message, struct fl_buffer *buffer);
-void fl_message_release_pixels(struct fl_message *message);
+
 void fl_message_destroy(struct fl_message *message);
 
 #endif

@@ -113,7 +113,7 @@ static void note_tracks(struct fl_recorder *recorder)
     recorder->compressed = compressed;
 }
 
-void fl_recorder_feed(struct fl_recorder *recorder, struct fl_recording *recording)
+void fl_recorder_set_recording(struct fl_recorder *recorder, struct fl_recording *recording)
 {
     fl_monitor_enter(&recorder->monitor);
     struct fl_recording *last = recorder->recording;
@@ -173,7 +173,8 @@ static bool put(struct fl_sink *sink, const struct fl_delivery *delivery)
     return true;
 }
 
-bool fl_recorder_recall(struct fl_recorder *recorder, int64_t frames, struct fl_entries *entries)
+bool fl_recorder_last_frames(struct fl_recorder *recorder, int64_t frames,
+                             struct fl_entries *entries)
 {
     bool whole = true;
     fl_monitor_enter(&recorder->monitor);

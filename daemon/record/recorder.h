@@ -24,11 +24,12 @@ const char *fl_recorder_directory(const struct fl_recorder *recorder);
 
 /* Gives `recording` all that is received from now on, in place of the last one. It may be NULL.
  * Takes its own hold. */
-void fl_recorder_feed(struct fl_recorder *recorder, struct fl_recording *recording);
+void fl_recorder_set_recording(struct fl_recorder *recorder, struct fl_recording *recording);
 
 /* Adds to `entries` up to that many of the last frames, and the ends among them. Returns false
  * without memory. */
-bool fl_recorder_recall(struct fl_recorder *recorder, int64_t frames, struct fl_entries *entries);
+bool fl_recorder_last_frames(struct fl_recorder *recorder, int64_t frames,
+                             struct fl_entries *entries);
 /* Only its counts may be read. */
 struct fl_entries fl_recorder_memory(struct fl_recorder *recorder);
 

@@ -242,7 +242,7 @@ int fl_socket_count_unread(struct fl_socket *socket)
     return peers;
 }
 
-void fl_socket_revive(struct fl_socket *socket)
+void fl_socket_reconnect(struct fl_socket *socket)
 {
     if (!socket->wants_reconnect)
         return;

@@ -58,7 +58,7 @@ int fl_socket_count_unread(struct fl_socket *socket);
 
 /* Connects anew if the connection has ended or failed, which libzmq is not left to do. The owner
  * calls it when it has nothing to read, since what is queued would be lost. */
-void fl_socket_revive(struct fl_socket *socket);
+void fl_socket_reconnect(struct fl_socket *socket);
 
 /* These try again when a signal interrupts, and return 0 or a negative errno. */
 int fl_socket_send(void *zmq, const void *data, size_t size, int flags);
