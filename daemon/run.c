@@ -196,7 +196,7 @@ static void close_handle(uv_handle_t *handle, void *context)
 static int stop(struct control_thread *thread, struct fl_error *error)
 {
     fl_drains_cancel(&thread->drains);
-    if (fl_sessions_are_behind(&thread->sessions))
+    if (fl_sessions_have_backlog(&thread->sessions))
         fl_systemd_await_disk();
     const int rc = fl_sessions_finish(&thread->sessions, error);
     for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)

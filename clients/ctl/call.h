@@ -50,7 +50,7 @@ struct fl_ctl_command {
     const char *arguments;
     int min_arguments, max_arguments;
     const struct fl_flag *flags; /* in a handler, those beside the members' */
-    /* Leaves a reply in the call, or words its error. */
+    /* Leaves a reply in the call, or sets its error. */
     enum fl_exit (*run)(struct fl_call *call);
     /* Prints a successful reply for people. */
     void (*print)(const json_t *reply);
@@ -63,10 +63,10 @@ struct fl_ctl_command {
 /* Returns the flag's last value, "true" for a switch, or NULL if it was not given. */
 const char *fl_call_flag(const struct fl_call *call, const char *name);
 
-/* Words the error of a flag that does not go with the first argument. */
+/* Sets the error for a flag that does not go with the first argument. */
 enum fl_exit fl_call_refuse_flag(struct fl_call *call, const char *name);
 
-/* Returns a binary part of the reply, or NULL and words the error unless it has that many bytes. */
+/* Returns a binary part of the reply, or NULL and sets the error unless it has that many bytes. */
 const void *fl_call_part(struct fl_call *call, int index, size_t bytes);
 
 /* Of a reply's [height, width]; 0 x 0 for anything else. */
@@ -75,7 +75,7 @@ struct fl_shape fl_shape_of(json_t *pair);
 /* Connects, unless that is done. A command calls it to fail early, before slow work of its own. */
 enum fl_exit fl_call_connect(struct fl_call *call);
 
-/* Sends the request with "command" added, and releases its header. A refusal words the error. */
+/* Sends the request with "command" added, and releases its header. A refusal sets the error. */
 enum fl_exit fl_call_ask(struct fl_call *call, struct fl_control_request request);
 
 /* Sends the call's own request. It is the `run` of a command whose handler has none. */

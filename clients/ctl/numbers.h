@@ -1,4 +1,4 @@
-/* A text file of numbers, such as the table of `window`. docs/display.md has its forms. */
+/* A text file of numbers, such as the table of `window`. */
 #ifndef FL_CLIENTS_CTL_NUMBERS_H
 #define FL_CLIENTS_CTL_NUMBERS_H
 

@@ -78,7 +78,7 @@ void fl_terminal_show(const char *lines)
 {
     const int rows = fl_terminal_extent().rows;
     fputs(HOME, stdout);
-    /* Clearing behind a line that fills the width would take its last character. */
+    /* Clearing after a line that fills the width would take its last character. */
     for (int row = 0; row < rows && *lines; row++) {
         const int length = (int)strcspn(lines, "\n");
         printf(CLEAR_LINE "%.*s", length, lines);

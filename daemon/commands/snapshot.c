@@ -51,7 +51,8 @@ static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_er
     return rc;
 }
 
-/* So that no frame waits for the plan. If this fails, the pump tries again and words the cause. */
+/* So that no frame waits for the plan. If this fails, the pump tries again and reports the cause.
+ */
 static void prepare(uv_work_t *work)
 {
     const struct fl_request *request = work->data;

@@ -1,5 +1,6 @@
 #include "daemon/control/command.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
@@ -99,7 +100,7 @@ const struct fl_command *fl_command_find(const struct fl_command *const *command
                                          const json_t *request, bool by_http_post,
                                          struct fl_error *error)
 {
-    const struct fl_command *offered[FL_MAX_COMMANDS];
+    const struct fl_command *offered[FL_MAX_COMMANDS] = {0};
     const char *names[FL_MAX_COMMANDS + 1] = {0};
     for (int count = 0; *commands; commands++) {
         if (!by_http_post || (*commands)->http_post) {
@@ -133,6 +134,7 @@ static json_t *number_json(double value)
 
 static json_t *member_json(const struct fl_member *member)
 {
+    assert(member->help && (member->type == FL_MEMBER_CHOICE) == (member->choices != NULL));
     return json_pack("{ss ss ss sb so* so* so* so* so ss*}", "name", member->name, "type",
                      types[member->type].name, "help", member->help, "required", member->required,
                      "default", member->initial ? number_json(member->initial) : NULL, "min",
@@ -142,8 +144,12 @@ static json_t *member_json(const struct fl_member *member)
                      usage_json(member), "only", member->only);
 }
 
+/* The build runs this, so a mistake in a descriptor stops it. */
 json_t *fl_command_describe(const struct fl_command *command)
 {
+    assert(command->summary && command->run);
+    assert(!command->members || command->members_size);
+    assert(!command->http_get || !command->waits);
     json_t *members = json_array();
     for (const struct fl_member *member = command->members; member && member->name; member++)
         json_array_append_new(members, member_json(member));

@@ -32,7 +32,7 @@ struct fl_drain {
     enum fl_drain_goal goal;
     int64_t processed_ns;
     int64_t messages[FL_MAX_ENDPOINTS], frames, results[FL_MAX_ENDPOINTS];
-    int64_t unread_ns; /* when a reader was last seen to be behind */
+    int64_t unread_ns; /* when a reader was last seen with results unread */
     fl_drained *done;
     void *context;
 };

@@ -47,7 +47,7 @@ bool fl_sessions_secure(struct fl_recording_sessions *sessions, int64_t before_n
     return !live || fl_recording_secure(live, before_ns);
 }
 
-bool fl_sessions_are_behind(const struct fl_recording_sessions *sessions)
+bool fl_sessions_have_backlog(const struct fl_recording_sessions *sessions)
 {
     for (int kind = 0; kind < FL_SESSION_KINDS; kind++) {
         struct fl_recording *recording = sessions->each[kind].recording;

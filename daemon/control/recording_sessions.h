@@ -56,6 +56,6 @@ void fl_sessions_name_obstacle(struct fl_recording_sessions *sessions, struct fl
 json_t *fl_sessions_live_json(struct fl_recording_sessions *sessions);
 
 /* Whether any frame is still waiting for the disk. */
-bool fl_sessions_are_behind(const struct fl_recording_sessions *sessions);
+bool fl_sessions_have_backlog(const struct fl_recording_sessions *sessions);
 
 #endif

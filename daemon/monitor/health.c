@@ -67,7 +67,7 @@ bool fl_health_is_alive(struct fl_health *health, struct fl_progress *last)
     const bool works = now.moving_ns != last->moving_ns &&
                        (inputs_turn || fl_ledger_read(path->ledger).in_flight > 0);
     const bool waits =
-        now.waited_ns != last->waited_ns || fl_sessions_are_behind(health->drains->sessions);
+        now.waited_ns != last->waited_ns || fl_sessions_have_backlog(health->drains->sessions);
     *last = now;
     return works || waits;
 }

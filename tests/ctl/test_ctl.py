@@ -223,7 +223,7 @@ def test_stages_needs_no_daemon(daemon, program):
 
 @pytest.fixture
 def extended(daemon, program):
-    """The same code, built with description.json, of whose command and counters it knows nothing."""
+    """The same code, built with description.json, which has another command and other counters."""
     daemon.program = program("fluorod-ctl-extended")
     return daemon
 
