@@ -215,6 +215,8 @@ static const struct fl_flag standard_flags[] = {
 struct flag_reading {
     char *target;
     const struct fl_flag *query; /* one of the standard flags */
+    char **arguments;
+    int argument_count;
 };
 
 static int set_field(void *context, const struct fl_flag *flag, const char *text,
@@ -222,10 +224,11 @@ static int set_field(void *context, const struct fl_flag *flag, const char *text
 {
     struct flag_reading *reading = context;
     if (!flag)
-        return fl_fail(error, -EINVAL, "unexpected argument '%s'; see --help", text);
-    if (flag->set)
+        reading->arguments[reading->argument_count++] = (char *)text;
+    else if (flag->set)
         return flag->set(flag, reading->target + flag->offset, text, error);
-    reading->query = flag;
+    else
+        reading->query = flag;
     return 0;
 }
 
@@ -235,10 +238,10 @@ void fl_flags_fail(const char *mistake)
     exit(2);
 }
 
-void fl_flags_read(const char *usage, const struct fl_flag *table, void *target, int argc,
-                   char **argv)
+int fl_flags_read_with_arguments(const char *usage, const struct fl_flag *table, void *target,
+                                 int argc, char **argv)
 {
-    struct flag_reading reading = {target};
+    struct flag_reading reading = {target, .arguments = argv};
     struct fl_error error;
     FL_EACH_FLAG (flag, table)
         if (flag->initial && set_field(&reading, flag, flag->initial, &error) < 0)
@@ -247,7 +250,7 @@ void fl_flags_read(const char *usage, const struct fl_flag *table, void *target,
                        set_field, &reading, &error) < 0)
         fl_flags_fail(error.text);
     if (!reading.query)
-        return;
+        return reading.argument_count;
 
     if (strcmp(reading.query->name, "version") == 0) {
         printf("%s " FL_VERSION "\n", program_invocation_short_name);
@@ -257,4 +260,14 @@ void fl_flags_read(const char *usage, const struct fl_flag *table, void *target,
         fl_flags_print(standard_flags, stdout);
     }
     exit(EXIT_SUCCESS);
+}
+
+void fl_flags_read(const char *usage, const struct fl_flag *table, void *target, int argc,
+                   char **argv)
+{
+    if (fl_flags_read_with_arguments(usage, table, target, argc, argv) == 0)
+        return;
+    struct fl_error error;
+    fl_error_set(&error, "unexpected argument '%s'; see --help", argv[0]);
+    fl_flags_fail(error.text);
 }

@@ -39,9 +39,9 @@ struct fl_flag {
 };
 
 /* Visits the rows that are flags. `table` may be NULL. */
-#define FL_EACH_FLAG(flag, table)                                        \
-    for (const struct fl_flag *flag = table; flag && flag->help; flag++) \
-        if (flag->name)
+#define FL_EACH_FLAG(flag, table)                                                  \
+    for (const struct fl_flag *(flag) = (table); (flag) && (flag)->help; (flag)++) \
+        if ((flag)->name)
 
 fl_flag_setter fl_flag_set_switch; /* a bool, from true, yes, on or 1, or their opposites */
 fl_flag_setter fl_flag_set_int, fl_flag_set_int64, fl_flag_set_double; /* from `min` to `max` */
@@ -73,6 +73,10 @@ void fl_flags_print(const struct fl_flag *table, FILE *stream);
  * --version, and with 2 after a mistake. */
 void fl_flags_read(const char *usage, const struct fl_flag *table, void *target, int argc,
                    char **argv);
+
+/* The same for a program with arguments. Moves those to the start of `argv`, and counts them. */
+int fl_flags_read_with_arguments(const char *usage, const struct fl_flag *table, void *target,
+                                 int argc, char **argv);
 
 /* Tells of a mistake on the command line, and exits with 2. */
 _Noreturn void fl_flags_fail(const char *mistake);

@@ -4,11 +4,11 @@
  * A file named ANYTHING.CODEC.ELEMENT_BYTES.PLAIN_BYTES is a sound frame. Any other is an input of
  * the codec's fuzz target. Without --gpu, the simulated device stands in. */
 #include <errno.h>
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/flags.h"
 #include "base/text.h"
 #include "daemon/input/device_decoder.h"
 #include "kernels/codec/job.h"
@@ -25,6 +25,9 @@ enum {
 };
 
 struct codec_checker {
+    bool gpu;
+    int64_t cases, seed;
+
     struct fl_device_decoder decoder;
     struct fl_buffer buffer, encoded;
     struct fl_event *done;
@@ -301,29 +304,27 @@ static void close_checker(struct codec_checker *checker)
     device->close(device);
 }
 
+#define AT(member) offsetof(struct codec_checker, member)
+
+static const struct fl_flag flags[] = {
+    {"gpu", NULL, "run the kernels on the GPU", fl_flag_set_switch, AT(gpu)},
+    {"cases", "N", "random ones, before the files", fl_flag_set_int64, AT(cases), "400", 0, 1e9},
+    {"seed", "N", "of the first case", fl_flag_set_int64, AT(seed), "1", 0, 1e9},
+    {0},
+};
+
 int main(int argc, char **argv)
 {
-    static const struct option flags[] = {
-        {"gpu", 0, NULL, 'g'}, {"cases", 1, NULL, 'c'}, {"seed", 1, NULL, 's'}, {0}};
-    int64_t cases = 400, seed = 1;
-    bool gpu = false;
-    for (int flag; (flag = getopt_long(argc, argv, "", flags, NULL)) != -1;) {
-        gpu |= flag == 'g';
-        if (flag == '?' ||
-            (flag != 'g' && !fl_parse_integer(optarg, flag == 'c' ? &cases : &seed))) {
-            fprintf(stderr, "Usage: %s [--gpu] [--cases N] [--seed N] [FILE]...\n", argv[0]);
-            return 2;
-        }
-    }
-
     struct codec_checker checker = {0};
-    open_checker(&checker, gpu);
-    for (int64_t i = seed; i < seed + cases; i++) {
+    const int files = fl_flags_read_with_arguments(
+        "Usage: fluorod-check-codec [OPTION]... [FILE]...", flags, &checker, argc, argv);
+    open_checker(&checker, checker.gpu);
+    for (int64_t i = checker.seed; i < checker.seed + checker.cases; i++) {
         snprintf(checker.name, sizeof checker.name, "--seed %d --cases 1", (int)i);
         checker.random = (struct random){i};
         check_seeded(&checker);
     }
-    for (int i = optind; i < argc; i++)
+    for (int i = 0; i < files; i++)
         check_file(&checker, argv[i]);
     close_checker(&checker);
 

@@ -148,9 +148,9 @@ int main(int argc, char **argv)
     static void (*const measures[])(struct core_bench *) = {
         measure_copies, measure_memory, measure_kernels, measure_round_trip, measure_pipeline};
     static struct core_bench bench;
-    const int which = argc > 1 ? fl_choice_find(names, argv[1]) : -1, named = which >= 0;
-    fl_flags_read(usage, flags, &bench, argc - named, argv + named);
-    if (!named)
+    const int count = fl_flags_read_with_arguments(usage, flags, &bench, argc, argv);
+    const int which = count == 1 ? fl_choice_find(names, argv[0]) : -1;
+    if (which < 0)
         fl_flags_fail("expected what to measure; see --help");
     if (bench.options.mode == FL_MODE_SERIAL)
         bench.options.slots = 1;
