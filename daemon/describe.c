@@ -36,7 +36,7 @@ static json_t *flags_json(void)
 {
     json_t *flags = json_array();
     const char *group = "";
-    for (const struct fl_flag *flag = fl_keys; flag->help; flag++) {
+    for (const struct fl_flag *flag = fl_config_keys; flag->help; flag++) {
         if (flag->name)
             json_array_append_new(flags, flag_json(flag, group));
         else

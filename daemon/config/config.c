@@ -2,19 +2,14 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <libgen.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/text.h"
-#include "daemon/config/access.h"
+#include "daemon/config/check.h"
 #include "daemon/config/key.h"
-#include "kernels/stages/list.h"
 #include "proto/dialects/dialect.h"
 #include "proto/files/text.h"
-#include "proto/wire/address.h"
 
 /** reference: flags introduction
  *
@@ -103,7 +98,7 @@ struct reading {
 /* In any case, and with '_' for '-'. */
 static const struct fl_flag *find_key(const char *name)
 {
-    FL_EACH_FLAG (key, fl_keys) {
+    FL_EACH_FLAG (key, fl_config_keys) {
         size_t same = 0;
         while (name[same] &&
                key->name[same] == (name[same] == '_' ? '-' : tolower((unsigned char)name[same])))
@@ -119,10 +114,10 @@ static int apply(void *context, const struct fl_flag *key, const char *text, str
     struct reading *reading = context;
     if (!key)
         return fl_fail(error, -EINVAL, "unexpected argument '%s'; see --help", text);
-    if (reading->closed[key - fl_keys])
+    if (reading->closed[key - fl_config_keys])
         return 0;
-    reading->given[key - fl_keys] = true;
-    return fl_key_set(key, reading->config, text, error);
+    reading->given[key - fl_config_keys] = true;
+    return fl_config_key_set(key, reading->config, text, error);
 }
 
 /* Cuts off a comment, and quotes around the whole value. */
@@ -159,7 +154,7 @@ static int apply_line(struct reading *reading, const char *name, const char *val
     const struct fl_flag *key = find_key(name);
     if (!key || key->traits & FL_FLAG_NOT_IN_FILE)
         return fl_fail(error, -EINVAL, "unknown key '%s'; --help lists them", name);
-    if (reading->given[key - fl_keys] && !(key->traits & FL_FLAG_REPEATS))
+    if (reading->given[key - fl_config_keys] && !(key->traits & FL_FLAG_REPEATS))
         return fl_fail(error, -EINVAL, "%s is given twice", key->name);
 
     const char *file = reading->config->file, *slash = strrchr(file, '/');
@@ -215,36 +210,6 @@ static int read_file(struct reading *reading, const char *path, struct fl_error 
     return rc < 0 ? fl_fail(error, rc, "%s:%d: %s", path, number, error->text) : 0;
 }
 
-/* For --check: what binding would find, but for who may write there and who else is listening. */
-static int check_socket_path(const struct fl_config *config, const char *path,
-                             struct fl_error *error)
-{
-    struct stat status;
-    if (lstat(path, &status) == 0)
-        return S_ISSOCK(status.st_mode)
-                   ? 0
-                   : fl_fail(error, -EEXIST, "%s exists and is not a socket", path);
-    const int absence = errno;
-
-    char copy[PATH_MAX];
-    snprintf(copy, sizeof copy, "%s", path);
-    const char *directory = dirname(copy);
-    struct fl_runtime_dir made_at_start[FL_MAX_RUNTIME_DIRS];
-    for (int i = fl_runtime_dirs(made_at_start, config->instance); i-- > 0;)
-        if (strcmp(made_at_start[i].path, directory) == 0)
-            return 0;
-    if (absence == ENOTDIR || stat(directory, &status) < 0)
-        return fl_fail(error, -EIO, "cannot make a socket at %s: %s", path, strerror(absence));
-    return 0;
-}
-
-static int check_bound_address(const struct fl_config *config, const char *address,
-                               struct fl_error *error)
-{
-    const bool is_file = strncmp(address, "ipc://", 6) == 0 && address[6] != '@';
-    return is_file ? check_socket_path(config, address + 6, error) : 0;
-}
-
 int fl_config_endpoints(const struct fl_config *config,
                         const struct fl_endpoint *endpoints[FL_MAX_SOCKETS])
 {
@@ -258,28 +223,6 @@ int fl_config_endpoints(const struct fl_config *config,
     if (*config->regulation.address)
         endpoints[count++] = &config->regulation;
     return count;
-}
-
-static int check_addresses(const struct fl_config *config, struct fl_error *error)
-{
-    const struct fl_endpoint *endpoints[FL_MAX_SOCKETS];
-    const int count = fl_config_endpoints(config, endpoints);
-    for (int i = 0; i < count; i++) {
-        const char *address = endpoints[i]->address;
-        bool taken = false;
-        for (int j = 0; j < i; j++)
-            taken |= !endpoints[j]->connect && strcmp(endpoints[j]->address, address) == 0;
-        if (taken && !endpoints[i]->connect)
-            return fl_fail(error, -EINVAL, "%s is bound twice", address);
-    }
-    if (!config->check)
-        return 0;
-
-    int rc = config->ring ? check_socket_path(config, config->ring, error) : 0;
-    for (int i = 0; rc == 0 && i < count; i++)
-        if (!endpoints[i]->connect)
-            rc = check_bound_address(config, endpoints[i]->address, error);
-    return rc;
 }
 
 static enum fl_dtype type_for(const struct fl_endpoint *output, const struct fl_config *config)
@@ -318,49 +261,11 @@ int fl_config_recipe(const struct fl_config *config, struct fl_recipe *recipe,
     return 0;
 }
 
-static int check_recipe(const struct fl_config *config, struct fl_error *error)
-{
-    struct fl_recipe recipe;
-    int pictures[FL_MAX_ENDPOINTS];
-    int rc = fl_config_recipe(config, &recipe, pictures, error);
-    if (rc < 0)
-        return rc;
-    rc = fl_chain_parse(&recipe.chain, &fl_catalog, config->chain, error);
-    if (rc < 0)
-        return rc;
-    rc = fl_recipe_check(&recipe, error);
-    fl_chain_free(&recipe.chain);
-    return rc;
-}
-
-static int check_together(const struct fl_config *config, struct fl_error *error)
-{
-    if (config->references[FL_FLAT].count && config->references[FL_GAIN].count)
-        return fl_fail(error, -EINVAL, "--flat and --gain are both given, expected only one");
-
-    for (int i = 0; config->reorder && i < config->inputs.count; i++)
-        if (config->inputs.each[i].share)
-            return fl_fail(error, -EINVAL,
-                           "--reorder waits for every number, but the input %s brings only a "
-                           "share; the receiver puts the shares in order",
-                           config->inputs.each[i].text);
-
-    if (config->record_last && !config->record_dir)
-        return fl_fail(error, -EINVAL, "--record-last is given without --record-dir");
-
-    if ((config->http_control || config->http_names.count) && !config->http.host[0])
-        return fl_fail(error, -EINVAL, "--http-control and --http-name need --http HOST:PORT");
-
-    FL_TRY(fl_access_check(config, error));
-    const int rc = check_recipe(config, error);
-    return rc < 0 ? rc : check_addresses(config, error);
-}
-
 static void close_given(struct reading *reading)
 {
     /* A flat and a gain are two ways to say one thing, so either overrides both. */
-    bool *flat = &reading->given[find_key("flat") - fl_keys];
-    bool *gain = &reading->given[find_key("gain") - fl_keys];
+    bool *flat = &reading->given[find_key("flat") - fl_config_keys];
+    bool *gain = &reading->given[find_key("gain") - fl_config_keys];
     *flat = *gain = *flat || *gain;
     for (int i = 0; i < FL_MAX_KEYS; i++) {
         reading->closed[i] |= reading->given[i];
@@ -373,7 +278,7 @@ int fl_config_read(struct fl_config *config, int argc, char **argv, struct fl_er
     *config = (struct fl_config){.argc = argc, .argv = argv};
     struct reading reading = {config};
 
-    FL_TRY(fl_flags_parse((const struct fl_flag *[]){fl_keys, NULL}, argc, argv, apply, &reading,
+    FL_TRY(fl_flags_parse((const struct fl_flag *[]){fl_config_keys, NULL}, argc, argv, apply, &reading,
                           error));
     if (config->help || config->version || config->describe)
         return 0;
@@ -381,10 +286,10 @@ int fl_config_read(struct fl_config *config, int argc, char **argv, struct fl_er
     if (config->file)
         FL_TRY(read_file(&reading, config->file, error));
     close_given(&reading);
-    FL_EACH_FLAG (key, fl_keys)
+    FL_EACH_FLAG (key, fl_config_keys)
         if (key->initial)
             FL_TRY(apply(&reading, key, key->initial, error));
-    return check_together(config, error);
+    return fl_config_check(config, error);
 }
 
 int fl_config_can_follow(const struct fl_config *running, const struct fl_config *next,
@@ -392,8 +297,8 @@ int fl_config_can_follow(const struct fl_config *running, const struct fl_config
 {
     char words[sizeof error->text];
     struct fl_text list = fl_text_over(words, sizeof words);
-    FL_EACH_FLAG (key, fl_keys)
-        if (!(key->traits & FL_FLAG_RELOADS) && !fl_key_agrees(key, running, next))
+    FL_EACH_FLAG (key, fl_config_keys)
+        if (!(key->traits & FL_FLAG_RELOADS) && !fl_config_key_agrees(key, running, next))
             fl_text_add(&list, "%s%s", list.length ? ", " : "", key->name);
     return list.length ? fl_fail(error, -EINVAL, "it takes a restart to change %s", words) : 0;
 }
@@ -437,7 +342,7 @@ void fl_config_print_help(FILE *stream)
     fputs("Usage: fluorod [FLAG]...\n"
           "Cleans and filters X-ray detector frames. Not a medical device.\n",
           stream);
-    fl_flags_print(fl_keys, stream);
+    fl_flags_print(fl_config_keys, stream);
 
     fputs("\nOptions of an endpoint:\n", stream);
     for (const struct fl_endpoint_option *option = fl_endpoint_options; option->name; option++) {

@@ -186,7 +186,7 @@ static const char *const coding_names[] = {"auto", "host", "device", NULL};
 #define AT(member) offsetof(struct fl_config, member)
 #define FILES (FL_FLAG_REPEATS | FL_FLAG_IS_PATH | FL_FLAG_RELOADS)
 
-const struct fl_flag fl_keys[] = {
+const struct fl_flag fl_config_keys[] = {
     {.help = "Frames in and out"},
     {"input", "ENDPOINT", "where frames come from", add_endpoint, AT(inputs),
      "tcp://127.0.0.1:5555", .traits = FL_FLAG_REPEATS | FL_FLAG_IS_ENDPOINT},
@@ -291,13 +291,13 @@ const struct fl_flag fl_keys[] = {
     {"help", NULL, "show this help", fl_flag_set_switch, AT(help), .traits = FL_FLAG_NOT_IN_FILE},
     {0},
 };
-_Static_assert(FL_COUNT(fl_keys) <= FL_MAX_KEYS + 1, "there are too many keys");
+_Static_assert(FL_COUNT(fl_config_keys) <= FL_MAX_KEYS + 1, "there are too many keys");
 
-int fl_key_set(const struct fl_flag *key, struct fl_config *config, const char *text,
+int fl_config_key_set(const struct fl_flag *key, struct fl_config *config, const char *text,
                struct fl_error *error)
 {
     const int rc = key->set(key, (char *)config + key->offset, text, error);
-    return rc < 0 ? rc : add_word(key, &config->texts[key - fl_keys], text, error);
+    return rc < 0 ? rc : add_word(key, &config->texts[key - fl_config_keys], text, error);
 }
 
 /* Returns 0 unless the key's field is a single number. */
@@ -312,13 +312,13 @@ static size_t scalar_bytes(const struct fl_flag *key)
     return key->set == fl_flag_set_bytes ? sizeof(int64_t) : 0;
 }
 
-bool fl_key_agrees(const struct fl_flag *key, const struct fl_config *a, const struct fl_config *b)
+bool fl_config_key_agrees(const struct fl_flag *key, const struct fl_config *a, const struct fl_config *b)
 {
     if (scalar_bytes(key))
         return memcmp((const char *)a + key->offset, (const char *)b + key->offset,
                       scalar_bytes(key)) == 0;
 
-    const struct fl_words *ours = &a->texts[key - fl_keys], *theirs = &b->texts[key - fl_keys];
+    const struct fl_words *ours = &a->texts[key - fl_config_keys], *theirs = &b->texts[key - fl_config_keys];
     bool same = ours->count == theirs->count;
     for (size_t i = 0; same && i < ours->count; i++)
         same = strcmp(ours->each[i], theirs->each[i]) == 0;

@@ -1,5 +1,6 @@
 daemon_sources += files(
   'access.c',
+  'check.c',
   'config.c',
   'http_address.c',
   'key.c',

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from fluorod._control import Control
 from fluorod._deadline import Deadline
 from fluorod._dealer import Dealer
+from fluorod._delivery import DeliveryCheck
 from fluorod._endpoint import parse_endpoints
 from fluorod._errors import DeliveryError
 from fluorod._message import (
@@ -24,7 +25,6 @@ from fluorod._message import (
     frame_shape,
     pixel_type,
 )
-from fluorod._proof import Proof
 from fluorod._ring import RingWriter
 from fluorod._sockets import SocketWriter
 
@@ -148,7 +148,7 @@ class Sender:
         series = self._series if series is None else series
         if series is not None:
             end["series"] = checked_name("series", series)
-        proof = Proof(self._controls, self._shares) if self._controls else None
+        proof = DeliveryCheck(self._controls, self._shares) if self._controls else None
         deadline = Deadline(self._timeout)
         unreached: list[str] = []
         if self._dealer:
@@ -159,14 +159,14 @@ class Sender:
         self._series, self._count, self._next_number = None, 0, 0
 
         if proof:
-            proof.demand(end, Deadline(max(self._timeout, _LEAST_PROOF_S)), self._check_admission)
+            proof.demand(end, Deadline(max(self._timeout, _LEAST_PROOF_S)), self._check_handshake)
         # Accounts that add up without the frames of a lost input hold those of an earlier series.
         if unreached:
             raise DeliveryError(
                 f"{' and '.join(unreached)} took frames but not the end: they may be lost"
             )
 
-    def _check_admission(self) -> None:
+    def _check_handshake(self) -> None:
         try:
             for writer in self._writers:
                 if isinstance(writer, SocketWriter):

@@ -11,10 +11,10 @@ import numpy as np
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
-from fluorod._admission import HANDSHAKE_EVENTS, Admission
 from fluorod._deadline import Deadline
 from fluorod._endpoint import Endpoint, reachable
 from fluorod._errors import DeliveryError
+from fluorod._handshake import HANDSHAKE_EVENTS, Handshake
 from fluorod._message import End, Frame, Header, Pixels, decode, decode_event, decode_pixels, packed
 from fluorod._subscription import Hold
 
@@ -86,7 +86,7 @@ class _Connection:
 
         self.monitor = self._open_monitor(events)
         try:
-            self.admission = Admission(endpoint, self.socket)
+            self.handshake = Handshake(endpoint, self.socket)
             attach(self.socket, endpoint.address, endpoint.we_bind)
         except (OSError, ValueError):
             self.close()
@@ -112,7 +112,7 @@ class _Connection:
         message = recv_monitor_message(self.monitor)
         self.last_event = int(message["event"])
         self.disconnects += self.last_event == zmq.EVENT_DISCONNECTED
-        self.admission.note(self.last_event, message["value"])
+        self.handshake.note(self.last_event, message["value"])
         return self.last_event
 
     def catch_up(self) -> None:
@@ -122,7 +122,7 @@ class _Connection:
     def check(self) -> None:
         """Raises PermissionError if the daemon has refused us."""
         self.catch_up()
-        self.admission.check()
+        self.handshake.check()
 
     def await_message(self, deadline: Deadline) -> bool:
         while not self.socket.poll(_until_check_ms(deadline)):
@@ -141,7 +141,7 @@ class _Connection:
         # With a wrong key for the daemon libzmq keeps trying, and a linger cannot be cut short.
         while (
             self.endpoint.key
-            and not self.admission.ever_admitted
+            and not self.handshake.ever_admitted
             and self.next_event(deadline.left_ms)
         ):
             self.check()
@@ -169,10 +169,10 @@ class Requester(_Connection):
 
     def send(self, parts: Sequence[bytes | memoryview], deadline: Deadline) -> None:
         while self.next_event(deadline.left_ms) != zmq.EVENT_HANDSHAKE_SUCCEEDED:
-            self.admission.check()
+            self.handshake.check()
             if deadline.left == 0:
                 raise ConnectionError(
-                    f"no daemon listens on {self.endpoint.address}{self.admission.explanation()}"
+                    f"no daemon listens on {self.endpoint.address}{self.handshake.explanation()}"
                 )
         self.socket.send_multipart(parts)
 
@@ -228,7 +228,7 @@ class SocketWriter:
 
     def explanation(self) -> str:
         """What to add to the sentence of a timeout."""
-        return self._connection.admission.explanation()
+        return self._connection.handshake.explanation()
 
     def _send_first_part(self, part: bytes, flags: int, deadline: Deadline) -> None:
         """Only that can meet a full queue."""
@@ -365,7 +365,7 @@ class SocketReader:
     def wait(self, lanes: Collection[int], deadline: Deadline) -> None:
         poller = zmq.Poller()
         for lane in lanes:
-            self._connections[lane].admission.check()
+            self._connections[lane].handshake.check()
             poller.register(self._connections[lane].socket, zmq.POLLIN)
             poller.register(self._connections[lane].monitor, zmq.POLLIN)
         ready = dict(poller.poll(deadline.left_ms))
@@ -377,7 +377,7 @@ class SocketReader:
         """What to add to the sentence of a timeout. Raises PermissionError after a refusal."""
         for connection in self._connections:
             connection.check()
-        return "".join({each.admission.explanation() for each in self._connections})
+        return "".join({each.handshake.explanation() for each in self._connections})
 
     def count_disconnects(self) -> int:
         for connection in self._connections:

@@ -42,7 +42,7 @@ def _set_key(socket: "zmq.Socket[bytes]", option: int, path: str) -> bytes:
     return key
 
 
-class Admission:
+class Handshake:
     """Gives a socket the endpoint's keys, before it connects or binds."""
 
     def __init__(self, endpoint: Endpoint, socket: "zmq.Socket[bytes]") -> None:

@@ -40,7 +40,7 @@ frames.
 _POLL_S = 0.005
 
 
-class Proof:
+class DeliveryCheck:
     """Made before the end is sent, to tell its account from that of an earlier, equal series."""
 
     def __init__(self, controls: list[Control], of_share: bool) -> None:
