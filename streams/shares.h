@@ -1,4 +1,4 @@
-/* How much of the last seconds each part of a frame's way was busy. docs/timing.md defines it. */
+/* How much of the last seconds each part of a frame's way was busy. */
 #ifndef FL_STREAMS_SHARES_H
 #define FL_STREAMS_SHARES_H
 

@@ -1,4 +1,4 @@
-/* Brings the device's spans onto the host's clock. docs/timing.md gives the method. */
+/* Brings the device's spans onto the host's clock. docs/reference/commands.md gives the method. */
 #ifndef FL_STREAMS_TRACE_H
 #define FL_STREAMS_TRACE_H
 

@@ -1,4 +1,10 @@
-# Sample alert rules for Prometheus, for a job named fluorod. docs/monitoring.md describes them.
+# These alert rules for Prometheus are installed as share/fluorod/alerts.yml, and expect a job named
+# fluorod. They fire for every lost or incomplete frame, and for a daemon that needs attention.
+#
+# Set the thresholds of FluorodSlow, FluorodNearItsLimit and FluorodOldCalibration to suit your
+# detector. If it needs no dark or flat, take `offset` or `gain` out of the chain, or
+# FluorodUncalibrated will fire. FluorodSeriesCutShort is only a warning, because an acquisition that
+# was stopped on purpose looks the same.
 groups:
   - name: fluorod
     rules:
@@ -41,7 +47,6 @@ groups:
         annotations:
           summary: "A connection to {{ $labels.endpoint }} ended with messages unread"
 
-      # Only a warning, since an acquisition that was stopped on purpose looks the same.
       - alert: FluorodSeriesCutShort
         expr: increase(fluorod_input_series_aborted_total[5m]) > 0
         labels: {severity: warning}
@@ -67,7 +72,6 @@ groups:
         annotations:
           summary: "{{ $labels.endpoint }} refuses a peer; the log of {{ $labels.instance }} says why"
 
-      # For a detector that needs no dark or flat, take `offset` or `gain` out of the chain.
       - alert: FluorodUncalibrated
         expr: increase(fluorod_frames_uncalibrated_total[5m]) > 0
         labels: {severity: warning}

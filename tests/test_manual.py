@@ -1,5 +1,7 @@
 """The manual against the programs that it describes."""
 
+import itertools
+import json
 import re
 from pathlib import Path
 
@@ -7,12 +9,12 @@ import numpy as np
 import pytest
 import zmq
 
-from e2e.rig import run, start_daemon
+from e2e.rig import python, run, start_daemon
 from fluorod import Receiver
 from harness.daemon import PATIENCE_S
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 def page(name):
@@ -41,15 +43,7 @@ def control():
         yield daemon.control
 
 
-@pytest.fixture(scope="module")
-def stage_rows():
-    return {
-        row[0].strip("`"): row
-        for row in rows(page("stages.md").split("\n## All stages")[1].split("\n## ")[0])[2:]
-    }
-
-
-@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
 def test_links_lead_somewhere(path):
     for name, anchor in links(path.read_text()):
         target = path.parent / name if name else path
@@ -57,51 +51,71 @@ def test_links_lead_somewhere(path):
         assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
 
 
+def test_the_reference_is_up_to_date(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "docs/man")
+    python(ROOT / "tools/reference_pages.py", tmp_path)
+    fresh, committed = (
+        {path.name: path.read_text() for path in folder.glob("*.md")}
+        for folder in (tmp_path, ROOT / "docs/reference")
+    )
+    assert fresh.keys() == committed.keys()
+    for name, text in fresh.items():
+        assert committed[name] == text, f"run tools/reference: {name} is out of date"
+
+
 def test_the_flags_and_defaults_are_those_of_help():
     offered = re.findall(
         r"(?m)^  (--\S+(?: [A-Z:]+\b)?).*?(?: \[(.*)\])?$", run("fluorod", "--help").stdout
     )
     described = {
-        row[0].strip("`"): row[1].strip("`").replace("\\|", "|")
-        for row in rows(page("daemon.md"))
+        row[0].strip("`"): row[1].strip("`").replace("\\|", "|") * (len(row) == 3)
+        for row in rows(page("reference/flags.md").split("\n## Memory")[0])
         if row[0].startswith("`--")
     }
     assert described == dict(offered) != {}
 
 
-def test_every_stage_is_listed_and_described_where_the_list_says(control, stage_rows):
-    assert stage_rows.keys() == {stage["name"] for stage in control.stages()["stages"]}
-    for name, row in stage_rows.items():
-        assert links(row[-1]), name
-        for target, anchor in links(row[-1]):
-            assert anchor == name or re.search(rf"(?m)(`|^#+ ){name}\b", page(target)), name
+@pytest.mark.parametrize(
+    ("table", "folder"),
+    [("commands", "daemon/commands"), ("dialects", "proto/dialects")],
+)
+def test_every_item_of_a_table_has_a_text_for_the_reference(table, folder):
+    names = {each["name"] for each in json.loads(run("fluorod", "--describe").stdout)[table]}
+    sources = "".join(path.read_text() for path in (ROOT / folder).glob("*.c"))
+    assert names
+    assert names - set(re.findall(rf"/\*\* reference: {table} (.*)", sources)) == set()
 
 
 def test_every_figure_of_timing_is_defined(control):
-    named = set(re.findall(r"`(\w+)`", page("timing.md")))
+    section = page("reference/figures.md").split("\n## Timing")[1].split("\n## ")[0]
+    named = set(re.findall(r"`(\w+)`", section))
     assert control.timing().keys() - named == {"ok"}
 
 
-def test_each_promise_under_a_fault_names_tests_that_exist():
+def test_each_promise_under_a_fault_names_a_test_that_exists():
     sources = "".join(
         path.read_text() for path in ROOT.glob("tests/*/test_*.[cp]*") if path.is_file()
     )
     real = re.findall(r"(?m)^def (test_\w+)", sources)
     real += re.findall(r"cmocka_unit_test\w*\(\s*(\w+)", sources)
-    promises = rows(page("faults.md"))[2:]
+    promises = rows(page("quality.md").split("\n## Behaviour under faults")[1].split("\n#")[0])[2:]
     assert promises
-    for fault, _, tests in promises:
-        named = re.findall(r"`(\w+)`", tests)
-        assert named, fault
-        assert set(named) - set(real) == set()
+    assert {test.strip("`") for _, _, test in promises} - set(real) == set()
 
 
-def test_the_tutorial_quotes_the_real_stage():
-    sources = [*ROOT.glob("kernels/stages/recursive.*"), *ROOT.glob("tests/reference/stages/*.py")]
-    real = "".join(path.read_text() for path in sources)
-    quoted = re.findall(r"(?s)```(?:c|python)\n(.*?)```", page("adding-a-stage.md"))
+def test_contributing_quotes_real_code_and_names_real_files():
+    text = page("contributing.md")
+    sources = (
+        ROOT.glob("kernels/stages/*.c"),
+        ROOT.glob("daemon/*/*.c"),
+        ROOT.glob("daemon/*/*.def"),
+    )
+    real = " ".join("".join(path.read_text() for path in itertools.chain(*sources)).split())
+    quoted = [" ".join(block.split()) for block in re.findall(r"(?s)```c\n(.*?)```", text)]
     assert quoted
     assert [block for block in quoted if block not in real] == []
+    paths = re.findall(r"`((?:base|clients|daemon|kernels|proto|tests|tools)/[\w/.-]*)", text)
+    assert [path for path in paths if not (ROOT / path).exists()] == []
 
 
 def test_every_pyzmq_example_sends_an_array_of_any_layout_as_it_reads():

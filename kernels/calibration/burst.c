@@ -5,7 +5,7 @@
 
 #include "kernels/calibration/clipping.h"
 
-/* docs/calibration.md lists the rules that these belong to. */
+/* docs/reference/calibration.md lists the rules that these belong to. */
 #define MOST_FLICKER 0.05
 #define BRIGHTEST_DARK 0.2 /* of the full scale */
 #define DIMMEST_FLAT 0.01

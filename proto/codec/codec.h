@@ -1,5 +1,5 @@
 /* Lossless compression of pixels, in the framings that detectors and HDF5 files use. No threads of
- * its own, and any may call. docs/protocol.md has the bytes. */
+ * its own, and any may call. docs/reference/protocol.md has the bytes. */
 #ifndef FL_PROTO_CODEC_CODEC_H
 #define FL_PROTO_CODEC_CODEC_H
 

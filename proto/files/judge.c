@@ -1,5 +1,4 @@
-/* Whether frames may be averaged. docs/files.md lists the rules, and the Python client's
- * _references.py has the same. */
+/* Whether frames may be averaged. The Python client's _averaging.py has the same rules. */
 #include <errno.h>
 #include <math.h>
 

@@ -1,4 +1,4 @@
-/* Reads calibration references from the files that people have. docs/files.md lists the forms.
+/* Reads calibration references from the files that people have.
  *
  * A file is named by a spec: PATH, with an optional dataset and options behind it. Errors name
  * the file and the cause. Any thread, but one at a time. */

@@ -1,4 +1,4 @@
-/* Writes recordings, in the formats of docs/recording.md. A writer is for one thread. */
+/* Writes recordings, in the formats of docs/reference/formats.md. A writer is for one thread. */
 #ifndef FL_PROTO_RECORDING_WRITER_H
 #define FL_PROTO_RECORDING_WRITER_H
 

@@ -1,4 +1,4 @@
-"""Scripted stand-ins for the daemon's sockets, written from docs/protocol.md and docs/ring.md."""
+"""Scripted stand-ins for the daemon's sockets, written from docs/reference/."""
 
 import contextlib
 import fcntl

@@ -1,4 +1,4 @@
-"""A peer of the ring that will say anything, written from docs/ring.md.
+"""A peer of the ring that will say anything, written from docs/reference/ring.md.
 
 As a program it sends frames to the ring at the path given, until it is killed.
 """

@@ -1,11 +1,5 @@
 """Whole detectors, real and simulated. With -s, it prints the figures of docs/quality.md."""
 
-import contextlib
-import os
-import re
-import signal
-import subprocess
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -16,61 +10,12 @@ from e2e.calibrating import await_calibrating, calibrate, ctl
 from e2e.compare import assert_agrees
 from e2e.rig import detector, meanwhile, noise, run
 from fluorod import ControlError
-from harness import find_program
-from harness.daemon import PATIENCE_S, SANITIZER_REPORT
+from harness.daemon import PATIENCE_S
 from reference import Calibration, Chain
 
 pytestmark = pytest.mark.gpu
 
 CLEAN = "offset | gain | defect"
-
-
-def test_the_commands_of_the_page(start, tmp_path):
-    tifffile = pytest.importorskip("tifffile")
-    page = (Path(__file__).parents[2] / "docs/bring-up.md").read_text()
-    first, *others = re.findall(r"(?s)```sh\n(.*?)```", page)
-    program, *flags = first.split()
-    assert program == "fluorod"
-    daemon = start(*flags, chain=None, outputs=["ipc"])
-
-    # The page's programs, aimed at this daemon's own sockets.
-    aim = f"--input {daemon.inputs[0]} --control {daemon.control.address} --rate 300"
-    (tmp_path / "fluorod-sim").write_text(
-        f'#!/bin/sh\nexec {find_program("fluorod-sim")} {aim} "$@"'
-    )
-    (tmp_path / "fluorod-sim").chmod(0o755)
-    (tmp_path / "fluorod-ctl").symlink_to(find_program("fluorod-ctl"))
-    aimed = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "FLUOROD_CONTROL": daemon.control.address}
-    with (tmp_path / "log").open("w") as log:
-        shell = subprocess.Popen(
-            ["sh", "-exc", "".join(["sim=\n", *others, "wait"])],
-            cwd=tmp_path,
-            env=os.environ | aimed,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
-    try:
-        shell.wait(3 * PATIENCE_S)
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(shell.pid, signal.SIGKILL)
-    shown = (tmp_path / "log").read_text()
-    print(shown)
-    assert shell.returncode == 0
-    assert "warning" not in shown
-    assert not SANITIZER_REPORT.search(shown)
-
-    status = daemon.control.status()
-    assert (status["set"]["name"], len(status["calibration"]["flats"])) == ("full", 2)
-    assert np.load(tmp_path / "full.npz")["defects"][20, 100]
-    assert (tmp_path / "defects.png").exists()
-    raw, clean = (
-        tifffile.imread(tmp_path / name)[:, 4:] for name in re.findall("look/.*?tif", page)
-    )
-    dead = np.load(tmp_path / "full.npz")["defects"][:, 4:] & (raw < 1500)
-    assert np.count_nonzero(dead) > 20
-    assert clean[dead != 0].min() > 500
 
 
 def test_diad_k11_calibrates_itself(rig, data):

@@ -137,9 +137,10 @@ def test_the_rules_and_the_manual_name_real_metrics(start):
     served = set(re.findall(r"# TYPE fluorod_(\w+)", scrape(start(*HTTP))))
     used = set(re.findall(r"fluorod_(\w+?)(?:_bucket)?\b", RULES.read_text()))
     assert set() < used <= served
-    table = (ROOT / "docs/monitoring.md").read_text().split("## Metrics")[1].split("\n## ")[0]
+    page = (ROOT / "docs/reference/figures.md").read_text()
+    table = page.split("## Metrics")[1].split("\n## ")[0]
     first_cells = "".join(re.findall(r"(?m)^\|([^|]*)", table))
-    assert set(re.findall(r"`(\w+)`", first_cells)) == served
+    assert set(re.findall(r"`fluorod_(\w+)`", first_cells)) == served
 
 
 def test_promtool_accepts_the_rules_and_they_fire_when_they_should():

@@ -29,7 +29,7 @@ def restart(connect, tmp_path):
 
 
 def version_1(rng):
-    """A set as docs/calibration.md describes it. Later versions of fluorod must still read it."""
+    """A set as docs/reference/formats.md describes it. Later versions must still read it."""
     dark = rng.normal(100, 5, (6, 9)).astype("<f4")
     arrays = {
         "dark": dark,

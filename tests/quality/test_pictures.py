@@ -12,6 +12,6 @@ def test_every_stage_and_preset_is_pictured():
     with Daemon() as daemon:
         offered = daemon.control.stages()
     names = {each["name"] for each in offered["stages"] + offered["presets"]}
-    manual = "".join(page.read_text() for page in DOCS.glob("*.md"))
-    assert names <= set(re.findall(r"\(pictures/(\w+)\.png\)", manual))
+    manual = (DOCS / "reference/stages.md").read_text()
+    assert names <= set(re.findall(r"\(\.\./pictures/(\w+)\.png\)", manual))
     assert names <= {picture.stem for picture in DOCS.glob("pictures/*.png")}

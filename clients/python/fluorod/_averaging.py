@@ -1,4 +1,4 @@
-"""The mean of darks, flats or gains, and whether they may be averaged. docs/files.md lists the
+"""The mean of darks, flats or gains, and whether they may be averaged. The reference lists the
 rules, and proto/files/stack.c and judge.c have the same."""
 
 import math

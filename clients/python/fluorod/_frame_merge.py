@@ -1,6 +1,6 @@
 """Puts the results of several daemons in `frame` order, and notes the frames that never came.
 
-docs/scaling.md has the rules. libfluorod's frame_merge.c follows the same.
+libfluorod's frame_merge.c follows the same rules.
 """
 
 import bisect

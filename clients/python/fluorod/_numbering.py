@@ -1,4 +1,4 @@
-"""Finds the gaps in the senders' frame numbers, as the daemon does (docs/protocol.md)."""
+"""Finds the gaps in the senders' frame numbers, as the daemon does."""
 
 import bisect
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""A reader's side of a `pub` output. docs/protocol.md has the exchange."""
+"""A reader's side of a `pub` output. docs/reference/protocol.md has the exchange."""
 
 import secrets
 
