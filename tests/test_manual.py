@@ -68,7 +68,7 @@ def test_the_flags_and_defaults_are_those_of_help():
         r"(?m)^  (--\S+(?: [A-Z:]+\b)?).*?(?: \[(.*)\])?$", run("fluorod", "--help").stdout
     )
     described = {
-        row[0].strip("`"): row[1].strip("`").replace("\\|", "|") * (len(row) == 3)
+        row[0].strip("`"): row[1].strip("`").replace("\\|", "|") * (len(row) > 2)
         for row in rows(page("reference/flags.md").split("\n## Memory")[0])
         if row[0].startswith("`--")
     }

@@ -73,7 +73,7 @@ def code(value: object) -> str:
 
 def number(value: object) -> str:
     is_number = isinstance(value, int | float)
-    return re.sub(r"\.?0*e\+?", "e", f"{value:.9g}") if is_number else str(value)
+    return f"{value:.10g}".replace("e+", "e") if is_number else str(value)
 
 
 def anchor(title: str) -> str:
@@ -107,17 +107,26 @@ def option_cells(option: Item) -> list[str]:
 def flag_table(entries: Iterable[Entry]) -> str:
     rows = []
     for entry in entries:
-        text, *default = re.split(r" \[([^\[]*)\]$", entry.text)
+        text, *default = re.split(r" \[([^\[]*)\]$", entry.text.strip())
         rows.append([code(entry.term), code("".join(default)), text])
     return table(["Argument", "Default", "Meaning"], rows)
 
 
-def flag_sections(page: str, program: str) -> Iterator[Block]:
-    flags = [
-        entry for entry in read_help([find_program(program)]).entries if entry.term[:2] == "--"
-    ]
-    for heading, entries in itertools.groupby(flags, lambda entry: entry.heading):
-        yield page, heading, flag_table(entries)
+def flags(tables: Item) -> Iterator[Block]:
+    for group, items in itertools.groupby(tables["flags"], lambda flag: flag["group"]):
+        rows = []
+        for flag in (each for each in items if each["as_flag"]):
+            name = code(" ".join(filter(None, [f"--{flag['name']}", flag["value"]])))
+            notes = [f"{number(flag['min'])} to {number(flag['max'])}"] if "min" in flag else []
+            notes += ["may be repeated"] * flag["repeats"] + ["can be reloaded"] * flag["reloads"]
+            rows.append([name, code(flag["default"]), flag["help"], "; ".join(notes)])
+        yield "flags", group, table(["Flag", "Default", "Meaning", "Notes"], rows)
+
+
+def simulator() -> Iterator[Block]:
+    entries = [each for each in read_help([find_program("fluorod-sim")]).entries if each.term]
+    for heading, group in itertools.groupby(entries, lambda entry: entry.heading):
+        yield "simulator", heading, flag_table(group)
 
 
 def protocol(tables: Item) -> Iterator[Block]:
@@ -264,8 +273,8 @@ def write(folder: Path) -> None:
     tables = json.loads(subprocess.check_output([find_program("fluorod"), "--describe"]))
     pages: dict[str, dict[str, list[str]]] = {page: {} for page in PAGES}
     for page, title, text in (
-        *flag_sections("flags", "fluorod"),
-        *flag_sections("simulator", "fluorod-sim"),
+        *flags(tables),
+        *simulator(),
         *stages(tables),
         *commands(tables),
         *figures(tables),

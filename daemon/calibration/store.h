@@ -10,7 +10,7 @@
  * `current.npz` is the *working copy*, from which the calibration comes back after a restart.
  *
  * - The first `load`, `calibrate`, `sets save` or `sets use` makes it. From then on it follows
- * every change of the calibration, and holds all references in use, those from flags too.
+ *   every change of the calibration, and holds all references in use, those from flags too.
  * - A copy that is damaged or not used is reported. Before a new one is written, it becomes the set
  *   `unused-N`.
  *

@@ -12,7 +12,7 @@
  *   frame ends a dark with an error. With `force`, `beam` is ignored.
  * - `add` makes a flat a further level, as in [`load`](#load).
  * - `refresh` moves the dark in use towards the new one by 1 - (31/32)^N. It needs 2 frames or
- * more.
+ *   more.
  *
  * The reply has `reference`, `frames` and these figures. They are in counts, or are shares from 0
  * to 1, over the pixels that are not masked, saturated, listed as defects or without data.

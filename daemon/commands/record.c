@@ -8,11 +8,10 @@
  * | `last` | saves the frames that have just passed, beside a recording and the stream |
  *
  * The file is `NAME.h5` or `NAME.tif`, in one of the [formats](formats.md). A name that ends in
- * `.h5`,
- * `.hdf5`, `.nxs`, `.tif` or `.tiff` keeps that ending, which sets the format. A name has up to 200
- * bytes of UTF-8, has no slash, backslash or control character, and does not start with `.`, `-` or
- * a space. One that exists, if only as a link, is refused. The files, and the directory if the
- * daemon makes it, are open only to its user and group.
+ * `.h5`, `.hdf5`, `.nxs`, `.tif` or `.tiff` keeps that ending, which sets the format. A name has up
+ * to 200 bytes of UTF-8, has no slash, backslash or control character, and does not start with `.`,
+ * `-` or a space. One that exists, if only as a link, is refused. The files, and the directory if
+ * the daemon makes it, are open only to its user and group.
  *
  * Results are those of the chain's end, in `--output-type`. Raw frames are as the chain gets them:
  * decompressed, in the host's byte order, and with a detector's own mask written into them. Both

@@ -14,7 +14,7 @@
  * - A chain or reference that was set through control stays until its own key changes. A reference
  *   whose key is removed goes, unless control has replaced it.
  * - A new reference marks the calibration set in use as modified, as `load` does. No set is
- * written.
+ *   written.
  */
 #include <errno.h>
 #include <stdlib.h>

@@ -150,8 +150,7 @@ int fl_device_decode(struct fl_device_decoder *decoder, struct fl_buffer *buffer
  *
  * With a GPU, [compressed frames](protocol.md#compression) are decoded there, so that only their
  * compressed bytes cross the link. The GPU decodes many blocks at once, but each one slowly. So
- * with
- * `--codec auto` each frame goes to the side that is expected to be faster:
+ * with `--codec auto` each frame goes to the side that is expected to be faster:
  *
  * | Frame | Decoded by |
  * |---|---|

@@ -15,7 +15,7 @@
  * decides:
  *
  * 1. If the link, the kernels or the output is busy at least 0.8, or `starved` is at most 0.2, it
- * is the busiest of those three.
+ *    is the busiest of those three.
  * 2. If the socket is busy at least 0.8, it is the `socket`.
  * 3. Otherwise it is the `sender`. The daemon cannot tell a slow sender from a slow network. At a
  *    detector's own rate this is the answer to hope for.

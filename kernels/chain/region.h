@@ -13,19 +13,20 @@ struct fl_region {
 };
 
 /* For a `region` in a stage's parameters. */
-#define FL_REGION_OPTIONS(params)                                                          \
-    {.name = "roi",                                                                        \
-     .help = "a rectangle, cut to the frame",                                              \
-     .type = FL_OPTION_RECT,                                                               \
-     .offset = offsetof(params, region.roi)},                                              \
-        {.name = "circle",                                                                 \
-         .help = "a circle, by its centre and radius",                                     \
-         .type = FL_OPTION_CIRCLE,                                                         \
-         .offset = offsetof(params, region.circle)},                                       \
-    {                                                                                      \
-        .name = "central", .help = "a centred circle, as a share of the shorter side",     \
-        .type = FL_OPTION_NUMBER, .offset = offsetof(params, region.central), .min = 0.01, \
-        .max = 2                                                                           \
+#define FL_REGION_OPTIONS(params)                                                                  \
+    {.name = "roi",                                                                                \
+     .help = "limits the region to the rectangle X,Y,W,H",                                         \
+     .type = FL_OPTION_RECT,                                                                       \
+     .offset = offsetof(params, region.roi)},                                                      \
+        {.name = "circle",                                                                         \
+         .help = "limits the region to the circle X,Y,R",                                          \
+         .type = FL_OPTION_CIRCLE,                                                                 \
+         .offset = offsetof(params, region.circle)},                                               \
+    {                                                                                              \
+        .name = "central",                                                                         \
+        .help = "limits it to a centred circle, whose diameter is this share of the shorter side", \
+        .type = FL_OPTION_NUMBER, .offset = offsetof(params, region.central), .min = 0.01,         \
+        .max = 2                                                                                   \
     }
 
 /* The columns from `left` to before `right`. */

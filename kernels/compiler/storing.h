@@ -18,7 +18,7 @@ struct fl_overlay {
      .initial = "0",                                                                     \
      .max = 1},                                                                          \
         FL_SHIFT_OPTION(params, dx, "moves what is subtracted to the right, in pixels"), \
-        FL_SHIFT_OPTION(params, dy, "moves it down")
+        FL_SHIFT_OPTION(params, dy, "moves what is subtracted down, in pixels")
 #define FL_SHIFT_OPTION(params, axis, words)                                                \
     {                                                                                       \
         .name = #axis, .help = (words), .type = FL_OPTION_NUMBER,                           \

@@ -17,7 +17,7 @@ static void build(const void *opaque, struct fl_builder *builder)
 
 static const struct fl_option options[] = {
     {.name = "roi",
-     .help = "what is kept, cut to the frame",
+     .help = "the rectangle X,Y,W,H that is kept; it may reach beyond the frame",
      .type = FL_OPTION_RECT,
      .offset = offsetof(struct params, roi),
      .required = true},

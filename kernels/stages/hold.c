@@ -26,7 +26,7 @@ static void report(const void *params, const void *report, struct fl_reporter *r
 
 static const struct fl_option options[] = {
     {.name = "full",
-     .help = "a frame is fully lit from this share of the level in the kept one",
+     .help = "a frame counts as fully lit if it has this share of the kept frame's level",
      .type = FL_OPTION_NUMBER,
      .offset = offsetof(struct params, full),
      .initial = "0.9",

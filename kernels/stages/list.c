@@ -70,6 +70,9 @@ const struct fl_catalog fl_catalog = {fl_stages, fl_presets};
  * Stages run in the order written. They work on float32 and never give NaN or infinity. The CPU
  * and the GPU give identical bits.
  *
+ * The pictures show a simulated frame before and after each stage. Counts are drawn by their square
+ * roots, much as a screen would show them.
+ *
  * A preset is a name for several stages, and may stand anywhere in a chain, as in `fluoro | flip
  * axis=y`. It is replaced by its stages at once, so `set` reaches each of them.
  */

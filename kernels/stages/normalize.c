@@ -69,12 +69,12 @@ static void report(const void *params, const void *report, struct fl_reporter *r
 
 static const struct fl_option options[] = {
     {.name = "roi",
-     .help = "a region that nothing covers",
+     .help = "a rectangle X,Y,W,H that the sample never covers",
      .type = FL_OPTION_RECT,
      .offset = offsetof(struct params, roi),
      .required = true},
     {.name = "level",
-     .help = "what its mean is brought to",
+     .help = "the mean that this rectangle is scaled to",
      .type = FL_OPTION_NUMBER,
      .offset = offsetof(struct params, level),
      .initial = "1",

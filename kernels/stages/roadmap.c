@@ -58,9 +58,9 @@ static const struct fl_option options[] = {
  * to the next, until `fluorod-ctl cue roadmap`. `stats` has its number of frames as
  * `map_frames`.
  *
- *     fluorod-ctl chain 'offset | gain | defect | temporal | log | roadmap | window low=-0.6
- * high=0.6' # Inject the contrast agent. Then: fluorod-ctl set roadmap.phase=guide
- * roadmap.landmark=0.1
+ *     fluorod-ctl chain 'offset | gain | defect | temporal | log | roadmap | window low=-0.6 high=0.6'
+ *     # Inject the contrast agent. Then:
+ *     fluorod-ctl set roadmap.phase=guide roadmap.landmark=0.1
  */
 const struct fl_stage fl_stage_roadmap = {
     .name = "roadmap",

@@ -25,7 +25,7 @@ static void build(const void *opaque, struct fl_builder *builder)
 static const struct fl_option options[] = {
     FL_REGION_OPTIONS(struct params),
     {.name = "fill",
-     .help = "what the outside, and every masked pixel, becomes",
+     .help = "the value of pixels outside the region, and of all masked pixels",
      .type = FL_OPTION_NUMBER,
      .offset = offsetof(struct params, fill),
      .initial = "0",

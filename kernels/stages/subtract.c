@@ -35,14 +35,14 @@ static void report(const void *params, const void *report, struct fl_reporter *r
 
 static const struct fl_option options[] = {
     {.name = "frames",
-     .help = "how many are averaged into the mask",
+     .help = "how many frames are averaged into the mask",
      .type = FL_OPTION_INTEGER,
      .offset = offsetof(struct params, frames),
      .initial = "8",
      .min = 1,
      .max = 1024},
     {.name = "take",
-     .help = "when a mask is taken: as each series starts too, or only on command",
+     .help = "series takes a new mask as each series starts; command does so only on a cue",
      .type = FL_OPTION_CHOICE,
      .offset = offsetof(struct params, take),
      .initial = "series",

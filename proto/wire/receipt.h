@@ -11,7 +11,7 @@
  *
  * 1. The byte 1, which subscribes to everything.
  * 2. The byte 1, then `lossless `, then a name of up to 64 bytes that no other reader has. From
- * then on, each header has a `ticket`.
+ *    then on, each header has a `ticket`.
  * 3. `took TICKET NAME` for each message that it takes. This also confirms all earlier messages.
  *
  * Beyond the last confirmed ticket, the daemon sends at most half of the output's `queue`, and by

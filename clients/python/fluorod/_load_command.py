@@ -67,8 +67,8 @@ def define_load(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("reference", metavar="REFERENCE", choices=ROLES, help=", ".join(ROLES))
     add("files", metavar="FILE", nargs="+", help="anything that send or fluorod-ctl load takes")
-    add("--add", action="store_true", help="as a further flat, or to the defects or mask in use")
+    add("--add", action="store_true", help="add a flat level, or add to the defects or mask")
     add("--force", action="store_true", help="take a dark, flat or gain even if it looks wrong")
-    add("--control", metavar="ADDRESS", help="of the daemon (found as fluorod-ctl does)")
-    add("--instance", metavar="NAME", help="or the daemon with this --instance")
+    add("--control", metavar="ADDRESS", help="the daemon's control socket, if not the usual")
+    add("--instance", metavar="NAME", help="the daemon that has this --instance")
     add("--json", action="store_true", help="print the daemon's reply")

@@ -185,10 +185,14 @@ def define_process(parser: argparse.ArgumentParser) -> None:
     add("out", metavar="OUT", help="a .h5 recording, a .tif or .npy stack, or a folder")
     add("--set", metavar="FILE", type=Path, help="an exported calibration set")
     add("--as-recorded", action="store_true", help="use the settings that are in the recording")
-    add("--compress", choices=("none", "bslz4", "deflate"), help="for a .h5 file (none)")
-    add("--daemon", metavar="PROGRAM", default="fluorod", help="the daemon to run (fluorod)")
+    add(
+        "--compress", choices=("none", "bslz4", "deflate"), help="how to compress a .h5 file [none]"
+    )
+    add("--daemon", metavar="PROGRAM", default="fluorod", help="the daemon to run [fluorod]")
     add("--force", action="store_true", help="replace OUT if it exists")
     add("--quiet", action="store_true", help="show no progress")
     passed = parser.add_argument_group("flags of fluorod, which its --help explains")
     for name, kind in {**_SETTINGS, **_MEANS}.items():
-        passed.add_argument(f"--{name}", dest=name, metavar=kind, action="append")
+        passed.add_argument(
+            f"--{name}", dest=name, metavar=kind, action="append", help="passed on to the daemon"
+        )

@@ -99,9 +99,12 @@ def define_receive(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=_receive)
     add = parser.add_argument
     add("out", metavar="OUT", help="a .tif or .npy stack, or a folder for numbered TIFF files")
-    add("--output", metavar="ENDPOINT", action="append", help=f"may be repeated ({_OUTPUT})")
-    add("--order", choices=("seq", "frame"), help="merge by this (frame, if of several daemons)")
-    add("--gap-timeout", metavar="SECONDS", type=NUMBER, default=_GAP_S, help="for a frame (5)")
+    where = f"the daemon's output; may be repeated [{_OUTPUT}]"
+    add("--output", metavar="ENDPOINT", action="append", help=where)
+    order = "the number to order results by; by default seq, or frame for several daemons"
+    add("--order", choices=("seq", "frame"), help=order)
+    gap = f"how long to wait for the next result when later ones have come [{_GAP_S:g}]"
+    add("--gap-timeout", metavar="SECONDS", type=NUMBER, default=_GAP_S, help=gap)
     add("--frames", metavar="N", type=COUNT, help="stop after N frames")
     add("--timeout", metavar="SECONDS", type=NUMBER, help="stop when nothing comes for so long")
     add("--force", action="store_true", help="replace OUT if it exists")

@@ -59,7 +59,7 @@ def define_files(parser: argparse.ArgumentParser, name: str) -> None:
     kinds = "a recording, a file of images as PATH[:DATASET][,OPTION...], or a folder"
     parser.add_argument("files", metavar=name, nargs="+", help=kinds)
     parser.add_argument(
-        "--results", action="store_true", help="of a recording, take these and not the raw frames"
+        "--results", action="store_true", help="take a recording's results, not its raw frames"
     )
 
 
@@ -102,12 +102,13 @@ def define_send(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=_send)
     define_files(parser, "FILE")
     add = parser.add_argument
-    add("--input", metavar="ENDPOINT", action="append", help=f"may be repeated ({_INPUT})")
-    proof = "ask each daemon there for proof (the one that is found, if it has the input)"
+    where = f"the daemon's input; may be repeated [{_INPUT}]"
+    add("--input", metavar="ENDPOINT", action="append", help=where)
+    proof = "ask the daemon at this address for proof of delivery; may be repeated"
     add("--control", metavar="ADDRESS", action="append", help=proof)
-    add("--instance", metavar="NAME", action="append", help="likewise each with this --instance")
-    add("--rate", metavar="HZ", type=_rate, help="frames a second, or 'recorded' (no limit)")
+    add("--instance", metavar="NAME", action="append", help="the same, by the daemon's --instance")
+    add("--rate", metavar="HZ", type=_rate, help="frames/s or 'recorded'; by default no limit")
     add("--series", metavar="NAME", help="the name of the series")
     add("--repeat", metavar="N", type=COUNT, default=1, help="send everything N times")
-    add("--timeout", metavar="SECONDS", type=NUMBER, default=10, help="for each wait (10)")
+    add("--timeout", metavar="SECONDS", type=NUMBER, default=10, help="the longest wait [10]")
     add("--quiet", action="store_true", help="show no progress")
