@@ -278,8 +278,8 @@ int fl_config_read(struct fl_config *config, int argc, char **argv, struct fl_er
     *config = (struct fl_config){.argc = argc, .argv = argv};
     struct reading reading = {config};
 
-    FL_TRY(fl_flags_parse((const struct fl_flag *[]){fl_config_keys, NULL}, argc, argv, apply, &reading,
-                          error));
+    FL_TRY(fl_flags_parse((const struct fl_flag *[]){fl_config_keys, NULL}, argc, argv, apply,
+                          &reading, error));
     if (config->help || config->version || config->describe)
         return 0;
     close_given(&reading);

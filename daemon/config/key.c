@@ -294,7 +294,7 @@ const struct fl_flag fl_config_keys[] = {
 _Static_assert(FL_COUNT(fl_config_keys) <= FL_MAX_KEYS + 1, "there are too many keys");
 
 int fl_config_key_set(const struct fl_flag *key, struct fl_config *config, const char *text,
-               struct fl_error *error)
+                      struct fl_error *error)
 {
     const int rc = key->set(key, (char *)config + key->offset, text, error);
     return rc < 0 ? rc : add_word(key, &config->texts[key - fl_config_keys], text, error);
@@ -312,13 +312,15 @@ static size_t scalar_bytes(const struct fl_flag *key)
     return key->set == fl_flag_set_bytes ? sizeof(int64_t) : 0;
 }
 
-bool fl_config_key_agrees(const struct fl_flag *key, const struct fl_config *a, const struct fl_config *b)
+bool fl_config_key_agrees(const struct fl_flag *key, const struct fl_config *a,
+                          const struct fl_config *b)
 {
     if (scalar_bytes(key))
         return memcmp((const char *)a + key->offset, (const char *)b + key->offset,
                       scalar_bytes(key)) == 0;
 
-    const struct fl_words *ours = &a->texts[key - fl_config_keys], *theirs = &b->texts[key - fl_config_keys];
+    const struct fl_words *ours = &a->texts[key - fl_config_keys],
+                          *theirs = &b->texts[key - fl_config_keys];
     bool same = ours->count == theirs->count;
     for (size_t i = 0; same && i < ours->count; i++)
         same = strcmp(ours->each[i], theirs->each[i]) == 0;

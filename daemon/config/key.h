@@ -9,8 +9,9 @@
 extern const struct fl_flag fl_config_keys[];
 
 int fl_config_key_set(const struct fl_flag *key, struct fl_config *config, const char *text,
-               struct fl_error *error);
+                      struct fl_error *error);
 /* Numbers, choices and switches agree however they were spelt, and the rest by their text. */
-bool fl_config_key_agrees(const struct fl_flag *key, const struct fl_config *a, const struct fl_config *b);
+bool fl_config_key_agrees(const struct fl_flag *key, const struct fl_config *a,
+                          const struct fl_config *b);
 
 #endif
