@@ -127,8 +127,9 @@ def lag(plane: Tensor, ghosts: Any, a: list[float], b: list[float]) -> tuple[Ten
 
 
 def defect(plane: Tensor, maps: dict[str, Tensor]) -> Tensor:
-    pixels = plane.flatten()
-    pixels[maps["defects"]] = (pixels[maps["neighbours"]] * maps["shares"]).sum(dim=1)
+    """Not through a flat view, whose divisions would end up in every later index."""
+    around = plane[maps["neighbours_y"], maps["neighbours_x"]]
+    plane[maps["defects_y"], maps["defects_x"]] = (around * maps["shares"]).sum(dim=1)
     return plane
 
 

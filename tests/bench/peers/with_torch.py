@@ -54,6 +54,9 @@ class Cleaner:
             for step in parse_chain(chain)
         ]
         maps = {name: to_device(image) for name, image in vars(prepare(workload)).items()}
+        for name in "defects", "neighbours":
+            flat = maps.pop(name)
+            maps[f"{name}_y"], maps[f"{name}_x"] = flat // workload.size, flat % workload.size
         maps["good"] = to_device(1 - workload.references()["defects"].astype(np.float32))
         self._frames = itertools.cycle([to_device(it.view(np.int16)) for it in workload.frames()])
         self.result, self._memory = clean(steps, next(self._frames), maps, [None] * len(steps))
