@@ -29,6 +29,12 @@ void fl_thread_join(struct fl_thread *thread)
     thread->started = false;
 }
 
+int fl_core_count(void)
+{
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
 void fl_monitor_init(struct fl_monitor *monitor, bool spin)
 {
     *monitor = (struct fl_monitor){.mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP, .spin = spin};

@@ -22,6 +22,9 @@ int fl_thread_start(struct fl_thread *thread, const char *name, void *(*run)(voi
 /* Does nothing for one that never started. */
 void fl_thread_join(struct fl_thread *thread);
 
+/* How many cores the calling thread may run on. */
+int fl_core_count(void);
+
 /* A lock, and a way to wait until what it guards has changed. */
 struct fl_monitor {
     pthread_mutex_t mutex;

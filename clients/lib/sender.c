@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "clients/lib/copier.h"
 #include "clients/lib/delivery.h"
 #include "clients/lib/transport.h"
 #include "proto/wire/address.h"
@@ -16,6 +17,7 @@ _Static_assert((int)FLUOROD_UINT8 == FL_UINT8 && (int)FLUOROD_UINT16 == FL_UINT1
 struct fluorod_sender {
     struct fl_lanes lanes;
     struct fl_transport_writer *writer;
+    struct fl_copier copier;
     struct fl_delivery_check delivery;
     struct fl_optional_flag beam;
 
@@ -246,7 +248,7 @@ int fluorod_sender_send(struct fluorod_sender *sender, const struct fluorod_head
     rc = sender->writer->acquire(sender->writer, bytes, &copy, deadline);
     if (rc < 0)
         return rc;
-    memcpy(copy, pixels, bytes);
+    fl_copier_copy(&sender->copier, copy, pixels, bytes);
     rc = commit_prepared(sender, copy, deadline);
     if (rc < 0)
         sender->writer->cancel(sender->writer, copy);
@@ -294,6 +296,7 @@ int fluorod_sender_close(struct fluorod_sender *sender, int timeout_ms)
     const bool open_series = sender->delivery.count && sender->series.frames;
     const int ended = open_series ? end_series(sender, NULL, deadline) : 0;
     const int closed = sender->writer->close(sender->writer, deadline);
+    fl_copier_destroy(&sender->copier);
     free(sender);
     return ended < 0 || closed < 0 ? -EIO : 0;
 }

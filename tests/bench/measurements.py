@@ -121,6 +121,13 @@ def ring(session: Session, size: int, flags: tuple[object, ...] = ()) -> Figures
     return through_ring(session, daemon, size, *flags)
 
 
+def ring_python(session: Session, size: int) -> Figures:
+    daemon = session.calibrate(session.shared_daemon("ring", outputs=["ipc,pub"], ring=True), size)
+    command = [sys.executable, "-m", "bench.python_producer", daemon.ring, size, session.seconds]
+    with Child(command) as child:
+        return child.figures()
+
+
 def ring_spin(session: Session, size: int, flags: tuple[object, ...] = ()) -> Figures:
     with session.new_daemon("--spin", outputs=["ipc,pub"], ring=True) as daemon:
         return through_ring(session, daemon, size, *flags, "--spin")
@@ -256,6 +263,7 @@ MEASUREMENTS: dict[str, Measure] = {
     "torch": kernels.torch,
     "ring": ring,
     "ring_copying": partial(ring, flags=("--send",)),
+    "ring_python": ring_python,
     "ring_spin": ring_spin,
     "viewers": viewers,
     "relay": relay,

@@ -126,6 +126,7 @@ TARGETS = [
     Target("latency", "latency p50 / round trip",
            p50("latency"), p50("roundtrip"), (0.95, 0.7), number=9),
 
+    Target("send", "Python's send / bare copies", rate("ring_python"), rate("copies"), (0.5, 0.9)),
     Target("latency", "latency p99 / p50", p99("latency"), p50("latency"), (1.5, 1.2)),
     Target("spin", "latency p50 / round trip, with --spin",
            p50("latency_spin"), p50("roundtrip"), (1.15, 0.85)),

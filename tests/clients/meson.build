@@ -4,8 +4,10 @@ foreach name : ['ring_packets', 'library_ring', 'library_sockets']
     dependencies: [libfluorod_dep, wire, zmq, threads, cmocka]), suite: 'clients')
 endforeach
 
-test('control', executable('test_control', 'test_control.c',
-  c_args: '-Wno-unused-parameter', dependencies: [client, cmocka]), suite: 'clients')
+foreach name : ['control', 'copier']
+  test(name, executable('test_' + name, 'test_' + name + '.c',
+    c_args: '-Wno-unused-parameter', dependencies: [client, cmocka]), suite: 'clients')
+endforeach
 
 executable('fluorod-drive', 'drive.c', dependencies: libfluorod_dep)
 executable('fluorod-puppet', 'puppet.c', dependencies: libfluorod_dep)

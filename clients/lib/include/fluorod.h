@@ -90,7 +90,8 @@ FLUOROD_API int fluorod_sender_add_control(struct fluorod_sender *sender, const 
  */
 FLUOROD_API void fluorod_sender_set_beam(struct fluorod_sender *sender, int beam);
 
-/* Sends a copy of the pixels. */
+/* Sends a copy of the pixels. From 1 MiB on, up to seven threads of the sender's help to copy. They
+ * take no signals, and end with fluorod_sender_close(). */
 FLUOROD_API int fluorod_sender_send(struct fluorod_sender *sender,
                                     const struct fluorod_header *header, const void *pixels,
                                     int timeout_ms);

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fluorod._copier import Copier
 from fluorod._deadline import Deadline
 from fluorod._endpoint import Endpoint
 from fluorod._errors import DeliveryError
@@ -218,6 +219,7 @@ class RingWriter:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._cells: _Cells | None = None
+        self._copier = Copier()
 
     def _cells_for(self, size: int, deadline: Deadline) -> _Cells:
         if self._cells and size > self._cells.size:
@@ -243,12 +245,12 @@ class RingWriter:
             cells.commit(header, pixels, deadline)
         else:
             copy = cells.lend(pixels.shape, pixel_type(pixels.dtype), deadline)
-            np.copyto(copy, pixels)
+            self._copier.copy(copy, pixels)
             cells.commit(header, copy, deadline)
 
     def close(self, _: Deadline) -> None:
         """Does not wait: a daemon that is still there processes what was sent."""
-        cells, self._cells = self._cells, None
+        cells, self._cells, self._copier = self._cells, None, Copier()
         if not cells:
             return
         try:
