@@ -7,6 +7,7 @@
 #include "daemon/accounting/tracker.h"
 
 #include "daemon/log.h"
+#include "streams/batch.h"
 
 #define MIB ((size_t)1 << 20)
 
@@ -72,6 +73,10 @@ static struct fl_footprint footprint_of(const struct fl_budget *budget)
     };
     fl_sources_add_footprint(budget->sources, &sum);
     fl_sinks_add_footprint(budget->sinks, &sum);
+    /* Each of those buffers stands for a batch of smaller ones. */
+    sum.result_buffers =
+        FL_DIVIDE_UP(sum.result_buffers * fl_batch_bytes(budget->device, sum.result_bytes),
+                     FL_MAX(sum.result_bytes, 1));
     fl_downloader_add_footprint(budget->downloader, &sum);
     sum.pinned += sum.result_buffers * (sum.result_bytes + 4096);
 
@@ -104,7 +109,11 @@ void fl_budget_log(const struct fl_budget *budget)
         FL_DIVIDE_UP(sum.pinned + sum.queues + sum.recording + sum.other, MIB), sum.frame_bytes,
         sum.pinned / MIB, sum.queues / MIB, sum.recording / MIB, sum.other / MIB,
         budget->device->device_bytes / MIB,
-        budget->config->slots * (sum.frame_bytes + sum.result_bytes) / MIB, sum.device / MIB);
+        budget->config->slots *
+            (fl_batch_bytes(budget->device, sum.frame_bytes) +
+             fl_batch_bytes(budget->device, sum.result_bytes)) /
+            MIB,
+        sum.device / MIB);
 }
 
 /** reference: flags Memory
@@ -116,7 +125,7 @@ void fl_budget_log(const struct fl_budget *budget)
  *
  * | Part | Holds |
  * |---|---|
- * | pinned | `--slots` + 1 + `--reorder` frames for each input; `--slots` + 1 results, and those that outputs are sending, on a GPU each with room for its compressed forms; the ring's cells; with `--http`, a preview |
+ * | pinned | `--slots` + 1 + `--reorder` frames for each input; `--slots` + 1 results, and those that outputs are sending, on a GPU each with room for its compressed forms; the ring's cells; with `--http`, a preview. On a GPU, each result and cell counts as a batch of up to 9 MiB |
  * | socket queues | for each peer of an input or of a `pub` output, its queue and two more messages; the backlog of a TCP input |
  * | recording | with `--record-dir`: `--record-backlog`, twice `--record-last`, and for each file three frames and libhdf5's caches |
  * | other | the program, results that wait for viewers, previews being encoded, and room for a change of settings |

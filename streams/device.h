@@ -35,6 +35,18 @@ enum fl_event_use {
     FL_EVENT_SLEPT_ON = 2, /* without it, a thread that waits for the event keeps its core */
 };
 
+enum {
+    FL_MAX_COPIES = 72
+};
+
+/* Copies that may run in any order. */
+struct fl_copies {
+    int count;
+    void *to[FL_MAX_COPIES];
+    const void *from[FL_MAX_COPIES];
+    size_t bytes[FL_MAX_COPIES];
+};
+
 struct fl_device {
     const char *backend; /* "cuda" or "cpu" */
     char description[320];
@@ -78,6 +90,9 @@ struct fl_device {
     int (*encode)(struct fl_device *device, enum fl_stream stream, const struct fl_encode_job *job,
                   struct fl_error *error);
 
+    /* Optional: queues them sooner than a call for each. */
+    int (*copy_all)(struct fl_device *device, enum fl_stream stream, const struct fl_copies *copies,
+                    struct fl_error *error);
     /* Optional, for the thread that launches: takes the memory that a launch of the job needs. */
     int (*reserve)(struct fl_device *device, const struct fl_job *job, struct fl_error *error);
 };

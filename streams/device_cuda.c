@@ -16,6 +16,8 @@
 /* Waking from a blocking wait takes an interrupt and tens of microseconds, which a lone frame
  * would add to its latency. Polling is bounded, so a slow chain does not burn a core. */
 #define POLL_NS FL_NS_PER_MS
+/* A query takes the driver's lock from the thread that queues the next frames. */
+#define CROWDED_QUERY_NS 3000
 
 #define NEEDS "this build needs CUDA %d, which came with driver %d"
 
@@ -99,6 +101,18 @@ static int copy(struct fl_device *device, enum fl_stream stream, void *to, const
                    "copy", error);
 }
 
+#if CUDART_VERSION >= 13000
+static int copy_all(struct fl_device *device, enum fl_stream stream, const struct fl_copies *copies,
+                    struct fl_error *error)
+{
+    struct cudaMemcpyAttributes in_order = {.srcAccessOrder = cudaMemcpySrcAccessOrderStream};
+    return checked(cudaMemcpyBatchAsync(copies->to, copies->from, copies->bytes, copies->count,
+                                        &in_order, &(size_t){0}, 1,
+                                        current(device)->streams[stream]),
+                   "copy", error);
+}
+#endif
+
 static bool picks_up_repairs(const struct fl_job *job)
 {
     bool patches = false;
@@ -172,9 +186,13 @@ static int synchronize(struct fl_device *device, struct fl_event *event, bool so
 {
     current(device);
     cudaError_t status = cudaErrorNotReady;
-    for (const int64_t end = fl_now_ns() + POLL_NS;
-         soon && status == cudaErrorNotReady && fl_now_ns() < end;)
-        status = cudaEventQuery((cudaEvent_t)event);
+    for (int64_t now = fl_now_ns(), next = now, end = now + POLL_NS;
+         soon && status == cudaErrorNotReady && now < end; now = fl_now_ns()) {
+        if (now >= next) {
+            status = cudaEventQuery((cudaEvent_t)event);
+            next = device->crowded ? fl_now_ns() + CROWDED_QUERY_NS : now;
+        }
+    }
     if (status == cudaErrorNotReady)
         status = cudaEventSynchronize((cudaEvent_t)event);
     return checked(status, "finish its work", error);
@@ -293,6 +311,9 @@ int fl_device_open_cuda(struct fl_device **out, int index, bool spin, struct fl_
                    .pin = pin,
                    .unpin = unpin,
                    .copy = copy,
+#if CUDART_VERSION >= 13000
+                   .copy_all = copy_all,
+#endif
                    .launch = launch,
                    .create_event = create_event,
                    .destroy_event = destroy_event,

@@ -9,7 +9,9 @@ struct fl_pool {
     struct fl_device *device;
     enum fl_sharing sharing;
     int usual;
-    size_t largest; /* the taker's */
+    /* The taker's. */
+    size_t largest;
+    int scale;
 
     struct fl_monitor monitor;
     int limit;
@@ -37,6 +39,7 @@ int fl_pool_create(struct fl_pool **out, struct fl_device *device, int usual, in
     pool->sharing = sharing;
     pool->usual = usual;
     pool->limit = limit;
+    pool->scale = 1;
     fl_monitor_init(&pool->monitor, false);
     for (int i = FL_MAX_POOL_BUFFERS - 1; i >= 0; i--) {
         pool->buffers[i] = (struct fl_buffer){.returned = put_back, .owner = pool, .index = i};
@@ -68,11 +71,26 @@ static struct fl_buffer *pop(struct fl_pool *pool, int64_t deadline_ns)
     struct fl_buffer *buffer = NULL;
     fl_monitor_enter(&pool->monitor);
     do {
-        if (pool->free_count > FL_MAX(FL_MAX_POOL_BUFFERS - pool->limit, 0))
+        if (pool->free_count > FL_MAX(FL_MAX_POOL_BUFFERS - pool->limit * pool->scale, 0))
             buffer = pool->free[--pool->free_count];
     } while (!buffer && fl_monitor_wait(&pool->monitor, deadline_ns));
     fl_monitor_leave(&pool->monitor);
     return buffer;
+}
+
+/* Buffers of the old size give up their memory, or ever more of them would become large. */
+void fl_pool_scale(struct fl_pool *pool, int scale)
+{
+    if (scale == pool->scale)
+        return;
+    /* Only the taker shortens the stack, so what is in it now stays. */
+    fl_monitor_enter(&pool->monitor);
+    const int free_count = pool->free_count;
+    fl_monitor_leave(&pool->monitor);
+    for (int i = 0; i < free_count; i++)
+        fl_buffer_unmap(pool->free[i]);
+    pool->scale = scale;
+    pool->largest = 0;
 }
 
 static int fit(struct fl_pool *pool, struct fl_buffer *buffer, size_t bytes, struct fl_error *error)
@@ -88,7 +106,7 @@ static int fit_the_usual(struct fl_pool *pool, size_t bytes, struct fl_error *er
 {
     struct fl_buffer *taken[FL_MAX_POOL_BUFFERS];
     int count = 0, rc = 0;
-    while (rc == 0 && count < pool->usual - 1 && (taken[count] = pop(pool, 0)))
+    while (rc == 0 && count < pool->usual * pool->scale - 1 && (taken[count] = pop(pool, 0)))
         rc = fit(pool, taken[count++], bytes, error);
     while (count)
         put_back(taken[--count]);

@@ -19,6 +19,8 @@ void fl_pool_destroy(struct fl_pool *pool);
 
 /* Raises or lowers the limit, for a borrower who comes or goes. Any thread. */
 void fl_pool_extend(struct fl_pool *pool, int more);
+/* For the taker, before it takes buffers of another size: from now on, so many count as one. */
+void fl_pool_scale(struct fl_pool *pool, int scale);
 
 /* Gives a buffer of at least `bytes`, with one hold on it. Returns 0, -EAGAIN if none came back by
  * the deadline, or an error of the device. */

@@ -44,9 +44,11 @@ void fl_stopwatch_destroy(struct fl_stopwatch *watch)
     free(watch->laps);
 }
 
-int fl_stopwatch_reset(struct fl_stopwatch *watch, bool timed, int laps, struct fl_error *error)
+int fl_stopwatch_reset(struct fl_stopwatch *watch, bool timed, int bands, int laps,
+                       struct fl_error *error)
 {
     watch->timed = timed;
+    watch->in_bands = bands > 1;
     watch->lap_count = 0;
     if (watch->lap_room >= laps)
         return 0;
@@ -59,10 +61,25 @@ int fl_stopwatch_reset(struct fl_stopwatch *watch, bool timed, int laps, struct 
     return 0;
 }
 
+/* Each event delays a band by microseconds. So a band's copy is taken to start as soon as it can:
+ * when the copy before it, and the kernels that it waits for, have ended. */
+static bool records_start(const struct fl_stopwatch *watch, int band, enum fl_work work)
+{
+    return !watch->in_bands || work == FL_WORK_COMPUTE || (band == 0 && work == FL_WORK_UPLOAD);
+}
+
+/* Of the span that is added next. */
+static int64_t earliest_start_ns(const struct fl_frame_times *times, int band, enum fl_work work)
+{
+    const struct fl_span *next = times->spans + times->span_count;
+    const int64_t input_ns = work == FL_WORK_UPLOAD ? INT64_MIN : next[-1].end_ns;
+    return band ? FL_MAX(input_ns, next[-FL_WORK_KINDS].end_ns) : input_ns;
+}
+
 int fl_stopwatch_start(struct fl_stopwatch *watch, int band, enum fl_work work,
                        enum fl_stream stream, struct fl_error *error)
 {
-    if (!watch->timed)
+    if (!watch->timed || !records_start(watch, band, work))
         return 0;
     return watch->device->record(watch->device, stream, watch->spans[band][work][0], error);
 }
@@ -117,7 +134,9 @@ int fl_stopwatch_read(const struct fl_stopwatch *watch, int band, struct fl_anch
 
     for (enum fl_work work = first; work <= last; work++) {
         int64_t start_ns = 0, end_ns;
-        if (band > 0 || work > first)
+        if (!records_start(watch, band, work))
+            start_ns = earliest_start_ns(times, band, work) - anchor->ns;
+        else if (band > 0 || work > first)
             FL_TRY(device->elapsed(device, origin, watch->spans[band][work][0], &start_ns, error));
         FL_TRY(device->elapsed(device, origin, watch->spans[band][work][1], &end_ns, error));
         times->spans[times->span_count++] =

@@ -8,7 +8,7 @@
 /* Starts zeroed. The submitter's until the frame is queued, and then the finisher's. */
 struct fl_stopwatch {
     struct fl_device *device;
-    bool timed;
+    bool timed, in_bands;
     struct fl_event *spans[FL_MAX_BANDS][FL_WORK_KINDS][2]; /* the start and end of each work */
     struct fl_event *untimed_ends[FL_WORK_KINDS];
     struct fl_lap *laps;
@@ -27,7 +27,8 @@ int fl_stopwatch_init(struct fl_stopwatch *watch, struct fl_device *device, stru
 void fl_stopwatch_destroy(struct fl_stopwatch *watch);
 
 /* Readies it for a frame, with room for so many laps. A frame that is not `timed` has one band. */
-int fl_stopwatch_reset(struct fl_stopwatch *watch, bool timed, int laps, struct fl_error *error);
+int fl_stopwatch_reset(struct fl_stopwatch *watch, bool timed, int bands, int laps,
+                       struct fl_error *error);
 
 int fl_stopwatch_start(struct fl_stopwatch *watch, int band, enum fl_work work,
                        enum fl_stream stream, struct fl_error *error);

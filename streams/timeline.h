@@ -1,5 +1,5 @@
 /* When the last frames were uploaded, computed and downloaded, and the figures that follow from
- * that. docs/timing.md defines them. */
+ * that. docs/reference/figures.md defines them. */
 #ifndef FL_STREAMS_TIMELINE_H
 #define FL_STREAMS_TIMELINE_H
 
@@ -57,7 +57,7 @@ struct fl_transit {
     bool numbered;
     int input;
     int64_t filling_ns, ready_ns;      /* it has a buffer; its pixels are in that */
-    int64_t submitted_ns, launched_ns; /* before and after its work is queued */
+    int64_t submitted_ns, launched_ns; /* of queueing its work, or its part of a batch's */
     int64_t finished_ns;               /* its work is known to be done */
     int64_t sent_ns;                   /* the outputs and the recorder have it; 0 until then */
     int64_t starved_ns; /* how long the submitter has waited for frames, up to this one */

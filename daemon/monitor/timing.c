@@ -36,9 +36,10 @@
  * to more than the latency. A frame in mapped mode has no upload or download, and its compute
  * includes the way over the link.
  *
- * Timing a frame on a GPU costs about as much as copying a small one. So once 512 frames of up to 1
- * MiB have come with no pause between them, only 32 of every 512 are *timed*. The others have only
- * their latency.
+ * Timing a frame on a GPU idles the link for several microseconds. So once 512 frames of up to
+ * 20 MiB have come with no pause between them, only about 32 of every 512 are *timed*. The others
+ * have only their latency. For the same reason, a band's copy is taken to start when the copy
+ * before it and the kernels that it waits for have ended.
  *
  * Latency is on the host's clock. It leaves out the network, ZeroMQ's queues, and the wait for a
  * reader to take this result. To measure from end to end, send `time_ns` and compare on receipt.

@@ -248,6 +248,33 @@ static int64_t hold_first(struct fl_intake *intake)
     return until_ns;
 }
 
+/* Called inside the monitor, which it leaves. */
+static struct fl_message *take_first(struct fl_intake *intake)
+{
+    struct fl_message *message = intake->queue;
+    if (message) {
+        intake->queue = message->next;
+        message->next = NULL;
+        message->transit.starved_ns = intake->waited_ns;
+        message->task.more_waiting = intake->queue && !intake->queue->end;
+    }
+    if (!message || !message->end) {
+        if (message)
+            fl_arrivals_add(&intake->arrivals, message->received_ns);
+        fl_monitor_leave(&intake->monitor);
+        return message;
+    }
+    message->tally = message->end->tally;
+    message->header.source = message->end->its_source;
+    if (message->end->announced && !message->header.frames.present)
+        message->header.frames = (struct fl_optional_integer){message->end->announced, true};
+    free(message->end);
+    message->end = NULL;
+    intake->ends--;
+    fl_monitor_leave_changed(&intake->monitor);
+    return message;
+}
+
 struct fl_message *fl_intake_next(struct fl_intake *intake, void (*prepare)(void *context),
                                   void *context)
 {
@@ -273,28 +300,16 @@ struct fl_message *fl_intake_next(struct fl_intake *intake, void (*prepare)(void
         intake->waiting_since_ns = 0;
     }
 
-    struct fl_message *message = intake->queue;
-    if (message) {
-        intake->queue = message->next;
-        message->next = NULL;
-        message->transit.starved_ns = intake->waited_ns;
-        message->task.more_waiting = intake->queue && !intake->queue->end;
-    }
-    if (!message || !message->end) {
-        if (message)
-            fl_arrivals_add(&intake->arrivals, message->received_ns);
-        fl_monitor_leave(&intake->monitor);
-        return message;
-    }
-    message->tally = message->end->tally;
-    message->header.source = message->end->its_source;
-    if (message->end->announced && !message->header.frames.present)
-        message->header.frames = (struct fl_optional_integer){message->end->announced, true};
-    free(message->end);
-    message->end = NULL;
-    intake->ends--;
-    fl_monitor_leave_changed(&intake->monitor);
-    return message;
+    return take_first(intake);
+}
+
+struct fl_message *fl_intake_take(struct fl_intake *intake)
+{
+    fl_monitor_enter(&intake->monitor);
+    if (intake->queue && hold_first(intake) == FL_NOT_AWAITED)
+        return take_first(intake);
+    fl_monitor_leave(&intake->monitor);
+    return NULL;
 }
 
 void fl_intake_lose_taken(struct fl_intake *intake, struct fl_message *frame, enum fl_loss loss,

@@ -47,6 +47,8 @@ void fl_intake_reject(struct fl_intake *intake, struct fl_origin origin, enum fl
  * Meanwhile it calls `prepare`, just before a steady detector's frame is due. */
 struct fl_message *fl_intake_next(struct fl_intake *intake, void (*prepare)(void *context),
                                   void *context);
+/* The same without waiting: NULL if no message is ready. */
+struct fl_message *fl_intake_take(struct fl_intake *intake);
 /* For a frame from there that cannot be submitted, before the next is asked for. */
 void fl_intake_lose_taken(struct fl_intake *intake, struct fl_message *frame, enum fl_loss loss,
                           const char *reason);

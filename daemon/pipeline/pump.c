@@ -17,6 +17,8 @@ struct fl_pump {
     struct fl_settings *settings;
     struct fl_plan *plan;
     struct fl_histories histories;
+    struct fl_message *batch[FL_MAX_BATCH]; /* added to the pipeline, and not yet flushed */
+    int batch_count;
     int64_t seq; /* that egress will give the next frame */
 
     struct fl_monitor monitor;
@@ -83,9 +85,54 @@ static void take_offer(struct fl_pump *pump)
     pump->plan = plan;
 }
 
-/* Returns 0, or -ECANCELED when the daemon stops. */
-static int await_slots(const struct fl_pump_context *context, bool all)
+static void lose(struct fl_pump *pump, struct fl_message *frame, int rc,
+                 const struct fl_error *error)
 {
+    if (rc == -EIO)
+        fl_ledger_abandon(pump->context.ledger, error);
+    for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
+        if (frame->captures[kind])
+            fl_capture_fail(frame->captures[kind], rc, error);
+
+    const enum fl_loss loss = rc == -ECANCELED ? FL_DROPPED_SHUTDOWN
+                              : rc == -EUSERS  ? FL_REJECTED_HEADER
+                              : rc == -EINVAL  ? FL_REJECTED_CALIBRATION
+                                               : FL_DROPPED_MEMORY;
+    fl_intake_lose_taken(pump->context.intake, frame, loss,
+                         rc == -ECANCELED ? FL_STOPPING : error->text);
+}
+
+/* Queues the batch's work, and hands its frames on. The pump never waits with a batch open. */
+static void flush(struct fl_pump *pump)
+{
+    const int count = pump->batch_count;
+    if (count == 0)
+        return;
+    pump->batch_count = 0;
+
+    struct fl_error error;
+    fl_nvtx_begin("submit", pump->batch[0]->header.frame.value);
+    const int64_t submitted_ns = fl_now_ns();
+    const int rc = fl_pipeline_flush(pump->context.pipeline, &error);
+    const int64_t each_ns = (fl_now_ns() - submitted_ns) / count;
+    fl_nvtx_end();
+
+    for (int i = 0; i < count; i++) {
+        struct fl_message *frame = pump->batch[i];
+        frame->transit.submitted_ns = submitted_ns;
+        frame->transit.launched_ns = submitted_ns + each_ns;
+        if (rc == 0)
+            fl_egress_put(pump->context.egress, frame);
+        else
+            lose(pump, frame, rc, &error);
+    }
+}
+
+/* Returns 0, or -ECANCELED when the daemon stops. */
+static int await_slots(struct fl_pump *pump, bool all)
+{
+    const struct fl_pump_context *context = &pump->context;
+    flush(pump);
     while (!*context->stopping)
         if (fl_pipeline_wait(context->pipeline, all, fl_now_ns() + FL_TICK_NS))
             return 0;
@@ -113,7 +160,7 @@ static int plan_for(struct fl_pump *pump, const struct fl_header *header, struct
     int rc = fl_calibration_fits(&pump->settings->recipe.calibration, spec.shape, error);
     /* Or frames of ever new shapes would each keep a plan's memory. */
     if (rc == 0)
-        rc = await_slots(&pump->context, true);
+        rc = await_slots(pump, true);
     if (rc == 0)
         rc = fl_plan_for_spec(&plan, pump->settings, spec, pump->context.memory, error);
     if (rc == 0) {
@@ -124,35 +171,39 @@ static int plan_for(struct fl_pump *pump, const struct fl_header *header, struct
     return rc;
 }
 
-static int await_result_buffer(const struct fl_pump_context *context, struct fl_task *task,
-                               struct fl_error *error)
+static int await_result_buffer(struct fl_pump *pump, struct fl_task *task, struct fl_error *error)
 {
+    const struct fl_pump_context *context = &pump->context;
     const size_t bytes = fl_downloader_room(context->downloader, task->plan);
-    int rc = -EAGAIN;
-    while (rc == -EAGAIN && !*context->stopping)
+    fl_pool_scale(context->results, fl_pipeline_batch_frames(context->pipeline, task->plan));
+    int rc = fl_pool_take(context->results, bytes, 0, &task->result, error);
+    while (rc == -EAGAIN && !*context->stopping) {
+        flush(pump);
         rc = fl_pool_take(context->results, bytes, fl_now_ns() + FL_TICK_NS, &task->result, error);
+    }
     return rc == -EAGAIN ? -ECANCELED : rc;
 }
 
-static int launch(const struct fl_pump_context *context, struct fl_message *frame,
-                  struct fl_error *error)
+static int add_to_batch(struct fl_pump *pump, struct fl_message *frame, struct fl_error *error)
 {
-    fl_nvtx_begin("submit", frame->header.frame.value);
-    frame->transit.submitted_ns = fl_now_ns();
+    const struct fl_pump_context *context = &pump->context;
+    if (!fl_pipeline_may_join(context->pipeline, &frame->task))
+        FL_TRY(await_slots(pump, false));
     frame->task.preview = fl_sampler_take(context->sampler);
-    const int rc = fl_pipeline_submit(context->pipeline, &frame->task, error);
-    if (rc < 0 && frame->task.preview)
+    const int rc = fl_pipeline_add(context->pipeline, &frame->task, error);
+    if (rc == 0)
+        pump->batch[pump->batch_count++] = frame;
+    else if (frame->task.preview)
         fl_sampler_give_back(context->sampler);
-    frame->transit.launched_ns = fl_now_ns();
-    fl_nvtx_end();
     return rc;
 }
 
+/* Leaves the frame in the batch, or with a failure to the caller. */
 static int submit(struct fl_pump *pump, struct fl_message *frame, struct fl_error *error)
 {
     struct fl_task *task = &frame->task;
     join_captures(pump, frame);
-    int rc = await_slots(&pump->context, false);
+    int rc = pump->batch_count ? 0 : await_slots(pump, false);
     if (rc == 0)
         rc = plan_for(pump, &frame->header, error);
     if (rc < 0)
@@ -164,12 +215,12 @@ static int submit(struct fl_pump *pump, struct fl_message *frame, struct fl_erro
         if (frame->captures[kind])
             fl_capture_take(frame->captures[kind], &frame->header, task, pump->context.memory);
     task->step_ns = fl_passes_new_times(pump->context.passes, task->plan);
-    rc = await_result_buffer(&pump->context, task, error);
+    rc = await_result_buffer(pump, task, error);
     if (rc == 0)
         rc = fl_download_arrange(pump->context.downloader, frame,
                                  fl_sinks_demand(pump->context.sinks, pump->seq), error);
     if (rc == 0)
-        rc = launch(&pump->context, frame, error);
+        rc = add_to_batch(pump, frame, error);
     if (rc < 0)
         return rc;
 
@@ -179,27 +230,12 @@ static int submit(struct fl_pump *pump, struct fl_message *frame, struct fl_erro
     return 0;
 }
 
-static void lose(struct fl_pump *pump, struct fl_message *frame, int rc,
-                 const struct fl_error *error)
+static void end_series(struct fl_pump *pump, struct fl_message *end)
 {
-    if (rc == -EIO)
-        fl_ledger_abandon(pump->context.ledger, error);
-    for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
-        if (frame->captures[kind])
-            fl_capture_fail(frame->captures[kind], rc, error);
-
-    const enum fl_loss loss = rc == -ECANCELED ? FL_DROPPED_SHUTDOWN
-                              : rc == -EUSERS  ? FL_REJECTED_HEADER
-                              : rc == -EINVAL  ? FL_REJECTED_CALIBRATION
-                                               : FL_DROPPED_MEMORY;
-    fl_intake_lose_taken(pump->context.intake, frame, loss,
-                         rc == -ECANCELED ? FL_STOPPING : error->text);
-}
-
-static void end_series(struct fl_pump *pump, const struct fl_message *end)
-{
+    flush(pump);
     fl_ledger_series(pump->context.ledger, &end->header, end->tally);
     fl_histories_end(&pump->histories, end);
+    fl_egress_put(pump->context.egress, end);
 }
 
 static void warm_up(void *argument)
@@ -211,22 +247,31 @@ static void warm_up(void *argument)
         fl_ledger_abandon(context->ledger, &fault);
 }
 
+/* A batch takes only what is there already. */
+static struct fl_message *next_message(struct fl_pump *pump)
+{
+    struct fl_pump_context *context = &pump->context;
+    struct fl_message *message =
+        fl_pipeline_has_room(context->pipeline) ? fl_intake_take(context->intake) : NULL;
+    if (message)
+        return message;
+    flush(pump);
+    return fl_intake_next(context->intake, warm_up, context);
+}
+
 static void *run(void *self)
 {
     struct fl_pump *pump = self;
     struct fl_error error = {FL_STOPPING};
     struct fl_message *message;
 
-    while ((message = fl_intake_next(pump->context.intake, warm_up, &pump->context))) {
+    while ((message = next_message(pump))) {
         int rc = 0;
         if (message->header.kind == FL_MESSAGE_END)
             end_series(pump, message);
         else
             rc = submit(pump, message, &error);
-
-        if (rc == 0)
-            fl_egress_put(pump->context.egress, message);
-        else
+        if (rc < 0)
             lose(pump, message, rc, &error);
     }
     return NULL;

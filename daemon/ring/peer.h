@@ -5,6 +5,7 @@
 #include "daemon/ring/ring.h"
 #include "daemon/sockets/path_lock.h"
 #include "proto/wire/ring.h"
+#include "streams/batch.h"
 
 enum {
     FL_RING_MAX_PEERS = 16,
@@ -40,6 +41,7 @@ struct fl_peer {
 
     /* Of a reader. */
     bool lossless;                       /* the daemon waits for it */
+    bool takes_batches;                  /* each of its cells stands for a batch of small results */
     uint64_t known[FL_MAX_POOL_BUFFERS]; /* the identity of what it has mapped for each cell */
 };
 

@@ -183,9 +183,9 @@ int fl_producer_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, str
     peer->cell_bytes = hello.bytes;
 
     /* One more than an input has buffers, for the producer to fill meanwhile. */
-    const int count = hello.cell
-                          ? (int)hello.cell
-                          : FL_MIN(fl_source_buffers(context->config) + 1, FL_RING_MAX_CELLS);
+    const int usual =
+        (fl_source_buffers(context->config) + 1) * fl_batch_frames(context->device, hello.bytes);
+    const int count = hello.cell ? (int)hello.cell : FL_MIN(usual, FL_RING_MAX_CELLS);
     struct fl_buffer buffers[FL_RING_MAX_CELLS] = {0};
     char *text = malloc(FL_MAX_HEADER_BYTES + 1);
     int rc = text ? 0 : fl_fail(error, -ENOMEM, "there is no memory");

@@ -9,9 +9,11 @@
 
 _Static_assert(FL_MAX_POOL_BUFFERS <= FL_RING_MAX_CELL_INDEX + 1, "a buffer's index is its cell");
 
-static struct fl_cell *find_cell(struct fl_peer *peer, uint64_t ticket)
+_Static_assert(FL_RING_READER_CELLS *FL_MAX_BATCH <= FL_RING_MAX_CELLS, "there is a cell for each");
+
+static struct fl_cell *find_cell(struct fl_peer *peer, int count, uint64_t ticket)
 {
-    for (int i = 0; i < peer->cell_count; i++)
+    for (int i = 0; i < count; i++)
         if (peer->cells[i].ticket == ticket)
             return &peer->cells[i];
     return NULL;
@@ -26,7 +28,8 @@ static void take_back(struct fl_cell *cell)
 static void release(struct fl_peer *peer, struct fl_ring_descriptor descriptor)
 {
     fl_monitor_enter(&peer->ring->monitor);
-    struct fl_cell *cell = descriptor.ticket ? find_cell(peer, descriptor.ticket) : NULL;
+    struct fl_cell *cell =
+        descriptor.ticket ? find_cell(peer, FL_RING_MAX_CELLS, descriptor.ticket) : NULL;
     const bool valid = cell && cell->buffer->index == descriptor.cell;
     if (valid)
         take_back(cell);
@@ -53,6 +56,8 @@ int fl_reader_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, struc
     peer->lossless =
         hello.kind == FL_RING_HOLD ||
         (hello.kind == FL_RING_READ && ring->context.config->overload == FL_OVERLOAD_BLOCK);
+    /* Any other reader might sit on them, while the pipeline goes on to larger frames. */
+    peer->takes_batches = peer->lossless && !hello.cell;
     fl_peer_send(peer, (struct fl_ring_descriptor){.kind = FL_RING_WELCOME, .cell = count}, NULL, 0,
                  -1);
     fl_monitor_leave(&ring->monitor);
@@ -71,7 +76,7 @@ int fl_reader_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, struc
 
     fl_monitor_enter(&ring->monitor);
     int held = 0;
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < FL_RING_MAX_CELLS; i++) {
         held += peer->cells[i].ticket != 0;
         take_back(&peer->cells[i]);
     }
@@ -96,7 +101,9 @@ static int offer(struct fl_peer *peer, const struct fl_result *result)
         return fl_peer_send(peer, (struct fl_ring_descriptor){.kind = FL_RING_EVENT},
                             result->header, result->header_length, -1);
 
-    struct fl_cell *cell = find_cell(peer, 0);
+    const int batch =
+        peer->takes_batches ? fl_batch_frames(buffer->device, result->pixel_bytes) : 1;
+    struct fl_cell *cell = find_cell(peer, peer->cell_count * batch, 0);
     if (!cell)
         return -EAGAIN;
     const struct fl_ring_descriptor descriptor = {
@@ -160,6 +167,9 @@ bool fl_readers_put(struct fl_sink *sink, const struct fl_delivery *delivery)
  * | `READ` | waits until it releases a cell or disconnects; under `--overload drop` it skips the result instead |
  * | `HOLD`, as a lossless reader | always waits |
  * | `VIEW`, as a viewer | always skips the result |
+ *
+ * On a GPU, a reader that the daemon waits for, and that asked for the default number of cells, is
+ * sent that many [batches](flags.md#batches) of small results before it has to release one.
  *
  * Skipped results are counted in `status`, and the reader sees a gap in `seq`.
  */

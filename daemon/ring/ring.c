@@ -162,7 +162,8 @@ static void add_producers_footprint(struct fl_source *source, struct fl_footprin
     struct fl_ring *ring = ring_of(source);
     const size_t bytes = fl_ring_figures(ring).producer_bytes;
     footprint->pinned +=
-        FL_MAX(bytes, (fl_source_buffers(ring->context.config) + 1) * footprint->frame_bytes);
+        FL_MAX(bytes, (fl_source_buffers(ring->context.config) + 1) *
+                          fl_batch_bytes(ring->context.device, footprint->frame_bytes));
 }
 
 static void add_readers_footprint(struct fl_sink *sink, struct fl_footprint *footprint)
@@ -222,7 +223,7 @@ struct fl_ring_figures fl_ring_figures(struct fl_ring *ring)
                                       .disconnects = ring->disconnects,
                                       .waited_ns = ring->waited_ns};
     FOR_EACH_PEER (peer, ring) {
-        for (int i = 0; i < peer->cell_count; i++)
+        for (int i = 0; peer->cell_count && i < FL_RING_MAX_CELLS; i++)
             figures.cells_held += peer->cells[i].ticket != 0;
         if (peer->role == FL_PEER_PRODUCER) {
             figures.producers++;
@@ -269,7 +270,7 @@ void fl_ring_close(struct fl_ring *ring)
  *
  * | Option | Meaning |
  * |---|---|
- * | `queue=N` | how many cells the program may hold, up to 32. The default is `--slots` + `--reorder` + 2 for a producer, and 4 for a reader |
+ * | `queue=N` | how many cells the program may hold, up to 32. The default is `--slots` + `--reorder` + 2 for a producer, and 4 for a reader. On a GPU, a producer of small frames gets that many [batches](flags.md#batches) of cells |
  * | `pub` | makes a reader a viewer, for which the daemon never waits |
  *
  * One program cannot damage the cells of another. Every cell is a memfd that is sealed against

@@ -17,6 +17,7 @@ struct rig {
     struct fl_pipeline *pipeline;
     struct fl_plan *plan;
     struct trip trips[FL_MAX_SLOTS];
+    int trip_count, finished;
     struct fl_regulator regulators[FL_MAX_HISTORIES];
     struct fl_error *error;
 };
@@ -56,7 +57,7 @@ static int fit(struct rig *rig, struct fl_buffer *buffer, size_t bytes)
     return fl_buffer_map(buffer, rig->device, bytes, FL_PRIVATE, rig->error);
 }
 
-static int submit(struct rig *rig, const struct rig_frame *frame, struct trip *trip)
+static int prepare(struct rig *rig, const struct rig_frame *frame, struct trip *trip)
 {
     int rc = 0;
     if (!rig->plan || rig->plan->settings != frame->settings ||
@@ -82,7 +83,8 @@ static int submit(struct rig *rig, const struct rig_frame *frame, struct trip *t
     trip->task = (struct fl_task){
         fl_plan_hold(rig->plan), trip->input.data, trip->input.view, &trip->result,
         frame->restart,          frame->lost,      frame->beam,      frame->history};
-    return fl_pipeline_submit(rig->pipeline, &trip->task, rig->error);
+    trip->task.forgets = frame->forgets;
+    return 0;
 }
 
 static int finish(struct rig *rig, struct trip *trip, struct rig_result *result)
@@ -111,6 +113,36 @@ static int finish(struct rig *rig, struct trip *trip, struct rig_result *result)
     return 0;
 }
 
+static int finish_oldest(struct rig *rig, struct rig_result *results)
+{
+    const int oldest = rig->finished++;
+    FL_TRY(fl_pipeline_flush(rig->pipeline, rig->error));
+    return finish(rig, &rig->trips[oldest % rig->trip_count], &results[oldest]);
+}
+
+static int run_frames(struct rig *rig, const struct rig_frame *frames, struct rig_result *results,
+                      int count)
+{
+    for (int i = 0; i < count; i++) {
+        struct trip *trip = &rig->trips[i % rig->trip_count];
+        if (i - rig->finished == rig->trip_count)
+            FL_TRY(finish_oldest(rig, results));
+        FL_TRY(prepare(rig, &frames[i], trip));
+        trip->task.more_waiting = i + 1 < count && frames[i + 1].waiting;
+        if (!fl_pipeline_may_join(rig->pipeline, &trip->task)) {
+            FL_TRY(fl_pipeline_flush(rig->pipeline, rig->error));
+            while (!fl_pipeline_wait(rig->pipeline, false, 0))
+                FL_TRY(finish_oldest(rig, results));
+        }
+        FL_TRY(fl_pipeline_add(rig->pipeline, &trip->task, rig->error));
+        if (!trip->task.more_waiting)
+            FL_TRY(fl_pipeline_flush(rig->pipeline, rig->error));
+    }
+    while (rig->finished < count)
+        FL_TRY(finish_oldest(rig, results));
+    return 0;
+}
+
 int rig_run(struct fl_device *device, struct fl_pipeline_options options,
             const struct rig_frame *frames, struct rig_result *results, int count,
             struct fl_error *error)
@@ -119,19 +151,18 @@ int rig_run(struct fl_device *device, struct fl_pipeline_options options,
     rig->device = device;
     rig->error = error;
     memset(results, 0, count * sizeof *results);
-    const int slots = options.mode == FL_MODE_SERIAL ? 1 : options.slots;
+    rig->trip_count = options.mode == FL_MODE_SERIAL ? 1 : options.slots;
+    for (int i = 0; i < count; i++)
+        if (frames[i].waiting)
+            rig->trip_count = FL_MAX_SLOTS;
 
     int rc = fl_memory_create(&rig->memory, device, error);
     if (rc == 0)
         rc = fl_pipeline_create(&rig->pipeline, device, rig->memory, options, error);
-    for (int i = 0; rc == 0 && i < count + slots; i++) {
-        if (i >= slots)
-            rc = finish(rig, &rig->trips[i % slots], &results[i - slots]);
-        if (rc == 0 && i < count)
-            rc = submit(rig, &frames[i], &rig->trips[i % slots]);
-    }
+    if (rc == 0)
+        rc = run_frames(rig, frames, results, count);
 
-    for (int i = 0; i < slots; i++) {
+    for (int i = 0; i < rig->trip_count; i++) {
         fl_plan_release(rig->trips[i].task.plan);
         fl_buffer_unmap(&rig->trips[i].input);
         fl_buffer_unmap(&rig->trips[i].result);

@@ -13,6 +13,8 @@ struct rig_frame {
     uint32_t lost;
     enum fl_beam_hint beam;
     int history;
+    bool waiting; /* when the frame before is submitted, so that it may join that one's batch */
+    bool forgets;
 };
 
 struct rig_result {

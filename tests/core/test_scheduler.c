@@ -8,6 +8,7 @@
 
 #include <cmocka.h>
 
+#include "streams/pool.h"
 #include "tests/core/rig.h"
 #include "tests/core/samples.h"
 #include "tests/core/sim_device.h"
@@ -291,6 +292,124 @@ static void a_long_crowd_of_small_frames_is_timed_in_runs(void **state)
     fl_settings_release(settings);
 }
 
+static int copy_calls;
+
+/* Backwards, since their order is not to matter. */
+static int copy_all(struct fl_device *device, enum fl_stream stream, const struct fl_copies *copies,
+                    struct fl_error *error)
+{
+    copy_calls++;
+    for (int i = copies->count - 1; i >= 0; i--)
+        FL_TRY(
+            device->copy(device, stream, copies->to[i], copies->from[i], copies->bytes[i], error));
+    return 0;
+}
+
+/* Three sources, of which one is replaced, with a restart, gaps, and changes of chain. All frames
+ * but the 17th are waiting. */
+static struct story *write_crowded_story(const struct story *plain)
+{
+    struct story *story = require_memory(sizeof *story);
+    for (int i = 0; i < FRAMES; i++)
+        story->frames[i] = (struct rig_frame){
+            plain->settings[i / 11], {WIDTH, HEIGHT},    FL_UINT16,        plain->pixels[i],
+            .restart = i == 6,       .lost = i % 4 == 1, .history = i % 3, .forgets = i == 14};
+    run_on_cpu(story->frames, story->expected, FRAMES);
+    for (int i = 0; i < FRAMES; i++)
+        story->frames[i].waiting = i != 16;
+    return story;
+}
+
+static void batches_give_the_results_of_single_frames(void **state)
+{
+    struct story *story = write_crowded_story(*state);
+    for (enum fl_mode mode = 0; mode < FL_MODE_COUNT; mode++)
+        for (int slots = 1; slots <= 3; slots++)
+            assert_int_equal(tell(story, (struct sim_options){mode + slots},
+                                  (struct fl_pipeline_options){slots, mode}, FRAMES, NULL),
+                             1);
+    for (enum fl_stream stream = FL_STREAM_COMPUTE; stream <= FL_STREAM_DOWNLOAD; stream++)
+        assert_int_not_equal(tell(story, (struct sim_options){1, .ignored_waits = 1U << stream},
+                                  (struct fl_pipeline_options){3}, FRAMES, NULL),
+                             1);
+
+    /* The batches start at frames 0, 8, 11, 14, 16 and 22. */
+    struct fl_error error;
+    struct rig_result results[FRAMES];
+    struct fl_device *device = sim_device_open((struct sim_options){5});
+    device->copy_all = copy_all;
+    require(
+        rig_run(device, (struct fl_pipeline_options){3}, story->frames, results, FRAMES, &error),
+        &error);
+    assert_true(rig_results_agree(story->expected, results, FRAMES, &error));
+    assert_int_equal(copy_calls, 2 * 6);
+    rig_free_results(results, FRAMES);
+    device->close(device);
+    forget_story((void **)&story);
+}
+
+static void any_call_of_a_batch_may_fail(void **state)
+{
+    struct story *story = write_crowded_story(*state);
+    const struct fl_pipeline_options options = {1};
+    int64_t calls;
+    assert_int_equal(tell(story, (struct sim_options){0}, options, 3, &calls), 1);
+    for (int64_t call = 1; call <= calls; call++) {
+        const int rc = tell(story, (struct sim_options){.failing_call = call}, options, 3, NULL);
+        assert_true(rc == 1 || rc == -EIO || rc == -ENOMEM);
+    }
+    forget_story((void **)&story);
+}
+
+static void a_batch_shares_its_times_and_a_lone_frame_has_its_own(void **state)
+{
+    static const uint16_t pixels[WIDTH * HEIGHT];
+    struct fl_settings *settings = settings_for("gaussian", uncalibrated, FL_UINT16);
+    struct rig_frame frames[4];
+    struct rig_result results[4];
+    for (int i = 0; i < 4; i++)
+        frames[i] =
+            (struct rig_frame){settings, {WIDTH, HEIGHT}, FL_UINT16, pixels, .waiting = i > 1};
+
+    struct fl_error error;
+    struct fl_device *device = sim_device_open((struct sim_options){.ns_per_row = 25});
+    require(rig_run(device, (struct fl_pipeline_options){2}, frames, results, 4, &error), &error);
+    for (int i = 0; i < 4; i++) {
+        const struct fl_span *spans = results[i].times.spans;
+        assert_int_equal(spans[FL_WORK_UPLOAD].end_ns - spans[FL_WORK_UPLOAD].start_ns, 4000);
+        assert_int_equal(spans[FL_WORK_DOWNLOAD].end_ns - spans[FL_WORK_DOWNLOAD].start_ns, 5024);
+    }
+    assert_int_equal(results[1].times.spans[FL_WORK_COMPUTE].start_ns,
+                     results[3].times.spans[FL_WORK_UPLOAD].end_ns);
+    assert_int_equal(results[0].times.spans[FL_WORK_COMPUTE].start_ns,
+                     results[0].times.spans[FL_WORK_UPLOAD].end_ns);
+    rig_free_results(results, 4);
+    device->close(device);
+    fl_settings_release(settings);
+}
+
+static void a_pool_has_more_buffers_while_they_are_small(void **state)
+{
+    struct fl_error error;
+    struct fl_pool *pool;
+    struct fl_device *device = sim_device_open((struct sim_options){0});
+    require(fl_pool_create(&pool, device, 2, 2, FL_PRIVATE, &error), &error);
+    for (int round = 0; round < 4; round++) {
+        const int scale = round % 2 ? 1 : 4;
+        struct fl_buffer *buffers[9];
+        int taken = 0;
+        fl_pool_scale(pool, scale);
+        while (fl_pool_take(pool, (1 << 20) / scale, 0, &buffers[taken], &error) == 0)
+            taken++;
+        assert_int_equal(taken, 2 * scale);
+        assert_int_equal(device->pinned_bytes, 2 << 20);
+        for (int i = 0; i < taken; i++)
+            fl_buffer_release(buffers[i]);
+    }
+    fl_pool_destroy(pool);
+    device->close(device);
+}
+
 /* A frame of 100 through `before`, then one of 200 through `after`. */
 static float second_result(const char *before, const char *after, bool restart)
 {
@@ -334,6 +453,10 @@ int main(void)
         cmocka_unit_test(bands_overlap_within_one_frame),
         cmocka_unit_test(side_copies_queue_among_frames_only_in_a_crowd),
         cmocka_unit_test(a_long_crowd_of_small_frames_is_timed_in_runs),
+        cmocka_unit_test(batches_give_the_results_of_single_frames),
+        cmocka_unit_test(any_call_of_a_batch_may_fail),
+        cmocka_unit_test(a_batch_shares_its_times_and_a_lone_frame_has_its_own),
+        cmocka_unit_test(a_pool_has_more_buffers_while_they_are_small),
         cmocka_unit_test(state_survives_all_but_a_change_upstream),
     };
     return cmocka_run_group_tests(tests, write_story, forget_story);
