@@ -62,6 +62,14 @@ if have_cuda
     gencode += '-gencode=arch=compute_@0@,code=sm_@0@'.format(arch)
   endforeach
 
+  # For the compiler at run time.
+  kernel_sources += files('cuda/module.c')
+  kernel_sources += custom_target('cuda_sources', output: 'cuda_sources.c', depfile: 'cuda_sources.d',
+    depends: stage_headers,
+    command: [find_program('python3'), files('../tools/embed_sources.py'), '@OUTPUT@', '@DEPFILE@',
+              'kernels/cuda/specialized.cu', 'kernels/cuda/libc.cuh',
+              meson.project_source_root(), meson.project_build_root()])
+
   foreach name : launches + ['wide', 'codec']
     kernel_sources += custom_target(name + '.cu.o',
       input: 'cuda' / name + '.cu', output: name + '.cu.o', depfile: name + '.cu.d',

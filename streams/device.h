@@ -7,7 +7,7 @@
 #define FL_STREAMS_DEVICE_H
 
 #include "base/error.h"
-#include "kernels/ops/job.h"
+#include "kernels/ops/form.h"
 
 enum {
     FL_DECODE_STREAMS = 8,
@@ -95,6 +95,13 @@ struct fl_device {
                     struct fl_error *error);
     /* Optional, for the thread that launches: takes the memory that a launch of the job needs. */
     int (*reserve)(struct fl_device *device, const struct fl_job *job, struct fl_error *error);
+
+    /* Optional, for kernels that are compiled at run time: see streams/jit/specializer.h. */
+    int architecture; /* the compute capability, as 90 for 9.0 */
+    int (*load)(struct fl_device *device, const void *cubin, struct fl_module *module,
+                struct fl_error *error);
+    void (*unload)(struct fl_device *device, struct fl_module *module);
+    struct fl_specializer *specializer; /* NULL unless it was started */
 };
 
 /* Returns -ENODEV where there is no GPU or this build has no CUDA, and another error for a GPU that

@@ -11,7 +11,7 @@
 
 #include "kernels/cuda/codec.h"
 #include "kernels/cuda/cuda.h"
-#include "kernels/ops/kinds.h"
+#include "streams/jit/specializer.h"
 
 /* Waking from a blocking wait takes an interrupt and tens of microseconds, which a lone frame
  * would add to its latency. Polling is bounded, so a slow chain does not burn a core. */
@@ -27,12 +27,20 @@ enum {
     PCI_CLASS_DISPLAY = 3,
 };
 
+/* What a pass that is launched now could start beside. A repair waits for all before it, and so
+ * does the start of a frame. */
+enum overlap {
+    OVERLAP_NONE,
+    OVERLAP_NOTHING_YET, /* the frame has just started */
+    OVERLAP_SMALL_JOBS,  /* since that, or from a repair on, there has been nothing else */
+};
+
 struct cuda_device {
     struct fl_device device;
     int index;
     bool spin;
     cudaStream_t streams[FL_STREAM_COUNT];
-    bool repairing; /* the last launch was a repair; the launcher's */
+    enum overlap overlap; /* the launcher's */
 };
 
 /* The runtime keeps the current GPU for each thread. A failure here shows in the call after. */
@@ -113,31 +121,43 @@ static int copy_all(struct fl_device *device, enum fl_stream stream, const struc
 }
 #endif
 
-static bool picks_up_repairs(const struct fl_job *job)
-{
-    bool patches = false;
-    for (int i = 0; job->kernel == FL_KERNEL_pass && i < job->pass.op_count; i++)
-        patches |= job->pass.ops[i].kind == FL_OP_patch;
-    return patches;
-}
-
 #define LAUNCHER(name) fl_cuda_##name,
 
-static int launch(struct fl_device *device, enum fl_stream stream, const struct fl_job *job,
+static int launch(struct fl_device *device, enum fl_stream stream, const struct fl_job *given,
                   struct fl_error *error)
 {
     static cudaError_t (*const launchers[])(const struct fl_job *,
                                             cudaStream_t) = {FL_KERNELS(LAUNCHER)};
     struct cuda_device *cuda = current(device);
-    struct fl_job early;
-    if (cuda->repairing && picks_up_repairs(job)) {
-        early = *job;
-        early.follows_repair = true;
-        job = &early;
+    struct fl_job job = *given;
+    job.module = fl_specialization_module(job.specialization);
+    const bool is_repair = job.kernel == FL_KERNEL_repair;
+    if (is_repair && job.module && job.module->form.kernel == FL_KERNEL_pass) {
+        if (job.opens_frame)
+            cuda->overlap = OVERLAP_NOTHING_YET;
+        return 0;
     }
-    const bool is_small = job->kernel == FL_KERNEL_each || job->kernel == FL_KERNEL_beam;
-    cuda->repairing = job->kernel == FL_KERNEL_repair || (cuda->repairing && is_small);
-    return checked(launchers[job->kernel](job, cuda->streams[stream]), "launch a kernel", error);
+
+    const bool is_small =
+        job.kernel == FL_KERNEL_beam || (job.kernel == FL_KERNEL_each && job.each.width == 1);
+    job.starts_early = cuda->overlap == OVERLAP_SMALL_JOBS;
+    cuda->overlap = is_repair || (is_small && cuda->overlap != OVERLAP_NONE) ? OVERLAP_SMALL_JOBS
+                                                                             : OVERLAP_NONE;
+    return checked(launchers[job.kernel](&job, cuda->streams[stream]), "launch a kernel", error);
+}
+
+static int load(struct fl_device *device, const void *cubin, struct fl_module *module,
+                struct fl_error *error)
+{
+    current(device);
+    module->starts_early = device->architecture >= 90;
+    return checked(fl_cuda_load(cubin, module), "load a compiled kernel", error);
+}
+
+static void unload(struct fl_device *device, struct fl_module *module)
+{
+    current(device);
+    released(fl_cuda_unload(module));
 }
 
 static int decode(struct fl_device *device, enum fl_stream stream, const struct fl_decode_job *job,
@@ -211,6 +231,7 @@ static int elapsed(struct fl_device *device, struct fl_event *from, struct fl_ev
 static void close_device(struct fl_device *device)
 {
     struct cuda_device *cuda = current(device);
+    fl_specializer_destroy(device->specializer);
     for (int i = 0; i < FL_STREAM_COUNT; i++)
         if (cuda->streams[i])
             released(cudaStreamDestroy(cuda->streams[i]));
@@ -305,6 +326,9 @@ int fl_device_open_cuda(struct fl_device **out, int index, bool spin, struct fl_
         return fl_fail(error, -ENOMEM, "no memory for the device");
     *cuda = (struct cuda_device){
         .device = {.backend = "cuda",
+                   .architecture = 10 * properties.major + properties.minor,
+                   .load = load,
+                   .unload = unload,
                    .close = close_device,
                    .allocate = allocate,
                    .free = free_block,

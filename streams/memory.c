@@ -162,12 +162,18 @@ int fl_memory_fault(struct fl_memory *memory, struct fl_error *error)
     return rc;
 }
 
+struct fl_device *fl_memory_device(struct fl_memory *memory)
+{
+    return ((struct cache *)memory)->device;
+}
+
 int fl_memory_create(struct fl_memory **out, struct fl_device *device, struct fl_error *error)
 {
     struct cache *cache = calloc(1, sizeof *cache);
     if (!cache)
         return fl_fail(error, -ENOMEM, "no memory for the device's blocks");
-    cache->memory = (struct fl_memory){take, give_back};
+    cache->memory =
+        (struct fl_memory){take, give_back, .wants_packed = device->specializer != NULL};
     cache->device = device;
     fl_monitor_init(&cache->monitor, false);
     *out = &cache->memory;

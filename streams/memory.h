@@ -10,6 +10,8 @@ int fl_memory_create(struct fl_memory **out, struct fl_device *device, struct fl
 /* Frees every block, given back or not. */
 void fl_memory_destroy(struct fl_memory *memory);
 
+struct fl_device *fl_memory_device(struct fl_memory *memory);
+
 /* Copies from a block to the host, and waits for it. The work that wrote it must have finished. */
 int fl_memory_read(struct fl_memory *memory, void *to, const void *block, size_t bytes,
                    struct fl_error *error);

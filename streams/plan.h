@@ -32,6 +32,20 @@ int fl_plan_create(struct fl_plan **out, struct fl_settings *settings, struct fl
 struct fl_plan *fl_plan_hold(struct fl_plan *plan);
 void fl_plan_release(struct fl_plan *plan);
 
+/* What a step runs on. No frame waits for a kernel to be compiled. */
+enum fl_plan_kernel {
+    FL_PLAN_NO_PASS,
+    FL_PLAN_GENERAL,
+    FL_PLAN_COMPILING,
+    FL_PLAN_SPECIALIZED,
+};
+
+enum fl_plan_kernel fl_plan_kernel(const struct fl_plan *plan, int step);
+int fl_plan_count_kernels(const struct fl_plan *plan, enum fl_plan_kernel kernel);
+
+/* Waits until none is compiling. Returns -ENOTSUP if one that was asked for cannot be had. */
+int fl_plan_await_kernels(const struct fl_plan *plan, struct fl_error *error);
+
 /* Gives the pixels of `program->kept[index]`, from malloc and without padding. The plan's frame
  * must have finished. */
 int fl_plan_read_kept(const struct fl_plan *plan, int index, float **pixels,

@@ -55,6 +55,8 @@ void fl_builder_add_step(struct fl_builder *builder, const struct fl_step *step)
 {
     struct fl_step guarded = *step;
     guarded.job.only_if = builder->only_if;
+    if (step->job.kernel == FL_KERNEL_pass)
+        fl_builder_pack(builder, &guarded.job.pass);
     if (step->aside)
         append(builder, &builder->asides, &builder->aside_count, &guarded);
     else
@@ -95,7 +97,7 @@ void fl_builder_cut(struct fl_builder *builder)
 
 const float *fl_builder_settle(struct fl_builder *builder)
 {
-    if (builder->open.job.pass.op_count || !builder->open.job.pass.from)
+    if (!fl_pass_is_empty(&builder->open.job.pass) || !builder->open.job.pass.from)
         fl_builder_cut(builder);
     return builder->open.job.pass.from;
 }
@@ -110,6 +112,11 @@ float *fl_builder_replace(struct fl_builder *builder)
 bool fl_op_is_wide(enum fl_op_kind kind)
 {
     return op_forms[kind].class == WIDE_OP;
+}
+
+bool fl_pass_is_empty(const struct fl_pass *pass)
+{
+    return !pass->op_count && !pass->turn;
 }
 
 bool fl_pass_has_window(const struct fl_pass *pass)
@@ -148,7 +155,7 @@ void fl_builder_op(struct fl_builder *builder, struct fl_op_spec spec)
     assert(spec.size <= sizeof op.args && spec.rx <= FL_MAX_RADIUS && spec.ry <= FL_MAX_RADIUS);
     if (spec.size)
         memcpy(op.args, spec.args, spec.size);
-    if (!can_join(builder, &op))
+    if (!can_join(builder, &op) || builder->open.job.pass.turn & ~spec.symmetry)
         fl_builder_cut(builder);
 
     struct fl_pass *pass = &builder->open.job.pass;
@@ -156,10 +163,11 @@ void fl_builder_op(struct fl_builder *builder, struct fl_op_spec spec)
         pass->wide_op = pass->op_count;
     pass->apron_x += op.rx;
     pass->apron_y += op.ry;
-    builder->open.reach = pass->apron_y;
+    builder->open.reach = FL_MAX(builder->open.reach, pass->apron_y);
     builder->open.links |= fl_builder_link_bit(builder);
     builder->open_reads_marks |= (spec.marks & FL_MARKS_FIXED) != 0;
     fl_builder_want_marks(builder, pass, spec.marks);
+    fl_builder_note_plane(builder, spec);
     add_hook(builder, &builder->open, spec.hook, pass->ops[pass->op_count].args);
     pass->ops[pass->op_count++] = op;
 }
@@ -186,7 +194,7 @@ struct fl_step fl_builder_step_of(struct fl_builder *builder, struct fl_job_spec
 
 void fl_builder_job(struct fl_builder *builder, struct fl_job_spec spec)
 {
-    if (!spec.aside && !spec.ahead && builder->open.job.pass.op_count)
+    if (!spec.aside && !spec.ahead && !fl_pass_is_empty(&builder->open.job.pass))
         fl_builder_cut(builder);
     const struct fl_step step = fl_builder_step_of(builder, spec);
     fl_builder_add_step(builder, &step);
@@ -224,21 +232,25 @@ static struct fl_step repair_step(struct fl_builder *builder, struct fl_repair r
     return step;
 }
 
-void fl_builder_repair_non_finite(struct fl_builder *builder, struct fl_repair repair)
+void fl_builder_repair_non_finite(struct fl_builder *builder, struct fl_repairs repairs)
 {
     if (builder->status < 0)
         return;
-    repair.defects = builder->found_defects;
-    repair.count = &builder->found->defects;
-    const struct fl_step step = repair_step(builder, repair);
+    const struct fl_step step =
+        repair_step(builder, (struct fl_repair){.defects = builder->found_defects,
+                                                .count = &builder->found->defects,
+                                                .repairs = repairs});
     fl_builder_add_step(builder, &step);
     builder->voids = (builder->voids & ~FL_MARK_NON_FINITE) | FL_MARK_ISOLATED;
 }
 
-void fl_builder_repair(struct fl_builder *builder, struct fl_repair repair,
+void fl_builder_repair(struct fl_builder *builder, struct fl_repairs repairs,
                        const struct fl_defect *defects, size_t count)
 {
-    repair.defects = fl_builder_memory(builder, defects, count * sizeof *defects);
+    const struct fl_repair repair = {
+        .defects = fl_builder_memory(builder, defects, count * sizeof *defects),
+        .repairs = repairs,
+    };
     struct fl_step step = repair_step(builder, repair);
     step.row_items =
         fl_builder_needs(builder, calloc(step.rows + 1, sizeof *step.row_items), "host");

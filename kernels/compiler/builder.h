@@ -42,6 +42,7 @@ struct fl_builder {
     bool keeps_values;
     bool for_display, ends_in_tones; /* pixels are shares of white; and nothing else since */
     uint64_t keys[FL_STATE_LIVES];   /* hashes of all that has made the pixels so far */
+    float *unpacked[FL_PACKED_OPS];  /* on the host: the planes of the first ops */
     uint8_t *own_marks;
     const uint8_t *device_marks;
     struct fl_findings *found;
@@ -66,14 +67,22 @@ struct fl_builder {
 /* Sets `args` and `size` in the two structs below. */
 #define FL_ARGS(value) .args = &(value), .size = sizeof(value)
 
+/* Which turns of the image an op may be moved before, with no change to any bit. */
+enum fl_symmetry {
+    FL_SYMMETRY_MIRRORS = FL_TURN_MIRROR_X | FL_TURN_MIRROR_Y,
+    FL_SYMMETRY_ALL = FL_SYMMETRY_MIRRORS | FL_TURN_TRANSPOSE,
+};
+
 struct fl_op_spec {
     enum fl_op_kind kind;
     const void *args;
     size_t size;
     int rx, ry; /* of a wide op */
     enum fl_border border;
-    int marks;    /* that it asks fl_marked() about */
-    bool streams; /* its args start with a plane that it reads at every pixel: worth prefetching */
+    int marks;     /* that it asks fl_marked() about */
+    bool streams;  /* its args start with a plane that it reads at every pixel: worth prefetching */
+    float *pixels; /* NULL, or the temporary memory from which that plane was made */
+    enum fl_symmetry symmetry;
     fl_frame_hook *hook;
 };
 
@@ -103,12 +112,12 @@ void fl_builder_job(struct fl_builder *builder, struct fl_job_spec spec);
 void fl_builder_run_fields(struct fl_builder *builder);
 
 /* Emits the repair of `count` defects, sorted by row, from the pixels as they are now. The ops
- * that follow find the results in `repair.repairs`. */
-void fl_builder_repair(struct fl_builder *builder, struct fl_repair repair,
+ * that follow find the results in `repairs.plane`. */
+void fl_builder_repair(struct fl_builder *builder, struct fl_repairs repairs,
                        const struct fl_defect *defects, size_t count);
 
 /* After fl_builder_scan(), if FL_MARK_NON_FINITE can occur: the same for this frame's own. */
-void fl_builder_repair_non_finite(struct fl_builder *builder, struct fl_repair repair);
+void fl_builder_repair_non_finite(struct fl_builder *builder, struct fl_repairs repairs);
 
 /* The calibration's and the shutters' marks, on the device; NULL if there are none. */
 const uint8_t *fl_builder_fixed_marks(struct fl_builder *builder);
@@ -153,6 +162,11 @@ float *fl_builder_replace(struct fl_builder *builder);
 /* The same for a new shape. Of the `marks` for it, which may be NULL, only FL_MARK_MASKED stays.
  * The job also fills `frame_marks`, if that is not NULL, from fl_builder_void_planes(). */
 float *fl_builder_reshape(struct fl_builder *builder, struct fl_shape shape, const uint8_t *marks);
+
+/* Has the open pass store its pixels turned, as enum fl_pass_turn says. Only where there are no
+ * voids.
+ */
+void fl_builder_turn(struct fl_builder *builder, int turn);
 
 /* Returns the marks, for the caller to add FL_MARK_MASKED to before it emits another op. */
 uint8_t *fl_builder_mask(struct fl_builder *builder);

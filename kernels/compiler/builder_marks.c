@@ -78,7 +78,7 @@ static uint8_t *open_mask(struct fl_builder *builder)
 uint8_t *fl_builder_mask(struct fl_builder *builder)
 {
     /* A pass has one plane of fixed marks, and the ops so far must not see the new ones. */
-    if (builder->open_reads_marks)
+    if (builder->open_reads_marks || builder->open.job.pass.turn)
         fl_builder_cut(builder);
     return open_mask(builder);
 }
@@ -104,7 +104,7 @@ struct fl_defect *fl_builder_defects(struct fl_builder *builder, size_t *count)
     return defects;
 }
 
-float *fl_builder_reshape(struct fl_builder *builder, struct fl_shape shape, const uint8_t *marks)
+static void take_shape(struct fl_builder *builder, struct fl_shape shape, const uint8_t *marks)
 {
     assert(fl_shape_pixels(shape) <= fl_shape_pixels(builder->shape));
     for (size_t i = 0; i < fl_shape_pixels(shape); i++)
@@ -112,9 +112,34 @@ float *fl_builder_reshape(struct fl_builder *builder, struct fl_shape shape, con
     builder->possible_marks = builder->voids;
     builder->device_marks = NULL;
     builder->shape = shape;
+}
+
+float *fl_builder_reshape(struct fl_builder *builder, struct fl_shape shape, const uint8_t *marks)
+{
+    take_shape(builder, shape, marks);
     if (builder->frame_marks)
         builder->frame_marks = fl_builder_pitched(builder, NULL, 1);
     return fl_builder_replace(builder);
+}
+
+void fl_builder_turn(struct fl_builder *builder, int turn)
+{
+    assert(!builder->voids);
+    struct fl_pass *pass = &builder->open.job.pass;
+    /* Now, while the marks are still those of its pixels. */
+    fl_builder_pack(builder, pass);
+
+    /* After a transposition, x is what was y. */
+    const int mirrors = turn & FL_SYMMETRY_MIRRORS;
+    const bool swaps = pass->turn & FL_TURN_TRANSPOSE && mirrors && mirrors != FL_SYMMETRY_MIRRORS;
+    pass->turn ^= swaps ? turn ^ FL_SYMMETRY_MIRRORS : turn;
+    builder->open.reach = FL_WHOLE_FRAME;
+    builder->open.links |= fl_builder_link_bit(builder);
+
+    const struct fl_shape shape = builder->shape;
+    take_shape(builder,
+               turn & FL_TURN_TRANSPOSE ? (struct fl_shape){shape.height, shape.width} : shape,
+               NULL);
 }
 
 void fl_builder_set_voids(struct fl_builder *builder, float value)

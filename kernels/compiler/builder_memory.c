@@ -31,6 +31,14 @@ void *fl_builder_temporary(struct fl_builder *builder, size_t bytes)
                fl_builder_needs(builder, calloc(1, bytes + 1), "host");
 }
 
+void *fl_builder_retain(struct fl_builder *builder, void *temporary)
+{
+    for (size_t i = 0; i < builder->temporary_count; i++)
+        if (builder->temporaries[i] == temporary)
+            builder->temporaries[i] = NULL;
+    return temporary;
+}
+
 void fl_builder_free_temporaries(struct fl_builder *builder)
 {
     while (builder->temporary_count)

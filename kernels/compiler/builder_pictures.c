@@ -87,7 +87,7 @@ static struct fl_step encode(struct fl_builder *builder, int picture, enum fl_dt
 
     struct fl_step step;
     if (converts_exactly(builder, dtype)) {
-        if (builder->open.job.pass.op_count)
+        if (!fl_pass_is_empty(&builder->open.job.pass))
             fl_builder_cut(builder);
         step = conversion(builder, output);
     } else {
@@ -97,7 +97,8 @@ static struct fl_step encode(struct fl_builder *builder, int picture, enum fl_dt
             fl_builder_op(builder,
                           (struct fl_op_spec){FL_OP_fill, FL_ARGS(fill), .marks = fill.voids});
         if (builder->for_display && dtype != FL_FLOAT32)
-            fl_builder_op(builder, (struct fl_op_spec){FL_OP_to_white, FL_ARGS(white)});
+            fl_builder_op(builder, (struct fl_op_spec){FL_OP_to_white, FL_ARGS(white),
+                                                       .symmetry = FL_SYMMETRY_ALL});
         step = builder->open;
         step.job.pass.output = output;
     }
@@ -130,7 +131,7 @@ void fl_builder_serve_outlets(struct fl_builder *builder, const char *name)
         if (strcmp(recipe->outlets[i].name, name) != 0)
             continue;
         const enum fl_dtype dtype = chosen_type(builder, recipe->outlets[i].dtype);
-        if (!plane && !builder->open.job.pass.op_count)
+        if (!plane && fl_pass_is_empty(&builder->open.job.pass))
             plane = builder->open.job.pass.from;
         if (!plane && !converts_exactly(builder, dtype))
             plane = keep_pixels(builder, (struct fl_fill_args){0});
@@ -156,7 +157,7 @@ void fl_builder_finish_pictures(struct fl_builder *builder)
         encode(builder, 0, chosen_type(builder, builder->recipe->output_type));
     fl_builder_add_step(builder, &last);
     const struct fl_pass *open = &builder->open.job.pass;
-    program->pointwise = !open->from && !fl_pass_has_window(open) && !builder->found;
+    program->pointwise = !open->from && !open->turn && !fl_pass_has_window(open) && !builder->found;
 
     program->picture_count = 1 + builder->recipe->outlet_count;
     program->output_shape = program->pictures[0].shape;

@@ -23,6 +23,8 @@ struct fl_step fl_builder_step_of(struct fl_builder *builder, struct fl_job_spec
 /* For fl_step.links. None for what the builder adds after the last link. */
 uint64_t fl_builder_link_bit(const struct fl_builder *builder);
 
+/* It would only copy. */
+bool fl_pass_is_empty(const struct fl_pass *pass);
 bool fl_pass_has_window(const struct fl_pass *pass);
 bool fl_op_is_wide(enum fl_op_kind kind);
 
@@ -52,6 +54,16 @@ void *fl_builder_grow(struct fl_builder *builder, void *array, size_t count, siz
 void *fl_builder_pitched(struct fl_builder *builder, const void *pixels, size_t pixel_size);
 
 void fl_builder_free_temporaries(struct fl_builder *builder);
+
+/* Takes a block of temporary memory over: it is then the caller's to free. */
+void *fl_builder_retain(struct fl_builder *builder, void *temporary);
+
+/* builder_packing.c */
+
+/* For each op as it joins the open pass: keeps the planes that may be packed. */
+void fl_builder_note_plane(struct fl_builder *builder, struct fl_op_spec spec);
+/* For each pass as it is closed: fills in `packed`, if the pass can use that and it pays. */
+void fl_builder_pack(struct fl_builder *builder, struct fl_pass *pass);
 
 /* builder_pictures.c */
 

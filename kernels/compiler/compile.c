@@ -141,6 +141,8 @@ int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, st
         build_chain(&builder);
     }
     free(marks);
+    for (int i = 0; i < FL_PACKED_OPS; i++)
+        free(builder.unpacked[i]);
     free(builder.asides);
     free(builder.temporaries);
 

@@ -19,8 +19,27 @@ static const uint8_t *moved_marks(struct fl_builder *builder, struct fl_mapping 
     return marks;
 }
 
+/* For a move that keeps every pixel. */
+static int turn_of(struct fl_mapping move)
+{
+    return (move.along.x + move.down.x < 0 ? FL_TURN_MIRROR_X : 0) |
+           (move.along.y + move.down.y < 0 ? FL_TURN_MIRROR_Y : 0) |
+           (move.along.y ? FL_TURN_TRANSPOSE : 0);
+}
+
 void fl_move_build(struct fl_builder *builder, struct fl_mapping move)
 {
+    const struct fl_xy was = {builder->place.along, builder->place.down};
+    builder->place.origin += move.origin.x * was.x + move.origin.y * was.y;
+    builder->place.along = move.along.x * was.x + move.along.y * was.y;
+    builder->place.down = move.down.x * was.x + move.down.y * was.y;
+
+    const bool keeps_all = fl_shape_pixels(move.shape) == fl_shape_pixels(builder->shape);
+    if (keeps_all && !builder->voids && !builder->recipe->unfused) {
+        fl_builder_turn(builder, turn_of(move));
+        return;
+    }
+
     const int pitch = FL_PITCH(builder->shape.width);
     struct fl_move_args args = {
         .from = fl_builder_settle(builder),
@@ -30,11 +49,6 @@ void fl_move_build(struct fl_builder *builder, struct fl_mapping move)
         .down = distance(move.down, pitch),
         .pitch = FL_PITCH(move.shape.width),
     };
-    const struct fl_xy was = {builder->place.along, builder->place.down};
-    builder->place.origin += move.origin.x * was.x + move.origin.y * was.y;
-    builder->place.along = move.along.x * was.x + move.along.y * was.y;
-    builder->place.down = move.down.x * was.x + move.down.y * was.y;
-
     args.to = fl_builder_reshape(builder, move.shape, moved_marks(builder, move));
     args.to_marks = builder->frame_marks;
     fl_builder_job(builder,

@@ -108,6 +108,7 @@ bool fl_program_job(const struct fl_program *program, int step_index, const stru
     job->first = step->row_items ? (int32_t)step->row_items[first] : first;
     job->last = step->row_items ? (int32_t)step->row_items[last] : last;
     job->on_host_memory = io->on_host_memory;
+    job->opens_frame = step_index == 0;
 
     struct fl_raw raw = program->raw;
     raw.pixels = io->input;

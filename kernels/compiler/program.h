@@ -23,6 +23,7 @@ struct fl_memory {
     /* Returns a copy of `contents`, or zeros if that is NULL. Returns NULL on failure. */
     void *(*take)(struct fl_memory *memory, const void *contents, size_t bytes);
     void (*give_back)(struct fl_memory *memory, void *block);
+    bool wants_packed; /* the device has kernels that can read fl_pass.packed */
 };
 
 /* What a stage may know of the frame that is about to run. */

@@ -43,6 +43,7 @@ struct fl_recipe {
     int outlet_count;
     struct fl_outlet outlets[FL_MAX_OUTLETS];
     bool keeps_stages; /* for a snapshot: see fl_program.kept */
+    bool interpreted;  /* it runs too seldom for a kernel of its own to be compiled */
     bool unfused;      /* each op gets a pass of its own, which must give the same bits */
 };
 

@@ -57,8 +57,8 @@ static void repair_one(const struct fl_repair *repair, struct fl_defect defect, 
          y <= FL_MIN(defect.y + radius, pass->shape.height - 1); y++)
         look_along(pass, defect, y, centre + (y - defect.y) * SIDE, scratch);
 
-    repair->repairs[(size_t)defect.y * FL_PITCH(pass->shape.width) + defect.x] =
-        fl_defect_repair(repair, (struct fl_surroundings){centre, SIDE, radius});
+    repair->repairs.plane[(size_t)defect.y * FL_PITCH(pass->shape.width) + defect.x] =
+        fl_defect_repair(&repair->repairs, (struct fl_surroundings){centre, SIDE, radius});
 }
 
 static void run(const struct fl_job *job, int first, int last, void *scratch)

@@ -182,13 +182,12 @@ FL_INLINE void narrow(enum fl_dtype dtype, void *pixels, fl_ints bits)
         *(fl_bytes *)pixels = fl_narrow_to_bytes(bits);
 }
 
-FL_INLINE void write_output(enum fl_dtype dtype, const struct fl_pass *pass, int y,
-                            const float *values)
+FL_INLINE void encode_row(enum fl_dtype dtype, const struct fl_pass *pass, const float *values,
+                          char *row)
 {
     const struct fl_output output = pass->output;
     const size_t size = fl_pixel_bytes(dtype);
     const int width = pass->shape.width;
-    char *row = (char *)output.pixels + (size_t)y * width * size;
 
     fl_ints count = {0};
     fl_mask clipped;
@@ -209,8 +208,33 @@ FL_INLINE void write_output(enum fl_dtype dtype, const struct fl_pass *pass, int
     fl_count(&pass->tally->clipped, lane_sum(count));
 }
 
+FL_INLINE void store_turned(const struct fl_pass *pass, int y, const void *row, void *pixels,
+                            size_t size)
+{
+    const struct fl_destination to = fl_destination_of(pass->shape, pass->turn, pass->to);
+    const int width = pass->shape.width;
+    for (int x = 0; x < width; x++)
+        memcpy((char *)pixels + (to.origin + x * to.along + y * to.down) * size,
+               (const char *)row + x * size, size);
+}
+
+FL_INLINE void write_output(enum fl_dtype dtype, const struct fl_pass *pass, int y,
+                            const float *values)
+{
+    char unturned[FL_MAX_SIDE * sizeof(int32_t)];
+    const size_t size = fl_pixel_bytes(dtype);
+    char *row = (char *)pass->output.pixels + (size_t)y * pass->shape.width * size;
+    encode_row(dtype, pass, values, pass->turn ? unturned : row);
+    if (pass->turn)
+        store_turned(pass, y, unturned, pass->output.pixels, size);
+}
+
 void fl_row_write(const struct fl_pass *pass, int y, const float *values)
 {
+    if (pass->to && pass->turn) {
+        store_turned(pass, y, values, pass->to, sizeof *values);
+        return;
+    }
     if (pass->to) {
         memcpy(pass->to + (size_t)y * FL_PITCH(pass->shape.width), values,
                pass->shape.width * sizeof *values);

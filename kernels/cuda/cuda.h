@@ -5,7 +5,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "kernels/ops/job.h"
+#include "kernels/ops/form.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -17,6 +17,13 @@ FL_KERNELS(FL_CUDA_DECLARE)
 
 /* The half of fl_cuda_pass() for passes with a wide op. */
 FL_CUDA_DECLARE(wide_pass)
+
+/* For a cubin of specialized.cu. A launch takes the kernel's two arguments; see fl_launch() for
+ * `early`. */
+cudaError_t fl_cuda_load(const void *cubin, struct fl_module *module);
+cudaError_t fl_cuda_unload(struct fl_module *module);
+cudaError_t fl_cuda_launch_module(const struct fl_module *module, bool early,
+                                  cudaLaunchConfig_t config, const void *job, const void *part);
 
 #define FL_CUDA_TRY(call)                 \
     do {                                  \

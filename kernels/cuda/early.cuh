@@ -3,7 +3,6 @@
 #ifndef FL_KERNELS_CUDA_EARLY_CUH
 #define FL_KERNELS_CUDA_EARLY_CUH
 
-#include "kernels/cuda/cuda.h"
 #include "kernels/ops/lanes.h"
 
 FL_INLINE void fl_let_next_start()
@@ -28,6 +27,9 @@ FL_INLINE void fl_take_turn()
     fl_await_previous();
 }
 
+#ifndef __CUDACC_RTC__
+#include "kernels/cuda/cuda.h"
+
 /* With `early`, every block of the kernel must call fl_await_previous(). */
 template <auto KERNEL, typename... Args>
 cudaError_t fl_launch(bool early, cudaLaunchConfig_t config, Args... args)
@@ -43,5 +45,6 @@ cudaError_t fl_launch(bool early, cudaLaunchConfig_t config, Args... args)
     config.numAttrs = early && loaded.ptxVersion >= 90;
     return cudaLaunchKernelEx(&config, KERNEL, args...);
 }
+#endif
 
 #endif

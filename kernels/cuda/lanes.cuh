@@ -2,6 +2,8 @@
 #ifndef FL_KERNELS_CUDA_LANES_CUH
 #define FL_KERNELS_CUDA_LANES_CUH
 
+#include "kernels/ops/form.h"
+
 #define FL_LANES 4
 #define FL_INLINE static __device__ __forceinline__
 #define FL_UNROLL _Pragma("unroll")
@@ -146,11 +148,83 @@ FL_INLINE float4 fl_to_float4(fl_lanes x)
     return {x.lane[0], x.lane[1], x.lane[2], x.lane[3]};
 }
 
-/* No pass reads a plane that it writes, so loads take the read-only path, and the compiler may
- * start them all before the first store. */
+/* How soon the second-level cache is to give up what an access brings there. */
+enum fl_eviction {
+    FL_EVICT_NORMAL,
+    FL_EVICT_FIRST,
+    FL_EVICT_LAST,
+};
+
+/* The hints are for kernels that are compiled for a form on Hopper, where they were tuned. */
+#if defined FL_FORM && __CUDA_ARCH__ == 900
+constexpr int FL_CACHING = fl_form{FL_FORM}.caching;
+#else
+constexpr int FL_CACHING = 0;
+#endif
+constexpr fl_eviction FL_EVICT_FRAMES =
+    FL_CACHING & FL_CACHE_FRAMES_FIRST_OUT ? FL_EVICT_FIRST : FL_EVICT_NORMAL;
+constexpr fl_eviction FL_EVICT_PACKED =
+    FL_CACHING & FL_CACHE_PACKED_LAST_OUT ? FL_EVICT_LAST : FL_EVICT_NORMAL;
+constexpr fl_eviction FL_EVICT_LOADS =
+    FL_CACHING & FL_CACHE_LOADS_FIRST_OUT ? FL_EVICT_FIRST : FL_EVICT_NORMAL;
+constexpr fl_eviction FL_EVICT_STORES =
+    FL_CACHING & FL_CACHE_STORES_FIRST_OUT ? FL_EVICT_FIRST : FL_EVICT_NORMAL;
+
+/* What `createpolicy` gives there. That would take six instructions at
+ * each use. */
+constexpr __device__ uint64_t fl_cache_policy(fl_eviction eviction)
+{
+    return eviction == FL_EVICT_FIRST ? 0x12f0000000000000 : 0x14f0000000000000;
+}
+
+/* No pass reads what it writes, so loads take the read-only path, and the compiler may start them
+ * all before the first store. These two move 1, 2 or 4 words. */
+template <fl_eviction EVICTION, typename T> FL_INLINE T fl_read_words(const T *from)
+{
+    if constexpr (EVICTION == FL_EVICT_NORMAL || sizeof(T) == 4) {
+        return __ldg(from);
+    } else {
+        T x;
+        if constexpr (sizeof x == 8)
+            asm("ld.global.nc.L2::cache_hint.v2.b32 {%0, %1}, [%2], %3;"
+                : "=r"(x.x), "=r"(x.y)
+                : "l"(from), "l"(fl_cache_policy(EVICTION)));
+        else
+            asm("ld.global.nc.L2::cache_hint.v4.b32 {%0, %1, %2, %3}, [%4], %5;"
+                : "=r"(x.x), "=r"(x.y), "=r"(x.z), "=r"(x.w)
+                : "l"(from), "l"(fl_cache_policy(EVICTION)));
+        return x;
+    }
+}
+
+/* Without a branch, which would keep the loads after it from starting early. */
+template <fl_eviction EVICTION, typename T> FL_INLINE void fl_write_words(bool wanted, T *to, T x)
+{
+#define FL_STORE_IF "{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.L2::cache_hint"
+    if constexpr (EVICTION == FL_EVICT_NORMAL) {
+        if (wanted)
+            *to = x;
+    } else if constexpr (sizeof x == 8) {
+        asm volatile(FL_STORE_IF ".v2.b32 [%1], {%3, %4}, %2;}" ::"r"(int(wanted)), "l"(to),
+                     "l"(fl_cache_policy(EVICTION)), "r"(x.x), "r"(x.y));
+    } else {
+        asm volatile(FL_STORE_IF ".v4.b32 [%1], {%3, %4, %5, %6}, %2;}" ::"r"(int(wanted)), "l"(to),
+                     "l"(fl_cache_policy(EVICTION)), "r"(x.x), "r"(x.y), "r"(x.z), "r"(x.w));
+    }
+#undef FL_STORE_IF
+}
+
+FL_INLINE uint4 fl_to_words(fl_ints x)
+{
+    return {uint32_t(x.lane[0]), uint32_t(x.lane[1]), uint32_t(x.lane[2]), uint32_t(x.lane[3])};
+}
+
 FL_INLINE fl_lanes fl_load(const float *plane, fl_site site)
 {
-    return fl_from_float4(__ldg(reinterpret_cast<const float4 *>(plane + site.index)));
+    const uint4 x =
+        fl_read_words<FL_EVICT_LOADS>(reinterpret_cast<const uint4 *>(plane + site.index));
+    return {
+        {__uint_as_float(x.x), __uint_as_float(x.y), __uint_as_float(x.z), __uint_as_float(x.w)}};
 }
 
 FL_INLINE fl_lanes fl_load_where(fl_mask mask, const float *plane, fl_site site, fl_lanes otherwise)
@@ -165,8 +239,8 @@ FL_INLINE fl_lanes fl_load_where(fl_mask mask, const float *plane, fl_site site,
 
 FL_INLINE void fl_store(float *plane, fl_site site, fl_lanes x)
 {
-    if (site.owned)
-        *reinterpret_cast<float4 *>(plane + site.index) = fl_to_float4(x);
+    fl_write_words<FL_EVICT_STORES>(site.owned, reinterpret_cast<uint4 *>(plane + site.index),
+                                    fl_to_words(fl_bits(x)));
 }
 
 FL_INLINE fl_mask fl_marked(fl_site site, int marks)

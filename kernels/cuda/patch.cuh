@@ -4,9 +4,16 @@
 #define FL_KERNELS_CUDA_PATCH_CUH
 
 #include "kernels/cuda/block.cuh"
-#include "kernels/cuda/cuda.h"
+#include "kernels/cuda/early.cuh"
+#include "kernels/cuda/form.cuh"
 #include "kernels/ops/ops.h"
-#include "kernels/ops/pixel.h"
+
+constexpr uint32_t FL_EACH_BYTE = 0x01010101;
+
+/* The floats from 2^23 on are the integers in order, so the lower bits of one are its distance from
+ * this. That converts on the adders, which are up to eight times as many as the converters. */
+constexpr float FL_INTEGERS = 0x1p23F;
+constexpr int32_t FL_INTEGERS_BITS = 0x4b000000;
 
 FL_INLINE uint32_t fl_pitch_of(const fl_pass &pass)
 {
@@ -15,14 +22,11 @@ FL_INLINE uint32_t fl_pitch_of(const fl_pass &pass)
 
 /* Rows and columns outside the frame are moved to the nearest inside, so that every load is safe
  * without a branch. What is computed there is replaced by the border before a window sees it. */
-template <int ROWS> struct fl_patch_of {
+template <int ROWS, typename Form = fl_any_form> struct fl_patch_of {
     fl_lanes values[ROWS];
     uint32_t marks[ROWS] = {};
     int x, y;       /* x is inside the frame already */
     uint32_t owned; /* a bit for each row */
-
-    /* Where this is a constant, the compiler drops the tests for all other marks. */
-    uint32_t possible_marks = ~0U;
 
     /* The rows from `first` to before `last` are the caller's to store. */
     __device__ fl_patch_of(const fl_pass &pass, int x, int y, int first, int last)
@@ -35,8 +39,10 @@ template <int ROWS> struct fl_patch_of {
     __device__ fl_site site(const fl_pass &pass, int row) const
     {
         const int inside_y = min(max(y + row, 0), pass.shape.height - 1);
+        /* A constant, so that the compiler drops the tests for all other marks. */
+        constexpr uint32_t POSSIBLE = Form::KNOWN ? Form::FORM.marks * FL_EACH_BYTE : ~0U;
         return {x, inside_y, inside_y * fl_pitch_of(pass) + x, (owned >> row & 1) != 0,
-                marks[row] & possible_marks};
+                marks[row] & POSSIBLE};
     }
 };
 
@@ -76,10 +82,12 @@ FL_INLINE fl_ints fl_unpack_quad(fl_dtype dtype, uint4 words)
 FL_INLINE fl_ints fl_read_quad(fl_dtype dtype, const void *pixels, uint32_t index)
 {
     if (fl_pixel_bytes(dtype) == 4)
-        return fl_unpack_quad(dtype, __ldg(static_cast<const uint4 *>(pixels) + index / 4));
+        return fl_unpack_quad(
+            dtype, fl_read_words<FL_EVICT_FRAMES>(static_cast<const uint4 *>(pixels) + index / 4));
     if (fl_pixel_bytes(dtype) == 1)
         return fl_unpack_quad(dtype, {__ldg(static_cast<const uint32_t *>(pixels) + index / 4)});
-    const uint2 words = __ldg(static_cast<const uint2 *>(pixels) + index / 4);
+    const uint2 words =
+        fl_read_words<FL_EVICT_FRAMES>(static_cast<const uint2 *>(pixels) + index / 4);
     return fl_unpack_quad(dtype, {words.x, words.y});
 }
 
@@ -92,33 +100,44 @@ FL_INLINE int32_t fl_read_pixel(fl_dtype dtype, const void *pixels, uint32_t ind
     return __ldg(static_cast<const uint8_t *>(pixels) + index);
 }
 
-/* Makes values and marks of raw pixels. */
-template <fl_dtype DTYPE, int ROWS>
-FL_INLINE void fl_decode_raw(const fl_pass &pass, fl_ints (&bits)[ROWS], fl_patch_of<ROWS> &patch)
+/* fl_pixel_value() of bits that need not be tidy. */
+template <fl_dtype DTYPE> FL_INLINE fl_lanes fl_raw_values(fl_ints bits)
 {
+    constexpr int32_t SIGN = DTYPE == FL_INT16 ? 0x8000 : 0;
+    if (fl_pixel_bytes(DTYPE) < 4)
+        return fl_from_bits(bits ^ (FL_INTEGERS_BITS | SIGN)) - (FL_INTEGERS + SIGN);
+    return fl_pixel_value(DTYPE, fl_pixel_tidy(DTYPE, bits));
+}
+
+/* Makes values and marks of raw pixels. */
+template <fl_dtype DTYPE, int ROWS, typename Form>
+FL_INLINE void fl_decode_raw(const fl_pass &pass, fl_ints (&bits)[ROWS],
+                             fl_patch_of<ROWS, Form> &patch)
+{
+    const fl_form form = Form::of(pass);
     uint32_t non_finite = 0;
     FL_UNROLL
     for (int r = 0; r < ROWS; r++) {
-        if (DTYPE == FL_FLOAT32 && patch.site(pass, r).owned && !pass.from && !pass.repeats)
+        if (DTYPE == FL_FLOAT32 && patch.site(pass, r).owned && !form.from_plane && !pass.repeats)
             non_finite += fl_count_lanes(fl_pixel_non_finite(bits[r]));
-        patch.values[r] = fl_pixel_value(DTYPE, fl_pixel_tidy(DTYPE, bits[r]));
+        patch.values[r] = fl_raw_values<DTYPE>(bits[r]);
     }
-    if (pass.raw_marks) {
+    if (form.raw_marks) {
         FL_UNROLL
         for (int r = 0; r < ROWS; r++)
             patch.marks[r] |=
-                fl_pack_bytes(fl_pixel_marks(DTYPE, &pass.raw, pass.raw_marks, bits[r]));
+                fl_pack_bytes(fl_pixel_marks(DTYPE, &pass.raw, form.raw_marks, bits[r]));
     }
     if (DTYPE == FL_FLOAT32)
         fl_count(&pass.tally->non_finite, non_finite);
 }
 
-template <fl_dtype DTYPE, int ROWS>
-FL_INLINE void fl_read_raw(const fl_pass &pass, fl_patch_of<ROWS> &patch)
+template <fl_dtype DTYPE, int ROWS, typename Form>
+FL_INLINE void fl_read_raw(const fl_pass &pass, fl_patch_of<ROWS, Form> &patch)
 {
     const int width = pass.shape.width;
     fl_ints bits[ROWS];
-    if (width % 4 == 0) {
+    if (Form::of(pass).whole_quads) {
         FL_UNROLL
         for (int r = 0; r < ROWS; r++)
             bits[r] = fl_read_quad(DTYPE, pass.raw.pixels,
@@ -135,61 +154,181 @@ FL_INLINE void fl_read_raw(const fl_pass &pass, fl_patch_of<ROWS> &patch)
     fl_decode_raw<DTYPE>(pass, bits, patch);
 }
 
-template <int ROWS>
-FL_INLINE void fl_add_marks(const fl_pass &pass, const uint8_t *plane, fl_patch_of<ROWS> &patch)
+FL_INLINE uint32_t fl_read_marks(const uint8_t *plane, fl_site site)
 {
-    FL_UNROLL
-    for (int r = 0; r < ROWS; r++)
-        if (plane)
-            patch.marks[r] |=
-                __ldg(reinterpret_cast<const uint32_t *>(plane + patch.site(pass, r).index));
+    return __ldg(reinterpret_cast<const uint32_t *>(plane + site.index));
 }
 
-/* Fills in the values and marks of a patch. */
-template <int ROWS> FL_INLINE void fl_patch_read(const fl_pass &pass, fl_patch_of<ROWS> &patch)
-{
-    fl_add_marks(pass, pass.fixed_marks, patch);
-    fl_add_marks(pass, pass.frame_marks, patch);
-    if (!pass.from || pass.raw_marks) {
-#define FL_READ(dtype) fl_read_raw<dtype>(pass, patch)
-        FL_WITH_DTYPE(pass.raw.dtype, FL_READ)
+/* fl_run_op(fl_constant<KIND>(), pass, op, patch) for each kind of point op. */
+#define FL_DEFINE_POINT(function, args_type)                                                      \
+    template <int ROWS, typename Form>                                                            \
+    FL_INLINE void fl_run_op(fl_constant<FL_OP_##function>, const fl_pass &pass, const fl_op &op, \
+                             fl_patch_of<ROWS, Form> &patch)                                      \
+    {                                                                                             \
+        FL_UNROLL                                                                                 \
+        for (int r = 0; r < ROWS; r++)                                                            \
+            patch.values[r] = fl_##function(fl_args_of<fl_##args_type##_args>(op),                \
+                                            patch.site(pass, r), patch.values[r]);                \
     }
-    if (pass.from) {
+FL_OPS(FL_DEFINE_POINT, FL_SKIP, FL_SKIP, FL_SKIP)
+
+/* A quad of struct fl_packed_planes: see kernels/ops/correction.h. */
+struct fl_packed_quad {
+    fl_quad<uint32_t> words;
+    uint2 halves;
+
+    __device__ __forceinline__ void read(const fl_packed_planes &packed, fl_site site)
+    {
+        const uint4 all = fl_read_words<FL_EVICT_PACKED>(
+            reinterpret_cast<const uint4 *>(packed.words + site.index));
+        words = {{all.x, all.y, all.z, all.w}};
+        halves = fl_read_words<FL_EVICT_PACKED>(
+            reinterpret_cast<const uint2 *>(packed.halves + site.index));
+    }
+
+    __device__ __forceinline__ int32_t dark_code(int lane) const
+    {
+        /* The 8 in the selector's first digit spreads that byte's sign. */
+        int32_t code;
+        asm("prmt.b32 %0, %1, %2, %3;"
+            : "=r"(code)
+            : "r"(words.lane[lane]), "r"(lane < 2 ? halves.x : halves.y),
+              "r"(lane % 2 ? 0xf760 : 0xd540));
+        return code;
+    }
+
+    __device__ __forceinline__ uint32_t least_word() const
+    {
+        return min(min(words.lane[0], words.lane[1]), min(words.lane[2], words.lane[3]));
+    }
+
+    /* A byte a lane. Holding each word at the first code that is no mark leaves 0 in their bits. */
+    __device__ __forceinline__ uint32_t marks() const
+    {
+        const fl_quad<uint32_t> held =
+            FL_LANEWISE(min(words.lane[i], uint32_t(FL_PACKED_FIRST_CODE << 8)));
+        return __byte_perm(__byte_perm(held.lane[0], held.lane[1], 0x0051),
+                           __byte_perm(held.lane[2], held.lane[3], 0x0051), 0x5410) &
+               FL_MARKS_FIXED * FL_EACH_BYTE;
+    }
+
+    template <bool BOUNDED>
+    __device__ __forceinline__ fl_lanes correct(const fl_packed_planes &packed, fl_lanes x) const
+    {
+        const fl_lanes dark =
+            fl_from_bits(FL_LANEWISE(int32_t(packed.dark_base + dark_code(i) * packed.dark_step)));
+        const fl_lanes gain =
+            fl_from_bits(FL_LANEWISE(int32_t(packed.gain_base + (words.lane[i] >> 8))));
+        return BOUNDED ? (x - dark) * gain : fl_finite(fl_finite(x - dark) * gain);
+    }
+};
+
+/* Takes raw values through the first FL_PACKED_OPS ops, and adds the fixed marks. */
+template <int ROWS, typename Form>
+FL_INLINE void fl_correct(const fl_pass &pass, const fl_packed_quad (&quads)[ROWS],
+                          fl_patch_of<ROWS, Form> &patch)
+{
+    uint32_t least_word = ~0U;
+    FL_UNROLL
+    for (const fl_packed_quad &quad : quads)
+        least_word = min(least_word, quad.least_word());
+
+    if (least_word >> 8 == 0) {
+        FL_UNROLL
+        for (int r = 0; r < ROWS; r++)
+            if (Form::FORM.has_fixed_marks)
+                patch.marks[r] |= fl_read_marks(pass.fixed_marks, patch.site(pass, r));
+        fl_run_op(fl_constant<FL_OP_offset>(), pass, pass.ops[0], patch);
+        fl_run_op(fl_constant<FL_OP_gain>(), pass, pass.ops[1], patch);
+        return;
+    }
+    if (Form::FORM.has_fixed_marks && least_word >> 8 < FL_PACKED_FIRST_CODE) {
+        FL_UNROLL
+        for (int r = 0; r < ROWS; r++)
+            patch.marks[r] |= quads[r].marks();
+    }
+    FL_UNROLL
+    for (int r = 0; r < ROWS; r++)
+        patch.values[r] =
+            quads[r].template correct<Form::FORM.input != FL_FLOAT32>(pass.packed, patch.values[r]);
+}
+
+/* Fills in the values and marks of a patch. In a packed form, that does the first ops too. */
+template <int ROWS, typename Form>
+FL_INLINE void fl_patch_read(const fl_pass &pass, fl_patch_of<ROWS, Form> &patch)
+{
+    const fl_form form = Form::of(pass);
+    fl_packed_quad quads[ROWS];
+    FL_UNROLL
+    for (int r = 0; r < ROWS; r++) {
+        if (form.packed)
+            quads[r].read(pass.packed, patch.site(pass, r));
+        else if (form.has_fixed_marks)
+            patch.marks[r] |= fl_read_marks(pass.fixed_marks, patch.site(pass, r));
+        if (form.has_frame_marks)
+            patch.marks[r] |= fl_read_marks(pass.frame_marks, patch.site(pass, r));
+    }
+    if (!form.from_plane || form.raw_marks)
+        fl_with_dtype<Form, Form::FORM.input>(
+            form.input, [&](auto type) { fl_read_raw<fl_dtype(type.VALUE)>(pass, patch); });
+    if (form.from_plane) {
         FL_UNROLL
         for (int r = 0; r < ROWS; r++)
             patch.values[r] = fl_load(pass.from, patch.site(pass, r));
     }
+    if constexpr (Form::FORM.packed)
+        fl_correct(pass, quads, patch);
 }
 
+#define FL_IS_KIND(id, ...) || kind == FL_OP_##id
+
+constexpr __host__ __device__ bool fl_is_point(int kind)
+{
+    return false FL_OPS(FL_IS_KIND, FL_SKIP, FL_SKIP, FL_SKIP);
+}
+
+/* The first op that fl_patch_read() has not done. */
+template <typename Form> constexpr int FL_FIRST_OP = Form::FORM.packed ? FL_PACKED_OPS : 0;
+
 /* For a switch on op.kind, where `pass`, `op` and `patch` are in scope. */
-#define FL_POINT_CASE(function, args_type)                                         \
-    case FL_OP_##function:                                                         \
-        FL_UNROLL                                                                  \
-        for (int r = 0; r < int(FL_COUNT(patch.values)); r++)                      \
-            patch.values[r] = fl_##function(fl_args_of<fl_##args_type##_args>(op), \
-                                            patch.site(pass, r), patch.values[r]); \
+#define FL_POINT_CASE(function, args_type)                           \
+    case FL_OP_##function:                                           \
+        fl_run_op(fl_constant<FL_OP_##function>(), pass, op, patch); \
         break;
 
-template <int ROWS>
+/* In a known form, `first` and `last` should be constants. */
+template <int ROWS, typename Form>
 FL_INLINE void fl_patch_run_points(const fl_pass &pass, int first, int last,
-                                   fl_patch_of<ROWS> &patch)
+                                   fl_patch_of<ROWS, Form> &patch)
 {
-    for (int i = first; i < last; i++) {
-        const fl_op &op = pass.ops[i];
-        switch (op.kind) {
-            FL_OPS(FL_POINT_CASE, FL_SKIP, FL_SKIP, FL_SKIP)
+    if constexpr (Form::KNOWN) {
+        fl_for_each_op<Form, FL_FIRST_OP<Form>>([&](auto index) {
+            constexpr int I = index.VALUE, KIND = Form::FORM.kinds[I];
+            if constexpr (fl_is_point(KIND))
+                if (I >= first && I < last)
+                    fl_run_op(fl_constant<KIND>(), pass, pass.ops[I], patch);
+        });
+    } else {
+        for (int i = first; i < last; i++) {
+            const fl_op &op = pass.ops[i];
+            switch (op.kind) {
+                FL_OPS(FL_POINT_CASE, FL_SKIP, FL_SKIP, FL_SKIP)
+            }
         }
     }
 }
 
-FL_INLINE void fl_write_quad(fl_dtype dtype, void *pixels, uint32_t index, fl_ints x)
+/* `index` may be that of any of the four. */
+template <fl_eviction EVICTION>
+FL_INLINE void fl_write_quad(bool wanted, fl_dtype dtype, void *pixels, uint32_t index, fl_ints x)
 {
     if (fl_pixel_bytes(dtype) == 4)
-        static_cast<int4 *>(pixels)[index / 4] = {x.lane[0], x.lane[1], x.lane[2], x.lane[3]};
+        fl_write_words<EVICTION>(wanted, static_cast<uint4 *>(pixels) + index / 4, fl_to_words(x));
     else if (fl_pixel_bytes(dtype) == 2)
-        static_cast<uint2 *>(pixels)[index / 4] = {__byte_perm(x.lane[0], x.lane[1], 0x5410),
-                                                   __byte_perm(x.lane[2], x.lane[3], 0x5410)};
-    else
+        fl_write_words<EVICTION>(
+            wanted, static_cast<uint2 *>(pixels) + index / 4,
+            {__byte_perm(x.lane[0], x.lane[1], 0x5410), __byte_perm(x.lane[2], x.lane[3], 0x5410)});
+    else if (wanted)
         static_cast<uint32_t *>(pixels)[index / 4] = fl_pack_bytes(x);
 }
 
@@ -203,64 +342,97 @@ FL_INLINE void fl_write_pixel(fl_dtype dtype, void *pixels, uint32_t index, int3
         static_cast<uint8_t *>(pixels)[index] = x;
 }
 
-template <fl_dtype DTYPE, bool MAY_MARK, int ROWS>
-FL_INLINE uint32_t fl_write_output(const fl_pass &pass, const fl_patch_of<ROWS> &patch)
+/* fl_pixel_round() for a small integer type, in a third of the instructions. Only the type's own
+ * bits of the results count. Returns false if a pixel may be out of the type's range. */
+template <fl_dtype DTYPE, int ROWS>
+FL_INLINE bool fl_round_in_range(const fl_output &output, const fl_lanes (&values)[ROWS],
+                                 fl_ints (&bits)[ROWS])
 {
-    const int width = pass.shape.width;
-    /* Rows that are owned are inside the frame. */
-    const uint32_t first = patch.y * width + patch.x;
-    fl_ints bits[ROWS];
-    fl_mask clipped;
-    bool any_clipped = false;
+    constexpr int32_t SIGN = DTYPE == FL_INT16 ? 0x8000 : 0;
+    const float shift = output.pedestal + (FL_INTEGERS + SIGN);
+    uint32_t strays = 0;
     FL_UNROLL
     for (int r = 0; r < ROWS; r++) {
-        bits[r] = fl_pixel_round(DTYPE, &pass.output, patch.values[r], &clipped);
-        any_clipped |= fl_any(clipped);
-    }
-    if (MAY_MARK && pass.output.has_marker) {
+        const fl_ints sums =
+            fl_bits(FL_LANEWISE(__fadd_rd(__fadd_rd(values[r].lane[i], 0.5F), shift)));
         FL_UNROLL
-        for (int r = 0; r < ROWS; r++) {
-            bits[r] = fl_pixel_mark(DTYPE, &pass.output, patch.values[r], bits[r], &clipped);
-            any_clipped |= fl_any(clipped);
-        }
+        for (const int32_t sum : sums.lane)
+            strays |= sum ^ FL_INTEGERS_BITS;
+        bits[r] = sums ^ SIGN;
     }
+    /* With a larger pedestal, `shift` is not exact. */
+    return strays >> (DTYPE == FL_UINT8 ? 8 : 16) == 0 && output.pedestal < FL_INTEGERS / 2;
+}
 
-    if (width % 4 == 0) {
+template <fl_dtype DTYPE, int ROWS, typename Form>
+FL_INLINE void fl_store_pixels(const fl_pass &pass, void *pixels,
+                               const fl_patch_of<ROWS, Form> &patch, const fl_ints (&bits)[ROWS])
+{
+    const fl_form form = Form::of(pass);
+    const fl_destination to = fl_destination_of(pass.shape, form.turn, form.to_plane);
+    /* Rows that are owned are inside the frame. */
+    const uint32_t first = to.origin + patch.x * to.along + patch.y * to.down;
+    constexpr bool MIRRORS = Form::FORM.turn & FL_TURN_MIRROR_X;
+    if (form.whole_quads && (form.turn & ~FL_TURN_MIRROR_Y) == MIRRORS * FL_TURN_MIRROR_X) {
         FL_UNROLL
         for (int r = 0; r < ROWS; r++)
-            if (patch.owned >> r & 1)
-                fl_write_quad(DTYPE, pass.output.pixels, first + r * width, bits[r]);
+            fl_write_quad<Form::FORM.to_plane ? FL_EVICT_STORES : FL_EVICT_FRAMES>(
+                patch.owned >> r & 1, DTYPE, pixels, first + r * to.down,
+                FL_LANEWISE(bits[r].lane[MIRRORS ? FL_LANES - 1 - i : i]));
     } else {
         FL_UNROLL
         for (int r = 0; r < ROWS; r++) {
             FL_UNROLL
             for (int i = 0; i < FL_LANES; i++)
-                if (patch.owned >> r & 1 && patch.x + i < width)
-                    fl_write_pixel(DTYPE, pass.output.pixels, first + r * width + i,
+                if (patch.owned >> r & 1 &&
+                    (Form::FORM.whole_quads || patch.x + i < pass.shape.width))
+                    fl_write_pixel(DTYPE, pixels, first + r * to.down + i * to.along,
                                    bits[r].lane[i]);
         }
     }
+}
 
+/* Returns the number of pixels that were clipped. */
+template <fl_dtype DTYPE, int ROWS, typename Form>
+FL_INLINE uint32_t fl_write_output(const fl_pass &pass, const fl_patch_of<ROWS, Form> &patch)
+{
+    const fl_form form = Form::of(pass);
+    const int width = pass.shape.width;
+    fl_ints bits[ROWS];
     uint32_t count = 0;
-    if (any_clipped) {
+    if (!Form::KNOWN || fl_pixel_bytes(DTYPE) == 4 || form.has_marker ||
+        !fl_round_in_range<DTYPE>(pass.output, patch.values, bits)) {
         FL_UNROLL
         for (int r = 0; r < ROWS; r++) {
-            if (MAY_MARK)
-                fl_pixel_encode(DTYPE, &pass.output, patch.values[r], &clipped);
-            else
-                fl_pixel_round(DTYPE, &pass.output, patch.values[r], &clipped);
+            fl_mask clipped;
+            bits[r] = fl_pixel_round(DTYPE, &pass.output, patch.values[r], &clipped);
+            if (form.has_marker)
+                bits[r] = fl_pixel_mark(DTYPE, &pass.output, patch.values[r], bits[r], &clipped);
+            if (!form.whole_quads)
+                clipped = clipped & (fl_lane_numbers() < width - patch.x);
             if (patch.owned >> r & 1)
-                count += fl_count_lanes(clipped & (fl_lane_numbers() < width - patch.x));
+                count += fl_count_lanes(clipped);
         }
     }
+
+    fl_store_pixels<DTYPE>(pass, pass.output.pixels, patch, bits);
     return count;
 }
 
-/* To be called by all threads of a warp together. Without MAY_MARK the output has no marker. */
-template <bool MAY_MARK = true, int ROWS>
-FL_INLINE void fl_patch_write(const fl_pass &pass, const fl_patch_of<ROWS> &patch)
+/* To be called by all threads of a warp together. */
+template <int ROWS, typename Form>
+FL_INLINE void fl_patch_write(const fl_pass &pass, const fl_patch_of<ROWS, Form> &patch)
 {
-    if (pass.to) {
+    const fl_form form = Form::of(pass);
+    if (form.to_plane && form.turn) {
+        fl_ints bits[ROWS];
+        FL_UNROLL
+        for (int r = 0; r < ROWS; r++)
+            bits[r] = fl_bits(patch.values[r]);
+        fl_store_pixels<FL_FLOAT32>(pass, pass.to, patch, bits);
+        return;
+    }
+    if (form.to_plane) {
         FL_UNROLL
         for (int r = 0; r < ROWS; r++)
             fl_store(pass.to, patch.site(pass, r), patch.values[r]);
@@ -268,8 +440,9 @@ FL_INLINE void fl_patch_write(const fl_pass &pass, const fl_patch_of<ROWS> &patc
     }
 
     uint32_t clipped;
-#define FL_WRITE(dtype) clipped = fl_write_output<dtype, MAY_MARK>(pass, patch)
-    FL_WITH_DTYPE(pass.output.dtype, FL_WRITE)
+    fl_with_dtype<Form, Form::FORM.output>(form.output, [&](auto type) {
+        clipped = fl_write_output<fl_dtype(type.VALUE)>(pass, patch);
+    });
 
     /* A dark frame clips half of its pixels, which would be millions of atomics on one word. */
     if (__any_sync(FL_WHOLE_WARP, clipped)) {

@@ -1,64 +1,85 @@
 /* A tile is what a block works on at a time. Its rim is apron: computed, but stored by another.
  *
- * Each thread keeps a 4 x 4 patch in registers throughout, and a warp spans the tile's width. A
- * near op gets the rows above and below through shared memory, and the columns beside by warp
- * shuffles. */
+ * Each thread keeps its patch in registers throughout, and a warp spans the tile's width. A near op
+ * gets the rows above and below through shared memory, and the columns beside by warp shuffles. */
 #ifndef FL_KERNELS_CUDA_TILE_CUH
 #define FL_KERNELS_CUDA_TILE_CUH
 
-#include "kernels/cuda/early.cuh"
 #include "kernels/cuda/patch.cuh"
 
-namespace
-{
+constexpr int FL_TILE_WIDTH = 32 * FL_LANES;
 
-constexpr int WARPS = 8, THREADS = 32 * WARPS;
-constexpr int ROWS = 4;
-constexpr int TILE_WIDTH = 32 * FL_LANES, TILE_HEIGHT = WARPS * ROWS;
+template <typename Form> struct fl_tile {
+    static constexpr int ROWS = Form::ROWS, HEIGHT = Form::WARPS * ROWS;
+    using Patch = fl_patch_of<ROWS, Form>;
 
-using Patch = fl_patch_of<ROWS>;
+    /* In shared memory, with a margin of a quad on every side. A near op's outer warps read from
+     * there into results that nobody keeps. */
+    static constexpr int MARGIN = FL_LANES, PITCH = FL_TILE_WIDTH + 2 * MARGIN;
+    struct alignas(16) Shared {
+        float rows[MARGIN + HEIGHT + MARGIN][PITCH];
+    };
 
-/* With spare rows above and below, which the outer warps read into results that nobody keeps. */
-struct Tile {
-    float4 rows[ROWS + TILE_HEIGHT + ROWS][32];
+    Shared &shared;
+    int2 origin;
 
-    /* Counted from the first row of the thread's own patch. */
-    __device__ float4 &quad(int row)
+    /* Counted from the first pixel of the warp's first patch. */
+    __device__ float &pixel(int row, int column) const
     {
-        return rows[ROWS + threadIdx.y * ROWS + row][threadIdx.x];
+        return shared.rows[MARGIN + threadIdx.y * ROWS + row][MARGIN + column];
+    }
+
+    __device__ float4 &quad(int row) const
+    {
+        return reinterpret_cast<float4 &>(pixel(row, threadIdx.x * FL_LANES));
+    }
+
+    __device__ bool crosses_sides(const fl_pass &pass) const
+    {
+        return origin.x < 0 || origin.x + FL_TILE_WIDTH > pass.shape.width;
+    }
+
+    __device__ bool crosses_ends(const fl_pass &pass) const
+    {
+        return origin.y < 0 || origin.y + HEIGHT > pass.shape.height;
     }
 };
 
 /* These two give the pixels outside the frame the values that an op's border calls for. */
-FL_INLINE void extend_sideways(const fl_pass &pass, const fl_op &op, int left, Patch &patch)
+template <typename Form>
+FL_INLINE void fl_extend_sideways(const fl_pass &pass, const fl_op &op, fl_tile<Form> tile,
+                                  typename fl_tile<Form>::Patch &patch)
 {
     /* Columns of the tile. The frame's first starts a patch. */
-    const int first = max(-left, 0), last = min(pass.shape.width - 1 - left, TILE_WIDTH - 1);
+    const int first = max(-tile.origin.x, 0);
+    const int last = min(pass.shape.width - 1 - tile.origin.x, FL_TILE_WIDTH - 1);
+    const int last_lane = Form::FORM.whole_quads ? FL_LANES - 1 : last % FL_LANES;
     const fl_ints own = fl_lane_numbers() + int(threadIdx.x * FL_LANES);
+    const fl_mask outside =
+        (own.lane[0] < first) | FL_LANEWISE(own.lane[Form::FORM.whole_quads ? 0 : i] > last);
     FL_UNROLL
     for (fl_lanes &x : patch.values) {
-        const float ending =
-            last & 2 ? (last & 1 ? x.lane[3] : x.lane[2]) : (last & 1 ? x.lane[1] : x.lane[0]);
+        const float ending = last_lane & 2 ? (last_lane & 1 ? x.lane[3] : x.lane[2])
+                                           : (last_lane & 1 ? x.lane[1] : x.lane[0]);
         const float before = __shfl_sync(FL_WHOLE_WARP, x.lane[0], first / FL_LANES);
-        const float behind = __shfl_sync(FL_WHOLE_WARP, ending, last / FL_LANES);
-        const float beyond = op.border == FL_BORDER_ZERO ? 0
-                             : own.lane[0] < first       ? before
-                                                         : behind;
-        x = fl_select((own < first) | (own > last), fl_splat(beyond), x);
+        const float after = __shfl_sync(FL_WHOLE_WARP, ending, last / FL_LANES);
+        const float beyond = op.border == FL_BORDER_ZERO ? 0 : own.lane[0] < first ? before : after;
+        x = fl_select(outside, fl_splat(beyond), x);
     }
 }
 
-FL_INLINE void extend_vertically(const fl_pass &pass, const fl_op &op, int top, Tile &tile,
-                                 Patch &patch)
+template <typename Form>
+FL_INLINE void fl_extend_vertically(const fl_pass &pass, const fl_op &op, fl_tile<Form> tile,
+                                    typename fl_tile<Form>::Patch &patch)
 {
     __syncthreads();
     FL_UNROLL
-    for (int r = 0; r < ROWS; r++)
+    for (int r = 0; r < tile.ROWS; r++)
         tile.quad(r) = fl_to_float4(patch.values[r]);
     __syncthreads();
     FL_UNROLL
-    for (int r = 0; r < ROWS; r++) {
-        const int y = top + threadIdx.y * ROWS + r, inside = min(max(y, 0), pass.shape.height - 1);
+    for (int r = 0; r < tile.ROWS; r++) {
+        const int y = patch.y + r, inside = min(max(y, 0), pass.shape.height - 1);
         if (y != inside)
             patch.values[r] = op.border == FL_BORDER_ZERO
                                   ? fl_splat(0)
@@ -66,19 +87,17 @@ FL_INLINE void extend_vertically(const fl_pass &pass, const fl_op &op, int top, 
     }
 }
 
-template <int RX, int RY, typename F>
-FL_INLINE void run_near(const fl_pass &pass, const fl_op &op, int2 origin, Tile &tile, Patch &patch,
-                        F function)
+template <int RX, int RY, typename Form, typename F>
+FL_INLINE void fl_run_near(const fl_pass &pass, const fl_op &op, fl_tile<Form> tile,
+                           typename fl_tile<Form>::Patch &patch, F function)
 {
-    static_assert(RX <= FL_LANES && RY <= ROWS, "a window reaches only the next thread");
-    constexpr int PITCH = FL_LANES + 2 * RX;
+    static_assert(RX <= FL_LANES && RY <= fl_tile<Form>::MARGIN, "a window reaches one quad far");
+    constexpr int ROWS = Form::ROWS, PITCH = FL_LANES + 2 * RX;
 
-    /* As with forget_sites(). */
-    asm volatile("" : "+r"(origin.x), "+r"(origin.y));
-    if (RX > 0 && (origin.x < 0 || origin.x + TILE_WIDTH > pass.shape.width))
-        extend_sideways(pass, op, origin.x, patch);
-    if (RY > 0 && (origin.y < 0 || origin.y + TILE_HEIGHT > pass.shape.height))
-        extend_vertically(pass, op, origin.y, tile, patch);
+    if (RX > 0 && tile.crosses_sides(pass))
+        fl_extend_sideways(pass, op, tile, patch);
+    if (RY > 0 && tile.crosses_ends(pass))
+        fl_extend_vertically(pass, op, tile, patch);
 
     if (RY > 0) {
         __syncthreads();
@@ -109,65 +128,76 @@ FL_INLINE void run_near(const fl_pass &pass, const fl_op &op, int2 origin, Tile 
     }
 }
 
-#define NEAR_CASE(id, function, args_type, rx, ry)                                            \
-    case FL_OP_##id:                                                                          \
-        run_near<rx, ry>(pass, op, origin, tile, patch, [&](fl_site site, fl_window window) { \
-            return fl_##function(fl_args_of<fl_##args_type##_args>(op), site, window);        \
-        });                                                                                   \
-        break;
+/* fl_run_op(fl_constant<KIND>(), pass, op, tile, patch) for each kind of near op. */
+#define FL_DEFINE_NEAR(id, function, args_type, rx, ry)                                     \
+    template <typename Form>                                                                \
+    FL_INLINE void fl_run_op(fl_constant<FL_OP_##id>, const fl_pass &pass, const fl_op &op, \
+                             fl_tile<Form> tile, typename fl_tile<Form>::Patch &patch)      \
+    {                                                                                       \
+        fl_run_near<rx, ry>(pass, op, tile, patch, [&](fl_site site, fl_window window) {    \
+            return fl_##function(fl_args_of<fl_##args_type##_args>(op), site, window);      \
+        });                                                                                 \
+    }
+FL_OPS(FL_SKIP, FL_DEFINE_NEAR, FL_SKIP, FL_SKIP)
 
-/* Hides from the compiler that the sites stay the same from op to op. It would otherwise work out
- * what every op in the registry derives from them before the loop, and run out of registers. */
-FL_INLINE void forget_sites(Patch &patch)
-{
-    asm volatile("" : "+r"(patch.y), "+r"(patch.owned));
-    FL_UNROLL
-    for (uint32_t &marks : patch.marks)
-        asm volatile("" : "+r"(marks));
-}
-
-/* How a launch's rows are cut into tiles. */
-struct Tiling {
+/* How a launch's rows are cut into tiles. A block takes those of its column, from its row on. */
+struct fl_tiling {
     int2 inset, core; /* the part of a tile that is stored */
     int first, last;  /* the rows to make */
-    int across, count;
+    int down;         /* tiles in a column */
     bool backwards;
+    const uint32_t *only_if;
 
-    Tiling(const fl_job &job, bool backwards)
-        : inset{FL_ROUND_UP(job.pass.apron_x, FL_LANES), job.pass.apron_y},
-          core{TILE_WIDTH - 2 * inset.x, TILE_HEIGHT - 2 * inset.y}, first(job.first),
-          last(job.last), across(FL_DIVIDE_UP(job.pass.shape.width, core.x)),
-          count(across * FL_DIVIDE_UP(last - first, core.y)), backwards(backwards)
+    __device__ int2 origin(int row) const
     {
+        return {int(blockIdx.x) * core.x - inset.x,
+                first + (backwards ? down - 1 - row : row) * core.y - inset.y};
     }
 
-    __device__ int2 origin(int number) const
+    /* From column x and row y of a tile on. */
+    template <int ROWS, typename Form>
+    __device__ fl_patch_of<ROWS, Form> patch(const fl_pass &pass, int2 origin, int x, int y) const
     {
-        const unsigned place = backwards ? count - 1 - number : number;
-        return {int(place % across) * core.x - inset.x,
-                first + int(place / across) * core.y - inset.y};
-    }
-
-    __device__ Patch patch(const fl_pass &pass, int2 origin) const
-    {
-        const int x = threadIdx.x * FL_LANES, top = origin.y + inset.y;
+        const int top = origin.y + inset.y;
         const bool in_core = unsigned(x - inset.x) < unsigned(core.x);
-        return Patch(pass, origin.x + x, origin.y + threadIdx.y * ROWS, top,
-                     in_core ? min(top + core.y, last) : top);
+        return {pass, origin.x + x, origin.y + y, top, in_core ? min(top + core.y, last) : top};
+    }
+
+    /* The thread's own. */
+    template <typename Form>
+    __device__ fl_patch_of<Form::ROWS, Form> patch(const fl_pass &pass, int2 origin) const
+    {
+        return patch<Form::ROWS, Form>(pass, origin, threadIdx.x * FL_LANES,
+                                       threadIdx.y * Form::ROWS);
     }
 };
 
-/* `kind` is the op's: as a constant, it leaves just that op's code. */
-FL_INLINE void run_op(const fl_pass &pass, const fl_op &op, int kind, int2 origin, Tile &tile,
-                      Patch &patch)
+/* For a pass that transposes. Each warp takes columns of the tile, which are rows where they go. */
+template <typename Form>
+FL_INLINE void fl_write_columns(const fl_pass &pass, const fl_tiling &tiling, fl_tile<Form> tile,
+                                const typename fl_tile<Form>::Patch &patch)
 {
-    if (kind == FL_OP_patch)
-        fl_await_previous();
-    switch (kind) {
-        FL_OPS(FL_POINT_CASE, NEAR_CASE, FL_SKIP, FL_SKIP)
+    /* With a row an odd number of quads long, a column's lie in all banks. */
+    auto &quads = reinterpret_cast<float4(&)[tile.HEIGHT][33]>(tile.shared);
+    __syncthreads();
+    FL_UNROLL
+    for (int r = 0; r < Form::ROWS; r++)
+        quads[threadIdx.y * Form::ROWS + r][threadIdx.x] = fl_to_float4(patch.values[r]);
+    __syncthreads();
+    FL_UNROLL
+    for (int r = 0; r < Form::ROWS; r++) {
+        const unsigned number = (threadIdx.y * Form::ROWS + r) * 32 + threadIdx.x;
+        const int row = number % tile.HEIGHT, quad = number / tile.HEIGHT;
+        auto one = tiling.patch<1, Form>(pass, tile.origin, quad * FL_LANES, row);
+        one.values[0] = fl_from_float4(quads[row][quad]);
+        fl_patch_write(pass, one);
     }
 }
 
-} // namespace
+/* A pass that is started early must wait before any op but those that read references alone. */
+constexpr __host__ __device__ bool fl_needs_previous(int kind)
+{
+    return kind != FL_OP_offset && kind != FL_OP_gain;
+}
 
 #endif

@@ -13,7 +13,7 @@
 
 enum {
     FL_MAX_PASS_OPS = 12,
-    FL_MAX_OP_ARGS = 80,
+    FL_MAX_OP_ARGS = 112,
     FL_MAX_JOB_ARGS = 256,
     /* The radii of a pass's near ops add up to no more. Beyond it, recomputing the apron costs
      * the GPU more than another trip through memory. */
@@ -69,11 +69,26 @@ struct fl_op {
     uint64_t args[FL_MAX_OP_ARGS / sizeof(uint64_t)];
 };
 
+/* A dark, a gain and the fixed marks in 6 bytes a pixel: see kernels/ops/correction.h. */
+struct fl_packed_planes {
+    const uint32_t *words;
+    const uint16_t *halves;
+    uint32_t dark_base, dark_step, gain_base;
+};
+
+/* How a pass turns the image as it stores it: mirrored first, then transposed. */
+enum fl_pass_turn {
+    FL_TURN_MIRROR_X = 1,
+    FL_TURN_MIRROR_Y = 2,
+    FL_TURN_TRANSPOSE = 4,
+};
+
 /* Ops that share one trip through memory: point ops with either near ops or one wide op. */
 struct fl_pass {
     struct fl_shape shape;
     const float *from; /* NULL: the raw frame */
     float *to;         /* NULL: the output */
+    int32_t turn;
     struct fl_raw raw;
     struct fl_output output;
     struct fl_tally *tally;
@@ -85,6 +100,7 @@ struct fl_pass {
     int32_t apron_x, apron_y; /* sums of the ops' radii */
     int32_t wide_op;          /* its index, or -1 */
     int32_t op_count;
+    struct fl_packed_planes packed; /* of the first ops, for a kernel that can use it; or zeros */
     struct fl_op ops[FL_MAX_PASS_OPS];
 };
 
@@ -93,15 +109,21 @@ struct fl_defect {
     uint32_t radius; /* of the largest window that its repair can need */
 };
 
+/* How defects are repaired, and where the results go. */
+struct fl_repairs {
+    float *plane; /* written at the defects alone */
+    float fill;
+    int32_t radius; /* the largest of any defect */
+    bool by_median;
+};
+
 /* Works out what replaces each defect, by running `before` on the pixels around it. */
 struct fl_repair {
     struct fl_pass before; /* point ops only; nothing is stored */
     const struct fl_defect *defects;
     /* Of a list that the scan makes, in no order: the job's items are then rows. Else NULL. */
     const uint32_t *count;
-    float *repairs; /* a plane, written at the defects alone */
-    float fill;
-    bool by_median;
+    struct fl_repairs repairs;
 };
 
 /* Zero between frames. */
@@ -138,11 +160,18 @@ struct fl_job {
     enum fl_kernel kernel;
     int32_t first, last; /* the rows to make, or the defects to repair: first <= i < last */
     bool on_host_memory; /* the frame and the result are not in the device's own memory */
-    bool follows_repair; /* and needs nothing of that, or of the small jobs since, before its patch
-                            op */
+    bool opens_frame;    /* it is of the first step */
     bool beside;         /* it may run beside the job before it: see fl_job_spec */
     /* NULL, or a word on the device: if that is 0, nothing will read what the job makes. */
     const uint32_t *only_if;
+
+    /* NULL, or the plan's hold on a kernel that is compiled for this job. */
+    struct fl_specialization *specialization;
+    /* The device's, as it launches the job: that kernel once it is loaded, and whether a pass may
+     * start beside the repair and the small jobs before it. */
+    const struct fl_module *module;
+    bool starts_early;
+
     union {
         struct fl_pass pass;
         struct fl_scan scan;

@@ -14,6 +14,7 @@
 #include <string.h>
 
 #include "kernels/ops/convert.h"
+#include "kernels/ops/correction.h"
 #include "kernels/ops/move.h"
 #include "kernels/ops/noise.h"
 #include "kernels/ops/planes.h"
@@ -31,6 +32,7 @@
 #define FL_OPS(...) \
     FL_STAGE_OPS(__VA_ARGS__) \
     FL_OPS_convert(__VA_ARGS__) \
+    FL_OPS_correction(__VA_ARGS__) \
     FL_OPS_move(__VA_ARGS__) \
     FL_OPS_noise(__VA_ARGS__) \
     FL_OPS_planes(__VA_ARGS__) \

@@ -39,6 +39,7 @@ enum fl_mark {
     FL_MARK_ISOLATED = 32,   /* and no good pixel is near enough to repair it */
 
     FL_MARKS_FIXED = FL_MARK_DEFECT | FL_MARK_MASKED,
+    FL_MARKS_REPAIRED = FL_MARK_DEFECT | FL_MARK_NON_FINITE,
     FL_MARKS_OF_VALUE = FL_MARK_INVALID | FL_MARK_SATURATED | FL_MARK_NON_FINITE,
     FL_MARKS_SCANNED = FL_MARK_INVALID | FL_MARK_NON_FINITE | FL_MARK_ISOLATED,
     /* Which of these make a void at some point of a chain is in the builder's `voids`. */

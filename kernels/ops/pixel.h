@@ -108,4 +108,26 @@ FL_INLINE fl_ints fl_pixel_encode(enum fl_dtype dtype, const struct fl_output *o
     return fl_pixel_mark(dtype, output, x, bits, clipped);
 }
 
+/* Pixel (x, y) of a pass is stored at index origin + x * along + y * down. */
+struct fl_destination {
+    int32_t origin, along, down;
+};
+
+FL_INLINE struct fl_destination fl_destination_of(struct fl_shape shape, int turn, bool is_plane)
+{
+    const bool transposes = turn & FL_TURN_TRANSPOSE;
+    const int32_t width = transposes ? shape.height : shape.width;
+    const int32_t pitch = is_plane ? FL_PITCH(width) : width;
+    struct fl_destination to = {0, transposes ? pitch : 1, transposes ? 1 : pitch};
+    if (turn & FL_TURN_MIRROR_X) {
+        to.origin += (shape.width - 1) * to.along;
+        to.along = -to.along;
+    }
+    if (turn & FL_TURN_MIRROR_Y) {
+        to.origin += (shape.height - 1) * to.down;
+        to.down = -to.down;
+    }
+    return to;
+}
+
 #endif

@@ -7,12 +7,13 @@
 
 #define FL_OPS_convolve(POINT, NEAR, WIDE, EACH) \
     NEAR(convolve3, convolve3, convolve, 1, 1)   \
+    NEAR(convolve5, convolve5, convolve, 2, 2)   \
     WIDE(convolve_wide, convolve) WIDE(convolve_sparse, convolve)
 
 /* The weights are in the window's order, and divided by `unit`: a power of two, which changes no
  * bit of the result, large enough that no sum overflows. One that did could end as NaN. */
 struct fl_convolve_args {
-    float near[3 * 3];
+    float near[5 * 5];
     float unit;
     const float *wide;
 };
@@ -25,6 +26,24 @@ FL_INLINE fl_lanes fl_convolve3(const struct fl_convolve_args *args, struct fl_s
     FL_UNROLL
     for (int i = 0; i < 3 * 3; i++)
         sum = sum + fl_tap(window, i % 3 - 1, i / 3 - 1) * args->near[i];
+    return fl_finite(sum * args->unit);
+}
+
+/* Adds in the order of fl_convolve_wide(). */
+FL_INLINE fl_lanes fl_convolve5(const struct fl_convolve_args *args, struct fl_site site,
+                                struct fl_window window)
+{
+    (void)site;
+    fl_lanes sum = fl_splat(0);
+    FL_UNROLL
+    for (int y = 0; y < 5; y++) {
+        /* That starts a row at 0, which changes only -0. So does the sum. */
+        fl_lanes row = fl_tap(window, -2, y - 2) * args->near[5 * y];
+        FL_UNROLL
+        for (int x = 1; x < 5; x++)
+            row = row + fl_tap(window, x - 2, y - 2) * args->near[5 * y + x];
+        sum = sum + row;
+    }
     return fl_finite(sum * args->unit);
 }
 
@@ -155,8 +174,10 @@ static struct fl_op_spec prepare_op(const struct params *params, struct fl_build
             *weight++ = (float)(weight_at(kernel, dx, dy) / args->unit);
     memcpy(args->near, weights, sizeof args->near);
     args->wide = fl_builder_memory(builder, weights, sizeof weights);
-    return (struct fl_op_spec){near ? FL_OP_convolve3 : FL_OP_convolve_wide, FL_ARGS(*args),
-                               .rx = rx, .ry = ry, .border = params->border};
+    const enum fl_op_kind kind = near                 ? FL_OP_convolve3
+                                 : rx == 2 && ry == 2 ? FL_OP_convolve5
+                                                      : FL_OP_convolve_wide;
+    return (struct fl_op_spec){kind, FL_ARGS(*args), .rx = rx, .ry = ry, .border = params->border};
 }
 
 static void build_sum(const void *opaque, struct fl_builder *builder)

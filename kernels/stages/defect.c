@@ -30,20 +30,22 @@ static int radius_needed(const struct fl_builder *builder, int x, int y)
     return 0;
 }
 
-static void repair_listed(struct fl_builder *builder, struct fl_repair repair)
+/* Raises `repairs->radius` to what these need. */
+static void repair_listed(struct fl_builder *builder, struct fl_repairs *repairs)
 {
     size_t count;
     struct fl_defect *defects = fl_builder_defects(builder, &count);
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         defects[i].radius = radius_needed(builder, defects[i].x, defects[i].y);
+        repairs->radius = FL_MAX(repairs->radius, (int)defects[i].radius);
         if (defects[i].radius)
             defects[kept++] = defects[i];
         else
             fl_builder_give_up(builder, defects[i].x, defects[i].y);
     }
     if (kept)
-        fl_builder_repair(builder, repair, defects, kept);
+        fl_builder_repair(builder, *repairs, defects, kept);
 }
 
 static void build(const void *opaque, struct fl_builder *builder)
@@ -51,23 +53,27 @@ static void build(const void *opaque, struct fl_builder *builder)
     const struct params *params = opaque;
     if (!isnan(params->fill))
         builder->fill.masked = builder->fill.invalid = (float)params->fill;
-    const int marks = builder->possible_marks & (FL_MARK_DEFECT | FL_MARK_NON_FINITE);
+    const int marks = builder->possible_marks & FL_MARKS_REPAIRED;
     if (!marks)
         return;
 
-    const struct fl_repair repair = {
-        .repairs = fl_builder_plane(builder, NULL),
+    struct fl_repairs repairs = {
+        .plane = fl_builder_plane(builder, NULL),
         .fill = builder->fill.masked,
+        .radius = marks & FL_MARK_NON_FINITE ? FL_MAX_REPAIR_RADIUS : 1,
         .by_median = params->method == MEDIAN,
     };
     if (marks & FL_MARK_NON_FINITE) {
         fl_builder_scan(builder);
-        fl_builder_repair_non_finite(builder, repair);
+        fl_builder_repair_non_finite(builder, repairs);
     }
     if (marks & FL_MARK_DEFECT)
-        repair_listed(builder, repair);
-    const struct fl_patch_args args = {repair.repairs};
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_patch, FL_ARGS(args), .marks = marks});
+        repair_listed(builder, &repairs);
+
+    /* A pass that does the repairs itself must tell the good pixels from the others. */
+    const struct fl_repaired_args args = {repairs};
+    fl_builder_op(builder,
+                  (struct fl_op_spec){FL_OP_repaired, FL_ARGS(args), .marks = FL_MARKS_BAD});
 }
 
 static const char *const methods[] = {"mean", "median", NULL};

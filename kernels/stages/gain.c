@@ -3,17 +3,7 @@
 /* begin ops */
 #include "kernels/ops/lanes.h"
 
-#define FL_OPS_gain(POINT, NEAR, WIDE, EACH) \
-    POINT(gain, gain) POINT(gain_curve, gain_curve) POINT(whiten, whiten)
-
-struct fl_gain_args {
-    const float *factors;
-};
-
-FL_INLINE fl_lanes fl_gain(const struct fl_gain_args *args, struct fl_site site, fl_lanes x)
-{
-    return fl_finite(x * fl_load(args->factors, site));
-}
+#define FL_OPS_gain(POINT, NEAR, WIDE, EACH) POINT(gain_curve, gain_curve) POINT(whiten, whiten)
 
 enum {
     FL_GAIN_MAX_KNOTS = 8
@@ -91,7 +81,8 @@ static void build_factors(double scale, struct fl_builder *builder)
     }
 
     const struct fl_gain_args args = {.factors = fl_builder_plane(builder, factors)};
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_gain, FL_ARGS(args), .streams = true});
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_gain, FL_ARGS(args), .streams = true,
+                                               .pixels = factors});
 }
 
 /* Fills the planes, and sums each level over the good pixels. Returns how many those are. */

@@ -26,26 +26,31 @@ struct fl_lag_args {
     float undo; /* 1 / (1 + the sum of the shares) */
 };
 
-FL_INLINE fl_lanes fl_lag_term(const struct fl_lag_args *args, struct fl_site site, int term)
-{
-    return fl_load(args->past + (size_t)term * args->plane_floats, site) * args->decay[term];
-}
-
 FL_INLINE fl_lanes fl_lag(const struct fl_lag_args *args, struct fl_site site, fl_lanes x)
 {
-    fl_lanes rest = x;
-    for (int term = 0; term < args->terms; term++)
-        rest = fl_finite(rest - fl_lag_term(args, site, term));
+    /* With constant bounds a GPU keeps the terms in registers, and loads them all at once. */
+    fl_lanes past[FL_LAG_MAX_TERMS], rest = x;
+    FL_UNROLL
+    for (int term = 0; term < FL_LAG_MAX_TERMS; term++)
+        past[term] = term < args->terms
+                         ? fl_load(args->past + (size_t)term * args->plane_floats, site)
+                         : fl_splat(0);
+    FL_UNROLL
+    for (int term = 0; term < FL_LAG_MAX_TERMS; term++)
+        if (term < args->terms)
+            rest = fl_finite(rest - past[term] * args->decay[term]);
 
     const fl_lanes light = rest * args->undo;
-    for (int term = 0; term < args->terms; term++) {
-        const size_t plane = (size_t)term * args->plane_floats;
+    FL_UNROLL
+    for (int term = 0; term < FL_LAG_MAX_TERMS; term++) {
+        if (term >= args->terms)
+            break;
         fl_lanes ghost =
-            fl_settle(fl_finite(fl_lag_term(args, site, term) + light * args->share[term]));
+            fl_settle(fl_finite(past[term] * args->decay[term] + light * args->share[term]));
         if (args->voids)
-            ghost = fl_select(fl_voids(site, args->voids),
-                              args->first ? fl_splat(0) : fl_load(args->past + plane, site), ghost);
-        fl_store(args->next + plane, site, ghost);
+            ghost = fl_select(fl_voids(site, args->voids), args->first ? fl_splat(0) : past[term],
+                              ghost);
+        fl_store(args->next + (size_t)term * args->plane_floats, site, ghost);
     }
     return light;
 }

@@ -40,7 +40,8 @@ static void build(const void *opaque, struct fl_builder *builder)
             (float)(isnan(params->floor) ? USUAL_LEAST_RATIO : params->floor / params->i0),
         .factor = (float)-params->scale,
     };
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_attenuation, FL_ARGS(args)});
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_attenuation, FL_ARGS(args),
+                                               .symmetry = FL_SYMMETRY_ALL});
 }
 
 static const struct fl_option options[] = {

@@ -61,7 +61,8 @@ static void build(const void *opaque, struct fl_builder *builder)
     static const enum fl_op_kind kinds[] = {FL_OP_median3, FL_OP_median5, FL_OP_median7};
     const struct params *params = opaque;
     const struct fl_op_spec plain = {kinds[params->size], .rx = params->size + 1,
-                                     .ry = params->size + 1, .border = params->border};
+                                     .ry = params->size + 1, .border = params->border,
+                                     .symmetry = FL_SYMMETRY_ALL};
     fl_builder_filter(builder, plain, params->size ? FL_OP_median_sparse : FL_OP_median3_sparse);
 }
 

@@ -1,20 +1,5 @@
 #include "kernels/compiler/builder.h"
 
-/* begin ops */
-#include "kernels/ops/lanes.h"
-
-#define FL_OPS_offset(POINT, NEAR, WIDE, EACH) POINT(offset, offset)
-
-struct fl_offset_args {
-    const float *dark;
-};
-
-FL_INLINE fl_lanes fl_offset(const struct fl_offset_args *args, struct fl_site site, fl_lanes x)
-{
-    return fl_finite(x - fl_load(args->dark, site));
-}
-/* end ops */
-
 static void build(const void *params, struct fl_builder *builder)
 {
     (void)params;
@@ -31,7 +16,8 @@ static void build(const void *params, struct fl_builder *builder)
         finite[i] = isfinite(dark->values[i]) ? dark->values[i] : 0;
 
     const struct fl_offset_args args = {.dark = fl_builder_plane(builder, finite)};
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_offset, FL_ARGS(args), .streams = true});
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_offset, FL_ARGS(args), .streams = true,
+                                               .pixels = finite});
 }
 
 static const struct fl_option options[] = {{0}};

@@ -365,7 +365,8 @@ static void build_table(const struct fl_curve *table, struct fl_builder *builder
 
     const struct fl_look_up_args args = {fl_builder_memory(builder, shares, bytes),
                                          (float)(table->count - 1)};
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_look_up, FL_ARGS(args)});
+    fl_builder_op(builder,
+                  (struct fl_op_spec){FL_OP_look_up, FL_ARGS(args), .symmetry = FL_SYMMETRY_ALL});
 }
 
 static void bind_search(void *args, const void *params, const struct fl_moment *moment)
@@ -415,11 +416,13 @@ static void build(const void *opaque, struct fl_builder *builder)
         const struct fl_window_ramp ramp = fl_window_ramp_of(params->low, params->high);
         stretch.ramp = fl_builder_memory(builder, &ramp, sizeof ramp);
     }
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_stretch, FL_ARGS(stretch)});
+    fl_builder_op(
+        builder, (struct fl_op_spec){FL_OP_stretch, FL_ARGS(stretch), .symmetry = FL_SYMMETRY_ALL});
 
     const struct fl_gamma_args gamma = {(float)(1 / params->gamma)};
     if (params->gamma != 1)
-        fl_builder_op(builder, (struct fl_op_spec){FL_OP_gamma, FL_ARGS(gamma)});
+        fl_builder_op(
+            builder, (struct fl_op_spec){FL_OP_gamma, FL_ARGS(gamma), .symmetry = FL_SYMMETRY_ALL});
     if (params->table.count)
         build_table(&params->table, builder);
 }

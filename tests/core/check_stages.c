@@ -1,17 +1,20 @@
 /* Walks the stage registry, and demands the same bits from every instruction set and the GPU, fused
  * and unfused, in every mode. Whether those bits are right is for the NumPy reference to say.
  *
- * fluorod-check-stages [--gpu] [--rounds N] [--seed N] [--case N] [--stage NAME] */
+ * On the GPU, the first rounds also run on kernels that are compiled for their passes: as many as
+ * --specialized says. 0 does without NVRTC. */
 #include <errno.h>
 #include <getopt.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "kernels/cpu/cpu.h"
 #include "kernels/stages/list.h"
+#include "streams/jit/specializer.h"
 #include "tests/core/rig.h"
 #include "tests/core/samples.h"
 
@@ -24,9 +27,25 @@ enum {
 struct checker {
     int device_count;
     struct fl_device *devices[MAX_DEVICES]; /* the first is the plainest, and sets the standard */
-    int64_t seed, only_case, rounds;
+    struct fl_device *specializing;         /* the GPU again, or NULL */
+    int64_t seed, only_case, rounds, specialized_rounds;
     const char *only_stage;
     int passed, failed, skipped;
+
+    /* Plans that are made ahead, only so that their kernels are compiled side by side. */
+    struct fl_memory *memory;
+    struct fl_plan **plans;
+    int plan_count;
+};
+
+struct trial {
+    int64_t number;
+    struct random random;
+    char chain[MAX_CHAIN];
+    struct fl_shape shape;
+    struct fl_settings *settings[2]; /* unfused and fused */
+    struct rig_frame frames[FRAMES];
+    bool specialized;
 };
 
 /* Half of the time from the lower end of the range, where the variants of a stage lie. */
@@ -96,7 +115,7 @@ static bool parses(const char *text)
 }
 
 /* Adds the stage with random options that it accepts; if none are found, with its example's.
- * Returns false if it cannot come behind the stages that are there. */
+ * Returns false if it cannot come after the stages that are there. */
 static bool add_stage(struct random *random, const struct fl_stage *stage, struct fl_text *text)
 {
     const size_t before = text->length;
@@ -190,28 +209,34 @@ static int run_frames(struct fl_device *device, struct fl_pipeline_options optio
     return rig_run(device, options, frames, results, FRAMES, error);
 }
 
-/* `settings` are unfused and fused. */
-static bool compare_devices(const struct checker *checker, struct random *random,
-                            struct fl_settings *settings[2], struct rig_frame *frames,
+static bool agrees(struct trial *trial, struct fl_device *device, bool fused,
+                   const struct rig_result *expected, struct fl_error *why)
+{
+    struct rig_result got[FRAMES];
+    struct fl_pipeline_options options = {.slots = 1 + random_below(&trial->random, 3)};
+    options.mode = FL_MODE_FRAMES + random_below(&trial->random, 3);
+    options.bands = 1 + random_below(&trial->random, FL_MAX_BANDS);
+    require(run_frames(device, options, trial->settings[fused], trial->frames, got, why), why);
+    const bool agree = rig_results_agree(expected, got, FRAMES, why);
+    rig_free_results(got, FRAMES);
+    const char *kernels = device->specializer ? "specialised" : fused ? "fused" : "unfused";
+    return agree || fl_fail(why, false, "%s, %s, %s: %s", device->description, kernels,
+                            fl_mode_names[options.mode], why->text);
+}
+
+static bool compare_devices(const struct checker *checker, struct trial *trial,
                             struct fl_error *why)
 {
-    struct rig_result expected[FRAMES], got[FRAMES];
+    struct rig_result expected[FRAMES];
     require(run_frames(checker->devices[0], (struct fl_pipeline_options){1, FL_MODE_SERIAL},
-                       settings[0], frames, expected, why),
+                       trial->settings[0], trial->frames, expected, why),
             why);
     bool agree = all_finite(expected) || fl_fail(why, false, "a result is NaN or infinite");
-
-    for (int i = 2; agree && i < 2 * checker->device_count; i++) {
-        struct fl_device *device = checker->devices[i / 2];
-        struct fl_pipeline_options options = {.slots = 1 + random_below(random, 3)};
-        options.mode = FL_MODE_FRAMES + random_below(random, 3);
-        options.bands = 1 + random_below(random, FL_MAX_BANDS);
-        require(run_frames(device, options, settings[i % 2], frames, got, why), why);
-        agree = rig_results_agree(expected, got, FRAMES, why) ||
-                fl_fail(why, false, "%s, %s, %s: %s", device->description,
-                        i % 2 ? "fused" : "unfused", fl_mode_names[options.mode], why->text);
-        rig_free_results(got, FRAMES);
-    }
+    for (int i = 2; agree && i < 2 * checker->device_count; i++)
+        agree = agrees(trial, checker->devices[i / 2], i % 2, expected, why);
+    /* Once it is compiled, another mode costs next to nothing. */
+    for (int i = 0; agree && trial->specialized && i < 3; i++)
+        agree = agrees(trial, checker->specializing, true, expected, why);
     rig_free_results(expected, FRAMES);
     return agree;
 }
@@ -231,8 +256,8 @@ static bool leaves_pixels(struct fl_device *device, struct fl_settings *settings
            !(strstr(error.text, "the image of") || strstr(error.text, "needs a flat"));
 }
 
-/* A calibrated flat panel, for which the GPU has routines. Without a stage it takes the reference
- * chain. Returns false, and changes nothing, if the chain cannot come behind the correction. */
+/* A calibrated flat panel, whose references can be packed. Without a stage it takes the reference
+ * chain. Returns false, and changes nothing, if the chain cannot come after the correction. */
 static bool make_panel_chain(struct random *random, struct fl_text *text)
 {
     static const char *const borders[] = {"replicate", "zero"};
@@ -251,59 +276,149 @@ static bool make_panel_chain(struct random *random, struct fl_text *text)
     return true;
 }
 
-static void check_case(struct checker *checker, int64_t number, const struct fl_stage *stage)
+/* What a real panel has beside scattered defects: lines and clusters of them, a mask, and pixels
+ * whose references are far from the others'. */
+static void wear_panel(struct random *random, struct fl_shape shape, struct fl_recipe *recipe)
 {
-    struct random random = {(uint64_t)checker->seed << 32 | (uint64_t)number};
-    char chain[MAX_CHAIN];
-    struct fl_text text = fl_text_over(chain, sizeof chain);
-    const int company = random_below(&random, 3) ? 3 : 0;
-    if (stage)
-        add_company_and_stage(&random, company, stage, &text);
+    struct fl_calibration worn = sample_hostile_calibration(random, shape);
+    static const enum fl_reference_kind sets[] = {FL_DEFECTS, FL_MASK};
+    for (size_t i = 0; i < FL_COUNT(sets); i++)
+        if (worn.references[sets[i]] && random_below(random, 2))
+            require(fl_calibration_put(&recipe->calibration, worn.references[sets[i]], NULL), NULL);
+    fl_calibration_release(&worn);
 
-    const bool panel =
-        random_below(&random, stage ? 5 : 2) == 0 && make_panel_chain(&random, &text);
-    struct fl_shape shape = random_shape(&random);
-    if (panel)
-        shape.width = FL_ROUND_UP(shape.width, 4);
-    struct fl_recipe recipe = random_recipe(&random, shape, panel);
-    struct fl_settings *settings[2] = {0};
+    float *dark = recipe->calibration.references[FL_DARK]->values;
+    const bool in_counts = random_below(random, 2);
+    for (size_t i = 0; in_counts && i < fl_shape_pixels(shape); i++)
+        dark[i] = floorf(dark[i]) - 100;
+    dark[random_below(random, (int)fl_shape_pixels(shape))] = 9000.3F;
+}
+
+static void make_frames(struct trial *trial, bool one_type)
+{
+    struct random *random = &trial->random;
+    enum fl_dtype dtype =
+        random_below(random, 2) ? FL_UINT16 : random_below(random, FL_DTYPE_COUNT);
+    for (struct rig_frame *frame = trial->frames; frame < trial->frames + FRAMES; frame++) {
+        if (!one_type)
+            dtype = random_below(random, FL_DTYPE_COUNT);
+        const enum texture texture =
+            random_below(random, 2) ? TEXTURE_NOISE : random_below(random, TEXTURE_COUNT);
+        void *pixels = require_memory(fl_shape_pixels(trial->shape) * fl_dtype_size(dtype));
+        sample_pixels(random, texture, dtype, trial->shape, pixels);
+        if (random_below(random, 2))
+            sample_voids(random, dtype, trial->shape, pixels);
+        *frame = (struct rig_frame){NULL, trial->shape, dtype, pixels};
+        frame->restart = random_below(random, 8) == 0;
+        frame->lost = random_below(random, 3);
+        frame->beam = random_below(random, 4) ? FL_BEAM_UNTOLD : random_below(random, 3);
+        frame->history = random_below(random, 8) == 0;
+    }
+}
+
+static void make_trial(struct trial *trial, const struct fl_stage *stage)
+{
+    struct random *random = &trial->random;
+    struct fl_text text = fl_text_over(trial->chain, sizeof trial->chain);
+    const int company = random_below(random, 3) ? 3 : 0;
+    if (stage)
+        add_company_and_stage(random, company, stage, &text);
+
+    const bool panel = random_below(random, stage && !trial->specialized ? 5 : 2) == 0 &&
+                       make_panel_chain(random, &text);
+    trial->shape = random_shape(random);
+    if (panel && random_below(random, 4))
+        trial->shape.width = FL_ROUND_UP(trial->shape.width, 4);
+    struct fl_recipe recipe = random_recipe(random, trial->shape, panel);
+    if (panel && random_below(random, 4))
+        wear_panel(random, trial->shape, &recipe);
+
     struct fl_error error;
     for (int fused = 0; fused < 2; fused++) {
         recipe.unfused = !fused;
-        require(fl_settings_create(&settings[fused], &recipe, chain, 0, &error), &error);
+        require(fl_settings_create(&trial->settings[fused], &recipe, trial->chain, 0, &error),
+                &error);
     }
+    fl_calibration_release(&recipe.calibration);
+    /* Each type would take kernels of its own. */
+    make_frames(trial, panel || trial->specialized);
+}
 
-    struct rig_frame frames[FRAMES];
-    for (int i = 0; i < FRAMES; i++) {
-        const enum fl_dtype dtype = panel ? FL_UINT16 : random_below(&random, FL_DTYPE_COUNT);
-        const enum texture texture =
-            random_below(&random, 2) ? TEXTURE_NOISE : random_below(&random, TEXTURE_COUNT);
-        void *pixels = require_memory(fl_shape_pixels(shape) * fl_dtype_size(dtype));
-        sample_pixels(&random, texture, dtype, shape, pixels);
-        if (random_below(&random, 2))
-            sample_voids(&random, dtype, shape, pixels);
-        frames[i] = (struct rig_frame){NULL, shape, dtype, pixels};
-        frames[i].restart = random_below(&random, 8) == 0;
-        frames[i].lost = random_below(&random, 3);
-        frames[i].beam = random_below(&random, 4) ? FL_BEAM_UNTOLD : random_below(&random, 3);
-        frames[i].history = random_below(&random, 8) == 0;
-    }
+static void free_trial(struct trial *trial)
+{
+    for (int i = 0; i < FRAMES; i++)
+        free((void *)trial->frames[i].pixels);
+    fl_settings_release(trial->settings[0]);
+    fl_settings_release(trial->settings[1]);
+}
 
-    if (!leaves_pixels(checker->devices[0], settings[1], shape)) {
+static void ask_for_kernels(struct checker *checker, struct trial *trial)
+{
+    checker->plans = realloc(checker->plans, (checker->plan_count + 1) * sizeof(struct fl_plan *));
+    if (!checker->plans)
+        abort();
+    checker->plan_count +=
+        fl_plan_create(&checker->plans[checker->plan_count], trial->settings[1], trial->shape,
+                       trial->frames[0].dtype, checker->memory, NULL) == 0;
+}
+
+static void check(struct checker *checker, struct trial *trial)
+{
+    struct fl_error error;
+    if (!leaves_pixels(checker->devices[0], trial->settings[1], trial->shape)) {
         checker->skipped++;
-    } else if (compare_devices(checker, &random, settings, frames, &error)) {
+    } else if (compare_devices(checker, trial, &error)) {
         checker->passed++;
     } else {
         checker->failed++;
-        printf("FAILED --seed %d --case %d: '%s' at " FL_SHAPE_FORMAT ": %s\n", (int)checker->seed,
-               (int)number, chain, FL_SHAPE_ARGS(shape), error.text);
+        printf("FAILED --seed %d --specialized %d --case %d: '%s' at " FL_SHAPE_FORMAT ": %s\n",
+               (int)checker->seed, (int)checker->specialized_rounds, (int)trial->number,
+               trial->chain, FL_SHAPE_ARGS(trial->shape), error.text);
     }
+}
 
-    for (int i = 0; i < FRAMES; i++)
-        free((void *)frames[i].pixels);
-    fl_settings_release(settings[0]);
-    fl_settings_release(settings[1]);
-    fl_calibration_release(&recipe.calibration);
+/* Each round ends with the registry's NULL, which stands for the empty chain. */
+static void each_trial(struct checker *checker, int64_t rounds,
+                       void (*action)(struct checker *, struct trial *))
+{
+    int64_t number = 0;
+    for (int64_t round = 0; round < rounds; round++) {
+        for (int i = 0; i == 0 || fl_stages[i - 1]; i++, number++) {
+            const char *name = fl_stages[i] ? fl_stages[i]->name : "";
+            if ((checker->only_case >= 0 && checker->only_case != number) ||
+                (checker->only_stage && strcmp(checker->only_stage, name) != 0))
+                continue;
+            struct trial trial = {number,
+                                  {(uint64_t)checker->seed << 32 | (uint64_t)number},
+                                  .specialized = round < checker->specialized_rounds};
+            make_trial(&trial, fl_stages[i]);
+            action(checker, &trial);
+            free_trial(&trial);
+        }
+    }
+}
+
+static void start_compiling(struct checker *checker)
+{
+    struct fl_error error;
+    const struct fl_specializer_options options = {(int)sysconf(_SC_NPROCESSORS_ONLN)};
+    require(fl_device_open_cuda(&checker->specializing, 0, true, &error), &error);
+    require(fl_specializer_start(checker->specializing, options, &error), &error);
+    require(fl_memory_create(&checker->memory, checker->specializing, &error), &error);
+    each_trial(checker, FL_MIN(checker->specialized_rounds, checker->rounds), ask_for_kernels);
+}
+
+static void stop_compiling(struct checker *checker)
+{
+    int specialized = 0;
+    for (int i = 0; i < checker->plan_count; i++) {
+        specialized += fl_plan_count_kernels(checker->plans[i], FL_PLAN_SPECIALIZED);
+        fl_plan_release(checker->plans[i]);
+    }
+    printf("%d passes were specialised\n", specialized);
+    free(checker->plans);
+    fl_memory_destroy(checker->memory);
+    checker->specializing->close(checker->specializing);
 }
 
 /* With `gpu`, that one takes the place of the other instruction sets. */
@@ -323,17 +438,21 @@ static void open_devices(struct checker *checker, bool gpu)
 
 static bool read_flags(struct checker *checker, bool *gpu, int argc, char **argv)
 {
-    static const struct option flags[] = {{"gpu", 0, NULL, 'g'},   {"rounds", 1, NULL, 'r'},
-                                          {"seed", 1, NULL, 's'},  {"case", 1, NULL, 'c'},
-                                          {"stage", 1, NULL, 'n'}, {0}};
-    for (int flag; (flag = getopt_long(argc, argv, "", flags, NULL)) != -1;) {
+    int64_t *const numbers[] = {&checker->rounds, &checker->specialized_rounds, &checker->seed,
+                                &checker->only_case};
+    static const struct option flags[] = {{"rounds", 1, NULL, 'i'},
+                                          {"specialized", 1, NULL, 'i'},
+                                          {"seed", 1, NULL, 'i'},
+                                          {"case", 1, NULL, 'i'},
+                                          {"gpu", 0, NULL, 'g'},
+                                          {"stage", 1, NULL, 'n'},
+                                          {0}};
+    for (int flag, index; (flag = getopt_long(argc, argv, "", flags, &index)) != -1;) {
         if (flag == 'g')
             *gpu = true;
         else if (flag == 'n')
             checker->only_stage = optarg;
-        else if (flag == '?' || !fl_parse_integer(optarg, flag == 'r'   ? &checker->rounds
-                                                          : flag == 's' ? &checker->seed
-                                                                        : &checker->only_case))
+        else if (flag == '?' || !fl_parse_integer(optarg, numbers[index]))
             return false;
     }
     return optind == argc;
@@ -341,26 +460,25 @@ static bool read_flags(struct checker *checker, bool *gpu, int argc, char **argv
 
 int main(int argc, char **argv)
 {
-    struct checker checker = {.seed = 1, .only_case = -1, .rounds = 20};
+    struct checker checker = {.seed = 1, .only_case = -1, .rounds = 20, .specialized_rounds = 4};
     bool gpu = false;
     if (!read_flags(&checker, &gpu, argc, argv)) {
-        fprintf(stderr, "Usage: %s [--gpu] [--rounds N] [--seed N] [--case N] [--stage NAME]\n",
+        fprintf(stderr,
+                "Usage: %s [--gpu] [--rounds N] [--specialized N] [--seed N] [--case N] "
+                "[--stage NAME]\n",
                 argv[0]);
         return 2;
     }
+    if (!gpu)
+        checker.specialized_rounds = 0;
+    checker.rounds = FL_MAX(checker.rounds, checker.only_case + 1);
+
     open_devices(&checker, gpu);
-
-    /* Each round ends with the registry's NULL, which stands for the empty chain. */
-    int64_t number = 0;
-    for (int64_t round = 0; round < checker.rounds || number <= checker.only_case; round++) {
-        for (int i = 0; i == 0 || fl_stages[i - 1]; i++, number++) {
-            const char *name = fl_stages[i] ? fl_stages[i]->name : "";
-            if ((checker.only_case < 0 || checker.only_case == number) &&
-                (!checker.only_stage || strcmp(checker.only_stage, name) == 0))
-                check_case(&checker, number, fl_stages[i]);
-        }
-    }
-
+    if (checker.specialized_rounds)
+        start_compiling(&checker);
+    each_trial(&checker, checker.rounds, check);
+    if (checker.specialized_rounds)
+        stop_compiling(&checker);
     for (int i = 0; i < checker.device_count; i++)
         checker.devices[i]->close(checker.devices[i]);
     printf("%d passed, %d failed, %d left no pixels\n", checker.passed, checker.failed,

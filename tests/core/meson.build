@@ -8,6 +8,9 @@ test('scheduler', executable('test-scheduler', 'test_scheduler.c',
   c_args: '-Wno-unused-parameter', dependencies: [rig, cmocka]), suite: 'core', timeout: 120)
 test('counters', executable('test-counters', 'test_counters.c',
   c_args: ['-Wno-unused-parameter', kernel_args], dependencies: [rig, cmocka]), suite: 'core')
+test('specializer', executable('test-specializer', 'test_specializer.c',
+  c_args: ['-Wno-unused-parameter', kernel_args], dependencies: [rig, cmocka]), suite: 'core',
+  timeout: 120)
 test('uptime', executable('test-uptime', 'test_uptime.c',
   c_args: '-Wno-unused-parameter', dependencies: [rig, cmocka]), suite: 'core', timeout: 120)
 

@@ -67,6 +67,8 @@ static int prepare(struct rig *rig, const struct rig_frame *frame, struct trip *
         rig->plan = NULL;
         rc = fl_plan_create(&rig->plan, frame->settings, frame->shape, frame->dtype, rig->memory,
                             rig->error);
+        if (rc == 0)
+            rc = fl_plan_await_kernels(rig->plan, rig->error);
     }
     const size_t bytes = fl_shape_pixels(frame->shape) * fl_dtype_size(frame->dtype);
     if (rc == 0)

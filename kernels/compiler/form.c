@@ -1,0 +1,60 @@
+#include "kernels/compiler/form.h"
+
+#include "kernels/ops/kinds.h"
+
+/* The plane that the op picks repairs up from, or NULL. */
+static const float *repairs_of(const struct fl_op *op)
+{
+    return op->kind == FL_OP_repaired ? fl_op_stream(op) : NULL;
+}
+
+/* The pass that can do these repairs itself, or NULL. It is a tiled one, that alone needs them. */
+static const struct fl_job *repairing_pass(const struct fl_program *program, const float *repairs)
+{
+    const struct fl_job *reader = NULL;
+    int readers = 0;
+    for (int i = 0; repairs && i < program->step_count; i++) {
+        const struct fl_job *job = &program->steps[i].job;
+        const bool has_ops = job->kernel == FL_KERNEL_pass || job->kernel == FL_KERNEL_repair;
+        for (int j = 0; has_ops && j < job->pass.op_count; j++) {
+            if (repairs_of(&job->pass.ops[j]) == repairs) {
+                reader = job;
+                readers++;
+            }
+        }
+    }
+    const bool can = readers == 1 && reader->kernel == FL_KERNEL_pass && reader->pass.wide_op < 0;
+    return can ? reader : NULL;
+}
+
+static void choose_tile(struct fl_form *form)
+{
+    form->rows = 4;
+    form->warps = form->kernel == FL_KERNEL_repair ? FL_REPAIR_THREADS / 32 : 8;
+    form->blocks = form->kernel == FL_KERNEL_repair ? 1 : 4;
+}
+
+bool fl_program_form(const struct fl_program *program, int step, struct fl_form *form)
+{
+    const struct fl_job *job = &program->steps[step].job;
+    if (job->kernel == FL_KERNEL_repair) {
+        const struct fl_job *pass = repairing_pass(program, job->repair.repairs.plane);
+        job = pass ? pass : job;
+    } else if (job->kernel != FL_KERNEL_pass || job->pass.wide_op >= 0) {
+        return false;
+    }
+
+    struct fl_pass pass = job->pass;
+    /* What the kernel does not use is left out, so that more passes share it. */
+    pass.raw.dtype = pass.from && !pass.raw_marks ? 0 : program->input_type;
+    *form = (struct fl_form)FL_FORM_OF(pass);
+    form->kernel = job->kernel;
+    for (int i = 0; i < pass.op_count; i++) {
+        form->kinds[i] = pass.ops[i].kind;
+        form->repairs |= (repairing_pass(program, repairs_of(&pass.ops[i])) == job) << i;
+    }
+    form->packed = pass.packed.words != NULL;
+    form->caching = FL_CACHE_FRAMES_FIRST_OUT | FL_CACHE_PACKED_LAST_OUT;
+    choose_tile(form);
+    return true;
+}

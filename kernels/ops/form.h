@@ -1,0 +1,60 @@
+/* A pass's form is all that a kernel compiled for that pass takes as constant. The rest, such as
+ * the frame's shape and the values of options, stays in the job, so a change of it compiles
+ * nothing. */
+#ifndef FL_KERNELS_OPS_FORM_H
+#define FL_KERNELS_OPS_FORM_H
+
+#include "kernels/ops/job.h"
+
+enum {
+    FL_REPAIR_THREADS = 128 /* a block */
+};
+
+/* What a kernel tells the second-level cache of its accesses. */
+enum fl_caching {
+    FL_CACHE_FRAMES_FIRST_OUT = 1, /* the frame and the result */
+    FL_CACHE_PACKED_LAST_OUT = 2,
+    FL_CACHE_LOADS_FIRST_OUT = 4, /* of planes */
+    FL_CACHE_STORES_FIRST_OUT = 8,
+    FL_CACHE_FORWARDS = 16, /* the order of the tiles is the same for every launch */
+};
+
+/* Words only, without padding: a form is compared as bytes, and printed as a list. */
+struct fl_form {
+    int32_t input, output; /* types of pixel */
+    int32_t from_plane, to_plane;
+    int32_t whole_quads; /* the width is a multiple of 4 */
+    int32_t has_marker;
+    int32_t marks, raw_marks, has_fixed_marks, has_frame_marks;
+    int32_t apron_x, apron_y; /* of a tiled pass */
+    int32_t wide_op, op_count;
+    int32_t turn;
+
+    /* The rest is 0 in the kernels that take any pass. */
+    int32_t kernel; /* FL_KERNEL_pass or FL_KERNEL_repair */
+    int32_t kinds[FL_MAX_PASS_OPS];
+    int32_t packed;  /* it reads fl_pass.packed in place of the first ops and the fixed marks */
+    int32_t repairs; /* a bit for each op `repaired` that does the repairs, with no job before it */
+    int32_t rows, warps, blocks; /* rows a thread, warps a block, least blocks a multiprocessor */
+    int32_t caching;
+    int32_t variant;
+};
+
+/* A kernel that was compiled for one form, and is loaded. */
+struct fl_module {
+    struct fl_form form;
+    /* The device's own. */
+    void *handle, *function;
+    bool starts_early; /* see kernels/cuda/early.cuh */
+};
+
+/* The members of a form that can be read off a pass, as an initialiser. */
+#define FL_FORM_OF(pass)                                                                           \
+    {                                                                                              \
+        (pass).raw.dtype, (pass).output.dtype, (pass).from != NULL, (pass).to != NULL,             \
+            (pass).shape.width % 4 == 0, (pass).output.has_marker, (pass).marks, (pass).raw_marks, \
+            (pass).fixed_marks != NULL, (pass).frame_marks != NULL, (pass).apron_x,                \
+            (pass).apron_y, (pass).wide_op, (pass).op_count, (pass).turn                           \
+    }
+
+#endif
