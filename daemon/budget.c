@@ -8,6 +8,7 @@
 
 #include "daemon/log.h"
 #include "streams/batch.h"
+#include "streams/jit/specializer.h"
 
 #define MIB ((size_t)1 << 20)
 
@@ -15,6 +16,8 @@ enum {
     /* Host bytes a pixel while settings change: the old and new references, a message, and the
      * builder's tables. */
     CHANGE_BYTES_PER_PIXEL = 32,
+    /* And to pack a dark and a gain: both as they are, and as they become. */
+    PACKING_BYTES_PER_PIXEL = 14,
     /* While a preview is encoded: its planes, their gzip, and the last reply. */
     PREVIEW_COPIES = 3,
 };
@@ -85,6 +88,9 @@ static struct fl_footprint footprint_of(const struct fl_budget *budget)
     sum.other += budget->resident_at_start + sizeof(struct fl_tracker) + planes +
                  sum.result_bytes / result_size * CHANGE_BYTES_PER_PIXEL;
 
+    if (budget->device->specializer)
+        sum.other += FL_SPECIALIZER_BYTES + pixels * PACKING_BYTES_PER_PIXEL;
+
     if (config->http.host[0]) {
         sum.pinned += FL_PREVIEW_BYTES;
         sum.other += PREVIEW_COPIES * FL_PREVIEW_BYTES;
@@ -128,7 +134,7 @@ void fl_budget_log(const struct fl_budget *budget)
  * | pinned | `--slots` + 1 + `--reorder` frames for each input; `--slots` + 1 results, and those that outputs are sending, on a GPU each with room for its compressed forms; the ring's cells; with `--http`, a preview. On a GPU, each result and cell counts as a batch of up to 9 MiB |
  * | socket queues | for each peer of an input or of a `pub` output, its queue and two more messages; the backlog of a TCP input |
  * | recording | with `--record-dir`: `--record-backlog`, twice `--record-last`, and for each file three frames and libhdf5's caches |
- * | other | the program, results that wait for viewers, previews being encoded, and room for a change of settings |
+ * | other | the program, the compiler of GPU kernels unless `--interpret`, results that wait for viewers, previews being encoded, and room for a change of settings |
  *
  * A queue holds `--queue-bytes` divided by the expected frame size, from 2 to 1000 messages. ZeroMQ
  * counts only messages, and its queue's length is fixed at start. So a TCP input leaves it two

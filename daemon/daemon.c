@@ -9,6 +9,8 @@
 #include "daemon/config/references.h"
 #include "daemon/log.h"
 #include "daemon/oom.h"
+#include "streams/jit/cubin.h"
+#include "streams/jit/specializer.h"
 #include "streams/warm_up.h"
 
 /* Threads inherit both from the one that starts them, libzmq's and CUDA's too. libzmq's own
@@ -73,6 +75,22 @@ static int open_device(struct fl_daemon *daemon, struct fl_error *error)
     return rc;
 }
 
+static void log_warning(const char *text)
+{
+    fl_log(FL_LOG_WARNING, "%s", text);
+}
+
+static int start_specializer(struct fl_daemon *daemon, struct fl_error *error)
+{
+    char cache[PATH_MAX];
+    const struct fl_specializer_options options = {
+        .threads = 1,
+        .cache = fl_cubin_cache_path(cache, sizeof cache) ? cache : NULL,
+        .warn = log_warning,
+    };
+    return fl_specializer_start(daemon->device, options, error);
+}
+
 static void restore_calibration(struct fl_daemon *daemon)
 {
     struct fl_error error;
@@ -107,6 +125,8 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
         rc = place_threads(config, error);
     if (rc == 0)
         rc = open_device(daemon, error);
+    if (rc == 0 && !config->interpret)
+        rc = start_specializer(daemon, error);
     if (rc == 0)
         rc = fl_memory_create(&daemon->memory, daemon->device, error);
     if (rc == 0)

@@ -72,7 +72,7 @@ struct fl_config {
     int backend, device, threads;
     char *isa;
     int slots, mode, coding;
-    bool spin;
+    bool spin, interpret;
     cpu_set_t cpus; /* empty for any */
     int realtime;
     double deadline_ms, stuck_ms;

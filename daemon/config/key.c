@@ -256,6 +256,8 @@ const struct fl_flag fl_config_keys[] = {
     {"backend", "WHICH", "cuda, cpu, or auto for the CPU only where there is no GPU",
      fl_flag_set_choice, AT(backend), "auto", .choices = backends},
     {"device", "N", "which GPU", fl_flag_set_int, AT(device), "0", 0, 255},
+    {"interpret", NULL, "compile no GPU kernels for the chain: use the slower general ones",
+     fl_flag_set_switch, AT(interpret)},
     {"threads", "N", "of the CPU back end; 0 is one a core", fl_flag_set_int, AT(threads), "0", 0,
      256},
     {"isa", "NAME", "of the CPU back end: avx512, avx2 or baseline; by default the best", set_isa,

@@ -16,6 +16,7 @@
 #include "daemon/json.h"
 #include "daemon/output/port.h"
 #include "daemon/output/regulation.h"
+#include "daemon/pipeline/pump.h"
 #include "daemon/record/recorder.h"
 #include "daemon/ring/ring.h"
 
@@ -29,6 +30,7 @@ struct fl_status_reading {
     struct fl_regulation_figures regulation;
     struct fl_download_counts downloads;
     struct fl_ring_figures ring;
+    struct fl_plan *plan; /* held, or NULL */
     char ring_path[FL_MAX_ENDPOINT_BYTES], ring_endpoint[FL_MAX_ENDPOINT_BYTES + 8];
 
     int output_count;
@@ -72,6 +74,7 @@ static void take_reading(struct fl_status_reading *r, struct fl_monitoring *moni
                                     &monitoring->captures->each[FL_CAPTURE_SUMS],
                                     fl_ledger_read(path->ledger),
                                     .downloads = fl_downloader_counts(path->downloader)};
+    r->plan = fl_pump_plan(path->pump);
     for (int i = 0; i < path->config->outputs.count; i++)
         r->outputs[r->output_count++] = read_port(&path->ports[i]);
     if (path->ring)
@@ -133,6 +136,32 @@ static const char *why_held(const struct fl_accounts *accounts)
         return "the series has ended";
     const bool is_held = accounts->is_held && fl_now_ns() - accounts->live_ns > FL_NS_PER_S / 2;
     return is_held ? "the beam is off" : NULL;
+}
+
+static int count_kernels(const struct fl_plan *plan, enum fl_plan_kernel kernel)
+{
+    return plan ? fl_plan_count_kernels(plan, kernel) : 0;
+}
+
+static json_t *passes_json(const struct fl_plan *plan)
+{
+    static const char *const names[] = {[FL_PLAN_GENERAL] = "general",
+                                        [FL_PLAN_COMPILING] = "compiling",
+                                        [FL_PLAN_SPECIALIZED] = "specialized"};
+    json_t *passes = json_array();
+    for (int i = 0; plan && i < plan->program->step_count; i++) {
+        const struct fl_chain *chain = &plan->settings->recipe.chain;
+        const enum fl_plan_kernel kernel = fl_plan_kernel(plan, i);
+        if (kernel == FL_PLAN_NO_PASS)
+            continue;
+        json_t *stages = json_array();
+        for (int link = 0; link < chain->count; link++)
+            if (plan->program->steps[i].links >> link & 1)
+                json_array_append_new(stages, json_string(chain->links[link].name));
+        json_array_append_new(passes,
+                              json_pack("{so ss}", "stages", stages, "kernel", names[kernel]));
+    }
+    return passes;
 }
 
 static json_t *why_undersampled(const struct fl_frame_path *path)
@@ -212,11 +241,13 @@ json_t *fl_status_json(struct fl_monitoring *monitoring)
     struct fl_status_reading reading;
     take_reading(&reading, monitoring);
     json_t *status = json_object();
-    for (const struct fl_status_figure *figure = fl_figures; figure->key; figure++) {
-        if (figure->read && !put(status, figure, &reading)) {
-            json_decref(status);
-            return NULL;
-        }
+    bool whole = true;
+    for (const struct fl_status_figure *figure = fl_figures; whole && figure->key; figure++)
+        whole = !figure->read || put(status, figure, &reading);
+    fl_plan_release(reading.plan);
+    if (!whole) {
+        json_decref(status);
+        return NULL;
     }
     return status;
 }

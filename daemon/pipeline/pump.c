@@ -24,6 +24,7 @@ struct fl_pump {
     struct fl_monitor monitor;
     struct fl_settings *offered_settings;
     struct fl_plan *offered_plan;
+    struct fl_plan *newest_plan; /* of the newest settings, for status; or NULL */
     struct fl_capture *captures[FL_CAPTURE_KINDS];
     struct fl_frame_spec spec; /* of the last plan used; only the pump writes it */
 };
@@ -32,10 +33,12 @@ void fl_pump_offer(struct fl_pump *pump, struct fl_settings *settings, struct fl
 {
     fl_monitor_enter(&pump->monitor);
     struct fl_settings *unused_settings = pump->offered_settings;
-    struct fl_plan *unused_plan = pump->offered_plan;
+    struct fl_plan *unused_plan = pump->offered_plan, *older_plan = pump->newest_plan;
     pump->offered_settings = fl_settings_hold(settings);
     pump->offered_plan = plan ? fl_plan_hold(plan) : NULL;
+    pump->newest_plan = plan ? fl_plan_hold(plan) : NULL;
     fl_monitor_leave(&pump->monitor);
+    fl_plan_release(older_plan);
     fl_plan_release(unused_plan);
     fl_settings_release(unused_settings);
 }
@@ -67,6 +70,14 @@ struct fl_frame_spec fl_pump_spec(struct fl_pump *pump)
     const struct fl_frame_spec spec = pump->spec;
     fl_monitor_leave(&pump->monitor);
     return spec;
+}
+
+struct fl_plan *fl_pump_plan(struct fl_pump *pump)
+{
+    fl_monitor_enter(&pump->monitor);
+    struct fl_plan *plan = pump->newest_plan ? fl_plan_hold(pump->newest_plan) : NULL;
+    fl_monitor_leave(&pump->monitor);
+    return plan;
 }
 
 static void take_offer(struct fl_pump *pump)
@@ -143,7 +154,13 @@ static void note_spec(struct fl_pump *pump, struct fl_frame_spec spec)
 {
     fl_monitor_enter(&pump->monitor);
     pump->spec = spec;
+    struct fl_plan *older = NULL;
+    if (!pump->offered_settings) {
+        older = pump->newest_plan;
+        pump->newest_plan = fl_plan_hold(pump->plan);
+    }
     fl_monitor_leave(&pump->monitor);
+    fl_plan_release(older);
 }
 
 static int plan_for(struct fl_pump *pump, const struct fl_header *header, struct fl_error *error)
@@ -287,6 +304,7 @@ int fl_pump_start(struct fl_pump **out, const struct fl_pump_context *context,
     pump->spec.dtype = FL_USUAL_DTYPE;
     pump->settings = fl_settings_hold(settings);
     pump->plan = plan ? fl_plan_hold(plan) : NULL;
+    pump->newest_plan = plan ? fl_plan_hold(plan) : NULL;
     fl_monitor_init(&pump->monitor, false);
     return fl_thread_start(&pump->thread, "fl-pump", run, pump, error);
 }
@@ -297,6 +315,7 @@ void fl_pump_stop(struct fl_pump *pump)
         return;
     fl_thread_join(&pump->thread);
     take_offer(pump);
+    fl_plan_release(pump->newest_plan);
     fl_plan_release(pump->plan);
     fl_settings_release(pump->settings);
     fl_monitor_destroy(&pump->monitor);

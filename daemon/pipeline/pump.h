@@ -40,6 +40,10 @@ void fl_pump_offer(struct fl_pump *pump, struct fl_settings *settings, struct fl
  * NULL. Takes its own hold. Any thread. */
 void fl_pump_capture(struct fl_pump *pump, enum fl_capture_kind kind, struct fl_capture *capture);
 
+/* The plan of the newest settings, with a hold for the caller; NULL if there is none yet. Any
+ * thread. */
+struct fl_plan *fl_pump_plan(struct fl_pump *pump);
+
 /* Of the last frame that got a plan; 0 x 0 before the first. Any thread. */
 struct fl_frame_spec fl_pump_spec(struct fl_pump *pump);
 
