@@ -9,6 +9,7 @@ enum {
     /* Frames in rotation: at 2048 x 2048, with their results, more than the GPU's cache holds. */
     ROTATION = 4,
     CHECKED = 6,
+    COMPILER_THREADS = 4,
 };
 
 struct core_bench {
@@ -16,7 +17,7 @@ struct core_bench {
     double seconds, rate;
     const char *chain, *isa;
     const char *frames_path, *dark, *flat, *defects, *last_path;
-    bool wait;
+    bool wait, interpret;
     int cuda;
     struct fl_pipeline_options options;
 

@@ -1,3 +1,4 @@
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -5,6 +6,8 @@
 #include "base/flags.h"
 #include "base/text.h"
 #include "proto/files/reference.h"
+#include "streams/jit/cubin.h"
+#include "streams/jit/specializer.h"
 #include "tests/bench/core/bench.h"
 #include "tests/core/rig.h"
 
@@ -35,6 +38,7 @@ static const struct fl_flag flags[] = {
     {"threads", "N", "of the CPU back end", fl_flag_set_int, AT(threads), NULL, 0, 256},
     {"isa", "NAME", "of the CPU back end", fl_flag_set_text, AT(isa)},
     {"rate", "HZ", "the pace of the frames", fl_flag_set_double, AT(rate), NULL, 0, 1e6},
+    {"interpret", NULL, "on the general kernels", fl_flag_set_switch, AT(interpret)},
     {"spin", NULL, "wait by spinning", fl_flag_set_switch, AT(options.spin)},
     {0},
 };
@@ -102,9 +106,16 @@ static void set_up(struct core_bench *bench)
     MUST(bench->cuda ? fl_device_open_cuda(&bench->device, 0, bench->options.spin, error)
                      : fl_device_open_cpu(&bench->device, bench->threads, bench->isa,
                                           bench->options.spin, error));
+    char cache[PATH_MAX];
+    const struct fl_specializer_options compiling = {
+        COMPILER_THREADS, fl_cubin_cache_path(cache, sizeof cache) ? cache : NULL};
+    if (!bench->interpret)
+        MUST(fl_specializer_start(bench->device, compiling, error));
     MUST(fl_memory_create(&bench->memory, bench->device, error));
     MUST(fl_settings_create(&settings, &recipe, bench->chain, 0, error));
     MUST(fl_plan_create(&bench->plan, settings, shape, FL_UINT16, bench->memory, error));
+    if (fl_plan_await_kernels(bench->plan, error) < 0)
+        fprintf(stderr, "%s\n", error->text);
 
     bench->frame_bytes = fl_shape_pixels(shape) * sizeof(uint16_t);
     for (int i = 0; i < ROTATION; i++) {
