@@ -4,13 +4,13 @@
  * On the GPU, the first rounds also run on kernels that are compiled for their passes: as many as
  * --specialized says. 0 does without NVRTC. */
 #include <errno.h>
-#include <getopt.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/flags.h"
 #include "base/text.h"
 #include "kernels/cpu/cpu.h"
 #include "kernels/stages/list.h"
@@ -30,6 +30,7 @@ struct checker {
     struct fl_device *specializing;         /* the GPU again, or NULL */
     int64_t seed, only_case, rounds, specialized_rounds;
     const char *only_stage;
+    bool gpu;
     int passed, failed, skipped;
 
     /* Plans that are made ahead, only so that their kernels are compiled side by side. */
@@ -436,44 +437,28 @@ static void open_devices(struct checker *checker, bool gpu)
         printf("checking %s\n", checker->devices[i]->description);
 }
 
-static bool read_flags(struct checker *checker, bool *gpu, int argc, char **argv)
-{
-    int64_t *const numbers[] = {&checker->rounds, &checker->specialized_rounds, &checker->seed,
-                                &checker->only_case};
-    static const struct option flags[] = {{"rounds", 1, NULL, 'i'},
-                                          {"specialized", 1, NULL, 'i'},
-                                          {"seed", 1, NULL, 'i'},
-                                          {"case", 1, NULL, 'i'},
-                                          {"gpu", 0, NULL, 'g'},
-                                          {"stage", 1, NULL, 'n'},
-                                          {0}};
-    for (int flag, index; (flag = getopt_long(argc, argv, "", flags, &index)) != -1;) {
-        if (flag == 'g')
-            *gpu = true;
-        else if (flag == 'n')
-            checker->only_stage = optarg;
-        else if (flag == '?' || !fl_parse_integer(optarg, numbers[index]))
-            return false;
-    }
-    return optind == argc;
-}
+#define AT(member) offsetof(struct checker, member)
+
+static const struct fl_flag flags[] = {
+    {"gpu", NULL, "check the GPU, in place of the instruction sets", fl_flag_set_switch, AT(gpu)},
+    {"rounds", "N", "cases of each stage", fl_flag_set_int64, AT(rounds), "20", 0, 1e9},
+    {"specialized", "N", "rounds that also run on compiled kernels", fl_flag_set_int64,
+     AT(specialized_rounds), "4", 0, 1e9},
+    {"seed", "N", "of the cases", fl_flag_set_int64, AT(seed), "1", -1e19, 1e19},
+    {"case", "N", "replay this case alone", fl_flag_set_int64, AT(only_case), NULL, 0, 1e15},
+    {"stage", "NAME", "check this stage alone", fl_flag_set_text, AT(only_stage)},
+    {0},
+};
 
 int main(int argc, char **argv)
 {
-    struct checker checker = {.seed = 1, .only_case = -1, .rounds = 20, .specialized_rounds = 4};
-    bool gpu = false;
-    if (!read_flags(&checker, &gpu, argc, argv)) {
-        fprintf(stderr,
-                "Usage: %s [--gpu] [--rounds N] [--specialized N] [--seed N] [--case N] "
-                "[--stage NAME]\n",
-                argv[0]);
-        return 2;
-    }
-    if (!gpu)
+    struct checker checker = {.only_case = -1};
+    fl_flags_read("Usage: fluorod-check-stages [OPTION]...", flags, &checker, argc, argv);
+    if (!checker.gpu)
         checker.specialized_rounds = 0;
     checker.rounds = FL_MAX(checker.rounds, checker.only_case + 1);
 
-    open_devices(&checker, gpu);
+    open_devices(&checker, checker.gpu);
     if (checker.specialized_rounds)
         start_compiling(&checker);
     each_trial(&checker, checker.rounds, check);
