@@ -117,9 +117,9 @@ def part_of(source):
     return source.with_suffix("") if has_folders else source.parent
 
 
-def circle(dependencies):
+def circle(dependencies, part=part_of):
     """A sentence for each step of one circle among the parts; empty if there is none."""
-    parts = {source: part_of(source) for source in {s for d in dependencies for s in d[:2]}}
+    parts = {source: part(source) for source in {s for d in dependencies for s in d[:2]}}
     graph = defaultdict(dict)
     for user, used, how in dependencies:
         if parts[user] != parts[used]:
@@ -156,6 +156,11 @@ def test_no_folders_include_each_other_in_a_circle():
 
 def test_no_folders_call_each_other_in_a_circle(built_calls):
     assert circle(built_calls) == []
+
+
+def test_no_files_of_the_daemon_call_each_other_in_a_circle(built_calls):
+    within = [call for call in built_calls if call[0].parts[0] == "daemon"]
+    assert circle(within, part=lambda source: source) == []
 
 
 def test_a_circle_of_calls_is_found_without_any_include(tmp_path):

@@ -2,6 +2,8 @@
 #ifndef FL_DAEMON_RING_PEER_H
 #define FL_DAEMON_RING_PEER_H
 
+#include <sys/socket.h>
+
 #include "daemon/ring/ring.h"
 #include "daemon/sockets/path_lock.h"
 #include "proto/wire/ring.h"
@@ -71,7 +73,10 @@ int fl_reader_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, struc
 bool fl_readers_put(struct fl_sink *sink, const struct fl_delivery *delivery);
 
 /* Never waits. */
-int fl_peer_send(const struct fl_peer *peer, struct fl_ring_descriptor descriptor, const char *text,
-                 size_t length, int fd);
+static inline int fl_peer_send(const struct fl_peer *peer, struct fl_ring_descriptor descriptor,
+                               const char *text, size_t length, int fd)
+{
+    return fl_ring_send(peer->socket, descriptor, text, length, fd, MSG_DONTWAIT);
+}
 
 #endif

@@ -20,12 +20,6 @@ enum {
     for (struct fl_peer * (peer) = (ring)->peers; (peer) < (ring)->peers + FL_RING_MAX_PEERS; \
          (peer)++)
 
-int fl_peer_send(const struct fl_peer *peer, struct fl_ring_descriptor descriptor, const char *text,
-                 size_t length, int fd)
-{
-    return fl_ring_send(peer->socket, descriptor, text, length, fd, MSG_DONTWAIT);
-}
-
 static void refuse(struct fl_ring *ring, int socket, const char *reason)
 {
     fl_ledger_error(ring->context.ledger, "a peer of the ring was refused: %s", reason);
