@@ -117,7 +117,7 @@ static int set_meta(struct fl_header *header, const char *meta)
     const char *at = meta;
     const char *fault = fl_json_text_read(&at, meta + header->meta_length, NULL);
     if (!fault && at[strspn(at, " \t\r\n")])
-        fault = "text behind it";
+        fault = "text after it";
     return fault ? fl_report(-EINVAL, "meta is not a JSON value: %s at byte %td", fault, at - meta)
                  : 0;
 }

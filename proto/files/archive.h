@@ -20,7 +20,7 @@ struct fl_array {
     size_t bytes;
 };
 
-/* Fills in the array whose name is set; its data are from malloc, with a 0 behind them. Returns
+/* Fills in the array whose name is set; its data are from malloc, with a 0 after them. Returns
  * -ENOENT if there is none, and -EFBIG if it has more than `most_bytes`. The caller checks that
  * `bytes` goes with the type and the axes. */
 int fl_archive_read(struct fl_array *array, const struct fl_file *file, size_t most_bytes,

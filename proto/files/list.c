@@ -258,7 +258,7 @@ static int read_title(struct list_reader *reader, const char *line, struct fl_er
     if (is_header && !reader->asked)
         return fl_fail(error, -EINVAL,
                        "which column is x? Head them x,y or row,col, or add ',order=xy' or "
-                       "',order=yx' behind the file's name");
+                       "',order=yx' after the file's name");
     reader->has_title = true;
     heed_order(reader, line);
     return 0;
@@ -353,7 +353,7 @@ static bool may_be_row(const struct list_reader *reader, const char *line)
     return true;
 }
 
-/* A comment behind an entry starts at '#' or "//". */
+/* A comment after an entry starts at '#' or "//". */
 static void cut_comment(char *line)
 {
     for (char *mark = line; *(mark += fl_find_unquoted(mark, "#/") - mark); mark++)
@@ -373,7 +373,7 @@ static int read_line(struct list_reader *reader, char *line, struct fl_error *er
         if (may_be_row(reader, line))
             return fl_fail(error, -EINVAL,
                            "this may be a row or a comment: remove the # for a row, or put a space "
-                           "behind it for a comment");
+                           "after it for a comment");
         read_comment(reader, start + strspn(start, "#%!/ "));
         return 0;
     }
@@ -450,7 +450,7 @@ int fl_list_read(struct fl_rects *rects, char *text, const struct fl_spec *spec,
     if (reader.verdict == 0 && reader.guessed && reader.doubtful)
         return fl_fail(error, -EINVAL,
                        "its words leave open whether x or y comes first (%.60s): add ',order=xy' "
-                       "or ',order=yx' behind the file's name",
+                       "or ',order=yx' after the file's name",
                        reader.doubtful);
     return reader.verdict;
 }

@@ -58,8 +58,8 @@ static bool has_bits(const char *line)
     int bits = 0;
     const char *end = line + strcspn(line, "\n");
     for (const char *at = line + 1; at < end && bits < FEWEST_COLUMNS - 1; at++) {
-        const char *behind = strchr(" \t,;\"", at[-1]) ? take_bit(at, ',') : NULL;
-        bits += behind && strchr(" \t,;\"\n", *behind);
+        const char *after = strchr(" \t,;\"", at[-1]) ? take_bit(at, ',') : NULL;
+        bits += after && strchr(" \t,;\"\n", *after);
     }
     return bits == FEWEST_COLUMNS - 1;
 }

@@ -137,7 +137,7 @@ int fl_origin_read(char *text, const struct fl_spec *spec, struct fl_error *erro
     const char *quoted = claims.doubtful ? claims.doubtful : "";
     return fl_fail(error, -EINVAL,
                    "its words leave open whether it counts from 0 or from 1%s%.*s%s: add ',base=0' "
-                   "or ',base=1' behind the file's name",
+                   "or ',base=1' after the file's name",
                    *quoted ? " (" : "", (int)FL_MIN(strcspn(quoted, "\n"), 60), quoted,
                    *quoted ? ")" : "");
 }

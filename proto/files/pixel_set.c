@@ -71,7 +71,7 @@ static int read_pairs(struct fl_rects *rects, const struct fl_stack *stack,
     const size_t count = fl_shape_pixels(stack->shape) / 2;
     if (!in_rows && !spec->order)
         return fl_fail(error, -EINVAL,
-                       "which of its two rows is x? Add ',order=xy' or ',order=yx' behind the "
+                       "which of its two rows is x? Add ',order=xy' or ',order=yx' after the "
                        "file's name");
 
     for (size_t i = 0; i < count; i++) {
@@ -159,7 +159,7 @@ static int check_polarity(const struct fl_pixel_set *set, const struct fl_spec *
                        set->shape.width);
     return fl_fail(error, -EINVAL,
                    "the map marks %.1f %% of the pixels as bad, so its polarity may be inverted: "
-                   "%s ',invert' behind the file's name, or add ',force' if that is meant",
+                   "%s ',invert' after the file's name, or add ',force' if that is meant",
                    100.0 * (double)marked / (double)count, spec->invert ? "remove" : "add");
 }
 

@@ -105,7 +105,7 @@ static const struct format *recognise(const struct fl_file *file)
     for (size_t i = 0; i < FL_COUNT(formats); i++)
         if (has_magic(file, formats[i].offset, &formats[i]))
             return &formats[i];
-    /* HDF5 may start behind a user block, as in MATLAB's files. */
+    /* HDF5 may start after a user block, as in MATLAB's files. */
     for (uint64_t offset = 0; offset < file->bytes; offset = offset ? 2 * offset : 512)
         if (has_magic(file, offset, &hdf5))
             return &hdf5;

@@ -1,6 +1,6 @@
 /* Reads calibration references from the files that people have.
  *
- * A file is named by a spec: PATH, with an optional dataset and options behind it. Errors name
+ * A file is named by a spec: PATH, with an optional dataset and options after it. Errors name
  * the file and the cause. Any thread, but one at a time. */
 #ifndef FL_PROTO_FILES_REFERENCE_H
 #define FL_PROTO_FILES_REFERENCE_H

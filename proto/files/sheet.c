@@ -128,7 +128,7 @@ static int check_other_cells(const struct fl_sheet *table, const struct fl_cells
     if (*table->unknown)
         return fl_fail(error, -EINVAL,
                        "the column '%s' is not understood; rename it, as to width, height or note, "
-                       "or add ',force' behind the file's name to ignore it",
+                       "or add ',force' after the file's name to ignore it",
                        table->unknown);
 
     const int column = table->kind_column;
@@ -137,7 +137,7 @@ static int check_other_cells(const struct fl_sheet *table, const struct fl_cells
         return 0;
     return fl_fail(error, -EINVAL,
                    "the kind '%.40s' may mean more than a pixel; write * or a span for that, and "
-                   "add ',force' behind the file's name to ignore the kinds",
+                   "add ',force' after the file's name to ignore the kinds",
                    kind);
 }
 

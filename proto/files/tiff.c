@@ -218,7 +218,7 @@ static int read_page(const struct tiff_reader *reader, struct page *page)
     return check_length(reader, page);
 }
 
-/* A large stack may have one directory, with all planes behind the first. */
+/* A large stack may have one directory, with all planes after the first. */
 static int add_following_planes(const struct tiff_reader *reader)
 {
     const struct fl_tiff_planes *planes = &reader->planes;
@@ -291,7 +291,7 @@ static int for_each_page(struct tiff_reader *reader, int (*act)(struct tiff_read
         const uint64_t *offsets;
         if (thumbnail && TIFFGetField(tiff, TIFFTAG_SUBIFD, &children, &offsets))
             return fl_fail(reader->error, -ENOTSUP,
-                           "the image lies in a SubIFD behind a thumbnail; save it as a page");
+                           "the image lies in a SubIFD after a thumbnail; save it as a page");
         if (alone || !thumbnail)
             FL_TRY(act(reader));
         if (TIFFLastDirectory(tiff))

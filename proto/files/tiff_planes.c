@@ -8,28 +8,28 @@
 
 #include "base/common.h"
 
-static double number_behind(const char *text, const char *key, double otherwise)
+static double number_after(const char *text, const char *key, double otherwise)
 {
     const char *at = strstr(text, key);
     const double number = at ? strtod(at + strlen(key), NULL) : otherwise;
     return isfinite(number) ? number : otherwise;
 }
 
-static uint64_t count_behind(const char *text, const char *key)
+static uint64_t count_after(const char *text, const char *key)
 {
-    const double count = number_behind(text, key, 1);
+    const double count = number_after(text, key, 1);
     return (uint64_t)FL_CLAMP(count, 1, 1 << 21);
 }
 
 static void read_imagej(struct fl_tiff_planes *planes, const char *text)
 {
     planes->is_imagej = planes->may_follow_first = true;
-    planes->announced = count_behind(text, "\nimages=");
-    planes->channels = count_behind(text, "\nchannels=");
+    planes->announced = count_after(text, "\nimages=");
+    planes->channels = count_after(text, "\nchannels=");
     /* Function 0 is a straight line, which is also how signed pixels are stored. */
-    if (number_behind(text, "\ncf=", -1) == 0) {
-        planes->offset = number_behind(text, "\nc0=", 0);
-        planes->scale = number_behind(text, "\nc1=", 1);
+    if (number_after(text, "\ncf=", -1) == 0) {
+        planes->offset = number_after(text, "\nc0=", 0);
+        planes->scale = number_after(text, "\nc1=", 1);
     }
 }
 
@@ -37,8 +37,8 @@ static void read_ome(struct fl_tiff_planes *planes, const char *text, uint64_t s
 {
     static const char key[] = "DimensionOrder=\"XY";
     const char *order = strstr(text, key);
-    const uint64_t z = count_behind(text, " SizeZ=\""), t = count_behind(text, " SizeT=\"");
-    const uint64_t c = count_behind(text, " SizeC=\"");
+    const uint64_t z = count_after(text, " SizeZ=\""), t = count_after(text, " SizeT=\"");
+    const uint64_t c = count_after(text, " SizeC=\"");
     /* Otherwise the series is spread over files, each of which gives its own pages. */
     if (!order || (strstr(text, "FileName=") && stored != z * t * c))
         return;

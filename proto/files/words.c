@@ -186,16 +186,16 @@ bool fl_words_hint_y_first(const char *line)
     static const char x_words[] = "c j col cols column columns sample samples fast spalte spalten "
                                   "colonne colonnes ";
     enum fl_meaning first = FL_MEANS_UNKNOWN, last = FL_MEANS_UNKNOWN;
-    bool named[2] = {false}, behind_y_word = false;
+    bool named[2] = {false}, after_y_word = false;
 
     for (size_t length; *line; line += FL_MAX(length, 1)) {
         length = count_heading_letters(line);
         if (length == 0)
             continue;
         if (fl_word_is_among(line, length, "yx rc rowcol ") ||
-            (behind_y_word && fl_word_is_among(line, length, x_words)))
+            (after_y_word && fl_word_is_among(line, length, x_words)))
             return true;
-        behind_y_word = fl_word_is_among(line, length, y_words);
+        after_y_word = fl_word_is_among(line, length, y_words);
 
         const enum fl_meaning meaning = meaning_of(line, length);
         if (meaning > FL_MEANS_Y)

@@ -35,10 +35,10 @@ struct fl_word {
 /* Puts ASCII in place of the spaces, dashes and quotes that word processors type. */
 void fl_words_simplify(char *text);
 
-/* Whether the word, in either case, is in a list that has a space behind each of its own. */
+/* Whether the word, in either case, is in a list that has a space after each of its own. */
 bool fl_word_is_among(const char *word, size_t length, const char *list);
 
-/* Takes the next word of a line, and moves `*at` behind it. */
+/* Takes the next word of a line, and moves `*at` after it. */
 struct fl_word fl_word_take(const char **at);
 
 /* Whether a line names rows before columns in any way, as "Y/X", "r c" and "order=yx" do. */

@@ -415,7 +415,7 @@ static int close_writer(struct fl_writer *writer, const char *trouble, int64_t *
                         struct fl_error *error)
 {
     struct nexus *nexus = (struct nexus *)writer;
-    /* A failure stays, so the last call tells of it. `end_time` appears behind all frames. */
+    /* A failure stays, so the last call tells of it. `end_time` appears after all frames. */
     commit(writer, NULL);
     publish(nexus, close_file(nexus, trouble), NULL);
     const int rc = fl_staged_close(&nexus->staged, error);

@@ -1,6 +1,6 @@
 /* A growing file that is whole on disk at every moment, whenever its writer dies or the disk fills.
  *
- * What lies behind the published end is referred to by nothing, and is written at once. Changes
+ * What lies after the published end is referred to by nothing, and is written at once. Changes
  * before that end are kept in memory until the writer publishes, and then go out in an order that
  * the writer chose. After the first failure nothing more reaches the disk, though writing and
  * reading go on: libhdf5 does not recover from an error, so it never sees one. One thread. */
@@ -35,7 +35,7 @@ int fl_staged_close(struct fl_staged *file, struct fl_error *error);
 /* In place of closing it. */
 void fl_staged_remove(struct fl_staged *file);
 
-/* Makes sure of room behind the end, where the file system can. A refusal harms nothing. */
+/* Makes sure of room after the end, where the file system can. A refusal harms nothing. */
 int fl_staged_reserve(struct fl_staged *file, uint64_t bytes, struct fl_error *error);
 
 /* Changes are published by rising `rank`, and those of one rank from the file's end backwards. */

@@ -114,7 +114,7 @@ KINDS = ["out.tif", "out.npy", "out"]
 
 
 @pytest.mark.parametrize("name", KINDS)
-def test_the_file_is_whole_behind_every_byte_that_is_written(tmp_path, monkeypatch, name):
+def test_the_file_is_whole_after_every_byte_that_is_written(tmp_path, monkeypatch, name):
     """A killed process can stop between two pages of one write, but not within one."""
     path, write, added = tmp_path / name, os.pwrite, 0
 

@@ -215,7 +215,7 @@ static void a_restarted_count_has_its_own_gaps(void **state)
     assert_int_equal(play("0-10 0-20").repeated, 1);
 }
 
-static void a_frame_behind_its_end_is_taken_back(void **state)
+static void a_frame_after_its_end_is_taken_back(void **state)
 {
     assert_missing("0 1 3 4 e5 ~ 2", 0);
     assert_missing("0 2 4 6 e7 ~ 1 5", 1);
@@ -511,7 +511,7 @@ int main(void)
         cmocka_unit_test(duplicates_leave_nothing_missing),
         cmocka_unit_test(duplicates_hide_no_gap_and_keep_none_open),
         cmocka_unit_test(a_restarted_count_has_its_own_gaps),
-        cmocka_unit_test(a_frame_behind_its_end_is_taken_back),
+        cmocka_unit_test(a_frame_after_its_end_is_taken_back),
         cmocka_unit_test(the_next_series_is_not_taken_for_stragglers),
         cmocka_unit_test(an_end_that_is_held_up_on_one_connection_counts_once),
         cmocka_unit_test(a_series_without_an_end_hides_no_shortfall),

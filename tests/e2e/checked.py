@@ -1,4 +1,4 @@
-"""Frames whose every pixel can be checked behind a chain, whichever frames came before."""
+"""Frames whose every pixel can be checked after a chain, whichever frames came before."""
 
 import functools
 import json

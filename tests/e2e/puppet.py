@@ -1,6 +1,6 @@
 """A client in a process of its own, which a test can kill.
 
-As a program this is the Python package behind the commands of tests/clients/puppet.c.
+As a program it obeys the commands of tests/clients/puppet.c, with the Python package.
 """
 
 import json

@@ -35,7 +35,7 @@ def streaming(rig, pixels, send_pause_s=0, read_pause_s=0):
 
 
 def settled(rig):
-    """The first verdict on a second of frames, behind those that only fill the queues."""
+    """The first verdict on a second of frames, after those that only fill the queues."""
     wait_until(rig.daemon.counts, lambda counts: counts["processed"] >= 12)
     rig.control.timing(reset=True)
     timing = wait_until(

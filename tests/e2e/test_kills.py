@@ -76,7 +76,7 @@ def test_a_killed_producer_costs_only_the_frame_that_it_was_sending(
         )
 
     live_and_die(range(5))
-    live_and_die(range(5, 8))  # it goes on behind the frame that it thought it had sent
+    live_and_die(range(5, 8))  # it goes on after the frame that it thought it had sent
     producer = puppet(*opening)
     checked.send(producer, range(3), SHAPE)  # and this one starts over
     producer.do("end")
@@ -217,7 +217,7 @@ def test_a_sender_whose_last_request_dies_with_the_daemon_says_so(start, puppet,
 
 
 @each_language
-def test_proof_counts_from_a_daemon_that_hangs_up_behind_each_reply(start, puppet):
+def test_proof_counts_from_a_daemon_that_hangs_up_after_each_reply(start, puppet):
     daemon = start()
     path = daemon.folder / "fleeting"
     address = f"ipc://{path}"

@@ -91,7 +91,7 @@ def test_a_frame_that_was_missing_before_makes_up_for_no_loss(daemon, sender, nu
     assert daemon.control.record_last(len(numbers) + 1)["lost"] == 1
 
 
-def test_what_is_lost_behind_its_last_frame_is_not_a_recordings(daemon, sender):
+def test_what_is_lost_after_its_last_frame_is_not_a_recordings(daemon, sender):
     daemon.control.record_start("counted", frames=12)
     send_flawed(sender, range(1, 100))
     reply = wait_until(lambda: daemon.control.status()["last_recording"])

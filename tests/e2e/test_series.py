@@ -50,7 +50,7 @@ def test_joining_in_the_middle_misses_nothing(foreign, stream):
 
 
 @each_stream
-def test_frames_lost_behind_a_start_are_missing(foreign, stream):
+def test_frames_lost_after_a_start_are_missing(foreign, stream):
     rig = foreign()
     rig.send(stream.start(1, 6), *images(stream, 1, [2, 3, 5]), stream.end(1))
     assert story(rig, 4) == "1/2 1/3 1/5 1/end"

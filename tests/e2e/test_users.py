@@ -19,7 +19,7 @@ from fluorod import Receiver, Sender
 from harness.daemon import PATIENCE_S, private_endpoint, wait_until
 
 NOBODY = pwd.getpwnam("nobody")
-# It changes its user behind the imports, since that one may be unable to read the packages.
+# It changes its user after the imports, since that one may be unable to read the packages.
 AS_NOBODY = f"""
 import encodings.idna, os, sys, numpy, zmq, zmq.utils.monitor, fluorod
 os.setgroups([]), os.setgid({NOBODY.pw_gid}), os.setuid({NOBODY.pw_uid})

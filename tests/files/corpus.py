@@ -160,7 +160,7 @@ add(
     STACK[:1],
 )
 _PARENT = _THUMBNAIL[0], {"subfiletype": 1, "subifds": 1}
-add("tiff_behind_a_thumbnail", pages(_PARENT, (STACK[0], {})), "in a SubIFD")
+add("tiff_after_a_thumbnail", pages(_PARENT, (STACK[0], {})), "in a SubIFD")
 add("tiff_pyramid", pages((STACK[0], {"subifds": 1}), _THUMBNAIL), STACK[:1])
 add("tiff_volume", tiff(**GREY, volumetric=True, tile=(2, 16, 16)), "volume of 4 planes")
 add("tiff_pages_in_turn", pages(*((STACK[n], {"compression": 1 + n % 2 * 7}) for n in range(4))))

@@ -57,7 +57,7 @@ def test_a_scan_whose_flat_is_refused(ways, tmp_path):
     assert ways.process(scan(1020), *flags).mean() == 500
     refusal = ways.process(clipped := scan(4095), *flags)
     assert "4095.nx: the flat is saturated" in refusal
-    assert "',force' behind the file's name" in refusal
+    assert "',force' after the file's name" in refusal
     assert ways.process(f"{clipped},force", *flags).mean() == 500
 
 

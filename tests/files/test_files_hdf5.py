@@ -19,7 +19,7 @@ def test_the_only_image_is_found(read, noise, tmp_path, dtype):
 
 
 @pytest.mark.parametrize("shape", [(5, 9, 8), (2, 3, 9, 8), (3, 1, 8), (3, 1, 1), (3, 8, 1)])
-def test_compressed_stacks_behind_a_user_block(read, noise, tmp_path, shape):
+def test_compressed_stacks_after_a_user_block(read, noise, tmp_path, shape):
     frames = noise("u2", shape)
     with h5py.File(tmp_path / "a.h5", "w", userblock_size=1024) as file:
         file.create_dataset("a", data=frames, compression="gzip", shuffle=True)

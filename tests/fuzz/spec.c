@@ -1,4 +1,4 @@
-/* The options behind a file's name, and the raw reader that they steer. */
+/* The options after a file's name, and the raw reader that they steer. */
 #include "proto/files/formats.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -35,7 +35,7 @@ def wait_until(observe: Callable[[], T], accept: Callable[[T], object] = bool) -
 
 
 def private_endpoint(pattern: str, folder: Path) -> str:
-    """Completes "ipc" or "tcp", with any options behind it, to an endpoint that nobody uses.
+    """Completes "ipc" or "tcp", with any options after it, to an endpoint that nobody uses.
 
     One that has an address stays as it is.
     """

@@ -1,4 +1,4 @@
-"""libfluorod behind the Python package's names, so that one test serves both.
+"""libfluorod under the Python package's names, so that one test serves both.
 
 It runs in a program of its own, since a sanitizer's build cannot be loaded into Python.
 """

@@ -31,7 +31,7 @@ class Frame:
     calibrated: bool = True
     for_display: bool = False  # the pixels are shares of white
     stats: dict[str, Any] = field(default_factory=dict)
-    # What a stage tells those behind it about this frame.
+    # What a stage tells those after it about this frame.
     notes: dict[str, Any] = field(default_factory=dict)
     # What the stage that is now running left here for itself during the previous frame.
     memory: dict[str, Any] = field(default_factory=dict)

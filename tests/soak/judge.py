@@ -20,7 +20,7 @@ CORRECTION = "offset | gain scale=30000 | defect"
 @dataclass(frozen=True)
 class Settings:
     head: str
-    weight: float = 1  # of the recursive filter behind it; 1 if there is none
+    weight: float = 1  # of the recursive filter after it; 1 if there is none
     tail: str = ""
     dark_shift: int = 0
 

@@ -61,7 +61,7 @@ class Outcome:
     lost: int = 0  # as the reply to `record stop` has it
 
     def _named(self) -> set[int]:
-        """The frames that a failure names: by number, or as all before or behind the file's."""
+        """The frames that a failure names: by number, or as all before or after the file's."""
         named: set[int] = set()
         for spans in re.findall(r"^never came.*: (.*)$", self.complaint, re.MULTILINE):
             for first, last in re.findall(r"(\d+)(?:-(\d+))?", spans):

@@ -166,11 +166,11 @@ FLUOROD_API void fluorod_receiver_release(struct fluorod_receiver *receiver,
  * output counts from the start of its first series, and others from their first result. */
 FLUOROD_API int64_t fluorod_receiver_missed(const struct fluorod_receiver *receiver);
 
-/* Counts those that were handed out behind later ones. They do not count as missed. */
+/* Counts those that were handed out after later ones. They do not count as missed. */
 FLUOROD_API int64_t fluorod_receiver_late(const struct fluorod_receiver *receiver);
 
 /* In `frame` order, names the frames that are missed, as their latest 4096 gaps from index 0 up.
- * Returns NULL behind the last. A gap is lent until the next call on the receiver. */
+ * Returns NULL after the last. A gap is lent until the next call on the receiver. */
 FLUOROD_API const struct fluorod_gap *fluorod_receiver_lost(struct fluorod_receiver *receiver,
                                                             size_t index);
 

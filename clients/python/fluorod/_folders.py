@@ -34,7 +34,7 @@ as in `scan -1` and `scan -2`. The dash could then mean either, so list the file
 """  # noqa: E501
 
 # A number, with what may be its sign. Three or more parts, as in 1.2.10, are no decimal. A p is a
-# point in a_0p5, but not behind a letter, as in s1p2.
+# point in a_0p5, but not after a letter, as in s1p2.
 _DECIMAL = r"(?<![0-9][.,])[0-9]+[.,][0-9]+(?![.,]?[0-9])|(?<![0-9A-Za-z])[0-9]+p[0-9]+"
 _NUMBER = re.compile(rf"([-+]?)({_DECIMAL}|[0-9]+)")
 
@@ -63,7 +63,7 @@ def _by_name(paths: list[Path]) -> list[Path]:
     for (numbers, one), (following, other) in itertools.pairwise(ordered):
         steps = zip(numbers, following, all_dashed, strict=True)
         step, dashed = next(((b - a, dashed) for a, b, dashed in steps if a != b), (0, False))
-        # Steps of one, as in "scan -1" and "scan -2", may as well be a counter behind a dash.
+        # Steps of one, as in "scan -1" and "scan -2", may as well be a counter after a dash.
         if step == 0 or (step == 1 and dashed):
             raise ValueError(
                 f"the order of {one.name} and {other.name} is unclear; name the files in order"

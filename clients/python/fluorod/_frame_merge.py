@@ -62,7 +62,7 @@ The merge relies on these rules:
 
 _MOST_GAPS = 4096
 _REMEMBERED_RUNS = 16
-# A lane that was awaited in vain is awaited again only behind so many frames without a gap, when
+# A lane that was awaited in vain is awaited again only after so many frames without a gap, when
 # a new gap suggests that it is back. Each further disappointment multiplies the number.
 _FIRST_EXCUSE = 64
 _EXCUSE_GROWTH = 8
@@ -352,7 +352,7 @@ class FrameMerge:
             lane.fed = run.index
 
     def _note_edges(self, run: _Run) -> None:
-        """What is missing before the first frame that came, and behind the last."""
+        """What is missing before the first frame that came, and after the last."""
         if not (announced := run.announced):
             return
         if run.unnumbered:

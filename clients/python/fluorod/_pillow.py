@@ -37,7 +37,7 @@ def _png_pixels(spec: Spec) -> Pixels:
 
 
 def _check_alone(spec: Spec, start: int) -> None:
-    """Behind a PGM's pixels, the header of another image may follow."""
+    """After a PGM's pixels, the header of another image may follow."""
     with spec.path.open("rb") as file:
         file.seek(start)
         if has_picture_magic(file.read(64).lstrip()):

@@ -73,7 +73,7 @@ class _References:
             for reply in load_files(control, name, specs, add=ROLES[name] == "map"):
                 self.warnings += reply.get("warnings", [])
         except ValueError as error:  # our own --force is about OUT
-            cause = str(error).replace("--force", "',force' behind the file's name")
+            cause = str(error).replace("--force", "',force' after the file's name")
             raise ValueError(cause) from None
 
     def load_given(self, control: Control) -> None:

@@ -52,7 +52,7 @@ def list_files(names: Iterable[Name]) -> list[Spec]:
 
 
 def _is_hdf5(path: Path) -> bool:
-    """It may start behind a user block, as in MATLAB's files."""
+    """It may start after a user block, as in MATLAB's files."""
     with path.open("rb") as file:
         offset = 0
         while magic := os.pread(file.fileno(), len(_HDF5_MAGIC), offset):

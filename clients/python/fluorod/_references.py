@@ -43,7 +43,7 @@ def _places(pairs: Pixels, spec: Spec) -> Pixels:
     """From an array of two columns, or of two rows as numpy.nonzero gives them."""
     if pairs.shape[1] != 2 and not spec.order:
         raise ValueError(
-            "which of its two rows is x? Add ',order=xy' or ',order=yx' behind the file's name"
+            "which of its two rows is x? Add ',order=xy' or ',order=yx' after the file's name"
         )
     rows = pairs if pairs.shape[1] == 2 else pairs.T
     places = rows[:, :: -1 if spec.order == "yx" else 1].astype(np.float64) - int(spec.base or 0)
@@ -76,7 +76,7 @@ def _check_polarity(marks: Pixels, spec: Spec) -> None:
     if (share := marks.mean()) > 0.5 and not spec.force:
         raise ValueError(
             f"the map marks {100 * share:.1f} % of the pixels as bad, so its polarity may be "
-            f"inverted: {'remove' if spec.invert else 'add'} ',invert' behind the file's name, or "
+            f"inverted: {'remove' if spec.invert else 'add'} ',invert' after the file's name, or "
             "add ',force' if that is meant"
         )
 

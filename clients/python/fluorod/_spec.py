@@ -18,7 +18,7 @@ _TYPE = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|[<>=|]?(b1|[ui][1248
 @dataclass(frozen=True)
 class Spec:
     path: Path
-    suffix: str = ""  # all that was typed behind the path
+    suffix: str = ""  # all that was typed after the path
     dataset: str = ""
 
     size: tuple[int, int] | None = None  # height, width

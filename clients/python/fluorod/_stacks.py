@@ -1,6 +1,6 @@
 """Image files that grow, and are whole whenever their writer dies or the disk fills.
 
-A file gets its name once it has its first frame. Each further frame is written behind the end,
+A file gets its name once it has its first frame. Each further frame is written after the end,
 where nothing refers to it, and is then published by one small write.
 """
 

@@ -29,7 +29,7 @@ class Ends:
     """Gives a subscriber each end of series once, whether it comes twice or was passed over."""
 
     def __init__(self) -> None:
-        self._next: int | None = None  # the `seq` behind the last message
+        self._next: int | None = None  # the `seq` after the last message
         self._series: str | None = None  # of the last result
         self._is_open = False  # that was a result
 

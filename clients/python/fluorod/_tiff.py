@@ -43,7 +43,7 @@ def _pages(tiff: Any) -> Iterator[Any]:
     for page in tiff.pages:
         is_thumbnail = page.subfiletype & _THUMBNAIL_OR_MASK
         if is_thumbnail and page.subifds:
-            raise ValueError("the image lies in a SubIFD behind a thumbnail; save it as a page")
+            raise ValueError("the image lies in a SubIFD after a thumbnail; save it as a page")
         if alone or not is_thumbnail:
             yield page
 
@@ -104,7 +104,7 @@ def _page_planes(path: Path, planes: Planes, channel: int) -> Iterator[Image]:
 
 
 def _following_planes(tiff: Any, spec: Spec, planes: Planes, channel: int) -> Source:
-    """A large stack may have one directory, with all planes behind the first."""
+    """A large stack may have one directory, with all planes after the first."""
     page, rounds = tiff.pages[0], planes.announced // planes.channels // planes.stride
     shape = rounds, planes.channels, planes.stride, page.imagelength, page.imagewidth
     dtype = page.dtype.newbyteorder(tiff.byteorder)
