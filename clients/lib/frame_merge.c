@@ -9,10 +9,10 @@ enum {
     MOST_GAPS = 4096,
     REMEMBERED_RUNS = 16,
     /* A lane that was awaited in vain is awaited again only after so many frames without a gap,
-     * when a new gap suggests that it is back. Each further disappointment multiplies the number.
+     * when a new gap suggests that it is back. Each further wait in vain multiplies the number.
      */
-    FIRST_EXCUSE = 64,
-    EXCUSE_GROWTH = 8,
+    FIRST_BACKOFF = 64,
+    BACKOFF_GROWTH = 8,
 };
 
 /* A number beyond this counts as none, so that no sum of two overflows. */
@@ -31,7 +31,7 @@ struct run {
 struct lane {
     int64_t run;       /* the earliest that it can still bring something of */
     int64_t fed, last; /* the run and the number of the latest frame that it brought in time */
-    int64_t excuse;
+    int64_t backoff;
     bool is_new; /* its daemon has been restarted, and has brought no frame since */
 };
 
@@ -40,8 +40,8 @@ struct gap {
     struct fl_optional_name series;
 };
 
-enum standing {
-    SPENT,
+enum timeliness {
+    CONSUMED,
     OVERDUE,
     CURRENT,
     AHEAD,
@@ -98,7 +98,7 @@ void fl_frame_merge_put(struct fl_frame_merge *order, int index,
 {
     struct lane *lane = &order->lanes[index];
     order->merge->heads[index] = result;
-    lane->excuse = 0;
+    lane->backoff = 0;
     if (fl_merge_track(order->merge, index, result)) {
         order->merge->restarts++;
         lane->is_new = true;
@@ -197,8 +197,8 @@ static int64_t limit_of(const struct run *run)
     return is_known ? run->first + run->announced.value : INT64_MAX;
 }
 
-static enum standing judge_frame(struct fl_frame_merge *order, const struct lane *lane,
-                                 const struct fl_header *frame)
+static enum timeliness classify_frame(struct fl_frame_merge *order, const struct lane *lane,
+                                      const struct fl_header *frame)
 {
     struct run *run = &order->run;
     const int64_t number = frame->frame.value;
@@ -271,8 +271,8 @@ static bool repeats(const struct fl_frame_merge *order, const struct lane *lane,
            same_count(past->announced, announced);
 }
 
-static enum standing judge_end(struct fl_frame_merge *order, struct lane *lane,
-                               const struct fluorod_result *result)
+static enum timeliness classify_end(struct fl_frame_merge *order, struct lane *lane,
+                                    const struct fluorod_result *result)
 {
     const struct fl_header *end = header_of(result);
     const struct fl_optional_integer announced =
@@ -288,10 +288,10 @@ static enum standing judge_end(struct fl_frame_merge *order, struct lane *lane,
             note_edges(order, past);
         }
         lane->run = past->index + 1;
-        return SPENT;
+        return CONSUMED;
     }
     if (repeats(order, lane, &end->series, announced))
-        return SPENT;
+        return CONSUMED;
     if (lane->run > run->index || !may_match(&run->series, &end->series))
         return AHEAD;
     if (!run->end) {
@@ -299,23 +299,23 @@ static enum standing judge_end(struct fl_frame_merge *order, struct lane *lane,
         run->announced = announced;
     }
     lane->run = run->index + 1;
-    return SPENT;
+    return CONSUMED;
 }
 
 /* For the lanes that may still bring something of this run, until the gap timeout. Before a series
  * ends short, a lane that has failed only once gets another chance. */
-static bool waits(struct fl_frame_merge *order, bool excuses, bool is_short)
+static bool waits(struct fl_frame_merge *order, bool backs_off, bool is_short)
 {
-    const int64_t credit = FL_MAX(order->streak, is_short ? FIRST_EXCUSE : 0);
+    const int64_t credit = FL_MAX(order->streak, is_short ? FIRST_BACKOFF : 0);
     struct fl_merge *merge = order->merge;
     for (int index = 0; index < merge->lanes; index++) {
         struct lane *lane = &order->lanes[index];
-        if (merge->heads[index] || lane->run > order->run.index || lane->excuse > credit)
+        if (merge->heads[index] || lane->run > order->run.index || lane->backoff > credit)
             continue;
         if (fl_merge_may_wait(merge))
             return true;
-        if (excuses)
-            lane->excuse = lane->excuse ? lane->excuse * EXCUSE_GROWTH : FIRST_EXCUSE;
+        if (backs_off)
+            lane->backoff = lane->backoff ? lane->backoff * BACKOFF_GROWTH : FIRST_BACKOFF;
     }
     return false;
 }
@@ -398,8 +398,8 @@ const struct fluorod_result *fl_frame_merge_pop(struct fl_frame_merge *order,
             const struct fluorod_result *head = merge->heads[index];
             if (!head)
                 continue;
-            switch (head->pixels ? judge_frame(order, lane, header_of(head))
-                                 : judge_end(order, lane, head)) {
+            switch (head->pixels ? classify_frame(order, lane, header_of(head))
+                                 : classify_end(order, lane, head)) {
             case CURRENT:
                 if (best < 0 || head->header->frame < merge->heads[best]->header->frame)
                     best = index;
@@ -411,7 +411,7 @@ const struct fluorod_result *fl_frame_merge_pop(struct fl_frame_merge *order,
                 merge->heads[index] = NULL;
                 merge->give_up = FL_NEVER;
                 return head;
-            case SPENT:
+            case CONSUMED:
                 merge->heads[index] = NULL;
                 *spent = head == order->run.end ? NULL : head;
                 return NULL;

@@ -23,7 +23,7 @@ static struct fl_point step_from(struct fl_point from, float heading, float leng
 /* Each vessel bends a little, and forks into a main branch and a side branch. */
 static void add_tree(struct fl_layer *layer, struct vessel trunk, float density, uint64_t seed)
 {
-    struct fl_random random = fl_random_of(seed, FL_STREAM_ANATOMY);
+    struct fl_random random = fl_random_of(seed, FL_RANDOM_ANATOMY);
     struct vessel pending[MOST_PENDING_VESSELS] = {trunk};
     for (int count = 1; count > 0;) {
         const struct vessel vessel = pending[--count];
@@ -44,14 +44,14 @@ static void add_tree(struct fl_layer *layer, struct vessel trunk, float density,
     }
 }
 
-static void add_lumps(struct fl_layer *layer, const struct fl_lump *lumps, size_t count,
-                      struct fl_point origin)
+static void add_ellipsoids(struct fl_layer *layer, const struct fl_ellipsoid *ellipsoids,
+                           size_t count, struct fl_point origin)
 {
     for (size_t i = 0; i < count; i++) {
-        struct fl_lump lump = lumps[i];
-        lump.centre.x += origin.x;
-        lump.centre.y += origin.y;
-        fl_layer_add_lump(layer, lump);
+        struct fl_ellipsoid ellipsoid = ellipsoids[i];
+        ellipsoid.centre.x += origin.x;
+        ellipsoid.centre.y += origin.y;
+        fl_layer_add_ellipsoid(layer, ellipsoid);
     }
 }
 
@@ -67,18 +67,19 @@ static void add_bone(struct fl_layer *layer, struct fl_rod bone)
 
 void fl_anatomy_draw_still(struct fl_layer *layer)
 {
-    static const struct fl_lump trunk[] = {
+    static const struct fl_ellipsoid trunk[] = {
         {{0, 0}, {0.99F, 6}, 2.1F}, {{0, -1.05F}, {1.5F, 0.3F}, 0.3F}, /* the shoulders */
     };
-    static const struct fl_lump vertebra[] = {
+    static const struct fl_ellipsoid vertebra[] = {
         {{0, 0}, {0.105F, 0.062F}, 0.34F, true},      {{0, 0}, {0.094F, 0.053F}, -0.17F, true},
         {{-0.062F, -0.015F}, {0.017F, 0.024F}, 0.1F}, {{0.062F, -0.015F}, {0.017F, 0.024F}, 0.1F},
         {{0, 0.04F}, {0.015F, 0.04F}, 0.12F},
     };
-    add_lumps(layer, trunk, FL_COUNT(trunk), (struct fl_point){0});
+    add_ellipsoids(layer, trunk, FL_COUNT(trunk), (struct fl_point){0});
     for (int i = -7; i <= 7; i++) {
         const float y = 0.145F * (float)i;
-        add_lumps(layer, vertebra, FL_COUNT(vertebra), (struct fl_point){0.015F * sinf(2 * y), y});
+        add_ellipsoids(layer, vertebra, FL_COUNT(vertebra),
+                       (struct fl_point){0.015F * sinf(2 * y), y});
     }
 }
 
@@ -96,14 +97,14 @@ static void add_ribs(struct fl_layer *layer, float side)
 
 void fl_anatomy_draw_breathing(struct fl_layer *layer)
 {
-    static const struct fl_lump organs[] = {
+    static const struct fl_ellipsoid organs[] = {
         {{-0.44F, -0.1F}, {0.37F, 0.82F}, -1.05F}, /* the lungs */
         {{0.45F, -0.06F}, {0.36F, 0.86F}, -1.05F},
         {{-0.36F, 0.92F}, {0.56F, 0.52F}, 0.7F}, /* below the diaphragm */
         {{0.42F, 1.02F}, {0.5F, 0.48F}, 0.6F},
         {{0.45F, 0.76F}, {0.14F, 0.08F}, -0.3F}, /* gas in the stomach */
     };
-    add_lumps(layer, organs, FL_COUNT(organs), (struct fl_point){0});
+    add_ellipsoids(layer, organs, FL_COUNT(organs), (struct fl_point){0});
     for (int side = -1; side <= 1; side += 2) {
         const struct fl_point root = {0.16F * (float)side, -0.2F};
         add_ribs(layer, (float)side);
@@ -116,11 +117,11 @@ void fl_anatomy_draw_breathing(struct fl_layer *layer)
 
 void fl_anatomy_draw_heart(struct fl_layer *layer)
 {
-    static const struct fl_lump heart[] = {
+    static const struct fl_ellipsoid heart[] = {
         {{0.14F, 0.2F}, {0.4F, 0.34F}, 0.6F},
         {{0.04F, -0.22F}, {0.16F, 0.3F}, 0.2F}, /* the aorta */
     };
-    add_lumps(layer, heart, FL_COUNT(heart), (struct fl_point){0});
+    add_ellipsoids(layer, heart, FL_COUNT(heart), (struct fl_point){0});
 }
 
 void fl_anatomy_draw_beating(struct fl_layer *layer)

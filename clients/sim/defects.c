@@ -89,7 +89,7 @@ static int plant_cluster(uint8_t *classes, struct fl_shape shape, int64_t count,
 int fl_defects_plant(uint8_t *classes, struct fl_shape shape,
                      const int64_t counts[FL_DEFECT_CLASSES], uint64_t seed)
 {
-    struct fl_random random = fl_random_of(seed, FL_STREAM_DEFECTS);
+    struct fl_random random = fl_random_of(seed, FL_RANDOM_DEFECTS);
     plant_half_columns(classes, shape, counts[FL_DEFECT_HALF_COLUMN], &random);
     const int rc = plant_cluster(classes, shape, counts[FL_DEFECT_CLUSTER], &random);
 

@@ -23,7 +23,7 @@ void fl_layer_destroy(struct fl_layer *layer)
     layer->values = NULL;
 }
 
-/* One axis of a lump, in pixels. */
+/* One axis of an ellipsoid, in pixels. */
 struct span {
     float centre, per_radius;
     int32_t first, end;
@@ -44,16 +44,18 @@ static float outwards(struct span span, int32_t at, bool boxy)
     return boxy ? square * square * square : square;
 }
 
-void fl_layer_add_lump(struct fl_layer *layer, struct fl_lump lump)
+void fl_layer_add_ellipsoid(struct fl_layer *layer, struct fl_ellipsoid ellipsoid)
 {
-    const struct span across = span_of(layer, lump.centre.x, lump.radius.x, layer->shape.width);
-    const struct span down = span_of(layer, lump.centre.y, lump.radius.y, layer->shape.height);
+    const struct span across =
+        span_of(layer, ellipsoid.centre.x, ellipsoid.radius.x, layer->shape.width);
+    const struct span down =
+        span_of(layer, ellipsoid.centre.y, ellipsoid.radius.y, layer->shape.height);
     for (int32_t y = down.first; y < down.end; y++) {
         float *row = layer->values + (size_t)y * layer->shape.width;
-        const float room = 1 - outwards(down, y, lump.boxy);
+        const float room = 1 - outwards(down, y, ellipsoid.boxy);
         for (int32_t x = across.first; x < across.end; x++) {
-            const float inside = room - outwards(across, x, lump.boxy);
-            row[x] += lump.attenuation * sqrtf(inside > 0 ? inside : 0);
+            const float inside = room - outwards(across, x, ellipsoid.boxy);
+            row[x] += ellipsoid.attenuation * sqrtf(inside > 0 ? inside : 0);
         }
     }
 }
@@ -86,7 +88,7 @@ void fl_layer_add_rod(struct fl_layer *layer, struct fl_rod rod)
         const float radius = rod.from_radius + t * (rod.to_radius - rod.from_radius);
         const float drawn = fmaxf(radius, pixel), thinning = radius * radius / (drawn * drawn);
         const float attenuation = rod.density * step * thinning * (float)(4 / M_PI);
-        fl_layer_add_lump(layer, (struct fl_lump){at, {drawn, drawn}, attenuation});
+        fl_layer_add_ellipsoid(layer, (struct fl_ellipsoid){at, {drawn, drawn}, attenuation});
     }
 }
 

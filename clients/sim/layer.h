@@ -18,7 +18,7 @@ struct fl_layer {
 };
 
 /* An ellipsoid seen along one axis. */
-struct fl_lump {
+struct fl_ellipsoid {
     struct fl_point centre, radius;
     float attenuation; /* through its centre; negative for a hollow */
     bool boxy;         /* with rounded corners in place of an ellipse's outline */
@@ -35,7 +35,7 @@ struct fl_rod {
 int fl_layer_create(struct fl_layer *layer, struct fl_shape frame, float reach);
 void fl_layer_destroy(struct fl_layer *layer);
 
-void fl_layer_add_lump(struct fl_layer *layer, struct fl_lump lump);
+void fl_layer_add_ellipsoid(struct fl_layer *layer, struct fl_ellipsoid ellipsoid);
 void fl_layer_add_rod(struct fl_layer *layer, struct fl_rod rod);
 
 /* Ends the drawing. */

@@ -9,14 +9,14 @@ struct fl_random {
     uint64_t state;
 };
 
-enum fl_stream {
-    FL_STREAM_ANATOMY,
-    FL_STREAM_DEFECTS,
-    FL_STREAM_OFFSET,
-    FL_STREAM_GAIN,
-    FL_STREAM_CURVATURE,
-    FL_STREAM_PHOTONS,
-    FL_STREAM_READ_NOISE,
+enum fl_random_stream {
+    FL_RANDOM_ANATOMY,
+    FL_RANDOM_DEFECTS,
+    FL_RANDOM_OFFSET,
+    FL_RANDOM_GAIN,
+    FL_RANDOM_CURVATURE,
+    FL_RANDOM_PHOTONS,
+    FL_RANDOM_READ_NOISE,
 };
 
 static inline uint64_t fl_random_next(struct fl_random *random)
@@ -34,7 +34,7 @@ static inline struct fl_random fl_random_branch(struct fl_random parent, uint64_
     return (struct fl_random){fl_random_next(&keyed)};
 }
 
-static inline struct fl_random fl_random_of(uint64_t seed, enum fl_stream stream)
+static inline struct fl_random fl_random_of(uint64_t seed, enum fl_random_stream stream)
 {
     return fl_random_branch((struct fl_random){seed}, stream);
 }

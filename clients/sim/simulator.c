@@ -45,7 +45,8 @@ static float next_dose(const struct fl_simulator *simulator)
 }
 
 /* Darks, flats and the phantom must not share their noise, or a correction would cancel it. */
-static struct fl_random next_stream(const struct fl_simulator *simulator, enum fl_stream stream)
+static struct fl_random next_stream(const struct fl_simulator *simulator,
+                                    enum fl_random_stream stream)
 {
     const struct fl_simulator_spec *spec = &simulator->spec;
     struct fl_random random = fl_random_of(spec->seed, stream);
@@ -59,8 +60,8 @@ void fl_simulator_render(struct fl_simulator *simulator, uint16_t *raw, float *t
     const struct fl_shape shape = simulator->spec.shape;
     const float dose = next_dose(simulator);
     const float sensitivity = (float)simulator->spec.panel.sensitivity;
-    struct fl_random photon_stream = next_stream(simulator, FL_STREAM_PHOTONS);
-    struct fl_random read_stream = next_stream(simulator, FL_STREAM_READ_NOISE);
+    struct fl_random photon_stream = next_stream(simulator, FL_RANDOM_PHOTONS);
+    struct fl_random read_stream = next_stream(simulator, FL_RANDOM_READ_NOISE);
     float means[FL_MAX_SIDE], photons[FL_MAX_SIDE], noise[FL_MAX_SIDE];
 
     for (int32_t y = 0; y < shape.height; y++) {

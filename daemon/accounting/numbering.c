@@ -254,8 +254,8 @@ int64_t fl_numbering_reach(const struct fl_numbering *numbering, int64_t number)
     return number > count->highest ? distance(count->highest, number) : 0;
 }
 
-enum fl_turn fl_numbering_see(struct fl_numbering *numbering, int64_t number,
-                              int64_t await_until_ns, struct fl_order_tally *change)
+enum fl_count_step fl_numbering_see(struct fl_numbering *numbering, int64_t number,
+                                    int64_t await_until_ns, struct fl_order_tally *change)
 {
     struct fl_count *count = &numbering->count;
     const int64_t sent = number, wrap = wrap_of(numbering, sent);
@@ -327,7 +327,8 @@ uint64_t fl_numbering_missed_as(const struct fl_numbering *numbering, int64_t nu
     return index < 0 ? 0 : numbering->count.gaps[index].missed_as;
 }
 
-enum fl_turn fl_numbering_settle(struct fl_numbering *numbering, struct fl_order_tally *change)
+enum fl_count_step fl_numbering_settle(struct fl_numbering *numbering,
+                                       struct fl_order_tally *change)
 {
     fl_numbering_give_up(numbering, INT64_MAX, INT64_MAX, change);
     const bool were_duplicates = numbering->doubted_count && !numbering->has_started_over;

@@ -51,7 +51,7 @@ struct fl_numbering {
 };
 
 /* What a number does to the count. */
-enum fl_turn {
+enum fl_count_step {
     FL_COUNT_GOES_ON,
     FL_COUNT_REPEATS,          /* a new one begins in the midst of the old */
     FL_COUNT_STARTS_OVER,      /* or where a restarted sender's does */
@@ -71,8 +71,8 @@ int64_t fl_numbering_reach(const struct fl_numbering *numbering, int64_t number)
 
 /* Takes note of a number. A gap that it opens is awaited until the given time, or FL_NOT_AWAITED.
  * Here and below, what is to be counted is added to `change`. */
-enum fl_turn fl_numbering_see(struct fl_numbering *numbering, int64_t number,
-                              int64_t await_until_ns, struct fl_order_tally *change);
+enum fl_count_step fl_numbering_see(struct fl_numbering *numbering, int64_t number,
+                                    int64_t await_until_ns, struct fl_order_tally *change);
 
 /* Gives up what is awaited below an unwrapped number no longer than `now_ns`. Returns the time
  * until which something below it is still awaited, or FL_NOT_AWAITED. */
@@ -85,6 +85,7 @@ void fl_numbering_note_missed(struct fl_numbering *numbering, uint64_t missed_as
 uint64_t fl_numbering_missed_as(const struct fl_numbering *numbering, int64_t number);
 
 /* Gives up all that is awaited, and ends all doubt. */
-enum fl_turn fl_numbering_settle(struct fl_numbering *numbering, struct fl_order_tally *change);
+enum fl_count_step fl_numbering_settle(struct fl_numbering *numbering,
+                                       struct fl_order_tally *change);
 
 #endif

@@ -210,8 +210,8 @@ static void take_straggler(struct fl_tracker *tracker, const struct tracked *fra
                  missed_as);
 }
 
-static enum fl_turn see_number(struct fl_tracker *tracker, struct fl_series *series,
-                               const struct tracked *frame, int64_t now_ns)
+static enum fl_count_step see_number(struct fl_tracker *tracker, struct fl_series *series,
+                                     const struct tracked *frame, int64_t now_ns)
 {
     const int64_t number = frame->header->frame.value;
     struct fl_order_tally change = {0};
@@ -220,9 +220,10 @@ static enum fl_turn see_number(struct fl_tracker *tracker, struct fl_series *ser
         const int64_t until_ns =
             tracker->reorder_ns ? now_ns + tracker->reorder_ns : FL_NOT_AWAITED;
         const uint64_t missed_as = fl_numbering_missed_as(&series->numbering, number);
-        const enum fl_turn turn = fl_numbering_see(&series->numbering, number, until_ns, &change);
+        const enum fl_count_step step =
+            fl_numbering_see(&series->numbering, number, until_ns, &change);
         count_change(tracker, series, frame, change, missed_as);
-        return turn;
+        return step;
     }
 
     /* The numbers in a share are those of the whole stream, so they cannot tell what is missing.
@@ -234,30 +235,31 @@ static enum fl_turn see_number(struct fl_tracker *tracker, struct fl_series *ser
                              fl_fds_within(&series->connections, &only);
     if (starts_over)
         series->numbering.started = false;
-    const enum fl_turn turn = fl_numbering_see(&series->numbering, number, FL_NOT_AWAITED, &change);
-    return starts_over ? FL_COUNT_STARTS_OVER : turn;
+    const enum fl_count_step step =
+        fl_numbering_see(&series->numbering, number, FL_NOT_AWAITED, &change);
+    return starts_over ? FL_COUNT_STARTS_OVER : step;
 }
 
 static void follow_number(struct fl_tracker *tracker, struct fl_series *series,
                           const struct tracked *frame, int64_t now_ns)
 {
     const bool was_in_doubt = series->numbering.doubted_count;
-    const enum fl_turn turn = see_number(tracker, series, frame, now_ns);
+    const enum fl_count_step step = see_number(tracker, series, frame, now_ns);
     if (frame->position->number >= series->reached)
         series->reached = FL_MIN(frame->position->number, FL_LARGEST_GAP) + 1;
-    if (turn == FL_COUNT_GOES_ON)
+    if (step == FL_COUNT_GOES_ON)
         return;
 
-    if (turn != FL_COUNT_HAD_STARTED_OVER)
+    if (step != FL_COUNT_HAD_STARTED_OVER)
         series->count_id = series->last_used;
     if (!was_in_doubt) {
         series->tally_until_repeat = series->tally;
         series->earlier_until_repeat = series->earlier;
     }
-    if (turn == FL_COUNT_RESUMES)
+    if (step == FL_COUNT_RESUMES)
         series->earlier = series->earlier_until_repeat;
-    if (turn == FL_COUNT_STARTS_OVER || turn == FL_COUNT_HAD_STARTED_OVER) {
-        series->earlier = turn == FL_COUNT_STARTS_OVER ? series->tally : series->tally_until_repeat;
+    if (step == FL_COUNT_STARTS_OVER || step == FL_COUNT_HAD_STARTED_OVER) {
+        series->earlier = step == FL_COUNT_STARTS_OVER ? series->tally : series->tally_until_repeat;
         series->numbering_id = series->last_used;
         if (!frame->header->tracking.one_at_a_time)
             count(tracker, frame->origin, FL_SERIES_STARTED);

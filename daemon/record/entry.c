@@ -8,7 +8,7 @@
 #include "daemon/pipeline/result.h"
 
 /* Words and lists are left to the header. */
-struct gatherer {
+struct collector {
     struct fl_reporter reporter;
     int count;
     struct fl_figure figures[FL_MAX_FIGURES];
@@ -16,10 +16,10 @@ struct gatherer {
 
 static void gather_number(struct fl_reporter *reporter, const char *name, double value)
 {
-    struct gatherer *gatherer = (struct gatherer *)reporter;
-    if (gatherer->count == FL_MAX_FIGURES)
+    struct collector *collector = (struct collector *)reporter;
+    if (collector->count == FL_MAX_FIGURES)
         return;
-    struct fl_figure *figure = &gatherer->figures[gatherer->count++];
+    struct fl_figure *figure = &collector->figures[collector->count++];
     snprintf(figure->name, sizeof figure->name, "%s", name);
     figure->value = value;
 }
@@ -40,24 +40,24 @@ static void pass_list(struct fl_reporter *reporter, const char *name, const floa
     (void)reporter, (void)name, (void)values, (void)count;
 }
 
-/* A take that still points into the message, and into this. */
-struct borrowed_take {
-    struct fl_take take;
-    struct gatherer gatherer;
+/* A recorded frame that still points into the message, and into this. */
+struct borrowed_frame {
+    struct fl_recorded_frame recorded;
+    struct collector collector;
     char headers[FL_TRACKS][FL_MAX_RESULT_HEADER_BYTES];
 };
 
-static void fetch_pixels(struct fl_take *take, const struct fl_message *frame, enum fl_track track,
-                         unsigned compressed)
+static void fetch_pixels(struct fl_recorded_frame *recorded, const struct fl_message *frame,
+                         enum fl_track track, unsigned compressed)
 {
     const struct fl_fetched pixels =
         fl_download_fetch(frame, track == FL_TRACK_RAW ? FL_IMAGE_RAW : 0,
                           compressed >> track & 1 ? FL_CODEC_BSLZ4 : FL_CODEC_NONE);
-    take->images[track].pixels = pixels.data;
-    take->images[track].bslz4_bytes = pixels.codec == FL_CODEC_NONE ? 0 : pixels.bytes;
+    recorded->images[track].pixels = pixels.data;
+    recorded->images[track].bslz4_bytes = pixels.codec == FL_CODEC_NONE ? 0 : pixels.bytes;
 }
 
-static void draft_frame(struct borrowed_take *draft, const struct fl_delivery *delivery,
+static void draft_frame(struct borrowed_frame *draft, const struct fl_delivery *delivery,
                         unsigned tracks)
 {
     const struct fl_message *frame = delivery->message;
@@ -66,32 +66,32 @@ static void draft_frame(struct borrowed_take *draft, const struct fl_delivery *d
     const struct fl_picture *picture = &task->plan->program->pictures[0];
     const struct fl_result result = fl_result_of_frame(draft->headers[FL_TRACK_RESULTS], frame, 0,
                                                        delivery->seq, delivery->record);
-    draft->gatherer.reporter =
+    draft->collector.reporter =
         (struct fl_reporter){gather_number, pass_word, pass_list, gather_flag, frame->advice};
     fl_program_report(task->plan->program, (const struct fl_tally *)task->result->data,
-                      &draft->gatherer.reporter);
+                      &draft->collector.reporter);
 
-    draft->take = (struct fl_take){
+    draft->recorded = (struct fl_recorded_frame){
         .images[FL_TRACK_RESULTS] = {picture->shape, picture->dtype, NULL, result.header,
                                      result.fields.levels.ones_are_invalid},
         .numbers =
             {
-                [FL_TAKE_FRAME] = header->frame.present ? header->frame.value : -1,
-                [FL_TAKE_TIME_NS] = header->time_ns.present ? header->time_ns.value : -1,
-                [FL_TAKE_RECEIVED_NS] = fl_date_ns() - (fl_now_ns() - frame->received_ns),
-                [FL_TAKE_SEQ] = delivery->seq,
-                [FL_TAKE_GENERATION] = task->plan->settings->generation,
-                [FL_TAKE_LOST] = task->lost,
-                [FL_TAKE_CLIPPED] = task->clipped,
-                [FL_TAKE_NON_FINITE] = task->non_finite,
+                [FL_RECORDED_FRAME] = header->frame.present ? header->frame.value : -1,
+                [FL_RECORDED_TIME_NS] = header->time_ns.present ? header->time_ns.value : -1,
+                [FL_RECORDED_RECEIVED_NS] = fl_date_ns() - (fl_now_ns() - frame->received_ns),
+                [FL_RECORDED_SEQ] = delivery->seq,
+                [FL_RECORDED_GENERATION] = task->plan->settings->generation,
+                [FL_RECORDED_LOST] = task->lost,
+                [FL_RECORDED_CLIPPED] = task->clipped,
+                [FL_RECORDED_NON_FINITE] = task->non_finite,
             },
-        .figure_count = draft->gatherer.count,
+        .figure_count = draft->collector.count,
     };
     if (tracks >> FL_TRACK_RAW & 1) {
         struct fl_text text = fl_text_over(draft->headers[FL_TRACK_RAW], sizeof *draft->headers);
         (void)fl_header_open(&text, header); /* cannot refuse names that it has parsed */
         fl_text_add(&text, "}");
-        draft->take.images[FL_TRACK_RAW] = (struct fl_take_image){
+        draft->recorded.images[FL_TRACK_RAW] = (struct fl_recorded_image){
             header->shape, header->dtype, NULL, text.data, header->levels.ones_are_invalid};
     }
 }
@@ -104,15 +104,16 @@ static const void *copy_into(char *room, size_t *used, const void *from, size_t 
     return room ? memcpy(room + at, from, bytes) : from;
 }
 
-static size_t copy_images(char *room, size_t used, struct fl_take *take)
+static size_t copy_images(char *room, size_t used, struct fl_recorded_frame *recorded)
 {
-    for (struct fl_take_image *image = take->images; image < take->images + FL_TRACKS; image++) {
+    for (struct fl_recorded_image *image = recorded->images; image < recorded->images + FL_TRACKS;
+         image++) {
         if (image->header)
             image->header = copy_into(room, &used, image->header, strlen(image->header) + 1);
         if (image->pixels)
             image->pixels =
                 copy_into(room, &used, image->pixels,
-                          image->bslz4_bytes ? image->bslz4_bytes : fl_take_image_bytes(image));
+                          image->bslz4_bytes ? image->bslz4_bytes : fl_recorded_image_bytes(image));
     }
     return used;
 }
@@ -120,21 +121,21 @@ static size_t copy_images(char *room, size_t used, struct fl_take *take)
 struct fl_entry *fl_entry_create(const struct fl_delivery *delivery, unsigned tracks,
                                  unsigned compressed, const struct fl_set_label *label)
 {
-    struct borrowed_take draft;
-    draft.gatherer.count = 0;
+    struct borrowed_frame draft;
+    draft.collector.count = 0;
     if (delivery->record)
         draft_frame(&draft, delivery, tracks);
     else
-        draft.take = (struct fl_take){
+        draft.recorded = (struct fl_recorded_frame){
             .images[FL_TRACK_RESULTS].header =
                 fl_result_of_end(draft.headers[0], delivery->message, delivery->seq).header};
 
     for (enum fl_track track = 0; delivery->record && track < FL_TRACKS; track++)
         if (tracks >> track & 1)
-            fetch_pixels(&draft.take, delivery->message, track, compressed);
+            fetch_pixels(&draft.recorded, delivery->message, track, compressed);
 
-    const size_t figure_bytes = draft.gatherer.count * sizeof(struct fl_figure);
-    const size_t bytes = copy_images(NULL, sizeof(struct fl_entry) + figure_bytes, &draft.take);
+    const size_t figure_bytes = draft.collector.count * sizeof(struct fl_figure);
+    const size_t bytes = copy_images(NULL, sizeof(struct fl_entry) + figure_bytes, &draft.recorded);
     struct fl_entry *entry = malloc(bytes);
     if (!entry)
         return NULL;
@@ -144,11 +145,11 @@ struct fl_entry *fl_entry_create(const struct fl_delivery *delivery, unsigned tr
                                delivery->message->position.missed_as,
                                NULL,
                                *label,
-                               draft.take};
+                               draft.recorded};
     if (delivery->record)
         entry->settings = fl_settings_hold(delivery->message->task.plan->settings);
-    entry->take.figures = memcpy(entry->figures, draft.gatherer.figures, figure_bytes);
-    copy_images((char *)entry, sizeof *entry + figure_bytes, &entry->take);
+    entry->recorded.figures = memcpy(entry->figures, draft.collector.figures, figure_bytes);
+    copy_images((char *)entry, sizeof *entry + figure_bytes, &entry->recorded);
     return entry;
 }
 

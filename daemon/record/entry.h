@@ -14,8 +14,8 @@ struct fl_entry {
     uint64_t lost_before, missed_as; /* as of its message */
     struct fl_settings *settings;    /* NULL for an end, whose header is that of the results */
     struct fl_set_label label;
-    struct fl_take take;
-    struct fl_figure figures[]; /* and after them, what else `take` points to */
+    struct fl_recorded_frame recorded;
+    struct fl_figure figures[]; /* and after them, what else `recorded` points to */
 };
 
 /* Copies the pixels of these tracks: those in `compressed` as bslz4, if the device has made that.

@@ -59,7 +59,7 @@ int fl_recording_file_add(struct fl_recording_file *file, const struct fl_entry 
                           struct fl_error *error)
 {
     struct fl_writer *writer = file->writer;
-    const char *header = entry->take.images[FL_TRACK_RESULTS].header;
+    const char *header = entry->recorded.images[FL_TRACK_RESULTS].header;
     /* An end before the first frame is that of a series which is not in the recording. */
     if (!entry->settings)
         return file->settings ? writer->add_end(writer, header, error) : 0;
@@ -77,7 +77,7 @@ int fl_recording_file_add(struct fl_recording_file *file, const struct fl_entry 
         return fl_fail(error, -ENOMEM, "no memory to describe the settings");
 
     const bool bare = fl_calibration_equal(&recipe->calibration, &(struct fl_calibration){0});
-    const struct fl_take_settings settings = {
+    const struct fl_recorded_settings settings = {
         .generation = entry->settings->generation,
         .chain = recipe->chain.text,
         .description = file->description,
@@ -85,7 +85,7 @@ int fl_recording_file_add(struct fl_recording_file *file, const struct fl_entry 
         .context = &(struct fl_set){&recipe->calibration, &entry->label},
         .calibrated_at = file->calibrated_at,
     };
-    return writer->add_frame(writer, &entry->take, &settings, error);
+    return writer->add_frame(writer, &entry->recorded, &settings, error);
 }
 
 int fl_recording_file_close(struct fl_recording_file *file, const char *trouble, int64_t *frames,

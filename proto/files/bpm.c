@@ -116,7 +116,7 @@ static int read_element(struct bpm_reader *reader, const char *name, const char 
     return reader->entry_is_text ? 0 : add_entry(reader, reader->section, x, y);
 }
 
-static void judge(struct bpm_reader *reader, int rc)
+static void stop_on_error(struct bpm_reader *reader, int rc)
 {
     if (rc == 0)
         return;
@@ -130,7 +130,7 @@ static void on_start(void *user, const char *name, const char **attributes)
     struct bpm_reader *reader = user;
     reader->depth++;
     if (reader->verdict == 0)
-        judge(reader, read_element(reader, local_name(name), attributes));
+        stop_on_error(reader, read_element(reader, local_name(name), attributes));
 }
 
 static void on_text(void *user, const char *text, int length)
@@ -148,7 +148,7 @@ static void on_end(void *user, const char *name)
         return;
     reader->entry_is_text = false;
     const char *number = reader->text.cut ? "..." : reader->digits;
-    judge(reader, add_entry(reader, reader->section, number, number));
+    stop_on_error(reader, add_entry(reader, reader->section, number, number));
 }
 
 int fl_bpm_read(struct fl_rects *rects, const char *text, struct fl_error *error)
@@ -164,8 +164,8 @@ int fl_bpm_read(struct fl_rects *rects, const char *text, struct fl_error *error
 
     if (XML_Parse(reader.parser, text, (int)strlen(text), XML_TRUE) != XML_STATUS_OK &&
         reader.verdict == 0)
-        judge(&reader, fl_fail(error, -EINVAL, "the XML is truncated or broken: %s",
-                               XML_ErrorString(XML_GetErrorCode(reader.parser))));
+        stop_on_error(&reader, fl_fail(error, -EINVAL, "the XML is truncated or broken: %s",
+                                       XML_ErrorString(XML_GetErrorCode(reader.parser))));
     XML_ParserFree(reader.parser);
     return reader.verdict;
 }

@@ -74,7 +74,7 @@ static bool name_axes_at(struct fl_axes *axes, hid_t file, const char *name)
     return named || has_thresholds;
 }
 
-struct inquiry {
+struct facts_reader {
     hid_t file;
     const char *name;
     struct fl_hdf5_name scope;
@@ -89,10 +89,10 @@ struct inquiry {
     struct fl_error *error;
 };
 
-static void ask_scope(struct inquiry *inquiry, H5L_iterate_t visit)
+static void ask_scope(struct facts_reader *reader, H5L_iterate_t visit)
 {
-    inquiry->scope = scope_of(inquiry->file, inquiry->name);
-    H5Lvisit_by_name(inquiry->file, inquiry->scope.text, H5_INDEX_NAME, H5_ITER_INC, visit, inquiry,
+    reader->scope = scope_of(reader->file, reader->name);
+    H5Lvisit_by_name(reader->file, reader->scope.text, H5_INDEX_NAME, H5_ITER_INC, visit, reader,
                      H5P_DEFAULT);
 }
 
@@ -100,92 +100,92 @@ static herr_t visit_for_axes(hid_t group, const char *relative, const H5L_info_t
 {
     (void)group;
     (void)link;
-    struct inquiry *inquiry = user;
-    const struct fl_hdf5_name name = fl_hdf5_join(inquiry->scope.text, relative);
+    struct facts_reader *reader = user;
+    const struct fl_hdf5_name name = fl_hdf5_join(reader->scope.text, relative);
     return strcmp(fl_hdf5_leaf(relative), "data") == 0 &&
-           fl_hdf5_is_same(inquiry->file, name.text, inquiry->name) &&
-           name_axes_at(inquiry->axes, inquiry->file, name.text);
+           fl_hdf5_is_same(reader->file, name.text, reader->name) &&
+           name_axes_at(reader->axes, reader->file, name.text);
 }
 
 void fl_nexus_name_axes(struct fl_axes *axes, hid_t file, const char *name)
 {
     if (axes->rank > 2 && !name_axes_at(axes, file, name))
-        ask_scope(&(struct inquiry){file, name, .axes = axes}, visit_for_axes);
+        ask_scope(&(struct facts_reader){file, name, .axes = axes}, visit_for_axes);
 }
 
 /* Leaves `*keys` NULL for keys of another length, unless they are the dataset's `own`. */
-static int read_keys(int **keys, const struct inquiry *inquiry, const char *name, bool own)
+static int read_keys(int **keys, const struct facts_reader *reader, const char *name, bool own)
 {
     *keys = NULL;
-    const hid_t dataset = H5Dopen2(inquiry->file, name, H5P_DEFAULT);
+    const hid_t dataset = H5Dopen2(reader->file, name, H5P_DEFAULT);
     if (dataset < 0)
-        return fl_hdf5_dead_link(inquiry->file, name, inquiry->error);
+        return fl_hdf5_dead_link(reader->file, name, reader->error);
     const hid_t space = H5Dget_space(dataset);
     const hssize_t count = H5Sget_simple_extent_npoints(space);
     fl_hdf5_release(space);
 
     int rc = 0;
-    if (count != (hssize_t)inquiry->frames || count < 1 || count > MAX_KEYS) {
+    if (count != (hssize_t)reader->frames || count < 1 || count > MAX_KEYS) {
         if (own)
-            rc = fl_fail(inquiry->error, -EINVAL,
+            rc = fl_fail(reader->error, -EINVAL,
                          "%.200s has %jd entries, expected one for each of %ju frames", name,
-                         (intmax_t)count, (uintmax_t)inquiry->frames);
+                         (intmax_t)count, (uintmax_t)reader->frames);
     } else if (!(*keys = calloc((size_t)count, sizeof **keys))) {
-        rc = fl_fail(inquiry->error, -ENOMEM, "no memory for image_key");
+        rc = fl_fail(reader->error, -ENOMEM, "no memory for image_key");
     } else if (H5Dread(dataset, H5T_NATIVE_INT, H5S_ALL, H5S_ALL, H5P_DEFAULT, *keys) < 0) {
-        rc = fl_hdf5_failed("image_key cannot be read", inquiry->error);
+        rc = fl_hdf5_failed("image_key cannot be read", reader->error);
     }
     fl_hdf5_release(dataset);
     return rc;
 }
 
 /* Returns true when the search is over. */
-static bool try_keys(struct inquiry *inquiry, const char *name)
+static bool try_keys(struct facts_reader *reader, const char *name)
 {
     const struct fl_hdf5_name data = fl_hdf5_sibling(name, "data");
-    const bool own = fl_hdf5_is_same(inquiry->file, data.text, inquiry->name);
+    const bool own = fl_hdf5_is_same(reader->file, data.text, reader->name);
     int *keys;
-    inquiry->rc = read_keys(&keys, inquiry, name, own);
+    reader->rc = read_keys(&keys, reader, name, own);
     if (keys) {
-        inquiry->conflict |=
-            inquiry->keys && memcmp(keys, inquiry->keys, inquiry->frames * sizeof *keys) != 0;
-        inquiry->conflict &= !own;
-        free(inquiry->keys);
-        inquiry->keys = keys;
-    } else if (!fl_hdf5_has_link(inquiry->file, data.text)) {
-        inquiry->stray = fl_hdf5_join("", name);
+        reader->conflict |=
+            reader->keys && memcmp(keys, reader->keys, reader->frames * sizeof *keys) != 0;
+        reader->conflict &= !own;
+        free(reader->keys);
+        reader->keys = keys;
+    } else if (!fl_hdf5_has_link(reader->file, data.text)) {
+        reader->stray = fl_hdf5_join("", name);
     }
-    return own || inquiry->rc < 0;
+    return own || reader->rc < 0;
 }
 
 static herr_t visit_for_keys(hid_t group, const char *relative, const H5L_info_t *link, void *user)
 {
     (void)group;
     (void)link;
-    struct inquiry *inquiry = user;
+    struct facts_reader *reader = user;
     return strcmp(fl_hdf5_leaf(relative), "image_key") == 0 &&
-           try_keys(inquiry, fl_hdf5_join(inquiry->scope.text, relative).text);
+           try_keys(reader, fl_hdf5_join(reader->scope.text, relative).text);
 }
 
 int fl_nexus_read_keys(int **keys, hid_t file, const char *name, uint64_t frames,
                        struct fl_error *error)
 {
-    struct inquiry inquiry = {file, name, .frames = frames, .error = error};
+    struct facts_reader reader = {file, name, .frames = frames, .error = error};
     const struct fl_hdf5_name beside = fl_hdf5_sibling(name, "image_key");
     if (fl_hdf5_has_link(file, beside.text))
-        try_keys(&inquiry, beside.text);
-    if (!inquiry.keys && inquiry.rc == 0)
-        ask_scope(&inquiry, visit_for_keys);
+        try_keys(&reader, beside.text);
+    if (!reader.keys && reader.rc == 0)
+        ask_scope(&reader, visit_for_keys);
     /* If none fit, stray keys can only be meant for the entry's data. */
-    if (!inquiry.keys && inquiry.rc == 0 && *inquiry.stray.text &&
+    if (!reader.keys && reader.rc == 0 && *reader.stray.text &&
         strcmp(fl_hdf5_leaf(name), "data") == 0)
-        inquiry.rc = read_keys(&inquiry.keys, &inquiry, inquiry.stray.text, true);
-    if (inquiry.conflict && inquiry.rc == 0)
-        inquiry.rc =
+        reader.rc = read_keys(&reader.keys, &reader, reader.stray.text, true);
+    if (reader.conflict && reader.rc == 0)
+        reader.rc =
             fl_fail(error, -EINVAL,
                     "several image_key fit its frames, and differ; ',key=all' ignores them");
-    if (inquiry.rc < 0)
-        free(inquiry.keys);
-    *keys = inquiry.rc < 0 ? NULL : inquiry.keys;
-    return inquiry.rc;
+    if (reader.rc < 0)
+        free(reader.keys);
+    *keys = reader.rc < 0 ? NULL : reader.keys;
+    return reader.rc;
 }

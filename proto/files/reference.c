@@ -63,7 +63,7 @@ int fl_image_read(struct fl_image *image, const char *const *specs, size_t spec_
         struct fl_error cause;
         rc = add_image(&stack, specs[i], &force, &cause);
         if (rc == 0 && i + 1 == spec_count && !force)
-            rc = fl_stack_judge(&stack, &cause);
+            rc = fl_stack_check(&stack, &cause);
         if (rc == -EDOM && i > 0)
             fl_error_prefix(&cause, "with the files before it");
         if (rc < 0)

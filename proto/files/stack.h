@@ -69,7 +69,7 @@ int fl_stack_read(struct fl_stack *stack, struct fl_frames frames, struct fl_cur
 
 /* Refuses frames that cannot be of one thing, such as darks with a lit one among them, with -EDOM.
  */
-int fl_stack_judge(const struct fl_stack *stack, struct fl_error *error);
+int fl_stack_check(const struct fl_stack *stack, struct fl_error *error);
 
 void fl_stack_free(struct fl_stack *stack);
 

@@ -14,7 +14,7 @@ enum {
 
 /* HDF5's shuffle and deflate: the first bytes of all pixels, then the second, and so on. Noise has
  * no repeats but runs, so the search for others, which takes most of zlib's time, is left out. */
-static size_t shuffle_and_deflate(void *out, size_t capacity, const struct fl_take_image *image)
+static size_t shuffle_and_deflate(void *out, size_t capacity, const struct fl_recorded_image *image)
 {
     const size_t pixels = fl_shape_pixels(image->shape), size = fl_dtype_size(image->dtype);
     z_stream stream = {.next_out = out, .avail_out = capacity};
@@ -39,10 +39,10 @@ static size_t shuffle_and_deflate(void *out, size_t capacity, const struct fl_ta
     return whole ? stream.total_out : 0;
 }
 
-bool fl_chunk_fill(struct fl_chunk *chunk, const struct fl_take_image *image,
+bool fl_chunk_fill(struct fl_chunk *chunk, const struct fl_recorded_image *image,
                    enum fl_compression compression)
 {
-    const size_t plain = fl_take_image_bytes(image);
+    const size_t plain = fl_recorded_image_bytes(image);
     chunk->data = image->pixels;
     chunk->bytes = image->bslz4_bytes ? image->bslz4_bytes : plain;
     if (compression == FL_COMPRESSION_NONE || image->bslz4_bytes)

@@ -14,7 +14,7 @@ struct fl_chunk {
 };
 
 /* Returns false without memory. */
-bool fl_chunk_fill(struct fl_chunk *chunk, const struct fl_take_image *image,
+bool fl_chunk_fill(struct fl_chunk *chunk, const struct fl_recorded_image *image,
                    enum fl_compression compression);
 
 /* Gives a dataset the filters that read such chunks. After fl_hdf5_enter(). */

@@ -72,14 +72,14 @@ enum {
 
 static const char *const table_names[TABLES] = {"frames", "stats", "ends", "settings"};
 static const char *const track_names[FL_TRACKS] = {"data", "raw"};
-static const char *const number_names[FL_TAKE_NUMBERS] = {
+static const char *const number_names[FL_RECORDED_NUMBERS] = {
     "frame", "time_ns", "received_ns", "seq", "generation", "lost", "clipped", "non_finite"};
 
 /* Frames that follow each other and have the same shapes and types. */
 struct entry {
     hid_t group, calibrations, stacks[FL_TRACKS], stack_groups[FL_TRACKS];
     struct fl_table tables[TABLES];
-    struct fl_take_image like[FL_TRACKS];
+    struct fl_recorded_image like[FL_TRACKS];
     hsize_t frames;
     int64_t generation, calibrated_at; /* -1 before the first */
     int64_t last_ns;
@@ -102,7 +102,7 @@ static bool has_track(const struct nexus *nexus, int track)
 }
 
 /* What the library has half done must never be published. It meets no error of the disk. */
-static int judge(struct nexus *nexus, bool done, struct fl_error *error)
+static int check_call(struct nexus *nexus, bool done, struct fl_error *error)
 {
     if (!done && !nexus->staged.failure)
         nexus->staged.failure = ENOMEM;
@@ -166,7 +166,7 @@ static bool flush(struct nexus *nexus)
 
 static int publish(struct nexus *nexus, bool flushed, struct fl_error *error)
 {
-    int rc = judge(nexus, flushed, error);
+    int rc = check_call(nexus, flushed, error);
     if (rc == 0)
         rc = fl_staged_publish(&nexus->staged, error);
     if (rc == 0)
@@ -199,18 +199,18 @@ static hid_t pixel_type(enum fl_dtype dtype)
     return types[dtype];
 }
 
-static bool begin_stacks(struct nexus *nexus, const struct fl_take *take)
+static bool begin_stacks(struct nexus *nexus, const struct fl_recorded_frame *recorded)
 {
     struct entry *entry = &nexus->entry;
-    bool done = put_time(entry->group, "start_time", take->numbers[FL_TAKE_RECEIVED_NS]);
+    bool done = put_time(entry->group, "start_time", recorded->numbers[FL_RECORDED_RECEIVED_NS]);
     for (int track = 0; track < FL_TRACKS; track++) {
         if (!has_track(nexus, track))
             continue;
-        const struct fl_take_image *image = &take->images[track];
+        const struct fl_recorded_image *image = &recorded->images[track];
         const hsize_t chunk[] = {1, image->shape.height, image->shape.width};
         const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
         done &= fl_chunk_set_filters(creation, nexus->form.compression, image->dtype);
-        entry->like[track] = (struct fl_take_image){image->shape, image->dtype};
+        entry->like[track] = (struct fl_recorded_image){image->shape, image->dtype};
         entry->stacks[track] = fl_dataset_create(entry->stack_groups[track], "data",
                                                  pixel_type(image->dtype), 3, chunk, creation);
         done &= fl_attribute_put_text(entry->stacks[track], "interpretation", "image");
@@ -218,11 +218,12 @@ static bool begin_stacks(struct nexus *nexus, const struct fl_take *take)
     return done;
 }
 
-static bool fits_entry(const struct nexus *nexus, const struct fl_take *take)
+static bool fits_entry(const struct nexus *nexus, const struct fl_recorded_frame *recorded)
 {
     bool fits = true;
     for (int track = 0; nexus->entry.frames && track < FL_TRACKS; track++) {
-        const struct fl_take_image *image = &take->images[track], *like = &nexus->entry.like[track];
+        const struct fl_recorded_image *image = &recorded->images[track],
+                                       *like = &nexus->entry.like[track];
         fits &= !has_track(nexus, track) ||
                 (fl_shape_equal(image->shape, like->shape) && image->dtype == like->dtype);
     }
@@ -236,7 +237,7 @@ static int change_entry(struct nexus *nexus, struct fl_error *error)
     if (rc < 0)
         return rc;
     const bool ended = end_entry(&nexus->entry);
-    return judge(nexus, begin_entry(nexus) && ended, error);
+    return check_call(nexus, begin_entry(nexus) && ended, error);
 }
 
 /* A stream into a dataset of bytes, which spares a copy of the whole set. */
@@ -255,9 +256,9 @@ static ssize_t write_set(void *cookie, const char *bytes, size_t count)
         set->rc = reserve(set->nexus, count + count / 64, set->error);
     if (set->rc == 0)
         set->rc =
-            judge(set->nexus,
-                  fl_dataset_append(set->dataset, set->length, count, H5T_NATIVE_UINT8, bytes),
-                  set->error);
+            check_call(set->nexus,
+                       fl_dataset_append(set->dataset, set->length, count, H5T_NATIVE_UINT8, bytes),
+                       set->error);
     set->length += (off64_t)count;
     return set->rc < 0 ? 0 : (ssize_t)count;
 }
@@ -270,7 +271,7 @@ static int tell_set(void *cookie, off64_t *offset, int whence)
 }
 
 static int put_calibration(struct nexus *nexus, const char *name,
-                           const struct fl_take_settings *settings, struct fl_error *error)
+                           const struct fl_recorded_settings *settings, struct fl_error *error)
 {
     struct set_stream set = {nexus, .error = error};
     set.dataset = fl_dataset_create(nexus->entry.calibrations, name, H5T_NATIVE_UINT8, 1,
@@ -279,10 +280,10 @@ static int put_calibration(struct nexus *nexus, const char *name,
     bool done = stream && settings->calibration(stream, settings->context);
     done &= stream && fclose(stream) == 0;
     fl_hdf5_release(set.dataset);
-    return set.rc < 0 ? set.rc : judge(nexus, done, error);
+    return set.rc < 0 ? set.rc : check_call(nexus, done, error);
 }
 
-static int put_settings(struct nexus *nexus, const struct fl_take_settings *settings,
+static int put_settings(struct nexus *nexus, const struct fl_recorded_settings *settings,
                         struct fl_error *error)
 {
     struct entry *entry = &nexus->entry;
@@ -304,7 +305,7 @@ static int put_settings(struct nexus *nexus, const struct fl_take_settings *sett
                       fl_table_set_text(table, "chain", settings->chain) &&
                       fl_table_set_text(table, "calibration", name) &&
                       fl_table_set_text(table, "description", settings->description);
-    return judge(nexus, done && fl_table_end_row(table), error);
+    return check_call(nexus, done && fl_table_end_row(table), error);
 }
 
 static bool put_chunk(hid_t stack, hsize_t index, const struct fl_chunk *chunk)
@@ -315,7 +316,7 @@ static bool put_chunk(hid_t stack, hsize_t index, const struct fl_chunk *chunk)
 }
 
 /* With the entry's first image that can have pixels without data. */
-static bool name_invalid(struct entry *entry, int track, const struct fl_take_image *image)
+static bool name_invalid(struct entry *entry, int track, const struct fl_recorded_image *image)
 {
     if (!image->has_invalid || entry->like[track].has_invalid)
         return true;
@@ -324,55 +325,56 @@ static bool name_invalid(struct entry *entry, int track, const struct fl_take_im
     return fl_attribute_put(entry->stacks[track], "invalid", H5T_NATIVE_INT64, &value);
 }
 
-static bool put_frame(struct nexus *nexus, const struct fl_take *take)
+static bool put_frame(struct nexus *nexus, const struct fl_recorded_frame *recorded)
 {
     struct entry *entry = &nexus->entry;
     struct fl_table *frames = &entry->tables[FRAMES], *stats = &entry->tables[STATS];
     bool done = true;
     for (int track = 0; done && track < FL_TRACKS; track++)
         done = !has_track(nexus, track) ||
-               (name_invalid(entry, track, &take->images[track]) &&
+               (name_invalid(entry, track, &recorded->images[track]) &&
                 put_chunk(entry->stacks[track], entry->frames, &nexus->chunks[track]));
 
-    for (int i = 0; done && i < FL_TAKE_NUMBERS; i++)
-        done = fl_table_set_integer(frames, number_names[i], take->numbers[i]);
-    for (int i = 0; done && i < take->figure_count; i++)
-        done = fl_table_set_number(stats, take->figures[i].name, take->figures[i].value);
-    done = done && fl_table_set_text(frames, "header", take->images[FL_TRACK_RESULTS].header) &&
+    for (int i = 0; done && i < FL_RECORDED_NUMBERS; i++)
+        done = fl_table_set_integer(frames, number_names[i], recorded->numbers[i]);
+    for (int i = 0; done && i < recorded->figure_count; i++)
+        done = fl_table_set_number(stats, recorded->figures[i].name, recorded->figures[i].value);
+    done = done && fl_table_set_text(frames, "header", recorded->images[FL_TRACK_RESULTS].header) &&
            (!has_track(nexus, FL_TRACK_RAW) ||
-            fl_table_set_text(frames, "raw_header", take->images[FL_TRACK_RAW].header));
+            fl_table_set_text(frames, "raw_header", recorded->images[FL_TRACK_RAW].header));
 
-    entry->last_ns = take->numbers[FL_TAKE_RECEIVED_NS];
+    entry->last_ns = recorded->numbers[FL_RECORDED_RECEIVED_NS];
     entry->frames++;
     nexus->frames++;
     return done && fl_table_end_row(frames) && fl_table_end_row(stats);
 }
 
-static int add_frame(struct fl_writer *writer, const struct fl_take *take,
-                     const struct fl_take_settings *settings, struct fl_error *error)
+static int add_frame(struct fl_writer *writer, const struct fl_recorded_frame *recorded,
+                     const struct fl_recorded_settings *settings, struct fl_error *error)
 {
     struct nexus *nexus = (struct nexus *)writer;
-    size_t bytes = 2 * strlen(take->images[FL_TRACK_RESULTS].header);
+    size_t bytes = 2 * strlen(recorded->images[FL_TRACK_RESULTS].header);
     for (int track = 0; track < FL_TRACKS; track++) {
         if (!has_track(nexus, track))
             continue;
-        if (!fl_chunk_fill(&nexus->chunks[track], &take->images[track], nexus->form.compression))
+        if (!fl_chunk_fill(&nexus->chunks[track], &recorded->images[track],
+                           nexus->form.compression))
             return fl_fail(error, -ENOMEM, "no memory to compress a frame");
-        bytes += nexus->chunks[track].bytes + 2 * strlen(take->images[track].header);
+        bytes += nexus->chunks[track].bytes + 2 * strlen(recorded->images[track].header);
     }
 
     fl_hdf5_enter();
     int rc = reserve(nexus, bytes, error);
-    if (rc == 0 && !fits_entry(nexus, take))
+    if (rc == 0 && !fits_entry(nexus, recorded))
         rc = change_entry(nexus, error);
     if (rc == 0 && !nexus->entry.frames)
-        rc = judge(nexus, begin_stacks(nexus, take), error);
+        rc = check_call(nexus, begin_stacks(nexus, recorded), error);
     if (rc == 0 && settings->generation != nexus->entry.generation)
         rc = put_settings(nexus, settings, error);
     if (rc == 0) /* again, since the settings may have used it up */
         rc = reserve(nexus, bytes, error);
     if (rc == 0)
-        rc = judge(nexus, put_frame(nexus, take), error);
+        rc = check_call(nexus, put_frame(nexus, recorded), error);
     fl_hdf5_leave();
     return rc;
 }
@@ -384,10 +386,10 @@ static int add_end(struct fl_writer *writer, const char *header, struct fl_error
     fl_hdf5_enter();
     int rc = reserve(nexus, 2 * strlen(header), error);
     if (rc == 0)
-        rc = judge(nexus,
-                   fl_table_set_integer(ends, "position", (int64_t)nexus->entry.frames) &&
-                       fl_table_set_text(ends, "header", header) && fl_table_end_row(ends),
-                   error);
+        rc = check_call(nexus,
+                        fl_table_set_integer(ends, "position", (int64_t)nexus->entry.frames) &&
+                            fl_table_set_text(ends, "header", header) && fl_table_end_row(ends),
+                        error);
     fl_hdf5_leave();
     return rc;
 }

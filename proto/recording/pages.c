@@ -39,23 +39,23 @@ enum {
 #define DESCRIPTION_START "fluorod {"
 #define LOST_START DESCRIPTION_START "\"lost\":"
 
-struct book {
+struct track_file {
     enum fl_track track;
     struct fl_staged staged;
     uint64_t position;
     uint64_t lost_offset; /* of that number in the first page, once it is written */
     bool has_page;
     TIFF *tiff;
-    struct fl_error complaint;
+    struct fl_error tiff_error;
 };
 
 struct pages {
     struct fl_writer writer;
     struct fl_recording_form form;
-    char paths[FL_TRACKS][PATH_MAX]; /* of each book's first part */
+    char paths[FL_TRACKS][PATH_MAX]; /* of each file's first part */
     int stem;                        /* the bytes that they have in common, before their endings */
     int count;
-    struct book books[FL_TRACKS];
+    struct track_file files[FL_TRACKS];
     char *end; /* of a series, since the last frame */
     int64_t generation, frames, committed;
     int64_t earlier; /* frames, in the parts that are closed */
@@ -64,35 +64,35 @@ struct pages {
 
 static tmsize_t read_bytes(thandle_t handle, void *bytes, tmsize_t count)
 {
-    struct book *book = handle;
-    fl_staged_read(&book->staged, book->position, bytes, count);
-    book->position += count;
+    struct track_file *file = handle;
+    fl_staged_read(&file->staged, file->position, bytes, count);
+    file->position += count;
     return count;
 }
 
 static tmsize_t write_bytes(thandle_t handle, void *bytes, tmsize_t count)
 {
-    struct book *book = handle;
+    struct track_file *file = handle;
     /* libtiff does not say where a description goes. That is behind the pixels, whatever they are.
      */
     const size_t start = strlen(LOST_START);
-    if (!book->has_page && (size_t)count > start && memcmp(bytes, LOST_START, start) == 0)
-        book->lost_offset = book->position + start;
-    fl_staged_write(&book->staged, book->position, bytes, count, 0);
-    book->position += count;
+    if (!file->has_page && (size_t)count > start && memcmp(bytes, LOST_START, start) == 0)
+        file->lost_offset = file->position + start;
+    fl_staged_write(&file->staged, file->position, bytes, count, 0);
+    file->position += count;
     return count;
 }
 
 static toff_t get_size(thandle_t handle)
 {
-    return ((const struct book *)handle)->staged.end;
+    return ((const struct track_file *)handle)->staged.end;
 }
 
 static toff_t seek(thandle_t handle, toff_t offset, int whence)
 {
-    struct book *book = handle;
-    const uint64_t origin = whence == SEEK_CUR ? book->position : get_size(book);
-    return book->position = whence == SEEK_SET ? offset : origin + offset;
+    struct track_file *file = handle;
+    const uint64_t origin = whence == SEEK_CUR ? file->position : get_size(file);
+    return file->position = whence == SEEK_SET ? offset : origin + offset;
 }
 
 static int leave_open(thandle_t handle)
@@ -101,30 +101,31 @@ static int leave_open(thandle_t handle)
     return 0;
 }
 
-static int judge(struct book *book, bool done, struct fl_error *error)
+static int check_call(struct track_file *file, bool done, struct fl_error *error)
 {
-    if (done || book->staged.failure)
-        return fl_staged_check(&book->staged, error);
-    book->staged.failure = EIO;
-    return fl_fail(error, -EIO, "cannot write %s: %s", book->staged.path, book->complaint.text);
+    if (done || file->staged.failure)
+        return fl_staged_check(&file->staged, error);
+    file->staged.failure = EIO;
+    return fl_fail(error, -EIO, "cannot write %s: %s", file->staged.path, file->tiff_error.text);
 }
 
-static int open_book(struct book *book, const char *path, struct fl_error *error)
+static int open_file(struct track_file *file, const char *path, struct fl_error *error)
 {
-    int rc = fl_staged_create(&book->staged, path, error);
+    int rc = fl_staged_create(&file->staged, path, error);
     if (rc < 0)
         return rc;
-    TIFFOpenOptions *options = fl_libtiff_options(&book->complaint);
-    book->tiff = options ? TIFFClientOpenExt(path, "w8", book, read_bytes, write_bytes, seek,
+    TIFFOpenOptions *options = fl_libtiff_options(&file->tiff_error);
+    file->tiff = options ? TIFFClientOpenExt(path, "w8", file, read_bytes, write_bytes, seek,
                                              leave_open, get_size, NULL, NULL, options)
                          : NULL;
     TIFFOpenOptionsFree(options);
-    rc = judge(book, book->tiff, error);
-    return rc < 0 ? rc : fl_staged_publish(&book->staged, error);
+    rc = check_call(file, file->tiff, error);
+    return rc < 0 ? rc : fl_staged_publish(&file->staged, error);
 }
 
-static char *describe(const struct pages *pages, enum fl_track track, const struct fl_take *take,
-                      const struct fl_take_settings *settings)
+static char *describe(const struct pages *pages, enum fl_track track,
+                      const struct fl_recorded_frame *recorded,
+                      const struct fl_recorded_settings *settings)
 {
     char *text = NULL;
     size_t length;
@@ -136,10 +137,10 @@ static char *describe(const struct pages *pages, enum fl_track track, const stru
     else
         fputs(DESCRIPTION_START, stream);
     fprintf(stream, "\"format_version\":%d,\"received_ns\":%" PRId64 ",\"header\":%s",
-            FL_RECORDING_VERSION, take->numbers[FL_TAKE_RECEIVED_NS],
-            take->images[FL_TRACK_RESULTS].header);
+            FL_RECORDING_VERSION, recorded->numbers[FL_RECORDED_RECEIVED_NS],
+            recorded->images[FL_TRACK_RESULTS].header);
     if (track == FL_TRACK_RAW)
-        fprintf(stream, ",\"raw_header\":%s", take->images[track].header);
+        fprintf(stream, ",\"raw_header\":%s", recorded->images[track].header);
     if (settings->generation != pages->generation)
         fprintf(stream, ",\"settings\":%s", settings->description);
     if (pages->end)
@@ -151,10 +152,10 @@ static char *describe(const struct pages *pages, enum fl_track track, const stru
     return NULL;
 }
 
-static bool put_page(TIFF *tiff, const struct fl_take_image *image, const char *description,
+static bool put_page(TIFF *tiff, const struct fl_recorded_image *image, const char *description,
                      bool deflate)
 {
-    const tmsize_t bytes = (tmsize_t)fl_take_image_bytes(image);
+    const tmsize_t bytes = (tmsize_t)fl_recorded_image_bytes(image);
     void *pixels = (void *)image->pixels; /* without a predictor, libtiff only reads them */
     if (!fl_libtiff_describe(tiff, image->shape, image->dtype) ||
         !TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION, description))
@@ -171,8 +172,8 @@ static void write_lost(struct pages *pages)
 {
     char digits[LOST_DIGITS + 2];
     snprintf(digits, sizeof digits, "%-*" PRId64, LOST_DIGITS, pages->writer.lost);
-    for (struct book *book = pages->books; book < pages->books + pages->count; book++)
-        fl_staged_write(&book->staged, book->lost_offset, digits, LOST_DIGITS, 0);
+    for (struct track_file *file = pages->files; file < pages->files + pages->count; file++)
+        fl_staged_write(&file->staged, file->lost_offset, digits, LOST_DIGITS, 0);
     pages->lost = pages->writer.lost;
 }
 
@@ -181,11 +182,11 @@ static int commit(struct fl_writer *writer, struct fl_error *error)
     struct pages *pages = (struct pages *)writer;
     int rc = 0;
     for (int i = 0; rc == 0 && i < pages->count; i++)
-        rc = fl_staged_check(&pages->books[i].staged, error);
+        rc = fl_staged_check(&pages->files[i].staged, error);
     if (rc == 0 && pages->frames > pages->earlier && pages->lost != writer->lost)
         write_lost(pages);
     for (int i = 0; rc == 0 && i < pages->count; i++)
-        rc = fl_staged_publish(&pages->books[i].staged, error);
+        rc = fl_staged_publish(&pages->files[i].staged, error);
     if (rc == 0)
         pages->committed = pages->frames;
     return rc;
@@ -195,14 +196,14 @@ static int commit(struct fl_writer *writer, struct fl_error *error)
 static int close_part(struct pages *pages, struct fl_error *error)
 {
     int rc = commit(&pages->writer, error);
-    for (struct book *book = pages->books; book < pages->books + pages->count; book++) {
-        if (book->tiff)
-            TIFFCleanup(book->tiff);
+    for (struct track_file *file = pages->files; file < pages->files + pages->count; file++) {
+        if (file->tiff)
+            TIFFCleanup(file->tiff);
         if (pages->committed > pages->earlier) {
-            const int closed = fl_staged_close(&book->staged, rc < 0 ? NULL : error);
+            const int closed = fl_staged_close(&file->staged, rc < 0 ? NULL : error);
             rc = rc < 0 ? rc : closed;
-        } else if (book->staged.fd >= 0) {
-            fl_staged_remove(&book->staged);
+        } else if (file->staged.fd >= 0) {
+            fl_staged_remove(&file->staged);
         }
     }
     pages->count = 0;
@@ -225,10 +226,10 @@ static int open_part(struct pages *pages, struct fl_error *error)
         const char *first = pages->paths[pages->count];
         struct fl_text text = fl_text_over(path, sizeof path);
         fl_text_add(&text, "%.*s%s%s", pages->stem, first, part, first + pages->stem);
-        struct book *book = &pages->books[pages->count++];
-        *book = (struct book){track, {.fd = -1}};
+        struct track_file *file = &pages->files[pages->count++];
+        *file = (struct track_file){track, {.fd = -1}};
         rc = text.cut ? fl_fail(error, -ENAMETOOLONG, "the path of the next file is too long")
-                      : open_book(book, path, error);
+                      : open_file(file, path, error);
     }
     if (rc < 0)
         close_part(pages, NULL);
@@ -241,8 +242,8 @@ static int turn_part(struct pages *pages, struct fl_error *error)
     return open_part(pages, error);
 }
 
-static int add_frame(struct fl_writer *writer, const struct fl_take *take,
-                     const struct fl_take_settings *settings, struct fl_error *error)
+static int add_frame(struct fl_writer *writer, const struct fl_recorded_frame *recorded,
+                     const struct fl_recorded_settings *settings, struct fl_error *error)
 {
     struct pages *pages = (struct pages *)writer;
     char *descriptions[FL_TRACKS] = {0};
@@ -250,22 +251,22 @@ static int add_frame(struct fl_writer *writer, const struct fl_take *take,
         pages->frames - pages->earlier == pages->form.part_frames ? turn_part(pages, error) : 0;
     /* Room in both files first, so that a full disk leaves them the same frames. */
     for (int i = 0; rc == 0 && i < pages->count; i++) {
-        struct book *book = &pages->books[i];
-        const size_t bytes = fl_take_image_bytes(&take->images[book->track]);
-        descriptions[i] = describe(pages, book->track, take, settings);
+        struct track_file *file = &pages->files[i];
+        const size_t bytes = fl_recorded_image_bytes(&recorded->images[file->track]);
+        descriptions[i] = describe(pages, file->track, recorded, settings);
         rc = !descriptions[i]
                  ? fl_fail(error, -ENOMEM, "no memory to describe a frame")
-                 : fl_staged_reserve(&book->staged,
+                 : fl_staged_reserve(&file->staged,
                                      bytes + bytes / 64 + strlen(descriptions[i]) + DIRECTORY_BYTES,
                                      error);
     }
     for (int i = 0; rc == 0 && i < pages->count; i++) {
-        struct book *book = &pages->books[i];
-        rc = judge(book,
-                   put_page(book->tiff, &take->images[book->track], descriptions[i],
-                            pages->form.compression == FL_COMPRESSION_DEFLATE),
-                   error);
-        book->has_page = true;
+        struct track_file *file = &pages->files[i];
+        rc = check_call(file,
+                        put_page(file->tiff, &recorded->images[file->track], descriptions[i],
+                                 pages->form.compression == FL_COMPRESSION_DEFLATE),
+                        error);
+        file->has_page = true;
     }
     for (int i = 0; i < FL_TRACKS; i++)
         free(descriptions[i]);

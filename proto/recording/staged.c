@@ -13,8 +13,8 @@
 /* So that small frames do not each cost a call. */
 #define RESERVE_STEP_BYTES ((uint64_t)64 << 10)
 
-struct fl_patch {
-    struct fl_patch *next;
+struct fl_staged_change {
+    struct fl_staged_change *next;
     int rank;
     uint64_t offset;
     size_t count;
@@ -52,8 +52,8 @@ int fl_staged_create(struct fl_staged *file, const char *path, struct fl_error *
 
 static void drop_patches(struct fl_staged *file)
 {
-    for (struct fl_patch *patch; (patch = file->patches); free(patch))
-        file->patches = patch->next;
+    for (struct fl_staged_change *change; (change = file->changes); free(change))
+        file->changes = change->next;
 }
 
 int fl_staged_close(struct fl_staged *file, struct fl_error *error)
@@ -116,23 +116,23 @@ static void keep(struct fl_staged *file, uint64_t offset, const char *bytes, siz
 {
     /* Patches agree where they overlap, so that their order is free. */
     bool covered = false;
-    for (struct fl_patch *old = file->patches; old; old = old->next) {
+    for (struct fl_staged_change *old = file->changes; old; old = old->next) {
         overlay(old->bytes, old->offset, old->count, bytes, offset, count);
         covered |= old->offset == offset && old->count >= count && old->rank == rank;
     }
     if (covered)
         return;
 
-    struct fl_patch *patch = malloc(sizeof *patch + count), **link = &file->patches;
-    if (!patch) {
+    struct fl_staged_change *change = malloc(sizeof *change + count), **link = &file->changes;
+    if (!change) {
         file->failure = ENOMEM;
         return;
     }
     while (*link && ((*link)->rank < rank || ((*link)->rank == rank && (*link)->offset > offset)))
         link = &(*link)->next;
-    *patch = (struct fl_patch){*link, rank, offset, count};
-    memcpy(patch->bytes, bytes, count);
-    *link = patch;
+    *change = (struct fl_staged_change){*link, rank, offset, count};
+    memcpy(change->bytes, bytes, count);
+    *link = change;
 }
 
 void fl_staged_write(struct fl_staged *file, uint64_t offset, const void *bytes, size_t count,
@@ -154,8 +154,8 @@ void fl_staged_read(struct fl_staged *file, uint64_t offset, void *bytes, size_t
     if (got < 0 && !file->failure)
         file->failure = errno;
     memset((char *)bytes + done, 0, count - done);
-    for (const struct fl_patch *patch = file->patches; patch; patch = patch->next)
-        overlay(bytes, offset, count, patch->bytes, patch->offset, patch->count);
+    for (const struct fl_staged_change *change = file->changes; change; change = change->next)
+        overlay(bytes, offset, count, change->bytes, change->offset, change->count);
 }
 
 int fl_staged_check(const struct fl_staged *file, struct fl_error *error)
@@ -178,8 +178,8 @@ int fl_staged_publish(struct fl_staged *file, struct fl_error *error)
         return fl_staged_check(file, error);
 
     file->published = file->end;
-    for (const struct fl_patch *patch = file->patches; patch; patch = patch->next)
-        if (!put(file, patch->offset, patch->bytes, patch->count))
+    for (const struct fl_staged_change *change = file->changes; change; change = change->next)
+        if (!put(file, change->offset, change->bytes, change->count))
             return fl_staged_check(file, error);
     drop_patches(file);
     return 0;

@@ -24,7 +24,7 @@ struct fl_staged {
     int fd;
     bool had_name; /* not on a file system that counts no links */
     uint64_t published, reserved;
-    struct fl_patch *patches;
+    struct fl_staged_change *changes;
     char path[PATH_MAX];
 };
 

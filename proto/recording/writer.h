@@ -44,7 +44,7 @@ struct fl_recording_form {
     int64_t part_frames; /* after so many, a TIFF recording goes on in a next file */
 };
 
-struct fl_take_image {
+struct fl_recorded_image {
     struct fl_shape shape;
     enum fl_dtype dtype;
     const void *pixels;
@@ -53,21 +53,21 @@ struct fl_take_image {
     size_t bslz4_bytes; /* if not 0, `pixels` is compressed already, as the recording is */
 };
 
-static inline size_t fl_take_image_bytes(const struct fl_take_image *image)
+static inline size_t fl_recorded_image_bytes(const struct fl_recorded_image *image)
 {
     return fl_shape_pixels(image->shape) * fl_dtype_size(image->dtype);
 }
 
-enum fl_take_number {
-    FL_TAKE_FRAME,       /* -1 without one */
-    FL_TAKE_TIME_NS,     /* likewise */
-    FL_TAKE_RECEIVED_NS, /* since 1970 */
-    FL_TAKE_SEQ,
-    FL_TAKE_GENERATION,
-    FL_TAKE_LOST,
-    FL_TAKE_CLIPPED,
-    FL_TAKE_NON_FINITE,
-    FL_TAKE_NUMBERS,
+enum fl_recorded_number {
+    FL_RECORDED_FRAME,       /* -1 without one */
+    FL_RECORDED_TIME_NS,     /* likewise */
+    FL_RECORDED_RECEIVED_NS, /* since 1970 */
+    FL_RECORDED_SEQ,
+    FL_RECORDED_GENERATION,
+    FL_RECORDED_LOST,
+    FL_RECORDED_CLIPPED,
+    FL_RECORDED_NON_FINITE,
+    FL_RECORDED_NUMBERS,
 };
 
 struct fl_figure {
@@ -77,15 +77,15 @@ struct fl_figure {
 
 /* All that is recorded of one frame. The result has its header even if its pixels are not wanted.
  */
-struct fl_take {
-    struct fl_take_image images[FL_TRACKS];
-    int64_t numbers[FL_TAKE_NUMBERS];
+struct fl_recorded_frame {
+    struct fl_recorded_image images[FL_TRACKS];
+    int64_t numbers[FL_RECORDED_NUMBERS];
     const struct fl_figure *figures;
     int figure_count;
 };
 
 /* What made a frame. */
-struct fl_take_settings {
+struct fl_recorded_settings {
     int64_t generation;
     const char *chain;
     const char *description; /* a JSON object */
@@ -96,8 +96,8 @@ struct fl_take_settings {
 
 /* Calls return 0 or a negative errno. After a failure the writer can only be closed. */
 struct fl_writer {
-    int (*add_frame)(struct fl_writer *writer, const struct fl_take *take,
-                     const struct fl_take_settings *settings, struct fl_error *error);
+    int (*add_frame)(struct fl_writer *writer, const struct fl_recorded_frame *recorded,
+                     const struct fl_recorded_settings *settings, struct fl_error *error);
     int (*add_end)(struct fl_writer *writer, const char *header, struct fl_error *error);
     /* From then on, the file has all that was added even if the process is killed. */
     int (*commit)(struct fl_writer *writer, struct fl_error *error);

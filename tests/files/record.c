@@ -70,15 +70,15 @@ static int add(struct fl_writer *writer, int number, struct fl_error *error)
     snprintf(header, sizeof header, "{\"frame\":%d}", number);
 
     const bool later = number >= SECOND_SETTINGS_AT;
-    const struct fl_take take = {
+    const struct fl_recorded_frame recorded = {
         {{{number < NARROW_FRAMES ? 3 : 4, 2}, FL_UINT16, pixels, header, later}},
-        {[FL_TAKE_FRAME] = number, [FL_TAKE_GENERATION] = later},
+        {[FL_RECORDED_FRAME] = number, [FL_RECORDED_GENERATION] = later},
         (struct fl_figure[]){{"mean", number}, {"later", number}},
         1 + later,
     };
-    const struct fl_take_settings settings = {later, "", "{}", encode_set, NULL, later};
+    const struct fl_recorded_settings settings = {later, "", "{}", encode_set, NULL, later};
     writer->lost = number / 10;
-    return writer->add_frame(writer, &take, &settings, error);
+    return writer->add_frame(writer, &recorded, &settings, error);
 }
 
 int main(int argc, char **argv)

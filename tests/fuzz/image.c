@@ -14,7 +14,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     /* No file makes us allocate more pixels than it could hold when deflated. */
     require(fl_shape_pixels(image.shape) <= 1032 * (size + 1));
     if (rc == 0)
-        fuzz_check_verdict(fl_stack_judge(&image, &error), &error);
+        fuzz_check_verdict(fl_stack_check(&image, &error), &error);
     fuzz_check_verdict(READER(&map, file, &error), &error);
 
     fl_stack_free(&image);

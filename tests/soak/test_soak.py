@@ -34,9 +34,9 @@ def test_the_judge_agrees_with_the_whole_reference_and_sees_one_wrong_pixel(sett
     chain = Chain(settings.chain, Calibration(**references))
     for picture in (2, 6, 0):
         result, history = chain(frames[picture]).pixels, extended(history, picture, settings)
-        judge.check(result, settings, history)
+        stack_check.check(result, settings, history)
     with pytest.raises(ValueError, match="pixels are wrong"):
-        judge.check(result, settings, extended(history, 1, settings))
+        stack_check.check(result, settings, extended(history, 1, settings))
     result[-1, -1] += 3
     with pytest.raises(ValueError, match=r"^1 pixels are wrong"):
-        judge.check(result, settings, history)
+        stack_check.check(result, settings, history)

@@ -1,5 +1,5 @@
 """The mean of darks, flats or gains, and whether they may be averaged. The reference lists the
-rules, and proto/files/stack.c and judge.c have the same."""
+rules, and proto/files/stack.c and stack_check.c have the same."""
 
 import math
 from collections.abc import Sequence

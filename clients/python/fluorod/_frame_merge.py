@@ -63,9 +63,9 @@ The merge relies on these rules:
 _MOST_GAPS = 4096
 _REMEMBERED_RUNS = 16
 # A lane that was awaited in vain is awaited again only after so many frames without a gap, when
-# a new gap suggests that it is back. Each further disappointment multiplies the number.
-_FIRST_EXCUSE = 64
-_EXCUSE_GROWTH = 8
+# a new gap suggests that it is back. Each further wait in vain multiplies the number.
+_FIRST_BACKOFF = 64
+_BACKOFF_GROWTH = 8
 
 
 class Gap(NamedTuple):
@@ -107,11 +107,11 @@ class _Lane:
     last: int = 0  # that frame's number
     reached: int = 0  # the least `seq` that it can still bring
     is_new: bool = False  # its daemon has been restarted, and has brought no frame since
-    excuse: int = 0
+    backoff: int = 0
 
 
-class _Standing(enum.Enum):
-    SPENT = enum.auto()
+class _Timeliness(enum.Enum):
+    CONSUMED = enum.auto()
     OVERDUE = enum.auto()
     CURRENT = enum.auto()
     AHEAD = enum.auto()
@@ -150,7 +150,7 @@ class FrameMerge:
 
     def put(self, index: int, message: Frame | End) -> None:
         lane = self._lanes[index]
-        lane.head, lane.excuse = message, 0
+        lane.head, lane.backoff = message, 0
         place, is_frame = place_of(message), isinstance(message, Frame)
         if place is not None:
             if place < lane.reached:
@@ -171,14 +171,14 @@ class FrameMerge:
                 if not (head := lane.head):
                     continue
                 if isinstance(head, End):
-                    standing = self._judge_end(lane, head)
+                    timeliness = self._classify_end(lane, head)
                 else:
-                    standing = self._judge_frame(lane, head)
-                if standing is _Standing.CURRENT:
+                    timeliness = self._classify_frame(lane, head)
+                if timeliness is _Timeliness.CURRENT:
                     current.append((head.header["frame"], index))
-                elif standing is _Standing.AHEAD:
+                elif timeliness is _Timeliness.AHEAD:
                     lane.run = self._run.index + 1
-                elif standing is _Standing.OVERDUE:
+                elif timeliness is _Timeliness.OVERDUE:
                     lane.head = self.give_up = None
                     return head
                 else:
@@ -191,7 +191,7 @@ class FrameMerge:
             if end := self._past[-1].end:
                 return end
 
-    def _judge_end(self, lane: _Lane, end: End) -> _Standing:
+    def _classify_end(self, lane: _Lane, end: End) -> _Timeliness:
         run, series = self._run, end.header.get("series")
         for past in self._past:
             is_its_end = not past.end or past.announced == _integer(end, "frames")
@@ -200,14 +200,14 @@ class FrameMerge:
                     past.end = end
                     self._note_edges(past)
                 lane.run = past.index + 1
-                return _Standing.SPENT
+                return _Timeliness.CONSUMED
         if self._repeats(lane, end):
-            return _Standing.SPENT
+            return _Timeliness.CONSUMED
         if lane.run > run.index or not _may_match(run.series, series):
-            return _Standing.AHEAD
+            return _Timeliness.AHEAD
         run.end = run.end or end
         lane.run = run.index + 1
-        return _Standing.SPENT
+        return _Timeliness.CONSUMED
 
     def _repeats(self, lane: _Lane, end: End) -> bool:
         """Whether it is the lane's last end again. A plain PUSH that sends one for each daemon
@@ -224,23 +224,23 @@ class FrameMerge:
             )
         )
 
-    def _judge_frame(self, lane: _Lane, frame: Frame) -> _Standing:
+    def _classify_frame(self, lane: _Lane, frame: Frame) -> _Timeliness:
         run, number, series = self._run, _integer(frame, "frame"), frame.header.get("series")
         if lane.run > run.index:
-            return _Standing.AHEAD
+            return _Timeliness.AHEAD
         if number is None:
             run.unnumbered += 1
-            return _Standing.OVERDUE
+            return _Timeliness.OVERDUE
 
         goes_on = series == run.series and number >= run.next if run.count else True
         if goes_on and run.limit is not None and number >= run.limit:
-            return _Standing.AHEAD
+            return _Timeliness.AHEAD
         if goes_on and lane.run == run.index:
-            return _Standing.CURRENT
+            return _Timeliness.CURRENT
         if self._take_back(lane, series, number) or self._straggles(lane, series, number):
             self.late += 1
-            return _Standing.OVERDUE
-        return _Standing.CURRENT if goes_on else _Standing.AHEAD
+            return _Timeliness.OVERDUE
+        return _Timeliness.CURRENT if goes_on else _Timeliness.AHEAD
 
     def _take_back(self, lane: _Lane, series: str | None, number: int) -> bool:
         for place in range(bisect.bisect(self._gaps, (lane.run,)), len(self._gaps)):
@@ -280,23 +280,23 @@ class FrameMerge:
             bisect.insort(self._gaps, (index, start, stop, series), key=lambda gap: gap[:2])
             del self._gaps[:-_MOST_GAPS]
 
-    def _waits(self, excuses: bool, is_short: bool = False) -> bool:
+    def _waits(self, backs_off: bool, is_short: bool = False) -> bool:
         """For the lanes that may still bring something of this run, while patience lasts.
 
         Before a series ends short, a lane that has failed only once gets another chance.
         """
-        credit = max(self._streak, _FIRST_EXCUSE if is_short else 0)
+        credit = max(self._streak, _FIRST_BACKOFF if is_short else 0)
         awaited = [
             lane
             for lane in self._lanes
-            if not lane.head and lane.run <= self._run.index and lane.excuse <= credit
+            if not lane.head and lane.run <= self._run.index and lane.backoff <= credit
         ]
         if awaited:
             self.give_up = self.give_up or Deadline(self._patience)
             if self.give_up.left > 0:
                 return True
-        for lane in awaited if excuses else []:
-            lane.excuse = lane.excuse * _EXCUSE_GROWTH or _FIRST_EXCUSE
+        for lane in awaited if backs_off else []:
+            lane.backoff = lane.backoff * _BACKOFF_GROWTH or _FIRST_BACKOFF
         return False
 
     def _usual_starts(self, run: _Run) -> tuple[int, ...]:
@@ -306,7 +306,7 @@ class FrameMerge:
     def _advance(self, number: int, index: int) -> Frame | End | None:
         run, lane = self._run, self._lanes[index]
         is_due = number == run.next if run.count else number in self._usual_starts(run)
-        if not is_due and self._waits(excuses=run.count > 0):
+        if not is_due and self._waits(backs_off=run.count > 0):
             return None
 
         frame, lane.head, self.give_up = lane.head, None, None

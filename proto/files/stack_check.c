@@ -105,7 +105,7 @@ static const char *objection(enum fl_image_role role, const struct spread *sprea
     return lit ? "a frame among the darks is lit" : NULL;
 }
 
-int fl_stack_judge(const struct fl_stack *stack, struct fl_error *error)
+int fl_stack_check(const struct fl_stack *stack, struct fl_error *error)
 {
     if (stack->frames < 2)
         return 0;
