@@ -9,11 +9,16 @@ import pydicom
 import pytest
 from pydicom import uid
 
-from fluorod import _playing
-from fluorod._reading import list_files, open_source
+from fluorod import _playback
+from fluorod._reading import list_files, open_sources
 from fluorod._source import Image
+from fluorod._spec import parse_spec
 
 STACK = np.arange(4 * 5 * 7, dtype=np.uint16).reshape(4, 5, 7) * 400
+
+
+def open_source(path):
+    return open_sources([parse_spec(path)])[0]
 
 
 def read(path):
@@ -95,9 +100,9 @@ def test_pace(monkeypatch, rate, expected):
         def sleep(self, seconds):
             self.now += seconds
 
-    monkeypatch.setattr(_playing, "time", clock := Clock())
+    monkeypatch.setattr(_playback, "time", clock := Clock())
     images = [Image(STACK[0], time_s) for time_s in (7, 7.5, 1, 3)]
-    assert [clock.now for _ in _playing.paced(images, rate)] == expected
+    assert [clock.now for _ in _playback.paced(images, rate)] == expected
 
 
 @pytest.mark.parametrize(

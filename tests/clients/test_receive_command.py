@@ -18,7 +18,7 @@ from peers import picture, publish
 
 from fluorod import Frame, _stacks
 from fluorod._numbering import Numbering
-from fluorod._saving import Saving
+from fluorod._saver import SeriesSaver
 from fluorod._writing import open_store
 from harness.daemon import wait_until
 
@@ -237,9 +237,9 @@ def test_each_source_is_saved_to_its_end_and_counted_alone(listen, meanwhile, tm
 def test_a_timeout_is_believed_only_after_a_second_look():
     frame, receiver = Frame({}, STACK[0]), Mock()
     receiver.receive.side_effect = [TimeoutError(), frame, TimeoutError("quiet"), TimeoutError()]
-    saving = Saving(receiver, [])
-    saving.run(Mock(), 1, Mock())
-    assert (saving.count, saving.silence) == (1, "quiet")
+    saver = SeriesSaver(receiver, [])
+    saver.run(Mock(), 1, Mock())
+    assert (saver.count, saver.silence) == (1, "quiet")
 
 
 def test_a_daemon_that_goes_before_the_end_is_a_failure(listen, meanwhile, tmp_path):

@@ -16,7 +16,7 @@ import numpy as np
 from fluorod import Receiver, Sender
 from fluorod._endpoint import parse_endpoints
 from fluorod._message import Pixels
-from fluorod._saving import Saving
+from fluorod._saver import SeriesSaver
 from fluorod._writing import open_store
 
 _PERIOD_S = 0.002
@@ -46,13 +46,13 @@ def send(endpoint: str, control: str, timeout: str, series: str, side: str, *num
 def receive(endpoint: str, out: str) -> int:
     faults = []
     with Receiver(endpoint, lossless=True) as receiver:
-        saving = Saving(receiver, parse_endpoints(endpoint, output=True))
+        saver = SeriesSaver(receiver, parse_endpoints(endpoint, output=True))
         try:
             with contextlib.closing(open_store(out, False, None)) as store:
-                saving.run(store, None, lambda: None)
+                saver.run(store, None, lambda: None)
         except OSError as error:
-            faults.append(f"stopped after {saving.count} frame(s): {error}")
-        faults += saving.faults() if saving.count else ["no frame came"]
+            faults.append(f"stopped after {saver.count} frame(s): {error}")
+        faults += saver.faults() if saver.count else ["no frame came"]
     print("\n".join(faults))
     return 1 if faults else 0
 

@@ -85,7 +85,7 @@ class Mean:
         )
         return "a frame among the darks is lit" if is_lit else None
 
-    def judge(self, remedy: str) -> None:
+    def check(self, remedy: str) -> None:
         """Refuses frames that cannot be of one thing. `remedy` says how to force them."""
         pixels = max(count for _, count in self._levels)
         if self.frames < 2 or pixels < _FEWEST_PIXELS:

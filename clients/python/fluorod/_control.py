@@ -229,7 +229,7 @@ class Control:
             for each in array:
                 mean.add(each)
             if not force:
-                mean.judge("Give force=True")
+                mean.check("Give force=True")
             image, highest = mean.image(), mean.highest()
         members = describe(image)
         if highest is not None:

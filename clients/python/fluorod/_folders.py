@@ -8,7 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from fluorod._dicom import is_dicom, place_in_study
-from fluorod._source import blaming
+from fluorod._source import naming_in_errors
 
 """reference: files The order of files
 
@@ -82,7 +82,7 @@ def files_in(folder: Path, suffixes: Sequence[str] | None) -> list[Path]:
     for path in sorted(folder.iterdir()):
         if path.name.startswith(".") or path.name.upper() == "DICOMDIR" or path.is_dir():
             continue
-        with blaming(path.name):
+        with naming_in_errors(path.name):
             # Their names are often identifiers without order or ending.
             if suffixes and path.is_file() and is_dicom(path):
                 series, instances[path] = place_in_study(path)

@@ -10,7 +10,7 @@ from fluorod._errors import ControlError
 from fluorod._message import Header
 from fluorod._reading import list_files, recognise
 from fluorod._references import ROLES, load_files
-from fluorod._source import blaming
+from fluorod._source import naming_in_errors
 from fluorod._spec import Spec
 from fluorod._terminal import checking_usage, say
 
@@ -23,7 +23,7 @@ which must be on the `PATH`.
 
 
 def _is_list(spec: Spec) -> bool:
-    with blaming(spec):
+    with naming_in_errors(spec):
         return recognise(spec) is None
 
 

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from fluorod._control import Control
 from fluorod._message import Frame, Pixels
-from fluorod._playing import play
+from fluorod._playback import play
 from fluorod._processing import PrivateDaemon, fixed_flags, private_daemon, run_through, use_set
 from fluorod._reading import HDF5_SUFFIXES, list_files, needs_python, open_sources
 from fluorod._references import ROLES, load_files

@@ -14,7 +14,7 @@ from pathlib import Path
 from fluorod._control import Control
 from fluorod._errors import ControlError, DeliveryError
 from fluorod._message import Frame
-from fluorod._playing import send_image
+from fluorod._playback import send_image
 from fluorod._receiver import Receiver
 from fluorod._sender import Sender
 from fluorod._source import Image, Settings
@@ -128,15 +128,15 @@ def _adopt(daemon: PrivateDaemon, new: Settings, old: Settings | None) -> None:
             control.cue(stage)
 
 
-class _Line:
-    """The frames in flight."""
+class _InFlight:
+    """Counts the frames whose results have not come, and hands those to `take`."""
 
     def __init__(self, daemon: PrivateDaemon, receiver: Receiver, take: Callable[[Frame], None]):
         self._daemon, self._receiver, self._take = daemon, receiver, take
-        self.length = 0
+        self.count = 0
 
-    def shorten(self, length: int) -> None:
-        while self.length > length:
+    def drain_to(self, count: int) -> None:
+        while self.count > count:
             try:
                 result = self._receiver.receive(_POLL_S)
             except TimeoutError:
@@ -146,7 +146,7 @@ class _Line:
                     raise DeliveryError(status["last_error"]) from None
                 continue
             self._take(result)
-            self.length -= 1
+            self.count -= 1
 
 
 def run_through(
@@ -161,17 +161,17 @@ def run_through(
     settings = None
     references: dict[str, Spec] = {}
     with Receiver(daemon.output) as receiver, Sender(daemon.input) as sender:
-        line = _Line(daemon, receiver, take)
+        in_flight = _InFlight(daemon, receiver, take)
         for number, image in enumerate(images):
             if as_recorded and image.settings and image.settings is not settings:
-                line.shorten(0)
+                in_flight.drain_to(0)
                 _adopt(daemon, image.settings, settings)
                 settings = image.settings
             if image.references != references:
-                line.shorten(0)
+                in_flight.drain_to(0)
                 load_own(daemon.control, references := image.references)
             send_image(sender, image, number == 0)
-            line.length += 1
-            line.shorten(_AHEAD - 1)
+            in_flight.count += 1
+            in_flight.drain_to(_AHEAD - 1)
         sender.end()
-        line.shorten(0)
+        in_flight.drain_to(0)

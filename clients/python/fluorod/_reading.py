@@ -16,7 +16,7 @@ from fluorod._hdf5 import open_hdf5
 from fluorod._message import Pixels, is_pixel_type
 from fluorod._mrc import MRC_SUFFIXES, open_mrc
 from fluorod._pillow import has_picture_magic, open_picture
-from fluorod._source import Image, Role, Source, blaming
+from fluorod._source import Image, Role, Source, naming_in_errors
 from fluorod._spec import Spec, parse_spec
 from fluorod._tiff import TIFF_SUFFIXES, open_tiff
 
@@ -41,7 +41,7 @@ def list_files(names: Iterable[Name]) -> list[Spec]:
     """Opens up folders, whose options then hold for each of their files."""
     specs: list[Spec] = []
     for name in names:
-        with blaming(name):
+        with naming_in_errors(name):
             spec = parse_spec(name)
             if not spec.path.is_dir():
                 specs.append(spec)
@@ -98,7 +98,7 @@ def _check_options(spec: Spec, opener: Opener, role: Role) -> None:
 
 
 def _checked(source: Source, spec: Spec) -> Iterator[Image]:
-    with blaming(spec):
+    with naming_in_errors(spec):
         count = 0
         for image in source.images():
             height, width = image.pixels.shape
@@ -112,7 +112,7 @@ def _checked(source: Source, spec: Spec) -> Iterator[Image]:
 
 def open_stored(spec: Spec, role: Role) -> Source:
     """Its images have the types of the file."""
-    with blaming(spec):
+    with naming_in_errors(spec):
         if not (opener := recognise(spec)):
             raise ValueError(
                 "it is no TIFF, .npy, HDF5 or DICOM file, nor in another known format of images. "
@@ -157,7 +157,7 @@ def _sendable(image: Pixels) -> Pixels:
 def _converted(source: Source, spec: Spec, convert: Callable[[Pixels], Pixels]) -> Source:
     def images() -> Iterator[Image]:
         for image in source.images():
-            with blaming(spec):
+            with naming_in_errors(spec):
                 image.pixels = convert(image.pixels)
             yield image
 
@@ -173,9 +173,3 @@ def open_sources(specs: list[Spec], role: Role = "frames") -> list[Source]:
         return pixels.astype(np.float32, copy=False) if is_rescaled else _sendable(pixels)
 
     return [_converted(*pair, convert) for pair in zip(sources, specs, strict=True)]
-
-
-def open_source(name: Name, role: Role = "frames") -> Source:
-    with blaming(name):
-        spec = parse_spec(name)
-    return open_sources([spec], role)[0]

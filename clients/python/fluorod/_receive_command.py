@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from fluorod._endpoint import parse_endpoints
 from fluorod._receiver import Receiver
-from fluorod._saving import Saving
+from fluorod._saver import SeriesSaver
 from fluorod._terminal import COUNT, NUMBER, checking_usage, printable, say
 from fluorod._writing import Store, open_store
 
@@ -59,20 +59,20 @@ def _fail_on_hang_up() -> None:
         signal.signal(signal.SIGHUP, hang_up)
 
 
-def _save(saving: Saving, store: Store, options: argparse.Namespace) -> list[str]:
+def _save(saver: SeriesSaver, store: Store, options: argparse.Namespace) -> list[str]:
     """Returns the failure that ended it, if one did."""
     try:
         with (
             contextlib.closing(store),
             tqdm(total=options.frames, unit=" frames", disable=options.quiet) as progress,
         ):
-            saving.run(store, options.timeout, progress.update)
+            saver.run(store, options.timeout, progress.update)
     except KeyboardInterrupt:
         say("interrupted")
     except (OSError, ValueError) as error:
-        return [f"stopped after {saving.count} frame(s): {error}"]
-    if saving.silence:
-        say(saving.silence)
+        return [f"stopped after {saver.count} frame(s): {error}"]
+    if saver.silence:
+        say(saver.silence)
     return []
 
 
@@ -83,13 +83,13 @@ def _receive(options: argparse.Namespace) -> int:
         store = open_store(options.out, options.force, options.frames)
     _fail_on_hang_up()
     with Receiver(outputs, gap_timeout=options.gap_timeout, order=order, lossless=True) as receiver:
-        saving = Saving(receiver, endpoints, options.frames, follows_numbers=order != "seq")
-        faults = _save(saving, store, options)
-        faults += saving.faults() if saving.count else ["no frame came, and nothing was written"]
+        saver = SeriesSaver(receiver, endpoints, options.frames, follows_numbers=order != "seq")
+        faults = _save(saver, store, options)
+        faults += saver.faults() if saver.count else ["no frame came, and nothing was written"]
 
-    if saving.count:
-        marks = "" if saving.invalid is None else f"; pixels without data are {saving.invalid}"
-        print(f"wrote {saving.count} frame(s) to {printable(options.out)}{marks}")
+    if saver.count:
+        marks = "" if saver.invalid is None else f"; pixels without data are {saver.invalid}"
+        print(f"wrote {saver.count} frame(s) to {printable(options.out)}{marks}")
     for fault in faults:
         say(fault)
     return 1 if faults else 0

@@ -9,7 +9,7 @@ from fluorod._averaging import Mean
 from fluorod._control import Control
 from fluorod._message import Header, Pixels
 from fluorod._reading import open_stored
-from fluorod._source import Source, blaming
+from fluorod._source import Source, naming_in_errors
 from fluorod._spec import Spec
 
 ROLES: dict[str, Literal["dark", "flat", "gain", "map"]] = {
@@ -28,12 +28,12 @@ def _load_mean(
     mean = Mean(reference, control.status()["invalid"])
     for spec in specs:
         for image in open_stored(spec, ROLES[reference]).images():
-            with blaming(spec):
+            with naming_in_errors(spec):
                 mean.add(image.pixels, image.marks_ones or "invalid" in (image.header or {}))
-    with blaming(f"{specs[-1]}{': with the files before it' if len(specs) > 1 else ''}"):
+    with naming_in_errors(f"{specs[-1]}{': with the files before it' if len(specs) > 1 else ''}"):
         pixels = mean.image()
         if not force:
-            mean.judge("Add ',force'")
+            mean.check("Add ',force'")
         return control.load(
             reference, pixels, frames=mean.frames, highest=mean.highest(), add=add, force=force
         )
@@ -85,7 +85,7 @@ def _read_set(spec: Spec) -> Pixels:
     """Returns a map of booleans, or rows of x and y."""
     source = open_stored(spec, "map")
     pixels = next(source.images()).pixels if source.are_pairs else _marks(source, spec)
-    with blaming(spec):
+    with naming_in_errors(spec):
         if source.are_pairs:
             pixels = _places(pixels, spec)
             if not spec.size and not spec.invert:

@@ -6,11 +6,11 @@ import itertools
 from tqdm import tqdm
 
 from fluorod._control import Control
+from fluorod._daemon_lookup import find_daemon_with
 from fluorod._endpoint import parse_endpoints
 from fluorod._folders import numbers_in, pattern_of
 from fluorod._message import checked_name
-from fluorod._owner import find_owner
-from fluorod._playing import paced, play, send_image
+from fluorod._playback import paced, play, send_image
 from fluorod._reading import list_files, open_sources
 from fluorod._sender import Sender
 from fluorod._spec import Spec
@@ -81,7 +81,7 @@ def _send(options: argparse.Namespace) -> int:
                 raise ValueError(f"{spec}: it has no times, so --rate needs a number")
     if options.rate:
         images = paced(images, None if options.rate == _RECORDED else options.rate)
-    if not controls and (owner := find_owner(endpoints)):
+    if not controls and (owner := find_daemon_with(endpoints)):
         controls = [owner]
     with Sender(inputs, control=controls, timeout=options.timeout) as sender:
         with tqdm(total=total, unit=" frames", disable=options.quiet) as progress:

@@ -11,7 +11,6 @@ from numpy.typing import DTypeLike
 
 from fluorod._control import Control
 from fluorod._deadline import Deadline
-from fluorod._dealer import Dealer
 from fluorod._delivery import DeliveryCheck
 from fluorod._endpoint import parse_endpoints
 from fluorod._errors import DeliveryError
@@ -26,6 +25,7 @@ from fluorod._message import (
     pixel_type,
 )
 from fluorod._ring import RingWriter
+from fluorod._round_robin import RoundRobin
 from fluorod._sockets import SocketWriter
 
 _CLOSE_AFTER_FAILURE_S = 1.0
@@ -73,7 +73,7 @@ class Sender:
             self._writers.append(RingWriter(each) if each.ring else SocketWriter(each))
         deals = all(each.share and each.lossless and not each.answered for each in endpoints)
         sockets = [each for each in self._writers if isinstance(each, SocketWriter)]
-        self._dealer = Dealer(sockets) if deals else None
+        self._round_robin = RoundRobin(sockets) if deals else None
 
     def _writer(self) -> SocketWriter | RingWriter:
         if not self._writers:
@@ -130,7 +130,7 @@ class Sender:
             header["invalid"] = "ones"
 
         writer = self._writer()
-        (self._dealer or writer).send(encode(header), pixels, Deadline(self._timeout))
+        (self._round_robin or writer).send(encode(header), pixels, Deadline(self._timeout))
         self._turn = (self._turn + 1) % len(self._writers)
         self._count = self._count + 1 if same_series else 1
         self._series = series
@@ -151,8 +151,8 @@ class Sender:
         proof = DeliveryCheck(self._controls, self._shares) if self._controls else None
         deadline = Deadline(self._timeout)
         unreached: list[str] = []
-        if self._dealer:
-            unreached = self._dealer.announce(encode(end), deadline)
+        if self._round_robin:
+            unreached = self._round_robin.announce(encode(end), deadline)
         else:
             for writer in self._writers:
                 writer.send(encode(end), None, deadline)

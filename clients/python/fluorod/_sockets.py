@@ -16,7 +16,7 @@ from fluorod._endpoint import Endpoint, reachable
 from fluorod._errors import DeliveryError
 from fluorod._handshake import HANDSHAKE_EVENTS, Handshake
 from fluorod._message import End, Frame, Header, Pixels, decode, decode_event, decode_pixels, packed
-from fluorod._subscription import Hold
+from fluorod._subscription import LosslessSubscription
 
 Context: TypeAlias = "zmq.Context[zmq.Socket[bytes]]"
 Socket: TypeAlias = "zmq.Socket[bytes]"
@@ -76,7 +76,7 @@ class _Connection:
         self.socket.set_hwm(endpoint.queue or queue)
         if kind == zmq.SUB:
             self.socket.setsockopt(zmq.SUBSCRIBE, b"")
-        self.hold = Hold(self.socket) if kind == zmq.XSUB else None
+        self.lossless_subscription = LosslessSubscription(self.socket) if kind == zmq.XSUB else None
         if kind == zmq.XPUB:
             self.socket.setsockopt(zmq.XPUB_NODROP, 1)
         if kind == zmq.REQ:  # a daemon that hangs up owes no reply
@@ -398,7 +398,7 @@ class SocketReader:
         if self._connections[lane].endpoint.answered:
             self._connections[lane].socket.send(b"OK")
         header = decode(parts[0].bytes)
-        if hold := self._connections[lane].hold:
+        if hold := self._connections[lane].lossless_subscription:
             hold.confirm(header)
         if "event" in header:
             return decode_event(header) or self.take(lane)

@@ -70,7 +70,7 @@ def all_ones(dtype: np.dtype[Any]) -> int:
 
 
 @contextlib.contextmanager
-def blaming(name: object) -> Iterator[None]:
+def naming_in_errors(name: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:

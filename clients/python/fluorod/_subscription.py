@@ -10,7 +10,7 @@ from fluorod._message import End, Frame, Header
 _RETRY_MS = 10
 
 
-class Hold:
+class LosslessSubscription:
     """Makes the daemon wait for an XSUB socket, for as long as that is connected."""
 
     def __init__(self, socket: "zmq.Socket[bytes]") -> None:

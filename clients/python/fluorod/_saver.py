@@ -24,7 +24,7 @@ def _never_came(source: str | None, series: str | None, gaps: Sequence[range]) -
     return f"never came{_whose(source, series)}: {', '.join(spans)}"
 
 
-class Saving:
+class SeriesSaver:
     """`frames` is how many are wanted, if not a whole series."""
 
     def __init__(

@@ -48,7 +48,7 @@ def _leads_to(ours: str, bound: str, control: str) -> bool:
     return bool(is_same_host and (is_same_machine or not _is_here(host)))
 
 
-def find_owner(inputs: Sequence[Endpoint]) -> Control | None:
+def find_daemon_with(inputs: Sequence[Endpoint]) -> Control | None:
     """The daemon that fluorod-ctl would find, if it is running and all these inputs are its own."""
     try:
         control = Control(timeout=_ANSWER_S)

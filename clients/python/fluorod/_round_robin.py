@@ -7,7 +7,7 @@ from fluorod._sockets import SocketWriter
 _LOOK_MS = 50  # between looks at whether an awaited daemon has left
 
 
-class Dealer:
+class RoundRobin:
     def __init__(self, writers: list[SocketWriter]) -> None:
         self._writers = writers
         self._turn = 0
