@@ -10,4 +10,4 @@ foreach name : ['control', 'copier']
 endforeach
 
 executable('fluorod-drive', 'drive.c', dependencies: libfluorod_dep)
-executable('fluorod-puppet', 'puppet.c', dependencies: libfluorod_dep)
+executable('fluorod-client-process', 'client_process.c', dependencies: libfluorod_dep)

@@ -64,7 +64,7 @@ def bare(endpoint):
 
 
 def refused(daemon):
-    return sum(door["refused"] for door in daemon.control.status()["access"])
+    return sum(access["refused"] for access in daemon.control.status()["access"])
 
 
 def await_log(daemon, pattern):
@@ -191,8 +191,8 @@ def test_control_takes_an_allowed_key_from_every_client(remote, keys, plain_sock
     plain.send_json({"command": "status"})
     status = plain.recv_json()
     assert status["chain"].startswith("flip")
-    door = {"endpoint": address + keys.allow, "keys": 1, "networks": 0, "refused": 0}
-    assert status["access"] == [door]
+    access = {"endpoint": address + keys.allow, "keys": 1, "networks": 0, "refused": 0}
+    assert status["access"] == [access]
     assert keys.plain("daemon")["curve_secretkey"].decode() not in daemon.log() + str(status)
 
 
@@ -497,7 +497,7 @@ def test_only_zmtp_3_is_spoken_on_any_socket(start, stack, protocol):
     with Receiver(daemon.outputs[0]) as receiver:
         assert receive_numbers(receiver, 4) == [0, 1, 2, 3]
     status = daemon.control.status()
-    assert {door["endpoint"]: door["refused"] for door in status["access"]} == dict.fromkeys(
+    assert {access["endpoint"]: access["refused"] for access in status["access"]} == dict.fromkeys(
         endpoints, 1
     )
     assert status["frames"]["received"] == 4

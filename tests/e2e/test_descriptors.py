@@ -58,7 +58,7 @@ def limit(daemon, count):
 
 
 def refused(daemon):
-    return sum(door["refused"] for door in daemon.control.status()["access"])
+    return sum(access["refused"] for access in daemon.control.status()["access"])
 
 
 @pytest.mark.parametrize("transport", ["tcp", "ipc"])

@@ -7,7 +7,7 @@ import pytest
 import zmq
 
 from e2e import checked
-from e2e.puppet import LANGUAGES, Puppet
+from e2e.client_process import LANGUAGES, ClientProcess
 from e2e.rig import meanwhile
 from fluorod import DeliveryError, Receiver, Sender
 from harness import wait_until
@@ -22,7 +22,7 @@ def test_a_sender_that_closes_right_after_its_last_frame_loses_nothing(start, st
     """The daemon's queue is full when it closes, which over ipc costs a plain socket the rest."""
     daemon = start(inputs=[f"{way.replace('ring', 'ipc')},queue=2"], ring=True, chain=checked.CHAIN)
     count = 5 if way == "ring" else 150
-    producer = Puppet(language)
+    producer = ClientProcess(language)
     stack.callback(producer.kill)
     producer.do("sender", daemon.ring if way == "ring" else daemon.inputs[0].replace("=2", "=1000"))
     checked.send(producer, range(count), SMALL)

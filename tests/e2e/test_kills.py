@@ -7,9 +7,9 @@ import pytest
 import zmq
 
 from e2e import checked
-from e2e.puppet import LANGUAGES, ClientError, Puppet
+from e2e.client_process import LANGUAGES, ClientError, ClientProcess
+from e2e.relay import Relay
 from e2e.rig import meanwhile
-from e2e.valve import Valve
 from fluorod import End, Receiver, Sender
 from harness import wait_until
 from harness.daemon import PATIENCE_S
@@ -23,9 +23,9 @@ each_language = pytest.mark.parametrize("language", LANGUAGES)
 
 
 @pytest.fixture
-def puppet(stack, language):
+def start_client(stack, language):
     def started(*words):
-        client = Puppet(language)
+        client = ClientProcess(language)
         stack.callback(client.kill)
         client.do(*words)
         return client
@@ -34,9 +34,9 @@ def puppet(stack, language):
 
 
 @pytest.fixture
-def valve(stack):
+def start_relay(stack):
     return lambda daemon, endpoint: stack.enter_context(
-        contextlib.closing(Valve(endpoint, daemon.folder))
+        contextlib.closing(Relay(endpoint, daemon.folder))
     )
 
 
@@ -51,15 +51,15 @@ def kill(daemon):
 @each_language
 @pytest.mark.parametrize("way", ["tcp", "ipc", "tcp,rep", "ring"])
 def test_a_killed_producer_costs_only_the_frame_that_it_was_sending(
-    start, stack, puppet, valve, way
+    start, stack, start_client, start_relay, way
 ):
     daemon = start(inputs=[way.replace("ring", "ipc")], ring=True, chain=checked.CHAIN)
-    relay = valve(daemon, daemon.inputs[0])
+    relay = start_relay(daemon, daemon.inputs[0])
     opening = "sender", daemon.ring if way == "ring" else relay.endpoint, daemon.control.address
     receiver = stack.enter_context(Receiver(daemon.outputs))
 
     def live_and_die(numbers):
-        producer = puppet(*opening)
+        producer = start_client(*opening)
         checked.send(producer, numbers[:-1], SHAPE)
         assert received(receiver, len(numbers) - 1) == list(numbers[:-1])
         if way == "ring":
@@ -77,7 +77,7 @@ def test_a_killed_producer_costs_only_the_frame_that_it_was_sending(
 
     live_and_die(range(5))
     live_and_die(range(5, 8))  # it goes on after the frame that it thought it had sent
-    producer = puppet(*opening)
+    producer = start_client(*opening)
     checked.send(producer, range(3), SHAPE)  # and this one starts over
     producer.do("end")
     assert [checked.check(each) for each in receiver.series(PATIENCE_S)] == [0, 1, 2]
@@ -104,16 +104,18 @@ def test_a_dead_producers_frames_do_not_make_up_for_the_next_ones_loss(connect, 
 
 @each_language
 @pytest.mark.parametrize("way", ["tcp,push", "ipc,push", "tcp,req", "ring"])
-def test_a_killed_reader_is_reported_and_the_next_one_goes_on(start, stack, puppet, valve, way):
+def test_a_killed_reader_is_reported_and_the_next_one_goes_on(
+    start, stack, start_client, start_relay, way
+):
     daemon = start(outputs=["ipc" if way == "ring" else way], ring=True, chain=checked.CHAIN)
-    relay = valve(daemon, daemon.outputs[0])
+    relay = start_relay(daemon, daemon.outputs[0])
     endpoint, index = (daemon.ring, 1) if way == "ring" else (relay.endpoint, 0)
     sender = stack.enter_context(Sender(daemon.inputs, control=daemon.control))
 
     def output():
         return daemon.control.status()["outputs"][index]
 
-    reader = puppet("receiver", endpoint)
+    reader = start_client("receiver", endpoint)
     checked.send(sender, range(3), SHAPE)
     assert [checked.check(reader.receive()) for _ in range(3)] == [0, 1, 2]
     relay.stop_after(HALF_A_FRAME)
@@ -129,7 +131,7 @@ def test_a_killed_reader_is_reported_and_the_next_one_goes_on(start, stack, pupp
     wait_until(output, lambda now: (now["readers"], now["disconnects"]) == (0, 1))
     wait_until(daemon.log, lambda log: "may be lost" in log)
 
-    reader = puppet("receiver", endpoint)
+    reader = start_client("receiver", endpoint)
     checked.send(sender, range(5, 12), SHAPE)
     results = [reader.receive() for _ in range(3 + lost, 12)]
     assert [checked.check(each) for each in results] == list(range(3 + lost, 12))
@@ -143,11 +145,13 @@ def test_a_killed_reader_is_reported_and_the_next_one_goes_on(start, stack, pupp
 @pytest.mark.parametrize(
     ("source", "destination"), [("tcp", "tcp,push"), ("ipc", "ipc,push"), ("tcp,rep", "tcp,req")]
 )
-def test_clients_outlive_a_killed_daemon_and_tell_of_it(start, puppet, valve, source, destination):
+def test_clients_outlive_a_killed_daemon_and_tell_of_it(
+    start, start_client, start_relay, source, destination
+):
     daemon = start(inputs=[source], outputs=[destination], chain=checked.CHAIN)
-    inward, outward = valve(daemon, daemon.inputs[0]), valve(daemon, daemon.outputs[0])
-    producer = puppet("sender", inward.endpoint, daemon.control.address)
-    reader = puppet("receiver", outward.endpoint)
+    inward, outward = start_relay(daemon, daemon.inputs[0]), start_relay(daemon, daemon.outputs[0])
+    producer = start_client("sender", inward.endpoint, daemon.control.address)
+    reader = start_client("receiver", outward.endpoint)
     checked.send(producer, range(3), SHAPE)
     assert [checked.check(reader.receive()) for _ in range(3)] == [0, 1, 2]
 
@@ -175,9 +179,9 @@ def test_clients_outlive_a_killed_daemon_and_tell_of_it(start, puppet, valve, so
 
 
 @each_language
-def test_peers_of_the_ring_are_told_of_a_killed_daemon_and_attach_anew(start, stack, puppet):
+def test_peers_of_the_ring_are_told_of_a_killed_daemon_and_attach_anew(start, stack, start_client):
     daemon = start(ring=True, chain=checked.CHAIN)
-    producer, reader = puppet("sender", daemon.ring), puppet("receiver", daemon.ring)
+    producer, reader = start_client("sender", daemon.ring), start_client("receiver", daemon.ring)
     # Nobody reads the socket output, so the daemon keeps these cells.
     checked.send(producer, range(2), SHAPE)
     assert checked.check(reader.receive("keep")) == 0
@@ -203,10 +207,10 @@ def test_peers_of_the_ring_are_told_of_a_killed_daemon_and_attach_anew(start, st
 
 
 @each_language
-def test_a_sender_whose_last_request_dies_with_the_daemon_says_so(start, puppet, valve):
+def test_a_sender_whose_last_request_dies_with_the_daemon_says_so(start, start_client, start_relay):
     daemon = start(inputs=["tcp,rep"])
-    relay = valve(daemon, daemon.inputs[0])
-    producer = puppet("sender", relay.endpoint)
+    relay = start_relay(daemon, daemon.inputs[0])
+    producer = start_client("sender", relay.endpoint)
     relay.stop_after(HALF_A_FRAME)
     checked.send(producer, [0], SHAPE)
     relay.await_stop()
@@ -217,11 +221,11 @@ def test_a_sender_whose_last_request_dies_with_the_daemon_says_so(start, puppet,
 
 
 @each_language
-def test_proof_counts_from_a_daemon_that_hangs_up_after_each_reply(start, puppet):
+def test_proof_counts_from_a_daemon_that_hangs_up_after_each_reply(start, start_client):
     daemon = start()
     path = daemon.folder / "fleeting"
     address = f"ipc://{path}"
-    producer = puppet("sender", daemon.inputs[0], address)
+    producer = start_client("sender", daemon.inputs[0], address)
     account = {
         "series": None,
         "frames": 0,

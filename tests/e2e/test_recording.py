@@ -18,7 +18,7 @@ SHAPE = (37, 53)
 
 
 @pytest.fixture
-def studio(connect, tmp_path):
+def recording_rig(connect, tmp_path):
     """Starts a daemon that records in the test's folder."""
     return lambda *flags, **options: connect("--record-dir", tmp_path, *flags, **options)
 
@@ -40,8 +40,8 @@ def pages_of(path):
         return [json.loads(page.description.removeprefix("fluorod ")) for page in tiff.pages]
 
 
-def test_results_with_all_that_is_known_of_them(studio, rng, tmp_path):
-    rig = studio()
+def test_results_with_all_that_is_known_of_them(recording_rig, rng, tmp_path):
+    rig = recording_rig()
     calibration = detector(rng, SHAPE)
     rig.configure("offset | gain | defect | regulate", calibration)
     rig.control.save_set("monday")
@@ -77,9 +77,9 @@ def test_results_with_all_that_is_known_of_them(studio, rng, tmp_path):
     rig.control.import_set("again", saved)
 
 
-def test_version_1_of_the_format(studio, tmp_path):
+def test_version_1_of_the_format(recording_rig, tmp_path):
     """Released recordings have to stay readable: nothing here may change or go."""
-    rig = studio("--output-type", "uint16", chain="offset | regulate")
+    rig = recording_rig("--output-type", "uint16", chain="offset | regulate")
     rig.control.load("dark", numbered(1))
     rig.control.record_start("run", "both")
     rig.process([numbered(3), numbered(4)])
@@ -127,8 +127,8 @@ def test_version_1_of_the_format(studio, tmp_path):
 
 
 @pytest.mark.parametrize("compression", ["none", "bslz4", "deflate"])
-def test_each_type_and_shape_gets_an_entry(studio, rng, tmp_path, compression):
-    rig = studio("--output-type", "float32")
+def test_each_type_and_shape_gets_an_entry(recording_rig, rng, tmp_path, compression):
+    rig = recording_rig("--output-type", "float32")
     stacks = [noise(rng, (2, *SHAPE), dtype) for dtype in DTYPES]
     stacks += [noise(rng, (2, 1, 1)), np.ones((2, 300, 501), np.uint16)]
     rig.control.record_start("run", "both", compression=compression)
@@ -148,8 +148,8 @@ def test_each_type_and_shape_gets_an_entry(studio, rng, tmp_path, compression):
         assert (raw.id.get_storage_size() < stack.nbytes / 20) == (compression != "none")
 
 
-def test_changes_of_settings_are_noted(studio, tmp_path):
-    rig = studio(chain="offset")
+def test_changes_of_settings_are_noted(recording_rig, tmp_path):
+    rig = recording_rig(chain="offset")
     rig.control.record_start("run")
     for change in (
         lambda: None,
@@ -174,8 +174,8 @@ def test_changes_of_settings_are_noted(studio, tmp_path):
 
 
 @pytest.mark.parametrize("compression", ["none", "deflate"])
-def test_tiff(studio, rng, tmp_path, compression):
-    rig = studio("--output-type", "float32", chain="median size=3")
+def test_tiff(recording_rig, rng, tmp_path, compression):
+    rig = recording_rig("--output-type", "float32", chain="median size=3")
     frames = noise(rng, (6, *SHAPE), "int16")
     done = ctl(rig, "record", "start", "run", "--both", "--format=tiff", "--compress", compression)
     assert done.returncode == 0, done.stderr
@@ -191,8 +191,8 @@ def test_tiff(studio, rng, tmp_path, compression):
     assert [number for number, page in enumerate(pages) if "after_end" in page] == [4]
 
 
-def test_a_recording_without_frames(studio, tmp_path):
-    rig = studio()
+def test_a_recording_without_frames(recording_rig, tmp_path):
+    rig = recording_rig()
     for name in "empty", "empty.tif":
         rig.control.record_start(name)
         assert "no frame came" in rig.control.record_stop()["warnings"][0]
@@ -215,8 +215,8 @@ def test_stop_takes_what_has_been_sent_and_a_count_ends_by_itself(start, tmp_pat
         daemon.control.record_stop()
 
 
-def test_sigterm_leaves_a_whole_file(studio, tmp_path):
-    rig = studio()
+def test_sigterm_leaves_a_whole_file(recording_rig, tmp_path):
+    rig = recording_rig()
     rig.control.record_start("run", "raw")
     rig.process([numbered(number) for number in range(5)])
     rig.daemon.stop()
@@ -263,8 +263,8 @@ def test_names_stay_inside_and_replace_nothing(connect, tmp_path):
         ("last 5", 1, "--record-last"),
     ],
 )
-def test_refusals(studio, tmp_path, words, status, cause):
-    done = ctl(studio(), "record", *words.split())
+def test_refusals(recording_rig, tmp_path, words, status, cause):
+    done = ctl(recording_rig(), "record", *words.split())
     assert (done.returncode, list(tmp_path.iterdir())) == (status, [])
     assert cause in done.stderr
 
@@ -280,8 +280,8 @@ def test_the_record_directory_is_needed_and_checked(rig, tmp_path):
     assert (done.returncode, "is no directory" in done.stderr) == (1, True)
 
 
-def test_last_saves_from_a_bounded_memory_beside_a_recording(studio, tmp_path):
-    rig = studio("--record-last", "1M")
+def test_last_saves_from_a_bounded_memory_beside_a_recording(recording_rig, tmp_path):
+    rig = recording_rig("--record-last", "1M")
     with pytest.raises(ControlError, match="no frame has passed"):
         rig.control.record_last(5)
     rig.control.record_start("live")
@@ -301,8 +301,8 @@ def test_last_saves_from_a_bounded_memory_beside_a_recording(studio, tmp_path):
         assert list(rest["entry/data/data"][:, 0, 0]) == list(range(60 - kept, 60))
 
 
-def test_last_has_only_what_is_kept(studio):
-    rig = studio("--record-last", "1", "--record-last-keeps", "raw")
+def test_last_has_only_what_is_kept(recording_rig):
+    rig = recording_rig("--record-last", "1", "--record-last-keeps", "raw")
     rig.process([numbered(1), numbered(2)])
     rig.control.drain()
     with pytest.raises(ControlError, match="keeps only raw"):
@@ -310,8 +310,8 @@ def test_last_has_only_what_is_kept(studio):
     assert np.array_equal(tifffile.imread(rig.control.record_last(1, "a.tif")["path"]), numbered(2))
 
 
-def test_the_daemon_reads_its_compressed_recordings_as_references(studio, tmp_path):
-    rig = studio(chain="offset")
+def test_the_daemon_reads_its_compressed_recordings_as_references(recording_rig, tmp_path):
+    rig = recording_rig(chain="offset")
     rig.control.record_start("darks", "raw", compression="bslz4")
     rig.process([numbered(10, SHAPE), numbered(20, SHAPE)])
     rig.control.record_stop()

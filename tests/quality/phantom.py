@@ -10,7 +10,7 @@ import numpy as np
 from scipy import optimize
 
 from quality.finding import Finding
-from quality.studio import calibrated_rig, filtered, simulate
+from quality.simulated import calibrated_rig, filtered, simulate
 
 FRAMES = 55
 SCORED = slice(30, FRAMES, 5)  # one heartbeat, once the filters have settled

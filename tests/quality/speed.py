@@ -8,7 +8,7 @@ from pathlib import Path
 from e2e.rig import meanwhile
 from harness.daemon import PATIENCE_S
 from quality.finding import Finding
-from quality.studio import calibrated_rig, simulate
+from quality.simulated import calibrated_rig, simulate
 
 CORES = 2
 FRAMES = 500

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from quality.finding import Finding
-from quality.studio import calibrated_rig, filtered, simulate
+from quality.simulated import calibrated_rig, filtered, simulate
 
 PHOTONS = 400
 SCENE = {"scene": "flat", "dose": PHOTONS, "wire_width": 2, "wire_speed": 4}

@@ -38,7 +38,7 @@ Mishap = tuple[str, str]
 
 @contextlib.contextmanager
 def _party(*words: object) -> Iterator[subprocess.Popen[str]]:
-    command = [sys.executable, "-m", "soak.parties", *words]
+    command = [sys.executable, "-m", "soak.clients", *words]
     tests = Path(__file__).parents[1]
     with launch(command, cwd=tests, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         try:

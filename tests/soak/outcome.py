@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from fluorod._message import Pixels
-from soak.parties import picture
+from soak.clients import picture
 
 
 def _tiff_pages(path: Path, side: int) -> Iterator[Pixels]:

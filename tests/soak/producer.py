@@ -11,7 +11,7 @@ import time
 from bench.workload import Workload
 from fluorod import Sender
 from harness.daemon import PATIENCE_S
-from soak.judge import PICTURES
+from soak.checker import PICTURES
 
 
 def produce(ring: str, size: int, seconds: float) -> int:

@@ -16,8 +16,8 @@ from bench.workload import MIN_SIZE, Workload
 from fluorod import Frame, Receiver
 from harness import Daemon
 from harness.daemon import PATIENCE_S
-from soak.bystanders import Babbler, Gauge, Reconfigurer, Viewer
-from soak.judge import PICTURES, ROUND, Judge, extended
+from soak.background import BadSender, Gauge, Reconfigurer, Viewer
+from soak.checker import PICTURES, ROUND, Checker, extended
 
 CELLS, CELLS_IN_CHECK = 32, 20
 OTHER_CORES = 3  # hashing needs all the rest to keep up with the link
@@ -52,7 +52,7 @@ def repeating(pauses_s: Mapping[Callable[[], None], float]) -> Iterator[None]:
         list(outcomes)  # raises what they raised
 
 
-def check_results(receiver: Receiver, judge: Judge, first_generation: int) -> list[int]:
+def check_results(receiver: Receiver, checker: Checker, first_generation: int) -> list[int]:
     """Returns the hash of each."""
     digests: list[int] = []
     in_check: collections.deque[tuple[Frame, Future[int]]] = collections.deque()
@@ -73,7 +73,7 @@ def check_results(receiver: Receiver, judge: Judge, first_generation: int) -> li
                 generation, history = header["generation"], b""
             settings = ROUND[(generation - first_generation) % len(ROUND)]
             history = extended(history, header["meta"], settings)
-            in_check.append((frame, pool.submit(judge.check, frame.pixels, settings, history)))
+            in_check.append((frame, pool.submit(checker.check, frame.pixels, settings, history)))
             settle(CELLS_IN_CHECK)
         settle(0)
     return digests
@@ -81,25 +81,34 @@ def check_results(receiver: Receiver, judge: Judge, first_generation: int) -> li
 
 def soak(daemon: Daemon, size: int, seconds: float, change_s: float) -> Figures:
     workload = Workload(size, PICTURES)
-    judge, reconfigurer = Judge(workload), Reconfigurer(daemon, workload)
-    babbler, viewer, gauge = Babbler(daemon.inputs[0]), Viewer(daemon.outputs[0]), Gauge(daemon)
-    pauses_s = {reconfigurer.step: change_s, babbler.step: 0.2, viewer.step: 0.5, gauge.step: 0.25}
+    checker, reconfigurer = Checker(workload), Reconfigurer(daemon, workload)
+    bad_sender, viewer, gauge = (
+        BadSender(daemon.inputs[0]),
+        Viewer(daemon.outputs[0]),
+        Gauge(daemon),
+    )
+    pauses_s = {
+        reconfigurer.step: change_s,
+        bad_sender.step: 0.2,
+        viewer.step: 0.5,
+        gauge.step: 0.25,
+    }
     page = daemon.control.request("page")["address"]
     with (
         Receiver(f"{daemon.ring},queue={CELLS}") as receiver,
-        Child([sys.executable, "-m", "bench.viewers", page, PAGE_VIEWERS]) as audience,
+        Child([sys.executable, "-m", "bench.viewers", page, PAGE_VIEWERS]) as page_viewers,
         Child([sys.executable, "-m", "soak.producer", daemon.ring, size, seconds]) as producer,
     ):
-        audience.await_ready()
+        page_viewers.await_ready()
         producer.await_ready()
         with repeating(pauses_s), ThreadPoolExecutor(1) as waiter:
             produced = waiter.submit(producer.figures)
             try:
-                digests = check_results(receiver, judge, reconfigurer.first_generation)
+                digests = check_results(receiver, checker, reconfigurer.first_generation)
             except BaseException:
                 producer.process.kill()
                 raise
-        previews = audience.figures()["previews"]
+        previews = page_viewers.figures()["previews"]
 
     sent = produced.result()["sent"]
     return {
@@ -108,14 +117,14 @@ def soak(daemon: Daemon, size: int, seconds: float, change_s: float) -> Figures:
         "median_frames_per_s": gauge.medians("rate", 1)[0],
         "limited_by": gauge.limits,
         "checked": len(digests),
-        "compared_with_numpy": len(judge.known),
+        "compared_with_numpy": len(checker.known),
         "changes": len(reconfigurer.times_ms),
         "longest_change_ms": max(reconfigurer.times_ms),
-        "bad_messages": babbler.sent,
+        "bad_messages": bad_sender.sent,
         "viewed": len(viewer.digests),
         "viewed_wrong": sum(digests[seq] != seen for seq, seen in viewer.digests.items()),
         "previews": sum(previews),
-        "frames": daemon.await_counts(received=sent + babbler.sent, in_flight=0)["frames"],
+        "frames": daemon.await_counts(received=sent + bad_sender.sent, in_flight=0)["frames"],
         "by_fifths": {name: gauge.medians(name, FIFTHS) for name in MOST_GROWTH},
     }
 

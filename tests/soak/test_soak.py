@@ -5,7 +5,7 @@ import pytest
 from bench.workload import Workload
 from reference import Calibration, Chain
 from soak import run
-from soak.judge import PICTURES, ROUND, Judge, extended
+from soak.checker import PICTURES, ROUND, Checker, extended
 
 
 @pytest.fixture(scope="module")
@@ -27,16 +27,16 @@ def test_a_loss_and_a_leak_are_named(figures):
 
 
 @pytest.mark.parametrize("settings", ROUND)
-def test_the_judge_agrees_with_the_whole_reference_and_sees_one_wrong_pixel(settings):
+def test_the_checker_agrees_with_the_whole_reference_and_sees_one_wrong_pixel(settings):
     workload, history = Workload(540, PICTURES), b""
-    judge, frames = Judge(workload), workload.frames()
+    checker, frames = Checker(workload), workload.frames()
     references = {**workload.references(), "dark": workload.enlarge(settings.dark(workload))}
     chain = Chain(settings.chain, Calibration(**references))
     for picture in (2, 6, 0):
         result, history = chain(frames[picture]).pixels, extended(history, picture, settings)
-        stack_check.check(result, settings, history)
+        checker.check(result, settings, history)
     with pytest.raises(ValueError, match="pixels are wrong"):
-        stack_check.check(result, settings, extended(history, 1, settings))
+        checker.check(result, settings, extended(history, 1, settings))
     result[-1, -1] += 3
     with pytest.raises(ValueError, match=r"^1 pixels are wrong"):
-        stack_check.check(result, settings, history)
+        checker.check(result, settings, history)

@@ -1,6 +1,6 @@
 """A client in a process of its own, which a test can kill.
 
-As a program it obeys the commands of tests/clients/puppet.c, with the Python package.
+As a program it obeys the commands of tests/clients/client_process.c, with the Python package.
 """
 
 import json
@@ -21,12 +21,12 @@ class ClientError(Exception):
     pass
 
 
-class Puppet:
+class ClientProcess:
     def __init__(self, language):
         command = (
-            [find_program("fluorod-puppet")]
+            [find_program("fluorod-client-process")]
             if language == "c"
-            else [sys.executable, "-m", "e2e.puppet"]
+            else [sys.executable, "-m", "e2e.client_process"]
         )
         environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
         self._process = subprocess.Popen(

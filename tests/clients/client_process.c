@@ -1,5 +1,6 @@
 /* libfluorod in a process of its own, which a test can kill. It does what lines on its standard
- * input say, as tests/e2e/puppet.py does with the Python package, and answers each with a line. */
+ * input say, as tests/e2e/client_process.py does with the Python package, and answers each with a
+ * line. */
 #include <fluorod.h>
 #include <stdio.h>
 #include <stdlib.h>

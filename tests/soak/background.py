@@ -13,7 +13,7 @@ import zmq
 from bench.workload import Workload
 from fluorod import ControlError, Receiver
 from harness import Daemon
-from soak.judge import ROUND, digest
+from soak.checker import ROUND, digest
 
 
 class Reconfigurer:
@@ -44,7 +44,7 @@ def _header(**members: object) -> bytes:
     return json.dumps({"dtype": "uint16", "shape": [4, 4], **members}).encode()
 
 
-class Babbler:
+class BadSender:
     """Sends messages that must be rejected, each round on a new connection."""
 
     MESSAGES = (

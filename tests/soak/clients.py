@@ -1,5 +1,5 @@
-"""Usage: parties.py send INPUT CONTROL TIMEOUT SERIES SIDE NUMBER...
-       parties.py receive OUTPUT OUT
+"""Usage: clients.py send INPUT CONTROL TIMEOUT SERIES SIDE NUMBER...
+       clients.py receive OUTPUT OUT
 
 They are `fluorod-client send` and `receive`, less the libraries for progress bars and for reading
 files. The first prints each number that it has sent, and the second what its file lacks. A negative

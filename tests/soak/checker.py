@@ -56,7 +56,7 @@ def extended(history: bytes, picture: int, settings: Settings) -> bytes:
     return (history + bytes([picture]))[-HISTORY if settings.weight < 1 else -1 :]
 
 
-class Judge:
+class Checker:
     """For any number of threads."""
 
     def __init__(self, workload: Workload) -> None:

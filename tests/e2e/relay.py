@@ -15,7 +15,7 @@ def _place(address):
     return (socket.AF_UNIX, rest) if transport == "ipc" else (socket.AF_INET, (host, int(port)))
 
 
-class Valve:
+class Relay:
     """Clients use `endpoint` in place of the daemon's. One connects at a time."""
 
     def __init__(self, endpoint, folder):
