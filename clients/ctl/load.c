@@ -98,8 +98,7 @@ static enum fl_exit load_image(struct fl_call *call, enum fl_image_role role)
 static enum fl_exit load_pixel_set(struct fl_call *call)
 {
     struct fl_pixel_set set;
-    if (fl_pixel_set_read_all(&set, call->arguments + 1, call->argument_count - 1, &call->error) <
-        0)
+    if (fl_pixel_set_read(&set, call->arguments + 1, call->argument_count - 1, &call->error) < 0)
         return FL_EXIT_FAILURE;
 
     enum fl_exit status;

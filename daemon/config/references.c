@@ -65,7 +65,7 @@ static int read_set(struct fl_reference **out, enum fl_reference_kind kind,
                     const struct fl_words *files, struct fl_error *error)
 {
     struct fl_pixel_set set;
-    int rc = fl_pixel_set_read_all(&set, (const char *const *)files->each, files->count, error);
+    int rc = fl_pixel_set_read(&set, (const char *const *)files->each, files->count, error);
     if (rc == 0 && set.image)
         rc = fl_reference_from_pixels(out, kind, set.shape, FL_UINT8, set.image, false, error);
     else if (rc == 0)

@@ -201,8 +201,8 @@ static int unite(struct fl_pixel_set *set, struct fl_rects *rects, struct fl_pix
     return rc;
 }
 
-int fl_pixel_set_read_all(struct fl_pixel_set *set, const char *const *specs, size_t spec_count,
-                          struct fl_error *error)
+int fl_pixel_set_read(struct fl_pixel_set *set, const char *const *specs, size_t spec_count,
+                      struct fl_error *error)
 {
     *set = (struct fl_pixel_set){0};
     struct fl_rects rects = {0};
@@ -226,11 +226,6 @@ int fl_pixel_set_read_all(struct fl_pixel_set *set, const char *const *specs, si
     if (rc < 0)
         fl_pixel_set_free(set);
     return rc;
-}
-
-int fl_pixel_set_read(struct fl_pixel_set *set, const char *spec, struct fl_error *error)
-{
-    return fl_pixel_set_read_all(set, &spec, 1, error);
 }
 
 void fl_pixel_set_free(struct fl_pixel_set *set)

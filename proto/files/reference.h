@@ -55,11 +55,10 @@ struct fl_pixel_set {
     size_t rect_count;
 };
 
-/* Returns 0, or a negative errno and leaves `set` empty. A list may have no entries. */
-int fl_pixel_set_read(struct fl_pixel_set *set, const char *spec, struct fl_error *error);
-/* Reads the union of several files. It is an image if any of them states a size. */
-int fl_pixel_set_read_all(struct fl_pixel_set *set, const char *const *specs, size_t spec_count,
-                          struct fl_error *error);
+/* Reads the union of the files. It is an image if any of them states a size, and a list may have no
+ * entries. Returns 0, or a negative errno and leaves `set` empty. */
+int fl_pixel_set_read(struct fl_pixel_set *set, const char *const *specs, size_t spec_count,
+                      struct fl_error *error);
 void fl_pixel_set_free(struct fl_pixel_set *set);
 
 #endif

@@ -30,7 +30,7 @@ static int dump_image(enum fl_image_role role, const char *const *specs, size_t 
 static int dump_set(const char *const *specs, size_t count, struct fl_error *error)
 {
     struct fl_pixel_set set;
-    const int rc = fl_pixel_set_read_all(&set, specs, count, error);
+    const int rc = fl_pixel_set_read(&set, specs, count, error);
     if (rc < 0)
         return rc;
     printf("{\"shape\": [%d, %d], \"rects\": [", set.shape.height, set.shape.width);

@@ -47,7 +47,7 @@ static void replace_defects(struct core_bench *bench, struct fl_calibration *cal
 {
     struct fl_pixel_set set;
     struct fl_reference *defects = NULL;
-    MUST(fl_pixel_set_read(&set, bench->defects, &bench->error));
+    MUST(fl_pixel_set_read(&set, &bench->defects, 1, &bench->error));
     MUST(set.image ? fl_reference_from_pixels(&defects, FL_DEFECTS, set.shape, FL_UINT8, set.image,
                                               false, &bench->error)
                    : fl_reference_from_rects(&defects, FL_DEFECTS, set.rects, set.rect_count,
