@@ -8,21 +8,53 @@
  * 4 % slower than the plain kernel at a sigma of 1, and 20 % faster at 4. */
 #define LEAST_TENSOR_RADIUS 8
 
+void fl_gaussian_weights(double sigma, int radius, double *weights)
+{
+    double total = 0;
+    for (int i = 0; i <= radius; i++) {
+        weights[i] = exp(-0.5 * i * i / (sigma * sigma));
+        total += i ? 2 * weights[i] : weights[i];
+    }
+    for (int i = 0; i <= radius; i++)
+        weights[i] /= total;
+}
+
+/* For each position along a side, the share of the weights that falls within it. */
+static const double *shares_inside(struct fl_builder *builder, const double *weights, int radius,
+                                   int side)
+{
+    double *shares = fl_builder_temporary(builder, side * sizeof *shares);
+    for (int at = 0; shares && at < side; at++)
+        for (int i = FL_MAX(-radius, -at); i <= FL_MIN(radius, side - 1 - at); i++)
+            shares[at] += weights[i < 0 ? -i : i];
+    return shares;
+}
+
+void fl_gaussian_renormalize(struct fl_builder *builder, const double *weights, int radius)
+{
+    const struct fl_shape shape = builder->shape;
+    const double *across = shares_inside(builder, weights, radius, shape.width);
+    const double *down = shares_inside(builder, weights, radius, shape.height);
+    float *factors = fl_builder_temporary(builder, fl_shape_pixels(shape) * sizeof *factors);
+    for (int y = 0; factors && y < shape.height; y++)
+        for (int x = 0; x < shape.width; x++)
+            factors[(size_t)y * shape.width + x] = (float)(1 / (across[x] * down[y]));
+
+    const struct fl_scale_args args = {fl_builder_plane(builder, factors)};
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_scale, FL_ARGS(args), .streams = true});
+}
+
 /* Rounds the running sum from the outside in, so that the errors of neighbours cancel and the
  * total is exact. Returns the power of two that it is. */
 static int quantize(double sigma, int radius, uint32_t *weights)
 {
-    double bell[FL_MAX_RADIUS + 1], area = 0;
-    for (int i = 0; i <= radius; i++) {
-        bell[i] = exp(-0.5 * i * i / (sigma * sigma));
-        area += i ? 2 * bell[i] : bell[i];
-    }
-
-    const int shift = ilogb((UINT16_MAX - 1) * area);
+    double bell[FL_MAX_RADIUS + 1];
+    fl_gaussian_weights(sigma, radius, bell);
+    const int shift = ilogb((UINT16_MAX - 1) / bell[0]);
     double exact = 0;
     uint32_t given = 0;
     for (int i = radius; i > 0; i--) {
-        exact += ldexp(bell[i] / area, shift);
+        exact += ldexp(bell[i], shift);
         weights[i] = (uint32_t)lround(exact) - given;
         given += weights[i];
     }
@@ -45,34 +77,6 @@ static const uint8_t *lay_out_band(struct fl_builder *builder, const uint32_t *w
     return fl_builder_memory(builder, band, sizeof band);
 }
 
-/* For each position along a side, all of the weights over those that fall within it. */
-static const double *edge_factors(struct fl_builder *builder, const struct fl_blur_args *args,
-                                  const uint32_t *weights, int side)
-{
-    double *factors = fl_builder_temporary(builder, side * sizeof *factors);
-    for (int at = 0; factors && at < side; at++) {
-        double inside = 0;
-        for (int i = FL_MAX(-args->radius, -at); i <= FL_MIN(args->radius, side - 1 - at); i++)
-            inside += weights[abs(i)];
-        factors[at] = ldexp(1 / inside, args->shift);
-    }
-    return factors;
-}
-
-static void renormalize(struct fl_builder *builder, const struct fl_blur_args *blur,
-                        const uint32_t *weights)
-{
-    const double *across = edge_factors(builder, blur, weights, blur->shape.width);
-    const double *down = edge_factors(builder, blur, weights, blur->shape.height);
-    const size_t count = fl_shape_pixels(blur->shape);
-    float *factors = fl_builder_temporary(builder, count * sizeof *factors);
-    for (size_t i = 0; factors && i < count; i++)
-        factors[i] = (float)(across[i % blur->shape.width] * down[i / blur->shape.width]);
-
-    const struct fl_scale_args args = {fl_builder_plane(builder, factors)};
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_scale, FL_ARGS(args), .streams = true});
-}
-
 struct blurring {
     const struct fl_blur_spec *spec;
     const float **sharp; /* where to leave the plane that was blurred */
@@ -85,7 +89,7 @@ static void build_sum(const void *context, struct fl_builder *builder)
     const struct fl_shape shape = builder->shape;
     struct fl_blur_args args = {
         .shape = shape,
-        .radius = (int)floor(4 * spec->sigma + 0.5),
+        .radius = fl_gaussian_radius(spec->sigma),
         .zero_border = spec->border != FL_BORDER_REPLICATE,
         .from = fl_builder_settle(builder),
     };
@@ -95,6 +99,7 @@ static void build_sum(const void *context, struct fl_builder *builder)
     if (spec->engine == FL_BLUR_AUTO ? args.radius >= LEAST_TENSOR_RADIUS
                                      : spec->engine == FL_BLUR_TENSOR)
         args.band = lay_out_band(builder, weights, args.radius);
+    args.insists = spec->engine == FL_BLUR_TENSOR;
 
     const size_t bytes =
         sizeof(float) * FL_PITCH(shape.width) * FL_ROUND_UP(shape.height, FL_BLUR_TILE);
@@ -107,8 +112,11 @@ static void build_sum(const void *context, struct fl_builder *builder)
 
     const struct fl_fetch_args result = {args.to};
     fl_builder_op(builder, (struct fl_op_spec){FL_OP_fetch, FL_ARGS(result), .streams = true});
+    double shares[FL_MAX_RADIUS + 1];
+    for (int i = 0; i <= args.radius; i++)
+        shares[i] = ldexp(weights[i], -args.shift);
     if (spec->border == FL_BORDER_RENORMALIZE)
-        renormalize(builder, &args, weights);
+        fl_gaussian_renormalize(builder, shares, args.radius);
     *blurring->sharp = args.from;
 }
 

@@ -1,8 +1,21 @@
-/* For stages that need a large Gaussian: the jobs of kernels/ops/blur.h, for a builder. */
+/* For stages that need a Gaussian: its weights, and the jobs of kernels/ops/blur.h, for a builder.
+ */
 #ifndef FL_KERNELS_COMPILER_BLURRING_H
 #define FL_KERNELS_COMPILER_BLURRING_H
 
 #include "kernels/compiler/builder.h"
+
+/* Where its weights end, unless an option says otherwise. */
+static inline int fl_gaussian_radius(double sigma)
+{
+    return (int)floor(4 * sigma + 0.5);
+}
+
+/* Gives the weights at the distances from 0 to `radius`. Both sides together add up to 1. */
+void fl_gaussian_weights(double sigma, int radius, double *weights);
+
+/* After a sum with such weights and a border of zeros: makes up for those beyond the frame. */
+void fl_gaussian_renormalize(struct fl_builder *builder, const double *weights, int radius);
 
 enum fl_blur_engine {
     FL_BLUR_AUTO,

@@ -14,10 +14,11 @@ enum op_class {
 
 #define POINT(function, args) [FL_OP_##function] = {POINT_OP},
 #define NEAR(id, function, args, rx, ry) [FL_OP_##id] = {NEAR_OP, rx, ry},
-#define WIDE(function, args) [FL_OP_##function] = {WIDE_OP},
+#define WIDE(function, args, ...) [FL_OP_##function] = {WIDE_OP, 0, 0, {__VA_ARGS__}},
 static const struct {
     enum op_class class;
     int rx, ry;
+    struct fl_wide_traits traits;
 } op_forms[FL_OP_COUNT] = {FL_OPS(POINT, NEAR, WIDE, FL_SKIP)};
 
 void fl_builder_refuse(struct fl_builder *builder, const char *what)
@@ -86,12 +87,28 @@ void fl_builder_open(struct fl_builder *builder, const float *from)
     builder->open_reads_marks = false;
 }
 
+/* A wide pass takes long, and lets the next job start once all before it are done. So small jobs
+ * that need nothing of it cost least right after it. */
+static void note_wide_pass(struct fl_builder *builder, const struct fl_pass *pass)
+{
+    /* With voids it may be a branch's, and run before the pass that stores a field's samples. */
+    bool awaits_samples = builder->voids;
+    for (int i = 0; i < pass->op_count; i++)
+        awaits_samples |=
+            pass->ops[i].kind == FL_OP_sample || pass->ops[i].kind == FL_OP_sample_chords;
+    if (!awaits_samples)
+        fl_builder_run_fields(builder);
+    builder->after_wide = builder->program->step_count;
+}
+
 /* Every cut has a plane of its own, since the passes of a frame run interleaved, band by band. */
 void fl_builder_cut(struct fl_builder *builder)
 {
     float *plane = fl_builder_plane(builder, NULL);
     builder->open.job.pass.to = plane;
     fl_builder_add_step(builder, &builder->open);
+    if (builder->open.job.pass.wide_op >= 0)
+        note_wide_pass(builder, &builder->open.job.pass);
     fl_builder_open(builder, plane);
 }
 
@@ -119,9 +136,38 @@ bool fl_pass_is_empty(const struct fl_pass *pass)
     return !pass->op_count && !pass->turn;
 }
 
+struct fl_wide_traits fl_op_traits(enum fl_op_kind kind)
+{
+    return op_forms[kind].traits;
+}
+
 bool fl_pass_has_window(const struct fl_pass *pass)
 {
     return pass->apron_x || pass->apron_y || pass->wide_op >= 0;
+}
+
+const float *fl_builder_copy_for_later(struct fl_builder *builder)
+{
+    const struct fl_pass *pass = &builder->open.job.pass;
+    if (fl_pass_has_window(pass) || pass->turn || (pass->from && !pass->op_count))
+        return fl_builder_settle(builder);
+    const struct fl_keep_args args = {fl_builder_plane(builder, NULL)};
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_keep, FL_ARGS(args)});
+    return args.plane;
+}
+
+static bool completes_pair(const struct fl_builder *builder, const struct fl_op *op)
+{
+    const struct fl_pass *pass = &builder->open.job.pass;
+    if (pass->wide_op < 0 || pass->wide_op != pass->op_count - 1)
+        return false;
+    const struct fl_op *last = &pass->ops[pass->wide_op];
+    const struct fl_wide_traits first = fl_op_traits(last->kind), second = fl_op_traits(op->kind);
+    if (first.pairing == FL_WIDE_SEPARABLE)
+        return op->kind == last->kind && last->rx && op->ry;
+    /* The first is not given the marks of its apron. */
+    return first.pairing == FL_WIDE_LEADS && !builder->voids && second.pairing == FL_WIDE_ALONE &&
+           second.blocks == first.blocks && second.rx && FL_MAX(second.rx, second.ry) < 4;
 }
 
 static bool can_join(const struct fl_builder *builder, const struct fl_op *op)
@@ -136,7 +182,7 @@ static bool can_join(const struct fl_builder *builder, const struct fl_op *op)
         return pass->wide_op < 0 && pass->apron_x + op->rx <= FL_MAX_APRON &&
                pass->apron_y + op->ry <= FL_MAX_APRON;
     case WIDE_OP:
-        return !fl_pass_has_window(pass);
+        return !fl_pass_has_window(pass) || completes_pair(builder, op);
     default:
         return true;
     }
@@ -198,6 +244,12 @@ void fl_builder_job(struct fl_builder *builder, struct fl_job_spec spec)
         fl_builder_cut(builder);
     const struct fl_step step = fl_builder_step_of(builder, spec);
     fl_builder_add_step(builder, &step);
+    if (spec.beside && builder->after_wide && builder->status == 0) {
+        struct fl_step *place = builder->program->steps + builder->after_wide;
+        memmove(place + 1, place,
+                (builder->program->step_count - 1 - builder->after_wide) * sizeof *place);
+        *place = step;
+    }
 }
 
 void fl_builder_run_fields(struct fl_builder *builder)

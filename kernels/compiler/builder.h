@@ -57,6 +57,7 @@ struct fl_builder {
     } beam;
     struct fl_step *asides; /* steps that wait for the end of the chain */
     int aside_count;
+    int after_wide; /* the steps up to the last wide pass, and the fields beside that; or 0 */
     void **temporaries;
     size_t temporary_count;
     int tally_used;
@@ -98,8 +99,7 @@ struct fl_job_spec {
     size_t size;
     bool aside; /* no pixel of this frame depends on it, so it runs last and cuts no pass */
     bool ahead; /* it needs nothing of the open pass, so it runs before that and does not cut it */
-    /* It may run beside the job before it. An EACH op then needs nothing but the frame, and a
-     * field follows a small percentile, which starts it only once all before are done. */
+    /* For an EACH op that needs nothing but the frame: it may run early, beside other jobs. */
     bool beside;
     fl_frame_hook *hook;
 };
@@ -107,8 +107,9 @@ struct fl_job_spec {
 void fl_builder_op(struct fl_builder *builder, struct fl_op_spec spec);
 void fl_builder_job(struct fl_builder *builder, struct fl_job_spec spec);
 
-/* After a small percentile, which leaves most of a GPU idle: runs here the fields that were set
- * aside, whose samples must have been stored. */
+/* Runs here the fields that were set aside, whose samples must have been stored. The first runs
+ * beside the last job, which must let it start only once all before are done, as a row quantile
+ * does. */
 void fl_builder_run_fields(struct fl_builder *builder);
 
 /* Emits the repair of `count` defects, sorted by row, from the pixels as they are now. The ops
@@ -151,6 +152,10 @@ void fl_builder_report_beam(struct fl_builder *builder, double beam_min);
 /* For a stage that sets tones: builds a stage with FL_STAGE_HOLDS that follows it here and now, so
  * that the held picture gets the tones of the moment. */
 void fl_builder_hold_first(struct fl_builder *builder);
+
+/* Before a wide op: returns a plane with the pixels as they are now, for the ops after that one.
+ * The same pass may store it, so they read it with fl_reload(). */
+const float *fl_builder_copy_for_later(struct fl_builder *builder);
 
 /* Returns a plane with the pixels as they are now, for a job to read. */
 const float *fl_builder_settle(struct fl_builder *builder);

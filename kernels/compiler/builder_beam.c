@@ -48,6 +48,7 @@ static void emit(struct fl_builder *builder, uint64_t links, bool aside)
     const struct fl_reference *dark = builder->recipe->calibration.references[FL_DARK];
     const struct fl_beam_args args = {
         .cells = builder->beam.cells,
+        .rows = fl_builder_memory(builder, NULL, sizeof *args.rows),
         .field_offset = builder->beam.field_offset,
         .beam_min = builder->beam.beam_min,
         .drift = dark ? dark->mean / 8 : 0,

@@ -27,6 +27,7 @@ uint64_t fl_builder_link_bit(const struct fl_builder *builder);
 bool fl_pass_is_empty(const struct fl_pass *pass);
 bool fl_pass_has_window(const struct fl_pass *pass);
 bool fl_op_is_wide(enum fl_op_kind kind);
+struct fl_wide_traits fl_op_traits(enum fl_op_kind kind);
 
 /* builder_beam.c */
 

@@ -1,6 +1,6 @@
 #include "kernels/compiler/denoising.h"
 
-#include "kernels/ops/row_median.h"
+#include "kernels/ops/row_quantile.h"
 
 const float *fl_noise_estimate(struct fl_builder *builder, fl_frame_hook *hook)
 {
@@ -17,13 +17,13 @@ const float *fl_noise_estimate(struct fl_builder *builder, fl_frame_hook *hook)
                                                  FL_ARGS(grid),
                                                  .hook = hook});
 
-    struct fl_row_median_args count = {
+    struct fl_row_quantile_args count = {
         grid.estimates, FL_GRID_ESTIMATES, 1, {{0, FL_GRID_ESTIMATES}}};
-    count.medians = fl_builder_memory(builder, NULL, FL_GRID_QUANTITIES * sizeof(float));
+    count.results = fl_builder_memory(builder, NULL, FL_GRID_QUANTITIES * sizeof(float));
     fl_builder_job(builder,
-                   (struct fl_job_spec){FL_KERNEL_row_median, .extent = {1, FL_GRID_QUANTITIES},
+                   (struct fl_job_spec){FL_KERNEL_row_quantile, .extent = {1, FL_GRID_QUANTITIES},
                                         FL_ARGS(count)});
-    return count.medians;
+    return count.results;
 }
 
 struct fl_noise fl_noise_choose(struct fl_builder *builder, struct fl_noise_spec spec,

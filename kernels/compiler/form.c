@@ -1,6 +1,6 @@
 #include "kernels/compiler/form.h"
 
-#include "kernels/ops/kinds.h"
+#include "kernels/compiler/builder_private.h"
 
 /* The plane that the op picks repairs up from, or NULL. */
 static const float *repairs_of(const struct fl_op *op)
@@ -34,13 +34,25 @@ static void choose_tile(struct fl_form *form)
     form->blocks = form->kernel == FL_KERNEL_repair ? 1 : 4;
 }
 
+static void choose_wide_tile(struct fl_form *form)
+{
+    const struct fl_wide_traits traits = fl_op_traits(form->kinds[form->wide_op]);
+    /* A radius that the op does not fix is an option's value, and stays out of the form. */
+    if (!traits.rx && !traits.ry)
+        form->apron_x = form->apron_y = 0;
+    /* Small blocks hide each other's loads best, unless their aprons are much of their work. */
+    form->rows = 4;
+    form->warps = form->apron_y && form->apron_y <= 2 ? 4 : 8;
+    form->blocks = FL_MAX(traits.blocks, 1) * 8 / form->warps;
+}
+
 bool fl_program_form(const struct fl_program *program, int step, struct fl_form *form)
 {
     const struct fl_job *job = &program->steps[step].job;
     if (job->kernel == FL_KERNEL_repair) {
         const struct fl_job *pass = repairing_pass(program, job->repair.repairs.plane);
         job = pass ? pass : job;
-    } else if (job->kernel != FL_KERNEL_pass || job->pass.wide_op >= 0) {
+    } else if (job->kernel != FL_KERNEL_pass) {
         return false;
     }
 
@@ -55,6 +67,6 @@ bool fl_program_form(const struct fl_program *program, int step, struct fl_form 
     }
     form->packed = pass.packed.words != NULL;
     form->caching = FL_CACHE_FRAMES_FIRST_OUT | FL_CACHE_PACKED_LAST_OUT;
-    choose_tile(form);
+    (pass.wide_op < 0 ? choose_tile : choose_wide_tile)(form);
     return true;
 }

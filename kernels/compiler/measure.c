@@ -1,7 +1,7 @@
 #include "kernels/compiler/measure.h"
 
-struct fl_field_args fl_measure_plane(struct fl_builder *builder, const float *samples, int pitch,
-                                      struct fl_rect region)
+static struct fl_field_args field_over(struct fl_builder *builder, const float *samples, int pitch,
+                                       struct fl_rect region)
 {
     struct fl_field_args field = {.samples = samples, .pitch = pitch, .region = region, .k = 1};
     const size_t rows = region.height;
@@ -34,7 +34,7 @@ bool fl_measure_region(struct fl_builder *builder, const struct fl_region *regio
     fl_builder_op(builder,
                   (struct fl_op_spec){round ? FL_OP_sample_chords : FL_OP_sample, FL_ARGS(args),
                                       .marks = FL_MARKS_BAD | FL_MARK_SATURATED});
-    *field = fl_measure_plane(builder, args.sample.samples, FL_PITCH(builder->shape.width), bounds);
+    *field = field_over(builder, args.sample.samples, FL_PITCH(builder->shape.width), bounds);
     return true;
 }
 

@@ -16,10 +16,6 @@ bool fl_measure_sample(struct fl_builder *builder, struct fl_rect roi, struct fl
 bool fl_measure_region(struct fl_builder *builder, const struct fl_region *region, float *open,
                        double least, struct fl_field_args *field);
 
-/* The same `field` for samples that the caller provides. */
-struct fl_field_args fl_measure_plane(struct fl_builder *builder, const float *samples, int pitch,
-                                      struct fl_rect region);
-
 /* Emits the measurement. `hook` may be NULL if `field` has its `result`. */
 void fl_measure_field(struct fl_builder *builder, const struct fl_field_args *field, bool aside,
                       fl_frame_hook *hook);

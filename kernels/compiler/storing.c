@@ -85,7 +85,8 @@ const struct fl_stored_decision *fl_stored_build(struct fl_builder *builder,
         .voids = builder->voids,
         .misses_offset = plane_bytes / sizeof(float),
     };
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_stored, FL_ARGS(args), .marks = args.voids,
-                                               .streams = true, .hook = bind_op});
+    fl_builder_op(builder,
+                  (struct fl_op_spec){FL_OP_stored, FL_ARGS(args), .marks = args.voids,
+                                      .streams = spec.method != FL_STORED_LAST, .hook = bind_op});
     return decide.decision;
 }

@@ -3,8 +3,10 @@
 #ifndef FL_KERNELS_CPU_LANES_H
 #define FL_KERNELS_CPU_LANES_H
 
-#ifdef __SSE2__
+#ifdef __AVX2__
 #include <immintrin.h>
+#elif defined(__SSE2__)
+#include <emmintrin.h>
 #endif
 
 #if defined(__AVX512F__)
@@ -48,6 +50,7 @@ struct fl_site {
 struct fl_window {
     const float *const *rows; /* indexed by dy */
     int x, rx, ry;
+    bool second_of_pair; /* never here: see kernels/cuda/lanes.cuh */
 };
 
 FL_INLINE fl_ints fl_bits(fl_lanes x)
@@ -112,9 +115,20 @@ FL_INLINE fl_lanes fl_sqrt(fl_lanes x)
 }
 #endif
 
+FL_INLINE float fl_limit_lane(float x, float most)
+{
+    const float high = x < most ? x : most;
+    return high > -most ? high : -most;
+}
+
+FL_INLINE fl_lanes fl_limit(fl_lanes x, float most)
+{
+    return fl_min(fl_max(x, fl_splat(-most)), fl_splat(most));
+}
+
 FL_INLINE fl_lanes fl_finite(fl_lanes x)
 {
-    return fl_min(fl_max(x, fl_splat(-FLT_MAX)), fl_splat(FLT_MAX));
+    return fl_limit(x, FLT_MAX);
 }
 
 FL_INLINE fl_lanes fl_rectify(fl_lanes x)
@@ -252,6 +266,23 @@ FL_INLINE uint32_t fl_count_one(uint32_t *counter)
 FL_INLINE void fl_raise(uint32_t *flag)
 {
     __atomic_store_n(flag, 1, __ATOMIC_RELAXED);
+}
+
+#define fl_root fl_sqrt
+
+FL_INLINE float fl_inverse_lane(float x)
+{
+    return 1.0F / x;
+}
+
+FL_INLINE fl_lanes fl_inverse(fl_lanes x)
+{
+    return 1.0F / x;
+}
+
+FL_INLINE fl_lanes fl_add_scaled(fl_lanes a, fl_lanes x, fl_lanes power)
+{
+    return a + x * power;
 }
 
 FL_INLINE fl_lanes fl_tap(struct fl_window window, int dx, int dy)

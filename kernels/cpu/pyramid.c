@@ -34,7 +34,7 @@ static void repeat_edges(float *line, int width)
 
 FL_INLINE void reduce(const struct fl_pyramid_args *args, bool sparse, int y, float *restrict line)
 {
-    const struct fl_pyramid_level fine = args->fine, coarse = args->coarse;
+    const struct fl_pyramid_level fine = args->levels[0], coarse = args->levels[1];
     const float *rows[5];
     for (int i = 0; i < 5; i++)
         rows[i] = row_of(fine.pixels, fine.shape, 2 * y + i - 2);
@@ -50,7 +50,7 @@ FL_INLINE void reduce(const struct fl_pyramid_args *args, bool sparse, int y, fl
 
 static void compress(const struct fl_pyramid_args *args)
 {
-    const struct fl_pyramid_level top = args->coarse;
+    const struct fl_pyramid_level top = args->levels[0];
     double sums[FL_PYRAMID_PARTIALS] = {0};
     int count = 0;
     for (int y = 0, i = 0; y < top.shape.height; y++) {
@@ -62,12 +62,13 @@ static void compress(const struct fl_pyramid_args *args)
     }
     for (int half = FL_PYRAMID_PARTIALS / 2; half > 0; half /= 2)
         for (int i = 0; i < half; i++)
-            sums[i] += sums[half + i];
+            sums[i] = sums[2 * i] + sums[2 * i + 1];
+    const float mean = (float)(sums[0] / count);
 
     for (int y = 0; y < top.shape.height; y++)
         for (int x = 0; x < top.shape.width; x++)
             row_of(top.change, top.shape, y)[x] =
-                fl_pyramid_compress(args, row_of(top.pixels, top.shape, y)[x], sums[0], count);
+                fl_pyramid_compress(args, row_of(top.pixels, top.shape, y)[x], mean);
 }
 
 static void expand_line(float *restrict line, int width, float *restrict to)
@@ -99,15 +100,15 @@ static void expand_row(float *plane, struct fl_shape shape, int y, struct scratc
 /* The args are a copy, so that the compiler knows that no store changes them. */
 static void expand(struct fl_pyramid_args args, int y, struct scratch *scratch)
 {
-    const struct fl_pyramid_level fine = args.fine, coarse = args.coarse;
+    const struct fl_pyramid_level fine = args.levels[0], coarse = args.levels[1];
     expand_row(coarse.pixels, coarse.shape, y, scratch, scratch->smooth);
     expand_row(coarse.change, coarse.shape, y, scratch, scratch->change);
     for (int i = 0; i < 2 && 2 * y + i < fine.shape.height; i++) {
         const float *pixels = row_of(fine.pixels, fine.shape, 2 * y + i);
         float *to = row_of(fine.change, fine.shape, 2 * y + i);
         for (int x = 0; x < fine.shape.width; x++)
-            to[x] =
-                fl_pyramid_amplify(&args, pixels[x], scratch->smooth[i][x], scratch->change[i][x]);
+            to[x] = fl_pyramid_amplify(&args, fine.lift, pixels[x], scratch->smooth[i][x],
+                                       scratch->change[i][x]);
     }
 }
 

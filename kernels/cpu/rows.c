@@ -148,7 +148,8 @@ FL_INLINE void prefetch(struct upcoming upcoming, int x)
                       fl_##function(&args, site, (struct fl_window){rows, x, rx, ry}))          \
     }
 
-#define DEFINE_WIDE(function, args_type) DEFINE_NEAR(function, function, args_type, op->rx, op->ry)
+#define DEFINE_WIDE(function, args_type, ...) \
+    DEFINE_NEAR(function, function, args_type, op->rx, op->ry)
 
 FL_OPS(DEFINE_POINT, DEFINE_NEAR, DEFINE_WIDE, FL_SKIP)
 

@@ -1,5 +1,6 @@
-/* One block, and a thread to a cell. Unless it goes by a field, it needs only the frame, and runs
- * beside the kernels before it. Its state is safe, since a whole pass lies between two frames'. */
+/* A thread to a cell, and a warp to a block: those find room beside a large kernel. Unless it goes
+ * by a field, it needs only the frame, and runs beside the kernels before it. Its state is safe,
+ * since a whole pass lies between two frames'. */
 #include "kernels/cuda/block.cuh"
 #include "kernels/cuda/early.cuh"
 #include "kernels/ops/beam_detect.h"
@@ -7,23 +8,29 @@
 namespace
 {
 
-static_assert(FL_BEAM_CELLS == 32 * 32, "a warp adds up what all warps found");
+static_assert(FL_BEAM_GRID == 32, "a warp adds up a row of cells, and the last one all rows");
 
-__global__ void __launch_bounds__(FL_BEAM_CELLS) detect(const __grid_constant__ fl_beam_args args)
+__global__ void __launch_bounds__(32) detect(const __grid_constant__ fl_beam_args args)
 {
-    __shared__ fl_beam_sums of_warps[32];
     fl_let_next_start();
-    const fl_beam_sums of_warp = fl_reduce_warp(fl_beam_read(&args, threadIdx.x), fl_beam_add);
-    if (threadIdx.x % 32 == 0)
-        of_warps[threadIdx.x / 32] = of_warp;
-    __syncthreads();
-
-    const fl_beam_sums all = fl_reduce_warp(of_warps[threadIdx.x % 32], fl_beam_add);
-    if (args.field)
-        fl_await_previous();
+    const fl_beam_sums of_row =
+        fl_reduce_warp(fl_beam_read(&args, blockIdx.x * 32 + threadIdx.x), fl_beam_add);
     if (threadIdx.x == 0)
-        fl_beam_detect(&args, all);
-    fl_await_previous();
+        args.rows->sums[blockIdx.x] = of_row;
+
+    if (fl_is_last_block(&args.rows->done)) {
+        const fl_beam_sums *row = &args.rows->sums[threadIdx.x];
+        const fl_beam_sums all = fl_reduce_warp(
+            fl_beam_sums{__ldcg(&row->level), __ldcg(&row->noise), __ldcg(&row->count),
+                         __ldcg(&row->scatter), __ldcg(&row->hit)},
+            fl_beam_add);
+        if (args.field)
+            fl_await_previous();
+        if (threadIdx.x == 0)
+            fl_beam_detect(&args, all);
+        /* One block is enough to keep the kernels after this from overtaking those before. */
+        fl_await_previous();
+    }
 }
 
 } // namespace
@@ -32,5 +39,5 @@ cudaError_t fl_cuda_beam(const fl_job *job, cudaStream_t stream)
 {
     fl_beam_args args;
     memcpy(&args, job->args, sizeof args);
-    return fl_launch<detect>(true, {1, FL_BEAM_CELLS, 0, stream}, args);
+    return fl_launch<detect>(true, {FL_BEAM_GRID, 32, 0, stream}, args);
 }

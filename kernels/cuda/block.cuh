@@ -35,16 +35,37 @@ template <typename T, typename F> FL_INLINE T fl_reduce_warp(T own, F join)
     return own;
 }
 
+/* Whether all other blocks have called this, in which case __ldcg() sees what they stored
+ * before. `done` is 0 between launches. */
+FL_INLINE bool fl_is_last_block(uint32_t *done)
+{
+    __syncthreads();
+    bool is_last = false;
+    if (threadIdx.x == 0) {
+        __threadfence();
+        is_last = atomicInc(done, gridDim.x - 1) == gridDim.x - 1;
+        __threadfence();
+    }
+    return __syncthreads_or(is_last);
+}
+
+/* The sum of `own` over this thread and those before it in the warp. */
+FL_INLINE uint32_t fl_sum_up_to(uint32_t own)
+{
+    FL_UNROLL
+    for (int distance = 1; distance < 32; distance *= 2) {
+        const uint32_t before = __shfl_up_sync(FL_WHOLE_WARP, own, distance);
+        own += threadIdx.x % 32 >= distance ? before : 0;
+    }
+    return own;
+}
+
 /* The sum of `own` over the threads before this one, and in `total` over all. `warp_totals` is
  * shared, with a word for each warp, and free again after the next barrier. */
 template <int THREADS>
 FL_INLINE uint32_t fl_sum_before(uint32_t own, uint32_t *warp_totals, uint32_t *total)
 {
-    uint32_t sum = own;
-    for (int distance = 1; distance < 32; distance *= 2) {
-        const uint32_t before = __shfl_up_sync(FL_WHOLE_WARP, sum, distance);
-        sum += threadIdx.x % 32 >= distance ? before : 0;
-    }
+    uint32_t sum = fl_sum_up_to(own);
     if (threadIdx.x % 32 == 31)
         warp_totals[threadIdx.x / 32] = sum;
     __syncthreads();

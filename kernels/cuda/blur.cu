@@ -7,7 +7,8 @@
 #include <mma.h>
 
 #include "kernels/cuda/block.cuh"
-#include "kernels/cuda/cuda.h"
+#include "kernels/cuda/early.cuh"
+#include "kernels/cuda/tensor_cores.h"
 #include "kernels/ops/blur.h"
 
 namespace
@@ -22,6 +23,8 @@ constexpr int MEASURE_BLOCKS = 512;
 
 __global__ void __launch_bounds__(THREADS) measure(const __grid_constant__ fl_blur_args args)
 {
+    fl_await_previous();
+    fl_let_next_start();
     if (args.only_if && !*args.only_if)
         return;
     __shared__ uint32_t warp_peaks[WARPS];
@@ -128,6 +131,8 @@ __global__ void __launch_bounds__(THREADS) plain_sweep(const __grid_constant__ f
 {
     /* Two spare words spread a warp's quads over all banks. */
     __shared__ uint32_t codes[MAX_TAPS][TILE + 2], weights[FL_MAX_RADIUS + 1];
+    fl_await_previous();
+    fl_let_next_start();
     if (args.only_if && !*args.only_if)
         return;
     const Sweep<DOWN> sweep(args);
@@ -223,6 +228,8 @@ __global__ void __launch_bounds__(THREADS, 2)
     tensor_sweep(const __grid_constant__ fl_blur_args args)
 {
     __shared__ ByteTile tiles[MAX_TAPS / TILE];
+    fl_await_previous();
+    fl_let_next_start();
     if (args.only_if && !*args.only_if)
         return;
     const Sweep<DOWN> sweep(args);
@@ -248,14 +255,25 @@ __global__ void __launch_bounds__(THREADS, 2)
     }
 }
 
-template <bool DOWN> void launch_sweep(const fl_blur_args &args, cudaStream_t stream)
+template <bool DOWN> cudaError_t launch_sweep(const fl_blur_args &args, cudaStream_t stream)
 {
     const dim3 blocks(FL_DIVIDE_UP(DOWN ? args.shape.width : args.shape.height, TILE),
                       FL_DIVIDE_UP(DOWN ? args.shape.height : args.shape.width, SPAN));
-    if (args.band)
-        tensor_sweep<DOWN><<<blocks, THREADS, 0, stream>>>(args);
-    else
-        plain_sweep<DOWN><<<blocks, THREADS, 0, stream>>>(args);
+    const cudaLaunchConfig_t config = {blocks, THREADS, 0, stream};
+    return args.band ? fl_launch<tensor_sweep<DOWN>>(true, config, args)
+                     : fl_launch<plain_sweep<DOWN>>(true, config, args);
+}
+
+cudaError_t find_tensor_cores(bool *found)
+{
+    static cudaDeviceProp gpu;
+    if (gpu.major == 0) {
+        int device;
+        FL_CUDA_TRY(cudaGetDevice(&device));
+        FL_CUDA_TRY(cudaGetDeviceProperties(&gpu, device));
+    }
+    *found = fl_has_tensor_cores(10 * gpu.major + gpu.minor, gpu.name);
+    return cudaSuccess;
 }
 
 } // namespace
@@ -266,10 +284,13 @@ cudaError_t fl_cuda_blur(const fl_job *job, cudaStream_t stream)
     memcpy(&args, job->args, sizeof args);
     args.only_if = job->only_if;
     if (args.phase == FL_BLUR_MEASURE)
-        measure<<<FL_MIN(args.shape.height, MEASURE_BLOCKS), THREADS, 0, stream>>>(args);
-    else if (args.phase == FL_BLUR_ACROSS)
-        launch_sweep<false>(args, stream);
-    else
-        launch_sweep<true>(args, stream);
-    return cudaGetLastError();
+        return fl_launch<measure>(
+            true, {dim3(FL_MIN(args.shape.height, MEASURE_BLOCKS)), THREADS, 0, stream}, args);
+
+    bool has_tensor_cores;
+    FL_CUDA_TRY(find_tensor_cores(&has_tensor_cores));
+    if (!has_tensor_cores && !args.insists)
+        args.band = nullptr;
+    return args.phase == FL_BLUR_ACROSS ? launch_sweep<false>(args, stream)
+                                        : launch_sweep<true>(args, stream);
 }

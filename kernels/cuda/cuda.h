@@ -16,7 +16,7 @@ extern "C" {
 FL_KERNELS(FL_CUDA_DECLARE)
 
 /* The half of fl_cuda_pass() for passes with a wide op. */
-FL_CUDA_DECLARE(wide_pass)
+cudaError_t fl_cuda_wide_pass(const struct fl_job *job, bool backwards, cudaStream_t stream);
 
 /* For a cubin of specialized.cu. A launch takes the kernel's two arguments; see fl_launch() for
  * `early`. */

@@ -6,6 +6,10 @@ namespace
 
 constexpr int BLOCK_WIDTH = 32, BLOCK_HEIGHT = 8;
 
+/* Up to here a block has one row, which spreads a job's scattered loads over the multiprocessors.
+ */
+constexpr int FEW_PIXELS = 1 << 14;
+
 #define DEFINE_KERNEL(function, args_type)                                                     \
     __global__ void function##_each(const __grid_constant__ fl_each each, int first, int last, \
                                     bool beside)                                               \
@@ -14,7 +18,7 @@ constexpr int BLOCK_WIDTH = 32, BLOCK_HEIGHT = 8;
         if (!beside)                                                                           \
             fl_await_previous();                                                               \
         const int x = blockIdx.x * BLOCK_WIDTH + threadIdx.x;                                  \
-        const int y = first + blockIdx.y * BLOCK_HEIGHT + threadIdx.y;                         \
+        const int y = first + blockIdx.y * blockDim.y + threadIdx.y;                           \
         if (x < each.width && y < last)                                                        \
             fl_##function(reinterpret_cast<const fl_##args_type##_args *>(each.args), x, y);   \
         fl_await_previous();                                                                   \
@@ -30,9 +34,9 @@ FL_OPS(FL_SKIP, FL_SKIP, FL_SKIP, DEFINE_KERNEL)
 
 cudaError_t fl_cuda_each(const fl_job *job, cudaStream_t stream)
 {
-    const dim3 threads(BLOCK_WIDTH, BLOCK_HEIGHT);
-    const dim3 blocks(FL_DIVIDE_UP(job->each.width, BLOCK_WIDTH),
-                      FL_DIVIDE_UP(job->last - job->first, BLOCK_HEIGHT));
+    const int rows = job->last - job->first;
+    const dim3 threads(BLOCK_WIDTH, job->each.width * rows <= FEW_PIXELS ? 1 : BLOCK_HEIGHT);
+    const dim3 blocks(FL_DIVIDE_UP(job->each.width, BLOCK_WIDTH), FL_DIVIDE_UP(rows, threads.y));
     switch (job->each.kind) {
         FL_OPS(FL_SKIP, FL_SKIP, FL_SKIP, LAUNCH)
     }

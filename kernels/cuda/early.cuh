@@ -30,7 +30,7 @@ FL_INLINE void fl_take_turn()
 #ifndef __CUDACC_RTC__
 #include "kernels/cuda/cuda.h"
 
-/* With `early`, every block of the kernel must call fl_await_previous(). */
+/* With `early`, the kernel must call fl_await_previous() before it ends. */
 template <auto KERNEL, typename... Args>
 cudaError_t fl_launch(bool early, cudaLaunchConfig_t config, Args... args)
 {

@@ -1,11 +1,9 @@
 /* A warp to a row. The first launch sums up and counts the first digit. For a rank below the top,
  * two more count the other digits, and in those a thread whose largest sample is out of the running
- * reads nothing. A last, single block concludes.
+ * reads nothing.
  *
- * Each block works out for itself what the round before found. That is quicker than having one
- * block wait for all others, and the host never has to look in between.
- *
- * A percentile of a small region is less work than those launches, and one block does it all. */
+ * Each block works out for itself what the round before found, so the host never has to look in
+ * between. The block that ends last in the last launch concludes. */
 #include "kernels/cuda/block.cuh"
 #include "kernels/cuda/cuda.h"
 #include "kernels/cuda/early.cuh"
@@ -83,18 +81,21 @@ FL_INLINE bool lists_largest(const fl_field_args &args)
 /* Finds the digit that holds the value sought, from a round's finished bins. The rank is 0 if there
  * are too few samples. After the last round each bin is a value, so those above the k-th join the
  * ones gathered before. */
-template <typename F>
-FL_INLINE Range find_range(const fl_field_args &args, int round, Range range, F count_of)
+FL_INLINE Range find_range(const fl_field_args &args, int round)
 {
     constexpr int SHARE = FL_FIELD_BINS / THREADS;
     __shared__ uint32_t warp_totals[WARPS];
     __shared__ Range found;
 
+    Range range = {};
+    if (round)
+        range = {__ldcg(&args.search->ranges[round - 1].prefix),
+                 __ldcg(&args.search->ranges[round - 1].rank)};
     const int top = FL_FIELD_BINS - 1 - threadIdx.x * SHARE;
     uint32_t counts[SHARE], own = 0, total;
     FL_UNROLL
     for (int i = 0; i < SHARE; i++)
-        own += counts[i] = count_of(top - i);
+        own += counts[i] = __ldcg(&args.search->bins[round][top - i]);
     if (threadIdx.x == 0)
         found = {};
     uint32_t above = fl_sum_before<THREADS>(own, warp_totals, &total);
@@ -112,17 +113,6 @@ FL_INLINE Range find_range(const fl_field_args &args, int round, Range range, F 
     }
     __syncthreads();
     return found;
-}
-
-/* The same, from what the launches before have left. */
-FL_INLINE Range find_range(const fl_field_args &args, int round)
-{
-    Range range = {};
-    if (round)
-        range = {__ldcg(&args.search->ranges[round - 1].prefix),
-                 __ldcg(&args.search->ranges[round - 1].rank)};
-    return find_range(args, round, range,
-                      [&](int digit) { return __ldcg(&args.search->bins[round][digit]); });
 }
 
 /* A thread's share of a row's totals. */
@@ -167,15 +157,68 @@ template <bool RANKS> struct RowTotals {
     }
 };
 
+FL_INLINE fl_field_totals total_rows(const fl_field_args &args)
+{
+    __shared__ fl_field_totals parts[FL_FIELD_PARTIALS / 32];
+    if (threadIdx.x < FL_FIELD_PARTIALS) {
+        fl_field_totals own = fl_field_nothing();
+        const int height = args.region.height;
+        FL_ROLLED
+        for (int start = threadIdx.x; start < height; start += BATCH * FL_FIELD_PARTIALS) {
+            fl_field_totals rows[BATCH];
+            FL_UNROLL
+            for (int b = 0; b < BATCH; b++) {
+                const fl_field_totals *from =
+                    &args.rows[min(start + b * FL_FIELD_PARTIALS, height - 1)];
+                rows[b] = {__ldcg(&from->sum), __ldcg(&from->min), __ldcg(&from->max),
+                           __ldcg(&from->count), __ldcg(&from->saturated)};
+            }
+            FL_UNROLL
+            for (int b = 0; b < BATCH; b++)
+                own = fl_field_join(
+                    own, start + b * FL_FIELD_PARTIALS < height ? rows[b] : fl_field_nothing());
+        }
+        own = fl_reduce_warp(own, fl_field_join);
+        if (threadIdx.x % 32 == 0)
+            parts[threadIdx.x / 32] = own;
+    }
+    __syncthreads();
+    return fl_field_join(fl_field_join(parts[0], parts[1]), fl_field_join(parts[2], parts[3]));
+}
+
+/* To be called by all blocks, once they have handed everything in. */
+template <bool RANKS> FL_INLINE void conclude_if_last(const fl_field_args &args)
+{
+    if (!fl_is_last_block(&args.search->blocks_done))
+        return;
+
+    const fl_field_totals totals = total_rows(args);
+    float kth = totals.max;
+    if (RANKS) {
+        kth = fl_field_value(find_range(args, FL_FIELD_ROUNDS - 1).prefix);
+        clear_bins(args.search->bins[0], FL_FIELD_ROUNDS * FL_FIELD_BINS);
+    }
+    if (threadIdx.x > 0)
+        return;
+    args.search->gathered = 0;
+    args.result->totals = totals;
+    args.result->kth = kth;
+    if (!RANKS)
+        args.result->largest[0] = kth;
+}
+
 template <bool RANKS>
-__global__ void __launch_bounds__(THREADS) sum_rows(const __grid_constant__ fl_field_args args)
+__global__ void __launch_bounds__(RANKS ? THREADS : FL_FIELD_PARTIALS)
+    sum_rows(const __grid_constant__ fl_field_args args, bool beside)
 {
     __shared__ uint32_t bins[RANKS ? FL_FIELD_BINS : 1];
-    fl_let_next_start();
     if (RANKS)
         clear_bins(bins);
+    if (!beside)
+        fl_await_previous();
+    fl_let_next_start();
 
-    const int row = blockIdx.x * WARPS + threadIdx.x / 32;
+    const int row = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
     if (row < args.region.height) {
         RowTotals<RANKS> totals = {bins};
         visit_row(args, row, [&](fl_lanes quad) { totals.take(quad); });
@@ -185,6 +228,8 @@ __global__ void __launch_bounds__(THREADS) sum_rows(const __grid_constant__ fl_f
     }
     if (RANKS)
         hand_in_bins(bins, args.search->bins[0]);
+    else
+        conclude_if_last<false>(args);
     fl_await_previous();
 }
 
@@ -221,105 +266,8 @@ __global__ void __launch_bounds__(THREADS) narrow_down(const __grid_constant__ f
         });
     }
     hand_in_bins(bins, args.search->bins[ROUND]);
-}
-
-FL_INLINE fl_field_totals total_rows(const fl_field_args &args)
-{
-    __shared__ fl_field_totals parts[FL_FIELD_PARTIALS / 32];
-    if (threadIdx.x < FL_FIELD_PARTIALS) {
-        fl_field_totals own = fl_field_nothing();
-#pragma unroll 16
-        for (int row = threadIdx.x; row < args.region.height; row += FL_FIELD_PARTIALS) {
-            const fl_field_totals *from = &args.rows[row];
-            own = fl_field_join(own, {__ldcg(&from->sum), __ldcg(&from->min), __ldcg(&from->max),
-                                      __ldcg(&from->count), __ldcg(&from->saturated)});
-        }
-        own = fl_reduce_warp(own, fl_field_join);
-        if (threadIdx.x % 32 == 0)
-            parts[threadIdx.x / 32] = own;
-    }
-    __syncthreads();
-    return fl_field_join(fl_field_join(parts[0], parts[1]), fl_field_join(parts[2], parts[3]));
-}
-
-template <bool RANKS>
-__global__ void __launch_bounds__(THREADS) conclude(const __grid_constant__ fl_field_args args)
-{
-    /* With RANKS the rows' sums are long done, so the rows are added up while the last round runs.
-     */
-    fl_let_next_start();
-    if (!RANKS)
-        fl_await_previous();
-    const fl_field_totals totals = total_rows(args);
-    float kth = totals.max;
-    if (RANKS) {
-        fl_await_previous();
-        kth = fl_field_value(find_range(args, FL_FIELD_ROUNDS - 1).prefix);
-        clear_bins(args.search->bins[0], FL_FIELD_ROUNDS * FL_FIELD_BINS);
-    }
-    if (threadIdx.x > 0)
-        return;
-    args.search->gathered = 0;
-    args.result->totals = totals;
-    args.result->kth = kth;
-    if (!RANKS)
-        args.result->largest[0] = kth;
-}
-
-bool is_small(const fl_field_args &args)
-{
-    return args.region.x % FL_LANES + args.region.width <= FL_FIELD_PARTIALS &&
-           args.region.height <= BATCH * WARPS;
-}
-
-/* The samples stay in registers through all rounds. The next kernel starts only once they are
- * there, so one that runs `beside` this one has them too. */
-__global__ void __launch_bounds__(THREADS, 1)
-    small_percentile(const __grid_constant__ fl_field_args args, bool beside)
-{
-    __shared__ uint32_t bins[FL_FIELD_ROUNDS][FL_FIELD_BINS];
-    clear_bins(bins[0], FL_FIELD_ROUNDS * FL_FIELD_BINS);
-    if (!beside)
-        fl_await_previous();
-    fl_let_next_start();
-
-    const int x = first_column(args), first_row = threadIdx.x / 32;
-    fl_lanes quads[BATCH];
-    FL_UNROLL
-    for (int b = 0; b < BATCH; b++)
-        quads[b] = fl_from_float4(
-            __ldcg(quad_at(args, min(first_row + b * WARPS, args.region.height - 1), x)));
-    FL_UNROLL
-    for (int b = 0; b < BATCH; b++) {
-        const int row = first_row + b * WARPS;
-        quads[b] =
-            row < args.region.height ? within_region(args, x, quads[b]) : fl_splat(FL_SAMPLE_BAD);
-        RowTotals<true> totals = {bins[0]};
-        totals.take(quads[b]);
-        if (row < args.region.height)
-            totals.hand_in(&args.rows[row]);
-    }
-
-    Range range = {};
-    FL_UNROLL
-    for (int round = 0; round < FL_FIELD_ROUNDS; round++) {
-        const uint32_t ceiling = fl_field_ceiling(range.prefix, round);
-        FL_UNROLL
-        for (int i = 0; i < BATCH * FL_LANES; i++) {
-            const uint32_t key = fl_field_key(quads[i / FL_LANES].lane[i % FL_LANES]);
-            if (round && range.rank && key >= range.prefix && key <= ceiling)
-                atomicAdd(&bins[round][fl_field_digit(key, round)], 1);
-        }
-        __syncthreads();
-        range = find_range(args, round, range, [&](int digit) { return bins[round][digit]; });
-    }
-
-    const fl_field_totals totals = total_rows(args);
-    if (threadIdx.x == 0) {
-        args.result->totals = totals;
-        args.result->kth = fl_field_value(range.prefix);
-    }
-    fl_await_previous();
+    if (ROUND == FL_FIELD_ROUNDS - 1)
+        conclude_if_last<true>(args);
 }
 
 } // namespace
@@ -330,16 +278,14 @@ cudaError_t fl_cuda_field(const fl_job *job, cudaStream_t stream)
     memcpy(&args, job->args, sizeof args);
     const cudaLaunchConfig_t rows = {dim3(FL_DIVIDE_UP(args.region.height, WARPS)), THREADS, 0,
                                      stream};
-    const cudaLaunchConfig_t one = {1, THREADS, 0, stream};
-
-    if (args.k == 0 && is_small(args))
-        return fl_launch<small_percentile>(true, one, args, job->beside);
-    if (args.k == 1) {
-        FL_CUDA_TRY(fl_launch<sum_rows<false>>(job->beside, rows, args));
-        return fl_launch<conclude<false>>(true, one, args);
-    }
-    FL_CUDA_TRY(fl_launch<sum_rows<true>>(job->beside, rows, args));
+    /* Without bins to hand in, blocks may be as small as total_rows() allows, and spread better. */
+    if (args.k == 1)
+        return fl_launch<sum_rows<false>>(
+            true,
+            {dim3(FL_DIVIDE_UP(args.region.height, FL_FIELD_PARTIALS / 32)), FL_FIELD_PARTIALS, 0,
+             stream},
+            args, job->beside);
+    FL_CUDA_TRY(fl_launch<sum_rows<true>>(true, rows, args, job->beside));
     FL_CUDA_TRY(fl_launch<narrow_down<1>>(true, rows, args));
-    FL_CUDA_TRY(fl_launch<narrow_down<2>>(true, rows, args));
-    return fl_launch<conclude<true>>(true, one, args);
+    return fl_launch<narrow_down<2>>(true, rows, args);
 }

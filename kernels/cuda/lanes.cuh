@@ -26,6 +26,10 @@ struct fl_site {
 struct fl_window {
     const float *centre; /* in shared memory, or in an array that lives in registers */
     int pitch, rx, ry;
+    /* A constant: the thread has just made the row above, with which an op may share work. No
+     * result may depend on it. */
+    bool second_of_pair;
+    bool aligned; /* a constant: its rows are read in quads, and taps are at constant distances */
 };
 
 /* The quad of what `value` gives for each lane number. */
@@ -120,17 +124,49 @@ FL_INLINE fl_lanes fl_max(fl_lanes a, fl_lanes b)
     return FL_LANEWISE(fmaxf(a.lane[i], b.lane[i]));
 }
 
-FL_INLINE float fl_finite_lane(float x)
+FL_INLINE float fl_limit_lane(float x, float most)
 {
 #if __CUDA_ARCH__ >= 860
     /* The smaller magnitude with the sign of x: one instruction for two. */
-    asm("min.xorsign.abs.f32 %0, %0, 0f7F7FFFFF;" : "+f"(x));
+    asm("min.xorsign.abs.f32 %0, %0, %1;" : "+f"(x) : "f"(most));
     return x;
 #else
-    return fminf(fmaxf(x, -FLT_MAX), FLT_MAX);
+    return fmaxf(fminf(x, most), -most);
 #endif
 }
-FL_UNARY(fl_finite, fl_lanes, fl_finite_lane)
+
+FL_INLINE fl_lanes fl_limit(fl_lanes x, float most)
+{
+    return FL_LANEWISE(fl_limit_lane(x.lane[i], most));
+}
+
+FL_INLINE fl_lanes fl_finite(fl_lanes x)
+{
+    return fl_limit(x, FLT_MAX);
+}
+
+/* These two are the steps that the compiler's own correctly rounded versions take in this range. */
+FL_INLINE float fl_inverse_lane(float x)
+{
+    float guess;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(guess) : "f"(x));
+    return __fmaf_rn(guess, __fmaf_rn(-x, guess, 1), guess);
+}
+FL_UNARY(fl_inverse, fl_lanes, fl_inverse_lane)
+
+FL_INLINE float fl_root_lane(float x)
+{
+    float inverse;
+    asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
+    const float guess = x * inverse;
+    return __fmaf_rn(__fmaf_rn(-guess, guess, x), inverse * 0.5F, guess);
+}
+FL_UNARY(fl_root, fl_lanes, fl_root_lane)
+
+FL_INLINE fl_lanes fl_add_scaled(fl_lanes a, fl_lanes x, fl_lanes power)
+{
+    return FL_LANEWISE(__fmaf_rn(x.lane[i], power.lane[i], a.lane[i]));
+}
 
 FL_INLINE fl_lanes fl_round(fl_lanes x)
 {
@@ -266,7 +302,11 @@ FL_INLINE void fl_raise(uint32_t *flag)
 
 FL_INLINE fl_lanes fl_tap(fl_window window, int dx, int dy)
 {
-    return FL_LANEWISE(window.centre[dy * window.pitch + dx + i]);
+    const float *row = window.centre + dy * window.pitch;
+    if (!window.aligned)
+        return FL_LANEWISE(row[dx + i]);
+    const float4 *quads = reinterpret_cast<const float4 *>(row);
+    return FL_LANEWISE(fl_from_float4(quads[(dx + i) >> 2]).lane[(dx + i) & 3]);
 }
 
 #endif

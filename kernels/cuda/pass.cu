@@ -60,12 +60,8 @@ __global__ void __launch_bounds__(THREADS, 1)
     }
 }
 
-fl_tiling cut_into_tiles(const fl_job &job, int tile_height)
+fl_tiling cut_into_tiles(const fl_job &job, int tile_height, bool backwards)
 {
-    /* Each launch starts where the last one ended, on what that has left in the cache. */
-    static thread_local bool backwards;
-    backwards = !backwards && !(job.module && job.module->form.caching & FL_CACHE_FORWARDS);
-
     const int2 inset = {FL_ROUND_UP(job.pass.apron_x, FL_LANES), job.pass.apron_y};
     const int2 core = {FL_TILE_WIDTH - 2 * inset.x, tile_height - 2 * inset.y};
     return {inset,     core,       job.first, job.last, FL_DIVIDE_UP(job.last - job.first, core.y),
@@ -76,14 +72,18 @@ fl_tiling cut_into_tiles(const fl_job &job, int tile_height)
 
 cudaError_t fl_cuda_pass(const fl_job *job, cudaStream_t stream)
 {
+    /* Each launch starts where the last one ended, on what that has left in the cache. */
+    static thread_local bool backwards;
+    backwards = !backwards && !(job->module && job->module->form.caching & FL_CACHE_FORWARDS);
+
     const fl_pass &pass = job->pass;
     if (pass.wide_op >= 0)
-        return fl_cuda_wide_pass(job, stream);
+        return fl_cuda_wide_pass(job, backwards, stream);
 
     const fl_module *module = job->module;
     const int warps = module ? module->form.warps : fl_any_form::WARPS;
     const fl_tiling tiling =
-        cut_into_tiles(*job, warps * (module ? module->form.rows : fl_any_form::ROWS));
+        cut_into_tiles(*job, warps * (module ? module->form.rows : fl_any_form::ROWS), backwards);
     const int across = FL_DIVIDE_UP(pass.shape.width, tiling.core.x);
     const bool mapped = job->on_host_memory && !pass.apron_x && !pass.apron_y;
     const int down =
@@ -92,7 +92,8 @@ cudaError_t fl_cuda_pass(const fl_job *job, cudaStream_t stream)
 
     const bool early = job->starts_early && !job->only_if;
     if (module)
-        return fl_cuda_launch_module(module, early, config, &pass, &tiling);
+        return fl_cuda_launch_module(module, early || (pass.from && !job->only_if), config, &pass,
+                                     &tiling);
     return mapped ? fl_launch<mapped_pass>(false, config, pass, tiling)
                   : fl_launch<tiled_pass>(early, config, pass, tiling);
 }

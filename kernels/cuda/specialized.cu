@@ -1,6 +1,7 @@
 /* The kernel for one form of pass. NVRTC compiles this while the daemon runs, with the members of
  * a struct fl_form as FL_FORM. */
 #include "kernels/cuda/repair.cuh"
+#include "kernels/cuda/wide.cuh"
 
 struct Form {
     static constexpr bool KNOWN = true;
@@ -33,6 +34,11 @@ FL_INLINE void run_tile(const fl_pass &pass, const fl_tiling &tiling, fl_tile<Fo
 {
     constexpr int WAITS = first_to_wait();
     auto patch = tiling.patch<Form>(pass, tile.origin);
+    if (Form::FORM.from_plane)
+        fl_await_previous();
+    /* A pass that makes a picture keeps the next frame's kernels from starting. */
+    if (Form::FORM.to_plane)
+        fl_let_next_start();
     fl_patch_read(pass, patch);
     fl_for_each_op<Form, FL_FIRST_OP<Form>>([&](auto index) {
         constexpr int I = index.VALUE, KIND = Form::FORM.kinds[I];
@@ -67,6 +73,12 @@ template <typename Form> FL_INLINE void run(const fl_pass &pass, const fl_tiling
     }
 }
 
+template <typename Form> FL_INLINE void run(const fl_pass &pass, const fl_wide_tiling &tiling)
+{
+    fl_run_wide<Form>(pass, tiling, fl_known_op<Form::FORM.kinds[Form::FORM.wide_op]>(),
+                      fl_known_op<Form::FORM.kinds[fl_first_wide_op(Form::FORM)]>());
+}
+
 template <typename Form> FL_INLINE void run(const fl_repair &repair, int2 range)
 {
     fl_repair_list<Form>(repair, range);
@@ -78,6 +90,11 @@ template <int KERNEL, bool WIDE> struct Parameters;
 template <> struct Parameters<FL_KERNEL_pass, false> {
     using Job = fl_pass;
     using Part = fl_tiling;
+};
+
+template <> struct Parameters<FL_KERNEL_pass, true> {
+    using Job = fl_pass;
+    using Part = fl_wide_tiling;
 };
 
 template <> struct Parameters<FL_KERNEL_repair, false> {

@@ -44,6 +44,12 @@ FL_INLINE struct fl_beam_sums fl_beam_add(struct fl_beam_sums a, struct fl_beam_
     return sums;
 }
 
+/* The GPU's working memory. */
+struct fl_beam_rows {
+    struct fl_beam_sums sums[FL_BEAM_GRID];
+    uint32_t done; /* 0 between frames */
+};
+
 struct fl_beam_memory {
     double recent; /* the level of the lit frames; 0 before the first */
     double last;   /* of the frame before */
@@ -59,6 +65,7 @@ struct fl_beam_memory {
 struct fl_beam_args {
     struct fl_raw raw;
     const struct fl_beam_cell *cells;
+    struct fl_beam_rows *rows;
     /* Where in the tally a stage has the field to go by in place of the grid; or 0. */
     int32_t field_offset;
     const struct fl_field_pair *field;
@@ -76,13 +83,14 @@ FL_INLINE struct fl_beam_sums fl_beam_read(const struct fl_beam_args *args, int 
 {
     const struct fl_beam_cell cell = args->cells[number];
     const struct fl_beam_sums nothing = {0, 0, 0, 0, 0};
+    int32_t bits[4];
+    fl_raw_gather(&args->raw, cell.pixels, 4, bits);
     double signal[4];
     bool whole = true, bare = true;
     FL_UNROLL
     for (int i = 0; i < 4; i++) {
-        const int32_t bits = fl_raw_bits(&args->raw, cell.pixels[i]);
-        signal[i] = fl_raw_value(&args->raw, bits) - cell.darks[i];
-        whole &= fl_raw_has_data(&args->raw, bits) & !isnan(cell.darks[i]);
+        signal[i] = fl_raw_value(&args->raw, bits[i]) - cell.darks[i];
+        whole &= fl_raw_has_data(&args->raw, bits[i]) & !isnan(cell.darks[i]);
         bare &= cell.darks[i] == 0;
     }
     /* The difference of the diagonals is blind to slopes. For white noise its mean magnitude is

@@ -50,6 +50,7 @@ struct fl_blur_args {
     /* For the tensor cores, or NULL to do without: the band of the weights' matrix, as
      * [tile][byte][result][tap]. The first tap lies FL_BLUR_MARGIN before the first result. */
     const uint8_t *band;
+    bool insists;            /* on that band, even on a GPU that only emulates them */
     const uint32_t *only_if; /* the job's, for the GPU */
 };
 

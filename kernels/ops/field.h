@@ -45,7 +45,7 @@ struct fl_field_search {
     struct fl_field_range {
         uint32_t prefix, rank;
     } ranges[FL_FIELD_ROUNDS];
-    uint32_t gathered;
+    uint32_t gathered, blocks_done;
     uint32_t bins[FL_FIELD_ROUNDS][FL_FIELD_BINS];
 };
 
@@ -64,11 +64,18 @@ struct fl_field_args {
     struct fl_field_result *result;
 };
 
+/* From below, and from 1, of the least of `count` samples that this share of them does not exceed.
+ */
+FL_INLINE uint32_t fl_nearest_rank(double share, uint32_t count)
+{
+    const uint32_t rank = (uint32_t)ceil(share * count);
+    return FL_CLAMP(rank, FL_MIN(count, 1), count);
+}
+
 /* From the top, of the value sought among `count` samples. */
 FL_INLINE uint32_t fl_field_rank(const struct fl_field_args *args, uint32_t count)
 {
-    const uint32_t from_below = (uint32_t)ceil(args->share * count);
-    return args->k ? args->k : count + 1 - FL_CLAMP(from_below, FL_MIN(count, 1), count);
+    return args->k ? args->k : count + 1 - fl_nearest_rank(args->share, count);
 }
 
 /* Keys are in the order of their floats. */

@@ -37,7 +37,6 @@ struct fl_form {
     int32_t repairs; /* a bit for each op `repaired` that does the repairs, with no job before it */
     int32_t rows, warps, blocks; /* rows a thread, warps a block, least blocks a multiprocessor */
     int32_t caching;
-    int32_t variant;
 };
 
 /* A kernel that was compiled for one form, and is loaded. */

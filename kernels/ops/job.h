@@ -83,7 +83,7 @@ enum fl_pass_turn {
     FL_TURN_TRANSPOSE = 4,
 };
 
-/* Ops that share one trip through memory: point ops with either near ops or one wide op. */
+/* Ops that share one trip through memory: point ops with either near ops, or a wide op or pair. */
 struct fl_pass {
     struct fl_shape shape;
     const float *from; /* NULL: the raw frame */
@@ -98,7 +98,7 @@ struct fl_pass {
     int32_t raw_marks;        /* those of them that are told from the frame */
     bool repeats;             /* another pass reads the frame too, and counts its pixels */
     int32_t apron_x, apron_y; /* sums of the ops' radii */
-    int32_t wide_op;          /* its index, or -1 */
+    int32_t wide_op;          /* its index, or -1; of a pair, the second's */
     int32_t op_count;
     struct fl_packed_planes packed; /* of the first ops, for a kernel that can use it; or zeros */
     struct fl_op ops[FL_MAX_PASS_OPS];
@@ -143,7 +143,7 @@ struct fl_scan {
 
 /* Each has a function in kernels/cpu/ and one in kernels/cuda/. */
 #define FL_KERNELS(X) \
-    X(pass) X(scan) X(repair) X(each) X(beam) X(field) X(row_median) X(blur) X(pyramid)
+    X(pass) X(scan) X(repair) X(each) X(beam) X(field) X(row_quantile) X(blur) X(pyramid)
 
 #define FL_KERNEL_NUMBER(name) FL_KERNEL_##name,
 enum fl_kernel {

@@ -5,8 +5,9 @@
  *   POINT(function, args)               (args, site, x) gives the new x
  *   NEAR(id, function, args, rx, ry)    (args, site, window) gives it, from a window small enough
  *                                       for the GPU's registers; many fuse into one pass
- *   WIDE(function, args)                the same for a radius that is large or known late, or for
- *                                       long arithmetic; it fuses with point ops only
+ *   WIDE(function, args, ...)           the same for a radius that is large or known late, or for
+ *                                       long arithmetic; it fuses with point ops only. The members
+ *                                       of a struct fl_wide_traits may follow, to make it faster
  *   EACH(function, args)                (args, x, y) does as it likes, in a launch of its own */
 #ifndef FL_KERNELS_OPS_KINDS_H
 #define FL_KERNELS_OPS_KINDS_H
@@ -50,6 +51,26 @@
 #define FL_OP_NUMBER(id, ...) FL_OP_##id,
 enum fl_op_kind {
     FL_OPS(FL_OP_NUMBER, FL_OP_NUMBER, FL_OP_NUMBER, FL_OP_NUMBER) FL_OP_COUNT
+};
+
+/* Whether a wide op may share its pass with a second one, which comes right after it. */
+enum fl_wide_pairing {
+    FL_WIDE_ALONE,
+    /* With itself: along the rows with `rx`, and then down the columns with `ry`. */
+    FL_WIDE_SEPARABLE,
+    /* With one that has a small window and as many `blocks`. This one is held up by memory, which
+     * the other's arithmetic then hides. */
+    FL_WIDE_LEADS,
+};
+
+/* What a GPU may assume of a wide op. */
+struct fl_wide_traits {
+    /* The window, up to 8 each way, if the op's loops are unrolled over it; else 0 and 0. */
+    int rx, ry;
+    /* How many blocks of 256 threads its registers leave room for on a multiprocessor: up to 4. */
+    int blocks;
+    int rows; /* that a thread makes together, if their windows share work: 2 or 4 */
+    enum fl_wide_pairing pairing;
 };
 
 /* The plane that an op with `streams` reads at every pixel. */

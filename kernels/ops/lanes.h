@@ -10,8 +10,11 @@
  *
  *   fl_splat, fl_abs, fl_sqrt, fl_select, fl_min, fl_max
  *   fl_finite            holds an overflowed result at the largest float; not for NaN
+ *   fl_limit             the same at any magnitude. fl_limit_lane, for one float, takes NaN to that
  *   fl_rectify           for x up to 1: 0 if it is negative or NaN. Free on a GPU
- *   fl_round             to the nearest integer, halves up
+ *   fl_inverse, fl_root  1 / x and fl_sqrt(x), for x from 2^-100 to 2^120. A GPU needs no branch
+ * for these; fl_inverse_lane takes one float fl_add_scaled        a + x * p, for p a power of two:
+ * that is exact, so a GPU may fuse it fl_round             to the nearest integer, halves up
  *   fl_to_float, fl_to_int, fl_bits, fl_from_bits, fl_select_ints, fl_splat_int, fl_lane_numbers
  *   fl_load, fl_load_where, fl_store    a plane at the site
  *   fl_marked            which lanes bear any of the given marks
@@ -56,6 +59,12 @@ enum fl_mark {
 FL_INLINE fl_lanes fl_clamp(fl_lanes x, float low, float high)
 {
     return fl_min(fl_max(x, fl_splat(low)), fl_splat(high));
+}
+
+/* fl_load() of a plane that an earlier op of the same pass may have stored. */
+FL_INLINE fl_lanes fl_reload(const float *plane, struct fl_site site)
+{
+    return fl_load_where(fl_splat_int(0) == 0, plane, site, fl_splat(0));
 }
 
 /* For state that decays: takes what is below 1e-31 to 0 before it gets denormal, which x86

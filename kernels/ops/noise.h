@@ -23,6 +23,7 @@ FL_INLINE fl_lanes fl_noise_variance(struct fl_noise noise, fl_lanes level)
 enum {
     FL_GRID_SIDE = 32, /* in cells */
     FL_GRID_CELL = 4,  /* in pixels */
+    FL_GRID_PIXELS = FL_GRID_CELL * FL_GRID_CELL,
     FL_GRID_CELLS = FL_GRID_SIDE * FL_GRID_SIDE,
     /* The rest stand for no change, lest a cell that is lit by chance decide for a dark frame. */
     FL_GRID_ESTIMATES = FL_GRID_CELLS + 16,
@@ -54,18 +55,20 @@ FL_INLINE int fl_grid_position(int cell, int offset, int side)
     return FL_CLAMP(centre - FL_GRID_CELL / 2 + offset, 0, side - 1);
 }
 
-FL_INLINE struct fl_grid_cell fl_grid_read(const struct fl_grid_estimate_args *args,
-                                           const float *plane, int column, int row)
+FL_INLINE int fl_grid_index(struct fl_shape shape, int column, int row, int pixel)
 {
-    const struct fl_shape shape = args->shape;
+    return fl_grid_position(row, pixel / FL_GRID_CELL, shape.height) * FL_PITCH(shape.width) +
+           fl_grid_position(column, pixel % FL_GRID_CELL, shape.width);
+}
+
+/* `voids` has a bit for each pixel. */
+FL_INLINE struct fl_grid_cell fl_grid_sum(const float pixels[FL_GRID_PIXELS], uint32_t voids)
+{
     struct fl_grid_cell cell = {0, 0, true};
     FL_UNROLL
-    for (int i = 0; i < FL_GRID_CELL * FL_GRID_CELL; i++) {
+    for (int i = 0; i < FL_GRID_PIXELS; i++) {
         const int dx = i % FL_GRID_CELL, dy = i / FL_GRID_CELL;
-        const int x = fl_grid_position(column, dx, shape.width);
-        const int y = fl_grid_position(row, dy, shape.height);
-        const int index = y * FL_PITCH(shape.width) + x;
-        const double value = fl_void_at(args->voids, index) ? NAN : plane[index];
+        const double value = voids >> i & 1 ? NAN : pixels[i];
         cell.sum += value;
         cell.diagonals += (2 * dx < FL_GRID_CELL) == (2 * dy < FL_GRID_CELL) ? value : -value;
         cell.lit &= value > 0;
@@ -92,11 +95,27 @@ FL_INLINE float fl_grid_gain(struct fl_grid_cell cell)
 
 FL_INLINE void fl_grid_estimate(const struct fl_grid_estimate_args *args, int column, int row)
 {
-    const struct fl_grid_cell now = fl_grid_read(args, args->plane, column, row);
+    /* All loads come first, so that a GPU waits for memory only once. */
+    float pixels[FL_GRID_PIXELS], past[FL_GRID_PIXELS];
+    FL_UNROLL
+    for (int i = 0; i < FL_GRID_PIXELS; i++) {
+        const int index = fl_grid_index(args->shape, column, row, i);
+        pixels[i] = args->plane[index];
+        past[i] = (args->past ? args->past : args->plane)[index];
+    }
+    uint32_t voids = 0;
+    if (args->voids.voids) {
+        FL_UNROLL
+        for (int i = 0; i < FL_GRID_PIXELS; i++)
+            voids |= (fl_void_at(args->voids, fl_grid_index(args->shape, column, row, i)) != 0)
+                     << i;
+    }
+
+    const struct fl_grid_cell now = fl_grid_sum(pixels, voids);
     const int cell = row * FL_GRID_SIDE + column;
     args->estimates[FL_GRID_GAIN * FL_GRID_ESTIMATES + cell] = fl_grid_gain(now);
     args->estimates[FL_GRID_CHANGE * FL_GRID_ESTIMATES + cell] =
-        args->past ? fl_grid_change(now, fl_grid_read(args, args->past, column, row)) : -1;
+        args->past ? fl_grid_change(now, fl_grid_sum(past, voids)) : -1;
 }
 
 #endif

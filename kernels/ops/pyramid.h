@@ -15,37 +15,44 @@
 
 enum {
     FL_PYRAMID_MAX_BANDS = 8,
-    /* For the mean of the top, pixel i goes to partial sum i mod this, in double. The upper half
-     * of them is then added to the lower, until one is left. */
+    /* The steps that a GPU can take in one launch. */
+    FL_PYRAMID_MAX_REDUCTIONS = 3,
+    FL_PYRAMID_MAX_EXPANSIONS = 4,
+    /* For the mean of the top, pixel i goes to partial sum i mod this, in double. Those are added
+     * as a tree: neighbours, then neighbouring pairs, and so on. */
     FL_PYRAMID_PARTIALS = 1024,
 };
 
+/* Of a job's levels, the first is the fine one and the second the coarse one. */
 enum fl_pyramid_step {
-    FL_PYRAMID_REDUCE,   /* makes coarse.pixels; its items are their rows */
-    FL_PYRAMID_COMPRESS, /* makes coarse.change, as one item */
-    FL_PYRAMID_EXPAND,   /* makes fine.change; its items are the coarse rows */
+    FL_PYRAMID_REDUCE,   /* makes the coarse pixels; its items are their rows */
+    FL_PYRAMID_COMPRESS, /* makes the change of the first level, as one item */
+    FL_PYRAMID_EXPAND,   /* makes the fine change; its items are the coarse rows */
 };
 
 struct fl_pyramid_level {
-    struct fl_shape shape;
+    struct fl_shape shape;  /* half that of the level before, rounded up */
     float *pixels, *change; /* planes */
+    float lift;             /* what its faint detail gets on top of `excess` */
 };
 
 struct fl_pyramid_args {
     enum fl_pyramid_step step;
-    struct fl_pyramid_level fine, coarse; /* half the size, rounded up */
-    float excess;                         /* the gain of all that is strong or coarse, less 1 */
-    float lift;                           /* what faint detail gets on top of that */
+    /* A small level is less work than a launch, so a GPU takes this many steps at once, between the
+     * first level and that of this index. It is 0 in the jobs for the other steps among them. */
+    int32_t span;
+    struct fl_pyramid_level levels[FL_PYRAMID_MAX_EXPANSIONS + 1];
+    float excess; /* the gain of all that is strong or coarse, less 1 */
     float knee;
-    bool last;   /* add the pixels to their change */
-    bool sparse; /* there may be voids */
+    bool compresses; /* the last of those levels too; only with a span above 1 */
+    bool last;       /* add the pixels to their change; only with a span of 1 */
+    bool sparse;     /* there may be voids */
 };
 
 /* Leaves room for all the sums and gains. */
 FL_INLINE float fl_pyramid_bound(float x)
 {
-    const float low = FL_MAX(x, -1e30F);
-    return FL_MIN(low, 1e30F);
+    return fl_limit_lane(x, 1e30F);
 }
 
 FL_INLINE float fl_pyramid_weigh(float a, float b, float c, float d, float e)
@@ -87,19 +94,18 @@ FL_INLINE struct fl_pyramid_pair fl_pyramid_expand(float before, float own, floa
 
 /* `smooth` and `change` are the coarse level's, expanded. A strong edge gets the same gain in every
  * band as in the top, and so no halo. */
-FL_INLINE float fl_pyramid_amplify(const struct fl_pyramid_args *args, float pixel, float smooth,
-                                   float change)
+FL_INLINE float fl_pyramid_amplify(const struct fl_pyramid_args *args, float lift, float pixel,
+                                   float smooth, float change)
 {
     const float detail = fl_pyramid_bound(pixel) - smooth;
-    change += detail * (args->excess + args->lift * (args->knee / (args->knee + fabsf(detail))));
-    const float sum = pixel + change, low = FL_MAX(sum, -FLT_MAX);
-    return args->last ? FL_MIN(low, FLT_MAX) : change;
+    change +=
+        detail * (args->excess + lift * (args->knee * fl_inverse_lane(args->knee + fabsf(detail))));
+    return args->last ? fl_limit_lane(pixel + change, FLT_MAX) : change;
 }
 
-FL_INLINE float fl_pyramid_compress(const struct fl_pyramid_args *args, float pixel, double sum,
-                                    double count)
+FL_INLINE float fl_pyramid_compress(const struct fl_pyramid_args *args, float pixel, float mean)
 {
-    return (pixel - (float)(sum / count)) * args->excess;
+    return (pixel - mean) * args->excess;
 }
 
 #endif

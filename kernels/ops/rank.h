@@ -1,5 +1,5 @@
-/* Medians of a window, without branches. Columns are sorted first, because on the GPU
- * neighbouring lanes share them, and the compiler sorts each only once. */
+/* Medians of a window, without branches. Lines are sorted first, because on the GPU
+ * neighbouring windows share them, and the compiler sorts each only once. */
 #ifndef FL_KERNELS_OPS_RANK_H
 #define FL_KERNELS_OPS_RANK_H
 
@@ -35,21 +35,63 @@ FL_INLINE fl_lanes fl_window_median3(struct fl_window window)
            0.0F;
 }
 
-/* Sorts 5 or 7 values that lie `step` apart, with the fewest comparisons known: 9 and 16. */
-FL_INLINE void fl_sort(fl_lanes *v, int count, int step)
-{
 #define FL_ORDER(a, b) fl_order(&v[(a)*step], &v[(b)*step])
-    if (count == 5) {
-        FL_ORDER(0, 3), FL_ORDER(1, 4), FL_ORDER(0, 2), FL_ORDER(1, 3), FL_ORDER(0, 1);
-        FL_ORDER(2, 4), FL_ORDER(1, 2), FL_ORDER(3, 4), FL_ORDER(2, 3);
-    } else {
-        FL_ORDER(0, 6), FL_ORDER(2, 3), FL_ORDER(4, 5), FL_ORDER(0, 2), FL_ORDER(1, 4);
-        FL_ORDER(3, 6), FL_ORDER(0, 1), FL_ORDER(2, 5), FL_ORDER(3, 4), FL_ORDER(1, 2);
-        FL_ORDER(4, 6), FL_ORDER(2, 3), FL_ORDER(4, 5), FL_ORDER(1, 2), FL_ORDER(3, 4);
-        FL_ORDER(5, 6);
-    }
-#undef FL_ORDER
+
+/* Sorts 7 values that lie `step` apart, with the fewest comparisons known: 16. */
+FL_INLINE void fl_sort7(fl_lanes *v, int step)
+{
+    FL_ORDER(0, 6), FL_ORDER(2, 3), FL_ORDER(4, 5), FL_ORDER(0, 2), FL_ORDER(1, 4);
+    FL_ORDER(3, 6), FL_ORDER(0, 1), FL_ORDER(2, 5), FL_ORDER(3, 4), FL_ORDER(1, 2);
+    FL_ORDER(4, 6), FL_ORDER(2, 3), FL_ORDER(4, 5), FL_ORDER(1, 2), FL_ORDER(3, 4);
+    FL_ORDER(5, 6);
 }
+
+/* The five pixels of a window's row, sorted. */
+FL_INLINE void fl_sorted_row(fl_lanes v[5], struct fl_window window, int dy)
+{
+    const int step = 1;
+    FL_UNROLL
+    for (int i = 0; i < 5; i++)
+        v[i] = fl_tap(window, i - 2, dy);
+    FL_ORDER(0, 1), FL_ORDER(2, 3), FL_ORDER(0, 2), FL_ORDER(1, 3), FL_ORDER(1, 2);
+    FL_ORDER(3, 4), FL_ORDER(2, 3), FL_ORDER(1, 2), FL_ORDER(0, 1);
+}
+
+/* The ten of that row and the next, by Batcher's odd-even merge. */
+FL_INLINE void fl_sorted_rows(fl_lanes v[10], struct fl_window window, int dy)
+{
+    const int step = 1;
+    fl_sorted_row(v, window, dy);
+    fl_sorted_row(v + 5, window, dy + 1);
+    FL_ORDER(0, 5), FL_ORDER(4, 9), FL_ORDER(4, 5), FL_ORDER(2, 7), FL_ORDER(2, 4);
+    FL_ORDER(5, 7), FL_ORDER(1, 6), FL_ORDER(3, 8), FL_ORDER(3, 6), FL_ORDER(1, 2);
+    FL_ORDER(3, 4), FL_ORDER(5, 6), FL_ORDER(7, 8);
+}
+
+/* Four of the rows are merged, and only their middle six can be the median, whatever the fifth row
+ * holds. Two windows of a pair of rows choose the same four, so the GPU merges those only once. */
+FL_INLINE fl_lanes fl_window_median5(struct fl_window window)
+{
+    const int step = 1, top = window.second_of_pair ? -2 : -1;
+    fl_lanes v[20], fifth[5];
+    fl_sorted_rows(v, window, top);
+    fl_sorted_rows(v + 10, window, top + 2);
+    FL_ORDER(0, 10), FL_ORDER(8, 18), FL_ORDER(8, 10), FL_ORDER(4, 14), FL_ORDER(4, 8);
+    FL_ORDER(14, 10), FL_ORDER(2, 12), FL_ORDER(6, 16), FL_ORDER(6, 12), FL_ORDER(6, 8);
+    FL_ORDER(12, 14), FL_ORDER(1, 11), FL_ORDER(9, 19), FL_ORDER(9, 11), FL_ORDER(5, 15);
+    FL_ORDER(5, 9), FL_ORDER(15, 11), FL_ORDER(3, 13), FL_ORDER(7, 17), FL_ORDER(7, 13);
+    FL_ORDER(7, 9), FL_ORDER(13, 15), FL_ORDER(7, 8), FL_ORDER(9, 12), FL_ORDER(13, 14);
+    const fl_lanes falling[6] = {v[14], v[13], v[12], v[9], v[8], v[7]};
+
+    fl_sorted_row(fifth, window, window.second_of_pair ? 2 : -2);
+    fl_lanes median = falling[0];
+    FL_UNROLL
+    for (int i = 0; i < 5; i++)
+        median = fl_min(median, fl_max(fifth[i], falling[i + 1]));
+    return median + 0.0F;
+}
+
+#undef FL_ORDER
 
 /* The median of an odd number of values. Of any half of them and two more, neither the least nor
  * the greatest can be it: both are dropped, and the next value takes a place. */
@@ -77,30 +119,30 @@ FL_INLINE fl_lanes fl_median_of(fl_lanes *v, int count)
     return v[top - 1];
 }
 
-/* For a side of 5 or 7. With columns and rows sorted, a value is known to be above everything
- * up and left of it, and below everything down and right, which rules out two corners. */
-FL_INLINE fl_lanes fl_window_median(struct fl_window window, int side)
+/* With columns and rows sorted, a value is known to be above everything up and left of it, and
+ * below everything down and right, which rules out two corners. */
+FL_INLINE fl_lanes fl_window_median7(struct fl_window window)
 {
-    const int half = side * side / 2 + 1;
+    const int side = 7, half = side * side / 2 + 1;
     fl_lanes v[7 * 7];
     FL_UNROLL
     for (int x = 0; x < side; x++) {
         FL_UNROLL
         for (int y = 0; y < side; y++)
             v[y * side + x] = fl_tap(window, x - side / 2, y - side / 2);
-        fl_sort(&v[x], side, side);
+        fl_sort7(&v[x], side);
     }
 
     int candidates = 0;
     FL_UNROLL
     for (int y = 0; y < side; y++) {
-        fl_sort(&v[y * side], side, 1);
+        fl_sort7(&v[y * side], 1);
         FL_UNROLL
         for (int x = 0; x < side; x++)
             if ((x + 1) * (y + 1) <= half && (side - x) * (side - y) <= half)
                 v[candidates++] = v[y * side + x];
     }
-    return fl_median_of(v, side == 5 ? 13 : 29) + 0.0F;
+    return fl_median_of(v, 29) + 0.0F;
 }
 
 /* It may also say so of values that are merely huge. */
@@ -116,6 +158,11 @@ FL_INLINE bool fl_window_has_voids(struct fl_window window, int side)
         sum = sum + column;
     }
     return fl_any(fl_is_nan(sum));
+}
+
+FL_INLINE fl_lanes fl_mean_of_middles(fl_lanes lower, fl_lanes upper)
+{
+    return fl_select(lower == upper, lower, lower * 0.5F + upper * 0.5F) + 0.0F;
 }
 
 /* The median of the pixels that are not NaN: of an even number the mean of the middle two, and of
@@ -143,7 +190,23 @@ FL_INLINE fl_lanes fl_window_sparse_median(struct fl_window window)
         lower = fl_select(is_middle & (value < lower), value, lower);
         upper = fl_select(is_middle & (value > upper), value, upper);
     }
-    return fl_select(lower == upper, lower, lower * 0.5F + upper * 0.5F) + 0.0F;
+    return fl_mean_of_middles(lower, upper);
+}
+
+/* The same for 3 x 3, and faster. The voids become the lowest and the highest value in turn, which
+ * leaves one of the middle two in the middle; starting the other way round leaves the other. */
+FL_INLINE fl_lanes fl_window_sparse_median3(struct fl_window window)
+{
+    fl_lanes lower[3 * 3], upper[3 * 3], end = fl_splat(FLT_MAX);
+    FL_UNROLL
+    for (int i = 0; i < 3 * 3; i++) {
+        const fl_lanes value = fl_tap(window, i % 3 - 1, i / 3 - 1);
+        const fl_mask is_void = fl_is_nan(value);
+        upper[i] = fl_select(is_void, end, value);
+        end = fl_select(is_void, 0.0F - end, end);
+        lower[i] = fl_select(is_void, end, value);
+    }
+    return fl_mean_of_middles(fl_median_of(lower, 3 * 3), fl_median_of(upper, 3 * 3));
 }
 
 #endif

@@ -23,6 +23,26 @@ FL_INLINE int32_t fl_raw_bits(const struct fl_raw *raw, size_t pixel)
     }
 }
 
+/* The same for a constant number of pixels, whose loads a GPU then has under way together. */
+FL_INLINE void fl_raw_gather(const struct fl_raw *raw, const uint32_t *pixels, int count,
+                             int32_t *bits)
+{
+    if (raw->dtype == FL_UINT8) {
+        FL_UNROLL
+        for (int i = 0; i < count; i++)
+            bits[i] = ((const uint8_t *)raw->pixels)[pixels[i]];
+    } else if (raw->dtype == FL_UINT16 || raw->dtype == FL_INT16) {
+        const int32_t sign = raw->dtype == FL_INT16 ? 0x8000 : 0;
+        FL_UNROLL
+        for (int i = 0; i < count; i++)
+            bits[i] = (((const uint16_t *)raw->pixels)[pixels[i]] ^ sign) - sign;
+    } else {
+        FL_UNROLL
+        for (int i = 0; i < count; i++)
+            bits[i] = ((const int32_t *)raw->pixels)[pixels[i]];
+    }
+}
+
 FL_INLINE double fl_raw_value(const struct fl_raw *raw, int32_t bits)
 {
     float value;

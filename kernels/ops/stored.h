@@ -36,8 +36,9 @@ struct fl_stored_header {
     float last_level;         /* of the last lit frame */
     float kept_level;         /* of the first frame in the image */
     enum fl_beam_state light; /* the surest that any of them had */
-    bool closed;              /* no frame enters until it is forgotten again */
-    bool has_misses;          /* that plane is up to date */
+    uint32_t version; /* of the image: both sides of the state have the same one if this is equal */
+    bool closed;      /* no frame enters until it is forgotten again */
+    bool has_misses;  /* that plane is up to date */
 };
 
 enum {
@@ -53,6 +54,7 @@ struct fl_stored_decision {
     struct fl_stored_weights weights;
     float frames, share; /* with this one; and 1 over that */
     bool takes, replaces, shown;
+    bool writes; /* the next image is not yet what it has to be */
     bool reads_misses, writes_misses;
 };
 
@@ -110,7 +112,7 @@ FL_INLINE bool fl_stored_starts_over(const struct fl_stored_decide_args *args,
 FL_INLINE void fl_stored_decide(const struct fl_stored_decide_args *args, int x, int y)
 {
     (void)x, (void)y;
-    const struct fl_stored_header blank = {0, 0, 0, FL_BEAM_NEVER, args->waits, false};
+    const struct fl_stored_header blank = {0, 0, 0, FL_BEAM_NEVER, 0, args->waits, false};
     const struct fl_stored_weights live_alone = {1, 0};
     const struct fl_beam beam = *args->beam;
     const bool holds = args->method == FL_STORED_LAST;
@@ -144,6 +146,8 @@ FL_INLINE void fl_stored_decide(const struct fl_stored_decide_args *args, int x,
     header.has_misses = args->counts_misses && !header.closed;
     const bool shown = header.frames && !(holds && lit);
 
+    header.version = args->past->version + takes;
+    args->decision->writes = takes || args->next->version != header.version;
     *args->next = header;
     args->report->frames = header.frames;
     args->report->shown = args->decision->shown = shown;
@@ -222,7 +226,8 @@ FL_INLINE fl_lanes fl_stored(const struct fl_stored_args *args, struct fl_site s
         kept = fl_select(is_void, kept, joined);
         misses = fl_select(is_void, misses + 1.0F, misses);
     }
-    fl_store(args->next, site, kept);
+    if (decision->writes)
+        fl_store(args->next, site, kept);
     if (decision->writes_misses)
         fl_store(args->next + args->misses_offset, site, misses);
 

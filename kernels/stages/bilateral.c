@@ -6,8 +6,9 @@
 #include "kernels/ops/noise.h"
 
 #define FL_OPS_bilateral(POINT, NEAR, WIDE, EACH) \
-    WIDE(bilateral1, bilateral)                   \
-    WIDE(bilateral2, bilateral) WIDE(bilateral3, bilateral) WIDE(bilateral_sparse, bilateral)
+    WIDE(bilateral1, bilateral, 1, 1, 4)          \
+    WIDE(bilateral2, bilateral, 2, 2, 4)          \
+    WIDE(bilateral3, bilateral, 3, 3, 4) WIDE(bilateral_sparse, bilateral, 0, 0, 3)
 
 enum {
     FL_BILATERAL_MAX_RADIUS = 3
@@ -16,7 +17,7 @@ enum {
 struct fl_bilateral_args {
     const float *variances; /* or NULL, to go by `noise` */
     struct fl_noise noise;
-    float closeness; /* 1 / (2 range^2) */
+    float reach; /* 2 range^2 */
 };
 
 /* The centre stands in for a void. */
@@ -46,11 +47,15 @@ FL_INLINE fl_lanes fl_bilateral(const struct fl_bilateral_args *args, struct fl_
     const fl_lanes centre = fl_bilateral_tap(window, 0, 0, fl_splat(0), sparse);
     const fl_lanes guide = fl_bilateral_guide(window, centre, sparse);
     const fl_lanes variance =
-        args->variances ? fl_load(args->variances, site) : fl_noise_variance(args->noise, guide);
-    const fl_lanes closeness = args->closeness / variance;
+        args->variances ? fl_reload(args->variances, site) : fl_noise_variance(args->noise, guide);
+    /* A pair's weight is the square of what its squares leave of this limit. Any common factor
+     * cancels, so a power of two brings the limit to between 1/2 and 1. */
+    const fl_ints limit = fl_bits(variance * args->reach);
+    const fl_lanes most = fl_from_bits((limit & 0x7fffff) | 0x3f000000);
+    const fl_lanes minus_scale = fl_from_bits((0x7e800000 - (limit & 0x7f800000)) | INT32_MIN);
 
     /* The centre counts a quarter as much as a perfect neighbour; `pairs` counts in twos. */
-    fl_lanes sum = (centre - guide) * 0.25F, pairs = fl_splat(0.125F);
+    fl_lanes pairs = most * most * 0.125F, sum = (centre - guide) * (pairs + pairs);
     FL_UNROLL
     for (int dy = 0; dy <= radius; dy++) {
         FL_UNROLL
@@ -58,7 +63,7 @@ FL_INLINE fl_lanes fl_bilateral(const struct fl_bilateral_args *args, struct fl_
             if ((dy == 0 && dx <= 0) || dx * dx + dy * dy > radius * radius + 1)
                 continue;
             const fl_lanes a = fl_tap(window, dx, dy) - guide, b = fl_tap(window, -dx, -dy) - guide;
-            const fl_lanes root = fl_rectify(1.0F - (a * a + b * b) * closeness);
+            const fl_lanes root = fl_rectify(fl_add_scaled(most, a * a + b * b, minus_scale));
             const fl_lanes weight = root * root;
             /* A pair with a void has no weight. */
             const fl_lanes both = a + b;
@@ -67,7 +72,7 @@ FL_INLINE fl_lanes fl_bilateral(const struct fl_bilateral_args *args, struct fl_
         }
     }
     /* Where a difference overflowed this is no number, and the pixel stays as it is. */
-    const fl_lanes mean = guide + sum / (pairs * 2.0F);
+    const fl_lanes mean = guide + sum * fl_inverse(pairs + pairs);
     return fl_select(fl_abs(mean) <= FLT_MAX, mean, centre);
 }
 
@@ -100,13 +105,13 @@ struct params {
 static unsigned adjust_flags(const void *opaque, unsigned flags)
 {
     const struct fl_noise_spec noise = ((const struct params *)opaque)->noise;
-    return isnan(noise.gain) && isnan(noise.read_noise) ? flags | FL_STAGE_TAKES_VARIANCES : flags;
+    return isnan(noise.gain) && isnan(noise.read_noise) ? flags : flags & ~FL_STAGE_TAKES_VARIANCES;
 }
 
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
-    struct fl_bilateral_args args = {.closeness = (float)(0.5 / (params->range * params->range))};
+    struct fl_bilateral_args args = {.reach = (float)(2 * params->range * params->range)};
     args.variances = builder->variances;
     builder->variances = NULL;
     if (!args.variances)
@@ -157,7 +162,7 @@ const struct fl_stage fl_stage_bilateral = {
     .summary = "Smooth among neighbours that differ by no more than the noise",
     .options = options,
     .params_size = sizeof(struct params),
-    .flags = FL_STAGE_CALIBRATED | FL_STAGE_KEEPS_MEANING,
+    .flags = FL_STAGE_CALIBRATED | FL_STAGE_KEEPS_MEANING | FL_STAGE_TAKES_VARIANCES,
     .adjust_flags = adjust_flags,
     .build = build,
 };

@@ -8,7 +8,7 @@
 #define FL_OPS_convolve(POINT, NEAR, WIDE, EACH) \
     NEAR(convolve3, convolve3, convolve, 1, 1)   \
     NEAR(convolve5, convolve5, convolve, 2, 2)   \
-    WIDE(convolve_wide, convolve) WIDE(convolve_sparse, convolve)
+    WIDE(convolve_wide, convolve, 0, 0, 4) WIDE(convolve_sparse, convolve)
 
 /* The weights are in the window's order, and divided by `unit`: a power of two, which changes no
  * bit of the result, large enough that no sum overflows. One that did could end as NaN. */

@@ -4,7 +4,8 @@
 #include "kernels/ops/rank.h"
 
 #define FL_OPS_despeckle(POINT, NEAR, WIDE, EACH) \
-    WIDE(despeckle3, despeckle) WIDE(despeckle5, despeckle) WIDE(despeckle_sparse, despeckle)
+    WIDE(despeckle3, despeckle, 1, 1, 3, 2)       \
+    WIDE(despeckle5, despeckle, 2, 2, 1, 2) WIDE(despeckle_sparse, despeckle)
 
 struct fl_despeckle_args {
     float k, least;
@@ -14,7 +15,7 @@ struct fl_despeckle_args {
  * which keeps their squares finite. */
 FL_INLINE fl_lanes fl_despeckle_distance(fl_lanes x, fl_lanes median)
 {
-    return fl_clamp(x - median, -1e18F, 1e18F);
+    return fl_limit(x - median, 1e18F);
 }
 
 FL_INLINE fl_lanes fl_despeckle(const struct fl_despeckle_args *args, struct fl_window window,
@@ -36,12 +37,14 @@ FL_INLINE fl_lanes fl_despeckle(const struct fl_despeckle_args *args, struct fl_
     if (sparse)
         share = 1.0F / fl_max(count, fl_splat(1));
     const fl_lanes mean = sum * share;
-    const fl_lanes deviation = fl_sqrt(fl_max(squares * share - mean * mean, fl_splat(0)));
+    const fl_lanes variance = fl_max(squares * share - mean * mean, fl_splat(0));
 
     const fl_lanes own = fl_tap(window, 0, 0);
     const fl_lanes x = sparse ? fl_select(fl_is_nan(own), median, own) : own;
     const fl_lanes distance = fl_abs(fl_despeckle_distance(x, median));
-    return fl_select((distance > deviation * args->k) & (distance > args->least), median, x);
+    return fl_select((distance * distance > variance * (args->k * args->k)) &
+                         (distance > args->least),
+                     median, x);
 }
 
 FL_INLINE fl_lanes fl_despeckle3(const struct fl_despeckle_args *args, struct fl_site site,
@@ -55,7 +58,7 @@ FL_INLINE fl_lanes fl_despeckle5(const struct fl_despeckle_args *args, struct fl
                                  struct fl_window window)
 {
     (void)site;
-    return fl_despeckle(args, window, 5, fl_window_median(window, 5), false);
+    return fl_despeckle(args, window, 5, fl_window_median5(window), false);
 }
 
 FL_INLINE fl_lanes fl_despeckle_sparse(const struct fl_despeckle_args *args, struct fl_site site,
@@ -65,9 +68,8 @@ FL_INLINE fl_lanes fl_despeckle_sparse(const struct fl_despeckle_args *args, str
         return fl_despeckle3(args, site, window);
     if (window.rx == 2 && !fl_window_has_voids(window, 5))
         return fl_despeckle5(args, site, window);
-    const fl_lanes median = fl_window_sparse_median(window);
-    return window.rx == 1 ? fl_despeckle(args, window, 3, median, true)
-                          : fl_despeckle(args, window, 5, median, true);
+    return window.rx == 1 ? fl_despeckle(args, window, 3, fl_window_sparse_median3(window), true)
+                          : fl_despeckle(args, window, 5, fl_window_sparse_median(window), true);
 }
 /* end ops */
 

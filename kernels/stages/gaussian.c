@@ -1,27 +1,29 @@
 /* Separable: along the rows, then down the columns. Every border mode separates too. */
-#include "kernels/compiler/builder.h"
+#include "kernels/compiler/blurring.h"
 
 /* begin ops */
 #include "kernels/ops/lanes.h"
 
-#define FL_OPS_gaussian(POINT, NEAR, WIDE, EACH) \
-    NEAR(smooth_x1, smooth_near, smooth, 1, 0)   \
-    NEAR(smooth_x2, smooth_near, smooth, 2, 0)   \
-    NEAR(smooth_x3, smooth_near, smooth, 3, 0)   \
-    NEAR(smooth_x4, smooth_near, smooth, 4, 0)   \
-    NEAR(smooth_y1, smooth_near, smooth, 0, 1)   \
-    NEAR(smooth_y2, smooth_near, smooth, 0, 2)   \
-    NEAR(smooth_y3, smooth_near, smooth, 0, 3)   \
-    NEAR(smooth_y4, smooth_near, smooth, 0, 4)   \
-    WIDE(smooth_wide, smooth)
+#define FL_OPS_gaussian(POINT, NEAR, WIDE, EACH)               \
+    NEAR(smooth_x1, smooth_near, smooth, 1, 0)                 \
+    NEAR(smooth_x2, smooth_near, smooth, 2, 0)                 \
+    NEAR(smooth_x3, smooth_near, smooth, 3, 0)                 \
+    NEAR(smooth_x4, smooth_near, smooth, 4, 0)                 \
+    NEAR(smooth_y1, smooth_near, smooth, 0, 1)                 \
+    NEAR(smooth_y2, smooth_near, smooth, 0, 2)                 \
+    NEAR(smooth_y3, smooth_near, smooth, 0, 3)                 \
+    NEAR(smooth_y4, smooth_near, smooth, 0, 4)                 \
+    WIDE(smooth_middle, smooth, 8, 8, 2, 4, FL_WIDE_SEPARABLE) \
+    WIDE(smooth_wide, smooth, 0, 0, 4)
 
 enum {
-    FL_SMOOTH_MAX_NEAR = 4
+    FL_SMOOTH_MAX_NEAR = 4,
+    FL_SMOOTH_MAX_MIDDLE = 8,
 };
 
 /* Weights by distance from the centre. */
 struct fl_smooth_args {
-    float near[FL_SMOOTH_MAX_NEAR + 1];
+    float near[FL_SMOOTH_MAX_MIDDLE + 1]; /* 0 beyond the radius */
     const float *wide;
 };
 
@@ -54,6 +56,18 @@ FL_INLINE fl_lanes fl_smooth_wide(const struct fl_smooth_args *args, struct fl_s
         sum = sum + fl_smooth_pair(window, i, args->wide[i]);
     return fl_finite(sum + fl_tap(window, 0, 0) * args->wide[0]);
 }
+
+/* The same sum, with a window that is fixed. */
+FL_INLINE fl_lanes fl_smooth_middle(const struct fl_smooth_args *args, struct fl_site site,
+                                    struct fl_window window)
+{
+    (void)site;
+    fl_lanes sum = fl_splat(0);
+    FL_UNROLL
+    for (int i = FL_SMOOTH_MAX_MIDDLE; i > 0; i--)
+        sum = sum + fl_smooth_pair(window, i, args->near[i]);
+    return fl_finite(sum + fl_tap(window, 0, 0) * args->near[0]);
+}
 /* end ops */
 
 struct params {
@@ -61,34 +75,9 @@ struct params {
     int radius, border;
 };
 
-/* For each position along a side, the share of the weights that falls within it. */
-static const double *shares_inside(struct fl_builder *builder, const double *weights, int radius,
-                                   int side)
-{
-    double *shares = fl_builder_temporary(builder, side * sizeof *shares);
-    for (int at = 0; shares && at < side; at++)
-        for (int i = FL_MAX(-radius, -at); i <= FL_MIN(radius, side - 1 - at); i++)
-            shares[at] += weights[i < 0 ? -i : i];
-    return shares;
-}
-
-static void renormalize(struct fl_builder *builder, const double *weights, int radius)
-{
-    const struct fl_shape shape = builder->shape;
-    const double *across = shares_inside(builder, weights, radius, shape.width);
-    const double *down = shares_inside(builder, weights, radius, shape.height);
-    float *factors = fl_builder_temporary(builder, fl_shape_pixels(shape) * sizeof *factors);
-    for (int y = 0; factors && y < shape.height; y++)
-        for (int x = 0; x < shape.width; x++)
-            factors[(size_t)y * shape.width + x] = (float)(1 / (across[x] * down[y]));
-
-    const struct fl_scale_args args = {fl_builder_plane(builder, factors)};
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_scale, FL_ARGS(args), .streams = true});
-}
-
 static int radius_of(const struct params *params)
 {
-    return params->radius >= 0 ? params->radius : (int)floor(4 * params->sigma + 0.5);
+    return params->radius >= 0 ? params->radius : fl_gaussian_radius(params->sigma);
 }
 
 static void build_sum(const void *opaque, struct fl_builder *builder)
@@ -96,32 +85,31 @@ static void build_sum(const void *opaque, struct fl_builder *builder)
     const struct params *params = opaque;
     const int radius = radius_of(params);
 
-    double weights[FL_MAX_RADIUS + 1] = {0}, total = 0;
-    for (int i = 0; i <= radius; i++) {
-        weights[i] = exp(-0.5 * i * i / (params->sigma * params->sigma));
-        total += i ? 2 * weights[i] : weights[i];
-    }
+    double weights[FL_MAX_RADIUS + 1];
+    fl_gaussian_weights(params->sigma, radius, weights);
     float rounded[FL_MAX_RADIUS + 1] = {0};
-    for (int i = 0; i <= radius; i++) {
-        weights[i] /= total;
+    for (int i = 0; i <= radius; i++)
         rounded[i] = (float)weights[i];
-    }
 
-    const bool near = radius <= FL_SMOOTH_MAX_NEAR;
     struct fl_smooth_args args = {0};
-    if (near)
-        memcpy(args.near, rounded, sizeof args.near);
-    else
+    memcpy(args.near, rounded, sizeof args.near);
+    struct fl_op_spec along = {FL_OP_smooth_wide, FL_ARGS(args), .rx = radius,
+                               .border = params->border};
+    struct fl_op_spec down = {FL_OP_smooth_wide, FL_ARGS(args), .ry = radius,
+                              .border = params->border};
+    if (radius <= FL_SMOOTH_MAX_NEAR) {
+        along.kind = FL_OP_smooth_x1 + radius - 1;
+        down.kind = FL_OP_smooth_y1 + radius - 1;
+    } else if (radius <= FL_SMOOTH_MAX_MIDDLE) {
+        along.kind = down.kind = FL_OP_smooth_middle;
+        along.rx = down.ry = FL_SMOOTH_MAX_MIDDLE;
+    } else {
         args.wide = fl_builder_memory(builder, rounded, sizeof rounded);
-
-    fl_builder_op(builder,
-                  (struct fl_op_spec){near ? FL_OP_smooth_x1 + radius - 1 : FL_OP_smooth_wide,
-                                      FL_ARGS(args), .rx = radius, .border = params->border});
-    fl_builder_op(builder,
-                  (struct fl_op_spec){near ? FL_OP_smooth_y1 + radius - 1 : FL_OP_smooth_wide,
-                                      FL_ARGS(args), .ry = radius, .border = params->border});
+    }
+    fl_builder_op(builder, along);
+    fl_builder_op(builder, down);
     if (params->border == FL_BORDER_RENORMALIZE)
-        renormalize(builder, weights, radius);
+        fl_gaussian_renormalize(builder, weights, radius);
 }
 
 static void build(const void *params, struct fl_builder *builder)

@@ -5,8 +5,8 @@
 
 #define FL_OPS_median(POINT, NEAR, WIDE, EACH) \
     NEAR(median3, median3, median, 1, 1)       \
-    WIDE(median5, median)                      \
-    WIDE(median7, median) WIDE(median3_sparse, median) WIDE(median_sparse, median)
+    WIDE(median5, median, 2, 2, 2, 4)          \
+    WIDE(median7, median, 3, 3, 1) WIDE(median3_sparse, median, 1, 1, 2) WIDE(median_sparse, median)
 
 struct fl_median_args {
     char unused;
@@ -23,21 +23,21 @@ FL_INLINE fl_lanes fl_median5(const struct fl_median_args *args, struct fl_site 
                               struct fl_window window)
 {
     (void)args, (void)site;
-    return fl_window_median(window, 5);
+    return fl_window_median5(window);
 }
 
 FL_INLINE fl_lanes fl_median7(const struct fl_median_args *args, struct fl_site site,
                               struct fl_window window)
 {
     (void)args, (void)site;
-    return fl_window_median(window, 7);
+    return fl_window_median7(window);
 }
 
 FL_INLINE fl_lanes fl_median3_sparse(const struct fl_median_args *args, struct fl_site site,
                                      struct fl_window window)
 {
     (void)args, (void)site;
-    return fl_window_has_voids(window, 3) ? fl_window_sparse_median(window)
+    return fl_window_has_voids(window, 3) ? fl_window_sparse_median3(window)
                                           : fl_window_median3(window);
 }
 
@@ -47,7 +47,7 @@ FL_INLINE fl_lanes fl_median_sparse(const struct fl_median_args *args, struct fl
     (void)args, (void)site;
     if (window.rx == 2 ? fl_window_has_voids(window, 5) : fl_window_has_voids(window, 7))
         return fl_window_sparse_median(window);
-    return window.rx == 2 ? fl_window_median(window, 5) : fl_window_median(window, 7);
+    return window.rx == 2 ? fl_window_median5(window) : fl_window_median7(window);
 }
 /* end ops */
 

@@ -26,36 +26,69 @@ static struct fl_pyramid_level level_above(struct fl_builder *builder, struct fl
     return level;
 }
 
-static void emit(struct fl_builder *builder, struct fl_pyramid_args args)
+/* `levels` has room for a job's, from any band on. */
+static void emit(struct fl_builder *builder, const struct params *params, enum fl_pyramid_step step,
+                 const struct fl_pyramid_level *levels, int band, int span, bool compresses)
 {
-    args.sparse = builder->voids;
-    const int items = args.step == FL_PYRAMID_COMPRESS ? 1 : args.coarse.shape.height;
+    struct fl_pyramid_args args = {
+        .step = step,
+        .span = span,
+        .excess = (float)(params->range - 1),
+        .knee = (float)params->knee,
+        .compresses = compresses,
+        .last = band == 0,
+        .sparse = builder->voids,
+    };
+    memcpy(args.levels, levels + band, sizeof args.levels);
+    const int items = step == FL_PYRAMID_COMPRESS ? 1 : args.levels[1].shape.height;
     fl_builder_job(builder,
                    (struct fl_job_spec){FL_KERNEL_pyramid, .extent = {1, items}, FL_ARGS(args)});
+}
+
+static bool is_small(struct fl_pyramid_level level)
+{
+    return fl_shape_pixels(level.shape) <= (size_t)512 * 512;
+}
+
+/* Whether the launch that starts from level `top` goes on after it has made this band. */
+static bool expands_with_next(const struct fl_pyramid_level *levels, int band, int top)
+{
+    return band > 1 && is_small(levels[band - 1]) && top - band < FL_PYRAMID_MAX_EXPANSIONS;
 }
 
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
     const int bands = params->gains.columns;
-    const float excess = (float)(params->range - 1);
-
-    struct fl_pyramid_level levels[FL_PYRAMID_MAX_BANDS + 1] = {{builder->shape}};
+    struct fl_pyramid_level levels[FL_PYRAMID_MAX_BANDS + FL_PYRAMID_MAX_EXPANSIONS + 1] = {
+        {builder->shape}};
     fl_builder_set_voids(builder, NAN);
     levels[0].pixels = (float *)fl_builder_settle(builder);
     levels[0].change = fl_builder_replace(builder);
     for (int i = 0; i < bands; i++) {
+        levels[i].lift = (float)(params->gains.values[i] - params->range);
         levels[i + 1] = level_above(builder, levels[i].shape);
-        emit(builder, (struct fl_pyramid_args){FL_PYRAMID_REDUCE, levels[i], levels[i + 1]});
     }
-    if (params->range != 1)
-        emit(builder, (struct fl_pyramid_args){FL_PYRAMID_COMPRESS, .coarse = levels[bands],
-                                               .excess = excess});
-    for (int i = bands - 1; i >= 0; i--)
-        emit(builder,
-             (struct fl_pyramid_args){FL_PYRAMID_EXPAND, levels[i], levels[i + 1], .excess = excess,
-                                      .lift = (float)(params->gains.values[i] - params->range),
-                                      .knee = (float)params->knee, .last = i == 0});
+
+    /* Each further reduction in a launch widens the apron that is worked out twice. */
+    for (int i = 0, reached = 0; i < bands; i++) {
+        const int most = FL_PYRAMID_MAX_REDUCTIONS - !is_small(levels[i + 1]);
+        const int span = i == reached ? FL_MIN(most, bands - i) : 0;
+        reached += span;
+        emit(builder, params, FL_PYRAMID_REDUCE, levels, i, span, false);
+    }
+
+    /* Every block of the first expansion can afford to take the mean of a tiny top. */
+    const bool compresses = params->range != 1;
+    const bool joined = compresses && expands_with_next(levels, bands - 1, bands) &&
+                        fl_shape_pixels(levels[bands].shape) <= 4 * FL_PYRAMID_PARTIALS;
+    if (compresses)
+        emit(builder, params, FL_PYRAMID_COMPRESS, levels, bands, !joined, false);
+    for (int i = bands - 1, reached = bands; i >= 0; i--) {
+        const int span = expands_with_next(levels, i, reached) ? 0 : reached - i;
+        emit(builder, params, FL_PYRAMID_EXPAND, levels, i, span, joined && reached == bands);
+        reached -= span;
+    }
 }
 
 static const struct fl_option options[] = {

@@ -6,10 +6,11 @@
 
 /* begin ops */
 #include "kernels/ops/rank.h"
-#include "kernels/ops/row_median.h"
+#include "kernels/ops/row_quantile.h"
 
 #define FL_OPS_rownoise(POINT, NEAR, WIDE, EACH) \
-    POINT(row_sample, row_sample) WIDE(row_residual, row_sample) POINT(row_level, row_level)
+    POINT(row_sample, row_sample)                \
+    WIDE(row_residual, row_sample, 0, 4, 3, 4) POINT(row_level, row_level)
 
 enum {
     FL_ROWNOISE_RADIUS = 4
@@ -116,18 +117,18 @@ static int check(const void *opaque, struct fl_error *error)
     return 0;
 }
 
-static void emit_medians(struct fl_builder *builder, struct fl_row_median_args *args, int rows)
+static void emit_medians(struct fl_builder *builder, struct fl_row_quantile_args *args, int rows)
 {
-    args->medians = fl_builder_memory(builder, NULL, rows * sizeof *args->medians);
-    fl_builder_job(builder,
-                   (struct fl_job_spec){FL_KERNEL_row_median, .extent = {1, rows}, FL_ARGS(*args)});
+    args->results = fl_builder_memory(builder, NULL, rows * sizeof *args->results);
+    fl_builder_job(
+        builder, (struct fl_job_spec){FL_KERNEL_row_quantile, .extent = {1, rows}, FL_ARGS(*args)});
 }
 
 /* For the columns from `start` to before `end`. */
 static const float *measure_offsets(const struct params *params, struct fl_builder *builder,
                                     const float *samples, int start, int end)
 {
-    struct fl_row_median_args args = {samples, FL_PITCH(builder->shape.width), 1, {{start, end}}};
+    struct fl_row_quantile_args args = {samples, FL_PITCH(builder->shape.width), 1, {{start, end}}};
     if (params->columns.rows)
         args.span_count = params->columns.rows;
     for (int i = 0; i < params->columns.rows; i++) {
@@ -135,7 +136,7 @@ static const float *measure_offsets(const struct params *params, struct fl_build
         args.spans[i].end = FL_MIN((int)params->columns.values[2 * i + 1] + 1, end);
     }
     emit_medians(builder, &args, builder->shape.height);
-    return args.medians;
+    return args.results;
 }
 
 /* Over the rows of the field: those above and below it have offsets of 0, and may be the most. */
@@ -147,11 +148,11 @@ static const float *measure_spread(struct fl_builder *builder, const float *offs
     while (first < last && builder->marks[last] & FL_MARK_MASKED)
         last--;
 
-    struct fl_row_median_args args = {offsets, 0, 1, .of_magnitudes = true};
+    struct fl_row_quantile_args args = {offsets, 0, 1, .of_magnitudes = true};
     args.spans[0].start = (int32_t)(first / builder->shape.width);
     args.spans[0].end = (int32_t)(last / builder->shape.width) + 1;
     emit_medians(builder, &args, 1);
-    return args.medians;
+    return args.results;
 }
 
 static void build(const void *opaque, struct fl_builder *builder)

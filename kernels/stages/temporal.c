@@ -9,8 +9,9 @@
 #include "kernels/ops/beam.h"
 #include "kernels/ops/noise.h"
 
-#define FL_OPS_temporal(POINT, NEAR, WIDE, EACH) \
-    POINT(temporal_difference, temporal_past) WIDE(temporal, temporal)
+#define FL_OPS_temporal(POINT, NEAR, WIDE, EACH)    \
+    POINT(temporal_difference, temporal_difference) \
+    WIDE(temporal, temporal, 2, 2, 4, 1, FL_WIDE_LEADS)
 
 enum {
     FL_TEMPORAL_RADIUS = 2
@@ -25,8 +26,8 @@ enum {
 #define FL_TEMPORAL_DRIFT_STEPS 8000.0F
 #define FL_TEMPORAL_MAX_DRIFT 4.0F
 
-struct fl_temporal_past_args {
-    const float *pixels;  /* NaN for one that has had no data */
+/* What tells whether there is a past to go by. */
+struct fl_temporal_state {
     const float *medians; /* of the noise grid */
     const struct fl_beam *beam;
     float least_change;
@@ -34,31 +35,38 @@ struct fl_temporal_past_args {
     bool first;
 };
 
+struct fl_temporal_difference_args {
+    const float *past; /* NaN for a pixel that has had no data */
+    struct fl_temporal_state state;
+};
+
 struct fl_temporal_args {
-    struct fl_temporal_past_args past;
-    float *next_pixels;
+    const float *memory;
+    float *next_memory;
     float *variances; /* for the next stage, or NULL */
+    struct fl_temporal_state state;
     struct fl_noise noise;
-    uint32_t memory_offset; /* from the pixels, past or next */
+    uint32_t plane_floats; /* by which the pixels lie before the memory, past or next */
     float weight, still, slope;
 };
 
 /* The factor that brings the past to this frame's dose; 0 to forget it. */
-FL_INLINE float fl_temporal_rescale(const struct fl_temporal_past_args *past)
+FL_INLINE float fl_temporal_rescale(const struct fl_temporal_state *state)
 {
-    const float change = past->medians[FL_GRID_CHANGE], factor = 1 + change;
-    const struct fl_beam beam = *past->beam;
+    const float change = state->medians[FL_GRID_CHANGE], factor = 1 + change;
+    const struct fl_beam beam = *state->beam;
     if (factor > FL_TEMPORAL_MAX_RESCALE || factor < 1 / FL_TEMPORAL_MAX_RESCALE ||
         beam.state == FL_BEAM_OFF || beam.onset)
         return 0;
-    return fabsf(change) > past->least_change ? factor : 1;
+    return fabsf(change) > state->least_change ? factor : 1;
 }
 
 /* NaN where there is no past to go by. */
-FL_INLINE fl_lanes fl_temporal_past(const struct fl_temporal_past_args *past, struct fl_site site)
+FL_INLINE fl_lanes fl_temporal_past(const struct fl_temporal_state *state, const float *past,
+                                    struct fl_site site)
 {
-    const float rescale = fl_temporal_rescale(past);
-    return fl_load(past->pixels, site) * (rescale != 0 ? rescale / FL_TEMPORAL_HEADROOM : NAN);
+    const float rescale = fl_temporal_rescale(state);
+    return fl_load(past, site) * (rescale != 0 ? rescale / FL_TEMPORAL_HEADROOM : NAN);
 }
 
 FL_INLINE fl_lanes fl_temporal_or_zero(fl_lanes x)
@@ -67,12 +75,13 @@ FL_INLINE fl_lanes fl_temporal_or_zero(fl_lanes x)
 }
 
 /* A void shows no change. */
-FL_INLINE fl_lanes fl_temporal_difference(const struct fl_temporal_past_args *past,
+FL_INLINE fl_lanes fl_temporal_difference(const struct fl_temporal_difference_args *args,
                                           struct fl_site site, fl_lanes x)
 {
     const fl_lanes difference =
-        x * (1 / FL_TEMPORAL_HEADROOM) - fl_temporal_or_zero(fl_temporal_past(past, site));
-    return fl_select(fl_voids(site, past->voids), fl_splat(0), difference);
+        x * (1 / FL_TEMPORAL_HEADROOM) -
+        fl_temporal_or_zero(fl_temporal_past(&args->state, args->past, site));
+    return fl_select(fl_voids(site, args->state.voids), fl_splat(0), difference);
 }
 
 /* Sums over the window. Those along a line weigh 1 2 1 across it, and so find a wire that is too
@@ -125,10 +134,9 @@ FL_INLINE fl_lanes fl_temporal_pass(const struct fl_temporal_args *args, struct 
                                     fl_lanes difference)
 {
     const fl_lanes y = fl_finite(difference * FL_TEMPORAL_HEADROOM) + 0.0F;
-    fl_store(args->next_pixels, site,
-             args->past.first ? fl_splat(NAN) : fl_load(args->past.pixels, site));
-    fl_store(args->next_pixels + args->memory_offset, site,
-             fl_load(args->past.pixels + args->memory_offset, site));
+    fl_store(args->next_memory - args->plane_floats, site,
+             args->state.first ? fl_splat(NAN) : fl_load(args->memory - args->plane_floats, site));
+    fl_store(args->next_memory, site, fl_load(args->memory, site));
     if (args->variances)
         fl_store(args->variances, site, fl_noise_variance(args->noise, y));
     return y;
@@ -137,10 +145,11 @@ FL_INLINE fl_lanes fl_temporal_pass(const struct fl_temporal_args *args, struct 
 FL_INLINE fl_lanes fl_temporal(const struct fl_temporal_args *args, struct fl_site site,
                                struct fl_window window)
 {
-    const float rescale = fl_temporal_rescale(&args->past);
-    const fl_lanes rescaled = fl_temporal_past(&args->past, site);
-    const fl_lanes old_word = fl_load(args->past.pixels + args->memory_offset, site);
-    if (args->past.beam->state == FL_BEAM_OFF)
+    const float rescale = fl_temporal_rescale(&args->state);
+    const fl_lanes rescaled =
+        fl_temporal_past(&args->state, args->memory - args->plane_floats, site);
+    const fl_lanes old_word = fl_load(args->memory, site);
+    if (args->state.beam->state == FL_BEAM_OFF)
         return fl_temporal_pass(args, site, fl_tap(window, 0, 0));
 
     const fl_mask is_new = fl_is_nan(rescaled);
@@ -151,7 +160,8 @@ FL_INLINE fl_lanes fl_temporal(const struct fl_temporal_args *args, struct fl_si
     if (rescale != 0) {
         const fl_lanes variance =
             fl_noise_variance(args->noise, fl_finite(past * FL_TEMPORAL_HEADROOM));
-        const fl_lanes per_sigma = FL_TEMPORAL_HEADROOM / fl_sqrt(variance * (share + 1.0F));
+        const fl_lanes per_sigma =
+            FL_TEMPORAL_HEADROOM * fl_inverse(fl_root(variance * (share + 1.0F)));
         const struct fl_temporal_sums sums = fl_temporal_sum(window);
         const fl_lanes sudden = fl_max(fl_abs(sums.upright), fl_abs(sums.level)) *
                                 (per_sigma * (1 / FL_TEMPORAL_LINE_NORM));
@@ -161,7 +171,7 @@ FL_INLINE fl_lanes fl_temporal(const struct fl_temporal_args *args, struct fl_si
 
         const fl_lanes evidence = fl_max(sudden, fl_abs(drift) * 3.0F);
         const fl_lanes motion = fl_clamp((evidence - args->still) * args->slope, 0, 1);
-        weight = fl_max(share / (share + 1.0F), fl_splat(args->weight));
+        weight = fl_max(share * fl_inverse(share + 1.0F), fl_splat(args->weight));
         weight = weight + (1.0F - weight) * motion;
         weight = fl_select(is_new, fl_splat(1), weight);
         drift = fl_select(is_new, fl_splat(0), drift);
@@ -171,13 +181,13 @@ FL_INLINE fl_lanes fl_temporal(const struct fl_temporal_args *args, struct fl_si
     const fl_lanes y =
         fl_finite((past + fl_tap(window, 0, 0) * weight) * FL_TEMPORAL_HEADROOM) + 0.0F;
     fl_lanes pixels = fl_settle(y), word = fl_temporal_pack(share, drift);
-    if (args->past.voids) {
-        const fl_mask is_void = fl_voids(site, args->past.voids);
+    if (args->state.voids) {
+        const fl_mask is_void = fl_voids(site, args->state.voids);
         pixels = fl_select(is_void & is_new, fl_splat(NAN), pixels);
-        word = fl_select(is_void, fl_load(args->past.pixels + args->memory_offset, site), word);
+        word = fl_select(is_void, old_word, word);
     }
-    fl_store(args->next_pixels, site, pixels);
-    fl_store(args->next_pixels + args->memory_offset, site, word);
+    fl_store(args->next_memory - args->plane_floats, site, pixels);
+    fl_store(args->next_memory, site, word);
     /* More than the noise that is left: the blend also errs by what it lags. */
     if (args->variances)
         fl_store(args->variances, site,
@@ -209,16 +219,16 @@ static void bind_grid(void *args, const void *params, const struct fl_moment *mo
 static void bind_difference(void *args, const void *params, const struct fl_moment *moment)
 {
     (void)params;
-    ((struct fl_temporal_past_args *)args)->pixels = moment->past;
+    ((struct fl_temporal_difference_args *)args)->past = moment->past;
 }
 
 static void bind_blend(void *opaque, const void *params, const struct fl_moment *moment)
 {
     (void)params;
     struct fl_temporal_args *args = opaque;
-    args->past.pixels = moment->past;
-    args->past.first = moment->age == 0;
-    args->next_pixels = moment->next;
+    args->memory = (const float *)moment->past + args->plane_floats;
+    args->state.first = moment->age == 0;
+    args->next_memory = (float *)moment->next + args->plane_floats;
 }
 
 static void build(const void *opaque, struct fl_builder *builder)
@@ -227,20 +237,24 @@ static void build(const void *opaque, struct fl_builder *builder)
     const size_t plane_bytes = fl_builder_plane_bytes(builder);
     fl_builder_state(builder, 2 * plane_bytes);
 
+    /* Here the beam is detected beside the pass that ends, and is there before the medians. */
+    fl_builder_settle(builder);
+    const struct fl_beam *beam = fl_builder_beam(builder);
     const float *medians = fl_noise_estimate(builder, bind_grid);
     const struct fl_temporal_args args = {
-        .past = {.medians = medians,
-                 .beam = fl_builder_beam(builder),
-                 .least_change = (float)params->step,
-                 .voids = builder->voids},
+        .state = {.medians = medians,
+                  .beam = beam,
+                  .least_change = (float)params->step,
+                  .voids = builder->voids},
         .variances = fl_noise_offer_variances(builder),
-        .memory_offset = (uint32_t)(plane_bytes / sizeof(float)),
+        .plane_floats = (uint32_t)(plane_bytes / sizeof(float)),
         .noise = fl_noise_choose(builder, params->noise, medians),
         .weight = (float)params->weight,
         .still = (float)params->still,
         .slope = (float)(1 / (params->moving - params->still)),
     };
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_temporal_difference, FL_ARGS(args.past),
+    const struct fl_temporal_difference_args difference = {.state = args.state};
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_temporal_difference, FL_ARGS(difference),
                                                .marks = builder->voids, .streams = true,
                                                .hook = bind_difference});
     fl_builder_op(builder,

@@ -2,7 +2,9 @@
  * whose percentiles cost next to nothing. */
 #include <errno.h>
 
-#include "kernels/compiler/measure.h"
+#include "kernels/chain/region.h"
+#include "kernels/compiler/builder.h"
+#include "kernels/ops/row_quantile.h"
 
 /* begin ops */
 #include "kernels/ops/field.h"
@@ -27,26 +29,49 @@ struct fl_find_saturated_args {
     float *saturated; /* a plane, which gets 1 or 0 at each defect */
 };
 
+struct fl_saturated_count {
+    int good, saturated;
+};
+
+/* Counts the pixels of the 3 x 3 around (x, y) that are in the frame, and within `reach` of the
+ * defect. */
+FL_INLINE void fl_count_saturated(const struct fl_find_saturated_args *args,
+                                  struct fl_defect defect, int reach, int x, int y,
+                                  struct fl_saturated_count *count)
+{
+    const struct fl_shape shape = args->shape;
+    uint32_t pixels[9];
+    bool counts[9];
+    FL_UNROLL
+    for (int i = 0; i < 9; i++) {
+        const int u = x + i % 3 - 1, v = y + i / 3 - 1;
+        const int column = FL_CLAMP(u, 0, FL_MIN(defect.x + reach, shape.width - 1));
+        const int row = FL_CLAMP(v, 0, FL_MIN(defect.y + reach, shape.height - 1));
+        pixels[i] = row * shape.width + column;
+        counts[i] = !args->marks[row * FL_PITCH(shape.width) + column] & (column == u) & (row == v);
+    }
+    int32_t bits[9];
+    fl_raw_gather(&args->raw, pixels, 9, bits);
+    FL_UNROLL
+    for (int i = 0; i < 9; i++) {
+        const bool is_good = counts[i] & fl_raw_has_data(&args->raw, bits[i]);
+        count->good += is_good;
+        count->saturated += is_good & fl_raw_is_saturated(&args->raw, bits[i]);
+    }
+}
+
 FL_INLINE void fl_find_saturated(const struct fl_find_saturated_args *args, int number, int row)
 {
     (void)row;
     const struct fl_defect defect = args->defects[number];
-    const int width = args->shape.width, pitch = FL_PITCH(width);
-    int good = 0, saturated = 0;
-    for (int reach = 1; !good && reach <= FL_MAX_REPAIR_RADIUS; reach++) {
-        const int right = FL_MIN(defect.x + reach, width - 1);
-        const int bottom = FL_MIN(defect.y + reach, args->shape.height - 1);
-        for (int y = FL_MAX(defect.y - reach, 0); y <= bottom; y++) {
-            for (int x = FL_MAX(defect.x - reach, 0); x <= right; x++) {
-                const int32_t bits = fl_raw_bits(&args->raw, (size_t)y * width + x);
-                const bool is_good =
-                    !args->marks[y * pitch + x] & fl_raw_has_data(&args->raw, bits);
-                good += is_good;
-                saturated += is_good & fl_raw_is_saturated(&args->raw, bits);
-            }
-        }
-    }
-    args->saturated[defect.y * pitch + defect.x] = 2 * saturated > good ? 1 : 0;
+    struct fl_saturated_count count = {0, 0};
+    for (int reach = 1; !count.good && reach <= FL_MAX_REPAIR_RADIUS; reach++)
+        for (int dy = -reach; dy <= reach; dy += 3)
+            for (int dx = -reach; dx <= reach; dx += 3)
+                fl_count_saturated(args, defect, reach, defect.x + dx + 1, defect.y + dy + 1,
+                                   &count);
+    args->saturated[defect.y * FL_PITCH(args->shape.width) + defect.x] =
+        2 * count.saturated > count.good ? 1 : 0;
 }
 
 /* Takes saturated pixels beyond any window, where they also stay in a picture that is held. */
@@ -110,7 +135,7 @@ FL_INLINE struct fl_window_ramp fl_window_ramp_of(double low, double high)
 }
 
 struct fl_window_adapt_args {
-    const struct fl_field_result *of_low, *of_high; /* NULL for an end that is fixed */
+    const float *of_low, *of_high; /* percentiles, or NaN for none; NULL for an end that is fixed */
     const struct fl_beam *beam;
     const struct fl_stored_decision *held;
     const struct fl_window_state *past; /* NULL if there is none */
@@ -121,12 +146,11 @@ struct fl_window_adapt_args {
     bool new_series;
 };
 
-FL_INLINE double fl_window_follow(const struct fl_field_result *field, double fixed, double past,
-                                  double weight)
+FL_INLINE double fl_window_follow(const float *percentile, double fixed, double past, double weight)
 {
-    if (!field)
+    if (!percentile)
         return fixed;
-    const double now = field->totals.count ? field->kth : 0;
+    const double now = isnan(*percentile) ? 0 : *percentile;
     return past * (1 - weight) + now * weight;
 }
 
@@ -134,9 +158,9 @@ FL_INLINE double fl_window_follow(const struct fl_field_result *field, double fi
 FL_INLINE bool fl_window_has_lost(const struct fl_window_adapt_args *args,
                                   struct fl_window_state state)
 {
-    return args->of_low && args->of_high && args->of_low->totals.count &&
-           (args->of_low->kth > state.high + args->min_width ||
-            args->of_high->kth < state.low - args->min_width);
+    return args->of_low && args->of_high &&
+           (*args->of_low > state.high + args->min_width ||
+            *args->of_high < state.low - args->min_width);
 }
 
 FL_INLINE void fl_window_adapt(const struct fl_window_adapt_args *args, int x, int y)
@@ -279,7 +303,7 @@ static const float *build_picking(struct fl_builder *builder, const float *plane
                                   struct fl_shape grid)
 {
     const struct fl_shape shape = builder->shape;
-    const size_t count = (size_t)GRID_SIDE * grid.height;
+    const size_t count = fl_shape_pixels(grid);
     int32_t *places = fl_builder_temporary(builder, count * sizeof *places);
     for (int row = 0; places && row < grid.height; row++) {
         const int y = bounds.y + grid_line(row, grid.height, bounds.height);
@@ -287,12 +311,12 @@ static const float *build_picking(struct fl_builder *builder, const float *plane
         for (int column = 0; column < grid.width; column++) {
             const int x = bounds.x + grid_line(column, grid.width, bounds.width);
             const bool counts = x >= chord.left && x < chord.right;
-            places[row * GRID_SIDE + column] = counts ? y * FL_PITCH(shape.width) + x : -1;
+            places[row * grid.width + column] = counts ? y * FL_PITCH(shape.width) + x : -1;
         }
     }
 
     struct fl_window_pick_args args = {plane, builder->held, fl_builder_void_planes(builder),
-                                       .pitch = GRID_SIDE};
+                                       .pitch = grid.width};
     args.places = fl_builder_memory(builder, places, count * sizeof *places);
     args.samples = fl_builder_memory(builder, NULL, count * sizeof *args.samples);
     fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each, FL_OP_window_pick, grid,
@@ -300,18 +324,24 @@ static const float *build_picking(struct fl_builder *builder, const float *plane
     return args.samples;
 }
 
-static const struct fl_field_result *build_percentile(struct fl_builder *builder,
-                                                      const float *samples, struct fl_shape grid,
-                                                      double percent, bool is_second)
+/* Each percentile is a row of its own, and all rows are the same samples. */
+static void build_percentiles(const struct params *params, struct fl_builder *builder,
+                              const float *samples, int count, struct fl_window_adapt_args *adapt)
 {
-    struct fl_field_args field = fl_measure_plane(builder, samples, GRID_SIDE,
-                                                  (struct fl_rect){0, 0, grid.width, grid.height});
-    field.k = 0;
-    field.share = percent / 100;
-    field.result = fl_builder_memory(builder, NULL, sizeof *field.result);
-    fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_field, .extent = grid, FL_ARGS(field),
-                                                 .ahead = true, .beside = is_second});
-    return field.result;
+    _Static_assert(GRID_SIDE * GRID_SIDE <= FL_MAX_SIDE, "the samples fit in a row");
+    struct fl_row_quantile_args args = {
+        samples,
+        0,
+        1,
+        {{0, count}},
+        .has_shares = true,
+        .shares = {params->low_percentile / 100, params->high_percentile / 100}};
+    args.results = fl_builder_memory(builder, NULL, FL_COUNT(args.shares) * sizeof *args.results);
+    fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_row_quantile,
+                                                 .extent = {1, FL_COUNT(args.shares)},
+                                                 FL_ARGS(args), .ahead = true});
+    adapt->of_low = isnan(params->low) ? args.results : NULL;
+    adapt->of_high = isnan(params->high) && args.results ? args.results + 1 : NULL;
 }
 
 static void prepare(void *opaque, const void *params, const struct fl_moment *moment)
@@ -341,11 +371,7 @@ static const struct fl_window_ramp *build_adapting(const struct params *params,
         .weight = params->weight,
         .min_width = params->min_width,
     };
-    if (isnan(params->low))
-        args.of_low = build_percentile(builder, samples, grid, params->low_percentile, false);
-    if (isnan(params->high))
-        args.of_high =
-            build_percentile(builder, samples, grid, params->high_percentile, args.of_low);
+    build_percentiles(params, builder, samples, grid.width * grid.height, &args);
     fl_builder_run_fields(builder);
 
     fl_builder_state(builder, sizeof *args.next);

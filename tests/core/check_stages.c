@@ -155,6 +155,8 @@ static void add_company_and_stage(struct random *random, int company, const stru
         if (stage->flags & FL_STAGE_FOLLOWS_BEAM && random_below(random, 4) == 0)
             fl_text_add(text, "regulate beam_min=1000");
         add_any_stages(random, company, text);
+        if (stage->flags & FL_STAGE_TAKES_VARIANCES && random_below(random, 2))
+            fl_text_add(text, "%stemporal", text->length ? " | " : "");
         if (add_stage(random, stage, text)) {
             add_any_stages(random, company, text);
             return;

@@ -18,3 +18,5 @@ coded_samples = declare_dependency(dependencies: [rig, dialects],
   sources: files('coded_samples.c', '../../daemon/input/device_decoder.c'))
 test('codec-kernels', executable('fluorod-check-codec', 'check_codec.c',
   dependencies: coded_samples), suite: 'core', timeout: 120)
+test('tensor cores', executable('test-tensor-cores', 'test_tensor_cores.c',
+  c_args: '-Wno-unused-parameter', dependencies: [base, cmocka]), suite: 'core')

@@ -1,6 +1,6 @@
 /* By the keys' bytes, from the top. Each round keeps only the keys that are still in the running.
  */
-#include "kernels/ops/row_median.h"
+#include "kernels/ops/row_quantile.h"
 #include "kernels/cpu/cpu.h"
 
 static size_t scratch_bytes(const struct fl_job *job)
@@ -9,7 +9,7 @@ static size_t scratch_bytes(const struct fl_job *job)
     return FL_MAX_SIDE * sizeof(uint32_t);
 }
 
-static int gather(const struct fl_row_median_args *args, int row, uint32_t *keys)
+static int gather(const struct fl_row_quantile_args *args, int row, uint32_t *keys)
 {
     const float *samples = args->samples + (size_t)row * args->pitch;
     int count = 0;
@@ -22,10 +22,8 @@ static int gather(const struct fl_row_median_args *args, int row, uint32_t *keys
     return count;
 }
 
-static float median(uint32_t *keys, int count)
+static float select_rank(uint32_t *keys, int count, int rank, bool takes_two)
 {
-    const bool even = count % 2 == 0;
-    int rank = (count - 1) / 2;
     uint32_t next = UINT32_MAX; /* the least key that was too large */
 
     for (int shift = 24; shift >= 0; shift -= 8) {
@@ -44,18 +42,22 @@ static float median(uint32_t *keys, int count)
         }
         count = kept;
     }
-    const uint32_t upper = even && rank + 1 == count ? next : keys[0];
-    return fl_row_median_of(fl_field_value(keys[0]), fl_field_value(upper));
+    const uint32_t upper = takes_two && rank + 1 == count ? next : keys[0];
+    return fl_row_quantile_of(keys[0], upper);
 }
 
 static void run(const struct fl_job *job, int first, int last, void *scratch)
 {
-    struct fl_row_median_args args;
+    struct fl_row_quantile_args args;
     memcpy(&args, job->args, sizeof args);
     for (int row = first; row < last; row++) {
         const int count = gather(&args, row, scratch);
-        args.medians[row] = count ? median(scratch, count) : 0;
+        args.results[row] =
+            count ? select_rank(scratch, count, (int)fl_row_quantile_rank(&args, row, count),
+                                fl_row_quantile_takes_two(&args, count))
+                  : fl_row_quantile_of_none(&args);
     }
 }
 
-const struct fl_cpu_kernel FL_CPU_KERNEL(row_median) = {.scratch_bytes = scratch_bytes, .run = run};
+const struct fl_cpu_kernel FL_CPU_KERNEL(row_quantile) = {.scratch_bytes = scratch_bytes,
+                                                          .run = run};
