@@ -165,6 +165,8 @@ static struct fl_specialization *take_work(struct fl_specializer *specializer)
 static void *run(void *context)
 {
     struct fl_specializer *specializer = context;
+    /* It may have inherited SCHED_FIFO, under which it would keep frames from its core. */
+    pthread_setschedparam(pthread_self(), SCHED_OTHER, &(struct sched_param){0});
     setpriority(PRIO_PROCESS, gettid(), NICENESS);
     for (;;) {
         struct fl_specialization *entry = NULL;

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -31,6 +32,7 @@ static struct {
     struct fl_device *device;
     struct fl_memory *memory;
     _Atomic int loads, unloads, warnings;
+    _Atomic int policy; /* of the thread that warned last */
 } world;
 
 static int load(struct fl_device *device, const void *cubin, struct fl_module *module,
@@ -49,6 +51,7 @@ static void unload(struct fl_device *device, struct fl_module *module)
 
 static void count_warning(const char *text)
 {
+    world.policy = sched_getscheduler(0);
     world.warnings++;
 }
 
@@ -288,6 +291,20 @@ static void a_card_that_the_compiler_does_not_know_keeps_the_general_kernels(voi
     fl_plan_release(plan);
 }
 
+/* SCHED_BATCH stands in for SCHED_FIFO, which takes a privilege. */
+static void the_compiler_does_not_inherit_the_frame_paths_policy(void **state)
+{
+    const struct sched_param none = {0};
+    assert_int_equal(pthread_setschedparam(pthread_self(), SCHED_BATCH, &none), 0);
+    start(990, 1);
+    assert_int_equal(pthread_setschedparam(pthread_self(), SCHED_OTHER, &none), 0);
+    struct fl_plan *plan = make_plan("log", FL_UINT16);
+    assert_int_equal(fl_plan_await_kernels(plan, &(struct fl_error){0}), -ENOTSUP);
+    assert_int_equal(world.warnings, 1);
+    assert_int_equal(world.policy, SCHED_OTHER);
+    fl_plan_release(plan);
+}
+
 #ifdef FL_HAVE_CUDA
 static void specialize(const char *chain, enum fl_dtype dtype)
 {
@@ -363,6 +380,7 @@ int main(void)
         TEST(new_values_of_options_ask_for_no_new_kernel),
         TEST(packing_keeps_every_bit),
         TEST(a_card_that_the_compiler_does_not_know_keeps_the_general_kernels),
+        TEST(the_compiler_does_not_inherit_the_frame_paths_policy),
 #ifdef FL_HAVE_CUDA
         TEST(every_kind_of_kernel_compiles),
         TEST(a_kernel_is_compiled_again_only_if_its_file_is_damaged),
