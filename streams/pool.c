@@ -11,10 +11,11 @@ struct fl_pool {
     int usual;
     /* The taker's. */
     size_t largest;
-    int scale;
+    int smaller_frames; /* in a row, that have asked for a higher scale */
 
     struct fl_monitor monitor;
     int limit;
+    int scale; /* only the taker writes it */
     /* A stack, so that the buffers in use stay few and warm, and the rest never get memory. */
     int free_count;
     struct fl_buffer *free[FL_MAX_POOL_BUFFERS];
@@ -66,12 +67,26 @@ void fl_pool_extend(struct fl_pool *pool, int more)
     fl_monitor_leave_changed(&pool->monitor);
 }
 
+/* Inside the monitor. */
+static bool has_spare(const struct fl_pool *pool)
+{
+    return pool->free_count > FL_MAX(FL_MAX_POOL_BUFFERS - pool->limit * pool->scale, 0);
+}
+
+bool fl_pool_is_exhausted(struct fl_pool *pool)
+{
+    fl_monitor_enter(&pool->monitor);
+    const bool exhausted = !has_spare(pool);
+    fl_monitor_leave(&pool->monitor);
+    return exhausted;
+}
+
 static struct fl_buffer *pop(struct fl_pool *pool, int64_t deadline_ns)
 {
     struct fl_buffer *buffer = NULL;
     fl_monitor_enter(&pool->monitor);
     do {
-        if (pool->free_count > FL_MAX(FL_MAX_POOL_BUFFERS - pool->limit * pool->scale, 0))
+        if (has_spare(pool))
             buffer = pool->free[--pool->free_count];
     } while (!buffer && fl_monitor_wait(&pool->monitor, deadline_ns));
     fl_monitor_leave(&pool->monitor);
@@ -81,15 +96,17 @@ static struct fl_buffer *pop(struct fl_pool *pool, int64_t deadline_ns)
 /* Buffers of the old size give up their memory, or ever more of them would become large. */
 void fl_pool_scale(struct fl_pool *pool, int scale)
 {
-    if (scale == pool->scale)
+    const bool rises = scale > pool->scale && pool->largest;
+    pool->smaller_frames = rises ? pool->smaller_frames + 1 : 0;
+    if (scale == pool->scale || (rises && pool->smaller_frames < FL_POOL_SETTLING_FRAMES))
         return;
     /* Only the taker shortens the stack, so what is in it now stays. */
     fl_monitor_enter(&pool->monitor);
     const int free_count = pool->free_count;
+    pool->scale = scale;
     fl_monitor_leave(&pool->monitor);
     for (int i = 0; i < free_count; i++)
         fl_buffer_unmap(pool->free[i]);
-    pool->scale = scale;
     pool->largest = 0;
 }
 

@@ -5,7 +5,8 @@
 #include "streams/buffer.h"
 
 enum {
-    FL_MAX_POOL_BUFFERS = 1024
+    FL_MAX_POOL_BUFFERS = 1024,
+    FL_POOL_SETTLING_FRAMES = 32,
 };
 
 struct fl_pool;
@@ -19,8 +20,11 @@ void fl_pool_destroy(struct fl_pool *pool);
 
 /* Raises or lowers the limit, for a borrower who comes or goes. Any thread. */
 void fl_pool_extend(struct fl_pool *pool, int more);
-/* For the taker, before it takes buffers of another size: from now on, so many count as one. */
+/* For the taker, before each frame: so many buffers of its size count as one. A change pins all
+ * memory anew, so the scale rises again only once FL_POOL_SETTLING_FRAMES in a row have asked. */
 void fl_pool_scale(struct fl_pool *pool, int scale);
+/* Whether a taker would have to wait. Any thread. */
+bool fl_pool_is_exhausted(struct fl_pool *pool);
 
 /* Gives a buffer of at least `bytes`, with one hold on it. Returns 0, -EAGAIN if none came back by
  * the deadline, or an error of the device. */
