@@ -53,6 +53,7 @@ static struct fl_frame_path frame_path(struct fl_daemon *daemon)
         .ring = daemon->ring,
         .intake = daemon->intake,
         .pump = daemon->pump,
+        .results = daemon->results,
         .downloader = daemon->downloader,
         .egress = daemon->egress,
         .regulation = daemon->regulation,

@@ -66,8 +66,10 @@ bool fl_health_is_alive(struct fl_health *health, struct fl_progress *last)
     /* With frames in flight, an input may be waiting for a buffer. */
     const bool works = now.moving_ns != last->moving_ns &&
                        (inputs_turn || fl_ledger_read(path->ledger).in_flight > 0);
-    const bool waits =
-        now.waited_ns != last->waited_ns || fl_sessions_have_backlog(health->drains->sessions);
+    /* If the readers hold every result buffer, the pump waits for them, and egress does not. */
+    const bool all_lent = fl_egress_is_idle(path->egress) && fl_pool_is_exhausted(path->results);
+    const bool waits = now.waited_ns != last->waited_ns || all_lent ||
+                       fl_sessions_have_backlog(health->drains->sessions);
     *last = now;
     return works || waits;
 }

@@ -13,7 +13,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import zmq
 
+from e2e.faulty import Faults
 from e2e.rig import BACKEND, Rig, numbered, python, receive_numbers, run, send_numbered
 from fluorod import Control, ControlError, Receiver, Sender
 from harness.daemon import PATIENCE_S, wait_until
@@ -183,6 +185,42 @@ def test_the_watchdog_is_fed_while_idle_and_while_a_reader_stalls(watched, manag
         manager.await_feeding()
         with Receiver(daemon.outputs) as receiver:
             assert receive_numbers(receiver, 20) == list(range(20))
+
+
+def test_the_watchdog_is_fed_while_many_readers_of_one_output_stall(watched, manager, stack):
+    """Their queues take all result buffers, so it is the pump that waits for them."""
+    daemon, context = watched("--stuck-ms", 100), stack.enter_context(zmq.Context())
+    readers = [stack.enter_context(context.socket(zmq.PULL)) for _ in range(4)]
+    for reader in readers:
+        reader.rcvhwm = 1
+        reader.connect(daemon.outputs[0].split(",")[0])
+    wait_until(lambda: daemon.control.status()["outputs"][0]["readers"] == 4)
+    with Sender(daemon.inputs) as sender:
+        send_numbered(sender, range(24), (512, 512))
+        manager.await_key("STATUS", "whose reader does not take them")
+        manager.await_feeding()
+        for _ in range(24):
+            ready, _, _ = zmq.select(readers, [], [], PATIENCE_S)
+            ready[0].recv_multipart()
+
+
+@pytest.mark.usefixtures("watched")
+def test_the_watchdog_is_fed_while_a_reader_of_the_ring_holds_batches(
+    manager, tmp_path, monkeypatch
+):
+    """The frames are too large for batches, so the pool is small, but their results are not."""
+    options = {"chain": "crop roi=0,0,8,8", "outputs": ["ipc,pub"], "ring": True}
+    with (
+        Faults(tmp_path, monkeypatch).start("--stuck-ms", 1000, **options) as daemon,
+        Receiver(daemon.ring) as receiver,
+        Sender(daemon.ring) as sender,
+    ):
+        send_numbered(sender, range(16), (1600, 1600))
+        daemon.await_counts(processed=13)
+        manager.backlog()
+        manager.await_key("STATUS", "a reader of the ring")
+        manager.await_feeding()
+        assert receive_numbers(receiver, 16) == list(range(16))
 
 
 def test_the_watchdog_is_fed_while_the_disk_stalls(watched, manager, tmp_path):
