@@ -75,8 +75,6 @@ void fl_ledger_processed(struct fl_ledger *ledger, const struct fl_outcome *outc
     accounts->pixels += (int64_t)outcome->pixels;
     accounts->counts[FL_PIXELS_CLIPPED] += outcome->clipped;
     accounts->frames_clipped += outcome->clipped > 0;
-    accounts->counts[FL_PIXELS_NON_FINITE] += outcome->non_finite;
-    accounts->counts[FL_DEADLINES_MISSED] += outcome->missed_deadline;
     accounts->uncalibrated += outcome->uncalibrated;
     accounts->is_held = outcome->held;
     accounts->has_ended = false;
@@ -121,6 +119,8 @@ void fl_ledger_order(struct fl_ledger *ledger, struct fl_order_tally change)
 
 void fl_ledger_count(struct fl_ledger *ledger, enum fl_counter counter, int64_t more)
 {
+    if (more == 0)
+        return;
     enter(ledger)->counts[counter] += more;
     fl_monitor_leave(&ledger->monitor);
 }

@@ -99,9 +99,9 @@ struct fl_ledger {
 /* What a processed frame adds. */
 struct fl_outcome {
     size_t pixels, input_bytes, result_bytes;
-    int64_t clipped, non_finite;
+    int64_t clipped; /* counted together with `pixels`, since a warning compares the two */
     int64_t sent_ns;
-    bool missed_deadline, uncalibrated, held;
+    bool uncalibrated, held;
 };
 
 void fl_ledger_init(struct fl_ledger *ledger);
@@ -119,6 +119,7 @@ void fl_ledger_lost(struct fl_ledger *ledger, enum fl_loss loss, const struct fl
                     const char *reason);
 
 void fl_ledger_order(struct fl_ledger *ledger, struct fl_order_tally change);
+/* Takes no lock if `more` is 0, so it may be called for every frame. */
 void fl_ledger_count(struct fl_ledger *ledger, enum fl_counter counter, int64_t more);
 void fl_ledger_input(struct fl_ledger *ledger, int input, enum fl_input_count what, int64_t more);
 void fl_ledger_series(struct fl_ledger *ledger, const struct fl_header *end,

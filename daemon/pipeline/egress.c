@@ -95,7 +95,6 @@ static void send_frame(struct fl_egress *egress, struct fl_message *frame)
     struct fl_outcome outcome = {
         .input_bytes = record.input_bytes,
         .result_bytes = record.output_bytes,
-        .non_finite = task->non_finite,
         .uncalibrated = !program->calibrated,
     };
 
@@ -127,8 +126,10 @@ static void send_frame(struct fl_egress *egress, struct fl_message *frame)
     }
 
     const double deadline_ns = *context->deadline_ms * FL_NS_PER_MS;
-    outcome.missed_deadline =
-        deadline_ns > 0 && (double)(fl_now_ns() - frame->received_ns) > deadline_ns;
+    if (deadline_ns > 0 && (double)(fl_now_ns() - frame->received_ns) > deadline_ns)
+        fl_ledger_count(context->ledger, FL_DEADLINES_MISSED, 1);
+    fl_ledger_count(context->ledger, FL_PIXELS_NON_FINITE, task->non_finite);
+
     /* The frame is still in flight meanwhile, so that a drain waits for it. */
     fl_sinks_put(context->sinks, &delivery, true);
     outcome.sent_ns = fl_now_ns();
