@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,13 @@ def test_links_lead_somewhere(path):
         assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
 
 
+def test_the_pages_that_the_sources_mention_exist():
+    folders = "base clients daemon debian kernels proto streams systemd tests tools"
+    command = ["grep", "-rIoh", r"docs/[a-z/-]*\.md", *folders.split()]
+    mentioned = set(subprocess.check_output(command, cwd=ROOT, text=True).split())
+    assert [name for name in mentioned if not (ROOT / name).exists()] == []
+
+
 def test_the_reference_is_up_to_date(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "docs/man")
     python(ROOT / "tools/reference_pages.py", tmp_path)
@@ -77,7 +85,7 @@ def test_the_flags_and_defaults_are_those_of_help():
 
 @pytest.mark.parametrize(
     ("table", "folder"),
-    [("commands", "daemon/commands"), ("dialects", "proto/dialects")],
+    [("stages", "kernels/stages"), ("commands", "daemon/commands"), ("dialects", "proto/dialects")],
 )
 def test_every_item_of_a_table_has_a_text_for_the_reference(table, folder):
     names = {each["name"] for each in json.loads(run("fluorod", "--describe").stdout)[table]}

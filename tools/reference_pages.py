@@ -73,7 +73,7 @@ def code(value: object) -> str:
 
 def number(value: object) -> str:
     is_number = isinstance(value, int | float)
-    return f"{value:.10g}".replace("e+", "e") if is_number else str(value)
+    return f"{value:.13g}".replace("e+", "e") if is_number else str(value)
 
 
 def anchor(title: str) -> str:
@@ -185,10 +185,12 @@ def commands(tables: Item) -> Iterator[Block]:
     members = {command["name"]: command["members"] for command in tables["commands"]}
     for entry in (each for each in overview if each.heading == "Commands"):
         found = read_help([*program, entry.term])
+        own = [each for each in found.entries if each.term and each not in common]
         rows = [option_cells(member) for member in members.get(entry.term, [])]
         for text in (
             f"{entry.text}.\n\n    {found.usage}",
-            flag_table(each for each in found.entries if each.term and each not in common),
+            flag_table(each for each in own if each.text),
+            "\n".join(f"    {each.term}" for each in own if not each.text),  # examples
             table(["Member of the JSON request", "Values", "Default", "Meaning"], rows),
         ):
             yield "commands", entry.term, text

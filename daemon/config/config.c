@@ -50,8 +50,8 @@
  *
  * The file is UTF-8, or UTF-16 with a byte-order mark. A comment begins with `#` or `;`, at the
  * start of a line or after a space, so put quotes around a value that contains one. Headings such
- * as
- * `[frames]` are ignored. The paths of references, keys and directories are relative to the file.
+ * as `[frames]` are ignored. The paths of references, keys and directories are relative to the
+ * file.
  *
  * `config-version = 1` states the file's format, and a file without it is read as version 1. A
  * version that this fluorod does not know stops the start.

@@ -80,13 +80,13 @@ static const char *const methods[] = {"mean", "median", NULL};
 
 static const struct fl_option options[] = {
     {.name = "fill",
-     .help = "what all pixels without data become; by default 0, or a marker for the detector's",
+     .help = "the value of pixels without data; by default 0 if masked and a marker if invalid",
      .type = FL_OPTION_NUMBER,
      .offset = offsetof(struct params, fill),
      .min = -1e38,
      .max = 1e38},
     {.name = "method",
-     .help = "what is taken of the good neighbours",
+     .help = "how the good neighbours are combined",
      .type = FL_OPTION_CHOICE,
      .offset = offsetof(struct params, method),
      .initial = "mean",
@@ -94,6 +94,15 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages defect
+ *
+ * The stage repairs each defect, and each pixel that is NaN or infinite. It takes the smallest of
+ * the 3 x 3, 5 x 5 and 7 x 7 windows around the pixel that contains any good pixels, and replaces
+ * the pixel by their mean or median. Windows end at the edge of the frame. If even the largest has
+ * no good pixel, the defect becomes a [pixel without data](#pixels-without-data).
+ *
+ * `fill` is the value that masked and invalid pixels have in the result, whatever stages follow.
+ */
 const struct fl_stage fl_stage_defect = {
     .name = "defect",
     .summary = "Replace each defect from the nearest good pixels",

@@ -164,6 +164,27 @@ static const struct fl_option options[] = {
     {0},
 };
 
+/** reference: stages gain
+ *
+ *     y = x * scale / (flat - dark)
+ *
+ * By default, `scale` is the mean of flat - dark over the good pixels, which keeps the level of
+ * the image. `scale=1` gives transmission. A pixel whose flat - dark is not finite and positive is
+ * a defect, and becomes 0 here.
+ *
+ * With several flats, each pixel is corrected by a piecewise linear curve. The curve passes
+ * through (0, 0) and one point for each flat, which maps the pixel's flat - dark to the mean of
+ * flat - dark over the good pixels. Its first and last segments are extended. `scale` multiplies
+ * the whole curve so that the brightest flat comes out at that value.
+ *
+ * With a gain map instead of a flat, the result is x * `scale` * factor, and `scale` is 1 by
+ * default. That is not a transmission, so a chain that goes on with `log i0=1`, as `ct` does, is
+ * refused. With neither a flat nor a gain map, the frame passes unchanged and the result has
+ * `calibrated: false`.
+ *
+ * `saturated=V` gives the value V to every pixel that was saturated in the raw frame. Without it,
+ * saturated areas show the inverse of the flat.
+ */
 const struct fl_stage fl_stage_gain = {
     .name = "gain",
     .summary = "Even out the pixels' response, by the flats or the gain map",

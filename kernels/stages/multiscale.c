@@ -93,7 +93,7 @@ static void build(const void *opaque, struct fl_builder *builder)
 
 static const struct fl_option options[] = {
     {.name = "gains",
-     .help = "for faint detail in each band, the finest first",
+     .help = "the gain for faint detail in each band, the finest first",
      .type = FL_OPTION_LIST,
      .offset = offsetof(struct params, gains),
      .initial = "1,1.5,1.8,1.6,1.3",

@@ -22,6 +22,12 @@ static void build(const void *params, struct fl_builder *builder)
 
 static const struct fl_option options[] = {{0}};
 
+/** reference: stages offset
+ *
+ *     y = x - dark
+ *
+ * Without a dark, the frame passes unchanged and the result has `calibrated: false`.
+ */
 const struct fl_stage fl_stage_offset = {
     .name = "offset",
     .summary = "Subtract the dark frame, keeping negative values",
