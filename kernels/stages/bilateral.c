@@ -6,9 +6,9 @@
 #include "kernels/ops/noise.h"
 
 #define FL_OPS_bilateral(POINT, NEAR, WIDE, EACH) \
-    WIDE(bilateral1, bilateral, 1, 1, 4)          \
-    WIDE(bilateral2, bilateral, 2, 2, 4)          \
-    WIDE(bilateral3, bilateral, 3, 3, 4) WIDE(bilateral_sparse, bilateral, 0, 0, 3)
+    WIDE(bilateral1, bilateral, 1, 1, 3)          \
+    WIDE(bilateral2, bilateral, 2, 2, 3)          \
+    WIDE(bilateral3, bilateral, 3, 3, 3) WIDE(bilateral_sparse, bilateral, 0, 0, 3)
 
 enum {
     FL_BILATERAL_MAX_RADIUS = 3

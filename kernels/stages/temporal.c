@@ -11,7 +11,7 @@
 
 #define FL_OPS_temporal(POINT, NEAR, WIDE, EACH)    \
     POINT(temporal_difference, temporal_difference) \
-    WIDE(temporal, temporal, 2, 2, 4, 1, FL_WIDE_LEADS)
+    WIDE(temporal, temporal, 2, 2, 3, 1, FL_WIDE_LEADS)
 
 enum {
     FL_TEMPORAL_RADIUS = 2
