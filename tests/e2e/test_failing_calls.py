@@ -12,6 +12,7 @@ import pytest
 import zmq
 
 from e2e import checked
+from e2e.dialects import bslz4
 from e2e.faulty import ALL_MEMORY, ALLOCATIONS, DEVICE_CALLS
 from e2e.rig import meanwhile
 from e2e.web import HTTP, Web
@@ -24,6 +25,7 @@ ABANDONED = re.compile(
     rf"{DEVICE_FAULT}\. Exiting: (\d+) frames in flight are lost, after (\d+) processed"
 )
 LARGE = (600, 800)  # for a viewer's loan, and for bands where nothing else is under way
+DECODED = (800, 1000)  # large enough for the device to decode and encode
 
 
 class ExitedError(Exception):
@@ -41,7 +43,7 @@ class Tour:
         self._failed_before = faults["failed"]
         self.daemon, self._faults = daemon, faults
         self.sent = self.processed = self._lost = 0
-        self._names = (f"name{number}" for number in itertools.count())
+        self._names = (f"name{daemon.process.pid}-{number}" for number in itertools.count())
         context = stack.enter_context(zmq.Context())
         context.linger = 0
         self._control, self._waiting, self._push, self._pull, viewer = (
@@ -119,10 +121,13 @@ class Tour:
             return self._result()
         return Frame(header, np.frombuffer(pixels[0], header["dtype"]).reshape(header["shape"]))
 
-    def frame(self, shape=checked.SHAPE, sender=None):
+    def frame(self, shape=checked.SHAPE, sender=None, compressed=False):
         failed = self._faults["failed"]
         if sender:
             checked.send(sender, [self.sent], shape)
+        elif compressed:
+            header, _ = checked.message(self.sent, shape, compression="bslz4")
+            self._push.send_multipart([header, bslz4(checked.frame(self.sent, shape))])
         else:
             self._push.send_multipart(checked.message(self.sent, shape, meta={"kV": 70}))
         self.sent += 1
@@ -219,13 +224,21 @@ class Tour:
     def recording(self):
         self.persist(self._record)
 
-    def _record(self):
+    def _record(self, compression=None):
         if not self.status()["recording"]:
-            self.ask("record", action="start", name=next(self._names), contents="both")
-        self.persist(self.frame)
+            form = {"contents": "both", "compression": compression or "none"}
+            self.ask("record", action="start", name=next(self._names), **form)
+        self.persist(self.frame, DECODED if compression else checked.SHAPE, None, bool(compression))
         self.ask("record", action="stop")
 
-    LEGS = (sockets, ring, changes, captures, figures, page, recording)
+    def compression(self):
+        for name in "bslz4", "none":
+            self.persist(self._record, name)
+        status = self.status()
+        on_device = status["inputs"][0]["decoded_on_device"], status["downloads"]["encoded"]
+        assert all(on_device) == (status["backend"] != "cpu")
+
+    LEGS = (sockets, ring, changes, captures, figures, page, recording, compression)
 
 
 def start_despite_faults(faults, backend="cuda"):
