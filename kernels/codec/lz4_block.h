@@ -1,6 +1,5 @@
 /* LZ4's block format, for a warp. A block is a row of sequences: a token with two lengths, literal
- * bytes, and the offset of a match in what came before. The last sequence has no match. All lanes
- * work on the same sequence, and share its bytes. */
+ * bytes, and the offset of a match in what came before. The last sequence has no match. */
 #ifndef FL_KERNELS_CODEC_LZ4_BLOCK_H
 #define FL_KERNELS_CODEC_LZ4_BLOCK_H
 
@@ -13,6 +12,7 @@ enum {
     FL_LZ4_MATCH_MARGIN = 12,
     FL_LZ4_LAST_LITERALS = 5,
 
+    FL_LZ4_SHORT = 12, /* bytes that one lane copies by itself */
     FL_LZ4_HASH_BITS = 12,
     FL_LZ4_TABLE_BYTES = sizeof(uint16_t) << FL_LZ4_HASH_BITS,
 };
@@ -86,39 +86,124 @@ FL_WARP_INLINE void fl_lz4_copy_match(uint8_t *to, uint32_t offset, uint32_t len
     }
 }
 
+/* One lane's. Its match starts where its literals end. */
+struct fl_lz4_sequence {
+    uint32_t literals_at, literals; /* in the compressed bytes */
+    uint32_t length, offset;        /* of the match */
+    uint32_t to;                    /* in the plain bytes */
+};
+
+/* Gives each lane the lengths of one of the next sequences. This is the one serial part, so all
+ * else is left to the lanes. Those beyond the block's end get literals that it does not have. */
+FL_WARP_INLINE struct fl_lz4_sequence fl_lz4_walk(const uint8_t *in, uint32_t *at, uint32_t bytes)
+{
+    struct fl_lz4_sequence own = {bytes, 1};
+    FL_WARP_ROLLED
+    for (uint32_t lane = 0; lane < FL_WARP && *at < bytes; lane++) {
+        const uint32_t token = in[(*at)++];
+        uint32_t literals = token >> 4, length = token & 15;
+        if (literals == FL_LZ4_LONG)
+            literals = fl_lz4_read_length(in, at, bytes);
+        const uint32_t literals_at = *at;
+        *at += literals + 2;
+        if (length == FL_LZ4_LONG)
+            length = fl_lz4_read_length(in, at, bytes);
+        if (lane == FL_LANE)
+            own = (struct fl_lz4_sequence){literals_at, literals, length + FL_LZ4_MIN_MATCH};
+    }
+    return own;
+}
+
+/* One lane's. */
+FL_WARP_INLINE void fl_lz4_copy_short(uint8_t *to, const uint8_t *from, uint32_t bytes)
+{
+    uint8_t loaded[FL_LZ4_SHORT] = {0};
+    FL_WARP_UNROLL
+    for (uint32_t i = 0; i < FL_LZ4_SHORT; i++)
+        if (i < bytes)
+            loaded[i] = from[i];
+    FL_WARP_UNROLL
+    for (uint32_t i = 0; i < FL_LZ4_SHORT; i++)
+        if (i < bytes)
+            to[i] = loaded[i];
+}
+
+FL_WARP_INLINE void fl_lz4_copy_literals(uint8_t *out, const uint8_t *in,
+                                         struct fl_lz4_sequence own)
+{
+    const bool is_short = own.literals <= FL_LZ4_SHORT;
+    if (is_short && own.literals)
+        fl_lz4_copy_short(out + own.to, in + own.literals_at, own.literals);
+    FL_WARP_ROLLED
+    for (uint32_t lanes = fl_warp_vote(!is_short); lanes; lanes &= lanes - 1) {
+        const uint32_t lane = fl_lowest_bit(lanes);
+        fl_warp_copy(out + fl_warp_value_of(lane, own.to),
+                     in + fl_warp_value_of(lane, own.literals_at),
+                     fl_warp_value_of(lane, own.literals));
+    }
+    fl_warp_sync();
+}
+
+/* All before the first match that is still due is final. So each round takes either all short
+ * matches that lie in that part, or the first one with all lanes. */
+FL_WARP_INLINE void fl_lz4_copy_matches(uint8_t *out, struct fl_lz4_sequence own)
+{
+    const uint32_t to = own.to + own.literals;
+    FL_WARP_ROLLED
+    for (uint32_t due = fl_warp_vote(own.length > 0); due;) {
+        const uint32_t first = fl_lowest_bit(due), final = fl_warp_value_of(first, to);
+        const uint32_t offset = fl_warp_value_of(first, own.offset);
+        const uint32_t length = fl_warp_value_of(first, own.length);
+        if (length > FL_MIN(offset, (uint32_t)FL_LZ4_SHORT)) {
+            fl_lz4_copy_match(out + final, offset, length);
+            due &= due - 1;
+        } else {
+            const bool ready = due >> FL_LANE & 1 && own.length <= FL_LZ4_SHORT &&
+                               to - own.offset + own.length <= final;
+            if (ready)
+                fl_lz4_copy_short(out + to, out + to - own.offset, own.length);
+            due &= ~fl_warp_vote(ready);
+        }
+        fl_warp_sync();
+    }
+}
+
 /* Returns whether the block keeps every rule of the format, and holds exactly `plain_bytes`.
  * Whatever it holds, nothing else is touched, and each turn of the loop uses up some of it. */
 FL_WARP_INLINE bool fl_lz4_decode(uint8_t *out, uint32_t plain_bytes, const uint8_t *in,
                                   uint32_t bytes, bool padded)
 {
-    uint32_t at = 0, made = 0;
     FL_WARP_ROLLED
-    while (at < bytes) {
-        const uint32_t token = in[at++];
-        uint32_t literals = token >> 4, length = token & 15;
-        if (literals == FL_LZ4_LONG)
-            literals = fl_lz4_read_length(in, &at, bytes);
-        if (at + literals > bytes || made + literals > plain_bytes)
-            return false;
-        fl_warp_copy(out + made, in + at, literals);
-        at += literals;
-        made += literals;
-        fl_warp_sync();
-        /* An offset, a token and the last literals have to follow. */
-        if (made + FL_LZ4_MATCH_MARGIN > plain_bytes || at + 3 + FL_LZ4_LAST_LITERALS > bytes)
-            return made == plain_bytes && (at == bytes || padded);
+    for (uint32_t at = 0, made = 0;;) {
+        struct fl_lz4_sequence own = fl_lz4_walk(in, &at, bytes);
+        const uint32_t end = made + fl_warp_running_sum(own.literals + own.length);
+        const uint32_t match_to = end - own.length, offset_at = own.literals_at + own.literals;
+        own.to = match_to - own.literals;
+        made = fl_warp_value_of(FL_WARP - 1, end);
 
-        const uint32_t offset = in[at] | (uint32_t)in[at + 1] << 8;
-        at += 2;
-        if (length == FL_LZ4_LONG)
-            length = fl_lz4_read_length(in, &at, bytes);
-        length += FL_LZ4_MIN_MATCH;
-        if (offset == 0 || offset > made || made + length + FL_LZ4_LAST_LITERALS > plain_bytes)
+        /* An offset, a token and the last literals have to follow any other. */
+        const bool is_last = match_to + FL_LZ4_MATCH_MARGIN > plain_bytes ||
+                             offset_at + 3 + FL_LZ4_LAST_LITERALS > bytes;
+        if (!is_last)
+            own.offset = in[offset_at] | (uint32_t)in[offset_at + 1] << 8;
+        const bool is_sound = is_last ? match_to == plain_bytes &&
+                                            (offset_at == bytes || (padded && offset_at < bytes))
+                                      : own.offset > 0 && own.offset <= match_to &&
+                                            end + FL_LZ4_LAST_LITERALS <= plain_bytes;
+
+        /* Lanes after the last sequence, or after a damaged one, have nonsense. */
+        const uint32_t last = fl_warp_vote(is_last), counting = last ^ (last - 1);
+        if (fl_warp_vote(!is_sound) & counting)
             return false;
-        fl_lz4_copy_match(out + made, offset, length);
-        made += length;
+        if (!(counting >> FL_LANE & 1))
+            own.literals = own.length = 0;
+        else if (is_last)
+            own.length = 0;
+        fl_lz4_copy_literals(out, in, own);
+        fl_lz4_copy_matches(out, own);
+        if (last)
+            return true;
     }
-    return false;
 }
 
 /* Writes what a token cannot hold of a length. Returns the size of that. */

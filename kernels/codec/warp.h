@@ -28,6 +28,17 @@
 #define FL_LOAD(type, to, from) (*(to) = *reinterpret_cast<const type *>(from))
 #define FL_STORE(type, to, from) (*reinterpret_cast<type *>(to) = *(from))
 
+/* Of this lane's value and those of the lanes before it. */
+FL_WARP_INLINE uint32_t fl_warp_running_sum(uint32_t value)
+{
+    FL_WARP_UNROLL
+    for (uint32_t distance = 1; distance < FL_WARP; distance *= 2) {
+        const uint32_t before = __shfl_up_sync(~0U, value, distance);
+        value += FL_LANE >= distance ? before : 0;
+    }
+    return value;
+}
+
 /* At any address. Reads the aligned words that hold the four bytes. */
 FL_WARP_INLINE uint32_t fl_word_at(const uint8_t *at)
 {
@@ -46,7 +57,8 @@ FL_WARP_INLINE uint32_t fl_word_at(const uint8_t *at)
 #define fl_warp_sync() ((void)0)
 #define fl_warp_vote(yes) ((uint32_t)(yes))
 #define fl_warp_peers(value) 1U
-#define fl_warp_value_of(lane, value) (value)
+#define fl_warp_value_of(lane, value) ((void)(lane), value)
+#define fl_warp_running_sum(value) (value)
 #define fl_lowest_bit(bits) ((uint32_t)__builtin_ctz(bits))
 #define fl_highest_bit(bits) (31 - (uint32_t)__builtin_clz(bits))
 

@@ -31,9 +31,7 @@ __global__ void __launch_bounds__(FL_WARP) encode(const __grid_constant__ fl_enc
 
 __device__ uint32_t sum_of_lanes(uint32_t value)
 {
-    for (unsigned distance = FL_WARP / 2; distance; distance /= 2)
-        value += __shfl_xor_sync(~0U, value, distance);
-    return value;
+    return fl_warp_value_of(FL_WARP - 1, fl_warp_running_sum(value));
 }
 
 /* Each group of warps adds up the lengths before it anew, which is cheaper than another launch. */
