@@ -50,7 +50,8 @@ struct fl_copies {
 struct fl_device {
     const char *backend; /* "cuda" or "cpu" */
     char description[320];
-    bool shares_memory; /* with the host, so that copying a frame would gain nothing */
+    bool shares_memory;       /* with the host, so that copying a frame would gain nothing */
+    size_t decode_work_bytes; /* the most that it has for a block without scratch */
     _Atomic size_t pinned_bytes, device_bytes; /* kept by those who take them */
     _Atomic bool crowded; /* the last frame did not come alone; kept by the pipeline */
 

@@ -169,6 +169,7 @@ int fl_device_open_cpu(struct fl_device **out, int threads, const char *isa_name
     *cpu = (struct cpu_device){
         .device = {.backend = "cpu",
                    .shares_memory = true,
+                   .decode_work_bytes = FL_CODEC_SHARED_BYTES,
                    .close = close_device,
                    .allocate = allocate,
                    .free = free_block,

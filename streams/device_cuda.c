@@ -329,6 +329,7 @@ int fl_device_open_cuda(struct fl_device **out, int index, bool spin, struct fl_
                    .architecture = 10 * properties.major + properties.minor,
                    .load = load,
                    .unload = unload,
+                   .decode_work_bytes = properties.sharedMemPerBlockOptin,
                    .close = close_device,
                    .allocate = allocate,
                    .free = free_block,
@@ -355,6 +356,8 @@ int fl_device_open_cuda(struct fl_device **out, int index, bool spin, struct fl_
              properties.minor, properties.asyncEngineCount);
 
     rc = checked(cudaSetDevice(index), "start", error);
+    if (rc == 0)
+        rc = checked(fl_cuda_allow_decoding(cuda->device.decode_work_bytes), "start", error);
     /* Non-blocking, or they would all wait for the default stream. */
     for (int i = 0; rc == 0 && i < FL_STREAM_COUNT; i++)
         rc = checked(cudaStreamCreateWithFlags(&cuda->streams[i], cudaStreamNonBlocking),

@@ -126,10 +126,12 @@ int fl_device_decode(struct fl_device_decoder *decoder, struct fl_buffer *buffer
         .fills_masked = form.mask && form.mask->enabled,
     };
     /* The scratch is sized for the worst, so that it does not grow from frame to frame. */
-    if (fl_decode_scratch_bytes(&job))
+    const bool in_scratch = fl_decode_work_bytes(&job) > decoder->device->decode_work_bytes;
+    if (in_scratch)
         job.most_bytes = FL_LZ4_BOUND(job.most_plain_bytes);
-    FL_TRY(prepare(decoder, fl_decode_scratch_bytes(&job), form.mask, error));
-    job.scratch = decoder->scratch;
+    FL_TRY(prepare(decoder, in_scratch ? job.count * fl_decode_work_bytes(&job) : 0, form.mask,
+                   error));
+    job.scratch = in_scratch ? decoder->scratch : NULL;
     job.mask = form.mask ? decoder->mask : NULL;
 
     uint32_t *refused = (uint32_t *)(buffer->data + verdict_offset(&blocks));

@@ -17,7 +17,7 @@
 enum {
     /* Every address in a job is a multiple of this, and memory can be read up to the next. */
     FL_CODEC_ALIGNMENT = 16,
-    /* What any GPU gives a warp of its fast memory. Larger blocks are decoded in `scratch`. */
+    /* The least that a device gives a warp of its fast memory. */
     FL_CODEC_SHARED_BYTES = 48 << 10,
     /* Offsets have 32 bits. */
     FL_CODEC_MAX_BYTES = 1 << 30,
@@ -42,7 +42,8 @@ struct fl_decode_job {
     uint32_t element_bytes;                /* 0 if the bits are not shuffled */
     bool padded;                           /* a block may go on after its last literals */
     uint8_t *plain;
-    uint8_t *scratch;  /* of fl_decode_scratch_bytes() */
+    uint8_t
+        *scratch; /* fl_decode_work_bytes() for each block, or NULL if the fast memory has that */
     uint32_t *refused; /* set to 1 if a block breaks a rule of LZ4; `plain` is then undefined */
 
     /* What is done to the pixels afterwards. */
@@ -62,12 +63,6 @@ FL_CODEC_INLINE size_t fl_decode_work_bytes(const struct fl_decode_job *job)
 {
     return fl_decode_staging_bytes(job) +
            FL_ROUND_UP((size_t)job->most_plain_bytes, FL_CODEC_ALIGNMENT);
-}
-
-FL_CODEC_INLINE size_t fl_decode_scratch_bytes(const struct fl_decode_job *job)
-{
-    const size_t each = fl_decode_work_bytes(job);
-    return each > FL_CODEC_SHARED_BYTES ? each * job->count : 0;
 }
 
 /* A stream that the device has written. */

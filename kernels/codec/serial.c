@@ -5,8 +5,7 @@ void fl_serial_decode(const struct fl_decode_job *job)
     _Alignas(FL_CODEC_ALIGNMENT) uint8_t shared[FL_CODEC_SHARED_BYTES];
     const size_t work_bytes = fl_decode_work_bytes(job);
     /* At the end, where a sanitizer sees what is written beyond it. */
-    uint8_t *work =
-        fl_decode_scratch_bytes(job) ? job->scratch : shared + sizeof shared - work_bytes;
+    uint8_t *work = job->scratch ? job->scratch : shared + sizeof shared - work_bytes;
     for (uint32_t i = 0; i < job->count; i++)
         fl_decode_block(job, i, work);
     for (uint32_t i = 0; i < fl_vectors_to_amend(job); i++)

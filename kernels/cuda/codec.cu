@@ -59,9 +59,15 @@ __global__ void __launch_bounds__(FL_WARP *GATHER_WARPS)
 
 } // namespace
 
+cudaError_t fl_cuda_allow_decoding(size_t shared_bytes)
+{
+    return cudaFuncSetAttribute(decode<true>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                static_cast<int>(shared_bytes));
+}
+
 cudaError_t fl_cuda_decode(const fl_decode_job *job, cudaStream_t stream)
 {
-    if (fl_decode_scratch_bytes(job))
+    if (job->scratch)
         decode<false><<<job->count, FL_WARP, 0, stream>>>(*job);
     else
         decode<true><<<job->count, FL_WARP, fl_decode_work_bytes(job), stream>>>(*job);

@@ -10,6 +10,8 @@
 extern "C" {
 #endif
 
+/* Once, for the current GPU: lets a job without scratch have up to so much work memory. */
+cudaError_t fl_cuda_allow_decoding(size_t shared_bytes);
 cudaError_t fl_cuda_decode(const struct fl_decode_job *job, cudaStream_t stream);
 cudaError_t fl_cuda_encode(const struct fl_encode_job *job, cudaStream_t stream);
 

@@ -1,11 +1,24 @@
 """Plain sockets that deal compressed frames out over several connections, and take results back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import zmq
 
+from harness import Daemon
+
 QUEUE = 4  # messages of each connection
+MOST_WARM_UPS = 8
+
+
+def warm_up(daemon: Daemon, run: Callable[[], object]) -> None:
+    """Runs until the daemon's pools have stopped growing, which holds up frames for a moment."""
+    pinned = None
+    for _ in range(MOST_WARM_UPS):
+        run()
+        before, pinned = pinned, daemon.control.status()["memory"]["host_bytes"]
+        if pinned == before:
+            return
 
 
 class Connections:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import zmq
 
-from bench.connections import Connections
+from bench.connections import Connections, warm_up
 from bench.session import Child, Figures, Session, peer_command
 from bench.workload import HISTORY, MARGIN
 from fluorod import Receiver
@@ -28,7 +28,9 @@ DIGESTS = (
 )
 DETECTOR_HZ = 500
 WINDOWS = 4
-CONNECTIONS = 6
+# Without a filter, which takes several times as long beside the gaps between the modules.
+COUNTING_CHAIN = "recursive weight=0.25"
+CONNECTIONS = 8
 HOST_CORES, HOST_CONNECTIONS = 16, 4
 TILE = np.s_[1250:1350, 900:1000]  # with many counts, and no pixel without data
 
@@ -105,9 +107,9 @@ def watch(daemon: Daemon, detector: Detector, count: int) -> list[Image]:
     return results
 
 
-def check_filtered(result: Image, frames: Sequence[Image], sent: int) -> None:
+def check_filtered(result: Image, text: str, frames: Sequence[Image], sent: int) -> None:
     """The recursive filter carries the timed frames into `result`. NumPy follows one tile of it."""
-    chain = Chain(REFERENCE_CHAIN)
+    chain = Chain(text)
     for number in range(max(sent - HISTORY, len(frames)), sent):
         expected = chain(frames[number % len(frames)][TILE]).pixels
     error = np.abs(result[TILE].astype(int) - expected)[MARGIN:-MARGIN, MARGIN:-MARGIN]
@@ -116,7 +118,12 @@ def check_filtered(result: Image, frames: Sequence[Image], sent: int) -> None:
 
 
 def stream(
-    session: Session, _: int, connections: int = 1, options: str = "", flags: Sequence[object] = ()
+    session: Session,
+    _: int,
+    chain: str = REFERENCE_CHAIN,
+    connections: int = 1,
+    options: str = "",
+    flags: Sequence[object] = (),
 ) -> Figures:
     """Nobody reads the timed results: no socket could carry so many."""
     if connections > 1:
@@ -130,19 +137,19 @@ def stream(
         daemon.control.chain("")
         check(frames := watch(daemon, detector, len(FIRST_PARTS)))
 
-        daemon.control.chain(REFERENCE_CHAIN)
-        flood(daemon, detector, session.seconds)
+        daemon.control.chain(chain)
+        warm_up(daemon, lambda: flood(daemon, detector, session.seconds / 2))
         rate = flood(daemon, detector, WINDOWS * session.seconds)
         timing = daemon.control.timing()
-        check_filtered(watch(daemon, detector, 1)[0], frames, detector.sent)
+        check_filtered(watch(daemon, detector, 1)[0], chain, frames, detector.sent)
         return {"frames_per_s": rate, "detector_hz": DETECTOR_HZ, "timing": timing}
 
 
-def on_the_gpu(session: Session, size: int) -> Figures:
-    return stream(session, size, CONNECTIONS)
+def on_the_gpu(session: Session, size: int, chain: str) -> Figures:
+    return stream(session, size, chain, CONNECTIONS)
 
 
-def on_the_host(session: Session, size: int) -> Figures:
+def on_the_host(session: Session, size: int, chain: str) -> Figures:
     """The same daemon, but for `--codec host`, with the cores shared among its inputs."""
     options = f",threads={HOST_CORES // HOST_CONNECTIONS}"
-    return stream(session, size, HOST_CONNECTIONS, options, ("--codec", "host"))
+    return stream(session, size, chain, HOST_CONNECTIONS, options, ("--codec", "host"))

@@ -286,15 +286,17 @@ MEASUREMENTS: dict[str, Measure] = {
     "decode": eiger.decode,
     "bitshuffle": eiger.bitshuffle,
     "eiger": eiger.stream,
-    "eiger_gpu": eiger.on_the_gpu,
-    "eiger_host": eiger.on_the_host,
+    "eiger_gpu": partial(eiger.on_the_gpu, chain=eiger.COUNTING_CHAIN),
+    "eiger_host": partial(eiger.on_the_host, chain=eiger.COUNTING_CHAIN),
+    "eiger_filtered_gpu": partial(eiger.on_the_gpu, chain=REFERENCE_CHAIN),
+    "eiger_filtered_host": partial(eiger.on_the_host, chain=REFERENCE_CHAIN),
     "sparse": sparse.stream,
     **{name: partial(rival, flags=flags) for name, (_, flags) in RIVALS.items()},
 }
-NEED_RECORDINGS = ("decode", "bitshuffle", "eiger", "eiger_gpu", "eiger_host")
+EIGER_RIVALS = ("eiger_gpu", "eiger_host", "eiger_filtered_gpu", "eiger_filtered_host")
+NEED_RECORDINGS = ("decode", "bitshuffle", "eiger", *EIGER_RIVALS)
 ONLY_ON_GPU = (
-    "eiger_gpu",
-    "eiger_host",
+    *EIGER_RIVALS,
     "sparse",
     "copies",
     "kernels",

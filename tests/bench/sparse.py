@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import zmq
 
-from bench.connections import Connections
+from bench.connections import Connections, warm_up
 from bench.session import Child, Figures, Session
 from bench.workload import DEFECT_SHARE, ROTATION
 from fluorod import Sender
@@ -103,7 +103,7 @@ def stream(
         daemon.control.chain(CHAIN)
         daemon.control.load("defects", defects)
         loop = Loop(inputs, outputs, packed, size)
-        loop.run(session.seconds)
+        warm_up(daemon, lambda: loop.run(session.seconds / 2))
         figures = {"frames_per_s": loop.run(WINDOWS * session.seconds)}
         figures |= {"timing": daemon.control.timing()}
     chain = Chain(CHAIN, Calibration(defects=defects))

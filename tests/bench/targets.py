@@ -165,6 +165,8 @@ TARGETS = [
            rate("eiger"), Figure("eiger", "detector_hz"), (1, 2)),
     Target("eiger", "EIGER 4M: decoded on the GPU / on 16 cores",
            rate("eiger_gpu"), rate("eiger_host"), (3, 10), number=7),
+    Target("eiger", "the same with the reference chain",
+           rate("eiger_filtered_gpu"), rate("eiger_filtered_host"), (3, 10), number=7),
     Target("sparse", "sparse counts as bslz4 / bare copies",
            rate("sparse"), rate("copies"), (1.5, 4), number=8),
 ]

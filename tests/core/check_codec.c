@@ -203,7 +203,7 @@ static void check_seeded(struct codec_checker *checker)
         .codec = FL_CODEC_BSLZ4 + random_below(random, 4),
         .element_bytes = random_below(random, 4) ? 1 << random_below(random, 3)
                                                  : 1 + random_below(random, FL_MAX_ELEMENT_BYTES),
-        .plain_bytes = 1 + random_below(random, 4 << random_below(random, 17)),
+        .plain_bytes = 1 + random_below(random, 4 << random_below(random, 18)),
         .padded = random_below(random, 4) == 0,
     };
     const size_t step = fl_codec_shuffles(packed.codec) ? 8 * packed.element_bytes : 1;

@@ -308,9 +308,10 @@ struct fl_device *sim_device_open(struct sim_options options)
 {
     struct sim *sim = require_memory(sizeof *sim);
     *sim = (struct sim){
-        .device = {"sim", "the simulated device", .close = close_device, allocate, free_block, pin,
-                   unpin, copy, launch, create_event, destroy_event, record, wait_for, synchronize,
-                   elapsed, .decode = decode, encode},
+        .device = {"sim", "the simulated device", .decode_work_bytes = FL_CODEC_SHARED_BYTES,
+                   .close = close_device, allocate, free_block, pin, unpin, copy, launch,
+                   create_event, destroy_event, record, wait_for, synchronize, elapsed,
+                   .decode = decode, encode},
         .options = options,
         .random = {options.seed},
     };
