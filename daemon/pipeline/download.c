@@ -243,16 +243,15 @@ static void await_pending(struct fl_download *download)
     download->pending = false;
 }
 
-/* A GPU serves the side stream only in the frames' pauses. */
+/* Not on the download stream, where it would wait for the kernels of all later frames. */
 static void copy_late(struct fl_downloader *downloader, struct fl_buffer *buffer, size_t offset,
                       size_t bytes)
 {
     struct fl_device *device = downloader->device;
-    const enum fl_stream stream = device->crowded ? FL_STREAM_DOWNLOAD : FL_STREAM_SIDE;
     struct fl_error fault;
-    if (device->copy(device, stream, buffer->data + offset, buffer->block + offset, bytes,
+    if (device->copy(device, FL_STREAM_SIDE, buffer->data + offset, buffer->block + offset, bytes,
                      &fault) ||
-        device->record(device, stream, downloader->copied, &fault) ||
+        device->record(device, FL_STREAM_SIDE, downloader->copied, &fault) ||
         device->synchronize(device, downloader->copied, true, &fault))
         fl_ledger_abandon(downloader->ledger, &fault);
     downloader->late++;

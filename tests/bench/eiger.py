@@ -28,7 +28,7 @@ DIGESTS = (
 )
 DETECTOR_HZ = 500
 WINDOWS = 4
-# Without a filter, which takes several times as long beside the gaps between the modules.
+# No spatial filter: beside the gaps between the modules, those take longer than the decoding.
 COUNTING_CHAIN = "recursive weight=0.25"
 CONNECTIONS = 8
 HOST_CORES, HOST_CONNECTIONS = 16, 4

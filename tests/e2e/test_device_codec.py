@@ -169,6 +169,21 @@ def test_others_read_what_the_device_encodes(start, stack, plain_socket, rng, dt
     await_downloads(daemon, encoded=2, plain_bytes=0, compressed_bytes=len(shuffled + framed))
 
 
+@pytest.mark.parametrize(("codec", "name"), [("bslz4", "Bitshuffle"), ("lz4", "LZ4")])
+def test_its_streams_are_chunks_of_hdf5(start, stack, plain_socket, rng, tmp_path, codec, name):
+    h5py, plugin = pytest.importorskip("h5py"), getattr(pytest.importorskip("hdf5plugin"), name)
+    daemon = start(*DEVICE, "--output-type", "uint16", outputs=[f"ipc,push,compression={codec}"])
+    reader, pixels = plain_socket(zmq.PULL, daemon.outputs[0]), counts(rng)
+    pixels[:70] = noise(rng, (70, SHAPE[1]))
+    stack.enter_context(Sender(daemon.inputs)).send(pixels)
+    with h5py.File(tmp_path / "chunk.h5", "w") as file:
+        data = file.create_dataset("data", SHAPE, pixels.dtype, chunks=SHAPE, **plugin())
+        data.id.write_direct_chunk((0, 0), reader.recv_multipart()[1])
+    with h5py.File(tmp_path / "chunk.h5") as file:
+        assert np.array_equal(file["data"], pixels)
+    await_downloads(daemon, encoded=1)
+
+
 @pytest.mark.parametrize(
     ("compression", "flags", "encoded", "plain"),
     [("bslz4", (), 2, 0), ("none", (), 0, 2), ("bslz4", ("--record-last", "1M"), 1, 1)],
@@ -208,6 +223,19 @@ def test_only_what_is_read_comes_down(start, stack, rng):
     for pixels in frames[6::3]:
         assert np.array_equal(every_third.receive(PATIENCE_S).pixels, pixels)
     await_downloads(daemon, plain_bytes=2 * frames[0].nbytes, encoded=6, late=0)
+
+
+def test_a_tap_comes_down_without_the_result(start, stack, rng):
+    outputs = ["ipc,pub", "ipc,push,tap=early", "ipc,push,tap=early,compression=bslz4"]
+    daemon = start(
+        *DEVICE, "--output-type", "uint16", chain="tap name=early | flip", outputs=outputs
+    )
+    pixels = counts(rng)
+    readers = [stack.enter_context(Receiver([each])) for each in daemon.outputs[1:]]
+    stack.enter_context(Sender(daemon.inputs)).send(pixels)
+    for reader in readers:
+        assert np.array_equal(reader.receive(PATIENCE_S).pixels, pixels)
+    await_downloads(daemon, plain_bytes=pixels.nbytes, encoded=1, late=0)
 
 
 def test_who_comes_while_frames_are_under_way_gets_them(start, stack, rng):
