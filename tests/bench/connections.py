@@ -6,13 +6,21 @@ from typing import Self
 import zmq
 
 from harness import Daemon
+from harness.daemon import wait_until
 
 QUEUE = 4  # messages of each connection
 MOST_WARM_UPS = 8
 
 
+def daemon_flags(window: int) -> tuple[object, ...]:
+    """For frames that come over several connections. The order has to outlast any stall."""
+    return "--reorder", window, "--reorder-ms", 10000, "--slots", 8
+
+
 def warm_up(daemon: Daemon, run: Callable[[], object]) -> None:
-    """Runs until the daemon's pools have stopped growing, which holds up frames for a moment."""
+    """Runs until the kernels are compiled and the pools, which stall frames to grow, are grown."""
+    run()
+    wait_until(lambda: not (daemon.control.status()["kernels"] or {}).get("compiling"))
     pinned = None
     for _ in range(MOST_WARM_UPS):
         run()
@@ -47,7 +55,8 @@ class Connections:
     def send(self, first: bytes, *rest: zmq.Frame) -> None:
         """Frames are shared with libzmq, where bytes would be copied or tracked."""
         socket = self._next()
-        for part in (first, *rest[:-1]):
+        socket.send(first, zmq.SNDMORE)
+        for part in rest[:-1]:
             socket.send(part, zmq.SNDMORE)
         socket.send(rest[-1])
 

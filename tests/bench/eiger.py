@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import zmq
 
-from bench.connections import Connections, warm_up
+from bench.connections import Connections, daemon_flags, warm_up
 from bench.session import Child, Figures, Session, peer_command
 from bench.workload import HISTORY, MARGIN
 from fluorod import Receiver
@@ -127,7 +127,7 @@ def stream(
 ) -> Figures:
     """Nobody reads the timed results: no socket could carry so many."""
     if connections > 1:
-        flags = ("--reorder", 2 * connections, "--slots", 8, *flags)
+        flags = (*daemon_flags(connections), *flags)
     sockets = {"inputs": [f"tcp,connect{options}"] * connections, "outputs": ["ipc,pub"]}
     with (
         session.new_daemon(*flags, **sockets) as daemon,

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import zmq
 
-from bench.connections import Connections, warm_up
+from bench.connections import Connections, daemon_flags, warm_up
 from bench.session import Child, Figures, Session
 from bench.workload import DEFECT_SHARE, ROTATION
 from fluorod import Sender
@@ -19,7 +19,7 @@ from reference.arrays import Image
 PHOTONS = 0.01  # a pixel
 CHAIN = "defect"  # a counting detector has no dark, and a filter would leave nothing sparse
 CONNECTIONS = 4
-UNDER_WAY = 24  # frames
+UNDER_WAY = 48  # frames
 COMPARED_EVERY = 17  # results; of the others only the length is
 WINDOWS = 4
 
@@ -63,7 +63,9 @@ class Loop:
 
     def _receive(self) -> None:
         number = self._outputs.count
-        _, pixels = self._outputs.receive()
+        header, pixels = self._outputs.receive()
+        if b'"frame":%d,' % number not in header:
+            raise ValueError(f"result {number} is out of order: {header[:200]!r}")
         if number < ROTATION:
             self.results.append(pixels.bytes)
         first = self.results[number % ROTATION]
@@ -93,7 +95,8 @@ def stream(
     packed = compress(frames)
     with (
         session.new_daemon(
-            *("--reorder", UNDER_WAY, "--slots", 8, *flags),
+            *daemon_flags(2 * connections),
+            *flags,
             inputs=["tcp"] * connections,
             outputs=["tcp,push,group=a,compression=bslz4"] * connections,
         ) as daemon,
@@ -104,8 +107,8 @@ def stream(
         daemon.control.load("defects", defects)
         loop = Loop(inputs, outputs, packed, size)
         warm_up(daemon, lambda: loop.run(session.seconds / 2))
-        figures = {"frames_per_s": loop.run(WINDOWS * session.seconds)}
-        figures |= {"timing": daemon.control.timing()}
+        rate = loop.run(WINDOWS * session.seconds)
+        figures = {"frames_per_s": rate, "timing": daemon.control.timing()}
     chain = Chain(CHAIN, Calibration(defects=defects))
     check(loop.results, [chain(frame).pixels for frame in frames])
     return {**figures, "bytes_in": len(packed[0]), "bytes_out": len(loop.results[0])}

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from bench import chains, eiger, kernels, measurements, report, run
+from bench import chains, eiger, kernels, measurements, report, run, sparse
 from bench.session import Server, Session
 from bench.targets import AIMS, TARGETS
 from bench.workload import CHECKED, Workload
@@ -134,6 +134,14 @@ def test_the_recorded_frames_are_measured_and_checked(data, monkeypatch):
         monkeypatch.setattr(eiger, "FIRST_PARTS", (10, 18, 14))
         with pytest.raises(ValueError, match="not the recorded ones"):
             eiger.decode(session, 0)
+
+
+def test_sparse_frames_are_measured_and_checked(monkeypatch):
+    with Session("cpu", 0.01) as session:
+        assert sparse.stream(session, 256, 2)["frames_per_s"] > 0
+        monkeypatch.setattr(sparse, "Chain", lambda *_: Chain("flip"))
+        with pytest.raises(ValueError, match="not the reference's"):
+            sparse.stream(session, 256, 2)
 
 
 def test_a_hang_becomes_an_error(monkeypatch):
