@@ -173,6 +173,10 @@ float *fl_builder_reshape(struct fl_builder *builder, struct fl_shape shape, con
  */
 void fl_builder_turn(struct fl_builder *builder, int turn);
 
+/* Ends the open pass in a plane of half the width and height: see fl_pass.bin_factor. Only where
+ * there are no voids. */
+void fl_builder_bin(struct fl_builder *builder, float factor);
+
 /* Returns the marks, for the caller to add FL_MARK_MASKED to before it emits another op. */
 uint8_t *fl_builder_mask(struct fl_builder *builder);
 

@@ -122,24 +122,40 @@ float *fl_builder_reshape(struct fl_builder *builder, struct fl_shape shape, con
     return fl_builder_replace(builder);
 }
 
+/* For an open pass that moves its pixels as it stores them. No row of the result is then known to
+ * be done before all are. */
+static void reshape_as_stored(struct fl_builder *builder, struct fl_shape shape)
+{
+    /* Now, while the marks are still those of its pixels. */
+    fl_builder_pack(builder, &builder->open.job.pass);
+    builder->open.reach = FL_WHOLE_FRAME;
+    builder->open.links |= fl_builder_link_bit(builder);
+    take_shape(builder, shape, NULL);
+}
+
 void fl_builder_turn(struct fl_builder *builder, int turn)
 {
     assert(!builder->voids);
     struct fl_pass *pass = &builder->open.job.pass;
-    /* Now, while the marks are still those of its pixels. */
-    fl_builder_pack(builder, pass);
-
     /* After a transposition, x is what was y. */
     const int mirrors = turn & FL_SYMMETRY_MIRRORS;
     const bool swaps = pass->turn & FL_TURN_TRANSPOSE && mirrors && mirrors != FL_SYMMETRY_MIRRORS;
     pass->turn ^= swaps ? turn ^ FL_SYMMETRY_MIRRORS : turn;
-    builder->open.reach = FL_WHOLE_FRAME;
-    builder->open.links |= fl_builder_link_bit(builder);
 
-    const struct fl_shape shape = builder->shape;
-    take_shape(builder,
-               turn & FL_TURN_TRANSPOSE ? (struct fl_shape){shape.height, shape.width} : shape,
-               NULL);
+    const struct fl_shape shape = builder->shape, transposed = {shape.height, shape.width};
+    reshape_as_stored(builder, turn & FL_TURN_TRANSPOSE ? transposed : shape);
+}
+
+void fl_builder_bin(struct fl_builder *builder, float factor)
+{
+    assert(!builder->voids);
+    struct fl_pass *pass = &builder->open.job.pass;
+    if (pass->turn || pass->wide_op >= 0)
+        fl_builder_cut(builder);
+    pass->bin_factor = factor;
+    reshape_as_stored(builder,
+                      (struct fl_shape){builder->shape.width / 2, builder->shape.height / 2});
+    fl_builder_cut(builder);
 }
 
 void fl_builder_set_voids(struct fl_builder *builder, float value)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernels/cpu/rows.h"
+#include "kernels/ops/pixel.h"
 
 /* The source or a window op, and the point ops behind it. */
 struct segment {
@@ -37,7 +38,7 @@ static size_t ring_stride(const struct fl_pass *pass)
 static size_t scratch_bytes(const struct fl_job *job)
 {
     const struct fl_pass *pass = &job->pass;
-    const size_t rows = 2 * pass->apron_y + pass->op_count + 3;
+    const size_t rows = 2 * pass->apron_y + pass->op_count + 4;
     return rows * ring_stride(pass) * sizeof(float);
 }
 
@@ -72,7 +73,7 @@ static void lay_out(struct row_band *band, float *scratch)
         while (op < end && is_point(op))
             op++;
         segment->points_end = op;
-        segment->ring_rows = op < end ? 2 * op->ry + 1 : 1;
+        segment->ring_rows = op < end ? 2 * op->ry + 1 : 2;
         ring += segment->ring_rows * band->stride;
         if (op == end)
             return;
@@ -107,6 +108,15 @@ static void extend(float *values, int width, const struct fl_op *reader)
         values[x] = zero ? 0 : values[width - 1];
 }
 
+static void write_bins(const struct fl_pass *pass, int y, const float *upper, const float *lower)
+{
+    const int width = pass->shape.width / 2;
+    const float factor = pass->bin_factor;
+    float *row = pass->to + (size_t)y * FL_PITCH(width);
+    for (int x = 0; x < width; x++)
+        row[x] = fl_pixel_bin(upper + 2 * x, lower + 2 * x, factor);
+}
+
 static void make_row(const struct row_band *band, const struct segment *segment, int y)
 {
     const struct fl_pass *pass = band->pass;
@@ -123,13 +133,21 @@ static void make_row(const struct row_band *band, const struct segment *segment,
 
     if (segment + 1 < band->segments + band->count)
         extend(values, pass->shape.width, segment[1].window);
-    else
+    else if (!pass->bin_factor)
         fl_row_write(pass, y, values);
+    else if (y % 2)
+        write_bins(pass, y / 2, ring_row(band, segment, y - 1), values);
 }
 
 static void run(const struct fl_job *job, int first, int last, void *scratch)
 {
     const struct fl_pass *pass = &job->pass;
+    if (pass->bin_factor) {
+        first = FL_ROUND_UP(first, 2);
+        last = FL_MIN(FL_ROUND_UP(last, 2), pass->shape.height);
+        if (first >= last)
+            return;
+    }
     struct row_band band = {pass, first, last};
     lay_out(&band, scratch);
 

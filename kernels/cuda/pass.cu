@@ -62,7 +62,8 @@ __global__ void __launch_bounds__(THREADS, 1)
 
 fl_tiling cut_into_tiles(const fl_job &job, int tile_height, bool backwards)
 {
-    const int2 inset = {FL_ROUND_UP(job.pass.apron_x, FL_LANES), job.pass.apron_y};
+    const int2 inset = {FL_ROUND_UP(job.pass.apron_x, FL_LANES),
+                        job.pass.bin_factor ? FL_ROUND_UP(job.pass.apron_y, 2) : job.pass.apron_y};
     const int2 core = {FL_TILE_WIDTH - 2 * inset.x, tile_height - 2 * inset.y};
     return {inset,     core,       job.first, job.last, FL_DIVIDE_UP(job.last - job.first, core.y),
             backwards, job.only_if};

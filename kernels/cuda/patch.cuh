@@ -419,11 +419,30 @@ FL_INLINE uint32_t fl_write_output(const fl_pass &pass, const fl_patch_of<ROWS, 
     return count;
 }
 
+/* The patch starts at an even row. */
+template <int ROWS, typename Form>
+FL_INLINE void fl_write_bins(const fl_pass &pass, const fl_patch_of<ROWS, Form> &patch)
+{
+    const uint32_t pitch = FL_PITCH(uint32_t(pass.shape.width) / 2);
+    FL_UNROLL
+    for (int r = 0; r + 1 < ROWS; r += 2) {
+        const float *upper = patch.values[r].lane, *lower = patch.values[r + 1].lane;
+        const float2 pair = {fl_pixel_bin(upper, lower, pass.bin_factor),
+                             fl_pixel_bin(upper + 2, lower + 2, pass.bin_factor)};
+        if (patch.owned >> (r + 1) & 1 && patch.x + 1 < pass.shape.width)
+            *reinterpret_cast<float2 *>(pass.to + (patch.y + r) / 2 * pitch + patch.x / 2) = pair;
+    }
+}
+
 /* To be called by all threads of a warp together. */
 template <int ROWS, typename Form>
 FL_INLINE void fl_patch_write(const fl_pass &pass, const fl_patch_of<ROWS, Form> &patch)
 {
     const fl_form form = Form::of(pass);
+    if (form.bins) {
+        fl_write_bins(pass, patch);
+        return;
+    }
     if (form.to_plane && form.turn) {
         fl_ints bits[ROWS];
         FL_UNROLL

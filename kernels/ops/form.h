@@ -28,7 +28,7 @@ struct fl_form {
     int32_t marks, raw_marks, has_fixed_marks, has_frame_marks;
     int32_t apron_x, apron_y; /* of a tiled pass */
     int32_t wide_op, op_count;
-    int32_t turn;
+    int32_t turn, bins;
 
     /* The rest is 0 in the kernels that take any pass. */
     int32_t kernel; /* FL_KERNEL_pass or FL_KERNEL_repair */
@@ -53,7 +53,7 @@ struct fl_module {
         (pass).raw.dtype, (pass).output.dtype, (pass).from != NULL, (pass).to != NULL,             \
             (pass).shape.width % 4 == 0, (pass).output.has_marker, (pass).marks, (pass).raw_marks, \
             (pass).fixed_marks != NULL, (pass).frame_marks != NULL, (pass).apron_x,                \
-            (pass).apron_y, (pass).wide_op, (pass).op_count, (pass).turn                           \
+            (pass).apron_y, (pass).wide_op, (pass).op_count, (pass).turn, (pass).bin_factor != 0   \
     }
 
 #endif

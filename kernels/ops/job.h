@@ -89,6 +89,9 @@ struct fl_pass {
     const float *from; /* NULL: the raw frame */
     float *to;         /* NULL: the output */
     int32_t turn;
+    /* Not 0 in a tiled pass that stores each block of 2 x 2 pixels as their sum times this, in a
+     * plane of half the width and height. It then makes all rows in one job. */
+    float bin_factor;
     struct fl_raw raw;
     struct fl_output output;
     struct fl_tally *tally;

@@ -108,6 +108,14 @@ FL_INLINE fl_ints fl_pixel_encode(enum fl_dtype dtype, const struct fl_output *o
     return fl_pixel_mark(dtype, output, x, bits, clipped);
 }
 
+/* For fl_pass.bin_factor: the block of the first two pixels of each row. */
+FL_INLINE float fl_pixel_bin(const float *upper, const float *lower, float factor)
+{
+    const double sum = 0.0 + upper[0] + upper[1] + lower[0] + lower[1];
+    const float value = (float)(sum * factor);
+    return FL_CLAMP(value, -FLT_MAX, FLT_MAX);
+}
+
 /* Pixel (x, y) of a pass is stored at index origin + x * along + y * down. */
 struct fl_destination {
     int32_t origin, along, down;

@@ -72,13 +72,19 @@ static void build(const void *opaque, struct fl_builder *builder)
         return;
     }
 
+    const double factor = params->method == METHOD_MEAN ? 1.0 / (size * size) : 1;
+    if (size == 2 && !builder->voids && !builder->recipe->unfused) {
+        fl_builder_bin(builder, (float)factor);
+        return;
+    }
+
     struct fl_bin_args args = {
         .from = fl_builder_settle(builder),
         .voids = fl_builder_void_planes(builder),
         .from_pitch = FL_PITCH(builder->shape.width),
         .to_pitch = FL_PITCH(shape.width),
         .size = size,
-        .factor = params->method == METHOD_MEAN ? 1.0 / (size * size) : 1,
+        .factor = factor,
     };
     args.to = fl_builder_reshape(builder, shape, binned_marks(builder, shape, size));
     args.to_marks = builder->frame_marks;
