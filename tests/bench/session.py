@@ -14,7 +14,7 @@ import numpy as np
 
 from bench.targets import Results
 from bench.workload import Workload
-from harness import Daemon, find_program, launch, private_endpoint, repeated
+from harness import Daemon, find_program, launch, private_endpoint, repeated, wait_until
 from reference import REFERENCE_CHAIN
 
 Figures = dict[str, Any]
@@ -144,6 +144,7 @@ class Session:
             for name, image in self.workload(size).references().items():
                 daemon.control.load(name, image)
             daemon.control.chain(REFERENCE_CHAIN)
+            wait_until(lambda: not (daemon.control.status()["kernels"] or {}).get("compiling"))
         return daemon
 
     def start_core(
