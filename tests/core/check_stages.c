@@ -2,12 +2,15 @@
  * and unfused, in every mode. Whether those bits are right is for the NumPy reference to say.
  *
  * On the GPU, the first rounds also run on kernels that are compiled for their passes: as many as
- * --specialized says. 0 does without NVRTC. */
+ * --specialized says. 0 does without NVRTC. That keeps only some four threads of a process busy, so
+ * --jobs shares the cases among processes. */
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/flags.h"
@@ -22,6 +25,12 @@ enum {
     FRAMES = 5,
     MAX_DEVICES = 5,
     MAX_CHAIN = 8192,
+    COMPILER_THREADS = 4,
+};
+
+/* Shared among the processes. */
+struct score {
+    _Atomic int passed, failed, skipped, specialized;
 };
 
 struct checker {
@@ -29,9 +38,10 @@ struct checker {
     struct fl_device *devices[MAX_DEVICES]; /* the first is the plainest, and sets the standard */
     struct fl_device *specializing;         /* the GPU again, or NULL */
     int64_t seed, only_case, rounds, specialized_rounds;
+    int64_t jobs, job;
     const char *only_stage;
     bool gpu;
-    int passed, failed, skipped;
+    struct score *score;
 
     /* Plans that are made ahead, only so that their kernels are compiled side by side. */
     struct fl_memory *memory;
@@ -369,11 +379,11 @@ static void check(struct checker *checker, struct trial *trial)
 {
     struct fl_error error;
     if (!leaves_pixels(checker->devices[0], trial->settings[1], trial->shape)) {
-        checker->skipped++;
+        checker->score->skipped++;
     } else if (compare_devices(checker, trial, &error)) {
-        checker->passed++;
+        checker->score->passed++;
     } else {
-        checker->failed++;
+        checker->score->failed++;
         printf("FAILED --seed %d --specialized %d --case %d: '%s' at " FL_SHAPE_FORMAT ": %s\n",
                (int)checker->seed, (int)checker->specialized_rounds, (int)trial->number,
                trial->chain, FL_SHAPE_ARGS(trial->shape), error.text);
@@ -384,12 +394,14 @@ static void check(struct checker *checker, struct trial *trial)
 static void each_trial(struct checker *checker, int64_t rounds,
                        void (*action)(struct checker *, struct trial *))
 {
-    int64_t number = 0;
+    int64_t number = 0, taken = 0;
     for (int64_t round = 0; round < rounds; round++) {
         for (int i = 0; i == 0 || fl_stages[i - 1]; i++, number++) {
             const char *name = fl_stages[i] ? fl_stages[i]->name : "";
             if ((checker->only_case >= 0 && checker->only_case != number) ||
                 (checker->only_stage && strcmp(checker->only_stage, name) != 0))
+                continue;
+            if (taken++ % checker->jobs != checker->job)
                 continue;
             struct trial trial = {number,
                                   {(uint64_t)checker->seed << 32 | (uint64_t)number},
@@ -404,7 +416,7 @@ static void each_trial(struct checker *checker, int64_t rounds,
 static void start_compiling(struct checker *checker)
 {
     struct fl_error error;
-    const struct fl_specializer_options options = {(int)sysconf(_SC_NPROCESSORS_ONLN)};
+    const struct fl_specializer_options options = {COMPILER_THREADS};
     require(fl_device_open_cuda(&checker->specializing, 0, true, &error), &error);
     require(fl_specializer_start(checker->specializing, options, &error), &error);
     require(fl_memory_create(&checker->memory, checker->specializing, &error), &error);
@@ -413,12 +425,11 @@ static void start_compiling(struct checker *checker)
 
 static void stop_compiling(struct checker *checker)
 {
-    int specialized = 0;
     for (int i = 0; i < checker->plan_count; i++) {
-        specialized += fl_plan_count_kernels(checker->plans[i], FL_PLAN_SPECIALIZED);
+        checker->score->specialized +=
+            fl_plan_count_kernels(checker->plans[i], FL_PLAN_SPECIALIZED);
         fl_plan_release(checker->plans[i]);
     }
-    printf("%d passes were specialised\n", specialized);
     free(checker->plans);
     fl_memory_destroy(checker->memory);
     checker->specializing->close(checker->specializing);
@@ -435,8 +446,38 @@ static void open_devices(struct checker *checker, bool gpu)
     for (int i = 0; !gpu && fl_isa_available(i); i++)
         require(fl_device_open_cpu(next++, 3, fl_isa_available(i)->name, false, &error), &error);
     checker->device_count = (int)(next - checker->devices);
-    for (int i = 1; i < checker->device_count; i++)
+    for (int i = 1; checker->job == 0 && i < checker->device_count; i++)
         printf("checking %s\n", checker->devices[i]->description);
+}
+
+static void run_job(struct checker *checker)
+{
+    open_devices(checker, checker->gpu);
+    if (checker->specialized_rounds)
+        start_compiling(checker);
+    each_trial(checker, checker->rounds, check);
+    if (checker->specialized_rounds)
+        stop_compiling(checker);
+    for (int i = 0; i < checker->device_count; i++)
+        checker->devices[i]->close(checker->devices[i]);
+}
+
+/* Returns whether all came to their end. */
+static bool run_jobs(struct checker *checker)
+{
+    bool whole = true;
+    for (checker->job = checker->jobs - 1; checker->job > 0; checker->job--) {
+        const pid_t child = fork();
+        whole &= child >= 0;
+        if (child == 0) {
+            run_job(checker);
+            exit(0);
+        }
+    }
+    run_job(checker);
+    for (int status; wait(&status) > 0;)
+        whole &= status == 0;
+    return whole;
 }
 
 #define AT(member) offsetof(struct checker, member)
@@ -449,6 +490,8 @@ static const struct fl_flag flags[] = {
     {"seed", "N", "of the cases", fl_flag_set_int64, AT(seed), "1", -1e19, 1e19},
     {"case", "N", "replay this case alone", fl_flag_set_int64, AT(only_case), NULL, 0, 1e15},
     {"stage", "NAME", "check this stage alone", fl_flag_set_text, AT(only_stage)},
+    {"jobs", "N", "processes; by default enough for NVRTC to use all cores", fl_flag_set_int64,
+     AT(jobs), NULL, 1, 256},
     {0},
 };
 
@@ -459,16 +502,19 @@ int main(int argc, char **argv)
     if (!checker.gpu)
         checker.specialized_rounds = 0;
     checker.rounds = FL_MAX(checker.rounds, checker.only_case + 1);
+    if (!checker.jobs)
+        checker.jobs = checker.specialized_rounds
+                           ? FL_DIVIDE_UP(sysconf(_SC_NPROCESSORS_ONLN), COMPILER_THREADS)
+                           : 1;
 
-    open_devices(&checker, checker.gpu);
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    struct score *score = checker.score =
+        mmap(NULL, sizeof *score, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (score == MAP_FAILED || !run_jobs(&checker))
+        return 1;
     if (checker.specialized_rounds)
-        start_compiling(&checker);
-    each_trial(&checker, checker.rounds, check);
-    if (checker.specialized_rounds)
-        stop_compiling(&checker);
-    for (int i = 0; i < checker.device_count; i++)
-        checker.devices[i]->close(checker.devices[i]);
-    printf("%d passed, %d failed, %d left no pixels\n", checker.passed, checker.failed,
-           checker.skipped);
-    return checker.failed || !checker.passed;
+        printf("%d passes were specialised\n", score->specialized);
+    printf("%d passed, %d failed, %d left no pixels\n", score->passed, score->failed,
+           score->skipped);
+    return score->failed || !score->passed;
 }
