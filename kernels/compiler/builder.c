@@ -188,7 +188,7 @@ static bool can_join(const struct fl_builder *builder, const struct fl_op *op)
     }
 }
 
-void fl_builder_op(struct fl_builder *builder, struct fl_op_spec spec)
+static struct fl_op op_of(struct fl_op_spec spec)
 {
     const bool wide = fl_op_is_wide(spec.kind);
     struct fl_op op = {
@@ -201,8 +201,22 @@ void fl_builder_op(struct fl_builder *builder, struct fl_op_spec spec)
     assert(spec.size <= sizeof op.args && spec.rx <= FL_MAX_RADIUS && spec.ry <= FL_MAX_RADIUS);
     if (spec.size)
         memcpy(op.args, spec.args, spec.size);
-    if (!can_join(builder, &op) || builder->open.job.pass.turn & ~spec.symmetry)
+    return op;
+}
+
+void fl_builder_op(struct fl_builder *builder, struct fl_op_spec spec)
+{
+    const bool wide = fl_op_is_wide(spec.kind);
+    /* The pass turns the image only as it stores it, so the op would run before that. */
+    const int turn = builder->open.job.pass.turn;
+    struct fl_op_spec before_turn = spec;
+    if (turn & FL_TURN_TRANSPOSE && spec.rx != spec.ry && spec.symmetry == FL_SYMMETRY_ALL)
+        before_turn.kind = spec.transposed;
+    struct fl_op op = op_of(before_turn);
+    if (turn & ~spec.symmetry || !can_join(builder, &op)) {
         fl_builder_cut(builder);
+        op = op_of(spec);
+    }
 
     struct fl_pass *pass = &builder->open.job.pass;
     if (wide)

@@ -70,6 +70,7 @@ struct fl_builder {
 
 /* Which turns of the image an op may be moved before, with no change to any bit. */
 enum fl_symmetry {
+    FL_SYMMETRY_NONE,
     FL_SYMMETRY_MIRRORS = FL_TURN_MIRROR_X | FL_TURN_MIRROR_Y,
     FL_SYMMETRY_ALL = FL_SYMMETRY_MIRRORS | FL_TURN_TRANSPOSE,
 };
@@ -84,6 +85,7 @@ struct fl_op_spec {
     bool streams;  /* its args start with a plane that it reads at every pixel: worth prefetching */
     float *pixels; /* NULL, or the temporary memory from which that plane was made */
     enum fl_symmetry symmetry;
+    enum fl_op_kind transposed; /* of such a near op with rx != ry: the one with them swapped */
     fl_frame_hook *hook;
 };
 

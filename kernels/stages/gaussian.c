@@ -100,6 +100,9 @@ static void build_sum(const void *opaque, struct fl_builder *builder)
     if (radius <= FL_SMOOTH_MAX_NEAR) {
         along.kind = FL_OP_smooth_x1 + radius - 1;
         down.kind = FL_OP_smooth_y1 + radius - 1;
+        along.symmetry = down.symmetry = FL_SYMMETRY_ALL;
+        along.transposed = down.kind;
+        down.transposed = along.kind;
     } else if (radius <= FL_SMOOTH_MAX_MIDDLE) {
         along.kind = down.kind = FL_OP_smooth_middle;
         along.rx = down.ry = FL_SMOOTH_MAX_MIDDLE;
