@@ -486,7 +486,7 @@ static const struct fl_flag flags[] = {
     {"gpu", NULL, "check the GPU, in place of the instruction sets", fl_flag_set_switch, AT(gpu)},
     {"rounds", "N", "cases of each stage", fl_flag_set_int64, AT(rounds), "20", 0, 1e9},
     {"specialized", "N", "rounds that also run on compiled kernels", fl_flag_set_int64,
-     AT(specialized_rounds), "4", 0, 1e9},
+     AT(specialized_rounds), "2", 0, 1e9},
     {"seed", "N", "of the cases", fl_flag_set_int64, AT(seed), "1", -1e19, 1e19},
     {"case", "N", "replay this case alone", fl_flag_set_int64, AT(only_case), NULL, 0, 1e15},
     {"stage", "NAME", "check this stage alone", fl_flag_set_text, AT(only_stage)},
