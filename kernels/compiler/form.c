@@ -30,8 +30,14 @@ static const struct fl_job *repairing_pass(const struct fl_program *program, con
 static void choose_tile(struct fl_form *form)
 {
     form->rows = 4;
-    form->warps = form->kernel == FL_KERNEL_repair ? FL_REPAIR_THREADS / 32 : 8;
-    form->blocks = form->kernel == FL_KERNEL_repair ? 1 : 4;
+    if (form->kernel == FL_KERNEL_repair) {
+        form->warps = FL_REPAIR_THREADS / 32;
+        form->blocks = 1;
+        return;
+    }
+    /* A taller tile only where the apron would be a third of it. Either leaves 64 registers. */
+    form->warps = form->apron_y > 4 ? 16 : 8;
+    form->blocks = 32 / form->warps;
 }
 
 static void choose_wide_tile(struct fl_form *form)
@@ -44,6 +50,20 @@ static void choose_wide_tile(struct fl_form *form)
     form->rows = 4;
     form->warps = form->apron_y && form->apron_y <= 2 ? 4 : 8;
     form->blocks = FL_MAX(traits.blocks, 1) * 8 / form->warps;
+}
+
+/* At 2048 x 2048, the cache has room for either the packed planes or a plane between two passes.
+ * With more passes, what their ops store is soon read again. */
+static int choose_caching(const struct fl_program *program)
+{
+    int passes = 0;
+    for (int i = 0; i < program->step_count; i++) {
+        const struct fl_job *job = &program->steps[i].job;
+        passes += job->kernel == FL_KERNEL_pass && !job->pass.bin_factor;
+    }
+    if (passes == 1)
+        return FL_CACHE_PACKED_LAST_OUT | FL_CACHE_LOADS_FIRST_OUT;
+    return passes == 2 ? FL_CACHE_LOADS_FIRST_OUT | FL_CACHE_STORES_FIRST_OUT : 0;
 }
 
 bool fl_program_form(const struct fl_program *program, int step, struct fl_form *form)
@@ -66,7 +86,7 @@ bool fl_program_form(const struct fl_program *program, int step, struct fl_form 
         form->repairs |= (repairing_pass(program, repairs_of(&pass.ops[i])) == job) << i;
     }
     form->packed = pass.packed.words != NULL;
-    form->caching = FL_CACHE_FRAMES_FIRST_OUT | FL_CACHE_PACKED_LAST_OUT;
+    form->caching = choose_caching(program);
     (pass.wide_op < 0 ? choose_tile : choose_wide_tile)(form);
     return true;
 }

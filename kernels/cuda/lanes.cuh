@@ -194,17 +194,19 @@ enum fl_eviction {
 /* The hints are for kernels that are compiled for a form on Hopper, where they were tuned. */
 #if defined FL_FORM && __CUDA_ARCH__ == 900
 constexpr int FL_CACHING = fl_form{FL_FORM}.caching;
-#else
-constexpr int FL_CACHING = 0;
-#endif
-constexpr fl_eviction FL_EVICT_FRAMES =
-    FL_CACHING & FL_CACHE_FRAMES_FIRST_OUT ? FL_EVICT_FIRST : FL_EVICT_NORMAL;
+constexpr fl_eviction FL_EVICT_FRAMES = FL_EVICT_FIRST;
 constexpr fl_eviction FL_EVICT_PACKED =
-    FL_CACHING & FL_CACHE_PACKED_LAST_OUT ? FL_EVICT_LAST : FL_EVICT_NORMAL;
+    FL_CACHING & FL_CACHE_PACKED_LAST_OUT ? FL_EVICT_LAST : FL_EVICT_FIRST;
 constexpr fl_eviction FL_EVICT_LOADS =
     FL_CACHING & FL_CACHE_LOADS_FIRST_OUT ? FL_EVICT_FIRST : FL_EVICT_NORMAL;
 constexpr fl_eviction FL_EVICT_STORES =
     FL_CACHING & FL_CACHE_STORES_FIRST_OUT ? FL_EVICT_FIRST : FL_EVICT_NORMAL;
+#else
+#define FL_EVICT_FRAMES FL_EVICT_NORMAL
+#define FL_EVICT_PACKED FL_EVICT_NORMAL
+#define FL_EVICT_LOADS FL_EVICT_NORMAL
+#define FL_EVICT_STORES FL_EVICT_NORMAL
+#endif
 
 /* What `createpolicy` gives there. That would take six instructions at
  * each use. */
@@ -214,7 +216,8 @@ constexpr __device__ uint64_t fl_cache_policy(fl_eviction eviction)
 }
 
 /* No pass reads what it writes, so loads take the read-only path, and the compiler may start them
- * all before the first store. These two move 1, 2 or 4 words. */
+ * all before the first store. Volatile, as __ldg() is, so that none moves before a wait for
+ * the previous kernel. */
 template <fl_eviction EVICTION, typename T> FL_INLINE T fl_read_words(const T *from)
 {
     if constexpr (EVICTION == FL_EVICT_NORMAL || sizeof(T) == 4) {
@@ -222,13 +225,13 @@ template <fl_eviction EVICTION, typename T> FL_INLINE T fl_read_words(const T *f
     } else {
         T x;
         if constexpr (sizeof x == 8)
-            asm("ld.global.nc.L2::cache_hint.v2.b32 {%0, %1}, [%2], %3;"
-                : "=r"(x.x), "=r"(x.y)
-                : "l"(from), "l"(fl_cache_policy(EVICTION)));
+            asm volatile("ld.global.nc.L2::cache_hint.v2.b32 {%0, %1}, [%2], %3;"
+                         : "=r"(x.x), "=r"(x.y)
+                         : "l"(from), "l"(fl_cache_policy(EVICTION)));
         else
-            asm("ld.global.nc.L2::cache_hint.v4.b32 {%0, %1, %2, %3}, [%4], %5;"
-                : "=r"(x.x), "=r"(x.y), "=r"(x.z), "=r"(x.w)
-                : "l"(from), "l"(fl_cache_policy(EVICTION)));
+            asm volatile("ld.global.nc.L2::cache_hint.v4.b32 {%0, %1, %2, %3}, [%4], %5;"
+                         : "=r"(x.x), "=r"(x.y), "=r"(x.z), "=r"(x.w)
+                         : "l"(from), "l"(fl_cache_policy(EVICTION)));
         return x;
     }
 }
@@ -255,10 +258,10 @@ FL_INLINE uint4 fl_to_words(fl_ints x)
     return {uint32_t(x.lane[0]), uint32_t(x.lane[1]), uint32_t(x.lane[2]), uint32_t(x.lane[3])};
 }
 
+template <fl_eviction EVICTION = FL_EVICT_LOADS>
 FL_INLINE fl_lanes fl_load(const float *plane, fl_site site)
 {
-    const uint4 x =
-        fl_read_words<FL_EVICT_LOADS>(reinterpret_cast<const uint4 *>(plane + site.index));
+    const uint4 x = fl_read_words<EVICTION>(reinterpret_cast<const uint4 *>(plane + site.index));
     return {
         {__uint_as_float(x.x), __uint_as_float(x.y), __uint_as_float(x.z), __uint_as_float(x.w)}};
 }
@@ -273,10 +276,11 @@ FL_INLINE fl_lanes fl_load_where(fl_mask mask, const float *plane, fl_site site,
                      otherwise);
 }
 
+template <fl_eviction EVICTION = FL_EVICT_STORES>
 FL_INLINE void fl_store(float *plane, fl_site site, fl_lanes x)
 {
-    fl_write_words<FL_EVICT_STORES>(site.owned, reinterpret_cast<uint4 *>(plane + site.index),
-                                    fl_to_words(fl_bits(x)));
+    fl_write_words<EVICTION>(site.owned, reinterpret_cast<uint4 *>(plane + site.index),
+                             fl_to_words(fl_bits(x)));
 }
 
 FL_INLINE fl_mask fl_marked(fl_site site, int marks)

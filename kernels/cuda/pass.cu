@@ -75,7 +75,7 @@ cudaError_t fl_cuda_pass(const fl_job *job, cudaStream_t stream)
 {
     /* Each launch starts where the last one ended, on what that has left in the cache. */
     static thread_local bool backwards;
-    backwards = !backwards && !(job->module && job->module->form.caching & FL_CACHE_FORWARDS);
+    backwards = !backwards;
 
     const fl_pass &pass = job->pass;
     if (pass.wide_op >= 0)

@@ -274,7 +274,7 @@ FL_INLINE void fl_patch_read(const fl_pass &pass, fl_patch_of<ROWS, Form> &patch
     if (form.from_plane) {
         FL_UNROLL
         for (int r = 0; r < ROWS; r++)
-            patch.values[r] = fl_load(pass.from, patch.site(pass, r));
+            patch.values[r] = fl_load<FL_EVICT_NORMAL>(pass.from, patch.site(pass, r));
     }
     if constexpr (Form::FORM.packed)
         fl_correct(pass, quads, patch);
@@ -376,7 +376,7 @@ FL_INLINE void fl_store_pixels(const fl_pass &pass, void *pixels,
     if (form.whole_quads && (form.turn & ~FL_TURN_MIRROR_Y) == MIRRORS * FL_TURN_MIRROR_X) {
         FL_UNROLL
         for (int r = 0; r < ROWS; r++)
-            fl_write_quad<Form::FORM.to_plane ? FL_EVICT_STORES : FL_EVICT_FRAMES>(
+            fl_write_quad<Form::FORM.to_plane ? FL_EVICT_NORMAL : FL_EVICT_FRAMES>(
                 patch.owned >> r & 1, DTYPE, pixels, first + r * to.down,
                 FL_LANEWISE(bits[r].lane[MIRRORS ? FL_LANES - 1 - i : i]));
     } else {
@@ -454,7 +454,7 @@ FL_INLINE void fl_patch_write(const fl_pass &pass, const fl_patch_of<ROWS, Form>
     if (form.to_plane) {
         FL_UNROLL
         for (int r = 0; r < ROWS; r++)
-            fl_store(pass.to, patch.site(pass, r), patch.values[r]);
+            fl_store<FL_EVICT_NORMAL>(pass.to, patch.site(pass, r), patch.values[r]);
         return;
     }
 

@@ -10,13 +10,12 @@ enum {
     FL_REPAIR_THREADS = 128 /* a block */
 };
 
-/* What a kernel tells the second-level cache of its accesses. */
+/* What a kernel tells the second-level cache to give up first or last. It always gives up the frame
+ * and the result first, and says nothing of the planes between passes. */
 enum fl_caching {
-    FL_CACHE_FRAMES_FIRST_OUT = 1, /* the frame and the result */
-    FL_CACHE_PACKED_LAST_OUT = 2,
-    FL_CACHE_LOADS_FIRST_OUT = 4, /* of planes */
-    FL_CACHE_STORES_FIRST_OUT = 8,
-    FL_CACHE_FORWARDS = 16, /* the order of the tiles is the same for every launch */
+    FL_CACHE_PACKED_LAST_OUT = 1, /* else first */
+    FL_CACHE_LOADS_FIRST_OUT = 2, /* those of the ops */
+    FL_CACHE_STORES_FIRST_OUT = 4,
 };
 
 /* Words only, without padding: a form is compared as bytes, and printed as a list. */
