@@ -162,7 +162,7 @@ const float *fl_builder_copy_for_later(struct fl_builder *builder);
 /* Returns a plane with the pixels as they are now, for a job to read. */
 const float *fl_builder_settle(struct fl_builder *builder);
 
-/* Behind fl_builder_settle(): returns a plane that a job is to fill, and from which the chain goes
+/* After fl_builder_settle(): returns a plane that a job is to fill, and from which the chain goes
  * on with its marks as they are. */
 float *fl_builder_replace(struct fl_builder *builder);
 

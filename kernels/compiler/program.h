@@ -70,7 +70,7 @@ struct fl_link_plan {
     int report_offset; /* in the tally; 0 for none */
 };
 
-/* The result, or an outlet's image. They lie one behind the other. */
+/* The result, or an outlet's image. They lie one after the other. */
 struct fl_picture {
     struct fl_shape shape;
     enum fl_dtype dtype;

@@ -28,7 +28,7 @@ enum {
 
 /* An image that is wanted beside the result. */
 struct fl_outlet {
-    char name[32]; /* of the link behind which it is taken; empty for the chain's end */
+    char name[32]; /* of the link after which it is taken; empty for the chain's end */
     enum fl_dtype dtype;
 };
 

@@ -52,11 +52,6 @@ template <typename Args> FL_INLINE const Args *fl_args_of(const fl_op &op)
     return reinterpret_cast<const Args *>(op.args);
 }
 
-FL_INLINE void fl_prefetch(const void *address)
-{
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 FL_INLINE uint32_t fl_count_lanes(fl_mask mask)
 {
     return mask.lane[0] + mask.lane[1] + mask.lane[2] + mask.lane[3];

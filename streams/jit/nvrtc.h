@@ -18,7 +18,7 @@ void fl_nvrtc_close(struct fl_nvrtc *nvrtc);
 void fl_nvrtc_describe(const struct fl_nvrtc *nvrtc, const struct fl_form *form,
                        struct fl_text *key);
 
-/* Takes about a second; returns -ECANCELED soon after `*cancelled` is set. Any thread. */
+/* Takes seconds; returns -ECANCELED soon after `*cancelled` is set. Any thread. */
 int fl_nvrtc_compile(const struct fl_nvrtc *nvrtc, const struct fl_form *form,
                      const _Atomic bool *cancelled, struct fl_cubin *cubin, struct fl_error *error);
 

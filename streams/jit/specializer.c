@@ -1,10 +1,10 @@
 /** reference: flags Kernels compiled for the chain
  *
  * On a GPU, the daemon compiles a kernel for each pass of the chain, with NVIDIA's library NVRTC
- * (`libnvrtc.so`, of the CUDA version that the daemon was built with). That takes about a second a
- * pass, on a thread of low priority. Frames do not wait for it: they run on general kernels
- * meanwhile, which are slower and give the same bits. `kernels` in `status` shows what each pass
- * runs on.
+ * (`libnvrtc.so`, of the CUDA version that the daemon was built with). That takes one to a few
+ * seconds a pass, on a thread of low priority. Frames do not wait for it: they run on general
+ * kernels meanwhile, which are slower and give the same bits. `kernels` in `status` shows what each
+ * pass runs on.
  *
  * A kernel is compiled for the pass's operations and for the types of pixel. The values of options
  * are its arguments, so `set` compiles nothing, unless an option selects other operations, as the
