@@ -48,7 +48,7 @@ void fl_gaussian_renormalize(struct fl_builder *builder, const double *weights, 
  * total is exact. Returns the power of two that it is. */
 static int quantize(double sigma, int radius, uint32_t *weights)
 {
-    double bell[FL_MAX_RADIUS + 1];
+    double bell[FL_MAX_RADIUS + 1] = {0};
     fl_gaussian_weights(sigma, radius, bell);
     const int shift = ilogb((UINT16_MAX - 1) / bell[0]);
     double exact = 0;
@@ -112,7 +112,7 @@ static void build_sum(const void *context, struct fl_builder *builder)
 
     const struct fl_fetch_args result = {args.to};
     fl_builder_op(builder, (struct fl_op_spec){FL_OP_fetch, FL_ARGS(result), .streams = true});
-    double shares[FL_MAX_RADIUS + 1];
+    double shares[FL_MAX_RADIUS + 1] = {0};
     for (int i = 0; i <= args.radius; i++)
         shares[i] = ldexp(weights[i], -args.shift);
     if (spec->border == FL_BORDER_RENORMALIZE)
