@@ -50,7 +50,7 @@ struct fl_builder {
     uint64_t scan_links;
     struct {
         const struct fl_beam_cell *cells;
-        const struct fl_beam *verdict;
+        const struct fl_beam *detected;
         uint64_t links;
         int field_offset;
         double beam_min;
@@ -144,10 +144,10 @@ void fl_builder_weighted_sum(struct fl_builder *builder, fl_sum_builder *build, 
  * must give the same bits where there is none, and a finite result for a void. */
 void fl_builder_filter(struct fl_builder *builder, struct fl_op_spec plain, enum fl_op_kind sparse);
 
-/* Returns the verdict on the beam, on the device, for a stage with FL_STAGE_FOLLOWS_BEAM. */
+/* Returns whether the frame is lit, on the device, for a stage with FL_STAGE_FOLLOWS_BEAM. */
 const struct fl_beam *fl_builder_beam(struct fl_builder *builder);
 
-/* Has the beam judged for the figures at least. Unless `beam_min` is NaN, the verdict goes by that
+/* Has the beam detected for the figures at least. Unless `beam_min` is NaN, it goes by that
  * and the struct fl_field_pair at the start of the stage's report. */
 void fl_builder_report_beam(struct fl_builder *builder, double beam_min);
 

@@ -62,15 +62,15 @@ static void emit(struct fl_builder *builder, uint64_t links, bool aside)
                                       .aside = aside, .hook = bind_frame});
     step.links = links;
     fl_builder_add_step(builder, &step);
-    builder->beam.verdict = args.beam;
+    builder->beam.detected = args.beam;
     builder->link = link;
 }
 
 const struct fl_beam *fl_builder_beam(struct fl_builder *builder)
 {
-    if (!builder->beam.verdict)
+    if (!builder->beam.detected)
         emit(builder, fl_builder_link_bit(builder), false);
-    return builder->beam.verdict;
+    return builder->beam.detected;
 }
 
 void fl_builder_report_beam(struct fl_builder *builder, double beam_min)
@@ -84,7 +84,7 @@ void fl_builder_report_beam(struct fl_builder *builder, double beam_min)
 
 void fl_builder_finish_beam(struct fl_builder *builder)
 {
-    if (builder->beam.links && !builder->beam.verdict)
+    if (builder->beam.links && !builder->beam.detected)
         emit(builder, builder->beam.links, true);
 }
 

@@ -33,7 +33,7 @@ struct fl_wide_traits fl_op_traits(enum fl_op_kind kind);
 
 /* At the start, while the marks are still those of the sensor. */
 void fl_builder_prepare_beam(struct fl_builder *builder);
-/* At the end: judges the beam if that is wanted for the figures alone. */
+/* At the end: detects the beam if that is wanted for the figures alone. */
 void fl_builder_finish_beam(struct fl_builder *builder);
 
 /* builder_marks.c */

@@ -12,7 +12,7 @@
 #define FL_WHOLE_FRAME (2 * FL_MAX_SIDE)
 
 enum {
-    FL_BEAM_LINK = FL_MAX_LINKS, /* the verdict on the beam has state and a report, as a link has */
+    FL_BEAM_LINK = FL_MAX_LINKS, /* the beam's detection has state and a report, as a link has */
     FL_PROGRAM_LINKS,
 };
 

@@ -5,7 +5,7 @@
 #include "kernels/cpu/rows.h"
 #include "kernels/ops/pixel.h"
 
-/* The source or a window op, and the point ops behind it. */
+/* The source or a window op, and the point ops after it. */
 struct segment {
     const struct fl_op *window; /* NULL for the source */
     const struct fl_op *points, *points_end;
