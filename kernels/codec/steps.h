@@ -57,8 +57,9 @@ FL_WARP_INLINE void fl_amend_usual(const struct fl_decode_job *job, uint32_t ind
     for (uint32_t i = 0, at = 0; i < count; i++, at += size) {
         const uint32_t pixel =
             (uint32_t)(old.halves[at / 8] >> 8 * (at % 8)) & ~0U >> (32 - 8 * size);
-        amended.halves[at / 8] |= (uint64_t)fl_amend_pixel(job, pixel, masked >> i & 1, size)
-                                  << 8 * (at % 8);
+        const uint32_t value = fl_amend_pixel(job, pixel, masked >> i & 1, size);
+        /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it misses the cast */
+        amended.halves[at / 8] |= (uint64_t)value << 8 * (at % 8);
     }
     if (amended.halves[0] != old.halves[0] || amended.halves[1] != old.halves[1])
         FL_STORE(struct fl_vector, job->plain + 16 * (size_t)index, &amended);
