@@ -35,7 +35,11 @@ static int take(struct fl_reader *base, int lane, struct fl_client_message *mess
 static void wait_for(struct fl_reader *base, uint32_t lanes, int64_t deadline)
 {
     (void)lanes;
-    fl_attachment_wait(ring_of(base), deadline);
+    struct fl_attachment *ring = ring_of(base);
+    if (fl_arrivals_may_prepare(&ring->arrivals, fl_now_ns()))
+        fl_header_warm_up();
+    else
+        fl_attachment_wait(ring, deadline);
 }
 
 /* The socket has room for a release of every cell, and a hang-up has released them all. */

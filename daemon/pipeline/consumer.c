@@ -33,6 +33,12 @@ static void *run(void *context)
     struct fl_consumer *consumer = context;
     fl_monitor_enter(&consumer->monitor);
     while (consumer->first || !consumer->closed) {
+        if (!consumer->first && fl_arrivals_may_prepare(&consumer->arrivals, fl_now_ns())) {
+            fl_monitor_leave(&consumer->monitor);
+            fl_header_warm_up();
+            fl_monitor_enter(&consumer->monitor);
+            continue;
+        }
         if (!consumer->first)
             fl_monitor_await(&consumer->monitor, &consumer->arrivals, fl_now_ns() + FL_TICK_NS);
         struct fl_message *message = consumer->first;

@@ -126,7 +126,9 @@ static void read_packets(struct fl_peer *peer, char *text)
         if (got == -EAGAIN) {
             if (peer->ring->refusing)
                 return;
-            if (peer->ring->context.config->spin)
+            if (fl_arrivals_may_prepare(&arrivals, fl_now_ns()))
+                fl_header_warm_up();
+            else if (peer->ring->context.config->spin)
                 sched_yield();
             else
                 fl_arrivals_poll(&arrivals, peer->socket, FL_FOREVER);

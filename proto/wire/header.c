@@ -448,3 +448,20 @@ int fl_header_open(struct fl_text *text, const struct fl_header *header)
     const int rc = fl_header_add_name(text, "series", &header->series);
     return rc < 0 ? rc : fl_header_add_name(text, "source", &header->source);
 }
+
+void fl_header_warm_up(void)
+{
+    struct fl_header header = {
+        .kind = FL_MESSAGE_FRAME,
+        .dtype = FL_UINT16,
+        .shape = {1024, 1024},
+        .frame = {1, true},
+        .series = {"a", true},
+    };
+    char bytes[128];
+    struct fl_text text = fl_text_over(bytes, sizeof bytes);
+    struct fl_error unused;
+    (void)fl_header_open(&text, &header);
+    fl_text_add(&text, "}");
+    (void)fl_header_parse(&header, text.data, text.length, &unused);
+}

@@ -110,4 +110,8 @@ int fl_header_open(struct fl_text *text, const struct fl_header *header);
 /* Adds a member to it, if the name is present. Returns the same. */
 int fl_header_add_name(struct fl_text *text, const char *key, const struct fl_optional_name *name);
 
+/* Writes and parses a header for nothing, in a thread that is about to get a frame. After tens of
+ * milliseconds of sleep, that code can take 50 us to come back into the core's caches. */
+void fl_header_warm_up(void);
+
 #endif
