@@ -32,7 +32,6 @@ struct fl_encode_job;
 /* What an event is for, beyond chaining streams. Each use makes it dearer to record. */
 enum fl_event_use {
     FL_EVENT_TIMED = 1,
-    FL_EVENT_SLEPT_ON = 2, /* without it, a thread that waits for the event keeps its core */
 };
 
 enum {

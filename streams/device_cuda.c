@@ -9,15 +9,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "kernels/cuda/codec.h"
 #include "kernels/cuda/cuda.h"
 #include "streams/jit/specializer.h"
 
-/* Waking from a blocking wait takes an interrupt and tens of microseconds, which a lone frame
- * would add to its latency. Polling is bounded, so a slow chain does not burn a core. */
+/* Waking from sleep takes tens of microseconds, which a lone frame would add to its latency.
+ * Polling is bounded, so a slow chain does not burn a core. */
 #define POLL_NS FL_NS_PER_MS
 /* A query takes the driver's lock from the thread that queues the next frames. */
 #define CROWDED_QUERY_NS 3000
+#define LEAST_SLEEP_NS 30000
 
 #define NEEDS "this build needs CUDA %d, which came with driver %d"
 
@@ -175,9 +177,8 @@ static int encode(struct fl_device *device, enum fl_stream stream, const struct 
 static int create_event(struct fl_device *device, unsigned uses, struct fl_event **event,
                         struct fl_error *error)
 {
-    const bool sleeps = !current(device)->spin && uses & FL_EVENT_SLEPT_ON;
-    const unsigned flags =
-        (sleeps ? cudaEventBlockingSync : 0) | (uses & FL_EVENT_TIMED ? 0 : cudaEventDisableTiming);
+    current(device);
+    const unsigned flags = uses & FL_EVENT_TIMED ? 0 : cudaEventDisableTiming;
     return checked(cudaEventCreateWithFlags((cudaEvent_t *)event, flags), "create an event", error);
 }
 
@@ -201,20 +202,25 @@ static int wait_for(struct fl_device *device, enum fl_stream stream, struct fl_e
                    "chain two streams", error);
 }
 
+/* Sleeps by the clock, since an event that wakes a thread idles the link for its interrupt. The
+ * longer the wait has been, the longer it sleeps. */
 static int synchronize(struct fl_device *device, struct fl_event *event, bool soon,
                        struct fl_error *error)
 {
-    current(device);
-    cudaError_t status = cudaErrorNotReady;
-    for (int64_t now = fl_now_ns(), next = now, end = now + POLL_NS;
-         soon && status == cudaErrorNotReady && now < end; now = fl_now_ns()) {
-        if (now >= next) {
-            status = cudaEventQuery((cudaEvent_t)event);
-            next = device->crowded ? fl_now_ns() + CROWDED_QUERY_NS : now;
+    const bool spin = current(device)->spin;
+    const int64_t start_ns = fl_now_ns();
+    cudaError_t status;
+    while ((status = cudaEventQuery((cudaEvent_t)event)) == cudaErrorNotReady) {
+        const int64_t now_ns = fl_now_ns(), waited_ns = now_ns - start_ns;
+        if (spin || (soon && waited_ns < POLL_NS)) {
+            while (device->crowded && fl_now_ns() < now_ns + CROWDED_QUERY_NS)
+                continue;
+        } else {
+            const struct timespec pause =
+                fl_timespec_of(FL_CLAMP(waited_ns / 64, LEAST_SLEEP_NS, FL_NS_PER_MS));
+            nanosleep(&pause, NULL);
         }
     }
-    if (status == cudaErrorNotReady)
-        status = cudaEventSynchronize((cudaEvent_t)event);
     return checked(status, "finish its work", error);
 }
 

@@ -103,7 +103,7 @@ static int copy_and_wait(struct fl_device *device, enum fl_stream theirs, void *
 {
     const enum fl_stream stream = device->crowded ? theirs : FL_STREAM_SIDE;
     struct fl_event *copied;
-    int rc = device->create_event(device, FL_EVENT_SLEPT_ON, &copied, error);
+    int rc = device->create_event(device, 0, &copied, error);
     if (rc < 0)
         return rc;
     rc = device->copy(device, stream, to, from, bytes, error);

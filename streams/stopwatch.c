@@ -13,12 +13,11 @@ int fl_stopwatch_init(struct fl_stopwatch *watch, struct fl_device *device, stru
 {
     watch->device = device;
     for (enum fl_work work = 0; work < FL_WORK_KINDS; work++) {
-        const unsigned end = work == FL_WORK_DOWNLOAD ? FL_EVENT_SLEPT_ON : 0;
-        FL_TRY(device->create_event(device, end, &watch->untimed_ends[work], error));
+        FL_TRY(device->create_event(device, 0, &watch->untimed_ends[work], error));
         for (int band = 0; band < FL_MAX_BANDS; band++) {
             struct fl_event **span = watch->spans[band][work];
             FL_TRY(device->create_event(device, FL_EVENT_TIMED, &span[0], error));
-            FL_TRY(device->create_event(device, FL_EVENT_TIMED | end, &span[1], error));
+            FL_TRY(device->create_event(device, FL_EVENT_TIMED, &span[1], error));
         }
     }
     return 0;

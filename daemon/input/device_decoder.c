@@ -92,7 +92,7 @@ static int prepare(struct fl_device_decoder *decoder, size_t scratch_bytes,
 {
     struct fl_device *device = decoder->device;
     if (!decoder->done)
-        FL_TRY(device->create_event(device, FL_EVENT_SLEPT_ON, &decoder->done, error));
+        FL_TRY(device->create_event(device, 0, &decoder->done, error));
     if (mask && !decoder->mask)
         FL_TRY(take_memory(decoder, &decoder->mask, mask->bits,
                            FL_DIVIDE_UP(fl_shape_pixels(mask->shape), 64) * sizeof *mask->bits,

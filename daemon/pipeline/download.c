@@ -47,7 +47,7 @@ int fl_downloader_create(struct fl_downloader **out, struct fl_device *device,
     downloader->least_encoded = coding == FL_CODING_DEVICE ? 0 : LEAST_ENCODED_BYTES;
     if (downloader->keeps && coding != FL_CODING_HOST)
         downloader->most = most;
-    return device->create_event(device, FL_EVENT_SLEPT_ON, &downloader->copied, error);
+    return device->create_event(device, 0, &downloader->copied, error);
 }
 
 void fl_downloader_destroy(struct fl_downloader *downloader)
@@ -200,7 +200,7 @@ static int take_memory(struct fl_download *download, struct fl_buffer *result, b
 {
     struct fl_device *device = download->downloader->device;
     if (download->pending && !download->done)
-        FL_TRY(device->create_event(device, FL_EVENT_SLEPT_ON, &download->done, error));
+        FL_TRY(device->create_event(device, 0, &download->done, error));
     return on_device ? fl_buffer_add_block(result, error) : 0;
 }
 
