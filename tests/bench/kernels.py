@@ -13,6 +13,7 @@ from reference.arrays import Image
 # `blur` may be 3 counts off, which `window` widens; and at a threshold, rounding picks the side.
 TOLERANCE = 12
 STRAY_SHARE = 1e-4
+LEAST_COMPARED = 8  # drawn chains, for a mean that counts
 
 
 def all_chains(session: Session) -> list[str]:
@@ -54,7 +55,6 @@ def drawn(session: Session, size: int) -> Figures:
         "seed": session.seed,
         "gb_per_s": bytes_per_us / 1e3,
         "chains": rows,
-        "mean_us": statistics.geometric_mean(row["kernel_us"] for row in rows if row["drawn"]),
         "worst_us": worst["kernel_us"],
         "worst_bytes_us": worst["bytes_us"],
     }
@@ -78,8 +78,11 @@ def torch(session: Session, size: int) -> Figures:
     rows = session.results["chains"][str(size)].get("chains")
     if not rows:
         raise RuntimeError("fluorod's kernels have to be measured first")
-    times_us = []
+    times_us: list[float | None] = []
     for index, row in enumerate(rows):
+        if row["chain"] in session.too_slow:
+            times_us.append(None)
+            continue
         try:
             session.peers[row["chain"]].await_ready()
             figures = session.peers[row["chain"]].figures()
@@ -91,13 +94,16 @@ def torch(session: Session, size: int) -> Figures:
         if figures["device"] != session.backend:
             raise RuntimeError(f"PyTorch ran on {figures['device']}, and not on {session.backend}")
         times_us.append(figures["kernel_us"])
+    return {"chains_us": times_us, "reference_us": times_us[0], **summary(rows, times_us)}
 
-    pairs = [(us, row["kernel_us"]) for us, row in zip(times_us, rows, strict=True) if row["drawn"]]
+
+def summary(rows: list[Figures], times_us: list[float | None]) -> Figures:
+    """Of the drawn chains that PyTorch has a time for. Nothing, if too few are left."""
+    each = [(us, row["kernel_us"]) for us, row in zip(times_us, rows, strict=True) if row["drawn"]]
+    pairs = [(peer_us, own_us) for peer_us, own_us in each if peer_us]
+    if len(pairs) < min(LEAST_COMPARED, len(each)):
+        return {}
+    means = map(statistics.geometric_mean, zip(*pairs, strict=True))
     worst = min(pairs, key=lambda pair: pair[0] / pair[1])
-    return {
-        "chains_us": times_us,
-        "reference_us": times_us[0],
-        "mean_us": statistics.geometric_mean(time_us for time_us, _ in pairs),
-        "worst_us": worst[0],
-        "worst_fluorod_us": worst[1],
-    }
+    names = "mean_us", "mean_fluorod_us", "worst_us", "worst_fluorod_us"
+    return dict(zip(names, (*means, *worst), strict=True))

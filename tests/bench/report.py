@@ -78,9 +78,13 @@ def chains_table(results: Results) -> str:
         kinds = ", ".join(kind for kind in ("drawn", "fusable") if row[kind])
         ratios = peer_us and peer_us / own_us, row["bytes_us"], own_us / row["bytes_us"]
         rows.append([text, kinds, *map(number, (own_us, peer_us, *ratios))])
+    late = (
+        "\nPyTorch did not compile the chains with a dash in time; they are left out of its mean."
+    )
     return (
         f"Kernels in us, of chains from --seed {figures['seed']}; a copy on the device moves "
         f"{figures['gb_per_s']:.0f} GB/s\n{table(rows, text_columns=2)}"
+        + (late if None in (peers_us or []) else "")
     )
 
 

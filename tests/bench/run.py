@@ -33,7 +33,7 @@ SIZES = (512, 1024, 2048, 3072, 6480)
 ROWS = (*dict.fromkeys(target.row for target in TARGETS), "overlap", "rivals", "rates", "memory")
 MAX_SIZE = 11585  # the daemon's default limit of 256 MiB
 HANG_S = 20  # plus ten timed windows
-LONG_HANG_S = 120  # for a million frames, for many windows, and for a compiler
+LONG_HANG_S = 120  # for a million frames, and for many windows
 LONG_JOBS = ("memory", "viewers", "heavy", "chains", "torch")
 
 Job = tuple[str, int]  # a measurement and a size
@@ -47,6 +47,8 @@ def plan(rows: list[str], sizes: list[int], backend: str) -> list[Job]:
         if target.row in rows or (not rows and (backend == "cuda" or not target.needs_gpu))
     ]
     first = {(it.measurement, it.size) for each in chosen for it in (each.figure, each.against)}
+    if ("torch", SIZE) in first:
+        first.add(("chains", SIZE))
     jobs = set(first)
     if "overlap" in rows or (not rows and backend == "cuda"):
         chains, arrangements = targets.OVERLAP_CHAINS, targets.ARRANGEMENTS
@@ -94,14 +96,17 @@ def time_limit(seconds: float) -> Iterator[None]:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-def await_compilers(session: Session) -> None:
+def await_compilers(session: Session, deadline: float) -> None:
     """Nothing is timed beside a compiler. One that fails is reported by its own measurement."""
-    for peer in session.peers.values():
+    for name, peer in session.peers.items():
         try:
-            with time_limit(LONG_HANG_S):
+            with time_limit(max(deadline - time.monotonic(), 0.1)):
                 peer.await_ready()
-        except (HangError, RuntimeError):
-            peer.process.kill()
+        except HangError:
+            session.too_slow.add(name)
+            peer.abandon()
+        except RuntimeError:
+            peer.abandon()
 
 
 def measure(session: Session, name: str, size: int) -> Figures:
@@ -139,7 +144,7 @@ def benchmark(options: argparse.Namespace) -> dict[str, Any]:
         measurements.start_compiling(session, {name for name, _ in jobs})
         for done, (name, size) in enumerate(jobs, 1):
             if name != "memory":
-                await_compilers(session)
+                await_compilers(session, start + options.compile_limit)
             figures = measure(session, name, size)
             session.results.setdefault(name, {})[str(size)] = figures
             run["targets"] = [target.judge(session.results, backend) for target in TARGETS]
@@ -195,7 +200,13 @@ def parse_options() -> argparse.Namespace:
         help=f"some of {','.join(ROWS)}, or aims' numbers (all)",
     )
     add("--seed", type=int, default=0, help="from which the chains are drawn (%(default)s)")
-    add("--chains", type=chain_count, default=8, help="how many are drawn (%(default)s)")
+    add("--chains", type=chain_count, default=12, help="how many are drawn (%(default)s)")
+    add(
+        "--compile-limit",
+        type=duration,
+        default=100,
+        help="leave out a chain that PyTorch has not compiled after so many seconds (%(default)s)",
+    )
     add("--sizes", type=size_list, default=SIZES, help="sides of the frames (%(default)s)")
     add("--backend", choices=("auto", "cuda", "cpu"), default="auto")
     add("--seconds", type=duration, default=0.5, help="of each timed window (%(default)s)")

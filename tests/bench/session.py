@@ -52,9 +52,13 @@ class Child:
             raise self._failure()
         return dict(json.loads(output.splitlines()[-1]))
 
-    def kill(self) -> None:
+    def abandon(self) -> None:
+        """Ends it, and keeps its log."""
         self.process.kill()
         self.process.wait()
+
+    def kill(self) -> None:
+        self.abandon()
         self._log.close()
 
     def __enter__(self) -> Self:
@@ -89,6 +93,7 @@ class Session:
         self.seconds = seconds  # of each timed window
         self.results: Results = {}
         self.peers: dict[str, Child] = {}  # started early, since they compile
+        self.too_slow: set[str] = set()  # those of them that did not get ready in time
         self._cleanup = contextlib.ExitStack()
         self.folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
         self._workloads: dict[int, Workload] = {}

@@ -110,7 +110,7 @@ AIMS = {
 # fmt: off
 TARGETS = [
     Target("torch", "drawn chains, geometric mean: torch.compile / fluorod",
-           Figure("torch", "mean_us"), Figure("chains", "mean_us"), (3, 5), number=1),
+           Figure("torch", "mean_us"), Figure("torch", "mean_fluorod_us"), (3, 5), number=1),
     Target("torch", "the worst of them",
            Figure("torch", "worst_us"), Figure("torch", "worst_fluorod_us"), (2, 3), number=2),
     Target("bytes", "the worst fusable chain / its bytes",

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from bench import chains, eiger, kernels, measurements, report, run, sparse
-from bench.session import Server, Session
+from bench.session import Child, Server, Session
 from bench.targets import AIMS, TARGETS
 from bench.workload import CHECKED, Workload
 from harness import Daemon
@@ -44,8 +44,8 @@ def test_the_viewers_are_given_pictures():
 
 def test_verdicts_know_which_way_is_better():
     results = {
-        "torch": {"2048": {"mean_us": 160}},
-        "chains": {"2048": {"mean_us": 40, "worst_us": 26, "worst_bytes_us": 20}},
+        "torch": {"2048": {"mean_us": 160, "mean_fluorod_us": 40}},
+        "chains": {"2048": {"worst_us": 26, "worst_bytes_us": 20}},
     }
     faster, unmeasured, cheaper = (target.judge(results, "cuda") for target in TARGETS[:3])
     assert (faster["ratio"], faster["bound"], faster["met"]) == (4, ">=", [True, False])
@@ -109,10 +109,29 @@ def test_the_drawn_chains_run_on_the_workload_and_a_wrong_peer_is_noticed():
                     kernels.compare(before, result)
 
 
+def test_a_chain_that_compiles_too_long_is_left_out_of_both_means():
+    with Session("cpu", 0.01) as session:
+        session.peers = {
+            "slow": Child(["sleep", 100]),
+            "quick": Child(["sh", "-c", "echo ready; read go"]),
+        }
+        session.peers["quick"].await_ready()
+        for _ in range(2):
+            run.await_compilers(session, 0)
+        assert session.too_slow == {"slow"}
+        session.peers["quick"].await_ready()
+
+    rows = [{"drawn": True, "kernel_us": own_us} for own_us in [1000, *[10, 40] * 4]]
+    expected = {"mean_us": 80, "mean_fluorod_us": 20, "worst_us": 80, "worst_fluorod_us": 40}
+    assert kernels.summary(rows, [None, *[80] * 8]) == pytest.approx(expected)
+    assert kernels.summary(rows, [None, None, *[80] * 7]) == {}
+
+
 def test_a_whole_run_on_a_gpu_measures_everything(monkeypatch):
     monkeypatch.setenv("FLUOROD_TEST_DATA", "somewhere")
     jobs = run.plan([], list(run.SIZES), "cuda")
     assert {name for name, _ in jobs} == measurements.MEASUREMENTS.keys()
+    assert [name for name, _ in run.plan(["torch"], [2048], "cuda")][-2:] == ["chains", "torch"]
 
 
 def test_the_balanced_chain_is_the_nearest_to_the_copies(monkeypatch):
