@@ -75,10 +75,11 @@ FL_WARP_INLINE uint32_t fl_word_at(const uint8_t *at)
 #endif
 
 /* Gives each lane its share of the numbers below `count`. */
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `i` */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `i` */
 #define FL_WARP_FOR(i, count) \
     FL_WARP_ROLLED            \
     for (uint32_t i = FL_LANE; i < (count); i += FL_WARP)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The most that a lane moves at once. */
 struct __attribute__((aligned(16))) fl_vector {
