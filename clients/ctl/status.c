@@ -58,9 +58,12 @@ static void print_counts(const json_t *reply)
         if (!label || !is(figure, "kind", "plain") || is(figure, "label", "column") ||
             is(figure, "label", "rare column"))
             continue;
+        const json_t *object = group ? json_object_get(reply, group) : reply;
+        if (!json_is_object(object))
+            continue; /* a part that this daemon lacks */
         char causes[100];
         snprintf(causes, sizeof causes, "%s_by", key);
-        add_member(&table, label, group ? json_object_get(reply, group) : reply, key);
+        add_member(&table, label, object, key);
         fl_table_add(&table, "%s", fl_shown_counts(json_object_get(reply, causes)).text);
     }
     fl_table_end(&table);

@@ -121,6 +121,9 @@ static int send_frames(struct sending *run)
         fprintf(stderr,
                 "fluorod-sim: %" PRId64 " request(s) did not come in time, and the dose was held\n",
                 run->generator.unanswered);
+    /* Being stopped while the daemon is busy is no failure, as long as it then takes the end. */
+    if (rc == -ETIMEDOUT && *run->stop && run->sent > 0)
+        rc = 0;
     if (rc < 0 || run->sent == 0)
         return rc;
 

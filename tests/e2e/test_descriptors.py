@@ -6,6 +6,7 @@ import re
 import resource
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 import zmq
@@ -130,6 +131,8 @@ def test_a_program_that_leaks_control_sockets_cuts_off_no_other(start, plain_soc
 def test_with_no_descriptor_left_peers_are_refused_and_control_answers(start, idle):
     daemon = start(*HTTP, inputs=["ipc", "tcp"], ring=True)
     web = Web(daemon)
+    # A connection to the control socket that closed later would leave a descriptor free.
+    wait_until(lambda: Path("/proc/net/unix").read_text().count(f"{daemon.folder}/control\n") == 1)
     limit(daemon, min(set(range(1024)) - descriptors(daemon)))
     for endpoint in *daemon.inputs, f"tcp://{web.host}":
         assert idle(endpoint, 5) == []

@@ -81,7 +81,7 @@ def test_set_needs_a_list_of_texts(rig, values):
 @pytest.mark.gpu
 @pytest.mark.parametrize("mode", ["frames", "bands", "mapped"])
 def test_the_passes_account_for_the_compute_time(connect, rng, mode):
-    rig = connect("--mode", mode, chain="log | median size=3 | flip name=mirror")
+    rig = connect("--mode", mode, chain="log | median size=3 | crop name=part roi=1,1,150,50")
     frames = [noise(rng, (60, 200))] * 5
     rig.process(frames)
     assert rig.control.timing(reset=True)["passes"] is None
@@ -89,7 +89,7 @@ def test_the_passes_account_for_the_compute_time(connect, rng, mode):
 
     rig.process(frames[:1])
     timing = rig.control.timing()
-    assert [each["stages"] for each in timing["passes"]] == [["log", "median"], ["mirror"], []]
+    assert [each["stages"] for each in timing["passes"]] == [["log", "median"], ["part"], []]
     times = [each["compute_us"]["max"] for each in timing["passes"]]
     assert min(times) > 0
     assert sum(times) <= timing["compute_us"]["max"] + 1

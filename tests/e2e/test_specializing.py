@@ -13,7 +13,7 @@ from e2e.rig import BACKEND, detector, noise
 from harness.daemon import PATIENCE_S, wait_until
 
 pytestmark = pytest.mark.gpu
-on_a_gpu = pytest.mark.skipif(BACKEND != "cuda", reason="only a GPU's kernels are compiled")
+on_a_gpu = pytest.mark.skipif(BACKEND != "cuda", reason="FLUOROD_TEST_BACKEND is not cuda")
 
 SHAPE = (150, 260)
 CHAIN = "offset | gain | defect | recursive | gaussian radius=2"

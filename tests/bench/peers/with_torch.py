@@ -90,6 +90,7 @@ def time_chain(chain: str, size: int, seconds: float, result_path: str) -> dict[
     cleaner = Cleaner(chain, Workload(size))
     cleaner.run(CHECKED - 1)
     cleaner.result.cpu().numpy().tofile(result_path)
+    torch.cuda.empty_cache()  # the first frame's temporaries, of which each process has gigabytes
     print("ready", flush=True)
     sys.stdin.readline()
 
