@@ -14,7 +14,8 @@ void fl_builder_want_marks(struct fl_builder *builder, struct fl_pass *pass, int
 {
     marks &= builder->possible_marks;
     pass->marks |= marks;
-    if (pass->marks & FL_MARKS_FIXED)
+    /* Once the pass turns the image, the builder's marks are those of the next pass. */
+    if (pass->marks & FL_MARKS_FIXED && !pass->turn)
         pass->fixed_marks = fl_builder_fixed_marks(builder);
     if (marks & FL_MARKS_SCANNED && builder->frame_marks) {
         pass->frame_marks = builder->frame_marks;

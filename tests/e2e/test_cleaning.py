@@ -53,6 +53,15 @@ def test_a_chain_at_every_size(rig, rng, text):
         check_chain(rig, text, [noise(rng, shape) for _ in range(4)], detector(rng, shape))
 
 
+@pytest.mark.parametrize("start", ["defect", "offset | gain | defect"])
+@pytest.mark.parametrize("move", ["rotate", "flip", "bin", "flip | rotate turns=3"])
+@pytest.mark.parametrize("end", ["log", "median", "gaussian radius=2"])
+def test_defects_are_repaired_in_a_pass_that_moves_its_pixels(rig, rng, start, move, end):
+    """Only a pass without a mask moves pixels as it stores them."""
+    calibration = replace(detector(rng, (40, 132), 0.01), mask=None)
+    check_chain(rig, f"{start} | {move} | {end}", noise(rng, (2, 40, 132)), calibration)
+
+
 def test_the_chains_with_saturated_and_invalid_pixels(connect, rng):
     rig = connect("--output-type", "float32", "--saturation", 60000, "--invalid", 65535)
     calibration = replace(detector(rng, (41, 140)), mask=None)
