@@ -136,13 +136,13 @@ present_gpus() {
         sed -nE 's/^([0-9]+)\.([0-9])$/\1\2/p' | sort -nu | paste -sd,
 }
 
-# prepare_build [demo]: sees to it that FLUOROD_BUILD names a finished build, for this machine's
+# prepare_build demo|tools: sees to it that FLUOROD_BUILD names a finished build, for this machine's
 # GPUs alone. One that the caller named is left alone. The demo's has no tests.
 prepare_build() {
     [ -z "${FLUOROD_BUILD:-}" ] || return 0
     local gpus options=(-Ddebug=false -Dtests=enabled)
-    tools/setup "${1:-tools}"
-    [ "${1:-}" != demo ] || options+=(-Dtests=disabled)
+    tools/setup "$1"
+    [ "$1" != demo ] || options+=(-Dtests=disabled)
     gpus=$(present_gpus)
     if [ -n "$gpus" ]; then
         options+=(-Dcuda=auto -Dgpu_archs="$gpus")

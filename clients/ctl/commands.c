@@ -9,11 +9,11 @@
 #include "clients/ctl/members.h"
 #include "clients/ctl/table.h"
 
-#define HANDLERS(X)                                                                             \
-    X(status)                                                                                   \
-    X(timing)                                                                                   \
-    X(trace) X(chain) X(set) X(cue) X(stages) X(drain) X(load) X(unload) X(calibrate) X(cancel) \
-        X(sets) X(snapshot) X(page) X(record) X(reload) X(top) X(keygen)
+/* clang-format off */
+#define HANDLERS(X) \
+    X(status) X(timing) X(trace) X(chain) X(set) X(cue) X(stages) X(drain) X(load) X(unload) \
+    X(calibrate) X(cancel) X(sets) X(snapshot) X(page) X(record) X(reload) X(top) X(keygen)
+/* clang-format on */
 
 #define DECLARE(name) extern const struct fl_ctl_command fl_ctl_##name;
 HANDLERS(DECLARE)

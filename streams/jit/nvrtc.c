@@ -12,13 +12,12 @@
 
 #include "kernels/cuda/sources.h"
 
-#define FUNCTIONS(X)                                                                          \
-    X(Version)                                                                                \
-    X(GetNumSupportedArchs)                                                                   \
-    X(GetSupportedArchs)                                                                      \
-    X(CreateProgram)                                                                          \
-    X(DestroyProgram) X(CompileProgram) X(GetProgramLogSize) X(GetProgramLog) X(GetCUBINSize) \
-        X(GetCUBIN)
+/* clang-format off */
+#define FUNCTIONS(X) \
+    X(Version) X(GetNumSupportedArchs) X(GetSupportedArchs) X(CreateProgram) \
+    X(DestroyProgram) X(CompileProgram) X(GetProgramLogSize) X(GetProgramLog) \
+    X(GetCUBINSize) X(GetCUBIN)
+/* clang-format on */
 
 #define MEMBER(name) __typeof__(nvrtc##name) *(name);
 
