@@ -102,6 +102,19 @@ static void restore_calibration(struct fl_daemon *daemon)
         fl_log(FL_LOG_WARNING, "%s", error.text);
 }
 
+/* NVRTC replaces the handlers of these signals while it compiles, and then leaves the default ones,
+ * which would end the daemon with frames in flight. A blocked signal reaches no handler. The
+ * driver's threads inherit the mask, so this comes before the device is opened. */
+static void block_signals(struct fl_daemon *daemon)
+{
+    sigemptyset(&daemon->stop_signals);
+    sigaddset(&daemon->stop_signals, SIGTERM);
+    sigaddset(&daemon->stop_signals, SIGINT);
+    sigset_t blocked = daemon->stop_signals;
+    sigaddset(&blocked, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &blocked, NULL);
+}
+
 int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
                       struct fl_error *error)
 {
@@ -123,6 +136,7 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
         rc = fl_recorder_create(&daemon->recorder, config, &daemon->sinks, error);
     if (rc == 0)
         rc = place_threads(config, error);
+    block_signals(daemon);
     if (rc == 0)
         rc = open_device(daemon, error);
     if (rc == 0 && !config->interpret)

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
 
 #include "daemon/commands/context.h"
 #include "daemon/commands/list.h"
@@ -16,7 +18,8 @@
 struct control_thread {
     struct fl_daemon *daemon;
     uv_loop_t loop;
-    uv_signal_t signals[2];
+    int signal_fd; /* or -1 */
+    uv_poll_t signals;
     uv_poll_t ring;
 
     struct fl_frame_path path;
@@ -99,13 +102,15 @@ static void drained(void *context, const char *obstacle)
     uv_stop(&thread->loop);
 }
 
-static void on_signal(uv_signal_t *handle, int number)
+static void on_signal(uv_poll_t *handle, int status, int events)
 {
+    (void)status, (void)events;
     struct control_thread *thread = handle->loop->data;
-    if (thread->context.stopping)
+    struct signalfd_siginfo caught;
+    if (read(thread->signal_fd, &caught, sizeof caught) < 0 || thread->context.stopping)
         return;
     thread->context.stopping = true;
-    fl_log(FL_LOG_INFO, "SIG%s: draining", sigabbrev_np(number));
+    fl_log(FL_LOG_INFO, "SIG%s: draining", sigabbrev_np((int)caught.ssi_signo));
     fl_systemd_stopping(&thread->systemd);
     if (thread->path.ring)
         uv_poll_stop(&thread->ring);
@@ -115,13 +120,12 @@ static void on_signal(uv_signal_t *handle, int number)
 
 static int listen_for_signals(struct control_thread *thread)
 {
-    static const int numbers[FL_COUNT(thread->signals)] = {SIGTERM, SIGINT};
-    int rc = 0;
-    for (size_t i = 0; rc == 0 && i < FL_COUNT(numbers); i++) {
-        rc = uv_signal_init(&thread->loop, &thread->signals[i]);
-        if (rc == 0)
-            rc = uv_signal_start(&thread->signals[i], on_signal, numbers[i]);
-    }
+    thread->signal_fd = signalfd(-1, &thread->daemon->stop_signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    int rc = thread->signal_fd < 0
+                 ? -errno
+                 : uv_poll_init(&thread->loop, &thread->signals, thread->signal_fd);
+    if (rc == 0)
+        rc = uv_poll_start(&thread->signals, UV_READABLE, on_signal);
     return rc < 0 ? fl_fail(thread->error, rc, "cannot catch signals: %s", uv_strerror(rc)) : 0;
 }
 
@@ -207,6 +211,8 @@ static int stop(struct control_thread *thread, struct fl_error *error)
     uv_walk(&thread->loop, close_handle, NULL);
     uv_run(&thread->loop, UV_RUN_DEFAULT);
     uv_loop_close(&thread->loop);
+    if (thread->signal_fd >= 0)
+        close(thread->signal_fd);
     fl_sighup_close(&thread->sighup);
     fl_http_close(thread->http);
     fl_server_close(&thread->server);
@@ -215,7 +221,7 @@ static int stop(struct control_thread *thread, struct fl_error *error)
 
 int fl_daemon_run(struct fl_daemon *daemon, struct fl_error *error)
 {
-    struct control_thread thread = {daemon, .sighup.fd = -1, .error = error};
+    struct control_thread thread = {daemon, .signal_fd = -1, .sighup.fd = -1, .error = error};
     int rc = uv_loop_init(&thread.loop);
     if (rc < 0)
         return fl_fail(error, rc, "cannot start the event loop: %s", uv_strerror(rc));

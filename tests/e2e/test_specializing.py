@@ -3,7 +3,10 @@
 import ctypes
 import functools
 import itertools
+import re
+import signal
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -39,6 +42,19 @@ def test_the_cpu_compiles_nothing(connect, rng, cache):
     rig.through(noise(rng, SHAPE))
     assert kernels(rig) is None
     assert not cache.exists()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_the_compilers_signal_handlers_cannot_end_the_daemon(connect, rng, stop):
+    rig = connect(chain="median")
+    rig.through(noise(rng, SHAPE))
+    if BACKEND == "cuda":
+        assert settled(rig)["specialized"]
+    for thread in Path(f"/proc/{rig.daemon.process.pid}/task").iterdir():
+        blocked = int(re.search(r"SigBlk:\s*(\w+)", (thread / "status").read_text())[1], 16)
+        assert all(blocked >> each - 1 & 1 for each in (stop, signal.SIGXFSZ)), thread
+    rig.daemon.stop(stop)
+    assert f"{stop.name}: draining" in rig.daemon.log()
 
 
 @on_a_gpu
