@@ -145,6 +145,10 @@ void fl_builder_turn(struct fl_builder *builder, int turn)
 
     const struct fl_shape shape = builder->shape, transposed = {shape.height, shape.width};
     reshape_as_stored(builder, turn & FL_TURN_TRANSPOSE ? transposed : shape);
+    /* Two turns have undone each other. Later ops could not tell that its marks are the old ones.
+     */
+    if (!pass->turn)
+        fl_builder_cut(builder);
 }
 
 void fl_builder_bin(struct fl_builder *builder, float factor)

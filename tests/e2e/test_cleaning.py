@@ -54,7 +54,9 @@ def test_a_chain_at_every_size(rig, rng, text):
 
 
 @pytest.mark.parametrize("start", ["defect", "offset | gain | defect"])
-@pytest.mark.parametrize("move", ["rotate", "flip", "bin", "flip | rotate turns=3"])
+@pytest.mark.parametrize(
+    "move", ["rotate", "flip", "bin", "flip | rotate turns=3", "flip | flip", "rotate turns=0"]
+)
 @pytest.mark.parametrize("end", ["log", "median", "gaussian radius=2"])
 def test_defects_are_repaired_in_a_pass_that_moves_its_pixels(rig, rng, start, move, end):
     """Only a pass without a mask moves pixels as it stores them."""

@@ -193,7 +193,7 @@ def test_all_ones_outside_a_detectors_mask_is_an_overflow(foreign, stream, dtype
     mask[:, 50], mask[:, 60] = 1, 1 << 31
     pixels = np.full(mask.shape, 100, dtype)
     pixels[:30] = pixels[:, 50] = ones
-    rig = foreign(chain="regulate target=200")
+    rig = foreign(chain="regulate target=200 max_age_ms=60000")
     result = rig.through(stream.start(1, mask=mask), stream.image(pixels))
     assert np.array_equal(result.pixels, np.where(mask == 1, ones, np.minimum(pixels, ones - 1)))
     stats = result.header["stats"]
