@@ -102,7 +102,7 @@ def test_every_figure_of_timing_is_defined(control):
 
 def test_each_promise_under_a_fault_names_a_test_that_exists():
     sources = "".join(
-        path.read_text() for path in ROOT.glob("tests/*/test_*.[cp]*") if path.is_file()
+        path.read_text() for path in ROOT.glob("tests/*/test_*") if path.suffix in (".c", ".py")
     )
     real = re.findall(r"(?m)^def (test_\w+)", sources)
     real += re.findall(r"cmocka_unit_test\w*\(\s*(\w+)", sources)
