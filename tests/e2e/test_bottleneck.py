@@ -61,7 +61,7 @@ def test_a_slow_sender(connect):
 @pytest.mark.gpu
 def test_a_heavy_chain(connect):
     rig = connect("--threads", 1, chain=HEAVY, inputs=["ipc,queue=2"])
-    side = 384 if BACKEND == "cpu" else 2048
+    side = 256 if BACKEND == "cpu" else 2048
     with streaming(rig, np.ones((side, side), np.uint8)):
         verdict = settled(rig)
     assert verdict["name"] == "kernels"
