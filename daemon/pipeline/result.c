@@ -104,6 +104,7 @@ struct fl_result fl_result_of_frame(char *array, const struct fl_message *frame,
     header.dtype = layout->dtype;
     header.shape = layout->shape;
     header.levels = (struct fl_levels){.ones_are_invalid = layout->has_marker};
+    header.mode.present = header.origin.present = false;
 
     struct fl_text text = open_header(array, &header);
     const bool held = write_additions(&text, frame, picture, record);
@@ -136,6 +137,7 @@ struct fl_result fl_result_of_end(char *array, const struct fl_message *end, int
     struct fl_header header = end->header;
     header.results = (struct fl_optional_integer){next_seq, true};
     header.levels = (struct fl_levels){0};
+    header.mode.present = header.origin.present = false;
     struct fl_text text = open_header(array, &header);
     write_loss(&text, "missing", end->tally.missing);
     write_loss(&text, "dropped", end->tally.dropped);

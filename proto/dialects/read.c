@@ -17,7 +17,7 @@
  * | `parts` | The message has too few or too many parts. |
  * | `length` | There are more or fewer bytes than the shape and the type need. |
  * | `size` | The frame is larger than `--max-frame-bytes`. |
- * | `calibration` | The shape is not that of the calibration, or the chain cannot work on it. |
+ * | `calibration` | The `mode` names no set, the frame does not fit the calibration, or the chain cannot work on it. |
  * | `compression` | The compressed pixels are damaged, or hold more or less than the shape needs. |
  * | `descriptor` | A descriptor of the ring is wrong or stale. |
  */
@@ -71,8 +71,8 @@ static bool has_foreign_key(const struct fl_parse *parse)
 static bool is_bare(const struct fl_header *own)
 {
     return !own->frame.present && !own->source.present && !own->series.present &&
-           !own->time_ns.present && !own->meta && own->kind == FL_MESSAGE_FRAME &&
-           own->compression == FL_CODEC_NONE;
+           !own->time_ns.present && !own->meta && !own->mode.present && !own->origin.present &&
+           own->kind == FL_MESSAGE_FRAME && own->compression == FL_CODEC_NONE;
 }
 
 static int read_any(const struct fl_parse *parse)

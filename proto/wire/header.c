@@ -29,11 +29,12 @@
  *
  * A header has at most 64 KiB, and the daemon ignores keys that it does not know. A frame's keys
  * are passed on in its result, which has its own `dtype` and `shape`. The keys that describe raw
- * pixels are not passed on, and the daemon ignores any value of theirs that is not listed here.
+ * pixels are not passed on, and but for `mode` and `origin`, the daemon ignores any value of theirs
+ * that is not listed here.
  *
- * Shape and type may change from frame to frame, but a frame whose shape differs from that of the
- * calibration is rejected. A NaN or infinite pixel is a defect of its frame, and is counted. No
- * pixel of a result is NaN or infinite.
+ * Shape and type may change from frame to frame, but a frame whose shape differs from that of its
+ * calibration is rejected, unless it has an `origin`. A NaN or infinite pixel is a defect of its
+ * frame, and is counted. No pixel of a result is NaN or infinite.
  */
 
 /* The object is walked member by member, with jansson reading each key and value, because only so
@@ -118,6 +119,25 @@ static void read_shape(struct fl_header_reader *reader, const struct fl_header_m
         *(struct fl_shape *)field = shape;
     else
         refuse(reader, member, "[height, width], each a whole number from 1 to 16384");
+}
+
+/* Returns -1 for what is no column or row. */
+static int32_t coordinate(const json_t *place, size_t index)
+{
+    const json_t *number = json_array_get(place, index);
+    const double value = json_is_number(number) ? json_number_value(number) : -1;
+    return value >= 0 && value < FL_MAX_SIDE && value == (int32_t)value ? (int32_t)value : -1;
+}
+
+static void read_place(struct fl_header_reader *reader, const struct fl_header_member *member,
+                       void *field)
+{
+    const struct fl_optional_place place = {coordinate(member->value, 0),
+                                            coordinate(member->value, 1), true};
+    if (json_array_size(member->value) == 2 && place.x >= 0 && place.y >= 0)
+        *(struct fl_optional_place *)field = place;
+    else if (!json_is_null(member->value))
+        refuse(reader, member, "[x, y], each a whole number from 0 to 16383");
 }
 
 /* The rest refuse nothing: to a sender they may be keys of its own, with any value. */
@@ -206,6 +226,12 @@ const struct fl_header_key fl_header_keys[] = {
     {"meta", "any", "Whatever the sender wants to pass along.", read_meta, AT(meta)},
 
     {.help = "Raw pixels"},
+    {"mode", "string",
+     "The name of the saved set that [corrects this frame](calibration.md#modes).", read_name,
+     AT(mode)},
+    {"origin", "[x, y]",
+     "The frame is a part of the calibrated area, and begins at this column and row.", read_place,
+     AT(origin)},
     {"compression", "string",
      "`bslz4` or `lz4`, but not on the ring. A result has it if its output compresses.",
      read_compression, AT(compression)},
@@ -442,9 +468,12 @@ int fl_header_open(struct fl_text *text, const struct fl_header *header)
         fl_text_add(text, ",\"beam\":%s", header->beam.value ? "true" : "false");
     if (header->levels.saturated_from)
         fl_text_add(text, ",\"saturated_from\":%" PRIu32, header->levels.saturated_from);
+    if (header->origin.present)
+        fl_text_add(text, ",\"origin\":[%d,%d]", header->origin.x, header->origin.y);
     if (header->meta)
         add_meta(text, header);
 
+    FL_TRY(fl_header_add_name(text, "mode", &header->mode));
     const int rc = fl_header_add_name(text, "series", &header->series);
     return rc < 0 ? rc : fl_header_add_name(text, "source", &header->source);
 }

@@ -36,6 +36,11 @@ struct fl_optional_name {
     bool present;
 };
 
+struct fl_optional_place {
+    int32_t x, y; /* 0 if absent */
+    bool present;
+};
+
 /* What a detector says about its raw values. */
 struct fl_levels {
     bool ones_are_invalid;   /* a pixel of fl_dtype_ones() has no data */
@@ -67,7 +72,9 @@ struct fl_header {
     struct fl_shape shape;
     enum fl_codec compression; /* read, but not written: each output has its own */
     struct fl_levels levels;
-    struct fl_optional_flag beam; /* whether it was on, if the sender knows */
+    struct fl_optional_name mode;    /* the saved set to correct it with */
+    struct fl_optional_place origin; /* of a frame that is a part of the calibrated area */
+    struct fl_optional_flag beam;    /* whether it was on, if the sender knows */
     struct fl_tracking tracking;
     bool has_unknown_key; /* as the messages of other dialects do */
 

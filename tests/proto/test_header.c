@@ -43,6 +43,32 @@ static void optional_members_come_out_unchanged(void **state)
     assert_string_equal(array, text);
 }
 
+static void origin_is_x_then_y(void **state)
+{
+    static const char text[] = FRAME ",\"origin\":[16383,0],\"mode\":\"2x2\"}";
+    const struct fl_header header = parsed(text);
+    assert_true(header.origin.present && header.origin.x == 16383 && header.origin.y == 0);
+    assert_string_equal(header.mode.value, "2x2");
+    assert_false(parsed(FRAME ",\"origin\":null,\"mode\":null}").origin.present);
+
+    char array[sizeof text];
+    struct fl_text out = fl_text_over(array, sizeof array);
+    assert_int_equal(fl_header_open(&out, &header), 0);
+    fl_text_add(&out, "}");
+    assert_string_equal(array, text);
+
+    static const char *const wrong[] = {"[1]",     "[1,2,3]",   "[-1,0]", "[0,16384]",
+                                        "[0.5,0]", "[\"1\",0]", "0"};
+    for (size_t i = 0; i < FL_COUNT(wrong); i++) {
+        char faulty[100];
+        struct fl_error error;
+        snprintf(faulty, sizeof faulty, FRAME ",\"origin\":%s}", wrong[i]);
+        assert_int_equal(fl_header_parse(&(struct fl_header){0}, faulty, strlen(faulty), &error),
+                         -EINVAL);
+        assert_non_null(strstr(error.text, "[x, y]"));
+    }
+}
+
 static void meta_ends_where_its_value_does(void **state)
 {
     static const char *const values[] = {"1",     "-1.5e3", "true",       "null",
@@ -211,6 +237,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(shape_is_height_then_width),
         cmocka_unit_test(optional_members_come_out_unchanged),
+        cmocka_unit_test(origin_is_x_then_y),
         cmocka_unit_test(meta_ends_where_its_value_does),
         cmocka_unit_test(meta_is_written_so_that_any_parser_takes_it),
         cmocka_unit_test(meta_is_cut_where_it_gets_too_deep_or_too_long),
