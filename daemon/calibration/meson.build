@@ -1,6 +1,11 @@
-daemon_sources += files(
+# The file's format, which has a fuzzer.
+set_sources = files(
+  'set.c',
+  'set_member.c',
+  'set_references.c',
+)
+daemon_sources += set_sources + files(
   'report.c',
   'restore.c',
-  'set.c',
   'store.c',
 )

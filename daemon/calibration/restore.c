@@ -108,16 +108,15 @@ static int resume(struct fl_current *current, struct fl_memory *memory,
 int fl_calibration_restore(struct fl_current *current, struct fl_memory *memory,
                            struct fl_error *error)
 {
-    struct fl_calibration saved = {0};
-    struct fl_set_label label;
+    struct fl_set saved = {0};
     current->label.modified = !fl_calibration_is_empty(&current->configured);
 
-    int rc = fl_store_read(&current->store, FL_WORKING_COPY, &saved, &label, error);
+    int rc = fl_store_read(&current->store, FL_WORKING_COPY, &saved, error);
     if (rc == -ENOENT)
         return 0;
-    if (rc == 0 && !fl_calibration_is_empty(&saved))
-        rc = resume(current, memory, &saved, &label, error);
-    fl_calibration_release(&saved);
+    if (rc == 0 && !fl_calibration_is_empty(&saved.calibration))
+        rc = resume(current, memory, &saved.calibration, &saved.label, error);
+    fl_set_release(&saved);
 
     current->store.copy = rc < 0 ? FL_COPY_UNUSED : FL_COPY_IN_USE;
     return rc < 0 ? fl_fail_in(error, rc, "the saved calibration is not used") : 0;

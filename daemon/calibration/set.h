@@ -9,8 +9,8 @@
 #include "proto/files/file.h"
 
 /** reference: formats Calibration sets
- * A set is a NumPy `.npz` file, stored or deflated. This is version 1, which later releases will
- * read.
+ * A set is a NumPy `.npz` file, stored or deflated. This is version 2, which later releases will
+ * read. Version 1 is the same with no more than `references`, and opens as it is.
  *
  * ```python
  * saved = numpy.load("full.npz")
@@ -29,7 +29,7 @@
  *
  * | In `info` | Is |
  * |---|---|
- * | `format`, `version` | `"fluorod calibration set"`, 1 |
+ * | `format`, `version` | `"fluorod calibration set"`, 2 |
  * | `name`, `modified` | as in `status`, when it was written |
  * | `time` | of writing, in seconds since 1970 |
  * | `shape` | `[height, width]`, or null if there are only lists |
@@ -63,19 +63,19 @@ static inline bool fl_calibration_is_empty(const struct fl_calibration *calibrat
 /* Returns 0, or -EINVAL for a name that is not safe as a file's. */
 int fl_set_check_name(const char *name, struct fl_error *error);
 
+/* All that a file holds. One that is only to be written may borrow its members. */
 struct fl_set {
-    const struct fl_calibration *calibration;
-    const struct fl_set_label *label;
+    struct fl_calibration calibration;
+    struct fl_set_label label;
 };
+
+void fl_set_release(struct fl_set *set);
 
 /* The fl_encoder of a struct fl_set. */
 bool fl_set_encode(FILE *stream, const void *set);
-int fl_set_write(const char *path, const struct fl_calibration *calibration,
-                 const struct fl_set_label *label, struct fl_error *error);
 
-/* `calibration` must be empty, and stays so after a failure. */
-int fl_set_read(struct fl_calibration *calibration, struct fl_set_label *label,
-                const struct fl_file *file, struct fl_error *error);
+/* After a failure there is nothing to release. */
+int fl_set_read(struct fl_set *set, const struct fl_file *file, struct fl_error *error);
 
 /* Only the set's description, whose version is checked. */
 int fl_set_read_info(json_t **info, const struct fl_file *file, struct fl_error *error);

@@ -124,13 +124,12 @@ static int open_set(struct fl_file *file, const struct fl_store *store, const ch
     return rc < 0 ? fl_fail_in(error, -EBADMSG, path_of(store, name).text) : 0;
 }
 
-int fl_store_read(const struct fl_store *store, const char *name,
-                  struct fl_calibration *calibration, struct fl_set_label *label,
+int fl_store_read(const struct fl_store *store, const char *name, struct fl_set *set,
                   struct fl_error *error)
 {
     struct fl_file file;
     int rc = open_set(&file, store, name, error);
-    if (rc == 0 && fl_set_read(calibration, label, &file, error) < 0)
+    if (rc == 0 && fl_set_read(set, &file, error) < 0)
         rc = fl_fail_in(error, -EBADMSG, path_of(store, name).text);
     fl_file_close(&file);
     return rc;
@@ -174,8 +173,7 @@ static int put_aside(struct fl_store *store, struct fl_error *error)
     return 0;
 }
 
-int fl_store_write(struct fl_store *store, const char *name,
-                   const struct fl_calibration *calibration, const struct fl_set_label *label,
+int fl_store_write(struct fl_store *store, const char *name, const struct fl_set *set,
                    struct fl_error *error)
 {
     FL_TRY(lock(store, error));
@@ -184,7 +182,7 @@ int fl_store_write(struct fl_store *store, const char *name,
     if (rc == 0 && !name && store->copy == FL_COPY_UNUSED)
         rc = put_aside(store, error);
     if (rc == 0)
-        rc = fl_set_write(path_of(store, name).text, calibration, label, error);
+        rc = fl_file_replace(path_of(store, name).text, fl_set_encode, set, error);
     if (rc == 0 && !name)
         store->copy = FL_COPY_IN_USE;
     return rc;

@@ -57,8 +57,7 @@ void fl_store_close(struct fl_store *store);
 void fl_store_sweep(const struct fl_store *store);
 
 /* Each returns -ENOENT if there is no such set. Names must have been checked. */
-int fl_store_read(const struct fl_store *store, const char *name,
-                  struct fl_calibration *calibration, struct fl_set_label *label,
+int fl_store_read(const struct fl_store *store, const char *name, struct fl_set *set,
                   struct fl_error *error);
 /* `*bytes` is from malloc. */
 int fl_store_read_bytes(const struct fl_store *store, const char *name, void **bytes, size_t *count,
@@ -66,8 +65,7 @@ int fl_store_read_bytes(const struct fl_store *store, const char *name, void **b
 int fl_store_delete(struct fl_store *store, const char *name, struct fl_error *error);
 
 bool fl_store_has(const struct fl_store *store, const char *name);
-int fl_store_write(struct fl_store *store, const char *name,
-                   const struct fl_calibration *calibration, const struct fl_set_label *label,
+int fl_store_write(struct fl_store *store, const char *name, const struct fl_set *set,
                    struct fl_error *error);
 
 /* Appends an object for each set to the array, in the order of their names. */

@@ -64,8 +64,8 @@ static int save(struct set_action *task)
         FL_TRY(check_name_is_free(task));
     draft->label = task->label;
     draft->saves = true;
-    return fl_store_write(task->store, task->label.name, &draft->calibration, &task->label,
-                          task->error);
+    return fl_store_write(task->store, task->label.name,
+                          &(struct fl_set){draft->calibration, task->label}, task->error);
 }
 
 static void spare_working_copy(struct fl_request *request, const struct fl_draft *draft,
@@ -79,16 +79,18 @@ static void spare_working_copy(struct fl_request *request, const struct fl_draft
 static int use(struct set_action *task)
 {
     struct fl_draft *draft = task->draft;
-    struct fl_set_label stored;
+    struct fl_set stored;
+    FL_TRY(fl_store_read(task->store, task->label.name, &stored, task->error));
     const bool is_in_no_set = !*draft->label.name && draft->label.modified &&
                               !fl_calibration_is_empty(&draft->calibration);
     if (is_in_no_set && task->store->copy == FL_COPY_IN_USE)
         draft->done = spare_working_copy;
     fl_calibration_release(&draft->calibration);
+    draft->calibration = stored.calibration;
     draft->label = task->label;
     draft->keeps_settings = false;
     draft->saves = draft->is_as_saved = true;
-    return fl_store_read(task->store, task->label.name, &draft->calibration, &stored, task->error);
+    return 0;
 }
 
 static int erase(struct set_action *task)
@@ -115,12 +117,11 @@ static int import_set(struct set_action *task)
     FL_TRY(check_name_is_free(task));
     task->draft->label.modified |= is_in_use(task);
 
-    struct fl_calibration calibration = {0};
-    struct fl_set_label stored;
-    int rc = fl_set_read(&calibration, &stored, &file, task->error);
-    if (rc == 0)
-        rc = fl_store_write(task->store, task->label.name, &calibration, &task->label, task->error);
-    fl_calibration_release(&calibration);
+    struct fl_set set;
+    FL_TRY(fl_set_read(&set, &file, task->error));
+    set.label = task->label;
+    const int rc = fl_store_write(task->store, task->label.name, &set, task->error);
+    fl_set_release(&set);
     return rc;
 }
 

@@ -137,10 +137,9 @@ static void write_copy(uv_work_t *work)
 {
     struct fl_change *change = (struct fl_change *)work;
     struct fl_current *current = change->changes->current;
-    struct fl_set_label label = change->draft.label;
-    label.configured = fl_calibration_checksum(&current->configured);
-    change->rc = fl_store_write(&current->store, FL_WORKING_COPY, &change->draft.calibration,
-                                &label, &change->error);
+    struct fl_set copy = {change->draft.calibration, change->draft.label};
+    copy.label.configured = fl_calibration_checksum(&current->configured);
+    change->rc = fl_store_write(&current->store, FL_WORKING_COPY, &copy, &change->error);
 }
 
 static void answer(uv_work_t *work, int status)

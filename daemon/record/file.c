@@ -82,7 +82,7 @@ int fl_recording_file_add(struct fl_recording_file *file, const struct fl_entry 
         .chain = recipe->chain.text,
         .description = file->description,
         .calibration = bare ? NULL : fl_set_encode,
-        .context = &(struct fl_set){&recipe->calibration, &entry->label},
+        .context = &(struct fl_set){recipe->calibration, entry->label},
         .calibrated_at = file->calibrated_at,
     };
     return writer->add_frame(writer, &entry->recorded, &settings, error);

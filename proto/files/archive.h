@@ -7,7 +7,7 @@
 #include "proto/files/file.h"
 
 enum {
-    FL_MAX_ARRAYS = 32 /* that can be written to one archive */
+    FL_MAX_ARRAYS = 96 /* that can be written to one archive */
 };
 
 /* In C's order. */

@@ -87,7 +87,8 @@ def test_a_set_of_version_1_opens_whole(restart, rng, tmp_path, save):
 
     rig.control.save_set("old")
     written, described = unpack(rig.control.export_set("old"))
-    assert {**described, "time": info["time"]} == info
+    assert described["version"] == 2
+    assert {key: described[key] for key in info} | {"time": info["time"], "version": 1} == info
     assert written.keys() == arrays.keys()
     for name, array in arrays.items():
         assert_array_equal(written[name], array, strict=True)
@@ -274,7 +275,7 @@ def test_ctl_exports_and_imports(start, rng, tmp_path):
 @pytest.mark.parametrize(
     ("in_arrays", "in_info", "cause"),
     [
-        ({}, {"version": 2}, "version 2, from a newer"),
+        ({}, {"version": 3}, "version 3, from a newer"),
         ({}, {"format": "other"}, "no calibration set"),
         ({}, {"shape": [9, 6]}, "9 rows of 6"),
         ({}, {"shape": [16384, 16384]}, "16384 rows"),

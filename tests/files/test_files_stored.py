@@ -1,6 +1,7 @@
 """What users have stored, and what their editors make of a configuration."""
 
 import io
+import json
 import subprocess
 from pathlib import Path
 
@@ -25,6 +26,9 @@ def test_a_released_set_opens_whole():
     with np.load(RELEASED_SET) as released:
         for name in set(released) - {"info"}:
             assert np.array_equal(again[name], released[name]), name
+        before, after = (json.loads(each["info"].item()) for each in (released, again))
+    assert (before["version"], after["version"]) == (1, 2)
+    assert (after["shape"], after["references"]) == (before["shape"], before["references"])
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ foreach target : targets
     link_args: '-fsanitize=fuzzer', dependencies: [files_dep, dialects])
 endforeach
 
-fuzzers += executable('fuzz-set', 'set.c', 'fuzz.c', '../../daemon/calibration/set.c',
+fuzzers += executable('fuzz-set', 'set.c', 'fuzz.c', set_sources,
   '../../kernels/calibration/calibration.c', '../../kernels/calibration/reference.c',
   '../../kernels/calibration/response.c',
   link_args: '-fsanitize=fuzzer', dependencies: [files_dep, wire, dependency('zlib')])

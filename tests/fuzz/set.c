@@ -33,21 +33,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     memcpy(bytes, data, size);
     mend_checksums(bytes, size);
 
-    struct fl_calibration calibration = {0};
-    struct fl_set_label label;
+    struct fl_set set;
     struct fl_error error = {""};
     const struct fl_file file = {.fd = -1, .bytes = size, .memory = bytes};
-    fuzz_check_verdict(fl_set_read(&calibration, &label, &file, &error), &error);
+    fuzz_check_verdict(fl_set_read(&set, &file, &error), &error);
 
     /* Whatever was read must be fit to correct with. */
-    const struct fl_shape shape = fl_calibration_shape(&calibration);
+    const struct fl_shape shape = fl_calibration_shape(&set.calibration);
     if (shape.width) {
         uint8_t *marks = malloc(fl_shape_pixels(shape));
-        require(marks && fl_calibration_fits(&calibration, shape, &error) == 0);
-        fl_calibration_mark(&calibration, shape, marks);
+        require(marks && fl_calibration_fits(&set.calibration, shape, &error) == 0);
+        fl_calibration_mark(&set.calibration, shape, marks);
         free(marks);
     }
-    fl_calibration_release(&calibration);
+    fl_set_release(&set);
     free(bytes);
     return 0;
 }

@@ -1,0 +1,169 @@
+/* The member `references` of a set's file. */
+#include <stdlib.h>
+
+#include "daemon/calibration/set_member.h"
+
+enum {
+    MAX_LIST_BYTES = 1 << 30
+};
+
+_Static_assert(1 + 2 * FL_REFERENCE_SLOTS <= FL_MAX_ARRAYS, "an archive holds a whole set");
+
+static enum fl_reference_kind kind_of(int slot)
+{
+    return slot < FL_REFERENCE_KINDS ? slot : FL_FLAT;
+}
+
+/* An array of the slot's reference: its name, and the form that it has as an image. */
+static struct fl_array image_array(int slot, const char *suffix, struct fl_shape shape)
+{
+    if (slot >= FL_REFERENCE_KINDS)
+        return fl_set_image(shape, true, "flat_%d%s", slot - FL_REFERENCE_KINDS + 2, suffix);
+    return fl_set_image(shape, !fl_reference_is_set(slot), "%s%s", fl_reference_names[slot],
+                        suffix);
+}
+
+static struct fl_array list_array(int slot, size_t count)
+{
+    struct fl_array array = {"", "<i4", 2, {count, 4}, .bytes = count * sizeof(struct fl_rect)};
+    snprintf(array.name, sizeof array.name, "%s_list", fl_reference_names[kind_of(slot)]);
+    return array;
+}
+
+/* Adds the reference's arrays, and returns its description. */
+static json_t *describe(const struct fl_reference *reference, int slot,
+                        struct fl_set_arrays *arrays)
+{
+    json_t *entry = json_pack("{sI sI}", "time", reference->time_s, "frames", reference->frames);
+    int rc = 0;
+    if (reference->rects) {
+        fl_set_add_array(arrays, list_array(slot, reference->count), reference->rects);
+        rc = json_object_set_new(entry, "rectangles", json_integer((json_int_t)reference->count));
+    } else {
+        fl_set_add_array(arrays, image_array(slot, "", reference->shape),
+                         reference->set ? (void *)reference->set : reference->values);
+    }
+    if (reference->variances) {
+        fl_set_add_array(arrays, image_array(slot, "_variance", reference->shape),
+                         reference->variances);
+        rc = json_object_set_new(entry, "noise",
+                                 json_pack("{sf sf}", "level", reference->noise.level, "variance",
+                                           reference->noise.variance));
+    }
+    if (reference->found) {
+        fl_set_add_array(arrays, image_array(slot, "_found", reference->shape), reference->found);
+        rc = json_object_set_new(entry, "found", json_true());
+    }
+    if (rc == 0)
+        return entry;
+    json_decref(entry);
+    return NULL;
+}
+
+json_t *fl_set_write_references(const struct fl_set *set, struct fl_set_arrays *arrays)
+{
+    json_t *entries = json_object();
+    for (int slot = 0; slot < FL_REFERENCE_SLOTS; slot++) {
+        const struct fl_reference *reference = set->calibration.references[slot];
+        if (reference && json_object_set_new(entries, image_array(slot, "", reference->shape).name,
+                                             describe(reference, slot, arrays)) < 0) {
+            json_decref(entries);
+            return NULL;
+        }
+    }
+    return entries;
+}
+
+static int read_list(struct fl_reference **out, int slot, size_t count,
+                     const struct fl_set_source *source, struct fl_error *error)
+{
+    struct fl_array list = list_array(slot, count);
+    int rc = fl_set_read_array(&list, source, error);
+    if (rc == 0)
+        rc = fl_reference_from_rects(out, kind_of(slot), list.data, count, error);
+    free(list.data);
+    return rc;
+}
+
+static void copy_plane(const struct fl_array *array, float *values, uint8_t *set)
+{
+    if (values)
+        memcpy(values, array->data, array->bytes);
+    for (size_t i = 0; set && i < array->bytes; i++)
+        set[i] = ((const uint8_t *)array->data)[i] != 0;
+}
+
+static int read_image(struct fl_reference **out, int slot, bool two_planes,
+                      const struct fl_set_source *source, struct fl_error *error)
+{
+    const bool is_set = fl_reference_is_set(kind_of(slot));
+    struct fl_array first = image_array(slot, "", source->shape);
+    struct fl_array second = image_array(slot, is_set ? "_found" : "_variance", source->shape);
+    int rc = fl_set_read_array(&first, source, error);
+    if (rc == 0 && two_planes)
+        rc = fl_set_read_array(&second, source, error);
+    if (rc == 0)
+        rc = fl_reference_create(out, kind_of(slot), source->shape, two_planes, error);
+    if (rc == 0) {
+        copy_plane(&first, (*out)->values, (*out)->set);
+        if (two_planes)
+            copy_plane(&second, (*out)->variances, (*out)->found);
+        fl_reference_sum_up(*out);
+    }
+    free(first.data);
+    free(second.data);
+    return rc;
+}
+
+static int read_reference(struct fl_reference **out, int slot, json_t *entry,
+                          const struct fl_set_source *source, struct fl_error *error)
+{
+    json_int_t time_s, frames, rectangles = -1;
+    struct fl_noise_point noise = {0, -1};
+    if (json_unpack(entry, "{sI sI s?I s?{sF sF}}", "time", &time_s, "frames", &frames,
+                    "rectangles", &rectangles, "noise", "level", &noise.level, "variance",
+                    &noise.variance) < 0 ||
+        time_s < 0 || frames < 1 || frames > INT64_MAX / 2 ||
+        rectangles > MAX_LIST_BYTES / (json_int_t)sizeof(struct fl_rect))
+        return fl_set_misdescribed(error);
+
+    const bool is_set = fl_reference_is_set(kind_of(slot));
+    const bool two_planes =
+        is_set ? json_is_true(json_object_get(entry, "found")) : noise.variance >= 0;
+    const int rc = is_set && rectangles >= 0 ? read_list(out, slot, rectangles, source, error)
+                   : source->shape.width     ? read_image(out, slot, two_planes, source, error)
+                                             : fl_set_misdescribed(error);
+    if (rc == 0) {
+        (*out)->time_s = time_s;
+        (*out)->frames = frames;
+        (*out)->noise = noise;
+    }
+    return rc;
+}
+
+/* Further flats go where they were: against another dark, two might now pass for one level. */
+static int place(struct fl_calibration *calibration, int slot, struct fl_reference *reference,
+                 struct fl_error *error)
+{
+    if (slot < FL_REFERENCE_KINDS)
+        return fl_calibration_put(calibration, reference, error);
+    if (fl_flat_slot(fl_calibration_flat_count(calibration)) != slot)
+        return fl_set_misdescribed(error);
+    reference->holders++;
+    calibration->references[slot] = reference;
+    return 0;
+}
+
+int fl_set_read_references(struct fl_set *set, json_t *entries, const struct fl_set_source *source,
+                           struct fl_error *error)
+{
+    int rc = 0;
+    for (int slot = 0; rc == 0 && slot < FL_REFERENCE_SLOTS; slot++) {
+        json_t *entry = json_object_get(entries, image_array(slot, "", source->shape).name);
+        struct fl_reference *reference = NULL;
+        if (entry && (rc = read_reference(&reference, slot, entry, source, error)) == 0)
+            rc = place(&set->calibration, slot, reference, error);
+        fl_reference_release(reference);
+    }
+    return rc;
+}
