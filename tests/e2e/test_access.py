@@ -347,8 +347,10 @@ def test_a_client_is_told_of_keys_that_it_lacks_or_need_not_have(start, keys):
 @pytest.mark.parametrize("kind", ["tcp,push", "tcp,pub", "tcp,push,connect"])
 def test_a_refused_reader_is_told_and_takes_nothing_from_the_rightful_one(start, keys, kind):
     daemon = start(*keys.flags, outputs=[kind + keys.allow])
+    # A pub output keeps nothing for a later reader, who would get the frame only if it is slow.
+    waiting = [1] if "push" in kind else []
     with Sender(daemon.inputs) as sender:
-        send_numbered(sender, [1])
+        send_numbered(sender, waiting)
         with (
             pytest.raises(PermissionError, match="not in its allow-keys"),
             Receiver(daemon.outputs[0] + keys.of("bob")) as receiver,
@@ -359,8 +361,7 @@ def test_a_refused_reader_is_told_and_takes_nothing_from_the_rightful_one(start,
         with Receiver(daemon.outputs[0] + keys.of("alice")) as receiver:
             wait_until(lambda: daemon.control.status()["outputs"][0]["readers"])
             send_numbered(sender, [2])
-            expected = [1, 2] if "push" in kind else [2]
-            assert receive_numbers(receiver, len(expected)) == expected
+            assert receive_numbers(receiver, len(waiting) + 1) == [*waiting, 2]
 
 
 @pytest.mark.parametrize("kind", ["tcp", "tcp,push,connect"])
