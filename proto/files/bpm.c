@@ -116,6 +116,9 @@ static int read_element(struct bpm_reader *reader, const char *name, const char 
     return reader->entry_is_text ? 0 : add_entry(reader, reader->section, x, y);
 }
 
+/* Newer versions of Expat prefer a call for the line's number that Debian 12's does not have. */
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
 static void stop_on_error(struct bpm_reader *reader, int rc)
 {
     if (rc == 0)
