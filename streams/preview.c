@@ -38,9 +38,11 @@ int fl_preview_launch(struct fl_preview *preview, struct fl_device *device,
                       struct fl_error *error)
 {
     const struct fl_picture *result = &program->pictures[0];
+    const struct fl_view view = preview->view;
     preview->images[FL_PREVIEW_RAW] =
-        reduction_of(program->input_shape, program->input_type, preview->view);
-    preview->images[FL_PREVIEW_RESULT] = reduction_of(result->shape, result->dtype, preview->view);
+        reduction_of(program->input_shape, program->input_type, view.rect);
+    preview->images[FL_PREVIEW_RESULT] = reduction_of(result->shape, result->dtype, view.rect);
+    preview->images[FL_PREVIEW_RESULT].white = result->white;
 
     size_t offset = 0;
     for (int i = 0; i < FL_PREVIEW_IMAGES; i++) {
@@ -51,6 +53,7 @@ int fl_preview_launch(struct fl_preview *preview, struct fl_device *device,
             .image_width = image->shape.width,
             .rect = image->rect,
             .step = image->step,
+            .spread = view.single ? 0 : image->step / 2,
             .samples = preview->on_device + offset,
             .samples_width = image->size.width,
         };

@@ -20,17 +20,23 @@ enum fl_preview_image {
 /* On the device, and again on the host. */
 #define FL_PREVIEW_BYTES (sizeof(float) * FL_PREVIEW_IMAGES * FL_PREVIEW_SIDE * FL_PREVIEW_SIDE)
 
+struct fl_view {
+    struct fl_rect rect; /* in FL_VIEW_UNITS */
+    bool single;         /* a sample is one pixel, with all its noise, and not the mean of four */
+};
+
 struct fl_reduction {
     struct fl_shape shape; /* of the whole image */
     enum fl_dtype dtype;
     struct fl_rect rect; /* the pixels in view */
     int step;            /* pixels from one sample to the next */
     struct fl_shape size;
+    float white;          /* as in struct fl_picture */
     const float *samples; /* once they are fetched */
 };
 
 struct fl_preview {
-    struct fl_rect view; /* the caller's to set, in FL_VIEW_UNITS */
+    struct fl_view view; /* the caller's to set */
     struct fl_reduction images[FL_PREVIEW_IMAGES];
 
     struct fl_memory *memory;
@@ -43,7 +49,7 @@ int fl_preview_init(struct fl_preview *preview, struct fl_device *device, struct
                     struct fl_error *error);
 void fl_preview_destroy(struct fl_preview *preview);
 
-/* Queues the work on the compute stream, behind that which makes the result. */
+/* Queues the work on the compute stream, after that which makes the result. */
 int fl_preview_launch(struct fl_preview *preview, struct fl_device *device,
                       const struct fl_program *program, const struct fl_frame_io *io,
                       struct fl_error *error);

@@ -60,10 +60,10 @@ static void describe(struct fl_text *text, const char *name, const struct fl_red
     const struct fl_rect rect = image->rect;
     fl_text_add(text,
                 "\"%s\":{\"dtype\":\"%s\",\"shape\":[%d,%d],\"rect\":[%d,%d,%d,%d],\"step\":%d,"
-                "\"size\":[%d,%d]},",
+                "\"size\":[%d,%d],\"white\":%.0f},",
                 name, fl_dtype_names[image->dtype], image->shape.height, image->shape.width, rect.x,
-                rect.y, rect.width, rect.height, image->step, image->size.height,
-                image->size.width);
+                rect.y, rect.width, rect.height, image->step, image->size.height, image->size.width,
+                image->white);
 }
 
 /* Noise has no repeats but runs, so only those are searched for. */
@@ -98,6 +98,7 @@ struct fl_gzipped fl_preview_encode(struct fl_preview_encoder *encoder,
 
     struct fl_text text = fl_text_over((char *)body, MAX_LINE_BYTES);
     fl_text_add(&text, "{\"number\":%" PRId64 ",\"uptime_s\":%.3f,", number, uptime_s);
+    fl_text_add(&text, "\"single\":%s,", sampler->preview.view.single ? "true" : "false");
     describe(&text, "raw", raw);
     describe(&text, "processed", result);
     fl_text_add(&text, "\"header\":%s}", sampler->header);

@@ -1,6 +1,7 @@
 /** reference: http Previews
  * `GET /api/preview?after=N&view=X,Y,W,H` answers with the next preview whose number is not N, or
- * with 204 after a second. The view is a rectangle in 4096ths of the frame.
+ * with 204 after a second. The view is a rectangle in 4096ths of the frame. With `&single=1`,
+ * each sample is the first pixel of its block, and not the mean of four.
  *
  * The body is gzipped, and holds in this order: JSON with the result's `header` and the geometry; a
  * zero byte; the raw and then the processed samples as float32, each in four planes from the lowest
@@ -31,14 +32,14 @@ enum {
 struct fl_preview_request {
     struct fl_preview_request *next;
     struct fl_exchange *exchange;
-    struct fl_rect view;
+    struct fl_view view;
     int64_t after; /* the number of the preview that it has; 0 for none */
     int64_t asked_ns;
 };
 
-static bool same_view(struct fl_rect a, struct fl_rect b)
+static bool same_view(struct fl_view a, struct fl_view b)
 {
-    return memcmp(&a, &b, sizeof a) == 0;
+    return memcmp(&a.rect, &b.rect, sizeof a.rect) == 0 && a.single == b.single;
 }
 
 static bool has_news_for(const struct fl_previews *previews,
@@ -161,12 +162,13 @@ void fl_previews_serve(struct fl_previews *previews, struct fl_exchange *exchang
 {
     const char *view = fl_exchange_argument(exchange, "view");
     const char *after = fl_exchange_argument(exchange, "after");
+    const bool single = fl_exchange_argument(exchange, "single") != NULL;
     struct fl_preview_request asked = {.exchange = exchange,
-                                       .view = {0, 0, FL_VIEW_UNITS, FL_VIEW_UNITS},
+                                       .view = {{0, 0, FL_VIEW_UNITS, FL_VIEW_UNITS}, single},
                                        .asked_ns = fl_now_ns()};
     struct fl_preview_request *request = NULL;
 
-    if (view && !read_view(view, &asked.view))
+    if (view && !read_view(view, &asked.view.rect))
         fl_exchange_refuse(exchange, MHD_HTTP_BAD_REQUEST,
                            "view is '%.60s', expected X,Y,W,H within 0 to %d", view, FL_VIEW_UNITS);
     else if (after && !fl_parse_integer(after, &asked.after))

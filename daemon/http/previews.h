@@ -23,7 +23,7 @@ struct fl_previews {
 
     /* The last one. */
     struct MHD_Response *response;
-    struct fl_rect view;
+    struct fl_view view;
     int64_t number, made_ns;
 };
 

@@ -10,7 +10,7 @@ static bool leave_armed(struct fl_sampler *sampler, enum fl_sampler_state next)
     return sampler->state == armed && atomic_compare_exchange_strong(&sampler->state, &armed, next);
 }
 
-void fl_sampler_arm(struct fl_sampler *sampler, struct fl_rect view)
+void fl_sampler_arm(struct fl_sampler *sampler, struct fl_view view)
 {
     sampler->preview.view = view;
     sampler->state = FL_SAMPLER_ARMED;

@@ -23,7 +23,7 @@ struct fl_sampler {
 };
 
 /* Control thread. The second returns false unless the sampler is idle afterwards. */
-void fl_sampler_arm(struct fl_sampler *sampler, struct fl_rect view);
+void fl_sampler_arm(struct fl_sampler *sampler, struct fl_view view);
 bool fl_sampler_disarm(struct fl_sampler *sampler);
 void fl_sampler_empty(struct fl_sampler *sampler);
 

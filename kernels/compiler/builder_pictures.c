@@ -81,9 +81,10 @@ static struct fl_step conversion(struct fl_builder *builder, struct fl_output ou
 static struct fl_step encode(struct fl_builder *builder, int picture, enum fl_dtype dtype)
 {
     const struct fl_output output = output_form(builder, dtype);
-    builder->program->pictures[picture] =
-        (struct fl_picture){builder->shape, dtype, output.has_marker,
-                            .bytes = fl_shape_pixels(builder->shape) * fl_dtype_size(dtype)};
+    const float full_scale = dtype == FL_FLOAT32 ? 1 : output.highest;
+    builder->program->pictures[picture] = (struct fl_picture){
+        builder->shape, dtype, output.has_marker, builder->ends_in_tones ? full_scale : 0,
+        .bytes = fl_shape_pixels(builder->shape) * fl_dtype_size(dtype)};
 
     struct fl_step step;
     if (converts_exactly(builder, dtype)) {

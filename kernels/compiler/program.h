@@ -75,6 +75,7 @@ struct fl_picture {
     struct fl_shape shape;
     enum fl_dtype dtype;
     bool has_marker; /* its invalid pixels are fl_dtype_ones() */
+    float white;     /* if its pixels are tones from black at 0; or else 0 */
     size_t offset, bytes;
 };
 

@@ -12,6 +12,7 @@ struct fl_reduce_args {
     int32_t image_width;
     struct fl_rect rect;
     int32_t step;   /* the side of a block */
+    int32_t spread; /* from the first of its four pixels to the others; 0 takes that one alone */
     float *samples; /* without padding; NaN where no pixel was valid and finite */
     int32_t samples_width;
 };
@@ -22,8 +23,8 @@ FL_INLINE void fl_reduce(const struct fl_reduce_args *args, int x, int y)
     double sum = 0;
     int count = 0;
     for (int i = 0; i < 4; i++) {
-        const int column = FL_MIN(x * args->step + i % 2 * (args->step / 2), rect.width - 1);
-        const int row = FL_MIN(y * args->step + i / 2 * (args->step / 2), rect.height - 1);
+        const int column = FL_MIN(x * args->step + i % 2 * args->spread, rect.width - 1);
+        const int row = FL_MIN(y * args->step + i / 2 * args->spread, rect.height - 1);
         const int32_t bits =
             fl_raw_bits(&args->image, (size_t)(rect.y + row) * args->image_width + rect.x + column);
         if (fl_raw_has_data(&args->image, bits)) {

@@ -36,10 +36,10 @@ def reduced(image, view):
     return four.mean(axis=(1, 3)).filled(np.nan).astype(np.float32)
 
 
-def watch(rig, pixels, view=WHOLE, after=-1):
+def watch(rig, pixels, view=WHOLE, after=-1, single=False):
     """Sends the frame until it is previewed. Returns that, and the result that it shows."""
     web, results = Web(rig.daemon), {}
-    with meanwhile(wait_until, lambda: web.preview(after, view)) as preview:
+    with meanwhile(wait_until, lambda: web.preview(after, view, single)) as preview:
         while not preview.done():
             result = rig.through(pixels, series="<b>", meta={"kV": 70})
             results[result.header["seq"]] = result
@@ -55,6 +55,12 @@ def test_both_images_are_of_one_frame_in_any_view(connect, rng, mode):
         assert preview["header"] == result.header
         np.testing.assert_array_equal(preview["raw"]["samples"], reduced(pixels, view))
         np.testing.assert_array_equal(preview["processed"]["samples"], reduced(result.pixels, view))
+
+
+def test_single_pixels_are_not_averaged(connect, rng):
+    pixels = noise(rng, (30, 1931))
+    preview, _ = watch(connect(*HTTP), pixels, single=True)
+    np.testing.assert_array_equal(preview["raw"]["samples"], pixels[::4, ::4])
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -41,9 +41,10 @@ class Web:
         body = json.dumps({"command": command, **members})
         return self.json("/api/command", body=body, Authorization=f"Bearer {self.token}")
 
-    def preview(self, after=0, view=(0, 0, 4096, 4096)):
+    def preview(self, after=0, view=(0, 0, 4096, 4096), single=False):
         """Returns its description, with `samples` for each image and `marks`; or None."""
-        reply = self.ask(f"/api/preview?after={after}&view={','.join(map(str, view))}")
+        query = f"after={after}&view={','.join(map(str, view))}" + "&single=1" * single
+        reply = self.ask(f"/api/preview?{query}")
         if reply.status == 204:
             return None
         text, _, rest = gzip.decompress(reply.body).partition(b"\0")
