@@ -254,5 +254,6 @@ const struct fl_command fl_command_record = {
     .members = members,
     .members_size = sizeof(struct members),
     .waits = true,
+    .http_post = true,
     .run = run,
 };

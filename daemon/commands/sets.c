@@ -163,5 +163,7 @@ const struct fl_command fl_command_sets = {
     .members = members,
     .members_size = sizeof(struct members),
     .waits = true,
+    .http_post = true,
+    .http_actions = (const char *const[]){"list", "save", "use", NULL},
     .run = run,
 };

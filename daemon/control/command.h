@@ -75,7 +75,8 @@ struct fl_command {
     /* GET /api/NAME answers with the reply to these members, such as "{}". Only for a command that
      * changes nothing and does not wait. NULL for no such route. */
     const char *http_get;
-    bool http_post; /* POST /api/command takes it from a page that has the token */
+    bool http_post;                  /* POST /api/command takes it from a page that has the token */
+    const char *const *http_actions; /* but only with one of these as `action`; or NULL */
 
     /* Ends the request, at once or later. Control thread; must not block. */
     void (*run)(struct fl_request *request);

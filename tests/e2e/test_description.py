@@ -58,7 +58,7 @@ def test_the_page_may_call_only_what_is_described(start, described):
         name = command["name"]
         assert web.ask(f"/api/{name}").status == (200 if command["http_get"] else 404)
         assert not (command["http_get"] and command["waits"])
-        posted = web.ask("/api/command", json.dumps({"command": name}), **token)
+        posted = web.ask("/api/command", json.dumps({"command": name, "action": "use"}), **token)
         assert posted.status == (200 if command["http_post"] else 400)
 
 

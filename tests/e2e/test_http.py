@@ -42,7 +42,11 @@ def test_commands_are_those_of_the_control_socket(web):
     assert web.command("set", values=["gaussian.sigma=-1"])["error"] in str(refusal.value)
 
 
-@pytest.mark.parametrize("body", ["", "{", "[]", '{"command": "sets"}', '{"command": "page"}'])
+@pytest.mark.parametrize(
+    "body",
+    ["", "{", "[]", '{"command": "page"}', '{"command": "sets"}']
+    + [json.dumps({"command": "sets", "action": it, "name": "a"}) for it in ("delete", "export")],
+)
 def test_other_commands_are_not_offered(web, body):
     assert web.ask("/api/command", body, Authorization=f"Bearer {web.token}").status == 400
 
