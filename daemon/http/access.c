@@ -1,7 +1,7 @@
 /** reference: http Access
  * The page is read-only unless the daemon has `--http-control`. Then `fluorod-ctl page` prints an
- * address with a token, and a tab opened with it can change options, replace the chain, cue stages
- * and calibrate. The token is new at each start, and is never logged.
+ * address with a token, and a tab opened with it can change options, replace the chain, cue stages,
+ * calibrate, save and use sets, and record. The token is new at each start, and is never logged.
  *
  * On loopback, the page is for [the users who may use the control socket](access.md). On any other
  * address, whoever can reach the port can watch, and `--http-control` needs `--insecure`. Nothing

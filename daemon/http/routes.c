@@ -14,6 +14,7 @@
  * | Live | frames are coming |
  * | Held | the picture is an earlier one: the chain has held it for half a second, or the series has ended. Gaps between pulses do not count |
  * | Waiting | no frame has been processed yet |
+ * | Rejected, Dropped | the last frames that came were rejected or dropped. The banner says why. If others still pass, the page stays live and has that sentence above the picture |
  * | Stalled | none has come for three frame periods, but at least 1.5 s and at most 10 s |
  * | Stuck | frames are in the daemon and do not leave, so that `/healthz` fails too |
  * | No connection | the daemon has not answered for 3 s. The page keeps trying |
@@ -31,8 +32,9 @@
  * fetches only what is in view, down to single pixels, whose values have `=` and are exact. Until
  * that comes, an older whole picture shows dimly around it. Pixels without data are black.
  *
- * Window and level change only your own view. The automatic ones clip 0.5 % at each end. The
- * histogram is of what is in view, with square roots for heights.
+ * Window and level change only your own view. The automatic ones clip 0.5 % at each end, but a
+ * result that ends in the tones of `window` is shown as it is, from black to white. The histogram
+ * is of what is in view, with square roots for heights.
  *
  * | Overlay | Shows | On |
  * |---|---|---|
@@ -48,8 +50,20 @@
  * | Shift and drag | sets the window (across) and the level (up and down); `A` makes them automatic |
  * | `W`; `[`, `]` | switches to a wipe; moves it |
  * | `F`, `D` | switch the overlays |
+ * | `R`, `L` | choose a region or a line, which a drag then draws, or Enter at both its ends |
+ * | Escape | removes it |
  * | `H` | holds the timeline |
  * | `?` | lists these. Tab reaches every control |
+ *
+ * ### Regions and lines
+ *
+ * A region or a line gets the mean, standard deviation, least and greatest of its pixels with data,
+ * and a profile: along the line, or of the means of the region's columns. It is measured in each
+ * picture, on both sides unless a stage moves pixels, and only as far as it is in view.
+ *
+ * While one is drawn, each sample is a single pixel, so that the noise is the frame's own. At `1 :
+ * 4` the figures are therefore those of every fourth row and column, and have `≈`. Zoom in to get
+ * them from all pixels. A reduced picture from before the drawing gives only the mean.
  *
  * ### The figures
  *
@@ -62,7 +76,9 @@
  * frames. "Frames lost" is `dropped` + `rejected` + `missing`.
  *
  * With [control](#access), an option takes effect on Enter or on leaving its field. An empty field
- * means the default.
+ * means the default. The buttons under *Procedure* take a DSA mask and give the chain's other
+ * [cues](commands.md#cue), choose or save a [set](commands.md#sets), and start and stop a
+ * [recording](commands.md#record). A recording without a name is called after the time.
  */
 #include "daemon/http/routes.h"
 

@@ -7,6 +7,7 @@ import re
 import signal
 import threading
 
+import h5py
 import numpy as np
 import pytest
 import zmq
@@ -260,7 +261,7 @@ def test_window_level_wipe_and_overlays(visit, stream):
             pane(page, name).get_by_label(label).fill(value)
             page.keyboard.press("Enter")
     expect(pane(page, "Raw").get_by_label("Auto")).not_to_be_checked()
-    assert pixels_of(page, ".pane:first-child canvas").any()
+    assert pixels_of(page, ".pane:first-child .bar canvas").any()
 
     def square():
         """The image in the middle of the canvas, where the wipe has it."""
@@ -281,6 +282,143 @@ def test_window_level_wipe_and_overlays(visit, stream):
     for key in "]" * 9 + "f":
         page.keyboard.press(key)
     wait_until(square, lambda it: it[10, -10, 0] == 191 and not coloured(it, 1).any())
+
+
+@pytest.mark.parametrize(("dtype", "white"), [("auto", 65535), ("uint8", 255), ("float32", 1)])
+def test_a_windowed_result_is_shown_as_it_is(visit, stream, dtype, white):
+    daemon, page = visit("--output-type", dtype, chain="window low=0 high=1000 | flip")
+    stream(daemon, np.tile(np.uint16([200, 600]).repeat(16), (32, 1)))
+    shown = float(wait_until(pane(page, "Processed").get_by_label("Window").input_value))
+    assert shown == pytest.approx(white, rel=1e-3)
+
+    def greys():
+        seen = pixels_of(page)
+        return set(seen[len(seen) // 2, seen.shape[1] // 2 + 10 :, 0].tolist())
+
+    wait_until(greys, lambda seen: {51, 153} <= seen and 255 not in seen)
+
+
+def test_rejected_frames_are_named_with_their_cause(visit, stream):
+    daemon, page = visit(chain="offset")
+    daemon.control.load("dark", np.zeros((8, 8), np.uint16))
+    stream(daemon, np.ones((4, 4), np.uint16))
+    expect(page).to_have_title("Rejected · fluorod")
+    expect(page.locator("#veil")).to_have_text(re.compile("Frames were rejected: .*4 ?x ?4"))
+    page.reload()
+    expect(page.locator("#state")).to_have_text("Rejected")
+
+    stream(daemon, np.ones((8, 8), np.uint16))
+    expect(page.locator("#state")).to_have_text("Live")
+    expect(page.locator("#losing")).to_have_text(re.compile("Frames were rejected: .*4 ?x ?4"))
+    expect(page.locator("#veil")).to_be_hidden()
+
+
+def test_a_stream_that_turns_bad_is_not_called_stalled(visit):
+    daemon, page = visit(chain="offset")
+    daemon.control.load("dark", np.zeros((8, 8), np.uint16))
+    with Sender(daemon.inputs) as sender:
+        sender.send(np.ones((8, 8), np.uint16))
+        expect(page.locator("#state")).to_have_text("Stalled")
+        sender.send(np.ones((4, 4), np.uint16))
+        expect(page.locator("#state")).to_have_text("Rejected")
+        sender.send(np.ones((8, 8), np.uint16))
+        expect(page.locator("#state")).to_have_text("Stalled")
+
+
+def test_a_run_is_recorded_with_the_chosen_set_and_a_new_mask(visit, tmp_path):
+    flags = "--http-control", "--record-dir", tmp_path, "--state-dir", tmp_path / "state"
+    daemon, page = visit(*flags, chain="offset | subtract")
+    outcome, choice = page.locator("#outcome"), page.get_by_label("The set in use")
+    for name, dark in ("low", 10), ("high", 50):
+        daemon.control.load("dark", np.full((8, 8), dark, np.uint16))
+        page.get_by_label("Name of a new set").fill(name)
+        page.get_by_role("button", name="Save").click()
+        expect(outcome).to_contain_text(f"Saved {name}.")
+    expect(choice).to_have_value("high")
+    choice.select_option("low")
+    expect(outcome).to_contain_text("Using low.")
+    assert daemon.control.status()["set"]["name"] == "low"
+
+    def send(*levels):
+        before = daemon.control.status()["frames"]["processed"]
+        for level in levels:
+            sender.send(np.full((8, 8), level, np.uint16), beam=True)
+        wait_until(lambda: daemon.control.status()["frames"]["processed"] == before + len(levels))
+
+    daemon.control.set({"subtract.frames": 1})
+    with Sender(daemon.inputs) as sender:
+        send(1010)
+        page.get_by_label("Name of the recording").fill("<b>run")
+        page.get_by_role("button", name="Record").click()
+        expect(page.locator("#recording")).to_contain_text("Recording <b>run")
+        send(510)
+        page.get_by_role("button", name="subtract takes a new mask").click()
+        expect(outcome).to_have_text("subtract takes a new mask.")
+        send(510, 510)
+    page.get_by_role("button", name="Stop").click()
+    expect(page.locator("#recording")).to_have_text("Recorded <b>run.h5: 3 frames")
+    with h5py.File(tmp_path / "<b>run.h5") as file:
+        first, _, last = file["entry/data/data"][:, 4, 4]
+    assert abs(first) > 0.5 > abs(last) == 0
+
+
+def figures_in(text):
+    return {name: float(value) for name, value in re.findall(r"(\w+) [=≈] (\S+)", text)}
+
+
+def statistics_of(pixels):
+    pixels = pixels[np.isfinite(pixels)]
+    right = {
+        "mean": pixels.mean(),
+        "sd": pixels.std(ddof=1),
+        "min": min(pixels),
+        "max": max(pixels),
+    }
+    return pytest.approx(right, rel=1e-4)
+
+
+@pytest.mark.parametrize(("shape", "step"), [((48, 64), 1), ((600, 1400), 3)])
+def test_a_region_has_the_statistics_of_its_pixels(visit, stream, rng, shape, step):
+    daemon, page = visit(chain="flip")
+    pixels = rng.normal(500, 30, shape).astype(np.float32)
+    pixels[shape[0] // 2] = np.nan
+    stream(daemon, pixels)
+    expect(pane(page, "Raw")).to_contain_text("float32")
+    page.get_by_label("Region").check()
+    box = page.locator("#view").bounding_box()
+    page.mouse.move(box["x"] + 0.4 * box["width"], box["y"] + 0.6 * box["height"])
+    page.mouse.down()
+    page.mouse.move(box["x"] + 0.1 * box["width"], box["y"] + 0.4 * box["height"])
+    page.mouse.up()
+
+    raw = pane(page, "Raw")
+    expect(raw.locator(".statistics")).to_contain_text("sd ≈" if step > 1 else "sd =")
+    expect(raw.locator(".place")).to_contain_text("without data")
+    width, height, x, y = map(int, re.findall(r"\d+", raw.locator(".place").inner_text())[:4])
+    assert (x, width) == pytest.approx((0.2 * shape[1], 0.6 * shape[1]), abs=0.03 * shape[1])
+    inside = np.zeros(shape, bool)
+    inside[y : y + height, x : x + width] = True
+    sampled = pixels[::step, ::step][inside[::step, ::step]]
+    assert figures_in(raw.locator(".statistics").inner_text()) == statistics_of(sampled)
+    expect(pane(page, "Processed").locator(".measure")).to_be_hidden()  # it lies elsewhere there
+    page.keyboard.press("Escape")
+    expect(raw.locator(".measure")).to_be_hidden()
+
+
+def test_a_line_is_drawn_with_keys_and_has_its_profile(visit, stream):
+    daemon, page = visit()
+    pixels = np.add.outer(np.arange(32) * 10, np.arange(32) ** 2 // 4).astype(np.uint16)
+    stream(daemon, pixels)
+    expect(pane(page, "Raw")).to_contain_text("uint16")
+    for key in ("l", "Shift+ArrowLeft", "Enter", *["ArrowRight", "ArrowDown"] * 3, "Enter"):
+        page.locator("#view").press(key)
+    for name in "Raw", "Processed":
+        shown = pane(page, name)
+        expect(shown.locator(".place")).to_have_text("(15, 16) to (21, 22) · 7 pixels")
+        along = pixels[range(16, 23), range(15, 22)]
+        assert figures_in(shown.locator(".statistics").inner_text()) == statistics_of(along)
+    rows, columns = np.nonzero(coloured(pixels_of(page, ".pane:first-child .measure canvas"), 0))
+    assert np.corrcoef(rows, columns)[0, 1] < -0.98  # it rises to the right
 
 
 def test_overlap_is_shaded_where_a_copy_meets_a_kernel(visit):

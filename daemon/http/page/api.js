@@ -59,10 +59,12 @@ function samplesOf(planes, count) {
 
 /**
  * Gives null if no frame came for a second.
- * @param {number} after @param {number[]} view @returns {Promise<Preview | null>}
+ * @param {number} after @param {number[]} view @param {boolean} single
+ * @returns {Promise<Preview | null>}
  */
-export async function preview(after, view) {
-  const reply = await ask(`preview?after=${after}&view=${view}`, {}, PREVIEW_PATIENCE_MS);
+export async function preview(after, view, single) {
+  const path = `preview?after=${after}&view=${view}${single ? '&single=1' : ''}`;
+  const reply = await ask(path, {}, PREVIEW_PATIENCE_MS);
   const bytes = new Uint8Array(await reply.arrayBuffer());
   if (!bytes.length) return null;
 

@@ -45,13 +45,16 @@ function itemFor(link) {
   const controls = make(
       'fieldset', {disabled: true}, make('p', {className: 'quiet'}, stage.summary),
       ...stage.options.map((option) => controlFor(link, option)));
-  if (stage.cue) {
-    const onclick = () => order({command: 'cue', stage: link.name}, `${link.name} ${stage.cue}.`);
-    controls.append(make('button', {onclick}, `Cue: ${stage.cue}`));
-  }
   const title = link.name === stage.name ? link.name : `${stage.name} ${link.name}`;
   const summary = make('summary', {}, make('b', {}, title), make('span', {}));
   return make('li', {}, make('details', {}, summary, controls));
+}
+
+/** @param {Link} link */
+function cueFor({name, stage}) {
+  const sentence = `${name} ${stage.cue}`;
+  const onclick = () => order({command: 'cue', stage: name}, `${sentence}.`);
+  return make('button', {onclick}, sentence);
 }
 
 /**
@@ -96,6 +99,8 @@ export class Chain {
     const outline = this.links.map(({stage, name}) => `${stage.name} ${name}`).join();
     if (outline !== this.#outline) {
       this.#list.replaceChildren(...this.links.map(itemFor));
+      find('#cues', HTMLElement)
+          .replaceChildren(...this.links.filter((it) => it.stage.cue).map(cueFor));
       this.#outline = outline;
     }
     this.links.forEach((link, i) => fill(this.#list.children[i], link));

@@ -16,14 +16,19 @@ const ARROWS = {
 
 /**
  * @param {Viewer} viewer @param {PointerEvent} press
- * @returns {(move: Point, x: number) => void}
+ * @returns {(move: Point, at: Point) => void}
  */
 function dragFrom(viewer, press) {
   const side = viewer.sideAt(press.offsetX), width = viewer.canvas.clientWidth;
   if (press.shiftKey) return (move) => viewer.panes[side].adjust(move.x / 200, move.y / 400);
   const nearSeam = Math.abs(press.offsetX - viewer.seam * width) < SEAM_GRIP;
-  if (viewer.wipe.checked && (nearSeam || viewer.zoom === 1))
-    return (_, x) => viewer.moveSeam(x / width);
+  if (viewer.wipe.checked && (nearSeam || (viewer.zoom === 1 && !viewer.tool)))
+    return (_, {x}) => viewer.moveSeam(x / width);
+  const kind = viewer.tool;
+  if (kind) {
+    const from = viewer.shareAt({x: press.offsetX, y: press.offsetY});
+    return (_, at) => viewer.drawing = {kind, side, from, to: viewer.shareAt(at, side)};
+  }
   return (move) => {
     const size = viewer.sizeOn(side);
     viewer.centreOn(viewer.centre.x - move.x / size.x, viewer.centre.y - move.y / size.y);
@@ -45,7 +50,7 @@ function followMouse(viewer) {
   };
   canvas.onlostpointercapture = () => drag = undefined;
   canvas.onpointermove = ({offsetX: x, offsetY: y}) => {
-    drag?.({x: x - last.x, y: y - last.y}, x);
+    drag?.({x: x - last.x, y: y - last.y}, {x, y});
     viewer.pointer = viewer.shareAt(last = {x, y});
     viewer.redraw();
   };
@@ -78,6 +83,18 @@ function movePointer(viewer, way, fine) {
   viewer.centreOn(x, y);
 }
 
+/**
+ * Marks the first end of a drawing, or else its second.
+ * @param {Viewer} viewer
+ */
+function markEnd(viewer) {
+  const {tool: kind, pointer, drawing} = viewer;
+  if (!kind || !pointer) return;
+  const begun = drawing && drawing.from === drawing.to;
+  viewer.drawing = {kind, side: 1, from: begun ? drawing.from : pointer, to: pointer};
+  viewer.redraw();
+}
+
 /** @param {EventTarget | null} target */
 function takesText(target) {
   return target instanceof Element &&
@@ -96,6 +113,8 @@ export function listen(viewer) {
     'w': click('#wipe'),
     'f': click('#field'),
     'd': click('#defects'),
+    'r': click('#region'),
+    'l': click('#line'),
     'h': click('#hold'),
     '?': click('#help'),
     'a': () => viewer.panes.forEach((pane) => pane.automate()),
@@ -110,6 +129,8 @@ export function listen(viewer) {
   document.onkeydown = (event) => {
     // AltGr, with which some keyboards give brackets, may look like Ctrl and Alt together.
     if (event.ctrlKey !== event.altKey || event.metaKey || takesText(event.target)) return;
+    if (event.key === 'Escape') viewer.choose('');
+    if (event.key === 'Enter' && event.target === viewer.canvas) markEnd(viewer);
     const way = event.target === viewer.canvas && ARROWS[event.key];
     const act =
         way ? () => movePointer(viewer, way, event.shiftKey) : keys[event.key.toLowerCase()];

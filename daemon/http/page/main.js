@@ -9,6 +9,8 @@ import {write} from './dom.js';
 import {listen} from './input.js';
 import {age, duration, figure, NONE} from './numbers.js';
 import {Plot} from './plot.js';
+import {showRecording} from './recording.js';
+import {showSets} from './sets.js';
 import {Timeline} from './timeline.js';
 import {Viewer} from './viewer.js';
 
@@ -38,9 +40,11 @@ function currentState() {
     const since = silent_ms ? ` for ${age(silent_ms / 1000)}` : '';
     return ['offline', 'No connection', `No word from the daemon${since}`];
   }
-  const {activity: {state, age_s, stall_s}, status} = session;
+  const {activity: {state, age_s, stall_s, losing}, status} = session;
   if (state === 'stuck') return [state, 'Stuck', `Stuck: ${status.stuck}`];
   if (state === 'waiting') return [state, 'Waiting', 'Waiting for the first frame'];
+  if (state === 'rejected') return [state, 'Rejected', losing];
+  if (state === 'dropped') return [state, 'Dropped', losing];
   const silence = `no frame${age_s ? ` for ${age(age_s)}` : ''}`;
   if (status.held)
     return ['held', 'Held', `Held: ${status.held}${state === 'stalled' ? `; ${silence}` : ''}`];
@@ -59,6 +63,7 @@ function showState() {
   document.title = `${title} · fluorod`;
   write('#state', title);
   write('#veil', veil);
+  write('#losing', session?.activity.state === 'live' ? session.activity.losing : '');
 }
 
 /** @param {Status} status @param {Timing} timing @param {Activity} activity */
@@ -99,6 +104,8 @@ async function refreshFigures() {
   showFigures(status, timing, known.activity);
   showCounts(status);
   showCalibration(status);
+  showSets(status, known.access);
+  showRecording(status);
   timeline.show(trace.frames);
   chain.show(status, known.stages);
   viewer.links = chain.links;
@@ -107,10 +114,10 @@ async function refreshFigures() {
 
 /** @param {Preview} preview */
 function showPreview(preview) {
-  const {frame, seq, series, meta, calibrated, stats} = preview.header;
+  const {frame, seq, series, meta, calibrated, stats, set} = preview.header;
   viewer.show(preview);
   const name = frame === undefined ? `result ${seq}` : `frame ${frame}`;
-  write('#caption', calibrated ? name : `${name} · not calibrated`);
+  write('#caption', [name, set, !calibrated && 'not calibrated'].filter(Boolean).join(' · '));
   write('#series', series ?? NONE);
   write('#meta', meta === undefined ? NONE : JSON.stringify(meta));
 
@@ -138,9 +145,10 @@ async function followFigures() {
 /** The daemon sets the pace. A hidden tab asks for nothing, and so does not count as watching. */
 async function followPictures() {
   for (;;) {
+    const after = viewer.preview?.number ?? 0;
     const preview = document.hidden ?
         await pause() :
-        await api.preview(viewer.preview?.number ?? 0, viewer.view()).catch(pause);
+        await api.preview(after, viewer.view(), viewer.tool !== undefined).catch(pause);
     if (preview) showPreview(preview);
     if (preview && session?.status) showState();
   }

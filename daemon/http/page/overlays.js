@@ -1,5 +1,7 @@
-// The regulation field and the calibration's marks, drawn over a picture.
+// The regulation field, the calibration's marks and the user's region or line, drawn over a
+// picture.
 import {colour, penOf} from './dom.js';
+import {boxOf, endsOf} from './measure.js';
 
 const MASKED = 2;
 
@@ -44,6 +46,23 @@ export function drawField(pen, {given}, {shape: [height, width]}, place) {
   pen.lineWidth = 3 / place.scale;
   for (const outline of [frame, ...outlines]) pen.clip(outline);
   for (const outline of outlines) pen.stroke(outline);
+  pen.restore();
+}
+
+/**
+ * @param {CanvasRenderingContext2D} pen @param {Drawing} drawing @param {Reduction} image
+ * @param {Placement} place
+ */
+export function drawDrawing(pen, drawing, image, place) {
+  const [from, to] = endsOf(drawing, image), {x, y, width, height} = boxOf(from, to);
+  pen.save();
+  pen.transform(place.scale, 0, 0, place.scale, place.x, place.y);
+  pen.strokeStyle = colour('amber');
+  pen.lineWidth = 1.5 / place.scale;
+  pen.stroke(
+      drawing.kind === 'region' ?
+          rectangle([x, y, width, height]) :
+          new Path2D(`M${from.x + 0.5} ${from.y + 0.5}L${to.x + 0.5} ${to.y + 0.5}`));
   pen.restore();
 }
 

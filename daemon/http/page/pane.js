@@ -1,5 +1,6 @@
 // One of the two images: its window and level, its histogram, and the value under the pointer.
 import {blank, colour, find, penOf, write} from './dom.js';
+import {Measure} from './measure.js';
 import {clamp, figure} from './numbers.js';
 
 const BINS = 128;
@@ -55,6 +56,7 @@ export class Pane {
       width: find('.window', HTMLInputElement, root),
       auto: find('.auto', HTMLInputElement, root),
     };
+    this.measure = new Measure(find('.measure', HTMLElement, root));
     this.changed = changed;
     root.ariaLabel = find('h3', HTMLElement, root).textContent = this.title = title;
     level.onchange = width.onchange = () => this.#choose(level.valueAsNumber, width.valueAsNumber);
@@ -64,10 +66,12 @@ export class Pane {
 
   /** @param {Reduction} image */
   show(image) {
-    this.#usual = usualRange(image.samples);
+    // The chain's own window is not windowed again.
+    this.#usual = image.white ? [0, image.white] : usualRange(image.samples);
     if (this.#controls.auto.checked) {
       const [low, high] = this.#usual;
-      const near = Math.abs(low - this.low) + Math.abs(high - this.high) < (high - low) / 2;
+      const near =
+          !image.white && Math.abs(low - this.low) + Math.abs(high - this.high) < (high - low) / 2;
       this.low += (low - this.low) * (near ? EASING : 1);
       this.high += (high - this.high) * (near ? EASING : 1);
     }

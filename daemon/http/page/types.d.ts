@@ -23,7 +23,13 @@ interface Status {
   outputs: {skipped: number}[];
   calibration: Record<string, {frames?: number, pixels?: number | null, rectangles?: number} | null>;
   calibrating: {reference: string, frames: number, taken: number} | null;
+  set: {name: string | null, modified: boolean};
+  recorder: object | null;
+  recording: Recording | null;
+  last_recording: Recording & {error: string | null} | null;
 }
+
+type Recording = {name: string, frames: number, lost: number};
 
 interface Timing {
   age_s: number | null;
@@ -69,12 +75,17 @@ interface Reduction {
   rect: [x: number, y: number, width: number, height: number];
   step: number;
   size: [height: number, width: number];
+  white: number;
   samples: Float32Array;
 }
+
+/** A region or a line. Its ends are in shares of the sides of the image that it was drawn on. */
+type Drawing = {kind: string, side: number, from: Point, to: Point};
 
 interface Preview {
   number: number;
   uptime_s: number;
+  single: boolean;
   raw: Reduction;
   processed: Reduction;
   marks: Uint8Array;
@@ -82,6 +93,7 @@ interface Preview {
     seq: number,
     frame?: number,
     series?: string,
+    set?: string,
     meta?: unknown,
     calibrated: boolean,
     stats: {mean?: number | null, level?: number | null, request?: number, state?: string},

@@ -2,7 +2,7 @@
 // an image's sides, since the two need not have the same shape.
 import {blank, colour, find, write} from './dom.js';
 import {clamp, figure} from './numbers.js';
-import {drawField, keepPlaces, paintMarks} from './overlays.js';
+import {drawDrawing, drawField, keepPlaces, paintMarks} from './overlays.js';
 import {Pane} from './pane.js';
 
 const VIEW_UNITS = 4096;
@@ -26,6 +26,7 @@ export class Viewer {
   wipe = find('#wipe', HTMLInputElement);
   field = find('#field', HTMLInputElement);
   defects = find('#defects', HTMLInputElement);
+  tools = ['#region', '#line'].map((selector) => find(selector, HTMLInputElement));
   panes = ['Raw', 'Processed'].map((title) => new Pane(title, () => this.redraw()));
 
   zoom = 1;
@@ -33,6 +34,8 @@ export class Viewer {
   /** @type {Point | null} */
   pointer = null;
   seam = 0.5;  // of the wipe, as a share of the canvas
+  /** @type {Drawing | undefined} */
+  drawing;
   /** @type {Link[]} */
   links = [];
   /** @type {Preview | undefined} */
@@ -43,6 +46,7 @@ export class Viewer {
 
   constructor() {
     this.wipe.onchange = this.field.onchange = this.defects.onchange = () => this.redraw();
+    for (const tool of this.tools) tool.onchange = () => this.choose(tool.checked ? tool.id : '');
     new ResizeObserver(() => this.redraw()).observe(this.canvas);
   }
 
@@ -52,6 +56,18 @@ export class Viewer {
     this.#marks = undefined;
     this.panes[0].show(preview.raw);
     this.panes[1].show(preview.processed);
+  }
+
+  /** What a drag draws, if anything. */
+  get tool() {
+    return this.tools.find((each) => each.checked)?.id;
+  }
+
+  /** @param {string} tool */
+  choose(tool) {
+    for (const each of this.tools) each.checked = each.id === tool;
+    this.drawing = undefined;
+    this.redraw();
   }
 
   /** What to ask the daemon for: the part that either pane has room for. */
@@ -94,8 +110,8 @@ export class Viewer {
   }
 
   /** @param {Point} at on the canvas */
-  shareAt(at) {
-    const side = this.sideAt(at.x), place = this.#place(side), size = this.sizeOn(side);
+  shareAt(at, side = this.sideAt(at.x)) {
+    const place = this.#place(side), size = this.sizeOn(side);
     return {x: (at.x - place.x) / size.x, y: (at.y - place.y) / size.y};
   }
 
@@ -148,6 +164,11 @@ export class Viewer {
     };
   }
 
+  /** @param {number} side */
+  #drawingOn(side) {
+    return this.drawing?.side === side || keepPlaces(this.links) ? this.drawing : undefined;
+  }
+
   #draw() {
     this.#due = false;
     const {pen, width, height} = blank(this.canvas), seam = this.seam * width;
@@ -163,6 +184,7 @@ export class Viewer {
       this.#drawPane(pen, side);
       pen.restore();
       pane.probe(this.pointer);
+      pane.measure.show(this.#drawingOn(side), pane.newest.image, this.preview?.single);
     });
 
     pen.beginPath();
@@ -194,6 +216,8 @@ export class Viewer {
     if (this.field.checked && at >= 0 && keepPlaces(side ? links.slice(at) : links.slice(0, at))) {
       drawField(pen, links[at], newest.image, place);
     }
+    const drawing = this.#drawingOn(side);
+    if (drawing) drawDrawing(pen, drawing, newest.image, place);
     if (this.pointer) {
       const size = this.sizeOn(side);
       const x = place.x + this.pointer.x * size.x, y = place.y + this.pointer.y * size.y;
