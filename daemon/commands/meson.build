@@ -6,6 +6,7 @@ commands = [
   'chain',
   'set',
   'cue',
+  'forget',
   'stages',
   'drain',
   'load',

@@ -1,6 +1,7 @@
 #include "daemon/pipeline/pump.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "daemon/pipeline/histories.h"
@@ -12,6 +13,7 @@
 struct fl_pump {
     struct fl_pump_context context;
     struct fl_thread thread;
+    _Atomic bool forgets;
 
     /* The thread's. */
     struct fl_settings *settings;
@@ -52,6 +54,11 @@ void fl_pump_capture(struct fl_pump *pump, enum fl_capture_kind kind, struct fl_
         capture->since_ns = fl_now_ns();
     fl_monitor_leave(&pump->monitor);
     fl_capture_release(last);
+}
+
+void fl_pump_forget(struct fl_pump *pump)
+{
+    pump->forgets = true;
 }
 
 static void join_captures(struct fl_pump *pump, struct fl_message *frame)
@@ -227,6 +234,8 @@ static int submit(struct fl_pump *pump, struct fl_message *frame, struct fl_erro
         return rc;
 
     task->plan = fl_plan_hold(pump->plan);
+    if (atomic_exchange(&pump->forgets, false))
+        pump->histories = (struct fl_histories){0};
     FL_TRY(fl_histories_relate(&pump->histories, frame, error));
     for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
         if (frame->captures[kind])

@@ -40,6 +40,9 @@ void fl_pump_offer(struct fl_pump *pump, struct fl_settings *settings, struct fl
  * NULL. Takes its own hold. Any thread. */
 void fl_pump_capture(struct fl_pump *pump, enum fl_capture_kind kind, struct fl_capture *capture);
 
+/* Empties the stages' memories before the next frame. Any thread. */
+void fl_pump_forget(struct fl_pump *pump);
+
 /* The plan of the newest settings, with a hold for the caller; NULL if there is none yet. Any
  * thread. */
 struct fl_plan *fl_pump_plan(struct fl_pump *pump);

@@ -192,6 +192,10 @@ class Control:
         """Makes a stage start afresh. For example, `subtract` then takes a new mask."""
         return self.request("cue", stage=stage)
 
+    def forget(self) -> Header:
+        """Makes all stages forget the frames so far, as if the daemon had just started."""
+        return self.request("forget")
+
     def stages(self) -> Header:
         """Describes all stages and presets."""
         return self.request("stages")
