@@ -2,7 +2,7 @@
  * The reply comes when every frame received before the request has been sent on the lossless
  * outputs, and is safe in a recording if one is running. It has the number of frames `processed`.
  * The stream need not pause. After the timeout the request fails, and the error names what holds
- * the frames.
+ * the frames. Either way, the log then has the warnings that it had been holding back.
  */
 #include <errno.h>
 
@@ -16,6 +16,7 @@ static void drained(void *context, const char *obstacle)
 {
     struct fl_request *request = context;
     const int64_t processed = fl_ledger_read(request->context->path->ledger).processed;
+    fl_warnings_flush(&request->context->monitoring->warnings);
     if (obstacle)
         fl_request_fail(request, -ETIMEDOUT, "the drain timed out with %s", obstacle);
     else
