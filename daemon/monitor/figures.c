@@ -164,6 +164,18 @@ static json_t *passes_json(const struct fl_plan *plan)
     return passes;
 }
 
+static json_t *remembering_json(const struct fl_plan *plan)
+{
+    if (!plan)
+        return json_null();
+    const struct fl_chain *chain = &plan->settings->recipe.chain;
+    json_t *names = json_array();
+    for (int link = 0; link < chain->count; link++)
+        if (fl_program_remembers(plan->program, link))
+            json_array_append_new(names, json_string(chain->links[link].name));
+    return names;
+}
+
 static json_t *why_undersampled(const struct fl_frame_path *path)
 {
     struct fl_error why;

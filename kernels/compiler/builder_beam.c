@@ -68,6 +68,7 @@ static void emit(struct fl_builder *builder, uint64_t links, bool aside)
 
 const struct fl_beam *fl_builder_beam(struct fl_builder *builder)
 {
+    builder->program->links[builder->link].reads_beam = true;
     if (!builder->beam.detected)
         emit(builder, fl_builder_link_bit(builder), false);
     return builder->beam.detected;

@@ -66,6 +66,13 @@ void fl_raw_fit(struct fl_raw *raw, const struct fl_recipe *recipe, enum fl_dtyp
         add_marker(raw, recipe->invalid.values[i]);
 }
 
+bool fl_program_remembers(const struct fl_program *program, int link)
+{
+    const struct fl_link_plan *plan = &program->links[link];
+    return (plan->state_bytes || plan->reads_beam) &&
+           !(program->recipe->chain.links[link].flags & FL_STAGE_KEEPS_VALUES);
+}
+
 size_t fl_program_output_bytes(const struct fl_program *program)
 {
     const struct fl_picture *last = &program->pictures[program->picture_count - 1];

@@ -68,6 +68,7 @@ struct fl_link_plan {
     size_t state_bytes;
     void *spare[2];    /* state for a history that has none; the one part that changes */
     int report_offset; /* in the tally; 0 for none */
+    bool reads_beam;   /* which is judged against earlier frames */
 };
 
 /* The result, or an outlet's image. They lie one after the other. */
@@ -133,6 +134,9 @@ void fl_raw_fit(struct fl_raw *raw, const struct fl_recipe *recipe, enum fl_dtyp
 /* Makes the job for rows `first` to `last` of a step. Returns false if it has nothing to do. */
 bool fl_program_job(const struct fl_program *program, int step, const struct fl_frame_io *io,
                     int first, int last, struct fl_job *job);
+
+/* Whether the pixels that this link of the chain gives depend on earlier frames. */
+bool fl_program_remembers(const struct fl_program *program, int link);
 
 /* The pixels of all pictures, with the gaps between them. */
 size_t fl_program_output_bytes(const struct fl_program *program);

@@ -48,8 +48,8 @@ static void build(const void *opaque, struct fl_builder *builder)
     fl_measure_field(builder, &field, false, NULL);
 
     const struct fl_normalize_measure_args measure = {
-        field.result, fl_builder_beam(builder), params->level, params->least,
-        fl_builder_memory(builder, NULL, sizeof(float))};
+        field.result, params->least > 0 ? NULL : fl_builder_beam(builder), params->level,
+        params->least, fl_builder_memory(builder, NULL, sizeof(float))};
     fl_builder_report(builder, sizeof *measure.air);
     fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each,
                                                  FL_OP_normalize_measure,
