@@ -123,9 +123,13 @@ def test_a_program_is_built_against_the_library(root, tmp_path):
     assert call("pkg-config", "--modversion", "fluorod", **places) == __version__
     flags = call("pkg-config", "--cflags", "--libs", "fluorod", **places).split()
     call("cc", ROOT / "clients/lib/example.c", "-o", tmp_path / "example", *flags)
+    call("cc", ROOT / "clients/lib/control_example.c", "-o", tmp_path / "control", *flags)
     with Daemon() as daemon:
         command = [tmp_path / "example", *daemon.inputs, *daemon.outputs]
         assert call(*command, LD_LIBRARY_PATH=described.parents[1]).startswith("1228800 bytes")
+        command = [tmp_path / "control", "median", daemon.control.address]
+        call(*command, LD_LIBRARY_PATH=described.parents[1])
+        assert daemon.control.status()["chain"] == "median"
 
 
 def test_there_is_one_version(root):

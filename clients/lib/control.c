@@ -13,7 +13,15 @@
 /** reference: clients Control
  *
  * `fluorod_control_request` sends any [command](commands.md) as JSON text, and lends the reply as
- * JSON text. [`control_example.c`](../../clients/lib/control_example.c) is a whole program.
+ * JSON text. [`control_example.c`](../../clients/lib/control_example.c) is a whole program,
+ * which sets the chain:
+ *
+ * ```sh
+ * cc clients/lib/control_example.c $(pkg-config --cflags --libs fluorod) -o set-chain
+ * ./set-chain "offset | gain | median size=5"
+ * ```
+ *
+ * In short:
  *
  * ```c
  * struct fluorod_control *control;

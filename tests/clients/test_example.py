@@ -33,8 +33,8 @@ def test_control_example_sets_the_chain_or_tells_why_not(program):
             command = [program("fluorod-control-example"), chain, daemon.control.address]
             return subprocess.run(command, capture_output=True, text=True, check=False)
 
-        reply = json.loads(ask("median size=5").stdout)
+        reply = json.loads(ask("median\tsize=5").stdout)
         assert "median size=5" in reply["chain"]
-        refused = ask("nonesuch")
+        refused = ask('nonesuch y="a\\b"')
         assert (refused.returncode, "nonesuch" in refused.stderr) == (1, True)
         assert daemon.control.chain()["chain"] == reply["chain"]
