@@ -58,7 +58,7 @@ FIRST = {
     "files": "Naming a file, Formats, The order of files, Axes and channels, HDF5, Scans, "
     "Missing data in HDF5, Averaging, Defects and masks",
     "client-command": "send, receive, process",
-    "python": "Sender, Receiver, Frame, End, Gap, Control, Regulation, ControlError, "
+    "python": "Sender, Receiver, Frame, End, Gap, Rejection, Control, Regulation, ControlError, "
     "DeliveryError, Delivery, Several connections",
     "clients": "Sending, Receiving",
 }

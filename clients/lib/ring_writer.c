@@ -6,6 +6,10 @@
 #include "clients/lib/attachment.h"
 #include "clients/lib/transport.h"
 
+enum {
+    KEPT_REJECTIONS = 1024
+};
+
 enum owner {
     NOBODY, /* not granted yet */
     WRITER,
@@ -17,6 +21,12 @@ struct cell {
     enum owner owner;
     struct fl_ring_descriptor grant;
     void *pixels;
+    int64_t index, number; /* of its frame, while that is with the daemon */
+};
+
+struct verdict {
+    struct fluorod_rejection rejection; /* without its reason */
+    char text[sizeof(struct fl_error) + 1];
 };
 
 struct ring_writer {
@@ -24,6 +34,9 @@ struct ring_writer {
     struct fl_attachment ring;
     size_t cell_bytes; /* 0 while detached */
     struct cell cells[FL_RING_MAX_CELLS];
+
+    int64_t sent, rejected, told; /* frames, so far */
+    struct verdict verdicts[KEPT_REJECTIONS], lent;
 };
 
 static struct cell *held_by(struct ring_writer *writer, enum owner owner)
@@ -42,6 +55,14 @@ static struct cell *cell_for(struct ring_writer *writer, uint32_t index)
     return held_by(writer, NOBODY);
 }
 
+static void keep_verdict(struct ring_writer *writer, const struct cell *cell, const char *text,
+                         size_t length)
+{
+    struct verdict *verdict = &writer->verdicts[writer->rejected++ % KEPT_REJECTIONS];
+    *verdict = (struct verdict){{cell->index, cell->number}};
+    memcpy(verdict->text, text, length);
+}
+
 /* Returns -EAGAIN, unworded, if no packet is there. */
 static int take_grant(struct ring_writer *writer)
 {
@@ -55,6 +76,8 @@ static int take_grant(struct ring_writer *writer)
     if (!cell || grant.bytes < writer->cell_bytes)
         return fl_report(-EPROTO, "%s granted a cell that was not agreed",
                          writer->ring.lanes->endpoints->text);
+    if (rc > 0)
+        keep_verdict(writer, cell, sentence, (size_t)rc);
     *cell = (struct cell){WRITER, grant, writer->ring.mappings[grant.cell].memory};
     return 0;
 }
@@ -126,18 +149,40 @@ static void cancel(struct fl_transport_writer *base, void *pixels)
     lent_cell(base, pixels)->owner = WRITER;
 }
 
-static int commit(struct fl_transport_writer *base, const struct fl_text *header, void *pixels,
-                  size_t bytes, int64_t deadline)
+static int commit(struct fl_transport_writer *base, const struct fl_header *header,
+                  const struct fl_text *text, void *pixels, int64_t deadline)
 {
+    struct ring_writer *writer = (struct ring_writer *)base;
     struct cell *cell = lent_cell(base, pixels);
     const struct fl_ring_descriptor frame = {.kind = FL_RING_FRAME,
                                              .cell = cell->grant.cell,
                                              .ticket = cell->grant.ticket,
-                                             .bytes = bytes};
-    const int rc = fl_attachment_send(&((struct ring_writer *)base)->ring, frame, header, deadline);
-    if (rc == 0)
-        cell->owner = DAEMON;
-    return rc;
+                                             .bytes = fl_header_pixel_bytes(header)};
+    FL_TRY(fl_attachment_send(&writer->ring, frame, text, deadline));
+    cell->owner = DAEMON;
+    cell->index = writer->sent++;
+    cell->number = header->frame.present ? header->frame.value : FLUOROD_ABSENT;
+    return 0;
+}
+
+static int next_rejection(struct fl_transport_writer *base, const struct fluorod_rejection **out,
+                          int64_t deadline)
+{
+    struct ring_writer *writer = (struct ring_writer *)base;
+    while (writer->told == writer->rejected) {
+        if (!held_by(writer, DAEMON))
+            return 0;
+        FL_TRY(await_grant(writer, deadline));
+    }
+
+    writer->told = FL_MAX(writer->told, writer->rejected - KEPT_REJECTIONS);
+    struct verdict *lent = &writer->lent;
+    *lent = writer->verdicts[writer->told++ % KEPT_REJECTIONS];
+    const char *colon = strstr(lent->text, ": ");
+    lent->rejection.reason = colon ? colon + 2 : lent->text;
+    lent->rejection.dropped = strncmp(lent->text, "dropped", strlen("dropped")) == 0;
+    *out = &lent->rejection;
+    return 0;
 }
 
 static int announce(struct fl_transport_writer *base, const struct fl_text *event, int64_t deadline)
@@ -169,8 +214,8 @@ int fl_ring_writer_open(struct fl_transport_writer **out, const struct fl_lanes 
     struct ring_writer *writer = calloc(1, sizeof *writer);
     if (!writer)
         return fl_report(-ENOMEM, "no memory for a sender");
-    writer->base =
-        (struct fl_transport_writer){acquire, lent_bytes, commit, cancel, announce, close_writer};
+    writer->base = (struct fl_transport_writer){
+        acquire, lent_bytes, commit, cancel, announce, close_writer, .rejection = next_rejection};
     writer->ring.lanes = lanes;
     writer->ring.socket = -1;
     *out = &writer->base;

@@ -186,8 +186,7 @@ static int prepare_frame(struct fluorod_sender *sender, const struct fluorod_hea
 static int commit_prepared(struct fluorod_sender *sender, void *pixels, int64_t deadline)
 {
     const struct fl_header *header = &sender->header;
-    const int rc = sender->writer->commit(sender->writer, &sender->text, pixels,
-                                          fl_header_pixel_bytes(header), deadline);
+    const int rc = sender->writer->commit(sender->writer, header, &sender->text, pixels, deadline);
     if (rc < 0)
         return rc;
 
@@ -253,6 +252,16 @@ int fluorod_sender_send(struct fluorod_sender *sender, const struct fluorod_head
     if (rc < 0)
         sender->writer->cancel(sender->writer, copy);
     return rc;
+}
+
+int fluorod_sender_rejection(struct fluorod_sender *sender,
+                             const struct fluorod_rejection **rejection, int timeout_ms)
+{
+    *rejection = NULL;
+    if (!sender->writer->rejection)
+        return fl_report(-ENOTSUP, "only the ring tells of single frames; over ZeroMQ, give the "
+                                   "sender a control address and end the series");
+    return sender->writer->rejection(sender->writer, rejection, fl_deadline_in(timeout_ms));
 }
 
 static int end_series(struct fluorod_sender *sender, const char *series, int64_t deadline)

@@ -200,17 +200,17 @@ static int send_in_turn(struct socket_writer *writer, const struct fl_text *head
     }
 }
 
-static int commit(struct fl_transport_writer *base, const struct fl_text *header, void *pixels,
-                  size_t bytes, int64_t deadline)
+static int commit(struct fl_transport_writer *base, const struct fl_header *header,
+                  const struct fl_text *text, void *pixels, int64_t deadline)
 {
     struct socket_writer *writer = (struct socket_writer *)base;
     struct buffer *buffer = buffer_at(base, pixels);
 
     zmq_msg_t body;
-    if (zmq_msg_init_data(&body, pixels, bytes, on_sent, buffer) < 0)
+    if (zmq_msg_init_data(&body, pixels, fl_header_pixel_bytes(header), on_sent, buffer) < 0)
         return unsent(&writer->lanes[writer->turn], -ENOMEM);
     buffer->owner = ZEROMQ;
-    const int lane = send_in_turn(writer, header, &body, deadline);
+    const int lane = send_in_turn(writer, text, &body, deadline);
     if (lane < 0) {
         buffer->owner = CALLER;
         zmq_msg_close(&body);

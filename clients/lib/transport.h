@@ -13,8 +13,8 @@ struct fl_transport_writer {
     /* Returns the size of the buffer at `pixels`, or 0 unless the caller holds it. */
     size_t (*lent_bytes)(struct fl_transport_writer *writer, const void *pixels);
     /* These two take only buffers that the caller holds. */
-    int (*commit)(struct fl_transport_writer *writer, const struct fl_text *header, void *pixels,
-                  size_t bytes, int64_t deadline);
+    int (*commit)(struct fl_transport_writer *writer, const struct fl_header *header,
+                  const struct fl_text *text, void *pixels, int64_t deadline);
     void (*cancel)(struct fl_transport_writer *writer, void *pixels);
     /* Sends an event on every lane. After -EIO it has gone out, but not on all that took frames. */
     int (*announce)(struct fl_transport_writer *writer, const struct fl_text *event,
@@ -22,6 +22,9 @@ struct fl_transport_writer {
     int (*close)(struct fl_transport_writer *writer, int64_t deadline);
     /* Optional. Returns -EACCES if the daemon has refused a lane. */
     int (*check)(struct fl_transport_writer *writer);
+    /* Optional. As fluorod_sender_rejection(). */
+    int (*rejection)(struct fl_transport_writer *writer, const struct fluorod_rejection **out,
+                     int64_t deadline);
 };
 
 /* The first member of each kind of reader. */

@@ -122,6 +122,7 @@ static void send_frame(struct fl_egress *egress, struct fl_message *frame)
         fl_sampler_fill(context->sampler, frame, delivery.seq, &record);
     if (!fl_sinks_put(context->sinks, &delivery, false)) {
         fl_ledger_lost(context->ledger, FL_DROPPED_SHUTDOWN, &frame->header, FL_STOPPING);
+        fl_verdict_set(frame->verdict, FL_DROPPED_SHUTDOWN, FL_STOPPING);
         return;
     }
 

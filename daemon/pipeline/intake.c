@@ -80,6 +80,7 @@ void fl_intake_lose(struct fl_intake *intake, struct fl_message *frame, enum fl_
                     const char *reason)
 {
     lose(intake, &frame->header, frame->origin, loss, reason);
+    fl_verdict_set(frame->verdict, loss, reason);
     fl_message_destroy(frame);
 }
 
@@ -322,6 +323,7 @@ void fl_intake_lose_taken(struct fl_intake *intake, struct fl_message *frame, en
     note_lost_ahead(intake, !frame->position.missed_as);
     count_loss(intake, &frame->header, &frame->position, loss, reason);
     fl_monitor_leave(&intake->monitor);
+    fl_verdict_set(frame->verdict, loss, reason);
     fl_message_destroy(frame);
 }
 

@@ -24,6 +24,7 @@ struct fl_message {
      * their number bounded. */
     struct fl_buffer *buffer;
     zmq_msg_t part;
+    struct fl_error *verdict; /* for a sender that hears of a loss when `buffer` returns; or NULL */
 
     struct fl_position position;  /* of a frame */
     struct fl_series_tally tally; /* of an end that has left the intake */
@@ -41,6 +42,9 @@ struct fl_message {
 struct fl_message *fl_message_create(const struct fl_header *header, struct fl_origin origin);
 /* Takes over the caller's hold on the buffer. */
 void fl_message_set_pixels(struct fl_message *message, struct fl_buffer *buffer);
+
+/* Words a loss for the frame's sender. `verdict` may be NULL, for one that cannot be told. */
+void fl_verdict_set(struct fl_error *verdict, enum fl_loss loss, const char *reason);
 
 void fl_message_destroy(struct fl_message *message);
 

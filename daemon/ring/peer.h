@@ -40,6 +40,8 @@ struct fl_peer {
     size_t cell_bytes;
     int cells_in_pipeline;
     bool reading; /* it has a packet in hand, or may get one */
+    /* Empty unless the frame in that cell is lost. Each is for the holder of the cell's buffer. */
+    struct fl_error verdicts[FL_RING_MAX_CELLS];
 
     /* Of a reader. */
     bool lossless;                       /* the daemon waits for it */

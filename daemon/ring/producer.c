@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include "daemon/ring/peer.h"
@@ -17,9 +18,11 @@ static void grant(struct fl_peer *peer, struct fl_buffer *buffer, bool with_memo
                                                   .cell = buffer->index,
                                                   .ticket = cell->ticket,
                                                   .bytes = peer->cell_bytes};
+    char *verdict = peer->verdicts[buffer->index].text;
     /* There is room for a grant of every cell, unless the peer uses grants that it has not read. */
-    if (fl_peer_send(peer, descriptor, NULL, 0, with_memory ? buffer->fd : -1) < 0)
+    if (fl_peer_send(peer, descriptor, verdict, strlen(verdict), with_memory ? buffer->fd : -1) < 0)
         shutdown(peer->socket, SHUT_RDWR);
+    *verdict = '\0';
 }
 
 static void cell_returned(struct fl_buffer *buffer)
@@ -61,8 +64,9 @@ static void reject(struct fl_peer *peer, const struct fl_error *why)
 }
 
 /* Reads a packet like a message of the native dialect. Returns its frame, if it has one and the
- * intake admits it. */
-static struct fl_message *admit(struct fl_peer *peer, const struct fl_parts *parts)
+ * intake admits it. `verdict` may be NULL. */
+static struct fl_message *admit(struct fl_peer *peer, const struct fl_parts *parts,
+                                struct fl_error *verdict)
 {
     struct fl_intake *intake = peer->ring->context.intake;
     const struct fl_dialect_reader reader = {&fl_dialect_native, "",
@@ -77,7 +81,12 @@ static struct fl_message *admit(struct fl_peer *peer, const struct fl_parts *par
         return NULL;
     if (rc == 0 && reading.pixels.codec != FL_CODEC_NONE)
         rc = fl_fail(&why, -EINVAL, "the pixels in a cell of the ring cannot be compressed");
-    return fl_intake_admit(intake, &reading.header, origin_of(peer), rc, &why);
+    struct fl_message *frame = fl_intake_admit(intake, &reading.header, origin_of(peer), rc, &why);
+    if (frame)
+        frame->verdict = verdict;
+    else
+        fl_verdict_set(verdict, rc < 0 ? FL_REJECTED_HEADER : FL_DROPPED_OVERLOAD, why.text);
+    return frame;
 }
 
 static void take_frame(struct fl_peer *peer, struct fl_ring_descriptor descriptor,
@@ -86,6 +95,7 @@ static void take_frame(struct fl_peer *peer, struct fl_ring_descriptor descripto
     struct fl_error why;
 
     struct fl_buffer *buffer = take_cell(peer, descriptor);
+    struct fl_error *verdict = buffer ? &peer->verdicts[buffer->index] : NULL;
     if (!buffer || descriptor.bytes > peer->cell_bytes || descriptor.offset) {
         if (buffer)
             fl_error_set(&why,
@@ -97,12 +107,13 @@ static void take_frame(struct fl_peer *peer, struct fl_ring_descriptor descripto
                          ", which its producer does not hold",
                          descriptor.cell, descriptor.ticket);
         reject(peer, &why);
+        fl_verdict_set(verdict, FL_REJECTED_DESCRIPTOR, why.text);
         fl_buffer_release(buffer);
         return;
     }
 
     struct fl_message *frame =
-        admit(peer, &(struct fl_parts){2, {header, {NULL, descriptor.bytes}}});
+        admit(peer, &(struct fl_parts){2, {header, {NULL, descriptor.bytes}}}, verdict);
     if (!frame) {
         fl_buffer_release(buffer);
         return;
@@ -142,7 +153,7 @@ static void read_packets(struct fl_peer *peer, char *text)
         if (got != -EBADMSG && descriptor.kind == FL_RING_FRAME)
             take_frame(peer, descriptor, header);
         else if (got != -EBADMSG && descriptor.kind == FL_RING_EVENT)
-            admit(peer, &(struct fl_parts){1, {header}}); /* one part is never a frame */
+            admit(peer, &(struct fl_parts){1, {header}}, NULL); /* one part is never a frame */
         else
             reject(peer, &(struct fl_error){
                              "a producer's packet has no descriptor of a FRAME or an EVENT"});
@@ -212,6 +223,9 @@ int fl_producer_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, str
  * compressed. The daemon grants the cell again when the frame has been processed, dropped or
  * rejected. So a producer that has all its cells back knows that the daemon has taken every frame.
  * To send frames larger than its cells, it waits for that and attaches again.
+ *
+ * If the frame was lost, up to 511 bytes of text follow that `GRANT`: `rejected: ` or `dropped: `,
+ * and the reason.
  *
  * A descriptor with a wrong or stale cell or ticket is rejected, counted under the cause
  * `descriptor`, and takes no cell from anyone. If a producer disconnects or is killed, the frames

@@ -293,7 +293,7 @@ void fl_ring_close(struct fl_ring *ring)
  * | 2 `READ`, 3 `VIEW`, 11 `HOLD` | a reader, first | asks for results, `cell` at a time (0 for the default): as a reader, a viewer or a lossless reader |
  * | 4 `WELCOME` | the daemon | agrees to `cell` cells |
  * | 5 `REFUSE` | the daemon | the reason follows as text, and the daemon then disconnects |
- * | 6 `GRANT` | the daemon | the producer may fill `cell`, which has `bytes`, and send it with `ticket` |
+ * | 6 `GRANT` | the daemon | the producer may fill `cell`, which has `bytes`, and send it with `ticket`; text follows if the cell's last frame was [lost](#producers) |
  * | 7 `FRAME` | a producer | `cell` holds `bytes` of pixels from its start; the frame's JSON [header](protocol.md) follows |
  * | 8 `RESULT` | the daemon | `cell` (below 1024) holds `bytes` of pixels at `offset`; the result's header follows |
  * | 9 `RELEASE` | a reader | gives back `cell`, with the `ticket` that it came with |

@@ -19,7 +19,8 @@ enum fl_ring_kind {
     FL_RING_VIEW = 3,    /* as READ, but the daemon never waits for this peer */
     FL_RING_WELCOME = 4, /* daemon: `cell` cells are agreed */
     FL_RING_REFUSE = 5,  /* daemon: a sentence follows, and then the hang-up */
-    FL_RING_GRANT = 6,   /* daemon: `cell` may be filled, and sent under `ticket` */
+    FL_RING_GRANT = 6,   /* daemon: `cell` may be filled, and sent under `ticket`; a verdict
+                            follows if its last frame was lost */
     FL_RING_FRAME = 7,   /* producer: `cell` holds `bytes` of pixels; the header follows */
     FL_RING_RESULT = 8,  /* daemon: `cell` holds `bytes` at `offset`; the header follows */
     FL_RING_RELEASE = 9, /* reader: done with `cell` and `ticket` */

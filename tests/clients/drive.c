@@ -1,7 +1,8 @@
 /* Works libfluorod for tests/harness/library.py: a command a line in, a line of JSON out.
  *
  *   fluorod-drive receive FLAGS GAP_MS ENDPOINT...   takes "receive MS" and "account"
- *   fluorod-drive send ENDPOINT...                   takes "control ADDRESS", "end MS", "close MS"
+ *   fluorod-drive send ENDPOINT...                   takes "control ADDRESS", "end MS", "close MS",
+ *                                                    "rejection MS"
  *                                                    and "send MS NUMBER WIDTH HEIGHT" + pixels */
 #include <fluorod.h>
 #include <inttypes.h>
@@ -77,6 +78,15 @@ static int send_frame(struct fluorod_sender *sender, char *rest)
     return rc;
 }
 
+static void show_rejection(struct fluorod_sender *sender, int timeout_ms)
+{
+    const struct fluorod_rejection *lost;
+    begin_reply(fluorod_sender_rejection(sender, &lost, timeout_ms));
+    if (lost)
+        printf(",\"rejection\":[%" PRId64 ",%" PRId64 ",%s,\"%s\"]", lost->index, lost->frame,
+               lost->dropped ? "true" : "false", lost->reason);
+}
+
 /* Closes the sender. */
 static void serve_sender(struct fluorod_sender *sender)
 {
@@ -87,6 +97,8 @@ static void serve_sender(struct fluorod_sender *sender)
             begin_reply(fluorod_sender_add_control(sender, rest + 1));
         } else if (strncmp(line, "end ", 4) == 0) {
             begin_reply(fluorod_sender_end(sender, NULL, next_integer(&rest)));
+        } else if (strncmp(line, "rejection ", 10) == 0) {
+            show_rejection(sender, next_integer(&rest));
         } else if (strncmp(line, "close ", 6) == 0) {
             begin_reply(fluorod_sender_close(sender, next_integer(&rest)));
             sender = NULL;

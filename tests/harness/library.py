@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fluorod import DeliveryError, End, Frame, Gap
+from fluorod import DeliveryError, End, Frame, Gap, Rejection
 from harness.programs import find_program
 
 _ORDER_FLAGS = {None: 0, "seq": 2, "frame": 4}
@@ -45,6 +45,8 @@ class _Driven:
             raise PermissionError(reply["error"])
         if reply["rc"] in (-errno.EIO, -errno.ECOMM):
             raise DeliveryError(reply["error"])
+        if reply["rc"] == -errno.ENOTSUP:
+            raise ValueError(reply["error"])
         assert reply["rc"] == 0, reply["error"]
         return reply
 
@@ -112,6 +114,10 @@ class LibrarySender(_Driven):
     def send(self, pixels: NDArray[np.uint16], frame: int) -> None:
         height, width = pixels.shape
         self._ask(f"send {self._timeout_ms} {frame} {width} {height}\n", pixels.tobytes())
+
+    def rejections(self) -> list[Rejection]:
+        replies = iter(lambda: self._ask(f"rejection {self._timeout_ms}\n").get("rejection"), None)
+        return [Rejection(*each) for each in replies]
 
     def end(self) -> None:
         self._ask(f"end {self._timeout_ms}\n")

@@ -110,6 +110,23 @@ FLUOROD_API int fluorod_sender_commit(struct fluorod_sender *sender,
 /* Gives an acquired buffer back unsent. */
 FLUOROD_API int fluorod_sender_cancel(struct fluorod_sender *sender, void *pixels);
 
+/* A frame that the daemon did not process. Only the library makes these, and may add members. */
+struct fluorod_rejection {
+    int64_t index;      /* how many frames this sender had sent before it */
+    int64_t frame;      /* its number, or FLUOROD_ABSENT */
+    int dropped;        /* 1 if nothing was wrong with it, but the daemon had no room */
+    const char *reason; /* a sentence */
+};
+
+/* On the ring, lends the oldest rejection that the caller has not seen, until the next call. The
+ * sender keeps the latest 1024. It waits while there is none and the daemon still has frames of
+ * this sender, so NULL with a result of 0 means that all others were processed. ZeroMQ carries
+ * nothing back, so there it fails with -ENOTSUP, and fluorod_sender_end() has the counts and a
+ * reason. */
+FLUOROD_API int fluorod_sender_rejection(struct fluorod_sender *sender,
+                                         const struct fluorod_rejection **rejection,
+                                         int timeout_ms);
+
 /* Ends the series; NULL takes the name from its last frame. With a control address it waits for
  * the daemon's account, and fails with -EIO if frames were missing, dropped or rejected, or with
  * -ECOMM if no account came that proves anything. In both cases the end has been sent. The daemon

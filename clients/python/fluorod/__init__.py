@@ -3,7 +3,7 @@
 from fluorod._control import Control
 from fluorod._errors import ControlError, DeliveryError
 from fluorod._frame_merge import Gap
-from fluorod._message import End, Frame
+from fluorod._message import End, Frame, Rejection
 from fluorod._receiver import Receiver
 from fluorod._regulation import Regulation
 from fluorod._sender import Sender
@@ -17,6 +17,7 @@ __all__ = [
     "Gap",
     "Receiver",
     "Regulation",
+    "Rejection",
     "Sender",
 ]
 __version__ = "0.1.0"

@@ -20,6 +20,9 @@ the daemon's counts, and fails if a frame was missing, dropped or rejected. Clos
 a series that is still open. The counts are those of the daemon's latest series, so only one sender
 at a time can have proof.
 
+On the ring, a sender also hears of each frame that is rejected or dropped, and why, without a
+control address: see `rejections` in Python, and `fluorod_sender_rejection` in C.
+
 For several daemons, give a list of addresses, and their counts are added up. A daemon whose input
 has `share` counts nothing as missing, so the proof also fails if the daemons took more frames than
 were sent. With or without proof, ending and closing fail if such a daemon hung up after it had

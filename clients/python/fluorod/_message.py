@@ -71,6 +71,24 @@ class End:
     header: Header
 
 
+@dataclass(frozen=True)
+class Rejection:
+    """A frame that the daemon did not process, and the `reason`.
+
+    `index` is how many frames its sender had sent before it, and `frame` is its number or None.
+    `dropped` is true if nothing was wrong with it, but the daemon had no room.
+    """
+
+    index: int
+    frame: int | None
+    dropped: bool
+    reason: str
+
+    def __str__(self) -> str:
+        which = "a frame" if self.frame is None else f"frame {self.frame}"
+        return f"{which} was {'dropped' if self.dropped else 'rejected'}: {self.reason}"
+
+
 def is_pixel_type(dtype: np.dtype[Any]) -> bool:
     return dtype.newbyteorder("=") in _DTYPE_NAMES
 

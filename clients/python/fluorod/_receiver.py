@@ -113,6 +113,12 @@ class Receiver:
     def __iter__(self) -> Iterator[Frame]:
         return self.series()
 
+    def fileno(self) -> int:
+        """On the ring, a descriptor to wait for, once `receive` has timed out."""
+        if not isinstance(self._reader, RingReader):
+            raise ValueError("only a receiver on the ring has a descriptor")
+        return self._reader.fileno()
+
     def _take(self, lane: int) -> Frame | End | None:
         ends = self._ends[lane]
         message, self._deferred = self._deferred or self._reader.take(lane), None

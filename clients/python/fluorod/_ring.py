@@ -24,6 +24,7 @@ from fluorod._message import (
     End,
     Frame,
     Pixels,
+    Rejection,
     decode,
     decode_event,
     decode_pixels,
@@ -34,6 +35,7 @@ _MAGIC = b"FLR1"
 _DESCRIPTOR = struct.Struct("<4sIIIQQ")
 _FD = struct.Struct("i")
 _ATTACH_S = 10.0
+_KEPT_REJECTIONS = 1024
 
 
 class _Kind(enum.IntEnum):
@@ -63,7 +65,7 @@ class _Attachment:
     """The socket to the daemon, and the memory of the cells that came over it."""
 
     def __init__(self, endpoint: Endpoint, kind: _Kind, size: int, deadline: Deadline) -> None:
-        self._name = endpoint.text
+        self._name, self._process = endpoint.text, os.getpid()
         # A private mapping shows the daemon's writes until we write, which RingReader.close uses.
         self._access = mmap.ACCESS_WRITE if kind == _Kind.PRODUCE else mmap.ACCESS_COPY
         self.memory: dict[int, mmap.mmap] = {}
@@ -87,6 +89,9 @@ class _Attachment:
         if answer is None or answer.kind != _Kind.WELCOME:
             raise TimeoutError(f"{self._name} sent no welcome in {deadline.timeout:g} s")
         return answer.cell
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
 
     def wait(self, deadline: Deadline, event: int = select.POLLIN) -> bool:
         poller = select.poll()
@@ -151,6 +156,9 @@ class _Attachment:
         return memoryview(memory)[packet.offset : packet.offset + packet.size]
 
     def close(self) -> None:
+        if os.getpid() == self._process:  # a forked child would keep the connection open
+            with contextlib.suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()
         self.memory = {}  # each mapping goes with its last view
 
@@ -158,17 +166,23 @@ class _Attachment:
 class _Cells:
     """A producer's cells, all of one size. Each is free, lent to the user, or with the daemon."""
 
-    def __init__(self, endpoint: Endpoint, size: int, deadline: Deadline) -> None:
+    def __init__(
+        self, endpoint: Endpoint, size: int, rejections: deque[Rejection], deadline: Deadline
+    ) -> None:
+        self._rejections = rejections
         self.ring = _Attachment(endpoint, _Kind.PRODUCE, size, deadline)
         self.size = size
         self.free: deque[_Packet] = deque()
         self.lent: dict[int, tuple[_Packet, weakref.finalize[..., Any]]] = {}  # by id of the array
-        self.sent: set[int] = set()
+        self.sent: dict[int, tuple[int, bytes]] = {}  # by cell: its frame's index and header
 
     def _take_grant(self) -> bool:
         packet = self.ring.take()
         if packet and packet.kind == _Kind.GRANT:
-            self.sent.discard(packet.cell)
+            if (sent := self.sent.pop(packet.cell, None)) and packet.text:
+                fate, _, reason = packet.text.decode(errors="replace").partition(": ")
+                number = decode(sent[1]).get("frame")
+                self._rejections.append(Rejection(sent[0], number, fate == "dropped", reason))
             self.free.append(packet)
         return packet is not None
 
@@ -203,13 +217,13 @@ class _Cells:
             and pixels.nbytes == owner.nbytes
         )
 
-    def commit(self, header: bytes, pixels: Pixels, deadline: Deadline) -> None:
+    def commit(self, index: int, header: bytes, pixels: Pixels, deadline: Deadline) -> None:
         grant, finalizer = self.lent[id(pixels.base)]
         frame = _Packet(_Kind.FRAME, grant.cell, 0, grant.ticket, pixels.nbytes, header)
         self.ring.send(frame, deadline)
         finalizer.detach()
         del self.lent[id(pixels.base)]
-        self.sent.add(grant.cell)
+        self.sent[grant.cell] = index, header
         pixels.flags.writeable = False
 
 
@@ -220,6 +234,11 @@ class RingWriter:
         self._endpoint = endpoint
         self._cells: _Cells | None = None
         self._copier = Copier()
+        self._count = 0
+        self._rejections: deque[Rejection] = deque(maxlen=_KEPT_REJECTIONS)
+
+    def fileno(self) -> int:
+        return self._cells_for(1, Deadline(0)).ring.fileno()
 
     def _cells_for(self, size: int, deadline: Deadline) -> _Cells:
         if self._cells and size > self._cells.size:
@@ -228,7 +247,8 @@ class RingWriter:
             self._cells.ring.close()
             self._cells = None
         if not self._cells:
-            self._cells = _Cells(self._endpoint, size, Deadline(max(deadline.left, _ATTACH_S)))
+            patience = Deadline(max(deadline.left, _ATTACH_S))
+            self._cells = _Cells(self._endpoint, size, self._rejections, patience)
         return self._cells
 
     def acquire(self, shape: tuple[int, int], dtype: np.dtype[Any], deadline: Deadline) -> Pixels:
@@ -241,12 +261,26 @@ class RingWriter:
         cells = self._cells_for(1 if pixels is None else pixels.nbytes, deadline)
         if pixels is None:
             cells.ring.send(_Packet(_Kind.EVENT, text=header), deadline)
-        elif cells.holds_in_place(pixels):
-            cells.commit(header, pixels, deadline)
-        else:
-            copy = cells.lend(pixels.shape, pixel_type(pixels.dtype), deadline)
-            self._copier.copy(copy, pixels)
-            cells.commit(header, copy, deadline)
+            return
+        in_cell = pixels
+        if not cells.holds_in_place(pixels):
+            in_cell = cells.lend(pixels.shape, pixel_type(pixels.dtype), deadline)
+            self._copier.copy(in_cell, pixels)
+        cells.commit(self._count, header, in_cell, deadline)
+        self._count += 1
+
+    def rejections(self, deadline: Deadline | None) -> list[Rejection]:
+        """With a deadline, it first waits for all cells."""
+        try:
+            if self._cells:
+                self._cells.collect()
+            while self._cells and self._cells.sent and deadline:
+                self._cells.await_grant(deadline)
+        except ConnectionError:
+            # What the daemon said before it left comes first.
+            if self._cells and self._cells.sent and not self._rejections:
+                raise
+        return [self._rejections.popleft() for _ in range(len(self._rejections))]
 
     def close(self, _: Deadline) -> None:
         """Does not wait: a daemon that is still there processes what was sent."""
@@ -271,6 +305,9 @@ class RingReader:
         # The rest stay in circulation, however many frames the user keeps.
         self._lendable = self._ring.cells - (2 if self._ring.cells > 3 else 1)
         self._lent: dict[_Packet, memoryview] = {}
+
+    def fileno(self) -> int:
+        return self._ring.fileno()
 
     def wait(self, _: Collection[int], deadline: Deadline) -> None:
         self._ring.wait(deadline)

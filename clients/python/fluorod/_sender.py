@@ -17,6 +17,7 @@ from fluorod._errors import DeliveryError
 from fluorod._message import (
     Header,
     Pixels,
+    Rejection,
     checked_integer,
     checked_name,
     describe,
@@ -135,6 +136,28 @@ class Sender:
         self._count = self._count + 1 if same_series else 1
         self._series = series
         self._next_number = header.get("frame", 0) + 1
+
+    def _ring(self, why: str) -> RingWriter:
+        if not isinstance(writer := self._writer(), RingWriter):
+            raise ValueError(why)
+        return writer
+
+    def rejections(self, wait: bool = True) -> list[Rejection]:
+        """On the ring, returns the frames that were rejected or dropped since the last call.
+
+        It first waits until the daemon is done with all frames, unless `wait` is false. The sender
+        keeps the latest 1024. ZeroMQ carries nothing back, so there `end` has to ask for
+        [proof](#delivery), and its error has the counts and the last reason.
+        """
+        ring = self._ring(
+            "only the ring tells of single frames; over ZeroMQ, give the sender control= and end "
+            "the series"
+        )
+        return ring.rejections(Deadline(self._timeout) if wait else None)
+
+    def fileno(self) -> int:
+        """On the ring, a descriptor that gets readable when a cell returns. It may change."""
+        return self._ring("only a sender on the ring has a descriptor").fileno()
 
     def end(self, series: str | None = None) -> None:
         """Ends the series, and tells the daemon how many frames it had.
