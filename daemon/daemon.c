@@ -124,7 +124,8 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
     fl_oom_guard_json(&daemon->ledger);
     fl_coverage_init(&daemon->coverage);
 
-    const struct fl_pipeline_options options = {config->slots, config->mode, .spin = config->spin};
+    const struct fl_pipeline_options options = {config->slots, config->schedule,
+                                                .spin = config->spin};
     int rc = fl_store_init(&daemon->current.store, config->state_dir, config->instance, error);
     if (rc == 0 && !config->check)
         rc = fl_store_claim(&daemon->current.store, error);

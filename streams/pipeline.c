@@ -41,7 +41,7 @@ struct fl_pipeline {
 int fl_pipeline_create(struct fl_pipeline **out, struct fl_device *device, struct fl_memory *memory,
                        struct fl_pipeline_options options, struct fl_error *error)
 {
-    if (options.mode == FL_MODE_SERIAL)
+    if (options.schedule == FL_SCHEDULE_SERIAL)
         options.slots = 1;
     struct fl_pipeline *pipeline =
         calloc(1, sizeof *pipeline + options.slots * sizeof(struct fl_slot));
@@ -94,19 +94,19 @@ bool fl_pipeline_wait(struct fl_pipeline *pipeline, bool all, int64_t deadline_n
 
 /* Whole frames give the most throughput. But a frame that comes alone has nothing to overlap with
  * except itself. */
-static enum fl_mode choose_mode(const struct fl_pipeline *pipeline, const struct fl_task *task,
-                                bool alone)
+static enum fl_schedule choose_schedule(const struct fl_pipeline *pipeline,
+                                        const struct fl_task *task, bool alone)
 {
-    if (pipeline->options.mode != FL_MODE_AUTO)
-        return pipeline->options.mode;
+    if (pipeline->options.schedule != FL_SCHEDULE_AUTO)
+        return pipeline->options.schedule;
     if (pipeline->device->shares_memory)
-        return FL_MODE_MAPPED;
+        return FL_SCHEDULE_MAPPED;
     if (task->input_on_device)
-        return FL_MODE_FRAMES;
+        return FL_SCHEDULE_FRAMES;
     if (alone && task->plan->program->pointwise && !task->output_on_device)
-        return FL_MODE_MAPPED;
+        return FL_SCHEDULE_MAPPED;
     const bool is_large = fl_input_bytes(task->plan) >= 4 * BAND_COST_BYTES;
-    return alone && is_large ? FL_MODE_BANDS : FL_MODE_FRAMES;
+    return alone && is_large ? FL_SCHEDULE_BANDS : FL_SCHEDULE_FRAMES;
 }
 
 static int choose_bands(const struct fl_pipeline *pipeline, const struct fl_task *task)
@@ -124,7 +124,7 @@ static int choose_bands(const struct fl_pipeline *pipeline, const struct fl_task
 static int batch_limit(const struct fl_pipeline *pipeline, const struct fl_slot *slot,
                        const struct fl_task *first)
 {
-    if (slot->mode != FL_MODE_FRAMES || slot->alone || first->step_ns)
+    if (slot->schedule != FL_SCHEDULE_FRAMES || slot->alone || first->step_ns)
         return 1;
     return fl_pipeline_batch_frames(pipeline, first->plan);
 }
@@ -134,11 +134,11 @@ static int open_slot(struct fl_pipeline *pipeline, struct fl_slot *slot, const s
 {
     slot->alone = !task->more_waiting && fl_pipeline_wait(pipeline, true, 0);
     pipeline->device->crowded = !slot->alone;
-    slot->mode = choose_mode(pipeline, task, slot->alone);
-    slot->bands = slot->mode == FL_MODE_BANDS ? choose_bands(pipeline, task) : 1;
+    slot->schedule = choose_schedule(pipeline, task, slot->alone);
+    slot->bands = slot->schedule == FL_SCHEDULE_BANDS ? choose_bands(pipeline, task) : 1;
 
-    const bool is_sampled = slot->mode == FL_MODE_FRAMES && !slot->alone && !task->step_ns &&
-                            !pipeline->device->shares_memory &&
+    const bool is_sampled = slot->schedule == FL_SCHEDULE_FRAMES && !slot->alone &&
+                            !task->step_ns && !pipeline->device->shares_memory &&
                             fl_longer_copy_bytes(task->plan) <= SAMPLED_BYTES;
     pipeline->crowd = is_sampled ? pipeline->crowd + 1 : 0;
     const bool timed = pipeline->crowd < TIMED_PERIOD || pipeline->crowd % TIMED_PERIOD < TIMED_RUN;

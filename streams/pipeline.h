@@ -15,7 +15,7 @@ enum {
 
 struct fl_pipeline_options {
     int slots;
-    enum fl_mode mode;
+    enum fl_schedule schedule;
     int bands; /* 0 chooses by the frame's size */
     bool spin;
 };

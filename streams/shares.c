@@ -76,7 +76,7 @@ bool fl_shares_measure(struct fl_shares *shares, const struct fl_excerpt *excerp
             share((double)(newest->transit.starved_ns - oldest->transit.starved_ns), stretch),
         .frames_per_s = (double)(newest - oldest) * FL_NS_PER_S / stretch.ns,
         .input_bytes_per_s = input_bytes * FL_NS_PER_S / stretch.ns,
-        .mode = newest->mode,
+        .schedule = newest->schedule,
         .stale = excerpt->now_ns - end_ns > FL_MAX(RECENT_NS, (int64_t)stretch.ns),
     };
     for (enum fl_work work = 0; work < FL_WORK_KINDS; work++)

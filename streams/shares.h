@@ -12,8 +12,8 @@ struct fl_shares {
     double launching, sending;
     double starved; /* the submitter had no frame */
     double frames_per_s, input_bytes_per_s;
-    enum fl_mode mode; /* of the newest frame */
-    bool stale;        /* frames have stopped coming */
+    enum fl_schedule schedule; /* of the newest frame */
+    bool stale;                /* frames have stopped coming */
 };
 
 /* Returns false if there are too few frames to tell. */

@@ -29,7 +29,7 @@ void fl_slot_destroy(struct fl_slot *slot)
 
 static bool uploads(const struct fl_slot *slot, const struct fl_task *task)
 {
-    return slot->mode != FL_MODE_MAPPED && !task->input_on_device;
+    return slot->schedule != FL_SCHEDULE_MAPPED && !task->input_on_device;
 }
 
 /* What the kernels write to: laid out as the result's buffer, though the tally is the slot's. */
@@ -37,7 +37,7 @@ static char *output_of(const struct fl_slot *slot, const struct fl_slot_frame *f
 {
     if (frame->task->output_on_device)
         return frame->task->result->block;
-    return slot->mode == FL_MODE_MAPPED ? frame->task->result->view : frame->output;
+    return slot->schedule == FL_SCHEDULE_MAPPED ? frame->task->result->view : frame->output;
 }
 
 static int grow(struct fl_memory *memory, char **block, size_t *size, size_t needed,
@@ -77,7 +77,7 @@ int fl_slot_add(struct fl_slot *slot, struct fl_task *task, struct fl_history *h
     if (slot->count == 0)
         FL_TRY(make_room_for_steps(slot, task->plan->program, error));
 
-    const bool only_tally = slot->mode == FL_MODE_MAPPED || task->output_on_device;
+    const bool only_tally = slot->schedule == FL_SCHEDULE_MAPPED || task->output_on_device;
     const size_t output_bytes = only_tally ? FL_TALLY_BYTES : fl_result_bytes(task->plan);
     if (frame->output_size < output_bytes)
         frame->counted = (struct fl_slot_counts){0};
@@ -114,7 +114,8 @@ static bool is_last(const struct band *band)
 static enum fl_stream stream_for(const struct fl_slot *slot, enum fl_work work)
 {
     static const enum fl_stream own[] = {FL_STREAM_UPLOAD, FL_STREAM_COMPUTE, FL_STREAM_DOWNLOAD};
-    const bool one_stream = slot->mode == FL_MODE_SERIAL || slot->mode == FL_MODE_MAPPED;
+    const bool one_stream =
+        slot->schedule == FL_SCHEDULE_SERIAL || slot->schedule == FL_SCHEDULE_MAPPED;
     return one_stream ? FL_STREAM_COMPUTE : own[work];
 }
 
@@ -221,7 +222,7 @@ static int compute_frame(struct band *band, const struct fl_slot_frame *frame)
         .lost = task->lost,
         .output = output_of(band->slot, frame) + FL_RESULT_OFFSET,
         .tally = (struct fl_tally *)frame->output,
-        .on_host_memory = band->slot->mode == FL_MODE_MAPPED,
+        .on_host_memory = band->slot->schedule == FL_SCHEDULE_MAPPED,
         .beam = task->beam,
     };
 
@@ -258,7 +259,7 @@ static void add_downloads(struct fl_copies *copies, const struct band *band,
     const struct fl_program *program = band->program;
     if (is_last(band))
         add_copy(copies, task->result->data, frame->output, 0, FL_TALLY_BYTES);
-    if (band->slot->mode == FL_MODE_MAPPED && !task->output_on_device)
+    if (band->slot->schedule == FL_SCHEDULE_MAPPED && !task->output_on_device)
         return;
 
     const size_t row_bytes = program->pictures[0].bytes / program->output_shape.height;
@@ -287,7 +288,7 @@ static int download(struct band *band)
 int fl_slot_queue(struct fl_slot *slot, struct fl_error *error)
 {
     struct band band = {slot, slot->frames[0].task->plan->program, error};
-    for (; slot->mode != FL_MODE_MAPPED && band.number < slot->bands; band.number++)
+    for (; slot->schedule != FL_SCHEDULE_MAPPED && band.number < slot->bands; band.number++)
         FL_TRY(upload(&band));
     for (band.number = 0; band.number < slot->bands; band.number++) {
         FL_TRY(compute(&band));
@@ -316,7 +317,7 @@ static int await_and_time(struct fl_slot *slot, struct fl_anchor *anchor,
                                    soon, error));
         FL_TRY(fl_stopwatch_read(&slot->watch, band, anchor, times, task->step_ns, error));
     }
-    fl_stopwatch_move_anchor(&slot->watch, slot->mode, anchor);
+    fl_stopwatch_move_anchor(&slot->watch, slot->schedule, anchor);
     return 0;
 }
 
@@ -324,7 +325,7 @@ static int await_and_time(struct fl_slot *slot, struct fl_anchor *anchor,
 static void share_times(struct fl_frame_times *times, const struct fl_frame_times *batch, int index,
                         int count)
 {
-    times->mode = batch->mode;
+    times->schedule = batch->schedule;
     times->span_count = batch->span_count;
     for (int i = 0; i < batch->span_count; i++) {
         const struct fl_span *span = &batch->spans[i];
@@ -349,7 +350,7 @@ static void read_counts(struct fl_slot_frame *frame)
 
 int fl_slot_finish(struct fl_slot *slot, struct fl_anchor *anchor, struct fl_error *error)
 {
-    struct fl_frame_times times = {slot->mode};
+    struct fl_frame_times times = {slot->schedule};
     FL_TRY(await_and_time(slot, anchor, &times, error));
     for (int i = 0; i < slot->count; i++) {
         struct fl_slot_frame *frame = &slot->frames[i];

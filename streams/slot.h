@@ -22,7 +22,7 @@ struct fl_slot_frame {
 struct fl_slot {
     struct fl_memory *memory;
     struct fl_stopwatch watch;
-    enum fl_mode mode;
+    enum fl_schedule schedule;
     int bands;  /* a batch has one */
     bool alone; /* nothing else was under way: someone is waiting for just this frame */
     int *rows_done, rows_done_size; /* for each step, while a frame is being queued */
@@ -35,7 +35,7 @@ int fl_slot_init(struct fl_slot *slot, struct fl_device *device, struct fl_memor
                  struct fl_error *error);
 void fl_slot_destroy(struct fl_slot *slot);
 
-/* Does all that can fail without harm. The slot's mode is set, and its tasks share one plan. */
+/* Does all that can fail without harm. The slot's schedule is set, and its tasks share one plan. */
 int fl_slot_add(struct fl_slot *slot, struct fl_task *task, struct fl_history *history,
                 struct fl_error *error);
 int fl_slot_queue(struct fl_slot *slot, struct fl_error *error);

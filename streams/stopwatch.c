@@ -111,9 +111,9 @@ static int read_laps(const struct fl_stopwatch *watch, int band, int64_t *step_n
     return 0;
 }
 
-static enum fl_work first_work(enum fl_mode mode)
+static enum fl_work first_work(enum fl_schedule schedule)
 {
-    return mode == FL_MODE_MAPPED ? FL_WORK_COMPUTE : FL_WORK_UPLOAD;
+    return schedule == FL_SCHEDULE_MAPPED ? FL_WORK_COMPUTE : FL_WORK_UPLOAD;
 }
 
 int fl_stopwatch_read(const struct fl_stopwatch *watch, int band, struct fl_anchor *anchor,
@@ -122,8 +122,9 @@ int fl_stopwatch_read(const struct fl_stopwatch *watch, int band, struct fl_anch
     if (!watch->timed)
         return 0;
     struct fl_device *device = watch->device;
-    const enum fl_work first = first_work(times->mode);
-    const enum fl_work last = times->mode == FL_MODE_MAPPED ? FL_WORK_COMPUTE : FL_WORK_DOWNLOAD;
+    const enum fl_work first = first_work(times->schedule);
+    const enum fl_work last =
+        times->schedule == FL_SCHEDULE_MAPPED ? FL_WORK_COMPUTE : FL_WORK_DOWNLOAD;
     struct fl_event *origin = watch->spans[0][first][0];
 
     int64_t gap_ns = 0;
@@ -144,12 +145,12 @@ int fl_stopwatch_read(const struct fl_stopwatch *watch, int band, struct fl_anch
     return read_laps(watch, band, step_ns, error);
 }
 
-void fl_stopwatch_move_anchor(struct fl_stopwatch *watch, enum fl_mode mode,
+void fl_stopwatch_move_anchor(struct fl_stopwatch *watch, enum fl_schedule schedule,
                               struct fl_anchor *anchor)
 {
     if (!watch->timed)
         return;
-    struct fl_event **origin = &watch->spans[0][first_work(mode)][0], *spare = anchor->event;
+    struct fl_event **origin = &watch->spans[0][first_work(schedule)][0], *spare = anchor->event;
     anchor->event = *origin;
     anchor->recorded = true;
     *origin = spare;

@@ -37,11 +37,11 @@ int fl_stopwatch_lap(struct fl_stopwatch *watch, int band, int step, struct fl_e
 /* The event to record behind that work, and to wait for. */
 struct fl_event *fl_stopwatch_end(const struct fl_stopwatch *watch, int band, enum fl_work work);
 
-/* Adds the spans of a band that is done to `times`, whose mode is set, and its laps to `step_ns`.
- * Bands are read in order; behind the last, the anchor has to be moved. */
+/* Adds the spans of a band that is done to `times`, whose schedule is set, and its laps to
+ * `step_ns`. Bands are read in order; behind the last, the anchor has to be moved. */
 int fl_stopwatch_read(const struct fl_stopwatch *watch, int band, struct fl_anchor *anchor,
                       struct fl_frame_times *times, int64_t *step_ns, struct fl_error *error);
-void fl_stopwatch_move_anchor(struct fl_stopwatch *watch, enum fl_mode mode,
+void fl_stopwatch_move_anchor(struct fl_stopwatch *watch, enum fl_schedule schedule,
                               struct fl_anchor *anchor);
 
 #endif

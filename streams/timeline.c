@@ -8,7 +8,7 @@
 #include "base/common.h"
 #include "base/thread.h"
 
-const char *const fl_mode_names[] = {"auto", "serial", "frames", "bands", "mapped", NULL};
+const char *const fl_schedule_names[] = {"auto", "serial", "frames", "bands", "mapped", NULL};
 const char *const fl_time_names[] = {"upload_us", "compute_us", "download_us", "waiting_us",
                                      "latency_us"};
 
@@ -61,7 +61,7 @@ struct fl_frame_record fl_frame_record_make(const struct fl_frame_times *times, 
     struct fl_frame_record record = {
         .done_ns = done_ns,
         .time_ns = {-1, -1, -1},
-        .mode = times->mode,
+        .schedule = times->schedule,
         .span_count = times->span_count,
     };
     struct fl_span spans[FL_COUNT(times->spans)];
@@ -107,7 +107,7 @@ static void add_to_totals(struct fl_totals *totals, const struct fl_frame_record
         totals->times[kind].counts[bucket]++;
         totals->times[kind].sum_ns += time_ns;
     }
-    totals->modes[record->mode]++;
+    totals->schedules[record->schedule]++;
     totals->input_bytes += (int64_t)record->input_bytes;
     totals->output_bytes += (int64_t)record->output_bytes;
 }
@@ -252,7 +252,7 @@ struct fl_timing fl_excerpt_summarize(struct fl_excerpt *excerpt)
     for (int kind = 0; kind < FL_TIME_KINDS; kind++)
         timing.times[kind] = percentiles(excerpt, kind);
     for (int i = 0; i < excerpt->count; i++)
-        timing.modes[excerpt->records[i].mode]++;
+        timing.schedules[excerpt->records[i].schedule]++;
     measure_rates(excerpt, &timing);
     return timing;
 }

@@ -9,16 +9,16 @@
 
 #include "base/error.h"
 
-enum fl_mode {
-    FL_MODE_AUTO,
-    FL_MODE_SERIAL, /* nothing overlaps: the baseline */
-    FL_MODE_FRAMES,
-    FL_MODE_BANDS,
-    FL_MODE_MAPPED, /* kernels work on host memory, and nothing is copied */
-    FL_MODE_COUNT,
+enum fl_schedule {
+    FL_SCHEDULE_AUTO,
+    FL_SCHEDULE_SERIAL, /* nothing overlaps: the baseline */
+    FL_SCHEDULE_FRAMES,
+    FL_SCHEDULE_BANDS,
+    FL_SCHEDULE_MAPPED, /* kernels work on host memory, and nothing is copied */
+    FL_SCHEDULE_COUNT,
 };
 
-extern const char *const fl_mode_names[FL_MODE_COUNT + 1];
+extern const char *const fl_schedule_names[FL_SCHEDULE_COUNT + 1];
 
 enum fl_work {
     FL_WORK_UPLOAD,
@@ -46,7 +46,7 @@ struct fl_span {
 };
 
 struct fl_frame_times {
-    enum fl_mode mode;
+    enum fl_schedule schedule;
     int span_count;
     struct fl_span spans[FL_MAX_BANDS * FL_WORK_KINDS];
 };
@@ -67,12 +67,12 @@ struct fl_frame_record {
     int64_t done_ns;                /* on the host's clock */
     int64_t time_ns[FL_TIME_KINDS]; /* -1 for what it did not have, or was not timed */
     size_t input_bytes, output_bytes;
-    enum fl_mode mode;
+    enum fl_schedule schedule;
     int span_count;
     struct fl_transit transit;
 };
 
-/* Fills in the times and the mode, for a frame that came at `received_ns` and was done at
+/* Fills in the times and the schedule, for a frame that came at `received_ns` and was done at
  * `done_ns`. */
 struct fl_frame_record fl_frame_record_make(const struct fl_frame_times *times, int64_t received_ns,
                                             int64_t done_ns);
@@ -93,7 +93,7 @@ struct fl_timing {
     /* These are NaN where there is nothing to measure. */
     double frames_per_s, input_bytes_per_s, output_bytes_per_s;
     double overlap;
-    int modes[FL_MODE_COUNT];
+    int schedules[FL_SCHEDULE_COUNT];
 };
 
 /* A copy of the last frames, oldest first, and of their spans in the same order. */
@@ -116,7 +116,7 @@ struct fl_totals {
     struct fl_histogram {
         int64_t counts[FL_BUCKETS], sum_ns;
     } times[FL_TIME_KINDS];
-    int64_t modes[FL_MODE_COUNT];
+    int64_t schedules[FL_SCHEDULE_COUNT];
     int64_t input_bytes, output_bytes;
 };
 

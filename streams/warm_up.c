@@ -38,7 +38,7 @@ int fl_warm_up_create(struct fl_warm_up **out, struct fl_device *device, struct 
         return fl_fail(error, -ENOMEM, "no memory for a test frame");
 
     const struct fl_recipe recipe = {.output_type = FL_UINT8, .interpreted = true};
-    const struct fl_pipeline_options options = {.slots = 1, .mode = FL_MODE_FRAMES};
+    const struct fl_pipeline_options options = {.slots = 1, .schedule = FL_SCHEDULE_FRAMES};
     FL_TRY(fl_settings_create(&own->settings, &recipe, "regulate", 0, error));
     FL_TRY(fl_plan_create(&own->plan, own->settings, (struct fl_shape){SIDE, SIDE}, FL_UINT8,
                           memory, error));

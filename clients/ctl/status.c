@@ -30,7 +30,7 @@ static void print_settings(const json_t *reply)
     fl_table_add(&table, "%s, up %s", SHOWN(reply, "version"), fl_shown_duration(uptime_s).text);
     fl_table_add(&table, "backend");
     fl_table_add(&table, "%s (%s)", SHOWN(reply, "backend"), SHOWN(reply, "device"));
-    fl_table_add(&table, "mode");
+    fl_table_add(&table, "schedule");
     fl_table_add(&table, "%s, %s slots, %s on overload", SHOWN(reply, "mode"),
                  SHOWN(reply, "slots"), SHOWN(reply, "overload"));
     add_member(&table, "chain", reply, "chain");

@@ -124,7 +124,7 @@ static void print(const json_t *reply)
         fl_table_add(&table, "%s", rows[i].label);
         add_figure(&table, json_object_get(reply, rows[i].key), rows[i].decimals, rows[i].unit);
     }
-    fl_table_add(&table, "modes");
+    fl_table_add(&table, "schedule");
     fl_table_add(&table, "%s", fl_shown_counts(json_object_get(reply, "modes")).text);
     if (json_is_string(json_object_get(reply, "note"))) {
         fl_table_add(&table, "note");

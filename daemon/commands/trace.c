@@ -10,7 +10,8 @@
  *
  * | Member of a frame | Meaning |
  * |---|---|
- * | `seq`, `frame`, `mode` | as in the result's header; `frame` may be null |
+ * | `seq`, `frame` | as in the result's header; `frame` may be null |
+ * | `mode` | its schedule |
  * | `input` | its index in `status`; the ring comes after the last input |
  * | `received_us` | the start of its latency |
  * | `receive` | the copy or decoding into its buffer, without the wait for a buffer |
@@ -65,7 +66,7 @@ static json_t *frame_json(const struct fl_frame_record *record, const struct fl_
         {"seq", json_integer(transit->seq)},
         {"frame", transit->numbered ? json_integer(transit->number) : json_null()},
         {"input", json_integer(transit->input)},
-        {"mode", json_string(fl_mode_names[record->mode])},
+        {"mode", json_string(fl_schedule_names[record->schedule])},
         {"received_us", json_real(microseconds(received_ns(record) - origin_ns))},
         {"receive", json_pack("[o]", span_json(transit->filling_ns, transit->ready_ns, origin_ns))},
         {"upload", rows[FL_WORK_UPLOAD]},

@@ -71,7 +71,7 @@ struct fl_config {
 
     int backend, device, threads;
     char *isa;
-    int slots, mode, coding;
+    int slots, schedule, coding;
     bool spin, interpret;
     cpu_set_t cpus; /* empty for any */
     int realtime;

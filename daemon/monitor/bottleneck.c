@@ -7,7 +7,7 @@
  * | Part | Is busy while |
  * |---|---|
  * | `socket` | the busiest input copies or decodes frames. If its thread, or ZeroMQ's thread for it, takes more processor time than that, this counts instead |
- * | `link` | uploads run, or downloads if they take longer. It is null on the CPU and in mapped mode |
+ * | `link` | uploads run, or downloads if they take longer. It is null on the CPU and in the mapped schedule |
  * | `kernels` | they run, or are being launched if that takes longer |
  * | `output` | results are handed to the outputs, the ring and a recording, with the wait for their readers |
  *
@@ -88,8 +88,9 @@ static void explain_kernels(struct fl_bottleneck *bottleneck, const struct fl_ev
                              "--passes on` finds its slowest stages.";
     else if (launches)
         bottleneck->advice = "Try fewer and larger frames, or a chain with fewer passes.";
-    else if (shares->mode == FL_MODE_MAPPED)
-        bottleneck->advice = "Try --mode frames, since in mapped mode they wait for the link.";
+    else if (shares->schedule == FL_SCHEDULE_MAPPED)
+        bottleneck->advice =
+            "Try --mode frames, since in the mapped schedule they wait for the link.";
     else
         bottleneck->advice = "Try a lighter chain, or bin or crop early in it; `fluorod-ctl timing "
                              "--passes on` finds its slowest stages.";
@@ -153,8 +154,9 @@ struct fl_bottleneck fl_bottleneck_find(const struct fl_evidence *evidence)
         bottleneck.kind = FL_BOTTLENECK_SOCKET;
     explain[bottleneck.kind](&bottleneck, evidence);
 
-    if (queued && !saturated && shares->mode == FL_MODE_SERIAL)
-        bottleneck.advice = "Try --mode auto, since in serial mode the parts wait for each other.";
+    if (queued && !saturated && shares->schedule == FL_SCHEDULE_SERIAL)
+        bottleneck.advice =
+            "Try --mode auto, since in the serial schedule the parts wait for each other.";
     else if (queued && !saturated && evidence->slots < FL_WORK_KINDS + 1)
         bottleneck.advice = "Try more --slots, since with so few the parts wait for each other.";
     return bottleneck;

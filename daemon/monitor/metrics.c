@@ -120,8 +120,9 @@ static void write_sample(FILE *out, const struct metric *metric, const char *lab
 
 static void write_results(FILE *out, const struct metric *metric, const struct scrape *scrape)
 {
-    for (int mode = FL_MODE_AUTO + 1; mode < FL_MODE_COUNT; mode++)
-        write_sample(out, metric, fl_mode_names[mode], (double)scrape->totals.modes[mode]);
+    for (int schedule = FL_SCHEDULE_AUTO + 1; schedule < FL_SCHEDULE_COUNT; schedule++)
+        write_sample(out, metric, fl_schedule_names[schedule],
+                     (double)scrape->totals.schedules[schedule]);
 }
 
 static void write_bytes(FILE *out, const struct metric *metric, const struct scrape *scrape)
@@ -159,7 +160,7 @@ static const struct metric others[] = {
      .write = write_histogram, .time = FL_TIME_LATENCY},
     {"results_total",
      "counter",
-     "Results, by the mode that they were made in.",
+     "Results, by the schedule that they were made in.",
      {"mode"},
      write_results},
     {"pixel_bytes_total",

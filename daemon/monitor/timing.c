@@ -9,7 +9,7 @@
  * | `frames` | how many the window holds |
  * | `window_s` | from the finish of the oldest to that of the newest |
  * | `age_s` | since the newest finished |
- * | `modes` | the frames by the mode that they ran in |
+ * | `modes` | the frames by the schedule that they ran in |
  * | `frames_per_s` | (`frames` - 1) / `window_s` |
  * | `upload_gb_per_s` | the input pixels of those frames over the same time, in 10^9 bytes a second |
  * | `download_gb_per_s` | the same for their results, with the images of taps |
@@ -33,8 +33,8 @@
  *
  * On a GPU, upload, compute and download come from CUDA events, and start after the wait for the
  * step before. For a frame in bands they are sums over its bands, which overlap, so they can add up
- * to more than the latency. A frame in mapped mode has no upload or download, and its compute
- * includes the way over the link.
+ * to more than the latency. A frame in the mapped schedule has no upload or download, and its
+ * compute includes the way over the link.
  *
  * Timing a frame on a GPU idles the link for several microseconds. So once 512 frames of up to
  * 20 MiB have come with no pause between them, only about 32 of every 512 are *timed*. The others
@@ -58,9 +58,9 @@
  * download                  |--- 1 ---|--- 2 ---|
  * ```
  *
- * It is below 1 when the kernels take longer than the copies. It is 0 in serial mode, with one
- * slot, and when frames come too slowly to meet, which at a detector's own rate is no fault. It is
- * null on the CPU and in mapped mode, which copy nothing.
+ * It is below 1 when the kernels take longer than the copies. It is 0 in the serial schedule, with
+ * one slot, and when frames come too slowly to meet, which at a detector's own rate is no fault. It
+ * is null on the CPU and in the mapped schedule, which copy nothing.
  *
  * ### By pass
  *
@@ -132,11 +132,11 @@ static const char *overlap_note(const struct fl_frame_path *path, const struct f
         return "the CPU back end has no copies that could overlap";
     if (timing->frames == 0)
         return "no frame has been timed yet";
-    if (timing->modes[FL_MODE_MAPPED] == timing->frames)
-        return "in mapped mode the kernels work on host memory, and nothing is copied";
-    if (timing->modes[FL_MODE_SERIAL])
-        return "serial mode overlaps nothing";
-    if (path->config->slots == 1 && timing->modes[FL_MODE_FRAMES] == timing->frames)
+    if (timing->schedules[FL_SCHEDULE_MAPPED] == timing->frames)
+        return "in the mapped schedule the kernels work on host memory, and nothing is copied";
+    if (timing->schedules[FL_SCHEDULE_SERIAL])
+        return "the serial schedule overlaps nothing";
+    if (path->config->slots == 1 && timing->schedules[FL_SCHEDULE_FRAMES] == timing->frames)
         return "with one slot, frames cannot meet";
     if (timing->overlap < 0.5)
         return "frames come too slowly to meet on the device, which has time to spare";
@@ -225,9 +225,10 @@ json_t *fl_timing_json(struct fl_timing_state *state, const struct fl_settings *
     const struct fl_timing timing = fl_excerpt_summarize(excerpt);
     free(excerpt);
 
-    json_t *modes = json_object();
-    for (int mode = FL_MODE_AUTO + 1; mode < FL_MODE_COUNT; mode++)
-        json_object_set_new(modes, fl_mode_names[mode], json_integer(timing.modes[mode]));
+    json_t *schedules = json_object();
+    for (int schedule = FL_SCHEDULE_AUTO + 1; schedule < FL_SCHEDULE_COUNT; schedule++)
+        json_object_set_new(schedules, fl_schedule_names[schedule],
+                            json_integer(timing.schedules[schedule]));
     const char *note = overlap_note(path, &timing);
     const double age_s =
         timing.frames ? (double)(fl_now_ns() - timing.newest_ns) / FL_NS_PER_S : NAN;
@@ -239,7 +240,7 @@ json_t *fl_timing_json(struct fl_timing_state *state, const struct fl_settings *
         {"frames_per_s", fl_json_number(rounded(timing.frames_per_s, 100))},
         {"upload_gb_per_s", fl_json_number(rounded(timing.input_bytes_per_s / 1e9, 1e6))},
         {"download_gb_per_s", fl_json_number(rounded(timing.output_bytes_per_s / 1e9, 1e6))},
-        {"modes", modes},
+        {"modes", schedules},
         {"passes", passes_json(path, settings)},
         {"overlap",
          fl_json_number(path->device->shares_memory ? NAN : rounded(timing.overlap, 1e4))},

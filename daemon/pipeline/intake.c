@@ -197,7 +197,7 @@ struct fl_message *fl_intake_admit(struct fl_intake *intake, const struct fl_hea
     enum fl_loss loss = loss_for(fault);
 
     const int64_t others = fl_ledger_open(intake->ledger, fault ? NULL : header);
-    const int room = (config->mode == FL_MODE_SERIAL ? 1 : config->slots) + config->reorder;
+    const int room = (config->schedule == FL_SCHEDULE_SERIAL ? 1 : config->slots) + config->reorder;
     if (loss == FL_LOSS_KINDS && config->overload == FL_OVERLOAD_DROP && others >= room)
         loss = fl_fail(why, FL_DROPPED_OVERLOAD, "no slot was free, and --overload is drop");
 

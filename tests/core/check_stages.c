@@ -1,5 +1,5 @@
 /* Walks the stage registry, and demands the same bits from every instruction set and the GPU, fused
- * and unfused, in every mode. Whether those bits are right is for the NumPy reference to say.
+ * and unfused, in every schedule. Whether those bits are right is for the NumPy reference to say.
  *
  * On the GPU, the first rounds also run on kernels that are compiled for their passes: as many as
  * --specialized says. 0 does without NVRTC. That keeps only some four threads of a process busy, so
@@ -227,27 +227,27 @@ static bool agrees(struct trial *trial, struct fl_device *device, bool fused,
 {
     struct rig_result got[FRAMES];
     struct fl_pipeline_options options = {.slots = 1 + random_below(&trial->random, 3)};
-    options.mode = FL_MODE_FRAMES + random_below(&trial->random, 3);
+    options.schedule = FL_SCHEDULE_FRAMES + random_below(&trial->random, 3);
     options.bands = 1 + random_below(&trial->random, FL_MAX_BANDS);
     require(run_frames(device, options, trial->settings[fused], trial->frames, got, why), why);
     const bool agree = rig_results_agree(expected, got, FRAMES, why);
     rig_free_results(got, FRAMES);
     const char *kernels = device->specializer ? "specialised" : fused ? "fused" : "unfused";
     return agree || fl_fail(why, false, "%s, %s, %s: %s", device->description, kernels,
-                            fl_mode_names[options.mode], why->text);
+                            fl_schedule_names[options.schedule], why->text);
 }
 
 static bool compare_devices(const struct checker *checker, struct trial *trial,
                             struct fl_error *why)
 {
     struct rig_result expected[FRAMES];
-    require(run_frames(checker->devices[0], (struct fl_pipeline_options){1, FL_MODE_SERIAL},
+    require(run_frames(checker->devices[0], (struct fl_pipeline_options){1, FL_SCHEDULE_SERIAL},
                        trial->settings[0], trial->frames, expected, why),
             why);
     bool agree = all_finite(expected) || fl_fail(why, false, "a result is NaN or infinite");
     for (int i = 2; agree && i < 2 * checker->device_count; i++)
         agree = agrees(trial, checker->devices[i / 2], i % 2, expected, why);
-    /* Once it is compiled, another mode costs next to nothing. */
+    /* Once it is compiled, another schedule costs next to nothing. */
     for (int i = 0; agree && trial->specialized && i < 3; i++)
         agree = agrees(trial, checker->specializing, true, expected, why);
     rig_free_results(expected, FRAMES);

@@ -153,7 +153,7 @@ int rig_run(struct fl_device *device, struct fl_pipeline_options options,
     rig->device = device;
     rig->error = error;
     memset(results, 0, count * sizeof *results);
-    rig->trip_count = options.mode == FL_MODE_SERIAL ? 1 : options.slots;
+    rig->trip_count = options.schedule == FL_SCHEDULE_SERIAL ? 1 : options.slots;
     for (int i = 0; i < count; i++)
         if (frames[i].waiting)
             rig->trip_count = FL_MAX_SLOTS;

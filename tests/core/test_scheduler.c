@@ -47,8 +47,8 @@ static void run_on_cpu(const struct rig_frame *frames, struct rig_result *result
     struct fl_device *cpu = NULL;
     struct fl_error error;
     require(fl_device_open_cpu(&cpu, 1, NULL, false, &error), &error);
-    require(rig_run(cpu, (struct fl_pipeline_options){1, FL_MODE_SERIAL}, frames, results, count,
-                    &error),
+    require(rig_run(cpu, (struct fl_pipeline_options){1, FL_SCHEDULE_SERIAL}, frames, results,
+                    count, &error),
             &error);
     cpu->close(cpu);
 }
@@ -115,11 +115,11 @@ static int tell(const struct story *story, struct sim_options sim,
 
 static void every_legal_order_gives_the_results_of_one_slot(void **state)
 {
-    for (enum fl_mode mode = 0; mode < FL_MODE_COUNT; mode++)
+    for (enum fl_schedule schedule = 0; schedule < FL_SCHEDULE_COUNT; schedule++)
         for (int slots = 1; slots <= 5; slots++)
             for (uint64_t seed = 0; seed < 4; seed++)
                 assert_int_equal(tell(*state, (struct sim_options){seed},
-                                      (struct fl_pipeline_options){slots, mode, 2 * (int)seed},
+                                      (struct fl_pipeline_options){slots, schedule, 2 * (int)seed},
                                       FRAMES, NULL),
                                  1);
 }
@@ -127,16 +127,17 @@ static void every_legal_order_gives_the_results_of_one_slot(void **state)
 static void each_wait_is_needed(void **state)
 {
     for (enum fl_stream stream = FL_STREAM_COMPUTE; stream <= FL_STREAM_DOWNLOAD; stream++)
-        for (enum fl_mode mode = FL_MODE_FRAMES; mode <= FL_MODE_BANDS; mode++)
+        for (enum fl_schedule schedule = FL_SCHEDULE_FRAMES; schedule <= FL_SCHEDULE_BANDS;
+             schedule++)
             assert_int_not_equal(tell(*state,
                                       (struct sim_options){1, .ignored_waits = 1U << stream},
-                                      (struct fl_pipeline_options){3, mode}, FRAMES, NULL),
+                                      (struct fl_pipeline_options){3, schedule}, FRAMES, NULL),
                                  1);
 }
 
 static void any_call_may_fail(void **state)
 {
-    const struct fl_pipeline_options options = {2, FL_MODE_BANDS, 2};
+    const struct fl_pipeline_options options = {2, FL_SCHEDULE_BANDS, 2};
     int64_t calls;
     assert_int_equal(tell(*state, (struct sim_options){0}, options, 4, &calls), 1);
 
@@ -187,7 +188,7 @@ static void serial_mode_has_no_overlap(void **state)
 {
     const struct fl_timing timing =
         time_frames((struct sim_options){.ns_per_row = 25},
-                    (struct fl_pipeline_options){4, FL_MODE_SERIAL}, 12);
+                    (struct fl_pipeline_options){4, FL_SCHEDULE_SERIAL}, 12);
     assert_true(timing.overlap == 0);
     assert_int_equal(timing.times[FL_WORK_UPLOAD].p50_ns, 4000);
     assert_int_equal(timing.times[FL_WORK_COMPUTE].max_ns, 1000);
@@ -205,7 +206,7 @@ static void overlap_of_whole_frames_is_as_worked_out(void **state)
 {
     const struct fl_timing timing =
         time_frames((struct sim_options){.ns_per_row = 500},
-                    (struct fl_pipeline_options){2, FL_MODE_FRAMES}, 12);
+                    (struct fl_pipeline_options){2, FL_SCHEDULE_FRAMES}, 12);
     assert_float_equal(timing.overlap, 9 * (5024 + 4000) / (10 * 20000.0), 1e-6);
 }
 
@@ -215,7 +216,7 @@ static void bands_overlap_within_one_frame(void **state)
 {
     const struct fl_timing timing =
         time_frames((struct sim_options){.ns_per_row = 25},
-                    (struct fl_pipeline_options){1, FL_MODE_BANDS, 4}, 5);
+                    (struct fl_pipeline_options){1, FL_SCHEDULE_BANDS, 4}, 5);
     assert_float_equal(timing.overlap, 1, 1e-6);
     assert_int_equal(timing.times[FL_TIME_WAITING].p50_ns, 20000 - (4250 + 1024 + 1000));
 }
@@ -275,8 +276,8 @@ static void a_long_crowd_of_small_frames_is_timed_in_runs(void **state)
 
     struct fl_error error;
     struct fl_device *device = sim_device_open((struct sim_options){3});
-    require(rig_run(device, (struct fl_pipeline_options){3, FL_MODE_FRAMES}, frames, results, CROWD,
-                    &error),
+    require(rig_run(device, (struct fl_pipeline_options){3, FL_SCHEDULE_FRAMES}, frames, results,
+                    CROWD, &error),
             &error);
     assert_true(rig_results_agree(expected, results, CROWD, &error));
     for (int i = 0; i < CROWD; i++) {
@@ -323,10 +324,10 @@ static struct story *write_crowded_story(const struct story *plain)
 static void batches_give_the_results_of_single_frames(void **state)
 {
     struct story *story = write_crowded_story(*state);
-    for (enum fl_mode mode = 0; mode < FL_MODE_COUNT; mode++)
+    for (enum fl_schedule schedule = 0; schedule < FL_SCHEDULE_COUNT; schedule++)
         for (int slots = 1; slots <= 3; slots++)
-            assert_int_equal(tell(story, (struct sim_options){mode + slots},
-                                  (struct fl_pipeline_options){slots, mode}, FRAMES, NULL),
+            assert_int_equal(tell(story, (struct sim_options){schedule + slots},
+                                  (struct fl_pipeline_options){slots, schedule}, FRAMES, NULL),
                              1);
     for (enum fl_stream stream = FL_STREAM_COMPUTE; stream <= FL_STREAM_DOWNLOAD; stream++)
         assert_int_not_equal(tell(story, (struct sim_options){1, .ignored_waits = 1U << stream},

@@ -39,7 +39,7 @@ static int switch_on(void **state)
 {
     struct machine *m = *state = require_memory(sizeof *m);
     struct fl_settings *settings = NULL;
-    const struct fl_pipeline_options options = {SLOTS, FL_MODE_FRAMES};
+    const struct fl_pipeline_options options = {SLOTS, FL_SCHEDULE_FRAMES};
     m->device = sim_device_open((struct sim_options){.ns_per_row = 500});
     require(fl_memory_create(&m->memory, m->device, &error), &error);
     require(fl_pipeline_create(&m->pipeline, m->device, m->memory, options, &error), &error);

@@ -123,7 +123,7 @@ def test_status(daemon):
     assert done.out.splitlines() == [
         "fluorod      0.1.0, up 1:02:05",
         "backend      cpu (2 threads)",
-        "mode         auto, 4 slots, block on overload",
+        "schedule     auto, 4 slots, block on overload",
         "chain        offset | gain",
         "generation   3",
         "calibration  160 x 135 (width x height)",
@@ -182,7 +182,7 @@ def test_timing(daemon):
         "upload    2.500 GB/s",
         "download  -",
         "overlap   -",
-        "modes     900 frames",
+        "schedule  900 frames",
         "note      on the CPU",
     ]
 

@@ -18,7 +18,7 @@ struct modelled_stream {
     int receive, upload, compute, download, launch, send, starved;
     int inputs;
     bool thinned; /* only one frame in sixteen is timed */
-    enum fl_mode mode;
+    enum fl_schedule schedule;
 };
 
 static struct fl_frame_record record_of(struct modelled_stream stream, int64_t index)
@@ -28,7 +28,7 @@ static struct fl_frame_record record_of(struct modelled_stream stream, int64_t i
         .done_ns = now_ns,
         .time_ns = {-1, -1, -1},
         .input_bytes = 1000000,
-        .mode = stream.mode ? stream.mode : FL_MODE_FRAMES,
+        .schedule = stream.schedule ? stream.schedule : FL_SCHEDULE_FRAMES,
         .transit = {.input = (int)(index % FL_MAX(stream.inputs, 1)),
                     .ready_ns = stream.receive * unit,
                     .launched_ns = stream.launch * unit,
@@ -74,8 +74,11 @@ static void each_part_is_named_with_its_share(void **state)
         {{10, 95, 30, 90, 5, 2, .thinned = true}, "link", "uploads run 95 %", "PCIe"},
         {{10, 90, 99, 90, 5, 2}, "kernels", "they run 99 %", "--passes on"},
         {{10, 20, 20, 20, 92, 2}, "kernels", "launching them takes 92 %", "larger frames"},
-        {{10, 0, 99, 0, 5, 2, .mode = FL_MODE_MAPPED}, "kernels", "they run", "--mode frames"},
-        {{10, 45, 10, 40, 5, 2, .mode = FL_MODE_SERIAL}, "link", "run 45 %", "--mode auto"},
+        {{10, 0, 99, 0, 5, 2, .schedule = FL_SCHEDULE_MAPPED},
+         "kernels",
+         "they run",
+         "--mode frames"},
+        {{10, 45, 10, 40, 5, 2, .schedule = FL_SCHEDULE_SERIAL}, "link", "run 45 %", "--mode auto"},
         {{10, 20, 20, 20, 5, 96}, "output", "takes 96 %", "recording"},
         {{93, 40, 20, 40, 5, 2, 90}, "socket", "decoding the frames of tcp://panel:1", "threads="},
         {{93, 40, 20, 40, 5, 2, 90}, "socket", "93 % of the time, at 10 GB/s", "--ring"},

@@ -36,7 +36,7 @@ static struct fl_timeline *run(struct model model)
     for (int64_t i = 0; i < FRAMES; i++) {
         const int64_t came_ns = FL_NS_PER_S + i * model.period_ns;
         const int64_t submitted_ns = FL_MAX(came_ns, i < SLOTS ? 0 : finished_ns[i - SLOTS]);
-        struct fl_frame_times times = {FL_MODE_FRAMES};
+        struct fl_frame_times times = {FL_SCHEDULE_FRAMES};
         int64_t ns = submitted_ns + LAUNCH_NS;
         for (enum fl_work work = 0; work < FL_WORK_KINDS; work++) {
             const int64_t start_ns = FL_MAX(ns, free_ns[work]);

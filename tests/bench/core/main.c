@@ -32,8 +32,8 @@ static const struct fl_flag flags[] = {
     {"defects", "FILE", "in place of random ones", fl_flag_set_text, AT(defects)},
     {"slots", "N", "frames on the device at once", fl_flag_set_int, AT(options.slots), "4", 1,
      FL_MAX_SLOTS},
-    {"mode", "WHAT", "what overlaps", fl_flag_set_choice, AT(options.mode),
-     .choices = fl_mode_names},
+    {"mode", "WHAT", "what overlaps", fl_flag_set_choice, AT(options.schedule),
+     .choices = fl_schedule_names},
     {"bands", "N", "of a frame", fl_flag_set_int, AT(options.bands), NULL, 1, FL_MAX_BANDS},
     {"threads", "N", "of the CPU back end", fl_flag_set_int, AT(threads), NULL, 0, 256},
     {"isa", "NAME", "of the CPU back end", fl_flag_set_text, AT(isa)},
@@ -163,7 +163,7 @@ int main(int argc, char **argv)
     const int which = count == 1 ? fl_choice_find(names, argv[0]) : -1;
     if (which < 0)
         fl_flags_fail("expected what to measure; see --help");
-    if (bench.options.mode == FL_MODE_SERIAL)
+    if (bench.options.schedule == FL_SCHEDULE_SERIAL)
         bench.options.slots = 1;
     set_up(&bench);
     measures[which](&bench);
