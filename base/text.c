@@ -48,6 +48,14 @@ bool fl_parse_bytes(const char *text, int64_t *value)
     return !*unit || strcasecmp(unit, "B") == 0;
 }
 
+size_t fl_identifier_length(const char *text)
+{
+    size_t length = 0;
+    while (text[length] == '_' || (length ? isalnum : isalpha)((unsigned char)text[length]))
+        length++;
+    return length;
+}
+
 char *fl_text_trim(char *text)
 {
     while (isspace((unsigned char)*text))

@@ -14,6 +14,9 @@ bool fl_parse_number(const char *text, double *value);
 /* A count of bytes, with an optional unit: K, M or G (also KiB, MB, ...), all powers of 1024. */
 bool fl_parse_bytes(const char *text, int64_t *value);
 
+/* The length of the name, as C has them, that the text starts with; or 0. */
+size_t fl_identifier_length(const char *text);
+
 /* Cuts white space from both ends, in place. Returns the new start. */
 char *fl_text_trim(char *text);
 

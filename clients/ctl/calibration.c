@@ -4,8 +4,6 @@
 #include "base/text.h"
 #include "clients/ctl/call.h"
 
-static const char *const references[] = {FL_REFERENCE_NAMES, NULL};
-
 static void show_count(struct fl_text *text, const json_t *count, const char *noun)
 {
     fl_text_add(text, "%s %s%s", fl_shown(count).text, noun,
@@ -69,9 +67,15 @@ static void show_references(struct fl_text_table *table, const json_t *calibrati
         fl_table_add(table, "calibration");
         fl_table_add(table, FL_SHAPE_FORMAT, FL_SHAPE_ARGS(shape));
     }
-    for (const char *const *name = references; *name; name++)
+    static const char *const usual[] = {"dark", "flat", "gain", "defects", "mask", NULL};
+    for (const char *const *name = usual; *name; name++)
         show_reference(table, *name, json_object_get(calibration, *name),
                        json_object_get(ages, *name));
+    const char *other;
+    json_t *age;
+    json_object_foreach ((json_t *)ages, other, age)
+        if (fl_choice_find(usual, other) < 0)
+            show_reference(table, other, json_object_get(calibration, other), age);
     show_levels(table, json_object_get(calibration, "flats"));
 
     double gain, read_noise;

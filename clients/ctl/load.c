@@ -1,6 +1,7 @@
 /* load and unload. The files are read here: no command makes the daemon open a path. */
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/common.h"
 #include "base/dtype.h"
@@ -15,7 +16,19 @@ enum {
     MAX_MARKERS = 64 /* more than a daemon takes */
 };
 
-static const char *const loadable[] = {FL_REFERENCE_NAMES, NULL};
+static const struct {
+    const char *name;
+    enum fl_image_role role;
+} loadable[] = {
+    {"dark", FL_ROLE_DARK},
+    {"flat", FL_ROLE_FLAT},
+    {"gain", FL_ROLE_GAIN},
+    {"defects", FL_ROLE_MAP},
+    {"mask", FL_ROLE_MAP},
+    {"jungfrau-pedestal", FL_ROLE_JUNGFRAU},
+    {"jungfrau-gain", FL_ROLE_JUNGFRAU},
+    {"plane:NAME", FL_ROLE_PLAIN},
+};
 
 static json_t *describe(enum fl_dtype dtype, struct fl_shape shape)
 {
@@ -35,8 +48,11 @@ static enum fl_exit send_reference(struct fl_call *call, json_t *header, const v
     return status;
 }
 
-static enum fl_exit send_image(struct fl_call *call, const struct fl_image *image, bool compressed)
+static enum fl_exit send_image(struct fl_call *call, const struct fl_image *image,
+                               enum fl_image_role role)
 {
+    const bool compressed = role == FL_ROLE_GAIN && image->is_uint16;
+    const size_t images = role == FL_ROLE_JUNGFRAU ? 3 : image->highest ? 2 : 1;
     const size_t count = fl_shape_pixels(image->shape);
     uint16_t *codes = compressed ? malloc(count * sizeof *codes) : NULL;
     if (compressed && !codes)
@@ -53,7 +69,7 @@ static enum fl_exit send_image(struct fl_call *call, const struct fl_image *imag
         json_object_set_new(header, "force", json_true());
     const enum fl_exit status =
         send_reference(call, header, compressed ? (void *)codes : image->pixels,
-                       (image->highest ? 2 : 1) * count * fl_dtype_size(dtype));
+                       images * count * fl_dtype_size(dtype));
     free(codes);
     return status;
 }
@@ -90,7 +106,7 @@ static enum fl_exit load_image(struct fl_call *call, enum fl_image_role role)
     if (fl_image_read(&image, call->arguments + 1, call->argument_count - 1, role, invalid,
                       fl_call_flag(call, "force"), &call->error) < 0)
         return FL_EXIT_FAILURE;
-    const enum fl_exit status = send_image(call, &image, role == FL_ROLE_GAIN && image.is_uint16);
+    const enum fl_exit status = send_image(call, &image, role);
     fl_image_free(&image);
     return status;
 }
@@ -115,17 +131,31 @@ static enum fl_exit load_pixel_set(struct fl_call *call)
 
 static enum fl_exit load(struct fl_call *call)
 {
-    const int index = fl_choice_find(loadable, call->arguments[0]);
-    const enum fl_exit status = fl_call_connect(call);
-    if (status != FL_EXIT_SUCCESS)
-        return status;
-    return index <= FL_ROLE_GAIN ? load_image(call, index) : load_pixel_set(call);
+    const char *given = call->arguments[0], *names[FL_COUNT(loadable) + 1] = {0};
+    for (size_t i = 0; i < FL_COUNT(loadable); i++) {
+        names[i] = loadable[i].name;
+        /* With the colon or the end. The daemon checks what follows a colon. */
+        if (strncmp(given, names[i], strcspn(names[i], ":") + 1) != 0)
+            continue;
+        const enum fl_exit status = fl_call_connect(call);
+        if (status != FL_EXIT_SUCCESS)
+            return status;
+        return loadable[i].role == FL_ROLE_MAP ? load_pixel_set(call)
+                                               : load_image(call, loadable[i].role);
+    }
+    char words[200];
+    struct fl_text expected = fl_text_over(words, sizeof words);
+    fl_text_add_choices(&expected, names);
+    return fl_fail(&call->error, FL_EXIT_USAGE, "the reference is '%.40s', expected %s", given,
+                   words);
 }
 
 const struct fl_ctl_command fl_ctl_load = {
     .name = "load",
-    .arguments = "dark|flat|gain|defects|mask FILE...",
-    .details = "\nImages may be TIFF, .npy, .npz, .his, HDF5 or raw; stacks and several files are\n"
+    .arguments = "REFERENCE FILE...",
+    .details = "\nREFERENCE is dark, flat, gain, defects, mask, jungfrau-pedestal, jungfrau-gain,\n"
+               "or plane:NAME for an image that a formula reads.\n"
+               "\nImages may be TIFF, .npy, .npz, .his, HDF5 or raw; stacks and several files are\n"
                "averaged. Defects and masks may also be text or CSV lists, areaDetector's JSON or\n"
                ".bpm.xml; several files are united. fluorod-client load reads DICOM, EDF, CBF and\n"
                "more. A dataset and options follow the name:\n\n"

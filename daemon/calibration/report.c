@@ -21,9 +21,13 @@ json_t *fl_calibration_json(const struct fl_calibration *calibration)
     const struct fl_shape shape = fl_calibration_shape(calibration);
     json_t *json = json_pack(
         "{so}", "shape", shape.width ? json_pack("[ii]", shape.height, shape.width) : json_null());
-    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++)
-        json_object_set_new(json, fl_reference_names[kind],
-                            reference_json(calibration->references[kind]));
+    /* Those that few detectors have are left out while they are absent. */
+    for (int slot = 0; slot < FL_NAMED_SLOTS; slot++) {
+        const struct fl_reference *reference = calibration->references[slot];
+        if (reference || slot <= FL_MASK)
+            json_object_set_new(json, reference ? reference->name : fl_reference_names[slot],
+                                reference_json(reference));
+    }
 
     json_t *flats = json_array();
     for (int rank = fl_calibration_flat_count(calibration); rank--;)
@@ -61,8 +65,8 @@ json_t *fl_set_json(const struct fl_current *current)
     int64_t oldest_s = INT64_MAX;
     for (int slot = 0; slot < FL_REFERENCE_SLOTS; slot++) {
         const struct fl_reference *reference = calibration->references[slot];
-        if (reference && slot < FL_REFERENCE_KINDS)
-            json_object_set_new(ages, fl_reference_names[slot], age_json(reference->time_s));
+        if (reference && slot < FL_NAMED_SLOTS)
+            json_object_set_new(ages, reference->name, age_json(reference->time_s));
         if (reference && reference->values)
             oldest_s = FL_MIN(oldest_s, reference->time_s);
     }

@@ -15,12 +15,12 @@ static uLong add_bytes(uLong sum, const void *bytes, size_t count)
 uint32_t fl_calibration_checksum(const struct fl_calibration *configured)
 {
     uint32_t checksum = 0;
-    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++) {
-        const struct fl_reference *reference = configured->references[kind];
+    for (int slot = 0; slot < FL_NAMED_SLOTS; slot++) {
+        const struct fl_reference *reference = configured->references[slot];
         if (!reference)
             continue;
-        const size_t pixels = fl_shape_pixels(reference->shape);
-        const int32_t form[] = {kind, reference->shape.width, reference->shape.height};
+        const size_t pixels = fl_reference_pixels(reference);
+        const int32_t form[] = {slot, reference->shape.width, reference->shape.height};
         uLong sum = add_bytes(checksum, form, sizeof form);
         sum = add_bytes(sum, reference->values, pixels * sizeof *reference->values);
         sum = add_bytes(sum, reference->set, pixels);
@@ -37,13 +37,14 @@ static bool continues(const struct fl_calibration *saved, const struct fl_set_la
 {
     const bool is_same = label->configured == fl_calibration_checksum(configured);
     const bool has_response = saved->references[FL_FLAT] || saved->references[FL_GAIN];
-    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++) {
-        const struct fl_reference *given = configured->references[kind];
-        const bool is_there =
-            kind == FL_FLAT || kind == FL_GAIN ? has_response : saved->references[kind] != NULL;
-        const bool is_held =
-            !label->configured && fl_references_match(given, saved->references[kind]);
-        if (given && !(is_same ? is_there : is_held))
+    for (int slot = 0; slot < FL_NAMED_SLOTS; slot++) {
+        const struct fl_reference *given = configured->references[slot];
+        if (!given)
+            continue;
+        const struct fl_reference *kept = fl_calibration_find(saved, given->name);
+        const bool is_there = slot == FL_FLAT || slot == FL_GAIN ? has_response : kept != NULL;
+        const bool is_held = !label->configured && fl_references_match(given, kept);
+        if (!(is_same ? is_there : is_held))
             return false;
     }
     return true;
@@ -52,19 +53,19 @@ static bool continues(const struct fl_calibration *saved, const struct fl_set_la
 /* A reload tells a configured reference by its address. */
 static void share_configured(struct fl_calibration *saved, const struct fl_calibration *configured)
 {
-    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++) {
-        struct fl_reference *given = configured->references[kind],
-                            **kept = &saved->references[kind];
+    for (int slot = 0; slot < FL_NAMED_SLOTS; slot++) {
+        struct fl_reference *given = configured->references[slot];
         if (!given)
             continue;
-        if (!fl_references_match(given, *kept)) {
+        struct fl_reference *kept = fl_calibration_find(saved, given->name);
+        if (!fl_references_match(given, kept)) {
             fl_log(FL_LOG_INFO,
                    "calibration: --%s stays as it was changed through control; to go back to it, "
                    "unload all and restart",
-                   fl_reference_names[kind]);
-        } else if (!(*kept)->variances) {
-            fl_reference_release(*kept);
-            *kept = given;
+                   given->name);
+        } else if (!kept->variances) {
+            saved->references[fl_calibration_slot(saved, given->name)] = given;
+            fl_reference_release(kept);
             given->holders++;
         }
     }

@@ -25,6 +25,8 @@
  * | `dark_variance`, `flat_variance`, `flat_2_variance`, ... | `<f4` | if the reference has `noise`: each pixel's variance from frame to frame, or NaN without two frames of data |
  * | `defects`, `mask` | `uint8` | an image; a pixel that is not 0 is in the set |
  * | `defects_found` | `uint8` | if the reference has `found`: not 0 where `calibrate defects` found the defect |
+ * | `jungfrau-pedestal`, `jungfrau-gain` | `<f4` | the images of G0, G1 and G2, one below the other: `.reshape(3, *info["shape"])` parts them |
+ * | `plane:NAME` | `<f4` | an image that a `formula` knows as NAME |
  * | `defects_list`, `mask_list` | `<i4` | in place of the image, if the reference has `rectangles`: rows of x, y, width, height. A width or height of 0 reaches to the edge |
  *
  * | In `info` | Is |

@@ -1,6 +1,7 @@
 /* The member `references` of a set's file. */
 #include <stdlib.h>
 
+#include "base/common.h"
 #include "daemon/calibration/set_member.h"
 
 enum {
@@ -9,49 +10,60 @@ enum {
 
 _Static_assert(1 + 2 * FL_REFERENCE_SLOTS <= FL_MAX_ARRAYS, "an archive holds a whole set");
 
-static enum fl_reference_kind kind_of(int slot)
+/* What a reference is called in the file, and what it is. */
+struct place {
+    char name[32];
+    enum fl_reference_kind kind;
+    int rank; /* of a further flat; else 0 */
+};
+
+static struct place place_of(const char *name, enum fl_reference_kind kind, int slot)
 {
-    return slot < FL_REFERENCE_KINDS ? slot : FL_FLAT;
+    struct place place = {"", kind, FL_MAX(slot - FL_NAMED_SLOTS + 1, 0)};
+    if (place.rank)
+        snprintf(place.name, sizeof place.name, "flat_%d", place.rank + 1);
+    else
+        snprintf(place.name, sizeof place.name, "%s", name);
+    return place;
 }
 
-/* An array of the slot's reference: its name, and the form that it has as an image. */
-static struct fl_array image_array(int slot, const char *suffix, struct fl_shape shape)
+/* An array of the reference: its name, and the form that it has as an image. */
+static struct fl_array image_array(const struct place *place, const char *suffix,
+                                   struct fl_shape shape)
 {
-    if (slot >= FL_REFERENCE_KINDS)
-        return fl_set_image(shape, true, "flat_%d%s", slot - FL_REFERENCE_KINDS + 2, suffix);
-    return fl_set_image(shape, !fl_reference_is_set(slot), "%s%s", fl_reference_names[slot],
-                        suffix);
+    shape.height *= fl_reference_layers(place->kind);
+    return fl_set_image(shape, !fl_reference_is_set(place->kind), "%s%s", place->name, suffix);
 }
 
-static struct fl_array list_array(int slot, size_t count)
+static struct fl_array list_array(const struct place *place, size_t count)
 {
     struct fl_array array = {"", "<i4", 2, {count, 4}, .bytes = count * sizeof(struct fl_rect)};
-    snprintf(array.name, sizeof array.name, "%s_list", fl_reference_names[kind_of(slot)]);
+    snprintf(array.name, sizeof array.name, "%s_list", fl_reference_names[place->kind]);
     return array;
 }
 
 /* Adds the reference's arrays, and returns its description. */
-static json_t *describe(const struct fl_reference *reference, int slot,
+static json_t *describe(const struct fl_reference *reference, const struct place *place,
                         struct fl_set_arrays *arrays)
 {
     json_t *entry = json_pack("{sI sI}", "time", reference->time_s, "frames", reference->frames);
     int rc = 0;
     if (reference->rects) {
-        fl_set_add_array(arrays, list_array(slot, reference->count), reference->rects);
+        fl_set_add_array(arrays, list_array(place, reference->count), reference->rects);
         rc = json_object_set_new(entry, "rectangles", json_integer((json_int_t)reference->count));
     } else {
-        fl_set_add_array(arrays, image_array(slot, "", reference->shape),
+        fl_set_add_array(arrays, image_array(place, "", reference->shape),
                          reference->set ? (void *)reference->set : reference->values);
     }
     if (reference->variances) {
-        fl_set_add_array(arrays, image_array(slot, "_variance", reference->shape),
+        fl_set_add_array(arrays, image_array(place, "_variance", reference->shape),
                          reference->variances);
         rc = json_object_set_new(entry, "noise",
                                  json_pack("{sf sf}", "level", reference->noise.level, "variance",
                                            reference->noise.variance));
     }
     if (reference->found) {
-        fl_set_add_array(arrays, image_array(slot, "_found", reference->shape), reference->found);
+        fl_set_add_array(arrays, image_array(place, "_found", reference->shape), reference->found);
         rc = json_object_set_new(entry, "found", json_true());
     }
     if (rc == 0)
@@ -65,8 +77,10 @@ json_t *fl_set_write_references(const struct fl_set *set, struct fl_set_arrays *
     json_t *entries = json_object();
     for (int slot = 0; slot < FL_REFERENCE_SLOTS; slot++) {
         const struct fl_reference *reference = set->calibration.references[slot];
-        if (reference && json_object_set_new(entries, image_array(slot, "", reference->shape).name,
-                                             describe(reference, slot, arrays)) < 0) {
+        if (!reference)
+            continue;
+        const struct place place = place_of(reference->name, reference->kind, slot);
+        if (json_object_set_new(entries, place.name, describe(reference, &place, arrays)) < 0) {
             json_decref(entries);
             return NULL;
         }
@@ -74,13 +88,13 @@ json_t *fl_set_write_references(const struct fl_set *set, struct fl_set_arrays *
     return entries;
 }
 
-static int read_list(struct fl_reference **out, int slot, size_t count,
+static int read_list(struct fl_reference **out, const struct place *place, size_t count,
                      const struct fl_set_source *source, struct fl_error *error)
 {
-    struct fl_array list = list_array(slot, count);
+    struct fl_array list = list_array(place, count);
     int rc = fl_set_read_array(&list, source, error);
     if (rc == 0)
-        rc = fl_reference_from_rects(out, kind_of(slot), list.data, count, error);
+        rc = fl_reference_from_rects(out, place->kind, list.data, count, error);
     free(list.data);
     return rc;
 }
@@ -93,17 +107,17 @@ static void copy_plane(const struct fl_array *array, float *values, uint8_t *set
         set[i] = ((const uint8_t *)array->data)[i] != 0;
 }
 
-static int read_image(struct fl_reference **out, int slot, bool two_planes,
+static int read_image(struct fl_reference **out, const struct place *place, bool two_planes,
                       const struct fl_set_source *source, struct fl_error *error)
 {
-    const bool is_set = fl_reference_is_set(kind_of(slot));
-    struct fl_array first = image_array(slot, "", source->shape);
-    struct fl_array second = image_array(slot, is_set ? "_found" : "_variance", source->shape);
+    const bool is_set = fl_reference_is_set(place->kind);
+    struct fl_array first = image_array(place, "", source->shape);
+    struct fl_array second = image_array(place, is_set ? "_found" : "_variance", source->shape);
     int rc = fl_set_read_array(&first, source, error);
     if (rc == 0 && two_planes)
         rc = fl_set_read_array(&second, source, error);
     if (rc == 0)
-        rc = fl_reference_create(out, kind_of(slot), source->shape, two_planes, error);
+        rc = fl_reference_create(out, place->kind, source->shape, two_planes, error);
     if (rc == 0) {
         copy_plane(&first, (*out)->values, (*out)->set);
         if (two_planes)
@@ -115,7 +129,7 @@ static int read_image(struct fl_reference **out, int slot, bool two_planes,
     return rc;
 }
 
-static int read_reference(struct fl_reference **out, int slot, json_t *entry,
+static int read_reference(struct fl_reference **out, const struct place *place, json_t *entry,
                           const struct fl_set_source *source, struct fl_error *error)
 {
     json_int_t time_s, frames, rectangles = -1;
@@ -127,11 +141,11 @@ static int read_reference(struct fl_reference **out, int slot, json_t *entry,
         rectangles > MAX_LIST_BYTES / (json_int_t)sizeof(struct fl_rect))
         return fl_set_misdescribed(error);
 
-    const bool is_set = fl_reference_is_set(kind_of(slot));
+    const bool is_set = fl_reference_is_set(place->kind);
     const bool two_planes =
         is_set ? json_is_true(json_object_get(entry, "found")) : noise.variance >= 0;
-    const int rc = is_set && rectangles >= 0 ? read_list(out, slot, rectangles, source, error)
-                   : source->shape.width     ? read_image(out, slot, two_planes, source, error)
+    const int rc = is_set && rectangles >= 0 ? read_list(out, place, rectangles, source, error)
+                   : source->shape.width     ? read_image(out, place, two_planes, source, error)
                                              : fl_set_misdescribed(error);
     if (rc == 0) {
         (*out)->time_s = time_s;
@@ -142,28 +156,43 @@ static int read_reference(struct fl_reference **out, int slot, json_t *entry,
 }
 
 /* Further flats go where they were: against another dark, two might now pass for one level. */
-static int place(struct fl_calibration *calibration, int slot, struct fl_reference *reference,
-                 struct fl_error *error)
+static int put(struct fl_calibration *calibration, int rank, struct fl_reference *reference,
+               struct fl_error *error)
 {
-    if (slot < FL_REFERENCE_KINDS)
+    if (!rank)
         return fl_calibration_put(calibration, reference, error);
-    if (fl_flat_slot(fl_calibration_flat_count(calibration)) != slot)
+    if (fl_calibration_flat_count(calibration) != rank)
         return fl_set_misdescribed(error);
     reference->holders++;
-    calibration->references[slot] = reference;
+    calibration->references[fl_flat_slot(rank)] = reference;
     return 0;
+}
+
+static int read_place(struct fl_set *set, struct place place, json_t *entries,
+                      const struct fl_set_source *source, struct fl_error *error)
+{
+    json_t *entry = json_object_get(entries, place.name);
+    struct fl_reference *reference = NULL;
+    int rc = entry ? read_reference(&reference, &place, entry, source, error) : 0;
+    if (entry && rc == 0) {
+        if (place.kind == FL_PLANE)
+            memcpy(reference->name, place.name, sizeof place.name);
+        rc = put(&set->calibration, place.rank, reference, error);
+    }
+    fl_reference_release(reference);
+    return rc;
 }
 
 int fl_set_read_references(struct fl_set *set, json_t *entries, const struct fl_set_source *source,
                            struct fl_error *error)
 {
-    int rc = 0;
-    for (int slot = 0; rc == 0 && slot < FL_REFERENCE_SLOTS; slot++) {
-        json_t *entry = json_object_get(entries, image_array(slot, "", source->shape).name);
-        struct fl_reference *reference = NULL;
-        if (entry && (rc = read_reference(&reference, slot, entry, source, error)) == 0)
-            rc = place(&set->calibration, slot, reference, error);
-        fl_reference_release(reference);
+    for (void *at = json_object_iter(entries); at; at = json_object_iter_next(entries, at)) {
+        const char *name = json_object_iter_key(at);
+        const int kind = fl_reference_kind_of(name, NULL);
+        if (kind >= 0)
+            FL_TRY(read_place(set, place_of(name, kind, kind), entries, source, error));
     }
-    return rc;
+    for (int slot = FL_NAMED_SLOTS; slot < FL_REFERENCE_SLOTS; slot++)
+        FL_TRY(read_place(set, place_of("", FL_FLAT, slot), entries, source, error));
+    return 0;
 }

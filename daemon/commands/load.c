@@ -7,7 +7,10 @@
  * mean differs from its own by at most a tenth of its signal. A flat without `add` replaces all
  * levels.
  *
+ * `plane:NAME` is an image that a [`formula`](stages.md#formula) reads as NAME. There can be 8.
+ *
  * The request is followed by one binary part with the pixels, as `dtype` and `shape` describe them.
+ * For `jungfrau-pedestal` and `jungfrau-gain` it has three such images: G0, G1 and G2.
  * A `uint16` gain is a compressed one. In `defects` and `mask`, a pixel that is not 0 is in the
  * set. With `list`, the part holds rectangles, as four little-endian int32 each: x, y, width and
  * height. A width or height of 0 reaches to the edge.
@@ -21,7 +24,7 @@
 #include "kernels/calibration/loaded.h"
 
 struct members {
-    int reference;
+    const char *reference;
     const char *dtype;
     const json_t *shape;
     double frames;
@@ -62,18 +65,23 @@ static int read_image(struct fl_request *request, enum fl_reference_kind kind,
     FL_TRY(read_form(members, &form, error));
 
     char *pixels = request->part;
-    const size_t images = members->highest ? 2 : 1, bytes = fl_header_pixel_bytes(&form);
+    const size_t images = members->highest ? 2 : fl_reference_layers(kind);
+    const size_t bytes = fl_header_pixel_bytes(&form);
     if (request->part_bytes != images * bytes)
         return fl_fail(error, -EINVAL,
                        "the pixels have %zu bytes, but " FL_SHAPE_FORMAT " of %s%s needs %zu",
                        request->part_bytes, FL_SHAPE_ARGS(form.shape), fl_dtype_names[form.dtype],
-                       members->highest ? " with its highest values" : "", images * bytes);
+                       members->highest ? " with its highest values"
+                       : images > 1     ? " in three gains"
+                                        : "",
+                       images * bytes);
     if (form.swapped)
         fl_dtype_swap(form.dtype, pixels, pixels, images * fl_shape_pixels(form.shape));
 
     FL_TRY(fl_reference_from_pixels(out, kind, form.shape, form.dtype, pixels,
                                     kind == FL_GAIN && form.dtype == FL_UINT16, error));
     (*out)->frames = (int64_t)members->frames;
+    snprintf((*out)->name, sizeof(*out)->name, "%s", members->reference);
     return members->highest ? fl_reference_from_pixels(highest, kind, form.shape, form.dtype,
                                                        pixels + bytes, false, error)
                             : 0;
@@ -106,8 +114,10 @@ static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_er
 {
     const struct members *members = request->members;
     const struct fl_config *config = request->context->path->config;
-    const enum fl_reference_kind kind = members->reference;
-    if (members->add && (kind == FL_DARK || kind == FL_GAIN))
+    const int kind = fl_reference_kind_of(members->reference, error);
+    if (kind < 0)
+        return kind;
+    if (members->add && kind != FL_FLAT && !fl_reference_is_set(kind))
         return fl_fail(error, -EINVAL, "only a flat, defects or a mask can be added");
     if (members->highest && kind != FL_FLAT)
         return fl_fail(error, -EINVAL, "only a flat can have its highest values");
@@ -135,8 +145,10 @@ static void run(struct fl_request *request)
 }
 
 static const struct fl_member members[] = {
-    {FL_MEMBER(struct members, reference), "the one to replace", .required = true,
-     .choices = fl_reference_names, .usage = "REFERENCE"},
+    {FL_MEMBER(struct members, reference),
+     "the one to replace: dark, flat, gain, defects, mask, jungfrau-pedestal, jungfrau-gain or "
+     "plane:NAME",
+     .required = true, .usage = "REFERENCE"},
     {FL_MEMBER(struct members, dtype), "the pixels' type, as in a frame's header",
      .usage = FL_NO_USAGE},
     {FL_MEMBER(struct members, shape), "two numbers: the height and the width",

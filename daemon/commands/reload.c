@@ -5,7 +5,7 @@
  *
  * | Keys | On a reload |
  * |---|---|
- * | `chain`, `dark`, `flat`, `gain`, `defects`, `mask`, `pedestal`, `deadline-ms`, `stuck-ms` | are applied. A reference has changed if its pixels have, whatever its file is called |
+ * | `chain`, `dark`, `flat`, `gain`, `defects`, `mask`, `jungfrau-pedestal`, `jungfrau-gain`, `plane`, `pedestal`, `deadline-ms`, `stuck-ms` | are applied. A reference has changed if its pixels have, whatever its file is called |
  * | `allow-keys=` of an endpoint | its keys are read again. Another path takes a restart |
  * | all others | take a restart. If one has changed, the reload fails and names it |
  *
@@ -55,31 +55,43 @@ static void note_change(struct fl_draft *draft, const char *key)
     json_array_append_new(json_object_get(draft->reply, "changed"), json_string(key));
 }
 
+/* Takes the reference of this name out of the draft, if the configuration has changed it. */
+static void retire(const char *name, const struct fl_calibration *last, struct fl_calibration *next,
+                   struct fl_draft *draft)
+{
+    struct fl_reference *before = fl_calibration_find(last, name);
+    struct fl_reference *now = fl_calibration_find(next, name);
+    if (fl_references_match(before, now)) {
+        /* Whether a reference is still the configured one is told by its address. */
+        before->holders++;
+        next->references[fl_calibration_slot(next, name)] = before;
+        fl_reference_release(now);
+        return;
+    }
+    note_change(draft, name);
+    if (!now && fl_calibration_find(&draft->calibration, name) != before)
+        return;
+    if ((now ? now : before)->kind == FL_FLAT && fl_calibration_flat_count(&draft->calibration) > 1)
+        fl_draft_warn(draft, "all earlier flat levels went with the configured flat");
+    fl_calibration_remove_named(&draft->calibration, name);
+}
+
 static int edit_references(const struct fl_calibration *last, struct fl_calibration *next,
                            struct fl_draft *draft, struct fl_error *error)
 {
     /* The old ones all go first, since the new ones may have another shape. */
-    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++) {
-        struct fl_reference *before = last->references[kind], **now = &next->references[kind];
-        if (fl_references_match(before, *now)) {
-            /* Whether a reference is still the configured one is told by its address. */
-            fl_reference_release(*now);
-            *now = before;
-            if (before)
-                before->holders++;
-            continue;
-        }
-        note_change(draft, fl_reference_names[kind]);
-        if (!*now && draft->calibration.references[kind] != before)
-            continue;
-        if (kind == FL_FLAT && fl_calibration_flat_count(&draft->calibration) > 1)
-            fl_draft_warn(draft, "all earlier flat levels went with the configured flat");
-        fl_calibration_remove(&draft->calibration, kind);
+    for (int slot = 0; slot < FL_NAMED_SLOTS; slot++) {
+        const struct fl_reference *before = last->references[slot], *now = next->references[slot];
+        if (now && !fl_calibration_find(last, now->name))
+            retire(now->name, last, next, draft);
+        if (before)
+            retire(before->name, last, next, draft);
     }
-    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++) {
-        struct fl_reference *now = next->references[kind];
-        if (now && now != last->references[kind] && fl_draft_take(draft, now, false, error) < 0)
-            return fl_fail_in(error, -EDOM, fl_reference_names[kind]);
+    for (int slot = 0; slot < FL_NAMED_SLOTS; slot++) {
+        struct fl_reference *now = next->references[slot];
+        if (now && now != fl_calibration_find(last, now->name) &&
+            fl_draft_take(draft, now, false, error) < 0)
+            return fl_fail_in(error, -EDOM, now->name);
     }
     return 0;
 }

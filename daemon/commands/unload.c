@@ -5,15 +5,15 @@
 #include "daemon/commands/context.h"
 
 struct members {
-    int reference;
+    const char *reference;
 };
 
 static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
 {
-    (void)error;
     const struct members *members = request->members;
-    if (members->reference < FL_REFERENCE_KINDS) {
-        fl_calibration_remove(&draft->calibration, members->reference);
+    if (strcmp(members->reference, "all") != 0) {
+        FL_TRY(fl_reference_kind_of(members->reference, error));
+        fl_calibration_remove_named(&draft->calibration, members->reference);
         return 0;
     }
     fl_calibration_release(&draft->calibration);
@@ -27,17 +27,9 @@ static void run(struct fl_request *request)
     fl_changes_queue(request->context->changes, request, edit);
 }
 
-static const char *const references[] = {[FL_DARK] = "dark",
-                                         [FL_FLAT] = "flat",
-                                         [FL_GAIN] = "gain",
-                                         [FL_DEFECTS] = "defects",
-                                         [FL_MASK] = "mask",
-                                         [FL_REFERENCE_KINDS] = "all",
-                                         NULL};
-
 static const struct fl_member members[] = {
-    {FL_MEMBER(struct members, reference), "the one to remove", .required = true,
-     .choices = references, .usage = "REFERENCE"},
+    {FL_MEMBER(struct members, reference), "the one to remove, as load names it, or all",
+     .required = true, .usage = "REFERENCE"},
     {0},
 };
 

@@ -141,8 +141,12 @@ static char *bare_value(char *value)
 static const char *find_relative_path(const struct fl_flag *key, const char *value)
 {
     static const char option[] = "allow-keys=";
-    if (key->traits & FL_FLAG_IS_PATH)
-        return *value && *value != '/' ? value : NULL;
+    if (key->traits & FL_FLAG_IS_PATH) {
+        /* As in NAME=FILE. */
+        const char *equals = strchr(key->value, '=') ? strchr(value, '=') : NULL;
+        const char *path = equals ? equals + 1 : value;
+        return *path && *path != '/' ? path : NULL;
+    }
     const char *options = key->traits & FL_FLAG_IS_ENDPOINT ? strchr(value, ',') : NULL;
     const char *keys = options ? strstr(options, option) : NULL;
     return keys && !strchr("/~,", keys[strlen(option)]) ? keys + strlen(option) : NULL;

@@ -68,6 +68,15 @@ static int add_word(const struct fl_flag *key, void *field, const char *text,
     return copy_text(key, &each[words->count++], text, error);
 }
 
+static int add_plane(const struct fl_flag *key, void *field, const char *text,
+                     struct fl_error *error)
+{
+    const char *equals = strchr(text, '=');
+    if (!equals || equals == text || !equals[1])
+        return fl_flag_refuse(error, text, "NAME=FILE");
+    return add_word(key, field, text, error);
+}
+
 static int set_control(const struct fl_flag *key, void *field, const char *text,
                        struct fl_error *error)
 {
@@ -230,6 +239,12 @@ const struct fl_flag fl_config_keys[] = {
      AT(references[FL_DEFECTS]), .traits = FILES},
     {"mask", "FILE", "gaps and pixels outside the field: an image or a list", add_word,
      AT(references[FL_MASK]), .traits = FILES},
+    {"jungfrau-pedestal", "FILE", "a JUNGFRAU's pedestals in G0, G1 and G2; may be one a module",
+     add_word, AT(references[FL_JUNGFRAU_PEDESTAL]), .traits = FILES},
+    {"jungfrau-gain", "FILE", "its counts per keV in each of those", add_word,
+     AT(references[FL_JUNGFRAU_GAIN]), .traits = FILES},
+    {"plane", "NAME=FILE", "an image that a formula reads as NAME", add_plane,
+     AT(references[FL_PLANE]), .traits = FILES},
     {"saturation", "N", "a raw pixel from N up is saturated; by default the type's largest",
      fl_flag_set_double, AT(saturation), NULL, 1e-30, 1e38},
     {"invalid", "N", "the detector's marker for no data; 'ones' for all bits set", add_marker,

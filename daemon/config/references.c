@@ -1,5 +1,6 @@
 #include "daemon/config/references.h"
 
+#include <errno.h>
 #include <math.h>
 #include <string.h>
 
@@ -34,7 +35,7 @@ bool fl_references_match(const struct fl_reference *a, const struct fl_reference
         return a == b;
     if (!fl_shape_equal(a->shape, b->shape) || a->count != b->count)
         return false;
-    const size_t pixels = fl_shape_pixels(a->shape);
+    const size_t pixels = fl_reference_pixels(a);
     /* Bit by bit, since a NaN is to match a NaN. */
     const void *ours = a->values, *theirs = b->values;
     if (ours)
@@ -49,12 +50,15 @@ static int read_image(struct fl_reference **out, enum fl_reference_kind kind,
                       const struct fl_words *files, const struct fl_markers *markers,
                       struct fl_image *image, struct fl_error *error)
 {
-    const enum fl_image_role role = kind == FL_DARK   ? FL_ROLE_DARK
-                                    : kind == FL_FLAT ? FL_ROLE_FLAT
-                                                      : FL_ROLE_GAIN;
+    static const enum fl_image_role roles[] = {[FL_DARK] = FL_ROLE_DARK,
+                                               [FL_FLAT] = FL_ROLE_FLAT,
+                                               [FL_GAIN] = FL_ROLE_GAIN,
+                                               [FL_JUNGFRAU_PEDESTAL] = FL_ROLE_JUNGFRAU,
+                                               [FL_JUNGFRAU_GAIN] = FL_ROLE_JUNGFRAU,
+                                               [FL_PLANE] = FL_ROLE_PLAIN};
     const struct fl_invalid invalid = {markers->all_ones, markers->values, (size_t)markers->count};
-    FL_TRY(fl_image_read(image, (const char *const *)files->each, files->count, role, invalid,
-                         false, error));
+    FL_TRY(fl_image_read(image, (const char *const *)files->each, files->count, roles[kind],
+                         invalid, false, error));
     FL_TRY(fl_reference_from_pixels(out, kind, image->shape, FL_FLOAT32, image->pixels,
                                     kind == FL_GAIN && image->is_uint16, error));
     (*out)->frames = image->frames;
@@ -74,10 +78,38 @@ static int read_set(struct fl_reference **out, enum fl_reference_kind kind,
     return rc;
 }
 
+/* `word` is NAME=FILE. */
+static int read_plane(struct fl_calibration *calibration, char *word, struct fl_error *error)
+{
+    char name[80], *file = strchr(word, '=') + 1;
+    snprintf(name, sizeof name, FL_PLANE_PREFIX "%.*s", (int)(file - 1 - word), word);
+    FL_TRY(fl_reference_kind_of(name, error));
+    if (fl_calibration_find(calibration, name))
+        return fl_fail(error, -EINVAL, "%s is given twice", name + strlen(FL_PLANE_PREFIX));
+
+    struct fl_reference *plane = NULL;
+    struct fl_image image;
+    int rc = read_image(&plane, FL_PLANE, &(struct fl_words){1, &file}, &(struct fl_markers){0},
+                        &image, error);
+    if (rc == 0) {
+        memcpy(plane->name, name, strlen(name) + 1);
+        if ((rc = fl_calibration_put(calibration, plane, error)) < 0)
+            fl_error_prefix(error, file);
+    }
+    fl_image_free(&image);
+    fl_reference_release(plane);
+    return rc;
+}
+
 static int read_all(struct fl_calibration *calibration, const struct fl_config *config,
                     struct fl_image images[FL_REFERENCE_KINDS], struct fl_error *error)
 {
-    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++) {
+    for (size_t i = 0; i < config->references[FL_PLANE].count; i++) {
+        const int rc = read_plane(calibration, config->references[FL_PLANE].each[i], error);
+        if (rc < 0)
+            return fl_fail_in(error, rc, "--plane");
+    }
+    for (int kind = 0; kind < FL_PLANE; kind++) {
         const struct fl_words *files = &config->references[kind];
         if (files->count == 0)
             continue;
@@ -93,7 +125,7 @@ static int read_all(struct fl_calibration *calibration, const struct fl_config *
             return fl_fail(error, rc, "--%s: %s", fl_reference_names[kind], error->text);
     }
     /* Last, since the defects and the mask say which pixels count. */
-    for (int kind = FL_FLAT; kind <= FL_GAIN; kind++) {
+    for (int kind = FL_FLAT; kind < FL_PLANE; kind++) {
         const struct fl_reference *reference = calibration->references[kind];
         const int rc = reference && !images[kind].forced
                            ? fl_loaded_check(reference, images[kind].highest, calibration,

@@ -12,7 +12,7 @@ static size_t outdated_bytes(const struct fl_settings *older, const struct fl_se
             continue;
         const size_t planes = reference->variances || reference->found ? 2 : 1;
         bytes += reference->rects ? reference->count * sizeof *reference->rects
-                                  : fl_shape_pixels(reference->shape) * planes *
+                                  : fl_reference_pixels(reference) * planes *
                                         (reference->set ? 1 : sizeof(float));
     }
     return bytes;

@@ -15,20 +15,37 @@ struct fl_calibration fl_calibration_share(const struct fl_calibration *calibrat
     return *calibration;
 }
 
+static void clear(struct fl_calibration *calibration, int slot)
+{
+    fl_reference_release(calibration->references[slot]);
+    calibration->references[slot] = NULL;
+}
+
 void fl_calibration_remove(struct fl_calibration *calibration, enum fl_reference_kind kind)
 {
-    for (int slot = 0; slot < FL_REFERENCE_SLOTS; slot++) {
-        if (slot == (int)kind || (kind == FL_FLAT && slot >= FL_REFERENCE_KINDS)) {
-            fl_reference_release(calibration->references[slot]);
-            calibration->references[slot] = NULL;
-        }
-    }
+    for (int slot = 0; slot < FL_REFERENCE_SLOTS; slot++)
+        if (calibration->references[slot] && calibration->references[slot]->kind == kind)
+            clear(calibration, slot);
+}
+
+void fl_calibration_remove_named(struct fl_calibration *calibration, const char *name)
+{
+    for (int slot; (slot = fl_calibration_slot(calibration, name)) >= 0;)
+        clear(calibration, slot);
+}
+
+int fl_calibration_slot(const struct fl_calibration *calibration, const char *name)
+{
+    for (int slot = 0; slot < FL_REFERENCE_SLOTS; slot++)
+        if (calibration->references[slot] && strcmp(calibration->references[slot]->name, name) == 0)
+            return slot;
+    return -1;
 }
 
 void fl_calibration_release(struct fl_calibration *calibration)
 {
-    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++)
-        fl_calibration_remove(calibration, kind);
+    for (int slot = 0; slot < FL_REFERENCE_SLOTS; slot++)
+        clear(calibration, slot);
 }
 
 bool fl_calibration_equal(const struct fl_calibration *a, const struct fl_calibration *b)
@@ -41,9 +58,9 @@ bool fl_calibration_equal(const struct fl_calibration *a, const struct fl_calibr
 
 struct fl_shape fl_calibration_shape(const struct fl_calibration *calibration)
 {
-    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++)
-        if (calibration->references[kind] && !calibration->references[kind]->rects)
-            return calibration->references[kind]->shape;
+    for (int slot = 0; slot < FL_NAMED_SLOTS; slot++)
+        if (calibration->references[slot] && !calibration->references[slot]->rects)
+            return calibration->references[slot]->shape;
     return (struct fl_shape){0};
 }
 
@@ -51,7 +68,7 @@ static const char *noun_of(const struct fl_reference *reference)
 {
     if (reference->kind == FL_DEFECTS)
         return reference->rects ? "list of defects" : "map of defects";
-    return reference->rects ? "mask list" : fl_reference_names[reference->kind];
+    return reference->rects ? "mask list" : reference->name;
 }
 
 /* `subject` says what has the shape. */
@@ -79,9 +96,9 @@ static int all_fit(const struct fl_calibration *calibration, struct fl_shape sha
                    const char *subject, struct fl_error *error)
 {
     int rc = 0;
-    for (int kind = 0; rc == 0 && kind < FL_REFERENCE_KINDS; kind++)
-        if (calibration->references[kind])
-            rc = reference_fits(calibration->references[kind], shape, subject, error);
+    for (int slot = 0; rc == 0 && slot < FL_NAMED_SLOTS; slot++)
+        if (calibration->references[slot])
+            rc = reference_fits(calibration->references[slot], shape, subject, error);
     return rc;
 }
 
@@ -96,12 +113,19 @@ int fl_calibration_put(struct fl_calibration *calibration, struct fl_reference *
 {
     const bool is_response = reference->kind == FL_FLAT || reference->kind == FL_GAIN;
     struct fl_calibration next = fl_calibration_share(calibration);
-    fl_calibration_remove(&next, is_response ? FL_FLAT : reference->kind);
-    fl_calibration_remove(&next, is_response ? FL_GAIN : reference->kind);
+    fl_calibration_remove_named(&next, reference->name);
+    if (is_response)
+        fl_calibration_remove(&next, reference->kind == FL_FLAT ? FL_GAIN : FL_FLAT);
+    int slot = reference->kind;
+    while (slot < FL_NAMED_SLOTS && next.references[slot])
+        slot++;
 
     int rc = 0;
     const struct fl_shape shape = fl_calibration_shape(&next);
-    if (!reference->rects)
+    if (slot == FL_NAMED_SLOTS)
+        rc = fl_fail(error, -ERANGE, "there are %d planes already, which is the most",
+                     FL_MAX_PLANES);
+    else if (!reference->rects)
         rc = all_fit(&next, reference->shape, noun_of(reference), error);
     else if (shape.width)
         rc = reference_fits(reference, shape, "calibration", error);
@@ -111,7 +135,7 @@ int fl_calibration_put(struct fl_calibration *calibration, struct fl_reference *
     }
 
     reference->holders++;
-    next.references[reference->kind] = reference;
+    next.references[slot] = reference;
     fl_calibration_release(calibration);
     *calibration = next;
     return 0;

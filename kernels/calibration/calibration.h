@@ -6,11 +6,14 @@
 
 enum {
     FL_MAX_FLATS = 8,
-    FL_REFERENCE_SLOTS = FL_REFERENCE_KINDS + FL_MAX_FLATS - 1,
+    FL_MAX_PLANES = 8,
+    FL_NAMED_SLOTS = FL_PLANE + FL_MAX_PLANES, /* whose references all differ in name */
+    FL_REFERENCE_SLOTS = FL_NAMED_SLOTS + FL_MAX_FLATS - 1,
 };
 
-/* References that fit each other. Each may be NULL. FL_FLAT is the brightest flat, and the others
- * follow the kinds, each dimmer than the one before. */
+/* References that fit each other. Each may be NULL. Each kind has the slot of its number, and the
+ * planes have those from FL_PLANE on, in no order. FL_FLAT is the brightest flat, and the others
+ * come last, each dimmer than the one before. */
 struct fl_calibration {
     struct fl_reference *references[FL_REFERENCE_SLOTS];
 };
@@ -20,18 +23,31 @@ void fl_calibration_release(struct fl_calibration *calibration);
 bool fl_calibration_equal(const struct fl_calibration *a, const struct fl_calibration *b);
 
 /* Takes a hold on `reference` in place of its like; a flat and a gain replace each other.
- * Returns -EINVAL, and changes nothing, if it does not fit the rest. */
+ * Returns -EINVAL, and changes nothing, if it does not fit the rest; or -ERANGE for a plane too
+ * many. */
 int fl_calibration_put(struct fl_calibration *calibration, struct fl_reference *reference,
                        struct fl_error *error);
 /* The same, but defects or a mask are united with their like, and a flat replaces only one within
  * a tenth of its own signal. Also returns -ERANGE if there are too many flats. */
 int fl_calibration_add(struct fl_calibration *calibration, struct fl_reference *reference,
                        struct fl_error *error);
+/* These two remove all of a kind, and all of a name. */
 void fl_calibration_remove(struct fl_calibration *calibration, enum fl_reference_kind kind);
+void fl_calibration_remove_named(struct fl_calibration *calibration, const char *name);
+
+/* Returns the first slot whose reference has this name, or -1. */
+int fl_calibration_slot(const struct fl_calibration *calibration, const char *name);
+
+static inline struct fl_reference *fl_calibration_find(const struct fl_calibration *calibration,
+                                                       const char *name)
+{
+    const int slot = fl_calibration_slot(calibration, name);
+    return slot < 0 ? NULL : calibration->references[slot];
+}
 
 static inline int fl_flat_slot(int rank)
 {
-    return rank ? FL_REFERENCE_KINDS + rank - 1 : FL_FLAT;
+    return rank ? FL_NAMED_SLOTS + rank - 1 : FL_FLAT;
 }
 
 /* The flat of this rank, from 0 for the brightest; NULL past the last. */

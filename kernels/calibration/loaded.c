@@ -78,10 +78,36 @@ static int check_clipping(const struct fl_reference *flat, const float *tops, do
     return fl_saturation_check(count ? saturated / count : 0, "flat is saturated", error);
 }
 
+/* Pedestals are codes of 14 bits, and no gain is near a thousand counts per keV. */
+static int check_jungfrau(const struct fl_reference *reference, struct fl_error *error)
+{
+    const size_t pixels = fl_shape_pixels(reference->shape);
+    const bool is_gain = reference->kind == FL_JUNGFRAU_GAIN;
+    for (int layer = 0; layer < FL_JUNGFRAU_GAINS; layer++) {
+        size_t known = 0, odd = 0;
+        for (size_t i = layer * pixels; i < (layer + 1) * pixels; i++) {
+            const float value = reference->values[i];
+            known += !isnan(value);
+            odd += is_gain ? value == 0 || fabsf(value) > 1000 : value < 0 || value > 0x3fff;
+        }
+        if (2 * odd > known)
+            return fl_fail(
+                error, -EDOM,
+                "most values of G%d cannot be %s; are the pedestals and the gains swapped?", layer,
+                is_gain ? "counts per keV" : "pedestals, from 0 to 16383");
+    }
+    return 0;
+}
+
 int fl_loaded_check(const struct fl_reference *reference, const float *highest,
                     const struct fl_calibration *calibration, double saturation,
                     struct fl_error *error)
 {
+    if (reference->kind == FL_PLANE)
+        return 0;
+    if (fl_reference_layers(reference->kind) > 1)
+        return check_jungfrau(reference, error);
+
     const struct fl_reference *image =
         reference->kind == FL_DARK ? calibration->references[FL_FLAT] : reference;
     if (!image || !image->values)
@@ -114,4 +140,5 @@ int fl_loaded_check(const struct fl_reference *reference, const float *highest,
  * | saturated | over 2 % of a flat's pixels are [saturated](#when-a-dark-or-flat-is-refused) in any of its frames, as for `calibrate flat` |
  * | swapped, or the flat is unlit | the mean of flat - dark is at most 1 % of the dark's level, or at most half the mean of its absolute value |
  * | not positive | a gain map, or a flat without a dark, fails the same test |
+ * | cannot be pedestals, or counts per keV | most of one gain's JUNGFRAU pedestals are outside 0 to 16383, or most of its gains are 0 or beyond 1000 |
  */

@@ -3,13 +3,36 @@
 #include <errno.h>
 #include <math.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/common.h"
 #include "base/fnv.h"
+#include "base/text.h"
 
-const char *const fl_reference_names[] = {"dark", "flat", "gain", "defects", "mask", NULL};
+const char *const fl_reference_names[] = {
+    "dark", "flat", "gain", "defects", "mask", "jungfrau-pedestal", "jungfrau-gain", "plane", NULL};
+
+int fl_reference_kind_of(const char *name, struct fl_error *error)
+{
+    if (strncmp(name, FL_PLANE_PREFIX, strlen(FL_PLANE_PREFIX)) == 0) {
+        const char *own = name + strlen(FL_PLANE_PREFIX);
+        if (*own && !own[fl_identifier_length(own)] && strlen(own) <= FL_MAX_PLANE_NAME)
+            return FL_PLANE;
+        return fl_fail(error, -EINVAL,
+                       "the plane's name is '%.40s', expected up to %d letters, digits or '_', "
+                       "and no digit first",
+                       own, FL_MAX_PLANE_NAME);
+    }
+    const int kind = fl_choice_find(fl_reference_names, name);
+    if (kind >= 0 && kind != FL_PLANE)
+        return kind;
+    return fl_fail(error, -EINVAL,
+                   "the reference is '%.40s', expected dark, flat, gain, defects, mask, "
+                   "jungfrau-pedestal, jungfrau-gain or plane:NAME",
+                   name);
+}
 
 static double pixel_at(enum fl_dtype dtype, const void *pixels, size_t index)
 {
@@ -46,9 +69,11 @@ static double pixel_at(enum fl_dtype dtype, const void *pixels, size_t index)
 static struct fl_reference *new_reference(enum fl_reference_kind kind, size_t data_bytes)
 {
     struct fl_reference *reference = malloc(sizeof *reference + data_bytes);
-    if (reference)
-        *reference =
-            (struct fl_reference){.holders = 1, .kind = kind, .time_s = time(NULL), .frames = 1};
+    if (!reference)
+        return NULL;
+    *reference =
+        (struct fl_reference){.holders = 1, .kind = kind, .time_s = time(NULL), .frames = 1};
+    snprintf(reference->name, sizeof reference->name, "%s", fl_reference_names[kind]);
     return reference;
 }
 
@@ -56,7 +81,7 @@ int fl_reference_create(struct fl_reference **out, enum fl_reference_kind kind,
                         struct fl_shape shape, bool two_planes, struct fl_error *error)
 {
     const bool is_set = fl_reference_is_set(kind);
-    const size_t pixels = fl_shape_pixels(shape);
+    const size_t pixels = fl_shape_pixels(shape) * fl_reference_layers(kind);
     const size_t bytes = pixels * (is_set ? 1 : sizeof(float)) * (1 + two_planes);
     struct fl_reference *reference = *out = new_reference(kind, bytes);
     if (!reference)
@@ -88,7 +113,7 @@ static void digest(struct fl_reference *reference, const void *data, size_t byte
 
 void fl_reference_sum_up(struct fl_reference *reference)
 {
-    const size_t pixels = fl_shape_pixels(reference->shape);
+    const size_t pixels = fl_reference_pixels(reference);
     digest(reference, reference + 1, pixels * (reference->set ? 1 : sizeof(float)));
 
     double sum = 0;
@@ -113,7 +138,7 @@ int fl_reference_from_pixels(struct fl_reference **out, enum fl_reference_kind k
         return rc;
 
     struct fl_reference *reference = *out;
-    for (size_t i = 0; i < fl_shape_pixels(shape); i++) {
+    for (size_t i = 0; i < fl_reference_pixels(reference); i++) {
         const double value = pixel_at(dtype, pixels, i);
         if (reference->set)
             reference->set[i] = value != 0;

@@ -12,8 +12,19 @@ enum fl_reference_kind {
     FL_GAIN, /* factors, in place of a flat */
     FL_DEFECTS,
     FL_MASK,
+    FL_JUNGFRAU_PEDESTAL,
+    FL_JUNGFRAU_GAIN, /* counts per keV */
+    FL_PLANE,         /* of the user's own meaning; there may be several */
     FL_REFERENCE_KINDS,
 };
+
+enum {
+    FL_JUNGFRAU_GAINS = 3,
+    FL_MAX_PLANE_NAME = 24,
+};
+
+/* A plane's name as a reference is this and the name by which a chain knows it. */
+#define FL_PLANE_PREFIX "plane:"
 
 extern const char *const fl_reference_names[FL_REFERENCE_KINDS + 1];
 
@@ -22,11 +33,22 @@ static inline bool fl_reference_is_set(enum fl_reference_kind kind)
     return kind == FL_DEFECTS || kind == FL_MASK;
 }
 
+/* How many images it has, one after the other. */
+static inline int fl_reference_layers(enum fl_reference_kind kind)
+{
+    return kind == FL_JUNGFRAU_PEDESTAL || kind == FL_JUNGFRAU_GAIN ? FL_JUNGFRAU_GAINS : 1;
+}
+
+/* Returns the kind of reference that has this name, such as "dark" or "plane:scatter"; or -EINVAL.
+ */
+int fl_reference_kind_of(const char *name, struct fl_error *error);
+
 /* Immutable and counted, so that any thread may hold one. It has `values`, `set` or `rects`. */
 struct fl_reference {
     _Atomic int holders;
     uint64_t digest; /* of its kind and pixels, so that one loaded again changes nothing */
     enum fl_reference_kind kind;
+    char name[32];         /* its kind's; whoever makes a plane completes it */
     struct fl_shape shape; /* 0 x 0 for a list, which fits any frame that holds its pixels */
     int64_t time_s;        /* since 1970: when it was measured or loaded */
 
@@ -45,6 +67,12 @@ struct fl_reference {
     struct fl_rect *rects; /* a width or height of 0 reaches to the edge */
     size_t count;          /* of pixels in the set, or of rectangles */
 };
+
+/* In all its layers. */
+static inline size_t fl_reference_pixels(const struct fl_reference *reference)
+{
+    return fl_shape_pixels(reference->shape) * fl_reference_layers(reference->kind);
+}
 
 /* An image for the caller to fill before sharing it, and then to give its `digest` and its `mean`
  * or `count` with fl_reference_sum_up(). Its second plane is `variances`, or for a set, which

@@ -104,7 +104,8 @@ static int choose(zip_uint64_t *index, zip_t *archive, const char *asked, enum f
     static const char *const role_names[] = {[FL_ROLE_DARK] = "dark",
                                              [FL_ROLE_FLAT] = "flat",
                                              [FL_ROLE_GAIN] = "gain",
-                                             [FL_ROLE_MAP] = ""};
+                                             [FL_ROLE_MAP] = "",
+                                             [FL_ROLE_PLAIN] = ""};
     const char *wanted = *asked ? asked : role_names[role];
     char names[200];
     struct fl_text text = fl_text_over(names, sizeof names);

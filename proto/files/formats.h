@@ -15,6 +15,9 @@ int fl_his_read(struct fl_stack *stack, const struct fl_file *file, struct fl_er
 int fl_raw_read(struct fl_stack *stack, const struct fl_file *file, struct fl_error *error);
 int fl_hdf5_read(struct fl_stack *stack, const struct fl_file *file, struct fl_error *error);
 
+/* Whether it is an HDF5 file, and has something of this name. */
+bool fl_hdf5_holds(const struct fl_file *file, const char *name);
+
 /* Reads a .npy from wherever it lies. */
 int fl_npy_take(struct fl_stack *stack, struct fl_cursor *cursor, struct fl_error *error);
 /* The same as it is stored, with all that the cursor has left: see fl_archive_read(). */

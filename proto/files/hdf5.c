@@ -246,6 +246,16 @@ static int read_scan(struct hdf5_reader *reader)
     return for_each_part(reader, add_part);
 }
 
+bool fl_hdf5_holds(const struct fl_file *file, const char *name)
+{
+    fl_hdf5_enter();
+    const hid_t opened = H5Fopen(file->spec.path, H5F_ACC_RDONLY, H5P_DEFAULT);
+    const bool holds = opened >= 0 && fl_hdf5_has_link(opened, name);
+    fl_hdf5_release(opened);
+    fl_hdf5_leave();
+    return holds;
+}
+
 int fl_hdf5_read(struct fl_stack *stack, const struct fl_file *file, struct fl_error *error)
 {
     fl_hdf5_enter();

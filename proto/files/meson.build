@@ -14,7 +14,7 @@ files_dep = declare_dependency(
   dependencies: base,
   link_with: static_library('files',
     'archive.c', 'areadetector.c', 'bpm.c', 'file.c', 'hdf5.c', 'hdf5_objects.c', 'hdf5_written.c',
-    'his.c', 'layout.c', 'libhdf5.c', 'libtiff.c', 'list.c', 'matrix.c', 'nexus_facts.c',
+    'his.c', 'jungfrau.c', 'layout.c', 'libhdf5.c', 'libtiff.c', 'list.c', 'matrix.c', 'nexus_facts.c',
     'nexus_find.c', 'npy.c', 'origin.c', 'pixel_set.c', 'raw.c', 'recognise.c', 'rects.c',
     'reference.c', 'sample.c', 'sheet.c', 'spec.c', 'stack.c', 'stack_check.c', 'text.c', 'tiff.c',
     'tiff_planes.c', 'words.c', 'write.c',

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/files/jungfrau.h"
 #include "proto/files/recognise.h"
 
 static int add_image(struct fl_stack *stack, const char *spec, bool *force, struct fl_error *error)
@@ -53,7 +54,10 @@ int fl_image_read(struct fl_image *image, const char *const *specs, size_t spec_
                   enum fl_image_role role, struct fl_invalid invalid, bool force,
                   struct fl_error *error)
 {
-    *image = (struct fl_image){0};
+    *image = (struct fl_image){.forced = force};
+    if (role == FL_ROLE_JUNGFRAU)
+        return fl_jungfrau_read(image, specs, spec_count, error);
+
     struct fl_stack stack = {.role = role};
     if (fl_role_is_exposure(role))
         stack.invalid = invalid;

@@ -13,7 +13,9 @@ enum fl_image_role {
     FL_ROLE_DARK,
     FL_ROLE_FLAT,
     FL_ROLE_GAIN,
-    FL_ROLE_MAP, /* defects or a mask: what fl_pixel_set_read() asks for */
+    FL_ROLE_MAP,      /* defects or a mask: what fl_pixel_set_read() asks for */
+    FL_ROLE_PLAIN,    /* whatever it holds, as it is */
+    FL_ROLE_JUNGFRAU, /* pedestals or gains: `pixels` then has G0, G1 and G2, one after the other */
 };
 
 static inline bool fl_role_is_exposure(enum fl_image_role role)

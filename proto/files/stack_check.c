@@ -29,8 +29,8 @@
  * | The gains differ | The levels span more than 25 % of their mean. |
  *
  * These rules also refuse a JUNGFRAU pedestal or gain file, because its planes G0, G1 and G2 must
- * not be averaged. Select G0 with `channel=0`. After averaging, the daemon [checks the
- * result](calibration.md).
+ * not be averaged. [Load it as such](#jungfrau), or select G0 with `channel=0`. After averaging,
+ * the daemon [checks the result](calibration.md).
  */
 
 #define FEWEST_PIXELS 16 /* that tell a level from noise */
@@ -107,7 +107,7 @@ static const char *objection(enum fl_image_role role, const struct spread *sprea
 
 int fl_stack_check(const struct fl_stack *stack, struct fl_error *error)
 {
-    if (stack->frames < 2)
+    if (stack->frames < 2 || stack->role == FL_ROLE_PLAIN)
         return 0;
     const struct spread spread = spread_of(stack);
     const char *verdict = objection(stack->role, &spread);
@@ -121,6 +121,6 @@ int fl_stack_check(const struct fl_stack *stack, struct fl_error *error)
                    verdict, (intmax_t)stack->frames, (intmax_t)spread.brightest, spread.high,
                    (intmax_t)spread.dimmest, spread.low,
                    may_be_stages ? "A JUNGFRAU's planes G0, G1 and G2 are gain stages and no "
-                                   "stack: ',channel=0' takes G0. "
+                                   "stack: load them as jungfrau-pedestal or jungfrau-gain. "
                                  : "");
 }

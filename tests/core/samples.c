@@ -184,7 +184,7 @@ struct fl_calibration sample_hostile_calibration(struct random *random, struct f
     float *values = require_memory(fl_shape_pixels(shape) * sizeof *values);
     const double noise_gain = random_below(random, 2) ? 0 : 2 * NOISE_GAIN * random_unit(random);
 
-    for (int kind = 0; kind < FL_REFERENCE_KINDS; kind++) {
+    for (int kind = 0; kind <= FL_MASK; kind++) {
         if (random_below(random, 4) < (kind == FL_GAIN ? 3 : 1))
             continue;
         if (fl_reference_is_set(kind)) {

@@ -96,8 +96,8 @@ class Mean:
             return
         high, low = (pick(levels, key=levels.__getitem__) for pick in (max, min))
         stages = (
-            "A JUNGFRAU's planes G0, G1 and G2 are gain stages and no stack: ',channel=0' takes "
-            "G0. "
+            "A JUNGFRAU's planes G0, G1 and G2 are gain stages and no stack: load them as "
+            "jungfrau-pedestal or jungfrau-gain. "
         )
         raise ValueError(
             f"{verdict}: of {self.frames} frames counted from 0, frame {high} has a level of "
