@@ -38,6 +38,7 @@
  * | `fluorod_sender_acquire`, `_commit`, `_cancel` | Borrow a buffer, fill it, and send it without a copy. On the ring, the buffer is the daemon's own memory. |
  * | `fluorod_sender_set_beam` | Give the following frames the header key `beam`: 1 or 0, or -1 for none. |
  * | `fluorod_sender_rejection` | On the ring, learn which frames were rejected or dropped, and why. With a timeout of 0 it only looks. |
+ * | `fluorod_sender_set_tile` | Give the following images the header keys `tile` and `tiles`. |
  * | `fluorod_sender_end` | End the series. |
  * | `fluorod_sender_set_control`, `_add_control` | Make ending and closing confirm delivery, by asking the daemons at these addresses. |
  */

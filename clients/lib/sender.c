@@ -20,6 +20,7 @@ struct fluorod_sender {
     struct fl_copier copier;
     struct fl_delivery_check delivery;
     struct fl_optional_flag beam;
+    struct fl_tiling tiling;
 
     struct {
         struct fl_optional_name name;
@@ -85,6 +86,17 @@ int fluorod_sender_add_control(struct fluorod_sender *sender, const char *addres
 void fluorod_sender_set_beam(struct fluorod_sender *sender, int beam)
 {
     sender->beam = (struct fl_optional_flag){beam > 0, beam >= 0};
+}
+
+int fluorod_sender_set_tile(struct fluorod_sender *sender, int32_t row, int32_t column,
+                            int32_t rows, int32_t columns)
+{
+    const struct fl_tiling tiling = {rows, columns, row, column};
+    if (rows && !fl_tiling_is_valid(tiling))
+        return fl_report(-EINVAL, "there is no tile (%d, %d) in %d x %d, of at most %d in all", row,
+                         column, rows, columns, FL_MAX_TILES);
+    sender->tiling = rows ? tiling : (struct fl_tiling){0};
+    return 0;
 }
 
 static int set_name(struct fl_optional_name *name, const char *key, const char *value)
@@ -167,7 +179,10 @@ static int prepare_frame(struct fluorod_sender *sender, const struct fluorod_hea
         .frame = {given->frame, given->frame != FLUOROD_ABSENT},
         .time_ns = {given->time_ns, given->time_ns != FLUOROD_ABSENT},
         .beam = sender->beam,
+        .tiling = sender->tiling,
     };
+    if (header->tiling.rows && !header->frame.present)
+        return fl_report(-EINVAL, "a tile needs a frame number");
     rc = set_name(&header->series, "series", given->series);
     if (rc == 0)
         rc = set_name(&header->source, "source", given->source);
@@ -190,7 +205,10 @@ static int commit_prepared(struct fluorod_sender *sender, void *pixels, int64_t 
     if (rc < 0)
         return rc;
 
-    sender->series.frames = continues_series(sender) ? sender->series.frames + 1 : 1;
+    const int64_t before = continues_series(sender) ? sender->series.frames : 0;
+    if (before && header->tiling.rows && header->frame.value < sender->series.next_number)
+        return 0; /* a further tile of a frame that is counted */
+    sender->series.frames = before + 1;
     sender->series.name = header->series;
     sender->series.next_number = header->frame.value < INT64_MAX ? header->frame.value + 1 : 0;
     return 0;

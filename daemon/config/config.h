@@ -55,7 +55,7 @@ struct fl_config {
     struct fl_http_address http;            /* without a host if not given */
     struct fl_words http_names;
     bool http_control, insecure;
-    int reorder, reorder_ms;
+    int reorder, reorder_ms, tile_ms;
     int overload;
     int64_t max_frame_bytes, queue_bytes;
 

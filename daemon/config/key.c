@@ -219,6 +219,8 @@ const struct fl_flag fl_config_keys[] = {
      "0", 0, FL_MAX_REORDER},
     {"reorder-ms", "MS", "how long to wait for a frame that is out of order", fl_flag_set_int,
      AT(reorder_ms), "200", 0, 60000},
+    {"tile-ms", "MS", "how long a frame waits for the rest of its tiles", fl_flag_set_int,
+     AT(tile_ms), "500", 1, 60000},
     {"overload", "WHAT", "block or drop, when no slot is free", fl_flag_set_choice, AT(overload),
      "block", .choices = fl_overload_names},
     {"max-frame-bytes", "BYTES", "reject larger frames", fl_flag_set_bytes, AT(max_frame_bytes),

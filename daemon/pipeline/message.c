@@ -5,12 +5,16 @@
 
 struct fl_message *fl_message_create(const struct fl_header *header, struct fl_origin origin)
 {
-    struct fl_message *message = malloc(sizeof *message + header->meta_length);
+    struct fl_message *message =
+        malloc(sizeof *message + header->meta_length + header->detector_length);
     if (!message)
         return NULL;
     *message = (struct fl_message){.header = *header, .origin = origin, .received_ns = fl_now_ns()};
     if (header->meta)
-        message->header.meta = memcpy(message->meta, header->meta, header->meta_length);
+        message->header.meta = memcpy(message->texts, header->meta, header->meta_length);
+    if (header->detector)
+        message->header.detector =
+            memcpy(message->texts + header->meta_length, header->detector, header->detector_length);
     /* These are the daemon's to give, whatever the sender wrote. */
     message->header.seq.present = message->header.results.present = false;
     if (header->beam.present)

@@ -12,7 +12,7 @@
 
 struct fl_message {
     struct fl_message *next;
-    struct fl_header header; /* its `meta` points into the message */
+    struct fl_header header; /* its `meta` and `detector` point into `texts` */
     struct fl_origin origin;
     int64_t received_ns;
     int64_t queued_ns; /* the longest that it can have waited in its socket before that */
@@ -35,7 +35,7 @@ struct fl_message {
     struct fl_download *download;                  /* of a frame that is submitted */
     struct fl_freshness freshness;
     struct fl_advice advice; /* once the frame is finished */
-    char meta[];
+    char texts[];
 };
 
 /* Returns NULL without memory. */

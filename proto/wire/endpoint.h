@@ -53,6 +53,7 @@ struct fl_endpoint {
     /* Of an input. */
     char channel[64]; /* empty for the first */
     bool unmasked;    /* the detector's mask and levels are ignored */
+    bool untiled;     /* each tile is a frame of its own */
     bool share;       /* other daemons get the other frames */
 
     /* Of an output. */

@@ -43,6 +43,7 @@ struct fl_header_reader {
     const char *start, *at, *end;
     struct fl_header *header;
     bool has_dtype, has_shape;
+    bool has_tile, has_tiles;
     double invalid; /* as a number, whose meaning depends on the type */
     int fault;      /* of the first member that was wrong; the walk goes on after it */
     struct fl_error *error;
@@ -204,6 +205,43 @@ static void read_level(struct fl_header_reader *reader, const struct fl_header_m
     *(uint32_t *)field = number >= 1 && number <= UINT32_MAX ? (uint32_t)number : 0;
 }
 
+/* Gives -1 for what is no pair of counts. */
+static void read_pair(const struct fl_header_member *member, int32_t *row, int32_t *column)
+{
+    int32_t *const fields[] = {row, column};
+    for (size_t i = 0; i < FL_COUNT(fields); i++) {
+        const json_t *element = json_array_get(member->value, i);
+        const double value = json_number_value(element);
+        const bool is_count = json_array_size(member->value) == 2 && json_is_number(element) &&
+                              value >= 0 && value <= FL_MAX_TILES && value == (int32_t)value;
+        *fields[i] = is_count ? (int32_t)value : -1;
+    }
+}
+
+static void read_tile(struct fl_header_reader *reader, const struct fl_header_member *member,
+                      void *field)
+{
+    struct fl_tiling *tiling = field;
+    reader->has_tile = !json_is_null(member->value);
+    read_pair(member, &tiling->row, &tiling->column);
+}
+
+static void read_tiles(struct fl_header_reader *reader, const struct fl_header_member *member,
+                       void *field)
+{
+    struct fl_tiling *tiling = field;
+    reader->has_tiles = !json_is_null(member->value);
+    read_pair(member, &tiling->rows, &tiling->columns);
+}
+
+static void read_detector(struct fl_header_reader *reader, const struct fl_header_member *member,
+                          void *field)
+{
+    const bool fits = json_is_object(member->value) && member->length <= FL_MAX_DETECTOR_BYTES;
+    *(const char **)field = fits ? member->text : NULL;
+    reader->header->detector_length = fits ? member->length : 0;
+}
+
 #define AT(member) offsetof(struct fl_header, member)
 
 const struct fl_header_key fl_header_keys[] = {
@@ -224,6 +262,18 @@ const struct fl_header_key fl_header_keys[] = {
     {"beam", "boolean", "Whether the frame was exposed. Without it, the daemon judges the picture.",
      read_flag, AT(beam)},
     {"meta", "any", "Whatever the sender wants to pass along.", read_meta, AT(meta)},
+    {"detector", "object",
+     "[The detector and the experiment](#what-a-detector-announces), in up to 2048 bytes.",
+     read_detector, AT(detector)},
+
+    {.help = "Tiles"},
+    {"tile", "[row, column]", "The pixels are this [tile](#tiles) of the frame, counted from 0.",
+     read_tile, AT(tiling)},
+    {"tiles", "[rows, columns]",
+     "How many tiles the frame has, up to 256 in all. Neither key counts without the other.",
+     read_tiles, AT(tiling)},
+    {"incomplete", "boolean", "True in the result of a frame that lost tiles or packets."},
+    {"absent_tiles", "[[row, column], ...]", "In such a result: the tiles that have no data."},
 
     {.help = "Raw pixels"},
     {"mode", "string",
@@ -384,6 +434,8 @@ int fl_header_parse(struct fl_header *header, const char *text, size_t length,
     struct fl_header_reader reader = {text, text, text + length, header, .error = error};
 
     const int rc = take_object(&reader);
+    if (!reader.has_tile || !reader.has_tiles)
+        header->tiling = (struct fl_tiling){0};
     if (rc < 0)
         return rc;
     if (reader.has_dtype || reader.has_shape)
@@ -398,6 +450,12 @@ int fl_header_parse(struct fl_header *header, const char *text, size_t length,
                        "the header lacks \"%s\"; a frame needs dtype and shape, an end of series "
                        "is {\"event\": \"end\"}",
                        reader.has_dtype ? "shape" : "dtype");
+    if (header->kind == FL_MESSAGE_FRAME && reader.has_tile && reader.has_tiles &&
+        !fl_tiling_is_valid(header->tiling))
+        return fl_fail(error, -EINVAL,
+                       "\"tile\" is no [row, column], from 0, within \"tiles\" of [rows, columns] "
+                       "and at most %d in all",
+                       FL_MAX_TILES);
     if (header->kind != FL_MESSAGE_END || header->frames.value < 0)
         header->frames.present = false;
     return 0;
@@ -449,6 +507,28 @@ static void add_meta(struct fl_text *text, const struct fl_header *header)
     }
 }
 
+static void add_tiles(struct fl_text *text, const struct fl_header *header)
+{
+    const struct fl_tiling tiling = header->tiling;
+    if (fl_tiling_is_valid(tiling))
+        fl_text_add(text, ",\"tile\":[%d,%d],\"tiles\":[%d,%d]", tiling.row, tiling.column,
+                    tiling.rows, tiling.columns);
+
+    const int columns = header->absent_columns;
+    if (columns || header->tracking.lack == FL_LACKS_PACKETS)
+        fl_text_add(text, ",\"incomplete\":true");
+    if (!columns)
+        return;
+    const char *before = ",\"absent_tiles\":[";
+    for (int i = 0; i < FL_MAX_TILES; i++) {
+        if (fl_tile_set_has(&header->absent_tiles, i)) {
+            fl_text_add(text, "%s[%d,%d]", before, i / columns, i % columns);
+            before = ",";
+        }
+    }
+    fl_text_add(text, "]");
+}
+
 int fl_header_open(struct fl_text *text, const struct fl_header *header)
 {
     if (header->kind == FL_MESSAGE_FRAME)
@@ -470,8 +550,14 @@ int fl_header_open(struct fl_text *text, const struct fl_header *header)
         fl_text_add(text, ",\"saturated_from\":%" PRIu32, header->levels.saturated_from);
     if (header->origin.present)
         fl_text_add(text, ",\"origin\":[%d,%d]", header->origin.x, header->origin.y);
+    add_tiles(text, header);
     if (header->meta)
         add_meta(text, header);
+    if (header->detector) {
+        const char *at = header->detector;
+        fl_text_add(text, ",\"detector\":");
+        fl_json_text_read(&at, at + header->detector_length, text);
+    }
 
     FL_TRY(fl_header_add_name(text, "mode", &header->mode));
     const int rc = fl_header_add_name(text, "series", &header->series);

@@ -8,12 +8,14 @@
 #include "base/text.h"
 #include "proto/codec/codec.h"
 #include "proto/wire/json_text.h"
+#include "proto/wire/tiling.h"
 
 enum {
     FL_MAX_HEADER_BYTES = FL_MAX_JSON_BYTES,
     /* A result's header: a sender's, and what the daemon adds. */
     FL_MAX_RESULT_HEADER_BYTES = FL_MAX_HEADER_BYTES + 8 * 1024,
     FL_MAX_NAME_BYTES = 255,
+    FL_MAX_DETECTOR_BYTES = 2048,
 };
 
 enum fl_message_kind {
@@ -76,7 +78,11 @@ struct fl_header {
     struct fl_optional_place origin; /* of a frame that is a part of the calibrated area */
     struct fl_optional_flag beam;    /* whether it was on, if the sender knows */
     struct fl_tracking tracking;
-    bool has_unknown_key; /* as the messages of other dialects do */
+    struct fl_tiling tiling;
+    /* Of a frame that the daemon has put together: the tiles without data, in so many columns. */
+    struct fl_tile_set absent_tiles;
+    int32_t absent_columns; /* 0 if it has all */
+    bool has_unknown_key;   /* as the messages of other dialects do */
 
     struct fl_optional_integer frame, time_ns;
     struct fl_optional_integer frames;  /* of an end: how many were sent */
@@ -88,6 +94,9 @@ struct fl_header {
      * Borrowed from the parsed text; NULL if absent. It is repaired only when it is written. */
     const char *meta;
     size_t meta_length;
+    /* Likewise: the object that describes the detector and the experiment. */
+    const char *detector;
+    size_t detector_length;
 };
 
 struct fl_header_reader;

@@ -90,6 +90,11 @@ FLUOROD_API int fluorod_sender_add_control(struct fluorod_sender *sender, const 
  */
 FLUOROD_API void fluorod_sender_set_beam(struct fluorod_sender *sender, int beam);
 
+/* Makes the following images say that they are this tile, from 0, of a frame of rows x columns, up
+ * to 256 in all; or with 0 rows that they are whole, as at first. Tiles need a frame number. */
+FLUOROD_API int fluorod_sender_set_tile(struct fluorod_sender *sender, int32_t row, int32_t column,
+                                        int32_t rows, int32_t columns);
+
 /* Sends a copy of the pixels. From 1 MiB on, up to seven threads of the sender's help to copy. They
  * take no signals, and end with fluorod_sender_close(). */
 FLUOROD_API int fluorod_sender_send(struct fluorod_sender *sender,

@@ -8,7 +8,7 @@ _LOOPBACK_FOR = {"*": "127.0.0.1", "0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
 _LONGEST_PATH = 107
 _LONGEST_QUEUE = 100_000
 # What only the daemon acts on, and checks.
-_INPUT_OPTIONS = ("format=NAME", "channel=NAME", "unmasked", "share", "threads=N")
+_INPUT_OPTIONS = ("format=NAME", "channel=NAME", "unmasked", "untiled", "share", "threads=N")
 _OUTPUT_OPTIONS = (
     *("group=NAME", "tap=NAME", "dtype=TYPE", "format=NAME"),
     *("compression=NAME", "every=N", "rate=HZ", "threads=N"),

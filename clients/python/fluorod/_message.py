@@ -17,6 +17,8 @@ MAX_HEADER_BYTES = 64 * 1024
 MAX_RESULT_HEADER_BYTES = MAX_HEADER_BYTES + 8 * 1024
 _MAX_SIDE = 16384
 _MAX_NAME_BYTES = 255
+_MAX_TILES = 256
+_MAX_DETECTOR_BYTES = 2048
 # Of `meta`: the daemon puts the same words in the place of what is deeper.
 _MAX_DEPTH = 100
 _TOO_DEEP = "(nested too deep)"
@@ -133,6 +135,32 @@ def checked_name(key: str, value: object) -> str:
             f"{key} is {value!r:.60}, expected a string of at most {_MAX_NAME_BYTES} bytes"
         )
     return value
+
+
+def checked_tiling(
+    tile: Sequence[int] | None, tiles: Sequence[int] | None, frame: int | None
+) -> Header:
+    if tile is None or tiles is None or frame is None:
+        raise ValueError("a tile needs all of tile, tiles and frame")
+    place, grid = ([operator.index(each) for each in pair] for pair in (tile, tiles))
+    if not (
+        len(place) == len(grid) == 2
+        and all(0 <= at < count for at, count in zip(place, grid, strict=True))
+        and grid[0] * grid[1] <= _MAX_TILES
+    ):
+        raise ValueError(
+            f"tile is {place} and tiles is {grid}, expected (row, column) from 0 within "
+            f"(rows, columns), of at most {_MAX_TILES} in all"
+        )
+    return {"tile": place, "tiles": grid}
+
+
+def checked_detector(detector: Header) -> Header:
+    """The daemon would pass over one that is refused here."""
+    if not isinstance(detector, dict) or len(encode(detector)) > _MAX_DETECTOR_BYTES:
+        raise ValueError(f"detector is no dict of at most {_MAX_DETECTOR_BYTES} bytes as JSON")
+    json.dumps(detector, allow_nan=False, default=_plain)
+    return detector
 
 
 def _plain(value: object) -> object:

@@ -18,8 +18,10 @@ from fluorod._message import (
     Header,
     Pixels,
     Rejection,
+    checked_detector,
     checked_integer,
     checked_name,
+    checked_tiling,
     describe,
     encode,
     frame_shape,
@@ -101,6 +103,9 @@ class Sender:
         beam: bool | None = None,
         invalid: Literal["ones"] | int | None = None,
         saturated_from: int | None = None,
+        tile: Sequence[int] | None = None,
+        tiles: Sequence[int] | None = None,
+        detector: Header | None = None,
     ) -> None:
         """Sends a two-dimensional array, in any layout and byte order.
 
@@ -111,6 +116,10 @@ class Sender:
         pixels = np.asarray(array)
         header = describe(pixels)
         same_series = series == self._series
+        if tile is not None or tiles is not None:
+            header |= checked_tiling(tile, tiles, frame)
+        if detector is not None:
+            header["detector"] = checked_detector(detector)
         if frame is None and (len(self._writers) > 1 or self._shares):
             frame = self._next_number if same_series else 0
         integers = {"frame": frame, "time_ns": time_ns, "saturated_from": saturated_from}
@@ -133,7 +142,10 @@ class Sender:
         writer = self._writer()
         (self._round_robin or writer).send(encode(header), pixels, Deadline(self._timeout))
         self._turn = (self._turn + 1) % len(self._writers)
-        self._count = self._count + 1 if same_series else 1
+        before = self._count if same_series else 0
+        if before and "tile" in header and header["frame"] < self._next_number:
+            return  # a further tile of a frame that is counted
+        self._count = before + 1
         self._series = series
         self._next_number = header.get("frame", 0) + 1
 
