@@ -104,6 +104,13 @@ def test_frames_are_corrected(request, programs, client, tmp_path, rng):
     flags = ["--daemon", daemon, "--dark", "dark.tif"]
     call(*command, "process", "raw.npy", "clean.npy", *flags, cwd=tmp_path, PYTHONPATH=site)
     assert np.array_equal(np.load(tmp_path / "clean.npy"), raw - dark)
+    script = (
+        "import fluorod, numpy; "
+        "numpy.save('same.npy', fluorod.process(numpy.load('raw.npy'), 'offset', dark='dark.tif'))"
+    )
+    path = f"{daemon.parent}:{os.environ['PATH']}"
+    call(sys.executable, "-c", script, cwd=tmp_path, PYTHONPATH=site, PATH=path)
+    assert np.array_equal(np.load(tmp_path / "same.npy"), raw - dark)
     assert call(*command, "--version", PYTHONPATH=site) == f"fluorod-client {__version__}"
 
 

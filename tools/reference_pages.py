@@ -58,8 +58,8 @@ FIRST = {
     "files": "Naming a file, Formats, The order of files, Axes and channels, HDF5, Scans, "
     "Missing data in HDF5, Averaging, Defects and masks",
     "client-command": "send, receive, process",
-    "python": "Sender, Receiver, Frame, End, Gap, Rejection, Control, Regulation, ControlError, "
-    "DeliveryError, Delivery, Several connections",
+    "python": "process, Daemon, Sender, Receiver, Frame, End, Gap, Rejection, Control, "
+    "Regulation, ControlError, DeliveryError, DaemonWarning, Delivery, Several connections",
     "clients": "Sending, Receiving",
 }
 
@@ -233,10 +233,12 @@ def signature(name: str, function: ast.FunctionDef) -> str:
     return f"`{name}`" if is_property else f"`{name}({arguments})`"
 
 
-def python_classes() -> Iterator[Block]:
+def python_names() -> Iterator[Block]:
     for name in fluorod.__all__:
         (definition,) = ast.parse(inspect.getsource(getattr(fluorod, name))).body
-        assert isinstance(definition, ast.ClassDef)
+        if isinstance(definition, ast.FunctionDef):
+            yield "python", name, signature(name, definition)
+        assert isinstance(definition, ast.ClassDef | ast.FunctionDef)
         # The last definition of a name is the real one, after its overloads.
         methods = {each.name: each for each in definition.body if isinstance(each, ast.FunctionDef)}
         if "close" in methods:  # what users make themselves
@@ -281,7 +283,7 @@ def write(folder: Path) -> None:
         *commands(tables),
         *figures(tables),
         *alerts(),
-        *python_classes(),
+        *python_names(),
         *comments(),
         *protocol(tables),
         *client_commands(),

@@ -1,7 +1,8 @@
 """Send NumPy arrays to the fluorod daemon, receive its results and control it."""
 
 from fluorod._control import Control
-from fluorod._errors import ControlError, DeliveryError
+from fluorod._daemon import Daemon, process
+from fluorod._errors import ControlError, DaemonWarning, DeliveryError
 from fluorod._frame_merge import Gap
 from fluorod._message import End, Frame, Rejection
 from fluorod._receiver import Receiver
@@ -11,6 +12,8 @@ from fluorod._sender import Sender
 __all__ = [
     "Control",
     "ControlError",
+    "Daemon",
+    "DaemonWarning",
     "DeliveryError",
     "End",
     "Frame",
@@ -19,5 +22,6 @@ __all__ = [
     "Regulation",
     "Rejection",
     "Sender",
+    "process",
 ]
 __version__ = "0.1.0"

@@ -18,6 +18,9 @@ daemon. It also provides the command [`fluorod-client`](client-command.md). Inst
 install ./clients/python`. It needs Python 3.10 or later, and the classes on this page import only
 NumPy and pyzmq.
 
+To clean an array in a script or a notebook, call [`process`](#process), which needs no running
+daemon. With a daemon that is running, use a sender and a receiver:
+
 ```python
 import numpy as np
 from fluorod import Control, Receiver, Sender

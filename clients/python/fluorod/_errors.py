@@ -14,3 +14,7 @@ class ControlError(Exception):
 
 class DeliveryError(Exception):
     """Frames that `send` had accepted were lost, or may have been."""
+
+
+class DaemonWarning(UserWarning):
+    """What a private daemon warns of, such as a stage without its dark, or clipped pixels."""

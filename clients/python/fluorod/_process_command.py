@@ -2,17 +2,17 @@
 
 import argparse
 import contextlib
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
-from fluorod._control import Control
-from fluorod._message import Frame, Pixels
+from fluorod._message import Frame
 from fluorod._playback import play
-from fluorod._processing import PrivateDaemon, fixed_flags, private_daemon, run_through, use_set
-from fluorod._reading import HDF5_SUFFIXES, list_files, needs_python, open_sources
-from fluorod._references import ROLES, load_files
+from fluorod._private_daemon import PrivateDaemon
+from fluorod._processing import fixed_settings, run_through
+from fluorod._reading import HDF5_SUFFIXES, open_sources
+from fluorod._references import ROLES
 from fluorod._send_command import define_files, typed_files
 from fluorod._source import Source
 from fluorod._spec import Spec
@@ -51,61 +51,28 @@ _SETTINGS = {
 _MEANS = {"backend": "WHICH", "device": "N", "threads": "N"}
 
 
-class _References:
-    """The daemon reads what it can by itself. The rest is read here, as are each scan's own."""
-
-    def __init__(self, options: argparse.Namespace) -> None:
-        self.flags: list[str] = []
-        self.warnings: list[str] = []
-        self._ours: dict[str, list[Spec]] = {}
-        self._in_use: dict[str, Spec] = {}  # of the last scan
-        for name, role in ROLES.items():
-            specs = list_files(name for name in vars(options)[name] or [] if name)
-            ours = [spec for spec in specs if needs_python(spec, role)]
-            # Maps are united, but a mean has to be taken in one place.
-            self._ours[name] = specs if ours and role != "map" else ours
-            self.flags += [f"--{name}={spec}" for spec in specs if spec not in self._ours[name]]
-        given = {"dark": options.dark, "flat": options.flat or options.gain}
-        self._open = [name for name in given if not given[name] and not options.set]
-
-    def _load(self, control: Control, name: str, specs: list[Spec]) -> None:
-        try:
-            for reply in load_files(control, name, specs, add=ROLES[name] == "map"):
-                self.warnings += reply.get("warnings", [])
-        except ValueError as error:  # our own --force is about OUT
-            cause = str(error).replace("--force", "',force' after the file's name")
-            raise ValueError(cause) from None
-
-    def load_given(self, control: Control) -> None:
-        # Maps first, since they say which pixels count when the others are judged.
-        for name in sorted(self._ours, key=lambda name: ROLES[name] != "map"):
-            if self._ours[name]:
-                self._load(control, name, self._ours[name])
-
-    def load_own(self, control: Control, own: dict[str, Spec]) -> None:
-        for name in self._in_use:
-            control.unload(name)
-        self._in_use = {name: own[name] for name in self._open if name in own}
-        for name, spec in self._in_use.items():
-            self._load(control, name, [spec])
-
-
-def _daemon_flags(options: argparse.Namespace, sources: list[Source]) -> list[str]:
-    given = {name: vars(options)[name] or [] for name in (*_SETTINGS, *_MEANS)}
-    references = [name for name in ROLES if given[name]]
-    flags = [f"--{name}={value}" for name in given if name not in ROLES for value in given[name]]
+def _daemon_settings(options: argparse.Namespace, sources: list[Source]) -> dict[str, Any]:
+    given = {name: vars(options)[name] for name in (*_SETTINGS, *_MEANS) if vars(options)[name]}
+    references = [name for name in ROLES if name in given]
     if options.set and references:
         raise UsageError(f"--set and --{references[0]} are both given, expected only one")
     if options.flat and options.gain:
         raise UsageError("--flat and --gain are both given, expected only one")
+    settings = {**given, "program": options.daemon, "calibration_set": options.set}
     if not options.as_recorded:
-        return flags
-    if options.set or any(given[name] for name in _SETTINGS):
+        return settings
+    if options.set or given.keys() & _SETTINGS:
         raise UsageError("--as-recorded takes all settings from the recording, and none beside")
     first = next(sources[0].images())
     if len(sources) > 1 or not sources[0].has_settings or not first.settings:
         raise UsageError("--as-recorded needs one HDF5 recording with raw frames")
-    return [*flags, "--chain=", *fixed_flags(first.settings)]
+    return {**settings, "chain": "", **fixed_settings(first.settings)}
+
+
+def _left_to_scans(options: argparse.Namespace) -> list[str]:
+    """The references that are not given, so that each scan's own are used."""
+    given = {"dark": options.dark, "flat": options.flat or options.gain}
+    return [name for name in given if not given[name] and not options.set]
 
 
 def _refuse_own_input(files: list[Spec], out: Path) -> None:
@@ -114,41 +81,10 @@ def _refuse_own_input(files: list[Spec], out: Path) -> None:
             raise UsageError(f"OUT is {out}, which is among what is to be read")
 
 
-def _run_sources(
-    daemon: PrivateDaemon,
-    sources: list[Source],
-    references: _References,
-    add: Callable[[Pixels, int | None], None],
-    options: argparse.Namespace,
-) -> list[str]:
-    """Returns warnings."""
-    total, uncalibrated = sum(source.count for source in sources), 0
-    with tqdm(total=total, unit=" frames", disable=options.quiet) as progress:
-
-        def take(result: Frame) -> None:
-            nonlocal uncalibrated
-            uncalibrated += not result.header["calibrated"]
-            add(result.pixels, result.header.get("invalid"))
-            progress.update()
-
-        run_through(daemon, play(sources), take, options.as_recorded, references.load_own)
-
-    status, warnings = daemon.control.status(), []
-    if uncalibrated:
-        warnings.append(f"{uncalibrated} frame(s) passed a stage that lacked its dark or flat")
-    if clipped := status["pixels"]["clipped"]:
-        warnings.append(
-            f"{clipped} pixel(s) did not fit the type; --output-type float32 keeps them"
-        )
-    return warnings
-
-
 def _process(options: argparse.Namespace) -> int:
     out, files = Path(options.out), typed_files(options.files)
     sources = open_sources(files, "results" if options.results else "projections")
-    total, flags = sum(source.count for source in sources), _daemon_flags(options, sources)
-    references = _References(options)
-    calibration = options.set.read_bytes() if options.set else None
+    total, settings = sum(source.count for source in sources), _daemon_settings(options, sources)
     _refuse_own_input(files, out)
     is_hdf5 = out.suffix.lower() in HDF5_SUFFIXES
     if options.compress and not is_hdf5:
@@ -160,21 +96,25 @@ def _process(options: argparse.Namespace) -> int:
             else open_store(options.out, options.force, total)
         )
     recording = store if isinstance(store, Recording) else None
-    flags += references.flags + (recording.daemon_flags if recording else [])
+    if recording:
+        settings["record_dir"] = recording.daemon_flags[1]
+    written = 0
 
-    with contextlib.closing(store), private_daemon(options.daemon, flags) as daemon:
-        if calibration is not None:
-            use_set(daemon.control, calibration)
-        references.load_given(daemon.control)
+    def take(result: Frame) -> None:
+        nonlocal written
+        store.add(result.pixels, result.header.get("invalid"))
+        written += 1
+
+    with contextlib.closing(store), contextlib.closing(PrivateDaemon(settings)) as daemon:
         if recording:
             recording.start(daemon.control)
-        warnings = _run_sources(daemon, sources, references, store.add, options)
+        with tqdm(play(sources), total=total, unit=" frames", disable=options.quiet) as images:
+            run_through(daemon, images, take, options.as_recorded, _left_to_scans(options))
         if recording:
             recording.finish(daemon.control)
-        daemon.stop()
-        for warning in dict.fromkeys([*daemon.logged("warning"), *references.warnings, *warnings]):
+        for warning in daemon.take_warnings():
             say(f"warning: {warning}")
-    print(f"wrote {total} frame(s) to {printable(options.out)}")
+    print(f"wrote {written} frame(s) to {printable(options.out)}")
     return 0
 
 

@@ -1,14 +1,15 @@
-"""From files to the references of a daemon, for `fluorod-client load` and `process`."""
+"""From files to the references of a daemon, for `fluorod-client load` and private daemons."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from fluorod._averaging import Mean
 from fluorod._control import Control
+from fluorod._flags import is_path, values_of
 from fluorod._message import Header, Pixels
-from fluorod._reading import open_stored
+from fluorod._reading import list_files, needs_python, open_stored
 from fluorod._source import Source, naming_in_errors
 from fluorod._spec import Spec
 
@@ -115,3 +116,19 @@ def load_files(
         yield control.load(reference, union, add=add)
     if lists:
         yield control.load_list(reference, np.concatenate(lists), add=add or union is not None)
+
+
+def share_out(settings: dict[str, Any]) -> dict[str, list[Spec]]:
+    """Leaves the files in `settings` that the daemon can read by itself, and returns the others.
+    Maps come first, since they say which pixels count when the rest is judged."""
+    foreign = {}
+    for name, role in sorted(ROLES.items(), key=lambda item: item[1] != "map"):
+        values = values_of(settings.get(name))
+        if not all(map(is_path, values)):
+            continue
+        specs = list_files(filter(None, values))
+        ours = [spec for spec in specs if needs_python(spec, role)]
+        if ours:  # maps are united, but a mean has to be taken in one place
+            foreign[name] = ours if role == "map" else specs
+        settings[name] = [str(spec) for spec in specs if spec not in foreign.get(name, ())]
+    return foreign

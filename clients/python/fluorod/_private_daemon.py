@@ -1,0 +1,193 @@
+"""A daemon that shares no socket and no saved calibration with any other. `Daemon`, the Dask
+workers and `fluorod-client process` are built on it."""
+
+import contextlib
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from fluorod._child import Child
+from fluorod._control import Control
+from fluorod._errors import ControlError
+from fluorod._exchange import Exchange
+from fluorod._flags import Flags, is_path, values_of
+from fluorod._message import Frame
+
+_DYING_S = 2.0  # from closing its sockets to having an exit status
+_POLL_S = 0.005
+_SET_NAME = "given"
+_READ_HERE = ("dark", "flat", "gain", "defects", "mask")  # if the daemon lacks their format
+
+
+def _find(program: str | os.PathLike[str]) -> str:
+    if not (found := shutil.which(os.fspath(program))):
+        raise FileNotFoundError(
+            f"there is no program {program}. The Python package does not contain the daemon: "
+            "install that, and put it on PATH or give its place"
+        )
+    return os.path.abspath(found)
+
+
+class PrivateDaemon:
+    """`settings` are the keywords of Daemon. For one thread at a time."""
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        flags = dict(settings)
+        program = _find(flags.pop("program", "fluorod"))
+        self._exchange: Exchange | None = None
+        self._has_leftovers = False
+        self._warnings: list[str] = []
+        self._child = Child()
+        try:
+            self.control = Control(self._child.folder / "control", timeout=None)
+            self._start(program, flags)
+        except BaseException:
+            self.close()
+            raise
+
+    def _start(self, program: str, settings: dict[str, Any]) -> None:
+        folder = self._child.folder
+        calibration = settings.pop("calibration_set", None)
+        if is_path(calibration):
+            calibration = Path(calibration).read_bytes()
+        flags = Flags(folder, settings.pop("force", False))
+        flags.add_planes(settings.pop("planes", None) or {})
+        foreign = self._take_foreign_files(settings)
+        for keyword, value in ({"max_frame_bytes": "1G"} | settings).items():
+            flags.add(keyword, value)
+
+        (folder / "fluorod.conf").touch()
+        own = {
+            "input": f"ipc://{folder}/in",  # or it would listen on the usual ports
+            "output": f"ipc://{folder}/out,pub",
+            "ring": folder / "ring",
+            "control": self.control.address,
+            "state-dir": folder / "state",
+            "config": folder / "fluorod.conf",
+        }
+        try:
+            self._child.start([program, *(f"--{key}={own[key]}" for key in own), *flags.words])
+        except ControlError as error:
+            raise ControlError(flags.reworded(str(error)), error.usage) from None
+        if calibration is not None:
+            if foreign or any(self.control.status()["calibration"].values()):
+                raise ValueError("a calibration set and references are both given, expected one")
+            self.use_set(calibration)
+        for reference, specs in foreign.items():
+            self.load_files(reference, specs)
+
+    @staticmethod
+    def _take_foreign_files(settings: dict[str, Any]) -> dict[str, Any]:
+        """Takes the references out that only Python can read."""
+        if not any(is_path(each) for name in _READ_HERE for each in values_of(settings.get(name))):
+            return {}
+        from fluorod._references import share_out  # which imports the readers' libraries
+
+        return share_out(settings)
+
+    def load_files(self, reference: str, specs: list[Any]) -> None:
+        from fluorod._references import ROLES, load_files
+
+        try:
+            for reply in load_files(self.control, reference, specs, add=ROLES[reference] == "map"):
+                self._warnings += reply.get("warnings", [])
+        except ValueError as error:  # it means the flag of `load`
+            cause = str(error).replace("--force", "',force' after the file's name")
+            raise ValueError(cause) from None
+
+    def use_set(self, contents: bytes, name: str = _SET_NAME) -> None:
+        self.control.import_set(name, contents, force=True)
+        self._warnings += self.control.use_set(name).get("warnings", [])
+
+    def export_set(self) -> bytes | None:
+        """Of the calibration in use, if there is any."""
+        if not any(self.control.status()["calibration"].values()):
+            return None
+        self.control.save_set(_SET_NAME, force=True)
+        return self.control.export_set(_SET_NAME)
+
+    def set_pedestal(self, pedestal: int) -> None:
+        """Only a reload changes it, and only if no flag has set it."""
+        (self._child.folder / "fluorod.conf").write_text(f"pedestal = {pedestal}\n")
+        self.control.reload()
+
+    def take_warnings(self) -> list[str]:
+        """Those since the last call, each once."""
+        warnings, self._warnings = [*self._child.new_warnings(), *self._warnings], []
+        return list(dict.fromkeys(warnings))
+
+    def _attach(self) -> Exchange:
+        if self._exchange:
+            return self._exchange
+        while self._has_leftovers and self.control.status()["ring"]["producers"]:
+            time.sleep(_POLL_S)
+        self._exchange = Exchange(f"ring://{self._child.folder}/ring")
+        if self._has_leftovers:
+            self._exchange.discard_leftovers()
+            self.control.forget()
+            self.control.drain()
+            self._child.new_warnings()  # of what has been raised already
+            self._has_leftovers = False
+        return self._exchange
+
+    def _detach(self) -> None:
+        exchange, self._exchange, self._has_leftovers = self._exchange, None, True
+        if exchange:
+            exchange.close()
+
+    @property
+    def is_in_series(self) -> bool:
+        return bool(self._exchange and self._exchange.is_in_series)
+
+    def _warn_of(self, uncalibrated: int, clipped: int) -> None:
+        if uncalibrated:
+            self._warnings.append(
+                f"{uncalibrated} frame(s) passed a stage that lacked its dark or flat"
+            )
+        if clipped:
+            self._warnings.append(
+                f"{clipped} pixel(s) did not fit the type; the output type float32 keeps them"
+            )
+
+    @contextlib.contextmanager
+    def running(self, take: Callable[[Frame], None], more: bool = False) -> Iterator[Exchange]:
+        """For sending frames. When the block is left, `take` has had all results, and the stages
+        have forgotten the frames unless `more` are to follow. It stays usable after a failure."""
+        if not self._child.close.alive:
+            raise ValueError("the daemon is closed, or belongs to the process that forked this one")
+        uncalibrated = clipped = 0
+
+        def count_and_take(result: Frame) -> None:
+            nonlocal uncalibrated, clipped
+            uncalibrated += not result.header["calibrated"]
+            clipped += result.header["clipped"]
+            take(result)
+
+        try:
+            self._child.check_alive()
+            exchange = self._attach()
+            exchange.take = count_and_take
+            yield exchange
+            if not more:
+                exchange.end()
+            exchange.settle()
+            exchange.take = lambda _: None  # which lets go of the caller's results
+            if not more:
+                self.control.forget()
+            self.control.drain()  # for the warnings that the log holds back
+        except BaseException as failure:
+            self._detach()
+            if isinstance(failure, ConnectionError | ControlError):
+                self._child.check_alive(_DYING_S if isinstance(failure, ConnectionError) else 0)
+            raise
+        self._warn_of(uncalibrated, clipped)
+
+    def close(self) -> None:
+        try:
+            if self._child.close.alive:
+                self._detach()
+        finally:
+            self._child.close()
