@@ -1,5 +1,12 @@
 #include "kernels/compiler/builder.h"
 
+/* begin ops */
+#include "kernels/ops/directional.h"
+
+#define FL_OPS_defect(POINT, NEAR, WIDE, EACH) \
+    EACH(directional_score, directional) EACH(directional_repair, directional)
+/* end ops */
+
 struct params {
     double fill;
     int method;
@@ -7,7 +14,8 @@ struct params {
 
 enum {
     MEAN,
-    MEDIAN
+    MEDIAN,
+    DIRECTIONAL
 };
 
 static bool has_good_pixel(const struct fl_builder *builder, int x, int y, int radius)
@@ -30,8 +38,8 @@ static int radius_needed(const struct fl_builder *builder, int x, int y)
     return 0;
 }
 
-/* Raises `repairs->radius` to what these need. */
-static void repair_listed(struct fl_builder *builder, struct fl_repairs *repairs)
+/* Raises `repairs->radius` to what these need, and returns how many can be repaired. */
+static size_t repair_listed(struct fl_builder *builder, struct fl_repairs *repairs)
 {
     size_t count;
     struct fl_defect *defects = fl_builder_defects(builder, &count);
@@ -46,6 +54,50 @@ static void repair_listed(struct fl_builder *builder, struct fl_repairs *repairs
     }
     if (kept)
         fl_builder_repair(builder, *repairs, defects, kept);
+    return kept;
+}
+
+static bool has_defect(const struct fl_builder *builder, struct fl_cell cell)
+{
+    const struct fl_shape shape = builder->shape;
+    for (int y = cell.y; y < FL_MIN(cell.y + FL_CELL_SIDE, shape.height); y++)
+        for (int x = cell.x; x < FL_MIN(cell.x + FL_CELL_SIDE, shape.width); x++)
+            if (builder->marks[(size_t)y * shape.width + x] == FL_MARK_DEFECT)
+                return true;
+    return false;
+}
+
+/* Goes over the plain repairs again, which stay where it finds no better. */
+static void repair_along_directions(struct fl_builder *builder, size_t defects)
+{
+    struct fl_cell *cells = fl_builder_temporary(builder, defects * sizeof *cells);
+    int count = 0;
+    for (int y = 0; cells && y < builder->shape.height; y += FL_CELL_SIDE)
+        for (int x = 0; x < builder->shape.width; x += FL_CELL_SIDE)
+            if (has_defect(builder, (struct fl_cell){x, y}))
+                cells[count++] = (struct fl_cell){x, y};
+    if (!count)
+        return;
+
+    fl_builder_scan(builder);
+    const struct fl_directional_args args = {
+        /* The op `repaired` has just joined the pass, so nothing else reads this plane yet. */
+        .plane = (float *)fl_builder_settle(builder),
+        .bad = {fl_builder_fixed_marks(builder), builder->frame_marks, FL_MARKS_BAD},
+        .shape = builder->shape,
+        .cells = fl_builder_memory(builder, cells, count * sizeof *cells),
+        .scores =
+            fl_builder_memory(builder, NULL, sizeof *args.scores * FL_CELL_DIRECTIONS * count),
+        .cell_count = count,
+        .cells_per_row = FL_DIVIDE_UP(count, FL_MAX_SIDE), /* a launch has only so many rows */
+    };
+    const int rows = FL_DIVIDE_UP(count, args.cells_per_row);
+    const struct fl_shape directions = {args.cells_per_row * FL_CELL_DIRECTIONS, rows};
+    const struct fl_shape pixels = {args.cells_per_row * FL_CELL_SIDE * FL_CELL_SIDE, rows};
+    fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each, FL_OP_directional_score,
+                                                 directions, FL_ARGS(args)});
+    fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each, FL_OP_directional_repair, pixels,
+                                                 FL_ARGS(args)});
 }
 
 static void build(const void *opaque, struct fl_builder *builder)
@@ -67,16 +119,17 @@ static void build(const void *opaque, struct fl_builder *builder)
         fl_builder_scan(builder);
         fl_builder_repair_non_finite(builder, repairs);
     }
-    if (marks & FL_MARK_DEFECT)
-        repair_listed(builder, &repairs);
+    const size_t listed = marks & FL_MARK_DEFECT ? repair_listed(builder, &repairs) : 0;
 
     /* A pass that does the repairs itself must tell the good pixels from the others. */
     const struct fl_repaired_args args = {repairs};
     fl_builder_op(builder,
                   (struct fl_op_spec){FL_OP_repaired, FL_ARGS(args), .marks = FL_MARKS_BAD});
+    if (listed && params->method == DIRECTIONAL)
+        repair_along_directions(builder, listed);
 }
 
-static const char *const methods[] = {"mean", "median", NULL};
+static const char *const methods[] = {"mean", "median", "directional", NULL};
 
 static const struct fl_option options[] = {
     {.name = "fill",
@@ -86,7 +139,7 @@ static const struct fl_option options[] = {
      .min = -1e38,
      .max = 1e38},
     {.name = "method",
-     .help = "how the good neighbours are combined",
+     .help = "how the good neighbours are combined; directional keeps wires and edges",
      .type = FL_OPTION_CHOICE,
      .offset = offsetof(struct params, method),
      .initial = "mean",
@@ -100,6 +153,22 @@ static const struct fl_option options[] = {
  * the 3 x 3, 5 x 5 and 7 x 7 windows around the pixel that contains any good pixels, and replaces
  * the pixel by their mean or median. Windows end at the edge of the frame. If even the largest has
  * no good pixel, the defect becomes a [pixel without data](#pixels-without-data).
+ *
+ * A mean fades a thin wire where it crosses a dead column. `method=directional` interpolates along
+ * the wire, or along whatever else crosses the defect:
+ *
+ * 1. The frame is divided into cells of 4 x 4 pixels. For each cell with a defect, the good pixels
+ *    are averaged along 10 parallel lines of 16 pixels, in each of 32 directions. The cell takes
+ *    the direction in which those means differ most, beyond an even gradient, in proportion to
+ *    the scatter within the lines.
+ * 2. From each defect, a ray goes both ways in that direction until it passes between two good
+ *    pixels of a row or a column. The defect is interpolated between these two places, and
+ *    kept within the range of the good pixels in its 7 x 7 window.
+ *
+ * The mean stays if a ray finds nothing within 16 pixels, if the two places differ by more than
+ * half of that range, and for pixels that are NaN or infinite but not listed as defects. A wire
+ * within 10 degrees of two dead columns is hidden for too long to be fully restored. The method
+ * takes time in proportion to the number of cells.
  *
  * `fill` is the value that masked and invalid pixels have in the result, whatever stages follow.
  */

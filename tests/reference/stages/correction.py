@@ -8,12 +8,17 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 from scipy.interpolate import make_interp_spline
 
+from reference import directional
 from reference.arrays import Marks, Plane
 from reference.frame import Frame
 from reference.registry import stage
 from reference.stages.spatial import windows_with_data
 
-AVERAGES: dict[str, Callable[[Plane], Any]] = {"mean": np.mean, "median": np.median}
+AVERAGES: dict[str, Callable[[Plane], Any]] = {
+    "mean": np.mean,
+    "median": np.median,
+    "directional": np.mean,
+}
 
 
 @stage()
@@ -129,6 +134,9 @@ def defect(frame: Frame, fill: float | None = None, method: str = "mean") -> Pla
             if good[window].any():
                 repaired[y, x] = AVERAGES[method](frame.pixels[window][good[window]])
                 break
+    if method == "directional":
+        along = directional.repairs(np.where(good, frame.pixels, np.nan), frame.defective)
+        repaired = np.where(np.isnan(along), repaired, along)
 
     reach7 = np.ones((7, 7))
     frame.not_finite = frame.not_finite & ~ndimage.binary_dilation(good, reach7)
