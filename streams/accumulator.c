@@ -5,16 +5,18 @@
 
 #include "kernels/ops/kinds.h"
 
-static size_t sums_bytes(struct fl_shape shape)
+size_t fl_accumulator_bytes(struct fl_shape shape)
 {
-    return fl_shape_pixels(shape) * sizeof(struct fl_pixel_sums);
+    return fl_shape_pixels(shape) * sizeof(struct fl_pixel_sums) +
+           FL_PATCH_FRAMES * FL_PATCHES_PIXELS(shape) * sizeof(float);
 }
 
 int fl_accumulator_create(struct fl_accumulator **out, struct fl_settings *settings,
                           struct fl_shape shape, struct fl_memory *memory, struct fl_error *error)
 {
     struct fl_accumulator *accumulator = malloc(sizeof *accumulator);
-    struct fl_pixel_sums *sums = accumulator ? memory->take(memory, NULL, sums_bytes(shape)) : NULL;
+    struct fl_pixel_sums *sums =
+        accumulator ? memory->take(memory, NULL, fl_accumulator_bytes(shape)) : NULL;
     if (!sums) {
         free(accumulator);
         if (fl_memory_fault(memory, error))
@@ -40,7 +42,7 @@ int fl_accumulator_read(const struct fl_accumulator *accumulator, struct fl_pixe
                         struct fl_error *error)
 {
     return fl_memory_read(accumulator->memory, sums, accumulator->sums,
-                          sums_bytes(accumulator->shape), error);
+                          fl_accumulator_bytes(accumulator->shape), error);
 }
 
 /* A 32-bit pixel never counts up to its top, nor does one that saturates below it. */

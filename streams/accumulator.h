@@ -18,7 +18,10 @@ int fl_accumulator_create(struct fl_accumulator **out, struct fl_settings *setti
 /* Its tasks must have finished, here and in the next. */
 void fl_accumulator_destroy(struct fl_accumulator *accumulator);
 
-/* Fills `sums`, which has one for each pixel. */
+/* Of the sums for each pixel, and the patches that follow them. */
+size_t fl_accumulator_bytes(struct fl_shape shape);
+
+/* Fills that many bytes of `sums`. */
 int fl_accumulator_read(const struct fl_accumulator *accumulator, struct fl_pixel_sums *sums,
                         struct fl_error *error);
 

@@ -1,5 +1,6 @@
 #include "daemon/calibration/report.h"
 
+#include <math.h>
 #include <time.h>
 
 #include "base/common.h"
@@ -14,6 +15,16 @@ static json_t *reference_json(const struct fl_reference *reference)
     if (reference->set)
         return json_pack("{sI}", "pixels", (json_int_t)reference->count);
     return json_pack("{sn sI}", "pixels", "rectangles", (json_int_t)reference->count);
+}
+
+static json_t *correlation_json(const struct fl_correlation *correlation)
+{
+    json_t *across = json_array(), *down = json_array();
+    for (int i = 0; i < FL_NOISE_DISTANCES; i++) {
+        json_array_append_new(across, json_real(round(correlation->at[0][i] * 1e4) / 1e4));
+        json_array_append_new(down, json_real(round(correlation->at[i][0] * 1e4) / 1e4));
+    }
+    return json_pack("{so so}", "across", across, "down", down);
 }
 
 json_t *fl_calibration_json(const struct fl_calibration *calibration)
@@ -34,12 +45,17 @@ json_t *fl_calibration_json(const struct fl_calibration *calibration)
         json_array_append_new(flats, reference_json(fl_calibration_flat(calibration, rank)));
     json_object_set_new(json, "flats", flats);
 
-    struct fl_noise_model model;
+    struct fl_noise_model model = {0};
     json_object_set_new(
         json, "noise_model",
         fl_calibration_noise(calibration, &model)
             ? json_pack("{sf sf}", "gain", model.gain, "read_noise", model.read_noise)
             : json_null());
+    json_object_set_new(json, "noise_spectrum",
+                        fl_correlation_is_known(&model.quantum)
+                            ? json_pack("{so so}", "quantum", correlation_json(&model.quantum),
+                                        "electronic", correlation_json(&model.electronic))
+                            : json_null());
     return json;
 }
 

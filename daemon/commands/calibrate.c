@@ -2,9 +2,9 @@
  * ### A dark or a flat
  *
  * The daemon takes each pixel's mean and variance over exactly the next N raw frames, which also go
- * through the chain as usual. That takes 40 bytes a pixel on the device. Meanwhile `status` has
- * `calibrating`, and `fluorod-ctl` shows a progress bar on a terminal. Ctrl-C or `cancel` gives up.
- * A result that [looks wrong](calibration.md) is refused unless it is forced.
+ * through the chain as usual. That takes 40 bytes a pixel and up to 4 MB on the device. Meanwhile
+ * `status` has `calibrating`, and `fluorod-ctl` shows a progress bar on a terminal. Ctrl-C or
+ * `cancel` gives up. A result that [looks wrong](calibration.md) is refused unless it is forced.
  *
  * - The frames must keep one shape, type and `source`. For another shape, `unload all` first.
  * - A flat is kept as it was acquired, so the dark and the flat may come in either order.
@@ -28,9 +28,11 @@
  * | `saturated` | the share of pixels that were saturated in any frame |
  * | `no_data` | the share that had no data in any frame |
  *
- * With both a dark and a flat from the stream, the daemon fits a noise model for the adaptive
- * filters: variance = gain x signal + read noise^2. The read noise is the dark's, and the gain is
- * the mean of the slopes from the dark to each flat. `status` shows it.
+ * With both a dark and a flat, the daemon fits a noise model for the adaptive filters: variance =
+ * gain x signal + read noise^2. The read noise is the dark's, and the gain is the mean of the
+ * slopes from the dark to each flat. `status` shows it as `noise_model`. Each of the two terms has
+ * its own [spectrum](calibration.md#the-noises-spectrum), which `status` has as `noise_spectrum`:
+ * under `quantum` and `electronic`, the correlation of pixels 0 to 7 apart, `across` and `down`.
  *
  * ### Defects
  *
@@ -142,7 +144,7 @@ static int edit_measured(struct fl_request *request, struct fl_draft *draft, str
     if (fl_calibration_fits(&draft->calibration, shape, error) < 0)
         return -EDOM;
 
-    struct fl_pixel_sums *sums = malloc(fl_shape_pixels(shape) * sizeof *sums);
+    struct fl_pixel_sums *sums = malloc(fl_accumulator_bytes(shape));
     int rc = sums ? fl_accumulator_read(capture->accumulator, sums, error)
                   : fl_fail(error, -ENOMEM, "no memory for the sums of the frames");
     if (rc == 0)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "kernels/calibration/clipping.h"
+#include "kernels/calibration/patches.h"
 
 /* docs/reference/calibration.md lists the rules that these belong to. */
 #define MOST_FLICKER 0.05
@@ -69,7 +70,7 @@ static double usual_variance(const struct fl_reference *reference, const uint8_t
 
 static double noise_of(const struct fl_reference *reference)
 {
-    return reference && reference->variances ? sqrt(reference->noise.variance) : NAN;
+    return fl_reference_has_noise(reference) ? sqrt(reference->noise.variance) : NAN;
 }
 
 /* How a flat shows that it was clipped, beside the saturation level that may be known. */
@@ -187,6 +188,18 @@ static void measure_noise(struct fl_burst_stats *stats, struct fl_reference *ref
             (struct fl_noise_point){stats->level, burst->kind == FL_DARK ? variance : own};
 }
 
+/* A pixel that lacked data in a frame has its patches out of step with those of its neighbours. */
+static int measure_spectrum(struct fl_reference *reference, const struct fl_burst *burst,
+                            uint8_t *left_out, struct fl_error *error)
+{
+    const size_t pixels = fl_shape_pixels(burst->shape);
+    for (size_t i = 0; i < pixels; i++)
+        left_out[i] |= burst->sums[i].count != burst->frames;
+    const struct fl_patches patches = {(const float *)(burst->sums + pixels),
+                                       (int)FL_MIN(burst->frames, FL_PATCH_FRAMES)};
+    return fl_patches_measure(reference, patches, left_out, error);
+}
+
 /* `left_out` has a byte for each pixel. */
 static int measure(struct fl_burst_stats *stats, struct fl_reference *reference,
                    const struct fl_burst *burst, const struct fl_calibration *calibration,
@@ -213,7 +226,7 @@ static int measure(struct fl_burst_stats *stats, struct fl_reference *reference,
     stats->pattern = pattern_of(stats, reference, dark, left_out);
     if (reference->variances)
         measure_noise(stats, reference, burst, left_out);
-    return 0;
+    return measure_spectrum(reference, burst, left_out, error);
 }
 
 int fl_burst_average(struct fl_burst_stats *stats, struct fl_reference **out,
@@ -303,6 +316,15 @@ static float blend(double old, double fresh, double weight)
     return (float)(old + weight * (fresh - old));
 }
 
+static void blend_correlation(struct fl_correlation *fresh, const struct fl_correlation *old,
+                              double weight)
+{
+    const double share = fl_correlation_is_known(fresh) ? weight : 0;
+    for (int dy = 0; dy < FL_NOISE_DISTANCES; dy++)
+        for (int dx = 0; dx < FL_NOISE_DISTANCES; dx++)
+            fresh->at[dy][dx] = blend(old->at[dy][dx], fresh->at[dy][dx], share);
+}
+
 void fl_dark_refresh(struct fl_reference *fresh, const struct fl_reference *old)
 {
     const double weight = 1 - pow(1 - REFRESH_WEIGHT, (double)fresh->frames);
@@ -316,6 +338,8 @@ void fl_dark_refresh(struct fl_reference *fresh, const struct fl_reference *old)
         fresh->noise =
             (struct fl_noise_point){blend(old->noise.level, fresh->noise.level, weight),
                                     blend(old->noise.variance, fresh->noise.variance, weight)};
+    if (fl_correlation_is_known(&old->correlation))
+        blend_correlation(&fresh->correlation, &old->correlation, weight);
     fresh->frames += old->frames;
     fl_reference_sum_up(fresh);
 }

@@ -8,7 +8,7 @@
 struct fl_burst {
     enum fl_reference_kind kind; /* FL_DARK or FL_FLAT */
     struct fl_shape shape;
-    const struct fl_pixel_sums *sums;
+    const struct fl_pixel_sums *sums; /* and after them, the patches */
     int64_t frames;
     double full_scale; /* 0 if it is not known */
 };

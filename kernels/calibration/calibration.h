@@ -62,6 +62,7 @@ int fl_calibration_flat_count(const struct fl_calibration *calibration);
 /* In counts: variance = gain * signal + read_noise^2. */
 struct fl_noise_model {
     double gain, read_noise;
+    struct fl_correlation quantum, electronic; /* of the two terms; the first may be unknown */
 };
 
 /* Returns false unless a dark and a flat were measured and show noise that grows with the signal.

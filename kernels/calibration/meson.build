@@ -5,6 +5,8 @@ kernel_sources += files(
   'defects.c',
   'layout.c',
   'loaded.c',
+  'patches.c',
   'reference.c',
   'response.c',
+  'spectrum.c',
 )

@@ -5,6 +5,7 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/geometry.h"
+#include "kernels/calibration/spectrum.h"
 
 enum fl_reference_kind {
     FL_DARK,
@@ -56,11 +57,12 @@ struct fl_reference {
     int64_t frames; /* that were averaged */
     double mean;    /* of the finite values */
 
-    /* Only of one measured from two frames or more. */
-    float *variances; /* of each pixel, from frame to frame */
+    /* Only of one from two frames or more: see fl_reference_has_noise(). */
+    float *variances; /* of each pixel, from frame to frame; only if taken from the stream */
     struct fl_noise_point {
         double level, variance; /* of the ordinary pixels, without the beam's flicker */
     } noise;
+    struct fl_correlation correlation; /* of that noise */
 
     uint8_t *set;   /* 1 for a defect or masked pixel */
     uint8_t *found; /* optional: 1 for those that a search found, and the next may take back */
@@ -72,6 +74,11 @@ struct fl_reference {
 static inline size_t fl_reference_pixels(const struct fl_reference *reference)
 {
     return fl_shape_pixels(reference->shape) * fl_reference_layers(reference->kind);
+}
+
+static inline bool fl_reference_has_noise(const struct fl_reference *reference)
+{
+    return reference && (reference->variances || fl_correlation_is_known(&reference->correlation));
 }
 
 /* An image for the caller to fill before sharing it, and then to give its `digest` and its `mean`

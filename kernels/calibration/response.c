@@ -5,25 +5,55 @@
 #include "kernels/calibration/calibration.h"
 #include "kernels/ops/lanes.h"
 
+static double signal_of(const struct fl_reference *flat, const struct fl_reference *dark)
+{
+    return fl_reference_has_noise(flat) ? flat->noise.level - dark->noise.level : 0;
+}
+
+/* What the flats add to the dark's covariance, for each count of signal. */
+static void find_quantum_correlation(const struct fl_calibration *calibration,
+                                     struct fl_noise_model *model)
+{
+    const struct fl_reference *dark = calibration->references[FL_DARK], *flat;
+    double slopes[FL_NOISE_DISTANCES][FL_NOISE_DISTANCES] = {0};
+    for (int rank = 0; (flat = fl_calibration_flat(calibration, rank)); rank++) {
+        const double signal = signal_of(flat, dark);
+        if (!(signal > 0) || !fl_correlation_is_known(&flat->correlation))
+            continue;
+        for (int dy = 0; dy < FL_NOISE_DISTANCES; dy++)
+            for (int dx = 0; dx < FL_NOISE_DISTANCES; dx++)
+                slopes[dy][dx] += (flat->noise.variance * flat->correlation.at[dy][dx] -
+                                   dark->noise.variance * model->electronic.at[dy][dx]) /
+                                  signal;
+    }
+    for (int dy = 0; dy < FL_NOISE_DISTANCES && slopes[0][0] > 0; dy++)
+        for (int dx = 0; dx < FL_NOISE_DISTANCES; dx++)
+            model->quantum.at[dy][dx] = (float)fmin(fmax(slopes[dy][dx] / slopes[0][0], -1), 1);
+}
+
 /* A variance is known to a share of itself, so each level's slope counts alike. */
 bool fl_calibration_noise(const struct fl_calibration *calibration, struct fl_noise_model *model)
 {
     const struct fl_reference *dark = calibration->references[FL_DARK], *flat;
-    if (!dark || !dark->variances)
+    if (!fl_reference_has_noise(dark))
         return false;
 
     double slopes = 0;
     int count = 0;
     for (int rank = 0; (flat = fl_calibration_flat(calibration, rank)); rank++) {
-        const double signal = flat->noise.level - dark->noise.level;
-        if (flat->variances && signal > 0) {
+        const double signal = signal_of(flat, dark);
+        if (signal > 0) {
             slopes += (flat->noise.variance - dark->noise.variance) / signal;
             count++;
         }
     }
     if (!(slopes > 0 && isfinite(slopes)))
         return false;
-    *model = (struct fl_noise_model){slopes / count, sqrt(dark->noise.variance)};
+    *model = (struct fl_noise_model){slopes / count, sqrt(dark->noise.variance),
+                                     .electronic = fl_correlation_is_known(&dark->correlation)
+                                                       ? dark->correlation
+                                                       : FL_WHITE_NOISE};
+    find_quantum_correlation(calibration, model);
     return true;
 }
 

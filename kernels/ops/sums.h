@@ -3,6 +3,7 @@
 #ifndef FL_KERNELS_OPS_SUMS_H
 #define FL_KERNELS_OPS_SUMS_H
 
+#include "base/patches.h"
 #include "kernels/ops/raw.h"
 
 #define FL_OPS_sums(POINT, NEAR, WIDE, EACH) EACH(accumulate, accumulate)
@@ -18,7 +19,7 @@ struct fl_pixel_sums {
 };
 
 struct fl_accumulate_args {
-    struct fl_pixel_sums *sums; /* without padding */
+    struct fl_pixel_sums *sums; /* without padding; the patches of FL_PATCH_FRAMES frames follow */
     struct fl_shape shape;
     struct fl_raw raw;
     double overflow; /* a code for "too many to count", which is no measurement; or infinite */
@@ -29,6 +30,18 @@ FL_INLINE size_t fl_sums_partner(size_t pixel, struct fl_shape shape)
     const size_t pixels = (size_t)shape.width * shape.height;
     const size_t ahead = pixel + (size_t)(shape.height / 2) * shape.width + shape.width / 2;
     return ahead < pixels ? ahead : ahead - pixels;
+}
+
+FL_INLINE void fl_sums_keep_patch(const struct fl_accumulate_args *args, int x, int y,
+                                  uint32_t frame, float value)
+{
+    const struct fl_shape shape = args->shape;
+    const int column = FL_FRAME_TO_PATCHES(x, shape.width);
+    const int row = FL_FRAME_TO_PATCHES(y, shape.height);
+    float *patches = (float *)(args->sums + (size_t)shape.width * shape.height);
+    if (frame < FL_PATCH_FRAMES && column >= 0 && row >= 0)
+        patches[frame * FL_PATCHES_PIXELS(shape) + (size_t)row * FL_PATCHES_LENGTH(shape.width) +
+                column] = value;
 }
 
 FL_INLINE void fl_accumulate(const struct fl_accumulate_args *args, int x, int y)
@@ -48,7 +61,7 @@ FL_INLINE void fl_accumulate(const struct fl_accumulate_args *args, int x, int y
         sums.squares += value * value;
         sums.products += isfinite(partner) ? value * partner : 0;
         sums.highest = sums.count && sums.highest > (float)value ? sums.highest : (float)value;
-        sums.count++;
+        fl_sums_keep_patch(args, x, y, sums.count++, (float)value);
     }
     args->sums[pixel] = sums;
 }

@@ -16,7 +16,7 @@ enum {
 
 struct fl_bilateral_args {
     const float *variances; /* or NULL, to go by `noise` */
-    struct fl_noise noise;
+    const struct fl_noise *noise;
     float reach; /* 2 range^2 */
 };
 
@@ -47,7 +47,7 @@ FL_INLINE fl_lanes fl_bilateral(const struct fl_bilateral_args *args, struct fl_
     const fl_lanes centre = fl_bilateral_tap(window, 0, 0, fl_splat(0), sparse);
     const fl_lanes guide = fl_bilateral_guide(window, centre, sparse);
     const fl_lanes variance =
-        args->variances ? fl_reload(args->variances, site) : fl_noise_variance(args->noise, guide);
+        args->variances ? fl_reload(args->variances, site) : fl_noise_variance(*args->noise, guide);
     /* A pair's weight is the square of what its squares leave of this limit. Any common factor
      * cancels, so a power of two brings the limit to between 1/2 and 1. */
     const fl_ints limit = fl_bits(variance * args->reach);
@@ -105,7 +105,35 @@ struct params {
 static unsigned adjust_flags(const void *opaque, unsigned flags)
 {
     const struct fl_noise_spec noise = ((const struct params *)opaque)->noise;
-    return isnan(noise.gain) && isnan(noise.read_noise) ? flags : flags & ~FL_STAGE_TAKES_VARIANCES;
+    return isnan(noise.gain) && isnan(noise.read_noise) && isnan(noise.blur)
+               ? flags
+               : flags & ~FL_STAGE_TAKES_VARIANCES;
+}
+
+/* How much the neighbours differ from the guide by noise alone, scaled to give white noise its own
+ * variance. */
+static struct fl_noise_probe probe_differences(int radius)
+{
+    enum {
+        SIDE = 2 * FL_BILATERAL_MAX_RADIUS + 1,
+        CENTRE = SIDE * SIDE / 2
+    };
+    struct fl_noise_probe probe = {0};
+    for (int neighbour = 0; neighbour < SIDE * SIDE; neighbour++) {
+        const int dx = neighbour % SIDE - SIDE / 2, dy = neighbour / SIDE - SIDE / 2;
+        if (neighbour == CENTRE || dx * dx + dy * dy > radius * radius + 1)
+            continue;
+        float weights[SIDE * SIDE] = {[CENTRE] = -0.25F};
+        for (int i = 0; i < 9; i++)
+            weights[CENTRE + (i / 3 - 1) * SIDE + i % 3 - 1] -= 0.75F / 9;
+        weights[neighbour] += 1;
+        fl_noise_probe_kernel(&probe, weights, SIDE, SIDE);
+    }
+    const double white = probe.at[0][0];
+    for (int dy = 0; dy < FL_NOISE_DISTANCES; dy++)
+        for (int dx = 0; dx < FL_NOISE_DISTANCES; dx++)
+            probe.at[dy][dx] /= white;
+    return probe;
 }
 
 static void build(const void *opaque, struct fl_builder *builder)
@@ -114,8 +142,10 @@ static void build(const void *opaque, struct fl_builder *builder)
     struct fl_bilateral_args args = {.reach = (float)(2 * params->range * params->range)};
     args.variances = builder->variances;
     builder->variances = NULL;
-    if (!args.variances)
-        args.noise = fl_noise_choose(builder, params->noise, NULL);
+    if (!args.variances) {
+        const struct fl_noise_probe probe = probe_differences(params->radius);
+        args.noise = fl_noise_choose(builder, params->noise, NULL, &probe, 1);
+    }
     const struct fl_op_spec plain = {FL_OP_bilateral1 + params->radius - 1, FL_ARGS(args),
                                      .rx = params->radius, .ry = params->radius,
                                      .border = params->border};
@@ -137,8 +167,7 @@ static const struct fl_option options[] = {
      .initial = "3",
      .min = 1,
      .max = FL_BILATERAL_MAX_RADIUS},
-    FL_NOISE_GAIN_OPTION,
-    FL_READ_NOISE_OPTION,
+    FL_NOISE_OPTIONS,
     FL_NONLINEAR_BORDER_OPTION(struct params),
     {0},
 };
@@ -154,6 +183,7 @@ static const struct fl_option options[] = {
  *
  *     max(0, 1 - (a ^ 2 + b ^ 2) / (2 * range ^ 2 * variance)) ^ 2
  *
+ * The variance is a pixel's, times what the noise's spectrum does to such differences on average.
  * Directly after `temporal`, and without noise options of its own, the stage uses the variance
  * that `temporal` left in each pixel. It then smooths most where things move.
  */

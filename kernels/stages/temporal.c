@@ -26,6 +26,15 @@ enum {
 #define FL_TEMPORAL_DRIFT_STEPS 8000.0F
 #define FL_TEMPORAL_MAX_DRIFT 4.0F
 
+/* The sums whose noise the stage needs. */
+enum fl_temporal_probe {
+    FL_TEMPORAL_PIXEL,
+    FL_TEMPORAL_UPRIGHT,
+    FL_TEMPORAL_LEVEL,
+    FL_TEMPORAL_SQUARE,
+    FL_TEMPORAL_PROBES,
+};
+
 /* What tells whether there is a past to go by. */
 struct fl_temporal_state {
     const float *medians; /* of the noise grid */
@@ -45,8 +54,8 @@ struct fl_temporal_args {
     float *next_memory;
     float *variances; /* for the next stage, or NULL */
     struct fl_temporal_state state;
-    struct fl_noise noise;
-    uint32_t plane_floats; /* by which the pixels lie before the memory, past or next */
+    const struct fl_noise *noise; /* of each probe */
+    uint32_t plane_floats;        /* by which the pixels lie before the memory, past or next */
     float weight, still, slope;
 };
 
@@ -90,9 +99,20 @@ struct fl_temporal_sums {
     fl_lanes upright, level, square;
 };
 
-/* The roots of their squared weights, by which each sum multiplies white noise. */
-#define FL_TEMPORAL_LINE_NORM 5.47722558F
-#define FL_TEMPORAL_SQUARE_NORM 5.0F
+/* The noisier of the two stands for both, which spares a root and a division. */
+FL_INLINE struct fl_noise fl_temporal_line_noise(const struct fl_noise *noise)
+{
+    const struct fl_noise a = noise[FL_TEMPORAL_UPRIGHT], b = noise[FL_TEMPORAL_LEVEL];
+    const struct fl_noise both = {FL_MAX(a.gain, b.gain), FL_MAX(a.floor, b.floor)};
+    return both;
+}
+
+/* What turns a sum of differences into standard deviations. The past has `share` of the noise. */
+FL_INLINE fl_lanes fl_temporal_per_sigma(struct fl_noise noise, fl_lanes level, fl_lanes share)
+{
+    return FL_TEMPORAL_HEADROOM *
+           fl_inverse(fl_root(fl_noise_variance(noise, level) * (share + 1.0F)));
+}
 
 /* Column by column, since a GPU thread's lanes share those sums. */
 FL_INLINE struct fl_temporal_sums fl_temporal_sum(struct fl_window window)
@@ -138,7 +158,7 @@ FL_INLINE fl_lanes fl_temporal_pass(const struct fl_temporal_args *args, struct 
              args->state.first ? fl_splat(NAN) : fl_load(args->memory - args->plane_floats, site));
     fl_store(args->next_memory, site, fl_load(args->memory, site));
     if (args->variances)
-        fl_store(args->variances, site, fl_noise_variance(args->noise, y));
+        fl_store(args->variances, site, fl_noise_variance(args->noise[FL_TEMPORAL_PIXEL], y));
     return y;
 }
 
@@ -158,15 +178,14 @@ FL_INLINE fl_lanes fl_temporal(const struct fl_temporal_args *args, struct fl_si
     fl_lanes share = memory.share * rescale, drift = fl_splat(0), weight = fl_splat(1);
 
     if (rescale != 0) {
-        const fl_lanes variance =
-            fl_noise_variance(args->noise, fl_finite(past * FL_TEMPORAL_HEADROOM));
-        const fl_lanes per_sigma =
-            FL_TEMPORAL_HEADROOM * fl_inverse(fl_root(variance * (share + 1.0F)));
+        const fl_lanes level = fl_finite(past * FL_TEMPORAL_HEADROOM);
         const struct fl_temporal_sums sums = fl_temporal_sum(window);
-        const fl_lanes sudden = fl_max(fl_abs(sums.upright), fl_abs(sums.level)) *
-                                (per_sigma * (1 / FL_TEMPORAL_LINE_NORM));
-        drift =
-            memory.drift * 0.75F + sums.square * (per_sigma * (0.25F / FL_TEMPORAL_SQUARE_NORM));
+        const fl_lanes sudden =
+            fl_max(fl_abs(sums.upright), fl_abs(sums.level)) *
+            fl_temporal_per_sigma(fl_temporal_line_noise(args->noise), level, share);
+        const fl_lanes broad =
+            sums.square * fl_temporal_per_sigma(args->noise[FL_TEMPORAL_SQUARE], level, share);
+        drift = memory.drift * 0.75F + broad * 0.25F;
         drift = fl_clamp(drift, -FL_TEMPORAL_MAX_DRIFT, FL_TEMPORAL_MAX_DRIFT);
 
         const fl_lanes evidence = fl_max(sudden, fl_abs(drift) * 3.0F);
@@ -191,7 +210,7 @@ FL_INLINE fl_lanes fl_temporal(const struct fl_temporal_args *args, struct fl_si
     /* More than the noise that is left: the blend also errs by what it lags. */
     if (args->variances)
         fl_store(args->variances, site,
-                 fl_noise_variance(args->noise, y) * (share * 0.875F + 0.125F));
+                 fl_noise_variance(args->noise[FL_TEMPORAL_PIXEL], y) * (share * 0.875F + 0.125F));
     return y;
 }
 /* end ops */
@@ -231,6 +250,17 @@ static void bind_blend(void *opaque, const void *params, const struct fl_moment 
     args->next_memory = (float *)moment->next + args->plane_floats;
 }
 
+static const struct fl_noise *choose_noise(struct fl_builder *builder, struct fl_noise_spec spec,
+                                           const float *medians)
+{
+    static const float across[] = {1, 2, 1}, along[] = {1, 1, 1, 1, 1};
+    struct fl_noise_probe probes[FL_TEMPORAL_PROBES] = {[FL_TEMPORAL_PIXEL] = FL_NOISE_OF_PIXEL};
+    fl_noise_probe_separable(&probes[FL_TEMPORAL_UPRIGHT], across, 3, along, 5);
+    fl_noise_probe_separable(&probes[FL_TEMPORAL_LEVEL], along, 5, across, 3);
+    fl_noise_probe_separable(&probes[FL_TEMPORAL_SQUARE], along, 5, along, 5);
+    return fl_noise_choose(builder, spec, medians, probes, FL_TEMPORAL_PROBES);
+}
+
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
@@ -240,7 +270,7 @@ static void build(const void *opaque, struct fl_builder *builder)
     /* Here the beam is detected beside the pass that ends, and is there before the medians. */
     fl_builder_settle(builder);
     const struct fl_beam *beam = fl_builder_beam(builder);
-    const float *medians = fl_noise_estimate(builder, bind_grid);
+    const float *medians = fl_noise_estimate(builder, params->noise, bind_grid);
     const struct fl_temporal_args args = {
         .state = {.medians = medians,
                   .beam = beam,
@@ -248,7 +278,7 @@ static void build(const void *opaque, struct fl_builder *builder)
                   .voids = builder->voids},
         .variances = fl_noise_offer_variances(builder),
         .plane_floats = (uint32_t)(plane_bytes / sizeof(float)),
-        .noise = fl_noise_choose(builder, params->noise, medians),
+        .noise = choose_noise(builder, params->noise, medians),
         .weight = (float)params->weight,
         .still = (float)params->still,
         .slope = (float)(1 / (params->moving - params->still)),
@@ -290,8 +320,7 @@ static const struct fl_option options[] = {
      .offset = offsetof(struct params, step),
      .initial = "0.01",
      .max = 3},
-    FL_NOISE_GAIN_OPTION,
-    FL_READ_NOISE_OPTION,
+    FL_NOISE_OPTIONS,
     {0},
 };
 

@@ -47,7 +47,7 @@ CANDIDATES = (
     Candidate("normalize", lambda _: "roi=0,0,32,32 level=15000", rank=1, fusable=False),
     Candidate(
         "bilateral",
-        lambda rng: f"radius={rng.randint(1, 3)} noise_gain=200 read_noise=10",
+        lambda rng: f"radius={rng.randint(1, 3)} noise_gain=200 read_noise=10 noise_blur=0",
         rank=2,
         fusable=False,
     ),

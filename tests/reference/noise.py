@@ -1,42 +1,62 @@
 """The noise model of the denoising stages, and the survey of a frame that can stand in for it."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
-from scipy import stats
+from scipy import signal, stats
 
 from reference.arrays import Marks, Plane
 
-GRID, CELL = 32, 4
+GRID = 32
 VOTES_FOR_NO_CHANGE = 16
+FINE, COARSE = (np.outer(line, line) for line in ([1, -1, -1, 1], [1, 1, -2, -2, 1, 1]))
+BLURS = [0, *np.linspace(0.3, 1.2, 19)]
+
+
+@cache
+def _spread(blur: float) -> Plane:
+    """Turns white noise into the scintillator's, of the same variance."""
+    line = signal.windows.gaussian(17, blur) if blur else np.ones(1)
+    return np.outer(line, line) / np.sum(line**2)
+
+
+def _power(weights: Plane, blur: float) -> float:
+    return float(np.sum(signal.convolve2d(weights, _spread(blur)) ** 2))
 
 
 @dataclass
 class Noise:
-    gain: float
+    gains: dict[float, float]  # a pixel's, for each of the blurs that are mixed
     read_noise: float
 
-    def variance(self, level: Plane) -> Plane:
-        return np.clip(self.gain * np.maximum(level, 0) + self.read_noise**2, 1e-30, 1e30)
+    def variance(self, level: Plane, *sums: Plane) -> Plane:
+        """Of a pixel, or added up over the sums with these weights."""
+        sums = sums or (np.ones((1, 1)),)
+        gain = sum(part * _power(each, blur) for blur, part in self.gains.items() for each in sums)
+        floor = self.read_noise**2 * sum(_power(each, 0) for each in sums)
+        variance: Plane = np.clip(gain * np.maximum(level, 0) + floor, 1e-30, 1e30)
+        return variance
 
 
-def _cells(pixels: Plane) -> tuple[Plane, Marks]:
+def _cells(pixels: Plane, size: int = 4) -> tuple[Plane, Marks]:
     """The survey's cells, indexed by cell, row and column, and which of them are lit."""
-    rows, columns = (
-        np.clip(
-            (np.arange(1, 2 * GRID, 2) * side // (2 * GRID))[:, None] + range(-2, 2), 0, side - 1
-        )
-        for side in pixels.shape
-    )
-    cells = pixels[rows[:, None, :, None], columns[None, :, None, :]].reshape(-1, CELL, CELL)
+
+    def places(side: int) -> Plane:
+        centres = np.arange(1, 2 * GRID, 2) * side // (2 * GRID)
+        starts = np.clip(centres - size // 2, 0, max(side - size, 0))
+        return np.minimum(starts[:, None] + range(size), side - 1)
+
+    rows, columns = map(places, pixels.shape)
+    cells = pixels[rows[:, None, :, None], columns[None, :, None, :]].reshape(-1, size, size)
     return cells, np.min(cells, axis=(1, 2)) > 0
 
 
-def surveyed_gain(pixels: Plane) -> float:
-    cells, lit = _cells(pixels)
-    twists = np.sum(cells * np.kron([[1, -1], [-1, 1]], np.ones((2, 2))), axis=(1, 2))
-    voting = lit & (twists != 0)
-    votes = twists[voting] ** 2 / cells[voting].sum(axis=(1, 2))
+def _surveyed_power(pixels: Plane, weights: Plane) -> float:
+    cells, lit = _cells(pixels, len(weights))
+    sums = np.sum(cells * weights, axis=(1, 2))
+    voting = lit & (sums != 0)
+    votes = sums[voting] ** 2 / cells[voting].mean(axis=(1, 2))
     return float(np.median(votes) / stats.chi2.median(1)) if voting.any() else 0.0
 
 
@@ -49,6 +69,23 @@ def surveyed_dose_ratio(pixels: Plane, past: Plane) -> float:
     return float(np.median([*np.clip(ratios, 0, 16), *[1] * VOTES_FOR_NO_CHANGE]))
 
 
-def noise_of(pixels: Plane, gain: float | None, read_noise: float | None) -> Noise:
-    """As where the calibration has no noise model. To stand for one, give both options."""
-    return Noise(surveyed_gain(pixels) if gain is None else gain, read_noise or 0)
+@cache
+def _ratios() -> list[float]:
+    return [_power(COARSE, blur) / _power(FINE, blur) for blur in BLURS]
+
+
+def noise_of(
+    pixels: Plane, gain: float | None, read_noise: float | None, blur: float | None
+) -> Noise:
+    """As where the calibration has no noise model. To stand for one, give all three options."""
+    fine, coarse = _surveyed_power(pixels, FINE), _surveyed_power(pixels, COARSE)
+    if blur is None:
+        parts = [np.interp(fine and coarse / fine, _ratios(), one) for one in np.eye(len(BLURS))]
+        mix = {each: part for each, part in zip(BLURS, parts, strict=True) if part}
+    else:
+        mix = {blur: 1}
+    gains = {
+        each: part * (coarse / _power(COARSE, each) if gain is None else gain)
+        for each, part in mix.items()
+    }
+    return Noise(gains, read_noise or 0)

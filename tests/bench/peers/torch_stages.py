@@ -86,7 +86,10 @@ def unsharp(plane: Tensor, sigma: float, amount: float) -> Tensor:
     return plane + amount * (plane - gaussian(plane, sigma))
 
 
-def bilateral(plane: Tensor, radius: int, noise_gain: float, read_noise: float) -> Tensor:
+def bilateral(
+    plane: Tensor, radius: int, noise_gain: float, read_noise: float, noise_blur: float
+) -> Tensor:
+    assert noise_blur == 0
     guide = plane / 4 + sum(shifts(plane, 1, 1)) / 12
     scale = 1 / (8 * (noise_gain * guide.clamp(min=0) + read_noise**2))
     values, side = shifts(plane, radius, radius), 2 * radius + 1

@@ -100,21 +100,32 @@ def unsharp(
     return frame.pixels + amount * (frame.pixels - gaussian(frame, sigma, border=border))
 
 
-@stage(range=float, radius=int, noise_gain=float, read_noise=float, border=str)
+def _differences_from_guide(radius: int) -> Plane:
+    """The weights that give each neighbour's, scaled to a total power of 1."""
+    dy, dx = np.indices((7, 7)) - 3
+    squares = dx**2 + dy**2
+    guide = (squares == 0) / 4 + (squares <= 2) / 12
+    differences = np.eye(49).reshape(7, 7, 7, 7)[(squares > 0) & (squares <= radius**2 + 1)] - guide
+    return np.asarray(differences / np.linalg.norm(differences))
+
+
+@stage(range=float, radius=int, noise_gain=float, read_noise=float, noise_blur=float, border=str)
 def bilateral(
     frame: Frame,
     range: float = 2,
     radius: int = 3,
     noise_gain: float | None = None,
     read_noise: float | None = None,
+    noise_blur: float | None = None,
     border: str = "replicate",
 ) -> Plane:
     x = frame.pixels
     near = windows_with_data(frame, (3, 3), border)
     guide = x / 4 + 3 / 4 * np.where(np.isnan(near), x[..., None, None], near).mean(axis=(2, 3))
     left_by_temporal, variance = frame.notes.get("temporal", (None, None))
-    if (noise_gain, read_noise) != (None, None) or not np.array_equal(x, left_by_temporal):
-        variance = noise_of(frame.data, noise_gain, read_noise).variance(guide)
+    given = noise_gain, read_noise, noise_blur
+    if given != (None, None, None) or not np.array_equal(x, left_by_temporal):
+        variance = noise_of(frame.data, *given).variance(guide, *_differences_from_guide(radius))
 
     side = 2 * radius + 1
     neighbours = windows_with_data(frame, (side, side), border)

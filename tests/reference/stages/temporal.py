@@ -17,7 +17,15 @@ def recursive(frame: Frame, weight: float) -> Plane:
     return average
 
 
-@stage(weight=float, still=float, moving=float, step=float, noise_gain=float, read_noise=float)
+@stage(
+    weight=float,
+    still=float,
+    moving=float,
+    step=float,
+    noise_gain=float,
+    read_noise=float,
+    noise_blur=float,
+)
 def temporal(
     frame: Frame,
     weight: float = 0.1,
@@ -26,9 +34,10 @@ def temporal(
     step: float = 0.01,
     noise_gain: float | None = None,
     read_noise: float | None = None,
+    noise_blur: float | None = None,
 ) -> Plane:
     x, voids = frame.pixels, frame.excluded
-    noise = noise_of(frame.data, noise_gain, read_noise)
+    noise = noise_of(frame.data, noise_gain, read_noise, noise_blur)
     if not frame.beam.lit:
         frame.notes["temporal"] = x, noise.variance(x)
         return x
@@ -41,11 +50,10 @@ def temporal(
         ratio = ratio if abs(ratio - 1) > step else 1
         kept, share = ratio * frame.memory["past"], ratio * frame.memory["share"]
         past, is_new = np.nan_to_num(kept), np.isnan(kept)
-        sigma = np.sqrt(noise.variance(past) * (1 + share))
         line = np.outer([1, 2, 1], np.ones(5))
         level, upright, broad = (
-            convolve_with(np.where(voids, 0, x - past), weights / np.linalg.norm(weights), "zero")
-            / sigma
+            convolve_with(np.where(voids, 0, x - past), weights, "zero")
+            / np.sqrt(noise.variance(past, weights) * (1 + share))
             for weights in (line, line.T, np.ones((5, 5)))
         )
         sudden = np.maximum(abs(level), abs(upright))
