@@ -17,9 +17,10 @@ import zmq
 from peers import picture, publish
 
 from fluorod import Frame, _stacks
+from fluorod._destination import find_destination
 from fluorod._numbering import Numbering
 from fluorod._saver import SeriesSaver
-from fluorod._writing import open_store
+from fluorod._writer import Annotations
 from harness.daemon import wait_until
 
 STACK = np.stack([picture(number) for number in range(3)])
@@ -110,6 +111,10 @@ def send_frame(output, pixels, **keys):
     output.send_multipart([json.dumps(header).encode(), pixels])
 
 
+def open_writer(path):
+    return find_destination(str(path), False).open(Annotations())
+
+
 KINDS = ["out.tif", "out.npy", "out"]
 
 
@@ -128,11 +133,11 @@ def test_the_file_is_whole_after_every_byte_that_is_written(tmp_path, monkeypatc
         return written
 
     monkeypatch.setattr(os, "pwrite", write_little)
-    store = open_store(str(path), False, None)
+    writer = open_writer(path)
     for added in range(3):
-        store.add(STACK[added], 65535)
+        writer.add(STACK[added], {"invalid": 65535})
         assert len(frames_in(path)) == added + 1
-    store.close()
+    writer.close()
     assert [each.name for each in tmp_path.iterdir()] == [name]
 
 
@@ -167,17 +172,16 @@ def test_a_full_disk_fails_and_leaves_what_fitted(listen, meanwhile, tmp_path, n
     assert not list(tmp_path.rglob(".*"))
 
 
-@pytest.mark.parametrize("frames", [None, 3], ids=["big", "classic"])
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "uint32", "int16", "int32", "float32"])
-def test_others_read_the_tiff_and_its_mark(program, tmp_path, rng, dtype, frames):
+def test_others_read_the_tiff_and_its_mark(program, tmp_path, rng, dtype):
     stack = rng.integers(0, 250, (3, 5, 7)).astype(dtype)
     invalid = int(np.iinfo(dtype).max) if dtype.startswith("u") else -1
-    store = open_store(str(path := tmp_path / "out.tif"), False, frames)
+    writer = open_writer(path := tmp_path / "out.tif")
     for pixels in stack:
-        store.add(pixels, invalid)
-    store.close()
+        writer.add(pixels, {"invalid": invalid})
+    writer.close()
     with tifffile.TiffFile(path) as tiff:
-        assert (tiff.is_bigtiff, tiff.pages[0].nodata) == (not frames, invalid)
+        assert (tiff.is_bigtiff, tiff.pages[0].nodata) == (False, invalid)
         assert (tiff.asarray().dtype, tiff.asarray().tolist()) == (dtype, stack.tolist())
     by_libtiff = subprocess.run(
         [program("files-dump"), "dark", path], capture_output=True, check=True
@@ -186,12 +190,14 @@ def test_others_read_the_tiff_and_its_mark(program, tmp_path, rng, dtype, frames
     assert (np.allclose(mean, stack.mean(0).ravel()), by_libtiff.stderr) == (True, b"")
 
 
-def test_a_full_tiff_file_goes_on_in_the_next(tmp_path, monkeypatch):
-    monkeypatch.setattr(_stacks, "MOST_TIFF_PAGES", 2)
-    store = open_store(str(tmp_path / "out.tif"), False, None)
+@pytest.mark.parametrize(("limit", "most"), [("PAGES", 2), ("BYTES", 3 * STACK[0].nbytes + 850)])
+def test_a_full_tiff_file_goes_on_in_the_next(tmp_path, monkeypatch, limit, most):
+    monkeypatch.setattr(_stacks, f"MOST_TIFF_{limit}", most)
+    writer = open_writer(tmp_path / "out.tif")
     for number in range(5):
-        store.add(picture(number))
-    store.close()
+        writer.add(picture(number), {})
+    assert "3 parts" in writer.finish()[0]
+    writer.close()
     parts = [frames_in(tmp_path / f"out{part}.tif") for part in ("", "_part2", "_part3")]
     assert np.array_equal(list(itertools.chain(*parts)), [picture(n) for n in range(5)])
 

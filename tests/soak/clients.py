@@ -14,10 +14,11 @@ import time
 import numpy as np
 
 from fluorod import Receiver, Sender
+from fluorod._destination import find_destination
 from fluorod._endpoint import parse_endpoints
 from fluorod._message import Pixels
 from fluorod._saver import SeriesSaver
-from fluorod._writing import open_store
+from fluorod._writer import Annotations
 
 _PERIOD_S = 0.002
 
@@ -48,8 +49,8 @@ def receive(endpoint: str, out: str) -> int:
     with Receiver(endpoint, lossless=True) as receiver:
         saver = SeriesSaver(receiver, parse_endpoints(endpoint, output=True))
         try:
-            with contextlib.closing(open_store(out, False, None)) as store:
-                saver.run(store, None, lambda: None)
+            with contextlib.closing(find_destination(out, False).open(Annotations())) as writer:
+                saver.run(writer, None, lambda: None)
         except OSError as error:
             faults.append(f"stopped after {saver.count} frame(s): {error}")
         faults += saver.faults() if saver.count else ["no frame came"]

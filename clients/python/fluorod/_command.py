@@ -4,11 +4,13 @@ import argparse
 import signal
 
 from fluorod import __version__
+from fluorod._convert_command import define_convert
 from fluorod._errors import ControlError, DeliveryError
 from fluorod._load_command import define_load
 from fluorod._process_command import define_process
 from fluorod._receive_command import define_receive
 from fluorod._send_command import define_send
+from fluorod._store_command import define_store
 from fluorod._terminal import UsageError, say
 
 """reference: python introduction
@@ -54,6 +56,8 @@ def _parser() -> argparse.ArgumentParser:
         ("receive", define_receive, "save results, up to the end of a series"),
         ("process", define_process, "run files through a daemon of their own"),
         ("load", define_load, "give a daemon a reference from files of any format"),
+        ("convert", define_convert, "write files as DICOM, NXtomo, HDF5, TIFF or .npy"),
+        ("store", define_store, "send DICOM files to an archive"),
     ):
         define(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
     return parser

@@ -1,6 +1,8 @@
 """The frames in DICOM files, rescaled as they ask, but not inverted or windowed for display."""
 
+import contextlib
 import itertools
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -8,11 +10,12 @@ from typing import IO, Any
 import numpy as np
 
 from fluorod._layout import make_layout
-from fluorod._message import Pixels
-from fluorod._source import Image, Role, Source, count_frames, optional_module
+from fluorod._message import Header, Pixels
+from fluorod._source import Image, Role, Source, count_frames, optional_module, square_pixel_mm
 from fluorod._spec import Spec
 
 _PIXEL_TAG_BYTES = 8  # at least
+_META = (("kv", "KVP", 1), ("ma", "XRayTubeCurrentInuA", 1000), ("ma", "XRayTubeCurrent", 1))
 
 
 def is_dicom(path: Path) -> bool:
@@ -21,7 +24,7 @@ def is_dicom(path: Path) -> bool:
         return file.read(132)[128:] == b"DICM" or path.suffix.lower() == ".dcm"
 
 
-def _read(file: Path | IO[bytes], with_pixels: bool = False) -> Any:
+def read_dataset(file: Path | IO[bytes], with_pixels: bool = False) -> Any:
     pydicom = optional_module("pydicom", "dicom")
     dataset = pydicom.dcmread(file, force=True, stop_before_pixels=not with_pixels)
     if "TransferSyntaxUID" not in dataset.file_meta:
@@ -31,7 +34,7 @@ def _read(file: Path | IO[bytes], with_pixels: bool = False) -> Any:
 
 def place_in_study(path: Path) -> tuple[str, int]:
     """Returns words for the file's series, and its number there."""
-    dataset = _read(path)
+    dataset = read_dataset(path)
     series = (dataset.get(key) for key in ("SeriesNumber", "SeriesInstanceUID"))
     words = " ".join(str(each) for each in series if each)
     return f"DICOM series {words}".strip(), int(dataset.get("InstanceNumber") or 0)
@@ -70,10 +73,36 @@ def _rescaled(pixels: Pixels, transformation: Any) -> Pixels:
     return (slope * pixels + intercept).astype(np.float32)
 
 
+def _pixel_mm(dataset: Any) -> float | None:
+    with contextlib.suppress(TypeError, ValueError):  # its pixels are of use without
+        spacing = dataset.get("ImagerPixelSpacing") or dataset.get("PixelSpacing")
+        return square_pixel_mm(*map(float, spacing))
+    return None
+
+
+def _meta(dataset: Any) -> Header:
+    meta: Header = {}
+    for key, keyword, per_unit in _META:
+        with contextlib.suppress(TypeError, ValueError):
+            meta.setdefault(key, float(dataset.get(keyword)) / per_unit)
+    return meta
+
+
+def check_whole(path: Path) -> Any:
+    """Returns the file's dataset, without pixels. Of those that are compressed it knows nothing."""
+    with path.open("rb") as file:
+        dataset = read_dataset(file)
+        left = path.stat().st_size - file.tell() - _PIXEL_TAG_BYTES
+    syntax, stored = dataset.file_meta.TransferSyntaxUID, int(dataset.get("NumberOfFrames") or 1)
+    if syntax.is_transfer_syntax and not syntax.is_compressed and not syntax.is_deflated:
+        bits = math.prod(dataset.get(key) or 0 for key in ("Rows", "Columns", "BitsAllocated"))
+        if (size := stored * bits // 8) > max(left, 0):
+            raise ValueError(f"the file is truncated: its {stored} frame(s) take {size} bytes")
+    return dataset
+
+
 def open_dicom(spec: Spec, role: Role) -> Source:
-    with spec.path.open("rb") as file:
-        dataset = _read(file)
-        left = spec.path.stat().st_size - file.tell() - _PIXEL_TAG_BYTES
+    dataset = check_whole(spec.path)
     if "Rows" not in dataset or "Columns" not in dataset:
         raise ValueError("it holds no DICOM image")
     if dataset.get("SamplesPerPixel", 1) != 1 or "COLOR" in dataset.PhotometricInterpretation:
@@ -85,16 +114,12 @@ def open_dicom(spec: Spec, role: Role) -> Source:
 
     stored = int(dataset.get("NumberOfFrames") or 1)
     layout = make_layout((stored, dataset.Rows, dataset.Columns), spec, "tyx")
-    is_plain = not syntax.is_compressed and not syntax.is_deflated
-    pixel_bytes = stored * dataset.Rows * dataset.Columns * dataset.BitsAllocated // 8
-    if is_plain and pixel_bytes > left:
-        raise ValueError(f"the file is truncated: its {stored} frame(s) take {pixel_bytes} bytes")
-    times_s = _times_s(dataset, stored)
+    times_s, meta = _times_s(dataset, stored), _meta(dataset)
     is_rescaled = any(_changes_values(_transformation(dataset, n)) for n in range(stored))
     can_stream = dataset.preamble is not None and not syntax.is_deflated
 
     def images() -> Iterator[Image]:
-        header = _read(spec.path, with_pixels=not can_stream)
+        header = read_dataset(spec.path, with_pixels=not can_stream)
         frames = pixels.iter_pixels(spec.path if can_stream else header, raw=True)
         for number in range(stored):
             try:
@@ -104,6 +129,12 @@ def open_dicom(spec: Spec, role: Role) -> Source:
                 raise ValueError(f"the file is truncated or damaged ({cause})") from None
             if layout.c is None or number == layout.channel:
                 values = _rescaled(frame, _transformation(header, number)) if is_rescaled else frame
-                yield Image(values, times_s[number] if times_s else None)
+                yield Image(values, times_s[number] if times_s else None, meta=meta)
 
-    return Source(count_frames(layout), images, is_timed=bool(times_s), is_rescaled=is_rescaled)
+    return Source(
+        count_frames(layout),
+        images,
+        is_timed=bool(times_s),
+        is_rescaled=is_rescaled,
+        pixel_mm=_pixel_mm(dataset),
+    )

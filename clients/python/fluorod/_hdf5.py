@@ -4,8 +4,8 @@ import dataclasses
 import itertools
 import math
 import posixpath
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,15 +15,16 @@ from fluorod._hdf5_written import Storage
 from fluorod._layout import Index, Layout, make_layout
 from fluorod._message import Pixels
 from fluorod._nexus import Scan, find_scan, name_axes, own_references, read_keys, role_by_name
-from fluorod._source import Image, Role, Source, all_ones, count_frames
+from fluorod._nexus_facts import read_facts, read_pixel_mm
+from fluorod._source import IMAGE_KEYS, Image, Role, Source, all_ones, count_frames
 from fluorod._spec import ALL_KEYS, Spec
 
 _BATCH_BYTES = 4 << 20
 _LARGEST_BATCH_BYTES = 256 << 20  # so that a chunk of several frames is unpacked once
-_KEYS = {"projections": 0, "flat": 1, "dark": 2}
 _NEXUS_BAD_BITS = 0xFFFF  # in a pixel_mask, the upper bits only tag pixels that are good
 # Deflate, shuffle, Fletcher-32, N-bit, scale-offset and bitshuffle.
 _FILTERS_OF_THE_DAEMON = {1, 2, 3, 5, 6, 32008}
+_Item = TypeVar("_Item")
 
 
 @dataclasses.dataclass
@@ -37,11 +38,13 @@ class _Part:
     wanted_key: int | None = None
     at_once: int = 1  # frames to read
 
-    def wanted(self) -> Iterator[int]:
-        frames = range(self.layout.frames)
+    def select(self, for_each_frame: Iterable[_Item]) -> Iterator[_Item]:
         if self.keys is None or self.wanted_key is None:
-            return iter(frames)
-        return itertools.compress(frames, self.keys == self.wanted_key)
+            return iter(for_each_frame)
+        return itertools.compress(for_each_frame, self.keys == self.wanted_key)
+
+    def wanted(self) -> Iterator[int]:
+        return self.select(range(self.layout.frames))
 
     def count(self) -> int:
         if self.keys is None or self.wanted_key is None:
@@ -77,7 +80,7 @@ def _deal_keys(file: Any, parts: list[_Part], spec: Spec, role: Role) -> Pixels 
             raise ValueError(f"{name} has no image_key")
         return None
 
-    wanted = _KEYS.get(role) if spec.key is None else spec.key
+    wanted = IMAGE_KEYS.get(role) if spec.key is None else spec.key
     if wanted is not None and wanted not in keys:
         noun = role.removesuffix("s") if spec.key is None else "asked"
         raise ValueError(f"image_key marks no frame as {noun} ({wanted})")
@@ -151,15 +154,17 @@ def _frames(dataset: Any, part: _Part) -> Iterator[Pixels]:
 def _images(spec: Spec, parts: list[_Part]) -> Iterator[Image]:
     with open_file(spec.path) as file:
         for part in parts:
-            for number, pixels in zip(part.wanted(), _frames(file[part.name], part), strict=True):
+            facts = part.select(enumerate(read_facts(file, part.name, part.layout.frames)))
+            frames = _frames(file[part.name], part)
+            for (number, (time_s, meta)), pixels in zip(facts, frames, strict=True):
                 key = None if part.keys is None else int(part.keys[number])
-                yield Image(pixels, key=key, marks_ones=part.marks_ones)
+                yield Image(pixels, time_s, key=key, meta=meta, marks_ones=part.marks_ones)
 
 
 def _references(file: Any, spec: Spec, name: str, keys: Pixels | None) -> dict[str, Spec]:
     if keys is not None:
         own = dataclasses.replace(spec, key=None)
-        return {role: own for role in ("dark", "flat") if _KEYS[role] in keys}
+        return {role: own for role in ("dark", "flat") if IMAGE_KEYS[role] in keys}
     places = {} if role_by_name(name) else own_references(file, name)
     return {
         role: dataclasses.replace(spec, dataset=place, suffix=f":{place}", key=None)
@@ -187,6 +192,7 @@ def open_hdf5(spec: Spec, role: Role) -> Source:
             except ValueError as error:
                 raise ValueError(f"{part.name}: {error}") from None
         references = _references(file, spec, name, keys) if role == "projections" else {}
+        pixel_mm = read_pixel_mm(file, name)
 
     return Source(
         sum(part.count() for part in parts),
@@ -195,4 +201,5 @@ def open_hdf5(spec: Spec, role: Role) -> Source:
         bad_bits=_NEXUS_BAD_BITS if posixpath.basename(name) == "pixel_mask" else 0,
         needs_python=not filters <= _FILTERS_OF_THE_DAEMON,
         references=references,
+        pixel_mm=pixel_mm,
     )

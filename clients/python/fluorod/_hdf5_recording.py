@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fluorod._hdf5_objects import filters_of, open_file, text_of
+from fluorod._nexus_facts import read_pixel_mm
 from fluorod._source import Image, Settings, Source, check_version, resent
 
 _ROWS = 1024  # of a column, read at a time
@@ -81,4 +82,11 @@ def open_recording(path: Path, file: Any, results: bool) -> Source:
     track = "raw" if "raw" in file["entry"] and not results else "data"
     count = sum(_count(entry[track]["data"]) for entry in _entries(file, track))
     images = functools.partial(_recorded_images, path, track, count)
-    return Source(count, images, is_timed=True, has_settings=track == "raw")
+    return Source(
+        count,
+        images,
+        is_timed=True,
+        has_settings=track == "raw",
+        has_results=track == "raw" and "data" in file["entry"],
+        pixel_mm=read_pixel_mm(file, f"/entry/{track}/data"),
+    )

@@ -20,12 +20,20 @@ def play(sources: Iterable[Source]) -> Iterator[Image]:
             after_recording = is_recorded
             if not is_recorded:
                 image.header, image.references = {"frame": number}, source.references
-                if image.key is not None:
-                    image.header["meta"] = {"image_key": image.key}
+                if meta := image.meta | ({} if image.key is None else {"image_key": image.key}):
+                    image.header["meta"] = meta
                 if image.marks_ones:
                     image.header["invalid"] = "ones"
                 number += 1
             yield image
+
+
+def timed(images: Iterable[Image]) -> Iterator[Image]:
+    """Of `play`. Those without a sender's time get the one that their file has."""
+    for image in images:
+        if image.header is not None and image.time_s is not None:
+            image.header.setdefault("time_ns", round(image.time_s * 1e9))
+        yield image
 
 
 def paced(images: Iterable[Image], rate: float | None) -> Iterator[Image]:

@@ -7,17 +7,20 @@ from typing import Any
 
 from tqdm import tqdm
 
+from fluorod._destination import Recording
+from fluorod._dicom_writing import DicomRun
 from fluorod._message import Frame
-from fluorod._playback import play
+from fluorod._nexus_writing import NexusStack
+from fluorod._out_flags import define_out, read_out
+from fluorod._playback import play, timed
 from fluorod._private_daemon import PrivateDaemon
 from fluorod._processing import fixed_settings, run_through
-from fluorod._reading import HDF5_SUFFIXES, open_sources
+from fluorod._reading import open_sources
 from fluorod._references import ROLES
 from fluorod._send_command import define_files, typed_files
 from fluorod._source import Source
-from fluorod._spec import Spec
-from fluorod._terminal import UsageError, checking_usage, printable, say
-from fluorod._writing import Recording, open_store
+from fluorod._terminal import UsageError, printable, say
+from fluorod._writer import Writer
 
 """reference: client-command process
 
@@ -30,15 +33,15 @@ fluorod-client process raw/ clean.h5 --dark dark.tif --flat flat.tif --chain flu
 
 The frames and the references may be in [any format](files.md#formats). A scan is corrected with
 [its own darks and flats](files.md#scans), and only its projections are written. The output is one
-of those of `receive`, or a [recording](formats.md#recordings-in-hdf5) if its name ends in `.h5`.
-The results keep the type that the daemon gives them.
+of those of [`convert`](#convert), or a [recording](formats.md#recordings-in-hdf5) if its name
+ends in `.h5`. The results keep the type that the daemon gives them.
 
 `--as-recorded` takes all settings from an HDF5 recording with raw frames, and applies each change
 and cue at the frame where it was made.
 
-If a frame gives no result, the command stops with the cause and exit status 1. A `.h5` file appears
-only when it is complete, while the other kinds of output keep what was processed. The command
-prints the daemon's warnings, and also warns of clipped pixels and missing references.
+If a frame gives no result, the command stops with the cause and exit status 1. OUT appears only
+when it is complete. A chain may change the size of a pixel, so only `--pixel-mm` states it. The
+command prints the daemon's warnings, and also warns of clipped pixels and missing references.
 """
 
 # The daemon's flags that are passed on: those that decide the results, and the others.
@@ -75,45 +78,46 @@ def _left_to_scans(options: argparse.Namespace) -> list[str]:
     return [name for name in given if not given[name] and not options.set]
 
 
-def _refuse_own_input(files: list[Spec], out: Path) -> None:
-    for spec in files:
-        if out.exists() and (out.samefile(spec.path) or out.samefile(spec.path.parent)):
-            raise UsageError(f"OUT is {out}, which is among what is to be read")
-
-
-def _process(options: argparse.Namespace) -> int:
-    out, files = Path(options.out), typed_files(options.files)
-    sources = open_sources(files, "results" if options.results else "projections")
-    total, settings = sum(source.count for source in sources), _daemon_settings(options, sources)
-    _refuse_own_input(files, out)
-    is_hdf5 = out.suffix.lower() in HDF5_SUFFIXES
-    if options.compress and not is_hdf5:
-        raise UsageError("--compress is for an OUT that ends in .h5")
-    with checking_usage():
-        store = (
-            Recording(out, options.force, options.compress or "none")
-            if is_hdf5
-            else open_store(options.out, options.force, total)
-        )
-    recording = store if isinstance(store, Recording) else None
-    if recording:
-        settings["record_dir"] = recording.daemon_flags[1]
-    written = 0
+def _run(
+    daemon: PrivateDaemon, sources: list[Source], writer: Writer, options: argparse.Namespace
+) -> int:
+    """Returns the number of results."""
+    written, total = 0, sum(source.count for source in sources)
 
     def take(result: Frame) -> None:
         nonlocal written
-        store.add(result.pixels, result.header.get("invalid"))
+        writer.add(result.pixels, result.header)
         written += 1
 
-    with contextlib.closing(store), contextlib.closing(PrivateDaemon(settings)) as daemon:
-        if recording:
-            recording.start(daemon.control)
-        with tqdm(play(sources), total=total, unit=" frames", disable=options.quiet) as images:
-            run_through(daemon, images, take, options.as_recorded, _left_to_scans(options))
-        if recording:
-            recording.finish(daemon.control)
-        for warning in daemon.take_warnings():
-            say(f"warning: {warning}")
+    if isinstance(writer, Recording):
+        writer.start(daemon.control, options.compress or "none")
+    images = timed(play(sources)) if isinstance(writer, DicomRun) else play(sources)
+    with tqdm(images, total=total, unit=" frames", disable=options.quiet) as counted:
+        run_through(daemon, counted, take, options.as_recorded, _left_to_scans(options))
+    for warning in writer.finish() + daemon.take_warnings():
+        say(f"warning: {warning}")
+    return written
+
+
+def _process(options: argparse.Namespace) -> int:
+    files = typed_files(options.files)
+    sources = open_sources(files, "results" if options.results else "projections")
+    settings = _daemon_settings(options, sources)
+    destination, annotations = read_out(options, files)
+    kind = Recording if destination.kind is NexusStack else destination.kind
+    if options.compress and kind is not Recording:
+        raise UsageError("--compress is for an OUT that ends in .h5")
+    if kind is Recording and (options.angles or options.angle_step is not None):
+        raise UsageError("angles are for an OUT that ends in .nx")
+
+    with destination.draft() as draft:
+        if kind is Recording:
+            settings["record_dir"] = str(draft.parent)
+        with (
+            contextlib.closing(kind(draft, False, annotations)) as writer,
+            contextlib.closing(PrivateDaemon(settings)) as daemon,
+        ):
+            written = _run(daemon, sources, writer, options)
     print(f"wrote {written} frame(s) to {printable(options.out)}")
     return 0
 
@@ -122,14 +126,13 @@ def define_process(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=_process)
     define_files(parser, "IN")
     add = parser.add_argument
-    add("out", metavar="OUT", help="a .h5 recording, a .tif or .npy stack, or a folder")
+    define_out(parser)
     add("--set", metavar="FILE", type=Path, help="an exported calibration set")
     add("--as-recorded", action="store_true", help="use the settings that are in the recording")
     add(
         "--compress", choices=("none", "bslz4", "deflate"), help="how to compress a .h5 file [none]"
     )
     add("--daemon", metavar="PROGRAM", default="fluorod", help="the daemon to run [fluorod]")
-    add("--force", action="store_true", help="replace OUT if it exists")
     add("--quiet", action="store_true", help="show no progress")
     passed = parser.add_argument_group("flags of fluorod, which its --help explains")
     for name, kind in {**_SETTINGS, **_MEANS}.items():

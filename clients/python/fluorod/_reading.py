@@ -164,12 +164,18 @@ def _converted(source: Source, spec: Spec, convert: Callable[[Pixels], Pixels]) 
     return dataclasses.replace(source, images=images)
 
 
-def open_sources(specs: list[Spec], role: Role = "frames") -> list[Source]:
+def open_alike(wanted: list[tuple[Spec, Role]], as_floats: bool = False) -> list[Source]:
     """Their images can be sent. If any is rescaled all are float32, to be of one type."""
-    sources = [open_stored(spec, role) for spec in specs]
-    is_rescaled = any(source.is_rescaled for source in sources)
+    sources = [open_stored(spec, role) for spec, role in wanted]
+    as_floats |= any(source.is_rescaled for source in sources)
 
     def convert(pixels: Pixels) -> Pixels:
-        return pixels.astype(np.float32, copy=False) if is_rescaled else _sendable(pixels)
+        return pixels.astype(np.float32, copy=False) if as_floats else _sendable(pixels)
 
-    return [_converted(*pair, convert) for pair in zip(sources, specs, strict=True)]
+    return [
+        _converted(each, spec, convert) for each, (spec, _) in zip(sources, wanted, strict=True)
+    ]
+
+
+def open_sources(specs: list[Spec], role: Role = "frames") -> list[Source]:
+    return open_alike([(spec, role) for spec in specs])

@@ -7,10 +7,11 @@ import signal
 from tqdm import tqdm
 
 from fluorod._endpoint import parse_endpoints
+from fluorod._out_flags import define_out, read_out
 from fluorod._receiver import Receiver
 from fluorod._saver import SeriesSaver
 from fluorod._terminal import COUNT, NUMBER, checking_usage, printable, say
-from fluorod._writing import Store, open_store
+from fluorod._writer import Writer
 
 """reference: client-command receive
 
@@ -21,13 +22,11 @@ kind of output. Only a `push` output also keeps the results that were ready befo
 fluorod-client receive clean.tif --output tcp://127.0.0.1:5556,push
 ```
 
-A `.tif` stack is BigTIFF, unless `--frames` shows that it will stay below 4 GiB. After 1,048,576
-pages, the most that libtiff reads, it continues in `NAME_part2.tif`. A folder gets the files
-`frame_000000.tif` and so on. In every format the output is valid at all times, even after `kill -9`
-or on a full disk. `--force` replaces an existing output only when the first frame has come.
-
-Each TIFF page gives the value of pixels without data in its tag `GDAL_NODATA`. A `.npy` file has no
-place for that value, so the command prints it.
+OUT is of any kind that [`convert`](#convert) writes. A `.tif` or `.npy` stack and a folder are
+valid at all times, even after `kill -9` or on a full disk. A `.dcm`, `.nx` or `.h5` file appears
+when the command ends, so `kill -9` loses it, and a full disk loses a `.dcm` file. `--force`
+replaces an existing output only when there is a new one. A `.npy` file has no place for the value
+of pixels without data, so the command prints it.
 
 With several sources, it goes on until each source that it has seen has ended its series. An end
 that names no `source` counts for all. When `--timeout` has passed, it looks for results once more,
@@ -59,14 +58,11 @@ def _fail_on_hang_up() -> None:
         signal.signal(signal.SIGHUP, hang_up)
 
 
-def _save(saver: SeriesSaver, store: Store, options: argparse.Namespace) -> list[str]:
+def _save(saver: SeriesSaver, writer: Writer, options: argparse.Namespace) -> list[str]:
     """Returns the failure that ended it, if one did."""
     try:
-        with (
-            contextlib.closing(store),
-            tqdm(total=options.frames, unit=" frames", disable=options.quiet) as progress,
-        ):
-            saver.run(store, options.timeout, progress.update)
+        with tqdm(total=options.frames, unit=" frames", disable=options.quiet) as progress:
+            saver.run(writer, options.timeout, progress.update)
     except KeyboardInterrupt:
         say("interrupted")
     except (OSError, ValueError) as error:
@@ -80,25 +76,31 @@ def _receive(options: argparse.Namespace) -> int:
     outputs, order = options.output or [_OUTPUT], options.order
     with checking_usage():
         endpoints = parse_endpoints(outputs, output=True, lossless=True)
-        store = open_store(options.out, options.force, options.frames)
+    destination, annotations = read_out(options)
     _fail_on_hang_up()
-    with Receiver(outputs, gap_timeout=options.gap_timeout, order=order, lossless=True) as receiver:
-        saver = SeriesSaver(receiver, endpoints, options.frames, follows_numbers=order != "seq")
-        faults = _save(saver, store, options)
-        faults += saver.faults() if saver.count else ["no frame came, and nothing was written"]
+    with contextlib.closing(destination.open(annotations)) as writer:
+        with Receiver(
+            outputs, gap_timeout=options.gap_timeout, order=order, lossless=True
+        ) as receiver:
+            saver = SeriesSaver(receiver, endpoints, options.frames, follows_numbers=order != "seq")
+            faults = _save(saver, writer, options)
+            faults += saver.faults() if saver.count else ["no frame came, and nothing was written"]
+        for fault in faults:
+            say(fault)
+        # Without the receiver, so that the daemon does not wait for the file.
+        for warning in writer.finish():
+            say(f"warning: {warning}")
 
     if saver.count:
         marks = "" if saver.invalid is None else f"; pixels without data are {saver.invalid}"
         print(f"wrote {saver.count} frame(s) to {printable(options.out)}{marks}")
-    for fault in faults:
-        say(fault)
     return 1 if faults else 0
 
 
 def define_receive(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=_receive)
     add = parser.add_argument
-    add("out", metavar="OUT", help="a .tif or .npy stack, or a folder for numbered TIFF files")
+    define_out(parser)
     where = f"the daemon's output; may be repeated [{_OUTPUT}]"
     add("--output", metavar="ENDPOINT", action="append", help=where)
     order = "the number to order results by; by default seq, or frame for several daemons"
@@ -107,5 +109,4 @@ def define_receive(parser: argparse.ArgumentParser) -> None:
     add("--gap-timeout", metavar="SECONDS", type=NUMBER, default=_GAP_S, help=gap)
     add("--frames", metavar="N", type=COUNT, help="stop after N frames")
     add("--timeout", metavar="SECONDS", type=NUMBER, help="stop when nothing comes for so long")
-    add("--force", action="store_true", help="replace OUT if it exists")
     add("--quiet", action="store_true", help="show no progress")

@@ -9,7 +9,7 @@ from fluorod._endpoint import Endpoint
 from fluorod._message import End, Frame, Header
 from fluorod._numbering import Numbering
 from fluorod._receiver import Receiver
-from fluorod._writing import Store
+from fluorod._writer import Writer
 
 _SECOND_LOOK_S = 0.25
 
@@ -49,8 +49,8 @@ class SeriesSaver:
         self.silence = ""  # a sentence, if it has stopped because nothing came
         self.invalid: int | None = None  # the value of pixels without data, if results named one
 
-    def run(self, store: Store, timeout: float | None, progress: Callable[[], object]) -> None:
-        """Whatever it raises, the store has `count` frames."""
+    def run(self, writer: Writer, timeout: float | None, progress: Callable[[], object]) -> None:
+        """Whatever it raises, the writer has `count` frames."""
         while self.count != self._wanted and not self._has_ended:
             try:
                 message = self._receive(timeout)
@@ -62,7 +62,7 @@ class SeriesSaver:
                 self._has_ended = not self._open
                 continue
             with message:
-                store.add(message.pixels, message.header.get("invalid"))
+                writer.add(message.pixels, message.header | {"received_ns": time.time_ns()})
             self._note(message)
             progress()
 

@@ -15,6 +15,7 @@ from fluorod._reading import list_files, open_sources
 from fluorod._sender import Sender
 from fluorod._spec import Spec
 from fluorod._terminal import COUNT, NUMBER, checking_usage, say
+from fluorod._tiff import TIFF_SUFFIXES, later_parts
 
 """reference: client-command send
 
@@ -41,6 +42,7 @@ replay it after a series has ended.
 
 _INPUT = "tcp://127.0.0.1:5555"
 _RECORDED = "recorded"
+FILE_KINDS = "a recording, a file of images as PATH[:DATASET][,OPTION...], or a folder"
 
 
 def typed_files(names: list[str]) -> list[Spec]:
@@ -52,12 +54,15 @@ def typed_files(names: list[str]) -> list[Spec]:
         if names == sorted(names) and numbers != sorted(numbers):
             at = next(n for n in range(len(paths)) if numbers[n] > numbers[n + 1])
             say(f"warning: {names[at]} goes before {names[at + 1]}; a folder is sorted by number")
+    listed = {spec.path for spec in specs}
+    for first in (spec.path for spec in specs if spec.path.suffix.lower() in TIFF_SUFFIXES):
+        if left_out := [part for part in later_parts(first) if part not in listed]:
+            say(f"warning: {first} goes on in {left_out[0].name}, which is not among the files")
     return specs
 
 
 def define_files(parser: argparse.ArgumentParser, name: str) -> None:
-    kinds = "a recording, a file of images as PATH[:DATASET][,OPTION...], or a folder"
-    parser.add_argument("files", metavar=name, nargs="+", help=kinds)
+    parser.add_argument("files", metavar=name, nargs="+", help=FILE_KINDS)
     parser.add_argument(
         "--results", action="store_true", help="take a recording's results, not its raw frames"
     )

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -18,6 +19,15 @@ from fluorod._spec import Spec
 Role = Literal["frames", "projections", "results", "dark", "flat", "gain", "map"]
 
 RECORDING_VERSION = 1
+IMAGE_KEYS = {"projections": 0, "flat": 1, "dark": 2}  # NeXus's
+MM_PER_UNIT = (
+    {"m": 1e3, "cm": 10, "mm": 1, "nm": 1e-6}
+    | dict.fromkeys(
+        ("um", "\u00b5m", "\u03bcm", "micron", "microns", "micrometer", "micrometre"), 1e-3
+    )
+    | dict.fromkeys(("millimeter", "millimetre"), 1)
+    | dict.fromkeys(("meter", "metre"), 1e3)
+)
 _SENDER_KEYS = ("frame", "series", "source", "time_ns", "meta")
 
 
@@ -39,6 +49,7 @@ class Image:
     after_end: bool = False
     settings: Settings | None = None
     key: int | None = None  # NeXus's image_key
+    meta: Header = field(default_factory=dict)  # what else its file says, as a sender would
     marks_ones: bool = False  # a pixel with all bits set has no data
     references: dict[str, Spec] = field(default_factory=dict)  # those of its source
 
@@ -51,7 +62,9 @@ class Source:
     images: Callable[[], Iterator[Image]]
     is_timed: bool = False
     has_settings: bool = False  # and raw frames to apply them to
+    has_results: bool = False  # of a recording, beside the raw frames that it gives
     is_rescaled: bool = False
+    pixel_mm: float | None = None
     references: dict[str, Spec] = field(default_factory=dict)  # a scan's own darks and flats
     needs_python: bool = False  # for a filter that the daemon lacks
     # These are only of maps.
@@ -63,6 +76,12 @@ def count_frames(layout: Layout) -> int:
     """Of an array whose images must fit a frame."""
     frame_shape(layout.image_shape)
     return layout.frames
+
+
+def square_pixel_mm(width_mm: float, height_mm: float) -> float | None:
+    """None for what can be no pixel, or is not square."""
+    is_square = 1e-6 <= width_mm <= 1e3 and math.isclose(width_mm, height_mm, rel_tol=1e-4)
+    return float(f"{width_mm:.6g}") if is_square else None
 
 
 def all_ones(dtype: np.dtype[Any]) -> int:
@@ -83,7 +102,9 @@ def optional_module(name: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError:
-        raise ValueError(f"reading it needs {name}, of the package's extra [{extra}]") from None
+        raise ValueError(
+            f"this needs {name.partition('.')[0]}, of the package's extra [{extra}]"
+        ) from None
 
 
 def check_version(version: int) -> None:

@@ -39,5 +39,15 @@ def _positive(kind: Callable[[str], float], noun: str) -> Callable[[str], float]
     return read
 
 
+def number_within(least: float, most: float) -> Callable[[str], float]:
+    def read(text: str) -> float:
+        with contextlib.suppress(ValueError):
+            if least <= float(text) <= most:
+                return float(text)
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from {least:g} to {most:g}")
+
+    return read
+
+
 COUNT = _positive(int, "a whole number")
 NUMBER = _positive(float, "a number")

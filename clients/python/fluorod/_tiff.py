@@ -4,6 +4,8 @@ not by tifffile's series, which sorts pages by their form and reaches into other
 import functools
 import itertools
 import logging
+import math
+import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +17,7 @@ import tifffile
 from fluorod._arrays import stored_in
 from fluorod._layout import Layout, choose_channel
 from fluorod._message import Header, Pixels, decode, frame_shape
-from fluorod._source import Image, Role, Source, check_version, resent
+from fluorod._source import MM_PER_UNIT, Image, Role, Source, check_version, resent, square_pixel_mm
 from fluorod._spec import Spec
 from fluorod._tiff_planes import Planes, read_planes
 
@@ -25,9 +27,19 @@ _THUMBNAIL_OR_MASK = 0b101
 _METAMORPH_PLANES_TAG = 33629  # has an entry for each plane of a .stk
 _SEPARATE_PLANES = 2
 _PALETTE = 3
+_CENTIMETRE = 3
 
 # What matters of its complaints is raised here.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+
+def part_path(first: Path, number: int) -> Path:
+    """Where a stack goes on that is too long for one file. The first part has the number 1."""
+    return first.with_stem(f"{first.stem}_part{number}") if number > 1 else first
+
+
+def later_parts(first: Path) -> list[Path]:
+    return list(itertools.takewhile(Path.exists, (part_path(first, n) for n in itertools.count(2))))
 
 
 def _open(path: Path) -> Any:
@@ -112,6 +124,17 @@ def _following_planes(tiff: Any, spec: Spec, planes: Planes, channel: int) -> So
     return stored_in(spec, page.dataoffsets[0], dtype, layout).source("frames")
 
 
+def _pixel_mm(page: Any) -> float | None:
+    """Not from inches, which programs write who know no size."""
+    unit = "cm" if page.tags.valueof("ResolutionUnit") == _CENTIMETRE else ""
+    if page.description.startswith("ImageJ="):
+        named = re.search(r"(?m)^unit=(.*)", page.description.replace(r"\u00B5", "u"))
+        unit = named[1] if named and not unit else unit
+    ratios = (page.tags.valueof(f"{axis}Resolution") for axis in "XY")
+    sides = (at[1] / at[0] if isinstance(at, tuple) and at[0] else math.nan for at in ratios)
+    return square_pixel_mm(*(side * MM_PER_UNIT.get(unit, math.nan) for side in sides))
+
+
 def _open_foreign(tiff: Any, spec: Spec) -> Source:
     if not (stored := sum(page.samplesperpixel for page in _pages(tiff))):
         raise ValueError("the TIFF holds only thumbnails")
@@ -137,7 +160,9 @@ def _open_foreign(tiff: Any, spec: Spec) -> Source:
         count = sum(n // planes.stride % planes.channels == channel for n in range(stored))
         source = Source(count, functools.partial(_page_planes, spec.path, planes, channel))
     return Source(
-        source.count, lambda: (Image(_scaled(each.pixels, planes)) for each in source.images())
+        source.count,
+        lambda: (Image(_scaled(each.pixels, planes)) for each in source.images()),
+        pixel_mm=_pixel_mm(first),
     )
 
 
@@ -161,7 +186,13 @@ def open_tiff(spec: Spec, role: Role) -> Source:
         if spec.channel or not tiff.pages[0].description.startswith(_RECORDED):
             return _open_foreign(tiff, spec)
         facts, count = _recorded_page(tiff.pages[0]), len(tiff.pages)
+        pixel_mm = _pixel_mm(tiff.pages[0])
     check_version(facts["format_version"])
     if role == "results" and "raw_header" in facts:
         raise ValueError("the recording has only raw frames")
-    return Source(count, functools.partial(_recorded_pages, spec.path, count), is_timed=True)
+    return Source(
+        count,
+        functools.partial(_recorded_pages, spec.path, count),
+        is_timed=True,
+        pixel_mm=pixel_mm,
+    )

@@ -1,0 +1,110 @@
+"""What holds for every kind of OUT."""
+
+import contextlib
+import json
+import resource
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import zmq
+
+from fluorod import _stacks
+from fluorod._destination import find_destination
+from fluorod._reading import list_files, open_sources
+from fluorod._writer import Annotations
+from harness.daemon import PATIENCE_S
+
+STACK = np.arange(3 * 50 * 70, dtype=np.uint16).reshape(3, 50, 70)
+KINDS = ["out.dcm", "out.nx", "out.h5", "out.tif", "out.npy", "out"]
+
+
+def read(name):
+    sources = open_sources(list_files([name]))
+    return [image for source in sources for image in source.images()], sources[0].pixel_mm
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_convert_replaces_only_when_told_and_only_by_a_whole_file(client, refused, tmp_path, name):
+    np.save("in.npy", STACK)
+    assert client("convert", "in.npy", name).out == f"wrote 3 frame(s) to {name}\n"
+    assert "--force" in refused("convert", "in.npy", name)
+    np.save("wide.npy", np.full((1, 50, 70), 2**40))
+    assert "32 bits" in refused("convert", "in.npy", "wide.npy", name, "--force")
+    assert "among what is to be read" in refused("convert", name, name, "--force", status=2)
+
+    np.save("in.npy", STACK[1:])
+    client("convert", "in.npy", name, "--force", "--pixel-mm", 0.139)
+    images, pixel_mm = read(name)
+    assert np.array_equal([image.pixels for image in images], STACK[1:])
+    assert pixel_mm == (None if name == "out.npy" else 0.139)
+    assert not list(tmp_path.rglob(".*"))
+
+
+@pytest.mark.parametrize("name", KINDS[:3])
+def test_receive_keeps_what_came_before_a_frame_that_does_not_fit(client, tmp_path, name):
+    with zmq.Context() as context, context.socket(zmq.PUSH) as output:
+        output.sndtimeo, output.linger = int(PATIENCE_S * 1000), 0
+        port = output.bind_to_random_port("tcp://127.0.0.1")
+
+        def send():
+            for n, pixels in enumerate([*STACK, STACK[0, :9]]):
+                header = {"dtype": "uint16", "shape": pixels.shape, "seq": n, "time_ns": n * 10**8}
+                meta = {"meta": {"kv": 70, "angle_deg": 10 * n}}
+                output.send_multipart([json.dumps(header | meta).encode(), pixels])
+
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(send)
+            said = client("receive", name, f"--output=tcp://127.0.0.1:{port},push", status=1).err
+    assert "stopped after 3 frame(s)" in said
+    images, _ = read(name)
+    assert np.array_equal([image.pixels for image in images], STACK)
+    assert [(image.time_s, image.meta["kv"]) for image in images] == [(0, 70), (0.1, 70), (0.2, 70)]
+    assert name == "out.dcm" or [image.meta["angle_deg"] for image in images] == [0, 10, 20]
+
+
+@pytest.mark.parametrize(
+    ("name", "room"), [("out.dcm", 21500), ("out.nx", 290_000), ("out.nx", 900)]
+)
+def test_a_full_disk_leaves_nothing(tmp_path, name, room):
+    np.save(tmp_path / "in.npy", STACK)
+    done = subprocess.run(
+        [sys.executable, "-m", "fluorod", "convert", tmp_path / "in.npy", tmp_path / name],
+        capture_output=True,
+        text=True,
+        check=False,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+    )
+    assert (done.returncode, "too large" in done.stderr) == (1, True), done.stderr
+    assert "Traceback" not in done.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["in.npy"]
+
+
+def test_the_parts_of_a_tiff_stack_stay_together(client, tmp_path, monkeypatch):
+    np.save("in.npy", STACK)
+    for pages, names in (1, ["a", "a_part2", "a_part3"]), (2, ["a", "a_part2"]):
+        monkeypatch.setattr(_stacks, "MOST_TIFF_PAGES", pages)
+        assert f"{len(names)} parts" in client("convert", "in.npy", "a.tif", "--force").err
+        assert sorted(path.stem for path in tmp_path.glob("*.tif")) == names
+    assert "goes on in a_part2.tif" in client("convert", "a.tif", "first.npy").err
+    assert client("convert", "a.tif", "a_part2.tif", "all.npy").err == ""
+    assert np.array_equal(np.load("all.npy"), STACK)
+
+
+def test_a_full_disk_leaves_a_scan_the_frames_that_fitted(tmp_path):
+    writer = find_destination(str(tmp_path / "out.nx"), False).open(Annotations())
+    limits, count = resource.getrlimit(resource.RLIMIT_FSIZE), 0
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4 << 20, limits[1]))
+    try:
+        with contextlib.suppress(ValueError):
+            for count in range(1000):
+                writer.add(STACK[count % 3], {"meta": {"note": "x" * 2000}})
+        writer.finish()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        writer.close()
+    images, _ = read(tmp_path / "out.nx")
+    assert 300 < len(images) == count < 999
+    assert np.array_equal(images[-1].pixels, STACK[(count - 1) % 3])
