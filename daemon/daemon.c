@@ -7,6 +7,7 @@
 #include "daemon/calibration/restore.h"
 #include "daemon/config/access.h"
 #include "daemon/config/references.h"
+#include "daemon/control/signals.h"
 #include "daemon/log.h"
 #include "daemon/oom.h"
 #include "streams/jit/cubin.h"
@@ -102,19 +103,6 @@ static void restore_calibration(struct fl_daemon *daemon)
         fl_log(FL_LOG_WARNING, "%s", error.text);
 }
 
-/* NVRTC replaces the handlers of these signals while it compiles, and then leaves the default ones,
- * which would end the daemon with frames in flight. A blocked signal reaches no handler. The
- * driver's threads inherit the mask, so this comes before the device is opened. */
-static void block_signals(struct fl_daemon *daemon)
-{
-    sigemptyset(&daemon->stop_signals);
-    sigaddset(&daemon->stop_signals, SIGTERM);
-    sigaddset(&daemon->stop_signals, SIGINT);
-    sigset_t blocked = daemon->stop_signals;
-    sigaddset(&blocked, SIGXFSZ);
-    pthread_sigmask(SIG_BLOCK, &blocked, NULL);
-}
-
 int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
                       struct fl_error *error)
 {
@@ -137,7 +125,7 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
         rc = fl_recorder_create(&daemon->recorder, config, &daemon->sinks, error);
     if (rc == 0)
         rc = place_threads(config, error);
-    block_signals(daemon);
+    fl_signals_defer_stop();
     if (rc == 0)
         rc = open_device(daemon, error);
     if (rc == 0 && !config->interpret)

@@ -3,8 +3,6 @@
 #ifndef FL_DAEMON_DAEMON_H
 #define FL_DAEMON_DAEMON_H
 
-#include <signal.h>
-
 #include "daemon/access/auth.h"
 #include "daemon/accounting/coverage.h"
 #include "daemon/budget.h"
@@ -25,7 +23,6 @@
 /* In the order in which a frame meets them. */
 struct fl_daemon {
     const struct fl_config *config;
-    sigset_t stop_signals; /* blocked in every thread, once the device is open */
     struct fl_device *device;
     struct fl_memory *memory;
     void *zmq;

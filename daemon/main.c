@@ -1,11 +1,10 @@
 #include <errno.h>
 #include <malloc.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "daemon/control/sighup.h"
+#include "daemon/control/signals.h"
 #include "daemon/describe.h"
 #include "daemon/log.h"
 #include "daemon/run.h"
@@ -59,9 +58,7 @@ int main(int argc, char **argv)
     keep_large_blocks();
     raise_descriptor_limit();
     umask(umask(0) | S_IRWXO); /* no file or socket of the daemon's is open to everyone */
-    fl_sighup_block();
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN); /* a limit on file size is to fail the write, as a full disk does */
+    fl_signals_init();
 
     static struct fl_config config;
     struct fl_error error;

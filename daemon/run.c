@@ -2,13 +2,11 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/signalfd.h>
-#include <unistd.h>
 
 #include "daemon/commands/context.h"
 #include "daemon/commands/list.h"
 #include "daemon/control/server.h"
-#include "daemon/control/sighup.h"
+#include "daemon/control/signals.h"
 #include "daemon/http/http.h"
 #include "daemon/log.h"
 #include "daemon/shutdown.h"
@@ -18,8 +16,6 @@
 struct control_thread {
     struct fl_daemon *daemon;
     uv_loop_t loop;
-    int signal_fd; /* or -1 */
-    uv_poll_t signals;
     uv_poll_t ring;
 
     struct fl_frame_path path;
@@ -34,7 +30,7 @@ struct control_thread {
     struct fl_context context;
     struct fl_dispatcher dispatcher;
     struct fl_server server;
-    struct fl_sighup sighup;
+    struct fl_signals signals;
     struct fl_http *http; /* NULL without --http */
 
     int rc; /* of the last drain */
@@ -102,31 +98,18 @@ static void drained(void *context, const char *obstacle)
     uv_stop(&thread->loop);
 }
 
-static void on_signal(uv_poll_t *handle, int status, int events)
+static void on_stop(void *context, int signal)
 {
-    (void)status, (void)events;
-    struct control_thread *thread = handle->loop->data;
-    struct signalfd_siginfo caught;
-    if (read(thread->signal_fd, &caught, sizeof caught) < 0 || thread->context.stopping)
+    struct control_thread *thread = context;
+    if (thread->context.stopping)
         return;
     thread->context.stopping = true;
-    fl_log(FL_LOG_INFO, "SIG%s: draining", sigabbrev_np((int)caught.ssi_signo));
+    fl_log(FL_LOG_INFO, "SIG%s: draining", sigabbrev_np(signal));
     fl_systemd_stopping(&thread->systemd);
     if (thread->path.ring)
         uv_poll_stop(&thread->ring);
     if (fl_drains_start(&thread->drains, FL_DRAIN_TO_STOP, TERMINATION_NS, drained, thread) < 0)
         drained(thread, "no memory to drain");
-}
-
-static int listen_for_signals(struct control_thread *thread)
-{
-    thread->signal_fd = signalfd(-1, &thread->daemon->stop_signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    int rc = thread->signal_fd < 0
-                 ? -errno
-                 : uv_poll_init(&thread->loop, &thread->signals, thread->signal_fd);
-    if (rc == 0)
-        rc = uv_poll_start(&thread->signals, UV_READABLE, on_signal);
-    return rc < 0 ? fl_fail(thread->error, rc, "cannot catch signals: %s", uv_strerror(rc)) : 0;
 }
 
 static void on_ring_peer(uv_poll_t *handle, int status, int events)
@@ -148,8 +131,8 @@ static int start(struct control_thread *thread, struct fl_error *error)
 {
     struct fl_daemon *daemon = thread->daemon;
     /* Once there is a socket there may be frames, and a signal has to drain them. */
-    FL_TRY(listen_for_signals(thread));
-    FL_TRY(fl_sighup_open(&thread->sighup, &thread->loop, &thread->dispatcher, error));
+    thread->signals = (struct fl_signals){&thread->dispatcher, on_stop, thread};
+    FL_TRY(fl_signals_open(&thread->signals, &thread->loop, error));
     /* Control first: a second daemon is told so before it has touched anything else. */
     FL_TRY(fl_server_open(&thread->server, &thread->loop, daemon->zmq, &daemon->auth,
                           daemon->config->instance, &thread->dispatcher, error));
@@ -211,9 +194,7 @@ static int stop(struct control_thread *thread, struct fl_error *error)
     uv_walk(&thread->loop, close_handle, NULL);
     uv_run(&thread->loop, UV_RUN_DEFAULT);
     uv_loop_close(&thread->loop);
-    if (thread->signal_fd >= 0)
-        close(thread->signal_fd);
-    fl_sighup_close(&thread->sighup);
+    fl_signals_close(&thread->signals);
     fl_http_close(thread->http);
     fl_server_close(&thread->server);
     return rc;
@@ -221,7 +202,7 @@ static int stop(struct control_thread *thread, struct fl_error *error)
 
 int fl_daemon_run(struct fl_daemon *daemon, struct fl_error *error)
 {
-    struct control_thread thread = {daemon, .signal_fd = -1, .sighup.fd = -1, .error = error};
+    struct control_thread thread = {daemon, .error = error};
     int rc = uv_loop_init(&thread.loop);
     if (rc < 0)
         return fl_fail(error, rc, "cannot start the event loop: %s", uv_strerror(rc));

@@ -7,6 +7,6 @@ daemon_sources += files(
   'recording_sessions.c',
   'request.c',
   'server.c',
-  'sighup.c',
+  'signals.c',
   'socket_events.c',
 )
