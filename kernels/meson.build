@@ -1,4 +1,4 @@
-#The kernels of job.h : each has cpu / NAME.c and cuda / NAME.cu.
+# The kernels of job.h: each has cpu/NAME.c and cuda/NAME.cu.
 launches = ['pass', 'scan', 'repair', 'each', 'beam', 'field', 'row_quantile', 'blur', 'pyramid']
 
 kernel_sources = files('codec/serial.c', 'cpu/dispatch.c')
@@ -7,10 +7,10 @@ subdir('compiler')
 subdir('calibration')
 subdir('stages')
 
-#Jobs carry their args as untyped words, which hooks and kernels view as their own structs.
+# Jobs carry their args as untyped words, which hooks and kernels view as their own structs.
 kernel_args = ['-fno-strict-aliasing']
 
-#The CPU's loops are compiled once for each instruction set; cpu/dispatch.c picks at start.
+# The CPU's loops are compiled once for each instruction set; cpu/dispatch.c picks at start.
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
   instruction_sets += {
@@ -30,8 +30,8 @@ foreach name, flags : instruction_sets
     dependencies: base)
 endforeach
 
-#nvcc runs from custom targets, because Meson's own CUDA support does not rebuild a kernel when a
-#header changes, which would silently part the GPU from the CPU.
+# nvcc runs from custom targets, because Meson's own CUDA support does not rebuild a kernel when a
+# header changes, which would silently part the GPU from the CPU.
 nvcc = find_program('/usr/local/cuda/bin/nvcc', required: false)
 nvcc_on_path = find_program('nvcc', required: get_option('cuda').enabled() and not nvcc.found())
 if nvcc_on_path.found()
@@ -62,7 +62,7 @@ if have_cuda
     gencode += '-gencode=arch=compute_@0@,code=sm_@0@'.format(arch)
   endforeach
 
-#For the compiler at run time.
+  # For the compiler at run time.
   kernel_sources += files('cuda/module.c')
   kernel_sources += custom_target('cuda_sources', output: 'cuda_sources.c', depfile: 'cuda_sources.d',
     depends: stage_headers,
@@ -79,7 +79,7 @@ if have_cuda
                 '-I', meson.project_source_root(), '-I', meson.project_build_root(),
                 '-Xptxas=--warn-on-spills,--warn-on-local-memory-usage',
                 get_option('werror') ? ['-Werror=all-warnings', '-Xptxas=--warning-as-error'] : [],
-#Without these two, a launch needs the C++ runtime.
+                # Without these two, a launch needs the C++ runtime.
                 '-Xcompiler=-fPIC,-fno-exceptions,-fno-threadsafe-statics'])
   endforeach
 endif
