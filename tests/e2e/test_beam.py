@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from e2e.imaging import NEVER_STALE
 from reference import Calibration
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.arithmetic]
 
 SHAPE = (96, 128)
 PANEL = Calibration(np.full(SHAPE, 500.0), np.full(SHAPE, 8500.0))

@@ -13,7 +13,7 @@ from fluorod import ControlError
 from harness.daemon import PATIENCE_S
 from reference import Calibration, Chain
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.arithmetic]
 
 CLEAN = "offset | gain | defect"
 

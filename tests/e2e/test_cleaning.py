@@ -13,7 +13,7 @@ from e2e.rig import BACKEND, detector, noise
 from fluorod import ControlError
 from reference import Calibration, Chain
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.arithmetic]
 
 SHAPES = [(1, 1), (1, 9), (7, 1), (2, 131), (33, 129), (75, 301)]
 RATES, SHARES = (0.7055, 0.1141, 0.0212, 0.0033), (0.02911, 0.004454, 0.000748, 0.000042)

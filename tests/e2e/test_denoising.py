@@ -10,7 +10,7 @@ from fluorod import ControlError
 from harness import wait_until
 from reference import Chain
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.arithmetic]
 
 SHAPES = [(1, 1), (1, 9), (7, 1), (2, 131), (33, 70)]
 FIELD = (64, 96)

@@ -12,7 +12,7 @@ from e2e.imaging import check_against_serial_cpu
 from e2e.rig import detector, noise
 from reference import Calibration
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.arithmetic]
 
 DIRECTIONAL = "defect method=directional"
 CHAINS = [DIRECTIONAL, f"offset | gain | {DIRECTIONAL} fill=-3 | median"]

@@ -8,7 +8,7 @@ from e2e.imaging import SHAPES, check_against_serial_cpu, check_at_every_size, c
 from e2e.rig import DTYPES, noise, numbered, run
 from fluorod import ControlError
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.arithmetic]
 
 ANY_SIZE = [
     "window low=1000 high=15000",

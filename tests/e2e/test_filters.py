@@ -9,7 +9,7 @@ from e2e.rig import noise
 from fluorod import ControlError
 from reference import Chain
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.arithmetic]
 
 SHAPES = [(1, 1), (1, 9), (7, 1), (2, 131), (33, 129), (75, 301)]
 BORDERS = ("replicate", "zero", "renormalize")

@@ -14,7 +14,7 @@ from e2e.imaging import (
 )
 from e2e.rig import meanwhile, numbered, run
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.arithmetic]
 
 BEAM = "regulate beam_min=500"
 CHAINS = [

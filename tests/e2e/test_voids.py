@@ -11,7 +11,7 @@ from e2e.imaging import check_closely
 from e2e.rig import Rig, start_daemon
 from reference import Calibration
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.arithmetic]
 
 SHAPE = (70, 150)
 MARKERS = [65535, 7]
