@@ -24,7 +24,7 @@ struct cell {
     int64_t index, number; /* of its frame, while that is with the daemon */
 };
 
-struct verdict {
+struct kept_rejection {
     struct fluorod_rejection rejection; /* without its reason */
     char text[sizeof(struct fl_error) + 1];
 };
@@ -36,7 +36,7 @@ struct ring_writer {
     struct cell cells[FL_RING_MAX_CELLS];
 
     int64_t sent, rejected, told; /* frames, so far */
-    struct verdict verdicts[KEPT_REJECTIONS], lent;
+    struct kept_rejection verdicts[KEPT_REJECTIONS], lent;
 };
 
 static struct cell *held_by(struct ring_writer *writer, enum owner owner)
@@ -55,11 +55,11 @@ static struct cell *cell_for(struct ring_writer *writer, uint32_t index)
     return held_by(writer, NOBODY);
 }
 
-static void keep_verdict(struct ring_writer *writer, const struct cell *cell, const char *text,
-                         size_t length)
+static void keep_rejection(struct ring_writer *writer, const struct cell *cell, const char *text,
+                           size_t length)
 {
-    struct verdict *verdict = &writer->verdicts[writer->rejected++ % KEPT_REJECTIONS];
-    *verdict = (struct verdict){{cell->index, cell->number}};
+    struct kept_rejection *verdict = &writer->verdicts[writer->rejected++ % KEPT_REJECTIONS];
+    *verdict = (struct kept_rejection){{cell->index, cell->number}};
     memcpy(verdict->text, text, length);
 }
 
@@ -77,7 +77,7 @@ static int take_grant(struct ring_writer *writer)
         return fl_report(-EPROTO, "%s granted a cell that was not agreed",
                          writer->ring.lanes->endpoints->text);
     if (rc > 0)
-        keep_verdict(writer, cell, sentence, (size_t)rc);
+        keep_rejection(writer, cell, sentence, (size_t)rc);
     *cell = (struct cell){WRITER, grant, writer->ring.mappings[grant.cell].memory};
     return 0;
 }
@@ -176,7 +176,7 @@ static int next_rejection(struct fl_transport_writer *base, const struct fluorod
     }
 
     writer->told = FL_MAX(writer->told, writer->rejected - KEPT_REJECTIONS);
-    struct verdict *lent = &writer->lent;
+    struct kept_rejection *lent = &writer->lent;
     *lent = writer->verdicts[writer->told++ % KEPT_REJECTIONS];
     const char *colon = strstr(lent->text, ": ");
     lent->rejection.reason = colon ? colon + 2 : lent->text;
