@@ -5,6 +5,7 @@ import signal
 
 from fluorod import __version__
 from fluorod._convert_command import define_convert
+from fluorod._epics_command import define_epics
 from fluorod._errors import ControlError, DeliveryError
 from fluorod._load_command import define_load
 from fluorod._process_command import define_process
@@ -58,6 +59,7 @@ def _parser() -> argparse.ArgumentParser:
         ("load", define_load, "give a daemon a reference from files of any format"),
         ("convert", define_convert, "write files as DICOM, NXtomo, HDF5, TIFF or .npy"),
         ("store", define_store, "send DICOM files to an archive"),
+        ("epics", define_epics, "serve results and settings as PVs, and take frames from one"),
     ):
         define(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
     return parser
