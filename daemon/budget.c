@@ -131,7 +131,7 @@ void fl_budget_log(const struct fl_budget *budget)
  *
  * | Part | Holds |
  * |---|---|
- * | pinned | `--slots` + 1 + `--reorder` frames for each input; `--slots` + 1 results, and those that outputs are sending, on a GPU each with room for its compressed forms; the ring's cells; with `--http`, a preview. On a GPU, each result and cell counts as a batch of up to 9 MiB |
+ * | pinned | `--slots` + 1 + `--reorder` frames for each input; once tiles come, as many again and `--queue-bytes`; `--slots` + 1 results, and those that outputs are sending, on a GPU each with room for its compressed forms; the ring's cells; with `--http`, a preview. On a GPU, each result and cell counts as a batch of up to 9 MiB |
  * | socket queues | for each peer of an input or of a `pub` output, its queue and two more messages; the backlog of a TCP input |
  * | recording | with `--record-dir`: `--record-backlog`, twice `--record-last`, and for each file three frames and libhdf5's caches |
  * | other | the program, the compiler of GPU kernels unless `--interpret`, results that wait for viewers, previews being encoded, and room for a change of settings |

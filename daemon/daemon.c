@@ -183,8 +183,9 @@ static int open_regulation(struct fl_daemon *daemon, struct fl_error *error)
 
 static struct fl_source_context source_context(struct fl_daemon *daemon)
 {
-    return (struct fl_source_context){daemon->config, daemon->device,  daemon->memory,
-                                      daemon->intake, &daemon->ledger, &daemon->stopping};
+    return (struct fl_source_context){daemon->config,   daemon->device,  daemon->memory,
+                                      daemon->intake,   &daemon->ledger, &daemon->stopping,
+                                      daemon->assembler};
 }
 
 /* Those that seldom wait for a reader get the first turns. */
@@ -278,6 +279,8 @@ int fl_daemon_start(struct fl_daemon *daemon, struct fl_error *error)
         FL_TRY(fl_preview_init(&daemon->sampler.preview, daemon->device, daemon->memory, error));
     if (config->regulation.address[0])
         FL_TRY(open_regulation(daemon, error));
+    const struct fl_source_context for_tiles = source_context(daemon);
+    FL_TRY(fl_assembler_start(&daemon->assembler, &for_tiles, error));
     FL_TRY(open_sinks(daemon, error));
     FL_TRY(fl_downloader_create(&daemon->downloader, daemon->device, config->coding,
                                 daemon->sinks.most, &daemon->ledger, error));
@@ -285,7 +288,10 @@ int fl_daemon_start(struct fl_daemon *daemon, struct fl_error *error)
     FL_TRY(start_egress(daemon, error));
     FL_TRY(start_pump(daemon, error));
     daemon->budget.resident_at_start = fl_resident_bytes();
-    FL_TRY(start_inputs(daemon, error));
+    const int rc = start_inputs(daemon, error);
+    fl_sources_add(&daemon->sources, fl_assembler_source(daemon->assembler));
+    if (rc < 0)
+        return rc;
     /* Control and the builder of plans must never keep a frame from its core. */
     return config->realtime ? set_priority(0, error) : 0;
 }
@@ -315,6 +321,7 @@ void fl_daemon_close(struct fl_daemon *daemon)
 
     for (int i = 0; i < FL_MAX_ENDPOINTS; i++)
         fl_input_destroy(&daemon->inputs[i]);
+    fl_assembler_destroy(daemon->assembler);
     fl_recorder_destroy(daemon->recorder);
     fl_push_destroy(daemon->push);
     fl_intake_destroy(daemon->intake);

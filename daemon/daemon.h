@@ -19,6 +19,7 @@
 #include "daemon/record/recorder.h"
 #include "daemon/ring/ring.h"
 #include "daemon/shutdown.h"
+#include "daemon/tiles/assembler.h"
 
 /* In the order in which a frame meets them. */
 struct fl_daemon {
@@ -31,6 +32,7 @@ struct fl_daemon {
     struct fl_sources sources;
     struct fl_input inputs[FL_MAX_ENDPOINTS];
     struct fl_ring *ring; /* NULL without --ring */
+    struct fl_assembler *assembler;
     struct fl_intake *intake;
     struct fl_pump *pump;
     struct fl_pipeline *pipeline;

@@ -50,6 +50,7 @@ static struct fl_frame_path frame_path(struct fl_daemon *daemon)
         .sources = &daemon->sources,
         .inputs = daemon->inputs,
         .ring = daemon->ring,
+        .assembler = daemon->assembler,
         .intake = daemon->intake,
         .pump = daemon->pump,
         .results = daemon->results,

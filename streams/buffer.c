@@ -95,22 +95,40 @@ void fl_buffer_unmap(struct fl_buffer *buffer)
     buffer->size = 0;
 }
 
-/* Only the GPU reads it, so it is written past the cache, which also spares reading what it held.
- */
-void fl_buffer_fill(struct fl_buffer *buffer, const void *from, size_t bytes)
+/* What only the GPU reads is written past the cache, which also spares reading what it held. */
+static void copy_row(char *to, const char *from, size_t bytes, bool past_cache)
 {
     size_t streamed = 0;
 #ifdef __SSE2__
-    if (!buffer->device->shares_memory) {
+    if (past_cache && (uintptr_t)to % sizeof(__m128i) == 0) {
         streamed = bytes / sizeof(__m128i) * sizeof(__m128i);
 #pragma GCC unroll 4
         for (size_t i = 0; i < bytes / sizeof(__m128i); i++)
-            _mm_stream_si128((__m128i *)buffer->data + i,
-                             _mm_loadu_si128((const __m128i_u *)from + i));
-        _mm_sfence();
+            _mm_stream_si128((__m128i *)to + i, _mm_loadu_si128((const __m128i_u *)from + i));
     }
+#else
+    (void)past_cache;
 #endif
-    memcpy(buffer->data + streamed, (const char *)from + streamed, bytes - streamed);
+    memcpy(to + streamed, from + streamed, bytes - streamed);
+}
+
+void fl_area_fill(struct fl_area area, const void *from)
+{
+    if (area.pitch == area.row_bytes) {
+        area.row_bytes *= (size_t)area.rows;
+        area.rows = 1;
+    }
+    for (int y = 0; y < area.rows; y++)
+        copy_row(fl_area_row(area, y), (const char *)from + y * area.row_bytes, area.row_bytes,
+                 !area.buffer->device->shares_memory);
+#ifdef __SSE2__
+    _mm_sfence();
+#endif
+}
+
+void fl_buffer_fill(struct fl_buffer *buffer, const void *from, size_t bytes)
+{
+    fl_area_fill((struct fl_area){buffer, 0, bytes, bytes, 1}, from);
 }
 
 struct fl_buffer *fl_buffer_hold(struct fl_buffer *buffer)

@@ -36,8 +36,21 @@ void fl_buffer_unmap(struct fl_buffer *buffer);
 /* Gives it a `block`, unless it has one. That goes with the rest of its memory. */
 int fl_buffer_add_block(struct fl_buffer *buffer, struct fl_error *error);
 
-/* Copies a frame in. */
+/* Rows in a buffer's `data`: a whole frame, or a tile of one. */
+struct fl_area {
+    struct fl_buffer *buffer;
+    size_t offset, pitch, row_bytes;
+    int rows;
+};
+
+static inline char *fl_area_row(struct fl_area area, int row)
+{
+    return area.buffer->data + area.offset + (size_t)row * area.pitch;
+}
+
+/* These copy a frame in, or rows that lie without gaps. */
 void fl_buffer_fill(struct fl_buffer *buffer, const void *from, size_t bytes);
+void fl_area_fill(struct fl_area area, const void *from);
 
 struct fl_buffer *fl_buffer_hold(struct fl_buffer *buffer);
 void fl_buffer_release(struct fl_buffer *buffer);

@@ -54,7 +54,7 @@ groups:
           summary: "A series on {{ $labels.endpoint }} may have lost its last frames"
 
       - alert: FluorodIncompleteFrames
-        expr: increase(fluorod_input_incomplete_total[5m]) > 0
+        expr: increase(fluorod_frames_incomplete_total[5m]) > 0
         labels: {severity: critical}
         annotations:
           summary: "The sender on {{ $labels.endpoint }} loses packets"

@@ -20,7 +20,7 @@ struct fluorod_sender {
     struct fl_copier copier;
     struct fl_delivery_check delivery;
     struct fl_optional_flag beam;
-    struct fl_tiling tiling;
+    struct fl_tile_place tiling;
 
     struct {
         struct fl_optional_name name;
@@ -91,11 +91,11 @@ void fluorod_sender_set_beam(struct fluorod_sender *sender, int beam)
 int fluorod_sender_set_tile(struct fluorod_sender *sender, int32_t row, int32_t column,
                             int32_t rows, int32_t columns)
 {
-    const struct fl_tiling tiling = {rows, columns, row, column};
+    const struct fl_tile_place tiling = {rows, columns, row, column};
     if (rows && !fl_tiling_is_valid(tiling))
         return fl_report(-EINVAL, "there is no tile (%d, %d) in %d x %d, of at most %d in all", row,
                          column, rows, columns, FL_MAX_TILES);
-    sender->tiling = rows ? tiling : (struct fl_tiling){0};
+    sender->tiling = rows ? tiling : (struct fl_tile_place){0};
     return 0;
 }
 

@@ -18,6 +18,11 @@ static inline void fl_fds_add(struct fl_fds *set, unsigned connection)
     set->words[connection / 64 % FL_FD_WORDS] |= UINT64_C(1) << connection % 64;
 }
 
+static inline void fl_fds_remove(struct fl_fds *set, unsigned connection)
+{
+    set->words[connection / 64 % FL_FD_WORDS] &= ~(UINT64_C(1) << connection % 64);
+}
+
 static inline bool fl_fds_have(const struct fl_fds *set, unsigned connection)
 {
     return set->words[connection / 64 % FL_FD_WORDS] >> connection % 64 & 1;

@@ -131,6 +131,14 @@ void fl_ledger_input(struct fl_ledger *ledger, int input, enum fl_input_count wh
     fl_monitor_leave(&ledger->monitor);
 }
 
+void fl_ledger_incomplete(struct fl_ledger *ledger, int input, int64_t frames)
+{
+    struct fl_accounts *accounts = enter(ledger);
+    accounts->counts[FL_FRAMES_INCOMPLETE] += frames;
+    accounts->of_input[input][FL_INCOMPLETE] += frames;
+    fl_monitor_leave(&ledger->monitor);
+}
+
 void fl_ledger_series(struct fl_ledger *ledger, const struct fl_header *end,
                       struct fl_series_tally tally)
 {

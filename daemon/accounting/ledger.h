@@ -122,6 +122,8 @@ void fl_ledger_order(struct fl_ledger *ledger, struct fl_order_tally change);
 /* Takes no lock if `more` is 0, so it may be called for every frame. */
 void fl_ledger_count(struct fl_ledger *ledger, enum fl_counter counter, int64_t more);
 void fl_ledger_input(struct fl_ledger *ledger, int input, enum fl_input_count what, int64_t more);
+/* Counts them in all, and for the input. */
+void fl_ledger_incomplete(struct fl_ledger *ledger, int input, int64_t frames);
 void fl_ledger_series(struct fl_ledger *ledger, const struct fl_header *end,
                       struct fl_series_tally tally);
 /* An end of series has gone out, after its results. */

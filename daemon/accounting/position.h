@@ -12,6 +12,11 @@ struct fl_origin {
     const char *address; /* the input's; NULL for the ring */
 };
 
+static inline const char *fl_origin_name(struct fl_origin origin)
+{
+    return origin.address ? origin.address : "the ring";
+}
+
 struct fl_position {
     bool numbered;      /* the header has a number, */
     int64_t number;     /* which is this, as if its counter never wrapped */

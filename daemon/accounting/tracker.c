@@ -269,7 +269,7 @@ static void follow_number(struct fl_tracker *tracker, struct fl_series *series,
 static void report_incomplete(struct fl_tracker *tracker, const struct tracked *frame,
                               int64_t frames, const char *which)
 {
-    fl_ledger_input(tracker->table.ledger, frame->origin.input, FL_INCOMPLETE, frames);
+    fl_ledger_incomplete(tracker->table.ledger, frame->origin.input, frames);
     fl_ledger_error(tracker->table.ledger,
                     "%s %" PRId64 " on %s lacks packets that its sender lost", which,
                     frame->header->frame.value, frame->origin.address);
@@ -438,7 +438,7 @@ int64_t fl_tracker_hold_frame(struct fl_tracker *tracker, const struct fl_positi
  * | `series_aborted` | a detector began the next series without ending the last | ends the last one |
  * | | a series ended before the frames that it had announced | counts the rest as `missing`, also if the user stopped it |
  * | `stragglers` | a frame came of a series that had ended | processes it under its own `series`, and counts it as `late`. The open series stays open |
- * | `incomplete` | slsReceiver lost packets of a frame | processes it, with those pixels as pixels without data |
+ * | `incomplete` | slsReceiver lost packets of a frame, or a [tile](protocol.md#tiles) did not come | processes it, with those pixels as pixels without data |
  *
  * DECTRIS detectors and slsReceiver number each series from 0, so frames before the first one to
  * arrive are `missing`. The exception is an input's first series, if the daemon joined it midway.

@@ -12,6 +12,7 @@
 #include "daemon/pipeline/intake.h"
 #include "daemon/pipeline/source.h"
 #include "daemon/shutdown.h"
+#include "daemon/tiles/assembler.h"
 
 /* For a frame that was sent just before the request, and is still in the kernel. */
 #define TRANSIT_NS (10 * FL_NS_PER_MS)
@@ -30,7 +31,7 @@ struct fl_drain {
     } step;
     int64_t started_ns, deadline_ns;
     enum fl_drain_goal goal;
-    int64_t processed_ns;
+    int64_t read_ns, processed_ns;
     int64_t messages[FL_MAX_ENDPOINTS], frames, results[FL_MAX_ENDPOINTS];
     int64_t unread_ns; /* when a reader was last seen with results unread */
     fl_drained *done;
@@ -97,11 +98,14 @@ static void advance(struct fl_drains *drains, struct fl_drain *drain)
     const struct fl_frame_path *path = drains->path;
     if (drain->step == READING && queues_are_read(path, drain)) {
         drain->step = CLOSING;
+        drain->read_ns = fl_now_ns();
         if (drain->goal == FL_DRAIN_TO_STOP)
             fl_sources_refuse(path->sources);
     }
     if (drain->step == CLOSING &&
-        (drain->goal != FL_DRAIN_TO_STOP || fl_sources_have_stopped(path->sources))) {
+        (drain->goal == FL_DRAIN_TO_STOP
+             ? fl_sources_have_stopped(path->sources)
+             : fl_assembler_has_passed(path->assembler, drain->read_ns))) {
         const struct fl_accounts accounts = fl_ledger_read(path->ledger);
         drain->frames = accounts.processed + accounts.in_flight;
         drain->step = PROCESSING;
@@ -148,6 +152,8 @@ void fl_drains_name_obstacle(struct fl_drains *drains, struct fl_text *text)
                         port->socket.endpoint->text);
     }
     fl_sessions_name_obstacle(drains->sessions, text);
+    if (!fl_assembler_has_passed(path->assembler, fl_now_ns()))
+        fl_text_add(text, "; a frame waits for the rest of its tiles");
     if (fl_intake_is_waiting(path->intake))
         fl_text_add(text, "; they wait for an earlier frame that has not come");
     if (text->length == unexplained)

@@ -17,6 +17,7 @@ struct fl_frame_path {
     struct fl_sources *sources;
     struct fl_input *inputs; /* one for each of the configuration's */
     struct fl_ring *ring;    /* NULL without --ring */
+    struct fl_assembler *assembler;
     struct fl_intake *intake;
     struct fl_pump *pump;
     struct fl_pool *results;

@@ -4,6 +4,9 @@
 #include <stdlib.h>
 
 #include "base/common.h"
+#include "daemon/shutdown.h"
+
+#define READ_AHEAD_NS (2 * FL_NS_PER_MS)
 
 int fl_backlog_init(struct fl_backlog *backlog, struct fl_socket *socket, int most_ahead,
                     size_t most_bytes)
@@ -84,4 +87,10 @@ bool fl_backlog_read_ahead(struct fl_backlog *backlog)
         if (!receive(backlog, ZMQ_DONTWAIT))
             return true;
     return false;
+}
+
+int64_t fl_backlog_next_look(struct fl_backlog *backlog)
+{
+    const bool has_room_left = backlog && fl_backlog_read_ahead(backlog);
+    return fl_now_ns() + (has_room_left ? READ_AHEAD_NS : FL_TICK_NS);
 }

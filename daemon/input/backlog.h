@@ -40,5 +40,7 @@ size_t fl_backlog_most_bytes(const struct fl_backlog *backlog, size_t message_by
 
 /* Takes what has come, as far as there is room. Returns whether there is room for more. */
 bool fl_backlog_read_ahead(struct fl_backlog *backlog);
+/* The same for a thread that waits for a buffer: returns when to do so again. It may be NULL. */
+int64_t fl_backlog_next_look(struct fl_backlog *backlog);
 
 #endif

@@ -9,6 +9,7 @@
 #include "daemon/input/unpack.h"
 #include "daemon/log.h"
 #include "daemon/shutdown.h"
+#include "daemon/tiles/assembler.h"
 #include "streams/nvtx.h"
 
 enum {
@@ -18,8 +19,6 @@ enum {
     LEAST_BUFFERS = 2,
     SHORT_QUEUE = 2, /* of libzmq, before a backlog */
 };
-/* How often an input that waits for a buffer looks for messages to take into its backlog. */
-#define READ_AHEAD_NS (2 * FL_NS_PER_MS)
 /* How long libzmq's I/O thread may take to refill a queue from what has waited in the kernel. */
 #define REFILL_NS (10 * FL_NS_PER_MS)
 
@@ -63,8 +62,7 @@ static int await_buffer(struct fl_input *input, size_t bytes, struct fl_buffer *
         const int rc = fl_pool_take(input->pool, bytes, until_ns, buffer, error);
         if (rc != -EAGAIN)
             return rc;
-        until_ns =
-            fl_now_ns() + (fl_backlog_read_ahead(&input->backlog) ? READ_AHEAD_NS : FL_TICK_NS);
+        until_ns = fl_backlog_next_look(&input->backlog);
     }
     return fl_fail(error, -EAGAIN, FL_STOPPING);
 }
@@ -128,7 +126,32 @@ static int take_pixels(struct fl_input *input, struct fl_message *frame,
     if (on_device &&
         ((rc = decode_on_device(input, frame, blocks, mask, error)) == 0 || rc == -EIO))
         return rc;
-    return borrowed ? 0 : fl_unpack(buffer, reading, blocks, mask, &input->threads, error);
+    const int rows = frame->header.shape.height;
+    const struct fl_area area = {buffer, 0, bytes / rows, bytes / rows, rows};
+    return borrowed ? 0 : fl_unpack(area, reading, blocks, mask, &input->threads, error);
+}
+
+static void take_end(struct fl_input *input, const struct fl_header *end, struct fl_origin origin)
+{
+    if (fl_fds_have(&input->whole_on, origin.connection) || input->socket.endpoint->untiled)
+        fl_intake_end(input->context.intake, end, origin);
+    else
+        fl_assembler_end(input->context.assembler, end, origin);
+    fl_fds_remove(&input->whole_on, origin.connection);
+}
+
+static bool take_tile(struct fl_input *input, struct fl_reading *reading, struct fl_origin origin,
+                      int fault, struct fl_error *why)
+{
+    input->received++;
+    input->tile_bytes = fl_header_pixel_bytes(&reading->header);
+    fl_fds_remove(&input->whole_on, origin.connection);
+    if (input->socket.endpoint->unmasked)
+        reading->header.levels = (struct fl_levels){0};
+    fl_nvtx_begin("receive", reading->header.frame.value);
+    const bool taken = fl_tile_take(&input->tiles, reading, origin, fault, why);
+    fl_nvtx_end();
+    return taken;
 }
 
 /* Returns false, and says why, if the message is lost. */
@@ -144,6 +167,10 @@ static bool take(struct fl_input *input, struct fl_received *message, struct fl_
         reading->header.kind = FL_MESSAGE_FRAME;
     else if (input->dialect != reading->dialect)
         input->dialect = reading->dialect;
+    if (reading->header.kind == FL_MESSAGE_FRAME && !endpoint->untiled &&
+        fl_is_tile(&reading->header))
+        return take_tile(input, reading, origin, fault, why);
+
     const enum fl_series_role role =
         fl_intake_follow(input->context.intake, &reading->header, origin);
     if (role == FL_BEGINS_SERIES) {
@@ -151,11 +178,15 @@ static bool take(struct fl_input *input, struct fl_received *message, struct fl_
         fl_device_decoder_forget_mask(&input->decoder);
     }
     if (reading->header.kind == FL_MESSAGE_END)
-        fl_intake_end(input->context.intake, &reading->header, origin);
+        take_end(input, &reading->header, origin);
     if (reading->header.kind != FL_MESSAGE_FRAME)
         return true;
 
     input->received++;
+    if (fault == 0) {
+        input->tile_bytes = 0;
+        fl_fds_add(&input->whole_on, origin.connection);
+    }
     const struct fl_mask *mask =
         fl_masks_apply(&input->masks, &reading->header, role != FL_IN_OTHER_SERIES);
     struct fl_message *frame =
@@ -323,10 +354,11 @@ static void stop(struct fl_source *source)
 static void add_footprint(struct fl_source *source, struct fl_footprint *footprint)
 {
     const struct fl_input *input = (struct fl_input *)source;
-    const size_t bytes = footprint->frame_bytes;
-    footprint->pinned += (size_t)input->buffers * bytes;
-    if (may_decode_on_device(&input->context))
-        footprint->device += (size_t)input->buffers * bytes;
+    const size_t tile_bytes = FL_MIN(input->tile_bytes, footprint->frame_bytes);
+    const size_t bytes = tile_bytes ? tile_bytes : footprint->frame_bytes;
+    const size_t pinned = tile_bytes ? 0 : (size_t)input->buffers * bytes;
+    footprint->pinned += pinned;
+    footprint->device += may_decode_on_device(&input->context) ? pinned : 0;
     footprint->queues += fl_socket_queue_bytes(&input->socket, bytes) +
                          fl_backlog_most_bytes(&input->backlog, bytes);
 }
@@ -342,8 +374,10 @@ int fl_input_start(struct fl_input *input, const struct fl_source_context *conte
     input->index = index;
     input->decoder = (struct fl_device_decoder){context->device, context->memory, index};
     input->caught_up_ns = fl_now_ns();
-    input->reader = (struct fl_dialect_reader){fl_dialect_of(endpoint), endpoint->channel,
-                                               (size_t)config->max_frame_bytes, input->meta};
+    input->reader =
+        (struct fl_dialect_reader){fl_dialect_of(endpoint), endpoint->channel,
+                                   (size_t)config->max_frame_bytes, input->meta, endpoint->untiled};
+    input->tiles = (struct fl_tile_taker){&input->context, &input->backlog, &input->threads};
     input->masks = (struct fl_masks){input->context.ledger, endpoint};
     input->buffers = fl_source_buffers(config);
     /* Frames of the expected shape may have pixels of 32 bits. */
@@ -382,6 +416,7 @@ void fl_input_destroy(struct fl_input *input)
     fl_thread_pool_destroy(&input->threads);
     fl_device_decoder_destroy(&input->decoder);
     fl_masks_destroy(&input->masks);
+    fl_tile_taker_destroy(&input->tiles);
     fl_pool_destroy(input->pool);
 }
 

@@ -3,9 +3,11 @@
 #define FL_DAEMON_INPUT_INPUT_H
 
 #include "base/thread.h"
+#include "daemon/accounting/fds.h"
 #include "daemon/input/backlog.h"
 #include "daemon/input/device_decoder.h"
 #include "daemon/input/masks.h"
+#include "daemon/input/tile.h"
 #include "daemon/pipeline/source.h"
 #include "daemon/sockets/codec_threads.h"
 #include "daemon/sockets/socket.h"
@@ -34,6 +36,8 @@ struct fl_input {
     struct fl_dialect_reader reader;
     struct fl_thread_pool threads;
     struct fl_device_decoder decoder;
+    struct fl_tile_taker tiles;
+    struct fl_fds whole_on; /* connections whose last frame since an end was no tile */
     char meta[FL_MAX_META_BYTES];
 
     /* The thread writes these, and any reads them. */
@@ -44,6 +48,7 @@ struct fl_input {
     _Atomic int64_t abandoned;                /* messages that were still queued when it stopped */
     const struct fl_dialect *_Atomic dialect; /* of the last message that it understood */
     _Atomic int buffers;                      /* its pool's limit */
+    _Atomic size_t tile_bytes; /* of the last tile; 0 if a whole frame has come since */
     _Atomic bool stopped;
 };
 

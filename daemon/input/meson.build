@@ -3,5 +3,6 @@ daemon_sources += files(
   'device_decoder.c',
   'input.c',
   'masks.c',
+  'tile.c',
   'unpack.c',
 )

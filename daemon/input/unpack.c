@@ -60,37 +60,38 @@ static int decode(char *plain, const struct fl_header *header, struct fl_blocks 
     return decoding.verdict;
 }
 
-static void copy_rows(char *plain, const struct fl_reading *reading)
+static void copy_rows(struct fl_area area, const struct fl_reading *reading)
 {
     const struct fl_shape shape = reading->header.shape;
-    const size_t row_bytes = shape.width * fl_dtype_size(reading->header.dtype);
     const uint8_t *from = reading->pixels.data;
 
     for (int y = 0; y < shape.height; y++) {
-        char *row = plain + (reading->upside_down ? shape.height - 1 - y : y) * row_bytes;
+        char *row = fl_area_row(area, reading->upside_down ? shape.height - 1 - y : y);
         if (reading->low_depth.bits)
             fl_low_depth_widen(row, reading->low_depth, from, (size_t)y * shape.width, shape.width);
+        else if (reading->header.swapped)
+            fl_dtype_swap(reading->header.dtype, row, from + y * area.row_bytes, shape.width);
         else
-            memcpy(row, from + y * row_bytes, row_bytes);
+            memcpy(row, from + y * area.row_bytes, area.row_bytes);
     }
 }
 
-int fl_unpack(struct fl_buffer *buffer, const struct fl_reading *reading, struct fl_blocks blocks,
+int fl_unpack(struct fl_area area, const struct fl_reading *reading, struct fl_blocks blocks,
               const struct fl_mask *mask, struct fl_thread_pool *threads, struct fl_error *error)
 {
     const struct fl_header *header = &reading->header;
-    const void *plain = reading->pixels.data;
-    int rc = 0;
-
-    if (reading->low_depth.bits || reading->upside_down) {
-        copy_rows(buffer->data, reading);
-    } else if (reading->pixels.codec != FL_CODEC_NONE || mask) {
-        rc = decode(buffer->data, header, blocks, mask, threads, error);
-        plain = buffer->data;
-    } else if (!header->swapped) {
-        fl_buffer_fill(buffer, plain, reading->pixels.bytes);
+    if (fl_pixels_are_ready(reading, mask)) {
+        fl_area_fill(area, reading->pixels.data);
+        return 0;
     }
-    if (rc == 0 && header->swapped)
-        fl_dtype_swap(header->dtype, buffer->data, plain, fl_shape_pixels(header->shape));
-    return rc;
+    if (reading->low_depth.bits || reading->upside_down ||
+        (reading->pixels.codec == FL_CODEC_NONE && !mask)) {
+        copy_rows(area, reading);
+        return 0;
+    }
+    char *plain = fl_area_row(area, 0);
+    FL_TRY(decode(plain, header, blocks, mask, threads, error));
+    if (header->swapped)
+        fl_dtype_swap(header->dtype, plain, plain, fl_shape_pixels(header->shape));
+    return 0;
 }

@@ -10,8 +10,9 @@
 /* Whether they can be used as they came. `mask` may be NULL, here and below. */
 bool fl_pixels_are_ready(const struct fl_reading *reading, const struct fl_mask *mask);
 
-/* `blocks` are the reading's pixels. Returns like fl_decode(). */
-int fl_unpack(struct fl_buffer *buffer, const struct fl_reading *reading, struct fl_blocks blocks,
+/* `blocks` are the reading's pixels. If they are compressed or masked, the area's rows must lie
+ * without gaps. Returns like fl_decode(). */
+int fl_unpack(struct fl_area area, const struct fl_reading *reading, struct fl_blocks blocks,
               const struct fl_mask *mask, struct fl_thread_pool *threads, struct fl_error *error);
 
 #endif

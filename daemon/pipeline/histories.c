@@ -97,7 +97,7 @@ static bool is_ended_by(const struct fl_source_history *source, const struct fl_
         return false;
     if (header->source.present)
         return same(&header->source, &source->name);
-    /* Each tile of a detector ends on its own input, while the others may still send. */
+    /* A detector ends only its own series, while those on other inputs may go on. */
     return !header->tracking.one_at_a_time || end->origin.input == source->input;
 }
 

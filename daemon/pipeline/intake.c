@@ -174,7 +174,7 @@ enum fl_series_role fl_intake_follow(struct fl_intake *intake, struct fl_header 
     return FL_BEGINS_SERIES;
 }
 
-static enum fl_loss loss_for(int fault)
+enum fl_loss fl_loss_of_fault(int fault)
 {
     switch (fault) {
     case 0:
@@ -190,16 +190,28 @@ static enum fl_loss loss_for(int fault)
     }
 }
 
+static bool drops(const struct fl_config *config, int64_t in_flight, struct fl_error *why)
+{
+    const int room = (config->schedule == FL_SCHEDULE_SERIAL ? 1 : config->slots) + config->reorder;
+    if (config->overload != FL_OVERLOAD_DROP || in_flight < room)
+        return false;
+    return fl_fail(why, true, "no slot was free, and --overload is drop");
+}
+
+bool fl_intake_would_drop(struct fl_intake *intake, struct fl_error *why)
+{
+    return intake->config->overload == FL_OVERLOAD_DROP &&
+           drops(intake->config, fl_ledger_read(intake->ledger).in_flight, why);
+}
+
 struct fl_message *fl_intake_admit(struct fl_intake *intake, const struct fl_header *header,
                                    struct fl_origin origin, int fault, struct fl_error *why)
 {
-    const struct fl_config *config = intake->config;
-    enum fl_loss loss = loss_for(fault);
+    enum fl_loss loss = fl_loss_of_fault(fault);
 
     const int64_t others = fl_ledger_open(intake->ledger, fault ? NULL : header);
-    const int room = (config->schedule == FL_SCHEDULE_SERIAL ? 1 : config->slots) + config->reorder;
-    if (loss == FL_LOSS_KINDS && config->overload == FL_OVERLOAD_DROP && others >= room)
-        loss = fl_fail(why, FL_DROPPED_OVERLOAD, "no slot was free, and --overload is drop");
+    if (loss == FL_LOSS_KINDS && drops(intake->config, others, why))
+        loss = FL_DROPPED_OVERLOAD;
 
     struct fl_message *frame = loss == FL_LOSS_KINDS ? fl_message_create(header, origin) : NULL;
     if (!frame && loss == FL_LOSS_KINDS)

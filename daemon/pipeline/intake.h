@@ -38,6 +38,11 @@ void fl_intake_put(struct fl_intake *intake, struct fl_message *frame);
 void fl_intake_lose(struct fl_intake *intake, struct fl_message *frame, enum fl_loss loss,
                     const char *reason);
 
+/* The parts of fl_intake_admit(), for a source that opens a frame in the ledger itself. The first
+ * gives FL_LOSS_KINDS for no fault. */
+enum fl_loss fl_loss_of_fault(int fault);
+bool fl_intake_would_drop(struct fl_intake *intake, struct fl_error *why);
+
 /* Counts a message that has no header to go by. */
 void fl_intake_reject(struct fl_intake *intake, struct fl_origin origin, enum fl_loss loss,
                       const char *reason);

@@ -4,7 +4,7 @@
 
 void fl_sources_add(struct fl_sources *sources, struct fl_source *source)
 {
-    assert(sources->count < FL_MAX_ORIGINS);
+    assert(sources->count < (int)FL_COUNT(sources->each));
     sources->each[sources->count++] = source;
 }
 

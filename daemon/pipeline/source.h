@@ -1,5 +1,6 @@
-/* A source brings frames to the intake on threads of its own: a ZeroMQ input, or the ring with its
- * producers. It embeds a `struct fl_source`. The control thread makes all of these calls. */
+/* A source brings frames to the intake on threads of its own: a ZeroMQ input, the ring with its
+ * producers, or the assembler of tiles. It embeds a `struct fl_source`. The control thread makes
+ * all of these calls. */
 #ifndef FL_DAEMON_PIPELINE_SOURCE_H
 #define FL_DAEMON_PIPELINE_SOURCE_H
 
@@ -13,7 +14,8 @@ struct fl_source_context {
     struct fl_memory *memory;
     struct fl_intake *intake;
     struct fl_ledger *ledger;
-    const _Atomic bool *stopping; /* once it is set, a frame that has to wait is dropped */
+    const _Atomic bool *stopping;   /* once it is set, a frame that has to wait is dropped */
+    struct fl_assembler *assembler; /* which takes the frames that come in tiles */
 };
 
 struct fl_source {
@@ -29,7 +31,7 @@ struct fl_source {
 /* Starts zeroed. */
 struct fl_sources {
     int count;
-    struct fl_source *each[FL_MAX_ORIGINS];
+    struct fl_source *each[FL_MAX_ORIGINS + 1];
 };
 
 void fl_sources_add(struct fl_sources *sources, struct fl_source *source);

@@ -38,6 +38,7 @@ struct fl_peer {
 
     /* Of a producer. */
     size_t cell_bytes;
+    bool sent_whole; /* its last frame since an end was no tile; only its thread uses this */
     int cells_in_pipeline;
     bool reading; /* it has a packet in hand, or may get one */
     /* Empty unless the frame in that cell is lost. Each is for the holder of the cell's buffer. */

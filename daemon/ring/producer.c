@@ -6,7 +6,9 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "daemon/input/tile.h"
 #include "daemon/ring/peer.h"
+#include "daemon/tiles/assembler.h"
 #include "proto/dialects/read.h"
 
 /* Inside the monitor. */
@@ -63,8 +65,18 @@ static void reject(struct fl_peer *peer, const struct fl_error *why)
                      why->text);
 }
 
-/* Reads a packet like a message of the native dialect. Returns its frame, if it has one and the
- * intake admits it. `verdict` may be NULL. */
+static void take_end(struct fl_peer *peer, const struct fl_header *end)
+{
+    const struct fl_source_context *context = &peer->ring->context;
+    if (peer->sent_whole)
+        fl_intake_end(context->intake, end, origin_of(peer));
+    else
+        fl_assembler_end(context->assembler, end, origin_of(peer));
+    peer->sent_whole = false;
+}
+
+/* Reads a packet like a message of the native dialect. Returns its frame, if it has a whole one and
+ * the intake admits it. A tile is copied out of its cell. `verdict` may be NULL. */
 static struct fl_message *admit(struct fl_peer *peer, const struct fl_parts *parts,
                                 struct fl_error *verdict)
 {
@@ -76,11 +88,18 @@ static struct fl_message *admit(struct fl_peer *peer, const struct fl_parts *par
 
     int rc = fl_dialect_read(&reader, parts, &reading, &why);
     if (rc == 0 && reading.header.kind == FL_MESSAGE_END)
-        fl_intake_end(intake, &reading.header, origin_of(peer));
+        take_end(peer, &reading.header);
     if (rc == 0 && reading.header.kind != FL_MESSAGE_FRAME)
         return NULL;
     if (rc == 0 && reading.pixels.codec != FL_CODEC_NONE)
         rc = fl_fail(&why, -EINVAL, "the pixels in a cell of the ring cannot be compressed");
+    peer->sent_whole = rc == 0 ? !fl_is_tile(&reading.header) : peer->sent_whole;
+    if (fl_is_tile(&reading.header)) {
+        struct fl_tile_taker taker = {&peer->ring->context};
+        if (!fl_tile_take(&taker, &reading, origin_of(peer), rc, &why))
+            fl_verdict_set(verdict, FL_REJECTED_HEADER, why.text);
+        return NULL;
+    }
     struct fl_message *frame = fl_intake_admit(intake, &reading.header, origin_of(peer), rc, &why);
     if (frame)
         frame->verdict = verdict;
@@ -113,7 +132,7 @@ static void take_frame(struct fl_peer *peer, struct fl_ring_descriptor descripto
     }
 
     struct fl_message *frame =
-        admit(peer, &(struct fl_parts){2, {header, {NULL, descriptor.bytes}}}, verdict);
+        admit(peer, &(struct fl_parts){2, {header, {buffer->data, descriptor.bytes}}}, verdict);
     if (!frame) {
         fl_buffer_release(buffer);
         return;
@@ -166,6 +185,7 @@ static void exchange(struct fl_peer *peer, struct fl_buffer *buffers, int count,
     fl_monitor_enter(monitor);
     peer->role = FL_PEER_PRODUCER;
     peer->reading = true;
+    peer->sent_whole = false;
     peer->cell_count = count;
     fl_peer_send(peer,
                  (struct fl_ring_descriptor){
@@ -226,6 +246,9 @@ int fl_producer_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, str
  *
  * If the frame was lost, up to 511 bytes of text follow that `GRANT`: `rejected: ` or `dropped: `,
  * and the reason.
+ *
+ * The cell of a [tile](protocol.md#tiles) comes back as soon as it is copied into its frame. A
+ * producer for each module therefore also shares that copying among as many threads.
  *
  * A descriptor with a wrong or stale cell or ticket is rejected, counted under the cause
  * `descriptor`, and takes no cell from anyone. If a producer disconnects or is killed, the frames

@@ -37,7 +37,8 @@ struct fl_dialect_reader {
     const struct fl_dialect *dialect; /* NULL to tell by each message */
     const char *channel;              /* empty for the first */
     size_t max_frame_bytes;
-    char *meta; /* room for FL_MAX_META_BYTES, which our own dialect does not need */
+    char *meta;   /* room for FL_MAX_META_BYTES, which our own dialect does not need */
+    bool untiled; /* each tile is a frame of its own source */
 };
 
 /* Returns 0, or the fault: -EINVAL for the header, -EPROTO for the number of parts, -EFBIG for a

@@ -7,21 +7,21 @@
 /** reference: dialects slsreceiver
  *
  * ```sh
- * fluorod --input tcp://receiver:30001,sub,connect
+ * fluorod --input tcp://receiver:30001,sub,connect --input tcp://receiver:30002,sub,connect
  * ```
  *
- * The receiver publishes each tile on a port of its own, from 30001 on. Run one daemon for each
- * tile: the daemon does not put tiles together, and on one daemon they would share a calibration.
- * An EIGER tile with `flipRows` is turned upright. Values stay raw, so a JUNGFRAU's pixels still
- * hold the gain stage in their top bits.
+ * The receiver publishes each tile on a port of its own, from 30001 on. Give the daemon an input
+ * for each, and it [puts the tiles together](protocol.md#tiles) by `detshape`, `row` and `column`.
+ * For one daemon a tile, add `untiled` to its input. An EIGER tile with `flipRows` is turned
+ * upright. Values stay raw, so a JUNGFRAU's pixels still hold the gain stage in their top bits.
  *
  * | Header key | Comes from |
  * |---|---|
  * | `frame` | `frameIndex` |
  * | `series` | `fname` and `fileIndex`, joined by an underscore |
- * | `source` | The tile's place, as `tile COLUMN,ROW` |
+ * | `source` | The tile's place, as `tile COLUMN,ROW`. A frame that is put together has none. |
  * | `time_ns` | `timestamp` |
- * | `meta` | `frameNumber`, `completeImage`, `packetNumber`, `expLength`, `detType`, `detshape`, `row`, `column` and `addJsonHeader`. The last is left out if its unescaped strings break the JSON. |
+ * | `meta` | `frameNumber`, `completeImage`, `packetNumber`, `expLength`, `detType`, `detshape`, `row`, `column` and `addJsonHeader`, of the frame's first tile. The last is left out if its unescaped strings break the JSON. |
  *
  * | The receiver says | Effect |
  * |---|---|
@@ -82,6 +82,28 @@ static int flag(const json_t *first, const char *key)
     return value ? json_is_true(value) || json_number_value(value) != 0 : -1;
 }
 
+static int32_t tile_count(const json_t *value)
+{
+    const json_int_t count = json_integer_value(value);
+    return count >= 0 && count <= FL_MAX_TILES ? (int32_t)count : -1;
+}
+
+static int read_tiling(const struct fl_parse *parse, const json_t *first)
+{
+    const json_t *grid = json_object_get(first, "detshape");
+    const struct fl_tile_place tiling = {
+        tile_count(json_array_get(grid, 1)), tile_count(json_array_get(grid, 0)),
+        tile_count(json_object_get(first, "row")), tile_count(json_object_get(first, "column"))};
+    if (parse->reader->untiled || !tiling.rows || !tiling.columns ||
+        (tiling.rows == 1 && tiling.columns == 1))
+        return 0;
+    parse->header->tiling = tiling;
+    return fl_tiling_is_valid(tiling)
+               ? 0
+               : fl_key_refuse(parse, first, "detshape",
+                               "at most 256 tiles, among which are \"column\" and \"row\"");
+}
+
 static void read_labels(const struct fl_parse *parse, const json_t *first)
 {
     static const char *const kept[] = {"frameNumber", "completeImage", "packetNumber",
@@ -95,7 +117,8 @@ static void read_labels(const struct fl_parse *parse, const json_t *first)
     fl_name_set(&header->series, name);
     snprintf(name, sizeof name, "tile %" PRId64 ",%" PRId64, fl_key_integer(first, "column").value,
              fl_key_integer(first, "row").value);
-    fl_name_set(&header->source, name);
+    if (!header->tiling.rows)
+        fl_name_set(&header->source, name);
 
     const struct fl_optional_integer ticks = fl_key_integer(first, "timestamp");
     header->time_ns.present =
@@ -177,8 +200,10 @@ static int read_message(const struct fl_parse *parse, const json_t *first)
         return 0;
     }
 
+    int rc = read_tiling(parse, first);
     read_labels(parse, first);
-    int rc = fl_key_read_integer(parse, first, "frameIndex", &header->frame);
+    if (rc == 0)
+        rc = fl_key_read_integer(parse, first, "frameIndex", &header->frame);
     header->tracking.starts = header->frame.present && header->frame.value == 0;
     header->tracking.announced = frames_by_progress(first, header->frame);
     const int64_t detector = fl_key_integer(first, "detType").value;
@@ -197,7 +222,7 @@ static int read_message(const struct fl_parse *parse, const json_t *first)
 
 const struct fl_dialect fl_dialect_slsreceiver = {
     .name = "slsreceiver",
-    .summary = "the receiver of PSI's slsDetectorPackage, one tile at a time",
+    .summary = "the receiver of PSI's slsDetectorPackage",
     .key = "jsonversion",
     .unescaped_key = "addJsonHeader",
     .detect = detect,

@@ -221,7 +221,7 @@ static void read_pair(const struct fl_header_member *member, int32_t *row, int32
 static void read_tile(struct fl_header_reader *reader, const struct fl_header_member *member,
                       void *field)
 {
-    struct fl_tiling *tiling = field;
+    struct fl_tile_place *tiling = field;
     reader->has_tile = !json_is_null(member->value);
     read_pair(member, &tiling->row, &tiling->column);
 }
@@ -229,7 +229,7 @@ static void read_tile(struct fl_header_reader *reader, const struct fl_header_me
 static void read_tiles(struct fl_header_reader *reader, const struct fl_header_member *member,
                        void *field)
 {
-    struct fl_tiling *tiling = field;
+    struct fl_tile_place *tiling = field;
     reader->has_tiles = !json_is_null(member->value);
     read_pair(member, &tiling->rows, &tiling->columns);
 }
@@ -435,7 +435,7 @@ int fl_header_parse(struct fl_header *header, const char *text, size_t length,
 
     const int rc = take_object(&reader);
     if (!reader.has_tile || !reader.has_tiles)
-        header->tiling = (struct fl_tiling){0};
+        header->tiling = (struct fl_tile_place){0};
     if (rc < 0)
         return rc;
     if (reader.has_dtype || reader.has_shape)
@@ -509,13 +509,13 @@ static void add_meta(struct fl_text *text, const struct fl_header *header)
 
 static void add_tiles(struct fl_text *text, const struct fl_header *header)
 {
-    const struct fl_tiling tiling = header->tiling;
+    const struct fl_tile_place tiling = header->tiling;
     if (fl_tiling_is_valid(tiling))
         fl_text_add(text, ",\"tile\":[%d,%d],\"tiles\":[%d,%d]", tiling.row, tiling.column,
                     tiling.rows, tiling.columns);
 
     const int columns = header->absent_columns;
-    if (columns || header->tracking.lack == FL_LACKS_PACKETS)
+    if (header->tracking.lack == FL_LACKS_PACKETS || header->tracking.lack == FL_LACKS_COUNTED)
         fl_text_add(text, ",\"incomplete\":true");
     if (!columns)
         return;

@@ -53,6 +53,7 @@ enum fl_lack {
     FL_LACKS_NOTHING,
     FL_LACKS_PACKETS, /* that its sender lost */
     FL_LACKS_ROWS,    /* which look as if they were not read out */
+    FL_LACKS_COUNTED, /* tiles or packets, of a frame that is counted as incomplete already */
 };
 
 /* What a detector's dialect says about its series, beyond our own keys. It is not written. */
@@ -78,7 +79,7 @@ struct fl_header {
     struct fl_optional_place origin; /* of a frame that is a part of the calibrated area */
     struct fl_optional_flag beam;    /* whether it was on, if the sender knows */
     struct fl_tracking tracking;
-    struct fl_tiling tiling;
+    struct fl_tile_place tiling;
     /* Of a frame that the daemon has put together: the tiles without data, in so many columns. */
     struct fl_tile_set absent_tiles;
     int32_t absent_columns; /* 0 if it has all */

@@ -10,7 +10,7 @@ enum {
 };
 
 /* All zero for a frame that comes whole. */
-struct fl_tiling {
+struct fl_tile_place {
     int32_t rows, columns;
     int32_t row, column; /* of one tile */
 };
@@ -20,18 +20,18 @@ struct fl_tile_set {
     uint64_t words[FL_MAX_TILES / 64];
 };
 
-static inline bool fl_tiling_is_valid(struct fl_tiling tiling)
+static inline bool fl_tiling_is_valid(struct fl_tile_place tiling)
 {
     return tiling.row >= 0 && tiling.row < tiling.rows && tiling.column >= 0 &&
            tiling.column < tiling.columns && (int64_t)tiling.rows * tiling.columns <= FL_MAX_TILES;
 }
 
-static inline int fl_tiling_count(struct fl_tiling tiling)
+static inline int fl_tiling_count(struct fl_tile_place tiling)
 {
     return tiling.rows * tiling.columns;
 }
 
-static inline int fl_tiling_index(struct fl_tiling tiling)
+static inline int fl_tiling_index(struct fl_tile_place tiling)
 {
     return tiling.row * tiling.columns + tiling.column;
 }
@@ -44,6 +44,14 @@ static inline void fl_tile_set_add(struct fl_tile_set *set, int index)
 static inline bool fl_tile_set_has(const struct fl_tile_set *set, int index)
 {
     return set->words[index / 64] >> index % 64 & 1;
+}
+
+static inline int fl_tile_set_count(const struct fl_tile_set *set)
+{
+    int count = 0;
+    for (int i = 0; i < FL_MAX_TILES / 64; i++)
+        count += __builtin_popcountll(set->words[i]);
+    return count;
 }
 
 #endif

@@ -57,8 +57,9 @@ static void decode_on_device(struct bench *bench)
 
 static void decode_on_host(struct bench *bench)
 {
-    require(fl_unpack(&bench->buffer, &bench->reading, bench->blocks, NULL, &bench->threads,
-                      &bench->error),
+    const size_t bytes = bench->reading.pixels.plain_bytes;
+    require(fl_unpack((struct fl_area){&bench->buffer, 0, bytes, bytes, 1}, &bench->reading,
+                      bench->blocks, NULL, &bench->threads, &bench->error),
             &bench->error);
     copy(bench, bench->buffer.block, bench->buffer.data);
 }

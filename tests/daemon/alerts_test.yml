@@ -20,8 +20,8 @@ tests:
       - {series: 'fluorod_input_series_aborted_total{instance="good"}', values: 0 1x19}
       - {series: 'fluorod_input_cut_off_total{instance="bad"}', values: 0x19 1}
       - {series: 'fluorod_input_cut_off_total{instance="good"}', values: 0 1x19}
-      - {series: 'fluorod_input_incomplete_total{instance="bad"}', values: 0x19 1}
-      - {series: 'fluorod_input_incomplete_total{instance="good"}', values: 0 1x19}
+      - {series: 'fluorod_frames_incomplete_total{instance="bad"}', values: 0x19 1}
+      - {series: 'fluorod_frames_incomplete_total{instance="good"}', values: 0 1x19}
       - {series: 'fluorod_recordings_failed_total{instance="bad"}', values: 0x19 1}
       - {series: 'fluorod_recordings_failed_total{instance="good"}', values: 0 1x19}
       - {series: 'fluorod_access_refused_total{instance="bad"}', values: _x19 1 1}

@@ -2,18 +2,20 @@
 and in messages built after its source."""
 
 import io
-import json
 import zipfile
 
 import numpy as np
 import pytest
+import zmq
 
 from e2e.calibrating import await_calibrating
 from e2e.dialects import sls, sls_end
 from e2e.rig import meanwhile, numbered
+from fluorod import Receiver
 from harness.daemon import PATIENCE_S
 
 EIGER, JUNGFRAU, MOENCH, MYTHEN3 = 1, 3, 5, 6
+TWO_MODULES = "jungfrau-two-modules"
 # What has no data comes out as this.
 FILL = 7
 MARKING = {"chain": f"defect fill={FILL}"}
@@ -30,6 +32,24 @@ def recorded(data):
         return list(messages.values())
 
     return messages_of
+
+
+@pytest.fixture
+def four_ports(start, plain_socket, recorded):
+    """Replays a recording to four inputs, the first `lengths` messages of each port."""
+
+    def replayed(name, *flags, acquisitions=1, lengths=(None,) * 4, **options):
+        flags = flags if "--tile-ms" in flags else ("--tile-ms", 60000, *flags)
+        daemon = start(*flags, inputs=["ipc"] * 4, **options)
+        with Receiver(daemon.outputs) as receiver:
+            for port, endpoint in enumerate(daemon.inputs):
+                socket = plain_socket(zmq.PUSH, endpoint)
+                for parts in recorded(name, port)[: lengths[port]] * acquisitions:
+                    socket.send_multipart(parts)
+            series = (receiver.series(PATIENCE_S) for _ in range(acquisitions))
+            return daemon, [result.pixels.copy() for each in series for result in each]
+
+    return replayed
 
 
 def replay(rig, messages):
@@ -85,20 +105,52 @@ def test_rows_that_were_not_read_have_no_data_and_are_no_loss(foreign, recorded)
     assert rig.control.status()["last_error"] is None
 
 
-def test_twelve_bits_hold_the_servers_pattern(foreign, recorded):
-    rig = foreign()
-    halves = np.hsplit(np.arange(256 * 1024).reshape(256, 1024) % 4096, 2)
-    for port, pattern in enumerate(halves * 2):
-        messages = recorded("eiger-12-bit", port)
-        flipped = json.loads(messages[0][0])["flipRows"]
-        for pixels in replay(rig, messages):
-            assert np.array_equal(pixels, pattern[::-1] if flipped else pattern)
+def test_twelve_bits_hold_the_servers_pattern(four_ports):
+    pattern = np.arange(256 * 1024).reshape(256, 1024) % 4096
+    _, results = four_ports("eiger-12-bit")
+    assert len(results) == 2
+    # The second half module has `flipRows`, and its first port is the right one.
+    expected = np.vstack([pattern, np.roll(pattern, 512, axis=1)[::-1]])
+    assert all(np.array_equal(pixels, expected) for pixels in results)
+
+
+def stacked(recorded):
+    tiles = [[parts[1] for parts in recorded(TWO_MODULES, port)[:-1]] for port in range(4)]
+    frames = [b"".join(each) for each in zip(*tiles, strict=True)]
+    return np.frombuffer(b"".join(frames), "<u2").reshape(3, 1024, 1024)
+
+
+def test_four_ports_make_whole_frames_in_each_acquisition(four_ports, recorded):
+    daemon, results = four_ports(TWO_MODULES, acquisitions=2)
+    assert np.array_equal(results, np.tile(stacked(recorded), (2, 1, 1)))
+    status = daemon.await_counts(received=6, processed=6, missing=0, incomplete=0)
+    assert (status["last_series"]["number"], status["last_series"]["frames"]) == (2, 3)
+    assert status["last_error"] is None
+
+
+def test_a_port_that_falls_silent_costs_only_its_rows(four_ports, recorded):
+    daemon, results = four_ports(TWO_MODULES, "--tile-ms", 1500, lengths=(4, 4, 1, 4))
+    expected = stacked(recorded).copy()
+    expected[1:, 512:768] = 0xFFFF
+    assert np.array_equal(results, expected)
+    status = daemon.await_counts(received=3, processed=3, missing=0, incomplete=2)
+    assert status["last_error"].startswith("frame 2 lacks tile [2, 0] from ipc://")
+
+
+@pytest.mark.parametrize("by_port", [False, True])
+def test_four_ports_on_one_input_make_one_series(foreign, recorded, by_port):
+    rig = foreign("--tile-ms", 60000)
+    ports = [recorded(TWO_MODULES, port) for port in range(4)]
+    messages = [each for step in (ports if by_port else zip(*ports, strict=True)) for each in step]
+    assert np.array_equal(replay(rig, messages), stacked(recorded))
+    rig.control.drain()
     assert troubles(rig) == {}
+    assert rig.control.status()["last_series"]["number"] == 1
 
 
-def test_tiles_on_one_input_make_one_series(foreign, recorded):
-    rig = foreign()
-    ports = [recorded("jungfrau-two-modules", port) for port in range(4)]
+def test_untiled_takes_each_tile_as_a_source(foreign, recorded):
+    rig = foreign(options=",untiled")
+    ports = [recorded(TWO_MODULES, port) for port in range(4)]
     interleaved = [message for step in zip(*ports, strict=True) for message in step]
     del interleaved[9]
     assert len(replay(rig, interleaved)) == 11

@@ -1,0 +1,442 @@
+#include "daemon/tiles/matcher.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* How long after an end the same one, from a connection without tiles, is taken for a copy. */
+#define SAME_END_NS FL_NS_PER_S
+
+#define FL_EACH_TILED(each, matcher) \
+    for (struct fl_tiled_series * (each) = (matcher)->series; (each); (each) = (each)->next)
+
+/* The tile that is being placed. */
+struct arrival {
+    const struct fl_header *header;
+    struct fl_origin origin;
+    int index;
+    int64_t number;
+};
+
+static bool has_names(const struct fl_tiled_series *series, const struct fl_header *header)
+{
+    return !series->is_withdrawn && fl_names_equal(&series->source, &header->source) &&
+           fl_names_equal(&series->name, &header->series);
+}
+
+/* A sender for each tile may reuse the descriptor of one that has ended its own tile. */
+static bool has_ended_for(const struct fl_tiled_series *series, const struct arrival *tile)
+{
+    const struct fl_tile_sender *sender = &series->senders[tile->index];
+    if (sender->has_left)
+        return true;
+    const bool follows_end = fl_fds_have(&series->ended_on, tile->origin.connection);
+    if (!sender->has_joined)
+        return follows_end && series->ends < series->joined;
+    return (follows_end || series->has_sent_end) &&
+           (tile->number <= sender->highest || tile->number > series->highest);
+}
+
+/* The series that the tile is in; or else the first that is open, or the last that is closed. */
+static struct fl_tiled_series *likely_series(const struct fl_matcher *matcher,
+                                             const struct arrival *tile)
+{
+    struct fl_tiled_series *own = NULL, *other = NULL;
+    bool is_behind = false;
+    FL_EACH_TILED (series, matcher) {
+        if (!has_names(series, tile->header))
+            continue;
+        const struct fl_tile_sender *sender = &series->senders[tile->index];
+        const bool has_ended = has_ended_for(series, tile);
+        if (sender->has_joined || has_ended) {
+            own = has_ended ? NULL : series;
+            other = NULL;
+            /* Then it goes through every series, however long the others have left it. */
+            is_behind = sender->is_late && fl_now_ns() - sender->heard_ns < matcher->wait_ns;
+        } else if (!other || (other->is_closed && !is_behind)) {
+            other = series;
+        }
+    }
+    /* A module that was away has missed the end. */
+    const bool has_jumped =
+        own && own->is_closed && (uint64_t)tile->number - own->senders[tile->index].highest != 1;
+    return own && !(has_jumped && other) ? own : other;
+}
+
+static struct fl_tiled_series *latest_series(const struct fl_matcher *matcher,
+                                             const struct fl_header *header, bool of_its_name)
+{
+    struct fl_tiled_series *latest = NULL;
+    FL_EACH_TILED (series, matcher)
+        if (of_its_name ? has_names(series, header)
+                        : !series->is_withdrawn && fl_names_equal(&series->source, &header->source))
+            latest = series;
+    return latest;
+}
+
+static void withdraw(struct fl_matcher *matcher, struct fl_tiled_series *doubted)
+{
+    doubted->is_withdrawn = true;
+    FL_EACH_TILED (series, matcher) {
+        if (series != doubted->doubted_from)
+            continue;
+        struct fl_tile_sender *sender = &series->senders[doubted->first_tile];
+        sender->has_left = false;
+        if (!sender->has_joined)
+            fl_tiled_series_note(series, doubted->first_tile, doubted->highest,
+                                 doubted->senders[doubted->first_tile].origin);
+    }
+}
+
+static bool forget_oldest(struct fl_matcher *matcher)
+{
+    struct fl_tiled_series **oldest = NULL;
+    for (struct fl_tiled_series **link = &matcher->series; *link; link = &(*link)->next)
+        if (!(*link)->frames && !(*link)->end &&
+            (!oldest || (fl_tiled_series_is_over(*link) && !fl_tiled_series_is_over(*oldest))))
+            oldest = link;
+    if (!oldest)
+        return false;
+
+    struct fl_tiled_series *forgotten = *oldest;
+    *oldest = forgotten->next;
+    matcher->series_count--;
+    FL_EACH_TILED (series, matcher)
+        if (series->doubted_from == forgotten)
+            series->doubted_from = NULL;
+    free(forgotten);
+    return true;
+}
+
+/* With `doubted_from`, the tile may as well be a late or repeated one of that series. */
+static int begin_series(struct fl_matcher *matcher, const struct arrival *tile,
+                        struct fl_tiled_series *doubted_from, struct fl_tiled_series **out,
+                        struct fl_error *why)
+{
+    struct fl_tiled_series *series = calloc(1, sizeof *series), **link = &matcher->series;
+    if (!series)
+        return fl_fail(why, -ENOMEM, "there is no memory");
+    const struct fl_tiled_series *before = latest_series(matcher, tile->header, false);
+    series->source = tile->header->source;
+    series->name = tile->header->series;
+    series->doubted_from = doubted_from;
+    series->first_tile = tile->index;
+    series->one_at_a_time = tile->header->tracking.one_at_a_time;
+    series->origin = before ? before->origin : tile->origin;
+    series->has_fixed_origin = before && before->has_fixed_origin;
+    if (!before) /* from the top of what a set of descriptors tells apart */
+        series->origin.connection = FL_FD_WORDS * 64 - 1 - (int)(matcher->sources++ % 1024);
+    for (int i = 0; before && i < FL_MAX_TILES; i++)
+        series->senders[i] = (struct fl_tile_sender){.origin = before->senders[i].origin,
+                                                     .has_origin = before->senders[i].has_origin};
+
+    while (*link)
+        link = &(*link)->next;
+    *link = *out = series;
+    matcher->series_count++;
+    return 0;
+}
+
+static int discard(struct fl_matcher *matcher, const struct arrival *tile, bool is_repeated,
+                   struct fl_error *why)
+{
+    fl_error_set(why, "tile [%d, %d] of frame %" PRId64 " on %s came %s, and was discarded",
+                 tile->header->tiling.row, tile->header->tiling.column, tile->number,
+                 fl_origin_name(tile->origin), is_repeated ? "twice" : "too late");
+    fl_ledger_count(matcher->ledger, FL_TILES_DISCARDED, 1);
+    fl_ledger_error(matcher->ledger, "%s", why->text);
+    return -EALREADY;
+}
+
+/* Whether a tile whose series is in doubt goes on with the numbers of the one before. */
+static bool resumes(const struct fl_tiled_series *series, const struct arrival *tile)
+{
+    const struct fl_tiled_series *before = series->doubted_from;
+    if (!before || before->is_closed || tile->index != series->first_tile)
+        return false;
+    const struct fl_tile_sender *now = &series->senders[tile->index],
+                                *then = &before->senders[tile->index];
+    return now->has_joined && tile->number > then->highest &&
+           (tile->number - 1 != now->highest || now->lowest > then->lowest);
+}
+
+static int choose_series(struct fl_matcher *matcher, const struct arrival *tile,
+                         struct fl_tiled_series **out, struct fl_error *why)
+{
+    struct fl_tiled_series *series = likely_series(matcher, tile);
+    if (series && resumes(series, tile)) {
+        withdraw(matcher, series);
+        series = likely_series(matcher, tile);
+    }
+
+    struct fl_tiled_series *left = NULL;
+    if (series && fl_tiled_series_starts_over(series, tile->index, tile->number)) {
+        left = series;
+        left->senders[tile->index].has_left = true;
+        series = likely_series(matcher, tile);
+    }
+    /* A module that missed the last series may be the first to begin the next. */
+    const bool may_be_next =
+        series && series->is_closed && !series->senders[tile->index].has_joined &&
+        series == latest_series(matcher, tile->header, false) &&
+        fl_tiled_series_standing(series, tile->index, tile->number) == FL_TILE_IS_LATE;
+    if (series && !may_be_next) {
+        *out = series;
+        return 0;
+    }
+
+    if (matcher->series_count == FL_MAX_TILED_SERIES && !forget_oldest(matcher))
+        return -EAGAIN;
+    struct fl_tiled_series *before = latest_series(matcher, tile->header, true);
+    const bool is_doubted =
+        before && fl_tiled_series_has_others(before, tile->index) &&
+        (before == left ||
+         fl_tiled_series_standing(before, tile->index, tile->number) == FL_TILE_IS_LATE);
+    return begin_series(matcher, tile, is_doubted ? before : NULL, out, why);
+}
+
+int fl_matcher_find(struct fl_matcher *matcher, const struct fl_header *header,
+                    struct fl_origin origin, struct fl_tiled_series **series,
+                    struct fl_assembly **assembly, struct fl_error *why)
+{
+    const struct arrival tile = {header, origin, fl_tiling_index(header->tiling),
+                                 header->frame.value};
+    FL_TRY(choose_series(matcher, &tile, series, why));
+    *assembly = fl_tiled_series_frame(*series, tile.number, fl_tile_form_of(header));
+
+    const enum fl_tile_standing standing =
+        *assembly && !fl_tile_set_has(&(*assembly)->came, tile.index)
+            ? FL_TILE_IS_DUE
+            : fl_tiled_series_standing(*series, tile.index, tile.number);
+    if (standing == FL_TILE_IS_DUE)
+        return 0;
+    if (standing == FL_TILE_IS_LATE)
+        fl_tiled_series_note_late(*series, tile.index, tile.number, origin, matcher->wait_ns);
+    return discard(matcher, &tile, standing == FL_TILE_IS_REPEATED, why);
+}
+
+void fl_matcher_open(struct fl_matcher *matcher, struct fl_tiled_series *series,
+                     struct fl_assembly *assembly, const struct fl_header *header)
+{
+    assembly->series = series;
+    assembly->number = header->frame.value;
+    assembly->form = fl_tile_form_of(header);
+    assembly->opened_ns = fl_now_ns();
+    assembly->due_ns = matcher->clock_ns + matcher->wait_ns;
+
+    struct fl_assembly **link = &series->frames;
+    while (*link && (*link)->number <= assembly->number)
+        link = &(*link)->next;
+    assembly->next = *link;
+    *link = assembly;
+    matcher->open++;
+}
+
+void fl_matcher_add(struct fl_matcher *matcher, struct fl_assembly *assembly,
+                    const struct fl_header *header, struct fl_origin origin)
+{
+    struct fl_tiled_series *series = assembly->series;
+    const int index = fl_tiling_index(header->tiling);
+    fl_tile_set_add(&assembly->came, index);
+    fl_tiled_series_note(series, index, assembly->number, origin);
+    series->senders[index].is_late = series->senders[index].is_given_up = false;
+    series->announced = FL_MAX(series->announced, header->tracking.announced.value);
+    series->end_due_ns = matcher->clock_ns + matcher->wait_ns;
+    if (series->joined > 1)
+        series->doubted_from = NULL;
+    if (origin.input < series->origin.input && !series->has_fixed_origin) {
+        origin.connection = series->origin.connection;
+        series->origin = origin;
+    }
+}
+
+static bool is_ended_by(const struct fl_tiled_series *series, const struct fl_header *end)
+{
+    return !series->is_withdrawn &&
+           (!end->source.present || fl_names_equal(&series->source, &end->source)) &&
+           (!end->series.present || !series->name.present ||
+            fl_names_equal(&series->name, &end->series));
+}
+
+static void take_end(struct fl_matcher *matcher, struct fl_tiled_series *series,
+                     const struct fl_header *header, struct fl_origin origin)
+{
+    fl_fds_add(&series->ended_on, origin.connection);
+    series->ends++;
+    series->ended_ns = fl_now_ns();
+    series->end_due_ns = matcher->clock_ns + matcher->wait_ns;
+    /* The tracker has ended a detector's series itself when the next one began. */
+    if (series->has_sent_end || (series->is_closed && series->one_at_a_time))
+        return;
+    /* A module that stopped early counts too few. */
+    if (series->end && header->frames.value <= series->end->header.frames.value)
+        return;
+    struct fl_message *end = fl_message_create(header, origin);
+    if (!end) {
+        fl_ledger_error(matcher->ledger, "an end of series was lost for want of memory");
+        return;
+    }
+    fl_message_destroy(series->end);
+    series->end = end;
+}
+
+static bool is_open_on(const struct fl_tiled_series *series, const struct fl_header *end,
+                       struct fl_origin origin)
+{
+    return is_ended_by(series, end) && fl_fds_have(&series->open_on, origin.connection);
+}
+
+bool fl_matcher_end(struct fl_matcher *matcher, const struct fl_header *header,
+                    struct fl_origin origin)
+{
+    FL_EACH_TILED (series, matcher)
+        if (series->doubted_from && is_open_on(series, header, origin))
+            withdraw(matcher, series);
+
+    /* Of each source that the connection has carried, the latest series gets it. */
+    bool is_taken = false;
+    struct fl_tiled_series *latest = NULL;
+    FL_EACH_TILED (series, matcher) {
+        latest = is_ended_by(series, header) && !series->doubted_from ? series : latest;
+        if (!is_open_on(series, header, origin))
+            continue;
+        bool has_later = false;
+        for (const struct fl_tiled_series *later = series->next; later; later = later->next)
+            has_later |= is_open_on(later, header, origin) &&
+                         fl_names_equal(&later->source, &series->source);
+        fl_fds_remove(&series->open_on, origin.connection);
+        if (!has_later)
+            take_end(matcher, series, header, origin);
+        is_taken = true;
+    }
+    if (is_taken || !latest || latest->one_at_a_time != header->tracking.one_at_a_time)
+        return is_taken;
+
+    /* It is from a module that sent nothing, or is one of several on a connection. */
+    const bool is_copy = latest->one_at_a_time
+                             ? !header->series.present
+                             : fl_names_equal(&latest->name, &header->series) &&
+                                   latest->ends < fl_tile_form_count(latest->form) &&
+                                   fl_now_ns() - latest->ended_ns < SAME_END_NS &&
+                                   (!fl_fds_have(&latest->ended_on, origin.connection) ||
+                                    header->frames.value == latest->released);
+    if (latest->is_closed && !is_copy)
+        return false;
+    take_end(matcher, latest, header, origin);
+    return true;
+}
+
+/* The link to the first of the series' frames that is to leave, or NULL. */
+static struct fl_assembly **due_frame(struct fl_matcher *matcher, struct fl_tiled_series *series,
+                                      bool all)
+{
+    struct fl_assembly *first = series->frames;
+    if (!first)
+        return NULL;
+    const bool is_overdue = all || first->due_ns <= matcher->clock_ns;
+    if (series->doubted_from && is_overdue && !series->is_withdrawn)
+        withdraw(matcher, series);
+    if (series->is_withdrawn)
+        return first->writers ? NULL : &series->frames;
+    return fl_tiled_series_choose(series, is_overdue, matcher->is_full);
+}
+
+static void release_frame(struct fl_matcher *matcher, struct fl_assembly **link,
+                          struct fl_release *release)
+{
+    struct fl_assembly *assembly = *link;
+    struct fl_tiled_series *series = assembly->series;
+    *link = assembly->next;
+    matcher->open--;
+    *release = (struct fl_release){
+        .assembly = assembly,
+        .is_discarded =
+            series->is_withdrawn || fl_tiled_series_has_released(series, assembly->number),
+        .is_first = !series->released,
+        .lacked_before = series->has_lacked,
+        .origin = series->origin,
+        .absent_origin = series->origin,
+    };
+    if (release->is_discarded) {
+        const struct fl_tile_place tiling = assembly->frame->header.tiling;
+        fl_ledger_count(matcher->ledger, FL_TILES_DISCARDED, fl_tile_set_count(&assembly->came));
+        if (series->is_withdrawn)
+            fl_ledger_error(matcher->ledger,
+                            "tile [%d, %d] of frame %" PRId64
+                            " on %s came too late or twice, and was discarded",
+                            tiling.row, tiling.column, assembly->number,
+                            fl_origin_name(assembly->frame->origin));
+        return;
+    }
+
+    release->knows_absent_origin =
+        fl_tiled_series_release(series, assembly, &release->absent_origin);
+    FL_EACH_TILED (other, matcher) {
+        if (!fl_names_equal(&other->source, &series->source))
+            continue;
+        other->origin = series->origin;
+        other->has_fixed_origin = true;
+    }
+}
+
+static bool release_from(struct fl_matcher *matcher, struct fl_tiled_series *series, bool all,
+                         struct fl_release *release)
+{
+    /* A source's series leave in order. The end of an earlier one gives way to a frame that is
+     * due. */
+    struct fl_tiled_series *unsent = NULL;
+    for (struct fl_tiled_series *before = matcher->series; before != series;
+         before = before->next) {
+        if (series->is_withdrawn || before->is_withdrawn ||
+            !fl_names_equal(&before->source, &series->source))
+            continue;
+        if (before->frames && !before->doubted_from)
+            return false;
+        unsent = unsent || !before->end ? unsent : before;
+    }
+
+    struct fl_assembly **due = due_frame(matcher, series, all);
+    const bool ends = !series->frames && series->end &&
+                      (all || fl_tiled_series_end_is_due(series, matcher->clock_ns));
+    if (!due && !ends)
+        return false;
+    if (due && (!unsent || series->is_withdrawn)) {
+        for (struct fl_tiled_series *before = matcher->series;
+             before != series && !series->is_withdrawn; before = before->next)
+            before->is_closed |= fl_names_equal(&before->source, &series->source);
+        release_frame(matcher, due, release);
+        return true;
+    }
+
+    struct fl_tiled_series *ended = unsent ? unsent : series;
+    *release = (struct fl_release){.end = ended->end, .origin = ended->origin};
+    ended->end = NULL;
+    ended->is_closed = ended->has_sent_end = true;
+    return true;
+}
+
+bool fl_matcher_release(struct fl_matcher *matcher, bool all, struct fl_release *release)
+{
+    FL_EACH_TILED (series, matcher)
+        if ((series->frames || series->end) && release_from(matcher, series, all, release))
+            return true;
+    return false;
+}
+
+int64_t fl_matcher_waiting_since(const struct fl_matcher *matcher)
+{
+    int64_t since_ns = FL_FOREVER;
+    FL_EACH_TILED (series, matcher) {
+        for (const struct fl_assembly *each = series->frames; each; each = each->next)
+            since_ns = FL_MIN(since_ns, each->opened_ns);
+        if (series->end && !fl_tiled_series_goes_on(series))
+            since_ns = FL_MIN(since_ns, series->end->received_ns);
+    }
+    return since_ns;
+}
+
+void fl_matcher_destroy(struct fl_matcher *matcher)
+{
+    while (forget_oldest(matcher))
+        continue;
+}

@@ -1,0 +1,6 @@
+daemon_sources += files(
+  'assembler.c',
+  'matcher.c',
+  'series.c',
+  'whole.c',
+)
