@@ -79,13 +79,13 @@ static bool decodes_on_device(const struct fl_input *input, const struct fl_bloc
            (input->context.config->coding == FL_CODING_DEVICE || fl_device_decodes_faster(blocks));
 }
 
-static int decode_on_device(struct fl_input *input, struct fl_message *frame,
+static int decode_on_device(struct fl_input *input, int channel, struct fl_message *frame,
                             struct fl_blocks blocks, const struct fl_mask *mask,
                             struct fl_error *error)
 {
     const struct fl_pixel_form form = {fl_dtype_size(frame->header.dtype), frame->header.swapped,
                                        mask};
-    FL_TRY(fl_device_decode(&input->decoder, frame->buffer, blocks, form, error));
+    FL_TRY(fl_device_decode(&input->channels[channel].decoder, frame->buffer, blocks, form, error));
     frame->task.input_view = frame->buffer->block;
     frame->task.input_on_device = true;
     input->decoded++;
@@ -124,7 +124,8 @@ static int take_pixels(struct fl_input *input, struct fl_message *frame,
     fl_message_set_pixels(frame, buffer);
     /* What the device refuses, or has no memory for, is the host's to decode or to reject. */
     if (on_device &&
-        ((rc = decode_on_device(input, frame, blocks, mask, error)) == 0 || rc == -EIO))
+        ((rc = decode_on_device(input, reading->channel, frame, blocks, mask, error)) == 0 ||
+         rc == -EIO))
         return rc;
     const int rows = frame->header.shape.height;
     const struct fl_area area = {buffer, 0, bytes / rows, bytes / rows, rows};
@@ -173,9 +174,10 @@ static bool take(struct fl_input *input, struct fl_received *message, struct fl_
 
     const enum fl_series_role role =
         fl_intake_follow(input->context.intake, &reading->header, origin);
+    struct fl_channel *channel = &input->channels[reading->channel];
     if (role == FL_BEGINS_SERIES) {
-        fl_masks_begin(&input->masks, reading, input->reader.max_frame_bytes);
-        fl_device_decoder_forget_mask(&input->decoder);
+        fl_masks_begin(&channel->masks, reading, input->reader.max_frame_bytes);
+        fl_device_decoder_forget_mask(&channel->decoder);
     }
     if (reading->header.kind == FL_MESSAGE_END)
         take_end(input, &reading->header, origin);
@@ -188,11 +190,12 @@ static bool take(struct fl_input *input, struct fl_received *message, struct fl_
         fl_fds_add(&input->whole_on, origin.connection);
     }
     const struct fl_mask *mask =
-        fl_masks_apply(&input->masks, &reading->header, role != FL_IN_OTHER_SERIES);
+        fl_masks_apply(&channel->masks, &reading->header, role != FL_IN_OTHER_SERIES);
     struct fl_message *frame =
         fl_intake_admit(input->context.intake, &reading->header, origin, fault, why);
     if (!frame)
         return false;
+    frame->mask = mask ? fl_blob_hold(mask->words) : NULL;
     if (input->has_lag)
         frame->queued_ns = frame->received_ns - input->caught_up_ns;
 
@@ -372,13 +375,14 @@ int fl_input_start(struct fl_input *input, const struct fl_source_context *conte
     input->source = (struct fl_source){refuse, has_stopped, stop, add_footprint};
     input->context = *context;
     input->index = index;
-    input->decoder = (struct fl_device_decoder){context->device, context->memory, index};
     input->caught_up_ns = fl_now_ns();
     input->reader =
         (struct fl_dialect_reader){fl_dialect_of(endpoint), endpoint->channel,
-                                   (size_t)config->max_frame_bytes, input->meta, endpoint->untiled};
+                                   (size_t)config->max_frame_bytes, input->room, endpoint->untiled};
     input->tiles = (struct fl_tile_taker){&input->context, &input->backlog, &input->threads};
-    input->masks = (struct fl_masks){input->context.ledger, endpoint};
+    for (int i = 0; i < FL_MAX_CHANNELS; i++)
+        input->channels[i] = (struct fl_channel){{context->ledger, endpoint},
+                                                 {context->device, context->memory, index}};
     input->buffers = fl_source_buffers(config);
     /* Frames of the expected shape may have pixels of 32 bits. */
     input->pool_bytes =
@@ -414,8 +418,10 @@ void fl_input_destroy(struct fl_input *input)
 {
     fl_backlog_destroy(&input->backlog);
     fl_thread_pool_destroy(&input->threads);
-    fl_device_decoder_destroy(&input->decoder);
-    fl_masks_destroy(&input->masks);
+    for (int i = 0; i < FL_MAX_CHANNELS; i++) {
+        fl_device_decoder_destroy(&input->channels[i].decoder);
+        fl_masks_destroy(&input->channels[i].masks);
+    }
     fl_tile_taker_destroy(&input->tiles);
     fl_pool_destroy(input->pool);
 }

@@ -20,7 +20,10 @@ struct fl_input {
     struct fl_socket socket;
     struct fl_pool *pool;
     struct fl_thread thread;
-    struct fl_masks masks;
+    struct fl_channel {
+        struct fl_masks masks;
+        struct fl_device_decoder decoder; /* the thread's; it keeps the mask on the device */
+    } channels[FL_MAX_CHANNELS];          /* only the first, unless all are taken */
 
     /* The control thread's. */
     _Atomic bool refusing; /* which the thread reads */
@@ -35,10 +38,9 @@ struct fl_input {
     struct fl_backlog backlog;
     struct fl_dialect_reader reader;
     struct fl_thread_pool threads;
-    struct fl_device_decoder decoder;
     struct fl_tile_taker tiles;
     struct fl_fds whole_on; /* connections whose last frame since an end was no tile */
-    char meta[FL_MAX_META_BYTES];
+    char room[FL_READER_ROOM_BYTES];
 
     /* The thread writes these, and any reads them. */
     _Atomic int64_t messages;                 /* that are dealt with, of any kind */

@@ -1,5 +1,7 @@
 #include "daemon/input/masks.h"
 
+#include <string.h>
+
 static void warn_of_mask(const struct fl_masks *masks, const struct fl_header *header,
                          const char *reason)
 {
@@ -25,7 +27,10 @@ static void take_mask(struct fl_masks *masks, const struct fl_reading *start,
 void fl_masks_begin(struct fl_masks *masks, const struct fl_reading *reading,
                     size_t max_frame_bytes)
 {
-
+    const struct fl_header *header = &reading->header;
+    masks->detector_length = header->kind == FL_MESSAGE_FRAME ? 0 : header->detector_length;
+    if (masks->detector_length)
+        memcpy(masks->detector, header->detector, masks->detector_length);
     masks->shape_is_checked = false;
     masks->saturated_from = 0;
     fl_mask_clear(&masks->mask);
@@ -57,6 +62,10 @@ const struct fl_mask *fl_masks_apply(struct fl_masks *masks, struct fl_header *h
         header->levels.saturated_from = (uint32_t)overflow;
     if (!is_of_series)
         return NULL;
+    if (masks->detector_length) {
+        header->detector = masks->detector;
+        header->detector_length = masks->detector_length;
+    }
 
     const bool is_first = !masks->shape_is_checked;
     masks->shape_is_checked = true;

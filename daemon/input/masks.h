@@ -1,5 +1,5 @@
-/* The pixel mask and the saturation level that the start of a detector's series has given. The
- * tracker says which frames they are for. */
+/* The pixel mask, the saturation level and the announcement that the start of a detector's series
+ * has given for one channel. The tracker says which frames they are for. */
 #ifndef FL_DAEMON_INPUT_MASKS_H
 #define FL_DAEMON_INPUT_MASKS_H
 
@@ -15,6 +15,8 @@ struct fl_masks {
     bool shape_is_checked;
     uint32_t saturated_from;
     struct fl_mask mask;
+    size_t detector_length;
+    char detector[FL_MAX_DETECTOR_BYTES];
 
     _Atomic int64_t masked; /* pixels, in the last series; any thread reads it */
 };
@@ -22,8 +24,9 @@ struct fl_masks {
 /* With the message that begins a series, which is a frame if the start was missed. */
 void fl_masks_begin(struct fl_masks *masks, const struct fl_reading *reading,
                     size_t max_frame_bytes);
-/* Completes the levels in a frame's header, which may be one that is rejected. Returns the mask
- * that it is to get, or NULL. `is_of_series` says whether it is of the series that began last. */
+/* Completes the levels and the `detector` in a frame's header, which may be one that is rejected.
+ * Returns the mask that it is to get, or NULL. `is_of_series` says whether it is of the series that
+ * began last. */
 const struct fl_mask *fl_masks_apply(struct fl_masks *masks, struct fl_header *header,
                                      bool is_of_series);
 void fl_masks_destroy(struct fl_masks *masks);

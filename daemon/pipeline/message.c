@@ -42,6 +42,7 @@ void fl_message_destroy(struct fl_message *message)
     if (!message)
         return;
     zmq_msg_close(&message->part);
+    fl_blob_release(message->mask);
     fl_buffer_release(message->buffer);
     fl_buffer_release(message->task.result);
     fl_plan_release(message->task.plan);

@@ -4,6 +4,7 @@
 
 #include <zmq.h>
 
+#include "base/blob.h"
 #include "daemon/accounting/ledger.h"
 #include "daemon/accounting/position.h"
 #include "daemon/pipeline/capture.h"
@@ -24,6 +25,7 @@ struct fl_message {
      * their number bounded. */
     struct fl_buffer *buffer;
     zmq_msg_t part;
+    struct fl_blob *mask;     /* that the detector has announced, 32 bits a pixel; or NULL */
     struct fl_error *verdict; /* for a sender that hears of a loss when `buffer` returns; or NULL */
 
     struct fl_position position;  /* of a frame */

@@ -29,7 +29,12 @@ ON_VALUE(on_uint8, uint8_t, FL_CBOR_UNSIGNED, value)
 ON_VALUE(on_uint16, uint16_t, FL_CBOR_UNSIGNED, value)
 ON_VALUE(on_uint32, uint32_t, FL_CBOR_UNSIGNED, value)
 ON_VALUE(on_uint64, uint64_t, FL_CBOR_UNSIGNED, value)
-ON_VALUE(on_boolean, bool, value ? FL_CBOR_OTHER : FL_CBOR_FALSE)
+ON_VALUE(on_negative8, uint8_t, FL_CBOR_REAL, .real = -1.0 - value)
+ON_VALUE(on_negative16, uint16_t, FL_CBOR_REAL, .real = -1.0 - value)
+ON_VALUE(on_negative32, uint32_t, FL_CBOR_REAL, .real = -1.0 - value)
+ON_VALUE(on_float, float, FL_CBOR_REAL, .real = value)
+ON_VALUE(on_double, double, FL_CBOR_REAL, .real = value)
+ON_VALUE(on_boolean, bool, value ? FL_CBOR_TRUE : FL_CBOR_FALSE)
 ON_VALUE(on_tag, uint64_t, FL_CBOR_TAG, value, .children = 1)
 ON_VALUE(on_array, size_t, FL_CBOR_ARRAY, .children = FL_MIN(value, (size_t)UINT32_MAX))
 ON_VALUE(on_map, size_t, FL_CBOR_MAP, .children = 2 * FL_MIN(value, (size_t)UINT32_MAX))
@@ -59,6 +64,11 @@ static struct fl_cbor head_at(const uint8_t *at, const uint8_t *end)
     callbacks.uint16 = on_uint16;
     callbacks.uint32 = on_uint32;
     callbacks.uint64 = on_uint64;
+    callbacks.negint8 = on_negative8;
+    callbacks.negint16 = on_negative16;
+    callbacks.negint32 = on_negative32;
+    callbacks.float2 = callbacks.float4 = on_float;
+    callbacks.float8 = on_double;
     callbacks.boolean = on_boolean;
     callbacks.tag = on_tag;
     callbacks.array_start = on_array;

@@ -17,12 +17,14 @@ enum {
 enum fl_cbor_kind {
     FL_CBOR_ABSENT,
     FL_CBOR_UNSIGNED,
+    FL_CBOR_REAL, /* or negative */
     FL_CBOR_BYTES,
     FL_CBOR_TEXT,
     FL_CBOR_ARRAY,
     FL_CBOR_MAP,
     FL_CBOR_TAG,
     FL_CBOR_FALSE,
+    FL_CBOR_TRUE,
     FL_CBOR_BREAK,
     FL_CBOR_OTHER, /* also a string that comes in pieces */
 };
@@ -31,6 +33,7 @@ struct fl_cbor {
     enum fl_cbor_kind kind;
     uint64_t value;      /* the number, the tag's number, or the string's length */
     const uint8_t *data; /* of a string */
+    double real;
 
     uint64_t children;         /* a map's keys count too; UINT64_MAX if a break ends them */
     const uint8_t *next, *end; /* the first child or else the next value, and the message's end */

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "base/common.h"
+#include "proto/dialects/announcement.h"
 #include "proto/dialects/json_part.h"
-#include "proto/dialects/parse.h"
 
 /** reference: dialects dectris-v1
  *
@@ -106,6 +106,7 @@ static void read_start(const struct fl_parse *parse, const json_t *first)
 
     json_t *settings = strcmp(detail, "none") == 0 ? NULL : optional_part(parse, START_SETTINGS);
     read_settings(parse, settings);
+    fl_parse_set_detector(parse, fl_announcement_of_flat(FL_WORDS_DECTRIS_V1, settings));
     json_decref(settings);
     if (strcmp(detail, "all") == 0)
         read_mask(parse);

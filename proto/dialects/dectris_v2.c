@@ -1,16 +1,18 @@
 /* DECTRIS Stream V2: one CBOR map a message. An image has all that it takes to decode it. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/common.h"
+#include "proto/dialects/announcement.h"
 #include "proto/dialects/cbor_reader.h"
-#include "proto/dialects/parse.h"
 
 /** reference: dialects dectris-v2
  *
  * ```sh
  * fluorod --input tcp://detector:31001,connect
  * fluorod --input tcp://detector:31001,connect,channel=threshold_2
+ * fluorod --input tcp://detector:31001,connect,channel=all
  * ```
  *
  * Switch the stream on over the detector's HTTP interface: set `stream/api/1.8.0/config/mode` to
@@ -18,9 +20,13 @@
  * its clients.** A daemon beside a file writer therefore takes half of that writer's frames. For
  * the same reason, connect only one input to a detector.
  *
- * Without `channel=`, the daemon takes the first channel of each image. `image_id` becomes `frame`,
- * and `series_id` becomes `series`. `time_ns` is `series_date` plus `start_time`, counted from
- * 1970. `meta` has `channel`, `series_unique_id` and `exposure_ns`.
+ * Without `channel=`, the daemon takes the first channel of each image. With `channel=all` it takes
+ * up to four, each as a frame whose `source` is the channel's name, with its own mask and its own
+ * memory in the stages. The counts and the end's `frames` then count each channel's frames.
+ *
+ * Results have [what the start announces](protocol.md#what-a-detector-announces). `image_id`
+ * becomes `frame`, and `series_id` becomes `series`. `time_ns` is `series_date` plus `start_time`,
+ * counted from 1970. `meta` has `channel`, `series_unique_id` and `exposure_ns`.
  *
  * | The detector says | Effect |
  * |---|---|
@@ -161,14 +167,33 @@ static int read_array(struct image *image, struct fl_cbor tagged, struct fl_erro
                    "the pixels are no array of uint8, uint16, uint32, int16, int32 or float32");
 }
 
-/* Gives the channel that the user chose, or else the first, and its name. */
-static struct fl_cbor choose_channel(const struct fl_parse *parse, struct fl_cbor channels,
+static bool takes_all(const struct fl_parse *parse)
+{
+    return strcmp(parse->reader->channel, "all") == 0;
+}
+
+/* Makes the reading that of the channel whose turn it is. */
+static int take_turn(const struct fl_parse *parse, struct fl_cbor name, bool has_next)
+{
+    char text[64];
+    fl_cbor_text(text, sizeof text, name);
+    fl_name_set(&parse->header->source, text);
+    if (parse->parts->channel == FL_MAX_CHANNELS)
+        return fl_fail(parse->error, -EINVAL, "there are more than %d channels", FL_MAX_CHANNELS);
+    parse->reading->channel = parse->parts->channel;
+    parse->reading->has_next_channel = has_next;
+    return 0;
+}
+
+/* Gives the channel that the user chose, or else the one whose turn it is, and its name. Leaves
+ * the later ones in `channels`. */
+static struct fl_cbor choose_channel(const struct fl_parse *parse, struct fl_cbor *channels,
                                      struct fl_cbor *name)
 {
-    const char *wanted = parse->reader->channel;
-    while (channels.kind == FL_CBOR_MAP && (*name = fl_cbor_pop(&channels)).kind) {
-        const struct fl_cbor channel = fl_cbor_pop(&channels);
-        if (!*wanted || fl_cbor_is(*name, wanted))
+    const char *wanted = takes_all(parse) ? "" : parse->reader->channel;
+    for (int i = 0; channels->kind == FL_CBOR_MAP && (*name = fl_cbor_pop(channels)).kind; i++) {
+        const struct fl_cbor channel = fl_cbor_pop(channels);
+        if (*wanted ? fl_cbor_is(*name, wanted) : i == parse->parts->channel)
             return channel;
     }
     return (struct fl_cbor){FL_CBOR_ABSENT};
@@ -214,9 +239,12 @@ static int read_image(const struct fl_parse *parse, struct fl_cbor map)
     struct fl_cbor name;
     struct image image;
     const struct fl_cbor channels = fl_cbor_member(map, "data");
-    const struct fl_cbor channel = choose_channel(parse, channels, &name);
+    struct fl_cbor later = channels;
+    const struct fl_cbor channel = choose_channel(parse, &later, &name);
     if (!channel.kind)
         return refuse_channels(parse, channels);
+    if (takes_all(parse))
+        FL_TRY(take_turn(parse, name, fl_cbor_pop(&later).kind));
     const int rc = read_array(&image, channel, parse->error);
     if (rc < 0)
         return rc;
@@ -230,18 +258,18 @@ static int read_image(const struct fl_parse *parse, struct fl_cbor map)
     return 0;
 }
 
-static void read_mask(const struct fl_parse *parse, struct fl_cbor map)
+/* `channel` is its name in the start's list, if there is one. */
+static void read_mask(const struct fl_parse *parse, struct fl_cbor map, struct fl_cbor channel)
 {
     struct fl_reading *reading = parse->reading;
-    const struct fl_cbor masks = fl_cbor_member(map, "pixel_mask");
-    char first[64];
-    fl_cbor_text(first, sizeof first, fl_cbor_element(fl_cbor_member(map, "channels"), 0));
+    struct fl_cbor masks = fl_cbor_member(map, "pixel_mask"), name;
+    char listed[64];
+    fl_cbor_text(listed, sizeof listed, channel);
 
     /* The masks need not be in the images' order. */
-    struct fl_cbor name;
-    const struct fl_cbor mask = *first && !*parse->reader->channel
-                                    ? fl_cbor_member(masks, first)
-                                    : choose_channel(parse, masks, &name);
+    const struct fl_cbor mask = *listed && (!*parse->reader->channel || takes_all(parse))
+                                    ? fl_cbor_member(masks, listed)
+                                    : choose_channel(parse, &masks, &name);
     struct image image;
     if (!mask.kind)
         return;
@@ -253,15 +281,77 @@ static void read_mask(const struct fl_parse *parse, struct fl_cbor map)
     }
 }
 
-static void read_start(const struct fl_parse *parse, struct fl_cbor map)
+/* Returns NULL for anything else than a finite number, a flag or a text. */
+static json_t *scalar_json(struct fl_cbor value)
 {
+    char text[128];
+    fl_cbor_text(text, sizeof text, value);
+    if (value.kind == FL_CBOR_TEXT)
+        return json_string(text);
+    if (value.kind == FL_CBOR_TRUE || value.kind == FL_CBOR_FALSE)
+        return json_boolean(value.kind == FL_CBOR_TRUE);
+    if (value.kind == FL_CBOR_REAL)
+        return json_real(value.real);
+    return integer_of(value).present ? json_integer(integer_of(value).value) : NULL;
+}
+
+/* A map gives its first few scalars. */
+static json_t *look_up(const void *map, const char *key)
+{
+    struct fl_cbor value = fl_cbor_member(*(const struct fl_cbor *)map, key), name;
+    if (value.kind != FL_CBOR_MAP)
+        return scalar_json(value);
+    json_t *object = json_object();
+    for (int i = 0; i < FL_MAX_CHANNELS && (name = fl_cbor_pop(&value)).kind; i++) {
+        char text[32];
+        fl_cbor_text(text, sizeof text, name);
+        json_object_set_new(object, text, scalar_json(fl_cbor_pop(&value)));
+    }
+    return object;
+}
+
+static void read_announcement(const struct fl_parse *parse, struct fl_cbor map)
+{
+    json_t *announcement = fl_announcement_gather(FL_WORDS_DECTRIS_V2, look_up, &map);
+    /* Detectors give the translation along the beam with either sign. */
+    json_t *along = scalar_json(fl_cbor_element(fl_cbor_member(map, "detector_translation"), 2));
+    if (json_is_number(along) && !json_object_get(announcement, "distance_m"))
+        json_object_set_new(announcement, "distance_m", json_real(fabs(json_number_value(along))));
+    json_decref(along);
+
+    struct fl_cbor axes = fl_cbor_member(map, "goniometer");
+    for (struct fl_cbor name; axes.kind == FL_CBOR_MAP && (name = fl_cbor_pop(&axes)).kind;) {
+        const struct fl_cbor axis = fl_cbor_pop(&axes);
+        json_t *start = look_up(&axis, "start"), *increment = look_up(&axis, "increment");
+        char text[32];
+        fl_cbor_text(text, sizeof text, name);
+        fl_announcement_add_axis(announcement, text, start, increment);
+        json_decref(start);
+        json_decref(increment);
+    }
+    fl_parse_set_detector(parse, announcement);
+}
+
+static int read_start(const struct fl_parse *parse, struct fl_cbor map)
+{
+    const struct fl_cbor channels = fl_cbor_member(map, "channels");
+    const struct fl_cbor channel = fl_cbor_element(channels, parse->parts->channel);
+    /* Nothing tells then which sources the series has, so their frames have to begin it. */
+    if (takes_all(parse) && !channel.kind)
+        return 0;
+    if (takes_all(parse))
+        FL_TRY(
+            take_turn(parse, channel, fl_cbor_element(channels, parse->parts->channel + 1).kind));
+
     const int64_t highest = integer_of(fl_cbor_member(map, "saturation_value")).value;
     if (highest > 0 && highest < UINT32_MAX)
         parse->header->levels.saturated_from = (uint32_t)highest + 1;
     parse->header->tracking.starts = true;
     parse->header->tracking.announced = integer_of(fl_cbor_member(map, "number_of_images"));
     parse->reading->mask_is_off = fl_cbor_member(map, "pixel_mask_enabled").kind == FL_CBOR_FALSE;
-    read_mask(parse, map);
+    read_mask(parse, map, channel);
+    read_announcement(parse, map);
+    return 0;
 }
 
 static int read_message(const struct fl_parse *parse, const json_t *no_json)
@@ -288,9 +378,7 @@ static int read_message(const struct fl_parse *parse, const json_t *no_json)
         return read_image(parse, map);
     /* Other senders add types of their own, such as Jungfraujoch's calibration. */
     parse->header->kind = fl_cbor_is(type, "end") ? FL_MESSAGE_END : FL_MESSAGE_PADDING;
-    if (fl_cbor_is(type, "start"))
-        read_start(parse, map);
-    return 0;
+    return fl_cbor_is(type, "start") ? read_start(parse, map) : 0;
 }
 
 const struct fl_dialect fl_dialect_dectris_v2 = {

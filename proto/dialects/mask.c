@@ -35,23 +35,21 @@ int fl_mask_read(struct fl_mask *mask, struct fl_shape shape, struct fl_packed w
     if (rc < 0)
         return rc;
 
-    char *decoded = is_plain ? NULL : malloc(words.plain_bytes);
     mask->shape = shape;
+    mask->words = fl_blob_create(words.plain_bytes);
     mask->bits = calloc(FL_DIVIDE_UP(fl_shape_pixels(shape), 64), sizeof *mask->bits);
-    if (!mask->bits || !(is_plain || decoded))
-        rc = fl_fail(error, -ENOMEM, "there is no memory for it");
-    else if (decoded)
-        rc = fl_blocks_decode(blocks, decoded, error);
+    rc = mask->bits && mask->words ? fl_blocks_decode(blocks, mask->words->data, error)
+                                   : fl_fail(error, -ENOMEM, "there is no memory for it");
     if (rc == 0)
-        take_words(mask, is_plain ? words.data : decoded);
+        take_words(mask, (const char *)mask->words->data);
     else
         fl_mask_clear(mask);
-    free(decoded);
     return rc;
 }
 
 void fl_mask_clear(struct fl_mask *mask)
 {
+    fl_blob_release(mask->words);
     free(mask->bits);
     *mask = (struct fl_mask){0};
 }

@@ -3,15 +3,17 @@
 #ifndef FL_PROTO_DIALECTS_MASK_H
 #define FL_PROTO_DIALECTS_MASK_H
 
+#include "base/blob.h"
 #include "base/geometry.h"
 #include "proto/codec/codec.h"
 
 /* Starts zeroed, which is no mask. */
 struct fl_mask {
     struct fl_shape shape;
-    uint64_t *bits; /* one a pixel */
-    size_t count;   /* of those that are set */
-    bool enabled;   /* else a masked pixel keeps its count, if it has one */
+    struct fl_blob *words; /* as they came, 32 bits a pixel */
+    uint64_t *bits;        /* one a pixel */
+    size_t count;          /* of those that are set */
+    bool enabled;          /* else a masked pixel keeps its count, if it has one */
 };
 
 /* Replaces the mask by one of 32 bits a pixel; after a failure there is none. */

@@ -10,7 +10,7 @@ dialect_names = [
   'odin_data',
 ]
 
-dialect_sources = files('cbor_reader.c', 'dialect.c', 'json_part.c', 'low_depth.c', 'mask.c',
+dialect_sources = files('announcement.c', 'cbor_reader.c', 'dialect.c', 'json_part.c', 'low_depth.c', 'mask.c',
   'parse.c', 'read.c', 'write.c')
 dialect_entries = []
 foreach name : dialect_names

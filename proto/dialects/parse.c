@@ -97,7 +97,7 @@ int fl_parse_two_parts(const struct fl_parse *parse)
 
 void fl_parse_set_meta(const struct fl_parse *parse, json_t *meta)
 {
-    char *room = parse->reader->meta;
+    char *room = parse->reader->room;
     const size_t length =
         json_object_size(meta) ? json_dumpb(meta, room, FL_MAX_META_BYTES, JSON_COMPACT) : 0;
     json_decref(meta);

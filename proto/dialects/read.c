@@ -138,6 +138,9 @@ int fl_dialect_read(const struct fl_dialect_reader *reader, const struct fl_part
 
 bool fl_parts_advance(struct fl_parts *parts, const struct fl_reading *reading)
 {
+    parts->channel = reading->has_next_channel ? parts->channel + 1 : 0;
+    if (reading->has_next_channel)
+        return true;
     if (reading->next_part == 0)
         return false;
     parts->count -= reading->next_part;

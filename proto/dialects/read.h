@@ -8,17 +8,22 @@
 enum {
     FL_MAX_PARTS = 16, /* that are kept of a message */
     FL_MAX_META_BYTES = 60 * 1024,
+    FL_READER_ROOM_BYTES = FL_MAX_META_BYTES + FL_MAX_DETECTOR_BYTES,
+    FL_MAX_CHANNELS = 4,
 };
 
 struct fl_parts {
     size_t count; /* may be more than are kept */
     struct fl_part each[FL_MAX_PARTS];
+    int channel; /* of a message that is read once for each: the one that is next */
 };
 
 /* What a message means. It points into the parts, and into the reader. */
 struct fl_reading {
     const struct fl_dialect *dialect;
     size_t next_part; /* where another message starts, as simulators join them; else 0 */
+    int channel;      /* that is read, of all; else 0 */
+    bool has_next_channel;
     struct fl_header header;
 
     /* Of a frame. */
@@ -35,9 +40,9 @@ struct fl_reading {
 
 struct fl_dialect_reader {
     const struct fl_dialect *dialect; /* NULL to tell by each message */
-    const char *channel;              /* empty for the first */
+    const char *channel;              /* empty for the first, or "all" */
     size_t max_frame_bytes;
-    char *meta;   /* room for FL_MAX_META_BYTES, which our own dialect does not need */
+    char *room;   /* of FL_READER_ROOM_BYTES, which our own dialect does not need */
     bool untiled; /* each tile is a frame of its own source */
 };
 
@@ -48,7 +53,8 @@ struct fl_dialect_reader {
 int fl_dialect_read(const struct fl_dialect_reader *reader, const struct fl_parts *parts,
                     struct fl_reading *reading, struct fl_error *error);
 
-/* Leaves the parts of the message after one that was read. Returns false if there is none. */
+/* Leaves the channel, or the parts of the message, after one that was read. Returns false if there
+ * is none. */
 bool fl_parts_advance(struct fl_parts *parts, const struct fl_reading *reading);
 
 #endif

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "base/common.h"
-#include "proto/dialects/parse.h"
+#include "proto/dialects/announcement.h"
 
 /** reference: dialects slsreceiver
  *
@@ -21,6 +21,7 @@
  * | `series` | `fname` and `fileIndex`, joined by an underscore |
  * | `source` | The tile's place, as `tile COLUMN,ROW`. A frame that is put together has none. |
  * | `time_ns` | `timestamp` |
+ * | [`detector`](protocol.md#what-a-detector-announces) | The name and pixel size of `detType`, and members of the same names in `addJsonHeader`, as from `rx_jsonpara distance_m 0.12`. An axis is given as `omega_start` and `omega_increment`. |
  * | `meta` | `frameNumber`, `completeImage`, `packetNumber`, `expLength`, `detType`, `detshape`, `row`, `column` and `addJsonHeader`, of the frame's first tile. The last is left out if its unescaped strings break the JSON. |
  *
  * | The receiver says | Effect |
@@ -130,6 +131,23 @@ static void read_labels(const struct fl_parse *parse, const json_t *first)
     fl_parse_set_meta(parse, meta);
 }
 
+static void read_announcement(const struct fl_parse *parse, const json_t *first, int64_t detector)
+{
+    const char *description = detector == EIGER      ? "PSI EIGER"
+                              : detector == JUNGFRAU ? "JUNGFRAU"
+                              : detector == MOENCH   ? "MOENCH"
+                                                     : NULL;
+    const double pixel_m = detector == MOENCH ? 25e-6 : 75e-6;
+    json_t *announcement =
+        fl_announcement_of_flat(FL_WORDS_OWN, json_object_get(first, "addJsonHeader"));
+    json_t *known = description ? json_pack("{ss sf sf}", "description", description,
+                                            "pixel_size_x_m", pixel_m, "pixel_size_y_m", pixel_m)
+                                : NULL;
+    json_object_update_missing(announcement, known);
+    json_decref(known);
+    fl_parse_set_detector(parse, announcement);
+}
+
 /* `progress` is 100 (frameIndex + 1) / frames, to six digits. That tells the number of frames
  * exactly up to 100 000; beyond, this is the fewest that it can be. */
 static struct fl_optional_integer frames_by_progress(const json_t *first,
@@ -207,6 +225,7 @@ static int read_message(const struct fl_parse *parse, const json_t *first)
     header->tracking.starts = header->frame.present && header->frame.value == 0;
     header->tracking.announced = frames_by_progress(first, header->frame);
     const int64_t detector = fl_key_integer(first, "detType").value;
+    read_announcement(parse, first, detector);
     /* As in the package's own client, which heeds the flag for this detector only. */
     parse->reading->upside_down = flag(first, "flipRows") == 1 && detector == EIGER;
     if (rc == 0)

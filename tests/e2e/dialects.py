@@ -70,8 +70,8 @@ class V1:
     name = "dectris-v1"
 
     @staticmethod
-    def start(series, images=None, mask=None, highest=None, applied=True):
-        settings = {"nimages": images, "ntrigger": 1, "trigger_mode": "ints"}
+    def start(series, images=None, mask=None, highest=None, applied=True, **more):
+        settings = {"nimages": images, "ntrigger": 1, "trigger_mode": "ints", **more}
         settings["pixel_mask_applied"] = int(applied)
         parts = [text(**settings, countrate_correction_count_cutoff=highest)]
         if mask is not None:
@@ -122,11 +122,13 @@ class V2:
         return cls.tag(40, [pixels.shape, cls.tag(TYPED_ARRAYS[pixels.dtype.str], content)])
 
     @classmethod
-    def start(cls, series, images=None, mask=None, highest=None, applied=True):
+    def start(cls, series, images=None, mask=None, highest=None, applied=True, **more):
         masks = {} if mask is None else {"pixel_mask": {"t": cls.array(mask.astype("<u4"))}}
         settings = {"number_of_images": images, "saturation_value": highest, "count_time": 0.1}
         settings["pixel_mask_enabled"] = applied
-        return cls.message(type="start", series_id=series, channels=["t"], **settings, **masks)
+        return cls.message(
+            type="start", series_id=series, **{"channels": ["t"], **settings, **masks, **more}
+        )
 
     @classmethod
     def image(cls, pixels, frame=0, series=1, compression="bslz4", **more):

@@ -73,8 +73,9 @@ static void check_mask(const struct fl_reading *start)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static char meta[FL_MAX_META_BYTES];
-    const struct fl_dialect_reader reader = {READER, size % 4 ? "" : "t", MAX_FRAME_BYTES, meta};
+    static char room[FL_READER_ROOM_BYTES];
+    static const char *const channels[] = {"t", "all", "", ""};
+    const struct fl_dialect_reader reader = {READER, channels[size % 4], MAX_FRAME_BYTES, room};
     const struct fl_parts parts = split(data, size);
     struct fl_parts rest = parts;
     struct fl_reading reading;

@@ -28,7 +28,7 @@ MM_PER_UNIT = (
     | dict.fromkeys(("millimeter", "millimetre"), 1)
     | dict.fromkeys(("meter", "metre"), 1e3)
 )
-_SENDER_KEYS = ("frame", "series", "source", "time_ns", "meta")
+_SENDER_KEYS = ("frame", "series", "source", "time_ns", "meta", "detector")
 
 
 @dataclass
