@@ -58,7 +58,7 @@ FIRST = {
     "files": "Naming a file, Formats, The order of files, Axes and channels, HDF5, Scans, "
     "Missing data in HDF5, Averaging, Defects and masks",
     "client-command": "send, receive, process",
-    "python": "process, Daemon, Sender, Receiver, Frame, End, Gap, Rejection, Control, "
+    "python": "process, Daemon, Dask, Sender, Receiver, Frame, End, Gap, Rejection, Control, "
     "Regulation, ControlError, DeliveryError, DaemonWarning, Delivery, Several connections",
     "clients": "Sending, Receiving",
 }

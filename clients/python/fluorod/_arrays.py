@@ -43,7 +43,7 @@ class StoredArray:
             raise ValueError(
                 f"the file is truncated: it has {self.file_bytes} bytes, and needs {needed}"
             )
-        return Source(count, lambda: map(Image, self._frames()), are_pairs=are_pairs)
+        return Source(count, lambda: self._images(0), are_pairs=are_pairs, seek=self._images)
 
     def _read(self, file: IO[bytes], first: int, shape: tuple[int, ...]) -> Pixels:
         file.seek(self.offset + first * self.dtype.itemsize)
@@ -64,7 +64,7 @@ class StoredArray:
             frames[:, line] = np.moveaxis(slab, other - 1, -1)[picks]
         return frames
 
-    def _frames(self) -> Iterator[Pixels]:
+    def _images(self, start: int) -> Iterator[Image]:
         layout, order = self.layout, -1 if self.fortran_order else 1
         shape = layout.shape[::order]
         y, x = (range(len(shape))[::order].index(axis) for axis in (layout.y, layout.x))
@@ -72,7 +72,7 @@ class StoredArray:
         block = shape[lead:]
         at_once = max(_BATCH_BYTES // max(shape[y] * shape[x] * self.dtype.itemsize, 1), 1)
 
-        indices = (index[::order] for index in layout.indices(range(layout.frames)))
+        indices = (index[::order] for index in layout.indices(range(start, layout.frames)))
         with self.open() as file:
             for place, group in itertools.groupby(indices, lambda index: index[:lead]):
                 number = int(np.ravel_multi_index(np.array(place), shape[:lead])) if lead else 0
@@ -82,7 +82,7 @@ class StoredArray:
                         frames = self._read(file, first, (1, shape[lead], shape[max(y, x)]))
                     else:
                         frames = self._gather(file, first, block, batch)
-                    yield from frames if y < x else frames.transpose(0, 2, 1)
+                    yield from map(Image, frames if y < x else frames.transpose(0, 2, 1))
 
 
 def stored_in(spec: Spec, offset: int, dtype: np.dtype[Any], layout: Layout) -> StoredArray:

@@ -12,6 +12,7 @@ import numpy as np
 
 from fluorod._control import Control
 from fluorod._copier import Copier
+from fluorod._dask_arrays import process_lazily
 from fluorod._errors import DaemonWarning
 from fluorod._message import Header, Pixels
 from fluorod._private_daemon import PrivateDaemon
@@ -163,7 +164,14 @@ def process(
     It starts a [Daemon](#daemon) with `chain` and the other settings, calls its `process` with
     `frames` and `headers`, and ends it. For many calls, keep a Daemon instead: starting one on a
     GPU takes far longer than a frame does.
+
+    Given a [Dask array](#dask), it returns one, whose blocks are processed by the workers.
     """
-    is_one_image(frames)  # to refuse it before a daemon is started
+    is_image = is_one_image(frames)
+    if type(frames).__module__.partition(".")[0] == "dask":
+        stack = frames[None] if is_image else frames
+        results, sentences = process_lazily(stack, headers, {"chain": chain, **settings})
+        _warn(sentences)
+        return results[0] if is_image else results
     with contextlib.closing(Daemon(chain, **settings)) as daemon:
         return daemon.process(frames, headers=headers)

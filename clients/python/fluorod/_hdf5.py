@@ -128,7 +128,7 @@ def _check_part(dataset: Any, part: _Part, spec: Spec, may_be_blank: bool) -> St
     return storage
 
 
-def _frames(dataset: Any, part: _Part) -> Iterator[Pixels]:
+def _frames(dataset: Any, part: _Part, skipped: int) -> Iterator[Pixels]:
     """Reads neighbours along the last axis of frames together."""
     layout = part.layout
     if not layout.frame_axes:
@@ -144,18 +144,23 @@ def _frames(dataset: Any, part: _Part) -> Iterator[Pixels]:
         outer, inner = divmod(pair[1], layout.shape[axis])
         return pair[1] - pair[0], outer, inner // part.at_once
 
-    for _, batch in itertools.groupby(enumerate(part.wanted()), batch_of):
+    wanted = itertools.islice(part.wanted(), skipped, None)
+    for _, batch in itertools.groupby(enumerate(wanted), batch_of):
         numbers = [number for _, number in batch]
         first, start = next(layout.indices(numbers)), numbers[0] % layout.shape[axis]
         index: Index = (*first[:axis], slice(start, start + len(numbers)), *first[axis + 1 :])
         yield from dataset[index].transpose(order)
 
 
-def _images(spec: Spec, parts: list[_Part]) -> Iterator[Image]:
+def _images(spec: Spec, parts: list[_Part], first: int) -> Iterator[Image]:
     with open_file(spec.path) as file:
         for part in parts:
+            skipped, first = first, max(first - part.count(), 0)
+            if skipped >= part.count():
+                continue
             facts = part.select(enumerate(read_facts(file, part.name, part.layout.frames)))
-            frames = _frames(file[part.name], part)
+            facts = itertools.islice(facts, skipped, None)
+            frames = _frames(file[part.name], part, skipped)
             for (number, (time_s, meta)), pixels in zip(facts, frames, strict=True):
                 key = None if part.keys is None else int(part.keys[number])
                 yield Image(pixels, time_s, key=key, meta=meta, marks_ones=part.marks_ones)
@@ -196,7 +201,8 @@ def open_hdf5(spec: Spec, role: Role) -> Source:
 
     return Source(
         sum(part.count() for part in parts),
-        lambda: _images(spec, parts),
+        lambda: _images(spec, parts, 0),
+        seek=lambda first: _images(spec, parts, first),
         are_pairs=are_pairs,
         bad_bits=_NEXUS_BAD_BITS if posixpath.basename(name) == "pixel_mask" else 0,
         needs_python=not filters <= _FILTERS_OF_THE_DAEMON,

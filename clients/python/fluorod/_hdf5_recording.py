@@ -1,6 +1,7 @@
 """The frames, headers and settings in the daemon's HDF5 recordings."""
 
 import functools
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -38,9 +39,9 @@ def _read_bytes(group: Any, name: str) -> bytes:
     return bytes(group[name][()].tobytes())
 
 
-def _entry_images(entry: Any, track: str) -> Iterator[Image]:
+def _entry_images(entry: Any, track: str, first: int) -> Iterator[Image]:
     stack, frames, table = entry[track]["data"], entry["frames"], entry["settings"]
-    if not len(stack):
+    if first >= len(stack):
         return
     settings = {
         generation: Settings(
@@ -55,20 +56,22 @@ def _entry_images(entry: Any, track: str) -> Iterator[Image]:
     }
     raw = track == "raw"
     columns = "received_ns", "raw_header" if raw else "header", "generation"
-    for pixels, received_ns, header, generation in zip(
-        stack, *(_rows(frames[key]) for key in columns), strict=False
-    ):
+    rows = zip(range(len(stack)), *(_rows(frames[key]) for key in columns), strict=False)
+    for index, received_ns, header, generation in itertools.islice(rows, first, None):
+        pixels = stack[index]
         yield Image(pixels, received_ns / 1e9, resent(header, raw), settings=settings[generation])
 
 
-def _recorded_images(path: Path, track: str, count: int) -> Iterator[Image]:
+def _recorded_images(path: Path, track: str, count: int, first: int = 0) -> Iterator[Image]:
     """No more than were counted, since a recording may still be growing."""
     with open_file(path) as file:
         sent, ends = 0, set[int]()
         for entry in _entries(file, track):
             ends.update(sent + position for position in entry["ends"].get("position", ()))
-            for image in _entry_images(entry, track):
-                if sent == count:
+            skipped = min(max(first - sent, 0), len(entry[track]["data"]))
+            sent += skipped
+            for image in _entry_images(entry, track, skipped):
+                if sent >= count:
                     return
                 image.after_end = sent in ends
                 yield image
@@ -85,6 +88,7 @@ def open_recording(path: Path, file: Any, results: bool) -> Source:
     return Source(
         count,
         images,
+        seek=images,
         is_timed=True,
         has_settings=track == "raw",
         has_results=track == "raw" and "data" in file["entry"],

@@ -9,10 +9,10 @@ from fluorod._source import Image, Source
 _MOST_MADE_UP_S = 0.1
 
 
-def play(sources: Iterable[Source]) -> Iterator[Image]:
+def play(sources: Iterable[Source], number: int = 0) -> Iterator[Image]:
     """Gives every image a header. Plain ones are numbered through, and a recording stands apart
     from its neighbours as a series does, so that it gives the same results wherever it stands."""
-    number, after_recording = 0, False
+    after_recording = False
     for source in sources:
         for index, image in enumerate(source.images()):
             is_recorded = image.header is not None

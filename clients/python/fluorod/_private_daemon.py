@@ -3,6 +3,7 @@ workers and `fluorod-client process` are built on it."""
 
 import contextlib
 import os
+import re
 import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -29,6 +30,16 @@ def _find(program: str | os.PathLike[str]) -> str:
             "install that, and put it on PATH or give its place"
         )
     return os.path.abspath(found)
+
+
+def added_up(warnings: list[str]) -> list[str]:
+    """The log warns once a second. Sentences that differ only in their leading count become one."""
+    totals: dict[str, int] = {}
+    for sentence in warnings:
+        counted = re.fullmatch(r"([0-9]+) ([a-z].*)", sentence)
+        key, more = (counted[2], int(counted[1])) if counted else (sentence, 0)
+        totals[key] = totals.get(key, 0) + more
+    return [f"{total} {rest}" if total else rest for rest, total in totals.items()]
 
 
 class PrivateDaemon:
@@ -116,8 +127,8 @@ class PrivateDaemon:
 
     def take_warnings(self) -> list[str]:
         """Those since the last call, each once."""
-        warnings, self._warnings = [*self._child.new_warnings(), *self._warnings], []
-        return list(dict.fromkeys(warnings))
+        logged, own, self._warnings = self._child.new_warnings(), self._warnings, []
+        return added_up(logged + [each for each in own if each not in logged])
 
     def _attach(self) -> Exchange:
         if self._exchange:

@@ -7,18 +7,20 @@ from typing import Any
 
 from tqdm import tqdm
 
+from fluorod._dask_files import Cluster, Reading
 from fluorod._destination import Recording
 from fluorod._dicom_writing import DicomRun
 from fluorod._message import Frame
 from fluorod._nexus_writing import NexusStack
 from fluorod._out_flags import define_out, read_out
 from fluorod._playback import play, timed
-from fluorod._private_daemon import PrivateDaemon
+from fluorod._private_daemon import PrivateDaemon, added_up
 from fluorod._processing import fixed_settings, run_through
 from fluorod._reading import open_sources
 from fluorod._references import ROLES
 from fluorod._send_command import define_files, typed_files
-from fluorod._source import Source
+from fluorod._source import Role, Source
+from fluorod._spec import Spec
 from fluorod._terminal import UsageError, printable, say
 from fluorod._writer import Writer
 
@@ -42,6 +44,12 @@ and cue at the frame where it was made.
 If a frame gives no result, the command stops with the cause and exit status 1. OUT appears only
 when it is complete. A chain may change the size of a pixel, so only `--pixel-mm` states it. The
 command prints the daemon's warnings, and also warns of clipped pixels and missing references.
+
+With `--scheduler tcp://HOST:8786`, the workers of that [Dask](python.md#dask) cluster process the
+frames in blocks, each in its own daemon. They must see the frames' files under the same paths. The
+references are read here, and the results come back here to be written, in order and with the same
+bits. A worker that is lost costs only time. A chain that remembers frames is refused. A `.h5` file
+is then [plain HDF5](formats.md#nxtomo-and-plain-hdf5), since no one daemon could record it.
 """
 
 # The daemon's flags that are passed on: those that decide the results, and the others.
@@ -99,12 +107,42 @@ def _run(
     return written
 
 
+def _run_on_cluster(
+    files: list[tuple[Spec, Source]],
+    settings: dict[str, Any],
+    writer: Writer,
+    options: argparse.Namespace,
+) -> int:
+    as_floats = any(source.is_rescaled for _, source in files)
+    reading = Reading(_role(options), as_floats, with_times=isinstance(writer, DicomRun))
+    cluster, written = Cluster(options.scheduler, settings, reading), 0
+    total = sum(source.count for _, source in files)
+    with (
+        contextlib.closing(cluster.results(files, _left_to_scans(options))) as results,
+        tqdm(total=total, unit=" frames", disable=options.quiet) as progress,
+    ):
+        for result in results:
+            writer.add(result.pixels, result.header)
+            written += 1
+            progress.update()
+    for warning in writer.finish() + added_up(cluster.warnings):
+        say(f"warning: {warning}")
+    return written
+
+
+def _role(options: argparse.Namespace) -> Role:
+    return "results" if options.results else "projections"
+
+
 def _process(options: argparse.Namespace) -> int:
+    if options.scheduler and (options.as_recorded or options.compress):
+        raise UsageError("--as-recorded and --compress need one daemon, and so no --scheduler")
     files = typed_files(options.files)
-    sources = open_sources(files, "results" if options.results else "projections")
+    sources = open_sources(files, _role(options))
     settings = _daemon_settings(options, sources)
     destination, annotations = read_out(options, files)
-    kind = Recording if destination.kind is NexusStack else destination.kind
+    is_recorded = destination.kind is NexusStack and not options.scheduler
+    kind = Recording if is_recorded else destination.kind
     if options.compress and kind is not Recording:
         raise UsageError("--compress is for an OUT that ends in .h5")
     if kind is Recording and (options.angles or options.angle_step is not None):
@@ -113,11 +151,13 @@ def _process(options: argparse.Namespace) -> int:
     with destination.draft() as draft:
         if kind is Recording:
             settings["record_dir"] = str(draft.parent)
-        with (
-            contextlib.closing(kind(draft, False, annotations)) as writer,
-            contextlib.closing(PrivateDaemon(settings)) as daemon,
-        ):
-            written = _run(daemon, sources, writer, options)
+        with contextlib.closing(kind(draft, False, annotations)) as writer:
+            if options.scheduler:
+                opened = list(zip(files, sources, strict=True))
+                written = _run_on_cluster(opened, settings, writer, options)
+            else:
+                with contextlib.closing(PrivateDaemon(settings)) as daemon:
+                    written = _run(daemon, sources, writer, options)
     print(f"wrote {written} frame(s) to {printable(options.out)}")
     return 0
 
@@ -132,6 +172,7 @@ def define_process(parser: argparse.ArgumentParser) -> None:
     add(
         "--compress", choices=("none", "bslz4", "deflate"), help="how to compress a .h5 file [none]"
     )
+    add("--scheduler", metavar="ADDRESS", help="share the frames among this Dask cluster's workers")
     add("--daemon", metavar="PROGRAM", default="fluorod", help="the daemon to run [fluorod]")
     add("--quiet", action="store_true", help="show no progress")
     passed = parser.add_argument_group("flags of fluorod, which its --help explains")

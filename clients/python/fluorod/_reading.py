@@ -1,6 +1,7 @@
 """Finds the files for `fluorod-client`, and opens each as its format needs."""
 
 import dataclasses
+import functools
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
@@ -97,10 +98,10 @@ def _check_options(spec: Spec, opener: Opener, role: Role) -> None:
         raise ValueError("invert and bits are for defects and masks")
 
 
-def _checked(source: Source, spec: Spec) -> Iterator[Image]:
+def _checked(source: Source, spec: Spec, first: int) -> Iterator[Image]:
     with naming_in_errors(spec):
-        count = 0
-        for image in source.images():
+        count = first
+        for image in source.images_from(first):
             height, width = image.pixels.shape
             if spec.size not in (None, (height, width)) and spec.type is None:
                 raise ValueError(f"it is {width} x {height} (width x height), unlike its size")
@@ -126,7 +127,8 @@ def open_stored(spec: Spec, role: Role) -> Source:
             return source
         if spec.base or spec.order or spec.encoding:
             raise ValueError("base, order and encoding are for lists, and this is an image")
-    return dataclasses.replace(source, images=lambda: _checked(source, spec))
+    seek = functools.partial(_checked, source, spec)
+    return dataclasses.replace(source, images=lambda: seek(0), seek=seek)
 
 
 def needs_python(spec: Spec, role: Role) -> bool:
@@ -155,13 +157,13 @@ def _sendable(image: Pixels) -> Pixels:
 
 
 def _converted(source: Source, spec: Spec, convert: Callable[[Pixels], Pixels]) -> Source:
-    def images() -> Iterator[Image]:
-        for image in source.images():
+    def seek(first: int) -> Iterator[Image]:
+        for image in source.images_from(first):
             with naming_in_errors(spec):
                 image.pixels = convert(image.pixels)
             yield image
 
-    return dataclasses.replace(source, images=images)
+    return dataclasses.replace(source, images=lambda: seek(0), seek=seek)
 
 
 def open_alike(wanted: list[tuple[Spec, Role]], as_floats: bool = False) -> list[Source]:

@@ -2,9 +2,10 @@
 
 import contextlib
 import importlib
+import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any, Literal
 
@@ -70,6 +71,17 @@ class Source:
     # These are only of maps.
     are_pairs: bool = False  # its one image is an array of coordinates
     bad_bits: int = 0  # those that count, or 0 for all
+    # Gives the images from that one on, if the format need not read those before it.
+    seek: Callable[[int], Iterator[Image]] | None = None
+
+    def images_from(self, first: int) -> Iterator[Image]:
+        return self.seek(first) if self.seek else itertools.islice(self.images(), first, None)
+
+    def part(self, first: int, count: int) -> "Source":
+        def images() -> Iterator[Image]:
+            return itertools.islice(self.images_from(first), count)
+
+        return replace(self, count=count, images=images, seek=None)
 
 
 def count_frames(layout: Layout) -> int:

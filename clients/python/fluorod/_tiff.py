@@ -104,15 +104,16 @@ def _scaled(pixels: Pixels, planes: Planes) -> Pixels:
     return values.astype(np.int16 if is_signed and pixels.dtype.kind == "u" else np.float32)
 
 
-def _page_planes(path: Path, planes: Planes, channel: int) -> Iterator[Image]:
+def _page_planes(path: Path, planes: Planes, channel: int, first: int = 0) -> Iterator[Image]:
     with _open(path) as tiff:
         numbers = itertools.count()
         for page in _pages(tiff):
             samples = range(page.samplesperpixel)
             wanted = [next(numbers) // planes.stride % planes.channels == channel for _ in samples]
-            if any(wanted):
+            if sum(wanted) > first:
                 stack = page.asarray().reshape(len(samples), page.imagelength, page.imagewidth)
-                yield from map(Image, itertools.compress(stack, wanted))
+                yield from map(Image, [*itertools.compress(stack, wanted)][first:])
+            first = max(first - sum(wanted), 0)
 
 
 def _following_planes(tiff: Any, spec: Spec, planes: Planes, channel: int) -> Source:
@@ -158,21 +159,22 @@ def _open_foreign(tiff: Any, spec: Spec) -> Source:
         source = _following_planes(tiff, spec, planes, channel)
     else:
         count = sum(n // planes.stride % planes.channels == channel for n in range(stored))
-        source = Source(count, functools.partial(_page_planes, spec.path, planes, channel))
-    return Source(
-        source.count,
-        lambda: (Image(_scaled(each.pixels, planes)) for each in source.images()),
-        pixel_mm=_pixel_mm(first),
-    )
+        pages = functools.partial(_page_planes, spec.path, planes, channel)
+        source = Source(count, pages, seek=pages)
+
+    def scaled(start: int = 0) -> Iterator[Image]:
+        return (Image(_scaled(each.pixels, planes)) for each in source.images_from(start))
+
+    return Source(source.count, scaled, pixel_mm=_pixel_mm(first), seek=scaled)
 
 
 def _recorded_page(page: Any) -> Header:
     return decode(page.description.partition(" ")[2])
 
 
-def _recorded_pages(path: Path, count: int) -> Iterator[Image]:
+def _recorded_pages(path: Path, count: int, first: int = 0) -> Iterator[Image]:
     with _open(path) as tiff:
-        for page in itertools.islice(tiff.pages, count):
+        for page in itertools.islice(tiff.pages, first, count):
             facts = _recorded_page(page)
             raw = "raw_header" in facts
             header = resent(facts["raw_header" if raw else "header"], raw)
@@ -190,9 +192,5 @@ def open_tiff(spec: Spec, role: Role) -> Source:
     check_version(facts["format_version"])
     if role == "results" and "raw_header" in facts:
         raise ValueError("the recording has only raw frames")
-    return Source(
-        count,
-        functools.partial(_recorded_pages, spec.path, count),
-        is_timed=True,
-        pixel_mm=pixel_mm,
-    )
+    pages = functools.partial(_recorded_pages, spec.path, count)
+    return Source(count, pages, is_timed=True, pixel_mm=pixel_mm, seek=pages)
