@@ -9,8 +9,8 @@
 /** reference: simulator introduction
  *
  * `fluorod-sim` stands in for a flat-panel detector. It shows a breathing chest with a beating
- * heart, arteries filled with contrast agent, and a moving wire. It also knows the true image of
- * each frame.
+ * heart, arteries filled with contrast agent, and a moving wire. For measurements it has a slanted
+ * edge and a rotating phantom. It also knows the true image of each frame.
  *
  * ```sh
  * fluorod-sim --write-references panel

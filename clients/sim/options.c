@@ -1,6 +1,7 @@
 #include "clients/sim/options.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -49,6 +50,15 @@ static int set_lag(const struct fl_flag *flag, void *field, const char *text,
         term.share > 1)
         return fl_flag_refuse(error, text, "A,B with A above 0 and B from 0 to 1");
     panel->lag[panel->lag_terms++] = term;
+    return 0;
+}
+
+static int set_pan(const struct fl_flag *flag, void *field, const char *text,
+                   struct fl_error *error)
+{
+    struct fl_pan *pan = field;
+    if (!parse_pair(text, ",", &pan->x, &pan->y) || fabs(pan->x) > 1000 || fabs(pan->y) > 1000)
+        return fl_flag_refuse(error, text, "X,Y, each from -1000 to 1000");
     return 0;
 }
 
@@ -114,7 +124,8 @@ static int set_control(const struct fl_flag *flag, void *field, const char *text
 #define DEFECTS(kind) fl_flag_set_int64, PANEL(defects[FL_DEFECT_##kind]), NULL, 0
 
 static const char *const scene_names[] = {
-    [FL_SCENE_PHANTOM] = "phantom", [FL_SCENE_FLAT] = "flat", [FL_SCENE_DARK] = "dark", NULL};
+    [FL_SCENE_PHANTOM] = "phantom", [FL_SCENE_FLAT] = "flat", [FL_SCENE_DARK] = "dark",
+    [FL_SCENE_EDGE] = "edge",       [FL_SCENE_TOMO] = "tomo", NULL};
 
 static const struct fl_flag flags[] = {
     {.help = "Where frames go"},
@@ -122,8 +133,8 @@ static const struct fl_flag flags[] = {
      AT(sending), .traits = FL_FLAG_REPEATS},
     {"control", "ADDRESS", "ask the daemon there for proof of delivery", set_control,
      AT(sending.control)},
-    {"frames", "N", "how many frames to make; 0 goes on until interrupted", fl_flag_set_int64,
-     AT(sending.frames), "0", 0, 1e15},
+    {"frames", "N", "how many frames to make; 0 goes on until interrupted (0, or one scan of tomo)",
+     fl_flag_set_int64, AT(sending.frames), NULL, 0, 1e15},
     {"rate", "HZ", "frames per second; 0 is as fast as they are taken", fl_flag_set_double,
      AT(sending.rate), "30", 0, 1e9},
     {"series", "NAME", "the name of the series", fl_flag_set_text, AT(sending.series), NULL, 0,
@@ -140,8 +151,8 @@ static const struct fl_flag flags[] = {
      fl_flag_set_text, AT(references_folder), NULL, 0, 4000},
 
     {.help = "Beam and scene"},
-    {"scene", "KIND", "phantom, flat or dark", fl_flag_set_choice, SCENE(kind), "phantom",
-     .choices = scene_names},
+    {"scene", "KIND", "phantom, flat, dark, edge or tomo", fl_flag_set_choice, SCENE(kind),
+     "phantom", .choices = scene_names},
     {"dose", "PHOTONS", "photons per pixel and frame in open air", fl_flag_set_double,
      AT(simulator.dose), "500", 0, FL_MAX_DOSE},
     {"step", "FRAME,FACTOR", "multiplies the signal from this frame on", set_step,
@@ -156,10 +167,13 @@ static const struct fl_flag flags[] = {
      AT(simulator.pauses), .traits = FL_FLAG_REPEATS},
     {"collimator", "SHARE", "the share of the width and height that is open", fl_flag_set_double,
      SCENE(opening), "1", 0, 1},
-    {"blade-leak", "SHARE", "the share of photons that get past the collimator's blades",
-     fl_flag_set_double, SCENE(blade_leak), "0.01", 0, 1},
+    {"blade-leak", "SHARE",
+     "the share of photons that get past the collimator's blades, or the edge", fl_flag_set_double,
+     SCENE(blade_leak), "0.01", 0, 1},
     {"motion", "FACTOR", "scales breathing and heartbeat", fl_flag_set_double, SCENE(motion), "1",
      0, 4},
+    {"pan", "X,Y", "how many pixels the table moves in each frame, right and down", set_pan,
+     SCENE(pan), "0,0"},
     {"wire-width", "PIXELS", "the wire's width", fl_flag_set_double, SCENE(wire_width), "2", 0,
      1000},
     {"wire-depth", "SHARE",
@@ -167,7 +181,19 @@ static const struct fl_flag flags[] = {
      SCENE(wire_depth), NULL, 0, 1},
     {"wire-speed", "PIXELS", "how far the wire moves sideways in each frame", fl_flag_set_double,
      SCENE(wire_speed), "4", 0, 1000},
+    {"edge-angle", "DEGREES", "by how much the edge is turned from upright", fl_flag_set_double,
+     SCENE(edge_angle_deg), "2.5", -180, 180},
     {"seed", "N", "the seed of the noise", fl_flag_set_int64, AT(simulator.seed), "1", 0, 1e19},
+
+    {.help = "The scan of --scene tomo"},
+    {"darks", "N", "the darks with which it begins", fl_flag_set_int64, SCENE(scan.darks), "10", 0,
+     1e6},
+    {"flats", "N", "the flats that follow them", fl_flag_set_int64, SCENE(scan.flats), "10", 0,
+     1e6},
+    {"projections", "N", "the views of the phantom", fl_flag_set_int64, SCENE(scan.projections),
+     "180", 1, 1e6},
+    {"arc", "DEGREES", "how far the phantom turns during them", fl_flag_set_double,
+     SCENE(scan.arc_deg), "180", -3600, 3600},
 
     {.help = "Generator"},
     {"regulation", "ENDPOINT", "obey the requests at this --regulation of the daemon",
@@ -186,6 +212,8 @@ static const struct fl_flag flags[] = {
      "1024x1024"},
     {"panel-seed", "N", "the seed of the patterns and defects", fl_flag_set_int64, PANEL(seed), "1",
      0, 1e19},
+    {"blur", "PIXELS", "the sigma of the scintillator's blur; 0 leaves the noise white",
+     fl_flag_set_double, PANEL(blur), "0.7", 0, FL_MAX_SCINTILLATOR_BLUR},
     {"sensitivity", "COUNTS", "counts per photon", fl_flag_set_double, PANEL(sensitivity), "32", 0,
      65535},
     {"read-noise", "COUNTS", "the standard deviation of the read noise", fl_flag_set_double,
@@ -232,6 +260,9 @@ static int settle_simulator(struct fl_sim_options *options, struct fl_error *err
 static int settle_sending(struct fl_sim_options *options, struct fl_error *error)
 {
     struct fl_sending_spec *sending = &options->sending;
+    const struct fl_scene_spec *scene = &options->simulator.scene;
+    if (sending->frames == UNSET)
+        sending->frames = scene->kind == FL_SCENE_TOMO ? fl_scan_frames(&scene->scan) : 0;
     for (int i = 0; sending->input_count > 1 && i < sending->input_count; i++)
         if (strstr(sending->inputs[i], "ring://"))
             return fl_fail(error, -EINVAL, "a ring cannot be one of several inputs");
@@ -267,7 +298,7 @@ void fl_sim_options_read(struct fl_sim_options *options, int argc, char **argv)
     *options = (struct fl_sim_options){
         .simulator = {.last_lit_frame = INT64_MAX,
                       .scene = {.wire_depth = UNSET, .injection = UNSET}},
-        .sending.generator = {.min_dose = UNSET, .max_dose = UNSET},
+        .sending = {.frames = UNSET, .generator = {.min_dose = UNSET, .max_dose = UNSET}},
     };
     for (int kind = 0; kind < FL_DEFECT_CLASSES; kind++)
         options->simulator.panel.defects[kind] = UNSET;

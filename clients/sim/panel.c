@@ -12,8 +12,8 @@
  * For each pixel of frame n:
  *
  * ```
- * truth[n]   = sensitivity * dose * transmission[n]
- * photons[n] = Poisson(dose * transmission[n])
+ * truth[n]   = sensitivity * blur(dose * transmission[n])
+ * photons[n] = blur(Poisson(dose * transmission[n]))
  * lagged[n]  = photons[n] + sum over terms and k >= 0 of B * exp(-A * k) * photons[n - k]
  * s          = sensitivity * gain * lagged[n]
  * raw        = offset + s * (1 + bend * s / 65535) + read noise
@@ -25,8 +25,8 @@
  *
  * `--offset-spread` and `--gain-spread` are about the standard deviations of the two patterns. Each
  * pattern comes in equal parts from the pixel, its column, its read-out chip (128 columns of half
- * the height) and a smooth fall towards the corners. The noise is white: there is no scintillator
- * blur, scatter or row noise.
+ * the height) and a smooth fall towards the corners. The blur is
+ * [the scintillator's](#the-scintillator-mtf-and-nps). There is no scatter or row noise.
  */
 
 #define FULL_SCALE 65535.0F

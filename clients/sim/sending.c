@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 
 enum {
     SLICE_MS = 100,    /* the longest wait between two looks at `stop` */
@@ -22,7 +23,7 @@ struct sending {
     struct fl_simulator *simulator;
     struct fluorod_sender *sender;
     struct fl_generator generator;
-    char meta[48];
+    char meta[128];
     size_t frame_bytes;
     char *loop;
     bool on_terminal;
@@ -54,17 +55,32 @@ static void await_turn(struct sending *run)
     run->due_ns += (int64_t)(FL_NS_PER_S / run->spec->rate);
 }
 
-static struct fluorod_header next_header(struct sending *run)
+/* Of the frame that was rendered with this number; NULL if there is nothing to say. */
+static const char *meta_of(struct sending *run, int64_t rendered)
+{
+    const struct fl_scene_spec *scene = &run->simulator->spec.scene;
+    struct fl_text text = fl_text_over(run->meta, sizeof run->meta);
+    if (run->generator.regulation)
+        fl_text_add(&text, ",\"dose\":%.9g", run->simulator->dose);
+    if (scene->kind == FL_SCENE_TOMO) {
+        const struct fl_scan_view view = fl_scan_view_of(&scene->scan, rendered);
+        fl_text_add(&text, ",\"angle_deg\":%.9g,\"image_key\":%d", view.angle_deg, (int)view.key);
+    }
+    if (!text.length)
+        return NULL;
+    run->meta[0] = '{';
+    fl_text_add(&text, "}");
+    return run->meta;
+}
+
+static struct fluorod_header next_header(struct sending *run, int64_t rendered)
 {
     const struct fl_shape shape = run->simulator->spec.shape;
     struct fluorod_header header = fluorod_header_of(FLUOROD_UINT16, shape.width, shape.height);
     header.frame = run->sent;
     header.time_ns = fl_date_ns();
     header.series = run->spec->series;
-    if (run->generator.regulation) {
-        snprintf(run->meta, sizeof run->meta, "{\"dose\":%.9g}", run->simulator->dose);
-        header.meta = run->meta;
-    }
+    header.meta = meta_of(run, rendered);
     return header;
 }
 
@@ -92,7 +108,7 @@ static int send_frame(struct sending *run)
     const int64_t rendered = run->loop ? run->sent % run->spec->loop : run->sent;
     if (run->spec->tells_beam)
         fluorod_sender_set_beam(run->sender, fl_simulator_is_lit(&run->simulator->spec, rendered));
-    const struct fluorod_header header = next_header(run);
+    const struct fluorod_header header = next_header(run, rendered);
     since_ns = fl_now_ns();
     do
         rc = fluorod_sender_commit(run->sender, &header, pixels, SLICE_MS);

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "clients/sim/panel.h"
 #include "clients/sim/scene.h"
+#include "clients/sim/scintillator.h"
 
 #define FL_MAX_DOSE 1e6
 
@@ -44,9 +45,11 @@ struct fl_simulator_spec {
 struct fl_simulator {
     struct fl_simulator_spec spec;
     struct fl_scene scene;
+    struct fl_scintillator scintillator;
     struct fl_panel panel;
-    int64_t frame; /* the next */
-    double dose;   /* of that one; a generator may change it */
+    float *means, *photons; /* of a frame, before the scintillator */
+    int64_t frame;          /* the next */
+    double dose;            /* of that one; a generator may change it */
 };
 
 /* Has to be destroyed after a failure too. Returns 0 or -ENOMEM. */

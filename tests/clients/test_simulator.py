@@ -12,7 +12,7 @@ from peers import accountant, answering, take_series
 from scipy import ndimage, stats
 from scipy import signal as filters
 
-PERFECT_PANEL = "--no-defects --offset-spread 0 --gain-spread 0"
+PERFECT_PANEL = "--no-defects --offset-spread 0 --gain-spread 0 --blur 0"
 DEAD, OVER, UNDER, NOISY, HALF_COLUMN, CLUSTER = range(1, 7)
 
 
@@ -76,7 +76,7 @@ def test_read_noise_is_normal_into_its_tails(render):
 
 
 def test_references_turn_raw_frames_into_the_truth(render):
-    files = render("--no-defects", 10, "512x384")
+    files = render("--no-defects --blur 0", 10, "512x384")
     response = files["flat"] - files["dark"]
     assert files["dark"].std() == pytest.approx(120, rel=0.2)
     assert response.std() / response.mean() == pytest.approx(0.05, rel=0.2)
@@ -84,6 +84,90 @@ def test_references_turn_raw_frames_into_the_truth(render):
     gain = response / response.mean()
     error = (files["raw"] - files["dark"]) / gain - files["truth"]
     assert_white(error / np.sqrt(32 * files["truth"] + (6**2 + 1 / 12) / gain**2), 1)
+
+
+def blurred(frames, sigma=0.7):
+    return ndimage.gaussian_filter(frames, sigma, radius=int(np.ceil(4 * sigma)), axes=(-2, -1))
+
+
+@pytest.mark.parametrize(("flags", "sigma"), [("", 0.7), ("--blur 2.2", 2.2)])
+def test_the_scintillator_spreads_signal_and_quanta_alike(render, flags, sigma):
+    panel = "--no-defects --offset-spread 0 --gain-spread 0 --read-noise 0"
+    sharp, soft = render(f"{panel} --blur 0"), render(f"{panel} {flags}")
+    assert np.abs(soft["raw"] - blurred(sharp["raw"], sigma)).max() < 0.51
+    assert np.allclose(soft["truth"], blurred(sharp["truth"], sigma), rtol=1e-5)
+
+
+def transfer(frequencies):
+    """W of the reference, for the default blur."""
+    weights = filters.windows.gaussian(7, 0.7)
+    return np.cos(2 * np.pi * np.outer(frequencies, range(-3, 4))) @ weights / weights.sum()
+
+
+def test_the_noise_power_spectrum_is_as_stated(render):
+    raw = render("--no-defects --gain-spread 0 --scene flat --dose 20", 41, "72x72")["raw"]
+    taper = np.outer(*[filters.windows.hann(64)] * 2)
+    noise = np.diff(raw[:, 4:-4, 4:-4], axis=0) * taper
+    power = np.mean(np.abs(np.fft.fft2(noise)) ** 2, axis=0) / (2 * np.sum(taper**2))
+    line = transfer(np.fft.fftfreq(64)) ** 2
+    ratio = power / (32**2 * 20 * np.outer(line, line) + 6**2 + 1 / 12)
+    assert ratio.reshape(4, 16, 4, 16).mean(axis=(1, 3)) == pytest.approx(np.ones((4, 4)), abs=0.1)
+
+
+@pytest.mark.parametrize("degrees", [2.5, -30, 94])
+def test_the_edge_has_the_stated_mtf(render, degrees):
+    truth = render(f"--scene edge --edge-angle {degrees}", 1, "96x96")["truth"][0, 8:-8, 8:-8]
+    y, x = np.indices(truth.shape) - 39.5
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    distance = (x * cos + y * sin).ravel()
+    order = np.argsort(distance)
+    spread, distance = truth.ravel()[order] / (500 * 32), distance[order]
+    assert spread[[0, -1]] == pytest.approx([0.01, 1])
+
+    f = np.array([0.1, 0.247, 0.4, 0.5])
+    mtf = np.cos(np.pi * np.outer(f, distance[1:] + distance[:-1])) @ np.diff(spread) / 0.99
+    stated = np.sinc(f * cos) * transfer(f * cos) * np.sinc(f * sin) * transfer(f * sin)
+    assert mtf == pytest.approx(stated, abs=0.003)
+    assert mtf[1] == pytest.approx(0.5, abs=0.005)
+
+
+def test_the_table_carries_body_and_wire_there_and_back(render):
+    truth = render("--blur 0 --motion 0 --wire-speed 0 --pan 8,-6", 18)["truth"]
+    for frame, steps in zip(
+        truth, [0, 1, 2, 3, 4, *range(3, -5, -1), -3, -2, -1, 0, 1], strict=True
+    ):
+        moved = ndimage.shift(truth[0], (-6 * steps, 8 * steps), order=0, cval=np.nan)
+        assert np.nanmax(np.abs(frame / moved - 1)) < 1e-3
+
+
+def test_a_scan_reconstructs_to_the_stated_phantom(sim, listen):
+    source, address = listen(zmq.PULL)
+    scan = "--scene tomo --darks 2 --flats 3 --projections 90 --tell-beam"
+    sim(f"{PERFECT_PANEL} {scan} --dose 1500 --size 96x40 --rate 0 --input {address}")
+    headers, frames = zip(*take_series(source)[0], strict=True)
+    keys, angles = (
+        np.array([h["meta"][key] for h in headers]) for key in ("image_key", "angle_deg")
+    )
+    assert keys.tolist() == [2] * 2 + [1] * 3 + [0] * 90
+    assert angles.tolist() == [0] * 5 + list(range(0, 180, 2))
+    assert [header["beam"] for header in headers] == list(keys != 2)
+
+    dark, flat = (np.mean(np.array(frames)[keys == key]) for key in (2, 1))
+    paths = -np.log((np.array(frames)[keys == 0] - dark) / (flat - dark))
+    k = np.arange(-95, 96)
+    ramp = np.where(k == 0, 0.25, -(k % 2) / (np.pi * np.maximum(abs(k), 1)) ** 2)
+
+    def attenuation(x, z, rows):
+        filtered = filters.convolve(paths[:, rows].mean(axis=1), ramp[None], "same")
+        places = 47.5 + 48 * (
+            x * np.cos(np.radians(angles[5:])) + z * np.sin(np.radians(angles[5:]))
+        )
+        return 48 * np.pi * ndimage.map_coordinates(filtered, [range(90), places], order=1).mean()
+
+    parts = {(0, 0): 0.6, (0.4, 0): 1.8, (0, 0.45): 0, (-0.35, -0.25): 0.72, (0.15, -0.45): 0.6}
+    found = {place: attenuation(*place, slice(20, 40)) for place in parts}
+    assert found == pytest.approx(parts, abs=0.06)
+    assert attenuation(0.15, -0.45, slice(7, 13)) == pytest.approx(1.2, abs=0.1)
 
 
 def test_seeds(render):
@@ -116,7 +200,7 @@ def test_defects_are_as_listed_and_behave_as_their_class(render):
 
 
 def test_wire_has_its_width_depth_and_speed(render):
-    options = "--scene flat --wire-width 3 --wire-depth 0.25 --wire-speed 2.5"
+    options = "--blur 0 --scene flat --wire-width 3 --wire-depth 0.25 --wire-speed 2.5"
     shadow = 1 - render(options, 40, "100x400")["truth"][:, 50:] / (500 * 32)
     assert shadow.max() == pytest.approx(0.25)
     assert shadow.sum(axis=2) == pytest.approx(3 * 0.25, rel=0.01)
@@ -154,7 +238,7 @@ def test_pulses_and_the_pedal_leave_only_afterglow(render):
 
 
 def test_collimator_shades_the_border_and_not_the_references(render):
-    files, whole = render("--collimator 0.25 --blade-leak 0.03"), render("")
+    files, whole = render("--blur 0 --collimator 0.25 --blade-leak 0.03"), render("--blur 0")
     passed = np.full((128, 160), 0.03)
     passed[48:80, 60:100] = 1
     assert files["truth"][0] == pytest.approx(whole["truth"][0] * passed)
@@ -175,7 +259,7 @@ def test_nonlinearity_is_quadratic_with_the_given_spread(render):
 @pytest.mark.parametrize("size", ["1x1", "700x2", "3x301"])
 def test_any_size(render, size):
     width, height = map(int, size.split("x"))
-    assert render("--motion 4", 8, size)["raw"].shape == (8, height, width)
+    assert render("--motion 4 --pan -7,3 --blur 3", 8, size)["raw"].shape == (8, height, width)
 
 
 def test_sends_what_it_would_write(sim, render, listen):
@@ -234,7 +318,9 @@ def test_losses_fail_the_run(sim, listen, sockets):
     [
         ("--size 100", "--size: the value is '100', expected WIDTHxHEIGHT"),
         ("--dose -1", "expected a number from 0"),
-        ("--scene cat", "phantom, flat or dark"),
+        ("--scene cat", "phantom, flat, dark, edge or tomo"),
+        ("--pan 3", "expected X,Y"),
+        ("--blur 4", "from 0 to 3"),
         ("--lag 0.1", "expected A,B"),
         ("--lag=1,0 " * 5, "at most 4"),
         ("--pedal 9,4", "DOWN the later one"),
