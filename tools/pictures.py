@@ -24,7 +24,7 @@ GREYS, NOISY_GREYS = 40, 16
 CLEAN = "offset | gain | defect"
 CLEAR = "--dose 100000 --sensitivity 0.5 --read-noise 1"  # all but free of noise
 ANGIOGRAM = f"{CLEAR} --motion 0 --wire-depth 0"
-NOISE = "noise_gain=32 read_noise=6"  # the simulator's
+NOISE = "noise_gain=5.4 read_noise=6 noise_blur=0.7"  # the simulator's
 
 
 def with_row_noise(pixels: Image, number: int) -> Image:

@@ -5,6 +5,7 @@
 
 #include "base/common.h"
 #include "base/dtype.h"
+#include "base/patches.h"
 #include "base/text.h"
 #include "clients/ctl/calibration.h"
 #include "clients/ctl/call.h"
@@ -65,11 +66,14 @@ static enum fl_exit send_image(struct fl_call *call, const struct fl_image *imag
     json_object_set_new(header, "frames", json_integer(image->frames));
     if (image->highest)
         json_object_set_new(header, "highest", json_true());
+    if (image->patches)
+        json_object_set_new(header, "patches", json_integer(image->patch_frames));
     if (image->forced)
         json_object_set_new(header, "force", json_true());
     const enum fl_exit status =
         send_reference(call, header, compressed ? (void *)codes : image->pixels,
-                       images * count * fl_dtype_size(dtype));
+                       (images * count + image->patch_frames * FL_PATCHES_PIXELS(image->shape)) *
+                           fl_dtype_size(dtype));
     free(codes);
     return status;
 }

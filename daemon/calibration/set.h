@@ -35,7 +35,7 @@
  * | `name`, `modified` | as in `status`, when it was written |
  * | `time` | of writing, in seconds since 1970 |
  * | `shape` | `[height, width]`, or null if there are only lists |
- * | `references` | an object for each one present, under its name. It has `time` and `frames`, and may have `noise` (the `level` and `variance` of its ordinary pixels), `rectangles` (their number) or `found` (true) |
+ * | `references` | an object for each one present, under its name. It has `time` and `frames`, and may have `noise` (the `level` and `variance` of its ordinary pixels), `spectrum` (the same two, and `correlation`: 8 rows of 8 numbers, for pixels that many rows and columns apart), `rectangles` (their number) or `found` (true) |
  * | `configured` | only in the working copy, and optional: a checksum of the references that were configured |
  */
 

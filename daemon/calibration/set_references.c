@@ -1,4 +1,5 @@
 /* The member `references` of a set's file. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/common.h"
@@ -9,6 +10,7 @@ enum {
 };
 
 _Static_assert(1 + 2 * FL_REFERENCE_SLOTS <= FL_MAX_ARRAYS, "an archive holds a whole set");
+_Static_assert(FL_NOISE_DISTANCES == 8, "the format has as many");
 
 /* What a reference is called in the file, and what it is. */
 struct place {
@@ -42,6 +44,21 @@ static struct fl_array list_array(const struct place *place, size_t count)
     return array;
 }
 
+static json_t *describe_spectrum(const struct fl_reference *reference)
+{
+    json_t *rows = json_array();
+    for (int dy = 0; dy < FL_NOISE_DISTANCES; dy++) {
+        const float *at = reference->correlation.at[dy];
+        if (json_array_append_new(rows, json_pack("[ffffffff]", at[0], at[1], at[2], at[3], at[4],
+                                                  at[5], at[6], at[7])) < 0) {
+            json_decref(rows);
+            return NULL;
+        }
+    }
+    return json_pack("{sf sf so}", "level", reference->noise.level, "variance",
+                     reference->noise.variance, "correlation", rows);
+}
+
 /* Adds the reference's arrays, and returns its description. */
 static json_t *describe(const struct fl_reference *reference, const struct place *place,
                         struct fl_set_arrays *arrays)
@@ -66,6 +83,8 @@ static json_t *describe(const struct fl_reference *reference, const struct place
         fl_set_add_array(arrays, image_array(place, "_found", reference->shape), reference->found);
         rc = json_object_set_new(entry, "found", json_true());
     }
+    if (rc == 0 && fl_correlation_is_known(&reference->correlation))
+        rc = json_object_set_new(entry, "spectrum", describe_spectrum(reference));
     if (rc == 0)
         return entry;
     json_decref(entry);
@@ -129,6 +148,22 @@ static int read_image(struct fl_reference **out, const struct place *place, bool
     return rc;
 }
 
+static int read_spectrum(struct fl_reference *reference, json_t *entry, struct fl_error *error)
+{
+    json_t *rows = NULL;
+    bool sound = json_unpack(entry, "{sF sF so}", "level", &reference->noise.level, "variance",
+                             &reference->noise.variance, "correlation", &rows) == 0;
+    for (int dy = 0; sound && dy < FL_NOISE_DISTANCES; dy++) {
+        for (int dx = 0; sound && dx < FL_NOISE_DISTANCES; dx++) {
+            const json_t *value = json_array_get(json_array_get(rows, dy), dx);
+            sound = json_is_number(value) && fabs(json_number_value(value)) <= 1;
+            reference->correlation.at[dy][dx] = sound ? (float)json_number_value(value) : 0;
+        }
+    }
+    sound = sound && reference->noise.variance >= 0 && reference->correlation.at[0][0] == 1;
+    return sound ? 0 : fl_set_misdescribed(error);
+}
+
 static int read_reference(struct fl_reference **out, const struct place *place, json_t *entry,
                           const struct fl_set_source *source, struct fl_error *error)
 {
@@ -152,7 +187,8 @@ static int read_reference(struct fl_reference **out, const struct place *place, 
         (*out)->frames = frames;
         (*out)->noise = noise;
     }
-    return rc;
+    json_t *spectrum = json_object_get(entry, "spectrum");
+    return rc == 0 && spectrum ? read_spectrum(*out, spectrum, error) : rc;
 }
 
 /* Further flats go where they were: against another dark, two might now pass for one level. */

@@ -30,9 +30,10 @@
  *
  * With both a dark and a flat, the daemon fits a noise model for the adaptive filters: variance =
  * gain x signal + read noise^2. The read noise is the dark's, and the gain is the mean of the
- * slopes from the dark to each flat. `status` shows it as `noise_model`. Each of the two terms has
- * its own [spectrum](calibration.md#the-noises-spectrum), which `status` has as `noise_spectrum`:
- * under `quantum` and `electronic`, the correlation of pixels 0 to 7 apart, `across` and `down`.
+ * slopes from the dark to each flat. A scintillator makes it less than the counts of one quantum.
+ * `status` shows it as `noise_model`. Each of the two terms has its own
+ * [spectrum](calibration.md#the-noises-spectrum), which `status` has as `noise_spectrum`: under
+ * `quantum` and `electronic`, the correlation of pixels 0 to 7 apart, `across` and `down`.
  *
  * ### Defects
  *

@@ -14,6 +14,12 @@
  * A `uint16` gain is a compressed one. In `defects` and `mask`, a pixel that is not 0 is in the
  * set. With `list`, the part holds rectangles, as four little-endian int32 each: x, y, width and
  * height. A width or height of 0 reaches to the edge.
+ *
+ * With `patches`, the part ends with pieces of that many single frames of a dark or flat, in which
+ * the daemon measures [the noise](calibration.md#the-noises-spectrum). They are little-endian
+ * float32, with NaN for no data. Of a side of up to 256 pixels they have all. Of a longer one they
+ * have 4 x 64: with s a quarter of the side, the k-th 64 start at k * s + (s - 64) / 2, from k = 0
+ * and rounding down.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -28,6 +34,7 @@ struct members {
     const char *dtype;
     const json_t *shape;
     double frames;
+    int64_t patches;
     bool highest, list, add, force;
 };
 
@@ -55,6 +62,11 @@ static int read_form(const struct members *members, struct fl_header *header,
     return rc;
 }
 
+static size_t patch_bytes(const struct members *members, struct fl_shape shape)
+{
+    return (size_t)members->patches * FL_PATCHES_PIXELS(shape) * sizeof(float);
+}
+
 /* Sets `*highest` if the request has that image too. */
 static int read_image(struct fl_request *request, enum fl_reference_kind kind,
                       struct fl_reference **out, struct fl_reference **highest,
@@ -67,14 +79,15 @@ static int read_image(struct fl_request *request, enum fl_reference_kind kind,
     char *pixels = request->part;
     const size_t images = members->highest ? 2 : fl_reference_layers(kind);
     const size_t bytes = fl_header_pixel_bytes(&form);
-    if (request->part_bytes != images * bytes)
+    const size_t needed = images * bytes + patch_bytes(members, form.shape);
+    if (request->part_bytes != needed)
         return fl_fail(error, -EINVAL,
-                       "the pixels have %zu bytes, but " FL_SHAPE_FORMAT " of %s%s needs %zu",
+                       "the pixels have %zu bytes, but " FL_SHAPE_FORMAT " of %s%s%s needs %zu",
                        request->part_bytes, FL_SHAPE_ARGS(form.shape), fl_dtype_names[form.dtype],
                        members->highest ? " with its highest values"
                        : images > 1     ? " in three gains"
                                         : "",
-                       images * bytes);
+                       members->patches ? " and its patches" : "", needed);
     if (form.swapped)
         fl_dtype_swap(form.dtype, pixels, pixels, images * fl_shape_pixels(form.shape));
 
@@ -100,6 +113,22 @@ static int adopt(struct fl_reference *reference, bool add, struct fl_draft *draf
     return rc;
 }
 
+/* The patches are copied, since they need not be aligned in the part. */
+static int measure(struct fl_reference *reference, const struct fl_request *request,
+                   const struct fl_draft *draft, struct fl_error *error)
+{
+    const struct members *members = request->members;
+    const size_t bytes = patch_bytes(members, reference->shape);
+    float *pixels = malloc(bytes);
+    if (!pixels)
+        return fl_fail(error, -ENOMEM, "no memory for the patches");
+    memcpy(pixels, (const char *)request->part + request->part_bytes - bytes, bytes);
+    const int rc = fl_loaded_measure(reference, (struct fl_patches){pixels, (int)members->patches},
+                                     &draft->calibration, error);
+    free(pixels);
+    return rc;
+}
+
 static int check(const struct fl_reference *reference, const struct fl_reference *highest,
                  double saturation, bool force, struct fl_draft *draft, struct fl_error *error)
 {
@@ -121,6 +150,8 @@ static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_er
         return fl_fail(error, -EINVAL, "only a flat, defects or a mask can be added");
     if (members->highest && kind != FL_FLAT)
         return fl_fail(error, -EINVAL, "only a flat can have its highest values");
+    if (members->patches && kind != FL_DARK && kind != FL_FLAT)
+        return fl_fail(error, -EINVAL, "only a dark or a flat can have patches");
     if (request->part_count != 1)
         return fl_fail(error, -EINVAL, "the request has %d binary parts, expected 1 with the %s",
                        request->part_count, members->list ? "list" : "pixels");
@@ -132,6 +163,8 @@ static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_er
         fl_reference_drop_markers(reference, config->invalid);
         rc = adopt(reference, members->add, draft, error);
     }
+    if (rc == 0 && members->patches)
+        rc = measure(reference, request, draft, error);
     if (rc == 0)
         rc = check(reference, highest, config->saturation, members->force, draft, error);
     fl_reference_release(reference);
@@ -157,6 +190,9 @@ static const struct fl_member members[] = {
      .max = 1e15, .usage = FL_NO_USAGE},
     {FL_MEMBER(struct members, highest),
      "flat: the part goes on with a second image, of each pixel's highest value in those frames",
+     .usage = FL_NO_USAGE},
+    {FL_MEMBER(struct members, patches),
+     "dark, flat: the part ends with the patches of this many frames", .max = FL_PATCH_FRAMES,
      .usage = FL_NO_USAGE},
     {FL_MEMBER(struct members, list),
      "defects, mask: the part holds rectangles, and there is no dtype or shape",

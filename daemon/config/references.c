@@ -125,6 +125,11 @@ static int read_all(struct fl_calibration *calibration, const struct fl_config *
             return fl_fail(error, rc, "--%s: %s", fl_reference_names[kind], error->text);
     }
     /* Last, since the defects and the mask say which pixels count. */
+    for (int kind = FL_DARK; kind <= FL_FLAT; kind++)
+        FL_TRY(
+            fl_loaded_measure(calibration->references[kind],
+                              (struct fl_patches){images[kind].patches, images[kind].patch_frames},
+                              calibration, error));
     for (int kind = FL_FLAT; kind < FL_PLANE; kind++) {
         const struct fl_reference *reference = calibration->references[kind];
         const int rc = reference && !images[kind].forced

@@ -130,6 +130,20 @@ int fl_loaded_check(const struct fl_reference *reference, const float *highest,
     return rc;
 }
 
+int fl_loaded_measure(struct fl_reference *reference, struct fl_patches patches,
+                      const struct fl_calibration *calibration, struct fl_error *error)
+{
+    if (!patches.frames)
+        return 0;
+    uint8_t *left_out = malloc(fl_shape_pixels(reference->shape));
+    if (!left_out)
+        return fl_fail(error, -ENOMEM, "no memory to measure the noise");
+    fl_calibration_mark_listed(calibration, reference->shape, left_out);
+    const int rc = fl_patches_measure(reference, patches, left_out, error);
+    free(left_out);
+    return rc;
+}
+
 /** reference: calibration When a file is refused
  *
  * References from files are checked by `load`, at start and on a reload. `load --force`, or

@@ -76,10 +76,16 @@ static double variance_of_cell(int size, const struct fl_correlation *correlatio
     return fl_noise_probe_variance(&probe, correlation);
 }
 
-/* None, and then from 0.3 to 1.2 pixels. More would leave too little for the grid to go by. */
-static double listed_blur(int index)
+/* No blur, and then from 0.28 to 1 pixel; more would leave too little for the grid to go by. Some
+ * of any panel's noise is white, from its electronics and from aliasing. */
+static struct fl_correlation listed_correlation(int index)
 {
-    return index ? 0.25 + 0.05 * index : 0;
+    const float white = 0.04F;
+    struct fl_correlation correlation = fl_correlation_of_blur(index ? 0.24 + 0.04 * index : 0);
+    for (int dy = 0; dy < FL_NOISE_DISTANCES; dy++)
+        for (int dx = !dy; dx < FL_NOISE_DISTANCES; dx++)
+            correlation.at[dy][dx] *= 1 - white;
+    return correlation;
 }
 
 static const struct fl_noise *fit_to_frame(struct fl_builder *builder,
@@ -91,9 +97,8 @@ static const struct fl_noise *fit_to_frame(struct fl_builder *builder,
         return NULL;
     struct fl_noise_fit_args args = {medians, .scales = isnan(model->gain)};
     for (int blur = 0; blur < FL_NOISE_BLURS; blur++) {
-        const struct fl_correlation quantum = fl_correlation_is_known(&model->quantum)
-                                                  ? model->quantum
-                                                  : fl_correlation_of_blur(listed_blur(blur));
+        const struct fl_correlation quantum =
+            fl_correlation_is_known(&model->quantum) ? model->quantum : listed_correlation(blur);
         const double coarse = variance_of_cell(FL_GRID_WIDE_CELL, &quantum);
         args.ratios[blur] = (float)(coarse / variance_of_cell(FL_GRID_CELL, &quantum));
         for (int i = 0; i < count; i++)
@@ -160,11 +165,12 @@ float *fl_noise_offer_variances(struct fl_builder *builder)
  *    version 1 has no spectrum.
  * 3. The frame itself. In 1024 places, the stage takes second differences along the rows and down
  *    the columns, once over 4 x 4 pixels and once over 6 x 6. The ratio of their median squares
- *    gives `noise_blur`, up to 1.2, and the second of them `noise_gain`. `read_noise` is then 0.
+ *    gives `noise_blur`, up to 1, and the second of them `noise_gain`. 4 % of the noise is taken to
+ *    be white, and `read_noise` to be 0.
  *
- * An estimate from the frame is good to about 15 % for a blur up to 0.7 pixels. It is too low for
- * a wider blur at a low dose, which leaves more noise, and too high where fine texture stands far
- * above the noise, which smooths more. A calibration has neither fault.
+ * An estimate from the frame is good to about a fifth for a blur up to 0.7 pixels. It is too low
+ * for a wider blur at a low dose, which leaves more noise, and too high where fine texture stands
+ * far above the noise, which smooths more. A calibration has neither fault.
  *
  * The stages need pixels that are proportional to the dose, so put them after `offset` and before
  * `log`.

@@ -250,14 +250,31 @@ static void bind_blend(void *opaque, const void *params, const struct fl_moment 
     args->next_memory = (float *)moment->next + args->plane_floats;
 }
 
+/* Where neighbours share their noise, a sum that is large by chance means that the pixel is far off
+ * too, so taking it for motion lets more noise in. Counting what they share this much more leaves
+ * the same noise as on a panel without blur. */
+#define SHARED_NOISE_WEIGHT 1.3
+
+static struct fl_noise_probe probe_of(const float *along, int width, const float *down, int height)
+{
+    struct fl_noise_probe probe = {0};
+    fl_noise_probe_separable(&probe, along, width, down, height);
+    for (int dy = 0; dy < FL_NOISE_DISTANCES; dy++)
+        for (int dx = !dy; dx < FL_NOISE_DISTANCES; dx++)
+            probe.at[dy][dx] *= SHARED_NOISE_WEIGHT;
+    return probe;
+}
+
 static const struct fl_noise *choose_noise(struct fl_builder *builder, struct fl_noise_spec spec,
                                            const float *medians)
 {
     static const float across[] = {1, 2, 1}, along[] = {1, 1, 1, 1, 1};
-    struct fl_noise_probe probes[FL_TEMPORAL_PROBES] = {[FL_TEMPORAL_PIXEL] = FL_NOISE_OF_PIXEL};
-    fl_noise_probe_separable(&probes[FL_TEMPORAL_UPRIGHT], across, 3, along, 5);
-    fl_noise_probe_separable(&probes[FL_TEMPORAL_LEVEL], along, 5, across, 3);
-    fl_noise_probe_separable(&probes[FL_TEMPORAL_SQUARE], along, 5, along, 5);
+    const struct fl_noise_probe probes[FL_TEMPORAL_PROBES] = {
+        [FL_TEMPORAL_PIXEL] = FL_NOISE_OF_PIXEL,
+        [FL_TEMPORAL_UPRIGHT] = probe_of(across, 3, along, 5),
+        [FL_TEMPORAL_LEVEL] = probe_of(along, 5, across, 3),
+        [FL_TEMPORAL_SQUARE] = probe_of(along, 5, along, 5),
+    };
     return fl_noise_choose(builder, spec, medians, probes, FL_TEMPORAL_PROBES);
 }
 
@@ -334,6 +351,9 @@ static const struct fl_option options[] = {
  *   difference from the average, summed along 5 pixels of a row or column with weights of 1, 2,
  *   1 across. The second finds slow drift, such as breathing: it is a running average of that
  *   difference over 5 x 5 pixels.
+ * - Each sum is measured in its own standard deviations, by the noise's spectrum. What neighbours
+ *   share counts 1.3 times in its variance, so that a scintillator's blur leaves as little noise
+ *   as there is without one.
  * - The stage tracks how much noise is left in each pixel. After a start or a motion, the
  *   pixel's frames count alike (1, 1/2, 1/3, ...) until the new frame's share is down to
  *   `weight`.

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/patches.h"
 #include "proto/files/jungfrau.h"
 #include "proto/files/recognise.h"
 
@@ -37,7 +38,11 @@ static int take_mean(struct fl_image *image, const struct fl_stack *stack, struc
 
     const size_t count = fl_shape_pixels(stack->shape);
     const bool with_highest = stack->highest && stack->frames > 1;
-    float *pixels = malloc((1 + with_highest) * count * sizeof *pixels);
+    const int patch_frames =
+        stack->patches && stack->frames > 1 ? (int)FL_MIN(stack->frames, FL_PATCH_FRAMES) : 0;
+    const size_t planes = (1 + with_highest) * count,
+                 samples = patch_frames * FL_PATCHES_PIXELS(stack->shape);
+    float *pixels = malloc((planes + samples) * sizeof *pixels);
     if (!pixels)
         return fl_fail(error, -ENOMEM, "no memory for the mean image");
     for (size_t i = 0; i < count; i++) {
@@ -47,6 +52,9 @@ static int take_mean(struct fl_image *image, const struct fl_stack *stack, struc
     *image = (struct fl_image){stack->shape, pixels, stack->frames, stack->is_uint16};
     if (with_highest)
         image->highest = memcpy(pixels + count, stack->highest, count * sizeof *pixels);
+    if (patch_frames)
+        image->patches = memcpy(pixels + planes, stack->patches, samples * sizeof *pixels);
+    image->patch_frames = patch_frames;
     return 0;
 }
 

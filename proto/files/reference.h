@@ -39,6 +39,10 @@ struct fl_image {
     /* Of a flat of several frames, and else NULL: each pixel's highest value, which shows clipping
      * that the mean hides. It follows `pixels` in their allocation. */
     float *highest;
+    /* Of a dark or flat of several frames, and else NULL and 0: see base/patches.h. They come last
+     * in that allocation. */
+    float *patches;
+    int patch_frames;
     bool forced; /* by the caller or a spec: it is to be taken even if it looks wrong */
 };
 

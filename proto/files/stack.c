@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/common.h"
+#include "base/patches.h"
 #include "proto/files/rects.h"
 
 /** reference: files Limits
@@ -77,6 +77,11 @@ static bool allocate(struct fl_stack *stack, const struct fl_frames *frames)
         return false;
     for (size_t i = 0; stack->highest && i < pixels; i++)
         stack->highest[i] = NAN;
+    const size_t samples = FL_PATCH_FRAMES * FL_PATCHES_PIXELS(stack->shape);
+    if (fl_role_is_exposure(stack->role) && !(stack->patches = malloc(samples * sizeof(float))))
+        return false;
+    for (size_t i = 0; stack->patches && i < samples; i++)
+        stack->patches[i] = NAN;
     return stack->sums && stack->absences;
 }
 
@@ -143,6 +148,16 @@ static bool has_data(const struct fl_stack *stack, double value)
     return isfinite(value) && value != stack->all_ones;
 }
 
+static void keep_patch(struct fl_stack *stack, size_t frame, int32_t pixel, float value)
+{
+    const struct fl_shape shape = stack->shape;
+    const int row = FL_FRAME_TO_PATCHES(pixel / shape.width, shape.height);
+    const int column = row < 0 ? -1 : FL_FRAME_TO_PATCHES(pixel % shape.width, shape.width);
+    if (column >= 0)
+        stack->patches[frame * FL_PATCHES_PIXELS(shape) +
+                       (size_t)row * FL_PATCHES_LENGTH(shape.width) + column] = value;
+}
+
 void fl_stack_add(struct fl_stack *stack, struct fl_pixel_run run, struct fl_sample_type type,
                   const void *samples, size_t count)
 {
@@ -154,8 +169,10 @@ void fl_stack_add(struct fl_stack *stack, struct fl_pixel_run run, struct fl_sam
         if (stack->marks) {
             stack->marks[pixel] |= is_marked(stack, value);
         } else if (has_data(stack, value)) {
-            struct fl_level *level =
-                &stack->levels[(size_t)stack->first_frame + run.frame + i * run.frame_step];
+            const size_t frame = (size_t)stack->first_frame + run.frame + i * run.frame_step;
+            if (stack->patches && frame < FL_PATCH_FRAMES)
+                keep_patch(stack, frame, (int32_t)pixel, (float)value);
+            struct fl_level *level = &stack->levels[frame];
             level->sum += value;
             level->count++;
             stack->sums[pixel] += value;
@@ -268,6 +285,7 @@ void fl_stack_free(struct fl_stack *stack)
     free(stack->sums);
     free(stack->absences);
     free(stack->highest);
+    free(stack->patches);
     free(stack->levels);
     *stack = (struct fl_stack){0};
 }

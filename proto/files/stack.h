@@ -31,6 +31,7 @@ struct fl_stack {
     double *sums;
     uint32_t *absences; /* in how many frames a pixel had no data */
     float *highest;     /* of a flat: each pixel's highest value, or NaN */
+    float *patches;     /* of a dark or flat: see base/patches.h. NaN where there is no data */
     struct fl_level *levels;
     long double squares; /* of all samples */
 };

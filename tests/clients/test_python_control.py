@@ -52,9 +52,12 @@ def test_commands(control):
 def test_load(control, reference, array, sent, frames):
     reply = control.load(reference, array)
     assert reply["request"].pop("frames", None) == frames
+    assert reply["request"].pop("patches", None) == frames
     form = {"dtype": sent.dtype.name, "shape": list(sent.shape)}
     assert reply["request"] == {"command": "load", "reference": reference, **form}
-    assert bytes(reply["data"][0]) == sent.tobytes()
+    assert bytes(reply["data"][0]) == sent.tobytes() + (
+        array.astype("f4").tobytes() if frames else b""
+    )
 
 
 def test_load_list(control):

@@ -156,6 +156,7 @@ def test_a_scan_reconstructs_to_the_stated_phantom(sim, listen):
     paths = -np.log((np.array(frames)[keys == 0] - dark) / (flat - dark))
     k = np.arange(-95, 96)
     ramp = np.where(k == 0, 0.25, -(k % 2) / (np.pi * np.maximum(abs(k), 1)) ** 2)
+    ramp = ndimage.gaussian_filter1d(ramp, 1.5)
 
     def attenuation(x, z, rows):
         filtered = filters.convolve(paths[:, rows].mean(axis=1), ramp[None], "same")
@@ -166,7 +167,7 @@ def test_a_scan_reconstructs_to_the_stated_phantom(sim, listen):
 
     parts = {(0, 0): 0.6, (0.4, 0): 1.8, (0, 0.45): 0, (-0.35, -0.25): 0.72, (0.15, -0.45): 0.6}
     found = {place: attenuation(*place, slice(20, 40)) for place in parts}
-    assert found == pytest.approx(parts, abs=0.06)
+    assert found == pytest.approx(parts, abs=0.03)
     assert attenuation(0.15, -0.45, slice(7, 13)) == pytest.approx(1.2, abs=0.1)
 
 

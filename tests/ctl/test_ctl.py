@@ -404,7 +404,9 @@ def test_load_averages_files(daemon):
     np.save(daemon.folder / "b.npy", np.zeros((2, 2)))
     done = daemon.run("load", "flat", *daemon.folder.glob("*.npy"), reply=LOADED)
     assert (done.request["frames"], done.request["highest"]) == (4, True)
-    assert done.parts == [np.full(4, 0.75, "f4").tobytes() + np.ones(4, "f4").tobytes()]
+    mean, highest, *patches = np.frombuffer(done.parts[0], "f4").reshape(-1, 4).tolist()
+    assert (mean, highest, done.request["patches"]) == ([0.75] * 4, [1] * 4, 4)
+    assert sorted(patches) == [[0] * 4] + [[1] * 4] * 3
 
 
 def test_load_a_map(daemon):

@@ -11,7 +11,8 @@ from reference.arrays import Marks, Plane
 GRID = 32
 VOTES_FOR_NO_CHANGE = 16
 FINE, COARSE = (np.outer(line, line) for line in ([1, -1, -1, 1], [1, 1, -2, -2, 1, 1]))
-BLURS = [0, *np.linspace(0.3, 1.2, 19)]
+BLURS = [0, *np.linspace(0.28, 1, 19)]
+WHITE_SHARE = 0.04
 
 
 @cache
@@ -25,15 +26,22 @@ def _power(weights: Plane, blur: float) -> float:
     return float(np.sum(signal.convolve2d(weights, _spread(blur)) ** 2))
 
 
+Mix = list[tuple[float, float]]  # blurs, each with its part of a pixel's variance
+
+
+def _mixed_power(weights: Plane, mix: Mix) -> float:
+    return sum(part * _power(weights, blur) for blur, part in mix)
+
+
 @dataclass
 class Noise:
-    gains: dict[float, float]  # a pixel's, for each of the blurs that are mixed
+    gains: Mix
     read_noise: float
 
     def variance(self, level: Plane, *sums: Plane) -> Plane:
         """Of a pixel, or added up over the sums with these weights."""
         sums = sums or (np.ones((1, 1)),)
-        gain = sum(part * _power(each, blur) for blur, part in self.gains.items() for each in sums)
+        gain = sum(_mixed_power(each, self.gains) for each in sums)
         floor = self.read_noise**2 * sum(_power(each, 0) for each in sums)
         variance: Plane = np.clip(gain * np.maximum(level, 0) + floor, 1e-30, 1e30)
         return variance
@@ -69,9 +77,12 @@ def surveyed_dose_ratio(pixels: Plane, past: Plane) -> float:
     return float(np.median([*np.clip(ratios, 0, 16), *[1] * VOTES_FOR_NO_CHANGE]))
 
 
+LISTED = [[(blur, 1 - WHITE_SHARE), (0, WHITE_SHARE)] for blur in BLURS]
+
+
 @cache
 def _ratios() -> list[float]:
-    return [_power(COARSE, blur) / _power(FINE, blur) for blur in BLURS]
+    return [_mixed_power(COARSE, mix) / _mixed_power(FINE, mix) for mix in LISTED]
 
 
 def noise_of(
@@ -79,13 +90,13 @@ def noise_of(
 ) -> Noise:
     """As where the calibration has no noise model. To stand for one, give all three options."""
     fine, coarse = _surveyed_power(pixels, FINE), _surveyed_power(pixels, COARSE)
+    chosen = [([(blur or 0, 1.0)], 1.0)]
     if blur is None:
-        parts = [np.interp(fine and coarse / fine, _ratios(), one) for one in np.eye(len(BLURS))]
-        mix = {each: part for each, part in zip(BLURS, parts, strict=True) if part}
-    else:
-        mix = {blur: 1}
-    gains = {
-        each: part * (coarse / _power(COARSE, each) if gain is None else gain)
-        for each, part in mix.items()
-    }
+        shares = [np.interp(fine and coarse / fine, _ratios(), one) for one in np.eye(len(LISTED))]
+        chosen = [(mix, float(share)) for mix, share in zip(LISTED, shares, strict=True) if share]
+    gains = [
+        (sigma, part * share * (coarse / _mixed_power(COARSE, mix) if gain is None else gain))
+        for mix, share in chosen
+        for sigma, part in mix
+    ]
     return Noise(gains, read_noise or 0)

@@ -11,6 +11,14 @@ from fluorod._source import all_ones
 
 _FEWEST_PIXELS = 16  # that tell a level from noise
 _LIT_COUNTS = 0.005 * 65535
+_PATCH_SIDE, _PATCHES_A_SIDE, _PATCH_FRAMES = 64, 4, 16
+
+
+def _patch_places(side: int) -> Pixels:
+    """The rows or columns in which the daemon measures the noise, as in base/patches.h."""
+    stride = max(side // _PATCHES_A_SIDE, _PATCH_SIDE)
+    patch, offset = np.divmod(np.arange(min(side, _PATCHES_A_SIDE * _PATCH_SIDE)), _PATCH_SIDE)
+    return np.asarray(patch * stride + (stride - _PATCH_SIDE) // 2 + offset)
 
 
 class Mean:
@@ -22,6 +30,7 @@ class Mean:
         self._sums: Pixels = np.empty(0)
         self._counts: Pixels = np.empty(0)
         self._highest: Pixels = np.empty(0)
+        self._patches: list[Pixels] = []
         self._squares = 0.0  # of all samples
         self._levels: list[tuple[float, int]] = []  # each frame's sum, and its pixels with data
         self._is_uint16 = True
@@ -54,6 +63,9 @@ class Mean:
             )
         has_data = self._has_data(pixels, marks_ones)
         values = np.where(has_data, pixels, 0).astype(np.float64)
+        if self._reference in ("dark", "flat") and self.frames < _PATCH_FRAMES:
+            places = np.ix_(*map(_patch_places, pixels.shape))
+            self._patches.append(np.where(has_data[places], values[places], np.nan))
         self._sums += values
         self._counts += has_data
         np.fmax(self._highest, values, out=self._highest, where=has_data)
@@ -120,3 +132,7 @@ class Mean:
         """Each pixel's highest value in several flats. It shows clipping that the mean hides."""
         is_needed = self._reference == "flat" and self.frames > 1
         return self._highest.astype(np.float32) if is_needed else None
+
+    def patches(self) -> Pixels | None:
+        """Pieces of the first of several darks or flats, from which the daemon learns the noise."""
+        return np.array(self._patches, "<f4") if len(self._patches) > 1 else None

@@ -215,13 +215,16 @@ class Control:
         *,
         frames: int | None = None,
         highest: ArrayLike | None = None,
+        patches: ArrayLike | None = None,
         add: bool = False,
         force: bool = False,
     ) -> Header:
         """Replaces the dark, flat, gain, defects or mask with an image.
 
-        A stack of darks or flats is [averaged](files.md#averaging). For an image that you have
-        averaged yourself, `frames` says from how many frames. For such a flat, `highest` may give
+        A stack of darks or flats is [averaged](files.md#averaging), and its noise is measured. For
+        an image that you have averaged yourself, `frames` says from how many frames, and
+        [`patches`](commands.md#load) may give pieces of them. For such a flat,
+        `highest` may give
         each pixel's highest value in those frames, so that clipping in only some of them is found.
         `add` adds a flat as a further level, or adds defects or a mask to those in use. `force`
         accepts an image that would be refused as unlit or saturated.
@@ -234,7 +237,7 @@ class Control:
                 mean.add(each)
             if not force:
                 mean.check("Give force=True")
-            image, highest = mean.image(), mean.highest()
+            image, highest, patches = mean.image(), mean.highest(), mean.patches()
         members = describe(image)
         if highest is not None:
             image = np.stack([image, np.asarray(highest)]).astype(np.float32)
@@ -245,7 +248,11 @@ class Control:
             members["add"] = True
         if force:
             members["force"] = True
-        return self.request("load", packed(image).data, reference=reference, **members)
+        part = packed(image).tobytes()
+        if patches is not None:
+            members["patches"] = len(np.asarray(patches))
+            part += np.asarray(patches, "<f4").tobytes()
+        return self.request("load", part, reference=reference, **members)
 
     def load_list(self, reference: str, places: ArrayLike, *, add: bool = False) -> Header:
         """Replaces the defects or the mask with rows of (x, y) or (x, y, width, height).

@@ -36,7 +36,13 @@ def _load_mean(
         if not force:
             mean.check("Add ',force'")
         return control.load(
-            reference, pixels, frames=mean.frames, highest=mean.highest(), add=add, force=force
+            reference,
+            pixels,
+            frames=mean.frames,
+            highest=mean.highest(),
+            patches=mean.patches(),
+            add=add,
+            force=force,
         )
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from reference.arrays import Plane
 from reference.frame import Frame
-from reference.noise import noise_of, surveyed_dose_ratio
+from reference.noise import Noise, noise_of, surveyed_dose_ratio
 from reference.registry import stage
 from reference.stages.spatial import convolve_with
 
@@ -15,6 +15,11 @@ def recursive(frame: Frame, weight: float) -> Plane:
     average: Plane = np.where(np.isnan(past), frame.pixels, past + weight * (frame.pixels - past))
     frame.memory["average"] = np.where(frame.excluded, past, average)
     return average
+
+
+def _cautious_variance(noise: Noise, level: Plane, weights: Plane) -> Plane:
+    own = noise.variance(level) * np.sum(weights**2)
+    return np.asarray(np.maximum(own + 1.3 * (noise.variance(level, weights) - own), 1e-30))
 
 
 @stage(
@@ -53,7 +58,7 @@ def temporal(
         line = np.outer([1, 2, 1], np.ones(5))
         level, upright, broad = (
             convolve_with(np.where(voids, 0, x - past), weights, "zero")
-            / np.sqrt(noise.variance(past, weights) * (1 + share))
+            / np.sqrt(_cautious_variance(noise, past, weights) * (1 + share))
             for weights in (line, line.T, np.ones((5, 5)))
         )
         sudden = np.maximum(abs(level), abs(upright))
