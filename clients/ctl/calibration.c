@@ -85,8 +85,8 @@ static void show_references(struct fl_text_table *table, const json_t *calibrati
         double own, across, down;
         if (json_unpack(json_object_get(calibration, "noise_spectrum"), "{s{s[FF] s[FF]}}",
                         "quantum", "across", &own, &across, "down", &own, &down) == 0)
-            snprintf(shared, sizeof shared, "; neighbours share %.0f %%",
-                     fmax(50 * (across + down), 0));
+            snprintf(shared, sizeof shared, "; neighbours share %.1f %%",
+                     FL_MAX(50 * (across + down), 0));
         fl_table_add(table, "noise model");
         fl_table_add(table, "gain %.4g, read noise %.3g counts%s", gain, read_noise, shared);
     }
