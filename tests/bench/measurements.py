@@ -128,6 +128,17 @@ def ring_python(session: Session, size: int) -> Figures:
         return child.figures()
 
 
+def stack_python(session: Session, size: int) -> Figures:
+    command = [sys.executable, "-m", "bench.python_stack", session.backend, size, session.seconds]
+    with Child(command) as child:
+        return child.figures()
+
+
+def stack_cupy(session: Session, size: int) -> Figures:
+    with Child(peer_command("cupy", "stack", size, session.seconds)) as child:
+        return child.figures()
+
+
 def ring_spin(session: Session, size: int, flags: tuple[object, ...] = ()) -> Figures:
     with session.new_daemon("--spin", outputs=["ipc,pub"], ring=True) as daemon:
         return through_ring(session, daemon, size, *flags, "--spin")
@@ -270,6 +281,8 @@ MEASUREMENTS: dict[str, Measure] = {
     "tcp": tcp,
     "tcp_four": tcp_four,
     "cupy": cupy,
+    "stack_python": stack_python,
+    "stack_cupy": stack_cupy,
     "roundtrip": roundtrip,
     "latency": partial(latency, spin=False),
     "latency_spin": partial(latency, spin=True),
@@ -309,6 +322,7 @@ ONLY_ON_GPU = (
     "torch",
     "roundtrip",
     "cupy",
+    "stack_cupy",
     "balance",
     *(f"balanced_{n}" for n in ARRANGEMENTS),
     *(name for name, (_, flags) in RIVALS.items() if "cuda" in flags),

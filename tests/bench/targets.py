@@ -140,6 +140,8 @@ TARGETS = [
            kernel_us("kernels_regulate"), kernel_us("kernels"), (2, 1.3)),
     Target("cupy", "ring / pyzmq + CuPy", rate("ring"), rate("cupy"), (10, 20)),
     Target("cupy", "TCP / pyzmq + CuPy", rate("tcp"), rate("cupy"), (1.2, 1.5)),
+    Target("process", "a stack in host memory: Daemon.process / CuPy",
+           rate("stack_python"), rate("stack_cupy"), (3, 5)),
     Target("tcp", "TCP / idle relay", rate("tcp"), rate("relay"), (0.85, 1)),
     Target("tcp", "four TCP connections / one", rate("tcp_four"), rate("tcp"), (2, 3)),
     Target("cpu", "CPU: OpenCV / fluorod",

@@ -1,7 +1,12 @@
-"""pyzmq and CuPy, with fused per-pixel steps and pinned results: `serve INPUT OUTPUT`."""
+"""pyzmq and CuPy, with fused per-pixel steps and pinned results: `serve INPUT OUTPUT`.
+
+`stack SIZE SECONDS` times the same steps on a stack in host memory, without sockets.
+"""
 
 import itertools
+import json
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import cupy as cp
@@ -9,7 +14,9 @@ import cupyx
 import numpy as np
 from cupyx.scipy import ndimage
 
-from bench.peers.common import RADIUS, RESULT_BUFFERS, SIGMA, WEIGHT, Maps, serve
+from bench.peers.common import RADIUS, RESULT_BUFFERS, SIGMA, WEIGHT, Maps, prepare, serve
+from bench.python_stack import time_stacks
+from bench.workload import Workload
 from reference.arrays import Image
 
 correct = cp.ElementwiseKernel(
@@ -35,7 +42,9 @@ class CuPyCleaner:
         self.maps = Maps(**{name: cp.asarray(image) for name, image in vars(maps).items()})
         self.raw = cp.empty(shape, np.uint16)
         self.average: Any = None
-        self.results = itertools.cycle(cupyx.empty_pinned((RESULT_BUFFERS, *shape), np.uint16))
+        self.results: Iterator[Image] = itertools.cycle(
+            cupyx.empty_pinned((RESULT_BUFFERS, *shape), np.uint16)
+        )
 
     def __call__(self, raw: Image) -> Image:
         maps = self.maps
@@ -55,5 +64,22 @@ class CuPyCleaner:
         return result
 
 
+def on_stacks(size: int, seconds: float) -> dict[str, float]:
+    workload = Workload(size)
+    clean = CuPyCleaner(prepare(workload))
+
+    def process(stack: Image) -> Image:
+        results = np.empty_like(stack)
+        clean.average, clean.results = None, iter(results)  # each is downloaded into its place
+        for frame in stack:
+            clean(frame)
+        return results
+
+    return time_stacks(process, workload, seconds)
+
+
 if __name__ == "__main__":
-    serve(CuPyCleaner, *sys.argv[2:4])
+    if sys.argv[1] == "stack":
+        print(json.dumps(on_stacks(int(sys.argv[2]), float(sys.argv[3]))))
+    else:
+        serve(CuPyCleaner, *sys.argv[2:4])
