@@ -178,6 +178,29 @@ def test_errors_and_warnings_reach_the_caller(cluster, means, frames, recwarn):
     assert "20 frame(s) passed a stage" in str(recwarn.pop(DaemonWarning).message)
 
 
+def test_the_daemon_knows_which_stages_remember(means, frames):
+    """If it names none, a frame gives the same alone as after others, lit or not."""
+    cases = {
+        "offset | gain | defect | despeckle | rownoise | bilateral | multiscale | regulate": [],
+        "normalize roi=0,0,8,8 least=1 | window low=0 high=2": [],
+        "normalize roi=0,0,8,8 | window": ["normalize", "window"],
+        "regulate target=2000 digital_gain=2": ["regulate"],
+        "lag b=0.02 a=0.5 | temporal | median | subtract | hold": [
+            "lag",
+            "temporal",
+            "subtract",
+            "hold",
+        ],
+    }
+    series = frames[:6] // np.array([1, 1, 500, 2, 1, 500], "u2")[:, None, None]
+    with fluorod.Daemon(dark=np.ones(SHAPE), flat=np.full(SHAPE, 5000), **means) as daemon:
+        for chain, names in cases.items():
+            daemon.control.chain(chain)
+            together, alone = daemon.process(series), [daemon.process(each) for each in series]
+            assert daemon.control.status()["remembering"] == names
+            assert np.array_equal(together, alone) == (not names), chain
+
+
 def test_a_chain_that_remembers_needs_one_block(means, frames):
     chain = "median | recursive name=calm | regulate | peak"
     with pytest.raises(ValueError, match="'calm' and 'peak' depend on earlier frames"):

@@ -55,7 +55,8 @@ is then [plain HDF5](formats.md#nxtomo-and-plain-hdf5), since no one daemon coul
 # The daemon's flags that are passed on: those that decide the results, and the others.
 _SETTINGS = {
     "chain": "TEXT",
-    **dict.fromkeys(ROLES, "FILE"),
+    **dict.fromkeys((*ROLES, "jungfrau-pedestal", "jungfrau-gain"), "FILE"),
+    "plane": "NAME=FILE",
     **dict.fromkeys(("saturation", "invalid", "pedestal"), "N"),
     "output-type": "TYPE",
 }
