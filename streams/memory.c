@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/thread.h"
 
@@ -151,6 +152,24 @@ int fl_memory_read(struct fl_memory *memory, void *to, const void *block, size_t
 {
     return copy_and_wait(((struct cache *)memory)->device, FL_STREAM_DOWNLOAD, to, block, bytes,
                          error);
+}
+
+int fl_memory_read_plane(struct fl_memory *memory, const void *plane, struct fl_shape shape,
+                         float **pixels, struct fl_error *error)
+{
+    const size_t width = shape.width, pitch = FL_PITCH(width);
+    const size_t bytes = pitch * shape.height * sizeof(float);
+    float *copy = malloc(bytes);
+    const int rc = copy ? fl_memory_read(memory, copy, plane, bytes, error)
+                        : fl_fail(error, -ENOMEM, "no memory for the image");
+    if (rc < 0) {
+        free(copy);
+        return rc;
+    }
+    for (int y = 1; y < shape.height; y++)
+        memmove(copy + y * width, copy + y * pitch, width * sizeof *copy);
+    *pixels = copy;
+    return 0;
 }
 
 int fl_memory_fault(struct fl_memory *memory, struct fl_error *error)

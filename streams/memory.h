@@ -16,6 +16,10 @@ struct fl_device *fl_memory_device(struct fl_memory *memory);
 int fl_memory_read(struct fl_memory *memory, void *to, const void *block, size_t bytes,
                    struct fl_error *error);
 
+/* The same for a plane. Gives its pixels from malloc, and without padding. */
+int fl_memory_read_plane(struct fl_memory *memory, const void *plane, struct fl_shape shape,
+                         float **pixels, struct fl_error *error);
+
 /* Tells a failed take() for lack of memory (0) from one on a lost device (-EIO). */
 int fl_memory_fault(struct fl_memory *memory, struct fl_error *error);
 

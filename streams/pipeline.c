@@ -76,6 +76,11 @@ void fl_pipeline_destroy(struct fl_pipeline *pipeline)
     free(pipeline);
 }
 
+const struct fl_history *fl_pipeline_history(const struct fl_pipeline *pipeline, int index)
+{
+    return &pipeline->histories[index];
+}
+
 int fl_pipeline_batch_frames(const struct fl_pipeline *pipeline, const struct fl_plan *plan)
 {
     return fl_batch_frames(pipeline->device, fl_longer_copy_bytes(plan));
@@ -152,11 +157,23 @@ bool fl_pipeline_has_room(const struct fl_pipeline *pipeline)
     return pipeline->is_open && slot->count < batch_limit(pipeline, slot, slot->frames[0].task);
 }
 
-/* Fitting a history to another plan or source would change it under the tasks before. */
+static bool are_of_one_size(const struct fl_plan *a, const struct fl_plan *b)
+{
+    return fl_input_bytes(a) == fl_input_bytes(b) && fl_result_bytes(a) == fl_result_bytes(b);
+}
+
 bool fl_pipeline_may_join(const struct fl_pipeline *pipeline, const struct fl_task *task)
 {
-    return fl_pipeline_has_room(pipeline) && !task->forgets && !task->step_ns &&
-           task->plan == pipeline->slots[pipeline->next_slot].frames[0].task->plan;
+    const struct fl_slot *slot = &pipeline->slots[pipeline->next_slot];
+    if (!fl_pipeline_has_room(pipeline) || task->forgets || task->step_ns ||
+        !are_of_one_size(task->plan, slot->frames[0].task->plan))
+        return false;
+    /* Fitting a history to another plan or source would change it under the tasks before. */
+    for (int i = 0; i < slot->count; i++)
+        if (slot->frames[i].task->history == task->history &&
+            slot->frames[i].task->plan != task->plan)
+            return false;
+    return true;
 }
 
 int fl_pipeline_add(struct fl_pipeline *pipeline, struct fl_task *task, struct fl_error *error)
@@ -213,7 +230,8 @@ int fl_pipeline_finish(struct fl_pipeline *pipeline, struct fl_task *task, struc
  * On a GPU, small frames that have queued up share a slot: up to 8 of 1 MiB, 4 of 2 MiB or 2 of
  * 4 MiB, going by the larger of frame and result. One call then copies them all, and one set of
  * events serves them all. No frame waits for a batch to fill: the daemon takes what is there when a
- * slot is free, so a frame that comes alone goes alone.
+ * slot is free, so a frame that comes alone goes alone. Frames of several modes share a batch if
+ * they and their results are of one size.
  *
  * A batch counts as one frame wherever `--slots` sizes a pool of results, and so it does in the
  * usual number of a [ring](ring.md)'s cells. The frames of a batch are each given an equal part of

@@ -27,6 +27,9 @@ int fl_pipeline_create(struct fl_pipeline **out, struct fl_device *device, struc
 /* No task may be unfinished, unless the device is lost. */
 void fl_pipeline_destroy(struct fl_pipeline *pipeline);
 
+/* The submitter's. Its states on the device are complete once no task is unfinished. */
+const struct fl_history *fl_pipeline_history(const struct fl_pipeline *pipeline, int index);
+
 /* How many frames of this plan can share a slot. */
 int fl_pipeline_batch_frames(const struct fl_pipeline *pipeline, const struct fl_plan *plan);
 

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "kernels/compiler/form.h"
 #include "streams/jit/specializer.h"
@@ -13,10 +12,12 @@
 int fl_settings_create(struct fl_settings **out, const struct fl_recipe *like, const char *chain,
                        int64_t generation, struct fl_error *error)
 {
+    static _Atomic uint64_t made;
     struct fl_settings *settings = malloc(sizeof *settings);
     if (!settings)
         return fl_fail(error, -ENOMEM, "no memory for the settings");
-    *settings = (struct fl_settings){.holders = 1, .generation = generation, .recipe = *like};
+    *settings = (struct fl_settings){
+        .holders = 1, .generation = generation, .serial = ++made, .recipe = *like};
     settings->recipe.calibration = fl_calibration_share(&like->calibration);
 
     int rc = fl_chain_parse(&settings->recipe.chain, &fl_catalog, chain, error);
@@ -31,6 +32,14 @@ int fl_settings_create(struct fl_settings **out, const struct fl_recipe *like, c
     return 0;
 }
 
+int fl_settings_derive(struct fl_settings **out, struct fl_settings *from,
+                       const struct fl_recipe *like, struct fl_error *error)
+{
+    FL_TRY(fl_settings_create(out, like, from->recipe.chain.text, from->generation, error));
+    (*out)->given = fl_settings_hold(fl_settings_given(from));
+    return 0;
+}
+
 struct fl_settings *fl_settings_hold(struct fl_settings *settings)
 {
     settings->holders++;
@@ -39,11 +48,13 @@ struct fl_settings *fl_settings_hold(struct fl_settings *settings)
 
 void fl_settings_release(struct fl_settings *settings)
 {
-    if (!settings || atomic_fetch_sub(&settings->holders, 1) > 1)
-        return;
-    fl_chain_free(&settings->recipe.chain);
-    fl_calibration_release(&settings->recipe.calibration);
-    free(settings);
+    while (settings && atomic_fetch_sub(&settings->holders, 1) == 1) {
+        struct fl_settings *given = settings->given;
+        fl_chain_free(&settings->recipe.chain);
+        fl_calibration_release(&settings->recipe.calibration);
+        free(settings);
+        settings = given;
+    }
 }
 
 static void ask_for_kernels(struct fl_program *program)
@@ -128,17 +139,5 @@ int fl_plan_await_kernels(const struct fl_plan *plan, struct fl_error *error)
 int fl_plan_read_kept(const struct fl_plan *plan, int index, float **pixels, struct fl_error *error)
 {
     const struct fl_kept *kept = &plan->program->kept[index];
-    const size_t width = kept->shape.width, pitch = FL_PITCH(width);
-    const size_t bytes = pitch * kept->shape.height * sizeof(float);
-    float *plane = malloc(bytes);
-    const int rc = plane ? fl_memory_read(plan->program->memory, plane, kept->plane, bytes, error)
-                         : fl_fail(error, -ENOMEM, "no memory for the snapshot");
-    if (rc < 0) {
-        free(plane);
-        return rc;
-    }
-    for (int y = 1; y < kept->shape.height; y++)
-        memmove(plane + y * width, plane + y * pitch, width * sizeof *plane);
-    *pixels = plane;
-    return 0;
+    return fl_memory_read_plane(plan->program->memory, kept->plane, kept->shape, pixels, error);
 }

@@ -9,15 +9,26 @@
 /* Immutable once shared. */
 struct fl_settings {
     _Atomic int holders;
-    int64_t generation;
+    int64_t generation; /* of those in force; 0 for a saved set's, which outlast generations */
+    uint64_t serial;    /* from 1 */
+    struct fl_settings *given; /* that these were derived from; NULL if they are the user's own */
     struct fl_recipe recipe;
 };
 
 /* Takes all but the chain from `like`, whose links pass their cues on to their namesakes. */
 int fl_settings_create(struct fl_settings **out, const struct fl_recipe *like, const char *chain,
                        int64_t generation, struct fl_error *error);
+/* The same with the chain of `from`, for a recipe that a frame or a snapshot has added to. What
+ * that borrows from the user's settings lasts. */
+int fl_settings_derive(struct fl_settings **out, struct fl_settings *from,
+                       const struct fl_recipe *like, struct fl_error *error);
 struct fl_settings *fl_settings_hold(struct fl_settings *settings);
 void fl_settings_release(struct fl_settings *settings);
+
+static inline struct fl_settings *fl_settings_given(struct fl_settings *settings)
+{
+    return settings->given ? settings->given : settings;
+}
 
 struct fl_plan {
     _Atomic int holders;

@@ -74,7 +74,7 @@ int fl_slot_add(struct fl_slot *slot, struct fl_task *task, struct fl_history *h
                 struct fl_error *error)
 {
     struct fl_slot_frame *frame = &slot->frames[slot->count];
-    if (slot->count == 0)
+    if (slot->count == 0 || task->plan != frame[-1].task->plan)
         FL_TRY(make_room_for_steps(slot, task->plan->program, error));
 
     const bool only_tally = slot->schedule == FL_SCHEDULE_MAPPED || task->output_on_device;
@@ -100,7 +100,6 @@ int fl_slot_add(struct fl_slot *slot, struct fl_task *task, struct fl_history *h
 /* One band of a frame, or a whole batch, while it is being queued. */
 struct band {
     struct fl_slot *slot;
-    const struct fl_program *program;
     struct fl_error *error;
     int number;
     int rows_made, rows_down; /* so far, in the frame */
@@ -168,24 +167,26 @@ static int queue_copies(const struct band *band, enum fl_work work, const struct
 }
 
 /* The rows of the input that so many bands cover. */
-static int rows_in(const struct band *band, int bands)
+static int rows_in(const struct band *band, const struct fl_program *program, int bands)
 {
-    return band->program->input_shape.height * bands / band->slot->bands;
+    return program->input_shape.height * bands / band->slot->bands;
 }
 
 static int upload(const struct band *band)
 {
     const struct fl_slot *slot = band->slot;
-    const size_t row_bytes =
-        (size_t)band->program->input_shape.width * fl_dtype_size(band->program->input_type);
     struct fl_copies copies;
     copies.count = 0;
     for (const struct fl_slot_frame *frame = slot->frames; frame < slot->frames + slot->count;
-         frame++)
+         frame++) {
+        const struct fl_program *program = frame->task->plan->program;
+        const size_t row_bytes =
+            (size_t)program->input_shape.width * fl_dtype_size(program->input_type);
         if (uploads(slot, frame->task))
             add_copy(&copies, frame->input, frame->task->input,
-                     rows_in(band, band->number) * row_bytes,
-                     rows_in(band, band->number + 1) * row_bytes);
+                     rows_in(band, program, band->number) * row_bytes,
+                     rows_in(band, program, band->number + 1) * row_bytes);
+    }
     return queue_copies(band, FL_WORK_UPLOAD, &copies);
 }
 
@@ -194,13 +195,14 @@ static int launch_steps(struct band *band, const struct fl_task *task, const str
 {
     struct fl_slot *slot = band->slot;
     struct fl_device *device = slot->watch.device;
-    band->rows_made = rows_in(band, band->number + 1);
-    for (int i = 0; i < band->program->step_count; i++) {
-        const struct fl_step *step = &band->program->steps[i];
+    const struct fl_program *program = task->plan->program;
+    band->rows_made = rows_in(band, program, band->number + 1);
+    for (int i = 0; i < program->step_count; i++) {
+        const struct fl_step *step = &program->steps[i];
         const int first = band->number ? slot->rows_done[i] : 0;
         const int last = is_last(band) ? step->rows : FL_MAX(band->rows_made - step->reach, 0);
         struct fl_job job;
-        if (fl_program_job(band->program, i, io, first, last, &job)) {
+        if (fl_program_job(program, i, io, first, last, &job)) {
             FL_TRY(device->launch(device, FL_STREAM_COMPUTE, &job, band->error));
             if (task->step_ns)
                 FL_TRY(fl_stopwatch_lap(&slot->watch, band->number, i, band->error));
@@ -215,6 +217,7 @@ static int launch_steps(struct band *band, const struct fl_task *task, const str
 static int compute_frame(struct band *band, const struct fl_slot_frame *frame)
 {
     const struct fl_task *task = frame->task;
+    const struct fl_program *program = task->plan->program;
     struct fl_device *device = band->slot->watch.device;
     const struct fl_frame_io io = {
         .input = uploads(band->slot, task) ? frame->input : task->input_view,
@@ -234,12 +237,12 @@ static int compute_frame(struct band *band, const struct fl_slot_frame *frame)
 
     if (task->accumulator) {
         struct fl_job job;
-        fl_accumulator_job(task->accumulator, band->program, &io, &job);
+        fl_accumulator_job(task->accumulator, program, &io, &job);
         FL_TRY(device->launch(device, FL_STREAM_COMPUTE, &job, band->error));
     }
     if (task->preview)
-        FL_TRY(fl_preview_launch(task->preview, device, band->program, &io, band->error));
-    fl_history_advance(frame->history, band->program);
+        FL_TRY(fl_preview_launch(task->preview, device, program, &io, band->error));
+    fl_history_advance(frame->history, program);
     return 0;
 }
 
@@ -256,7 +259,7 @@ static void add_downloads(struct fl_copies *copies, const struct band *band,
                           const struct fl_slot_frame *frame)
 {
     const struct fl_task *task = frame->task;
-    const struct fl_program *program = band->program;
+    const struct fl_program *program = task->plan->program;
     if (is_last(band))
         add_copy(copies, task->result->data, frame->output, 0, FL_TALLY_BYTES);
     if (band->slot->schedule == FL_SCHEDULE_MAPPED && !task->output_on_device)
@@ -287,7 +290,7 @@ static int download(struct band *band)
 /* All uploads come first, or the link would wait while a band's other work is being queued. */
 int fl_slot_queue(struct fl_slot *slot, struct fl_error *error)
 {
-    struct band band = {slot, slot->frames[0].task->plan->program, error};
+    struct band band = {slot, error};
     for (; slot->schedule != FL_SCHEDULE_MAPPED && band.number < slot->bands; band.number++)
         FL_TRY(upload(&band));
     for (band.number = 0; band.number < slot->bands; band.number++) {

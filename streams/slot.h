@@ -35,7 +35,8 @@ int fl_slot_init(struct fl_slot *slot, struct fl_device *device, struct fl_memor
                  struct fl_error *error);
 void fl_slot_destroy(struct fl_slot *slot);
 
-/* Does all that can fail without harm. The slot's schedule is set, and its tasks share one plan. */
+/* Does all that can fail without harm. The slot's schedule is set, and its tasks are of one size.
+ */
 int fl_slot_add(struct fl_slot *slot, struct fl_task *task, struct fl_history *history,
                 struct fl_error *error);
 int fl_slot_queue(struct fl_slot *slot, struct fl_error *error);

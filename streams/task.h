@@ -20,7 +20,7 @@ struct fl_task {
     bool restart;                   /* it begins a series */
     uint32_t lost;                  /* frames that never came between the last one and this */
     enum fl_beam_hint beam;
-    int history;       /* that the stages have their memory in: one for each source */
+    int history;       /* that the stages have their memory in: one for each source and mode */
     bool forgets;      /* all of that, since it was another source's */
     bool more_waiting; /* so that throughput counts for more than this frame's latency */
     struct fl_accumulator *accumulator; /* of the same shape, to add the raw frame to; or NULL */

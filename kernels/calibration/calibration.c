@@ -64,6 +64,15 @@ struct fl_shape fl_calibration_shape(const struct fl_calibration *calibration)
     return (struct fl_shape){0};
 }
 
+size_t fl_calibration_bytes(const struct fl_calibration *calibration)
+{
+    size_t bytes = 0;
+    for (int slot = 0; slot < FL_REFERENCE_SLOTS; slot++)
+        if (calibration->references[slot])
+            bytes += fl_reference_bytes(calibration->references[slot]);
+    return bytes;
+}
+
 static const char *noun_of(const struct fl_reference *reference)
 {
     if (reference->kind == FL_DEFECTS)

@@ -76,6 +76,16 @@ struct fl_shape fl_calibration_shape(const struct fl_calibration *calibration);
 int fl_calibration_fits(const struct fl_calibration *calibration, struct fl_shape frame,
                         struct fl_error *error);
 
+/* The same for frames that are this part of its area. */
+int fl_calibration_covers(const struct fl_calibration *calibration, struct fl_rect part,
+                          struct fl_error *error);
+/* Makes the calibration for those. After a failure there is nothing to release. */
+int fl_calibration_crop(struct fl_calibration *out, const struct fl_calibration *whole,
+                        struct fl_rect part, struct fl_error *error);
+
+/* What its references take on the host. */
+size_t fl_calibration_bytes(const struct fl_calibration *calibration);
+
 /* A pixel's flat - dark, or its factor in a gain map; 1 without either. */
 double fl_calibration_response(const struct fl_calibration *calibration, size_t pixel);
 

@@ -2,6 +2,7 @@ kernel_sources += files(
   'burst.c',
   'calibration.c',
   'clipping.c',
+  'crop.c',
   'defects.c',
   'layout.c',
   'loaded.c',

@@ -81,6 +81,14 @@ static inline bool fl_reference_has_noise(const struct fl_reference *reference)
     return reference && (reference->variances || fl_correlation_is_known(&reference->correlation));
 }
 
+static inline size_t fl_reference_bytes(const struct fl_reference *reference)
+{
+    const size_t planes = reference->variances || reference->found ? 2 : 1;
+    return reference->rects
+               ? reference->count * sizeof *reference->rects
+               : fl_reference_pixels(reference) * planes * (reference->set ? 1 : sizeof(float));
+}
+
 /* An image for the caller to fill before sharing it, and then to give its `digest` and its `mean`
  * or `count` with fl_reference_sum_up(). Its second plane is `variances`, or for a set, which
  * starts empty, `found`. */

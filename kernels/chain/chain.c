@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/fnv.h"
 #include "base/text.h"
 #include "kernels/chain/order.h"
 
@@ -199,8 +200,10 @@ int fl_chain_parse(struct fl_chain *chain, const struct fl_catalog *catalog, con
 
 void fl_chain_free(struct fl_chain *chain)
 {
-    for (int i = 0; i < chain->count; i++)
+    for (int i = 0; i < chain->count; i++) {
         free(chain->links[i].params);
+        fl_loaded_image_release(chain->links[i].image);
+    }
     free(chain->text);
     *chain = (struct fl_chain){0};
 }
@@ -299,10 +302,29 @@ bool fl_link_is_namesake(const struct fl_link *link, const struct fl_link *other
     return link->stage == other->stage && strcmp(link->name, other->name) == 0;
 }
 
+uint64_t fl_link_name_hash(const struct fl_link *link)
+{
+    return fl_fnv_text(fl_fnv_text(0, link->stage->name), link->name);
+}
+
+static void set_image(struct fl_link *link, struct fl_loaded_image *image)
+{
+    fl_loaded_image_release(link->image);
+    link->image = fl_loaded_image_hold(image);
+}
+
+void fl_link_cue(struct fl_link *link, struct fl_loaded_image *image)
+{
+    link->cues++;
+    set_image(link, image);
+}
+
 void fl_chain_carry_cues(struct fl_chain *chain, const struct fl_chain *old)
 {
     for (struct fl_link *link = chain->links; link < chain->links + chain->count; link++)
         for (const struct fl_link *other = old->links; other < old->links + old->count; other++)
-            if (fl_link_is_namesake(link, other))
+            if (fl_link_is_namesake(link, other)) {
                 link->cues = other->cues;
+                set_image(link, other->image);
+            }
 }

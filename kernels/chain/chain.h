@@ -2,6 +2,7 @@
 #ifndef FL_KERNELS_CHAIN_CHAIN_H
 #define FL_KERNELS_CHAIN_CHAIN_H
 
+#include "kernels/chain/loaded_image.h"
 #include "kernels/chain/stage.h"
 
 enum {
@@ -16,6 +17,8 @@ struct fl_link {
     void *params;
     unsigned flags; /* the stage's, as those options make them */
     uint32_t cues;  /* so far: the stage acts on the first frame for which this has changed */
+    struct fl_loaded_image
+        *image; /* that it is to hold from then on, in place of acting; or NULL */
 };
 
 struct fl_chain {
@@ -51,8 +54,14 @@ int fl_chain_set(const struct fl_chain *chain, char **text, const char *assignme
 /* Whether a link from `first` on has one of these flags. */
 bool fl_chain_has(const struct fl_chain *chain, int first, unsigned flags);
 
-/* Gives each link the cues of its namesake in `old`. */
+/* Cues the link, or with an `image` has it hold that. */
+void fl_link_cue(struct fl_link *link, struct fl_loaded_image *image);
+
+/* Gives each link the cues and the image of its namesake in `old`. */
 void fl_chain_carry_cues(struct fl_chain *chain, const struct fl_chain *old);
+
+/* A hash of the stage and the name, which namesakes share. */
+uint64_t fl_link_name_hash(const struct fl_link *link);
 
 /* Whether two links are the same use of a stage, whatever their options. */
 bool fl_link_is_namesake(const struct fl_link *link, const struct fl_link *other);

@@ -1,6 +1,7 @@
 kernel_sources += files(
   'advice.c',
   'chain.c',
+  'loaded_image.c',
   'option.c',
   'order.c',
   'region.c',

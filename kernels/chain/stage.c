@@ -68,13 +68,14 @@ const char *const fl_nonlinear_border_names[] = {"replicate", "zero", NULL};
 
 /** reference: stages What stages remember
  *
- * A stage remembers each `source` separately. A chain that remembers frames serves up to 32
- * sources at a time. Frames of a further source are rejected until one of the 32 has ended its
+ * A stage remembers each `source` separately, and within that each [mode](calibration.md#modes).
+ * A chain that remembers frames has 32 such memories. When all are in use, a source's least recent
+ * mode gives up its own. Frames of a 33rd source are rejected until one of the 32 has ended its
  * series or has been silent for 10 s.
  *
  * A stage starts afresh with each series: after an end, when `series` changes, and when `frame`
  * starts over. The exceptions are a road map, a mask with `take=command` and a held picture. A
- * new shape of frame clears everything.
+ * new shape or `origin` of frame clears everything.
  *
  * Every stage keeps its memory when its own options or later stages change. Other changes act as
  * follows.

@@ -55,6 +55,7 @@ struct fl_stage {
     const char *name, *summary;
     const char *example; /* options that show it at work; the checker runs them too */
     const char *cue;     /* what it does on the command `cue`, such as "starts afresh"; or NULL */
+    const char *image;   /* what it holds that `image` saves and loads, such as "mask"; or NULL */
     const struct fl_option *options; /* ends with an empty entry */
     size_t params_size;
     unsigned flags;

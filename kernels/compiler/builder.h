@@ -206,6 +206,11 @@ size_t fl_builder_plane_bytes(const struct fl_builder *builder);
 void fl_builder_state(struct fl_builder *builder, size_t bytes);
 void fl_builder_report(struct fl_builder *builder, size_t bytes);
 
+/* After fl_builder_state(), for a stage with an `image`: says that its state is a header, whose
+ * first uint32_t counts the image's frames, and then the image as a plane. `header` is the one that
+ * goes with a loaded image. */
+void fl_builder_image(struct fl_builder *builder, const void *header, size_t header_bytes);
+
 /* Says that the stage lacks its reference, and passes frames through. */
 void fl_builder_uncalibrated(struct fl_builder *builder);
 

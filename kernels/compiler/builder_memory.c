@@ -48,6 +48,7 @@ void fl_builder_free_temporaries(struct fl_builder *builder)
 static void *take(struct fl_builder *builder, const void *contents, size_t bytes)
 {
     struct fl_memory *memory = builder->program->memory;
+    builder->program->device_bytes += bytes;
     return builder->status
                ? NULL
                : fl_builder_needs(builder, memory->take(memory, contents, bytes), "device");
@@ -97,6 +98,25 @@ void fl_builder_state(struct fl_builder *builder, size_t bytes)
     link->state_bytes = bytes;
     for (int side = 0; side < 2; side++)
         link->spare[side] = take(builder, NULL, bytes);
+}
+
+void fl_builder_image(struct fl_builder *builder, const void *header, size_t header_bytes)
+{
+    const struct fl_link *link = &builder->recipe->chain.links[builder->link];
+    struct fl_link_plan *plan = &builder->program->links[builder->link];
+    const struct fl_shape shape = builder->shape;
+    plan->image = (struct fl_state_image){shape, header_bytes};
+    if (!link->image || !fl_shape_equal(link->image->shape, shape))
+        return;
+
+    char *state = fl_builder_temporary(builder, plan->state_bytes);
+    if (!state)
+        return;
+    memcpy(state, header, header_bytes);
+    for (size_t y = 0; y < (size_t)shape.height; y++)
+        memcpy(state + header_bytes + y * FL_PITCH(shape.width) * sizeof(float),
+               link->image->pixels + y * shape.width, shape.width * sizeof(float));
+    plan->loaded = fl_builder_memory(builder, state, plan->state_bytes);
 }
 
 void fl_builder_report(struct fl_builder *builder, size_t bytes)

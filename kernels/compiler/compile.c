@@ -56,7 +56,7 @@ static void build_link(struct fl_builder *builder)
     const uint64_t input =
         link->flags & FL_STAGE_OBSERVES ? 0 : builder->keys[link->stage->state_lives];
     plan->key = fl_fnv_text(input, link->stage->name);
-    plan->name = fl_fnv_text(fl_fnv_text(0, link->stage->name), link->name);
+    plan->name = fl_link_name_hash(link);
     link->stage->build(link->params, builder);
     builder->built |= fl_builder_link_bit(builder);
 }
@@ -81,10 +81,12 @@ static void build_chain(struct fl_builder *builder)
 {
     const struct fl_chain *chain = &builder->recipe->chain;
     const bool has_dark = builder->recipe->calibration.references[FL_DARK];
-    const uint64_t shape = fl_fnv(FL_FNV_START, &builder->shape, sizeof builder->shape);
+    const struct fl_rect area = {builder->recipe->origin.x, builder->recipe->origin.y,
+                                 builder->shape.width, builder->shape.height};
+    const uint64_t view = fl_fnv(FL_FNV_START, &area, sizeof area);
     for (int life = 0; life < FL_STATE_LIVES; life++)
-        builder->keys[life] = shape;
-    builder->program->links[FL_BEAM_LINK].key = fl_fnv(shape, &has_dark, sizeof has_dark);
+        builder->keys[life] = view;
+    builder->program->links[FL_BEAM_LINK].key = fl_fnv(view, &has_dark, sizeof has_dark);
 
     fl_builder_open(builder, NULL);
     fl_builder_prepare_beam(builder);

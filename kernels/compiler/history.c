@@ -53,8 +53,9 @@ bool fl_history_fit(struct fl_history *history, struct fl_program *program, bool
     for (int i = 0; i < FL_PROGRAM_LINKS; i++) {
         struct fl_link_plan *link = &program->links[i];
         struct fl_link_state *state = &fitted.states[i];
-        *state = (struct fl_link_state){link->key, link->name, link->state_bytes,
-                                        .cues = forgets ? 0 : cues_of_namesake(history, link)};
+        *state =
+            (struct fl_link_state){link->key, link->name, link->state_bytes, .image = link->image,
+                                   .cues = forgets ? 0 : cues_of_namesake(history, link)};
         const struct fl_link_state *old = sources[i] >= 0 ? &history->states[sources[i]] : NULL;
         if (old && !forgets) {
             state->age = old->age;
@@ -77,6 +78,15 @@ void fl_leftovers_give_back(struct fl_leftovers *leftovers, struct fl_memory *me
 {
     while (leftovers->count)
         memory->give_back(memory, leftovers->blocks[--leftovers->count]);
+}
+
+const struct fl_link_state *fl_history_find(const struct fl_history *history,
+                                            const struct fl_link *link)
+{
+    for (int i = 0; i < FL_PROGRAM_LINKS; i++)
+        if (history->states[i].name == fl_link_name_hash(link))
+            return &history->states[i];
+    return NULL;
 }
 
 void fl_history_restart(struct fl_history *history)

@@ -10,6 +10,7 @@ struct fl_link_state {
     size_t bytes;
     void *memory[2];
     uint64_t age;
+    struct fl_state_image image;
     uint32_t cues; /* the link's, when the last frame ran */
     bool has_past;
 };
@@ -31,6 +32,10 @@ struct fl_leftovers {
 bool fl_history_fit(struct fl_history *history, struct fl_program *program, bool forgets,
                     struct fl_leftovers *leftovers);
 void fl_leftovers_give_back(struct fl_leftovers *leftovers, struct fl_memory *memory);
+
+/* The state that it has for this link or a namesake; or NULL. */
+const struct fl_link_state *fl_history_find(const struct fl_history *history,
+                                            const struct fl_link *link);
 
 /* For the first frame of a series. */
 void fl_history_restart(struct fl_history *history);

@@ -100,7 +100,10 @@ static void run_hook(const struct fl_program *program, const struct fl_hook *hoo
     moment->age = state->age;
     moment->report = (char *)io->tally + program->links[hook->link].report_offset;
     moment->fresh = !state->has_past;
-    moment->cued = state->cues != link->cues;
+    moment->cued = state->cues != link->cues && !link->image;
+    moment->loaded = state->cues != link->cues && program->links[hook->link].loaded;
+    if (moment->loaded)
+        moment->past = program->links[hook->link].loaded;
     hook->run((char *)job + hook->args_offset, link->params, moment);
 }
 

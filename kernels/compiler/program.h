@@ -38,8 +38,9 @@ struct fl_moment {
     enum fl_beam_hint beam;
     void *picture; /* that the step makes, and where it counts that one's clipped pixels */
     uint32_t *clipped;
-    bool fresh; /* it has no past at all, not even from before a restart */
-    bool cued;  /* the user has told it to act, since the last frame */
+    bool fresh;  /* it has no past at all, not even from before a restart */
+    bool cued;   /* the user has told it to act, since the last frame */
+    bool loaded; /* `past` has an image from the user, which nothing may clear in this frame */
 };
 
 /* Completes the args of an op or a job for one frame. On the pump thread. */
@@ -62,13 +63,21 @@ struct fl_step {
     } hooks[FL_MAX_PASS_OPS];
 };
 
+/* Where a stage's state has the image that it holds: see fl_builder_image(). */
+struct fl_state_image {
+    struct fl_shape shape; /* 0 x 0 for none */
+    size_t offset;
+};
+
 struct fl_link_plan {
     uint64_t key;  /* a hash of the stage, and of all that its state depends on */
     uint64_t name; /* and of its name */
     size_t state_bytes;
-    void *spare[2];    /* state for a history that has none; the one part that changes */
-    int report_offset; /* in the tally; 0 for none */
-    bool reads_beam;   /* which is judged against earlier frames */
+    void *spare[2]; /* state for a history that has none; the one part that changes */
+    struct fl_state_image image;
+    const void *loaded; /* the state that has the link's image, if that fits; or NULL */
+    int report_offset;  /* in the tally; 0 for none */
+    bool reads_beam;    /* which is judged against earlier frames */
 };
 
 /* The result, or an outlet's image. They lie one after the other. */
@@ -106,6 +115,7 @@ struct fl_program {
     struct fl_step *steps;
     size_t block_count;
     void **blocks;
+    size_t device_bytes; /* of those, and of one history's state */
     struct fl_link_plan links[FL_PROGRAM_LINKS];
 };
 

@@ -4,7 +4,29 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/flags.h"
+#include "base/text.h"
+
 const char *const fl_output_type_names[] = {FL_DTYPE_NAMES, "auto", NULL};
+
+int fl_markers_add(struct fl_markers *markers, const char *text, struct fl_error *error)
+{
+    if (strcmp(text, "ones") == 0)
+        markers->all_ones = true;
+    else if (markers->count == FL_MAX_MARKERS)
+        return fl_fail(error, -EINVAL, "it takes up to %d numbers", FL_MAX_MARKERS);
+    else if (!fl_parse_number(text, &markers->values[markers->count++]))
+        return fl_flag_refuse(error, text, "a number, or 'ones' for all bits set");
+    return 0;
+}
+
+bool fl_markers_equal(const struct fl_markers *a, const struct fl_markers *b)
+{
+    bool same = a->all_ones == b->all_ones && a->count == b->count;
+    for (int i = 0; same && i < a->count; i++)
+        same = a->values[i] == b->values[i];
+    return same;
+}
 
 int fl_recipe_add_outlet(struct fl_recipe *recipe, const char *name, enum fl_dtype dtype,
                          struct fl_error *error)

@@ -13,6 +13,15 @@ struct fl_markers {
     double values[FL_MAX_MARKERS];
 };
 
+/* Adds a number, or "ones". Returns 0 or -EINVAL. */
+int fl_markers_add(struct fl_markers *markers, const char *text, struct fl_error *error);
+bool fl_markers_equal(const struct fl_markers *a, const struct fl_markers *b);
+
+static inline bool fl_markers_are_none(const struct fl_markers *markers)
+{
+    return !markers->all_ones && !markers->count;
+}
+
 /* As a picture's type: the one that loses nothing of what the chain makes of the frame. */
 #define FL_DTYPE_AUTO FL_DTYPE_COUNT
 /* The same, but with int32 in place of float32. */
@@ -36,6 +45,11 @@ struct fl_outlet {
 struct fl_recipe {
     struct fl_chain chain;
     struct fl_calibration calibration;
+    /* For frames that are a part of the sensor: what `calibration` is cut from, and where. */
+    const struct fl_calibration *whole;
+    struct {
+        int32_t x, y;
+    } origin;
     enum fl_dtype output_type;
     int32_t pedestal;
     double saturation; /* above 0; or 0 for the input type's largest value */

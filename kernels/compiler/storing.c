@@ -13,7 +13,8 @@ void fl_stored_prepare(struct fl_stored_decide_args *args, const struct fl_momen
     args->next = moment->next;
     args->report = moment->report;
     args->new_series = moment->age == 0;
-    args->forgets = moment->fresh || moment->cued || (each_series && moment->age == 0);
+    args->forgets =
+        !moment->loaded && (moment->fresh || moment->cued || (each_series && moment->age == 0));
 }
 
 static void bind_shift(void *args, const void *params, const struct fl_moment *moment)
@@ -51,6 +52,22 @@ static const float *build_shift(struct fl_builder *builder, const struct fl_over
     return args.shifted;
 }
 
+/* A loaded image is complete, and no level of the beam starts it afresh. */
+static void offer_image(struct fl_builder *builder, struct fl_stored_spec spec)
+{
+    const bool is_mean = spec.method == FL_STORED_MEAN;
+    const union {
+        float room[FL_STORED_HEADER_FLOATS];
+        struct fl_stored_header header;
+    } loaded = {.header = {.frames = is_mean ? spec.wanted : 1,
+                           .kept_level = is_mean ? INFINITY : 0,
+                           .light = FL_BEAM_ON,
+                           .closed = is_mean,
+                           .stale_sides = 2}};
+    if (builder->recipe->chain.links[builder->link].stage->image)
+        fl_builder_image(builder, &loaded, sizeof loaded);
+}
+
 const struct fl_stored_decision *fl_stored_build(struct fl_builder *builder,
                                                  struct fl_stored_spec spec)
 {
@@ -73,6 +90,7 @@ const struct fl_stored_decision *fl_stored_build(struct fl_builder *builder,
     fl_builder_state(builder, FL_STORED_HEADER_FLOATS * sizeof(float) +
                                   (1 + is_mean) * plane_bytes +
                                   (spec.method == FL_STORED_GROUPS ? spec.wanted : 0));
+    offer_image(builder, spec);
     fl_builder_report(builder, sizeof *decide.report);
     fl_builder_job(builder,
                    (struct fl_job_spec){FL_KERNEL_each, FL_OP_stored_decide, FL_ONE_PIXEL,

@@ -39,6 +39,7 @@ struct fl_stored_header {
     uint32_t version; /* of the image: both sides of the state have the same one if this is equal */
     bool closed;      /* no frame enters until it is forgotten again */
     bool has_misses;  /* that plane is up to date */
+    uint8_t stale_sides; /* of the state, that a loaded image has yet to be written to */
 };
 
 enum {
@@ -112,7 +113,7 @@ FL_INLINE bool fl_stored_starts_over(const struct fl_stored_decide_args *args,
 FL_INLINE void fl_stored_decide(const struct fl_stored_decide_args *args, int x, int y)
 {
     (void)x, (void)y;
-    const struct fl_stored_header blank = {0, 0, 0, FL_BEAM_NEVER, 0, args->waits, false};
+    const struct fl_stored_header blank = {0, 0, 0, FL_BEAM_NEVER, 0, args->waits, false, 0};
     const struct fl_stored_weights live_alone = {1, 0};
     const struct fl_beam beam = *args->beam;
     const bool holds = args->method == FL_STORED_LAST;
@@ -147,7 +148,8 @@ FL_INLINE void fl_stored_decide(const struct fl_stored_decide_args *args, int x,
     const bool shown = header.frames && !(holds && lit);
 
     header.version = args->past->version + takes;
-    args->decision->writes = takes || args->next->version != header.version;
+    args->decision->writes = takes || args->next->version != header.version || header.stale_sides;
+    header.stale_sides -= header.stale_sides > 0;
     *args->next = header;
     args->report->frames = header.frames;
     args->report->shown = args->decision->shown = shown;

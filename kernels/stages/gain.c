@@ -52,13 +52,33 @@ struct params {
     double scale, saturated;
 };
 
-static double mean_response(const struct fl_builder *builder)
+/* What the means are taken over: the whole sensor, also for a frame that is a part of it. */
+struct area {
+    const struct fl_calibration *calibration;
+    const uint8_t *marks;
+    size_t pixels;
+};
+
+static struct area calibrated_area(struct fl_builder *builder)
+{
+    const struct fl_calibration *whole = builder->recipe->whole;
+    if (!whole)
+        return (struct area){&builder->recipe->calibration, builder->marks,
+                             fl_shape_pixels(builder->shape)};
+    const struct fl_shape shape = fl_calibration_shape(whole);
+    uint8_t *marks = fl_builder_temporary(builder, fl_shape_pixels(shape));
+    if (marks)
+        fl_calibration_mark(whole, shape, marks);
+    return (struct area){whole, marks, marks ? fl_shape_pixels(shape) : 0};
+}
+
+static double mean_response(struct area area)
 {
     double sum = 0;
     size_t good = 0;
-    for (size_t i = 0; i < fl_shape_pixels(builder->shape); i++) {
-        if (!builder->marks[i]) {
-            sum += fl_calibration_response(&builder->recipe->calibration, i);
+    for (size_t i = 0; i < area.pixels; i++) {
+        if (!area.marks[i]) {
+            sum += fl_calibration_response(area.calibration, i);
             good++;
         }
     }
@@ -70,7 +90,7 @@ static void build_factors(double scale, struct fl_builder *builder)
     const struct fl_calibration *calibration = &builder->recipe->calibration;
     const bool from_flat = calibration->references[FL_FLAT];
     if (isnan(scale))
-        scale = from_flat ? mean_response(builder) : 1;
+        scale = from_flat ? mean_response(calibrated_area(builder)) : 1;
 
     const size_t pixels = fl_shape_pixels(builder->shape);
     float *factors = fl_builder_temporary(builder, pixels * sizeof *factors);
@@ -85,25 +105,34 @@ static void build_factors(double scale, struct fl_builder *builder)
                                                .pixels = factors});
 }
 
-/* Fills the planes, and sums each level over the good pixels. Returns how many those are. */
-static size_t fill_knots(const struct fl_builder *builder, const struct fl_gain_curve_args *args,
-                         float *knots, double *sums)
+/* Sums each level over the good pixels, and returns how many those are. */
+static size_t sum_knots(struct area area, int count, double *sums)
+{
+    size_t good = 0;
+    for (size_t pixel = 0; pixel < area.pixels; pixel++) {
+        float curve[FL_MAX_FLATS];
+        if (area.marks[pixel] || !fl_calibration_curve(area.calibration, pixel, curve))
+            continue;
+        for (int knot = 0; knot < count; knot++)
+            sums[knot] += curve[knot];
+        good++;
+    }
+    return good;
+}
+
+static void fill_knots(const struct fl_builder *builder, const struct fl_gain_curve_args *args,
+                       float *knots)
 {
     const struct fl_calibration *calibration = &builder->recipe->calibration;
     const struct fl_shape shape = builder->shape;
-    size_t good = 0;
     for (size_t pixel = 0; pixel < fl_shape_pixels(shape); pixel++) {
         float curve[FL_MAX_FLATS];
         if (!fl_calibration_curve(calibration, pixel, curve))
             continue;
         float *first = knots + pixel / shape.width * FL_PITCH(shape.width) + pixel % shape.width;
-        for (int knot = 0; knot < args->count; knot++) {
+        for (int knot = 0; knot < args->count; knot++)
             first[(size_t)knot * args->plane_floats] = curve[knot];
-            sums[knot] += builder->marks[pixel] ? 0 : curve[knot];
-        }
-        good += !builder->marks[pixel];
     }
-    return good;
 }
 
 static void build_curve(double scale, struct fl_builder *builder)
@@ -115,8 +144,10 @@ static void build_curve(double scale, struct fl_builder *builder)
     };
     const size_t bytes = args.count * fl_builder_plane_bytes(builder);
     float *knots = fl_builder_temporary(builder, bytes);
+    if (knots)
+        fill_knots(builder, &args, knots);
     double sums[FL_MAX_FLATS] = {0};
-    const size_t good = knots ? fill_knots(builder, &args, knots, sums) : 0;
+    const size_t good = sum_knots(calibrated_area(builder), args.count, sums);
     for (int knot = 0; good && knot < args.count; knot++)
         args.means[knot] = (float)(isnan(scale) ? sums[knot] / (double)good
                                                 : scale * (sums[knot] / sums[args.count - 1]));

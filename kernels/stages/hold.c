@@ -50,6 +50,7 @@ const struct fl_stage fl_stage_hold = {
     .name = "hold",
     .summary = "Show the last fully lit frame while the beam is off",
     .cue = "forgets the picture",
+    .image = "held picture",
     .options = options,
     .params_size = sizeof(struct params),
     .flags = FL_STAGE_DELAYS | FL_STAGE_HOLDS | FL_STAGE_KEEPS_NOISE | FL_STAGE_KEEPS_MEANING |

@@ -42,6 +42,7 @@ const struct fl_stage fl_stage_peak = {
     .name = "peak",
     .summary = "Show each pixel's running maximum or minimum",
     .cue = "starts afresh",
+    .image = "peak image",
     .options = options,
     .params_size = sizeof(struct params),
     .flags = FL_STAGE_DELAYS | FL_STAGE_KEEPS_MEANING | FL_STAGE_FOLLOWS_BEAM,

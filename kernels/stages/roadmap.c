@@ -66,6 +66,7 @@ const struct fl_stage fl_stage_roadmap = {
     .name = "roadmap",
     .summary = "Collect the vessels' peak image, and then subtract it from live frames",
     .cue = "forgets the map",
+    .image = "road map",
     .options = options,
     .params_size = sizeof(struct params),
     .flags = FL_STAGE_DELAYS | FL_STAGE_FOLLOWS_BEAM,

@@ -75,6 +75,7 @@ const struct fl_stage fl_stage_subtract = {
     .summary = "Subtract a mask that is averaged from the stream; after log, this is DSA",
     .example = "frames=2 landmark=0.1 dx=0.5 dy=-1.25",
     .cue = "takes a new mask",
+    .image = "mask",
     .options = options,
     .params_size = sizeof(struct params),
     .flags = FL_STAGE_NONLINEAR | FL_STAGE_FOLLOWS_BEAM,

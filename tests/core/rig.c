@@ -15,7 +15,8 @@ struct rig {
     struct fl_device *device;
     struct fl_memory *memory;
     struct fl_pipeline *pipeline;
-    struct fl_plan *plan;
+    struct fl_plan *plan, *other; /* of the last frame, and of the last of another history */
+    int history;
     struct trip trips[FL_MAX_SLOTS];
     int trip_count, finished;
     struct fl_regulator regulators[FL_MAX_HISTORIES];
@@ -60,6 +61,12 @@ static int fit(struct rig *rig, struct fl_buffer *buffer, size_t bytes)
 static int prepare(struct rig *rig, const struct rig_frame *frame, struct trip *trip)
 {
     int rc = 0;
+    if (frame->history != rig->history && rig->plan && rig->plan->settings != frame->settings) {
+        struct fl_plan *last = rig->plan;
+        rig->plan = rig->other;
+        rig->other = last;
+    }
+    rig->history = frame->history;
     if (!rig->plan || rig->plan->settings != frame->settings ||
         !fl_shape_equal(rig->plan->program->input_shape, frame->shape) ||
         rig->plan->program->input_type != frame->dtype) {
@@ -170,6 +177,7 @@ int rig_run(struct fl_device *device, struct fl_pipeline_options options,
         fl_buffer_unmap(&rig->trips[i].result);
     }
     fl_plan_release(rig->plan);
+    fl_plan_release(rig->other);
     fl_pipeline_destroy(rig->pipeline);
     fl_memory_destroy(rig->memory);
     free(rig);

@@ -35,9 +35,10 @@ static struct fl_settings *settings_for(const char *chain, struct fl_calibration
 {
     struct fl_settings *settings = NULL;
     struct fl_error error;
-    require(fl_settings_create(&settings,
-                               &(struct fl_recipe){.calibration = calibration, output_type}, chain,
-                               0, &error),
+    require(fl_settings_create(
+                &settings,
+                &(struct fl_recipe){.calibration = calibration, .output_type = output_type}, chain,
+                0, &error),
             &error);
     return settings;
 }
@@ -349,6 +350,40 @@ static void batches_give_the_results_of_single_frames(void **state)
     forget_story((void **)&story);
 }
 
+static void modes_in_turn_share_batches(void **state)
+{
+    const struct story *plain = *state;
+    struct fl_settings *other = settings_for("recursive | flip | median", uncalibrated, FL_UINT16);
+    struct rig_frame frames[FRAMES];
+    struct rig_result expected[FRAMES], results[FRAMES];
+    for (int i = 0; i < FRAMES; i++)
+        frames[i] = i % 2 ? (struct rig_frame){other,
+                                               {HEIGHT, WIDTH},
+                                               FL_UINT16,
+                                               plain->pixels[i],
+                                               .history = 1}
+                          : (struct rig_frame){
+                                plain->settings[0], {WIDTH, HEIGHT}, FL_UINT16, plain->pixels[i]};
+    run_on_cpu(frames, expected, FRAMES);
+    for (int i = 0; i < FRAMES; i++)
+        frames[i].waiting = true;
+
+    for (uint64_t seed = 0; seed < 4; seed++) {
+        struct fl_error error;
+        struct fl_device *device = sim_device_open((struct sim_options){seed});
+        device->copy_all = copy_all;
+        copy_calls = 0;
+        require(rig_run(device, (struct fl_pipeline_options){3}, frames, results, FRAMES, &error),
+                &error);
+        assert_true(rig_results_agree(expected, results, FRAMES, &error));
+        assert_int_equal(copy_calls, 2 * FRAMES / FL_MAX_BATCH);
+        rig_free_results(results, FRAMES);
+        device->close(device);
+    }
+    rig_free_results(expected, FRAMES);
+    fl_settings_release(other);
+}
+
 static void any_call_of_a_batch_may_fail(void **state)
 {
     struct story *story = write_crowded_story(*state);
@@ -479,6 +514,7 @@ int main(void)
         cmocka_unit_test(side_copies_queue_among_frames_only_in_a_crowd),
         cmocka_unit_test(a_long_crowd_of_small_frames_is_timed_in_runs),
         cmocka_unit_test(batches_give_the_results_of_single_frames),
+        cmocka_unit_test(modes_in_turn_share_batches),
         cmocka_unit_test(any_call_of_a_batch_may_fail),
         cmocka_unit_test(a_batch_shares_its_times_and_a_lone_frame_has_its_own),
         cmocka_unit_test(a_pool_has_more_buffers_while_they_are_small),
