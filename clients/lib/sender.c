@@ -20,6 +20,8 @@ struct fluorod_sender {
     struct fl_copier copier;
     struct fl_delivery_check delivery;
     struct fl_optional_flag beam;
+    struct fl_optional_name mode;
+    struct fl_optional_place origin;
     struct fl_tile_place tiling;
 
     struct {
@@ -112,6 +114,25 @@ static int set_name(struct fl_optional_name *name, const char *key, const char *
     return 0;
 }
 
+int fluorod_sender_set_mode(struct fluorod_sender *sender, const char *mode)
+{
+    struct fl_optional_name name = {""};
+    FL_TRY(set_name(&name, "mode", mode));
+    sender->mode = name;
+    return 0;
+}
+
+int fluorod_sender_set_origin(struct fluorod_sender *sender, int32_t x, int32_t y)
+{
+    const bool is_whole = x == -1 && y == -1;
+    if (!is_whole && (x < 0 || y < 0 || x >= FL_MAX_SIDE || y >= FL_MAX_SIDE))
+        return fl_report(-EINVAL, "the origin is (%d, %d), expected each from 0 to %d", x, y,
+                         FL_MAX_SIDE - 1);
+    sender->origin =
+        is_whole ? (struct fl_optional_place){0} : (struct fl_optional_place){x, y, true};
+    return 0;
+}
+
 static int refuse_length(void)
 {
     return fl_report(-EINVAL, "meta makes the header longer than %d bytes", FL_MAX_HEADER_BYTES);
@@ -179,6 +200,8 @@ static int prepare_frame(struct fluorod_sender *sender, const struct fluorod_hea
         .frame = {given->frame, given->frame != FLUOROD_ABSENT},
         .time_ns = {given->time_ns, given->time_ns != FLUOROD_ABSENT},
         .beam = sender->beam,
+        .mode = sender->mode,
+        .origin = sender->origin,
         .tiling = sender->tiling,
     };
     if (header->tiling.rows && !header->frame.present)

@@ -90,6 +90,14 @@ FLUOROD_API int fluorod_sender_add_control(struct fluorod_sender *sender, const 
  */
 FLUOROD_API void fluorod_sender_set_beam(struct fluorod_sender *sender, int beam);
 
+/* Makes the following frames name this mode: the saved set that is to correct them. NULL is for
+ * none, as at first. The name is copied. */
+FLUOROD_API int fluorod_sender_set_mode(struct fluorod_sender *sender, const char *mode);
+
+/* Makes the following frames say that they are the part of the calibrated area from this column and
+ * row on; or with -1 for both that they are all of it, as at first. */
+FLUOROD_API int fluorod_sender_set_origin(struct fluorod_sender *sender, int32_t x, int32_t y);
+
 /* Makes the following images say that they are this tile, from 0, of a frame of rows x columns, up
  * to 256 in all; or with 0 rows that they are whole, as at first. Tiles need a frame number. */
 FLUOROD_API int fluorod_sender_set_tile(struct fluorod_sender *sender, int32_t row, int32_t column,

@@ -137,6 +137,13 @@ def checked_name(key: str, value: object) -> str:
     return value
 
 
+def checked_origin(origin: Sequence[int]) -> list[int]:
+    place = [operator.index(each) for each in origin]
+    if len(place) != 2 or not all(0 <= each < _MAX_SIDE for each in place):
+        raise ValueError(f"origin is {place}, expected (x, y), each from 0 to {_MAX_SIDE - 1}")
+    return place
+
+
 def checked_tiling(
     tile: Sequence[int] | None, tiles: Sequence[int] | None, frame: int | None
 ) -> Header:

@@ -21,6 +21,7 @@ from fluorod._message import (
     checked_detector,
     checked_integer,
     checked_name,
+    checked_origin,
     checked_tiling,
     describe,
     encode,
@@ -103,6 +104,8 @@ class Sender:
         beam: bool | None = None,
         invalid: Literal["ones"] | int | None = None,
         saturated_from: int | None = None,
+        mode: str | None = None,
+        origin: Sequence[int] | None = None,
         tile: Sequence[int] | None = None,
         tiles: Sequence[int] | None = None,
         detector: Header | None = None,
@@ -126,9 +129,11 @@ class Sender:
         for key, integer in integers.items():
             if integer is not None:
                 header[key] = checked_integer(key, integer)
-        for key, name in ("series", series), ("source", source):
+        for key, name in ("series", series), ("source", source), ("mode", mode):
             if name is not None:
                 header[key] = checked_name(key, name)
+        if origin is not None:
+            header["origin"] = checked_origin(origin)
         if meta is not None:
             header["meta"] = meta
         if beam is not None:
