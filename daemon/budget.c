@@ -24,7 +24,12 @@ enum {
 
 static struct fl_shape expected_shape(const struct fl_budget *budget)
 {
-    const struct fl_shape shape = fl_calibration_shape(&(*budget->settings)->recipe.calibration);
+    const struct fl_modes *modes = *budget->modes;
+    struct fl_shape shape = fl_calibration_shape(&modes->in_force.settings->recipe.calibration);
+    for (int i = 0; i < modes->count; i++)
+        if (!modes->saved[i].on_disk &&
+            fl_shape_pixels(modes->saved[i].shape) > fl_shape_pixels(shape))
+            shape = modes->saved[i].shape;
     return shape.width ? shape : (struct fl_shape){2048, 2048};
 }
 
@@ -87,6 +92,7 @@ static struct fl_footprint footprint_of(const struct fl_budget *budget)
     const size_t planes = budget->device->shares_memory ? 3 * budget->device->device_bytes : 0;
     sum.other += budget->resident_at_start + sizeof(struct fl_tracker) + planes +
                  sum.result_bytes / result_size * CHANGE_BYTES_PER_PIXEL;
+    sum.other += fl_modes_host_budget(*budget->modes, config);
 
     if (budget->device->specializer)
         sum.other += FL_SPECIALIZER_BYTES + pixels * PACKING_BYTES_PER_PIXEL;
@@ -125,16 +131,16 @@ void fl_budget_log(const struct fl_budget *budget)
 /** reference: flags Memory
  *
  * At start, the daemon logs its memory budget: the most host memory that it expects to take. It
- * assumes uint16 frames of the calibration's shape (or else 2048 x 2048), and one peer on each
- * socket. `budget_bytes` in `status` follows the largest frame that has come and the peers that are
- * connected. The budget is logged again when a larger frame comes.
+ * assumes uint16 frames of the largest calibration that is in use or ready (or else 2048 x 2048),
+ * and one peer on each socket. `budget_bytes` in `status` follows the largest frame that has come
+ * and the peers that are connected. The budget is logged again when a larger frame comes.
  *
  * | Part | Holds |
  * |---|---|
  * | pinned | `--slots` + 1 + `--reorder` frames for each input; once tiles come, as many again and `--queue-bytes`; `--slots` + 1 results, and those that outputs are sending, on a GPU each with room for its compressed forms; the ring's cells; with `--http`, a preview. On a GPU, each result and cell counts as a batch of up to 9 MiB |
  * | socket queues | for each peer of an input or of a `pub` output, its queue and two more messages; the backlog of a TCP input |
  * | recording | with `--record-dir`: `--record-backlog`, twice `--record-last`, and for each file three frames and libhdf5's caches |
- * | other | the program, the compiler of GPU kernels unless `--interpret`, results that wait for viewers, previews being encoded, and room for a change of settings |
+ * | other | the program, the compiler of GPU kernels unless `--interpret`, results that wait for viewers, previews being encoded, the [saved sets](calibration.md#modes) up to `--set-memory`, and room for a change of settings |
  *
  * A queue holds `--queue-bytes` divided by the expected frame size, from 2 to 1000 messages. ZeroMQ
  * counts only messages, and its queue's length is fixed at start. So a TCP input leaves it two

@@ -2,6 +2,7 @@
 #ifndef FL_DAEMON_BUDGET_H
 #define FL_DAEMON_BUDGET_H
 
+#include "daemon/pipeline/modes.h"
 #include "daemon/pipeline/sink.h"
 #include "daemon/pipeline/source.h"
 
@@ -9,14 +10,14 @@ struct fl_budget {
     const struct fl_config *config;
     const struct fl_device *device;
     struct fl_ledger *ledger;
-    struct fl_settings *const *settings; /* where those in force are kept */
+    struct fl_modes *const *modes; /* where those in force are kept */
     const struct fl_sources *sources;
     const struct fl_sinks *sinks;
     const struct fl_downloader *downloader;
     size_t resident_at_start;
 };
 
-/* Of a frame of the calibration's size, or else of 2048 x 2048, in 16 bits. */
+/* Of a frame of the largest calibration, in use or saved, or else of 2048 x 2048, in 16 bits. */
 size_t fl_budget_expected_bytes(const struct fl_budget *budget);
 
 /* libzmq counts messages, not bytes, and before the first has come. So the count is for the frames

@@ -92,15 +92,38 @@ static int start_specializer(struct fl_daemon *daemon, struct fl_error *error)
     return fl_specializer_start(daemon->device, options, error);
 }
 
-static void restore_calibration(struct fl_daemon *daemon)
+static void restore_calibration(struct fl_daemon *daemon, struct fl_plan **plan)
 {
     struct fl_error error;
-    if (fl_calibration_restore(&daemon->current, daemon->memory, &error) == 0)
+    if (fl_calibration_restore(&daemon->current, daemon->config, daemon->memory, plan, &error) == 0)
         return;
     /* Control logs what is in the ledger, but a check never gets that far. */
     fl_ledger_error(&daemon->ledger, "%s", error.text);
     if (daemon->config->check)
         fl_log(FL_LOG_WARNING, "%s", error.text);
+}
+
+static int make_modes(struct fl_daemon *daemon, struct fl_error *error)
+{
+    struct fl_current *current = &daemon->current;
+    struct fl_plan *plan = NULL;
+    restore_calibration(daemon, &plan);
+    const struct fl_shape shape = fl_calibration_shape(&current->settings->recipe.calibration);
+    if (shape.width && !plan)
+        FL_TRY(
+            fl_plan_create(&plan, current->settings, shape, FL_USUAL_DTYPE, daemon->memory, error));
+
+    const struct fl_mode_context context = {daemon->config, &current->store, daemon->memory};
+    const int rc =
+        fl_modes_create(&current->modes, current->settings, &current->label, plan, &context, error);
+    fl_plan_release(plan);
+    for (int i = 0; rc == 0 && i < current->modes->count; i++) {
+        const struct fl_mode *mode = &current->modes->saved[i];
+        if (*mode->trouble.text && !fl_set_was_put_aside(mode->label.name))
+            fl_log(FL_LOG_WARNING, "the set '%s' is not ready: %s", mode->label.name,
+                   mode->trouble.text);
+    }
+    return rc;
 }
 
 int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
@@ -136,17 +159,8 @@ int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
         rc = fl_warm_up_create(&daemon->warm_up, daemon->device, daemon->memory, error);
     if (rc == 0)
         rc = fl_pipeline_create(&daemon->pipeline, daemon->device, daemon->memory, options, error);
-    if (rc < 0)
-        return rc;
-
-    restore_calibration(daemon);
-    fl_recorder_label(daemon->recorder, daemon->current.settings->generation,
-                      &daemon->current.label);
-    const struct fl_shape shape =
-        fl_calibration_shape(&daemon->current.settings->recipe.calibration);
-    if (shape.width && !daemon->current.first_plan)
-        rc = fl_plan_create(&daemon->current.first_plan, daemon->current.settings, shape,
-                            FL_USUAL_DTYPE, daemon->memory, error);
+    if (rc == 0)
+        rc = make_modes(daemon, error);
     if (rc < 0)
         return rc;
 
@@ -232,6 +246,8 @@ static int start_pump(struct fl_daemon *daemon, struct fl_error *error)
     const struct fl_pump_context context = {
         .intake = daemon->intake,
         .memory = daemon->memory,
+        .store = &daemon->current.store,
+        .set_memory = (size_t)daemon->config->set_memory,
         .pipeline = daemon->pipeline,
         .warm_up = daemon->warm_up,
         .results = daemon->results,
@@ -244,11 +260,7 @@ static int start_pump(struct fl_daemon *daemon, struct fl_error *error)
         .sampler = &daemon->sampler,
         .stopping = &daemon->stopping,
     };
-    const int rc = fl_pump_start(&daemon->pump, &context, daemon->current.settings,
-                                 daemon->current.first_plan, error);
-    fl_plan_release(daemon->current.first_plan);
-    daemon->current.first_plan = NULL;
-    return rc;
+    return fl_pump_start(&daemon->pump, &context, daemon->current.modes, error);
 }
 
 static int start_inputs(struct fl_daemon *daemon, struct fl_error *error)
@@ -269,7 +281,7 @@ int fl_daemon_start(struct fl_daemon *daemon, struct fl_error *error)
 {
     const struct fl_config *config = daemon->config;
     daemon->budget = (struct fl_budget){config,           daemon->device,
-                                        &daemon->ledger,  &daemon->current.settings,
+                                        &daemon->ledger,  &daemon->current.modes,
                                         &daemon->sources, &daemon->sinks};
     fl_store_sweep(&daemon->current.store);
     FL_TRY(fl_timeline_create(&daemon->timeline, error));
@@ -330,7 +342,7 @@ void fl_daemon_close(struct fl_daemon *daemon)
     fl_timeline_destroy(daemon->timeline);
     fl_sampler_destroy(&daemon->sampler);
     fl_passes_destroy(daemon->passes);
-    fl_plan_release(daemon->current.first_plan);
+    fl_modes_release(daemon->current.modes);
     fl_pipeline_destroy(daemon->pipeline);
     fl_warm_up_destroy(daemon->warm_up);
     fl_settings_release(daemon->current.settings);

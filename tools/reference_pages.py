@@ -168,6 +168,9 @@ def stages(tables: Item) -> Iterator[Block]:
             f"    {item['chain']}" if "chain" in item else "",
             table(["Option", "Values", "Default", "Meaning"], options),
             f"On a [cue](commands.md#cue), it {item['cue']}." if item.get("cue") else "",
+            f"Its {item['image']} can be [saved and loaded](commands.md#image)."
+            if item.get("image")
+            else "",
         ):
             yield "stages", item["name"], text
 

@@ -11,7 +11,7 @@
 
 /* clang-format off */
 #define HANDLERS(X) \
-    X(status) X(timing) X(trace) X(chain) X(set) X(cue) X(stages) X(drain) X(load) X(unload) \
+    X(status) X(timing) X(trace) X(chain) X(set) X(cue) X(image) X(stages) X(drain) X(load) X(unload) \
     X(calibrate) X(cancel) X(sets) X(snapshot) X(page) X(record) X(reload) X(top) X(keygen)
 /* clang-format on */
 

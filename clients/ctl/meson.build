@@ -14,7 +14,7 @@ ctl_sources = files(
   'call.c', 'commands.c', 'description.c', 'main.c', 'members.c', 'table.c', 'usage.c',
   'calibration.c', 'numbers.c', 'overview.c', 'terminal.c',
   # The handlers.
-  'calibrate.c', 'chain.c', 'drain.c', 'keygen.c', 'load.c', 'page.c', 'record.c', 'reload.c',
-  'set.c', 'sets.c', 'snapshot.c', 'stages.c', 'status.c', 'timing.c', 'top.c', 'trace.c')
+  'calibrate.c', 'chain.c', 'drain.c', 'image.c', 'keygen.c', 'load.c', 'page.c', 'record.c',
+  'reload.c', 'set.c', 'sets.c', 'snapshot.c', 'stages.c', 'status.c', 'timing.c', 'top.c', 'trace.c')
 fluorod_ctl = executable('fluorod-ctl', ctl_sources, embedded_description,
   dependencies: [client, files_dep], install: true)

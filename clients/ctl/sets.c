@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "base/common.h"
 #include "base/text.h"
 #include "clients/ctl/calibration.h"
 #include "proto/files/file.h"
@@ -104,6 +105,15 @@ static void add_set(struct fl_text_table *table, const json_t *set, const json_t
     json_t *entry;
     json_object_foreach (json_object_get(set, "references"), key, entry)
         fl_text_add(&text, "%s%s", text.length ? ", " : "", key);
+    const json_t *settings = json_object_get(set, "settings");
+    const char *const others[] = {"saturation", "invalid", "chain"};
+    for (size_t i = 0; i < FL_COUNT(others); i++) {
+        const json_t *value = json_object_get(settings, others[i]);
+        if (json_is_number(value) || json_is_string(value) || json_array_size(value))
+            fl_text_add(&text, "%s%s", text.length ? ", " : "", others[i]);
+    }
+    if (json_is_false(json_object_get(set, "ready")))
+        fl_text_add(&text, " (not ready)");
     fl_table_add(table, "%s", words);
 }
 
@@ -131,7 +141,7 @@ const struct fl_ctl_command fl_ctl_sets = {
     .name = "sets",
     .arguments = "[ACTION [NAME [FILE]]]",
     .details = "\n  sets list              shows them; * marks the one in use\n"
-               "  sets save NAME         stores the calibration in use\n"
+               "  sets save NAME         stores the calibration in use; --chain adds the chain\n"
                "  sets use NAME          switches to a set, between two frames\n"
                "  sets delete NAME       removes one; the calibration in use stays\n"
                "  sets export NAME FILE  writes one as a .npz file\n"

@@ -72,6 +72,8 @@ static void print(const json_t *reply)
         print_options(json_object_get(stage, "options"));
         if (json_is_string(json_object_get(stage, "cue")))
             printf("  On a cue it %s.\n", fl_shown_member(stage, "cue").text);
+        if (json_is_string(json_object_get(stage, "image")))
+            printf("  Its %s can be saved and loaded.\n", fl_shown_member(stage, "image").text);
     }
     json_t *preset;
     json_array_foreach (json_object_get(reply, "presets"), i, preset)

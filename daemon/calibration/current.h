@@ -10,7 +10,7 @@ struct fl_current {
     struct fl_settings *settings;
     struct fl_set_label label; /* of their calibration */
     struct fl_store store;
-    struct fl_plan *first_plan; /* until the pump is there to take it */
+    struct fl_modes *modes; /* those settings again, and the saved sets' */
 
     /* What the configuration had when it was last read, for a reload to compare with. */
     struct fl_calibration configured;

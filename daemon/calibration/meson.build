@@ -3,6 +3,7 @@ set_sources = files(
   'set.c',
   'set_member.c',
   'set_references.c',
+  'set_settings.c',
 )
 daemon_sources += set_sources + files(
   'report.c',

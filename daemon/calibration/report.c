@@ -59,16 +59,6 @@ json_t *fl_calibration_json(const struct fl_calibration *calibration)
     return json;
 }
 
-json_t *fl_markers_json(const struct fl_markers *markers)
-{
-    json_t *list = json_array();
-    if (markers->all_ones)
-        json_array_append_new(list, json_string("ones"));
-    for (int i = 0; i < markers->count; i++)
-        json_array_append_new(list, json_real(markers->values[i]));
-    return list;
-}
-
 static json_t *age_json(int64_t time_s)
 {
     return time_s == INT64_MAX ? json_null() : json_integer(FL_MAX(time(NULL) - time_s, 0));

@@ -9,8 +9,6 @@
 struct fl_current;
 
 json_t *fl_calibration_json(const struct fl_calibration *calibration);
-/* A list of numbers, which may start with "ones". */
-json_t *fl_markers_json(const struct fl_markers *markers);
 /* The set in use, and the ages of its references. */
 json_t *fl_set_json(const struct fl_current *current);
 

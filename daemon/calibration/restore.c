@@ -1,6 +1,7 @@
 #include "daemon/calibration/restore.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <zlib.h>
 
 #include "base/common.h"
@@ -28,6 +29,28 @@ uint32_t fl_calibration_checksum(const struct fl_calibration *configured)
         checksum = FL_MAX((uint32_t)sum, 1);
     }
     return checksum;
+}
+
+static uint32_t sum_of(const void *bytes, size_t count)
+{
+    return FL_MAX((uint32_t)crc32_z(0, bytes, count), 1);
+}
+
+struct fl_flag_sums fl_flag_sums_of(const struct fl_config *config, const char *chain)
+{
+    const struct fl_markers *invalid = &config->invalid;
+    return (struct fl_flag_sums){
+        sum_of(&config->saturation, sizeof config->saturation),
+        sum_of(invalid->values, invalid->count * sizeof *invalid->values) + invalid->all_ones,
+        sum_of(chain, strlen(chain)),
+    };
+}
+
+void fl_set_levels(const struct fl_set_settings *own, const struct fl_config *config,
+                   double *saturation, struct fl_markers *invalid)
+{
+    *saturation = own->saturation > 0 ? own->saturation : config->saturation;
+    *invalid = fl_markers_are_none(&own->invalid) ? config->invalid : own->invalid;
 }
 
 /* The copy has grown out of the configured references if it was written under these very ones; or,
@@ -71,33 +94,70 @@ static void share_configured(struct fl_calibration *saved, const struct fl_calib
     }
 }
 
-static int adopt(struct fl_current *current, struct fl_memory *memory,
-                 struct fl_calibration calibration, struct fl_error *error)
+/* A flag that has changed since the set was put in use wins over the set. */
+static void overrule(struct fl_set_settings *own, struct fl_set_label *label,
+                     const struct fl_config *config)
+{
+    const struct fl_flag_sums now = fl_flag_sums_of(config, config->chain);
+    if (label->flags.saturation != now.saturation && config->saturation > 0) {
+        label->modified |= own->saturation > 0 && own->saturation != config->saturation;
+        own->saturation = 0;
+    }
+    if (label->flags.invalid != now.invalid && !fl_markers_are_none(&config->invalid)) {
+        label->modified |= !fl_markers_are_none(&own->invalid) &&
+                           !fl_markers_equal(&own->invalid, &config->invalid);
+        own->invalid = (struct fl_markers){0};
+    }
+    if (label->flags.chain != now.chain) {
+        free(own->chain);
+        own->chain = NULL;
+    }
+}
+
+static int adopt(struct fl_current *current, const struct fl_config *config,
+                 const struct fl_set *set, struct fl_memory *memory, struct fl_plan **plan,
+                 struct fl_error *error)
 {
     struct fl_recipe recipe = current->settings->recipe;
-    recipe.calibration = calibration;
-    const struct fl_shape shape = fl_calibration_shape(&calibration);
+    recipe.calibration = set->calibration;
+    fl_set_levels(&set->settings, config, &recipe.saturation, &recipe.invalid);
+    const char *chain = set->settings.chain ? set->settings.chain : recipe.chain.text;
+    const struct fl_shape shape = fl_calibration_shape(&set->calibration);
 
     struct fl_settings *settings = NULL;
-    int rc = fl_settings_create(&settings, &recipe, recipe.chain.text, 0, error);
+    int rc = fl_settings_create(&settings, &recipe, chain, 0, error);
     if (rc == 0 && shape.width)
-        rc = fl_plan_create(&current->first_plan, settings, shape, FL_USUAL_DTYPE, memory, error);
+        rc = fl_plan_create(plan, settings, shape, FL_USUAL_DTYPE, memory, error);
     fl_settings_release(rc < 0 ? settings : current->settings);
     if (rc == 0)
         current->settings = settings;
     return rc;
 }
 
-static int resume(struct fl_current *current, struct fl_memory *memory,
-                  struct fl_calibration *saved, const struct fl_set_label *label,
-                  struct fl_error *error)
+/* The working copy has no settings, but names the set that has them. */
+static void add_settings(struct fl_set *copy, const struct fl_store *store,
+                         const struct fl_config *config)
 {
-    if (!continues(saved, label, &current->configured))
+    struct fl_set named;
+    struct fl_error unused;
+    if (!*copy->label.name || fl_store_peek(store, copy->label.name, &named, &unused) < 0)
+        return;
+    free(copy->settings.chain);
+    copy->settings = named.settings;
+    overrule(&copy->settings, &copy->label, config);
+}
+
+static int resume(struct fl_current *current, const struct fl_config *config, struct fl_set *saved,
+                  struct fl_memory *memory, struct fl_plan **plan, struct fl_error *error)
+{
+    const struct fl_set_label *label = &saved->label;
+    if (!continues(&saved->calibration, label, &current->configured))
         return fl_fail(error, -EDOM,
                        "it was not made with the configured references, and may be another "
                        "detector's; it comes back if the daemon starts without them");
-    share_configured(saved, &current->configured);
-    FL_TRY(adopt(current, memory, *saved, error));
+    share_configured(&saved->calibration, &current->configured);
+    add_settings(saved, &current->store, config);
+    FL_TRY(adopt(current, config, saved, memory, plan, error));
 
     current->label = *label;
     current->label.configured = 0;
@@ -106,8 +166,8 @@ static int resume(struct fl_current *current, struct fl_memory *memory,
     return 0;
 }
 
-int fl_calibration_restore(struct fl_current *current, struct fl_memory *memory,
-                           struct fl_error *error)
+int fl_calibration_restore(struct fl_current *current, const struct fl_config *config,
+                           struct fl_memory *memory, struct fl_plan **plan, struct fl_error *error)
 {
     struct fl_set saved = {0};
     current->label.modified = !fl_calibration_is_empty(&current->configured);
@@ -116,7 +176,7 @@ int fl_calibration_restore(struct fl_current *current, struct fl_memory *memory,
     if (rc == -ENOENT)
         return 0;
     if (rc == 0 && !fl_calibration_is_empty(&saved.calibration))
-        rc = resume(current, memory, &saved.calibration, &saved.label, error);
+        rc = resume(current, config, &saved, memory, plan, error);
     fl_set_release(&saved);
 
     current->store.copy = rc < 0 ? FL_COPY_UNUSED : FL_COPY_IN_USE;

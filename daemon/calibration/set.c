@@ -20,8 +20,10 @@ static const struct {
     const char *key;
     fl_set_member_writer *write;
     fl_set_member_reader *read;
+    bool is_peeked_at;
 } members[] = {
     {"references", fl_set_write_references, fl_set_read_references},
+    {"settings", fl_set_write_settings, fl_set_read_settings, .is_peeked_at = true},
 };
 
 int fl_set_check_name(const char *name, struct fl_error *error)
@@ -38,6 +40,15 @@ int fl_set_check_name(const char *name, struct fl_error *error)
 void fl_set_release(struct fl_set *set)
 {
     fl_calibration_release(&set->calibration);
+    free(set->settings.chain);
+    set->settings.chain = NULL;
+}
+
+static json_t *flags_json(struct fl_flag_sums flags)
+{
+    return flags.chain ? json_pack("[III]", (json_int_t)flags.saturation, (json_int_t)flags.invalid,
+                                   (json_int_t)flags.chain)
+                       : NULL;
 }
 
 /* Returns `info`, from malloc, and adds the members' arrays. */
@@ -46,11 +57,12 @@ static char *describe(const struct fl_set *set, struct fl_set_arrays *arrays)
     const struct fl_set_label *label = &set->label;
     const struct fl_shape shape = fl_calibration_shape(&set->calibration);
     json_t *info =
-        json_pack("{ss si ss? sb sI so so*}", "format", FORMAT, "version", VERSION, "name",
+        json_pack("{ss si ss? sb sI so so* so*}", "format", FORMAT, "version", VERSION, "name",
                   *label->name ? label->name : NULL, "modified", label->modified, "time",
                   (json_int_t)time(NULL), "shape",
                   shape.width ? json_pack("[ii]", shape.height, shape.width) : json_null(),
-                  "configured", label->configured ? json_integer(label->configured) : NULL);
+                  "configured", label->configured ? json_integer(label->configured) : NULL, "flags",
+                  flags_json(label->flags));
 
     bool whole = true;
     for (size_t i = 0; whole && i < FL_COUNT(members); i++) {
@@ -114,7 +126,10 @@ static struct fl_shape shape_in(const json_t *info)
 
 static struct fl_set_label label_in(const json_t *info)
 {
+    json_int_t flags[3] = {0};
+    json_unpack(json_object_get(info, "flags"), "[III]", &flags[0], &flags[1], &flags[2]);
     struct fl_set_label label = {
+        .flags = {(uint32_t)flags[0], (uint32_t)flags[1], (uint32_t)flags[2]},
         .modified = json_is_true(json_object_get(info, "modified")),
         .configured = (uint32_t)json_integer_value(json_object_get(info, "configured")),
     };
@@ -124,22 +139,33 @@ static struct fl_set_label label_in(const json_t *info)
     return label;
 }
 
-int fl_set_read(struct fl_set *set, const struct fl_file *file, struct fl_error *error)
+static int read_set(struct fl_set *set, const struct fl_file *file, bool peeks,
+                    struct fl_error *error)
 {
     *set = (struct fl_set){0};
     json_t *info = NULL;
     FL_TRY(fl_set_read_info(&info, file, error));
     set->label = label_in(info);
-
-    const struct fl_set_source source = {file, shape_in(info)};
+    set->shape = shape_in(info);
+    const struct fl_set_source source = {file, set->shape};
     int rc = json_is_object(json_object_get(info, "references")) ? 0 : fl_set_misdescribed(error);
     for (size_t i = 0; rc == 0 && i < FL_COUNT(members); i++) {
         json_t *entry = json_object_get(info, members[i].key);
-        if (entry && !json_is_null(entry))
+        if (entry && !json_is_null(entry) && (!peeks || members[i].is_peeked_at))
             rc = members[i].read(set, entry, &source, error);
     }
     json_decref(info);
     if (rc < 0)
         fl_set_release(set);
     return rc;
+}
+
+int fl_set_read(struct fl_set *set, const struct fl_file *file, struct fl_error *error)
+{
+    return read_set(set, file, false, error);
+}
+
+int fl_set_peek(struct fl_set *set, const struct fl_file *file, struct fl_error *error)
+{
+    return read_set(set, file, true, error);
 }

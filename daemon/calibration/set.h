@@ -5,8 +5,9 @@
 #include <jansson.h>
 #include <string.h>
 
-#include "kernels/calibration/calibration.h"
+#include "kernels/compiler/recipe.h"
 #include "proto/files/file.h"
+#include "proto/wire/header.h"
 
 /** reference: formats Calibration sets
  * A set is a NumPy `.npz` file, stored or deflated. This is version 2, which later releases will
@@ -36,6 +37,8 @@
  * | `time` | of writing, in seconds since 1970 |
  * | `shape` | `[height, width]`, or null if there are only lists |
  * | `references` | an object for each one present, under its name. It has `time` and `frames`, and may have `noise` (the `level` and `variance` of its ordinary pixels), `spectrum` (the same two, and `correlation`: 8 rows of 8 numbers, for pixels that many rows and columns apart), `rectangles` (their number) or `found` (true) |
+ * | `settings` | `saturation` (a number or null), `invalid` (a list of numbers and `"ones"`) and `chain` (text or null). `frames` is null, or has the `dtype`, `ones_are_invalid` and `saturated_from` of the frames to prepare for |
+ * | `flags` | only in the working copy, and optional: checksums of `--saturation`, `--invalid` and `--chain` as they were when the set was put in use |
  * | `configured` | only in the working copy, and optional: a checksum of the references that were configured |
  */
 
@@ -50,6 +53,9 @@ struct fl_set_label {
     /* Only in the working copy: the checksum of the references that were configured when it was
      * written, or 0 for none. */
     uint32_t configured;
+    struct fl_flag_sums {
+        uint32_t saturation, invalid, chain; /* each 0 for none */
+    } flags; /* as configured when the set was put in use; likewise only in the working copy */
 };
 
 static inline bool fl_set_label_equal(const struct fl_set_label *a, const struct fl_set_label *b)
@@ -65,10 +71,28 @@ static inline bool fl_calibration_is_empty(const struct fl_calibration *calibrat
 /* Returns 0, or -EINVAL for a name that is not safe as a file's. */
 int fl_set_check_name(const char *name, struct fl_error *error);
 
+/* What a set has beside its references. */
+struct fl_set_settings {
+    double saturation; /* 0 for none */
+    struct fl_markers invalid;
+    char *chain; /* from malloc; NULL for none */
+    /* Those that came when it was saved, so that a plan can be made for them ahead. */
+    struct {
+        bool are_known;
+        enum fl_dtype dtype;
+        struct fl_levels levels;
+    } frames;
+};
+
+/* As a list of numbers and "ones". */
+json_t *fl_markers_json(const struct fl_markers *markers);
+
 /* All that a file holds. One that is only to be written may borrow its members. */
 struct fl_set {
     struct fl_calibration calibration;
     struct fl_set_label label;
+    struct fl_set_settings settings;
+    struct fl_shape shape; /* of one that was read, as its file states it */
 };
 
 void fl_set_release(struct fl_set *set);
@@ -78,6 +102,9 @@ bool fl_set_encode(FILE *stream, const void *set);
 
 /* After a failure there is nothing to release. */
 int fl_set_read(struct fl_set *set, const struct fl_file *file, struct fl_error *error);
+
+/* The same for its label and its settings alone, which reads no image. */
+int fl_set_peek(struct fl_set *set, const struct fl_file *file, struct fl_error *error);
 
 /* Only the set's description, whose version is checked. */
 int fl_set_read_info(json_t **info, const struct fl_file *file, struct fl_error *error);

@@ -40,5 +40,7 @@ int fl_set_misdescribed(struct fl_error *error);
 
 fl_set_member_writer fl_set_write_references;
 fl_set_member_reader fl_set_read_references;
+fl_set_member_writer fl_set_write_settings;
+fl_set_member_reader fl_set_read_settings;
 
 #endif

@@ -9,12 +9,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "daemon/log.h"
 #include "proto/files/write.h"
 #include "proto/wire/address.h"
 
 #define EXTENSION ".npz"
+#define PUT_ASIDE "unused-"
 
 struct set_path {
     char text[PATH_MAX];
@@ -124,15 +126,28 @@ static int open_set(struct fl_file *file, const struct fl_store *store, const ch
     return rc < 0 ? fl_fail_in(error, -EBADMSG, path_of(store, name).text) : 0;
 }
 
-int fl_store_read(const struct fl_store *store, const char *name, struct fl_set *set,
-                  struct fl_error *error)
+static int read_with(int (*read_set)(struct fl_set *, const struct fl_file *, struct fl_error *),
+                     const struct fl_store *store, const char *name, struct fl_set *set,
+                     struct fl_error *error)
 {
     struct fl_file file;
     int rc = open_set(&file, store, name, error);
-    if (rc == 0 && fl_set_read(set, &file, error) < 0)
+    if (rc == 0 && read_set(set, &file, error) < 0)
         rc = fl_fail_in(error, -EBADMSG, path_of(store, name).text);
     fl_file_close(&file);
     return rc;
+}
+
+int fl_store_read(const struct fl_store *store, const char *name, struct fl_set *set,
+                  struct fl_error *error)
+{
+    return read_with(fl_set_read, store, name, set, error);
+}
+
+int fl_store_peek(const struct fl_store *store, const char *name, struct fl_set *set,
+                  struct fl_error *error)
+{
+    return read_with(fl_set_peek, store, name, set, error);
 }
 
 int fl_store_read_bytes(const struct fl_store *store, const char *name, void **bytes, size_t *count,
@@ -155,13 +170,18 @@ int fl_store_delete(struct fl_store *store, const char *name, struct fl_error *e
     return errno == ENOENT ? no_such_set(name, error) : fail_with_errno("delete", path.text, error);
 }
 
+bool fl_set_was_put_aside(const char *name)
+{
+    return strncmp(name, PUT_ASIDE, strlen(PUT_ASIDE)) == 0;
+}
+
 /* Turns the working copy into a named set. */
 static int put_aside(struct fl_store *store, struct fl_error *error)
 {
     char name[FL_MAX_SET_NAME];
     int number = 0;
     do
-        snprintf(name, sizeof name, "unused-%d", ++number);
+        snprintf(name, sizeof name, PUT_ASIDE "%d", ++number);
     while (fl_store_has(store, name));
 
     const struct set_path copy = path_of(store, FL_WORKING_COPY);
@@ -198,32 +218,58 @@ static json_t *summarize(const struct fl_store *store, const char *name)
         rc = fl_set_read_info(&info, &file, &error);
     fl_file_close(&file);
 
-    json_t *summary =
-        json_pack("{ss sO? sO? sO? ss?}", "name", name, "shape", json_object_get(info, "shape"),
-                  "time", json_object_get(info, "time"), "references",
-                  json_object_get(info, "references"), "error", rc < 0 ? error.text : NULL);
+    json_t *summary = json_pack(
+        "{ss sO? sO? sO? sO? ss?}", "name", name, "shape", json_object_get(info, "shape"), "time",
+        json_object_get(info, "time"), "references", json_object_get(info, "references"),
+        "settings", json_object_get(info, "settings"), "error", rc < 0 ? error.text : NULL);
     json_decref(info);
     return summary;
 }
 
-int fl_store_list(const struct fl_store *store, json_t *sets, struct fl_error *error)
+/* Returns false for a file that is no set. */
+static bool identify(struct fl_stored_set *set, const struct fl_store *store, char *file_name)
 {
+    char *dot = strrchr(file_name, '.');
+    if (!dot || strcmp(dot, EXTENSION) != 0)
+        return false;
+    *dot = '\0';
+    if (fl_set_check_name(file_name, NULL) < 0)
+        return false;
+    snprintf(set->name, sizeof set->name, "%.*s", FL_MAX_SET_NAME, file_name);
+    struct stat status;
+    if (stat(path_of(store, set->name).text, &status) == 0)
+        set->stamp =
+            (struct fl_set_stamp){(int64_t)status.st_ino, status.st_size,
+                                  status.st_mtim.tv_sec * FL_NS_PER_S + status.st_mtim.tv_nsec};
+    return true;
+}
+
+int fl_store_scan(const struct fl_store *store, struct fl_stored_set **sets, struct fl_error *error)
+{
+    *sets = NULL;
     if (!*store->dir)
         return 0;
     struct dirent **entries;
-    const int count = scandir(sets_dir(store).text, &entries, NULL, versionsort);
-    if (count < 0)
+    const int files = scandir(sets_dir(store).text, &entries, NULL, versionsort);
+    if (files < 0)
         return errno == ENOENT ? 0 : fail_with_errno("list", sets_dir(store).text, error);
 
-    for (int i = 0; i < count; i++) {
-        char *name = entries[i]->d_name, *dot = strrchr(name, '.');
-        if (dot && strcmp(dot, EXTENSION) == 0) {
-            *dot = '\0';
-            if (fl_set_check_name(name, NULL) == 0)
-                json_array_append_new(sets, summarize(store, name));
-        }
+    *sets = calloc(files + 1, sizeof **sets);
+    int count = 0;
+    for (int i = 0; i < files; i++) {
+        count += *sets && identify(&(*sets)[count], store, entries[i]->d_name);
         free(entries[i]);
     }
     free(entries);
-    return 0;
+    return *sets ? count : fl_fail(error, -ENOMEM, "no memory to list the sets");
+}
+
+int fl_store_list(const struct fl_store *store, json_t *sets, struct fl_error *error)
+{
+    struct fl_stored_set *stored;
+    const int count = fl_store_scan(store, &stored, error);
+    for (int i = 0; i < count; i++)
+        json_array_append_new(sets, summarize(store, stored[i].name));
+    free(stored);
+    return FL_MIN(count, 0);
 }

@@ -1,5 +1,6 @@
 /* The state directory: named sets in sets/, and the working copy of the calibration in use. It
- * belongs to one daemon. One thread at a time, and never one that must not block. */
+ * belongs to one daemon. One thread at a time may change it. Any may read, as files are replaced
+ * whole. */
 #ifndef FL_DAEMON_CALIBRATION_STORE_H
 #define FL_DAEMON_CALIBRATION_STORE_H
 
@@ -24,6 +25,9 @@
  * | the same references as when the copy was written | the copy, with what was loaded or calibrated in their place since |
  * | references that the copy holds, and it was written with none configured | the copy |
  * | any others, or one that has been unloaded | those references alone |
+ *
+ * The set in use also brings back its saturation level, its markers and its chain. But each of
+ * `--saturation`, `--invalid` and `--chain` wins if it has changed since the set was put in use.
  *
  * To go back to the configured references, run `fluorod-ctl unload all` and restart.
  *
@@ -59,6 +63,8 @@ void fl_store_sweep(const struct fl_store *store);
 /* Each returns -ENOENT if there is no such set. Names must have been checked. */
 int fl_store_read(const struct fl_store *store, const char *name, struct fl_set *set,
                   struct fl_error *error);
+int fl_store_peek(const struct fl_store *store, const char *name, struct fl_set *set,
+                  struct fl_error *error);
 /* `*bytes` is from malloc. */
 int fl_store_read_bytes(const struct fl_store *store, const char *name, void **bytes, size_t *count,
                         struct fl_error *error);
@@ -67,6 +73,20 @@ int fl_store_delete(struct fl_store *store, const char *name, struct fl_error *e
 bool fl_store_has(const struct fl_store *store, const char *name);
 int fl_store_write(struct fl_store *store, const char *name, const struct fl_set *set,
                    struct fl_error *error);
+
+/* Whether it has the name of a working copy that was not in use. */
+bool fl_set_was_put_aside(const char *name);
+
+struct fl_stored_set {
+    char name[FL_MAX_SET_NAME + 1];
+    struct fl_set_stamp {
+        int64_t inode, bytes, written_ns;
+    } stamp; /* changes whenever the file does */
+};
+
+/* Returns how many sets there are, and gives them from malloc, in the order of their names. */
+int fl_store_scan(const struct fl_store *store, struct fl_stored_set **sets,
+                  struct fl_error *error);
 
 /* Appends an object for each set to the array, in the order of their names. */
 int fl_store_list(const struct fl_store *store, json_t *sets, struct fl_error *error);

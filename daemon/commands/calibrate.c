@@ -6,7 +6,8 @@
  * `status` has `calibrating`, and `fluorod-ctl` shows a progress bar on a terminal. Ctrl-C or
  * `cancel` gives up. A result that [looks wrong](calibration.md) is refused unless it is forced.
  *
- * - The frames must keep one shape, type and `source`. For another shape, `unload all` first.
+ * - The frames must keep one shape, type, `source` and [`mode`](calibration.md#modes), which
+ *   needs no set yet. For another shape, `unload all` first.
  * - A flat is kept as it was acquired, so the dark and the flat may come in either order.
  * - If the headers have `beam`, a flat takes only the lit frames, so a pulsed stream will do. A lit
  *   frame ends a dark with an error. With `force`, `beam` is ignored.
@@ -73,6 +74,7 @@ struct members {
     int reference;
     int64_t frames;
     double timeout_ms;
+    const char *mode;
     bool force, refresh, add;
     double dead, under, over, noisy;
     bool map;
@@ -292,7 +294,7 @@ static void take_frames(struct fl_request *request)
     const struct members *members = request->members;
     struct fl_capture_requests *captures = request->context->captures;
     struct fl_capture_request *waiting = fl_capture_requests_claim(
-        captures, FL_CAPTURE_SUMS, request, members->frames, members->timeout_ms);
+        captures, FL_CAPTURE_SUMS, request, members->frames, members->timeout_ms, members->mode);
     if (!waiting)
         return;
     request->ended = ended;
@@ -325,6 +327,8 @@ static const struct fl_member members[] = {
      .max = 1000000, .only = "dark flat"},
     {FL_MEMBER(struct members, timeout_ms), "give up when no frame comes for this long",
      FL_TIMEOUT(30000, 1), .only = "dark flat"},
+    {FL_MEMBER(struct members, mode), "take only the frames of this mode", .usage = "--mode NAME",
+     .only = "dark flat"},
     {FL_MEMBER(struct members, force),
      "take the result even if it looks wrong; defects: also drop loaded ones"},
     {FL_MEMBER(struct members, refresh),

@@ -1,27 +1,25 @@
 /** reference: commands cue
  * A cue is a one-time signal to a stage, like a foot switch. [Stages](stages.md) says for each
  * stage whether it takes one, and what it then does. The cue applies from the first result that has
- * the reply's `generation`.
+ * the reply's `generation`. It goes to the stage in every [mode](calibration.md#modes), each with
+ * its next frame, unless `mode` names one.
  */
 #include <errno.h>
 
 #include "daemon/commands/context.h"
 
 struct members {
-    const char *stage;
+    const char *stage, *mode;
 };
 
 static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
 {
     const struct members *members = request->members;
-    const struct fl_chain *chain = &request->context->current->settings->recipe.chain;
-    const int index = fl_chain_find(chain, members->stage, error);
-    if (index < 0)
-        return index;
-    const struct fl_stage *stage = chain->links[index].stage;
-    if (!stage->cue)
-        return fl_fail(error, -EINVAL, "%s has nothing to do on a cue", stage->name);
-    draft->cued = UINT64_C(1) << index;
+    const struct fl_link *link;
+    FL_TRY(fl_draft_find_link(draft, members->mode, members->stage, &link, error));
+    if (!link->stage->cue)
+        return fl_fail(error, -EINVAL, "%s has nothing to do on a cue", link->stage->name);
+    draft->cue = members->stage;
     return 0;
 }
 
@@ -33,6 +31,7 @@ static void run(struct fl_request *request)
 static const struct fl_member members[] = {
     {FL_MEMBER(struct members, stage), "a stage of the running chain, or its name= if it has one",
      .required = true, .usage = "STAGE"},
+    {FL_MEMBER(struct members, mode), "only in this mode", .usage = "--mode NAME"},
     {0},
 };
 

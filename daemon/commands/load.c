@@ -142,7 +142,6 @@ static int check(const struct fl_reference *reference, const struct fl_reference
 static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
 {
     const struct members *members = request->members;
-    const struct fl_config *config = request->context->path->config;
     const int kind = fl_reference_kind_of(members->reference, error);
     if (kind < 0)
         return kind;
@@ -160,13 +159,13 @@ static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_er
     int rc = members->list ? read_list(request, kind, &reference, error)
                            : read_image(request, kind, &reference, &highest, error);
     if (rc == 0) {
-        fl_reference_drop_markers(reference, config->invalid);
+        fl_reference_drop_markers(reference, draft->invalid);
         rc = adopt(reference, members->add, draft, error);
     }
     if (rc == 0 && members->patches)
         rc = measure(reference, request, draft, error);
     if (rc == 0)
-        rc = check(reference, highest, config->saturation, members->force, draft, error);
+        rc = check(reference, highest, draft->saturation, members->force, draft, error);
     fl_reference_release(reference);
     fl_reference_release(highest);
     return rc;

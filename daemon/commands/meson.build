@@ -6,6 +6,7 @@ commands = [
   'chain',
   'set',
   'cue',
+  'image',
   'forget',
   'stages',
   'drain',

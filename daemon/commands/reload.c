@@ -109,7 +109,7 @@ static void log_changes(const json_t *reply)
         fl_log(FL_LOG_WARNING, "%s", json_string_value(json_array_get(warnings, i)));
 }
 
-static void done(struct fl_request *request, const struct fl_draft *draft, struct fl_error *failure)
+static void done(struct fl_request *request, struct fl_draft *draft, struct fl_error *failure)
 {
     struct next_config *next = request->members;
     const struct fl_context *context = request->context;
@@ -139,6 +139,7 @@ static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_er
     const struct fl_current *current = request->context->current;
 
     draft->done = done;
+    draft->rescans = true;
     json_object_set_new(draft->reply, "changed", json_array());
     /* Whatever a file answers, it is no fault of the request or of the device. */
     if (read_again(next, path->config, error) < 0 ||

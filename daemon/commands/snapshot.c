@@ -16,10 +16,11 @@
 
 struct members {
     double timeout_ms;
+    const char *mode;
 
     uv_work_t work;
     struct fl_capture *capture;
-    struct fl_settings *settings; /* held while the plan is made */
+    struct fl_plan *like; /* that the next frame is expected to get; or NULL */
 };
 
 static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
@@ -33,7 +34,7 @@ static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_er
     json_object_update_new(
         draft->reply,
         json_pack("{so sI so}", "frame", frame.present ? json_integer(frame.value) : json_null(),
-                  "generation", plan->settings->generation, "stages", json_incref(stages)));
+                  "generation", capture->generation, "stages", json_incref(stages)));
     draft->keeps_settings = true;
 
     int rc = 0;
@@ -58,10 +59,9 @@ static void prepare(uv_work_t *work)
     const struct fl_request *request = work->data;
     const struct members *members = request->members;
     const struct fl_frame_path *path = request->context->path;
-    const struct fl_frame_spec spec = fl_pump_spec(path->pump);
     struct fl_error error;
-    if (spec.shape.width &&
-        fl_capture_plan(members->capture, members->settings, spec, path->memory, &error) == -EIO)
+    if (members->like &&
+        fl_capture_plan(members->capture, members->like, path->memory, &error) == -EIO)
         fl_ledger_abandon(path->ledger, &error);
 }
 
@@ -70,7 +70,7 @@ static void prepared(uv_work_t *work, int status)
     (void)status;
     const struct fl_request *request = work->data;
     const struct members *members = request->members;
-    fl_settings_release(members->settings);
+    fl_plan_release(members->like);
     fl_capture_requests_await(request->context->captures, FL_CAPTURE_STAGES, edit);
 }
 
@@ -84,12 +84,15 @@ static void run(struct fl_request *request)
     struct members *members = request->members;
     const struct fl_context *context = request->context;
     const struct fl_capture_request *waiting = fl_capture_requests_claim(
-        context->captures, FL_CAPTURE_STAGES, request, 1, members->timeout_ms);
+        context->captures, FL_CAPTURE_STAGES, request, 1, members->timeout_ms, members->mode);
     if (!waiting)
         return;
     request->ended = ended;
     members->capture = waiting->capture;
-    members->settings = fl_settings_hold(context->current->settings);
+    const struct fl_mode *mode =
+        members->mode ? fl_modes_find(context->current->modes, members->mode, NULL) : NULL;
+    members->like =
+        mode && mode->plan ? fl_plan_hold(mode->plan) : fl_pump_plan(context->path->pump);
     members->work.data = request;
     uv_queue_work(context->loop, &members->work, prepare, prepared);
 }
@@ -97,6 +100,7 @@ static void run(struct fl_request *request)
 static const struct fl_member members[] = {
     {FL_MEMBER(struct members, timeout_ms), "give up when no frame comes for this long",
      FL_TIMEOUT(30000, 1)},
+    {FL_MEMBER(struct members, mode), "take the next frame of this mode", .usage = "--mode NAME"},
     {0},
 };
 

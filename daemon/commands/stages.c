@@ -2,7 +2,8 @@
  * If no daemon answers, `fluorod-ctl stages` lists the stages of its own version.
  *
  * The reply has `stages` and `presets`. A stage has `name`, `summary`, `cue` (what it does on a
- * cue, or null), `moves_pixels`, `regulates` (whether it asks the generator for a dose) and
+ * cue, or null), `image` (what `image` saves of it, or null),
+ * `moves_pixels`, `regulates` (whether it asks the generator for a dose) and
  * `options`. An option has `name`, `type`, `help`, `required`, `default`, and either `min` and
  * `max` or `choices`. A preset has `name`, `summary` and `chain`.
  */
@@ -55,11 +56,11 @@ json_t *fl_stages_json(void)
         json_t *options = json_array();
         for (const struct fl_option *option = (*stage)->options; option->name; option++)
             json_array_append_new(options, option_json(option));
-        json_array_append_new(stages,
-                              json_pack("{ss ss ss? sb sb so}", "name", (*stage)->name, "summary",
-                                        (*stage)->summary, "cue", (*stage)->cue, "moves_pixels",
-                                        ((*stage)->flags & FL_STAGE_MOVES) != 0, "regulates",
-                                        (*stage)->advise != NULL, "options", options));
+        json_array_append_new(
+            stages, json_pack("{ss ss ss? ss? sb sb so}", "name", (*stage)->name, "summary",
+                              (*stage)->summary, "cue", (*stage)->cue, "image", (*stage)->image,
+                              "moves_pixels", ((*stage)->flags & FL_STAGE_MOVES) != 0, "regulates",
+                              (*stage)->advise != NULL, "options", options));
     }
     return json_pack("{so so}", "stages", stages, "presets", presets_json());
 }

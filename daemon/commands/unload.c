@@ -1,6 +1,6 @@
 /** reference: commands unload
- * `all` removes every reference, and the daemon no longer counts a calibration set as in use. Saved
- * sets stay.
+ * `all` removes every reference, and the daemon no longer counts a calibration set as in use. The
+ * saturation level and the markers go back to those of the flags. Saved sets stay.
  */
 #include "daemon/commands/context.h"
 
@@ -18,6 +18,8 @@ static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_er
     }
     fl_calibration_release(&draft->calibration);
     draft->label = (struct fl_set_label){0};
+    draft->saturation = request->context->path->config->saturation;
+    draft->invalid = request->context->path->config->invalid;
     draft->is_as_saved = true;
     return 0;
 }

@@ -64,6 +64,7 @@ struct fl_config {
     int output_type, pedestal;
     double saturation;
     struct fl_markers invalid;
+    int64_t set_memory;
 
     char *record_dir; /* NULL if not given */
     int64_t record_backlog, record_last;

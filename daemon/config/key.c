@@ -150,14 +150,7 @@ static int add_marker(const struct fl_flag *key, void *field, const char *text,
                       struct fl_error *error)
 {
     (void)key;
-    struct fl_markers *markers = field;
-    if (strcmp(text, "ones") == 0)
-        markers->all_ones = true;
-    else if (markers->count == FL_MAX_MARKERS)
-        return fl_fail(error, -EINVAL, "it takes up to %d numbers", FL_MAX_MARKERS);
-    else if (!fl_parse_number(text, &markers->values[markers->count++]))
-        return fl_flag_refuse(error, text, "a number, or 'ones' for all bits set");
-    return 0;
+    return fl_markers_add(field, text, error);
 }
 
 static int set_cpus(const struct fl_flag *key, void *field, const char *text,
@@ -258,6 +251,9 @@ const struct fl_flag fl_config_keys[] = {
      AT(pedestal), "0", -0x1p24, 0x1p24, .traits = FL_FLAG_RELOADS},
     {"state-dir", "DIR", "where calibration sets are kept; by default the XDG state directory",
      copy_text, AT(state_dir), .traits = FL_FLAG_IS_PATH},
+    {"set-memory", "BYTES",
+     "what the saved sets may take that are kept ready for frames with a mode", fl_flag_set_bytes,
+     AT(set_memory), "2G", 0, 0x1p40},
 
     {.help = "Recording"},
     {"record-dir", "DIR", "the only place where recordings may go", copy_text, AT(record_dir),

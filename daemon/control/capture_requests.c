@@ -24,7 +24,7 @@ void fl_capture_requests_init(struct fl_capture_requests *requests, struct fl_ch
 struct fl_capture_request *fl_capture_requests_claim(struct fl_capture_requests *requests,
                                                      enum fl_capture_kind kind,
                                                      struct fl_request *request, int64_t frames,
-                                                     double timeout_ms)
+                                                     double timeout_ms, const char *mode)
 {
     struct fl_capture_request *waiting = &requests->each[kind];
     if (waiting->request) {
@@ -35,6 +35,9 @@ struct fl_capture_request *fl_capture_requests_claim(struct fl_capture_requests 
         fl_request_fail(request, -ENOMEM, "no memory for the %s", nouns[kind]);
         return NULL;
     }
+    waiting->capture->mode.present = mode;
+    snprintf(waiting->capture->mode.value, sizeof waiting->capture->mode.value, "%s",
+             mode ? mode : "");
     waiting->request = request;
     waiting->timeout_ns = (int64_t)(timeout_ms * FL_NS_PER_MS);
     return waiting;
@@ -87,7 +90,8 @@ static void update(struct fl_capture_requests *requests, enum fl_capture_kind ki
     } else if (now_ns - waiting->seen_ns > waiting->timeout_ns) {
         const bool held = fl_ledger_read(requests->changes->path->ledger).in_flight > 0;
         struct fl_error why;
-        fl_error_set(&why, "no frame came%s for %g s%s",
+        fl_error_set(&why, "no frame%s came%s for %g s%s",
+                     waiting->capture->mode.present ? " of that mode" : "",
                      waiting->capture->passed_over ? " with the beam on" : "",
                      (double)waiting->timeout_ns / FL_NS_PER_S,
                      held ? "; some are held up, and drain tells by what" : "");

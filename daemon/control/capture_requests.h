@@ -30,7 +30,7 @@ void fl_capture_requests_init(struct fl_capture_requests *requests, struct fl_ch
 struct fl_capture_request *fl_capture_requests_claim(struct fl_capture_requests *requests,
                                                      enum fl_capture_kind kind,
                                                      struct fl_request *request, int64_t frames,
-                                                     double timeout_ms);
+                                                     double timeout_ms, const char *mode);
 void fl_capture_requests_release(struct fl_capture_requests *requests, enum fl_capture_kind kind);
 
 /* Takes the frames from now on, and then queues `edit`; or fails the request. */

@@ -7,116 +7,134 @@
 #include "daemon/accounting/ledger.h"
 #include "daemon/calibration/report.h"
 #include "daemon/calibration/restore.h"
+#include "daemon/control/mode_change.h"
 #include "daemon/log.h"
-#include "daemon/pipeline/pump.h"
-#include "daemon/pipeline/spec.h"
-#include "daemon/record/recorder.h"
 #include "daemon/shutdown.h"
 
 struct fl_change {
     uv_work_t work;
     struct fl_changes *changes;
     struct fl_change *next;
-    struct fl_request *request;
+    struct fl_request *request; /* NULL if it only prepares a mode */
     fl_edit *edit;
 
     /* The worker's, until it is done. */
     struct fl_draft draft;
-    struct fl_settings *settings;
-    struct fl_plan *plan;
+    struct fl_modes *modes;
     int rc;
     struct fl_error error;
 };
 
-void fl_draft_warn(struct fl_draft *draft, const char *sentence)
+static struct fl_mode_context mode_context(const struct fl_changes *changes)
 {
-    if (!json_object_get(draft->reply, "warnings"))
-        json_object_set_new(draft->reply, "warnings", json_array());
-    json_array_append_new(json_object_get(draft->reply, "warnings"), json_string(sentence));
+    return (struct fl_mode_context){changes->path->config, &changes->current->store,
+                                    changes->path->memory};
 }
 
-int fl_draft_check(struct fl_draft *draft, int result, bool forced, struct fl_error *error)
-{
-    if (result != -EDOM)
-        return result;
-    if (!forced)
-        return fl_fail(error, result, "%s. Nothing was changed; --force overrides this",
-                       error->text);
-    fl_draft_warn(draft, error->text);
-    return 0;
-}
-
-int fl_draft_take(struct fl_draft *draft, struct fl_reference *reference, bool add,
-                  struct fl_error *error)
-{
-    struct fl_calibration *calibration = &draft->calibration;
-    const bool had_levels = fl_calibration_flat_count(calibration) > 1;
-    const int rc = (add ? fl_calibration_add : fl_calibration_put)(calibration, reference, error);
-    if (had_levels && !add && fl_calibration_flat_count(calibration) <= 1)
-        fl_draft_warn(draft, "all earlier flat levels were replaced; a flat with --add keeps them");
-    return rc;
-}
-
-/* It is no reason to refuse, since the detector may be about to change its mode. */
-static void warn_of_misfit(struct fl_draft *draft, struct fl_shape last)
+/* Neither is a reason to refuse, since the detector may be about to change its mode. */
+static void warn_of_last_frame(struct fl_draft *draft, const struct fl_recent_frame *last)
 {
     struct fl_error why;
-    if (last.width && fl_calibration_fits(&draft->calibration, last, &why) < 0) {
-        fl_error_set(&why, "frames like the last will be rejected: %s", why.text);
-        fl_draft_warn(draft, why.text);
+    if (!*last->mode && last->spec.shape.width &&
+        fl_spec_check(&draft->calibration, last->spec, &why) < 0)
+        fl_draft_warnf(draft, "frames like the last will be rejected: %s", why.text);
+    if (*last->mode && !draft->is_as_saved && fl_modes_find(draft->old, last->mode, NULL))
+        fl_draft_warnf(draft,
+                       "frames of the mode '%s' keep its saved set, until sets save replaces that",
+                       last->mode);
+}
+
+/* Makes the settings in force of the draft, and their plan if the frames' shape is known. */
+static int prepare_in_force(struct fl_change *change, const struct fl_recent_frames *recent)
+{
+    struct fl_draft *draft = &change->draft;
+    struct fl_mode *mode = &change->modes->in_force;
+    struct fl_recipe recipe = mode->settings->recipe;
+    if (!fl_calibration_equal(&draft->calibration, &recipe.calibration))
+        warn_of_last_frame(draft, recent->each);
+    recipe.calibration = draft->calibration;
+    recipe.pedestal = draft->pedestal;
+    recipe.saturation = draft->saturation;
+    recipe.invalid = draft->invalid;
+
+    struct fl_settings *settings = NULL;
+    FL_TRY(fl_settings_create(&settings, &recipe, draft->mode ? recipe.chain.text : draft->chain,
+                              ++change->modes->generation, &change->error));
+    if (!draft->mode)
+        fl_draft_cue(draft, &settings->recipe.chain);
+    fl_mode_replace(mode, settings);
+
+    const struct fl_frame_spec *own = fl_recent_spec(recent, ""), *last = &recent->each[0].spec;
+    const struct fl_frame_spec spec = fl_spec_for_calibration(
+        &draft->calibration,
+        own ? *own : (struct fl_frame_spec){.dtype = last->dtype, .levels = last->levels});
+    return spec.shape.width ? fl_plan_for_spec(&mode->plan, settings, spec,
+                                               change->changes->path->memory, &change->error)
+                            : 0;
+}
+
+static int prepare_modes(struct fl_change *change)
+{
+    struct fl_draft *draft = &change->draft;
+    struct fl_error *error = &change->error;
+    const struct fl_mode_context context = mode_context(change->changes);
+    const struct fl_recent_frames recent = fl_pump_recent(change->changes->path->pump);
+
+    /* A store that cannot be listed has said so to the edit, if that needed it. */
+    const int replaced =
+        draft->rescans ? fl_modes_scan(&change->modes, draft->old, &context, error) : -1;
+    if (replaced < 0)
+        FL_TRY(fl_modes_copy(&change->modes, draft->old, error));
+    draft->keeps_settings &= replaced <= 0;
+    if (!draft->keeps_settings) {
+        FL_TRY(prepare_in_force(change, &recent));
+        FL_TRY(fl_modes_follow(change->modes, draft, error));
     }
+    FL_TRY(fl_modes_prepare(change->modes, draft, &recent, &context, error));
+    return draft->check ? draft->check(draft, change->modes, error) : 0;
 }
 
 static void prepare(uv_work_t *work)
 {
     struct fl_change *change = (struct fl_change *)work;
-    const struct fl_frame_path *path = change->changes->path;
     const struct fl_current *current = change->changes->current;
-    const struct fl_settings *old = current->settings;
-    struct fl_draft *draft = &change->draft;
-
-    *draft =
-        (struct fl_draft){old->recipe.chain.text, fl_calibration_share(&old->recipe.calibration),
-                          json_object(), current->label, old->recipe.pedestal};
-    change->rc = change->edit(change->request, draft, &change->error);
-    if (change->rc < 0 || draft->keeps_settings)
-        return;
-
-    struct fl_recipe recipe = old->recipe;
-    recipe.calibration = draft->calibration;
-    recipe.pedestal = draft->pedestal;
-    change->rc = fl_settings_create(&change->settings, &recipe, draft->chain, old->generation + 1,
-                                    &change->error);
-    for (int i = 0; change->rc == 0 && i < change->settings->recipe.chain.count; i++)
-        change->settings->recipe.chain.links[i].cues += draft->cued >> i & 1;
-
-    struct fl_frame_spec form = fl_pump_spec(path->pump);
-    if (!fl_calibration_equal(&draft->calibration, &old->recipe.calibration))
-        warn_of_misfit(draft, form.shape);
-    const struct fl_shape calibrated = fl_calibration_shape(&draft->calibration);
-    if (calibrated.width)
-        form.shape = calibrated;
-    if (change->rc == 0 && form.shape.width &&
-        fl_calibration_fits(&draft->calibration, form.shape, NULL) == 0)
-        change->rc =
-            fl_plan_for_spec(&change->plan, change->settings, form, path->memory, &change->error);
+    const struct fl_recipe *old = &current->settings->recipe;
+    change->draft = (struct fl_draft){fl_modes_hold(current->modes),
+                                      old->chain.text,
+                                      fl_calibration_share(&old->calibration),
+                                      json_object(),
+                                      current->label,
+                                      old->pedestal,
+                                      old->saturation,
+                                      old->invalid};
+    change->rc = change->edit(change->request, &change->draft, &change->error);
+    if (change->rc == 0)
+        change->rc = prepare_modes(change);
 }
 
 static void install(struct fl_change *change)
 {
     struct fl_current *current = change->changes->current;
-    fl_pump_offer(change->changes->path->pump, change->settings, change->plan);
+    change->modes->in_force.label = current->label;
+    fl_pump_offer(change->changes->path->pump, change->modes);
+    fl_modes_release(current->modes);
     fl_settings_release(current->settings);
-    current->settings = fl_settings_hold(change->settings);
+    current->modes = fl_modes_hold(change->modes);
+    current->settings = fl_settings_hold(change->modes->in_force.settings);
+}
 
-    const struct fl_settings *settings = current->settings;
-    fl_log(FL_LOG_INFO, "generation %" PRId64 ", after %s: %s", settings->generation,
+static void announce(struct fl_change *change)
+{
+    const struct fl_modes *modes = change->modes;
+    const char *mode = change->draft.mode;
+    const char *chain = fl_modes_find(modes, mode, NULL)->settings->recipe.chain.text;
+    fl_log(FL_LOG_INFO, "generation %" PRId64 ", after %s%s%s: %s", modes->generation,
            json_string_value(json_object_get(change->request->json, "command")),
-           settings->recipe.chain.text);
-    json_object_update_new(change->draft.reply,
-                           json_pack("{sI ss so}", "generation", settings->generation, "chain",
-                                     settings->recipe.chain.text, "calibration",
-                                     fl_calibration_json(&settings->recipe.calibration)));
+           mode ? " in the mode " : "", mode ? mode : "", chain);
+    json_object_update_new(
+        change->draft.reply,
+        json_pack("{sI ss so}", "generation", modes->generation, "chain", chain, "calibration",
+                  fl_calibration_json(&modes->in_force.settings->recipe.calibration)));
 }
 
 static void start_next(struct fl_changes *changes);
@@ -125,8 +143,9 @@ static void finish(struct fl_change *change)
 {
     struct fl_changes *changes = change->changes;
     changes->first = change->next;
-    fl_plan_release(change->plan);
-    fl_settings_release(change->settings);
+    fl_modes_release(change->modes);
+    fl_modes_release(change->draft.old);
+    fl_loaded_image_release(change->draft.image);
     fl_calibration_release(&change->draft.calibration);
     json_decref(change->draft.reply);
     free(change);
@@ -180,11 +199,9 @@ static void conclude(uv_work_t *work, int status)
     draft->label.modified |= recalibrated && !draft->is_as_saved;
     const bool relabelled = !fl_set_label_equal(&draft->label, &current->label);
     current->label = draft->label;
-    fl_recorder_label(path->recorder,
-                      (change->settings ? change->settings : current->settings)->generation,
-                      &current->label);
-    if (change->settings)
-        install(change);
+    install(change);
+    if (!draft->keeps_settings)
+        announce(change);
     if (draft->done)
         draft->done(change->request, draft, NULL);
 
@@ -194,10 +211,38 @@ static void conclude(uv_work_t *work, int status)
         answer(work, status);
 }
 
+static void prepare_due_mode(uv_work_t *work)
+{
+    struct fl_change *change = (struct fl_change *)work;
+    const struct fl_changes *changes = change->changes;
+    change->rc = fl_modes_copy(&change->modes, changes->current->modes, &change->error);
+    if (change->rc < 0)
+        return;
+    const struct fl_mode_context context = mode_context(changes);
+    struct fl_mode *mode = &change->modes->saved[fl_modes_first_due(change->modes)];
+    if (fl_mode_prepare(change->modes, mode, fl_pump_recent(changes->path->pump).each[0].spec,
+                        &context) == -EIO)
+        fl_ledger_abandon(changes->path->ledger, &mode->trouble);
+}
+
+static void conclude_due_mode(uv_work_t *work, int status)
+{
+    (void)status;
+    struct fl_change *change = (struct fl_change *)work;
+    if (change->rc == 0)
+        install(change);
+    finish(change);
+}
+
 static void start_next(struct fl_changes *changes)
 {
-    if (changes->first)
+    if (changes->first) {
         uv_queue_work(changes->loop, &changes->first->work, prepare, conclude);
+    } else if (!changes->is_cancelled && fl_modes_first_due(changes->current->modes) >= 0 &&
+               (changes->first = calloc(1, sizeof *changes->first))) {
+        changes->first->changes = changes;
+        uv_queue_work(changes->loop, &changes->first->work, prepare_due_mode, conclude_due_mode);
+    }
 }
 
 void fl_changes_queue(struct fl_changes *changes, struct fl_request *request, fl_edit *edit)
@@ -219,6 +264,7 @@ void fl_changes_queue(struct fl_changes *changes, struct fl_request *request, fl
 
 void fl_changes_cancel(struct fl_changes *changes)
 {
+    changes->is_cancelled = true;
     struct fl_change *first = changes->first;
     while (first && first->next) {
         struct fl_change *waiting = first->next;

@@ -18,12 +18,11 @@ void fl_preview_encoder_destroy(struct fl_preview_encoder *encoder)
 static bool find_marks(struct fl_preview_encoder *encoder, const struct fl_settings *settings,
                        struct fl_shape shape)
 {
-    if (encoder->marks && encoder->generation == settings->generation &&
+    if (encoder->marks && encoder->serial == settings->serial &&
         fl_shape_equal(encoder->shape, shape))
         return true;
     free(encoder->marks);
-    *encoder =
-        (struct fl_preview_encoder){malloc(fl_shape_pixels(shape)), shape, settings->generation};
+    *encoder = (struct fl_preview_encoder){malloc(fl_shape_pixels(shape)), shape, settings->serial};
     if (encoder->marks)
         fl_calibration_mark(&settings->recipe.calibration, shape, encoder->marks);
     return encoder->marks;

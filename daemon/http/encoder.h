@@ -8,7 +8,7 @@
 struct fl_preview_encoder {
     uint8_t *marks;
     struct fl_shape shape;
-    int64_t generation;
+    uint64_t serial; /* of the settings */
 };
 
 struct fl_gzipped {

@@ -90,6 +90,12 @@ static json_t *object_if(bool present)
     return present ? json_object() : json_null();
 }
 
+static json_t *last_mode(const struct fl_frame_path *path)
+{
+    const struct fl_recent_frames recent = fl_pump_recent(path->pump);
+    return fl_json_path(recent.each[0].mode);
+}
+
 static json_t *objects(int count)
 {
     json_t *list = json_array();

@@ -121,8 +121,10 @@ static json_t *passes_json(const struct fl_frame_path *path, const struct fl_set
         return json_null();
     json_t *passes = json_array();
     struct fl_pass_times pass;
-    for (int step = 0; fl_passes_read(path->passes, settings->generation, step, &pass); step++)
-        json_array_append_new(passes, pass_json(&pass, &settings->recipe.chain));
+    struct fl_settings *timed = fl_passes_settings(path->passes, settings->generation);
+    for (int step = 0; timed && fl_passes_read(path->passes, timed, step, &pass); step++)
+        json_array_append_new(passes, pass_json(&pass, &timed->recipe.chain));
+    fl_settings_release(timed);
     return passes;
 }
 

@@ -113,7 +113,7 @@ void fl_regulation_send(void *port, const struct fl_message *frame)
     fl_text_add(&text,
                 ",\"age_us\":%" PRId64 ",\"lost\":%" PRIu32 ",\"generation\":%" PRId64
                 ",\"calibrated\":%s",
-                freshness.age_ns / 1000, freshness.lost, plan->settings->generation,
+                freshness.age_ns / 1000, freshness.lost, frame->generation,
                 plan->program->calibrated ? "true" : "false");
     send_message(port, &text, advice);
 }

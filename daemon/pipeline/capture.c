@@ -28,21 +28,23 @@ void fl_capture_release(struct fl_capture *capture)
     free(capture);
 }
 
-int fl_capture_plan(struct fl_capture *capture, const struct fl_settings *settings,
-                    struct fl_frame_spec spec, struct fl_memory *memory, struct fl_error *error)
+int fl_capture_plan(struct fl_capture *capture, const struct fl_plan *like,
+                    struct fl_memory *memory, struct fl_error *error)
 {
-    if (capture->plan && capture->plan->settings->generation == settings->generation &&
-        fl_plan_fits_spec(capture->plan, settings, spec))
+    const struct fl_program *program = like->program;
+    if (capture->plan && capture->plan_like == program->serial)
         return 0;
     fl_plan_release(capture->plan);
     capture->plan = NULL;
+    capture->plan_like = program->serial;
 
-    struct fl_recipe recipe = settings->recipe;
+    struct fl_recipe recipe = like->settings->recipe;
     recipe.keeps_stages = true;
     struct fl_settings *keeping = NULL;
-    int rc = fl_settings_create(&keeping, &recipe, recipe.chain.text, settings->generation, error);
+    int rc = fl_settings_derive(&keeping, like->settings, &recipe, error);
     if (rc == 0)
-        rc = fl_plan_for_spec(&capture->plan, keeping, spec, memory, error);
+        rc = fl_plan_create(&capture->plan, keeping, program->input_shape, program->input_type,
+                            memory, error);
     fl_settings_release(keeping);
     return rc;
 }
@@ -58,6 +60,8 @@ bool fl_capture_wants(struct fl_capture *capture, const struct fl_header *header
 {
     if (capture->failure || capture->taken == capture->wanted || received_ns < capture->since_ns)
         return false;
+    if (capture->mode.present && strcmp(capture->mode.value, header->mode.value) != 0)
+        return false;
     const bool is_between_pulses = capture->beam.value && has_other_beam(capture, header);
     capture->passed_over += is_between_pulses;
     return !is_between_pulses;
@@ -66,8 +70,7 @@ bool fl_capture_wants(struct fl_capture *capture, const struct fl_header *header
 static int keep_stages(struct fl_capture *capture, struct fl_task *task, struct fl_memory *memory,
                        struct fl_error *error)
 {
-    const struct fl_frame_spec spec = {capture->first.shape, capture->first.dtype};
-    const int rc = fl_capture_plan(capture, task->plan->settings, spec, memory, error);
+    const int rc = fl_capture_plan(capture, task->plan, memory, error);
     if (rc == 0) {
         fl_plan_release(task->plan);
         task->plan = fl_plan_hold(capture->plan);
@@ -79,6 +82,13 @@ static int add_to_sums(struct fl_capture *capture, const struct fl_header *heade
                        struct fl_task *task, struct fl_memory *memory, struct fl_error *error)
 {
     const struct fl_header *first = &capture->first;
+    if (strcmp(header->mode.value, first->mode.value) != 0)
+        return fl_fail(error, -EDOM,
+                       "the frames are of several modes, '%s' and '%s'; --mode picks one",
+                       first->mode.value, header->mode.value);
+    if (header->origin.x || header->origin.y)
+        return fl_fail(error, -EDOM, "a frame is only a part of the sensor, from x %d, y %d",
+                       header->origin.x, header->origin.y);
     if (!fl_shape_equal(header->shape, first->shape) || header->dtype != first->dtype)
         return fl_fail(error, -EDOM,
                        "the frames changed from " FL_SHAPE_FORMAT " of %s to %d x %d of %s",
@@ -98,10 +108,11 @@ static int add_to_sums(struct fl_capture *capture, const struct fl_header *heade
     return rc;
 }
 
-void fl_capture_take(struct fl_capture *capture, const struct fl_header *header,
+void fl_capture_take(struct fl_capture *capture, const struct fl_header *header, int64_t generation,
                      struct fl_task *task, struct fl_memory *memory)
 {
     if (capture->taken++ == 0) {
+        capture->generation = generation;
         capture->first = *header;
         capture->first.meta = NULL;
     }

@@ -21,12 +21,15 @@ struct fl_capture {
     /* What the frames' `beam` has to be, where they have one. If it is true the others are passed
      * over, as between pulses. If false they fail the capture, since their afterglow would stay. */
     struct fl_optional_flag beam;
+    struct fl_optional_name mode; /* if present, frames of any other are passed over */
 
     /* The pump's, from when it is handed over until `finished` is `wanted`. */
     int64_t since_ns, taken;
     struct fl_header first; /* without its meta */
     struct fl_accumulator *accumulator;
     struct fl_plan *plan;
+    uint64_t plan_like; /* the serial of the program that it stands in for */
+    int64_t generation; /* of the first frame */
 
     _Atomic int64_t finished, passed_over;
     _Atomic int failure; /* set after `error` */
@@ -38,15 +41,15 @@ struct fl_capture *fl_capture_create(enum fl_capture_kind kind, int64_t frames);
 struct fl_capture *fl_capture_hold(struct fl_capture *capture);
 void fl_capture_release(struct fl_capture *capture);
 
-/* Makes the plan that keeps the stages, unless it is made for these settings and this shape. Called
+/* Makes the plan that keeps the stages, in place of `like`, unless it is made already. Called
  * ahead, it spares the pump that work. */
-int fl_capture_plan(struct fl_capture *capture, const struct fl_settings *settings,
-                    struct fl_frame_spec spec, struct fl_memory *memory, struct fl_error *error);
+int fl_capture_plan(struct fl_capture *capture, const struct fl_plan *like,
+                    struct fl_memory *memory, struct fl_error *error);
 
 /* The pump's. A capture that fails leaves the task as it was, and wants no more. */
 bool fl_capture_wants(struct fl_capture *capture, const struct fl_header *header,
                       int64_t received_ns);
-void fl_capture_take(struct fl_capture *capture, const struct fl_header *header,
+void fl_capture_take(struct fl_capture *capture, const struct fl_header *header, int64_t generation,
                      struct fl_task *task, struct fl_memory *memory);
 void fl_capture_fail(struct fl_capture *capture, int code, const struct fl_error *why);
 

@@ -117,7 +117,7 @@ static void send_frame(struct fl_egress *egress, struct fl_message *frame)
     /* Before it is published, so that whoever has a result finds it in the timing. */
     fl_timeline_add(context->timeline, &record, &task->times);
     if (task->step_ns)
-        fl_passes_add(context->passes, task->plan, task->step_ns);
+        fl_passes_add(context->passes, task->plan, frame->generation, task->step_ns);
     if (task->preview)
         fl_sampler_fill(context->sampler, frame, delivery.seq, &record);
     if (!fl_sinks_put(context->sinks, &delivery, false)) {

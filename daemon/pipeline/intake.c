@@ -17,7 +17,7 @@ struct fl_intake {
     struct fl_monitor monitor;
     struct fl_message *queue;
     int ends;
-    bool closed, held;
+    bool closed, held, woken;
     struct fl_arrivals arrivals; /* the pump's */
 
     /* Timeouts are measured on a clock that series only while the pump waits here. When it is held
@@ -298,7 +298,8 @@ struct fl_message *fl_intake_next(struct fl_intake *intake, void (*prepare)(void
         if (!intake->held && (intake->queue || intake->closed))
             break;
 
-        if (fl_arrivals_may_prepare(&intake->arrivals, fl_now_ns())) {
+        if (intake->woken || fl_arrivals_may_prepare(&intake->arrivals, fl_now_ns())) {
+            intake->woken = false;
             fl_monitor_leave(&intake->monitor);
             prepare(context);
             fl_monitor_enter(&intake->monitor);
@@ -337,6 +338,13 @@ void fl_intake_lose_taken(struct fl_intake *intake, struct fl_message *frame, en
     fl_monitor_leave(&intake->monitor);
     fl_verdict_set(frame->verdict, loss, reason);
     fl_message_destroy(frame);
+}
+
+void fl_intake_wake(struct fl_intake *intake)
+{
+    fl_monitor_enter(&intake->monitor);
+    intake->woken = true;
+    fl_monitor_leave_changed(&intake->monitor);
 }
 
 void fl_intake_close(struct fl_intake *intake)

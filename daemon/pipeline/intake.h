@@ -49,7 +49,8 @@ void fl_intake_reject(struct fl_intake *intake, struct fl_origin origin, enum fl
 
 /* The pump's. Waits for the next message, and sets its task's `more_waiting`; of an end it sets the
  * series' `tally`. After fl_intake_close() nothing is awaited any more, and NULL follows the last.
- * Meanwhile it calls `prepare`, just before a steady detector's frame is due. */
+ * Meanwhile it calls `prepare`, just before a steady detector's frame is due, and once after each
+ * fl_intake_wake(). */
 struct fl_message *fl_intake_next(struct fl_intake *intake, void (*prepare)(void *context),
                                   void *context);
 /* The same without waiting: NULL if no message is ready. */
@@ -57,6 +58,7 @@ struct fl_message *fl_intake_take(struct fl_intake *intake);
 /* For a frame from there that cannot be submitted, before the next is asked for. */
 void fl_intake_lose_taken(struct fl_intake *intake, struct fl_message *frame, enum fl_loss loss,
                           const char *reason);
+void fl_intake_wake(struct fl_intake *intake);
 void fl_intake_close(struct fl_intake *intake);
 
 bool fl_intake_has_messages(struct fl_intake *intake);

@@ -7,6 +7,7 @@
 #include "base/blob.h"
 #include "daemon/accounting/ledger.h"
 #include "daemon/accounting/position.h"
+#include "daemon/calibration/set.h"
 #include "daemon/pipeline/capture.h"
 #include "proto/wire/header.h"
 #include "streams/pipeline.h"
@@ -35,6 +36,8 @@ struct fl_message {
     struct fl_capture *captures[FL_CAPTURE_KINDS]; /* that have taken the frame */
     struct fl_task task;                           /* whose `step_ns` is the message's */
     struct fl_download *download;                  /* of a frame that is submitted */
+    int64_t generation;                            /* likewise */
+    struct fl_set_label label;                     /* of the calibration that it gets */
     struct fl_freshness freshness;
     struct fl_advice advice; /* once the frame is finished */
     char texts[];

@@ -6,7 +6,8 @@
 #include "base/thread.h"
 
 enum {
-    KEPT_FRAMES = 256
+    KEPT_FRAMES = 256,
+    MOST_PASSED_OVER = 16, /* frames of other modes in a row */
 };
 
 #define NAME(kernel) #kernel,
@@ -22,9 +23,10 @@ struct fl_passes {
     _Atomic bool on;
 
     struct fl_monitor monitor;
-    /* These two tell the plan, which is not held, so that its device memory can go. */
+    uint64_t program; /* its serial. The plan is not held, so that its device memory can go */
+    struct fl_settings *settings;
     int64_t generation;
-    struct fl_shape shape;
+    int passed_over;
     uint64_t frames;
     int count;
     struct record *records;
@@ -44,6 +46,7 @@ void fl_passes_destroy(struct fl_passes *passes)
     if (!passes)
         return;
     fl_monitor_destroy(&passes->monitor);
+    fl_settings_release(passes->settings);
     free(passes->records);
     free(passes);
 }
@@ -72,8 +75,9 @@ static void start_over(struct fl_passes *passes, const struct fl_plan *plan)
     free(passes->records);
     passes->records = calloc(program->step_count, sizeof *passes->records);
     passes->count = passes->records ? program->step_count : 0;
-    passes->generation = plan->settings->generation;
-    passes->shape = program->input_shape;
+    passes->program = program->serial;
+    fl_settings_release(passes->settings);
+    passes->settings = fl_settings_hold(plan->settings);
     passes->frames = 0;
     for (int i = 0; i < passes->count; i++) {
         passes->records[i].kernel = program->steps[i].job.kernel;
@@ -81,16 +85,26 @@ static void start_over(struct fl_passes *passes, const struct fl_plan *plan)
     }
 }
 
-void fl_passes_add(struct fl_passes *passes, const struct fl_plan *plan, const int64_t *step_ns)
+static bool is_of_other_mode(const struct fl_passes *passes, const struct fl_plan *plan,
+                             int64_t generation)
+{
+    return passes->count && passes->generation == generation &&
+           fl_settings_given(passes->settings) != fl_settings_given(plan->settings);
+}
+
+void fl_passes_add(struct fl_passes *passes, const struct fl_plan *plan, int64_t generation,
+                   const int64_t *step_ns)
 {
     fl_monitor_enter(&passes->monitor);
-    if (passes->count != plan->program->step_count ||
-        passes->generation != plan->settings->generation ||
-        !fl_shape_equal(passes->shape, plan->program->input_shape))
-        start_over(passes, plan);
-    for (int i = 0; i < passes->count; i++)
-        passes->records[i].ns[passes->frames % KEPT_FRAMES] = step_ns[i];
-    passes->frames++;
+    if (!is_of_other_mode(passes, plan, generation) || ++passes->passed_over > MOST_PASSED_OVER) {
+        if (!passes->count || passes->program != plan->program->serial)
+            start_over(passes, plan);
+        for (int i = 0; i < passes->count; i++)
+            passes->records[i].ns[passes->frames % KEPT_FRAMES] = step_ns[i];
+        passes->frames++;
+        passes->generation = generation;
+        passes->passed_over = 0;
+    }
     fl_monitor_leave(&passes->monitor);
 }
 
@@ -101,12 +115,22 @@ void fl_passes_reset(struct fl_passes *passes)
     fl_monitor_leave(&passes->monitor);
 }
 
-bool fl_passes_read(struct fl_passes *passes, int64_t generation, int step,
+struct fl_settings *fl_passes_settings(struct fl_passes *passes, int64_t generation)
+{
+    fl_monitor_enter(&passes->monitor);
+    struct fl_settings *settings = passes->count && passes->generation == generation
+                                       ? fl_settings_hold(passes->settings)
+                                       : NULL;
+    fl_monitor_leave(&passes->monitor);
+    return settings;
+}
+
+bool fl_passes_read(struct fl_passes *passes, const struct fl_settings *settings, int step,
                     struct fl_pass_times *times)
 {
     struct record record;
     fl_monitor_enter(&passes->monitor);
-    const bool known = passes->generation == generation && step < passes->count;
+    const bool known = passes->settings == settings && step < passes->count;
     const int frames = (int)FL_MIN(passes->frames, KEPT_FRAMES);
     if (known)
         record = passes->records[step];

@@ -17,8 +17,10 @@ bool fl_passes_are_timed(const struct fl_passes *passes);
 /* Returns a task's `step_ns`, from malloc; or NULL if its frame is not to be timed. */
 int64_t *fl_passes_new_times(const struct fl_passes *passes, const struct fl_plan *plan);
 
-/* A frame of another plan than the last starts the figures afresh. */
-void fl_passes_add(struct fl_passes *passes, const struct fl_plan *plan, const int64_t *step_ns);
+/* A frame of another plan than the last starts the figures afresh. But while modes alternate, they
+ * stay with one. */
+void fl_passes_add(struct fl_passes *passes, const struct fl_plan *plan, int64_t generation,
+                   const int64_t *step_ns);
 void fl_passes_reset(struct fl_passes *passes);
 
 struct fl_pass_times {
@@ -27,8 +29,11 @@ struct fl_pass_times {
     struct fl_percentiles times;
 };
 
+/* Those of the plan that was timed in this generation, with a hold for the caller; or NULL. */
+struct fl_settings *fl_passes_settings(struct fl_passes *passes, int64_t generation);
+
 /* Returns false if no such step has been timed under these settings. */
-bool fl_passes_read(struct fl_passes *passes, int64_t generation, int step,
+bool fl_passes_read(struct fl_passes *passes, const struct fl_settings *settings, int step,
                     struct fl_pass_times *times);
 
 #endif

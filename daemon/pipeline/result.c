@@ -73,10 +73,14 @@ static bool write_additions(struct fl_text *text, const struct fl_message *frame
     const char *tap = picture ? program->recipe->outlets[picture - 1].name : "";
     if (*tap)
         fl_text_add(text, ",\"tap\":\"%s\"", tap);
+    /* Nor does a set's. */
+    if (*frame->label.name)
+        fl_text_add(text, ",\"set\":\"%s\"%s", frame->label.name,
+                    frame->label.modified ? ",\"set_modified\":true" : "");
     fl_text_add(text,
                 ",\"generation\":%" PRId64 ",\"calibrated\":%s,\"clipped\":%" PRIu32
                 ",\"non_finite\":%" PRIu32 ",\"stats\":{",
-                task->plan->settings->generation, program->calibrated ? "true" : "false",
+                frame->generation, program->calibrated ? "true" : "false",
                 task->clipped_in[picture], task->non_finite);
     struct stats_writer writer = {
         {write_number, write_word, write_list, write_flag, frame->advice}, text, ""};

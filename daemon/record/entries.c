@@ -8,14 +8,15 @@ static size_t outdated_bytes(const struct fl_settings *older, const struct fl_se
     size_t bytes = older == newer ? 0 : sizeof *older;
     for (int slot = 0; slot < FL_REFERENCE_SLOTS; slot++) {
         const struct fl_reference *reference = older->recipe.calibration.references[slot];
-        if (!reference || reference == newer->recipe.calibration.references[slot])
-            continue;
-        const size_t planes = reference->variances || reference->found ? 2 : 1;
-        bytes += reference->rects ? reference->count * sizeof *reference->rects
-                                  : fl_reference_pixels(reference) * planes *
-                                        (reference->set ? 1 : sizeof(float));
+        if (reference && reference != newer->recipe.calibration.references[slot])
+            bytes += fl_reference_bytes(reference);
     }
     return bytes;
+}
+
+static int64_t generation_of(const struct fl_entry *entry)
+{
+    return entry->recorded.numbers[FL_RECORDED_GENERATION];
 }
 
 bool fl_entries_add(struct fl_entries *entries, struct fl_entry *entry)
@@ -31,7 +32,8 @@ bool fl_entries_add(struct fl_entries *entries, struct fl_entry *entry)
     if (!entry->settings)
         return true;
 
-    if (entries->frames++) {
+    /* Within a generation, the settings of all modes are in use. */
+    if (entries->frames++ && generation_of(entries->last_frame->entry) != generation_of(entry)) {
         const size_t outdated =
             outdated_bytes(entries->last_frame->entry->settings, entry->settings);
         entries->last_frame->bytes += outdated;

@@ -80,7 +80,7 @@ static void draft_frame(struct borrowed_frame *draft, const struct fl_delivery *
                 [FL_RECORDED_TIME_NS] = header->time_ns.present ? header->time_ns.value : -1,
                 [FL_RECORDED_RECEIVED_NS] = fl_date_ns() - (fl_now_ns() - frame->received_ns),
                 [FL_RECORDED_SEQ] = delivery->seq,
-                [FL_RECORDED_GENERATION] = task->plan->settings->generation,
+                [FL_RECORDED_GENERATION] = frame->generation,
                 [FL_RECORDED_LOST] = task->lost,
                 [FL_RECORDED_CLIPPED] = task->clipped,
                 [FL_RECORDED_NON_FINITE] = task->non_finite,
@@ -119,7 +119,7 @@ static size_t copy_images(char *room, size_t used, struct fl_recorded_frame *rec
 }
 
 struct fl_entry *fl_entry_create(const struct fl_delivery *delivery, unsigned tracks,
-                                 unsigned compressed, const struct fl_set_label *label)
+                                 unsigned compressed)
 {
     struct borrowed_frame draft;
     draft.collector.count = 0;
@@ -144,10 +144,15 @@ struct fl_entry *fl_entry_create(const struct fl_delivery *delivery, unsigned tr
                                delivery->message->lost_before,
                                delivery->message->position.missed_as,
                                NULL,
-                               *label,
+                               delivery->message->label,
+                               "",
                                draft.recorded};
-    if (delivery->record)
-        entry->settings = fl_settings_hold(delivery->message->task.plan->settings);
+    if (delivery->record) {
+        entry->settings =
+            fl_settings_hold(fl_settings_given(delivery->message->task.plan->settings));
+        snprintf(entry->mode, sizeof entry->mode, "%.*s", FL_MAX_SET_NAME,
+                 delivery->message->header.mode.value);
+    }
     entry->recorded.figures = memcpy(entry->figures, draft.collector.figures, figure_bytes);
     copy_images((char *)entry, sizeof *entry + figure_bytes, &entry->recorded);
     return entry;

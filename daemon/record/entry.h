@@ -14,6 +14,7 @@ struct fl_entry {
     uint64_t lost_before, missed_as; /* as of its message */
     struct fl_settings *settings;    /* NULL for an end, whose header is that of the results */
     struct fl_set_label label;
+    char mode[FL_MAX_SET_NAME + 1]; /* empty for none */
     struct fl_recorded_frame recorded;
     struct fl_figure figures[]; /* and after them, what else `recorded` points to */
 };
@@ -21,7 +22,7 @@ struct fl_entry {
 /* Copies the pixels of these tracks: those in `compressed` as bslz4, if the device has made that.
  * Returns NULL without memory. */
 struct fl_entry *fl_entry_create(const struct fl_delivery *delivery, unsigned tracks,
-                                 unsigned compressed, const struct fl_set_label *label);
+                                 unsigned compressed);
 void fl_entry_release(struct fl_entry *entry);
 
 #endif

@@ -1,6 +1,7 @@
 #include "daemon/record/file.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "daemon/calibration/report.h"
@@ -26,19 +27,27 @@ static json_t *markers_json(const struct fl_markers *markers)
     return only;
 }
 
-/* Not the recipe's levels, which may be the detector's: those are in each frame's header. */
-static char *describe(const struct fl_config *config, const struct fl_settings *settings,
-                      const struct fl_set_label *label)
+static json_t *saturation_json(double level)
 {
-    const struct fl_recipe *recipe = &settings->recipe;
+    return level > 0 ? json_real(level) : json_null();
+}
+
+/* The levels are the user's. Those of the detector are in each frame's header. */
+static char *describe(const struct fl_config *config, const struct fl_entry *entry)
+{
+    const struct fl_recipe *recipe = &entry->settings->recipe;
+    const struct fl_set_label *label = &entry->label;
     const struct fl_json_member members[] = {
-        {"generation", json_integer(settings->generation)},
+        {"generation", json_integer(entry->recorded.numbers[FL_RECORDED_GENERATION])},
+        {"mode", *entry->mode ? json_string(entry->mode) : json_null()},
         {"chain", json_string(recipe->chain.text)},
         {"cues", cues_json(&recipe->chain)},
         {"output_type", json_string(fl_output_type_names[recipe->output_type])},
         {"pedestal", json_integer(recipe->pedestal)},
-        {"saturation", config->saturation > 0 ? json_real(config->saturation) : json_null()},
-        {"invalid", markers_json(&config->invalid)},
+        {"saturation", saturation_json(recipe->saturation)},
+        {"invalid", markers_json(&recipe->invalid)},
+        {"flags", json_pack("{so so}", "saturation", saturation_json(config->saturation), "invalid",
+                            markers_json(&config->invalid))},
         {"set", json_pack("{ss? sb}", "name", *label->name ? label->name : NULL, "modified",
                           label->modified)},
         {"calibration", fl_calibration_json(&recipe->calibration)},
@@ -49,10 +58,52 @@ static char *describe(const struct fl_config *config, const struct fl_settings *
     return text;
 }
 
-static void forget_settings(struct fl_recording_file *file)
+static void forget(struct fl_recorded_mode *mode)
 {
-    fl_settings_release(file->settings);
-    free(file->description);
+    fl_settings_release(mode->settings);
+    free(mode->description);
+}
+
+/* Its own; or else one that is free, or was described longest ago. */
+static struct fl_recorded_mode *place_for(struct fl_recording_file *file, const char *name)
+{
+    struct fl_recorded_mode *oldest = file->modes;
+    for (struct fl_recorded_mode *mode = file->modes; mode < file->modes + FL_MAX_RECORDED_MODES;
+         mode++) {
+        if (mode->settings && strcmp(mode->name, name) == 0)
+            return mode;
+        oldest = mode->id < oldest->id ? mode : oldest;
+    }
+    forget(oldest);
+    *oldest = (struct fl_recorded_mode){0};
+    snprintf(oldest->name, sizeof oldest->name, "%s", name);
+    return oldest;
+}
+
+static bool have_one_set(const struct fl_recipe *a, const struct fl_recipe *b)
+{
+    return fl_calibration_equal(&a->calibration, &b->calibration) &&
+           a->saturation == b->saturation && fl_markers_equal(&a->invalid, &b->invalid);
+}
+
+static void follow(struct fl_recording_file *file, struct fl_recorded_mode *mode,
+                   const struct fl_entry *entry)
+{
+    const int64_t generation = entry->recorded.numbers[FL_RECORDED_GENERATION];
+    if (mode->settings == entry->settings && mode->generation == generation)
+        return;
+    const bool is_new =
+        !mode->settings || !have_one_set(&mode->settings->recipe, &entry->settings->recipe);
+    forget(mode);
+    mode->id = ++file->ids;
+    mode->generation = generation;
+    mode->settings = fl_settings_hold(entry->settings);
+    mode->description = describe(file->config, entry);
+    if (is_new && *entry->mode)
+        snprintf(mode->calibration, sizeof mode->calibration, "set_%s_%" PRId64, entry->mode,
+                 mode->id);
+    else if (is_new)
+        snprintf(mode->calibration, sizeof mode->calibration, "set_%" PRId64, generation);
 }
 
 int fl_recording_file_add(struct fl_recording_file *file, const struct fl_entry *entry,
@@ -62,28 +113,28 @@ int fl_recording_file_add(struct fl_recording_file *file, const struct fl_entry 
     const char *header = entry->recorded.images[FL_TRACK_RESULTS].header;
     /* An end before the first frame is that of a series which is not in the recording. */
     if (!entry->settings)
-        return file->settings ? writer->add_end(writer, header, error) : 0;
+        return file->ids ? writer->add_end(writer, header, error) : 0;
 
-    const struct fl_recipe *recipe = &entry->settings->recipe;
-    if (entry->settings != file->settings) {
-        if (!file->settings ||
-            !fl_calibration_equal(&recipe->calibration, &file->settings->recipe.calibration))
-            file->calibrated_at = entry->settings->generation;
-        forget_settings(file);
-        file->settings = fl_settings_hold(entry->settings);
-        file->description = describe(file->config, entry->settings, &entry->label);
-    }
-    if (!file->description)
+    struct fl_recorded_mode *mode = place_for(file, entry->mode);
+    follow(file, mode, entry);
+    if (!mode->description)
         return fl_fail(error, -ENOMEM, "no memory to describe the settings");
 
-    const bool bare = fl_calibration_equal(&recipe->calibration, &(struct fl_calibration){0});
+    const struct fl_recipe *recipe = &entry->settings->recipe;
+    const bool has_set =
+        !fl_calibration_is_empty(&recipe->calibration) || *entry->label.name || *entry->mode;
+    struct fl_set set = {recipe->calibration, entry->label, {recipe->saturation, recipe->invalid}};
+    set.label.flags = (struct fl_flag_sums){0};
     const struct fl_recorded_settings settings = {
-        .generation = entry->settings->generation,
+        .id = mode->id,
+        .place = (int)(mode - file->modes),
+        .generation = mode->generation,
+        .set = entry->label.name,
         .chain = recipe->chain.text,
-        .description = file->description,
-        .calibration = bare ? NULL : fl_set_encode,
-        .context = &(struct fl_set){recipe->calibration, entry->label},
-        .calibrated_at = file->calibrated_at,
+        .description = mode->description,
+        .calibration_name = has_set ? mode->calibration : "",
+        .calibration = fl_set_encode,
+        .context = &set,
     };
     return writer->add_frame(writer, &entry->recorded, &settings, error);
 }
@@ -91,6 +142,7 @@ int fl_recording_file_add(struct fl_recording_file *file, const struct fl_entry 
 int fl_recording_file_close(struct fl_recording_file *file, const char *trouble, int64_t *frames,
                             struct fl_error *error)
 {
-    forget_settings(file);
+    for (int i = 0; i < FL_MAX_RECORDED_MODES; i++)
+        forget(&file->modes[i]);
     return file->writer->close(file->writer, trouble, frames, error);
 }

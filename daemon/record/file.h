@@ -10,9 +10,14 @@
 struct fl_recording_file {
     const struct fl_config *config;
     struct fl_writer *writer;
-    struct fl_settings *settings; /* of the last frame */
-    char *description;
-    int64_t calibrated_at;
+    int64_t ids; /* given so far */
+    struct fl_recorded_mode {
+        int64_t id, generation;
+        struct fl_settings *settings; /* of its last frame; NULL for a place that is free */
+        char name[FL_MAX_SET_NAME + 1];
+        char calibration[FL_MAX_CALIBRATION_NAME];
+        char *description;
+    } modes[FL_MAX_RECORDED_MODES];
 };
 
 int fl_recording_file_add(struct fl_recording_file *file, const struct fl_entry *entry,

@@ -10,7 +10,6 @@
 #include "base/thread.h"
 
 enum {
-    LABELS = 16,              /* more than can follow each other while one frame is on its way */
     LIBRARY_BYTES = 32 << 20, /* libhdf5's caches, for each file */
 };
 
@@ -24,10 +23,6 @@ struct fl_recorder {
     struct fl_recording *recording;
     int64_t since_ns; /* 0 once it has its first message, after which it takes all */
     struct fl_entries memory;
-    struct {
-        int64_t generation;
-        struct fl_set_label label;
-    } labels[LABELS]; /* newest first */
 };
 
 static int check_directory(const char *path, bool may_be_missing, struct fl_error *error)
@@ -76,28 +71,6 @@ static void add_footprint(struct fl_sink *sink, struct fl_footprint *footprint)
     /* The memory fills again while what it had is being saved. */
     const size_t last = (size_t)recorder->config->record_last;
     footprint->recording += backlog + file + (last ? 2 * FL_MAX(last, entry_bytes) + file : 0);
-}
-
-void fl_recorder_label(struct fl_recorder *recorder, int64_t generation,
-                       const struct fl_set_label *label)
-{
-    if (!recorder)
-        return;
-    fl_monitor_enter(&recorder->monitor);
-    if (!fl_set_label_equal(label, &recorder->labels[0].label)) {
-        memmove(recorder->labels + 1, recorder->labels, (LABELS - 1) * sizeof *recorder->labels);
-        recorder->labels[0].generation = generation;
-        recorder->labels[0].label = *label;
-    }
-    fl_monitor_leave(&recorder->monitor);
-}
-
-static struct fl_set_label label_of(const struct fl_recorder *recorder, const struct fl_plan *plan)
-{
-    for (int i = 0; plan && i < LABELS; i++)
-        if (recorder->labels[i].generation <= plan->settings->generation)
-            return recorder->labels[i].label;
-    return (struct fl_set_label){.modified = true};
 }
 
 /* The last frames are kept plain, since any kind of recording may be made of them. */
@@ -158,12 +131,11 @@ static bool put(struct fl_sink *sink, const struct fl_delivery *delivery)
         recorder->since_ns = 0;
     }
     const unsigned compressed = recorder->compressed;
-    const struct fl_set_label label = label_of(recorder, delivery->message->task.plan);
     fl_monitor_leave(&recorder->monitor);
 
     const unsigned tracks = (recording ? fl_recording_order(recording)->form.tracks : 0) |
                             (config->record_last ? fl_tracks_of(config->record_last_keeps) : 0);
-    struct fl_entry *entry = tracks ? fl_entry_create(delivery, tracks, compressed, &label) : NULL;
+    struct fl_entry *entry = tracks ? fl_entry_create(delivery, tracks, compressed) : NULL;
     if (config->record_last)
         remember(recorder, entry);
     if (recording)

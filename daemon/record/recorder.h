@@ -14,11 +14,6 @@ int fl_recorder_create(struct fl_recorder **out, const struct fl_config *config,
                        struct fl_sinks *sinks, struct fl_error *error);
 void fl_recorder_destroy(struct fl_recorder *recorder);
 
-/* Tells which set the frames of this generation and later ones are corrected with. `recorder` may
- * be NULL. */
-void fl_recorder_label(struct fl_recorder *recorder, int64_t generation,
-                       const struct fl_set_label *label);
-
 /* Absolute. */
 const char *fl_recorder_directory(const struct fl_recorder *recorder);
 

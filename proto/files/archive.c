@@ -181,6 +181,15 @@ static void make_npy_header(uint8_t header[NPY_HEADER_BYTES], const struct fl_ar
     header[NPY_HEADER_BYTES - 1] = '\n';
 }
 
+bool fl_npy_encode(FILE *stream, const void *array)
+{
+    const struct fl_array *image = array;
+    uint8_t header[NPY_HEADER_BYTES];
+    make_npy_header(header, image);
+    return fwrite(header, sizeof header, 1, stream) == 1 &&
+           fwrite(image->data, 1, image->bytes, stream) == image->bytes;
+}
+
 /* `header` and the array are read when the archive is closed. */
 static bool add_member(zip_t *archive, const struct fl_array *array,
                        uint8_t header[NPY_HEADER_BYTES])

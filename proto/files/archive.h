@@ -26,6 +26,9 @@ struct fl_array {
 int fl_archive_read(struct fl_array *array, const struct fl_file *file, size_t most_bytes,
                     struct fl_error *error);
 
+/* The fl_encoder of a struct fl_array, as a .npy file by itself. */
+bool fl_npy_encode(FILE *stream, const void *array);
+
 /* Writes them uncompressed, as an fl_encoder does. */
 bool fl_archive_encode(FILE *stream, const struct fl_array *arrays, size_t count);
 

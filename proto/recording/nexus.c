@@ -35,8 +35,8 @@
  * | `/entry/frames/` | One dataset for each column in the next table, with one row for each frame. |
  * | `/entry/stats/NAME` | One dataset for each number or flag in the results' `stats`, as float64. It is NaN for a frame that lacks the figure. |
  * | `/entry/ends/` | One row for each end of a series: its `header`, and its `position`, which is the number of frames in the entry before it. |
- * | `/entry/settings/` | One row for each `generation` that produced a frame: its `chain`, its [`description`](#settings-in-a-recording), and the name of its `calibration`, which is empty if there were no references. |
- * | `/entry/calibration/NAME` | The bytes of a calibration set. Read them with `numpy.load(io.BytesIO(dataset[()]))`, or save them for `fluorod-ctl sets import`. |
+ * | `/entry/settings/` | One row for each `generation` and mode that produced a frame: its `set`, its `chain`, its [`description`](#settings-in-a-recording), and the name of its `calibration`, which is empty if there was neither a reference nor a set. |
+ * | `/entry/calibration/NAME` | The bytes of a calibration set. Read them with `numpy.load(io.BytesIO(dataset[()]))`, or save them for `fluorod-ctl sets import`. It is a link if an earlier entry has them. |
  * | `/entry/start_time`, `/entry/end_time` | When the first and the last frame arrived, in ISO 8601. The end time is missing if the daemon died. |
  * | `/entry/error` | The error that ended the recording, if one did. |
  *
@@ -45,6 +45,7 @@
  * | `frame`, `time_ns` | The sender's frame number and time, or -1 if it gave none. |
  * | `received_ns` | When the daemon received the frame, in nanoseconds since 1970. |
  * | `seq`, `generation`, `clipped`, `non_finite` | The same as in the [result's header](protocol.md). |
+ * | `set`, `settings` | The name of its calibration set, or empty; and its row in `settings/`. Files of fluorod 0.1.0 lack these two, and have one row there for each `generation`. |
  * | `lost` | How many frame numbers were skipped just before this frame. |
  * | `header` | The result's whole header as JSON, including `series`, `meta`, `stats` and `timing`. |
  * | `raw_header` | Only with raw frames: the header with which to send this frame again. |
@@ -81,7 +82,10 @@ struct entry {
     struct fl_table tables[TABLES];
     struct fl_recorded_image like[FL_TRACKS];
     hsize_t frames;
-    int64_t generation, calibrated_at; /* -1 before the first */
+    struct {
+        int64_t id, row;
+    } settings[FL_MAX_RECORDED_MODES]; /* that its table has */
+    int64_t settings_rows;
     int64_t last_ns;
 };
 
@@ -92,7 +96,11 @@ struct nexus {
     hid_t file;
     struct entry entry;
     int64_t entries, frames, committed;
-    int64_t lost;                      /* as the file says */
+    int64_t lost; /* as the file says */
+    struct stored_set {
+        char name[FL_MAX_CALIBRATION_NAME];
+        int64_t entry; /* that has its bytes */
+    } sets[FL_MAX_RECORDED_MODES];
     struct fl_chunk chunks[FL_TRACKS]; /* of the frame in hand */
 };
 
@@ -127,14 +135,23 @@ static bool put_time(hid_t group, const char *name, int64_t time_ns)
     return fl_field_put_text(group, name, text);
 }
 
+struct entry_name {
+    char text[32];
+};
+
+static struct entry_name entry_name(int64_t number)
+{
+    struct entry_name name = {"entry"};
+    if (number > 1)
+        snprintf(name.text, sizeof name.text, "entry_%" PRId64, number);
+    return name;
+}
+
 static bool begin_entry(struct nexus *nexus)
 {
     struct entry *entry = &nexus->entry;
-    char name[32] = "entry";
-    if (++nexus->entries > 1)
-        snprintf(name, sizeof name, "entry_%" PRId64, nexus->entries);
-    *entry = (struct entry){fl_group_create(nexus->file, name, "NXentry"), .generation = -1,
-                            .calibrated_at = -1};
+    *entry =
+        (struct entry){fl_group_create(nexus->file, entry_name(++nexus->entries).text, "NXentry")};
 
     bool done = fl_field_put_text(entry->group, "program_name", "fluorod") &&
                 fl_attribute_put_text(entry->group, "default",
@@ -283,27 +300,40 @@ static int put_calibration(struct nexus *nexus, const char *name,
     return set.rc < 0 ? set.rc : check_call(nexus, done, error);
 }
 
+/* Modes of two shapes in turn begin an entry with each frame, so a set is stored only once. */
+static int provide_calibration(struct nexus *nexus, const struct fl_recorded_settings *settings,
+                               struct fl_error *error)
+{
+    const char *name = settings->calibration_name;
+    struct stored_set *stored = &nexus->sets[settings->place];
+    if (!*name || H5Lexists(nexus->entry.calibrations, name, H5P_DEFAULT) > 0)
+        return 0;
+    if (strcmp(stored->name, name) != 0) {
+        *stored = (struct stored_set){.entry = nexus->entries};
+        snprintf(stored->name, sizeof stored->name, "%s", name);
+        return put_calibration(nexus, name, settings, error);
+    }
+    char path[sizeof(struct entry_name) + sizeof "//calibration/" + FL_MAX_CALIBRATION_NAME];
+    snprintf(path, sizeof path, "/%s/calibration/%s", entry_name(stored->entry).text, stored->name);
+    return check_call(
+        nexus, H5Lcreate_soft(path, nexus->entry.calibrations, name, H5P_DEFAULT, H5P_DEFAULT) >= 0,
+        error);
+}
+
 static int put_settings(struct nexus *nexus, const struct fl_recorded_settings *settings,
                         struct fl_error *error)
 {
     struct entry *entry = &nexus->entry;
-    char name[32] = "";
-    if (settings->calibration)
-        snprintf(name, sizeof name, "set_%" PRId64, settings->calibrated_at);
-    int rc = 0;
-    if (settings->calibration && settings->calibrated_at != entry->calibrated_at)
-        rc = put_calibration(nexus, name, settings, error);
-    if (rc == 0)
-        rc = reserve(nexus, 4 * strlen(settings->description), error);
-    if (rc < 0)
-        return rc;
-    entry->calibrated_at = settings->calibrated_at;
-    entry->generation = settings->generation;
+    FL_TRY(provide_calibration(nexus, settings, error));
+    FL_TRY(reserve(nexus, 4 * strlen(settings->description), error));
+    entry->settings[settings->place].id = settings->id;
+    entry->settings[settings->place].row = entry->settings_rows++;
 
     struct fl_table *table = &entry->tables[SETTINGS];
     const bool done = fl_table_set_integer(table, "generation", settings->generation) &&
                       fl_table_set_text(table, "chain", settings->chain) &&
-                      fl_table_set_text(table, "calibration", name) &&
+                      fl_table_set_text(table, "set", settings->set) &&
+                      fl_table_set_text(table, "calibration", settings->calibration_name) &&
                       fl_table_set_text(table, "description", settings->description);
     return check_call(nexus, done && fl_table_end_row(table), error);
 }
@@ -325,7 +355,8 @@ static bool name_invalid(struct entry *entry, int track, const struct fl_recorde
     return fl_attribute_put(entry->stacks[track], "invalid", H5T_NATIVE_INT64, &value);
 }
 
-static bool put_frame(struct nexus *nexus, const struct fl_recorded_frame *recorded)
+static bool put_frame(struct nexus *nexus, const struct fl_recorded_frame *recorded,
+                      const struct fl_recorded_settings *settings)
 {
     struct entry *entry = &nexus->entry;
     struct fl_table *frames = &entry->tables[FRAMES], *stats = &entry->tables[STATS];
@@ -339,7 +370,9 @@ static bool put_frame(struct nexus *nexus, const struct fl_recorded_frame *recor
         done = fl_table_set_integer(frames, number_names[i], recorded->numbers[i]);
     for (int i = 0; done && i < recorded->figure_count; i++)
         done = fl_table_set_number(stats, recorded->figures[i].name, recorded->figures[i].value);
-    done = done && fl_table_set_text(frames, "header", recorded->images[FL_TRACK_RESULTS].header) &&
+    done = done && fl_table_set_integer(frames, "settings", entry->settings[settings->place].row) &&
+           fl_table_set_text(frames, "set", settings->set) &&
+           fl_table_set_text(frames, "header", recorded->images[FL_TRACK_RESULTS].header) &&
            (!has_track(nexus, FL_TRACK_RAW) ||
             fl_table_set_text(frames, "raw_header", recorded->images[FL_TRACK_RAW].header));
 
@@ -369,12 +402,12 @@ static int add_frame(struct fl_writer *writer, const struct fl_recorded_frame *r
         rc = change_entry(nexus, error);
     if (rc == 0 && !nexus->entry.frames)
         rc = check_call(nexus, begin_stacks(nexus, recorded), error);
-    if (rc == 0 && settings->generation != nexus->entry.generation)
+    if (rc == 0 && settings->id != nexus->entry.settings[settings->place].id)
         rc = put_settings(nexus, settings, error);
     if (rc == 0) /* again, since the settings may have used it up */
         rc = reserve(nexus, bytes, error);
     if (rc == 0)
-        rc = check_call(nexus, put_frame(nexus, recorded), error);
+        rc = check_call(nexus, put_frame(nexus, recorded, settings), error);
     fl_hdf5_leave();
     return rc;
 }

@@ -26,7 +26,7 @@
  * |---|---|
  * | `format_version`, `received_ns`, `header`, `raw_header` | The same as in HDF5. The header's `invalid` is the value of pixels without data. |
  * | `lost` | On the first page of a file: how many frames the recording had lost by the end of that file. |
- * | `settings` | On the first page of a file and of each generation: the [settings](#settings-in-a-recording). |
+ * | `settings` | On the first page of a file and of each generation of each mode: the [settings](#settings-in-a-recording). |
  * | `after_end` | On the first page after the end of a series: the header of that end. |
  */
 
@@ -57,9 +57,10 @@ struct pages {
     int count;
     struct track_file files[FL_TRACKS];
     char *end; /* of a series, since the last frame */
-    int64_t generation, frames, committed;
-    int64_t earlier; /* frames, in the parts that are closed */
-    int64_t lost;    /* as this part says */
+    int64_t frames, committed;
+    int64_t described[FL_MAX_RECORDED_MODES]; /* the ids of the settings that the file has */
+    int64_t earlier;                          /* frames, in the parts that are closed */
+    int64_t lost;                             /* as this part says */
 };
 
 static tmsize_t read_bytes(thandle_t handle, void *bytes, tmsize_t count)
@@ -141,7 +142,7 @@ static char *describe(const struct pages *pages, enum fl_track track,
             recorded->images[FL_TRACK_RESULTS].header);
     if (track == FL_TRACK_RAW)
         fprintf(stream, ",\"raw_header\":%s", recorded->images[track].header);
-    if (settings->generation != pages->generation)
+    if (settings->id != pages->described[settings->place])
         fprintf(stream, ",\"settings\":%s", settings->description);
     if (pages->end)
         fprintf(stream, ",\"after_end\":%s", pages->end);
@@ -216,7 +217,7 @@ static int open_part(struct pages *pages, struct fl_error *error)
     if (pages->frames)
         snprintf(part, sizeof part, "_part%" PRId64, pages->frames / pages->form.part_frames + 1);
     pages->earlier = pages->frames;
-    pages->generation = -1;
+    memset(pages->described, 0, sizeof pages->described);
     pages->lost = 0;
 
     int rc = 0;
@@ -272,7 +273,7 @@ static int add_frame(struct fl_writer *writer, const struct fl_recorded_frame *r
         free(descriptions[i]);
     free(pages->end);
     pages->end = NULL;
-    pages->generation = settings->generation;
+    pages->described[settings->place] = settings->id;
     pages->frames += rc == 0;
     return rc;
 }

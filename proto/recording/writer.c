@@ -2,13 +2,15 @@
 
 /** reference: formats Settings in a recording
  *
- * Both formats describe each generation of settings by a JSON object:
+ * Both formats describe the settings of each generation and mode by a JSON object:
  *
  * | Member | Meaning |
  * |---|---|
  * | `generation`, `chain` | The number of the generation, and its chain. |
+ * | `mode` | The frames' `mode`, or null. |
  * | `cues` | How often each stage has been cued. |
- * | `output_type`, `pedestal`, `saturation`, `invalid` | The daemon's flags of those names, or null. |
+ * | `output_type`, `pedestal` | The daemon's flags of those names. |
+ * | `saturation`, `invalid` | The levels in force, or null. `flags` has the two as they were configured, which a set may overrule. |
  * | `set` | The `name` of the calibration set, and whether it had been `modified`. |
  * | `calibration` | The same summary of the references as in `status`. |
  */

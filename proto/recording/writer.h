@@ -7,6 +7,8 @@
 enum {
     FL_RECORDING_VERSION = 1,
     FL_MAX_FIGURES = 32,
+    FL_MAX_RECORDED_MODES = 32, /* that may alternate without being described anew */
+    FL_MAX_CALIBRATION_NAME = 96,
     FL_MAX_TIFF_PAGES = 1 << 20, /* that libtiff reads */
 };
 
@@ -86,12 +88,16 @@ struct fl_recorded_frame {
 
 /* What made a frame. */
 struct fl_recorded_settings {
+    int64_t id; /* from 1, and the same whenever these come back */
+    int place;  /* below FL_MAX_RECORDED_MODES. Settings that another id has replaced there are over
+                 */
     int64_t generation;
+    const char *set; /* its name; or empty */
     const char *chain;
-    const char *description; /* a JSON object */
-    fl_encoder *calibration; /* writes the set's file; NULL without references */
+    const char *description;      /* a JSON object */
+    const char *calibration_name; /* the same for the same set in a recording; empty for none */
+    fl_encoder *calibration;      /* writes the set's file */
     const void *context;
-    int64_t calibrated_at; /* the first generation in the recording that had these references */
 };
 
 /* Calls return 0 or a negative errno. After a failure the writer can only be closed. */

@@ -312,6 +312,10 @@ const struct fl_header_key fl_header_keys[] = {
     {"generation", "integer",
      "The number of the settings that made the result. It rises with each change of the chain, an "
      "option or a reference, and with each `cue`."},
+    {"set", "string", "The name of the calibration set that corrected the frame, if one did."},
+    {"set_modified", "boolean",
+     "Added if references were changed after that set was put in use. Never for a frame with a "
+     "`mode`."},
     {"calibrated", "boolean",
      "False if a stage lacked its dark or gain, and passed the frame through."},
     {"clipped", "integer", "How many pixels did not fit the output type."},

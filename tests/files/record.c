@@ -76,7 +76,8 @@ static int add(struct fl_writer *writer, int number, struct fl_error *error)
         (struct fl_figure[]){{"mean", number}, {"later", number}},
         1 + later,
     };
-    const struct fl_recorded_settings settings = {later, "", "{}", encode_set, NULL, later};
+    const struct fl_recorded_settings settings = {
+        1 + later, 0, later, "", "", "{}", later ? "set_1" : "set_0", encode_set};
     writer->lost = number / 10;
     return writer->add_frame(writer, &recorded, &settings, error);
 }

@@ -7,7 +7,7 @@ import re
 import socket
 import stat
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -84,6 +84,10 @@ def _option_text(value: ArrayLike | None) -> str:
         raise ValueError(f"the value is {value!r}, expected text, a switch or numbers")
     # Nine digits tell any two float32 apart.
     return "/".join(",".join(f"{each:.9g}" for each in row) for row in np.atleast_2d(array))
+
+
+def _given(**members: object) -> Header:
+    return {key: value for key, value in members.items() if value is not None}
 
 
 class Control:
@@ -176,21 +180,34 @@ class Control:
         """
         return self.request("trace", frames=frames, timed=timed)
 
-    def chain(self, text: str | None = None) -> Header:
-        """Shows the chain, or replaces it between two frames."""
-        return self.request("chain") if text is None else self.request("chain", chain=text)
+    def chain(self, text: str | None = None, *, mode: str | None = None) -> Header:
+        """Shows the chain, or replaces it between two frames. `mode` picks that of a saved set."""
+        return self.request("chain", **_given(chain=text, mode=mode))
 
-    def set(self, values: Mapping[str, ArrayLike | None]) -> Header:
+    def set(self, values: Mapping[str, ArrayLike | None], *, mode: str | None = None) -> Header:
         """Changes options, named as "STAGE.OPTION", between the same two frames.
 
         A value is text, a number, a switch, a list or a matrix. None restores the default.
         """
         words = [f"{name}={_option_text(value)}" for name, value in values.items()]
-        return self.request("set", values=words)
+        return self.request("set", values=words, **_given(mode=mode))
 
-    def cue(self, stage: str) -> Header:
+    def cue(self, stage: str, *, mode: str | None = None) -> Header:
         """Makes a stage start afresh. For example, `subtract` then takes a new mask."""
-        return self.request("cue", stage=stage)
+        return self.request("cue", stage=stage, **_given(mode=mode))
+
+    def image(self, stage: str, *, mode: str | None = None, source: str | None = None) -> Pixels:
+        """Returns the [image that a stage holds](commands.md#image), such as a mask."""
+        reply = self.request(
+            "image", action="save", stage=stage, **_given(mode=mode, source=source)
+        )
+        return np.frombuffer(reply["parts"][0], reply["dtype"]).reshape(reply["shape"]).copy()
+
+    def load_image(self, stage: str, image: ArrayLike, *, mode: str | None = None) -> Header:
+        """Gives a stage such an image, from its next frame on."""
+        pixels = np.ascontiguousarray(image, "<f4")
+        members = _given(shape=describe(pixels)["shape"], mode=mode)
+        return self.request("image", pixels.data, action="load", stage=stage, **members)
 
     def forget(self) -> Header:
         """Makes all stages forget the frames so far, as if the daemon had just started."""
@@ -279,13 +296,14 @@ class Control:
         add: bool = False,
         refresh: bool = False,
         force: bool = False,
+        mode: str | None = None,
         timeout: float = 30.0,
     ) -> Header:
         """Takes the "dark" or "flat" from the next frames, and returns the report.
 
         Fails if no frame comes for `timeout` seconds. KeyboardInterrupt cancels it.
         """
-        switches = {"add": add, "refresh": refresh, "force": force}
+        switches = {"add": add, "refresh": refresh, "force": force, **_given(mode=mode)}
         try:
             return self._await("calibrate", timeout, reference=reference, frames=frames, **switches)
         except KeyboardInterrupt:
@@ -315,12 +333,12 @@ class Control:
         classes = np.frombuffer(reply.pop("parts")[0], np.uint8)
         return {**reply, "map": classes.reshape(reply["calibration"]["shape"])}
 
-    def snapshot(self, timeout: float = 30.0) -> Header:
+    def snapshot(self, timeout: float = 30.0, *, mode: str | None = None) -> Header:
         """Returns the next frame as it arrived and after every stage.
 
         Each item of the reply's `stages` has a `name` and `pixels`.
         """
-        reply = self._await("snapshot", timeout)
+        reply = self._await("snapshot", timeout, **_given(mode=mode))
         for stage, part in zip(reply["stages"], reply.pop("parts"), strict=True):
             stage["pixels"] = np.frombuffer(part, stage["dtype"]).reshape(stage["shape"])
         return reply
@@ -329,9 +347,23 @@ class Control:
         """Describes the saved calibration sets."""
         return list(self.request("sets", action="list")["sets"])
 
-    def save_set(self, name: str, *, force: bool = False) -> Header:
-        """Stores the calibration in use. `force` replaces a set of that name."""
-        return self.request("sets", action="save", name=name, force=force)
+    def save_set(
+        self,
+        name: str,
+        *,
+        force: bool = False,
+        chain: bool = False,
+        saturation: float | None = None,
+        invalid: Sequence[float | Literal["ones"]] = (),
+    ) -> Header:
+        """Stores the calibration in use, for frames with this name as their `mode`.
+
+        `force` replaces a set of that name. `chain` stores the chain in force with it. `saturation`
+        and `invalid` give it other levels than those in force.
+        """
+        markers = ",".join(map(str, invalid))
+        members = _given(chain=chain or None, saturation=saturation, invalid=markers or None)
+        return self.request("sets", action="save", name=name, force=force, **members)
 
     def use_set(self, name: str) -> Header:
         """Switches to a saved calibration set, between two frames."""

@@ -39,27 +39,33 @@ def _read_bytes(group: Any, name: str) -> bytes:
     return bytes(group[name][()].tobytes())
 
 
+def _settings_rows(entry: Any) -> Iterator[int]:
+    """For each frame. Files of 0.1.0 have one row for each generation, and no column for this."""
+    if "settings" in entry["frames"]:
+        return _rows(entry["frames/settings"])
+    rows = {generation: row for row, generation in enumerate(_rows(entry["settings/generation"]))}
+    return (rows[generation] for generation in _rows(entry["frames/generation"]))
+
+
 def _entry_images(entry: Any, track: str, first: int) -> Iterator[Image]:
     stack, frames, table = entry[track]["data"], entry["frames"], entry["settings"]
     if first >= len(stack):
         return
-    settings = {
-        generation: Settings(
+    settings = [
+        Settings(
             json.loads(description),
             name.decode(),
             functools.partial(_read_bytes, entry["calibration"], name),
         )
-        for generation, description, name in zip(
-            *(_rows(table[key]) for key in ("generation", "description", "calibration")),
-            strict=False,
+        for description, name in zip(
+            _rows(table["description"]), _rows(table["calibration"]), strict=False
         )
-    }
+    ]
     raw = track == "raw"
-    columns = "received_ns", "raw_header" if raw else "header", "generation"
-    rows = zip(range(len(stack)), *(_rows(frames[key]) for key in columns), strict=False)
-    for index, received_ns, header, generation in itertools.islice(rows, first, None):
-        pixels = stack[index]
-        yield Image(pixels, received_ns / 1e9, resent(header, raw), settings=settings[generation])
+    columns = (_rows(frames[key]) for key in ("received_ns", "raw_header" if raw else "header"))
+    rows = zip(range(len(stack)), *columns, _settings_rows(entry), strict=False)
+    for index, received_ns, header, row in itertools.islice(rows, first, None):
+        yield Image(stack[index], received_ns / 1e9, resent(header, raw), settings=settings[row])
 
 
 def _recorded_images(path: Path, track: str, count: int, first: int = 0) -> Iterator[Image]:

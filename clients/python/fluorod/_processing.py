@@ -11,23 +11,24 @@ from fluorod._spec import Spec
 
 def fixed_settings(settings: Settings) -> dict[str, Any]:
     """Those that a running daemon cannot change."""
-    return {key: settings.description[key] for key in ("output_type", "saturation", "invalid")}
+    described = settings.description | settings.description.get("flags", {})
+    return {key: described[key] for key in ("output_type", "saturation", "invalid")}
 
 
 def _adopt(daemon: PrivateDaemon, new: Settings, old: Settings | None) -> None:
     """Changes only what was changed, since a stage restarts when its input is made anew."""
-    control = daemon.control
-    if (pedestal := new.description["pedestal"]) != (old.description["pedestal"] if old else 0):
-        daemon.set_pedestal(pedestal)
+    control, mode = daemon.control, new.description.get("mode")
     if new.calibration != (old.calibration if old else ""):
-        if new.calibration:
+        if mode:
+            control.import_set(mode, new.read_calibration(), force=True)
+        elif new.calibration:
             daemon.use_set(new.read_calibration(), new.description["set"]["name"] or "recorded")
         else:
             control.unload("all")
-    control.chain(new.description["chain"])
+    control.chain(new.description["chain"], mode=mode)
     for stage, cues in new.description["cues"].items():
         if old and cues != old.description["cues"].get(stage, cues):
-            control.cue(stage)
+            control.cue(stage, mode=mode)
 
 
 def replace_references(daemon: PrivateDaemon, old: Iterable[str], new: dict[str, Spec]) -> None:
@@ -45,19 +46,25 @@ def run_through(
     own: Collection[str] = (),
 ) -> None:
     """Hands each result to `take`. `own` names the references that are each scan's to give."""
-    settings = None
+    adopted: dict[str | None, Settings] = {}
+    pedestal = 0
     in_use: dict[str, Spec] = {}
     with daemon.running(take) as exchange:
         for image in images:
             if image.after_end:
                 exchange.end()
-            if as_recorded and image.settings and image.settings is not settings:
+            header = dict(image.header or {})
+            if not as_recorded:
+                header.pop("mode", None)  # the references that were given are for all frames
+            elif (new := image.settings) and new != (old := adopted.get(header.get("mode"))):
                 exchange.settle()
-                _adopt(daemon, image.settings, settings)
-                settings = image.settings
+                if new.description["pedestal"] != pedestal:
+                    daemon.set_pedestal(pedestal := new.description["pedestal"])
+                _adopt(daemon, new, old)
+                adopted[header.get("mode")] = new
             references = {name: spec for name, spec in image.references.items() if name in own}
             if references != in_use:
                 exchange.settle()
                 replace_references(daemon, in_use, references)
                 in_use = references
-            exchange.send(image.pixels, image.header or {})
+            exchange.send(image.pixels, header)

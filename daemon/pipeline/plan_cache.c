@@ -1,0 +1,85 @@
+#include "daemon/pipeline/plan_cache.h"
+
+enum {
+    ALWAYS_KEPT = 2 /* so that two modes in turn never have a plan made for each frame */
+};
+
+static void drop(struct fl_plan_cache *cache, int index)
+{
+    fl_plan_release(cache->each[index].plan);
+    fl_settings_release(cache->each[index].key);
+    cache->count--;
+    memmove(cache->each + index, cache->each + index + 1,
+            (cache->count - index) * sizeof *cache->each);
+}
+
+static void put_first(struct fl_plan_cache *cache, struct fl_cached_plan entry, int instead_of)
+{
+    memmove(cache->each + 1, cache->each, instead_of * sizeof *cache->each);
+    cache->each[0] = entry;
+}
+
+struct fl_plan *fl_plan_cache_find(struct fl_plan_cache *cache, const struct fl_settings *key,
+                                   bool is_bare, struct fl_frame_spec spec)
+{
+    for (int i = 0; i < cache->count; i++) {
+        const struct fl_cached_plan entry = cache->each[i];
+        if (entry.key == key && entry.is_bare == is_bare && fl_plan_fits_spec(entry.plan, spec)) {
+            put_first(cache, entry, i);
+            return entry.plan;
+        }
+    }
+    return NULL;
+}
+
+/* References that are the mode's own are counted with it. */
+static size_t bytes_of(const struct fl_cached_plan *entry)
+{
+    const struct fl_settings *settings = entry->plan->settings;
+    const struct fl_settings *given = fl_settings_given(entry->plan->settings);
+    return entry->plan->program->device_bytes +
+           (settings->recipe.whole ? fl_calibration_bytes(&settings->recipe.calibration) : 0) +
+           (given != entry->key ? fl_calibration_bytes(&given->recipe.calibration) : 0);
+}
+
+static bool is_same_part(const struct fl_recipe *a, const struct fl_recipe *b)
+{
+    return !a->whole == !b->whole && a->origin.x == b->origin.x && a->origin.y == b->origin.y;
+}
+
+void fl_plan_cache_add(struct fl_plan_cache *cache, struct fl_settings *key, bool is_bare,
+                       struct fl_plan *plan, size_t room)
+{
+    for (int i = cache->count - 1; i >= 0; i--) {
+        const struct fl_cached_plan *old = &cache->each[i];
+        if (old->key == key && old->is_bare == is_bare &&
+            is_same_part(old->plan->program->recipe, plan->program->recipe))
+            drop(cache, i);
+    }
+    if (cache->count == FL_MAX_CACHED_PLANS)
+        drop(cache, cache->count - 1);
+    put_first(cache, (struct fl_cached_plan){fl_settings_hold(key), is_bare, plan}, cache->count++);
+
+    size_t bytes = 0;
+    int kept = 0;
+    while (kept < cache->count &&
+           ((bytes += bytes_of(&cache->each[kept])) <= room || kept < ALWAYS_KEPT))
+        kept++;
+    while (cache->count > kept)
+        drop(cache, kept);
+}
+
+static bool has_settings(const struct fl_modes *modes, const struct fl_settings *settings)
+{
+    for (int i = 0; i < modes->count; i++)
+        if (modes->saved[i].settings == settings)
+            return true;
+    return modes->in_force.settings == settings;
+}
+
+void fl_plan_cache_prune(struct fl_plan_cache *cache, const struct fl_modes *modes)
+{
+    for (int i = cache->count - 1; i >= 0; i--)
+        if (!modes || !has_settings(modes, cache->each[i].key))
+            drop(cache, i);
+}
