@@ -20,6 +20,7 @@
 #include "streams/jit/specializer.h"
 #include "tests/core/rig.h"
 #include "tests/core/samples.h"
+#include "tests/core/sim_device.h"
 
 enum {
     FRAMES = 5,
@@ -435,7 +436,7 @@ static void stop_compiling(struct checker *checker)
     checker->specializing->close(checker->specializing);
 }
 
-/* With `gpu`, that one takes the place of the other instruction sets. */
+/* With `gpu`, that one takes the place of the other instruction sets and of the simulated GPU. */
 static void open_devices(struct checker *checker, bool gpu)
 {
     struct fl_error error;
@@ -445,6 +446,8 @@ static void open_devices(struct checker *checker, bool gpu)
         require(fl_device_open_cuda(next++, 0, true, &error), &error);
     for (int i = 0; !gpu && fl_isa_available(i); i++)
         require(fl_device_open_cpu(next++, 3, fl_isa_available(i)->name, false, &error), &error);
+    if (!gpu)
+        *next++ = sim_device_open((struct sim_options){(uint64_t)checker->seed});
     checker->device_count = (int)(next - checker->devices);
     for (int i = 1; checker->job == 0 && i < checker->device_count; i++)
         printf("checking %s\n", checker->devices[i]->description);

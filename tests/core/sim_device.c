@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "kernels/codec/job.h"
 #include "tests/core/samples.h"
@@ -47,6 +48,7 @@ struct sim {
     int64_t calls, host_ns, skipped_ns;
     int holdings;
     bool lost;
+    int key; /* that protects its memory from the host; -1 on a processor without such keys */
 
     struct operation *newest;
     struct {
@@ -93,6 +95,7 @@ static void run_first(struct sim *sim, int stream)
     int64_t ns = FL_MAX(sim->streams[stream].ns, operation->queued_ns);
     struct fl_error error;
 
+    pkey_set(sim->key, 0);
     if (operation->kind == COPY) {
         sim->cpu->copy(sim->cpu, stream, operation->to, operation->from, operation->bytes, &error);
         ns += (int64_t)operation->bytes;
@@ -106,6 +109,7 @@ static void run_first(struct sim *sim, int stream)
     } else if (operation->awaited) {
         ns = FL_MAX(ns, operation->awaited->done_ns);
     }
+    pkey_set(sim->key, PKEY_DISABLE_ACCESS);
     operation->done = true;
     operation->done_ns = sim->streams[stream].ns = ns;
     sim->streams[stream].first = operation->next;
@@ -175,17 +179,20 @@ static void let_go(struct fl_device *device)
 
 static int allocate(struct fl_device *device, size_t bytes, void **block, struct fl_error *error)
 {
-    const int rc = hold(device, block, bytes, error);
-    if (rc == 0)
-        memset(*block, 0xa5, bytes);
-    return rc;
+    FL_TRY(hold(device, NULL, 0, error));
+    enter(device);
+    *block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (*block == MAP_FAILED)
+        require(-ENOMEM, &(struct fl_error){"no memory for the simulated device"});
+    memset(*block, 0xa5, bytes);
+    pkey_mprotect(*block, bytes, PROT_READ | PROT_WRITE, ((struct sim *)device)->key);
+    return leave(device, 0);
 }
 
 static void free_block(struct fl_device *device, void *block, size_t bytes)
 {
-    (void)bytes;
     let_go(device);
-    free(block);
+    munmap(block, bytes);
 }
 
 static int pin(struct fl_device *device, void *host, size_t bytes, void **view,
@@ -301,6 +308,7 @@ static void close_device(struct fl_device *device)
         free(sim->newest);
     }
     sim->cpu->close(sim->cpu);
+    pkey_free(sim->key);
     free(sim);
 }
 
@@ -314,6 +322,7 @@ struct fl_device *sim_device_open(struct sim_options options)
                    .decode = decode, encode},
         .options = options,
         .random = {options.seed},
+        .key = pkey_alloc(0, PKEY_DISABLE_ACCESS),
     };
     struct fl_error error;
     require(fl_device_open_cpu(&sim->cpu, 1, NULL, false, &error), &error);

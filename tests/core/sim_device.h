@@ -1,6 +1,7 @@
 /* A simulated GPU, for one thread unless it has a host. It queues work by stream, and runs it with
  * the CPU's kernels in a random order that the events allow, which a seed replays. Its clock is
- * virtual: a copy takes a nanosecond a byte, and a launch `ns_per_row` for each row. */
+ * virtual: a copy takes a nanosecond a byte, and a launch `ns_per_row` for each row. As on a
+ * GPU, the host crashes if it touches the device's memory. */
 #ifndef FL_TESTS_CORE_SIM_DEVICE_H
 #define FL_TESTS_CORE_SIM_DEVICE_H
 
