@@ -20,7 +20,7 @@ enum {
     FL_HEADINGS_PER_DIRECTION = FL_HEADINGS / FL_CELL_DIRECTIONS,
 };
 
-struct fl_cell {
+struct fl_defect_cell {
     uint16_t x, y; /* of its upper left pixel */
 };
 
@@ -28,28 +28,28 @@ struct fl_directional_args {
     float *plane;
     struct fl_void_planes bad; /* with the defects among its voids */
     struct fl_shape shape;
-    const struct fl_cell *cells;
+    const struct fl_defect_cell *cells;
     double *scores; /* FL_CELL_DIRECTIONS for each cell */
     int32_t cell_count, cells_per_row;
 };
 
 /* The plane with its axes as they are, or swapped. */
-struct fl_axes {
+struct fl_plane_axes {
     int32_t along, across; /* strides */
     int32_t length, breadth;
 };
 
-FL_INLINE struct fl_axes fl_axes_of(struct fl_shape shape, bool swapped)
+FL_INLINE struct fl_plane_axes fl_plane_axes_of(struct fl_shape shape, bool swapped)
 {
     const int32_t pitch = FL_PITCH(shape.width);
-    const struct fl_axes plain = {1, pitch, shape.width, shape.height};
-    const struct fl_axes other = {pitch, 1, shape.height, shape.width};
+    const struct fl_plane_axes plain = {1, pitch, shape.width, shape.height};
+    const struct fl_plane_axes other = {pitch, 1, shape.height, shape.width};
     return swapped ? other : plain;
 }
 
 /* NaN if the pixel is not good or not in the frame. */
-FL_INLINE float fl_directional_source(const struct fl_directional_args *args, struct fl_axes axes,
-                                      int u, int v)
+FL_INLINE float fl_directional_source(const struct fl_directional_args *args,
+                                      struct fl_plane_axes axes, int u, int v)
 {
     if ((uint32_t)u >= (uint32_t)axes.length || (uint32_t)v >= (uint32_t)axes.breadth)
         return NAN;
@@ -78,7 +78,7 @@ struct fl_line_sums {
 };
 
 /* Adds one pixel of each line, from (u, v) on. */
-FL_INLINE void fl_directional_add(const struct fl_directional_args *args, struct fl_axes axes,
+FL_INLINE void fl_directional_add(const struct fl_directional_args *args, struct fl_plane_axes axes,
                                   int u, int v, struct fl_line_sums *lines)
 {
     const uint8_t *fixed = args->bad.fixed;
@@ -131,9 +131,9 @@ FL_INLINE void fl_directional_score(const struct fl_directional_args *args, int 
     const int direction = x % FL_CELL_DIRECTIONS, heading = direction * FL_HEADINGS_PER_DIRECTION;
     if (number >= args->cell_count)
         return;
-    const struct fl_cell cell = args->cells[number];
+    const struct fl_defect_cell cell = args->cells[number];
     const bool steep = fl_heading_is_steep(heading);
-    const struct fl_axes axes = fl_axes_of(args->shape, steep);
+    const struct fl_plane_axes axes = fl_plane_axes_of(args->shape, steep);
     const int u = (steep ? cell.y : cell.x) + FL_CELL_SIDE / 2;
     const int v = (steep ? cell.x : cell.y) + FL_CELL_SIDE / 2 - FL_CELL_LINES / 2;
 
@@ -164,8 +164,8 @@ FL_INLINE int fl_directional_heading(const double *scores)
 
 /* Between the pixels v and v + 1 of a column; NaN unless both are good. Where the pixels beyond
  * them curve the same way, as in a wire and not at an edge, the gentler curve is followed. */
-FL_INLINE double fl_directional_between(const struct fl_directional_args *args, struct fl_axes axes,
-                                        int u, int v, double part)
+FL_INLINE double fl_directional_between(const struct fl_directional_args *args,
+                                        struct fl_plane_axes axes, int u, int v, double part)
 {
     double p[4];
     FL_UNROLL
@@ -185,8 +185,8 @@ struct fl_crossing {
 /* The first column in which a ray from (u, v) passes between good pixels, if that is nearer than
  * `found`. */
 FL_INLINE struct fl_crossing fl_directional_cross(const struct fl_directional_args *args,
-                                                  struct fl_axes axes, int u, int v, int du, int dv,
-                                                  struct fl_crossing found)
+                                                  struct fl_plane_axes axes, int u, int v, int du,
+                                                  int dv, struct fl_crossing found)
 {
     const int run = du < 0 ? -du : du;
     FL_ROLLED
@@ -209,8 +209,8 @@ FL_INLINE struct fl_crossing fl_directional_reach(const struct fl_directional_ar
                                                   int y, int dx, int dy)
 {
     struct fl_crossing found = {NAN, INFINITY};
-    found = fl_directional_cross(args, fl_axes_of(args->shape, false), x, y, dx, dy, found);
-    return fl_directional_cross(args, fl_axes_of(args->shape, true), y, x, dy, dx, found);
+    found = fl_directional_cross(args, fl_plane_axes_of(args->shape, false), x, y, dx, dy, found);
+    return fl_directional_cross(args, fl_plane_axes_of(args->shape, true), y, x, dy, dx, found);
 }
 
 struct fl_range {
@@ -220,7 +220,7 @@ struct fl_range {
 /* Of the good pixels in the largest window of a plain repair. */
 FL_INLINE struct fl_range fl_directional_range(const struct fl_directional_args *args, int x, int y)
 {
-    const struct fl_axes axes = fl_axes_of(args->shape, false);
+    const struct fl_plane_axes axes = fl_plane_axes_of(args->shape, false);
     float lowest = FLT_MAX, highest = -FLT_MAX;
     FL_ROLLED
     for (int dy = -FL_MAX_REPAIR_RADIUS; dy <= FL_MAX_REPAIR_RADIUS; dy++) {

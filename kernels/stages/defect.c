@@ -57,7 +57,7 @@ static size_t repair_listed(struct fl_builder *builder, struct fl_repairs *repai
     return kept;
 }
 
-static bool has_defect(const struct fl_builder *builder, struct fl_cell cell)
+static bool has_defect(const struct fl_builder *builder, struct fl_defect_cell cell)
 {
     const struct fl_shape shape = builder->shape;
     for (int y = cell.y; y < FL_MIN(cell.y + FL_CELL_SIDE, shape.height); y++)
@@ -70,12 +70,12 @@ static bool has_defect(const struct fl_builder *builder, struct fl_cell cell)
 /* Goes over the plain repairs again, which stay where it finds no better. */
 static void repair_along_directions(struct fl_builder *builder, size_t defects)
 {
-    struct fl_cell *cells = fl_builder_temporary(builder, defects * sizeof *cells);
+    struct fl_defect_cell *cells = fl_builder_temporary(builder, defects * sizeof *cells);
     int count = 0;
     for (int y = 0; cells && y < builder->shape.height; y += FL_CELL_SIDE)
         for (int x = 0; x < builder->shape.width; x += FL_CELL_SIDE)
-            if (has_defect(builder, (struct fl_cell){x, y}))
-                cells[count++] = (struct fl_cell){x, y};
+            if (has_defect(builder, (struct fl_defect_cell){x, y}))
+                cells[count++] = (struct fl_defect_cell){x, y};
     if (!count)
         return;
 
