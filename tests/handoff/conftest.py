@@ -1,11 +1,14 @@
 """fluorod-client in this process, and other people's programs as judges of its files."""
 
+import json
 import signal
 import subprocess
 import sys
 
+import numpy as np
 import pydicom
 import pytest
+from panels import PITCH
 
 from fluorod._command import main
 
@@ -64,3 +67,20 @@ def valid_dicom():
 def daemon_flag(program):
     """Found while a relative FLUOROD_BUILD still leads there."""
     return f"--daemon={program('fluorod')}"
+
+
+@pytest.fixture
+def measure(client):
+    """Saves each array among the words as a file, and returns the JSON."""
+
+    def run(*words, status=0):
+        names = [
+            f"{n}.npy" if isinstance(word, np.ndarray) else word for n, word in enumerate(words)
+        ]
+        for name, word in zip(names, words, strict=True):
+            if name is not word:
+                np.save(name, word)
+        printed = client("measure", *names, "--pixel-mm", PITCH, "--json", status=status)
+        return printed.err if status else json.loads(printed.out)
+
+    return run

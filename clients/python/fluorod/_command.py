@@ -8,6 +8,7 @@ from fluorod._convert_command import define_convert
 from fluorod._epics_command import define_epics
 from fluorod._errors import ControlError, DeliveryError
 from fluorod._load_command import define_load
+from fluorod._measure_command import define_measure
 from fluorod._process_command import define_process
 from fluorod._receive_command import define_receive
 from fluorod._send_command import define_send
@@ -60,6 +61,7 @@ def _parser() -> argparse.ArgumentParser:
         ("convert", define_convert, "write files as DICOM, NXtomo, HDF5, TIFF or .npy"),
         ("store", define_store, "send DICOM files to an archive"),
         ("epics", define_epics, "serve results and settings as PVs, and take frames from one"),
+        ("measure", define_measure, "measure a detector's MTF, NPS, DQE, response and defects"),
     ):
         define(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
     return parser

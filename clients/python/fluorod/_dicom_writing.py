@@ -17,10 +17,8 @@ from fluorod._writer import (
     Annotations,
     Writer,
     check_alike,
-    draft_for,
     meta_number,
-    put_in_place,
-    sync_file,
+    whole_file,
 )
 
 """reference: formats DICOM
@@ -127,7 +125,6 @@ class DicomRun(Writer):
     def __init__(self, path: Path, force: bool, annotations: Annotations) -> None:
         super().__init__(path, force, annotations)
         self._pydicom = optional_module("pydicom", "dicom")
-        self._draft = draft_for(path)
         self._spool: IO[bytes] | None = None
         self._range = _Range()
         self._invalid = array("d")  # this and the rest are for each frame
@@ -137,7 +134,7 @@ class DicomRun(Writer):
     def add(self, pixels: Pixels, header: Header) -> None:
         pixels, count = packed(pixels), len(self._invalid)
         if not self._spool:
-            self._spool = tempfile.TemporaryFile(buffering=0, dir=self._draft.parent)  # noqa: SIM115
+            self._spool = tempfile.TemporaryFile(buffering=0, dir=self._path.resolve().parent)  # noqa: SIM115
             self._form = describe(pixels)
         check_alike(self._path, self._form, pixels)
         check_room(count + 1, pixels)
@@ -281,11 +278,9 @@ class DicomRun(Writer):
         warnings = self._describe_times(dataset)
         dataset.update(fields)
 
-        with self._draft.open("xb") as file:
+        with whole_file(self._path, self._force) as draft, draft.open("xb") as file:
             dataset.save_as(file, enforce_file_format=True)
             self._write_pixels(file, self._spool, bits, scale)
-        sync_file(self._draft)
-        put_in_place(self._draft, self._path, self._force)
         if scale.rounds:
             warnings.append(
                 f"DICOM has 16 bits, so values are rounded to steps of {scale.slope:.3g}"
@@ -295,7 +290,6 @@ class DicomRun(Writer):
     def close(self) -> None:
         if self._spool:
             self._spool.close()
-        self._draft.unlink(missing_ok=True)
 
 
 def check_room(frames: int, like: Pixels) -> None:

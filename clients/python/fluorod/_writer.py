@@ -1,9 +1,10 @@
 """What the writers of files have in common."""
 
 import abc
+import contextlib
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -85,3 +86,15 @@ def sync_file(path: Path) -> None:
     """A network file system tells of a full disk only now."""
     with path.open("rb") as file:
         os.fsync(file.fileno())
+
+
+@contextlib.contextmanager
+def whole_file(path: Path, force: bool) -> Iterator[Path]:
+    """A hidden name to write to. That file becomes `path` if nothing is raised."""
+    draft = draft_for(path)
+    try:
+        yield draft
+        sync_file(draft)
+        put_in_place(draft, path, force)
+    finally:
+        draft.unlink(missing_ok=True)
