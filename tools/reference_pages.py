@@ -39,8 +39,9 @@ PAGES = {
     "dialects": ("Dialects", "The streams of detectors and other programs."),
     "ring": ("The shared ring", "Exchanging frames through shared memory."),
     "files": ("Files that are read", "The formats of frames, references and defect lists."),
-    "formats": ("Files that are written", "Recordings and calibration sets."),
-    "client-command": ("fluorod-client", "Sending, receiving and processing files."),
+    "formats": ("Files that are written", "Recordings, calibration sets, DICOM and NXtomo."),
+    "client-command": ("fluorod-client", "Sending, receiving, processing and converting files."),
+    "measuring": ("Measuring a detector", "MTF, NPS, DQE, response and classes of defects."),
     "python": ("The Python package", "Senders, receivers and control in Python."),
     "clients": ("The C library", "Senders, receivers and control in C and C++."),
     "simulator": ("The simulator", "`fluorod-sim`, which stands in for a flat panel."),
@@ -57,7 +58,8 @@ FIRST = {
     "dialects": "All dialects, native, dectris-v2, dectris-v1, array-1.0",
     "files": "Naming a file, Formats, The order of files, Axes and channels, HDF5, Scans, "
     "Missing data in HDF5, Averaging, Defects and masks",
-    "client-command": "send, receive, process",
+    "client-command": "send, receive, process, convert, store",
+    "measuring": "mtf, nps, response, defects",
     "python": "process, Daemon, Dask, Sender, Receiver, Frame, End, Gap, Rejection, Control, "
     "Regulation, ControlError, DeliveryError, DaemonWarning, Delivery, Several connections",
     "clients": "Sending, Receiving",

@@ -63,9 +63,14 @@ def valid_dicom():
     return read
 
 
+# These two are found while a relative FLUOROD_BUILD still leads there.
+@pytest.fixture(scope="session")
+def simulator(program):
+    return program("fluorod-sim")
+
+
 @pytest.fixture(scope="session")
 def daemon_flag(program):
-    """Found while a relative FLUOROD_BUILD still leads there."""
     return f"--daemon={program('fluorod')}"
 
 

@@ -92,6 +92,12 @@ def test_what_is_no_measurable_edge_is_refused(measure, rng, image, cause):
     assert any(words in said for words in cause.split("|"))
 
 
+def test_a_masked_area_is_no_edge(measure, rng):
+    image = exposed(0.3 + 0.7 * edge(3), rng)
+    image[:, 180:] = 0
+    check(measure("mtf", image), 3, USUAL)
+
+
 def test_a_saturated_edge_is_refused(measure, rng):
     image = exposed(0.1 + edge(3), rng).clip(0, 16383)
     assert "saturated" in measure("mtf", image, status=1)

@@ -16,16 +16,16 @@ def check(result, key, truth):
 
 @pytest.mark.parametrize("is_rough", [False, True], ids=["clean", "trend-and-defects"])
 def test_each_direction_of_coloured_noise(measure, rng, is_rough):
-    frames = 100 * coloured_noise(rng, SHAPE, (0.7, 0.3)) + rng.normal(0, 30, SHAPE)
+    frames = 100 * coloured_noise(rng, SHAPE, (0.9, 0.3)) + rng.normal(0, 8, SHAPE)
     frames += 20000 * (trend(SHAPE[1:]) if is_rough else 1)
     result = measure("nps", (spoil(frames, rng) if is_rough else frames).round().astype(np.uint16))
 
     def truth(sigma):
-        return lambda f: PITCH**2 * (100**2 * np.exp(-((2 * np.pi * sigma * f) ** 2)) + 30**2)
+        return lambda f: PITCH**2 * (100**2 * np.exp(-((2 * np.pi * sigma * f) ** 2)) + 8**2)
 
-    check(result, "nps_vertical", truth(0.7))
+    check(result, "nps_vertical", truth(0.9))
     check(result, "nps_horizontal", truth(0.3))
-    check(result, "nps", lambda f: (truth(0.7)(f) + truth(0.3)(f)) / 2)
+    check(result, "nps", lambda f: (truth(0.9)(f) + truth(0.3)(f)) / 2)
     assert result["nnps"] == pytest.approx(np.array(result["nps"]) / result["signal"] ** 2)
     assert (result["frequency"][-1] > 0.49 / PITCH, result["warnings"]) == (True, [])
 

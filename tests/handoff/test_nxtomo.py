@@ -1,10 +1,15 @@
 """NXtomo and plain HDF5 files, as the nxtomo package and h5py read them."""
 
+import subprocess
+
 import h5py
 import numpy as np
 import pytest
 import tifffile
 from nxtomo.application.nxtomo import NXtomo
+from skimage.transform import iradon
+
+from harness import Daemon
 
 STACK = np.arange(6 * 5 * 7, dtype=np.uint16).reshape(6, 5, 7) + 1000
 
@@ -17,6 +22,29 @@ def load(path):
     keys = [key.value for key in detector.image_key_control]
     angles = scan.sample.rotation_angle.m_as("degree").tolist()
     return detector.data, keys, angles, None if size is None else size.m_as("mm")
+
+
+def test_the_simulators_phantom_can_be_reconstructed(simulator, tmp_path, client):
+    with Daemon("--chain", "", "--record-dir", tmp_path, outputs=["ipc,pub"]) as daemon:
+        daemon.control.record_start("scan")
+        flags = "--scene=tomo --size=129x16 --rate=0 --no-defects --dose=1500 --projections=120"
+        places = f"--input={daemon.inputs[0]}", f"--control={daemon.control.address}"
+        subprocess.run([simulator, *flags.split(), *places], check=True)
+        daemon.control.record_stop()
+    assert client("convert", "scan.h5", "scan.nx", "--pixel-mm=0.1").err == ""
+
+    frames, keys, angles, _ = map(np.array, load("scan.nx"))
+    dark, flat = frames[keys == 2].mean(0), frames[keys == 1].mean(0)
+    lines = -np.log((frames[keys == 0] - dark) / (flat - dark))
+    picture = iradon(lines[:, 14:].mean(1).T, angles[keys == 0]) * 129 / 2
+    z, x = (np.indices(picture.shape) - 64) / [[[-64.5]], [[64.5]]]
+    # The body, the dense rod, the hole, the faint rod and the air, as the manual has them.
+    parts = (0, 0, 0.6), (0.4, 0, 1.8), (0, 0.45, 0), (-0.35, -0.25, 0.72), (0, -0.9, 0)
+    for at_x, at_z, attenuation in parts:
+        found = picture[np.hypot(x - at_x, z - at_z) < 0.07].mean()
+        assert found == pytest.approx(attenuation, abs=0.04)
+    pin = np.unravel_index(picture.argmax(), picture.shape)
+    assert (x[pin], z[pin]) == pytest.approx((-0.45, 0.25), abs=0.025)
 
 
 def test_darks_and_flats_go_before_the_projections(client):

@@ -14,6 +14,7 @@ _OUTLIER_SIGMAS = 6
 _LEAST_OUTLIER_COUNTS = 8  # since a few photons are far from normal
 _SAMPLES = 20000  # that give a spread well enough
 _CLIPPED_SHARE = 0.02
+_MOST_FILL = 0.2
 
 
 class Exposure(NamedTuple):
@@ -26,6 +27,14 @@ class Exposure(NamedTuple):
         return bool(self.at_top.mean() > _CLIPPED_SHARE)
 
 
+def _fill(values: Pixels) -> Pixels:
+    """The zeros that the daemon puts for masked pixels: few, in a noisy frame, and without the ones
+    that come with counting."""
+    zeros, sample = values == 0, np.nan_to_num(values[::8], posinf=0, neginf=0)
+    is_noisy = np.median(abs(np.diff(sample, 2))) > 1e-5 * np.median(abs(sample))
+    return zeros & (is_noisy and 4 * np.mean(abs(values) == 1) < zeros.mean() < _MOST_FILL)
+
+
 @dataclasses.dataclass
 class Corrections:
     """All of the images have the region's size."""
@@ -34,6 +43,7 @@ class Corrections:
     mask: Pixels | None = None
     dark: Pixels | None = None
     gain: Pixels | None = None
+    drops_fill: bool = False
     shape: tuple[int, ...] = ()  # of the first frame, which all must have
 
     def cut(self, pixels: Pixels) -> Pixels:
@@ -56,6 +66,8 @@ class Corrections:
         lacks_data = ~np.isfinite(values) | (False if self.mask is None else self.mask)
         if marks_ones:
             lacks_data |= pixels == all_ones(pixels.dtype)
+        if self.drops_fill and min(values.shape) > 2:
+            lacks_data |= _fill(values)
         if lacks_data.all():
             raise ValueError("a frame has no pixel with data")
         values[lacks_data] = np.nan

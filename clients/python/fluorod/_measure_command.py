@@ -51,7 +51,8 @@ writes one HTML file with the figures and the plots, which has no scripts and lo
 
 `--dark` is averaged and subtracted from all frames. `--flat` is averaged and divided out for `mtf`
 and `nps`, keeping the mean level. `--mask` is an image that is not 0 at the pixels to leave out,
-and `--region` limits everything to a rectangle. Pixels without data are always left out.
+and `--region` limits everything to a rectangle. Pixels without data are always left out. So are,
+for `mtf` and `nps`, the zeros with which the daemon fills masked areas of up to a fifth of a frame.
 
 What cannot be measured is refused with the cause and exit status 1, and no file is written.
 """
@@ -85,7 +86,7 @@ class _Bench:
 
     def read_flattened(self, names: Sequence[str], role: Role) -> Iterator[Exposure]:
         """Unless a correction ties them, an edge and flats may differ in size."""
-        return read_exposures(names, role, dataclasses.replace(self._flattened))
+        return read_exposures(names, role, dataclasses.replace(self._flattened, drops_fill=True))
 
     def pixel_mm(self, names: Sequence[str], role: Role) -> float:
         stated = (open_stored(spec, role) for spec in list_files(names))

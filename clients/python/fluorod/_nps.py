@@ -17,10 +17,11 @@ each point of the curve to about 2 %.
 1. Each frame is cut into squares of 256 pixels that overlap by about half. In a smaller frame they
    are the largest power of two that fits, down to 16.
 2. A polynomial of the fourth order is taken out of each square, or of the second below 64 pixels.
-   Pixels that are more than six standard deviations from it count as defects, and are left out like
-   those without data. A square that lacks more than a tenth is not used.
+   Pixels that are more than six standard deviations from it count as defects. Like those without
+   data, they get what their neighbours predict. A square that lacks more than a tenth is not used.
 3. The spectrum is pitch^2 / N^2 x |FFT|^2, averaged over all squares of N x N pixels. It is
-   corrected for the share of white noise that the polynomial takes with it.
+   corrected for the share of white noise that the polynomial takes with it, and for the leakage at
+   the squares' borders.
 4. Each direction's curve is the mean of the seven lines to each side of its axis, by their distance
    from the origin, in bins of 0.01 / pitch. Smaller squares have fewer lines and wider bins. The
    axes themselves are left out, and with them the noise of whole rows and columns.
@@ -61,6 +62,7 @@ _MOST_LEFT_OUT = 0.1
 _MOST_DRIFT = 0.1
 _MOST_STRUCTURE = 0.25  # of the level
 _BLOCK = 8
+_LONGEST_LAG = 12  # pixels
 
 
 def _polynomials(height: int, width: int, order: int) -> Pixels:
@@ -79,6 +81,29 @@ def _detrended(values: Pixels, basis: Pixels, step: float) -> tuple[Pixels, Pixe
         good = inliers(values - trend, step)
         trend = basis @ (np.where(good, values, trend) @ basis)
     return np.where(good, values - trend, 0), good
+
+
+def _predicted(residuals: Pixels, good: Pixels) -> Pixels:
+    """With what their neighbours predict for the pixels that are left out. In blurred noise, a 0
+    there would be a spike, and add to the high frequencies."""
+    if good.all():
+        return residuals
+    around = np.array(
+        [np.roll(residuals, 1, axis) + np.roll(residuals, -1, axis) for axis in (0, 1)]
+    )
+    known = around[:, good]
+    weights = np.linalg.lstsq(known @ known.T, known @ residuals[good], rcond=None)[0]
+    return np.where(good, residuals, np.tensordot(weights, around, 1))
+
+
+def _without_leakage(lines: Pixels) -> Pixels:
+    """The borders of a square of N pixels cut k of the N pairs that are k apart. That weakens the
+    correlations, and spreads the power of a steep spectrum to where it has little."""
+    correlations = np.fft.irfft(np.hstack([lines[:, 1:2], lines[:, 1:]]))  # without the other axis
+    size = correlations.shape[1]
+    lags = abs(np.fft.fftfreq(size, 1 / size))
+    correlations /= 1 - np.where(lags <= min(_LONGEST_LAG, size // 8), lags, 0) / size
+    return np.fft.rfft(correlations).real
 
 
 def _check_flat(exposure: Exposure) -> None:
@@ -125,7 +150,8 @@ class _Spectrum:
             if np.isnan(square).mean() > _MOST_LEFT_OUT:
                 continue
             residuals, good = _detrended(square, self._basis, step)
-            self._sum += abs(np.fft.rfft2(residuals.reshape(size, size))) ** 2
+            whole = _predicted(residuals.reshape(size, size), good.reshape(size, size))
+            self._sum += abs(np.fft.rfft2(whole)) ** 2
             self._level_sum += square.ravel()[good].sum()
             self._variance_sum += residuals @ residuals * size**2 / (size**2 - self._basis.shape[1])
             self.squares += 1
@@ -142,22 +168,20 @@ class _Spectrum:
     def curves(self) -> tuple[Pixels, Pixels]:
         """Returns the frequencies, and the horizontal and the vertical power at each."""
         size = self.size
-        v, u = np.meshgrid(abs(np.fft.fftfreq(size)), np.fft.rfftfreq(size), indexing="ij")
         # The polynomial has taken its share of the noise with it.
         taken = (abs(np.fft.rfft2(self._basis.T.reshape(-1, size, size))) ** 2).sum(0) / size**2
         power = self._sum / self.pixels / np.maximum(1 - taken, 1e-9)
-        radius, band = np.hypot(u, v), min(_LINES, size // 16) / size
-        curves = []
-        for along, across in (u, v), (v, u):
-            is_used = (across > 0) & (across <= band) & (along > 0) & (radius <= 0.5)
-            bins = np.rint(radius[is_used] / max(_BIN, 1 / size)).astype(int)
-            counts = np.bincount(bins)
-            frequencies, curve = (
-                np.bincount(bins, each[is_used])[counts > 0] / counts[counts > 0]
-                for each in (radius, power)
-            )
-            curves.append(curve)
-        return frequencies, np.array(curves)
+        axis = np.arange(size // 2 + 1)
+        quadrant, lines = (power[axis] + power[-axis]) / 2, axis[1 : min(_LINES, size // 16) + 1]
+        radius = np.hypot(lines[:, None], axis) / size
+        is_used = (axis > 0) & (radius <= 0.5)
+        bins = np.rint(radius[is_used] / max(_BIN, 1 / size)).astype(int)
+        counts = np.bincount(bins)
+        frequencies, *curves = (
+            np.bincount(bins, each[is_used])[counts > 0] / counts[counts > 0]
+            for each in (radius, *(_without_leakage(at[lines]) for at in (quadrant, quadrant.T)))
+        )
+        return frequencies, np.maximum(curves, 1e-9 * np.max(curves))
 
 
 def _counted(exposures: Iterable[Exposure], spectrum: _Spectrum) -> Iterator[Exposure]:
