@@ -2,6 +2,7 @@
 #ifndef FL_KERNELS_CHAIN_ADVICE_H
 #define FL_KERNELS_CHAIN_ADVICE_H
 
+#include "kernels/chain/steering.h"
 #include "kernels/ops/beam.h"
 
 enum fl_regulation_state {
@@ -53,6 +54,7 @@ struct fl_regulator {
     double target;
     uint32_t cues, field_pixels;
     uint32_t most_good; /* pixels in that field, in any frame */
+    struct fl_steering steering;
 };
 
 struct fl_advice {

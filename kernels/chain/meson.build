@@ -6,4 +6,5 @@ kernel_sources += files(
   'order.c',
   'region.c',
   'stage.c',
+  'steering.c',
 )

@@ -60,21 +60,21 @@ FL_INLINE void fl_digital_gain(const struct fl_digital_gain_args *args, int x, i
 }
 /* end ops */
 
-/* The control law: from what was measured to a factor on the present exposure. The generator's
- * exposure is the loop's integrator, so the only state is what it takes to notice a broken loop. */
+/* The control law: from what was measured to a factor on the present exposure. How much to ask is
+ * left to kernels/chain/steering.h. Here is when not to ask. */
 
 #define BEAM_MIN_OF_TARGET 0.05
 
-/* Requests may multiply to this before the level has to show it. It leaves room for the largest
- * ones to be under way for three frames. A hair below 8, whatever the order of the product. */
+/* Requests may multiply to this before the level has to show it. A hair below 8, whatever the order
+ * of the product. */
 #define MOST_UNANSWERED 7.999
 /* A smaller rise may be noise. */
 #define LEAST_ANSWER 1.1
 
 /* The options that bear on the request. */
 struct control_law {
-    double target, beam_min; /* NaN if not given */
-    double gain, dead_band, max_step;
+    struct fl_steering_law steering; /* first, for the offsets in its options */
+    double target, beam_min;         /* NaN if not given */
     double max_saturated, step_down;
     double max_age_ms;
     int lock;
@@ -132,20 +132,14 @@ static enum fl_regulation_state state_of(const struct control_law *law, struct f
     return lacks_data(law, exposure, regulator) ? FL_REGULATION_NO_DATA : FL_REGULATION_OK;
 }
 
-static double correction(const struct control_law *law, double level)
-{
-    if (fabs(level / law->target - 1) <= law->dead_band)
-        return 1;
-    return FL_CLAMP(pow(law->target / level, law->gain), 1 / law->max_step, law->max_step);
-}
-
 /* Only the user starts the count over. A new series or a pause in the beam must not, or a broken
  * loop would get its 8 again with each. */
 static void note_settings(struct fl_regulator *regulator, const struct control_law *law,
                           const struct fl_circumstances *circumstances)
 {
     if (regulator->cues != circumstances->cues)
-        *regulator = (struct fl_regulator){.cues = circumstances->cues};
+        *regulator =
+            (struct fl_regulator){.cues = circumstances->cues, .steering = regulator->steering};
     if (!isnan(law->target) && regulator->target != law->target) {
         regulator->target = law->target;
         regulator->unanswered = 0;
@@ -173,6 +167,28 @@ static double allowed(struct fl_regulator *regulator, double level, double reque
     return request;
 }
 
+/* For a state that allows a request. */
+static void request(struct fl_advice *advice, const struct control_law *law,
+                    struct fl_regulator *regulator)
+{
+    const double level = advice->exposure.level;
+    if (advice->exposure.mostly_saturated) {
+        advice->request = fmax(law->step_down, 1 / law->steering.max_step);
+        regulator->unanswered = 0;
+        return;
+    }
+    const double wanted =
+        fl_steering_correct(&regulator->steering, &law->steering, level, law->target);
+    if (level >= law->target * (1 - law->steering.dead_band)) {
+        advice->request = fmin(wanted, 1);
+        regulator->unanswered = 0;
+    } else if (wanted > 1 && advice->state == FL_REGULATION_OK) {
+        advice->request = allowed(regulator, level, wanted);
+        if (advice->request == 1)
+            advice->state = FL_REGULATION_NO_RESPONSE;
+    }
+}
+
 static struct fl_advice apply_law(const struct control_law *law, struct fl_exposure exposure,
                                   const struct fl_circumstances *circumstances,
                                   struct fl_regulator *regulator)
@@ -181,18 +197,11 @@ static struct fl_advice apply_law(const struct control_law *law, struct fl_expos
     regulator->most_good = FL_MAX(regulator->most_good, exposure.good);
     struct fl_advice advice = {state_of(law, exposure, circumstances, regulator), 1, law->target,
                                exposure};
-    if (advice.state >= FL_REGULATION_NO_RESPONSE)
-        return advice;
-
-    const double wanted = exposure.mostly_saturated ? fmax(law->step_down, 1 / law->max_step)
-                                                    : correction(law, exposure.level);
-    if (wanted <= 1) {
-        advice.request = wanted;
-        regulator->unanswered = 0;
-    } else if (advice.state == FL_REGULATION_OK) {
-        advice.request = allowed(regulator, exposure.level, wanted);
-        if (advice.request == 1)
-            advice.state = FL_REGULATION_NO_RESPONSE;
+    if (!circumstances->freshness.overtaken)
+        fl_steering_advance(&regulator->steering, 1 + (int64_t)circumstances->freshness.lost);
+    if (advice.state < FL_REGULATION_NO_RESPONSE) {
+        request(&advice, law, regulator);
+        fl_steering_note(&regulator->steering, advice.request);
     }
     return advice;
 }
@@ -379,6 +388,7 @@ static void report(const void *opaque, const void *opaque_report, struct fl_repo
 }
 
 #define LAW(member, ...) FL_NUMBER_OPTION(struct control_law, member, __VA_ARGS__)
+#define STEERING(member, ...) FL_NUMBER_OPTION(struct fl_steering_law, member, __VA_ARGS__)
 
 static const struct fl_option options[] = {
     {.name = "k",
@@ -401,12 +411,19 @@ static const struct fl_option options[] = {
         .max = 1e30),
     LAW(beam_min, "a pixel below this counts as unexposed; by default target / 20", .min = 1e-30,
         .max = 1e30),
-    LAW(gain, "the share of the error that one request asks to undo", .initial = "0.2",
-        .min = 0.001, .max = 1),
-    LAW(dead_band, "the share of the target within which nothing is asked", .initial = "0.03",
-        .max = 0.5),
-    LAW(max_step, "the largest factor of one request, up or down", .initial = "2", .min = 1,
-        .max = 100),
+    STEERING(gain, "the share of a new error that is undone before a second frame confirms it",
+             .initial = "0.2", .min = 0.001, .max = 1),
+    STEERING(dead_band, "the share of the target within which nothing is asked", .initial = "0.03",
+             .max = 0.5),
+    STEERING(max_step, "the largest factor of one request, up or down", .initial = "2", .min = 1,
+             .max = 100),
+    {.name = "max_delay",
+     .help = "the most frames that the generator may take to show a request",
+     .type = FL_OPTION_INTEGER,
+     .offset = offsetof(struct fl_steering_law, max_delay),
+     .initial = "16",
+     .min = 1,
+     .max = FL_MAX_DELAY},
     LAW(max_saturated, "above this share of saturated pixels, never ask for more",
         .initial = "0.02", .max = 0.5),
     LAW(step_down, "the request when most of the field is saturated", .initial = "0.8", .min = 0.01,
@@ -456,11 +473,27 @@ static const struct fl_option options[] = {
  *
  * ### The request
  *
- *     request = (target / level) ^ gain, limited to between 1 / max_step and max_step
+ * The generator multiplies its exposure by each request, once, and some frames later. The stage
+ * need not be told how many, up to `max_delay`: it does not ask again for what may still be under
+ * way. If a request on frame n first shows in frame n + d, a step of up to twofold is gone after
+ * d + 1 frames, without overshoot. Levels and requests are taken as logarithms:
  *
- * Within `dead_band` of the target, the request is 1. The generator multiplies its exposure by
- * each request, once. If a request made on frame n first shows in frame n + 2, n + 3 or n + 4,
- * the loop is stable for a `gain` below 1, 0.62 or 0.45. The default suits n + 3.
+ * 1. For each delay, the stage sums up how far the level's changes have differed from the requests
+ *    that were then due. The sums lose 2 % with each frame, and stay within 0.1 of the least. The
+ *    delays within 0.03 of it are possible; at first all are.
+ * 2. The error is log(`target` / level), less the requests that are under way. Of the possible
+ *    delays, the one that leaves the least counts. The error is never more than was measured, nor
+ *    of the other sign, and within `dead_band` it is none.
+ * 3. A new error may be one odd frame, such as half a pulse, so only its share `gain` is asked
+ *    for. Nothing is asked if the level has just come closer by over 1 %, as it does while a
+ *    generator ramps.
+ * 4. Once the errors of two or more frames in a row add up to 0.12, the rest is asked for, as far
+ *    as the last two agree. With a `gain` below 0.2, it is 5 x `gain` of the rest in each frame.
+ * 5. No request goes beyond `max_step`, up or down.
+ *
+ * A request of 1 in the state `ok` thus means that the level is right, or that the stage is
+ * waiting. Unlit and lost frames count for the delay, but are no part of a row. A generator that
+ * takes longer than `max_delay` is asked twice, and overshoots.
  *
  * ### Failing safe
  *
@@ -479,7 +512,7 @@ static const struct fl_option options[] = {
  * | `no_dark` | an earlier `offset` has no dark | at most 1 |
  * | `no_data` | over half of the field has no data, or `max_saturated` more than in the best frame. Some detectors mark an overflow that way | at most 1 |
  * | `no_response` | the level has not followed earlier requests, and this one would take their product past 8 | 1 |
- * | `ok` | otherwise | by the formula |
+ * | `ok` | otherwise | [as above](#the-request) |
  *
  * `no_response` lasts through pauses and new series, for each `source` separately. A rise of the
  * level by 10 % or more is divided out of the product. The state also ends when the level

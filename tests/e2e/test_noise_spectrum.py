@@ -14,7 +14,7 @@ from e2e.rig import meanwhile, run
 from fluorod import ControlError
 from harness import wait_until
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.arithmetic]
 
 GAIN, OFFSET, READ_NOISE, ROW_NOISE = 12, 200, 4, 3
 FIELD = (96, 128)

@@ -18,6 +18,7 @@ from fluorod import ControlError, Regulation, Sender
 from harness import private_endpoint, wait_until
 from harness.daemon import PATIENCE_S
 from quality import regulation as loop
+from reference import Chain
 
 pytestmark = pytest.mark.gpu
 
@@ -228,8 +229,65 @@ def test_a_bad_endpoint_is_wrong_usage(endpoint, reason):
 @pytest.mark.parametrize("factor", [0.5, 2])
 def test_the_loop_settles_after_a_step(factor):
     response = loop.step_response(factor)
-    assert 3 < response.frames <= 12
-    assert response.overshoot < 0.1
+    assert response.frames == 4
+    assert response.overshoot < 0.01
+
+
+def close(rig, signals, delay, ramp=1.0, options="", lit=lambda n: True):
+    """A generator that shows the request on frame n from frame n + delay(n) on, and goes the share
+    `ramp` of the way in each frame. Returns the true levels over the target."""
+    rig.control.chain(f"{STEERS} {options}")
+    rig.forget()
+    rng, reference = np.random.default_rng(5), Chain(f"{STEERS} {options}")
+    due, exposure, levels = np.ones(len(signals) + 64), 1, []
+    for n, signal in enumerate(signals):
+        exposure *= (due[: n + 1].prod() / exposure) ** ramp
+        levels.append(signal * exposure)
+        pixels = field(10000 * levels[-1] * rng.normal(1, 0.003) * lit(n))
+        stats = rig.through(pixels, n, source=rig.source).header["stats"]
+        expected = reference(pixels).stats
+        assert (expected["state"], expected["request"]) == verdict(stats)
+        due[n + delay(n)] *= stats["request"]
+    return np.array(levels)
+
+
+def assert_settles(levels, frames):
+    assert np.abs(levels[frames:] - 1).max() < 0.05
+    assert np.max((1 - levels) * np.sign(levels[0] - 1)) < 0.02
+
+
+@pytest.mark.parametrize("delay", [1, 2, 4, 7, 16])
+def test_any_delay_settles_one_frame_after_it(rig, delay):
+    span = delay + 6
+    levels = close(rig, np.repeat([1, 0.5, 1, 1.1], span), lambda n: delay).reshape(4, span)
+    assert_settles(levels[1], delay + 1)
+    assert_settles(levels[2], delay + 1)
+    assert_settles(levels[3], delay + 1)
+
+
+@pytest.mark.parametrize(
+    ("generator", "frames"),
+    [
+        ({"delay": lambda n: 2 if n < 24 else 9}, 10),
+        ({"delay": lambda n: 9 if n < 24 else 2}, 3),
+        ({"delay": lambda n: 3 + n % 3}, 6),
+        ({"delay": lambda n: 3, "ramp": 0.5}, 8),
+        ({"delay": lambda n: 3, "lit": lambda n: n % 2 == 0}, 5),
+        ({"delay": lambda n: 20, "options": "max_delay=20"}, 21),
+    ],
+    ids=["slower", "faster", "jitter", "ramping", "pulsed", "very slow"],
+)
+def test_an_awkward_generator_does_not_overshoot(rig, generator, frames):
+    levels = close(rig, np.repeat([2, 1], 24), **generator)
+    assert_settles(levels[24:], frames)
+
+
+def test_one_odd_frame_moves_the_exposure_little(rig):
+    assert close(rig, [1, 1, 0.5] + [1] * 20, lambda n: 3).max() < 1.16
+
+
+def test_a_drift_is_followed(rig):
+    assert np.abs(close(rig, 0.99 ** np.arange(70), lambda n: 3)[35:] - 1).max() < 0.1
 
 
 @pytest.mark.parametrize("delay", [1, 5])

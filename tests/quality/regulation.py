@@ -1,5 +1,6 @@
 """The exposure loop: closed through the simulator's generator, and replayed on real frames."""
 
+import itertools
 import os
 import subprocess
 import tempfile
@@ -65,9 +66,9 @@ def close_loop(options: str, *generator: object, frames: int = FRAMES) -> list[F
             return list(receiver.series(PATIENCE_S))
 
 
-def step_response(factor: float) -> StepResponse:
+def step_response(factor: float, delay: int = 3) -> StepResponse:
     """Goes by the true signal, not by what the daemon measured."""
-    results = close_loop("", "--delay", 3, "--step", f"{STEP_FRAME},{factor}")
+    results = close_loop("", "--delay", delay, "--step", f"{STEP_FRAME},{factor}")
     doses = np.array([result.header["meta"]["dose"] for result in results[STEP_FRAME:]])
     errors = doses * factor / DOSE - 1
     return StepResponse(
@@ -107,13 +108,14 @@ def replay_diad(data: Path, calibrated: bool) -> Replay:
 
 
 def report() -> Iterator[Finding]:
-    for factor in (0.5, 2):
-        response = step_response(factor)
+    for delay, factor in itertools.product((1, 3, 8), (0.5, 2)):
+        response = step_response(factor, delay)
         yield Finding(
-            f"signal x {factor}: within {TOLERANCE:.0%} after {response.frames} frames, "
+            f"delay {delay}, signal x {factor}: "
+            f"within {TOLERANCE:.0%} after {response.frames} frames, "
             f"overshoot {response.overshoot:.1%}",
-            "12 frames at most, and under 10%",
-            response.frames <= 12 and response.overshoot < 0.1,
+            f"{delay + 2} frames at most, and under 2%",
+            response.frames <= delay + 2 and response.overshoot < 0.02,
         )
     data = os.environ.get("FLUOROD_TEST_DATA")
     if not data:

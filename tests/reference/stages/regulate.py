@@ -21,6 +21,7 @@ class Law:
     gain: float = 0.2
     dead_band: float = 0.03
     max_step: float = 2
+    max_delay: float = 16
     max_saturated: float = 0.02
     step_down: float = 0.8
     max_age_ms: float = 250  # the reference knows no time
@@ -31,10 +32,46 @@ class Law:
         """0 if nothing tells."""
         return self.beam_min or (self.target or 0) / 20
 
+
+class Loop:
+    """What has been seen and asked, in logarithms."""
+
+    def __init__(self, law: Law) -> None:
+        self.law, self.delays = law, np.arange(1, int(law.max_delay) + 1)
+        self.misfits = np.zeros(len(self.delays))
+        self.requests: list[float] = []  # one for each earlier frame
+        self.seen: tuple[int, float] | None = None  # the last level, and its frame
+        self.row: list[float] = []  # the errors that have followed each other
+        self.left = 0.0  # of the last
+
+    def shown_by(self, frame: int) -> Plane:
+        """For each delay, the sum of the requests that have taken effect."""
+        return np.array([sum(self.requests[: max(frame - d + 1, 0)]) for d in self.delays], float)
+
     def wanted(self, target: float, level: float) -> float:
-        near = abs(level - target) <= self.dead_band * target
-        request = 1 if near else np.exp(self.gain * np.log(target / level))
-        return float(np.clip(request, 1 / self.max_step, self.max_step))
+        law, now = self.law, len(self.requests)
+        then, before = self.seen or (now, np.log(level))
+        self.seen, change = (now, np.log(level)), np.log(level) - before
+        misfits = 0.98 * self.misfits + abs(change - (self.shown_by(now) - self.shown_by(then)))
+        self.misfits = np.minimum(misfits - misfits.min(), 0.1)
+
+        measured = np.log(target / level)
+        left = measured - (sum(self.requests) - self.shown_by(now))[self.misfits <= 0.03]
+        error = min(np.clip(left, min(measured, 0), max(measured, 0)), key=abs)
+        goes_on = self.left * measured > 0 and abs(self.left) > 1e-9 and now - then <= law.max_delay
+        agreed, self.left = min(error, self.left, key=abs), 0
+        moves = change * np.sign(measured) > 0.01
+        if abs(np.exp(-error) - 1) <= law.dead_band or (moves and not goes_on):
+            return 1
+        self.row, self.left = [*self.row, error] if goes_on else [error], error
+        persists = abs(sum(self.row)) > 0.12
+        step = min(5 * law.gain, 1) * agreed * persists if goes_on else law.gain * error
+        return float(np.clip(np.exp(step), 1 / law.max_step, law.max_step))
+
+    def note(self, request: float) -> None:
+        self.requests.append(float(np.log(request)))
+        left = self.left - self.requests[-1]
+        self.left = left if left * self.left > 0 else 0
 
 
 @dataclass
@@ -107,11 +144,12 @@ def advise(frame: Frame, law: Law, target: float, state: str, level: float) -> t
     if state in ("locked", "empty_field", "no_beam"):
         return state, 1
     flooded = state == "flooded"
-    wanted = max(law.step_down, 1 / law.max_step) if flooded else law.wanted(target, level)
-    if wanted <= 1:
+    loop = frame.memory["loop"]
+    wanted = max(law.step_down, 1 / law.max_step) if flooded else loop.wanted(target, level)
+    if flooded or level >= target * (1 - law.dead_band):
         frame.memory.pop("unanswered", None)
-        return "saturated" if flooded else state, wanted
-    if state != "ok":
+        return "saturated" if flooded else state, min(wanted, 1)
+    if state != "ok" or wanted == 1:
         return state, 1
     request = allowed(frame.memory, level, wanted)
     return "ok" if request > 1 else "no_response", request
@@ -167,7 +205,9 @@ def regulate(
     if law.target:
         possible = int(np.sum(inside & ~frame.masked & ~frame.defective))
         state = judge(frame, law, field, level, possible)
+        loop = frame.memory.setdefault("loop", Loop(law))
         stats["state"], stats["request"] = advise(frame, law, law.target, state, level or 0)
+        loop.note(stats["request"])
     if digital_gain > 1 and law.target:
         if lit and field.lit and not field.flooded and level and level >= law.least_lit:
             wanted = np.clip(law.target / level, 1 / digital_gain, digital_gain)
