@@ -13,15 +13,15 @@ _Static_assert(1 + 2 * FL_REFERENCE_SLOTS <= FL_MAX_ARRAYS, "an archive holds a 
 _Static_assert(FL_NOISE_DISTANCES == 8, "the format has as many");
 
 /* What a reference is called in the file, and what it is. */
-struct place {
+struct stored_as {
     char name[32];
     enum fl_reference_kind kind;
     int rank; /* of a further flat; else 0 */
 };
 
-static struct place place_of(const char *name, enum fl_reference_kind kind, int slot)
+static struct stored_as place_of(const char *name, enum fl_reference_kind kind, int slot)
 {
-    struct place place = {"", kind, FL_MAX(slot - FL_NAMED_SLOTS + 1, 0)};
+    struct stored_as place = {"", kind, FL_MAX(slot - FL_NAMED_SLOTS + 1, 0)};
     if (place.rank)
         snprintf(place.name, sizeof place.name, "flat_%d", place.rank + 1);
     else
@@ -30,14 +30,14 @@ static struct place place_of(const char *name, enum fl_reference_kind kind, int 
 }
 
 /* An array of the reference: its name, and the form that it has as an image. */
-static struct fl_array image_array(const struct place *place, const char *suffix,
+static struct fl_array image_array(const struct stored_as *place, const char *suffix,
                                    struct fl_shape shape)
 {
     shape.height *= fl_reference_layers(place->kind);
     return fl_set_image(shape, !fl_reference_is_set(place->kind), "%s%s", place->name, suffix);
 }
 
-static struct fl_array list_array(const struct place *place, size_t count)
+static struct fl_array list_array(const struct stored_as *place, size_t count)
 {
     struct fl_array array = {"", "<i4", 2, {count, 4}, .bytes = count * sizeof(struct fl_rect)};
     snprintf(array.name, sizeof array.name, "%s_list", fl_reference_names[place->kind]);
@@ -60,7 +60,7 @@ static json_t *describe_spectrum(const struct fl_reference *reference)
 }
 
 /* Adds the reference's arrays, and returns its description. */
-static json_t *describe(const struct fl_reference *reference, const struct place *place,
+static json_t *describe(const struct fl_reference *reference, const struct stored_as *place,
                         struct fl_set_arrays *arrays)
 {
     json_t *entry = json_pack("{sI sI}", "time", reference->time_s, "frames", reference->frames);
@@ -98,7 +98,7 @@ json_t *fl_set_write_references(const struct fl_set *set, struct fl_set_arrays *
         const struct fl_reference *reference = set->calibration.references[slot];
         if (!reference)
             continue;
-        const struct place place = place_of(reference->name, reference->kind, slot);
+        const struct stored_as place = place_of(reference->name, reference->kind, slot);
         if (json_object_set_new(entries, place.name, describe(reference, &place, arrays)) < 0) {
             json_decref(entries);
             return NULL;
@@ -107,7 +107,7 @@ json_t *fl_set_write_references(const struct fl_set *set, struct fl_set_arrays *
     return entries;
 }
 
-static int read_list(struct fl_reference **out, const struct place *place, size_t count,
+static int read_list(struct fl_reference **out, const struct stored_as *place, size_t count,
                      const struct fl_set_source *source, struct fl_error *error)
 {
     struct fl_array list = list_array(place, count);
@@ -126,7 +126,7 @@ static void copy_plane(const struct fl_array *array, float *values, uint8_t *set
         set[i] = ((const uint8_t *)array->data)[i] != 0;
 }
 
-static int read_image(struct fl_reference **out, const struct place *place, bool two_planes,
+static int read_image(struct fl_reference **out, const struct stored_as *place, bool two_planes,
                       const struct fl_set_source *source, struct fl_error *error)
 {
     const bool is_set = fl_reference_is_set(place->kind);
@@ -164,7 +164,7 @@ static int read_spectrum(struct fl_reference *reference, json_t *entry, struct f
     return sound ? 0 : fl_set_misdescribed(error);
 }
 
-static int read_reference(struct fl_reference **out, const struct place *place, json_t *entry,
+static int read_reference(struct fl_reference **out, const struct stored_as *place, json_t *entry,
                           const struct fl_set_source *source, struct fl_error *error)
 {
     json_int_t time_s, frames, rectangles = -1;
@@ -204,7 +204,7 @@ static int put(struct fl_calibration *calibration, int rank, struct fl_reference
     return 0;
 }
 
-static int read_place(struct fl_set *set, struct place place, json_t *entries,
+static int read_place(struct fl_set *set, struct stored_as place, json_t *entries,
                       const struct fl_set_source *source, struct fl_error *error)
 {
     json_t *entry = json_object_get(entries, place.name);

@@ -37,6 +37,7 @@ static int crop_image(struct fl_reference **out, const struct fl_reference *whol
     reference->frames = whole->frames;
     reference->mean = whole->mean;
     reference->noise = whole->noise;
+    reference->correlation = whole->correlation;
     return 0;
 }
 
