@@ -1,6 +1,7 @@
 /* fluorod-sim: a simulated detector. */
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 
 #include "clients/sim/options.h"
@@ -52,18 +53,27 @@ static void catch_signals(void)
     sigaction(SIGTERM, &action, NULL);
 }
 
-static int run(struct fl_simulator *simulator, const struct fl_sim_options *options,
+static int save_references(const struct fl_sim_mode *mode, const char *folder,
+                           struct fl_error *error)
+{
+    char own[PATH_MAX];
+    snprintf(own, sizeof own, "%s/%s", folder, mode->name ? mode->name : "");
+    return fl_save_references(&mode->simulator, mode->name ? own : folder, error);
+}
+
+static int run(struct fl_sim_modes *modes, const struct fl_sim_options *options,
                struct fl_error *error)
 {
-    int rc = 0;
-    if (options->references_folder)
-        rc = fl_save_references(simulator, options->references_folder, error);
-    while (rc == 0 && options->frames_folder && simulator->frame < options->sending.frames)
-        rc = stop ? fl_fail(error, -EINTR, "interrupted after %" PRId64 " frames", simulator->frame)
-                  : fl_save_next_frame(simulator, options->frames_folder, error);
-    if (rc == 0 && options->sending.input_count)
-        rc = fl_send_series(simulator, &options->sending, &stop, error);
-    return rc;
+    for (int i = 0; options->references_folder && i < modes->count; i++)
+        FL_TRY(save_references(&modes->each[i], options->references_folder, error));
+    for (int64_t frame = 0; options->frames_folder && frame < options->sending.frames; frame++) {
+        if (stop)
+            return fl_fail(error, -EINTR, "interrupted after %" PRId64 " frames", frame);
+        FL_TRY(fl_save_next_frame(&fl_sim_modes_turn_to(modes, frame)->simulator,
+                                  options->frames_folder, error));
+    }
+    return options->sending.input_count ? fl_send_series(modes, &options->sending, &stop, error)
+                                        : 0;
 }
 
 int main(int argc, char **argv)
@@ -72,12 +82,12 @@ int main(int argc, char **argv)
     fl_sim_options_read(&options, argc, argv);
 
     struct fl_error error;
-    struct fl_simulator simulator;
+    struct fl_sim_modes modes;
     catch_signals();
-    int rc = fl_simulator_create(&simulator, &options.simulator, &error);
+    int rc = fl_sim_modes_create(&modes, &options.modes, &options.simulator, &error);
     if (rc == 0)
-        rc = run(&simulator, &options, &error);
-    fl_simulator_destroy(&simulator);
+        rc = run(&modes, &options, &error);
+    fl_sim_modes_destroy(&modes);
     if (rc < 0)
         fprintf(stderr, "fluorod-sim: %s\n", error.text);
     return rc < 0;

@@ -53,6 +53,12 @@ static int set_lag(const struct fl_flag *flag, void *field, const char *text,
     return 0;
 }
 
+static int set_mode(const struct fl_flag *flag, void *field, const char *text,
+                    struct fl_error *error)
+{
+    return fl_sim_mode_parse(field, text, error);
+}
+
 static int set_pan(const struct fl_flag *flag, void *field, const char *text,
                    struct fl_error *error)
 {
@@ -210,6 +216,9 @@ static const struct fl_flag flags[] = {
     {.help = "Panel"},
     {"size", "WxH", "the frame's width and height in pixels", set_size, AT(simulator.shape),
      "1024x1024"},
+    {"mode", "NAME[,KEY=VALUE]...",
+     "a mode that frames name; several take turns. Keys: frames, bin, dose, pulse-every", set_mode,
+     AT(modes), .traits = FL_FLAG_REPEATS},
     {"panel-seed", "N", "the seed of the patterns and defects", fl_flag_set_int64, PANEL(seed), "1",
      0, 1e19},
     {"blur", "PIXELS", "the sigma of the scintillator's blur; 0 leaves the noise white",
@@ -242,6 +251,14 @@ static const struct fl_flag flags[] = {
     {0},
 };
 
+static int check_defects(struct fl_simulator_spec spec, struct fl_error *error)
+{
+    if (fl_defects_fit(spec.shape, spec.panel.defects))
+        return 0;
+    return fl_fail(error, -EINVAL, "the defects take more than half of " FL_SHAPE_FORMAT,
+                   FL_SHAPE_ARGS(spec.shape));
+}
+
 static int settle_simulator(struct fl_sim_options *options, struct fl_error *error)
 {
     struct fl_simulator_spec *spec = &options->simulator;
@@ -251,10 +268,9 @@ static int settle_simulator(struct fl_sim_options *options, struct fl_error *err
     for (int kind = 0; kind < FL_DEFECT_CLASSES; kind++)
         if (defects[kind] == UNSET)
             defects[kind] = options->no_defects ? 0 : fl_defects_usual_count(spec->shape, kind);
-    if (!fl_defects_fit(spec->shape, defects))
-        return fl_fail(error, -EINVAL, "the defects take more than half of " FL_SHAPE_FORMAT,
-                       FL_SHAPE_ARGS(spec->shape));
-    return 0;
+    for (int i = 0; i < options->modes.count; i++)
+        FL_TRY(check_defects(fl_sim_mode_apply(&options->modes.each[i], spec), error));
+    return check_defects(*spec, error);
 }
 
 static int settle_sending(struct fl_sim_options *options, struct fl_error *error)
@@ -280,7 +296,12 @@ static int settle_sending(struct fl_sim_options *options, struct fl_error *error
 static int settle_generator(struct fl_sim_options *options, struct fl_error *error)
 {
     struct fl_generator_spec *generator = &options->sending.generator;
-    const double dose = options->simulator.dose;
+    const double dose = options->modes.count
+                            ? fl_sim_mode_apply(options->modes.each, &options->simulator).dose
+                            : options->simulator.dose;
+    if (generator->endpoint && options->modes.count > 1)
+        return fl_fail(error, -EINVAL,
+                       "--regulation has one dose to change, so it takes one --mode");
     if (generator->min_dose == UNSET)
         generator->min_dose = dose / DOSE_RANGE;
     if (generator->max_dose == UNSET)

@@ -6,6 +6,7 @@
 
 struct fl_sim_options {
     struct fl_simulator_spec simulator;
+    struct fl_sim_mode_specs modes;
     struct fl_sending_spec sending;                /* has no input if nothing is to be sent */
     const char *references_folder, *frames_folder; /* or NULL */
     bool no_defects;

@@ -58,10 +58,15 @@ static void draw_pattern(float *values, struct fl_shape shape, struct fl_random 
     }
 }
 
+static int64_t pattern_seed(const struct fl_panel_spec *spec)
+{
+    return (int64_t)((uint64_t)spec->seed ^ spec->pattern);
+}
+
 static void make_offset(struct fl_panel *panel)
 {
     const struct fl_panel_spec *spec = &panel->spec;
-    draw_pattern(panel->offset, panel->shape, fl_random_of(spec->seed, FL_RANDOM_OFFSET));
+    draw_pattern(panel->offset, panel->shape, fl_random_of(pattern_seed(spec), FL_RANDOM_OFFSET));
     for (size_t i = 0; i < fl_shape_pixels(panel->shape); i++)
         panel->offset[i] = (float)(spec->offset + spec->offset_spread * panel->offset[i]);
 }
@@ -85,7 +90,7 @@ static float response_of(enum fl_defect_class kind, struct fl_random *random)
 static void make_gain(struct fl_panel *panel)
 {
     const size_t pixels = fl_shape_pixels(panel->shape);
-    struct fl_random random = fl_random_of(panel->spec.seed, FL_RANDOM_GAIN);
+    struct fl_random random = fl_random_of(pattern_seed(&panel->spec), FL_RANDOM_GAIN);
     double sum = 0, good = 0;
     draw_pattern(panel->gain, panel->shape, fl_random_branch(random, 0));
     for (size_t i = 0; i < pixels; i++) {

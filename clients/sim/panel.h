@@ -16,6 +16,7 @@ struct fl_lag_term {
 /* Levels are in counts. */
 struct fl_panel_spec {
     int64_t seed;
+    uint64_t pattern;   /* with the seed, picks the dark and the gain, but not the defects */
     double blur;        /* the scintillator's sigma, in pixels */
     double sensitivity; /* counts per photon */
     double read_noise;

@@ -20,11 +20,12 @@ enum {
 struct sending {
     const struct fl_sending_spec *spec;
     const volatile sig_atomic_t *stop;
-    struct fl_simulator *simulator;
+    struct fl_sim_modes *modes;
+    struct fl_simulator *simulator; /* of the frame in hand */
     struct fluorod_sender *sender;
     struct fl_generator generator;
     char meta[128];
-    size_t frame_bytes;
+    size_t largest_bytes; /* of a frame, and its room in the loop */
     char *loop;
     bool on_terminal;
     int64_t sent, started_ns, due_ns, shown_ns;
@@ -84,28 +85,37 @@ static struct fluorod_header next_header(struct sending *run, int64_t rendered)
     return header;
 }
 
+static size_t frame_bytes(const struct fl_sim_mode *mode)
+{
+    return fl_shape_pixels(mode->simulator.spec.shape) * sizeof(uint16_t);
+}
+
 static int send_frame(struct sending *run)
 {
-    int rc = fl_generator_regulate(&run->generator, run->sent, &run->simulator->dose);
+    const int64_t rendered = run->loop ? run->sent % run->spec->loop : run->sent;
+    struct fl_sim_mode *mode = fl_sim_modes_turn_to(run->modes, rendered);
+    const size_t bytes = frame_bytes(mode);
+    run->simulator = &mode->simulator;
+    int rc = fluorod_sender_set_mode(run->sender, mode->name);
+    if (rc == 0)
+        rc = fl_generator_regulate(&run->generator, run->sent, &run->simulator->dose);
     if (rc < 0)
         return rc;
 
     int64_t since_ns = fl_now_ns();
     void *pixels;
     do
-        rc = fluorod_sender_acquire(run->sender, run->frame_bytes, &pixels, SLICE_MS);
+        rc = fluorod_sender_acquire(run->sender, bytes, &pixels, SLICE_MS);
     while (keeps_waiting(run, rc, since_ns));
     if (rc < 0)
         return rc;
 
     if (run->loop)
-        memcpy(pixels, run->loop + run->sent % run->spec->loop * run->frame_bytes,
-               run->frame_bytes);
+        memcpy(pixels, run->loop + rendered * run->largest_bytes, bytes);
     else
         fl_simulator_render(run->simulator, pixels, NULL);
     await_turn(run);
 
-    const int64_t rendered = run->loop ? run->sent % run->spec->loop : run->sent;
     if (run->spec->tells_beam)
         fluorod_sender_set_beam(run->sender, fl_simulator_is_lit(&run->simulator->spec, rendered));
     const struct fluorod_header header = next_header(run, rendered);
@@ -160,22 +170,25 @@ static int render_loop(struct sending *run, struct fl_error *error)
 {
     if (run->spec->loop == 0)
         return 0;
-    run->loop = calloc(run->spec->loop, run->frame_bytes);
+    run->largest_bytes = frame_bytes(run->modes->each);
+    for (int i = 1; i < run->modes->count; i++)
+        run->largest_bytes = FL_MAX(run->largest_bytes, frame_bytes(&run->modes->each[i]));
+    run->loop = calloc(run->spec->loop, run->largest_bytes);
     if (!run->loop)
         return fl_fail(error, -ENOMEM, "no memory for %" PRId64 " frames", run->spec->loop);
     for (int64_t i = 0; i < run->spec->loop && !*run->stop; i++)
-        fl_simulator_render(run->simulator, (uint16_t *)(run->loop + i * run->frame_bytes), NULL);
+        fl_simulator_render(&fl_sim_modes_turn_to(run->modes, i)->simulator,
+                            (uint16_t *)(run->loop + i * run->largest_bytes), NULL);
     return 0;
 }
 
-int fl_send_series(struct fl_simulator *simulator, const struct fl_sending_spec *spec,
+int fl_send_series(struct fl_sim_modes *modes, const struct fl_sending_spec *spec,
                    const volatile sig_atomic_t *stop, struct fl_error *error)
 {
     struct sending run = {
         .spec = spec,
         .stop = stop,
-        .simulator = simulator,
-        .frame_bytes = fl_shape_pixels(simulator->spec.shape) * sizeof(uint16_t),
+        .modes = modes,
         .on_terminal = isatty(STDERR_FILENO),
     };
     int rc = render_loop(&run, error);

@@ -5,7 +5,7 @@
 #include <signal.h>
 
 #include "clients/sim/generator.h"
-#include "clients/sim/simulator.h"
+#include "clients/sim/modes.h"
 
 enum {
     FL_MAX_SIM_INPUTS = 32
@@ -24,7 +24,7 @@ struct fl_sending_spec {
 };
 
 /* Ends the series early once `*stop` is set. Prints how much was sent. */
-int fl_send_series(struct fl_simulator *simulator, const struct fl_sending_spec *spec,
+int fl_send_series(struct fl_sim_modes *modes, const struct fl_sending_spec *spec,
                    const volatile sig_atomic_t *stop, struct fl_error *error);
 
 #endif

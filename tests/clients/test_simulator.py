@@ -289,6 +289,45 @@ def test_headers_tell_the_beam_if_asked(sim, listen, options, beams):
     assert [header.get("beam") for header, _ in take_series(source)[0]] == beams
 
 
+@pytest.mark.parametrize("loop", ["", "--loop 3"])
+def test_modes_take_turns_with_their_own_panels(sim, listen, tmp_path, loop):
+    source, address = listen(zmq.PULL)
+    modes = "--mode a,dose=100 --mode b,pulse-every=99 --mode 2x2,bin=2,frames=2"
+    where = f"--input {address} --write-references {tmp_path}"
+    sim(f"--size 64x48 --scene flat --dose 400 {modes} {where} --frames 6 --rate 0 {loop}")
+    frames = take_series(source)[0]
+    names = ["a", "b", "2x2", *(["2x2"] if not loop else []), "a", "b", "2x2"][:6]
+    assert [(header["frame"], header["mode"]) for header, _ in frames] == list(enumerate(names))
+
+    def read(name, file):
+        return tifffile.imread(tmp_path / name / f"{file}.tif")
+
+    for header, pixels in frames:
+        name = header["mode"]
+        good = read(name, "defect-classes") == 0
+        assert pixels.shape == ((24, 32) if name == "2x2" else (48, 64))
+        signal_counts = (pixels - read(name, "dark"))[good]
+        assert signal_counts.mean() == pytest.approx(
+            {"a": 3200, "b": 0, "2x2": 12800}[name], rel=0.02, abs=1
+        )
+        assert name != "b" or signal_counts.std() < 7
+    assert np.array_equal(read("a", "defect-classes"), read("b", "defect-classes"))
+    assert (read("a", "dark") - read("b", "dark")).std() > 50
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--mode ../a", "a name"),
+        ("--mode a,bin=1.5", "whole number from 1 to 16"),
+        ("--mode a,binning=2", "'binning', expected"),
+        ("--mode a --mode b --regulation tcp://127.0.0.1:1", "one --mode"),
+    ],
+)
+def test_a_wrong_mode_is_refused(sim, options, cause):
+    assert cause in sim(options, status=2).stderr
+
+
 def test_signal_ends_the_series(program, render, ring):
     expected = render("", 6)["raw"]
     command = [program("fluorod-sim"), "--size=160x128", "--rate=200", "--input", ring.endpoint]
