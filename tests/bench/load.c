@@ -24,7 +24,8 @@
 
 enum {
     STAMP_SIDE = 4, /* as in workload.py */
-    HISTORY = 64,
+    HISTORY = 128,
+    MAX_MODES = 2,
     MAX_ENDPOINTS = 8,
     MAX_BUFFERS = 1024,
     MAX_LATENCIES = 1 << 16,
@@ -43,6 +44,7 @@ struct options {
     struct endpoints inputs, outputs;
     const char *frames_path, *last_path;
     double size, seconds, count, rate_hz, weight;
+    int modes;
     bool send, spin;
 };
 
@@ -81,6 +83,13 @@ static void must(int rc)
 {
     if (rc < 0)
         DIE("%s", fluorod_last_error());
+}
+
+static const char *const mode_names[MAX_MODES] = {"0", "1"};
+
+static int mode_of(const struct options *options, int64_t number)
+{
+    return options->modes ? (int)(number % options->modes) : 0;
 }
 
 static uint16_t stamp_of(int64_t number)
@@ -143,6 +152,8 @@ static void *send_frames(void *argument)
 
         if (options->count > 0 ? source->sent + 1 >= (int64_t)options->count : source->enough)
             header.meta = "\"last\"";
+        if (options->modes)
+            must(fluorod_sender_set_mode(sender, mode_names[mode_of(options, source->sent)]));
         header.frame = source->sent;
         header.time_ns = fl_now_ns();
         must(options->send ? fluorod_sender_send(sender, &header, pixels, PATIENCE_MS)
@@ -197,7 +208,7 @@ static int64_t read_results(struct fluorod_receiver *receiver, struct source *so
                             struct window *window)
 {
     const struct options *options = source->options;
-    double expected = stamp_of(0);
+    double expected[MAX_MODES] = {stamp_of(0), stamp_of(1)};
     for (int64_t number = 0;; number++) {
         const struct fluorod_result *result;
         must(fluorod_receiver_receive(receiver, &result, PATIENCE_MS));
@@ -209,8 +220,9 @@ static int64_t read_results(struct fluorod_receiver *receiver, struct source *so
             seconds_of(window) >= options->seconds)
             source->enough = true;
 
-        expected += options->weight * (stamp_of(number) - expected);
-        check(result, number, source->frame_bytes, expected);
+        double *filtered = &expected[mode_of(options, number)];
+        *filtered += options->weight * (stamp_of(number) - *filtered);
+        check(result, number, source->frame_bytes, *filtered);
         if (result->header->meta)
             save(result, options->last_path);
         fluorod_receiver_release(receiver, result);
@@ -240,7 +252,9 @@ static void print_figures(struct window *window, const struct source *source)
     }
     printf(", \"history\": [");
     for (int64_t number = FL_MAX(source->sent - HISTORY, 0); number < source->sent; number++)
-        printf("%zu%s", source->history[number % HISTORY], number + 1 < source->sent ? "," : "");
+        if (mode_of(source->options, number) == mode_of(source->options, source->sent - 1))
+            printf("%zu%s", source->history[number % HISTORY],
+                   number + 1 < source->sent ? "," : "");
     printf("]}\n");
 }
 
@@ -287,6 +301,8 @@ static const struct fl_flag flags[] = {
      fl_flag_set_double, AT(rate_hz), NULL, 0, 1e9},
     {"weight", "W", "of the chain's recursive filter; 1 if there is none", fl_flag_set_double,
      AT(weight), "0.25", 0, 1},
+    {"modes", "N", "name the modes 0 to N - 1 in turn", fl_flag_set_int, AT(modes), "0", 0,
+     MAX_MODES},
     {"send", NULL, "send frames from buffers of its own", fl_flag_set_switch, AT(send)},
     {"spin", NULL, "wait on the ring by spinning", fl_flag_set_switch, AT(spin)},
     {0},

@@ -121,6 +121,22 @@ def ring(session: Session, size: int, flags: tuple[object, ...] = ()) -> Figures
     return through_ring(session, daemon, size, *flags)
 
 
+def cpu_seconds(daemon: Daemon) -> float:
+    fields = Path(f"/proc/{daemon.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def modes(session: Session, size: int, count: int) -> Figures:
+    """Each mode has its own references and memory. The driver's stamps show if they are mixed."""
+    daemon = session.calibrate(session.shared_daemon("modes", outputs=["ipc,pub"], ring=True), size)
+    for name in "01":
+        daemon.control.save_set(name, force=True)
+    before_s, before = cpu_seconds(daemon), daemon.counts()["processed"]
+    figures = through_ring(session, daemon, size, "--modes", count)
+    frames = daemon.counts()["processed"] - before
+    return {**figures, "frames_per_cpu_s": frames / max(cpu_seconds(daemon) - before_s, 0.01)}
+
+
 def ring_python(session: Session, size: int) -> Figures:
     daemon = session.calibrate(session.shared_daemon("ring", outputs=["ipc,pub"], ring=True), size)
     command = [sys.executable, "-m", "bench.python_producer", daemon.ring, size, session.seconds]
@@ -276,6 +292,8 @@ MEASUREMENTS: dict[str, Measure] = {
     "ring_copying": partial(ring, flags=("--send",)),
     "ring_python": ring_python,
     "ring_spin": ring_spin,
+    "one_mode": partial(modes, count=1),
+    "two_modes": partial(modes, count=2),
     "viewers": viewers,
     "relay": relay,
     "tcp": tcp,

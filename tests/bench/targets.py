@@ -159,6 +159,8 @@ TARGETS = [
            rate("kernels_fluoro"), rate("copies"), (1, 2)),
     Target("viewers", "ring: ten viewers / none",
            rate("viewers"), Figure("viewers", "unwatched_frames_per_s"), (0.97, 1)),
+    Target("modes", "ring: two modes in turn / one",
+           rate("two_modes"), rate("one_mode"), (0.9, 1), needs_gpu=False),
     Target("defects", "kernels: worst real defect map / none",
            kernel_us("worst_map", PANEL), kernel_us("empty_map", PANEL), (1.3, 1)),
     Target("decode", "EIGER 4M, one thread: bitshuffle / fluorod",
