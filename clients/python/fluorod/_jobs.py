@@ -48,7 +48,7 @@ def plan_job(
     calibration = daemon.export_set()
     results: list[Frame] = []
     with daemon.running(results.append) as exchange:
-        exchange.send(pixels, header)
+        exchange.send(pixels, {key: header[key] for key in header.keys() - {"mode"}})
     status, form = daemon.control.status(), results[0].header
     flags = {
         key: value for key, value in settings.items() if key.replace("-", "_") not in _RESOLVED

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from fluorod._sender import Sender
 from fluorod._source import Image, Source
@@ -51,8 +52,8 @@ def paced(images: Iterable[Image], rate: float | None) -> Iterator[Image]:
         last = image
 
 
-def send_image(sender: Sender, image: Image, is_first: bool, series: str | None = None) -> None:
+def send_image(sender: Sender, image: Image, is_first: bool, **instead: Any) -> None:
+    """`instead` has header keys to send in place of the image's own; None takes one out."""
     if image.after_end and not is_first:
         sender.end()
-    renamed = {} if series is None else {"series": series}
-    sender.send(image.pixels, **{**(image.header or {}), **renamed})
+    sender.send(image.pixels, **(image.header or {}) | instead)

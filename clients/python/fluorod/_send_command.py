@@ -9,7 +9,7 @@ from fluorod._control import Control
 from fluorod._daemon_lookup import find_daemon_with
 from fluorod._endpoint import parse_endpoints
 from fluorod._folders import numbers_in, pattern_of
-from fluorod._message import checked_name
+from fluorod._message import checked_name, checked_origin
 from fluorod._playback import paced, play, send_image
 from fluorod._reading import list_files, open_sources
 from fluorod._sender import Sender
@@ -32,8 +32,9 @@ inputs belong to that daemon, it asks for [proof of delivery](python.md#delivery
 frames were lost or rejected. `--rate recorded` keeps the pace of a recording or a DICOM run.
 
 From a recording it sends the raw frames if there are any, and otherwise the results. They keep
-their numbers, series, sources, times and `meta`, and each series ends where it did. Gaps in the
-numbers are kept too, so the `lag` stage sees the same lost frames.
+their numbers, series, sources, times and `meta`, and each series ends where it did. Raw frames also
+keep their `beam`, `mode` and `origin`. Gaps in the numbers are kept too,
+ so the `lag` stage sees the same lost frames.
 
 With the same settings, a raw recording gives exactly the same results again. Stages that remember
 earlier frames must start afresh both times, so start the recording before its series begins, and
@@ -73,6 +74,10 @@ def _send(options: argparse.Namespace) -> int:
     with checking_usage():
         endpoints = parse_endpoints(inputs, output=False)
         checked_name("--series", options.series or "")
+        given = {key: vars(options)[key] for key in ("series", "mode", "origin")}
+        instead = {key: value for key, value in given.items() if value is not None}
+        if options.mode is not None:
+            instead["mode"] = checked_name("--mode", options.mode) or None
         controls = [Control(address) for address in options.control or []]
         controls += [Control(instance=name) for name in options.instance or []]
     files = typed_files(options.files)
@@ -91,7 +96,7 @@ def _send(options: argparse.Namespace) -> int:
     with Sender(inputs, control=controls, timeout=options.timeout) as sender:
         with tqdm(total=total, unit=" frames", disable=options.quiet) as progress:
             for number, image in enumerate(images):
-                send_image(sender, image, number == 0, options.series)
+                send_image(sender, image, number == 0, **instead)
                 progress.update()
         sender.end()
     takers = "daemons" if len(controls) > 1 else "daemon"
@@ -101,6 +106,15 @@ def _send(options: argparse.Namespace) -> int:
 
 def _rate(text: str) -> float | str:
     return text if text == _RECORDED else NUMBER(text)
+
+
+def _origin(text: str) -> list[int]:
+    try:
+        return checked_origin([int(word) for word in text.split(",")])
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a column and a row, as in 512,0"
+        ) from None
 
 
 def define_send(parser: argparse.ArgumentParser) -> None:
@@ -114,6 +128,8 @@ def define_send(parser: argparse.ArgumentParser) -> None:
     add("--instance", metavar="NAME", action="append", help="the same, by the daemon's --instance")
     add("--rate", metavar="HZ", type=_rate, help="frames/s or 'recorded'; by default no limit")
     add("--series", metavar="NAME", help="the name of the series")
+    add("--mode", metavar="NAME", help="the saved set that is to correct them; '' for none")
+    add("--origin", metavar="X,Y", type=_origin, help="where on the sensor they begin")
     add("--repeat", metavar="N", type=COUNT, default=1, help="send everything N times")
     add("--timeout", metavar="SECONDS", type=NUMBER, default=10, help="the longest wait [10]")
     add("--quiet", action="store_true", help="show no progress")
