@@ -114,6 +114,27 @@ static void header_and_end_are_as_documented(void **state)
     assert_ok(fluorod_sender_close(sender, PATIENCE_MS));
 }
 
+static void mode_and_origin_stay_until_they_are_taken_back(void **state)
+{
+    listen_on(0, ZMQ_PULL, "");
+    struct fluorod_sender *sender;
+    const struct fluorod_header header = fluorod_header_of(FLUOROD_UINT16, 2, 1);
+    assert_ok(fluorod_sender_open(&sender, endpoints, 1, 0));
+    assert_ok(fluorod_sender_set_mode(sender, "2x2"));
+    assert_ok(fluorod_sender_set_origin(sender, 7, 0));
+    assert_int_equal(fluorod_sender_set_origin(sender, -1, 3), -EINVAL);
+    for (int i = 0; i < 2; i++) {
+        assert_ok(fluorod_sender_send(sender, &header, pixels, PATIENCE_MS));
+        expect_text(0, "{\"dtype\":\"uint16\",\"shape\":[1,2],\"origin\":[7,0],\"mode\":\"2x2\"}");
+        expect_pixels(0, pixels);
+    }
+    assert_ok(fluorod_sender_set_mode(sender, NULL));
+    assert_ok(fluorod_sender_set_origin(sender, -1, -1));
+    assert_ok(fluorod_sender_send(sender, &header, pixels, PATIENCE_MS));
+    expect_text(0, "{\"dtype\":\"uint16\",\"shape\":[1,2]}");
+    assert_ok(fluorod_sender_close(sender, PATIENCE_MS));
+}
+
 static void mistakes_are_refused_and_cost_nothing(void **state)
 {
     struct fluorod_sender *sender = open_sender(1, ZMQ_PULL, ""), *none;
@@ -374,6 +395,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(header_and_end_are_as_documented),
+        TEST(mode_and_origin_stay_until_they_are_taken_back),
         TEST(mistakes_are_refused_and_cost_nothing),
         TEST(a_request_waits_for_the_reply_to_the_last),
         TEST(compressed_requests_are_decoded_and_answered),

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from e2e.calibrating import Panel, await_calibrating, ctl
 from e2e.compare import assert_agrees
-from e2e.rig import detector, meanwhile, noise, numbered, python
+from e2e.rig import Rig, detector, meanwhile, noise, numbered, python
 from e2e.test_sets import pack, set_at, unpack, version_1
 from fluorod import ControlError
 from harness import find_program, wait_until
@@ -83,6 +83,58 @@ def test_modes_in_any_order_each_have_their_set_and_memory(connect, rng, flags):
     assert (status["frames"]["rejected"], status["frames"]["missing"]) == (0, 0)
     assert (status["undersampled"], status["last_mode"]) == (None, names[-1])
     assert set(ready(rig.control).values()) == {"--set-memory" not in flags}
+
+
+def test_modes_and_their_images_on_a_simulated_gpu(faults):
+    """Its memory is out of the host's reach, and frames that queue up share a batch."""
+    with faults.start(chain="offset | subtract frames=1") as daemon, Rig(daemon) as rig:
+        for name, dark in ("a", 1), ("b", 2):
+            rig.control.import_set(name, set_at(dark, (4, 6)))
+        rig.control.load_image("subtract", numbered(5), mode="b")
+        frames = [(numbered(10 + n), {"mode": "ab"[n % 2], "beam": True}) for n in range(40)]
+        assert [np.unique(result.pixels).item() for result in stream(rig, frames)] == [
+            n + 3 if n % 2 else n for n in range(40)
+        ]
+        assert [np.unique(rig.control.image("subtract", mode=name)).item() for name in "ab"] == [
+            9,
+            5,
+        ]
+
+
+@pytest.mark.gpu
+def test_real_projections_whole_and_in_part_from_plain_pyzmq(foreign, data):
+    dark, flat = (
+        tifffile.imread(data / f"savu-pin/{name}_00001.tiff") for name in ("dark", "flat")
+    )
+    raws = tifffile.imread(sorted((data / "savu-pin/tiffs").iterdir())[:12])
+    rig = foreign(chain="offset | gain scale=1")
+    views = {"whole": np.s_[:, :], "mirrored": np.s_[::-1, :], "sparse": np.s_[::2, ::2]}
+    for name, view in views.items():
+        rig.control.unload("all")
+        rig.control.load("dark", dark[view])
+        rig.control.load("flat", flat[view])
+        rig.control.save_set(name)
+
+    for number, raw in enumerate(raws):
+        name = list(views)[number % 3]
+        x, y = 1 + number % 2 * 30, 1 + number % 4
+        pixels, below, above = (each[views[name]][y:-1, x:] for each in (raw, dark, flat))
+        header = {"dtype": "uint16", "shape": pixels.shape, "mode": name, "origin": [x, y]}
+        result = rig.through([json.dumps(header).encode(), pixels.tobytes()])
+        assert_allclose(result.pixels, (pixels - below) / (above - below), rtol=1e-6)
+
+
+def test_the_send_command_names_mode_and_origin(connect, tmp_path):
+    rig = connect(chain="offset")
+    rig.control.load("dark", np.arange(24, dtype="f4").reshape(4, 6), force=True)
+    rig.control.save_set("a")
+    rig.control.unload("all")
+    np.save(tmp_path / "part.npy", numbered(100, (2, 2)))
+    where = "--input", rig.daemon.inputs[0], "--mode", "a", "--origin", "3,1"
+    python("-m", "fluorod", "send", tmp_path / "part.npy", *where)
+    assert rig.receive().pixels.tolist() == [[91, 90], [85, 84]]
+    with pytest.raises(ValueError, match="origin"):
+        rig.sender.send(numbered(1), origin=(-1, 0))
 
 
 def test_a_series_is_one_for_all_modes(connect):

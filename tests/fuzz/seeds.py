@@ -52,7 +52,9 @@ def calibration_set(method):
         "defects": taken,
         "mask": {**taken, "rectangles": 1},
     }
-    info = {"format": "fluorod calibration set", "version": 1, "name": "a", "shape": [3, 4]}
+    info = {"format": "fluorod calibration set", "version": 2, "name": "a", "shape": [3, 4]}
+    info["settings"] = {"saturation": 9, "invalid": ["ones", 1], "chain": "offset"}
+    info["settings"]["frames"] = {"dtype": "uint16", "saturated_from": 7}
     arrays = dict.fromkeys(("dark", "dark_variance", "flat", "flat_2"), RAMP[0].astype("f4"))
     arrays["defects"], arrays["mask_list"] = RAMP[0].astype("u1"), np.int32([[1, 1, 0, 2]])
     arrays["info"] = json.dumps({**info, "references": references}).encode()
