@@ -35,6 +35,8 @@ static void print_settings(const json_t *reply)
                  SHOWN(reply, "slots"), SHOWN(reply, "overload"));
     add_member(&table, "chain", reply, "chain");
     add_member(&table, "generation", reply, "generation");
+    if (json_is_string(json_object_get(reply, "last_mode")))
+        add_member(&table, "last mode", reply, "last_mode");
     fl_calibration_show(&table, reply);
     fl_table_end(&table);
 }

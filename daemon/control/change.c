@@ -108,7 +108,7 @@ static void prepare(uv_work_t *work)
                                       old->saturation,
                                       old->invalid};
     change->rc = change->edit(change->request, &change->draft, &change->error);
-    if (change->rc == 0)
+    if (change->rc >= 0)
         change->rc = prepare_modes(change);
 }
 

@@ -71,7 +71,7 @@ function showFigures(status, timing, activity) {
   const latency = activity.state === 'live' ? timing.latency_us : null;
   const overlap = latency && timing.overlap;
   const {backend, device, mode, slots} = status;
-  write('#device', `${backend.toUpperCase()}: ${device} · ${mode} mode, ${slots} slots`);
+  write('#device', `${backend.toUpperCase()}: ${device} · ${mode} schedule, ${slots} slots`);
   write('#rate', figure(activity.rate));
   write('#latency', duration(latency?.p99));
   write('#overlap', overlap === null ? NONE : `${Math.round(overlap * 100)} %`).title =
