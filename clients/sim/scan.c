@@ -30,7 +30,7 @@
  * A pixel gets exp(-the integral of the attenuation along the ray through its centre) of the dose.
  * Divide the last column by half the width for the values of a reconstruction in pixels.
  */
-static const struct part {
+static const struct phantom_part {
     double x, z, radius;
     double attenuation; /* beyond the body's */
     bool is_ball;
@@ -64,7 +64,7 @@ void fl_scan_shade(struct fl_scan_view view, struct fl_shape shape, int32_t y, f
         paths[x] = 0;
 
     for (size_t i = 0; i < FL_COUNT(parts); i++) {
-        const struct part part = parts[i];
+        const struct phantom_part part = parts[i];
         const double centre = 1 + part.x * cos(angle) + part.z * sin(angle);
         const double room = part.radius * part.radius - part.is_ball * below_ball * below_ball;
         for (int32_t x = 0; room > 0 && x < shape.width; x++) {
