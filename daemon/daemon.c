@@ -109,13 +109,14 @@ static int make_modes(struct fl_daemon *daemon, struct fl_error *error)
     struct fl_plan *plan = NULL;
     restore_calibration(daemon, &plan);
     const struct fl_shape shape = fl_calibration_shape(&current->settings->recipe.calibration);
-    if (shape.width && !plan)
-        FL_TRY(
-            fl_plan_create(&plan, current->settings, shape, FL_USUAL_DTYPE, daemon->memory, error));
+    int rc = fl_recipe_check_planes(&current->settings->recipe, error);
+    if (rc == 0 && shape.width && !plan)
+        rc = fl_plan_create(&plan, current->settings, shape, FL_USUAL_DTYPE, daemon->memory, error);
 
     const struct fl_mode_context context = {daemon->config, &current->store, daemon->memory};
-    const int rc =
-        fl_modes_create(&current->modes, current->settings, &current->label, plan, &context, error);
+    if (rc == 0)
+        rc = fl_modes_create(&current->modes, current->settings, &current->label, plan, &context,
+                             error);
     fl_plan_release(plan);
     for (int i = 0; rc == 0 && i < current->modes->count; i++) {
         const struct fl_mode *mode = &current->modes->saved[i];

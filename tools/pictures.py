@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -25,6 +25,7 @@ CLEAN = "offset | gain | defect"
 CLEAR = "--dose 100000 --sensitivity 0.5 --read-noise 1"  # all but free of noise
 ANGIOGRAM = f"{CLEAR} --motion 0 --wire-depth 0"
 NOISE = "noise_gain=5.4 read_noise=6 noise_blur=0.7"  # the simulator's
+JUNGFRAU = {"jungfrau-pedestal": [3000, 14500, 15000], "jungfrau-gain": [41, -1.4, -0.11]}
 
 
 def with_row_noise(pixels: Image, number: int) -> Image:
@@ -48,6 +49,7 @@ class Scene:
     same_greys: bool = True  # on both sides
     rooted: tuple[bool, bool] = (True, True)  # counts are shown by their roots, as screens do
     spoil: Callable[[Image, int], Image] = lambda pixels, _: pixels
+    levels: Mapping[str, Sequence[float]] = field(default_factory=dict)  # of even references
     changes: Mapping[str, str] = field(default_factory=dict)  # after the frames
     finale: str = ""  # the simulator's flags for one more frame, after those changes
 
@@ -66,7 +68,19 @@ def on_logarithms(shown: str, simulator: str = CLEAR, lead: str = "", frames: in
     return Scene(shown, simulator, lead, frames, same_greys=False, rooted=(False, False))
 
 
+def in_three_gains(pixels: Image, number: int) -> Image:
+    """As a JUNGFRAU with the references of JUNGFRAU reads 25 keV for every 100 counts."""
+    kev = pixels / 4
+    gain = np.digitize(kev, [300, 9000])
+    codes = np.take(JUNGFRAU["jungfrau-pedestal"], gain) + kev * np.take(
+        JUNGFRAU["jungfrau-gain"], gain
+    )
+    raw: Image = (np.take([0, 1, 3], gain) << 14 | codes.astype(int)).astype(np.uint16)
+    return raw
+
+
 SCENES = [
+    Scene("jungfrau", lead="", same_greys=False, spoil=in_three_gains, levels=JUNGFRAU),
     Scene("offset", f"{CLEAR} --dose 6000 --offset-spread 250", lead="", same_greys=False),
     Scene("rownoise", f"{CLEAR} --no-defects", lead="offset", spoil=with_row_noise),
     Scene("lag a=0.3 b=0.12", f"{CLEAR} --dose 60000 --lag 0.3,0.12 --beam-off-after 5", frames=7),
@@ -86,6 +100,7 @@ SCENES = [
     Scene("unsharp sigma=3 amount=1.5"),
     on_logarithms("multiscale gains=2,2,2,1.5 range=0.4"),
     converted("log"),
+    converted('formula y="abs(x[0, 1] - x[0, -1])"'),
     on_logarithms("subtract", f"{ANGIOGRAM} --inject 8", frames=22),
     replace(on_logarithms("peak", f"{ANGIOGRAM} --inject 8", "subtract", 37), same_greys=True),
     replace(
@@ -132,6 +147,8 @@ def run(scene: Scene, folder: Path) -> list[Image]:
             sender.send(pixels)
             return [each.receive(PATIENCE_S).pixels for each in (before, after)]
 
+        for name, levels in scene.levels.items():
+            daemon.control.load(name, np.multiply.outer(levels, np.ones(frames[0].shape)))
         for pixels in frames:
             sides = through(pixels)
         if scene.finale:

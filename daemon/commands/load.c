@@ -142,7 +142,7 @@ static int check(const struct fl_reference *reference, const struct fl_reference
 static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
 {
     const struct members *members = request->members;
-    const int kind = fl_reference_kind_of(members->reference, error);
+    const int kind = fl_reference_check_name(members->reference, error);
     if (kind < 0)
         return kind;
     if (members->add && kind != FL_FLAT && !fl_reference_is_set(kind))

@@ -6,6 +6,7 @@
 
 #include "daemon/log.h"
 #include "kernels/calibration/loaded.h"
+#include "kernels/chain/expression.h"
 #include "proto/files/reference.h"
 
 /* A mean no longer tells the type of its frames, so all ones are those of any but a byte. Those
@@ -27,6 +28,14 @@ void fl_reference_drop_markers(struct fl_reference *reference, struct fl_markers
         if (is_marker(reference->values[i], &markers))
             reference->values[i] = NAN;
     fl_reference_sum_up(reference);
+}
+
+int fl_reference_check_name(const char *name, struct fl_error *error)
+{
+    const int kind = fl_reference_kind_of(name, error);
+    if (kind == FL_PLANE)
+        FL_TRY(fl_expression_check_name(name + strlen(FL_PLANE_PREFIX), error));
+    return kind;
 }
 
 bool fl_references_match(const struct fl_reference *a, const struct fl_reference *b)
@@ -83,7 +92,7 @@ static int read_plane(struct fl_calibration *calibration, char *word, struct fl_
 {
     char name[80], *file = strchr(word, '=') + 1;
     snprintf(name, sizeof name, FL_PLANE_PREFIX "%.*s", (int)(file - 1 - word), word);
-    FL_TRY(fl_reference_kind_of(name, error));
+    FL_TRY(fl_reference_check_name(name, error));
     if (fl_calibration_find(calibration, name))
         return fl_fail(error, -EINVAL, "%s is given twice", name + strlen(FL_PLANE_PREFIX));
 

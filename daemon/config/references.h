@@ -8,6 +8,10 @@
 int fl_references_read(struct fl_calibration *calibration, const struct fl_config *config,
                        struct fl_error *error);
 
+/* fl_reference_kind_of() for a reference that is to be loaded: a formula must be able to name it.
+ */
+int fl_reference_check_name(const char *name, struct fl_error *error);
+
 /* Whether two that were read from files hold the same. Either may be NULL. */
 bool fl_references_match(const struct fl_reference *a, const struct fl_reference *b);
 

@@ -62,7 +62,10 @@ static int prepare_in_force(struct fl_change *change, const struct fl_recent_fra
                               ++change->modes->generation, &change->error));
     if (!draft->mode)
         fl_draft_cue(draft, &settings->recipe.chain);
+    const bool is_new_chain = strcmp(settings->recipe.chain.text, recipe.chain.text) != 0;
     fl_mode_replace(mode, settings);
+    if (is_new_chain)
+        FL_TRY(fl_recipe_check_planes(&settings->recipe, &change->error));
 
     const struct fl_frame_spec *own = fl_recent_spec(recent, ""), *last = &recent->each[0].spec;
     const struct fl_frame_spec spec = fl_spec_for_calibration(

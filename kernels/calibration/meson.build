@@ -4,6 +4,7 @@ kernel_sources += files(
   'clipping.c',
   'crop.c',
   'defects.c',
+  'jungfrau.c',
   'layout.c',
   'loaded.c',
   'patches.c',

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernels/calibration/calibration.h"
+#include "kernels/calibration/jungfrau.h"
 #include "kernels/ops/lanes.h"
 
 static double signal_of(const struct fl_reference *flat, const struct fl_reference *dark)
@@ -112,6 +113,7 @@ int fl_calibration_mark(const struct fl_calibration *calibration, struct fl_shap
     const struct fl_reference *dark = calibration->references[FL_DARK];
     const int flats = fl_calibration_flat_count(calibration);
     fl_calibration_mark_listed(calibration, frame, marks);
+    fl_jungfrau_mark(calibration, marks);
 
     int found = 0;
     float knots[FL_MAX_FLATS];

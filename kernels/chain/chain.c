@@ -6,22 +6,61 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/common.h"
 #include "base/fnv.h"
 #include "base/text.h"
 #include "kernels/chain/order.h"
 
-#define NO_BREAK_SPACE "\u00a0" /* as pasted from a web page */
+#define QUOTES "\"'"
 
-/* Leaves single spaces between words, and none around the '=', ',' and '/' within an option. */
+/* As strcspn(), but it passes over what is in quotes. One that is left open reaches to the end. */
+static size_t span(const char *text, const char *stops)
+{
+    const char *at = text;
+    for (char quote = 0; *at && (quote || !strchr(stops, *at)); at++)
+        if (quote ? *at == quote : strchr(QUOTES, *at) != NULL)
+            quote = (char)(quote ? 0 : *at);
+    return at - text;
+}
+
+/* The same for strsep(). */
+static char *take_until(char **rest, const char *stops)
+{
+    char *start = *rest, *end = start + span(start, stops);
+    *rest = *end ? end + 1 : NULL;
+    *end = '\0';
+    return start;
+}
+
+/* Replaces what a web page or a word processor puts in by what was meant. */
+static void make_plain(char *text)
+{
+    static const char *const twins[][2] = {{"\u00a0", " "}, {"\u201c", "\""}, {"\u201d", "\""},
+                                           {"\u2018", "'"}, {"\u2019", "'"},  {"\u2212", "-"}};
+    char *out = text;
+    for (const char *in = text; *in;) {
+        size_t i = 0;
+        while (i < FL_COUNT(twins) && strncmp(in, twins[i][0], strlen(twins[i][0])) != 0)
+            i++;
+        const char plain = *(i < FL_COUNT(twins) ? twins[i][1] : in);
+        in += i < FL_COUNT(twins) ? strlen(twins[i][0]) : 1;
+        *out++ = (char)(isspace((unsigned char)plain) ? ' ' : plain);
+    }
+    *out = '\0';
+}
+
+/* Leaves single spaces between words, and none around the '=', ',' and '/' within an option. What
+ * is in quotes stays. The text must be plain. */
 static void close_up(char *text)
 {
     char *out = text;
-    for (const char *in = text; *in; in++) {
-        if (!isspace((unsigned char)*in))
-            *out++ = *in;
-        else if (out > text && !strchr(" =,/", out[-1]) && !isspace((unsigned char)in[1]) &&
-                 !strchr("=,/", in[1]))
+    for (const char *in = text + strspn(text, " "); *in; in += strspn(in, " ")) {
+        if (out > text && !strchr("=,/", out[-1]) && !strchr("=,/", *in))
             *out++ = ' ';
+        const size_t length = span(in, " ");
+        memmove(out, in, length);
+        out += length;
+        in += length;
     }
     *out = '\0';
 }
@@ -67,7 +106,16 @@ static int set_option(struct fl_link *link, char *word, uint64_t *given, struct 
     char *value = word;
     const char *key = strsep(&value, "=");
     if (!value)
-        return fl_fail(error, -EINVAL, "'%.40s' is not OPTION=VALUE; is a '|' missing?", key);
+        return fl_fail(error, -EINVAL, "'%.40s' is not OPTION=VALUE; is a '|' missing%s?", key,
+                       link->stage->take_option ? ", or are quotes" : "");
+    if (*value && strchr(QUOTES, *value)) {
+        char *closing = strchr(value + 1, *value);
+        if (!closing || closing[1])
+            return fl_fail(error, -EINVAL, "%.40s is %.100s, expected a closing quote at its end",
+                           key, value);
+        *closing = '\0';
+        value++;
+    }
     if (strcmp(key, "name") == 0)
         return set_name(link, value, error);
 
@@ -83,6 +131,8 @@ static int set_option(struct fl_link *link, char *word, uint64_t *given, struct 
         *given |= UINT64_C(1) << i;
         return fl_option_parse(option, value, link->params, error);
     }
+    if (link->stage->take_option)
+        return link->stage->take_option(link->params, key, value, error);
     return fl_fail(error, -EINVAL, "unknown option '%.40s', expected %sname", key, names);
 }
 
@@ -90,7 +140,7 @@ static int set_options(struct fl_link *link, char *words, struct fl_error *error
 {
     uint64_t given = 0;
     while (words) {
-        const int rc = set_option(link, strsep(&words, " "), &given, error);
+        const int rc = set_option(link, take_until(&words, " "), &given, error);
         if (rc < 0)
             return rc;
     }
@@ -159,13 +209,13 @@ static const char *spelt_out(const struct fl_catalog *catalog, const char *words
 static char *tidied(const struct fl_catalog *catalog, const char *text)
 {
     char *copy = strdup(text), *tidy = NULL;
-    for (char *at = copy; at && (at = strstr(at, NO_BREAK_SPACE));)
-        memset(at, ' ', strlen(NO_BREAK_SPACE));
+    if (copy)
+        make_plain(copy);
 
     size_t size;
     FILE *stream = copy ? open_memstream(&tidy, &size) : NULL;
     for (char *rest = stream && *fl_text_trim(copy) ? copy : NULL; rest;) {
-        char *words = strsep(&rest, "|");
+        char *words = take_until(&rest, "|");
         close_up(words);
         fprintf(stream, "%s%s", spelt_out(catalog, words), rest ? " | " : "");
     }
@@ -191,7 +241,7 @@ int fl_chain_parse(struct fl_chain *chain, const struct fl_catalog *catalog, con
     if (rc == 0 && strlen(copy) > FL_MAX_CHAIN_BYTES)
         rc = fl_fail(error, -EINVAL, "a chain has at most %d bytes", FL_MAX_CHAIN_BYTES);
     for (char *rest = rc == 0 && *copy ? copy : NULL; rc == 0 && rest;)
-        rc = add_link(chain, catalog, fl_text_trim(strsep(&rest, "|")), error);
+        rc = add_link(chain, catalog, fl_text_trim(take_until(&rest, "|")), error);
     free(copy);
     if (rc < 0)
         fl_chain_free(chain);
@@ -236,12 +286,12 @@ bool fl_chain_has(const struct fl_chain *chain, int first, unsigned flags)
     return false;
 }
 
-static bool has_option(const struct fl_stage *stage, const char *key)
+static const struct fl_option *find_option(const struct fl_stage *stage, const char *key)
 {
     for (const struct fl_option *option = stage->options; option->name; option++)
         if (strcmp(option->name, key) == 0)
-            return true;
-    return false;
+            return option;
+    return NULL;
 }
 
 /* Returns the word KEY=... of link `index` in a tidy text, with the space before it; or the link's
@@ -249,9 +299,9 @@ static bool has_option(const struct fl_stage *stage, const char *key)
 static const char *find_word(const char *text, int index, const char *key, size_t *length)
 {
     for (; index > 0; index--)
-        text += strcspn(text, "|") + 2;
+        text += span(text, "|") + 2;
     for (text += strcspn(text, " "); *text && text[1] != '|'; text += *length) {
-        *length = 1 + strcspn(text + 1, " ");
+        *length = 1 + span(text + 1, " ");
         if (strncmp(text + 1, key, strlen(key)) == 0 && text[1 + strlen(key)] == '=')
             return text;
     }
@@ -259,40 +309,65 @@ static const char *find_word(const char *text, int index, const char *key, size_
     return text;
 }
 
-static int replace_word(const struct fl_chain *chain, char **text, char *value,
-                        struct fl_error *error)
+/* A `value` of NULL removes the word. */
+static int replace_word(char **text, int index, const char *key, const char *quote,
+                        const char *value, struct fl_error *error)
 {
-    const char *name = strsep(&value, "."), *key = strsep(&value, "=");
-    const int index = fl_chain_find(chain, name, error);
-    if (index < 0)
-        return index;
-    if (strcmp(key, "name") == 0)
-        return fl_fail(error, -EINVAL, "a stage can be renamed only with a new chain");
-
-    /* An unknown option stays, for the parser to name those that there are. */
-    const bool removes = !*value && has_option(chain->links[index].stage, key);
     size_t length;
     const char *word = find_word(*text, index, key, &length);
+    const int before = (int)(word - *text);
     char *edited;
-    if (asprintf(&edited, "%.*s%s%s%s%s%s", (int)(word - *text), *text, removes ? "" : " ",
-                 removes ? "" : key, removes ? "" : "=", value, word + length) < 0)
+    if ((value ? asprintf(&edited, "%.*s %s=%s%s%s%s", before, *text, key, quote, value, quote,
+                          word + length)
+               : asprintf(&edited, "%.*s%s", before, *text, word + length)) < 0)
         return fl_fail(error, -ENOMEM, "no memory for the chain");
     free(*text);
     *text = edited;
     return 0;
 }
 
+/* Whether it can stand in a chain's text without changing what follows it. */
+static bool is_one_word(const char *value)
+{
+    const char *closing = *value && strchr(QUOTES, *value) ? strchr(value + 1, *value) : NULL;
+    return closing ? !closing[1] : !strpbrk(value, " |" QUOTES);
+}
+
+/* `parts` is a copy of the assignment, to be cut up. */
+static int assign(const struct fl_chain *chain, char **text, const char *assignment, char *parts,
+                  struct fl_error *error)
+{
+    make_plain(parts);
+    char *key = fl_text_trim(strsep(&parts, "="));
+    const char *name = strsep(&key, ".");
+    if (!parts || !*name || !key || !*key || strpbrk(key, " |" QUOTES))
+        return fl_fail(error, -EINVAL, "'%.60s' is not STAGE.OPTION=VALUE", assignment);
+    const int index = fl_chain_find(chain, name, error);
+    FL_TRY(index);
+    if (strcmp(key, "name") == 0)
+        return fl_fail(error, -EINVAL, "a stage can be renamed only with a new chain");
+
+    const struct fl_stage *stage = chain->links[index].stage;
+    const struct fl_option *option = find_option(stage, key);
+    char *value = fl_text_trim(parts);
+    /* An unknown option stays, for the parser to name those that there are. */
+    if (!*value && (option || stage->take_option))
+        return replace_word(text, index, key, "", NULL, error);
+    /* The shell has taken an expression's quotes off. */
+    if (option && option->type == FL_OPTION_EXPRESSION && !strpbrk(value, QUOTES))
+        return replace_word(text, index, key, "\"", value, error);
+    close_up(value);
+    if (!is_one_word(value))
+        return fl_fail(error, -EINVAL, "'%.60s' is not STAGE.OPTION=VALUE", assignment);
+    return replace_word(text, index, key, "", value, error);
+}
+
 int fl_chain_set(const struct fl_chain *chain, char **text, const char *assignment,
                  struct fl_error *error)
 {
     char *copy = strdup(assignment);
-    if (!copy)
-        return fl_fail(error, -ENOMEM, "no memory for the chain");
-    close_up(copy);
-    const size_t dot = strcspn(copy, "."), equals = strcspn(copy, "=");
-    const int rc = dot > 0 && dot + 1 < equals && copy[equals] && !strpbrk(copy, " |")
-                       ? replace_word(chain, text, copy, error)
-                       : fl_fail(error, -EINVAL, "'%.60s' is not STAGE.OPTION=VALUE", assignment);
+    const int rc = copy ? assign(chain, text, assignment, copy, error)
+                        : fl_fail(error, -ENOMEM, "no memory for the chain");
     free(copy);
     return rc;
 }

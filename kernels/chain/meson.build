@@ -2,6 +2,8 @@ kernel_sources += files(
   'advice.c',
   'chain.c',
   'loaded_image.c',
+  'expression.c',
+  'expression_code.c',
   'option.c',
   'order.c',
   'region.c',

@@ -7,9 +7,10 @@
 
 #include "base/geometry.h"
 #include "base/text.h"
+#include "kernels/chain/expression.h"
 
-const char *const fl_option_type_names[] = {"integer", "number", "choice", "rectangle",
-                                            "list",    "matrix", "circle", "table"};
+const char *const fl_option_type_names[] = {"integer", "number", "choice", "rectangle", "list",
+                                            "matrix",  "circle", "table",  "expression"};
 const char *const fl_switch_names[] = {"off", "on", NULL};
 
 static bool read_number(const struct fl_option *option, const char *text, double *value)
@@ -146,7 +147,10 @@ static void add_expectation(struct fl_text *text, const struct fl_option *option
 int fl_option_parse(const struct fl_option *option, const char *text, void *params,
                     struct fl_error *error)
 {
-    if (read_value(option, text, (char *)params + option->offset))
+    void *value = (char *)params + option->offset;
+    if (option->type == FL_OPTION_EXPRESSION)
+        return fl_expression_parse(value, text, error);
+    if (read_value(option, text, value))
         return 0;
 
     char words[200];

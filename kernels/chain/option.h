@@ -14,14 +14,15 @@ enum {
 };
 
 enum fl_option_type {
-    FL_OPTION_INTEGER, /* int; -1 if absent */
-    FL_OPTION_NUMBER,  /* double; NaN if absent */
-    FL_OPTION_CHOICE,  /* int: an index into `choices` */
-    FL_OPTION_RECT,    /* struct fl_rect, as X,Y,W,H; all 0 if absent */
-    FL_OPTION_LIST,    /* struct fl_matrix of one row, as 1,2,3; all 0 if absent */
-    FL_OPTION_MATRIX,  /* struct fl_matrix, as 1,2/3,4; all 0 if absent */
-    FL_OPTION_CIRCLE,  /* struct fl_circle, as X,Y,R; all 0 if absent */
-    FL_OPTION_TABLE,   /* struct fl_curve, as 1,2,3; all 0 if absent */
+    FL_OPTION_INTEGER,    /* int; -1 if absent */
+    FL_OPTION_NUMBER,     /* double; NaN if absent */
+    FL_OPTION_CHOICE,     /* int: an index into `choices` */
+    FL_OPTION_RECT,       /* struct fl_rect, as X,Y,W,H; all 0 if absent */
+    FL_OPTION_LIST,       /* struct fl_matrix of one row, as 1,2,3; all 0 if absent */
+    FL_OPTION_MATRIX,     /* struct fl_matrix, as 1,2/3,4; all 0 if absent */
+    FL_OPTION_CIRCLE,     /* struct fl_circle, as X,Y,R; all 0 if absent */
+    FL_OPTION_TABLE,      /* struct fl_curve, as 1,2,3; all 0 if absent */
+    FL_OPTION_EXPRESSION, /* struct fl_expression */
 };
 
 extern const char *const fl_option_type_names[];

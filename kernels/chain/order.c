@@ -18,6 +18,11 @@ static const struct rule {
 int fl_order_check(const struct fl_chain *chain, struct fl_error *error)
 {
     const struct fl_link *last = &chain->links[chain->count - 1];
+    for (const struct fl_link *link = chain->links; link < last; link++)
+        if (last->flags & FL_STAGE_READS_GAIN_BITS &&
+            (link->flags & (FL_STAGE_KEEPS_VALUES | FL_STAGE_MOVES)) != FL_STAGE_KEEPS_VALUES)
+            return fl_fail(error, -EINVAL,
+                           "it must come before %s: it needs the detector's raw words", link->name);
     for (const struct rule *rule = rules; rule < rules + FL_COUNT(rules); rule++)
         for (const struct fl_link *link = chain->links; link < last; link++)
             if (last->flags & rule->these && link->flags & rule->not_after)
@@ -34,6 +39,7 @@ int fl_order_check(const struct fl_chain *chain, struct fl_error *error)
  * - References and measuring fields are in the sensor's coordinates. Their stages must come
  *   before `bin`, `crop`, `flip` and `rotate`. Each of those four works in the coordinates that
  *   the stage before it left, and pixels without data move along.
+ * - `jungfrau` comes first. Only a `tap` or a `regulate` may see the raw words before it.
  * - `regulate` with a `target` must come before temporal filters, whose delay would make the
  *   loop oscillate. It must also come before stages such as `log`, whose pixels are not
  *   proportional to the dose.

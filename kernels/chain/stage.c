@@ -56,6 +56,7 @@ const char *const fl_nonlinear_border_names[] = {"replicate", "zero", NULL};
  * | `gaussian`, `blur`, `unsharp`, `multiscale`, `bin`, and `convolve` with a positive centre and no negative weight | the remaining weights are scaled up to the whole. A block of `bin` has data if any of its pixels has |
  * | `convolve` with other weights | the centre's value is used in their place, so a gap makes no edge |
  * | `median`, `despeckle` | the median is of the remaining pixels; of an even number, it is the mean of the middle two |
+ * | `formula` | `x` is used in their place |
  * | `bilateral` | a pair that includes one has no weight |
  * | `average`, `subtract` | each pixel's mean is over the frames in which it had data. Where a mask has none, the difference is 0 |
  *

@@ -9,6 +9,7 @@
 #include "kernels/chain/option.h"
 
 struct fl_builder;
+struct fl_calibration;
 
 /* Takes a stage's figures for a result's `stats`. A value of NaN means that there is none. */
 struct fl_reporter {
@@ -41,6 +42,8 @@ enum fl_stage_flag {
     FL_STAGE_REPAIRS = 1 << 14,         /* it replaces pixels that are not finite */
     FL_STAGE_STEERS = 1 << 15,          /* it asks the generator for a dose */
     FL_STAGE_TAKES_VARIANCES = 1 << 16, /* it can go by the noise that the stage before reports */
+    FL_STAGE_READS_PLANES = 1 << 17,    /* its result may depend on the user's planes */
+    FL_STAGE_READS_GAIN_BITS = 1 << 18, /* it takes a JUNGFRAU's raw words, and so comes first */
 };
 
 /* Through which changes to the stages before it a stage keeps its state. */
@@ -61,11 +64,18 @@ struct fl_stage {
     unsigned flags;
     enum fl_state_life state_lives;
 
+    /* Optional. Takes an option that is not in the table; returns 0 or -EINVAL. */
+    int (*take_option)(void *params, const char *name, const char *value, struct fl_error *error);
+
     /* Optional. Returns the flags as these options make them. */
     unsigned (*adjust_flags)(const void *params, unsigned flags);
 
     /* Optional. Checks the options together; returns 0 or -EINVAL. */
     int (*check)(const void *params, struct fl_error *error);
+
+    /* Optional. Returns -EINVAL if the options name a plane that is not there. */
+    int (*check_planes)(const void *params, const struct fl_calibration *calibration,
+                        struct fl_error *error);
 
     /* Emits the stage's ops for one shape of frame. Failures are left in the builder. */
     void (*build)(const void *params, struct fl_builder *builder);

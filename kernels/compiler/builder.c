@@ -29,6 +29,17 @@ void fl_builder_refuse(struct fl_builder *builder, const char *what)
                                   FL_SHAPE_ARGS(builder->shape));
 }
 
+void fl_builder_need_counts(struct fl_builder *builder)
+{
+    if (builder->recipe->has_gain_bits && !builder->program->raw.void_gains && builder->status == 0)
+        builder->status = fl_fail(
+            builder->error, -EINVAL,
+            "%s: these are raw JUNGFRAU frames, whose top two bits say in which gain a pixel is. "
+            "Start the chain with jungfrau, which needs no offset or gain after it, and load "
+            "jungfrau-pedestal and jungfrau-gain",
+            builder->recipe->chain.links[builder->link].name);
+}
+
 void fl_builder_uncalibrated(struct fl_builder *builder)
 {
     builder->program->calibrated = false;
@@ -204,6 +215,16 @@ static struct fl_op op_of(struct fl_op_spec spec)
     return op;
 }
 
+static void add_code(struct fl_code *code, int op, struct fl_op_spec spec)
+{
+    if (!spec.instruction_count)
+        return;
+    code->of_op[op].first = code->count;
+    code->of_op[op].count = spec.instruction_count;
+    for (int i = 0; i < spec.instruction_count; i++)
+        code->instructions[code->count++] = spec.instructions[i];
+}
+
 void fl_builder_op(struct fl_builder *builder, struct fl_op_spec spec)
 {
     const bool wide = fl_op_is_wide(spec.kind);
@@ -213,7 +234,8 @@ void fl_builder_op(struct fl_builder *builder, struct fl_op_spec spec)
     if (turn & FL_TURN_TRANSPOSE && spec.rx != spec.ry && spec.symmetry == FL_SYMMETRY_ALL)
         before_turn.kind = spec.transposed;
     struct fl_op op = op_of(before_turn);
-    if (turn & ~spec.symmetry || !can_join(builder, &op)) {
+    if (turn & ~spec.symmetry || !can_join(builder, &op) ||
+        builder->open.code.count + spec.instruction_count > FL_MAX_INSTRUCTIONS) {
         fl_builder_cut(builder);
         op = op_of(spec);
     }
@@ -228,6 +250,7 @@ void fl_builder_op(struct fl_builder *builder, struct fl_op_spec spec)
     builder->open_reads_marks |= (spec.marks & FL_MARKS_FIXED) != 0;
     fl_builder_want_marks(builder, pass, spec.marks);
     fl_builder_note_plane(builder, spec);
+    add_code(&builder->open.code, pass->op_count, spec);
     add_hook(builder, &builder->open, spec.hook, pass->ops[pass->op_count].args);
     pass->ops[pass->op_count++] = op;
 }

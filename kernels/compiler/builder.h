@@ -87,6 +87,9 @@ struct fl_op_spec {
     enum fl_symmetry symmetry;
     enum fl_op_kind transposed; /* of such a near op with rx != ry: the one with them swapped */
     fl_frame_hook *hook;
+    /* What an op of kernels/ops/evaluate.h carries out, on the host. */
+    const struct fl_instruction *instructions;
+    int instruction_count;
 };
 
 /* The extent of a job that works out a few numbers. */
@@ -192,6 +195,9 @@ struct fl_defect *fl_builder_defects(struct fl_builder *builder, size_t *count);
 /* Fails the build, as in "crop: roi lies outside the image of ...". */
 void fl_builder_refuse(struct fl_builder *builder, const char *what);
 
+/* For a stage that takes pixels for counts: fails the build if they still have gain bits. */
+void fl_builder_need_counts(struct fl_builder *builder);
+
 /* Zeroed host memory that lasts until the stage is built. NULL after a failure. */
 void *fl_builder_temporary(struct fl_builder *builder, size_t bytes);
 
@@ -210,6 +216,9 @@ void fl_builder_report(struct fl_builder *builder, size_t bytes);
  * first uint32_t counts the image's frames, and then the image as a plane. `header` is the one that
  * goes with a loaded image. */
 void fl_builder_image(struct fl_builder *builder, const void *header, size_t header_bytes);
+
+/* Has the stage's state start afresh whenever this reference's pixels change. */
+void fl_builder_state_depends(struct fl_builder *builder, const struct fl_reference *reference);
 
 /* Says that the stage lacks its reference, and passes frames through. */
 void fl_builder_uncalibrated(struct fl_builder *builder);

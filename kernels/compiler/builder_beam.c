@@ -8,11 +8,18 @@ static int position(int cell, int offset, int side)
     return FL_CLAMP((2 * cell + 1) * side / (2 * FL_BEAM_GRID) - 1 + offset, 0, side - 1);
 }
 
+/* A JUNGFRAU's is its pedestal in G0. The other gains' bits make a pixel look bright, as it is. */
+static const struct fl_reference *dark_of(const struct fl_builder *builder)
+{
+    return builder->recipe->calibration
+        .references[builder->program->raw.void_gains ? FL_JUNGFRAU_PEDESTAL : FL_DARK];
+}
+
 void fl_builder_prepare_beam(struct fl_builder *builder)
 {
     if (!fl_chain_has(&builder->recipe->chain, 0, FL_STAGE_FOLLOWS_BEAM))
         return;
-    const struct fl_reference *dark = builder->recipe->calibration.references[FL_DARK];
+    const struct fl_reference *dark = dark_of(builder);
     const struct fl_shape shape = builder->shape;
     struct fl_beam_cell *cells = fl_builder_temporary(builder, FL_BEAM_CELLS * sizeof *cells);
     for (int cell = 0; cells && cell < FL_BEAM_CELLS; cell++) {
@@ -45,7 +52,7 @@ static void emit(struct fl_builder *builder, uint64_t links, bool aside)
 {
     const int link = builder->link;
     builder->link = FL_BEAM_LINK;
-    const struct fl_reference *dark = builder->recipe->calibration.references[FL_DARK];
+    const struct fl_reference *dark = dark_of(builder);
     const struct fl_beam_args args = {
         .cells = builder->beam.cells,
         .rows = fl_builder_memory(builder, NULL, sizeof *args.rows),

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/fnv.h"
+
 void *fl_builder_needs(struct fl_builder *builder, void *memory, const char *where)
 {
     if (!memory && builder->status == 0)
@@ -117,6 +119,12 @@ void fl_builder_image(struct fl_builder *builder, const void *header, size_t hea
         memcpy(state + header_bytes + y * FL_PITCH(shape.width) * sizeof(float),
                link->image->pixels + y * shape.width, shape.width * sizeof(float));
     plan->loaded = fl_builder_memory(builder, state, plan->state_bytes);
+}
+
+void fl_builder_state_depends(struct fl_builder *builder, const struct fl_reference *reference)
+{
+    uint64_t *key = &builder->program->links[builder->link].key;
+    *key = fl_fnv(*key, &reference->digest, sizeof reference->digest);
 }
 
 void fl_builder_report(struct fl_builder *builder, size_t bytes)

@@ -4,14 +4,18 @@
 #include <stdlib.h>
 
 #include "base/fnv.h"
+#include "kernels/calibration/jungfrau.h"
 #include "kernels/compiler/builder_private.h"
 
+/* Those that a stage with these flags may read. */
 static uint64_t mix_references(uint64_t hash, const struct fl_calibration *calibration,
-                               bool sets_too)
+                               unsigned flags, bool sets_too)
 {
     for (int i = 0; i < FL_REFERENCE_SLOTS; i++) {
         const struct fl_reference *reference = calibration->references[i];
-        if (reference && (sets_too || !fl_reference_is_set(reference->kind)))
+        if (reference &&
+            flags & (reference->kind == FL_PLANE ? FL_STAGE_READS_PLANES : FL_STAGE_CALIBRATED) &&
+            (sets_too || !fl_reference_is_set(reference->kind)))
             hash = fl_fnv(hash, &reference->digest, sizeof reference->digest);
     }
     return hash;
@@ -28,9 +32,9 @@ static void extend_keys(struct fl_builder *builder, const struct fl_link *link)
         *key = fl_fnv_text(*key, link->stage->name);
         if (life != FL_WHILE_SAME_VIEW || link->flags & FL_STAGE_MOVES)
             *key = fl_fnv(*key, link->params, link->stage->params_size);
-        if (life != FL_WHILE_SAME_VIEW && link->flags & FL_STAGE_CALIBRATED)
-            *key =
-                mix_references(*key, &builder->recipe->calibration, life == FL_WHILE_SAME_PIXELS);
+        if (life != FL_WHILE_SAME_VIEW)
+            *key = mix_references(*key, &builder->recipe->calibration, link->flags,
+                                  life == FL_WHILE_SAME_PIXELS);
     }
 }
 
@@ -133,12 +137,14 @@ int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, st
         *program = (struct fl_program){
             recipe, memory, ++programs, shape, .input_type = dtype, .calibrated = true};
         fl_raw_fit(&program->raw, recipe, dtype, NULL);
+        if (program->raw.void_gains)
+            program->raw.void_gains |= fl_jungfrau_lacking_gains(&recipe->calibration);
         builder.program = program;
         builder.marks = builder.own_marks = marks;
-        builder.possible_marks = fl_calibration_mark(&recipe->calibration, shape, marks) |
-                                 FL_MARK_SATURATED |
-                                 (program->raw.marker_count ? FL_MARK_INVALID : 0) |
-                                 (dtype == FL_FLOAT32 ? FL_MARK_NON_FINITE : 0);
+        builder.possible_marks =
+            fl_calibration_mark(&recipe->calibration, shape, marks) | FL_MARK_SATURATED |
+            (program->raw.marker_count || program->raw.void_gains ? FL_MARK_INVALID : 0) |
+            (dtype == FL_FLOAT32 ? FL_MARK_NON_FINITE : 0);
         builder.voids = builder.possible_marks & FL_MARKS_VOID;
         build_chain(&builder);
     }

@@ -9,21 +9,22 @@ static const float *repairs_of(const struct fl_op *op)
 }
 
 /* The pass that can do these repairs itself, or NULL. It is a tiled one, that alone needs them. */
-static const struct fl_job *repairing_pass(const struct fl_program *program, const float *repairs)
+static const struct fl_step *repairing_pass(const struct fl_program *program, const float *repairs)
 {
-    const struct fl_job *reader = NULL;
+    const struct fl_step *reader = NULL;
     int readers = 0;
     for (int i = 0; repairs && i < program->step_count; i++) {
         const struct fl_job *job = &program->steps[i].job;
         const bool has_ops = job->kernel == FL_KERNEL_pass || job->kernel == FL_KERNEL_repair;
         for (int j = 0; has_ops && j < job->pass.op_count; j++) {
             if (repairs_of(&job->pass.ops[j]) == repairs) {
-                reader = job;
+                reader = &program->steps[i];
                 readers++;
             }
         }
     }
-    const bool can = readers == 1 && reader->kernel == FL_KERNEL_pass && reader->pass.wide_op < 0;
+    const bool can =
+        readers == 1 && reader->job.kernel == FL_KERNEL_pass && reader->job.pass.wide_op < 0;
     return can ? reader : NULL;
 }
 
@@ -68,13 +69,14 @@ static int choose_caching(const struct fl_program *program)
 
 bool fl_program_form(const struct fl_program *program, int step, struct fl_form *form)
 {
-    const struct fl_job *job = &program->steps[step].job;
-    if (job->kernel == FL_KERNEL_repair) {
-        const struct fl_job *pass = repairing_pass(program, job->repair.repairs.plane);
-        job = pass ? pass : job;
-    } else if (job->kernel != FL_KERNEL_pass) {
+    const struct fl_step *own = &program->steps[step];
+    if (own->job.kernel == FL_KERNEL_repair) {
+        const struct fl_step *pass = repairing_pass(program, own->job.repair.repairs.plane);
+        own = pass ? pass : own;
+    } else if (own->job.kernel != FL_KERNEL_pass) {
         return false;
     }
+    const struct fl_job *job = &own->job;
 
     struct fl_pass pass = job->pass;
     /* What the kernel does not use is left out, so that more passes share it. */
@@ -83,9 +85,10 @@ bool fl_program_form(const struct fl_program *program, int step, struct fl_form 
     form->kernel = job->kernel;
     for (int i = 0; i < pass.op_count; i++) {
         form->kinds[i] = pass.ops[i].kind;
-        form->repairs |= (repairing_pass(program, repairs_of(&pass.ops[i])) == job) << i;
+        form->repairs |= (repairing_pass(program, repairs_of(&pass.ops[i])) == own) << i;
     }
     form->packed = pass.packed.words != NULL;
+    form->code = own->code;
     form->caching = choose_caching(program);
     (pass.wide_op < 0 ? choose_tile : choose_wide_tile)(form);
     return true;

@@ -6,7 +6,7 @@
 #include "kernels/chain/advice.h"
 #include "kernels/compiler/recipe.h"
 #include "kernels/ops/beam.h"
-#include "kernels/ops/job.h"
+#include "kernels/ops/form.h"
 
 /* A step that can run only when all of its input is there. */
 #define FL_WHOLE_FRAME (2 * FL_MAX_SIDE)
@@ -55,6 +55,7 @@ struct fl_step {
     uint64_t links;      /* a bit for each that has a part in it */
     uint32_t *row_items; /* if the job does not count rows: the items before each row, and all */
 
+    struct fl_code code; /* of a pass or a repair, for its form */
     int hook_count;
     struct fl_hook {
         fl_frame_hook *run;

@@ -56,3 +56,14 @@ int fl_recipe_check(const struct fl_recipe *recipe, struct fl_error *error)
     }
     return 0;
 }
+
+int fl_recipe_check_planes(const struct fl_recipe *recipe, struct fl_error *error)
+{
+    for (int i = 0; i < recipe->chain.count; i++) {
+        const struct fl_link *link = &recipe->chain.links[i];
+        if (link->stage->check_planes &&
+            link->stage->check_planes(link->params, &recipe->calibration, error) < 0)
+            return fl_fail_in(error, -EINVAL, link->name);
+    }
+    return 0;
+}

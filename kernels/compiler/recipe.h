@@ -54,6 +54,7 @@ struct fl_recipe {
     int32_t pedestal;
     double saturation; /* above 0; or 0 for the input type's largest value */
     struct fl_markers invalid;
+    bool has_gain_bits; /* the frames say that they are a JUNGFRAU's */
     int outlet_count;
     struct fl_outlet outlets[FL_MAX_OUTLETS];
     bool keeps_stages; /* for a snapshot: see fl_program.kept */
@@ -68,5 +69,9 @@ int fl_recipe_add_outlet(struct fl_recipe *recipe, const char *name, enum fl_dty
 
 /* Returns 0, or -EINVAL if the chain lacks a link that an outlet names. */
 int fl_recipe_check(const struct fl_recipe *recipe, struct fl_error *error);
+
+/* Returns 0, or -EINVAL if the chain names a plane that the calibration lacks. For a chain that is
+ * new: a running one outlives its planes as it does its dark. */
+int fl_recipe_check_planes(const struct fl_recipe *recipe, struct fl_error *error);
 
 #endif

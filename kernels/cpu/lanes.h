@@ -285,6 +285,10 @@ FL_INLINE fl_lanes fl_add_scaled(fl_lanes a, fl_lanes x, fl_lanes power)
     return a + x * power;
 }
 
+#define FL_TURNS 1
+#define fl_in_turn(x, turn) ((void)(turn), (x))
+#define fl_after_turn(all, x, turn) (x)
+
 FL_INLINE fl_lanes fl_tap(struct fl_window window, int dx, int dy)
 {
     return *(const fl_lanes *)(window.rows[dy] + window.x + dx);

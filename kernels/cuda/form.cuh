@@ -18,6 +18,13 @@ struct fl_any_form {
     }
 };
 
+/* Any pass without the op `evaluate`, for a kernel that has no registers for its interpreter. */
+struct fl_plain_form : fl_any_form {
+};
+
+template <typename Form> inline constexpr bool FL_INTERPRETS = true;
+template <> inline constexpr bool FL_INTERPRETS<fl_plain_form> = false;
+
 /* A number as a type, which a generic lambda can use where a constant is needed. */
 template <int NUMBER> struct fl_constant {
     static constexpr int VALUE = NUMBER;

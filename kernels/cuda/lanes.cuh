@@ -174,6 +174,23 @@ FL_INLINE fl_lanes fl_round(fl_lanes x)
     return FL_LANEWISE(floorf(__fadd_rd(x.lane[i], 0.5F)));
 }
 
+/* All lanes are alike within a turn and only the first is used, so the compiler drops the others.
+ */
+constexpr int FL_TURNS = FL_LANES, FL_ALL_TURNS = -1;
+
+FL_INLINE fl_lanes fl_in_turn(fl_lanes x, int turn)
+{
+    if (turn == FL_ALL_TURNS)
+        return x;
+    return fl_splat(turn & 2 ? (turn & 1 ? x.lane[3] : x.lane[2])
+                             : (turn & 1 ? x.lane[1] : x.lane[0]));
+}
+
+FL_INLINE fl_lanes fl_after_turn(fl_lanes all, fl_lanes x, int turn)
+{
+    return fl_select(fl_lane_numbers() == turn, fl_splat(x.lane[0]), all);
+}
+
 FL_INLINE fl_lanes fl_from_float4(float4 x)
 {
     return {{x.x, x.y, x.z, x.w}};

@@ -5,7 +5,6 @@
 namespace
 {
 
-using Tile = fl_tile<fl_any_form>;
 constexpr int THREADS = 32 * fl_any_form::WARPS;
 
 /* Over the link, a few blocks read and write at once. Many would all read, then all write. */
@@ -13,7 +12,8 @@ constexpr int BLOCKS_OVER_LINK = 48;
 
 /* Hides from the compiler that the sites stay the same from op to op. It would otherwise work out
  * what every op in the registry derives from them before the loop, and run out of registers. */
-FL_INLINE void forget_sites(Tile &tile, Tile::Patch &patch)
+template <typename Form>
+FL_INLINE void forget_sites(fl_tile<Form> &tile, typename fl_tile<Form>::Patch &patch)
 {
     asm volatile("" : "+r"(patch.y), "+r"(patch.owned), "+r"(tile.origin.x), "+r"(tile.origin.y));
     FL_UNROLL
@@ -26,14 +26,15 @@ FL_INLINE void forget_sites(Tile &tile, Tile::Patch &patch)
         fl_run_op(fl_constant<FL_OP_##id>(), pass, op, tile, patch); \
         break;
 
-__global__ void __launch_bounds__(THREADS, fl_tuned_blocks(3))
+template <typename Form>
+__global__ void __launch_bounds__(THREADS, fl_tuned_blocks(FL_INTERPRETS<Form> ? 2 : 3))
     tiled_pass(const __grid_constant__ fl_pass pass, const __grid_constant__ fl_tiling tiling)
 {
-    __shared__ Tile::Shared shared;
+    __shared__ typename fl_tile<Form>::Shared shared;
     if (tiling.only_if && !*tiling.only_if)
         return;
-    Tile tile = {shared, tiling.origin(blockIdx.y)};
-    Tile::Patch patch = tiling.patch<fl_any_form>(pass, tile.origin);
+    fl_tile<Form> tile = {shared, tiling.origin(blockIdx.y)};
+    auto patch = tiling.patch<Form>(pass, tile.origin);
     fl_patch_read(pass, patch);
     for (int i = 0; i < pass.op_count; i++) {
         const fl_op &op = pass.ops[i];
@@ -53,7 +54,7 @@ __global__ void __launch_bounds__(THREADS, 1)
     mapped_pass(const __grid_constant__ fl_pass pass, const __grid_constant__ fl_tiling tiling)
 {
     for (int row = blockIdx.y; row < tiling.down; row += gridDim.y) {
-        Tile::Patch patch = tiling.patch<fl_any_form>(pass, tiling.origin(row));
+        auto patch = tiling.patch<fl_any_form>(pass, tiling.origin(row));
         fl_patch_read(pass, patch);
         fl_patch_run_points(pass, 0, pass.op_count, patch);
         fl_patch_write(pass, patch);
@@ -95,8 +96,9 @@ cudaError_t fl_cuda_pass(const fl_job *job, cudaStream_t stream)
     if (module)
         return fl_cuda_launch_module(module, early || (pass.from && !job->only_if), config, &pass,
                                      &tiling);
-    return mapped ? fl_launch<mapped_pass>(false, config, pass, tiling)
-                  : fl_launch<tiled_pass>(early, config, pass, tiling);
+    return mapped              ? fl_launch<mapped_pass>(false, config, pass, tiling)
+           : fl_is_plain(pass) ? fl_launch<tiled_pass<fl_plain_form>>(early, config, pass, tiling)
+                               : fl_launch<tiled_pass<fl_any_form>>(early, config, pass, tiling);
 }
 
 bool fl_cuda_has_code(int device)
@@ -104,5 +106,5 @@ bool fl_cuda_has_code(int device)
     /* Any other failure is the caller's to meet, and to word. */
     cudaFuncAttributes attributes;
     return cudaSetDevice(device) != cudaSuccess ||
-           cudaFuncGetAttributes(&attributes, tiled_pass) == cudaSuccess;
+           cudaFuncGetAttributes(&attributes, tiled_pass<fl_plain_form>) == cudaSuccess;
 }

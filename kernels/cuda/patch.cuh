@@ -5,6 +5,7 @@
 
 #include "kernels/cuda/block.cuh"
 #include "kernels/cuda/early.cuh"
+#include "kernels/cuda/evaluate.cuh"
 #include "kernels/cuda/form.cuh"
 #include "kernels/ops/ops.h"
 
@@ -160,12 +161,28 @@ FL_INLINE uint32_t fl_read_marks(const uint8_t *plane, fl_site site)
     FL_INLINE void fl_run_op(fl_constant<FL_OP_##function>, const fl_pass &pass, const fl_op &op, \
                              fl_patch_of<ROWS, Form> &patch)                                      \
     {                                                                                             \
-        FL_UNROLL                                                                                 \
-        for (int r = 0; r < ROWS; r++)                                                            \
-            patch.values[r] = fl_##function(fl_args_of<fl_##args_type##_args>(op),                \
-                                            patch.site(pass, r), patch.values[r]);                \
+        if constexpr (FL_OP_##function != FL_OP_evaluate || FL_INTERPRETS<Form>) {                \
+            FL_UNROLL                                                                             \
+            for (int r = 0; r < ROWS; r++)                                                        \
+                patch.values[r] = fl_##function(fl_args_of<fl_##args_type##_args>(op),            \
+                                                patch.site(pass, r), patch.values[r]);            \
+        }                                                                                         \
     }
 FL_OPS(FL_DEFINE_POINT, FL_SKIP, FL_SKIP, FL_SKIP)
+
+/* The point op of this index in a known form. */
+template <int INDEX, int ROWS, typename Form>
+FL_INLINE void fl_run_known_point(const fl_pass &pass, fl_patch_of<ROWS, Form> &patch)
+{
+    if constexpr (FL_HAS_CODE<Form, INDEX>) {
+        FL_UNROLL
+        for (int r = 0; r < ROWS; r++)
+            patch.values[r] = fl_run_code<Form, INDEX>(pass.ops[INDEX], patch.site(pass, r),
+                                                       nullptr, patch.values[r]);
+    } else {
+        fl_run_op(fl_constant<Form::FORM.kinds[INDEX]>(), pass, pass.ops[INDEX], patch);
+    }
+}
 
 /* A quad of struct fl_packed_planes: see kernels/ops/correction.h. */
 struct fl_packed_quad {
@@ -282,6 +299,14 @@ constexpr __host__ __device__ bool fl_is_point(int kind)
     return false FL_OPS(FL_IS_KIND, FL_SKIP, FL_SKIP, FL_SKIP);
 }
 
+inline __host__ __device__ bool fl_is_plain(const fl_pass &pass)
+{
+    for (int i = 0; i < pass.op_count; i++)
+        if (pass.ops[i].kind == FL_OP_evaluate)
+            return false;
+    return true;
+}
+
 /* The first op that fl_patch_read() has not done. */
 template <typename Form> constexpr int FL_FIRST_OP = Form::FORM.packed ? FL_PACKED_OPS : 0;
 
@@ -301,7 +326,7 @@ FL_INLINE void fl_patch_run_points(const fl_pass &pass, int first, int last,
             constexpr int I = index.VALUE, KIND = Form::FORM.kinds[I];
             if constexpr (fl_is_point(KIND))
                 if (I >= first && I < last)
-                    fl_run_op(fl_constant<KIND>(), pass, pass.ops[I], patch);
+                    fl_run_known_point<I>(pass, patch);
         });
     } else {
         for (int i = first; i < last; i++) {

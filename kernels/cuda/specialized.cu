@@ -47,7 +47,7 @@ FL_INLINE void run_tile(const fl_pass &pass, const fl_tiling &tiling, fl_tile<Fo
         if constexpr (is_own_repair(I))
             fl_repair_tile(pass, I, tile, patch);
         else if constexpr (fl_is_point(KIND))
-            fl_run_op(fl_constant<KIND>(), pass, pass.ops[I], patch);
+            fl_run_known_point<I>(pass, patch);
         else
             fl_run_op(fl_constant<KIND>(), pass, pass.ops[I], tile, patch);
     });
@@ -73,10 +73,21 @@ template <typename Form> FL_INLINE void run(const fl_pass &pass, const fl_tiling
     }
 }
 
+template <typename Form, int INDEX> struct WideOp {
+    __device__ __forceinline__ fl_lanes operator()(const fl_op &op, fl_site site,
+                                                   fl_window window) const
+    {
+        if constexpr (FL_HAS_CODE<Form, INDEX>)
+            return fl_run_code<Form, INDEX>(op, site, &window, fl_tap(window, 0, 0));
+        else
+            return fl_known_op<Form::FORM.kinds[INDEX]>()(op, site, window);
+    }
+};
+
 template <typename Form> FL_INLINE void run(const fl_pass &pass, const fl_wide_tiling &tiling)
 {
-    fl_run_wide<Form>(pass, tiling, fl_known_op<Form::FORM.kinds[Form::FORM.wide_op]>(),
-                      fl_known_op<Form::FORM.kinds[fl_first_wide_op(Form::FORM)]>());
+    fl_run_wide<Form>(pass, tiling, WideOp<Form, Form::FORM.wide_op>(),
+                      WideOp<Form, fl_first_wide_op(Form::FORM)>());
 }
 
 template <typename Form> FL_INLINE void run(const fl_repair &repair, int2 range)

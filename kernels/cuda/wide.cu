@@ -28,11 +28,12 @@ template <int BLOCKS, bool FIRST> struct AnyOp {
     }
 };
 
-template <int BLOCKS>
-__global__ void __launch_bounds__(32 * fl_any_form::WARPS, fl_tuned_blocks(BLOCKS))
+template <int BLOCKS, typename Form = fl_any_form>
+__global__ void __launch_bounds__(32 * Form::WARPS,
+                                  fl_tuned_blocks(FL_INTERPRETS<Form> ? FL_MIN(BLOCKS, 2) : BLOCKS))
     wide_pass(const __grid_constant__ fl_pass pass, const __grid_constant__ fl_wide_tiling tiling)
 {
-    fl_run_wide<fl_any_form>(pass, tiling, AnyOp<BLOCKS, false>(), AnyOp<BLOCKS, true>());
+    fl_run_wide<Form>(pass, tiling, AnyOp<BLOCKS, false>(), AnyOp<BLOCKS, true>());
 }
 
 fl_wide_layout square_layout(const fl_pass &pass)
@@ -64,6 +65,8 @@ cudaError_t fl_cuda_wide_pass(const fl_job *job, bool backwards, cudaStream_t st
     if (module)
         return fl_cuda_launch_module(module, true, config, &pass, &tiling);
     const int blocks = blocks_of(pass.ops[pass.wide_op].kind);
+    if (blocks == 3 && fl_is_plain(pass))
+        return fl_launch<wide_pass<3, fl_plain_form>>(true, config, pass, tiling);
     return blocks == 3   ? fl_launch<wide_pass<3>>(true, config, pass, tiling)
            : blocks == 2 ? fl_launch<wide_pass<2>>(true, config, pass, tiling)
                          : fl_launch<wide_pass<1>>(true, config, pass, tiling);

@@ -4,6 +4,7 @@
 #ifndef FL_KERNELS_OPS_FORM_H
 #define FL_KERNELS_OPS_FORM_H
 
+#include "kernels/ops/instruction.h"
 #include "kernels/ops/job.h"
 
 enum {
@@ -16,6 +17,15 @@ enum fl_caching {
     FL_CACHE_PACKED_LAST_OUT = 1, /* else first */
     FL_CACHE_LOADS_FIRST_OUT = 2, /* those of the ops */
     FL_CACHE_STORES_FIRST_OUT = 4,
+};
+
+/* The instructions of those ops of a pass that have any. */
+struct fl_code {
+    int32_t count;
+    struct {
+        int32_t first, count;
+    } of_op[FL_MAX_PASS_OPS];
+    struct fl_instruction instructions[FL_MAX_INSTRUCTIONS];
 };
 
 /* Words only, without padding: a form is compared as bytes, and printed as a list. */
@@ -36,6 +46,7 @@ struct fl_form {
     int32_t repairs; /* a bit for each op `repaired` that does the repairs, with no job before it */
     int32_t rows, warps, blocks; /* rows a thread, warps a block, least blocks a multiprocessor */
     int32_t caching;
+    struct fl_code code;
 };
 
 /* A kernel that was compiled for one form, and is loaded. */

@@ -38,6 +38,15 @@ struct fl_tally {
     uint64_t reports[FL_TALLY_BYTES / sizeof(uint64_t) - 1];
 };
 
+/* A JUNGFRAU's pixel is a code of 14 bits, below two that are 0 in the gain G0, 1 in G1 and 3 in
+ * G2. */
+enum {
+    FL_ADC_BITS = 14,
+    FL_ADC_MASK = (1 << FL_ADC_BITS) - 1,
+    FL_GAIN_BITS_UNUSED = 2,
+    FL_EMPTY_G1 = 1 << FL_ADC_BITS, /* which is no measurement, and nor is all ones */
+};
+
 /* The frame as it came, and how to tell its marks. */
 struct fl_raw {
     const void *pixels;
@@ -46,6 +55,8 @@ struct fl_raw {
      * `order` flips the bit that makes a signed comparison right. */
     int32_t order, highest_unsaturated;
     int32_t marker_count, markers[FL_MAX_MARKERS + 1];
+    /* Not 0 for pixels with gain bits: a bit for each value of those that stands for no data. */
+    int32_t void_gains;
 };
 
 struct fl_output {

@@ -16,6 +16,8 @@
 
 #include "kernels/ops/convert.h"
 #include "kernels/ops/correction.h"
+#include "kernels/ops/evaluate.h"
+#include "kernels/ops/jungfrau_sums.h"
 #include "kernels/ops/move.h"
 #include "kernels/ops/noise.h"
 #include "kernels/ops/planes.h"
@@ -34,6 +36,8 @@
     FL_STAGE_OPS(__VA_ARGS__) \
     FL_OPS_convert(__VA_ARGS__) \
     FL_OPS_correction(__VA_ARGS__) \
+    FL_OPS_evaluate(__VA_ARGS__) \
+    FL_OPS_jungfrau_sums(__VA_ARGS__) \
     FL_OPS_move(__VA_ARGS__) \
     FL_OPS_noise(__VA_ARGS__) \
     FL_OPS_planes(__VA_ARGS__) \

@@ -20,6 +20,8 @@
  *   fl_marked            which lanes bear any of the given marks
  *   fl_count             adds to a counter that all threads share
  *   fl_count_one, fl_raise    add 1 to such a counter and return what it was; make it not 0
+ *   fl_in_turn           for work with too many values for a GPU's registers, done in FL_TURNS
+ *                        turns: the lanes of x whose turn it is. fl_after_turn puts them back
  *   fl_tap               the input dx, dy away, with the stage's border applied
  *
  * Both give the same bits for the same expression, with one exception: fl_min and fl_max choose

@@ -65,6 +65,12 @@ FL_INLINE fl_ints fl_pixel_marks(enum fl_dtype dtype, const struct fl_raw *raw, 
     for (int i = 0; wanted & FL_MARK_INVALID && i < raw->marker_count; i++)
         marks =
             fl_select_ints(tidy_bits == raw->markers[i], marks | (int32_t)FL_MARK_INVALID, marks);
+    if (dtype == FL_UINT16 && wanted & FL_MARK_INVALID && raw->void_gains) {
+        const fl_mask in_void_gain =
+            (fl_splat_int(raw->void_gains) >> (bits >> FL_ADC_BITS) & 1) != 0;
+        marks = fl_select_ints(in_void_gain | (bits == (int32_t)FL_EMPTY_G1) | (bits == UINT16_MAX),
+                               marks | (int32_t)FL_MARK_INVALID, marks);
+    }
     if (dtype == FL_FLOAT32)
         marks = fl_select_ints(fl_pixel_non_finite(bits), fl_splat_int(wanted & FL_MARK_NON_FINITE),
                                marks);

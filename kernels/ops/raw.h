@@ -54,7 +54,8 @@ FL_INLINE double fl_raw_value(const struct fl_raw *raw, int32_t bits)
 
 FL_INLINE bool fl_raw_is_marker(const struct fl_raw *raw, int32_t bits)
 {
-    bool is = false;
+    bool is = raw->void_gains && (raw->void_gains >> (bits >> FL_ADC_BITS) & 1 ||
+                                  bits == FL_EMPTY_G1 || bits == UINT16_MAX);
     FL_UNROLL
     for (int i = 0; i < FL_MAX_MARKERS + 1; i++)
         is |= (i < raw->marker_count) & (bits == raw->markers[i]);

@@ -161,6 +161,7 @@ static void build(const void *opaque, struct fl_builder *builder)
     const struct params *params = opaque;
     const struct fl_calibration *calibration = &builder->recipe->calibration;
     const int flats = fl_calibration_flat_count(calibration);
+    fl_builder_need_counts(builder);
     if (!flats && !calibration->references[FL_GAIN]) {
         fl_builder_uncalibrated(builder);
         return;

@@ -1,5 +1,6 @@
 # A stage is one file in this folder and one line here. The manual has them in this order.
 stages = files(
+  'jungfrau.c',
   'offset.c',
   'rownoise.c',
   'lag.c',
@@ -19,6 +20,7 @@ stages = files(
   'unsharp.c',
   'multiscale.c',
   'log.c',
+  'formula.c',
   'subtract.c',
   'peak.c',
   'roadmap.c',

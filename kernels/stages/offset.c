@@ -3,6 +3,7 @@
 static void build(const void *params, struct fl_builder *builder)
 {
     (void)params;
+    fl_builder_need_counts(builder);
     const struct fl_reference *dark = builder->recipe->calibration.references[FL_DARK];
     builder->lacks_dark = !dark;
     if (!dark) {

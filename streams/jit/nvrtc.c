@@ -97,7 +97,11 @@ static void make_options(const struct fl_nvrtc *nvrtc, const struct fl_form *for
     int32_t words[sizeof *form / sizeof(int32_t)];
     memcpy(words, form, sizeof words);
     struct fl_text text = fl_text_over(options->form, sizeof options->form);
-    for (size_t i = 0; i < FL_COUNT(words); i++)
+    /* Most of it is room for code, and zeros at the end go without saying. */
+    size_t count = FL_COUNT(words);
+    while (count > 1 && !words[count - 1])
+        count--;
+    for (size_t i = 0; i < count; i++)
         fl_text_add(&text, "%s%d", i ? "," : "-DFL_FORM=", words[i]);
 
     const char *const list[] = {options->form,  nvrtc->architecture, "-std=c++17",

@@ -8,7 +8,8 @@
  *
  * A kernel is compiled for the pass's operations and for the types of pixel. The values of options
  * are its arguments, so `set` compiles nothing, unless an option selects other operations, as the
- * size of a median, the radius of a Gaussian and the axis of a flip do.
+ * size of a median, the radius of a Gaussian, the axis of a flip and the expression of a `formula`
+ * do.
  *
  * The general kernels stay in use with `--interpret`, where the library is not installed, and where
  * it is too old to know the GPU. The last two are logged once.
@@ -98,7 +99,7 @@ static int make_module(struct fl_specializer *specializer, struct fl_module *mod
                        struct fl_error *error)
 {
     FL_TRY(open_compiler(specializer, error));
-    char key[1024];
+    char key[512 + 3 * sizeof module->form]; /* a word takes up to 12 characters */
     struct fl_text text = fl_text_over(key, sizeof key);
     fl_nvrtc_describe(specializer->nvrtc, &module->form, &text);
 

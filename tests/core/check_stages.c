@@ -74,6 +74,29 @@ static double random_in_range(struct random *random, const struct fl_option *opt
     return FL_CLAMP(least * pow(most / least, unit), option->min, option->max);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): down to `depth`. */
+static void add_random_expression(struct random *random, int depth, struct fl_text *text)
+{
+    /* Each # is an expression. The last few have none; p and q are sample_planes(). */
+    static const char *const forms[] = {
+        "(# + #)",        "(# - #)",  "(# * #)",  "(# / #)",   "(# < #)",
+        "(# >= #)",       "(# == #)", "(# != #)", "min(#, #)", "max(#, #)",
+        "where(#, #, #)", "-#",       "abs(#)",   "sqrt(#)",   "log(#)",
+        "exp(#)",         "floor(#)", "x",        "x",         "previous",
+        "column",         "row",      "0",        "0.003",     "p",
+        "(x - p) * q",    "x[1, -1]", "x[-2, 3]"};
+    enum {
+        LEAVES = 11
+    };
+    const int choice = random_below(random, depth ? (int)FL_COUNT(forms) : LEAVES);
+    for (const char *at = forms[FL_COUNT(forms) - 1 - choice]; *at; at++) {
+        if (*at == '#')
+            add_random_expression(random, depth - 1, text);
+        else
+            fl_text_add(text, "%c", *at);
+    }
+}
+
 static void add_random_value(struct random *random, const struct fl_option *option,
                              struct fl_text *text)
 {
@@ -101,6 +124,11 @@ static void add_random_value(struct random *random, const struct fl_option *opti
         fl_text_add(text, "%d.5,", random_below(random, 60));
         fl_text_add(text, "%d,", random_below(random, 30));
         fl_text_add(text, "%d.25", random_below(random, 100));
+        break;
+    case FL_OPTION_EXPRESSION:
+        fl_text_add(text, "\"");
+        add_random_expression(random, 4, text);
+        fl_text_add(text, "\"");
         break;
     case FL_OPTION_LIST:
     case FL_OPTION_TABLE:
@@ -308,13 +336,20 @@ static void wear_panel(struct random *random, struct fl_shape shape, struct fl_r
     dark[random_below(random, (int)fl_shape_pixels(shape))] = 9000.3F;
 }
 
+static bool reads_gain_bits(const struct trial *trial)
+{
+    return fl_chain_has(&trial->settings[0]->recipe.chain, 0, FL_STAGE_READS_GAIN_BITS);
+}
+
 static void make_frames(struct trial *trial, bool one_type)
 {
     struct random *random = &trial->random;
     enum fl_dtype dtype =
         random_below(random, 2) ? FL_UINT16 : random_below(random, FL_DTYPE_COUNT);
     for (struct rig_frame *frame = trial->frames; frame < trial->frames + FRAMES; frame++) {
-        if (!one_type)
+        if (reads_gain_bits(trial))
+            dtype = FL_UINT16;
+        else if (!one_type)
             dtype = random_below(random, FL_DTYPE_COUNT);
         const enum texture texture =
             random_below(random, 2) ? TEXTURE_NOISE : random_below(random, TEXTURE_COUNT);
@@ -346,6 +381,9 @@ static void make_trial(struct trial *trial, const struct fl_stage *stage)
     struct fl_recipe recipe = random_recipe(random, trial->shape, panel);
     if (panel && random_below(random, 4))
         wear_panel(random, trial->shape, &recipe);
+    sample_planes(random, trial->shape, &recipe.calibration);
+    if (stage && stage->flags & FL_STAGE_READS_GAIN_BITS)
+        sample_jungfrau(random, trial->shape, &recipe.calibration);
 
     struct fl_error error;
     for (int fused = 0; fused < 2; fused++) {

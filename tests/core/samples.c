@@ -210,3 +210,38 @@ struct fl_calibration sample_hostile_calibration(struct random *random, struct f
     free(values);
     return calibration;
 }
+
+/* A layer for each level, and at times any bits at all. */
+static void put_layers(struct random *random, struct fl_calibration *calibration, const char *name,
+                       struct fl_shape shape, const double *levels)
+{
+    struct fl_error error;
+    struct fl_reference *reference = NULL;
+    const int kind = fl_reference_kind_of(name, &error);
+    require(kind, &error);
+    require(fl_reference_create(&reference, kind, shape, false, &error), &error);
+    snprintf(reference->name, sizeof reference->name, "%s", name);
+    for (int layer = 0; layer < fl_reference_layers(kind); layer++) {
+        float *values = reference->values + layer * fl_shape_pixels(shape);
+        fill(random, values, shape, 0.9 * levels[layer], 0.2 * levels[layer]);
+        if (random_below(random, 12) == 0)
+            sample_pixels(random, TEXTURE_BITS, FL_FLOAT32, shape, values);
+    }
+    fl_reference_sum_up(reference);
+    require(fl_calibration_put(calibration, reference, &error), &error);
+    fl_reference_release(reference);
+}
+
+void sample_planes(struct random *random, struct fl_shape shape, struct fl_calibration *calibration)
+{
+    put_layers(random, calibration, "plane:p", shape, (double[FL_JUNGFRAU_GAINS]){100});
+    put_layers(random, calibration, "plane:q", shape, (double[FL_JUNGFRAU_GAINS]){1});
+}
+
+void sample_jungfrau(struct random *random, struct fl_shape shape,
+                     struct fl_calibration *calibration)
+{
+    const double in_g2 = random_below(random, 4) ? 15000 : NAN;
+    put_layers(random, calibration, "jungfrau-pedestal", shape, (double[]){3000, 14000, in_g2});
+    put_layers(random, calibration, "jungfrau-gain", shape, (double[]){41, -1.4, -0.11});
+}

@@ -39,4 +39,10 @@ void *require_memory(size_t bytes);
 /* Gives a few patches of a frame all ones, or in float32 -1 or NaN. */
 void sample_voids(struct random *random, enum fl_dtype dtype, struct fl_shape shape, void *pixels);
 
+/* These two add the planes p and q, and a JUNGFRAU's pedestals and gains. */
+void sample_planes(struct random *random, struct fl_shape shape,
+                   struct fl_calibration *calibration);
+void sample_jungfrau(struct random *random, struct fl_shape shape,
+                     struct fl_calibration *calibration);
+
 #endif

@@ -84,6 +84,7 @@ static int set_up(void **state)
     snprintf(world.cache, sizeof world.cache, "%s/deep/kernels", world.folder);
     world.recipe = (struct fl_recipe){.calibration = sample_calibration(&(struct random){1}, SHAPE),
                                       .output_type = FL_UINT16};
+    sample_planes(&(struct random){1}, SHAPE, &world.recipe.calibration);
     return 0;
 }
 
@@ -227,6 +228,27 @@ static void new_values_of_options_ask_for_no_new_kernel(void **state)
         fl_plan_release(plans[i]);
 }
 
+static bool share_a_kernel(const char *chain, const char *other)
+{
+    struct fl_plan *plans[] = {make_plan(chain, FL_UINT16), make_plan(other, FL_UINT16)};
+    const bool same = last_job(plans[0])->specialization == last_job(plans[1])->specialization;
+    for (size_t i = 0; i < FL_COUNT(plans); i++) {
+        assert_int_equal(fl_plan_count_kernels(plans[i], FL_PLAN_COMPILING), 1);
+        fl_plan_release(plans[i]);
+    }
+    return same;
+}
+
+static void a_formula_is_compiled_for_its_operations_alone(void **state)
+{
+    start(90, 0);
+    assert_true(share_a_kernel("offset | formula y=a*x a=2 | median | formula y=x/3 | log",
+                               "offset | formula y=x*b b=7 | median | formula y=(x)/3.0 | log"));
+    assert_false(share_a_kernel("formula y=x*2", "formula y=x+2"));
+    assert_false(share_a_kernel("formula y=x[0,1] | log", "formula y=x[1,0] | log"));
+    assert_true(share_a_kernel("offset | gain", "formula y=q*(x-p)"));
+}
+
 /* Decodes as kernels/ops/correction.h describes. Returns how many pixels must be looked up. */
 static int check_packed(const struct fl_pass *pass)
 {
@@ -318,7 +340,8 @@ static void specialize(const char *chain, enum fl_dtype dtype)
 static void every_kind_of_kernel_compiles(void **state)
 {
     start(90, 2);
-    specialize("offset | gain | defect | median | recursive | rotate", FL_UINT16);
+    specialize("offset | gain | formula y=x*q | defect | median | recursive | rotate", FL_UINT16);
+    specialize("formula y=x-p | formula y=max(x[0,1],log(previous))", FL_UINT16);
     stop();
     start(75, 2);
     specialize("offset | defect | despeckle | median", FL_INT32);
@@ -378,6 +401,7 @@ int main(void)
         TEST(a_full_cache_loses_what_was_used_longest_ago),
         TEST(the_cache_lies_where_systemd_or_xdg_says),
         TEST(new_values_of_options_ask_for_no_new_kernel),
+        TEST(a_formula_is_compiled_for_its_operations_alone),
         TEST(packing_keeps_every_bit),
         TEST(a_card_that_the_compiler_does_not_know_keeps_the_general_kernels),
         TEST(the_compiler_does_not_inherit_the_frame_paths_policy),

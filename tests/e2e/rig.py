@@ -114,7 +114,8 @@ class Rig:
     def configure(self, chain, calibration=None):
         self.control.chain("")
         self.control.unload("all")
-        for name, image in vars(calibration or Calibration()).items():
+        references = dict(vars(calibration or Calibration()))
+        for name, image in (references.pop("others") | references).items():
             if image is not None:
                 self.control.load(name, image, force=True)
         self.control.chain(chain)

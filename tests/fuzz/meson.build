@@ -24,8 +24,10 @@ endforeach
 
 fuzzers += executable('fuzz-set', 'set.c', 'fuzz.c', set_sources,
   '../../kernels/calibration/calibration.c', '../../kernels/calibration/reference.c',
-  '../../kernels/calibration/response.c',
+  '../../kernels/calibration/jungfrau.c', '../../kernels/calibration/response.c',
   link_args: '-fsanitize=fuzzer', dependencies: [files_dep, wire, dependency('zlib')])
 fuzzers += executable('fuzz-chain', 'chain.c', 'fuzz.c', link_args: '-fsanitize=fuzzer',
+  dependencies: [files_dep, kernels])
+fuzzers += executable('fuzz-expression', 'expression.c', 'fuzz.c', link_args: '-fsanitize=fuzzer',
   dependencies: [files_dep, kernels])
 alias_target('fuzzers', fuzzers)

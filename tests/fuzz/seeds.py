@@ -135,6 +135,12 @@ SEEDS = {
         "median size=5 border=zero | gaussian sigma=1 radius=2 | convolve kernel=1,2,1/2,4,2/0,0,1",
         "bilateral radius=2 | blur sigma=9 | unsharp | multiscale gains=1,2 knee=3 | log | roadmap",
         "shutter circle=9,6,5 | window low_percentile=1 gamma=2 invert=true central=0.5",
+        "jungfrau kev=12.4 | formula y='a * x[1, -1] - previous' a=2\nformula.y=where(x > a, x, 0)",
+    ],
+    "expression": [
+        "-(x - dark) * gain / +2.5e-1 + x[-3, 3] - previous",
+        "where(min(row, column) <= 3, where(x != 1, exp(x), log(x)), max(abs(x), sqrt(floor(.5))))",
+        "(x == 1) ** 2 // 3 % 4 & 5 | 6 ^ 7 >= 8",
     ],
     "npy": [npy(RAMP.astype(dtype)) for dtype in ("?", ">i2", "f2")] + [npy(RAMP.T / 2)],
     "npz": [npz(zipfile.ZIP_STORED, "a"), npz(zipfile.ZIP_DEFLATED, ["a", "dark"]), npz64()],

@@ -1,6 +1,6 @@
 """The references, and what follows from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Calibration:
     defects: Image | None = None
     mask: Image | None = None
     dimmer_flats: list[Image] | None = None  # dimmest first
+    others: dict[str, Image] = field(default_factory=dict)  # by the names that `load` has for them
 
     def response(self) -> Plane | None:
         """The gain map, or else flat - dark. It is 0 where it is not finite and positive."""

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import shlex
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,7 +36,7 @@ def parse_chain(text: str) -> list[Step]:
 
 
 def _parse_step(text: str) -> Step:
-    name, *words = text.split() or [""]
+    name, *words = shlex.split(text) or [""]
     if name not in STAGES:
         raise ValueError(f"the reference has no stage {name!r}")
     readers = STAGES[name].options
@@ -44,6 +45,8 @@ def _parse_step(text: str) -> Step:
         key, _, value = word.partition("=")
         if key in readers:
             options[key] = readers[key](value)
+        elif key != "name" and STAGES[name].takes_numbers:
+            options[key] = float(value)
         elif key != "name":
             raise ValueError(f"the reference's {name} has no option {key!r}")
     return Step(name, options)

@@ -1,5 +1,6 @@
 """The table of stages, which the files of stages/ fill."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,11 @@ StageFunction = Callable[..., Plane]
 class Stage:
     run: StageFunction  # takes the frame and its options, and returns the new pixels
     options: dict[str, Callable[[str], Any]]  # how each is read from its text
+
+    @property
+    def takes_numbers(self) -> bool:
+        """Whether further options of any name are passed on."""
+        return inspect.getfullargspec(self.run).varkw is not None
 
 
 STAGES: dict[str, Stage] = {}

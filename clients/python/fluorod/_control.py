@@ -69,7 +69,7 @@ def _reference_image(reference: str, array: Pixels) -> Pixels:
     if reference in ("defects", "mask"):
         marked = array != 0
         return np.asarray(marked.any(axis=0) if array.ndim == 3 else marked, np.uint8)
-    if array.ndim == 3 and (reference == "gain" or not len(array)):
+    if array.ndim == 3 and (reference.startswith(("gain", "plane:")) or not len(array)):
         raise ValueError(f"a {reference} cannot be made from the shape {array.shape}")
     return array if is_pixel_type(array.dtype) else array.astype(np.float32)
 
@@ -236,7 +236,9 @@ class Control:
         add: bool = False,
         force: bool = False,
     ) -> Header:
-        """Replaces the dark, flat, gain, defects or mask with an image.
+        """Replaces the dark, flat, gain, defects or mask with an image, or a "plane:NAME".
+
+        "jungfrau-pedestal" and "jungfrau-gain" take three images: G0, G1 and G2.
 
         A stack of darks or flats is [averaged](files.md#averaging), and its noise is measured. For
         an image that you have averaged yourself, `frames` says from how many frames, and
@@ -248,6 +250,11 @@ class Control:
         """
         array = np.asarray(array)
         image = _reference_image(reference, array)
+        if reference.startswith("jungfrau-"):
+            if image.shape[:-2] != (3,):
+                raise ValueError(f"the shape is {array.shape}, expected images of G0, G1 and G2")
+            form = describe(image[0]) | {"force": force}
+            return self.request("load", packed(image).data, reference=reference, **form)
         if image.ndim == 3:
             mean = Mean(reference, self.status()["invalid"])
             for each in array:

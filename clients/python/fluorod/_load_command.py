@@ -17,9 +17,18 @@ from fluorod._terminal import checking_usage, say
 """reference: client-command load
 
 `load` does the same as [`fluorod-ctl load`](commands.md#load), and also takes folders and the
-[formats](files.md#formats) that only Python reads. For a list in a text file it runs `fluorod-ctl`,
-which must be on the `PATH`.
+[formats](files.md#formats) that only Python reads. For a list in a text file, a plane and a
+JUNGFRAU's files it runs `fluorod-ctl`, which must be on the `PATH`.
 """
+
+
+_NAMES = (*ROLES, "jungfrau-pedestal", "jungfrau-gain", "plane:NAME")
+
+
+def _reference(name: str) -> str:
+    if name not in _NAMES and not name.startswith("plane:"):
+        raise argparse.ArgumentTypeError(f"it is {name!r}, expected one of {', '.join(_NAMES)}")
+    return name
 
 
 def _is_list(spec: Spec) -> bool:
@@ -27,12 +36,12 @@ def _is_list(spec: Spec) -> bool:
         return recognise(spec) is None
 
 
-def _load_lists(control: Control, reference: str, specs: list[Spec], add: bool) -> Header:
-    """There is one reader of typed lists, and that is in fluorod-ctl."""
+def _load_by_ctl(control: Control, reference: str, specs: list[Spec], *flags: str) -> Header:
+    """There is one reader of typed lists and of PSI's files, and that is in fluorod-ctl."""
     if not (program := shutil.which("fluorod-ctl")):
-        raise OSError(f"{specs[0]}: it is no image, and a list needs fluorod-ctl on the PATH")
+        raise OSError(f"{specs[0]}: as the {reference}, it needs fluorod-ctl on the PATH")
     names = [f"{spec.path.absolute()}{spec.suffix}" for spec in specs]
-    command = [program, "--control", control.address, "--json", *["--add"] * add]
+    command = [program, "--control", control.address, "--json", *flags]
     done = subprocess.run(
         [*command, "load", reference, *names], capture_output=True, text=True, check=False
     )
@@ -48,14 +57,16 @@ def _load(options: argparse.Namespace) -> int:
         control = Control(options.control, instance=options.instance, timeout=60)
     control.status()  # to fail before the files are read
     specs = list_files(options.files)
-    lists = [spec for spec in specs if ROLES[reference] == "map" and _is_list(spec)]
+    role = ROLES.get(reference)
+    lists = [spec for spec in specs if not role or (role == "map" and _is_list(spec))]
     images = [spec for spec in specs if spec not in lists]
 
     replies = (
         list(load_files(control, reference, images, options.add, options.force)) if images else []
     )
     if lists:
-        replies.append(_load_lists(control, reference, lists, options.add or bool(images)))
+        flags = ["--add"] * (options.add or bool(images)) + ["--force"] * options.force
+        replies.append(_load_by_ctl(control, reference, lists, *flags))
     for warning in dict.fromkeys(each for reply in replies for each in reply.get("warnings", ())):
         say(f"warning: {warning}")
     print(json.dumps(replies[-1]) if options.json else f"loaded the {reference}")
@@ -65,7 +76,7 @@ def _load(options: argparse.Namespace) -> int:
 def define_load(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=_load)
     add = parser.add_argument
-    add("reference", metavar="REFERENCE", choices=ROLES, help=", ".join(ROLES))
+    add("reference", metavar="REFERENCE", type=_reference, help=", ".join(_NAMES))
     add("files", metavar="FILE", nargs="+", help="anything that send or fluorod-ctl load takes")
     add("--add", action="store_true", help="add a flat level, or add to the defects or mask")
     add("--force", action="store_true", help="take a dark, flat or gain even if it looks wrong")

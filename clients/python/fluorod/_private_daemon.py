@@ -64,6 +64,9 @@ class PrivateDaemon:
         calibration = settings.pop("calibration_set", None)
         if is_path(calibration):
             calibration = Path(calibration).read_bytes()
+        # A chain cannot name the set's planes before they are there.
+        chain = settings.get("chain") if calibration is not None else None
+        settings |= {"chain": ""} if chain else {}
         flags = Flags(folder, settings.pop("force", False))
         flags.add_planes(settings.pop("planes", None) or {})
         foreign = self._take_foreign_files(settings)
@@ -87,6 +90,8 @@ class PrivateDaemon:
             if foreign or any(self.control.status()["calibration"].values()):
                 raise ValueError("a calibration set and references are both given, expected one")
             self.use_set(calibration)
+        if chain:
+            self.control.chain(" ".join(values_of(chain)[-1:]))
         for reference, specs in foreign.items():
             self.load_files(reference, specs)
 

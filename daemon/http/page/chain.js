@@ -5,9 +5,9 @@ import {find, make, write} from './dom.js';
 /** @param {string} text as the daemon spells it @param {Stage[]} stages @returns {Link[]} */
 function parse(text, stages) {
   return text.split('|').filter((part) => part.trim()).map((part) => {
-    const [first, ...words] = part.trim().split(' ');
+    const [first, ...words] = part.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? [];
     const stage = /** @type {Stage} */ (stages.find(({name}) => name === first));
-    const given = new Map(words.map((word) => /** @type {[string, string]} */ (word.split('='))));
+    const given = new Map(words.map((word) => /** @type {[string, string]} */ (word.split(/=(.*)/, 2))));
     const name = given.get('name') ?? stage.name;
     given.delete('name');
     return {stage, name, given};
