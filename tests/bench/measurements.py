@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import eiger, kernels, sparse
+from bench import eiger, formulas, jungfrau, kernels, sparse
 from bench.session import Child, Figures, Server, Session, peer_command, queue_for
 from bench.targets import ARRANGEMENTS, RIVALS, kernel_us, rate
 from harness import Daemon, find_program
@@ -234,6 +234,8 @@ def relay(session: Session, size: int) -> Figures:
 def start_compiling(session: Session, names: Collection[str]) -> None:
     if "torch" in names:
         kernels.start_torch(session)
+    if "formulas_torch" in names:
+        formulas.start_torch(session)
     if "cupy" in names:
         session.peers["cupy"] = Server(peer_command("cupy", "serve"))
 
@@ -288,6 +290,9 @@ MEASUREMENTS: dict[str, Measure] = {
     "heavy": kernels.heavy,
     "chains": kernels.drawn,
     "torch": kernels.torch,
+    "formulas": formulas.own,
+    "formulas_torch": formulas.torch,
+    "jungfrau": jungfrau.conversion,
     "ring": ring,
     "ring_copying": partial(ring, flags=("--send",)),
     "ring_python": ring_python,
@@ -338,6 +343,7 @@ ONLY_ON_GPU = (
     "heavy",
     "chains",
     "torch",
+    "formulas_torch",
     "roundtrip",
     "cupy",
     "stack_cupy",

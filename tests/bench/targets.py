@@ -94,6 +94,15 @@ HEAVY_CHAINS = {
     "fluoro": "fluoro",
 }
 
+# Of the workload's dark and gain. The first is `offset | gain`.
+FORMULAS = {
+    "correction": "(x - dark) * gain",
+    "scatter": "(x - 1.2 * dark) / gain",
+    "hardening": "10000 * log(65535 / x) * (1 + 0.08 * log(65535 / x))",
+    "threshold": "where(x - dark > 15000, x - dark, 0)",
+    "edges": "abs(x[0, 1] - x[0, -1]) + abs(x[1, 0] - x[-1, 0])",
+}
+
 # An aim is met when all targets with its number are.
 AIMS = {
     1: "kernels against torch.compile, in the mean",
@@ -136,6 +145,15 @@ TARGETS = [
            rate("ring_spin", SMALL), rate("copies", SMALL), (0.4, 0.9)),
     Target("torch", "reference chain: torch.compile / fluorod",
            Figure("torch", "reference_us"), kernel_us("kernels"), (3, 5)),
+    Target("formula", "offset | gain: as a formula / as stages",
+           Figure("formulas", "correction"), Figure("formulas", "built_in"), (1.1, 1)),
+    *(Target("formula", f"the formula for {name}: torch.compile / fluorod",
+             Figure("formulas_torch", name), Figure("formulas", name), (1, 1.5))
+      for name in FORMULAS),
+    Target("jungfrau", "JUNGFRAU 4M to photons: kernels / their bytes",
+           kernel_us("jungfrau"), Figure("jungfrau", "bytes_us"), (1.4, 1.1)),
+    Target("jungfrau", "the same: fluorod / aare on all cores",
+           rate("jungfrau"), Figure("jungfrau", "aare_frames_per_s"), (1, 100)),
     Target("regulate", "kernels: with regulate / without",
            kernel_us("kernels_regulate"), kernel_us("kernels"), (2, 1.3)),
     Target("cupy", "ring / pyzmq + CuPy", rate("ring"), rate("cupy"), (10, 20)),

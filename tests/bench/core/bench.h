@@ -17,6 +17,7 @@ struct core_bench {
     double seconds, rate;
     const char *chain, *isa;
     const char *frames_path, *dark, *flat, *defects, *last_path;
+    const char *references[FL_NAMED_SLOTS]; /* NAME=FILE, up to NULL */
     bool wait, interpret;
     int cuda;
     struct fl_pipeline_options options;

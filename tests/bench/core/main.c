@@ -16,6 +16,20 @@
 static const char usage[] =
     "Usage: fluorod-bench-core copies|memory|kernels|roundtrip|pipeline [OPTION]...";
 
+static int add_reference(const struct fl_flag *flag, void *field, const char *text,
+                         struct fl_error *error)
+{
+    (void)flag;
+    const char **references = field;
+    int count = 0;
+    while (references[count])
+        count++;
+    if (count + 1 == FL_NAMED_SLOTS || !strchr(text, '='))
+        return fl_flag_refuse(error, text, "NAME=FILE, and fewer of them");
+    references[count] = text;
+    return 0;
+}
+
 static const struct fl_flag flags[] = {
     {"backend", "WHICH", "cpu or cuda", fl_flag_set_choice, AT(cuda), "cpu",
      .choices = (const char *const[]){"cpu", "cuda", NULL}},
@@ -26,6 +40,8 @@ static const struct fl_flag flags[] = {
     {"frames", "FILE", "raw uint16 frames, in place of noise", fl_flag_set_text, AT(frames_path)},
     {"dark", "FILE", "with --flat, in place of random references", fl_flag_set_text, AT(dark)},
     {"flat", "FILE", "with --dark", fl_flag_set_text, AT(flat)},
+    {"reference", "NAME=FILE", "a plane:NAME or a JUNGFRAU's, in place of random references",
+     add_reference, AT(references), .traits = FL_FLAG_REPEATS},
     {"last", "FILE", "where the checked result goes", fl_flag_set_text, AT(last_path)},
     {"wait", NULL, "print \"ready\", and time the kernels once a line comes", fl_flag_set_switch,
      AT(wait)},
@@ -58,14 +74,18 @@ static void replace_defects(struct core_bench *bench, struct fl_calibration *cal
 }
 
 static void put_image(struct core_bench *bench, struct fl_calibration *calibration,
-                      enum fl_reference_kind kind, const char *path)
+                      const char *name, const char *path)
 {
+    const int kind = fl_reference_kind_of(name, &bench->error);
+    MUST(kind);
+    const enum fl_image_role role =
+        fl_reference_layers(kind) > 1 ? FL_ROLE_JUNGFRAU : FL_ROLE_PLAIN;
     struct fl_image image;
     struct fl_reference *reference = NULL;
-    MUST(fl_image_read(&image, &path, 1, kind == FL_DARK ? FL_ROLE_DARK : FL_ROLE_FLAT,
-                       (struct fl_invalid){0}, false, &bench->error));
+    MUST(fl_image_read(&image, &path, 1, role, (struct fl_invalid){0}, false, &bench->error));
     MUST(fl_reference_from_pixels(&reference, kind, image.shape, FL_FLOAT32, image.pixels, false,
                                   &bench->error));
+    snprintf(reference->name, sizeof reference->name, "%s", name);
     MUST(fl_calibration_put(calibration, reference, &bench->error));
     fl_reference_release(reference);
     fl_image_free(&image);
@@ -94,10 +114,15 @@ static void set_up(struct core_bench *bench)
     struct random random = {1};
     struct fl_recipe recipe = {.output_type = FL_UINT16};
     if (bench->dark && bench->flat) {
-        put_image(bench, &recipe.calibration, FL_DARK, bench->dark);
-        put_image(bench, &recipe.calibration, FL_FLAT, bench->flat);
-    } else {
+        put_image(bench, &recipe.calibration, "dark", bench->dark);
+        put_image(bench, &recipe.calibration, "flat", bench->flat);
+    } else if (!bench->references[0]) {
         recipe.calibration = sample_calibration(&random, shape);
+    }
+    for (const char *const *word = bench->references; *word; word++) {
+        char name[40];
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(*word, "="), *word);
+        put_image(bench, &recipe.calibration, name, strchr(*word, '=') + 1);
     }
     if (bench->defects)
         replace_defects(bench, &recipe.calibration);

@@ -7,6 +7,7 @@ None for the first frame.
 
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -142,7 +143,30 @@ def normalize(plane: Tensor, maps: dict[str, Tensor], roi: list[float], level: f
     return plane * (level * good.sum() / (plane[y : y + height, x : x + width] * good).sum())
 
 
+def as_function(y: str) -> Callable[..., Tensor]:
+    """A formula of the pixel, its nearest neighbours, the dark and the gain, as Python's own."""
+    text = re.sub(
+        r"x\[(-?[01]), (-?[01])\]",
+        lambda tap: f"shifts(x, 1, 1)[{4 + 3 * int(tap[1]) + int(tap[2])}]",
+        y,
+    )
+    names = {
+        "__name__": __name__,
+        "abs": torch.abs,
+        "log": torch.log,
+        "where": torch.where,
+        "shifts": shifts,
+    }
+    function: Callable[..., Tensor] = eval(f"lambda x, dark, gain: {text}", names)
+    return function
+
+
+def formula(plane: Tensor, maps: dict[str, Tensor], y: Callable[..., Tensor]) -> Tensor:
+    return torch.nan_to_num(y(plane, maps["dark"], maps["gain"]), 0, 0, 0)
+
+
 WITH_MAPS: dict[str, Callable[..., Tensor]] = {
+    "formula": formula,
     "offset": lambda plane, maps: plane - maps["dark"],
     "gain": lambda plane, maps: plane * maps["gain"],
     "defect": defect,

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from bench.peers.common import prepare
-from bench.peers.torch_stages import PLAIN, WITH_MAPS, WITH_MEMORY, Tensor
+from bench.peers.torch_stages import PLAIN, WITH_MAPS, WITH_MEMORY, Tensor, as_function
 from bench.workload import CHECKED, Workload
 from reference.arrays import Image
 from reference.chain import parse_chain
@@ -53,6 +53,9 @@ class Cleaner:
             (step.stage, {name: np.asarray(it).tolist() for name, it in step.options.items()})
             for step in parse_chain(chain)
         ]
+        for stage, options in steps:
+            if stage == "formula":
+                options["y"] = as_function(options["y"])
         maps = {name: to_device(image) for name, image in vars(prepare(workload)).items()}
         for name in "defects", "neighbours":
             flat = maps.pop(name)
