@@ -74,7 +74,7 @@ static void wire(struct control_thread *thread)
     thread->path = frame_path(thread->daemon);
     thread->changes = (struct fl_changes){&thread->loop, &thread->path, current};
     fl_capture_requests_init(&thread->captures, &thread->changes);
-    fl_sessions_init(&thread->sessions, &thread->loop, &thread->path);
+    fl_sessions_init(&thread->sessions, &thread->changes);
     fl_drains_init(&thread->drains, &thread->loop, &thread->path, &thread->events,
                    &thread->sessions);
     fl_monitoring_init(&thread->monitoring, current, &thread->drains, &thread->captures);

@@ -21,8 +21,10 @@ int fl_settings_create(struct fl_settings **out, const struct fl_recipe *like, c
     settings->recipe.calibration = fl_calibration_share(&like->calibration);
 
     int rc = fl_chain_parse(&settings->recipe.chain, &fl_catalog, chain, error);
-    if (rc == 0)
+    if (rc == 0) {
+        fl_recipe_place_recorded_tap(&settings->recipe);
         rc = fl_recipe_check(&settings->recipe, error);
+    }
     if (rc < 0) {
         fl_settings_release(settings);
         return rc;

@@ -10,8 +10,10 @@
  * The file is `NAME.h5` or `NAME.tif`, in one of the [formats](formats.md). A name that ends in
  * `.h5`, `.hdf5`, `.nxs`, `.tif` or `.tiff` keeps that ending, which sets the format. A name has up
  * to 200 bytes of UTF-8, has no slash, backslash or control character, and does not start with `.`,
- * `-` or a space. One that exists, if only as a link, is refused. The files, and the directory if
- * the daemon makes it, are open only to its user and group.
+ * `-` or a space. One that exists, if only as a link, is refused. So is the ending of a format that
+ * the daemon does not write, such as `.dcm`: [`fluorod-client convert`](client-command.md#convert)
+ * makes that of a recording. The files, and the directory if the daemon makes it, are open only to
+ * its user and group.
  *
  * Results are those of the chain's end, in `--output-type`. Raw frames are as the chain gets them:
  * decompressed, in the host's byte order, and with a detector's own mask written into them. Both
@@ -19,8 +21,15 @@
  * many times slower.
  *
  * The reply has `name`, `path`, `raw_path` (null unless there are two TIFF files), `contents`,
- * `format` and `compression`. For `stop` and `last` it also has `frames`, `lost` and the number of
- * `parts`.
+ * `format`, `compression` and `tap`. For `stop` and `last` it also has `frames`, `lost` and the
+ * number of `parts`.
+ *
+ * ### Taps
+ *
+ * With `tap`, the recording has the image after the stage of that name in place of the results, as
+ * an output with [`tap=NAME`](stages.md#tap) would get it. No output needs to ask for it. Starting
+ * and ending such a recording each make a new generation, and the stages keep their memory. A frame
+ * whose chain lacks the tap ends the recording with an error, and the stream goes on.
  *
  * ### Lost frames
  *
@@ -64,6 +73,7 @@
  */
 #include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 
 #include "daemon/commands/context.h"
 #include "daemon/record/naming.h"
@@ -75,10 +85,10 @@
 
 struct members {
     int action;
-    const char *name;
+    const char *name, *tap;
     int contents, format, compression;
     int64_t frames;
-    double timeout_ms;
+    double pixel_mm, timeout_ms;
 };
 
 /* `name` and `contents` are the defaults. */
@@ -95,10 +105,20 @@ static int read_order(const struct fl_request *request, const char *name, int co
 
     *order = (struct fl_recording_order){.form = {.compression = compression,
                                                   .tracks = fl_tracks_of(contents),
-                                                  .part_frames = FL_MAX_TIFF_PAGES},
+                                                  .part_frames = FL_MAX_TIFF_PAGES,
+                                                  .part_bytes = FL_MAX_TIFF_BYTES,
+                                                  .pixel_mm = members->pixel_mm},
                                          .frames = members->frames ? members->frames : MOST_FRAMES,
                                          .config = path->config,
                                          .ledger = path->ledger};
+    if (members->tap) {
+        if (!*members->tap || strlen(members->tap) >= sizeof order->tap)
+            return fl_fail(error, -EINVAL, "the tap is '%.80s', expected a stage's name",
+                           members->tap);
+        if (!(order->form.tracks >> FL_TRACK_RESULTS & 1))
+            return fl_fail(error, -EINVAL, "raw frames have no tap; record both to have the two");
+        snprintf(order->tap, sizeof order->tap, "%s", members->tap);
+    }
     const int rc = fl_recording_name(order, fl_recorder_directory(path->recorder), name,
                                      members->format, error);
     if (rc == 0 && order->form.format == FL_RECORDING_TIFF && compression == FL_COMPRESSION_BSLZ4)
@@ -110,18 +130,16 @@ static int read_order(const struct fl_request *request, const char *name, int co
 static int start(struct fl_request *request, struct fl_error *error)
 {
     struct fl_session *live = &request->context->sessions->each[FL_SESSION_LIVE];
-    struct fl_recorder *recorder = request->context->path->recorder;
     struct fl_recording_order order;
     const int rc = read_order(request, NULL, 0, &order, error);
     if (rc < 0)
         return rc;
-    if (live->recording)
+    if (live->recording || live->request)
         return fl_fail(error, -EBUSY, "%s is being recorded; stop that first",
                        fl_session_name(live));
 
     *live = (struct fl_session){order, .request = request, .opening = true};
-    if (fl_sessions_begin(request->context->sessions, live, &(struct fl_entries){0}))
-        fl_recorder_set_recording(recorder, live->recording);
+    fl_sessions_begin_live(request->context->sessions);
     return 0;
 }
 
@@ -141,11 +159,12 @@ static int stop(struct fl_request *request, struct fl_error *error)
     const struct members *members = request->members;
     struct fl_recording_sessions *sessions = request->context->sessions;
     struct fl_session *live = &sessions->each[FL_SESSION_LIVE];
-    if (!live->recording && sessions->unreported) {
+    const bool is_idle = !live->recording && !live->request;
+    if (is_idle && sessions->unreported) {
         fl_sessions_tell_unreported(sessions, request);
         return 0;
     }
-    if (!live->recording)
+    if (is_idle)
         return fl_fail(error, -ENOENT, "nothing is being recorded");
     if (live->request)
         return fl_fail(error, -EBUSY, "%s is being %s", fl_session_name(live),
@@ -184,6 +203,9 @@ static int last(struct fl_request *request, struct fl_error *error)
 {
     const struct fl_config *config = request->context->path->config;
     struct fl_session *session = &request->context->sessions->each[FL_SESSION_LAST];
+    const struct members *members = request->members;
+    if (members->tap)
+        return fl_fail(error, -EINVAL, "the last frames are kept without taps");
     if (!config->record_last)
         return fl_fail(error, -ENOTSUP,
                        "the daemon keeps no frames in memory; start it with --record-last BYTES");
@@ -240,6 +262,10 @@ static const struct fl_member members[] = {
     {FL_MEMBER(struct members, compression),
      "none (the default), bslz4 (fast; HDF5 only) or deflate", .choices = fl_compression_names,
      .usage = "--compress HOW", .only = "start last"},
+    {FL_MEMBER(struct members, tap), "record the image after this stage, in place of the results",
+     .usage = "--tap TAP", .only = "start"},
+    {FL_MEMBER(struct members, pixel_mm), "the pitch of the recorded pixels, for the file to state",
+     .min = 1e-6, .max = 1000, .usage = "--pixel-mm P", .only = "start last"},
     {FL_MEMBER(struct members, frames), "end by itself after this many frames", .min = 1,
      .max = MOST_FRAMES, .only = "start"},
     {FL_MEMBER(struct members, timeout_ms),

@@ -56,6 +56,7 @@ static int prepare_in_force(struct fl_change *change, const struct fl_recent_fra
     recipe.pedestal = draft->pedestal;
     recipe.saturation = draft->saturation;
     recipe.invalid = draft->invalid;
+    snprintf(recipe.recorded_tap.name, sizeof recipe.recorded_tap.name, "%s", draft->recorded_tap);
 
     struct fl_settings *settings = NULL;
     FL_TRY(fl_settings_create(&settings, &recipe, draft->mode ? recipe.chain.text : draft->chain,
@@ -109,7 +110,8 @@ static void prepare(uv_work_t *work)
                                       current->label,
                                       old->pedestal,
                                       old->saturation,
-                                      old->invalid};
+                                      old->invalid,
+                                      old->recorded_tap.name};
     change->rc = change->edit(change->request, &change->draft, &change->error);
     if (change->rc >= 0)
         change->rc = prepare_modes(change);

@@ -14,6 +14,7 @@ struct fl_draft {
     int pedestal;
     double saturation;
     struct fl_markers invalid;
+    const char *recorded_tap; /* empty for none */
 
     const char *mode; /* the one that `chain` and `cue` are for, after fl_draft_aim(); or NULL */
     const char *cue;  /* the name of the links that are to act on the next frame; or NULL */

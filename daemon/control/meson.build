@@ -6,6 +6,7 @@ daemon_sources += files(
   'draft.c',
   'drain.c',
   'mode_change.c',
+  'recorded_tap.c',
   'recording_sessions.c',
   'request.c',
   'server.c',

@@ -19,11 +19,13 @@ static int follow(struct fl_mode *mode, const struct fl_recipe *in_force,
     const bool is_rewritten = strcmp(chain, old->chain.text) != 0;
     mode->has_chain |= is_aim && !draft->cue;
     if (!is_rewritten && old->pedestal == in_force->pedestal &&
+        strcmp(old->recorded_tap.name, in_force->recorded_tap.name) == 0 &&
         !(may_be_cued && fl_draft_cued_link(draft, &old->chain) >= 0))
         return 0;
 
     struct fl_recipe recipe = *old;
     recipe.pedestal = in_force->pedestal;
+    memcpy(recipe.recorded_tap.name, in_force->recorded_tap.name, sizeof recipe.recorded_tap.name);
     struct fl_settings *settings = NULL;
     FL_TRY(fl_settings_create(&settings, &recipe, chain, 0, error));
     if (may_be_cued)

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "daemon/control/recorded_tap.h"
 #include "daemon/json.h"
 #include "daemon/log.h"
 #include "daemon/record/recorder.h"
@@ -20,11 +21,12 @@ const char *fl_session_name(const struct fl_session *session)
 static json_t *report(const struct fl_session *session, json_t *more)
 {
     const struct fl_recording_order *order = &session->order;
-    json_t *json = json_pack("{ss so so ss ss ss}", "name", fl_session_name(session), "path",
+    json_t *json = json_pack("{ss so so ss ss ss ss?}", "name", fl_session_name(session), "path",
                              fl_json_path(order->path), "raw_path", fl_json_path(order->raw_path),
                              "format", fl_recording_format_names[order->form.format], "contents",
                              fl_contents_names[order->form.tracks - 1], "compression",
-                             fl_compression_names[order->form.compression]);
+                             fl_compression_names[order->form.compression], "tap",
+                             *order->tap ? order->tap : NULL);
     json_object_update_new(json, more);
     return json;
 }
@@ -92,8 +94,9 @@ static void answer_with(struct fl_request *request, json_t *report, const char *
     if (parts > 1)
         json_array_append_new(
             warnings,
-            json_sprintf("the recording is in %lld parts, since a TIFF file has at most %d pages",
-                         parts, FL_MAX_TIFF_PAGES));
+            json_sprintf(
+                "the recording is in %lld parts, since a TIFF file has at most 4 GiB and %d pages",
+                parts, FL_MAX_TIFF_PAGES));
     if (json_array_size(warnings))
         json_object_set(reply, "warnings", warnings);
     json_decref(warnings);
@@ -128,12 +131,9 @@ static void tell_end(struct fl_recording_sessions *sessions, struct fl_session *
                      session->order.form.format == FL_RECORDING_TIFF ? ", so there is no file"
                                                                      : "");
 
-    const struct fl_recording_form *form = &session->order.form;
-    const int64_t parts =
-        form->format == FL_RECORDING_TIFF ? FL_DIVIDE_UP(progress->safe, form->part_frames) : 1;
     json_decref(sessions->last);
     sessions->last = report(session, json_pack("{sI sI sI ss?}", "frames", progress->safe, "lost",
-                                               progress->lost, "parts", parts, "error",
+                                               progress->lost, "parts", progress->parts, "error",
                                                progress->rc < 0 ? progress->error.text : NULL));
     if (session->request)
         answer_with(session->request, sessions->last, session->warning.text);
@@ -177,19 +177,21 @@ static void poll_sessions(uv_timer_t *timer)
     bool any = false;
     for (int kind = 0; kind < FL_SESSION_KINDS; kind++) {
         struct fl_session *session = &sessions->each[kind];
+        const bool had_tap = session->recording && *session->order.tap;
         if (session->recording)
             update(sessions, session, NULL);
+        if (had_tap && !session->recording)
+            fl_recorded_tap_remove(sessions->changes);
         any |= session->recording != NULL;
     }
     if (!any)
         uv_timer_stop(timer);
 }
 
-void fl_sessions_init(struct fl_recording_sessions *sessions, uv_loop_t *loop,
-                      const struct fl_frame_path *path)
+void fl_sessions_init(struct fl_recording_sessions *sessions, struct fl_changes *changes)
 {
-    *sessions = (struct fl_recording_sessions){path};
-    uv_timer_init(loop, &sessions->timer);
+    *sessions = (struct fl_recording_sessions){changes->path, changes};
+    uv_timer_init(changes->loop, &sessions->timer);
     sessions->timer.data = sessions;
 }
 
@@ -220,4 +222,28 @@ bool fl_sessions_begin(struct fl_recording_sessions *sessions, struct fl_session
     fl_request_fail(session->request, rc, "%s", error.text);
     *session = (struct fl_session){0};
     return false;
+}
+
+static void begin_live(void *context, int rc, const char *failure)
+{
+    struct fl_recording_sessions *sessions = context;
+    struct fl_session *live = &sessions->each[FL_SESSION_LIVE];
+    const bool has_tap = *live->order.tap;
+    if (rc < 0) {
+        fl_request_fail(live->request, rc, "%s", failure);
+        *live = (struct fl_session){0};
+    } else if (fl_sessions_begin(sessions, live, &(struct fl_entries){0})) {
+        fl_recorder_set_recording(sessions->path->recorder, live->recording);
+    } else if (has_tap) {
+        fl_recorded_tap_remove(sessions->changes);
+    }
+}
+
+void fl_sessions_begin_live(struct fl_recording_sessions *sessions)
+{
+    const char *tap = sessions->each[FL_SESSION_LIVE].order.tap;
+    if (*tap)
+        fl_recorded_tap_add(sessions->changes, tap, begin_live, sessions);
+    else
+        begin_live(sessions, 0, NULL);
 }

@@ -4,8 +4,7 @@
 
 #include <uv.h>
 
-#include "daemon/control/frame_path.h"
-#include "daemon/control/request.h"
+#include "daemon/control/change.h"
 #include "daemon/record/recording.h"
 
 enum fl_session_kind {
@@ -24,6 +23,7 @@ struct fl_session {
 
 struct fl_recording_sessions {
     const struct fl_frame_path *path;
+    struct fl_changes *changes;
     uv_timer_t timer;
     struct fl_session each[FL_SESSION_KINDS];
     json_t *last;       /* the report of the last one that has ended */
@@ -31,8 +31,7 @@ struct fl_recording_sessions {
     int64_t failed;     /* those that an error has ended */
 };
 
-void fl_sessions_init(struct fl_recording_sessions *sessions, uv_loop_t *loop,
-                      const struct fl_frame_path *path);
+void fl_sessions_init(struct fl_recording_sessions *sessions, struct fl_changes *changes);
 /* Waits until their files are whole. Returns 0, or the first failure. No drain may be left. */
 int fl_sessions_finish(struct fl_recording_sessions *sessions, struct fl_error *error);
 
@@ -40,6 +39,8 @@ int fl_sessions_finish(struct fl_recording_sessions *sessions, struct fl_error *
  * has failed the request instead. */
 bool fl_sessions_begin(struct fl_recording_sessions *sessions, struct fl_session *session,
                        struct fl_entries *entries);
+/* The same for the live session, which then takes the frames that come. */
+void fl_sessions_begin_live(struct fl_recording_sessions *sessions);
 /* Of its file, without the directory. */
 const char *fl_session_name(const struct fl_session *session);
 

@@ -48,31 +48,31 @@ struct borrowed_frame {
 };
 
 static void fetch_pixels(struct fl_recorded_frame *recorded, const struct fl_message *frame,
-                         enum fl_track track, unsigned compressed)
+                         enum fl_track track, unsigned compressed, int picture)
 {
     const struct fl_fetched pixels =
-        fl_download_fetch(frame, track == FL_TRACK_RAW ? FL_IMAGE_RAW : 0,
+        fl_download_fetch(frame, track == FL_TRACK_RAW ? FL_IMAGE_RAW : picture,
                           compressed >> track & 1 ? FL_CODEC_BSLZ4 : FL_CODEC_NONE);
     recorded->images[track].pixels = pixels.data;
     recorded->images[track].bslz4_bytes = pixels.codec == FL_CODEC_NONE ? 0 : pixels.bytes;
 }
 
 static void draft_frame(struct borrowed_frame *draft, const struct fl_delivery *delivery,
-                        unsigned tracks)
+                        unsigned tracks, int picture)
 {
     const struct fl_message *frame = delivery->message;
     const struct fl_header *header = &frame->header;
     const struct fl_task *task = &frame->task;
-    const struct fl_picture *picture = &task->plan->program->pictures[0];
-    const struct fl_result result = fl_result_of_frame(draft->headers[FL_TRACK_RESULTS], frame, 0,
-                                                       delivery->seq, delivery->record);
+    const struct fl_picture *layout = &task->plan->program->pictures[picture];
+    const struct fl_result result = fl_result_of_frame(draft->headers[FL_TRACK_RESULTS], frame,
+                                                       picture, delivery->seq, delivery->record);
     draft->collector.reporter =
         (struct fl_reporter){gather_number, pass_word, pass_list, gather_flag, frame->advice};
     fl_program_report(task->plan->program, (const struct fl_tally *)task->result->data,
                       &draft->collector.reporter);
 
     draft->recorded = (struct fl_recorded_frame){
-        .images[FL_TRACK_RESULTS] = {picture->shape, picture->dtype, NULL, result.header,
+        .images[FL_TRACK_RESULTS] = {layout->shape, layout->dtype, NULL, result.header,
                                      result.fields.levels.ones_are_invalid},
         .numbers =
             {
@@ -82,7 +82,7 @@ static void draft_frame(struct borrowed_frame *draft, const struct fl_delivery *
                 [FL_RECORDED_SEQ] = delivery->seq,
                 [FL_RECORDED_GENERATION] = frame->generation,
                 [FL_RECORDED_LOST] = task->lost,
-                [FL_RECORDED_CLIPPED] = task->clipped,
+                [FL_RECORDED_CLIPPED] = task->clipped_in[picture],
                 [FL_RECORDED_NON_FINITE] = task->non_finite,
             },
         .figure_count = draft->collector.count,
@@ -119,12 +119,12 @@ static size_t copy_images(char *room, size_t used, struct fl_recorded_frame *rec
 }
 
 struct fl_entry *fl_entry_create(const struct fl_delivery *delivery, unsigned tracks,
-                                 unsigned compressed)
+                                 unsigned compressed, int picture)
 {
     struct borrowed_frame draft;
     draft.collector.count = 0;
     if (delivery->record)
-        draft_frame(&draft, delivery, tracks);
+        draft_frame(&draft, delivery, tracks, picture);
     else
         draft.recorded = (struct fl_recorded_frame){
             .images[FL_TRACK_RESULTS].header =
@@ -132,7 +132,7 @@ struct fl_entry *fl_entry_create(const struct fl_delivery *delivery, unsigned tr
 
     for (enum fl_track track = 0; delivery->record && track < FL_TRACKS; track++)
         if (tracks >> track & 1)
-            fetch_pixels(&draft.recorded, delivery->message, track, compressed);
+            fetch_pixels(&draft.recorded, delivery->message, track, compressed, picture);
 
     const size_t figure_bytes = draft.collector.count * sizeof(struct fl_figure);
     const size_t bytes = copy_images(NULL, sizeof(struct fl_entry) + figure_bytes, &draft.recorded);

@@ -20,9 +20,9 @@ struct fl_entry {
 };
 
 /* Copies the pixels of these tracks: those in `compressed` as bslz4, if the device has made that.
- * Returns NULL without memory. */
+ * `picture` is the one that stands for the results. Returns NULL without memory. */
 struct fl_entry *fl_entry_create(const struct fl_delivery *delivery, unsigned tracks,
-                                 unsigned compressed);
+                                 unsigned compressed, int picture);
 void fl_entry_release(struct fl_entry *entry);
 
 #endif

@@ -19,6 +19,12 @@ static const struct suffix {
     {".tiff", FL_RECORDING_TIFF},
 };
 
+/* Whoever gives one of these expects that format, and not a name with two endings. */
+static const char *const foreign_suffixes[] = {
+    ".dcm", ".dicom", ".nx",   ".hdf", ".npy", ".npz", ".raw",  ".bin", ".his", ".mrc", ".cbf",
+    ".edf", ".nii",   ".zarr", ".png", ".pgm", ".jpg", ".jpeg", ".gif", ".avi", ".mp4",
+};
+
 static bool is_plain(const char *name)
 {
     char printable[MAX_NAME_BYTES + 1];
@@ -41,6 +47,13 @@ int fl_recording_name(struct fl_recording_order *order, const char *directory, c
     for (size_t i = 0; dot && i < FL_COUNT(suffixes); i++)
         if (strcasecmp(dot, suffixes[i].text) == 0)
             given = &suffixes[i];
+    for (size_t i = 0; dot && i < FL_COUNT(foreign_suffixes); i++)
+        if (strcasecmp(dot, foreign_suffixes[i]) == 0)
+            return fl_fail(
+                error, -EINVAL,
+                "the name ends in %s, expected .h5 or .tif; fluorod-client convert makes "
+                ".dcm, .nx and .npy files of a recording",
+                dot);
     if (given && format >= 0 && (int)given->format != format)
         return fl_fail(error, -EINVAL, "the name ends in %s, but the format is %s", dot,
                        fl_recording_format_names[format]);

@@ -17,7 +17,9 @@ struct fl_recorder {
     struct fl_sink sink;
     const struct fl_config *config;
     char directory[PATH_MAX];
-    _Atomic unsigned plain, compressed; /* the tracks that are copied, in either way */
+    _Atomic unsigned kept;              /* the tracks that are copied for the last frames */
+    _Atomic unsigned plain, compressed; /* and for the recording, in either way */
+    _Atomic int picture;                /* that the recording had of its last frame */
 
     struct fl_monitor monitor;
     struct fl_recording *recording;
@@ -82,7 +84,9 @@ static void note_tracks(struct fl_recorder *recorder)
                                               ? fl_recording_order(recorder->recording)->form
                                               : (struct fl_recording_form){0};
     const unsigned compressed = form.compression == FL_COMPRESSION_BSLZ4 ? form.tracks & ~kept : 0;
-    recorder->plain = kept | (form.tracks & ~compressed);
+    recorder->kept = kept;
+    recorder->picture = 0;
+    recorder->plain = form.tracks & ~compressed;
     recorder->compressed = compressed;
 }
 
@@ -117,12 +121,27 @@ static void remember(struct fl_recorder *recorder, struct fl_entry *entry)
     fl_monitor_leave(&recorder->monitor);
 }
 
+/* Returns the picture that stands for the results in the recording, or ends that and returns -1. */
+static int picture_for(struct fl_recording *recording, const struct fl_delivery *delivery)
+{
+    const char *tap = fl_recording_order(recording)->tap;
+    if (!*tap || !delivery->record)
+        return 0;
+    const struct fl_recipe *recipe = delivery->message->task.plan->program->recipe;
+    if (recipe->recorded_tap.picture && strcmp(recipe->recorded_tap.name, tap) == 0)
+        return recipe->recorded_tap.picture;
+    struct fl_error error;
+    fl_error_set(&error, "a frame's chain lacks the tap %s", tap);
+    fl_recording_fail(recording, -EINVAL, &error);
+    return -1;
+}
+
 static bool put(struct fl_sink *sink, const struct fl_delivery *delivery)
 {
     struct fl_recorder *recorder = (struct fl_recorder *)sink;
-    if (!recorder->plain && !recorder->compressed)
+    const unsigned kept = recorder->kept;
+    if (!kept && !recorder->plain && !recorder->compressed)
         return true;
-    const struct fl_config *config = recorder->config;
     struct fl_recording *recording = NULL;
 
     fl_monitor_enter(&recorder->monitor);
@@ -133,12 +152,21 @@ static bool put(struct fl_sink *sink, const struct fl_delivery *delivery)
     const unsigned compressed = recorder->compressed;
     fl_monitor_leave(&recorder->monitor);
 
-    const unsigned tracks = (recording ? fl_recording_order(recording)->form.tracks : 0) |
-                            (config->record_last ? fl_tracks_of(config->record_last_keeps) : 0);
-    struct fl_entry *entry = tracks ? fl_entry_create(delivery, tracks, compressed) : NULL;
-    if (config->record_last)
+    const unsigned tracks = recording ? fl_recording_order(recording)->form.tracks : 0;
+    const int picture = recording ? picture_for(recording, delivery) : 0;
+    if (picture > 0)
+        recorder->picture = picture;
+
+    /* One copy serves both, unless the recording is of a tap. */
+    const unsigned shared = kept | (picture ? 0 : tracks);
+    struct fl_entry *entry = shared ? fl_entry_create(delivery, shared, compressed, 0) : NULL;
+    if (kept)
         remember(recorder, entry);
-    if (recording)
+    if (picture > 0) {
+        fl_entry_release(entry);
+        entry = fl_entry_create(delivery, tracks, compressed, picture);
+    }
+    if (recording && picture >= 0)
         fl_recording_put(recording, entry);
     fl_entry_release(entry);
     fl_recording_release(recording);
@@ -169,17 +197,19 @@ struct fl_entries fl_recorder_memory(struct fl_recorder *recorder)
     return memory;
 }
 
-static unsigned images_of(unsigned tracks)
+static unsigned images_of(unsigned tracks, int picture)
 {
-    return (tracks >> FL_TRACK_RESULTS & 1) | (tracks >> FL_TRACK_RAW & 1) << FL_IMAGE_RAW;
+    return (tracks >> FL_TRACK_RESULTS & 1) << picture | (tracks >> FL_TRACK_RAW & 1)
+                                                             << FL_IMAGE_RAW;
 }
 
 static void add_demand(struct fl_sink *sink, int64_t seq, struct fl_demand *demand)
 {
     (void)seq;
     const struct fl_recorder *recorder = (struct fl_recorder *)sink;
-    demand->images[FL_CODEC_NONE] |= images_of(recorder->plain);
-    demand->images[FL_CODEC_BSLZ4] |= images_of(recorder->compressed);
+    demand->images[FL_CODEC_NONE] |=
+        images_of(recorder->kept, 0) | images_of(recorder->plain, recorder->picture);
+    demand->images[FL_CODEC_BSLZ4] |= images_of(recorder->compressed, recorder->picture);
 }
 
 int fl_recorder_create(struct fl_recorder **out, const struct fl_config *config,
@@ -191,7 +221,7 @@ int fl_recorder_create(struct fl_recorder **out, const struct fl_config *config,
     if (!recorder)
         return fl_fail(error, -ENOMEM, "no memory for the recorder");
     recorder->sink = (struct fl_sink){put, NULL, add_demand, add_footprint, .is_storage = true};
-    recorder->sink.most.images[FL_CODEC_BSLZ4] = images_of(~0U);
+    recorder->sink.most.images[FL_CODEC_BSLZ4] = images_of(~0U, 0);
     fl_sinks_add(sinks, &recorder->sink);
     recorder->config = config;
     note_tracks(recorder);

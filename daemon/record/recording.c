@@ -82,6 +82,7 @@ static int write_first(struct fl_recording *recording, struct fl_error *error)
 
     fl_monitor_enter(&recording->monitor);
     recording->unsafe_since_ns = FL_MIN(recording->unsafe_since_ns, waiting_since_ns(recording));
+    recording->progress.parts = recording->file.writer->parts;
     fl_entries_drop_first(&recording->backlog);
     fl_monitor_leave_changed(&recording->monitor);
     fl_monitor_enter(&recording->monitor);
@@ -94,6 +95,7 @@ static void write_all(struct fl_recording *recording)
     int rc = 0;
     fl_monitor_enter(&recording->monitor);
     recording->progress.state = FL_RECORDING_OPEN;
+    recording->progress.parts = recording->file.writer->parts;
     while (rc == 0 && (recording->backlog.first || !recording->ending)) {
         const bool is_awaited = recording->unsafe_since_ns < recording->wanted_before_ns &&
                                 recording->wanted_before_ns <= waiting_since_ns(recording);
@@ -203,6 +205,14 @@ void fl_recording_put(struct fl_recording *recording, struct fl_entry *entry)
     } else if (!recording->ending) {
         fail(recording, -ENOMEM, &(struct fl_error){"there was no memory for the next frame"});
     }
+    fl_monitor_leave_changed(&recording->monitor);
+}
+
+void fl_recording_fail(struct fl_recording *recording, int rc, const struct fl_error *error)
+{
+    fl_monitor_enter(&recording->monitor);
+    if (!recording->ending)
+        fail(recording, rc, error);
     fl_monitor_leave_changed(&recording->monitor);
 }
 

@@ -10,6 +10,7 @@
 struct fl_recording_order {
     char path[PATH_MAX], raw_path[PATH_MAX]; /* the second only for two TIFF files */
     struct fl_recording_form form;
+    char tap[32];   /* whose image stands for the results; empty for none */
     int64_t frames; /* after which it ends by itself */
     const struct fl_config *config;
     const struct fl_ledger *ledger;
@@ -26,7 +27,8 @@ struct fl_recording_progress {
     int64_t safe;    /* these are in the file even if the process is killed, */
     int64_t waiting; /* and these in the backlog */
     size_t waiting_bytes;
-    int64_t lost; /* frames of its time that were missing, dropped or rejected */
+    int64_t lost;  /* frames of its time that were missing, dropped or rejected */
+    int64_t parts; /* files of each track */
     int rc;
     struct fl_error error;
 };
@@ -43,6 +45,9 @@ void fl_recording_release(struct fl_recording *recording);
 /* Waits for room. Takes its own hold. A recording that is ending ignores the entry, and NULL, for
  * one that could not be made, ends it with an error. */
 void fl_recording_put(struct fl_recording *recording, struct fl_entry *entry);
+
+/* Ends it with this error, once the backlog is written. */
+void fl_recording_fail(struct fl_recording *recording, int rc, const struct fl_error *error);
 
 /* Whether all that was put before this time is safe. If not, it soon will be. */
 bool fl_recording_secure(struct fl_recording *recording, int64_t before_ns);

@@ -46,6 +46,17 @@ int fl_recipe_add_outlet(struct fl_recipe *recipe, const char *name, enum fl_dty
     return ++recipe->outlet_count;
 }
 
+void fl_recipe_place_recorded_tap(struct fl_recipe *recipe)
+{
+    const char *name = recipe->recorded_tap.name;
+    const int others = recipe->outlet_count -= recipe->recorded_tap.has_outlet;
+    const int picture = *name && fl_chain_find(&recipe->chain, name, NULL) >= 0
+                            ? fl_recipe_add_outlet(recipe, name, recipe->output_type, NULL)
+                            : 0;
+    recipe->recorded_tap.picture = picture < 0 ? 0 : picture;
+    recipe->recorded_tap.has_outlet = recipe->outlet_count > others;
+}
+
 int fl_recipe_check(const struct fl_recipe *recipe, struct fl_error *error)
 {
     for (int i = 0; i < recipe->outlet_count; i++) {

@@ -57,6 +57,12 @@ struct fl_recipe {
     bool has_gain_bits; /* the frames say that they are a JUNGFRAU's */
     int outlet_count;
     struct fl_outlet outlets[FL_MAX_OUTLETS];
+    /* An image that is made only if the chain has its link, in `output_type`. */
+    struct {
+        char name[32];   /* empty for none */
+        int picture;     /* 0 if the chain lacks it */
+        bool has_outlet; /* of its own, which is the last */
+    } recorded_tap;
     bool keeps_stages; /* for a snapshot: see fl_program.kept */
     bool interpreted;  /* it runs too seldom for a kernel of its own to be compiled */
     bool unfused;      /* each op gets a pass of its own, which must give the same bits */
@@ -66,6 +72,9 @@ struct fl_recipe {
  * there are too many. */
 int fl_recipe_add_outlet(struct fl_recipe *recipe, const char *name, enum fl_dtype dtype,
                          struct fl_error *error);
+
+/* After the chain or the name of the recorded tap has changed. */
+void fl_recipe_place_recorded_tap(struct fl_recipe *recipe);
 
 /* Returns 0, or -EINVAL if the chain lacks a link that an outlet names. */
 int fl_recipe_check(const struct fl_recipe *recipe, struct fl_error *error);

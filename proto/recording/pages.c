@@ -1,4 +1,4 @@
-/* A recording as BigTIFF, with a page for each frame and a file for each track. The only changes to
+/* A recording as TIFF, with a page for each frame and a file for each track. The only changes to
  * what is published are the link from the last page to the next, and the number of lost frames in
  * the first page. */
 #include <errno.h>
@@ -14,9 +14,13 @@
 
 /** reference: formats Recordings in TIFF
  *
- * With `--format tiff`, a recording is a BigTIFF file with one page for each frame. With `--both`,
- * the raw frames go to a second file, `NAME.raw.tif`. libtiff reads at most 1,048,576 pages, so a
- * longer recording continues in `NAME_part2.tif`, and so on.
+ * With `--format tiff`, a recording is a TIFF file with one page for each frame, which ImageJ opens
+ * as a stack. With `--both`, the raw frames go to a second file, `NAME.raw.tif`. Before a file
+ * would pass 4 GiB or 1,048,576 pages, the recording continues in `NAME_part2.tif`, and so on.
+ * Release 0.1.0 wrote the same pages as BigTIFF.
+ *
+ * `--pixel-mm` is stored as a resolution in pixels per centimetre. With `--both` it is that of the
+ * results, and the raw frames have it only if they are of the same size.
  *
  * A TIFF recording names its calibration set, but does not contain it. A recording without frames
  * leaves no file. The `ImageDescription` of each page is the word `fluorod`, a space, and a JSON
@@ -116,7 +120,7 @@ static int open_file(struct track_file *file, const char *path, struct fl_error 
     if (rc < 0)
         return rc;
     TIFFOpenOptions *options = fl_libtiff_options(&file->tiff_error);
-    file->tiff = options ? TIFFClientOpenExt(path, "w8", file, read_bytes, write_bytes, seek,
+    file->tiff = options ? TIFFClientOpenExt(path, "w", file, read_bytes, write_bytes, seek,
                                              leave_open, get_size, NULL, NULL, options)
                          : NULL;
     TIFFOpenOptionsFree(options);
@@ -153,19 +157,40 @@ static char *describe(const struct pages *pages, enum fl_track track,
     return NULL;
 }
 
-static bool put_page(TIFF *tiff, const struct fl_recorded_image *image, const char *description,
-                     bool deflate)
+static bool set_pixel_size(TIFF *tiff, double pixel_mm)
+{
+    return TIFFSetField(tiff, TIFFTAG_RESOLUTIONUNIT, RESUNIT_CENTIMETER) &&
+           TIFFSetField(tiff, TIFFTAG_XRESOLUTION, 10 / pixel_mm) &&
+           TIFFSetField(tiff, TIFFTAG_YRESOLUTION, 10 / pixel_mm);
+}
+
+static bool put_pixels(TIFF *tiff, const struct fl_recorded_image *image, bool deflate)
 {
     const tmsize_t bytes = (tmsize_t)fl_recorded_image_bytes(image);
     void *pixels = (void *)image->pixels; /* without a predictor, libtiff only reads them */
-    if (!fl_libtiff_describe(tiff, image->shape, image->dtype) ||
-        !TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION, description))
-        return false;
     if (!deflate)
-        return TIFFWriteRawStrip(tiff, 0, pixels, bytes) == bytes && TIFFWriteDirectory(tiff);
+        return TIFFWriteRawStrip(tiff, 0, pixels, bytes) == bytes;
     return TIFFSetField(tiff, TIFFTAG_COMPRESSION, COMPRESSION_ADOBE_DEFLATE) &&
            TIFFSetField(tiff, TIFFTAG_ZIPQUALITY, 1) &&
-           TIFFWriteEncodedStrip(tiff, 0, pixels, bytes) == bytes && TIFFWriteDirectory(tiff);
+           TIFFWriteEncodedStrip(tiff, 0, pixels, bytes) == bytes;
+}
+
+static bool put_page(struct track_file *file, const struct fl_recording_form *form,
+                     const struct fl_recorded_frame *recorded, const char *description)
+{
+    const struct fl_recorded_image *image = &recorded->images[file->track];
+    const bool has_size = form->pixel_mm > 0 &&
+                          (form->tracks == 1U << file->track ||
+                           fl_shape_equal(image->shape, recorded->images[FL_TRACK_RESULTS].shape));
+    if (!fl_libtiff_describe(file->tiff, image->shape, image->dtype) ||
+        !TIFFSetField(file->tiff, TIFFTAG_IMAGEDESCRIPTION, description) ||
+        (has_size && !set_pixel_size(file->tiff, form->pixel_mm)) ||
+        !put_pixels(file->tiff, image, form->compression == FL_COMPRESSION_DEFLATE))
+        return false;
+    /* A directory has two bytes, entries of twelve, and the link, which must not span two pages of
+     * memory. */
+    file->staged.end = FL_ROUND_UP(file->staged.end + 2, 4) - 2;
+    return TIFFWriteDirectory(file->tiff);
 }
 
 /* Torn between two pages of memory, a number that grows is still a number. */
@@ -215,7 +240,7 @@ static int open_part(struct pages *pages, struct fl_error *error)
 {
     char part[32] = "", path[PATH_MAX];
     if (pages->frames)
-        snprintf(part, sizeof part, "_part%" PRId64, pages->frames / pages->form.part_frames + 1);
+        snprintf(part, sizeof part, "_part%" PRId64, pages->writer.parts + 1);
     pages->earlier = pages->frames;
     memset(pages->described, 0, sizeof pages->described);
     pages->lost = 0;
@@ -237,6 +262,26 @@ static int open_part(struct pages *pages, struct fl_error *error)
     return rc;
 }
 
+/* At most, but for its description. */
+static size_t page_bytes(const struct track_file *file, const struct fl_recorded_frame *recorded)
+{
+    const size_t bytes = fl_recorded_image_bytes(&recorded->images[file->track]);
+    return bytes + bytes / 64 + DIRECTORY_BYTES;
+}
+
+static bool is_full(const struct pages *pages, const struct fl_recorded_frame *recorded,
+                    const struct fl_recorded_settings *settings)
+{
+    size_t text = strlen(settings->description) + (pages->end ? strlen(pages->end) : 0);
+    for (int track = 0; track < FL_TRACKS; track++)
+        text += recorded->images[track].header ? strlen(recorded->images[track].header) : 0;
+    bool full = pages->frames - pages->earlier == pages->form.part_frames;
+    for (const struct track_file *file = pages->files; file < pages->files + pages->count; file++)
+        full |= file->has_page && file->staged.end + page_bytes(file, recorded) + text >=
+                                      (uint64_t)pages->form.part_bytes;
+    return full;
+}
+
 static int turn_part(struct pages *pages, struct fl_error *error)
 {
     FL_TRY(close_part(pages, error));
@@ -248,25 +293,19 @@ static int add_frame(struct fl_writer *writer, const struct fl_recorded_frame *r
 {
     struct pages *pages = (struct pages *)writer;
     char *descriptions[FL_TRACKS] = {0};
-    int rc =
-        pages->frames - pages->earlier == pages->form.part_frames ? turn_part(pages, error) : 0;
+    int rc = is_full(pages, recorded, settings) ? turn_part(pages, error) : 0;
     /* Room in both files first, so that a full disk leaves them the same frames. */
     for (int i = 0; rc == 0 && i < pages->count; i++) {
         struct track_file *file = &pages->files[i];
-        const size_t bytes = fl_recorded_image_bytes(&recorded->images[file->track]);
         descriptions[i] = describe(pages, file->track, recorded, settings);
         rc = !descriptions[i]
                  ? fl_fail(error, -ENOMEM, "no memory to describe a frame")
                  : fl_staged_reserve(&file->staged,
-                                     bytes + bytes / 64 + strlen(descriptions[i]) + DIRECTORY_BYTES,
-                                     error);
+                                     page_bytes(file, recorded) + strlen(descriptions[i]), error);
     }
     for (int i = 0; rc == 0 && i < pages->count; i++) {
         struct track_file *file = &pages->files[i];
-        rc = check_call(file,
-                        put_page(file->tiff, &recorded->images[file->track], descriptions[i],
-                                 pages->form.compression == FL_COMPRESSION_DEFLATE),
-                        error);
+        rc = check_call(file, put_page(file, &pages->form, recorded, descriptions[i]), error);
         file->has_page = true;
     }
     for (int i = 0; i < FL_TRACKS; i++)
@@ -274,6 +313,7 @@ static int add_frame(struct fl_writer *writer, const struct fl_recorded_frame *r
     free(pages->end);
     pages->end = NULL;
     pages->described[settings->place] = settings->id;
+    writer->parts += rc == 0 && pages->frames == pages->earlier;
     pages->frames += rc == 0;
     return rc;
 }

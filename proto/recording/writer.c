@@ -1,5 +1,7 @@
 #include "proto/recording/writer.h"
 
+#include "base/common.h"
+
 /** reference: formats Settings in a recording
  *
  * Both formats describe the settings of each generation and mode by a JSON object:
@@ -22,6 +24,9 @@ const char *const fl_compression_names[] = {"none", "bslz4", "deflate", NULL};
 int fl_writer_open(struct fl_writer **out, const char *path, const char *raw_path,
                    struct fl_recording_form form, struct fl_error *error)
 {
-    return form.format == FL_RECORDING_HDF5 ? fl_nexus_open(out, path, form, error)
-                                            : fl_pages_open(out, path, raw_path, form, error);
+    if (form.format == FL_RECORDING_TIFF)
+        return fl_pages_open(out, path, raw_path, form, error);
+    FL_TRY(fl_nexus_open(out, path, form, error));
+    (*out)->parts = 1;
+    return 0;
 }

@@ -12,6 +12,8 @@ enum {
     FL_MAX_TIFF_PAGES = 1 << 20, /* that libtiff reads */
 };
 
+#define FL_MAX_TIFF_BYTES (INT64_C(1) << 32) /* without BigTIFF, which ImageJ does not read */
+
 /* The images that a frame may be recorded with. A set of them has a bit for each. */
 enum fl_track {
     FL_TRACK_RESULTS,
@@ -43,7 +45,9 @@ struct fl_recording_form {
     enum fl_recording_format format;
     enum fl_compression compression;
     unsigned tracks;
-    int64_t part_frames; /* after so many, a TIFF recording goes on in a next file */
+    int64_t part_frames,
+        part_bytes;  /* a TIFF recording goes on in a next file before it has more */
+    double pixel_mm; /* 0 if it is not known */
 };
 
 struct fl_recorded_image {
@@ -114,6 +118,7 @@ struct fl_writer {
                  struct fl_error *error);
 
     int64_t lost; /* frames that the recording lacks. The caller sets it, and a commit writes it. */
+    int64_t parts; /* the files that each track has been begun in */
 };
 
 /* Makes a new file, and leaves none after a failure. A TIFF file holds one track, so with both the

@@ -1,6 +1,6 @@
-/* files-record PATH FORMAT COMPRESSION ROOM PART: writes a recording of known frames, on a disk
- * that promises no room and takes ROOM bytes, with PART pages in a TIFF file. Prints each step, for
- * a test to stop after any of them:
+/* files-record PATH FORMAT COMPRESSION ROOM PAGES BYTES: writes a recording of known frames, on a
+ * disk that promises no room and takes ROOM bytes, with at most PAGES and BYTES in a TIFF file.
+ * Prints each step, for a test to stop after any of them:
  *
  *     write OFFSET COUNT, and that many bytes       size BYTES       safe FRAMES */
 #include <errno.h>
@@ -84,12 +84,13 @@ static int add(struct fl_writer *writer, int number, struct fl_error *error)
 
 int main(int argc, char **argv)
 {
-    int64_t part;
-    if (argc != 6 || !fl_parse_integer(argv[4], &room) || !fl_parse_integer(argv[5], &part))
+    int64_t part, part_bytes;
+    if (argc != 7 || !fl_parse_integer(argv[4], &room) || !fl_parse_integer(argv[5], &part) ||
+        !fl_parse_integer(argv[6], &part_bytes))
         return 2;
     const struct fl_recording_form form = {fl_choice_find(fl_recording_format_names, argv[2]),
                                            fl_choice_find(fl_compression_names, argv[3]),
-                                           1U << FL_TRACK_RESULTS, part};
+                                           1U << FL_TRACK_RESULTS, part, part_bytes};
     struct fl_writer *writer = NULL;
     struct fl_error error;
     int rc = fl_writer_open(&writer, argv[1], NULL, form, &error);

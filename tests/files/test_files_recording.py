@@ -15,8 +15,8 @@ PAGE = 4096
 FRAMES = 1200
 
 
-def record(program, path, form, room=2**40, part=2**20):
-    command = [program("files-record"), path, *form, str(room), str(part)]
+def record(program, path, form, room=2**40, part=2**20, part_bytes=2**32):
+    command = [program("files-record"), path, *form, str(room), str(part), str(part_bytes)]
     done = subprocess.run(command, capture_output=True, timeout=60, check=False)
     journal, steps = io.BytesIO(done.stdout), []
     while line := journal.readline():
@@ -129,6 +129,14 @@ def test_a_full_tiff_file_goes_on_in_the_next(program, tmp_path, part, counts):
     with tifffile.TiffFile(paths[-1]) as tiff:
         first = facts_of(tiff.pages[0])
     assert (first["lost"], first["settings"]) == (FRAMES // 10 - 1, {})
+
+
+def test_no_tiff_file_passes_its_size(program, tmp_path):
+    done, _ = record(program, tmp_path / "a.tif", ("tiff", "none"), part_bytes=100_000)
+    paths = sorted(tmp_path.iterdir())
+    assert (done.returncode, len(paths) > 2) == (0, True)
+    assert all(90_000 < each.stat().st_size < 100_000 for each in paths[:-1])
+    assert np.concatenate([frames_in_tiff(each) for each in paths]).tolist() == list(range(FRAMES))
 
 
 def test_the_next_tiff_file_replaces_nothing(program, tmp_path):

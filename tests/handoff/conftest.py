@@ -1,6 +1,7 @@
 """fluorod-client in this process, and other people's programs as judges of its files."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -16,6 +17,8 @@ from fluorod._command import main
 @pytest.fixture
 def client(monkeypatch, capsys, tmp_path):
     """Runs in the test's folder. Checks the exit status, and returns what was printed."""
+    if build := os.environ.get("FLUOROD_BUILD"):
+        monkeypatch.setenv("FLUOROD_BUILD", os.path.abspath(build))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
 
@@ -61,12 +64,6 @@ def valid_dicom():
         return pydicom.dcmread(path)
 
     return read
-
-
-# These two are found while a relative FLUOROD_BUILD still leads there.
-@pytest.fixture(scope="session")
-def simulator(program):
-    return program("fluorod-sim")
 
 
 @pytest.fixture(scope="session")

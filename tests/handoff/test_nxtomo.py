@@ -24,12 +24,12 @@ def load(path):
     return detector.data, keys, angles, None if size is None else size.m_as("mm")
 
 
-def test_the_simulators_phantom_can_be_reconstructed(simulator, tmp_path, client):
+def test_the_simulators_phantom_can_be_reconstructed(program, tmp_path, client):
     with Daemon("--chain", "", "--record-dir", tmp_path, outputs=["ipc,pub"]) as daemon:
         daemon.control.record_start("scan")
         flags = "--scene=tomo --size=129x16 --rate=0 --no-defects --dose=1500 --projections=120"
         places = f"--input={daemon.inputs[0]}", f"--control={daemon.control.address}"
-        subprocess.run([simulator, *flags.split(), *places], check=True)
+        subprocess.run([program("fluorod-sim"), *flags.split(), *places], check=True)
         daemon.control.record_stop()
     assert client("convert", "scan.h5", "scan.nx", "--pixel-mm=0.1").err == ""
 

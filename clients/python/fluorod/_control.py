@@ -396,13 +396,15 @@ class Control:
         format: str | None = None,
         compression: str = "none",
         frames: int | None = None,
+        tap: str | None = None,
+        pixel_mm: float | None = None,
     ) -> Header:
         """Starts a recording, which ends by itself after `frames` frames if that is given.
 
-        `contents` is "results", "raw" or "both".
+        `contents` is "results", "raw" or "both". The image at `tap` takes the place of the results.
         """
         form = {"contents": contents, "format": format, "compression": compression}
-        return self._record("start", name=name, frames=frames, **form)
+        return self._record("start", name=name, frames=frames, tap=tap, pixel_mm=pixel_mm, **form)
 
     def record_stop(self, timeout: float = 10.0) -> Header:
         """Returns when the file is whole. Raises ControlError if the recording was cut short.
@@ -420,10 +422,11 @@ class Control:
         *,
         format: str | None = None,
         compression: str = "none",
+        pixel_mm: float | None = None,
     ) -> Header:
         """Saves the frames that have just passed. The default name is the date and time."""
         form = {"contents": contents, "format": format, "compression": compression}
-        return self._record("last", name=name, frames=frames, **form)
+        return self._record("last", name=name, frames=frames, pixel_mm=pixel_mm, **form)
 
     def _record(self, action: str, **members: Any) -> Header:
         return self._ask([encode({"command": "record", "action": action, **members})], None)

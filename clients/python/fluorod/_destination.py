@@ -46,7 +46,7 @@ class Recording(Writer):
 
     def start(self, control: Control, compression: str) -> None:
         self._control = control
-        control.record_start("out", compression=compression)
+        control.record_start("out", compression=compression, pixel_mm=self._annotations.pixel_mm)
 
     def add(self, pixels: Pixels, header: Header) -> None:
         pass
