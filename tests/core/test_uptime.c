@@ -146,9 +146,12 @@ static size_t tally_block_bytes;
 
 static void *take_nearly_wrapped(struct fl_memory *memory, const void *contents, size_t bytes)
 {
-    struct fl_tally *block = real_take(memory, contents, bytes);
-    if (bytes == tally_block_bytes)
-        block->clipped = UINT32_MAX - 7 * WIDTH * HEIGHT;
+    if (bytes != tally_block_bytes)
+        return real_take(memory, contents, bytes);
+    struct fl_tally *tally = require_memory(bytes);
+    tally->clipped = UINT32_MAX - 7 * WIDTH * HEIGHT;
+    void *block = real_take(memory, tally, bytes);
+    free(tally);
     return block;
 }
 
