@@ -188,7 +188,7 @@ static void check_amending(struct codec_checker *checker, const struct fl_packed
         form.bytes /= 2;
     const int pixels = (int)(packed->plain_bytes / form.bytes);
     struct fl_mask mask = {{pixels, 1},
-                           require_memory(FL_ROUND_UP(pixels, 64) / 8),
+                           .bits = require_memory(FL_ROUND_UP(pixels, 64) / 8),
                            .enabled = random_below(random, 2)};
     sample_stretches(random, (uint8_t *)mask.bits, pixels / 8);
     form.mask = !form.swapped || random_below(random, 2) ? &mask : NULL;
