@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import itertools
 import os
 import signal
 import subprocess
@@ -247,6 +248,34 @@ def test_nothing_of_a_failed_call_reaches_the_next(daemon, frames, spoil, error,
     signal.signal(signal.SIGINT, previous)
     np.testing.assert_allclose(daemon.process(frames), averaged(frames), rtol=1e-6)
     assert daemon.control.status()["frames"]["missing"] == 0
+
+
+def test_ctrl_c_at_any_line_is_raised_and_spoils_no_later_call(daemon, frames, rng):
+    daemon.control.chain(RECURSIVE)
+    expected, kept, package = daemon.process(frames[:3]), [], str(Path(fluorod.__file__).parent)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def trace(frame, *_):
+        if not frame.f_code.co_filename.startswith(package):
+            return None
+        if next(countdown) == 0:
+            signal.getsignal(signal.SIGINT)(signal.SIGINT, frame)
+        return trace
+
+    # The first of each pair makes the second attach anew. Tracebacks are kept, as in a notebook.
+    for pair in rng.integers(20, 700, (12, 2)):
+        for lines in pair:
+            countdown = itertools.count(lines, -1)
+            sys.settrace(trace)
+            try:
+                daemon.process(frames[::-1])
+            except KeyboardInterrupt as interrupt:
+                kept.append(interrupt)
+            finally:
+                sys.settrace(None)
+        assert np.array_equal(daemon.process(frames[:3]), expected)
+    signal.signal(signal.SIGINT, previous)
+    assert len(kept) >= 20  # of 24: one may meet the collection of garbage
 
 
 def test_a_daemon_that_dies_is_an_error_and_no_wait(means, frames):

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fluorod._errors import ControlError
+from fluorod._interrupts import uninterrupted
 
 _USAGE_STATUS = 2
 _POLL_S = 0.002
@@ -72,9 +73,10 @@ class Child:
 
     def start(self, command: Sequence[str]) -> None:
         """Returns when it takes frames."""
-        watcher, daemon = self._processes[0], self._spawn(command, subprocess.DEVNULL)
+        watcher = self._processes[0]
         assert watcher.stdin
-        watcher.stdin.write(b"%d\n" % daemon.pid)
+        with uninterrupted():
+            watcher.stdin.write(b"%d\n" % self._spawn(command, subprocess.DEVNULL).pid)
         while b"fluorod: ready;" not in self._log.read_bytes():
             self.check_alive()
             time.sleep(_POLL_S)

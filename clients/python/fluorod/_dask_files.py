@@ -110,7 +110,8 @@ class Cluster:
                 replace_references(daemon, in_use, in_use := references)
                 self.warnings += daemon.take_warnings()
                 image = next(play([(run := list(group))[0][1]]))
-                job = plan_job(daemon, self._settings, image.pixels, image.header or {})
+                header = {**(image.header or {}), "mode": None}  # as the workers will send it
+                job = plan_job(daemon, self._settings, image.pixels, header)
                 daemon.take_warnings()  # which that frame will cause again
                 job.check_divisible("Leave --scheduler out, or change the chain")
                 yield job, max(image.pixels.nbytes, 4 * math.prod(job.result_shape)), run

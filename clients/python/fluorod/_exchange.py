@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from fluorod._errors import DeliveryError
+from fluorod._interrupts import uninterrupted
 from fluorod._message import End, Frame, Header, Pixels
 from fluorod._receiver import Receiver
 from fluorod._sender import Sender
@@ -20,7 +21,8 @@ _POLL_MS = 200  # nothing that is polled tells of room in a full socket
 
 class Exchange:
     """The caller's thread does all the waiting. Each result goes to `take`, in order, and a large
-    one on another thread, so that copying frames in overlaps with copying results out.
+    one on another thread, so that copying frames in overlaps with copying results out. Its pixels
+    last only for that call.
 
     A frame that gives no result raises DeliveryError. After any exception it can only be closed.
     """
@@ -49,14 +51,18 @@ class Exchange:
         if rejections := self._sender.rejections(wait):
             raise DeliveryError(str(rejections[0]))
 
+    def _hand_over(self, result: Frame) -> None:
+        with result:  # in a finalizer, giving the cell back would swallow a Ctrl-C
+            self.take(result)
+
     def _take_results(self) -> None:
         while message := self._next_message():
             if isinstance(message, End):
                 self._last_end, self._ends_due = message, self._ends_due - 1
             elif self._taking or message.pixels.nbytes >= _LEAST_HANDED_OVER_BYTES:
-                self._taking.append(self._taker.submit(self.take, message))
+                self._taking.append(self._taker.submit(self._hand_over, message))
             else:
-                self.take(message)
+                self._hand_over(message)
             self._await_taker(_TAKEN_AHEAD)
 
     def _wait(self) -> None:
@@ -70,7 +76,8 @@ class Exchange:
     def _persist(self, attempt: Callable[[], object]) -> None:
         """The daemon has room for a frame only as long as its results are taken."""
         while True:
-            with contextlib.suppress(TimeoutError):
+            # It does not wait, but may attach, and must not leave that to a traceback.
+            with uninterrupted(), contextlib.suppress(TimeoutError):
                 attempt()
                 return
             self._wait()
@@ -98,7 +105,7 @@ class Exchange:
     def discard_leftovers(self) -> None:
         """Of an exchange that was cut short, and whose producer the daemon has seen off."""
         marker = uuid.uuid4().hex
-        self._sender.end(marker)
+        self._persist(lambda: self._sender.end(marker))
         while not (self._last_end and self._last_end.header.get("series") == marker):
             self._wait()
         self._ends_due = 0

@@ -12,8 +12,18 @@ import numpy as np
 from fluorod._message import pixel_type
 
 # The private daemon's own, and those with which it would take no frames.
-_RESERVED = ("input", "ring", "control", "state-dir", "config", "instance")
-_RESERVED += ("check", "describe", "help", "version")
+_RESERVED = (
+    "input",
+    "ring",
+    "control",
+    "state-dir",
+    "config",
+    "instance",
+    "check",
+    "describe",
+    "help",
+    "version",
+)
 
 
 def is_path(value: object) -> bool:

@@ -10,8 +10,20 @@ from fluorod._message import Frame, Header, Pixels
 from fluorod._private_daemon import PrivateDaemon
 
 # The settings that reach a worker in the calibration set or in the chain.
-_RESOLVED = ("chain", "dark", "flat", "gain", "defects", "mask", "plane", "planes", "force")
-_RESOLVED += ("jungfrau_pedestal", "jungfrau_gain", "calibration_set")
+_RESOLVED = (
+    "chain",
+    "dark",
+    "flat",
+    "gain",
+    "defects",
+    "mask",
+    "plane",
+    "planes",
+    "force",
+    "jungfrau_pedestal",
+    "jungfrau_gain",
+    "calibration_set",
+)
 
 
 @dataclass(frozen=True)

@@ -52,9 +52,11 @@ class Frame:
 
     def release(self) -> None:
         """Gives the memory back now. No view of the pixels may be used afterwards."""
-        self._pixels = None
-        if self._give_back:
-            self._give_back()
+        try:
+            if self._give_back:  # first, or a finalizer would do it, and swallow a Ctrl-C
+                self._give_back()
+        finally:
+            self._pixels = None
 
     def __enter__(self) -> "Frame":
         return self

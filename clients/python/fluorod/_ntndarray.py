@@ -185,15 +185,16 @@ def to_fields(result: Frame) -> Header:
     attributes = dict(_flattened(own)) | {"ColorMode": 0}
     data_ns = header.get("time_ns", time.time_ns())
     stamp_ns = attributes.pop("meta.timeStamp_ns", None)
-    is_stamp = isinstance(stamp_ns, int) and 0 < stamp_ns < 2**63
+    if not isinstance(stamp_ns, int) or not 0 < stamp_ns < 2**63:
+        stamp_ns = int(data_ns)
     return {
         "value": (_SCALAR_TYPES[pixels.dtype], pixels.ravel()),
         "codec": {"name": "", "parameters": ("i", list(_SCALAR_TYPES).index(pixels.dtype))},
         "compressedSize": pixels.nbytes,
         "uncompressedSize": pixels.nbytes,
-        "uniqueId": (header.get("frame", header["seq"]) + 2**31) % 2**32 - 2**31,
+        "uniqueId": (header["frame" if "frame" in header else "seq"] + 2**31) % 2**32 - 2**31,
         "dataTimeStamp": _stamp(data_ns),
-        "timeStamp": _stamp(stamp_ns if is_stamp and isinstance(stamp_ns, int) else data_ns),
+        "timeStamp": _stamp(stamp_ns),
         "dimension": [
             {"size": side, "fullSize": side, "binning": 1} for side in pixels.shape[::-1]
         ],

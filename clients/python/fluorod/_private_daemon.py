@@ -15,10 +15,11 @@ from fluorod._control import Control
 from fluorod._errors import ControlError
 from fluorod._exchange import Exchange
 from fluorod._flags import Flags, is_path, values_of
+from fluorod._interrupts import uninterrupted
 from fluorod._message import Frame
 
 _DYING_S = 2.0  # from closing its sockets to having an exit status
-_POLL_S = 0.005
+_POLL_S = 0.02
 _SET_NAME = "given"
 _READ_HERE = ("dark", "flat", "gain", "defects", "mask")  # if the daemon lacks their format
 
@@ -49,7 +50,7 @@ class PrivateDaemon:
         flags = dict(settings)
         program = _find(flags.pop("program", "fluorod"))
         self._exchange: Exchange | None = None
-        self._has_leftovers = False
+        self._has_leftovers = self._is_running = False
         self._warnings: list[str] = []
         self._child = Child()
         try:
@@ -140,7 +141,8 @@ class PrivateDaemon:
             return self._exchange
         while self._has_leftovers and self.control.status()["ring"]["producers"]:
             time.sleep(_POLL_S)
-        self._exchange = Exchange(f"ring://{self._child.folder}/ring")
+        with uninterrupted():  # a reader that only a traceback holds would stall the daemon
+            self._exchange = Exchange(f"ring://{self._child.folder}/ring")
         if self._has_leftovers:
             self._exchange.discard_leftovers()
             self.control.forget()
@@ -150,13 +152,14 @@ class PrivateDaemon:
         return self._exchange
 
     def _detach(self) -> None:
-        exchange, self._exchange, self._has_leftovers = self._exchange, None, True
-        if exchange:
-            exchange.close()
+        with uninterrupted():
+            exchange, self._exchange, self._has_leftovers = self._exchange, None, True
+            if exchange:
+                exchange.close()
 
     @property
     def is_in_series(self) -> bool:
-        return bool(self._exchange and self._exchange.is_in_series)
+        return bool(self._exchange and self._exchange.is_in_series and not self._is_running)
 
     def _warn_of(self, uncalibrated: int, clipped: int) -> None:
         if uncalibrated:
@@ -183,6 +186,9 @@ class PrivateDaemon:
             take(result)
 
         try:
+            if self._is_running:  # Ctrl-C came between a caller's block and this code
+                self._detach()
+            self._is_running = True
             self._child.check_alive()
             exchange = self._attach()
             exchange.take = count_and_take
@@ -194,6 +200,9 @@ class PrivateDaemon:
             if not more:
                 self.control.forget()
             self.control.drain()  # for the warnings that the log holds back
+            self._is_running = False
+        except GeneratorExit:  # of such a call, perhaps during a later one
+            raise
         except BaseException as failure:
             self._detach()
             if isinstance(failure, ConnectionError | ControlError):

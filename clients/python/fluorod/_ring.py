@@ -205,7 +205,8 @@ class _Cells:
         return owner.reshape(shape)
 
     def _unused(self, key: int) -> None:
-        self.free.append(self.lent.pop(key)[0])
+        if loan := self.lent.pop(key, None):  # unless Ctrl-C came before it was noted
+            self.free.append(loan[0])
 
     def holds_in_place(self, pixels: Pixels) -> bool:
         owner = pixels.base

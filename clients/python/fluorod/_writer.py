@@ -31,7 +31,7 @@ class Writer(abc.ABC):
 
     @abc.abstractmethod
     def add(self, pixels: Pixels, header: Header) -> None:
-        """The header is like a result's."""
+        """The header is like a result's. The pixels last only for this call."""
 
     def finish(self) -> list[str]:
         """Makes a whole file of the frames that it has taken. Returns warnings."""
