@@ -1,6 +1,8 @@
 """Control, against a socket that answers with what it was asked."""
 
 import contextlib
+import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -116,3 +118,11 @@ def test_search_takes_the_first_private_folder_with_a_daemon(listen, sockets, mo
     assert Control().address == address
     monkeypatch.setenv("FLUOROD_CONTROL", f"{sockets}/named")
     assert Control().address == f"ipc://{sockets}/named"
+
+
+def test_a_request_that_ctrl_c_left_open_is_collected_without_a_hang(sockets):
+    requester = Requester(parse_control(f"ipc://{sockets}/nobody"))
+    requester.traceback, socket = requester, weakref.ref(requester.socket)
+    del requester
+    gc.collect()
+    assert socket() is None or socket().closed

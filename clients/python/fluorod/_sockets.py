@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+import weakref
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -63,6 +64,15 @@ def attach(socket: Socket, address: str, bind: bool = False) -> None:
         raise ConnectionError(f"cannot {verb} {address}: {cause}") from None
 
 
+def _close_all(context: Context, sockets: list[Socket]) -> None:
+    """The first is the one that is monitored. It may be called again if it was interrupted."""
+    if sockets and not sockets[0].closed:
+        sockets[0].monitor(None, 0)
+    for socket in sockets:
+        socket.close(0)
+    context.term()
+
+
 class _Connection:
     """A socket with an I/O thread of its own, and a monitor of handshakes and `events`."""
 
@@ -72,7 +82,12 @@ class _Connection:
         self.disconnects = 0
         self._context: Context = zmq.Context()
         self._context.setsockopt(zmq.LINGER, 0)
-        self.socket: Socket = self._context.socket(kind)
+        # For one that Ctrl-C keeps from being closed. If its context and sockets were collected
+        # as garbage together, the context would wait for them for ever.
+        self._sockets: list[Socket] = []
+        self._finalizer = weakref.finalize(self, _close_all, self._context, self._sockets)
+        self._finalizer.atexit = False
+        self.socket = self._new_socket(kind)
         self.socket.set_hwm(endpoint.queue or queue)
         if kind == zmq.SUB:
             self.socket.setsockopt(zmq.SUBSCRIBE, b"")
@@ -92,9 +107,13 @@ class _Connection:
             self.close()
             raise
 
+    def _new_socket(self, kind: int) -> Socket:
+        self._sockets.append(self._context.socket(kind))
+        return self._sockets[-1]
+
     def _open_monitor(self, events: int) -> Socket:
         address = f"inproc://monitor-{int(events)}"
-        monitor: Socket = self._context.socket(zmq.PAIR)
+        monitor = self._new_socket(zmq.PAIR)
         monitor.set_hwm(0)  # a full monitor would block the I/O thread
         monitor.connect(address)
         self.socket.monitor(address, events | HANDSHAKE_EVENTS | zmq.EVENT_MONITOR_STOPPED)
@@ -151,11 +170,8 @@ class _Connection:
         self.check()
 
     def close(self) -> None:
-        if not self.socket.closed:
-            self.socket.monitor(None, 0)
-            self.socket.close(0)
-        self.monitor.close()
-        self._context.term()
+        _close_all(self._context, self._sockets)
+        self._finalizer.detach()
 
 
 class Requester(_Connection):
