@@ -54,6 +54,18 @@ static double overflow_code(const struct fl_recipe *recipe, enum fl_dtype dtype)
     return is_code && recipe->saturation <= top ? top : INFINITY;
 }
 
+static void sum_by_gain(const struct fl_accumulator *accumulator, struct fl_raw raw,
+                        struct fl_job *job)
+{
+    _Static_assert(sizeof(struct fl_jungfrau_sums) <= sizeof(struct fl_pixel_sums), "they fit");
+    struct fl_jungfrau_sum_args args = {(void *)accumulator->sums, accumulator->shape, raw};
+    fl_raw_read_gain_bits(&args.raw);
+    *job = (struct fl_job){.kernel = FL_KERNEL_each,
+                           .last = FL_DIVIDE_UP(args.shape.height, FL_JUNGFRAU_RUN),
+                           .each = {FL_OP_jungfrau_sum, args.shape.width}};
+    memcpy(job->each.args, &args, sizeof args);
+}
+
 void fl_accumulator_job(const struct fl_accumulator *accumulator, const struct fl_program *program,
                         const struct fl_frame_io *io, struct fl_job *job)
 {
@@ -61,6 +73,10 @@ void fl_accumulator_job(const struct fl_accumulator *accumulator, const struct f
                                       .overflow =
                                           overflow_code(program->recipe, program->input_type)};
     fl_raw_fit(&args.raw, program->recipe, program->input_type, io->input);
+    if (accumulator->by_gain) {
+        sum_by_gain(accumulator, args.raw, job);
+        return;
+    }
     *job = (struct fl_job){.kernel = FL_KERNEL_each,
                            .last = args.shape.height,
                            .each = {FL_OP_accumulate, args.shape.width}};

@@ -10,6 +10,9 @@ struct fl_accumulator {
     struct fl_shape shape;
     struct fl_memory *memory;
     struct fl_pixel_sums *sums; /* on the device */
+    /* The frames are a JUNGFRAU's, and `sums` holds a struct fl_jungfrau_sums for each pixel. The
+     * creator may set it. */
+    bool by_gain;
 };
 
 /* Returns 0 or an error of the device. Any thread. */

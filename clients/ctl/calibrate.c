@@ -173,6 +173,16 @@ static void print_burst(const json_t *reply)
         fl_table_add(&table, "%.*g%s", rows[i].digits, json_number_value(value) * rows[i].scale,
                      rows[i].unit);
     }
+    const json_t *gains = json_object_get(reply, "gains");
+    for (size_t i = 0; i < json_array_size(gains); i++) {
+        const json_t *gain = json_array_get(gains, i);
+        if (!json_is_number(json_object_get(gain, "level")))
+            continue;
+        fl_table_add(&table, "G%zu", i);
+        fl_table_add(&table, "%s counts, from %s frames; %s pixels had none",
+                     fl_shown_member(gain, "level").text, fl_shown_member(gain, "frames").text,
+                     fl_shown_member(gain, "lacking").text);
+    }
     fl_table_end(&table);
 }
 

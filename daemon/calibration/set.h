@@ -37,7 +37,7 @@
  * | `time` | of writing, in seconds since 1970 |
  * | `shape` | `[height, width]`, or null if there are only lists |
  * | `references` | an object for each one present, under its name. It has `time` and `frames`, and may have `noise` (the `level` and `variance` of its ordinary pixels), `spectrum` (the same two, and `correlation`: 8 rows of 8 numbers, for pixels that many rows and columns apart), `rectangles` (their number) or `found` (true) |
- * | `settings` | `saturation` (a number or null), `invalid` (a list of numbers and `"ones"`) and `chain` (text or null). `frames` is null, or has the `dtype`, `ones_are_invalid` and `saturated_from` of the frames to prepare for |
+ * | `settings` | `saturation` (a number or null), `invalid` (a list of numbers and `"ones"`) and `chain` (text or null). `frames` is null, or has the `dtype`, `ones_are_invalid`, `saturated_from` and optionally `gain_bits` of the frames to prepare for |
  * | `flags` | only in the working copy, and optional: checksums of `--saturation`, `--invalid` and `--chain` as they were when the set was put in use |
  * | `configured` | only in the working copy, and optional: a checksum of the references that were configured |
  */

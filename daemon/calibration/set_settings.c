@@ -19,9 +19,10 @@ static json_t *frames_json(const struct fl_set_settings *settings)
 {
     if (!settings->frames.are_known)
         return json_null();
-    return json_pack("{ss sb sI}", "dtype", fl_dtype_names[settings->frames.dtype],
+    return json_pack("{ss sb sI so*}", "dtype", fl_dtype_names[settings->frames.dtype],
                      "ones_are_invalid", settings->frames.levels.ones_are_invalid, "saturated_from",
-                     (json_int_t)settings->frames.levels.saturated_from);
+                     (json_int_t)settings->frames.levels.saturated_from, "gain_bits",
+                     settings->frames.levels.has_gain_bits ? json_true() : NULL);
 }
 
 json_t *fl_set_write_settings(const struct fl_set *set, struct fl_set_arrays *arrays)
@@ -66,7 +67,8 @@ static bool read_frames(struct fl_set_settings *settings, json_t *frames)
                     "saturated_from", &saturated_from) < 0)
         return false;
     settings->frames.are_known = true;
-    settings->frames.levels = (struct fl_levels){ones, (uint32_t)saturated_from};
+    settings->frames.levels = (struct fl_levels){
+        ones, (uint32_t)saturated_from, json_is_true(json_object_get(frames, "gain_bits"))};
     return fl_dtype_parse(dtype, &settings->frames.dtype, &(bool){false});
 }
 

@@ -36,6 +36,11 @@
  * [spectrum](calibration.md#the-noises-spectrum), which `status` has as `noise_spectrum`: under
  * `quantum` and `electronic`, the correlation of pixels 0 to 7 apart, `across` and `down`.
  *
+ * ### A JUNGFRAU's pedestals
+ *
+ * `calibrate jungfrau-pedestal` [averages the next frames](calibration.md#a-jungfraus-pedestals) in
+ * each gain.
+ *
  * ### Defects
  *
  * `calibrate defects` takes no frames. It sorts the pixels into [classes](calibration.md) by the
@@ -59,16 +64,21 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "daemon/commands/calibrate_pedestal.h"
 #include "daemon/commands/context.h"
 #include "daemon/json.h"
 #include "kernels/calibration/burst.h"
 #include "kernels/calibration/defects.h"
 
 enum {
-    DEFECTS = 2 /* after FL_DARK and FL_FLAT */
+    DEFECTS = 2, /* after FL_DARK and FL_FLAT */
+    PEDESTAL,
 };
-static const char *const names[] = {
-    [FL_DARK] = "dark", [FL_FLAT] = "flat", [DEFECTS] = "defects", NULL};
+static const char *const names[] = {[FL_DARK] = "dark",
+                                    [FL_FLAT] = "flat",
+                                    [DEFECTS] = "defects",
+                                    [PEDESTAL] = "jungfrau-pedestal",
+                                    NULL};
 
 struct members {
     int reference;
@@ -157,6 +167,13 @@ static int edit_measured(struct fl_request *request, struct fl_draft *draft, str
     free(sums);
     draft->saves = true;
     return rc;
+}
+
+static int edit_pedestal(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
+{
+    const struct members *members = request->members;
+    return fl_calibrate_pedestal(request->context->captures->each[FL_CAPTURE_SUMS].capture,
+                                 members->force, draft, error);
 }
 
 static json_t *defects_json(const size_t *counts, size_t defects, struct fl_defect_layout layout)
@@ -275,7 +292,7 @@ static int edit_defects(struct fl_request *request, struct fl_draft *draft, stru
 
 static int check_members(const struct members *members, struct fl_error *error)
 {
-    if (members->add && members->reference == FL_DARK)
+    if (members->add && (members->reference == FL_DARK || members->reference == PEDESTAL))
         return fl_fail(error, -EINVAL, "only a flat or defects can be added; a dark is refreshed");
     if (members->refresh && members->reference != FL_DARK)
         return fl_fail(error, -EINVAL, "only a dark can be refreshed");
@@ -301,7 +318,9 @@ static void take_frames(struct fl_request *request)
     waiting->subject = names[members->reference];
     waiting->capture->beam =
         (struct fl_optional_flag){members->reference == FL_FLAT, .present = !members->force};
-    fl_capture_requests_await(captures, FL_CAPTURE_SUMS, edit_measured);
+    waiting->capture->by_gain = members->reference == PEDESTAL;
+    fl_capture_requests_await(captures, FL_CAPTURE_SUMS,
+                              waiting->capture->by_gain ? edit_pedestal : edit_measured);
 }
 
 static void run(struct fl_request *request)
@@ -324,11 +343,11 @@ static const struct fl_member members[] = {
     {FL_MEMBER(struct members, reference), "the one to make", .required = true, .choices = names,
      .usage = "REFERENCE"},
     {FL_MEMBER(struct members, frames), "how many frames to average", .initial = 64, .min = 1,
-     .max = 1000000, .only = "dark flat"},
+     .max = 1000000, .only = "dark flat jungfrau-pedestal"},
     {FL_MEMBER(struct members, timeout_ms), "give up when no frame comes for this long",
-     FL_TIMEOUT(30000, 1), .only = "dark flat"},
+     FL_TIMEOUT(30000, 1), .only = "dark flat jungfrau-pedestal"},
     {FL_MEMBER(struct members, mode), "take only the frames of this mode", .usage = "--mode NAME",
-     .only = "dark flat"},
+     .only = "dark flat jungfrau-pedestal"},
     {FL_MEMBER(struct members, force),
      "take the result even if it looks wrong; defects: also drop loaded ones"},
     {FL_MEMBER(struct members, refresh),

@@ -100,12 +100,16 @@ static int add_to_sums(struct fl_capture *capture, const struct fl_header *heade
     if (has_other_beam(capture, header))
         return fl_fail(error, -EDOM, "a frame says that the beam is on; --force overrides this");
 
-    int rc = 0;
-    if (!capture->accumulator)
-        rc = fl_accumulator_create(&capture->accumulator, task->plan->settings, first->shape,
-                                   memory, error);
+    if (capture->by_gain && header->dtype != FL_UINT16)
+        return fl_fail(error, -EDOM, "the frames are %s, expected a JUNGFRAU's raw uint16",
+                       fl_dtype_names[header->dtype]);
+    if (!capture->accumulator) {
+        FL_TRY(fl_accumulator_create(&capture->accumulator, task->plan->settings, first->shape,
+                                     memory, error));
+        capture->accumulator->by_gain = capture->by_gain;
+    }
     task->accumulator = capture->accumulator;
-    return rc;
+    return 0;
 }
 
 void fl_capture_take(struct fl_capture *capture, const struct fl_header *header, int64_t generation,

@@ -21,6 +21,7 @@ struct fl_capture {
     /* What the frames' `beam` has to be, where they have one. If it is true the others are passed
      * over, as between pulses. If false they fail the capture, since their afterglow would stay. */
     struct fl_optional_flag beam;
+    bool by_gain;                 /* the sums are of a JUNGFRAU's codes in each gain */
     struct fl_optional_name mode; /* if present, frames of any other are passed over */
 
     /* The pump's, from when it is handed over until `finished` is `wanted`. */

@@ -38,6 +38,7 @@ int fl_plan_for_spec(struct fl_plan **out, struct fl_settings *settings, struct 
     struct fl_recipe recipe = settings->recipe;
     recipe.saturation = saturation(&settings->recipe, spec.levels);
     recipe.invalid.all_ones |= spec.levels.ones_are_invalid;
+    recipe.has_gain_bits = spec.levels.has_gain_bits;
     if (is_part(whole, spec)) {
         FL_TRY(fl_calibration_crop(&recipe.calibration, whole, rect_of(spec), error));
         recipe.whole = whole;
@@ -63,6 +64,7 @@ bool fl_plan_fits_spec(const struct fl_plan *plan, struct fl_frame_spec spec)
            plan->program->input_type == spec.dtype &&
            planned->saturation == saturation(given, spec.levels) &&
            planned->invalid.all_ones == (given->invalid.all_ones || spec.levels.ones_are_invalid) &&
+           planned->has_gain_bits == spec.levels.has_gain_bits &&
            (planned->whole != NULL) == is_part(&given->calibration, spec) &&
            planned->origin.x == spec.origin.x && planned->origin.y == spec.origin.y;
 }

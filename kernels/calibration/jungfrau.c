@@ -1,6 +1,6 @@
 #include "kernels/calibration/jungfrau.h"
 
-#include "kernels/ops/lanes.h"
+#include "kernels/ops/jungfrau_sums.h"
 
 static bool lacks_layer(const struct fl_reference *reference, int gain)
 {
@@ -31,4 +31,37 @@ void fl_jungfrau_mark(const struct fl_calibration *calibration, uint8_t *marks)
             if (!isfinite(pedestal->values[at]) || !isnormal(gains->values[at]))
                 marks[i] = FL_MARK_MASKED;
     }
+}
+
+static struct fl_pedestal_stats average_gain(float *pedestals, const struct fl_jungfrau_sums *sums,
+                                             size_t pixels, int gain)
+{
+    struct fl_pedestal_stats stats = {0};
+    for (size_t i = 0; i < pixels; i++) {
+        const uint32_t count = sums[i].counts[gain];
+        pedestals[i] = count ? (float)((double)sums[i].codes[gain] / count) : NAN;
+        stats.frames = FL_MAX(stats.frames, count);
+        stats.lacking += !count;
+        stats.level += count ? pedestals[i] : 0;
+    }
+    stats.level = stats.frames ? stats.level / (double)(pixels - stats.lacking) : NAN;
+    return stats;
+}
+
+int fl_jungfrau_average(struct fl_reference **out,
+                        struct fl_pedestal_stats stats[FL_JUNGFRAU_GAINS],
+                        const struct fl_jungfrau_sums *sums, struct fl_shape shape,
+                        const struct fl_reference *old, struct fl_error *error)
+{
+    FL_TRY(fl_reference_create(out, FL_JUNGFRAU_PEDESTAL, shape, false, error));
+    const size_t pixels = fl_shape_pixels(shape);
+    for (int gain = 0; gain < FL_JUNGFRAU_GAINS; gain++) {
+        float *pedestals = (*out)->values + gain * pixels;
+        stats[gain] = average_gain(pedestals, sums, pixels, gain);
+        if (!stats[gain].frames && old)
+            memcpy(pedestals, old->values + gain * pixels, pixels * sizeof *pedestals);
+        (*out)->frames = FL_MAX((*out)->frames, stats[gain].frames);
+    }
+    fl_reference_sum_up(*out);
+    return 0;
 }

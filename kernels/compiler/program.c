@@ -52,6 +52,14 @@ static void add_marker(struct fl_raw *raw, double value)
         raw->markers[raw->marker_count++] = fl_pixel_bits(raw->dtype, value);
 }
 
+void fl_raw_read_gain_bits(struct fl_raw *raw)
+{
+    raw->void_gains = 1 << FL_GAIN_BITS_UNUSED;
+    /* G2 counts downwards, so its last code is 0, and this makes that the highest of all. */
+    raw->order = FL_ADC_MASK;
+    raw->highest_unsaturated = UINT16_MAX - 1;
+}
+
 void fl_raw_fit(struct fl_raw *raw, const struct fl_recipe *recipe, enum fl_dtype dtype,
                 const void *pixels)
 {
@@ -61,14 +69,10 @@ void fl_raw_fit(struct fl_raw *raw, const struct fl_recipe *recipe, enum fl_dtyp
     raw->highest_unsaturated = highest_unsaturated(dtype, recipe->saturation);
     raw->marker_count = 0;
     raw->void_gains = 0;
-    if (dtype == FL_UINT16 && fl_chain_has(&recipe->chain, 0, FL_STAGE_READS_GAIN_BITS)) {
-        raw->void_gains = 1 << FL_GAIN_BITS_UNUSED;
-        /* G2 counts downwards, so its last code is 0, and this makes that the highest of all. */
-        raw->order = FL_ADC_MASK;
-        raw->highest_unsaturated = UINT16_MAX - 1;
-    } else if (recipe->invalid.all_ones) {
+    if (dtype == FL_UINT16 && fl_chain_has(&recipe->chain, 0, FL_STAGE_READS_GAIN_BITS))
+        fl_raw_read_gain_bits(raw);
+    else if (recipe->invalid.all_ones)
         add_marker(raw, fl_dtype_ones(dtype));
-    }
     for (int i = 0; i < recipe->invalid.count; i++)
         add_marker(raw, recipe->invalid.values[i]);
 }

@@ -141,6 +141,8 @@ int32_t fl_pixel_bits(enum fl_dtype dtype, double value);
 
 void fl_raw_fit(struct fl_raw *raw, const struct fl_recipe *recipe, enum fl_dtype dtype,
                 const void *pixels);
+/* Has uint16 pixels marked as a JUNGFRAU's, which fl_raw_fit() does only for a chain that asks. */
+void fl_raw_read_gain_bits(struct fl_raw *raw);
 
 /* Makes the job for rows `first` to `last` of a step. Returns false if it has nothing to do. */
 bool fl_program_job(const struct fl_program *program, int step, const struct fl_frame_io *io,

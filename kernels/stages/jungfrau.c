@@ -192,9 +192,9 @@ static const struct fl_option options[] = {
  * It comes first in a chain, and takes the place of `offset | gain`. Frames that
  * [say](dialects.md#slsreceiver) they are a JUNGFRAU's are rejected by a chain that has one of
  * those two without it. Give it [`jungfrau-pedestal` and `jungfrau-gain`](files.md#jungfrau), or
- * [take the pedestals from the stream](commands.md#calibrate). Without both, the raw words pass
- * unchanged and the result has `calibrated: false`. For photons in 16 bits, add `--output-type
- * uint16`.
+ * [take the pedestals from the stream](calibration.md#a-jungfraus-pedestals). Without both, the raw
+ * words pass unchanged and the result has `calibrated: false`. For photons in 16 bits, add
+ * `--output-type uint16`.
  *
  * | A pixel | Is |
  * |---|---|

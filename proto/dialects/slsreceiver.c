@@ -14,6 +14,9 @@
  * for each, and it [puts the tiles together](protocol.md#tiles) by `detshape`, `row` and `column`.
  * For one daemon a tile, add `untiled` to its input. An EIGER tile with `flipRows` is turned
  * upright. Values stay raw, so a JUNGFRAU's pixels still hold the gain stage in their top bits.
+ * Its frames get `gain_bits`, and a chain with `offset` or `gain` rejects them unless it starts
+ * with
+ * [`jungfrau`](stages.md#jungfrau).
  *
  * | Header key | Comes from |
  * |---|---|
@@ -230,6 +233,8 @@ static int read_message(const struct fl_parse *parse, const json_t *first)
     parse->reading->upside_down = flag(first, "flipRows") == 1 && detector == EIGER;
     if (rc == 0)
         rc = read_depth(parse, first);
+    header->levels.has_gain_bits =
+        detector == JUNGFRAU && fl_key_integer(first, "bitmode").value == 16;
     if (rc == 0)
         rc = fl_key_read_shape(parse, first, true, &header->shape);
     if (rc == 0)

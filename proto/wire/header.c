@@ -174,6 +174,13 @@ static void read_flag(struct fl_header_reader *reader, const struct fl_header_me
         (struct fl_optional_flag){json_is_true(member->value), json_is_boolean(member->value)};
 }
 
+static void read_switch(struct fl_header_reader *reader, const struct fl_header_member *member,
+                        void *field)
+{
+    (void)reader;
+    *(bool *)field = json_is_true(member->value);
+}
+
 static void read_meta(struct fl_header_reader *reader, const struct fl_header_member *member,
                       void *field)
 {
@@ -292,6 +299,10 @@ const struct fl_header_key fl_header_keys[] = {
      read_invalid},
     {"saturated_from", "integer", "Stands for `--saturation` if that is not given.", read_level,
      AT(levels.saturated_from)},
+    {"gain_bits", "boolean",
+     "The pixels are a JUNGFRAU's raw words, so `offset` and `gain` take them only after "
+     "`jungfrau`.",
+     read_switch, AT(levels.has_gain_bits)},
 
     {.help = "Ends"},
     {"event", "string",
@@ -550,6 +561,8 @@ int fl_header_open(struct fl_text *text, const struct fl_header *header)
         fl_text_add(text, ",\"invalid\":%" PRId64, (int64_t)fl_dtype_ones(header->dtype));
     if (header->beam.present)
         fl_text_add(text, ",\"beam\":%s", header->beam.value ? "true" : "false");
+    if (header->levels.has_gain_bits)
+        fl_text_add(text, ",\"gain_bits\":true");
     if (header->levels.saturated_from)
         fl_text_add(text, ",\"saturated_from\":%" PRIu32, header->levels.saturated_from);
     if (header->origin.present)

@@ -47,6 +47,7 @@ struct fl_optional_place {
 struct fl_levels {
     bool ones_are_invalid;   /* a pixel of fl_dtype_ones() has no data */
     uint32_t saturated_from; /* 0 if it does not say */
+    bool has_gain_bits;      /* they are a JUNGFRAU's words, and no counts */
 };
 
 enum fl_lack {

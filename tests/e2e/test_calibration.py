@@ -184,7 +184,7 @@ def test_markers_and_the_mask_stay_out_of_a_calibration(connect, panel):
 @pytest.mark.parametrize(
     ("members", "named"),
     [
-        ({"reference": "gain"}, "dark, flat or defects"),
+        ({"reference": "gain"}, "dark, flat, defects"),
         ({"reference": "dark", "frames": 0}, "frames"),
         ({"reference": "dark", "frames": 2.5}, "whole"),
         ({"reference": "dark", "frames": 10**7}, "1000000"),

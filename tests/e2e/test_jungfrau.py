@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from e2e.calibrating import ctl
+from e2e.calibrating import calibrate, ctl
+from e2e.dialects import sls
+from e2e.test_replay import process
 from fluorod import ControlError
 from reference import Calibration, Chain
 
@@ -167,3 +169,64 @@ def test_it_needs_the_raw_words_and_both_references(rig, rng):
     assert (
         "expected the detector's raw" in rig.daemon.await_counts(rejected=before + 1)["last_error"]
     )
+
+
+def forced(rng, pedestals, gains):
+    """A frame in each of these gains, with noise."""
+    return np.array([words(pedestals[each] + rng.normal(0, 3, SHAPE), each) for each in gains])
+
+
+def test_pedestals_from_one_run_agree_with_aare(rig, rng):
+    import aare
+
+    raw = forced(rng, references(rng)[1], [0, 0, 1] * 4 + [0, 0, 2] * 3)
+    rig.control.chain("jungfrau")
+    report = calibrate(rig, "jungfrau-pedestal", list(raw))
+    assert [each["frames"] for each in report["gains"]] == [14, 4, 3]
+    assert_allclose(exported(rig, "jungfrau-pedestal"), aare.calculate_pedestal(raw), rtol=1e-7)
+
+
+def test_pedestals_gain_by_gain_take_only_samples_in_that_gain(rig, rng):
+    _, pedestals, gains = references(rng)
+    rig.configure("jungfrau", Calibration(others={"jungfrau-gain": gains}))
+    runs = [forced(rng, pedestals, [gain] * 4) for gain in range(3)]
+    expected = np.array([(raw & 0x3FFF).mean(0) for raw in runs])
+    runs[0][0, 1, 1], runs[0][0, 2] = 0x4000 | 99, 0xFFFF  # a cosmic ray, and a lost packet
+    for lost in np.s_[1, 1], np.s_[2]:
+        expected[0][lost] = runs[0][1:].mean(0)[lost]
+    runs[2][:, 5, 5], expected[2, 5, 5] = 3000, np.nan  # it fails to switch
+
+    assert "not all three" in calibrate(rig, "jungfrau-pedestal", list(runs[0]))["warnings"][0]
+    assert (rig.through(runs[1][0]).pixels == -1).all()
+    for raw in runs[1:]:
+        report = calibrate(rig, "jungfrau-pedestal", list(raw))
+    assert [each["lacking"] for each in report["gains"]] == [0, 0, 1]
+    assert_allclose(exported(rig, "jungfrau-pedestal"), expected, rtol=1e-7)
+    converted = (runs[1][0] - 0x4000 - expected[1]) / gains[1] * np.isfinite(expected[2])
+    assert_allclose(rig.through(runs[1][0]).pixels, converted, atol=1e-3)
+
+    lit = [words(np.full(SHAPE, 5000), rng.integers(0, 3, SHAPE)) for _ in range(4)]
+    with pytest.raises(ControlError, match="is the beam on"):
+        calibrate(rig, "jungfrau-pedestal", lit)
+
+
+@pytest.mark.parametrize("chain", [None, "gain"])
+def test_raw_words_through_offset_or_gain_are_rejected_with_advice(foreign, rng, chain):
+    rig, raw = foreign(chain=chain), words(np.full(SHAPE, 9000), 1)
+    assert "Start the chain with jungfrau" in rig.rejection_of(sls(raw, detType=3))[1]
+    assert (rig.through(sls(raw, 1, detType=1)).pixels == raw).all()
+    assert "Start the chain with jungfrau" in rig.rejection_of(sls(raw, 2, detType=3))[1]
+    rig.control.chain("jungfrau | offset")
+    assert "gain_bits" not in rig.through(sls(raw, 3, detType=3)).header
+
+
+def test_a_recording_says_that_its_raw_frames_have_gain_bits(connect, rng, tmp_path):
+    rig = connect("--record-dir", tmp_path)
+    rig.configure("jungfrau kev=9", references(rng)[0])
+    rig.control.record_start("run.h5", "raw")
+    frames = forced(rng, [3900, 9000], [0, 1, 0])
+    results = [rig.through(raw, gain_bits=True, beam=False).pixels.copy() for raw in frames]
+    rig.control.record_stop()
+    assert process(tmp_path / "run.h5", tmp_path / "a.npy", "--as-recorded").returncode == 0
+    assert_array_equal(np.load(tmp_path / "a.npy"), results)
+    assert "Start the chain with" in process(tmp_path / "run.h5", tmp_path / "b.npy").stderr

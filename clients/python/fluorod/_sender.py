@@ -104,6 +104,7 @@ class Sender:
         beam: bool | None = None,
         invalid: Literal["ones"] | int | None = None,
         saturated_from: int | None = None,
+        gain_bits: bool = False,
         mode: str | None = None,
         origin: Sequence[int] | None = None,
         tile: Sequence[int] | None = None,
@@ -125,6 +126,8 @@ class Sender:
             header["detector"] = checked_detector(detector)
         if frame is None and (len(self._writers) > 1 or self._shares):
             frame = self._next_number if same_series else 0
+        if gain_bits:
+            header["gain_bits"] = True
         integers = {"frame": frame, "time_ns": time_ns, "saturated_from": saturated_from}
         for key, integer in integers.items():
             if integer is not None:

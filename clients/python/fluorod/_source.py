@@ -130,6 +130,10 @@ def check_version(version: int) -> None:
 def resent(header: Header | bytes, raw: bool) -> Header:
     """What a sender had said in a recorded header."""
     members = header if isinstance(header, dict) else decode(header)
-    keys = (*_SENDER_KEYS, "beam", "saturated_from", "mode", "origin") if raw else _SENDER_KEYS
+    keys = (
+        (*_SENDER_KEYS, "beam", "saturated_from", "gain_bits", "mode", "origin")
+        if raw
+        else _SENDER_KEYS
+    )
     marker = {"invalid": "ones"} if members.get("invalid") else {}
     return {key: members[key] for key in keys if key in members} | marker
