@@ -84,7 +84,7 @@ static const struct {
     {"[", "only x has neighbours"},
 };
 
-struct parser {
+struct expression_parser {
     struct fl_expression *expression;
     const char *at; /* never at a space */
     int depth, count;
@@ -107,7 +107,7 @@ int fl_expression_refuse(const struct fl_expression *expression, int place, stru
                    strlen(at) > CONTEXT_BYTES ? "..." : "", why);
 }
 
-static int place_of(const struct parser *parser)
+static int place_of(const struct expression_parser *parser)
 {
     return (int)(parser->at - parser->expression->text);
 }
@@ -116,18 +116,18 @@ static int place_of(const struct parser *parser)
     (fl_expression_refuse((parser)->expression, place, (parser)->error, __VA_ARGS__), NULL)
 #define REFUSE(parser, ...) REFUSE_AT(parser, place_of(parser), __VA_ARGS__)
 
-static void advance(struct parser *parser, size_t bytes)
+static void advance(struct expression_parser *parser, size_t bytes)
 {
     parser->at += bytes;
     parser->at += strspn(parser->at, " \t\r\n");
 }
 
-static bool sees(const struct parser *parser, const char *text)
+static bool sees(const struct expression_parser *parser, const char *text)
 {
     return strncmp(parser->at, text, strlen(text)) == 0;
 }
 
-static bool accept(struct parser *parser, const char *text)
+static bool accept(struct expression_parser *parser, const char *text)
 {
     const bool seen = sees(parser, text);
     if (seen)
@@ -135,7 +135,7 @@ static bool accept(struct parser *parser, const char *text)
     return seen;
 }
 
-static const char *foreign_advice(const struct parser *parser)
+static const char *foreign_advice(const struct expression_parser *parser)
 {
     for (size_t i = 0; i < FL_COUNT(foreign); i++)
         if (sees(parser, foreign[i].text))
@@ -144,14 +144,15 @@ static const char *foreign_advice(const struct parser *parser)
 }
 
 /* After a value. */
-static const struct fl_node *refuse_unexpected(struct parser *parser, const char *expected)
+static const struct fl_node *refuse_unexpected(struct expression_parser *parser,
+                                               const char *expected)
 {
     const char *advice = foreign_advice(parser);
     return advice ? REFUSE(parser, "%s", advice)
                   : REFUSE(parser, "expected an operator%s", expected);
 }
 
-static const struct fl_node *add_node(struct parser *parser, struct fl_node node)
+static const struct fl_node *add_node(struct expression_parser *parser, struct fl_node node)
 {
     if (parser->count == FL_MAX_NODES)
         return REFUSE_AT(parser, node.place,
@@ -160,13 +161,13 @@ static const struct fl_node *add_node(struct parser *parser, struct fl_node node
     return &parser->nodes[parser->count++];
 }
 
-static const struct fl_node *add_leaf(struct parser *parser, int place, enum fl_operand operand,
-                                      int32_t detail)
+static const struct fl_node *add_leaf(struct expression_parser *parser, int place,
+                                      enum fl_operand operand, int32_t detail)
 {
     return add_node(parser, (struct fl_node){{.operand = operand, .detail = detail}, place});
 }
 
-static const struct fl_node *parse_number(struct parser *parser)
+static const struct fl_node *parse_number(struct expression_parser *parser)
 {
     const int place = place_of(parser);
     const char *end = parser->at + strspn(parser->at, DIGITS ".");
@@ -187,7 +188,7 @@ static const struct fl_node *parse_number(struct parser *parser)
     return add_leaf(parser, place, FL_FROM_LITERAL, bits);
 }
 
-static bool parse_offset(struct parser *parser, int *offset)
+static bool parse_offset(struct expression_parser *parser, int *offset)
 {
     const int sign = accept(parser, "-") ? -1 : (accept(parser, "+"), 1);
     *offset = sign * (*parser->at - '0');
@@ -198,7 +199,7 @@ static bool parse_offset(struct parser *parser, int *offset)
     return true;
 }
 
-static const struct fl_node *parse_neighbour(struct parser *parser, int place)
+static const struct fl_node *parse_neighbour(struct expression_parser *parser, int place)
 {
     int dy, dx;
     if (!parse_offset(parser, &dy) || !accept(parser, ",") || !parse_offset(parser, &dx) ||
@@ -237,7 +238,7 @@ int fl_expression_check_name(const char *name, struct fl_error *error)
     return 0;
 }
 
-static const struct fl_node *add_name(struct parser *parser, int place, const char *name)
+static const struct fl_node *add_name(struct expression_parser *parser, int place, const char *name)
 {
     struct fl_expression *expression = parser->expression;
     int index = fl_expression_find_name(expression, name);
@@ -253,9 +254,10 @@ static const struct fl_node *add_name(struct parser *parser, int place, const ch
 
 /* NOLINTBEGIN(misc-no-recursion): down to MAX_DEPTH. */
 
-static const struct fl_node *parse_level(struct parser *parser, enum level level);
+static const struct fl_node *parse_level(struct expression_parser *parser, enum level level);
 
-static const struct fl_node *parse_call(struct parser *parser, int place, const struct word *word)
+static const struct fl_node *parse_call(struct expression_parser *parser, int place,
+                                        const struct word *word)
 {
     struct fl_node call = {word->what, place, word->arguments};
     for (int i = 0; i <= word->arguments; i++) {
@@ -271,7 +273,7 @@ static const struct fl_node *parse_call(struct parser *parser, int place, const 
     return add_node(parser, call);
 }
 
-static const struct fl_node *parse_name(struct parser *parser, size_t length)
+static const struct fl_node *parse_name(struct expression_parser *parser, size_t length)
 {
     if (length > FL_MAX_NAME)
         return REFUSE(parser, "a name has at most %d characters", FL_MAX_NAME);
@@ -294,7 +296,7 @@ static const struct fl_node *parse_name(struct parser *parser, size_t length)
     return add_node(parser, (struct fl_node){word->what, place});
 }
 
-static const struct fl_node *parse_factor(struct parser *parser)
+static const struct fl_node *parse_factor(struct expression_parser *parser)
 {
     const int place = place_of(parser);
     if (accept(parser, "+"))
@@ -313,7 +315,7 @@ static const struct fl_node *parse_factor(struct parser *parser)
     return length ? parse_name(parser, length) : REFUSE(parser, "expected a number, a name or '('");
 }
 
-static const struct infix *infix_ahead(const struct parser *parser, enum level level)
+static const struct infix *infix_ahead(const struct expression_parser *parser, enum level level)
 {
     for (const struct infix *infix = infixes; infix < infixes + FL_COUNT(infixes); infix++)
         if (infix->level == level && sees(parser, infix->text) && !foreign_advice(parser))
@@ -321,7 +323,7 @@ static const struct infix *infix_ahead(const struct parser *parser, enum level l
     return NULL;
 }
 
-static const struct fl_node *parse_level(struct parser *parser, enum level level)
+static const struct fl_node *parse_level(struct expression_parser *parser, enum level level)
 {
     if (level == FACTOR) {
         if (parser->depth > MAX_DEPTH)
@@ -356,7 +358,7 @@ int fl_expression_parse(struct fl_expression *expression, const char *text, stru
     memset(expression, 0, sizeof *expression);
     memcpy(expression->text, text, strlen(text) + 1);
 
-    struct parser parser = {expression, expression->text, .error = error};
+    struct expression_parser parser = {expression, expression->text, .error = error};
     advance(&parser, 0);
     const struct fl_node *root = parse_level(&parser, COMPARISON);
     if (root && *parser.at)

@@ -242,7 +242,7 @@ static bool share_a_kernel(const char *chain, const char *other)
 static void a_formula_is_compiled_for_its_operations_alone(void **state)
 {
     start(90, 0);
-    assert_true(share_a_kernel("offset | formula y=a*x a=2 | median | formula y=x/3 | log",
+    assert_true(share_a_kernel("offset | formula y=x*a a=2 | median | formula y=x/3 | log",
                                "offset | formula y=x*b b=7 | median | formula y=(x)/3.0 | log"));
     assert_false(share_a_kernel("formula y=x*2", "formula y=x+2"));
     assert_false(share_a_kernel("formula y=x[0,1] | log", "formula y=x[1,0] | log"));
