@@ -201,6 +201,23 @@ def test_the_daemon_knows_which_stages_remember(means, frames):
             assert np.array_equal(together, alone) == (not names), chain
 
 
+def test_planes_and_a_jungfraus_references_travel_in_the_set(means, frames, rng):
+    settings = {
+        "jungfrau_pedestal": rng.normal([[[900]], [[14000]], [[15000]]], 9, (3, *SHAPE)),
+        "jungfrau_gain": rng.uniform(0.9, 1.1, (3, *SHAPE)) * [[[41]], [[-1.4]], [[-0.11]]],
+        "planes": {"s": rng.random(SHAPE)},
+    }
+    chain, scan = 'jungfrau drift=off | formula y="x - s"', da.from_array(frames, (20, -1, -1))
+    results = fluorod.process(scan, chain, **settings, **means).compute(scheduler="sync")
+    assert np.array_equal(results, fluorod.process(frames, chain, **settings, **means))
+    kev = (frames - settings["jungfrau_pedestal"][0]) / settings["jungfrau_gain"][0]
+    np.testing.assert_allclose(results, kev - settings["planes"]["s"], atol=1e-4)
+    lazy = fluorod.process(scan, 'formula y="s"', planes=settings["planes"], **means)
+    assert np.array_equal(lazy[39].compute(scheduler="sync"), settings["planes"]["s"].astype("f4"))
+    with pytest.raises(ValueError, match="'formula' depend on earlier frames"):
+        fluorod.process(scan, 'formula y="x + previous"', **means)
+
+
 def test_a_chain_that_remembers_needs_one_block(means, frames):
     chain = "median | recursive name=calm | regulate | peak"
     with pytest.raises(ValueError, match="'calm' and 'peak' depend on earlier frames"):

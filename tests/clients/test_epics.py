@@ -317,6 +317,12 @@ def test_settings_are_read_and_written(stack, daemon, results):
     bridge.put("calm:weight", math.nan)
     assert bridge.get("calm:weight") == 0.25
 
+    bridge.put("Chain", 'formula y="a * x" a=2')
+    assert (bridge.get("formula:y"), bridge.get("formula:a")) == ("a * x", 2)
+    bridge.put("formula:y", "x - a")
+    bridge.put("formula:a", 1e-7)
+    assert (bridge.get("formula:y"), bridge.get("formula:a")) == ("x - a", 1e-7)
+
     control.chain("offset")
     control.load("dark", np.full((4, 6), 3))
     control.save_set("three")

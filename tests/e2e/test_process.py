@@ -23,3 +23,13 @@ def test_a_stack_agrees_with_the_reference(rng, shape):
     chain = Chain(REFERENCE_CHAIN, calibration, output_type="float32")
     expected = [chain(frame).pixels for frame in frames]
     np.testing.assert_allclose(process(frames, REFERENCE_CHAIN, **references), expected, atol=0.1)
+
+
+def test_a_formula_reads_planes_from_arrays_and_files(rng, tmp_path):
+    frames, scatter = noise(rng, (3, 9, 11)), rng.uniform(0, 50, (9, 11)).astype(">f4")
+    np.save(tmp_path / "w.npy", weight := rng.integers(1, 4, (9, 11)))
+    chain, planes = 'formula y="w * (x - s)"', {"s": scatter, "w": tmp_path / "w.npy"}
+    expected = weight.astype(np.float32) * (frames - scatter)
+    assert np.array_equal(process(frames, chain, planes=planes), expected)
+    with pytest.raises(fluorod.ControlError, match="unknown name; give w="):
+        process(frames, chain, planes={"s": scatter})
