@@ -182,6 +182,8 @@ def test_warnings_come_with_the_call_that_caused_them(means, frames):
         ({"dark": np.ones(SHAPE), "flat": np.ones((4, 6))}, ControlError, "6 x 4"),
         ({"dark": np.ones(5)}, ValueError, r"dark is an array .* \(5,\)"),
         ({"dark": np.ones((4, 6))}, DeliveryError, "frame 0 was rejected: .*6 x 4"),
+        ({"chain": ["median", "flip"]}, ValueError, "chain is no text"),
+        ({"dark": 100}, ValueError, "dark is a number"),
         ({"ring": "mine"}, ValueError, "ring cannot be given"),
         ({"program": "fluorod-nonesuch"}, FileNotFoundError, "no program fluorod-nonesuch"),
         ({"frames": np.ones((2, 2, 2, 2))}, ValueError, r"the shape is \(2, 2, 2, 2\)"),

@@ -1,6 +1,7 @@
 """Arrays through a daemon of their own, for scripts and notebooks."""
 
 import contextlib
+import numbers
 import os
 import sys
 import threading
@@ -26,6 +27,18 @@ def _warn(sentences: Iterable[str]) -> None:
         level, frame = level + 1, frame.f_back
     for sentence in sentences:
         warnings.warn(sentence, DaemonWarning, stacklevel=level)
+
+
+def _checked(settings: dict[str, Any]) -> dict[str, Any]:
+    """Refuses what a command line would take for something else."""
+    if not isinstance(settings["chain"], str | None):
+        raise ValueError(
+            "chain is no text, expected stages such as 'offset | gain | median size=3'"
+        )
+    for name in ("dark", "flat", "gain"):
+        if isinstance(settings.get(name), numbers.Number):
+            raise ValueError(f"{name} is a number, expected an image; numpy.full makes one of it")
+    return settings
 
 
 class Daemon:
@@ -73,7 +86,7 @@ class Daemon:
         references = {"dark": dark, "flat": flat, "gain": gain, "defects": defects, "mask": mask}
         means = {"calibration_set": calibration_set, "force": force, "program": program}
         self._daemon = PrivateDaemon(
-            {"chain": chain, **references, "planes": planes, **means, **flags}
+            _checked({"chain": chain, **references, "planes": planes, **means, **flags})
         )
         self._lock = threading.Lock()
         self._copier = Copier()
@@ -105,13 +118,14 @@ class Daemon:
         `frames` is an array of two or three dimensions in any layout and byte order, an HDF5
         dataset, or any iterable of images, which is read a frame at a time. Floats become float32,
         and 64-bit integers must fit 32 bits. A chain may change the shape and the type, and may
-        give fewer results than it got frames.
+        give fewer results than it got frames, as `sum` does.
 
         `headers` has further arguments of `Sender.send`, such as `{"beam": True}`: one dict for all
         frames, or a list with one for each.
 
         Each call starts afresh. With `more`, the series stays open instead, so that the stages
-        carry their memory over to the next call. A last call may have an empty list of frames.
+        carry their memory over to the next call. A last call may have an empty list of frames. A
+        call that gives no result returns an array of the shape (0, 0, 0).
 
         A frame that is rejected raises DeliveryError with its number and the reason. After that or
         any other exception, Ctrl-C included, the daemon can be used again. Calls from several
@@ -170,7 +184,7 @@ def process(
     is_image = is_one_image(frames)
     if type(frames).__module__.partition(".")[0] == "dask":
         stack = frames[None] if is_image else frames
-        results, sentences = process_lazily(stack, headers, {"chain": chain, **settings})
+        results, sentences = process_lazily(stack, headers, _checked({"chain": chain, **settings}))
         _warn(sentences)
         return results[0] if is_image else results
     with contextlib.closing(Daemon(chain, **settings)) as daemon:

@@ -141,6 +141,7 @@ class Cluster:
     ) -> Generator[Frame, None, None]:
         """In order. `own` names the references that are each scan's to give."""
         distributed = optional_module("distributed", "dask")
+        distributed.comm.get_address_host(self._address)  # a Client would take long to refuse it
         connect = functools.partial(distributed.Client, timeout=_CONNECT_S, set_as_default=False)
         with (
             connect(self._address, direct_to_workers=False) as client,

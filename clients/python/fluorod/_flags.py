@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from fluorod._message import pixel_type
 
 # The private daemon's own, and those with which it would take no frames.
 _RESERVED = (
@@ -66,7 +65,7 @@ class Flags:
         if isinstance(value, numbers.Real):
             return str(value)
         if isinstance(value, np.dtype | type):
-            return pixel_type(value).name
+            return np.dtype(value).name
         return self._save(name, value)
 
     def add(self, keyword: str, value: Any) -> None:

@@ -70,7 +70,7 @@ class ResultStack:
         self._pixels: Pixels = np.empty((0, 0, 0), np.float32)
         self.headers: list[Header] = []
 
-    def _make_room(self, like: Pixels) -> None:
+    def _make_room(self, like: Pixels, expected: int) -> None:
         count, old = len(self.headers), self._pixels
         if count and like.shape != old.shape[1:]:
             raise ValueError(
@@ -79,12 +79,12 @@ class ResultStack:
             )
         dtype = np.result_type(old.dtype, like.dtype) if count else like.dtype
         if count == len(old) or dtype != old.dtype:
-            self._pixels = np.empty((max(self._frames, 2 * count, 1), *like.shape), dtype)
+            self._pixels = np.empty((max(expected, 2 * count, 1), *like.shape), dtype)
             if count:
                 self._pixels[:count] = old[:count]
 
     def add(self, result: Frame) -> None:
-        self._make_room(result.pixels)
+        self._make_room(result.pixels, -(-self._frames // result.header.get("summed", 1)))
         self._copier.copy(self._pixels[len(self.headers)], result.pixels)
         self.headers.append(result.header)
 
