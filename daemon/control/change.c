@@ -84,9 +84,10 @@ static int prepare_modes(struct fl_change *change)
     const struct fl_mode_context context = mode_context(change->changes);
     const struct fl_recent_frames recent = fl_pump_recent(change->changes->path->pump);
 
-    /* A store that cannot be listed has said so to the edit, if that needed it. */
     const int replaced =
         draft->rescans ? fl_modes_scan(&change->modes, draft->old, &context, error) : -1;
+    if (replaced < 0 && draft->rescans && draft->old->count)
+        fl_draft_warnf(draft, "the modes stay as they were: %s", error->text);
     if (replaced < 0)
         FL_TRY(fl_modes_copy(&change->modes, draft->old, error));
     draft->keeps_settings &= replaced <= 0;

@@ -184,12 +184,14 @@ int fl_modes_scan(struct fl_modes **out, const struct fl_modes *old,
     for (int i = 0; rc == 0 && i < count; i++) {
         struct fl_modes *modes = *out;
         const struct fl_mode *before = find_saved(old, stored[i].name);
-        if (before && memcmp(&before->file, &stored[i].stamp, sizeof before->file) == 0) {
+        const bool is_same =
+            before && memcmp(&before->file, &stored[i].stamp, sizeof before->file) == 0;
+        kept += is_same;
+        /* What kept a set from being read may have passed. */
+        if (is_same && before->settings)
             keep(modes, before);
-            kept++;
-        } else {
+        else
             modes->saved[modes->count++] = new_mode(modes, &stored[i], before, context);
-        }
     }
     free(stored);
     if (rc < 0 || kept == old->count)
