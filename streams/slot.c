@@ -240,6 +240,12 @@ static int compute_frame(struct band *band, const struct fl_slot_frame *frame)
         fl_accumulator_job(task->accumulator, program, &io, &job);
         FL_TRY(device->launch(device, FL_STREAM_COMPUTE, &job, band->error));
     }
+    if (task->level_meter) {
+        struct fl_job jobs[FL_LEVEL_METER_JOBS];
+        fl_level_meter_jobs(task->level_meter, program, &io, jobs);
+        for (int i = 0; i < FL_LEVEL_METER_JOBS; i++)
+            FL_TRY(device->launch(device, FL_STREAM_COMPUTE, &jobs[i], band->error));
+    }
     if (task->preview)
         FL_TRY(fl_preview_launch(task->preview, device, program, &io, band->error));
     fl_history_advance(frame->history, program);

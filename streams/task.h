@@ -4,6 +4,7 @@
 #include "kernels/compiler/history.h"
 #include "streams/accumulator.h"
 #include "streams/buffer.h"
+#include "streams/level_meter.h"
 #include "streams/preview.h"
 #include "streams/timeline.h"
 
@@ -24,6 +25,7 @@ struct fl_task {
     bool forgets;      /* all of that, since it was another source's */
     bool more_waiting; /* so that throughput counts for more than this frame's latency */
     struct fl_accumulator *accumulator; /* of the same shape, to add the raw frame to; or NULL */
+    struct fl_level_meter *level_meter; /* likewise, to measure it with */
     struct fl_preview *preview;         /* to make of the frame and its result; or NULL */
     int64_t *step_ns; /* zeros, to add the time of each step to, at an event a launch; or NULL */
 

@@ -157,6 +157,8 @@ static void print_burst(const json_t *reply)
         {"frames", "", 1, 7},
         {"level", " counts", 1, 6},
         {"signal", " counts above the dark", 1, 6},
+        {"ghost", " counts in the first unlit frame", 1, 5},
+        {"residual", " counts that the terms leave", 1, 2},
         {"noise", " counts from frame to frame", 1, 5},
         {"flicker", " counts, of all pixels together", 1, 5},
         {"pattern", " counts from pixel to pixel", 1, 5},
@@ -224,7 +226,8 @@ static const struct fl_flag flags[] = {
 
 const struct fl_ctl_command fl_ctl_calibrate = {
     .name = "calibrate",
-    .details = "\nThe beam must be off for a dark, and on with nothing in it for a flat. Ctrl-C\n"
+    .details = "\nThe beam must be off for a dark, and on with nothing in it for a flat. For the\n"
+               "lag, start with it off, expose for some seconds, and switch it off again. Ctrl-C\n"
                "cancels, and leaves the calibration as it was.\n",
     .flags = flags,
     .run = run,

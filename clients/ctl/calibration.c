@@ -59,6 +59,26 @@ static void show_levels(struct fl_text_table *table, const json_t *flats)
         fl_table_add_words(table, (const char *[]){"flat levels", words, NULL});
 }
 
+/* As the options of the stage. */
+static void show_lag(struct fl_text_table *table, const json_t *lag)
+{
+    char words[200];
+    struct fl_text text = fl_text_over(words, sizeof words);
+    for (const char *const *key = (const char *const[]){"a", "b", NULL}; *key; key++) {
+        const json_t *values = json_object_get(lag, *key);
+        for (size_t i = 0; i < json_array_size(values); i++) {
+            if (i == 0)
+                fl_text_add(&text, "%s%s=", text.length ? " " : "", *key);
+            fl_text_add(&text, "%s%.4g", i ? "," : "",
+                        json_number_value(json_array_get(values, i)));
+        }
+    }
+    if (text.length) {
+        fl_table_add(table, "lag");
+        fl_table_add(table, "%s", words);
+    }
+}
+
 static void show_references(struct fl_text_table *table, const json_t *calibration,
                             const json_t *ages)
 {
@@ -77,6 +97,7 @@ static void show_references(struct fl_text_table *table, const json_t *calibrati
         if (fl_choice_find(usual, other) < 0)
             show_reference(table, other, json_object_get(calibration, other), age);
     show_levels(table, json_object_get(calibration, "flats"));
+    show_lag(table, json_object_get(calibration, "lag"));
 
     double gain, read_noise;
     if (json_unpack(json_object_get(calibration, "noise_model"), "{sF sF}", "gain", &gain,

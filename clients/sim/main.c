@@ -27,8 +27,8 @@
  * usage.
  *
  * Rendering a frame of 1024 x 1024 takes the following time on one core of an AMD EPYC virtual
- * machine, measured with `time fluorod-sim --loop 100 --frames 1`. For higher rates use `--loop`,
- * which costs one copy a frame.
+ * machine, measured with `time fluorod-sim --loop 100 --frames 1 --blur 0`. The default blur adds
+ * about 5 %. For higher rates use `--loop`, which costs one copy a frame.
  *
  * | Options | ms |
  * |---|---|

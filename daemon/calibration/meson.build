@@ -1,6 +1,7 @@
 # The file's format, which has a fuzzer.
 set_sources = files(
   'set.c',
+  'set_lag.c',
   'set_member.c',
   'set_references.c',
   'set_settings.c',

@@ -45,6 +45,8 @@ json_t *fl_calibration_json(const struct fl_calibration *calibration)
         json_array_append_new(flats, reference_json(fl_calibration_flat(calibration, rank)));
     json_object_set_new(json, "flats", flats);
 
+    json_object_set_new(json, "lag", fl_lag_json(&calibration->lag));
+
     struct fl_noise_model model = {0};
     json_object_set_new(
         json, "noise_model",

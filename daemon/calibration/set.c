@@ -23,6 +23,7 @@ static const struct {
     bool is_peeked_at;
 } members[] = {
     {"references", fl_set_write_references, fl_set_read_references},
+    {"lag", fl_set_write_lag, fl_set_read_lag},
     {"settings", fl_set_write_settings, fl_set_read_settings, .is_peeked_at = true},
 };
 

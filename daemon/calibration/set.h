@@ -37,6 +37,7 @@
  * | `time` | of writing, in seconds since 1970 |
  * | `shape` | `[height, width]`, or null if there are only lists |
  * | `references` | an object for each one present, under its name. It has `time` and `frames`, and may have `noise` (the `level` and `variance` of its ordinary pixels), `spectrum` (the same two, and `correlation`: 8 rows of 8 numbers, for pixels that many rows and columns apart), `rectangles` (their number) or `found` (true) |
+ * | `lag` | optional: the lists `a` and `b` of the stage `lag` |
  * | `settings` | `saturation` (a number or null), `invalid` (a list of numbers and `"ones"`) and `chain` (text or null). `frames` is null, or has the `dtype`, `ones_are_invalid`, `saturated_from` and optionally `gain_bits` of the frames to prepare for |
  * | `flags` | only in the working copy, and optional: checksums of `--saturation`, `--invalid` and `--chain` as they were when the set was put in use |
  * | `configured` | only in the working copy, and optional: a checksum of the references that were configured |
@@ -67,6 +68,9 @@ static inline bool fl_calibration_is_empty(const struct fl_calibration *calibrat
 {
     return fl_calibration_equal(calibration, &(struct fl_calibration){0});
 }
+
+/* `a` and `b`, or null without terms. NULL without memory. */
+json_t *fl_lag_json(const struct fl_lag *lag);
 
 /* Returns 0, or -EINVAL for a name that is not safe as a file's. */
 int fl_set_check_name(const char *name, struct fl_error *error);

@@ -40,6 +40,8 @@ int fl_set_misdescribed(struct fl_error *error);
 
 fl_set_member_writer fl_set_write_references;
 fl_set_member_reader fl_set_read_references;
+fl_set_member_writer fl_set_write_lag;
+fl_set_member_reader fl_set_read_lag;
 fl_set_member_writer fl_set_write_settings;
 fl_set_member_reader fl_set_read_settings;
 

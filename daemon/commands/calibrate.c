@@ -36,6 +36,11 @@
  * [spectrum](calibration.md#the-noises-spectrum), which `status` has as `noise_spectrum`: under
  * `quantum` and `electronic`, the correlation of pixels 0 to 7 apart, `across` and `down`.
  *
+ * ### Lag
+ *
+ * `calibrate lag` waits for the beam to go off, and [fits the ghost](calibration.md#lag) in the
+ * frames that follow. The stage `lag` then needs no options.
+ *
  * ### A JUNGFRAU's pedestals
  *
  * `calibrate jungfrau-pedestal` [averages the next frames](calibration.md#a-jungfraus-pedestals) in
@@ -64,6 +69,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "daemon/commands/calibrate_lag.h"
 #include "daemon/commands/calibrate_pedestal.h"
 #include "daemon/commands/context.h"
 #include "daemon/json.h"
@@ -72,11 +78,13 @@
 
 enum {
     DEFECTS = 2, /* after FL_DARK and FL_FLAT */
+    LAG,
     PEDESTAL,
 };
 static const char *const names[] = {[FL_DARK] = "dark",
                                     [FL_FLAT] = "flat",
                                     [DEFECTS] = "defects",
+                                    [LAG] = "lag",
                                     [PEDESTAL] = "jungfrau-pedestal",
                                     NULL};
 
@@ -167,6 +175,13 @@ static int edit_measured(struct fl_request *request, struct fl_draft *draft, str
     free(sums);
     draft->saves = true;
     return rc;
+}
+
+static int edit_lag(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
+{
+    const struct members *members = request->members;
+    return fl_calibrate_lag(request->context->captures->each[FL_CAPTURE_SUMS].capture,
+                            members->force, draft, error);
 }
 
 static int edit_pedestal(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
@@ -294,6 +309,10 @@ static int check_members(const struct members *members, struct fl_error *error)
 {
     if (members->add && (members->reference == FL_DARK || members->reference == PEDESTAL))
         return fl_fail(error, -EINVAL, "only a flat or defects can be added; a dark is refreshed");
+    if (members->reference == LAG && (members->add || members->frames < FL_FEWEST_DECAY_FRAMES ||
+                                      members->frames > FL_MAX_DECAY_FRAMES))
+        return fl_fail(error, -EINVAL, "the lag is fitted anew, to between %d and %d frames",
+                       FL_FEWEST_DECAY_FRAMES, FL_MAX_DECAY_FRAMES);
     if (members->refresh && members->reference != FL_DARK)
         return fl_fail(error, -EINVAL, "only a dark can be refreshed");
     if (members->refresh && members->frames < 2)
@@ -316,17 +335,25 @@ static void take_frames(struct fl_request *request)
         return;
     request->ended = ended;
     waiting->subject = names[members->reference];
-    waiting->capture->beam =
-        (struct fl_optional_flag){members->reference == FL_FLAT, .present = !members->force};
-    waiting->capture->by_gain = members->reference == PEDESTAL;
-    fl_capture_requests_await(captures, FL_CAPTURE_SUMS,
-                              waiting->capture->by_gain ? edit_pedestal : edit_measured);
+    if (members->reference != LAG) {
+        waiting->capture->beam =
+            (struct fl_optional_flag){members->reference == FL_FLAT, .present = !members->force};
+        waiting->capture->by_gain = members->reference == PEDESTAL;
+        fl_capture_requests_await(captures, FL_CAPTURE_SUMS,
+                                  waiting->capture->by_gain ? edit_pedestal : edit_measured);
+    } else if ((waiting->capture->decay = calloc(1, sizeof *waiting->capture->decay))) {
+        fl_capture_requests_await(captures, FL_CAPTURE_SUMS, edit_lag);
+    } else {
+        fl_request_fail(request, -ENOMEM, "no memory for the frames' levels");
+    }
 }
 
 static void run(struct fl_request *request)
 {
-    const struct members *members = request->members;
+    struct members *members = request->members;
     struct fl_error error;
+    if (!members->frames)
+        members->frames = members->reference == LAG ? 1000 : 64;
     int rc = check_members(members, &error);
     if (rc == 0)
         rc = can_refresh(members, &request->context->current->settings->recipe.calibration, &error);
@@ -342,12 +369,13 @@ static void run(struct fl_request *request)
 static const struct fl_member members[] = {
     {FL_MEMBER(struct members, reference), "the one to make", .required = true, .choices = names,
      .usage = "REFERENCE"},
-    {FL_MEMBER(struct members, frames), "how many frames to average", .initial = 64, .min = 1,
-     .max = 1000000, .only = "dark flat jungfrau-pedestal"},
+    {FL_MEMBER(struct members, frames),
+     "how many frames to average (64), or to fit after the beam goes off (1000)", .min = 1,
+     .max = 1000000, .only = "dark flat lag jungfrau-pedestal"},
     {FL_MEMBER(struct members, timeout_ms), "give up when no frame comes for this long",
-     FL_TIMEOUT(30000, 1), .only = "dark flat jungfrau-pedestal"},
+     FL_TIMEOUT(30000, 1), .only = "dark flat lag jungfrau-pedestal"},
     {FL_MEMBER(struct members, mode), "take only the frames of this mode", .usage = "--mode NAME",
-     .only = "dark flat jungfrau-pedestal"},
+     .only = "dark flat lag jungfrau-pedestal"},
     {FL_MEMBER(struct members, force),
      "take the result even if it looks wrong; defects: also drop loaded ones"},
     {FL_MEMBER(struct members, refresh),
@@ -370,7 +398,7 @@ static const struct fl_member members[] = {
 
 const struct fl_command fl_command_calibrate = {
     .name = "calibrate",
-    .summary = "Take a dark or a flat from the next frames, or find the defects in them",
+    .summary = "Take a dark, a flat or the lag from the next frames, or find the defects",
     .members = members,
     .members_size = sizeof(struct members),
     .waits = true,

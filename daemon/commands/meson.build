@@ -21,7 +21,7 @@ commands = [
   'reload',
 ]
 
-daemon_sources += files('calibrate_pedestal.c', 'list.c')
+daemon_sources += files('calibrate_lag.c', 'calibrate_pedestal.c', 'list.c')
 foreach name : commands
   daemon_sources += files(name + '.c')
 endforeach

@@ -11,6 +11,10 @@ struct members {
 static int edit(struct fl_request *request, struct fl_draft *draft, struct fl_error *error)
 {
     const struct members *members = request->members;
+    if (strcmp(members->reference, "lag") == 0) {
+        draft->calibration.lag = (struct fl_lag){0};
+        return 0;
+    }
     if (strcmp(members->reference, "all") != 0) {
         FL_TRY(fl_reference_kind_of(members->reference, error));
         fl_calibration_remove_named(&draft->calibration, members->reference);
@@ -30,7 +34,7 @@ static void run(struct fl_request *request)
 }
 
 static const struct fl_member members[] = {
-    {FL_MEMBER(struct members, reference), "the one to remove, as load names it, or all",
+    {FL_MEMBER(struct members, reference), "the one to remove, as load names it, or lag, or all",
      .required = true, .usage = "REFERENCE"},
     {0},
 };

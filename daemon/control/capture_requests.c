@@ -74,18 +74,32 @@ bool fl_capture_requests_cancel(struct fl_capture_requests *requests, enum fl_ca
     return true;
 }
 
+/* A decay may end before it has all the frames that are wanted. */
+static bool has_run_out(const struct fl_capture_request *waiting, int64_t arrived, int64_t now_ns)
+{
+    const struct fl_capture *capture = waiting->capture;
+    if (!capture->decay || arrived > waiting->seen || capture->finished < FL_FEWEST_DECAY_FRAMES)
+        return false;
+    const int64_t interval_ns = (waiting->seen_ns - waiting->first_seen_ns) / FL_MAX(arrived, 1);
+    return capture->ended_at == arrived ||
+           now_ns - waiting->seen_ns >
+               FL_CLAMP(4 * interval_ns, waiting->timeout_ns / 10, waiting->timeout_ns);
+}
+
 static void update(struct fl_capture_requests *requests, enum fl_capture_kind kind)
 {
     struct fl_capture_request *waiting = &requests->each[kind];
     /* The count first: a frame that fails the capture is still counted, afterwards. */
     const int64_t finished = waiting->capture->finished, now_ns = fl_now_ns();
+    const int64_t arrived = waiting->capture->arrived;
 
     if (waiting->capture->failure) {
         fl_capture_requests_cancel(requests, kind, waiting->capture->error.text);
-    } else if (finished == waiting->capture->wanted) {
+    } else if (finished == waiting->capture->wanted || has_run_out(waiting, arrived, now_ns)) {
         fl_changes_queue(requests->changes, waiting->request, stop_taking(requests, kind));
-    } else if (finished > waiting->seen) {
-        waiting->seen = finished;
+    } else if (arrived > waiting->seen) {
+        waiting->first_seen_ns = waiting->seen ? waiting->first_seen_ns : now_ns;
+        waiting->seen = arrived;
         waiting->seen_ns = now_ns;
     } else if (now_ns - waiting->seen_ns > waiting->timeout_ns) {
         const bool held = fl_ledger_read(requests->changes->path->ledger).in_flight > 0;

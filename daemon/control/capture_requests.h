@@ -14,7 +14,7 @@ struct fl_capture_request {
     int64_t timeout_ns;         /* for each frame */
 
     fl_edit *edit; /* set while frames are awaited */
-    int64_t seen, seen_ns;
+    int64_t seen, seen_ns, first_seen_ns;
 };
 
 struct fl_capture_requests {

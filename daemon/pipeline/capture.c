@@ -24,6 +24,8 @@ void fl_capture_release(struct fl_capture *capture)
     if (!capture || atomic_fetch_sub(&capture->refs, 1) > 1)
         return;
     fl_accumulator_destroy(capture->accumulator);
+    fl_level_meter_destroy(capture->level_meter);
+    free(capture->decay);
     fl_plan_release(capture->plan);
     free(capture);
 }
@@ -58,7 +60,8 @@ static bool has_other_beam(const struct fl_capture *capture, const struct fl_hea
 bool fl_capture_wants(struct fl_capture *capture, const struct fl_header *header,
                       int64_t received_ns)
 {
-    if (capture->failure || capture->taken == capture->wanted || received_ns < capture->since_ns)
+    const int64_t counted = capture->decay ? capture->finished : capture->taken;
+    if (capture->failure || counted == capture->wanted || received_ns < capture->since_ns)
         return false;
     if (capture->mode.present && strcmp(capture->mode.value, header->mode.value) != 0)
         return false;
@@ -76,6 +79,18 @@ static int keep_stages(struct fl_capture *capture, struct fl_task *task, struct 
         task->plan = fl_plan_hold(capture->plan);
     }
     return rc;
+}
+
+static int add_to_log(struct fl_capture *capture, struct fl_task *task, struct fl_memory *memory,
+                      struct fl_error *error)
+{
+    const struct fl_program *program = task->plan->program;
+    if (!capture->level_meter) {
+        fl_decay_log_start(capture->decay, program->recipe->calibration.references[FL_DARK]);
+        FL_TRY(fl_level_meter_create(&capture->level_meter, program, memory, error));
+    }
+    task->level_meter = capture->level_meter;
+    return 0;
 }
 
 static int add_to_sums(struct fl_capture *capture, const struct fl_header *header,
@@ -99,6 +114,8 @@ static int add_to_sums(struct fl_capture *capture, const struct fl_header *heade
                        first->source.value, header->source.value);
     if (has_other_beam(capture, header))
         return fl_fail(error, -EDOM, "a frame says that the beam is on; --force overrides this");
+    if (capture->decay)
+        return add_to_log(capture, task, memory, error);
 
     if (capture->by_gain && header->dtype != FL_UINT16)
         return fl_fail(error, -EDOM, "the frames are %s, expected a JUNGFRAU's raw uint16",
@@ -115,6 +132,7 @@ static int add_to_sums(struct fl_capture *capture, const struct fl_header *heade
 void fl_capture_take(struct fl_capture *capture, const struct fl_header *header, int64_t generation,
                      struct fl_task *task, struct fl_memory *memory)
 {
+    capture->ended_at = 0;
     if (capture->taken++ == 0) {
         capture->generation = generation;
         capture->first = *header;
@@ -136,4 +154,15 @@ void fl_capture_fail(struct fl_capture *capture, int code, const struct fl_error
     fl_error_set(&capture->error, "%s%s", why->text,
                  misfits ? "; to calibrate for another shape, unload all first" : "");
     capture->failure = code;
+}
+
+void fl_capture_finish(struct fl_capture *capture, const struct fl_header *header,
+                       const struct fl_tally *tally, uint32_t lost)
+{
+    if (!capture->decay)
+        capture->finished++;
+    else if (tally && !capture->failure && capture->finished < capture->wanted)
+        capture->finished =
+            fl_decay_log_add(capture->decay, tally, header->beam, lost, (int)capture->wanted);
+    capture->arrived++;
 }

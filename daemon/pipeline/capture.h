@@ -4,6 +4,7 @@
 #ifndef FL_DAEMON_PIPELINE_CAPTURE_H
 #define FL_DAEMON_PIPELINE_CAPTURE_H
 
+#include "daemon/pipeline/decay_log.h"
 #include "daemon/pipeline/spec.h"
 #include "streams/pipeline.h"
 
@@ -23,17 +24,23 @@ struct fl_capture {
     struct fl_optional_flag beam;
     bool by_gain;                 /* the sums are of a JUNGFRAU's codes in each gain */
     struct fl_optional_name mode; /* if present, frames of any other are passed over */
+    /* From malloc, or NULL. With it, the frames' levels are logged and not summed, and only those
+     * after the beam has gone off count as `wanted` and `finished`. */
+    struct fl_decay_log *decay;
 
     /* The pump's, from when it is handed over until `finished` is `wanted`. */
     int64_t since_ns, taken;
     struct fl_header first; /* without its meta */
     struct fl_accumulator *accumulator;
+    struct fl_level_meter *level_meter;
     struct fl_plan *plan;
     uint64_t plan_like; /* the serial of the program that it stands in for */
     int64_t generation; /* of the first frame */
 
     _Atomic int64_t finished, passed_over;
-    _Atomic int failure; /* set after `error` */
+    _Atomic int64_t arrived;  /* at egress, whether or not they count */
+    _Atomic int64_t ended_at; /* the frames taken, if a series has ended since the last; or 0 */
+    _Atomic int failure;      /* set after `error` */
     struct fl_error error;
 };
 
@@ -53,5 +60,9 @@ bool fl_capture_wants(struct fl_capture *capture, const struct fl_header *header
 void fl_capture_take(struct fl_capture *capture, const struct fl_header *header, int64_t generation,
                      struct fl_task *task, struct fl_memory *memory);
 void fl_capture_fail(struct fl_capture *capture, int code, const struct fl_error *why);
+
+/* Egress's, for each frame that was taken. `tally` is NULL for a frame that is out of order. */
+void fl_capture_finish(struct fl_capture *capture, const struct fl_header *header,
+                       const struct fl_tally *tally, uint32_t lost);
 
 #endif

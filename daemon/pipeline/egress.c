@@ -56,9 +56,11 @@ static void finish(struct fl_egress *egress, struct fl_message *frame)
     advise(egress, frame);
     if (context->on_finished)
         context->on_finished(context->observer, frame);
+    const struct fl_tally *tally =
+        frame->freshness.overtaken ? NULL : (const struct fl_tally *)frame->task.result->data;
     for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
         if (frame->captures[kind])
-            frame->captures[kind]->finished++;
+            fl_capture_finish(frame->captures[kind], &frame->header, tally, frame->task.lost);
 }
 
 static void finish_message(void *self, struct fl_message *message)

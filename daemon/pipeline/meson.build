@@ -1,6 +1,7 @@
 daemon_sources += files(
   'capture.c',
   'consumer.c',
+  'decay_log.c',
   'download.c',
   'egress.c',
   'held_image.c',

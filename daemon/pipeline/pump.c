@@ -327,6 +327,11 @@ static void end_series(struct fl_pump *pump, struct fl_message *end)
     flush(pump);
     fl_ledger_series(pump->context.ledger, &end->header, end->tally);
     fl_histories_end(&pump->histories, end);
+    fl_monitor_enter(&pump->monitor);
+    struct fl_capture *capture = pump->captures[FL_CAPTURE_SUMS];
+    if (capture)
+        capture->ended_at = capture->taken;
+    fl_monitor_leave(&pump->monitor);
     fl_egress_put(pump->context.egress, end);
 }
 

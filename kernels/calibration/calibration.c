@@ -46,6 +46,16 @@ void fl_calibration_release(struct fl_calibration *calibration)
 {
     for (int slot = 0; slot < FL_REFERENCE_SLOTS; slot++)
         clear(calibration, slot);
+    calibration->lag = (struct fl_lag){0};
+}
+
+bool fl_lag_is_valid(const struct fl_lag *lag)
+{
+    bool valid = true;
+    for (int i = 0; i < lag->terms; i++)
+        valid &= lag->rates[i] >= FL_LEAST_LAG_RATE && lag->rates[i] <= FL_MOST_LAG_RATE &&
+                 lag->shares[i] >= 0 && lag->shares[i] <= 1;
+    return valid;
 }
 
 bool fl_calibration_equal(const struct fl_calibration *a, const struct fl_calibration *b)
@@ -53,7 +63,10 @@ bool fl_calibration_equal(const struct fl_calibration *a, const struct fl_calibr
     for (int slot = 0; slot < FL_REFERENCE_SLOTS; slot++)
         if (a->references[slot] != b->references[slot])
             return false;
-    return true;
+    for (int i = 0; i < a->lag.terms; i++)
+        if (a->lag.rates[i] != b->lag.rates[i] || a->lag.shares[i] != b->lag.shares[i])
+            return false;
+    return a->lag.terms == b->lag.terms;
 }
 
 struct fl_shape fl_calibration_shape(const struct fl_calibration *calibration)

@@ -5,17 +5,30 @@
 #include "kernels/calibration/reference.h"
 
 enum {
+    FL_MAX_LAG_TERMS = 4,
     FL_MAX_FLATS = 8,
     FL_MAX_PLANES = 8,
     FL_NAMED_SLOTS = FL_PLANE + FL_MAX_PLANES, /* whose references all differ in name */
     FL_REFERENCE_SLOTS = FL_NAMED_SLOTS + FL_MAX_FLATS - 1,
 };
 
+/* Each term adds share * exp(-rate * k) of a frame's light to that frame and the k-th after it. */
+struct fl_lag {
+    int terms; /* 0 if they were not measured */
+    double rates[FL_MAX_LAG_TERMS], shares[FL_MAX_LAG_TERMS];
+};
+
+#define FL_LEAST_LAG_RATE 1e-6
+#define FL_MOST_LAG_RATE 100
+
+bool fl_lag_is_valid(const struct fl_lag *lag);
+
 /* References that fit each other. Each may be NULL. Each kind has the slot of its number, and the
  * planes have those from FL_PLANE on, in no order. FL_FLAT is the brightest flat, and the others
  * come last, each dimmer than the one before. */
 struct fl_calibration {
     struct fl_reference *references[FL_REFERENCE_SLOTS];
+    struct fl_lag lag;
 };
 
 struct fl_calibration fl_calibration_share(const struct fl_calibration *calibration);

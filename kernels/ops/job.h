@@ -35,7 +35,8 @@ enum fl_border {
 struct fl_tally {
     /* Never cleared, which would cost a launch: the reader subtracts what it saw last. */
     uint32_t clipped, non_finite;
-    uint64_t reports[FL_TALLY_BYTES / sizeof(uint64_t) - 1];
+    float raw_level, raw_saturated; /* only if they were asked for: see kernels/ops/raw_level.h */
+    uint64_t reports[FL_TALLY_BYTES / sizeof(uint64_t) - 2];
 };
 
 /* A JUNGFRAU's pixel is a code of 14 bits, below two that are 0 in the gain G0, 1 in G1 and 3 in

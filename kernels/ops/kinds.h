@@ -21,6 +21,7 @@
 #include "kernels/ops/move.h"
 #include "kernels/ops/noise.h"
 #include "kernels/ops/planes.h"
+#include "kernels/ops/raw_level.h"
 #include "kernels/ops/reduce.h"
 #include "kernels/ops/repair.h"
 #include "kernels/ops/sample.h"
@@ -41,6 +42,7 @@
     FL_OPS_move(__VA_ARGS__) \
     FL_OPS_noise(__VA_ARGS__) \
     FL_OPS_planes(__VA_ARGS__) \
+    FL_OPS_raw_level(__VA_ARGS__) \
     FL_OPS_reduce(__VA_ARGS__) \
     FL_OPS_repair(__VA_ARGS__) \
     FL_OPS_sample(__VA_ARGS__) \

@@ -23,7 +23,8 @@ struct fl_lag_args {
     float decay[FL_LAG_MAX_TERMS]; /* since the last frame; 0 at a start */
     int32_t voids;
     bool first;
-    float undo; /* 1 / (1 + the sum of the shares) */
+    float undo;                    /* 1 / (1 + the sum of the shares) */
+    double rate[FL_LAG_MAX_TERMS]; /* for the host */
 };
 
 FL_INLINE fl_lanes fl_lag(const struct fl_lag_args *args, struct fl_site site, fl_lanes x)
@@ -56,6 +57,8 @@ FL_INLINE fl_lanes fl_lag(const struct fl_lag_args *args, struct fl_site site, f
 }
 /* end ops */
 
+_Static_assert((int)FL_LAG_MAX_TERMS == FL_MAX_LAG_TERMS, "a calibration's terms fit");
+
 struct params {
     struct fl_matrix a, b;
 };
@@ -71,15 +74,15 @@ static int check(const void *opaque, struct fl_error *error)
 }
 
 /* What frames that never came saw is unknown, so the ghost only fades over them. */
-static void prepare(void *opaque_args, const void *opaque, const struct fl_moment *moment)
+static void prepare(void *opaque_args, const void *params, const struct fl_moment *moment)
 {
-    const struct params *params = opaque;
+    (void)params;
     struct fl_lag_args *args = opaque_args;
     args->past = moment->past;
     args->next = moment->next;
     args->first = moment->age == 0;
     for (int term = 0; moment->age && term < args->terms; term++) {
-        const double decay = exp(-params->a.values[term] * (1.0 + moment->lost));
+        const double decay = exp(-args->rate[term] * (1.0 + moment->lost));
         args->decay[term] = decay > 1e-20 ? (float)decay : 0;
     }
 }
@@ -87,15 +90,25 @@ static void prepare(void *opaque_args, const void *opaque, const struct fl_momen
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
+    const struct fl_lag *measured = &builder->recipe->calibration.lag;
+    const bool is_given = params->a.columns;
+    const double *rates = is_given ? params->a.values : measured->rates;
+    const double *shares = is_given ? params->b.values : measured->shares;
+    if (!is_given && !measured->terms) {
+        fl_builder_uncalibrated(builder);
+        return;
+    }
+
     struct fl_lag_args args = {
         .plane_floats = fl_builder_plane_bytes(builder) / sizeof(float),
-        .terms = params->b.columns,
+        .terms = is_given ? params->a.columns : measured->terms,
         .voids = builder->voids,
     };
     double total = 1;
     for (int term = 0; term < args.terms; term++) {
-        args.share[term] = (float)params->b.values[term];
-        total += params->b.values[term];
+        args.share[term] = (float)shares[term];
+        args.rate[term] = rates[term];
+        total += shares[term];
     }
     args.undo = (float)(1 / total);
 
@@ -106,17 +119,15 @@ static void build(const void *opaque, struct fl_builder *builder)
 
 static const struct fl_option options[] = {
     {.name = "a",
-     .help = "each term's rate of decay per frame, such as 0.7,0.11",
+     .help = "each term's rate of decay per frame, such as 0.7,0.11; by default the calibration's",
      .type = FL_OPTION_LIST,
      .offset = offsetof(struct params, a),
-     .required = true,
-     .min = 1e-6,
-     .max = 100},
+     .min = FL_LEAST_LAG_RATE,
+     .max = FL_MOST_LAG_RATE},
     {.name = "b",
      .help = "each term's share of the signal, such as 0.003,0.0004",
      .type = FL_OPTION_LIST,
      .offset = offsetof(struct params, b),
-     .required = true,
      .max = 1},
     {0},
 };
@@ -131,10 +142,8 @@ static const struct fl_option options[] = {
  * per frame, so the terms hold for one frame rate. Where `frame` numbers are skipped, the ghost
  * fades as if the lost frames were dark. The stage restarts with each series.
  *
- * To find the terms, run `offset | regulate` and switch the beam off after a long, steady
- * exposure. The `mean` in the `stats` of the k-th dark frame, divided by that of the lit ones,
- * is the sum of c * exp(-a * k). Fit that, as with SciPy's `curve_fit`. Each b is then
- * c * (1 - exp(-a)) / (1 - the sum of all c).
+ * [`calibrate lag`](calibration.md#lag) measures the terms, and the stage takes them from the
+ * calibration unless `a` and `b` are given. Without either, frames pass as uncalibrated.
  *
  * A flat from a steady beam contains its own ghost, and is too bright by the factor 1 + the sum
  * of b / (1 - exp(-a)). That cancels in `gain` unless `scale` is given. For transmission, give
@@ -142,7 +151,7 @@ static const struct fl_option options[] = {
  */
 const struct fl_stage fl_stage_lag = {
     .name = "lag",
-    .summary = "Remove the ghost of earlier frames, given the detector's decay",
+    .summary = "Remove the ghost of earlier frames, by the detector's measured decay",
     .example = "a=0.7055,0.1141,0.0212,0.0033 b=2.911e-3,4.454e-4,7.48e-5,4.2e-6",
     .options = options,
     .params_size = sizeof(struct params),

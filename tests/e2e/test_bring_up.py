@@ -159,6 +159,12 @@ def test_lag_takes_the_ghost_from_the_first_dark_frame(rig):
     take(rig, "dark", 64, *panel, "--seed", 2)
     take(rig, "flat", 64, *panel, "--seed", 3)
     rig.control.find_defects()
-    before, after = ghost(CLEAN), ghost("offset | lag a=0.7,0.1 b=0.02,0.002 | gain | defect")
+    with meanwhile(lambda: rig.control.calibrate("lag", timeout=10 * PATIENCE_S)) as request:
+        await_calibrating(rig.control)
+        simulate(rig, 160, *panel, "--scene", "flat", "--beam-off-after", 59, "--seed", 4)
+    terms = [*request.result()["a"], *request.result()["b"]]
+    print("\nlag:", *(f"{each:.4g}" for each in terms))
+    assert terms == pytest.approx([0.7, 0.1, 0.02, 0.002], rel=0.05)
+    before, after = ghost(CLEAN), ghost("offset | lag | gain | defect")
     print("\nghost: {:.1f} +- {:.1f} -> {:.2f} +- {:.1f}".format(*before, *after))
     assert np.hypot(*after) < np.hypot(*before) / 10

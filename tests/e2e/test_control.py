@@ -100,7 +100,7 @@ def test_a_new_daemons_status(start):
         "calibrating": None,
         "ring": None,
         "calibration": dict.fromkeys(("shape", "dark", "flat", "gain", "defects", "mask"))
-        | {"flats": [], "noise_model": None, "noise_spectrum": None},
+        | {"flats": [], "lag": None, "noise_model": None, "noise_spectrum": None},
         "set": {"name": None, "modified": False, "age_s": None, "ages_s": {}},
     }
     assert {key: status[key] for key in expected} == expected

@@ -298,7 +298,7 @@ class Control:
     def calibrate(
         self,
         reference: str,
-        frames: int = 64,
+        frames: int | None = None,
         *,
         add: bool = False,
         refresh: bool = False,
@@ -306,13 +306,19 @@ class Control:
         mode: str | None = None,
         timeout: float = 30.0,
     ) -> Header:
-        """Takes the "dark" or "flat" from the next frames, and returns the report.
+        """Takes the "dark", "flat" or "lag" from the next frames, and returns the report.
 
+        `frames` is 64 by default, and for the lag 1000 after the beam has gone off.
         Fails if no frame comes for `timeout` seconds. KeyboardInterrupt cancels it.
         """
-        switches = {"add": add, "refresh": refresh, "force": force, **_given(mode=mode)}
+        switches = {
+            "add": add,
+            "refresh": refresh,
+            "force": force,
+            **_given(mode=mode, frames=frames),
+        }
         try:
-            return self._await("calibrate", timeout, reference=reference, frames=frames, **switches)
+            return self._await("calibrate", timeout, reference=reference, **switches)
         except KeyboardInterrupt:
             with contextlib.suppress(ControlError):
                 self.cancel()

@@ -77,8 +77,11 @@ def rownoise(
 
 
 @stage(a=numbers, b=numbers)
-def lag(frame: Frame, a: list[float], b: list[float]) -> Plane:
+def lag(frame: Frame, a: list[float] | None = None, b: list[float] | None = None) -> Plane:
     """Solves the detector's convolution for its newest input, from all the earlier ones."""
+    if a is None or b is None:  # the reference's calibration has no terms
+        frame.calibrated = False
+        return frame.pixels
     earlier = frame.memory.setdefault("earlier", [])
     # A pixel's time stands still while it has no data.
     ghost, age = np.zeros_like(frame.pixels), np.zeros_like(frame.pixels)
