@@ -182,7 +182,8 @@ int fl_defects_classify(uint8_t *classes, const struct fl_calibration *calibrati
 /** reference: calibration Classes of defects
  *
  * `fluorod-ctl calibrate defects` puts each pixel in a class. The number is the pixel's value in
- * the map, and the colour is that in a PNG of it.
+ * the map, and the colour is that in a PNG of it. The other classes of ASTM E2597 need further
+ * frames, and [`fluorod-client measure defects`](measuring.md#defects) finds them.
  *
  * | Class | Flag | Default | A pixel whose | Number | Colour |
  * |---|---|---|---|---|---|

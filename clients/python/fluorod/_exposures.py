@@ -12,7 +12,7 @@ from fluorod._source import Role, all_ones
 
 _OUTLIER_SIGMAS = 6
 _LEAST_OUTLIER_COUNTS = 8  # since a few photons are far from normal
-_SAMPLES = 20000  # that give a spread well enough
+_SAMPLES = 5000  # that give a spread well enough
 _CLIPPED_SHARE = 0.02
 _MOST_FILL = 0.2
 

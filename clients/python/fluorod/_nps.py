@@ -76,9 +76,12 @@ def _polynomials(height: int, width: int, order: int) -> Pixels:
 def _detrended(values: Pixels, basis: Pixels, step: float) -> tuple[Pixels, Pixels]:
     """Returns the residuals, which are 0 for the pixels that are left out, and the others."""
     values = values.ravel()
-    trend = np.full_like(values, np.nanmedian(values[::7]))
+    trend = np.full_like(values, np.nanmedian(values[:: len(values) // 256 | 1]))
+    good = np.zeros(len(values), bool)
     for _ in range(3):
-        good = inliers(values - trend, step)
+        good, before = inliers(values - trend, step), good
+        if good.all() and before.all():
+            break
         trend = basis @ (np.where(good, values, trend) @ basis)
     return np.where(good, values - trend, 0), good
 
