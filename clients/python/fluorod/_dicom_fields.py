@@ -3,7 +3,6 @@
 No message here has a field's value, since messages end up in logs.
 """
 
-import codecs
 import datetime
 import difflib
 import re
@@ -13,7 +12,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fluorod._dicom import read_dataset
-from fluorod._source import naming_in_errors, optional_module
+from fluorod._source import lines_of, naming_in_errors, optional_module
 
 """reference: formats Patient and study fields
 
@@ -148,13 +147,8 @@ def _fields_of_dicom(path: Path) -> dict[str, str]:
 
 
 def _fields_of_text(contents: bytes) -> dict[str, str]:
-    is_utf16 = contents.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = contents.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeError:
-        raise ValueError("it is neither DICOM nor text in UTF-8") from None
     fields: dict[str, str] = {}
-    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+    for number, line in enumerate(map(str.strip, lines_of(contents)), 1):
         if line and not line.startswith("#"):
             with naming_in_errors(f"line {number}"):
                 keyword, value = _parse(line)

@@ -32,7 +32,8 @@ def _fill(values: Pixels) -> Pixels:
     that come with counting."""
     zeros, sample = values == 0, np.nan_to_num(values[::8], posinf=0, neginf=0)
     is_noisy = np.median(abs(np.diff(sample, 2))) > 1e-5 * np.median(abs(sample))
-    return zeros & (is_noisy and 4 * np.mean(abs(values) == 1) < zeros.mean() < _MOST_FILL)
+    are_fill = is_noisy and 4 * np.mean(abs(values) == 1) < zeros.mean() < _MOST_FILL
+    return np.asarray(zeros & are_fill)
 
 
 @dataclasses.dataclass

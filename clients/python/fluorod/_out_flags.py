@@ -1,7 +1,6 @@
 """The flags about OUT, which `convert`, `receive` and `process` share."""
 
 import argparse
-import codecs
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ from fluorod._dicom import is_dicom
 from fluorod._dicom_fields import parse_fields, read_template
 from fluorod._dicom_writing import DicomRun
 from fluorod._nexus_writing import NexusStack
-from fluorod._source import Source, naming_in_errors
+from fluorod._source import Source, lines_of, naming_in_errors
 from fluorod._spec import Spec
 from fluorod._terminal import UsageError, checking_usage, number_within
 from fluorod._writer import Annotations
@@ -56,12 +55,11 @@ def define_out(parser: argparse.ArgumentParser) -> None:
 
 def _read_angles(path: Path) -> list[float]:
     with naming_in_errors(path):
-        contents = path.read_bytes()
         angles: list[float] = []
-        is_utf16 = contents.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = contents.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
-        for number, line in enumerate(text.replace("\u2212", "-").splitlines(), 1):
-            word = line.partition("#")[0].strip().strip('",;').removesuffix("°")
+        for number, line in enumerate(lines_of(path.read_bytes()), 1):
+            word = (
+                line.replace("\u2212", "-").partition("#")[0].strip().strip('",;').removesuffix("°")
+            )
             is_title = not angles and word[:1].isalpha() and word.lower() not in ("nan", "inf")
             if not word or is_title:
                 if "rad" in word.lower().replace("grad", ""):

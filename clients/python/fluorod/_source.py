@@ -1,5 +1,6 @@
 """What the readers of files have in common."""
 
+import codecs
 import contextlib
 import importlib
 import itertools
@@ -108,6 +109,15 @@ def naming_in_errors(name: object) -> Iterator[None]:
         raise ValueError(f"{name}: {error.strerror or error}") from None
     except Exception as error:  # every decoder has exceptions of its own
         raise ValueError(f"{name}: {error}") from None
+
+
+def lines_of(contents: bytes) -> list[str]:
+    """Of a text that a user has typed."""
+    is_utf16 = contents.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return contents.decode("utf-16" if is_utf16 else "utf-8-sig").splitlines()
+    except UnicodeError:
+        raise ValueError("it is not text in UTF-8") from None
 
 
 def optional_module(name: str, extra: str) -> ModuleType:
