@@ -65,9 +65,7 @@ def test_receive_keeps_what_came_before_a_frame_that_does_not_fit(client, tmp_pa
     assert name == "out.dcm" or [image.meta["angle_deg"] for image in images] == [0, 10, 20]
 
 
-@pytest.mark.parametrize(
-    ("name", "room"), [("out.dcm", 21500), ("out.nx", 900)]
-)
+@pytest.mark.parametrize(("name", "room"), [("out.dcm", 21500), ("out.nx", 900)])
 def test_a_full_disk_leaves_nothing(tmp_path, name, room):
     np.save(tmp_path / "in.npy", STACK)
     done = subprocess.run(
