@@ -14,5 +14,6 @@ kernel_sources += files(
   'moving.c',
   'program.c',
   'recipe.c',
+  'shifting.c',
   'storing.c',
 )

@@ -1,5 +1,8 @@
 #include "kernels/compiler/storing.h"
 
+#include "kernels/compiler/shifting.h"
+
+const char *const fl_shift_names[] = {"off", "auto", "warp", NULL};
 const char *const fl_extreme_names[] = {"max", "min", NULL};
 
 /* The header comes first, so that a hook finds the image without knowing the shape. */
@@ -32,20 +35,37 @@ static void bind_op(void *opaque, const void *params, const struct fl_moment *mo
     args->next = (float *)moment->next + FL_STORED_HEADER_FLOATS;
 }
 
-static const float *build_shift(struct fl_builder *builder, const struct fl_overlay *overlay)
+static bool is_set_by_hand(const struct fl_overlay *overlay)
 {
-    if (!overlay || (overlay->dx == 0 && overlay->dy == 0))
+    return overlay->dx != 0 || overlay->dy != 0;
+}
+
+void fl_overlay_report(const struct fl_overlay *overlay, const struct fl_stored_report *report,
+                       struct fl_reporter *reporter)
+{
+    if (overlay->shift == FL_SHIFT_OFF)
+        return;
+    reporter->number(reporter, "shift_x", is_set_by_hand(overlay) ? overlay->dx : report->shift_x);
+    reporter->number(reporter, "shift_y", is_set_by_hand(overlay) ? overlay->dy : report->shift_y);
+}
+
+static struct fl_whole_part split(double distance)
+{
+    return (struct fl_whole_part){(int32_t)floor(distance), (float)(distance - floor(distance))};
+}
+
+static const float *build_shift(struct fl_builder *builder, const struct fl_overlay *overlay,
+                                const struct fl_stored_decision *decision)
+{
+    if (!overlay || (overlay->shift == FL_SHIFT_OFF && !is_set_by_hand(overlay)))
         return NULL;
-    const double whole_x = floor(-overlay->dx), whole_y = floor(-overlay->dy);
+    if (!is_set_by_hand(overlay))
+        return fl_shift_build(builder, decision, overlay->shift == FL_SHIFT_WARP);
     const struct fl_stored_shift_args args = {
         .shifted = fl_builder_plane(builder, NULL),
-        .width = builder->shape.width,
-        .height = builder->shape.height,
-        .pitch = FL_PITCH(builder->shape.width),
-        .whole_x = (int32_t)whole_x,
-        .whole_y = (int32_t)whole_y,
-        .part_x = (float)(-overlay->dx - whole_x),
-        .part_y = (float)(-overlay->dy - whole_y),
+        .shape = builder->shape,
+        .dx = split(-overlay->dx),
+        .dy = split(-overlay->dy),
     };
     fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each, FL_OP_stored_shift, builder->shape,
                                                  FL_ARGS(args), .ahead = true, .hook = bind_shift});
@@ -97,7 +117,7 @@ const struct fl_stored_decision *fl_stored_build(struct fl_builder *builder,
                                         FL_ARGS(decide), .ahead = true, .hook = spec.hook});
 
     const struct fl_stored_args args = {
-        .shifted = build_shift(builder, spec.overlay),
+        .shifted = build_shift(builder, spec.overlay, decide.decision),
         .decision = decide.decision,
         .method = spec.method,
         .voids = builder->voids,

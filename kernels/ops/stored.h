@@ -48,6 +48,7 @@ enum {
 
 struct fl_stored_report {
     uint32_t frames, shown;
+    float shift_x, shift_y; /* see kernels/ops/shift.h */
 };
 
 struct fl_stored_decision {
@@ -162,28 +163,47 @@ FL_INLINE void fl_stored_decide(const struct fl_stored_decide_args *args, int x,
     args->decision->writes_misses = header.has_misses;
 }
 
-struct fl_stored_shift_args {
-    const float *past;
-    float *shifted;
-    int32_t width, height, pitch;
-    int32_t whole_x, whole_y; /* to the upper left of the four pixels that make one */
-    float part_x, part_y;
+/* A distance in pixels, with a `part` from 0 to 1. */
+struct fl_whole_part {
+    int32_t whole;
+    float part;
 };
 
-FL_INLINE void fl_stored_shift(const struct fl_stored_shift_args *args, int x, int y)
+FL_INLINE struct fl_whole_part fl_whole_part_of(float distance)
+{
+    const int32_t whole = (int32_t)distance - (distance < (float)(int32_t)distance);
+    const struct fl_whole_part split = {whole, distance - (float)whole};
+    return split;
+}
+
+/* The image that far from (x, y), from those of the four nearest pixels that have data. */
+FL_INLINE float fl_stored_between(const float *image, struct fl_shape shape, int x, int y,
+                                  struct fl_whole_part dx, struct fl_whole_part dy)
 {
     double sum = 0, weights = 0;
     FL_UNROLL
     for (int i = 0; i < 4; i++) {
-        const int column = FL_CLAMP(x + args->whole_x + i % 2, 0, args->width - 1);
-        const int row = FL_CLAMP(y + args->whole_y + i / 2, 0, args->height - 1);
-        const float value = args->past[row * args->pitch + column];
-        const double weight =
-            (i % 2 ? args->part_x : 1 - args->part_x) * (i / 2 ? args->part_y : 1 - args->part_y);
+        const int column = FL_CLAMP(x + dx.whole + i % 2, 0, shape.width - 1);
+        const int row = FL_CLAMP(y + dy.whole + i / 2, 0, shape.height - 1);
+        const float value = image[row * FL_PITCH(shape.width) + column];
+        const double weight = (i % 2 ? dx.part : 1 - dx.part) * (i / 2 ? dy.part : 1 - dy.part);
         sum += isnan(value) ? 0 : value * weight;
         weights += isnan(value) ? 0 : weight;
     }
-    args->shifted[y * args->pitch + x] = weights > 0 ? (float)(sum / weights) : NAN;
+    return weights > 0 ? (float)(sum / weights) : NAN;
+}
+
+struct fl_stored_shift_args {
+    const float *past;
+    float *shifted;
+    struct fl_shape shape;
+    struct fl_whole_part dx, dy; /* from a pixel to its source */
+};
+
+FL_INLINE void fl_stored_shift(const struct fl_stored_shift_args *args, int x, int y)
+{
+    args->shifted[y * FL_PITCH(args->shape.width) + x] =
+        fl_stored_between(args->past, args->shape, x, y, args->dx, args->dy);
 }
 
 struct fl_stored_args {

@@ -31,6 +31,7 @@ const struct fl_stage *const fl_stages[] = {FL_STAGES(ADDRESS) NULL};
 /** reference: stages dsa
  *
  * The mask is the mean of the first 8 fully lit frames of a series, and the exposure is locked.
+ * The mask [follows the patient](#following-the-patient).
  * Like `fluoro`, the preset works with a pulsed beam, holds the last picture while the beam is
  * off, and shows saturated areas evenly white. The tap `linear` is the corrected image.
  */
@@ -48,8 +49,9 @@ const struct fl_preset fl_presets[] = {
      "log | multiscale range=0.5 | window central=0.7 high_percentile=99.9 min_width=0.5 "
      "invert=on saturated=white | hold"},
     {"dsa", "Subtraction angiography for a screen; the first lit frames of a series are its mask",
-     "offset | gain | defect | regulate central=0.6 lock=on | tap name=linear | log | "
-     "subtract steady=0.1 | window low=-0.6 high=0.6 invert=on saturated=white | hold"},
+     "offset | gain | defect method=directional | regulate central=0.6 lock=on | "
+     "tap name=linear | log | subtract steady=0.1 shift=auto | "
+     "window low=-0.6 high=0.6 invert=on saturated=white | hold"},
     {"ct", "Line integrals for reconstruction",
      "offset | gain scale=1 | defect | tap name=transmission | log i0=1"},
     {0},

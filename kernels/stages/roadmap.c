@@ -28,10 +28,12 @@ static void build(const void *opaque, struct fl_builder *builder)
     fl_stored_build(builder, spec);
 }
 
-static void report(const void *params, const void *report, struct fl_reporter *reporter)
+static void report(const void *opaque, const void *report, struct fl_reporter *reporter)
 {
-    (void)params;
+    const struct params *params = opaque;
     reporter->number(reporter, "map_frames", ((const struct fl_stored_report *)report)->frames);
+    if (params->phase == PHASE_GUIDE)
+        fl_overlay_report(&params->overlay, report, reporter);
 }
 
 static const struct fl_option options[] = {
@@ -56,7 +58,7 @@ static const struct fl_option options[] = {
  * With `phase=collect` the stage works as [`peak`](#peak) does. With `phase=guide` it subtracts
  * that image from the live one, as [`subtract`](#subtract) does. The map is kept from one series
  * to the next, until `fluorod-ctl cue roadmap`. `stats` has its number of frames as
- * `map_frames`.
+ * `map_frames`. While it guides, `shift` lets the map [follow the patient](#following-the-patient).
  *
  *     fluorod-ctl chain 'offset | gain | defect | temporal | log | roadmap | window low=-0.6 high=0.6'
  *     # Inject the contrast agent. Then:

@@ -29,8 +29,8 @@ static void build(const void *opaque, struct fl_builder *builder)
 
 static void report(const void *params, const void *report, struct fl_reporter *reporter)
 {
-    (void)params;
     reporter->number(reporter, "mask_frames", ((const struct fl_stored_report *)report)->frames);
+    fl_overlay_report(&((const struct params *)params)->overlay, report, reporter);
 }
 
 static const struct fl_option options[] = {
@@ -69,6 +69,7 @@ static const struct fl_option options[] = {
  * A complete mask starts afresh only if the level more than doubles.
  *
  * `dx` and `dy` move the complete mask by bilinear interpolation, and its edge pixels repeat.
+ * With `shift` the stage [finds that shift itself](#following-the-patient).
  */
 const struct fl_stage fl_stage_subtract = {
     .name = "subtract",

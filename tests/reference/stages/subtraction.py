@@ -45,7 +45,8 @@ def or_live(frame: Frame, kept: Plane) -> Plane:
     return np.where(np.isnan(kept), frame.pixels, kept)
 
 
-def shifted(kept: Plane, dx: float = 0, dy: float = 0) -> Plane:
+def shifted(kept: Plane, dx: float = 0, dy: float = 0, shift: str = "off") -> Plane:
+    assert shift == "off", "a shift that is found is held against the one that a test has made"
     values, weights = (
         ndimage.shift(each, (dy, dx), order=1, mode="nearest")
         for each in (np.nan_to_num(kept), np.isfinite(kept) * 1.0)
@@ -69,7 +70,7 @@ def average(frame: Frame, frames: int = 16) -> Plane:
     return or_live(frame, mean_of(group)) if group else frame.pixels
 
 
-@stage(frames=int, take=str, steady=float, landmark=float, dx=float, dy=float)
+@stage(frames=int, take=str, steady=float, landmark=float, dx=float, dy=float, shift=str)
 def subtract(
     frame: Frame, frames: int = 8, steady: float = 0, landmark: float = 0, **options: Any
 ) -> Plane:
@@ -104,7 +105,7 @@ def peak(frame: Frame, keep: str = "max") -> Plane:
     return collect(frame, keep, "peak_frames")
 
 
-@stage(phase=str, keep=str, landmark=float, dx=float, dy=float)
+@stage(phase=str, keep=str, landmark=float, dx=float, dy=float, shift=str)
 def roadmap(frame: Frame, phase: str = "collect", keep: str = "max", **overlay: float) -> Plane:
     if phase == "collect":
         return collect(frame, keep, "map_frames")
