@@ -37,8 +37,8 @@ int fl_order_check(const struct fl_chain *chain, struct fl_error *error)
  * two of a kind apart. An order that cannot work is refused with the reason:
  *
  * - References and measuring fields are in the sensor's coordinates. Their stages must come
- *   before `bin`, `crop`, `flip` and `rotate`. Each of those four works in the coordinates that
- *   the stage before it left, and pixels without data move along.
+ *   before `gaps`, `bin`, `crop`, `flip`, `rotate` and `zoom`. Each of those works in the
+ *   coordinates that the stage before it left, and pixels without data move along.
  * - `jungfrau` comes first. Only a `tap` or a `regulate` may see the raw words before it.
  * - `regulate` with a `target` must come before temporal filters, whose delay would make the
  *   loop oscillate. It must also come before stages such as `log`, whose pixels are not

@@ -23,7 +23,7 @@ const char *const fl_nonlinear_border_names[] = {"replicate", "zero", NULL};
  *
  * | The chain | Result |
  * |---|---|
- * | is empty, or only moves or measures pixels: `crop`, `flip`, `rotate`, `tap`, `regulate` | the frame's type, exactly |
+ * | is empty, or only moves or measures pixels: `crop`, `flip`, `rotate` by turns, `tap`, `regulate` | the frame's type, exactly |
  * | ends in `window`, whose result may then be moved, held or filtered | `uint16` |
  * | is anything else | `float32` |
  *

@@ -173,6 +173,9 @@ float *fl_builder_replace(struct fl_builder *builder);
  * The job also fills `frame_marks`, if that is not NULL, from fl_builder_void_planes(). */
 float *fl_builder_reshape(struct fl_builder *builder, struct fl_shape shape, const uint8_t *marks);
 
+/* After fl_builder_reshape(), for a job that also marks pixels as invalid in every frame. */
+struct fl_new_marks fl_builder_invalidate(struct fl_builder *builder);
+
 /* Has the open pass store its pixels turned, as enum fl_pass_turn says. Only where there are no
  * voids.
  */

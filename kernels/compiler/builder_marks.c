@@ -1,5 +1,6 @@
 /* Where the ops find their marks, and how the stages leave voids out. See kernels/ops/voids.h. */
 #include <assert.h>
+#include <stdlib.h>
 
 #include "kernels/compiler/builder_private.h"
 
@@ -26,7 +27,7 @@ void fl_builder_want_marks(struct fl_builder *builder, struct fl_pass *pass, int
 
 void fl_builder_scan(struct fl_builder *builder)
 {
-    if (builder->found || !(builder->voids & FL_MARKS_SCANNED))
+    if (builder->frame_marks || !(builder->voids & FL_MARKS_SCANNED))
         return;
     const int marks = builder->possible_marks & FL_MARKS_SCANNED & FL_MARKS_OF_VALUE;
     struct fl_scan scan = {
@@ -107,9 +108,15 @@ struct fl_defect *fl_builder_defects(struct fl_builder *builder, size_t *count)
 
 static void take_shape(struct fl_builder *builder, struct fl_shape shape, const uint8_t *marks)
 {
-    assert(fl_shape_pixels(shape) <= fl_shape_pixels(builder->shape));
+    if (fl_shape_pixels(shape) > fl_shape_pixels(builder->shape)) {
+        uint8_t *larger = realloc(builder->own_marks, fl_shape_pixels(shape));
+        if (!fl_builder_needs(builder, larger, "host"))
+            return;
+        builder->marks = builder->own_marks = larger;
+    }
     for (size_t i = 0; i < fl_shape_pixels(shape); i++)
         builder->own_marks[i] = marks ? marks[i] & FL_MARK_MASKED : 0;
+    builder->voids |= marks ? FL_MARK_MASKED : 0;
     builder->possible_marks = builder->voids;
     builder->device_marks = NULL;
     builder->shape = shape;
@@ -121,6 +128,16 @@ float *fl_builder_reshape(struct fl_builder *builder, struct fl_shape shape, con
     if (builder->frame_marks)
         builder->frame_marks = fl_builder_pitched(builder, NULL, 1);
     return fl_builder_replace(builder);
+}
+
+struct fl_new_marks fl_builder_invalidate(struct fl_builder *builder)
+{
+    if (!builder->frame_marks)
+        builder->frame_marks = fl_builder_pitched(builder, NULL, 1);
+    builder->possible_marks |= FL_MARK_INVALID;
+    builder->voids |= FL_MARK_INVALID;
+    return (struct fl_new_marks){builder->frame_marks,
+                                 builder->found ? &builder->found->any : NULL};
 }
 
 /* For an open pass that moves its pixels as it stores them. No row of the result is then known to

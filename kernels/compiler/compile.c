@@ -132,7 +132,8 @@ int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, st
         .error = error,
     };
     struct fl_program *program = fl_builder_needs(&builder, calloc(1, sizeof *program), "host");
-    uint8_t *marks = fl_builder_needs(&builder, malloc(fl_shape_pixels(shape)), "host");
+    uint8_t *marks = builder.own_marks =
+        fl_builder_needs(&builder, malloc(fl_shape_pixels(shape)), "host");
     if (program && marks) {
         *program = (struct fl_program){
             recipe, memory, ++programs, shape, .input_type = dtype, .calibrated = true};
@@ -140,7 +141,7 @@ int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, st
         if (program->raw.void_gains)
             program->raw.void_gains |= fl_jungfrau_lacking_gains(&recipe->calibration);
         builder.program = program;
-        builder.marks = builder.own_marks = marks;
+        builder.marks = marks;
         builder.possible_marks =
             fl_calibration_mark(&recipe->calibration, shape, marks) | FL_MARK_SATURATED |
             (program->raw.marker_count || program->raw.void_gains ? FL_MARK_INVALID : 0) |
@@ -148,7 +149,7 @@ int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, st
         builder.voids = builder.possible_marks & FL_MARKS_VOID;
         build_chain(&builder);
     }
-    free(marks);
+    free(builder.own_marks);
     for (int i = 0; i < FL_PACKED_OPS; i++)
         free(builder.unpacked[i]);
     free(builder.asides);

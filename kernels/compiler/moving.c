@@ -54,3 +54,51 @@ void fl_move_build(struct fl_builder *builder, struct fl_mapping move)
     fl_builder_job(builder,
                    (struct fl_job_spec){FL_KERNEL_each, FL_OP_move, move.shape, FL_ARGS(args)});
 }
+
+struct fl_viewport fl_viewport_of(struct fl_shape shape)
+{
+    return (struct fl_viewport){(shape.width - 1) / 2.0, (shape.height - 1) / 2.0, 1, 0};
+}
+
+static struct fl_coordinate coordinate_of(struct fl_shape shape, double middle, double along,
+                                          double down)
+{
+    const double unit = (double)FL_PLACE_UNIT;
+    struct fl_coordinate coordinate = {llround(middle * unit), llround(along * unit),
+                                       llround(down * unit)};
+    coordinate.origin -=
+        (coordinate.along * (shape.width - 1) + coordinate.down * (shape.height - 1)) / 2;
+    return coordinate;
+}
+
+/* NULL if no pixel is masked, which spares the later stages their care for voids. */
+static const uint8_t *resampled_marks(struct fl_builder *builder,
+                                      const struct fl_resample_args *args)
+{
+    const struct fl_shape shape = builder->shape;
+    uint8_t *marks = fl_builder_temporary(builder, fl_shape_pixels(shape)), all = 0;
+    for (int y = 0; marks && y < shape.height; y++) {
+        for (int x = 0; x < shape.width; x++) {
+            const int nearest = fl_resample_nearest(args, x, y, shape.width);
+            all |= marks[y * shape.width + x] =
+                nearest < 0 ? FL_MARK_MASKED : builder->marks[nearest];
+        }
+    }
+    return all & FL_MARK_MASKED ? marks : NULL;
+}
+
+void fl_resample_build(struct fl_builder *builder, struct fl_viewport view)
+{
+    const struct fl_shape shape = builder->shape;
+    struct fl_resample_args args = {
+        .from = fl_builder_settle(builder),
+        .voids = fl_builder_void_planes(builder),
+        .shape = shape,
+        .x = coordinate_of(shape, view.x, view.cosine, view.sine),
+        .y = coordinate_of(shape, view.y, -view.sine, view.cosine),
+    };
+    args.to = fl_builder_reshape(builder, shape, resampled_marks(builder, &args));
+    args.to_marks = builder->frame_marks;
+    fl_builder_job(builder,
+                   (struct fl_job_spec){FL_KERNEL_each, FL_OP_resample, shape, FL_ARGS(args)});
+}

@@ -24,6 +24,7 @@
 #include "kernels/ops/raw_level.h"
 #include "kernels/ops/reduce.h"
 #include "kernels/ops/repair.h"
+#include "kernels/ops/resample.h"
 #include "kernels/ops/sample.h"
 #include "kernels/ops/scale.h"
 #include "kernels/ops/scan.h"
@@ -46,6 +47,7 @@
     FL_OPS_raw_level(__VA_ARGS__) \
     FL_OPS_reduce(__VA_ARGS__) \
     FL_OPS_repair(__VA_ARGS__) \
+    FL_OPS_resample(__VA_ARGS__) \
     FL_OPS_sample(__VA_ARGS__) \
     FL_OPS_scale(__VA_ARGS__) \
     FL_OPS_scan(__VA_ARGS__) \

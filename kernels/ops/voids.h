@@ -42,6 +42,12 @@ FL_INLINE int fl_void_at(struct fl_void_planes planes, int index)
            planes.voids;
 }
 
+/* Where a job leaves the frame's marks for a new shape. Each may be NULL. */
+struct fl_new_marks {
+    uint8_t *plane;
+    uint32_t *any; /* for it to raise: see struct fl_findings */
+};
+
 struct fl_set_voids_args {
     int32_t voids;
     float value;

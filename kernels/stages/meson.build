@@ -27,10 +27,12 @@ stages = files(
   'hold.c',
   'window.c',
   'shutter.c',
+  'gaps.c',
   'bin.c',
   'crop.c',
   'flip.c',
   'rotate.c',
+  'zoom.c',
   'tap.c',
 )
 

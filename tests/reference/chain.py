@@ -102,7 +102,8 @@ class Chain:
             frame.pixels = np.clip(pixels, -FLOAT32_MAX, FLOAT32_MAX)
             self._note_peak(frame.pixels)
         exact = frame.filled()
-        marks = frame.invalid_fill is None and any(_fits(each, raw) for each in markers)
+        can_be_invalid = frame.has_gaps or any(_fits(each, raw) for each in markers)
+        marks = frame.invalid_fill is None and can_be_invalid
         scaled, pedestal = exact, self.pedestal
         if frame.for_display and self.output_type != "float32":
             scaled, pedestal = exact * np.iinfo(self.output_type).max, 0

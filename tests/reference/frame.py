@@ -28,6 +28,7 @@ class Frame:
     fill: float = 0
     invalid_fill: float | None = None  # None keeps them marked
     lacks_dark: bool = False
+    has_gaps: bool = False  # a stage has put invalid pixels in
     calibrated: bool = True
     for_display: bool = False  # the pixels are shares of white
     stats: dict[str, Any] = field(default_factory=dict)

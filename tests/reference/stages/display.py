@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import ndimage, special
 
 from reference.arrays import Image, Marks, Plane
 from reference.frame import Frame
@@ -143,8 +144,36 @@ def flip(frame: Frame, axis: str = "x") -> Plane:
     return rearranged(frame, np.fliplr if axis == "x" else np.flipud)
 
 
-@stage(turns=int)
-def rotate(frame: Frame, turns: int = 1) -> Plane:
+def resampled(frame: Frame, matrix: Any, centre: Any) -> Plane:
+    """The matrix and the centre are for rows and then columns."""
+    shape = frame.pixels.shape
+    offset = centre - matrix @ (np.array(shape) - 1) / 2
+    values, weights = (
+        ndimage.affine_transform(each, matrix, offset, order=1, mode="nearest")
+        for each in (np.nan_to_num(frame.data), ~frame.excluded * 1.0)
+    )
+
+    def nearest(image: Image) -> Any:
+        return ndimage.affine_transform(image, matrix, offset, order=0, mode="grid-constant")
+
+    rearranged(frame, nearest)
+    frame.masked |= ~nearest(np.ones(shape, bool))
+    interpolated: Plane = np.where(frame.excluded, 0, values / np.maximum(weights, 1e-9))
+    return interpolated
+
+
+@stage(factor=float, centre=numbers)
+def zoom(frame: Frame, factor: float = 2, centre: list[float] | None = None) -> Plane:
+    place = centre[::-1] if centre else (np.array(frame.pixels.shape) - 1) / 2
+    return resampled(frame, np.eye(2) / factor, place)
+
+
+@stage(turns=int, degrees=float)
+def rotate(frame: Frame, turns: int = 1, degrees: float | None = None) -> Plane:
+    if degrees is not None:
+        cos, sin = special.cosdg(degrees), special.sindg(degrees)
+        middle = (np.array(frame.pixels.shape) - 1) / 2
+        return resampled(frame, np.array([[cos, -sin], [sin, cos]]), middle)
     return rearranged(frame, lambda image: np.rot90(image, -turns)) if turns else frame.pixels
 
 
