@@ -4,10 +4,12 @@ import statistics
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 from bench import chains
 from bench.session import Child, Figures, Session, peer_command
-from bench.targets import HEAVY_CHAINS, SIZE
+from bench.targets import HEAVY_CHAINS, SHIFT_CHAINS, SIZE
+from bench.workload import ROTATION
 from reference.arrays import Image
 
 # `blur` may be 3 counts off, which `window` widens; and at a threshold, rounding picks the side.
@@ -27,6 +29,20 @@ def result_path(session: Session, maker: str, index: int) -> Path:
 def heavy(session: Session, size: int) -> Figures:
     timed = session.kernels(size, [("--chain", chain) for chain in HEAVY_CHAINS.values()])
     return dict(zip(HEAVY_CHAINS, timed, strict=True))
+
+
+def shift(session: Session, size: int) -> Figures:
+    """The first frame is the mask, and each of the others has moved by some pixels and a part."""
+    rng, references = np.random.default_rng(size), session.workload(size).references()
+    anatomy = ndimage.gaussian_filter(rng.normal(0.5, 1, (size, size)), 4, mode="wrap")
+    with (path := session.folder / "moving.raw").open("wb") as file:
+        for number in range(ROTATION):
+            view = ndimage.shift(anatomy, (1.3 * number, -0.7 * number), order=1, mode="grid-wrap")
+            signal = (references["flat"] - references["dark"]) * view
+            rng.normal(references["dark"] + signal, 100).astype(np.uint16).tofile(file)
+    flags = *session.workload_flags(size), "--frames", path
+    timed = session.kernels(size, [("--chain", chain, *flags) for chain in SHIFT_CHAINS.values()])
+    return dict(zip(SHIFT_CHAINS, timed, strict=True))
 
 
 def drawn(session: Session, size: int) -> Figures:

@@ -88,8 +88,11 @@ HEAVY_CHAINS = {
             "median size=5",
             "rownoise",
             "despeckle | unsharp",
+            "rotate degrees=30 | zoom",
+            "gaps",
         )
     },
+    "directional": "offset | gain | defect method=directional",
     "dsa": "dsa",
     "fluoro": "fluoro",
 }
@@ -101,6 +104,12 @@ FORMULAS = {
     "hardening": "10000 * log(65535 / x) * (1 + 0.08 * log(65535 / x))",
     "threshold": "where(x - dark > 15000, x - dark, 0)",
     "edges": "abs(x[0, 1] - x[0, -1]) + abs(x[1, 0] - x[-1, 0])",
+}
+
+# Timed on frames in which the anatomy moves.
+SHIFT_CHAINS = {
+    shift: f"offset | gain | defect | log | subtract frames=1 shift={shift}"
+    for shift in ("off", "auto", "warp")
 }
 
 # An aim is met when all targets with its number are.
@@ -179,6 +188,9 @@ TARGETS = [
            rate("viewers"), Figure("viewers", "unwatched_frames_per_s"), (0.97, 1)),
     Target("modes", "ring: two modes in turn / one",
            rate("two_modes"), rate("one_mode"), (0.9, 1), needs_gpu=False),
+    *(Target("shift", f"subtract shift={name} / a two-way copy",
+             Figure("shift", name), Figure("copies", "copy_us"), (1, 0.5))
+      for name in SHIFT_CHAINS),
     Target("defects", "kernels: worst real defect map / none",
            kernel_us("worst_map", PANEL), kernel_us("empty_map", PANEL), (1.3, 1)),
     Target("decode", "EIGER 4M, one thread: bitshuffle / fluorod",
