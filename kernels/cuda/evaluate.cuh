@@ -12,9 +12,9 @@ FL_INLINE void fl_run_instructions(fl_evaluation &state, const fl_evaluate_args 
                                    const fl_window *window)
 {
     if constexpr (COUNT == 1) {
-        constexpr fl_instruction INSTRUCTION = Form::FORM.code.instructions[FIRST];
-        fl_evaluation_step(&state, args, site, window,
-                           {INSTRUCTION.operation, INSTRUCTION.operand, INSTRUCTION.detail});
+        constexpr fl_instruction EACH = Form::FORM.code.instructions[FIRST];
+        constexpr int OPERATION = EACH.operation, OPERAND = EACH.operand, DETAIL = EACH.detail;
+        fl_evaluation_step(&state, args, site, window, OPERATION, OPERAND, DETAIL);
     } else {
         fl_run_instructions<Form, FIRST, COUNT / 2>(state, args, site, window);
         fl_run_instructions<Form, FIRST + COUNT / 2, COUNT - COUNT / 2>(state, args, site, window);

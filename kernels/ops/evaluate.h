@@ -73,10 +73,9 @@ FL_INLINE fl_lanes fl_unless_nan(fl_lanes x, fl_lanes otherwise)
 
 /* `window` is NULL in a point op. */
 FL_INLINE fl_lanes fl_operand_at(const struct fl_evaluate_args *args, struct fl_site site,
-                                 const struct fl_window *window, fl_lanes x,
-                                 struct fl_instruction instruction)
+                                 const struct fl_window *window, fl_lanes x, int operand,
+                                 int32_t detail)
 {
-    const int32_t operand = instruction.operand, detail = instruction.detail;
     if (window && (operand == FL_FROM_NEIGHBOUR || operand == FL_FROM_SPARSE_NEIGHBOUR)) {
         const fl_lanes tap = fl_tap(*window, FL_NEIGHBOUR_DX(detail), FL_NEIGHBOUR_DY(detail));
         return operand == FL_FROM_NEIGHBOUR ? tap : fl_unless_nan(tap, x);
@@ -189,13 +188,13 @@ FL_INLINE fl_lanes fl_evaluation_apply(struct fl_evaluation *state, int operatio
 
 FL_INLINE void fl_evaluation_step(struct fl_evaluation *state, const struct fl_evaluate_args *args,
                                   struct fl_site site, const struct fl_window *window,
-                                  struct fl_instruction instruction)
+                                  int operation, int from, int32_t detail)
 {
     const fl_lanes operand =
-        instruction.operand == FL_FROM_STACK
+        from == FL_FROM_STACK
             ? fl_evaluation_pop(state)
-            : fl_in_turn(fl_operand_at(args, site, window, state->x, instruction), state->turn);
-    state->value = fl_evaluation_apply(state, instruction.operation, operand);
+            : fl_in_turn(fl_operand_at(args, site, window, state->x, from, detail), state->turn);
+    state->value = fl_evaluation_apply(state, operation, operand);
 }
 
 FL_INLINE fl_lanes fl_evaluation_finish(const struct fl_evaluate_args *args, struct fl_site site,
@@ -220,8 +219,11 @@ FL_INLINE fl_lanes fl_interpret(const struct fl_evaluate_args *args, struct fl_s
         /* A lane that has had its turn needs its pixel no more. */
         struct fl_evaluation state = fl_evaluation_start(values, turn);
         FL_ROLLED
-        for (int i = 0; i < args->count; i++)
-            fl_evaluation_step(&state, args, site, window, args->instructions[i]);
+        for (int i = 0; i < args->count; i++) {
+            const struct fl_instruction each = args->instructions[i];
+            fl_evaluation_step(&state, args, site, window, each.operation, each.operand,
+                               each.detail);
+        }
         values = fl_after_turn(values, state.value, turn);
     }
     return fl_evaluation_finish(args, site, values, args->next);

@@ -63,6 +63,7 @@ def refusal(call, *arguments):
     return str(caught.value)
 
 
+@pytest.mark.arithmetic
 def test_random_expressions_give_the_bits_of_numpy(rig, rng):
     chance, a, frames = random.Random(19), awkward(rng), [awkward(rng) for _ in range(2)]
     a[0, :3] = np.nan, np.inf, -np.inf
@@ -78,6 +79,7 @@ def test_random_expressions_give_the_bits_of_numpy(rig, rng):
 
 
 @pytest.mark.parametrize("name", ["log", "exp"])
+@pytest.mark.arithmetic
 def test_log_and_exp_over_all_floats(rig, rng, name):
     bits = rng.integers(0, 0x7F800000, 20000, np.uint32).view(np.float32)
     x = np.concatenate([bits, -bits, rng.uniform(-110, 95, 39988), SPECIAL]).astype(np.float32)
@@ -106,6 +108,7 @@ def test_only_a_result_that_is_not_finite_becomes_zero(rig, y, expected):
 
 
 @pytest.mark.parametrize("text", CHAINS)
+@pytest.mark.arithmetic
 def test_among_other_stages_and_pixels_without_data(connect, rng, text):
     rig = connect("--output-type", "float32", "--invalid", 7)
     for shape in (1, 1), (5, 2), (41, 133):
