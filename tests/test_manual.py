@@ -73,7 +73,7 @@ def test_the_reference_is_up_to_date(tmp_path, monkeypatch):
 
 def test_the_flags_and_defaults_are_those_of_help():
     offered = re.findall(
-        r"(?m)^  (--\S+(?: [A-Z:]+\b)?).*?(?: \[(.*)\])?$", run("fluorod", "--help").stdout
+        r"(?m)^  (--\S+(?: [A-Z:=]+\b)?).*?(?: \[(.*)\])?$", run("fluorod", "--help").stdout
     )
     described = {
         row[0].strip("`"): row[1].strip("`").replace("\\|", "|") * (len(row) > 2)

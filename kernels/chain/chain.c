@@ -36,7 +36,8 @@ static char *take_until(char **rest, const char *stops)
 static void make_plain(char *text)
 {
     static const char *const twins[][2] = {{"\u00a0", " "}, {"\u201c", "\""}, {"\u201d", "\""},
-                                           {"\u2018", "'"}, {"\u2019", "'"},  {"\u2212", "-"}};
+                                           {"\u2018", "'"}, {"\u2019", "'"},  {"\u2212", "-"},
+                                           {"\u2013", "-"}, {"\u00d7", "*"}};
     char *out = text;
     for (const char *in = text; *in;) {
         size_t i = 0;

@@ -204,7 +204,9 @@ def test_the_longest_and_deepest_expressions(rig, rng):
 
 def test_set_changes_numbers_and_the_expression_and_keeps_the_past(rig):
     one = np.uint8([[1]])
-    rig.control.chain("tap | formula y=\u201ca * x\n+ previous\u201d a = \u22122 | flip axis=x")
+    rig.control.chain(
+        "tap | formula y=\u201ca \u00d7 x\n+ previous\u201d a = \u22122 | flip axis=x"
+    )
     assert rig.through(one).pixels == -1
     ctl(rig.daemon, "set", "formula.a=10")
     assert rig.through(one).pixels == 9
