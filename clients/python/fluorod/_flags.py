@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-
 # The private daemon's own, and those with which it would take no frames.
 _RESERVED = (
     "input",
