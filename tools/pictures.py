@@ -25,7 +25,7 @@ CLEAN = "offset | gain | defect"
 CLEAR = "--dose 100000 --sensitivity 0.5 --read-noise 1"  # all but free of noise
 ANGIOGRAM = f"{CLEAR} --motion 0 --wire-depth 0"
 NOISE = "noise_gain=5.4 read_noise=6 noise_blur=0.7"  # the simulator's
-JUNGFRAU = {"jungfrau-pedestal": [3000, 14500, 15000], "jungfrau-gain": [41, -1.4, -0.11]}
+JUNGFRAU = {"jungfrau-pedestal": [3e3, 14.5e3, 15e3], "jungfrau-gain": [41.0, -1.4, -0.11]}
 
 
 def with_row_noise(pixels: Image, number: int) -> Image:

@@ -41,8 +41,3 @@ int fl_set_read_array(struct fl_array *array, const struct fl_set_source *source
                        (int)expected.axes[0], (int)expected.axes[1], expected.type);
     return 0;
 }
-
-int fl_set_misdescribed(struct fl_error *error)
-{
-    return fl_fail(error, -EBADMSG, "the set's description is damaged");
-}

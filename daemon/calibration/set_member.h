@@ -2,6 +2,8 @@
 #ifndef FL_DAEMON_CALIBRATION_SET_MEMBER_H
 #define FL_DAEMON_CALIBRATION_SET_MEMBER_H
 
+#include <errno.h>
+
 #include "daemon/calibration/set.h"
 #include "proto/files/archive.h"
 
@@ -36,7 +38,10 @@ int fl_set_read_array(struct fl_array *array, const struct fl_set_source *source
                       struct fl_error *error);
 
 /* Returns -EBADMSG, for an entry that makes no sense. */
-int fl_set_misdescribed(struct fl_error *error);
+static inline int fl_set_misdescribed(struct fl_error *error)
+{
+    return fl_fail(error, -EBADMSG, "the set's description is damaged");
+}
 
 fl_set_member_writer fl_set_write_references;
 fl_set_member_reader fl_set_read_references;

@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <errno.h>
 #include <stdio.h>
 
@@ -132,11 +133,12 @@ static void need_sensor(struct fl_builder *builder, const struct fl_reference *p
     }
 }
 
-static bool is_moderate(const struct fl_reference *plane)
+static bool are_moderate(const struct bound *bound)
 {
-    for (size_t i = 0; i < fl_reference_pixels(plane); i++)
-        if (!(fabsf(plane->values[i]) <= FL_PACKED_LARGEST))
-            return false;
+    for (int plane = 0; plane < bound->plane_count; plane++)
+        for (size_t i = 0; i < fl_reference_pixels(bound->planes[plane]); i++)
+            if (!(fabsf(bound->planes[plane]->values[i]) <= FL_PACKED_LARGEST))
+                return false;
     return true;
 }
 
@@ -150,8 +152,7 @@ static bool starts_with_correction(const struct bound *bound, const struct fl_bu
                 code[1].operand == FL_FROM_PLANE;
     for (int i = 2; i < bound->count; i++)
         does &= code[i].operand < FL_FROM_PIXEL || code[i].operand > FL_FROM_PREVIOUS;
-    return does && is_moderate(bound->planes[code[0].detail]) &&
-           is_moderate(bound->planes[code[1].detail]);
+    return does && are_moderate(bound);
 }
 
 /* The ops of the offset and the gain then give the same bits, and their planes can be packed. */
@@ -160,9 +161,11 @@ static void build_correction(struct bound *bound, struct fl_builder *builder)
     static const enum fl_op_kind kinds[] = {FL_OP_offset, FL_OP_gain};
     const size_t bytes = fl_shape_pixels(builder->shape) * sizeof(float);
     for (; bound->first < 2; bound->first++) {
+        const struct fl_reference *loaded = bound->planes[bound->instructions[bound->first].detail];
+        assert(loaded);
         float *pixels = fl_builder_temporary(builder, bytes);
         if (pixels)
-            memcpy(pixels, bound->planes[bound->instructions[bound->first].detail]->values, bytes);
+            memcpy(pixels, loaded->values, bytes);
         const float *plane = fl_builder_plane(builder, pixels);
         fl_builder_op(builder, (struct fl_op_spec){kinds[bound->first], FL_ARGS(plane),
                                                    .streams = true, .pixels = pixels});
