@@ -35,7 +35,7 @@ static struct fl_shift_level for_steps(struct fl_builder *builder, struct fl_shi
     level.blocks = divided(level.shape, FL_SHIFT_BLOCK);
     level.terms =
         fl_builder_memory(builder, NULL, fl_shape_pixels(level.blocks) * sizeof *level.terms);
-    level.usual_scatter = fl_builder_memory(builder, NULL, sizeof *level.usual_scatter);
+    level.usual_misfit = fl_builder_memory(builder, NULL, sizeof *level.usual_misfit);
     return level;
 }
 
@@ -183,7 +183,7 @@ const float *fl_shift_build(struct fl_builder *builder, const struct fl_stored_d
  * | a low dose | the error grows with the noise |
  *
  * On a radiograph of a knee at 768 x 768, with filled vessels and 300 quanta a pixel, the error is
- * typically 0.03 pixels, and up to 0.15 for a small shift between blades. At 20 quanta it is a few
- * tenths of a pixel, and up to 1.5 between blades. A shift that small may be taken for none. A
+ * typically 0.03 pixels, and up to 0.2 for a small shift between blades. At 20 quanta it is a few
+ * tenths of a pixel, and up to 2 between blades. A shift that small may be taken for none. A
  * pattern that stays on the detector holds the shift back, so correct the `gain` first.
  */

@@ -13,13 +13,14 @@
 #include "kernels/ops/shift_equations.h"
 #include "kernels/ops/shift_search.h"
 
-#define FL_OPS_shift(POINT, NEAR, WIDE, EACH)                                                  \
-    EACH(shift_reduce, shift_reduce)                                                           \
-    EACH(shift_compare, shift_search)                                                          \
-    EACH(shift_score, shift_search)                                                            \
-    EACH(shift_choose, shift_search)                                                           \
-    EACH(shift_move, shift_step) EACH(shift_measure, shift_step) EACH(shift_total, shift_step) \
-        EACH(shift_solve, shift_step) EACH(shift_bend, shift_step) EACH(shift_apply, shift_apply)
+#define FL_OPS_shift(POINT, NEAR, WIDE, EACH)                                                   \
+    EACH(shift_reduce, shift_reduce)                                                            \
+    EACH(shift_compare, shift_search)                                                           \
+    EACH(shift_score, shift_search)                                                             \
+    EACH(shift_choose, shift_search)                                                            \
+    EACH(shift_move, shift_step)                                                                \
+    EACH(shift_measure, shift_step) EACH(shift_total, shift_step) EACH(shift_solve, shift_step) \
+        EACH(shift_bend, shift_step) EACH(shift_apply, shift_apply)
 
 /* Squares of standard deviations. */
 enum {
@@ -111,7 +112,7 @@ FL_INLINE void fl_shift_solve(const struct fl_shift_step_args *args, int x, int 
     (void)x, (void)y;
     const int columns = args->level.blocks.width;
     struct fl_shift_terms sum = fl_shift_sum(args->columns, columns);
-    *args->level.usual_scatter = fl_shift_exp(sum.scatter / FL_MAX(sum.blocks, 1));
+    *args->level.usual_misfit = fl_shift_exp(sum.misfit / FL_MAX(sum.say, 1e-6F));
     /* A small object in an empty field would drown in the noise of all the other blocks. */
     const struct fl_shift_terms clear = fl_shift_sum(args->columns + columns, columns);
     if (fl_shift_worth(&clear) > fl_shift_worth(&sum))

@@ -173,19 +173,24 @@ FL_INLINE bool fl_shift_stays_behind(const struct fl_shift_block *block, bool be
            (!bends || block->unmoved_misfit < 0.05F * block->contrast);
 }
 
-/* The variance of a block's pull, over its `own`. Smoothing has made about 9 pixels of one. A block
- * that matches much worse than is usual has a vessel, whose pull does not average out as noise
- * does. */
+/* The variance of a block's pull, over its `own`. Smoothing has made about 9 pixels of one. */
+FL_INLINE float fl_shift_plain_noise(const struct fl_shift_block *block)
+{
+    return 9 * block->misfit / block->count;
+}
+
+/* A block that matches much worse than is usual has a vessel, whose pull does not average out as
+ * noise does. */
 FL_INLINE float fl_shift_noise(const struct fl_shift_step_args *args,
                                const struct fl_shift_block *block)
 {
-    const float noise = 9 * block->misfit / block->count;
+    const float noise = fl_shift_plain_noise(block);
     if (args->opens_level)
         return noise;
-    const float usual = 1.5F * *args->level.usual_scatter * block->count + 2e-3F * block->contrast;
+    const float usual = 2.5F * *args->level.usual_misfit * block->count + 5e-3F * block->contrast;
     const float excess =
         (args->nodes ? block->least_misfit : block->misfit) * block->caution / usual;
-    return noise * FL_CLAMP(excess * excess, 1, 1e4F);
+    return noise * FL_CLAMP(excess * excess, 1, 100);
 }
 
 /* The inverse of the noise, but little for a block whose gradients are mostly noise themselves, and
@@ -210,12 +215,13 @@ FL_INLINE struct fl_shift_terms fl_shift_terms_of(const struct fl_shift_step_arg
     const struct fl_shift_block block = fl_shift_block_of(sums);
     if (!(block.misfit > 1e-25F))
         return terms;
-    terms.blocks = 1;
-    terms.scatter = fl_shift_log(block.least_misfit / block.count);
     if (fl_shift_stays_behind(&block, args->nodes))
         return terms;
 
     const float noise = fl_shift_noise(args, &block), weight = fl_shift_weight(&block, noise);
+    /* What is usual goes by the blocks that count, and not by a saturated or a black surround. */
+    terms.say = fl_shift_weight(&block, fl_shift_plain_noise(&block)) * block.contrast;
+    terms.misfit = terms.say * fl_shift_log(block.misfit / block.count);
     terms.is_clear = block.contrast > 2 * block.least_misfit ? 1 : 0;
     terms.pull.x = weight * block.pull.x;
     terms.pull.y = weight * block.pull.y;
@@ -256,7 +262,7 @@ FL_INLINE void fl_shift_total(const struct fl_shift_step_args *args, int x, int 
 FL_INLINE void fl_shift_add_terms(struct fl_shift_terms *sum, const struct fl_shift_terms *terms,
                                   float weight)
 {
-    sum->blocks += terms->blocks, sum->scatter += terms->scatter;
+    sum->say += terms->say, sum->misfit += terms->misfit;
     sum->pull.x += weight * terms->pull.x;
     sum->pull.y += weight * terms->pull.y;
     sum->variance = fl_symmetric_add(sum->variance, terms->variance, weight * weight);

@@ -35,10 +35,9 @@ struct fl_shift_terms {
     struct fl_symmetric variance; /* of `pull` */
     struct fl_symmetric own;      /* g times g, which noise adds to */
     struct fl_symmetric shared;   /* g times the live gradient, which it does not */
-    float blocks;                 /* 1 */
-    float scatter;                /* the fl_shift_log() of the variance that no shift explains */
-    float is_clear;               /* 1 if its structure is far above its noise */
-    float is_fixed;               /* 1 if the block matches far better where it is */
+    float say, misfit; /* a weight; and that times the fl_shift_log() of a pixel's misfit */
+    float is_clear;    /* 1 if its structure is far above its noise */
+    float is_fixed;    /* 1 if the block matches far better where it is */
 };
 
 FL_INLINE struct fl_shift_terms fl_shift_no_terms(void)
@@ -73,7 +72,7 @@ struct fl_shift_level {
     float *live, *kept;
     float *smooth_live, *smooth_kept, *moved; /* the last is the kept one, moved and smoothed */
     struct fl_shift_terms *terms;
-    float *usual_scatter; /* the geometric mean over the blocks, as of the last step */
+    float *usual_misfit; /* of a pixel: the geometric mean over the blocks, as of the last step */
     struct fl_shape shape, blocks;
     float scale; /* the side of a pixel, in the frame's */
 };

@@ -119,6 +119,18 @@ def test_a_field_follows_a_turn_or_a_bend_and_keeps_the_vessels(rig, rng, anatom
     assert abs(np.average(warped, weights=VESSELS[INNER])) < 0.005
 
 
+def test_a_field_follows_a_real_jaw_in_a_saturated_and_black_surround(rig, data):
+    cv2 = pytest.importorskip("cv2")
+    video = cv2.VideoCapture(str(data / "xromm-pig-cine/20061229susD_Trial01_cam2_reduced.avi"))
+    mask, *_, live = (video.read()[1][..., 0] + np.uint16(2) for _ in range(10))
+
+    def remnant(shift):
+        rig.configure(f"log | subtract frames=1 shift={shift} | gaussian sigma=1.5")
+        return abs(rig.process([mask, live])[-1].pixels[(live > 30) & (live < 240)]).mean()
+
+    assert remnant("warp") < 0.8 * remnant("off")
+
+
 def test_a_road_map_follows_the_patient(rig, rng, anatomy):
     rig.configure("log | roadmap shift=auto")
     filling = [moved(anatomy) * np.exp(-filled * VESSELS) for filled in (0.5, 1, 0.7)]
