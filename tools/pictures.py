@@ -91,6 +91,7 @@ SCENES = [
     Scene("regulate target=12000 digital_gain=8", f"{CLEAR} --dose 25000"),
     denoised("recursive weight=0.19"),
     denoised(f"temporal {NOISE}"),
+    denoised("denoise"),
     denoised("average frames=33", "--motion 0 --wire-speed 0"),
     denoised("median size=3"),
     denoised("gaussian sigma=1.5"),

@@ -99,8 +99,8 @@ void fl_builder_finish_beam(struct fl_builder *builder)
 /** reference: stages The beam
  *
  * The chain decides once for each frame whether it is lit, and `stats` has the answer as `beam`.
- * An unlit frame changes nothing that `temporal`, `average`, `subtract`, `peak`, `roadmap`,
- * `hold`, `window` or `regulate` has learnt, so a pulsed beam needs no option. `lag` and
+ * An unlit frame changes nothing that `denoise`, `temporal`, `average`, `subtract`, `peak`,
+ * `roadmap`, `hold`, `window` or `regulate` has learnt, so a pulsed beam needs no option. `lag` and
  * `recursive` treat all frames alike.
  *
  * The first of these that applies decides:

@@ -8,6 +8,7 @@ kernel_sources += files(
   'builder_pictures.c',
   'compile.c',
   'denoising.c',
+  'flow.c',
   'form.c',
   'history.c',
   'measure.c',

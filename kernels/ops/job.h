@@ -158,7 +158,8 @@ struct fl_scan {
 
 /* Each has a function in kernels/cpu/ and one in kernels/cuda/. */
 #define FL_KERNELS(X) \
-    X(pass) X(scan) X(repair) X(each) X(beam) X(field) X(row_quantile) X(blur) X(pyramid)
+    X(pass)           \
+    X(scan) X(repair) X(each) X(beam) X(field) X(row_quantile) X(blur) X(pyramid) X(spectral)
 
 #define FL_KERNEL_NUMBER(name) FL_KERNEL_##name,
 enum fl_kernel {

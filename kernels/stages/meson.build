@@ -11,6 +11,7 @@ stages = files(
   'regulate.c',
   'recursive.c',
   'temporal.c',
+  'denoise.c',
   'average.c',
   'median.c',
   'gaussian.c',

@@ -28,7 +28,15 @@ SPATIAL = [
     "median | gaussian | median border=replicate name=again",
 ]
 INEXACT = ["blur sigma=3", "unsharp", "bilateral", "multiscale knee=500 range=0.5"]
-TEMPORAL = ["recursive weight=0.5", "average", "peak", "peak keep=min", "temporal", "hold"]
+TEMPORAL = [
+    "recursive weight=0.5",
+    "average",
+    "peak",
+    "peak keep=min",
+    "temporal",
+    "denoise",
+    "hold",
+]
 
 
 @pytest.fixture(scope="module")

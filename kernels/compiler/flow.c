@@ -1,0 +1,124 @@
+#include "kernels/compiler/flow.h"
+
+#include "kernels/ops/row_quantile.h"
+
+enum {
+    MAX_LEVELS = 3,
+    /* A level with fewer pixels each way has hardly a cell that is clear of the edges. */
+    LEAST_SIDE = 16,
+};
+
+void fl_flow_bind(void *args, const void *params, const struct fl_moment *moment)
+{
+    (void)params;
+    struct fl_flow_frame *frame = args;
+    frame->past = moment->past;
+    frame->next = moment->next;
+    frame->first = moment->age == 0;
+}
+
+static void emit(struct fl_builder *builder, enum fl_op_kind op, struct fl_shape extent,
+                 const struct fl_flow_args *args)
+{
+    if (fl_shape_pixels(extent))
+        fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each, op, extent, FL_ARGS(*args),
+                                                     .hook = fl_flow_bind});
+}
+
+static struct fl_shape regions_of(struct fl_shape cells)
+{
+    return (struct fl_shape){FL_FLOW_REGIONS(cells.width), FL_FLOW_REGIONS(cells.height)};
+}
+
+static struct fl_flow_level make_level(struct fl_builder *builder, int scale, size_t *state_floats)
+{
+    const struct fl_shape frame = builder->shape;
+    struct fl_flow_level level = {
+        .shape = {frame.width / scale, frame.height / scale},
+        .cells = {FL_DIVIDE_UP(frame.width, scale * FL_FLOW_CELL),
+                  FL_DIVIDE_UP(frame.height, scale * FL_FLOW_CELL)},
+        .scale = scale,
+    };
+    const size_t pixels = (size_t)FL_PITCH(level.shape.width) * level.shape.height;
+    level.now = fl_builder_memory(builder, NULL, FL_MAX(pixels, 1) * sizeof(float));
+    level.then = fl_builder_memory(builder, NULL, FL_MAX(pixels, 1) * sizeof(float));
+
+    const size_t motions = 1 + fl_shape_pixels(regions_of(level.cells));
+    level.shifts = *state_floats;
+    level.motions =
+        level.shifts + fl_shape_pixels(level.cells) * sizeof(struct fl_shift) / sizeof(float);
+    *state_floats = level.motions + motions * sizeof(struct fl_flow_motion) / sizeof(float);
+    return level;
+}
+
+/* Returns where the median will be. */
+static const float *measure_change(struct fl_builder *builder, const struct fl_flow_args *args)
+{
+    enum {
+        SAMPLES = FL_FLOW_SAMPLES * FL_FLOW_SAMPLES
+    };
+    emit(builder, FL_OP_flow_change, (struct fl_shape){FL_FLOW_SAMPLES, FL_FLOW_SAMPLES}, args);
+    struct fl_row_quantile_args median = {args->changes, SAMPLES, 1, {{0, SAMPLES}}};
+    median.results = fl_builder_memory(builder, NULL, sizeof(float));
+    fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_row_quantile, .extent = FL_ONE_PIXEL,
+                                                 FL_ARGS(median)});
+    return median.results;
+}
+
+static void match(struct fl_builder *builder, const struct fl_flow_args *args)
+{
+    const struct fl_shape cells = args->level.cells, regions = regions_of(cells);
+    emit(builder, FL_OP_flow_match, cells, args);
+    emit(builder, FL_OP_flow_gather, regions, args);
+    emit(builder, FL_OP_flow_rows, (struct fl_shape){regions.height, 1}, args);
+    emit(builder, FL_OP_flow_regions, regions, args);
+    emit(builder, FL_OP_flow_cells, cells, args);
+}
+
+static struct fl_flow_terms *take_terms(struct fl_builder *builder, size_t count)
+{
+    return fl_builder_memory(builder, NULL, count * sizeof(struct fl_flow_terms));
+}
+
+struct fl_flow fl_flow_find(struct fl_builder *builder, struct fl_flow_spec spec,
+                            size_t *state_floats)
+{
+    struct fl_flow_args args = {
+        .frame = {.beam = fl_builder_beam(builder)},
+        .level = {.now = (float *)spec.plane, .shape = builder->shape},
+        .result = spec.result,
+        .noise = spec.noise,
+        .noise_weight = spec.noise_weight,
+        .changes =
+            fl_builder_memory(builder, NULL, sizeof(float) * FL_FLOW_SAMPLES * FL_FLOW_SAMPLES),
+    };
+    struct fl_flow_level levels[MAX_LEVELS];
+    const int side = FL_MIN(builder->shape.width, builder->shape.height);
+    int count = 0;
+    for (int scale = FL_FLOW_FINEST; !count || (count < MAX_LEVELS && side / scale >= LEAST_SIDE);
+         scale *= FL_FLOW_CELL) {
+        args.source = args.level;
+        args.level = levels[count] = make_level(builder, scale, state_floats);
+        emit(builder, count++ ? FL_OP_flow_quarter : FL_OP_flow_halve, args.level.shape, &args);
+    }
+    const struct fl_flow_level finest = levels[0];
+    args.of_cells = take_terms(builder, fl_shape_pixels(finest.cells));
+    args.of_regions = take_terms(builder, fl_shape_pixels(regions_of(finest.cells)));
+    args.of_rows = take_terms(builder, regions_of(finest.cells).height);
+
+    /* A shift along a slope looks like a change of dose. So that is measured by the last frame's
+     * shifts for the coarse levels, and again by theirs for the finest. */
+    args.level = args.source = finest;
+    if (count > 1)
+        args.frame.change = measure_change(builder, &args);
+    for (int i = count - 1; i >= 0; i--) {
+        args.level = levels[i];
+        args.source = levels[FL_MIN(i + 1, count - 1)];
+        if (i == 0)
+            args.frame.change = measure_change(builder, &args);
+        match(builder, &args);
+    }
+    args.refines = true;
+    match(builder, &args);
+    return (struct fl_flow){args.frame, finest.shifts};
+}

@@ -1,0 +1,77 @@
+/* The job that filters a frame over time and space in the spectra of its blocks: what it is given.
+ * kernels/ops/spectral_strip.h has the work.
+ *
+ * Block (column, row) has its middle at the corner of pixel (8 column, 8 row). Its spectrum has 128
+ * complex bins: 8 frequencies across, and 8 down that go with them either way. */
+#ifndef FL_KERNELS_OPS_SPECTRAL_H
+#define FL_KERNELS_OPS_SPECTRAL_H
+
+#include "kernels/ops/flow.h"
+
+enum {
+    FL_BLOCK_SIDE = 16,
+    FL_BLOCK_STEP = FL_BLOCK_SIDE / 2, /* so each pixel lies in four blocks */
+    FL_BLOCK_ITEMS = FL_BLOCK_SIDE,
+    FL_MAX_STRIP_BLOCKS = 16, /* a multiple of every back end's */
+    FL_LAPPED_BINS = FL_BLOCK_SIDE / 2,
+
+    /* Bin (row, column) has the frequencies column + 1/2 and row + 1/2, or from row 8 on 7.5 - row.
+     * Its index is row * FL_SPECTRAL_BIN_PITCH + column: an odd pitch suits the GPU's banks. */
+    FL_SPECTRAL_BIN_PITCH = FL_LAPPED_BINS + 1,
+    FL_SPECTRAL_BINS = FL_BLOCK_SIDE * FL_SPECTRAL_BIN_PITCH,
+    FL_SPECTRAL_RAYS = FL_BLOCK_ITEMS,
+    FL_SPECTRAL_MAX_TERMS = 1024,
+
+    /* The noise of the first 8 rows of bins, which the others share, and then that of a pixel. */
+    FL_SPECTRAL_PIXEL_NOISE = FL_LAPPED_BINS * FL_LAPPED_BINS,
+    FL_SPECTRAL_NOISES,
+
+    /* What a block remembers: a word for each ray, one for its youth, and one for each bin. */
+    FL_SPECTRAL_YOUTH = FL_SPECTRAL_RAYS,
+    FL_SPECTRAL_FIRST_BIN,
+    FL_SPECTRAL_WORDS = FL_SPECTRAL_FIRST_BIN + FL_BLOCK_SIDE * FL_LAPPED_BINS,
+
+    FL_SPECTRAL_PARTS = 4, /* of a pixel: one from each block that it lies in */
+};
+
+/* A line in the image is a ray through the middle of the spectrum. */
+struct fl_spectral_tables {
+    /* Weighted sums: of bins for each ray, and then of rays for each bin. */
+    uint16_t first_terms[FL_SPECTRAL_RAYS + FL_SPECTRAL_BINS + 1];
+    struct fl_spectral_term {
+        int32_t index;
+        float weight;
+    } terms[FL_SPECTRAL_MAX_TERMS];
+    float frequencies[FL_SPECTRAL_BINS]; /* in cycles a block */
+    float weights[FL_BLOCK_SIDE];        /* the window's squares */
+    /* Zeros, to stand for the memory of a strip that has no past. */
+    float blank[(FL_SPECTRAL_WORDS + 2) * FL_MAX_STRIP_BLOCKS];
+};
+
+/* What holds for all of a frame. */
+struct fl_spectral_conditions {
+    float lift;    /* is added to a pixel before its square root is taken */
+    float rescale; /* as of fl_flow_rescale() */
+    bool lit;      /* if not, the memory is copied, and no parts are made */
+};
+
+/* Its extent is FL_BLOCK_STEP down for each row of blocks. */
+struct fl_spectral_args {
+    struct fl_flow_frame frame;
+    const struct fl_spectral_conditions *conditions;
+    const float *plane; /* NaN for a void */
+    struct fl_shape shape;
+    /* Where these are in the state, in floats: the plane of the average, which is NaN where there
+     * is none; what the blocks remember; and this frame's shifts, one for each 8 x 8 pixels. */
+    size_t average, memory, shifts;
+    const struct fl_noise *noise;
+    const struct fl_spectral_tables *tables;
+    float strength; /* a factor on the noise's variance */
+    /* Planes to add up, in square roots: those of the next average, and then the result's. */
+    float *parts;
+};
+
+#define FL_SPECTRAL_BLOCKS(side) (FL_DIVIDE_UP(side, FL_BLOCK_STEP) + 1)
+#define FL_SPECTRAL_COLUMNS(width) FL_ROUND_UP(FL_SPECTRAL_BLOCKS(width), FL_MAX_STRIP_BLOCKS)
+
+#endif
