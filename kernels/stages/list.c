@@ -17,9 +17,8 @@ const struct fl_stage *const fl_stages[] = {FL_STAGES(ADDRESS) NULL};
  *
  * | To get | Set |
  * |---|---|
- * | less noise where nothing moves | a lower `temporal.weight`, and a higher `temporal.still` and `temporal.moving` |
- * | more of a faint object that moves | a lower `temporal.still` and `temporal.moving` |
- * | a sharper and grainier picture | a lower `bilateral.range` or `bilateral.radius` |
+ * | a smoother picture | `denoise.strength` above 1 |
+ * | some grain, and more of a faint object that moves | `denoise.strength` below 1 |
  * | more local contrast | higher `multiscale.gains`, or a lower `multiscale.range` |
  *
  * It also runs without references, as on 8-bit video from an image intensifier. The window is
@@ -45,9 +44,9 @@ const struct fl_stage *const fl_stages[] = {FL_STAGES(ADDRESS) NULL};
 
 const struct fl_preset fl_presets[] = {
     {"fluoro", "Live fluoroscopy for a screen",
-     "offset | gain | defect | regulate central=0.6 | tap name=linear | temporal | bilateral | "
-     "log | multiscale range=0.5 | window central=0.7 high_percentile=99.9 min_width=0.5 "
-     "invert=on saturated=white | hold"},
+     "offset | gain | defect method=directional | regulate central=0.6 | tap name=linear | "
+     "denoise | log | multiscale range=0.5 | window central=0.7 high_percentile=99.9 "
+     "min_width=0.5 invert=on saturated=white | hold"},
     {"dsa", "Subtraction angiography for a screen; the first lit frames of a series are its mask",
      "offset | gain | defect method=directional | regulate central=0.6 lock=on | "
      "tap name=linear | log | subtract steady=0.1 shift=auto | "

@@ -278,13 +278,17 @@ def memory(session: Session, size: int) -> Figures:
     }
 
 
+def fluoro(session: Session, size: int) -> Figures:
+    return {**kernel_time(session, size, chain="fluoro"), "budget_us": 1000}
+
+
 # In the order in which they run at one size: some need the figures of those before them.
 MEASUREMENTS: dict[str, Measure] = {
     "memory": memory,
     "copies": copies,
     "kernels": kernel_time,
     "kernels_regulate": partial(kernel_time, chain=REGULATED_CHAIN),
-    "kernels_fluoro": partial(kernel_time, chain="fluoro"),
+    "kernels_fluoro": fluoro,
     "worst_map": worst_map,
     "empty_map": empty_map,
     "heavy": kernels.heavy,

@@ -76,7 +76,7 @@ class Target:
         }
 
 
-# Each of these has to hide in the time of a frame's copies.
+# Each of these has to hide in the time of a frame's copies, but for `fluoro`, which has 1 ms.
 HEAVY_CHAINS = {
     **{
         stages: f"offset | gain | defect | {stages}"
@@ -95,6 +95,11 @@ HEAVY_CHAINS = {
     "directional": "offset | gain | defect method=directional",
     "dsa": "dsa",
     "fluoro": "fluoro",
+    "fluoro with temporal | bilateral": (
+        "offset | gain | defect | regulate central=0.6 | tap name=linear | temporal | bilateral | "
+        "log | multiscale range=0.5 | window central=0.7 high_percentile=99.9 min_width=0.5 "
+        "invert=on saturated=white | hold"
+    ),
 }
 
 # Of the workload's dark and gain. The first is `offset | gain`.
@@ -135,7 +140,7 @@ TARGETS = [
            Figure("chains", "worst_us"), Figure("chains", "worst_bytes_us"), (1.4, 1.1), number=3),
     *(Target("heavy", f"{name} / a two-way copy",
              Figure("heavy", name), Figure("copies", "copy_us"), (1, 0.5), number=4)
-      for name in HEAVY_CHAINS),
+      for name in HEAVY_CHAINS if name != "fluoro"),
     *(Target("ring", f"ring / bare copies at {size}",
              rate("ring", size), rate("copies", size), (goal, 1), number=5)
       for size, goal in ((SIZE, 0.95), (1024, 0.85), (SMALL, 0.75))),
@@ -182,8 +187,10 @@ TARGETS = [
            needs_gpu=False),
     Target("balanced", "balanced chain: 4 slots / serial",
            rate("balanced_4_slots"), rate("balanced_serial"), (1.8, 2.2)),
-    Target("fluoro", "kernels of fluoro / bare copies",
-           rate("kernels_fluoro"), rate("copies"), (1, 2)),
+    Target("fluoro", "kernels of fluoro / 1 ms",
+           kernel_us("kernels_fluoro"), Figure("kernels_fluoro", "budget_us"), (1, 0.4)),
+    Target("fluoro", "kernels of fluoro / a two-way copy",
+           kernel_us("kernels_fluoro"), Figure("copies", "copy_us"), (3, 1)),
     Target("viewers", "ring: ten viewers / none",
            rate("viewers"), Figure("viewers", "unwatched_frames_per_s"), (0.97, 1)),
     Target("modes", "ring: two modes in turn / one",

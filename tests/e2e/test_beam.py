@@ -39,6 +39,7 @@ def figures(results, name):
     "text",
     [
         f"{CLEAN} | temporal",
+        f"{CLEAN} | denoise",
         f"{CLEAN} | average frames=4",
         f"{CLEAN} | log | subtract frames=4",
         f"{CLEAN} | peak keep=min",
@@ -175,7 +176,7 @@ def test_the_held_picture_takes_new_tones_and_outlasts_its_series(rig, rng):
     assert_allclose(held(), np.sqrt(lit), atol=1e-5)
     rig.control.set({"window.gamma": 1, "window.low": 0, "window.high": 100})
     assert held().min() > 0.9
-    rig.control.set({"window.low": None, "window.high": None, "temporal.weight": 0.2})
+    rig.control.set({"window.low": None, "window.high": None, "denoise.strength": 1.2})
     assert np.abs(held() - lit).mean() < 0.02
 
     rig.control.cue("hold")

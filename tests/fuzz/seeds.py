@@ -127,7 +127,7 @@ SEEDS = {
     ],
     "spec": [",size=4x3,type=uint16,skip=24,endian=big", "a,invert,force,bits=0xf,base=1,order=yx"],
     "chain": [
-        "fluoro\ntemporal.weight=0.5",
+        "fluoro\ndenoise.strength=0.5",
         "dsa | tap name=t\nsubtract.dx=1.5",
         "ct | bin size=2 method=sum | flip axis=y | rotate turns=3 | crop roi=1,1,4,3\nbin.size",
         "offset | rownoise | lag | gain scale=1 | defect fill=2 | despeckle | normalize",

@@ -36,7 +36,7 @@ def test_the_knee_gains_contrast(data):
 def test_the_cine_loses_noise_and_keeps_its_moving_markers(data):
     video = cv2.VideoCapture(str(data / "xromm-pig-cine/20061229susD_Trial01_cam2_reduced.avi"))
     raw = [video.read()[1][..., 0] for _ in range(25)]
-    shown, noisy = on_screen(raw), on_screen(raw, without="temporal | bilateral |")
+    shown, noisy = on_screen(raw), on_screen(raw, without="denoise |")
     jaw = np.s_[380:620, 620:720]
     assert roughness(shown[-1][jaw]) < 0.5 * roughness(noisy[-1][jaw])
 
