@@ -230,6 +230,7 @@ static int start_egress(struct fl_daemon *daemon, struct fl_error *error)
     const struct fl_egress_context context = {
         .pipeline = daemon->pipeline,
         .sinks = &daemon->sinks,
+        .results = daemon->results,
         .ledger = &daemon->ledger,
         .timeline = daemon->timeline,
         .passes = daemon->passes,

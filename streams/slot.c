@@ -231,6 +231,8 @@ static int compute_frame(struct band *band, const struct fl_slot_frame *frame)
 
     if (task->restart && band->number == 0)
         fl_history_restart(frame->history);
+    if (task->begins_sum && band->number == 0)
+        fl_history_begin_sum(frame->history, program);
     FL_TRY(launch_steps(band, task, &io));
     if (!is_last(band))
         return 0;

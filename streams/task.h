@@ -23,6 +23,7 @@ struct fl_task {
     enum fl_beam_hint beam;
     int history;       /* that the stages have their memory in: one for each source and mode */
     bool forgets;      /* all of that, since it was another source's */
+    bool begins_sum;   /* in a plan that sums frames */
     bool more_waiting; /* so that throughput counts for more than this frame's latency */
     struct fl_accumulator *accumulator; /* of the same shape, to add the raw frame to; or NULL */
     struct fl_level_meter *level_meter; /* likewise, to measure it with */

@@ -50,6 +50,7 @@ class Scene:
     rooted: tuple[bool, bool] = (True, True)  # counts are shown by their roots, as screens do
     spoil: Callable[[Image, int], Image] = lambda pixels, _: pixels
     levels: Mapping[str, Sequence[float]] = field(default_factory=dict)  # of even references
+    summed: bool = False  # all the frames have one result
     changes: Mapping[str, str] = field(default_factory=dict)  # after the frames
     finale: str = ""  # the simulator's flags for one more frame, after those changes
 
@@ -93,6 +94,7 @@ SCENES = [
     denoised(f"temporal {NOISE}"),
     denoised("denoise"),
     denoised("average frames=33", "--motion 0 --wire-speed 0"),
+    replace(denoised("sum frames=33", "--motion 0 --wire-speed 0"), same_greys=False, summed=True),
     denoised("median size=3"),
     denoised("gaussian sigma=1.5"),
     denoised(f"bilateral {NOISE}"),
@@ -152,8 +154,9 @@ def run(scene: Scene, folder: Path) -> list[Image]:
 
         for name, levels in scene.levels.items():
             daemon.control.load(name, np.multiply.outer(levels, np.ones(frames[0].shape)))
-        for pixels in frames:
-            sides = through(pixels)
+        for pixels in frames[:-1]:
+            (sender.send if scene.summed else through)(pixels)
+        sides = through(frames[-1])
         if scene.finale:
             daemon.control.set(scene.changes)
             sides = through(*simulate(scene, scene.finale, 1, folder))

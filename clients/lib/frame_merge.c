@@ -198,14 +198,16 @@ static int64_t limit_of(const struct run *run)
 }
 
 static enum timeliness classify_frame(struct fl_frame_merge *order, const struct lane *lane,
-                                      const struct fl_header *frame)
+                                      const struct fluorod_result *result)
 {
+    const struct fl_header *frame = header_of(result);
+    const int64_t summed = ((const struct fl_client_message *)result)->summed;
     struct run *run = &order->run;
     const int64_t number = frame->frame.value;
     if (lane->run > run->index)
         return AHEAD;
-    if (!is_usable(frame->frame)) {
-        run->unnumbered++;
+    if (!is_usable(frame->frame) || summed > 0) {
+        run->unnumbered += FL_CLAMP(summed, 1, INT32_MAX);
         return OVERDUE;
     }
 
@@ -398,7 +400,7 @@ const struct fluorod_result *fl_frame_merge_pop(struct fl_frame_merge *order,
             const struct fluorod_result *head = merge->heads[index];
             if (!head)
                 continue;
-            switch (head->pixels ? classify_frame(order, lane, header_of(head))
+            switch (head->pixels ? classify_frame(order, lane, head)
                                  : classify_end(order, lane, head)) {
             case CURRENT:
                 if (best < 0 || head->header->frame < merge->heads[best]->header->frame)

@@ -19,6 +19,8 @@ static void read_addition(struct fl_client_message *message, const char *member)
         message->first_seq = strtoll(value, NULL, 10);
     else if ((value = value_of(member, "\"ticket\":")))
         message->ticket = strtoll(value, NULL, 10);
+    else if ((value = value_of(member, "\"summed\":")))
+        message->summed = strtoll(value, NULL, 10);
     else if (value_of(member, "\"again\":true"))
         message->again = true;
 }
@@ -135,6 +137,7 @@ int fl_message_decode(struct fl_client_message *message)
 
     message->text[message->length] = '\0';
     message->first_seq = message->ticket = -1;
+    message->summed = 0;
     message->again = false;
     const size_t length = abridge(message);
     if (fl_header_parse(header, message->abridged, length, &cause) < 0)

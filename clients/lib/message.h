@@ -14,6 +14,7 @@ struct fl_client_message {
     struct fl_header header;
     int64_t first_seq, ticket; /* what a `pub` output adds; -1 if absent */
     bool again;
+    int64_t summed; /* frames in a result of `sum`; else 0 */
     struct fl_client_message *next_made, *next_spare;
 
     /* What holds the pixels, while `result.pixels` is set. */

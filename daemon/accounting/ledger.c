@@ -67,11 +67,8 @@ int64_t fl_ledger_open(struct fl_ledger *ledger, const struct fl_header *sound)
     return others;
 }
 
-void fl_ledger_processed(struct fl_ledger *ledger, const struct fl_outcome *outcome)
+static void add_outcome(struct fl_accounts *accounts, const struct fl_outcome *outcome)
 {
-    struct fl_accounts *accounts = enter(ledger);
-    accounts->in_flight--;
-    accounts->processed++;
     accounts->pixels += (int64_t)outcome->pixels;
     accounts->counts[FL_PIXELS_CLIPPED] += outcome->clipped;
     accounts->frames_clipped += outcome->clipped > 0;
@@ -81,6 +78,20 @@ void fl_ledger_processed(struct fl_ledger *ledger, const struct fl_outcome *outc
     accounts->live_ns = outcome->held ? accounts->live_ns : outcome->sent_ns;
     accounts->input_bytes = FL_MAX(accounts->input_bytes, outcome->input_bytes);
     accounts->result_bytes = FL_MAX(accounts->result_bytes, outcome->result_bytes);
+}
+
+void fl_ledger_processed(struct fl_ledger *ledger, const struct fl_outcome *outcome)
+{
+    struct fl_accounts *accounts = enter(ledger);
+    accounts->in_flight--;
+    accounts->processed++;
+    add_outcome(accounts, outcome);
+    fl_monitor_leave(&ledger->monitor);
+}
+
+void fl_ledger_sent(struct fl_ledger *ledger, const struct fl_outcome *outcome)
+{
+    add_outcome(enter(ledger), outcome);
     fl_monitor_leave(&ledger->monitor);
 }
 

@@ -115,6 +115,8 @@ int64_t fl_accounts_rejected(const struct fl_accounts *accounts);
  * are in flight. `sound` is its header, or NULL if that has a fault. */
 int64_t fl_ledger_open(struct fl_ledger *ledger, const struct fl_header *sound);
 void fl_ledger_processed(struct fl_ledger *ledger, const struct fl_outcome *outcome);
+/* For a result that is sent after its frames were closed. */
+void fl_ledger_sent(struct fl_ledger *ledger, const struct fl_outcome *outcome);
 void fl_ledger_lost(struct fl_ledger *ledger, enum fl_loss loss, const struct fl_header *header,
                     const char *reason);
 

@@ -183,8 +183,9 @@ static void last_drained(void *context, const char *obstacle)
     (void)obstacle;
     struct fl_session *session = context;
     struct fl_entries entries = {0};
-    const bool whole = fl_recorder_last_frames(session->request->context->path->recorder,
-                                               session->order.frames, &entries);
+    const bool whole =
+        fl_recorder_last_frames(session->request->context->path->recorder, session->order.frames,
+                                session->order.form.tracks, &entries);
     if (!whole || !entries.frames) {
         fl_entries_clear(&entries);
         fl_request_fail(session->request, -ENODATA, "%s",

@@ -63,6 +63,9 @@ static bool an_output_lacks_its_reader(const struct fl_frame_path *path)
 static bool frames_have_left(const struct fl_frame_path *path, const struct fl_drain *drain)
 {
     const struct fl_accounts accounts = fl_ledger_read(path->ledger);
+    if (accounts.in_flight == 0 && drain->goal == FL_DRAIN_TO_STOP &&
+        !fl_egress_end_sums(path->egress))
+        return false;
     /* Then only ends of series can be left, and a reader that has all its frames may have gone. */
     if (accounts.in_flight == 0)
         return !fl_intake_has_messages(path->intake) &&

@@ -29,6 +29,7 @@ void fl_masks_begin(struct fl_masks *masks, const struct fl_reading *reading,
 {
     const struct fl_header *header = &reading->header;
     masks->detector_length = header->kind == FL_MESSAGE_FRAME ? 0 : header->detector_length;
+    masks->announced = header->tracking.announced;
     if (masks->detector_length)
         memcpy(masks->detector, header->detector, masks->detector_length);
     masks->shape_is_checked = false;
@@ -63,6 +64,7 @@ const struct fl_mask *fl_masks_apply(struct fl_masks *masks, struct fl_header *h
     if (!is_of_series)
         return NULL;
     if (masks->detector_length) {
+        header->tracking.announced = masks->announced;
         header->detector = masks->detector;
         header->detector_length = masks->detector_length;
     }

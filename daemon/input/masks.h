@@ -15,6 +15,7 @@ struct fl_masks {
     bool shape_is_checked;
     uint32_t saturated_from;
     struct fl_mask mask;
+    struct fl_optional_integer announced; /* frames */
     size_t detector_length;
     char detector[FL_MAX_DETECTOR_BYTES];
 

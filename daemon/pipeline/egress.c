@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "daemon/log.h"
 #include "daemon/pipeline/consumer.h"
+#include "daemon/pipeline/sums.h"
 #include "daemon/shutdown.h"
 #include "streams/nvtx.h"
 
@@ -16,7 +18,11 @@ struct fl_egress {
 
     struct fl_regulator regulators[FL_MAX_HISTORIES]; /* of the thread that finishes frames */
 
+    _Atomic bool ends_sums; /* since no frame will come any more */
+    _Atomic int open_sums;
+
     /* The sender's. */
+    struct fl_open_sum sums[FL_MAX_HISTORIES];
     int64_t seq;
     char headers[FL_MAX_PICTURES][FL_MAX_RESULT_HEADER_BYTES];
 };
@@ -30,6 +36,12 @@ void fl_egress_put(struct fl_egress *egress, struct fl_message *message)
 bool fl_egress_is_idle(struct fl_egress *egress)
 {
     return fl_consumer_is_idle(&egress->finisher) && fl_consumer_is_idle(&egress->sender);
+}
+
+bool fl_egress_end_sums(struct fl_egress *egress)
+{
+    egress->ends_sums = true;
+    return egress->open_sums == 0;
 }
 
 static void advise(struct fl_egress *egress, struct fl_message *frame)
@@ -87,71 +99,149 @@ static struct fl_frame_record record_of(const struct fl_message *frame, int64_t 
     return record;
 }
 
-static void send_frame(struct fl_egress *egress, struct fl_message *frame)
+/* Before the frame is published, so that whoever has a result finds it in the timing. */
+static struct fl_outcome note_frame(struct fl_egress *egress, struct fl_message *frame,
+                                    const struct fl_frame_record *record)
 {
     const struct fl_egress_context *context = &egress->context;
     const struct fl_task *task = &frame->task;
-    const struct fl_program *program = task->plan->program;
-
-    const struct fl_frame_record record = record_of(frame, egress->seq);
-    struct fl_outcome outcome = {
-        .input_bytes = record.input_bytes,
-        .result_bytes = record.output_bytes,
-        .uncalibrated = !program->calibrated,
+    fl_timeline_add(context->timeline, record, &task->times);
+    if (task->step_ns)
+        fl_passes_add(context->passes, task->plan, frame->generation, task->step_ns);
+    if (task->preview)
+        fl_sampler_fill(context->sampler, frame, egress->seq, record);
+    fl_ledger_count(context->ledger, FL_PIXELS_NON_FINITE, task->non_finite);
+    return (struct fl_outcome){
+        .input_bytes = record->input_bytes,
+        .result_bytes = record->output_bytes,
+        .uncalibrated = !task->plan->program->calibrated,
     };
+}
+
+/* Hands a result to the sinks, and adds it to `outcome`. Returns false if the daemon stops first.
+ */
+static bool publish(struct fl_egress *egress, const struct fl_message *frame,
+                    const struct fl_frame_record *record, struct fl_outcome *outcome)
+{
+    const struct fl_egress_context *context = &egress->context;
+    const struct fl_program *program = frame->task.plan->program;
 
     /* Without an initializer, which would clear the results that no sink reads. */
     struct fl_delivery delivery;
     delivery.message = frame;
     delivery.seq = egress->seq++;
-    delivery.record = &record;
+    delivery.record = record;
     struct fl_result *results = delivery.results;
     for (int picture = 0; picture < program->picture_count; picture++) {
         if (!(context->sinks->pictures >> picture & 1))
             continue;
         results[picture] =
-            fl_result_of_frame(egress->headers[picture], frame, picture, delivery.seq, &record);
-        outcome.pixels += fl_shape_pixels(program->pictures[picture].shape);
-        outcome.clipped += task->clipped_in[picture];
-        outcome.held = results[picture].held;
+            fl_result_of_frame(egress->headers[picture], frame, picture, delivery.seq, record);
+        outcome->pixels += fl_shape_pixels(program->pictures[picture].shape);
+        outcome->clipped += frame->task.clipped_in[picture];
+        outcome->held = results[picture].held;
     }
-
-    /* Before it is published, so that whoever has a result finds it in the timing. */
-    fl_timeline_add(context->timeline, &record, &task->times);
-    if (task->step_ns)
-        fl_passes_add(context->passes, task->plan, frame->generation, task->step_ns);
-    if (task->preview)
-        fl_sampler_fill(context->sampler, frame, delivery.seq, &record);
-    if (!fl_sinks_put(context->sinks, &delivery, false)) {
-        fl_ledger_lost(context->ledger, FL_DROPPED_SHUTDOWN, &frame->header, FL_STOPPING);
-        fl_verdict_set(frame->verdict, FL_DROPPED_SHUTDOWN, FL_STOPPING);
-        return;
-    }
+    if (!fl_sinks_put(context->sinks, &delivery, false))
+        return false;
 
     const double deadline_ns = *context->deadline_ms * FL_NS_PER_MS;
-    if (deadline_ns > 0 && (double)(fl_now_ns() - frame->received_ns) > deadline_ns)
+    if (deadline_ns > 0 && frame->part_of_sum != FL_ADDS_TO_SUM &&
+        (double)(fl_now_ns() - frame->received_ns) > deadline_ns)
         fl_ledger_count(context->ledger, FL_DEADLINES_MISSED, 1);
-    fl_ledger_count(context->ledger, FL_PIXELS_NON_FINITE, task->non_finite);
 
     /* The frame is still in flight meanwhile, so that a drain waits for it. */
     fl_sinks_put(context->sinks, &delivery, true);
-    outcome.sent_ns = fl_now_ns();
-    fl_timeline_sent(context->timeline, outcome.sent_ns);
-    fl_ledger_processed(context->ledger, &outcome);
+    return true;
 }
 
+static void count_processed(struct fl_egress *egress, struct fl_outcome *outcome)
+{
+    outcome->sent_ns = fl_now_ns();
+    fl_timeline_sent(egress->context.timeline, outcome->sent_ns);
+    fl_ledger_processed(egress->context.ledger, outcome);
+}
+
+static void send_frame(struct fl_egress *egress, struct fl_message *frame)
+{
+    const struct fl_frame_record record = record_of(frame, egress->seq);
+    struct fl_outcome outcome = note_frame(egress, frame, &record);
+    if (publish(egress, frame, &record, &outcome)) {
+        count_processed(egress, &outcome);
+    } else {
+        fl_ledger_lost(egress->context.ledger, FL_DROPPED_SHUTDOWN, &frame->header, FL_STOPPING);
+        fl_verdict_set(frame->verdict, FL_DROPPED_SHUTDOWN, FL_STOPPING);
+    }
+    fl_download_finish(frame);
+    fl_message_destroy(frame);
+}
+
+static void close_sum(struct fl_egress *egress, struct fl_open_sum *sum, bool is_sent)
+{
+    if (!is_sent)
+        fl_log(FL_LOG_WARNING, "the sum of %d processed frames was not sent: " FL_STOPPING,
+               sum->contents.frames);
+    fl_ledger_count(egress->context.ledger, FL_SUMS, is_sent);
+    fl_open_sum_clear(sum);
+    fl_pool_extend(egress->context.results, -1);
+    egress->open_sums--;
+}
+
+/* Sends the sums that are open in these histories, each of which has a bit. */
+static void send_rests(struct fl_egress *egress, uint32_t histories)
+{
+    for (int i = 0; egress->open_sums && i < FL_MAX_HISTORIES; i++) {
+        struct fl_open_sum *sum = &egress->sums[i];
+        if (!(histories >> i & 1) || !sum->last)
+            continue;
+        struct fl_outcome outcome = {.sent_ns = fl_now_ns()};
+        const bool is_sent = publish(egress, fl_open_sum_complete(sum), &sum->record, &outcome);
+        fl_ledger_sent(egress->context.ledger, &outcome);
+        close_sum(egress, sum, is_sent);
+    }
+}
+
+static void add_to_sum(struct fl_egress *egress, struct fl_message *frame)
+{
+    const struct fl_egress_context *context = &egress->context;
+    struct fl_open_sum *sum = &egress->sums[frame->task.history];
+    const struct fl_frame_record record = record_of(frame, egress->seq);
+    struct fl_outcome outcome = note_frame(egress, frame, &record);
+    fl_sinks_put(context->sinks, &(struct fl_delivery){frame, egress->seq, &record}, true);
+
+    /* The result buffer that it keeps must not be one that the pump waits for. */
+    if (!sum->last) {
+        fl_pool_extend(context->results, 1);
+        egress->open_sums++;
+    }
+    fl_open_sum_add(sum, frame, &record);
+    fl_ledger_count(context->ledger, FL_FRAMES_SUMMED, 1);
+    const bool completes = frame->part_of_sum == FL_COMPLETES_SUM;
+    const bool is_sent = completes && publish(egress, fl_open_sum_complete(sum), &record, &outcome);
+    fl_download_finish(frame);
+    fl_message_shed(frame);
+    if (completes)
+        close_sum(egress, sum, is_sent);
+    count_processed(egress, &outcome);
+}
+
+/* Takes over the frame. */
 static void deliver(struct fl_egress *egress, struct fl_message *frame)
 {
+    if (frame->task.begins_sum || !frame->part_of_sum)
+        send_rests(egress, UINT32_C(1) << frame->task.history);
     if (!egress->context.on_finished)
         finish(egress, frame);
     fl_nvtx_begin("send", frame->header.frame.value);
-    send_frame(egress, frame);
-    fl_download_finish(frame);
+    if (frame->part_of_sum)
+        add_to_sum(egress, frame);
+    else
+        send_frame(egress, frame);
     fl_nvtx_end();
 }
 
-static void send_end(struct fl_egress *egress, const struct fl_message *end)
+static void send_end(struct fl_egress *egress, struct fl_message *end)
 {
+    send_rests(egress, end->ended_histories);
     struct fl_delivery delivery = {
         end, egress->seq, .results = {fl_result_of_end(egress->headers[0], end, egress->seq)}};
     for (int picture = 1; picture < FL_MAX_PICTURES; picture++)
@@ -159,18 +249,20 @@ static void send_end(struct fl_egress *egress, const struct fl_message *end)
     fl_sinks_put(egress->context.sinks, &delivery, false);
     fl_sinks_put(egress->context.sinks, &delivery, true);
     fl_ledger_ended(egress->context.ledger);
+    fl_message_destroy(end);
 }
 
 static void send_message(void *self, struct fl_message *message)
 {
     struct fl_egress *egress = self;
-    if (!message)
+    if (!message) {
+        send_rests(egress, egress->ends_sums ? UINT32_MAX : 0);
         fl_sinks_idle(egress->context.sinks);
-    else if (message->header.kind == FL_MESSAGE_FRAME)
+    } else if (message->header.kind == FL_MESSAGE_FRAME) {
         deliver(egress, message);
-    else
+    } else {
         send_end(egress, message);
-    fl_message_destroy(message);
+    }
 }
 
 int fl_egress_start(struct fl_egress **out, const struct fl_egress_context *context,
@@ -195,5 +287,8 @@ void fl_egress_stop(struct fl_egress *egress)
         return;
     fl_consumer_stop(&egress->finisher);
     fl_consumer_stop(&egress->sender);
+    for (int i = 0; i < FL_MAX_HISTORIES; i++)
+        if (egress->sums[i].last)
+            close_sum(egress, &egress->sums[i], false);
     free(egress);
 }

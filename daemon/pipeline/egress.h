@@ -10,6 +10,7 @@
 struct fl_egress_context {
     struct fl_pipeline *pipeline;
     const struct fl_sinks *sinks;
+    struct fl_pool *results;
     struct fl_ledger *ledger;
     struct fl_timeline *timeline;
     struct fl_passes *passes;
@@ -35,5 +36,8 @@ void fl_egress_put(struct fl_egress *egress, struct fl_message *message);
 
 /* Any thread. */
 bool fl_egress_is_idle(struct fl_egress *egress);
+/* Once no frame is left: has the sums that are open sent as they are. Returns whether they have
+ * been. Any thread. */
+bool fl_egress_end_sums(struct fl_egress *egress);
 
 #endif

@@ -177,8 +177,14 @@ static bool is_ended_by(const struct fl_source_history *source, const struct fl_
     return !header->tracking.one_at_a_time || end->origin.input == source->input;
 }
 
-void fl_histories_end(struct fl_histories *histories, const struct fl_message *end)
+uint32_t fl_histories_end(struct fl_histories *histories, const struct fl_message *end)
 {
-    for (int i = 0; i < FL_MAX_HISTORIES; i++)
-        histories->each[i].ended |= is_ended_by(&histories->each[i], end);
+    _Static_assert(FL_MAX_HISTORIES <= 32, "each has a bit");
+    uint32_t over = 0;
+    for (int i = 0; i < FL_MAX_HISTORIES; i++) {
+        struct fl_source_history *place = &histories->each[i];
+        place->ended |= is_ended_by(place, end);
+        over |= (uint32_t)(place->ended || !place->seen_ns) << i;
+    }
+    return over;
 }

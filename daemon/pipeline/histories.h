@@ -29,6 +29,7 @@ void fl_histories_note(struct fl_histories *histories, const struct fl_message *
 /* Gives the places that are in use, and returns their number. */
 int fl_histories_newest_first(const struct fl_histories *histories, int order[FL_MAX_HISTORIES]);
 
-void fl_histories_end(struct fl_histories *histories, const struct fl_message *end);
+/* Returns a bit for each place that is in no series any more. */
+uint32_t fl_histories_end(struct fl_histories *histories, const struct fl_message *end);
 
 #endif

@@ -17,4 +17,5 @@ daemon_sources += files(
   'sink.c',
   'source.c',
   'spec.c',
+  'sums.c',
 )

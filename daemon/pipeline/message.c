@@ -37,17 +37,27 @@ void fl_verdict_set(struct fl_error *verdict, enum fl_loss loss, const char *rea
     fl_error_set(verdict, "%s: %s", loss < FL_FIRST_REJECTION ? "dropped" : "rejected", reason);
 }
 
+void fl_message_shed(struct fl_message *message)
+{
+    zmq_msg_close(&message->part);
+    zmq_msg_init(&message->part);
+    fl_buffer_release(message->buffer);
+    message->buffer = NULL;
+    message->verdict = NULL;
+    for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++) {
+        fl_capture_release(message->captures[kind]);
+        message->captures[kind] = NULL;
+    }
+}
+
 void fl_message_destroy(struct fl_message *message)
 {
     if (!message)
         return;
-    zmq_msg_close(&message->part);
+    fl_message_shed(message);
     fl_blob_release(message->mask);
-    fl_buffer_release(message->buffer);
     fl_buffer_release(message->task.result);
     fl_plan_release(message->task.plan);
     free(message->task.step_ns);
-    for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
-        fl_capture_release(message->captures[kind]);
     free(message);
 }

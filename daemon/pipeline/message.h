@@ -12,6 +12,12 @@
 #include "proto/wire/header.h"
 #include "streams/pipeline.h"
 
+enum fl_part_of_sum {
+    FL_STANDS_ALONE,
+    FL_ADDS_TO_SUM,
+    FL_COMPLETES_SUM,
+};
+
 struct fl_message {
     struct fl_message *next;
     struct fl_header header; /* its `meta` and `detector` point into `texts` */
@@ -38,6 +44,9 @@ struct fl_message {
     struct fl_download *download;                  /* of a frame that is submitted */
     int64_t generation;                            /* likewise */
     struct fl_set_label label;                     /* of the calibration that it gets */
+    enum fl_part_of_sum part_of_sum;
+    const struct fl_sum_contents *contents; /* once it stands for a whole sum; else NULL */
+    uint32_t ended_histories; /* of an end that has left the pump: a bit for each that is over */
     struct fl_freshness freshness;
     struct fl_advice advice; /* once the frame is finished */
     char texts[];
@@ -51,6 +60,8 @@ void fl_message_set_pixels(struct fl_message *message, struct fl_buffer *buffer)
 /* Words a loss for the frame's sender. `verdict` may be NULL, for one that cannot be told. */
 void fl_verdict_set(struct fl_error *verdict, enum fl_loss loss, const char *reason);
 
+/* Lets go of all that a finished frame has borrowed, but its result and its plan. */
+void fl_message_shed(struct fl_message *message);
 void fl_message_destroy(struct fl_message *message);
 
 #endif

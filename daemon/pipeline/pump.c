@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "daemon/pipeline/plan_cache.h"
+#include "daemon/pipeline/sums.h"
 #include "daemon/shutdown.h"
 #include "streams/nvtx.h"
 #include "streams/warm_up.h"
@@ -29,6 +30,7 @@ struct fl_pump {
     struct fl_plan_cache cache;
     uint64_t noted; /* the serial of the last frame's program */
     struct fl_histories histories;
+    struct fl_sum_count sums[FL_MAX_HISTORIES];
     struct fl_message *batch[FL_MAX_BATCH]; /* added to the pipeline, and not yet flushed */
     int batch_count;
     int64_t seq; /* that egress will give the next frame */
@@ -280,13 +282,30 @@ static int add_to_batch(struct fl_pump *pump, struct fl_message *frame, struct f
     const struct fl_pump_context *context = &pump->context;
     if (!fl_pipeline_may_join(context->pipeline, &frame->task))
         FL_TRY(await_slots(pump, false));
-    frame->task.preview = fl_sampler_take(context->sampler);
+    frame->task.preview =
+        frame->part_of_sum == FL_ADDS_TO_SUM ? NULL : fl_sampler_take(context->sampler);
     const int rc = fl_pipeline_add(context->pipeline, &frame->task, error);
     if (rc == 0)
         pump->batch[pump->batch_count++] = frame;
     else if (frame->task.preview)
         fl_sampler_give_back(context->sampler);
     return rc;
+}
+
+/* A sum that is not whole stays on the device, unless it proves to be the rest of its series. */
+static struct fl_demand demand_for(const struct fl_pump *pump, const struct fl_message *frame)
+{
+    struct fl_demand demand = fl_sinks_demand(pump->context.sinks, pump->seq);
+    for (int codec = 0; frame->part_of_sum == FL_ADDS_TO_SUM && codec < FL_WRITTEN_CODECS; codec++)
+        demand.images[codec] &= 1U << FL_IMAGE_RAW;
+    return demand;
+}
+
+/* Counts the result of a sum that is over before it is whole. */
+static void cut_sum_short(struct fl_pump *pump, int history)
+{
+    pump->seq += pump->sums[history].frames > 0;
+    pump->sums[history].frames = 0;
 }
 
 /* Leaves the frame in the batch, or with a failure to the caller. */
@@ -302,6 +321,7 @@ static int submit(struct fl_pump *pump, struct fl_message *frame, struct fl_erro
 
     forget_if_told(pump);
     FL_TRY(fl_histories_relate(&pump->histories, frame, error));
+    fl_sum_count_place(&pump->sums[task->history], frame);
     for (int kind = 0; kind < FL_CAPTURE_KINDS; kind++)
         if (frame->captures[kind])
             fl_capture_take(frame->captures[kind], &frame->header, frame->generation, task,
@@ -309,14 +329,16 @@ static int submit(struct fl_pump *pump, struct fl_message *frame, struct fl_erro
     task->step_ns = fl_passes_new_times(pump->context.passes, task->plan);
     rc = await_result_buffer(pump, task, error);
     if (rc == 0)
-        rc = fl_download_arrange(pump->context.downloader, frame,
-                                 fl_sinks_demand(pump->context.sinks, pump->seq), error);
+        rc = fl_download_arrange(pump->context.downloader, frame, demand_for(pump, frame), error);
     if (rc == 0)
         rc = add_to_batch(pump, frame, error);
     if (rc < 0)
         return rc;
 
-    pump->seq++;
+    if (task->begins_sum || !frame->part_of_sum)
+        cut_sum_short(pump, task->history);
+    fl_sum_count_note(&pump->sums[task->history], frame);
+    pump->seq += frame->part_of_sum != FL_ADDS_TO_SUM;
     fl_coverage_note(pump->context.coverage, task->plan->program, task->lost);
     fl_histories_note(&pump->histories, frame);
     return 0;
@@ -326,7 +348,10 @@ static void end_series(struct fl_pump *pump, struct fl_message *end)
 {
     flush(pump);
     fl_ledger_series(pump->context.ledger, &end->header, end->tally);
-    fl_histories_end(&pump->histories, end);
+    end->ended_histories = fl_histories_end(&pump->histories, end);
+    for (int history = 0; history < FL_MAX_HISTORIES; history++)
+        if (end->ended_histories >> history & 1)
+            cut_sum_short(pump, history);
     fl_monitor_enter(&pump->monitor);
     struct fl_capture *capture = pump->captures[FL_CAPTURE_SUMS];
     if (capture)

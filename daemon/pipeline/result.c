@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "daemon/pipeline/sums.h"
+
 struct stats_writer {
     struct fl_reporter reporter;
     struct fl_text *text;
@@ -73,6 +75,8 @@ static bool write_additions(struct fl_text *text, const struct fl_message *frame
     const char *tap = picture ? program->recipe->outlets[picture - 1].name : "";
     if (*tap)
         fl_text_add(text, ",\"tap\":\"%s\"", tap);
+    if (frame->contents)
+        fl_sum_contents_write(frame->contents, frame->header.frame.present, text);
     /* Nor does a set's. */
     if (*frame->label.name)
         fl_text_add(text, ",\"set\":\"%s\"%s", frame->label.name,

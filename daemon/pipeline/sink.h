@@ -19,7 +19,10 @@ struct fl_sink_context {
     const _Atomic bool *stopping; /* once it is set, a sink waits for no reader */
 };
 
-/* A finished frame or an end of series. Valid during the call that gives it. */
+/* A finished frame or an end of series. Valid during the call that gives it.
+ *
+ * Where frames are summed, each goes to storage alone, with no `results`, and only its raw pixels
+ * count. Their sum follows as a message that has `contents`, and no raw pixels. */
 struct fl_delivery {
     const struct fl_message *message;
     int64_t seq;                          /* of an end: that of the next frame */

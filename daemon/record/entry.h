@@ -19,8 +19,12 @@ struct fl_entry {
     struct fl_figure figures[]; /* and after them, what else `recorded` points to */
 };
 
-/* Copies the pixels of these tracks: those in `compressed` as bslz4, if the device has made that.
- * `picture` is the one that stands for the results. Returns NULL without memory. */
+/* As in struct fl_recorded_frame. */
+unsigned fl_delivery_absent_tracks(const struct fl_delivery *delivery);
+
+/* Copies the pixels of these tracks, none of which is absent: those in `compressed` as bslz4, if
+ * the device has made that. `picture` is the one that stands for the results. Returns NULL without
+ * memory. */
 struct fl_entry *fl_entry_create(const struct fl_delivery *delivery, unsigned tracks,
                                  unsigned compressed, int picture);
 void fl_entry_release(struct fl_entry *entry);

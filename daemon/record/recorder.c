@@ -139,7 +139,7 @@ static int picture_for(struct fl_recording *recording, const struct fl_delivery 
 static bool put(struct fl_sink *sink, const struct fl_delivery *delivery)
 {
     struct fl_recorder *recorder = (struct fl_recorder *)sink;
-    const unsigned kept = recorder->kept;
+    const unsigned present = ~fl_delivery_absent_tracks(delivery), kept = recorder->kept & present;
     if (!kept && !recorder->plain && !recorder->compressed)
         return true;
     struct fl_recording *recording = NULL;
@@ -152,8 +152,8 @@ static bool put(struct fl_sink *sink, const struct fl_delivery *delivery)
     const unsigned compressed = recorder->compressed;
     fl_monitor_leave(&recorder->monitor);
 
-    const unsigned tracks = recording ? fl_recording_order(recording)->form.tracks : 0;
-    const int picture = recording ? picture_for(recording, delivery) : 0;
+    const unsigned tracks = recording ? fl_recording_order(recording)->form.tracks & present : 0;
+    const int picture = tracks ? picture_for(recording, delivery) : 0;
     if (picture > 0)
         recorder->picture = picture;
 
@@ -166,22 +166,29 @@ static bool put(struct fl_sink *sink, const struct fl_delivery *delivery)
         fl_entry_release(entry);
         entry = fl_entry_create(delivery, tracks, compressed, picture);
     }
-    if (recording && picture >= 0)
+    if (tracks && picture >= 0)
         fl_recording_put(recording, entry);
     fl_entry_release(entry);
     fl_recording_release(recording);
     return true;
 }
 
-bool fl_recorder_last_frames(struct fl_recorder *recorder, int64_t frames,
+static bool is_frame_of(const struct fl_entry *entry, unsigned tracks)
+{
+    return entry->settings && tracks & ~entry->recorded.absent_tracks;
+}
+
+bool fl_recorder_last_frames(struct fl_recorder *recorder, int64_t frames, unsigned tracks,
                              struct fl_entries *entries)
 {
     bool whole = true;
     fl_monitor_enter(&recorder->monitor);
-    int64_t left = recorder->memory.frames;
+    int64_t left = 0;
+    for (const struct fl_entry_link *link = recorder->memory.first; link; link = link->next)
+        left += is_frame_of(link->entry, tracks);
     for (struct fl_entry_link *link = recorder->memory.first; whole && link; link = link->next) {
-        const bool is_frame = link->entry->settings;
-        if (entries->first || (is_frame && left <= frames))
+        const bool is_frame = is_frame_of(link->entry, tracks);
+        if (is_frame ? left <= frames : entries->first && !link->entry->settings)
             whole = fl_entries_add(entries, link->entry);
         left -= is_frame;
     }

@@ -21,9 +21,9 @@ const char *fl_recorder_directory(const struct fl_recorder *recorder);
  * Takes its own hold. */
 void fl_recorder_set_recording(struct fl_recorder *recorder, struct fl_recording *recording);
 
-/* Adds to `entries` up to that many of the last frames, and the ends among them. Returns false
- * without memory. */
-bool fl_recorder_last_frames(struct fl_recorder *recorder, int64_t frames,
+/* Adds to `entries` up to that many of the last frames with any of these tracks, and the ends among
+ * them. Returns false without memory. */
+bool fl_recorder_last_frames(struct fl_recorder *recorder, int64_t frames, unsigned tracks,
                              struct fl_entries *entries);
 /* Only its counts may be read. */
 struct fl_entries fl_recorder_memory(struct fl_recorder *recorder);

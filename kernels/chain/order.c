@@ -9,6 +9,7 @@ static const struct rule {
     const char *reason;
 } rules[] = {
     {FL_STAGE_NEEDS_SENSOR, FL_STAGE_MOVES, "it needs the pixels where the sensor has them"},
+    {FL_STAGE_NEEDS_SENSOR, FL_STAGE_SUMS, "its references and levels are those of one frame"},
     {FL_STAGE_STEERS, FL_STAGE_DELAYS,
      "with a target it must see each frame alone, or the loop would swing"},
     {FL_STAGE_STEERS, FL_STAGE_NONLINEAR,
@@ -33,8 +34,8 @@ int fl_order_check(const struct fl_chain *chain, struct fl_error *error)
 
 /** reference: stages The order of stages
  *
- * A chain has up to 64 stages. All but `regulate` and `normalize` may repeat, and `name=` tells
- * two of a kind apart. An order that cannot work is refused with the reason:
+ * A chain has up to 64 stages. All but `regulate`, `normalize` and `sum` may repeat, and `name=`
+ * tells two of a kind apart. An order that cannot work is refused with the reason:
  *
  * - References and measuring fields are in the sensor's coordinates. Their stages must come
  *   before `gaps`, `bin`, `crop`, `flip`, `rotate` and `zoom`. Each of those works in the

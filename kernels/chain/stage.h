@@ -44,6 +44,7 @@ enum fl_stage_flag {
     FL_STAGE_TAKES_VARIANCES = 1 << 16, /* it can go by the noise that the stage before reports */
     FL_STAGE_READS_PLANES = 1 << 17,    /* its result may depend on the user's planes */
     FL_STAGE_READS_GAIN_BITS = 1 << 18, /* it takes a JUNGFRAU's raw words, and so comes first */
+    FL_STAGE_SUMS = 1 << 20,            /* it makes one result of several frames */
 };
 
 /* Through which changes to the stages before it a stage keeps its state. */

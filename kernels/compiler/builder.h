@@ -23,9 +23,7 @@ struct fl_builder {
     struct {
         float masked, invalid; /* what voids become; `invalid` is NaN to keep them marked */
     } fill;
-    struct {
-        int32_t origin, along, down; /* pixel (x, y) is the frame's origin + x along + y down */
-    } place;
+    struct fl_walk place; /* in the frame, as long as the pixels are only moved */
     bool lacks_dark;
     bool lacks_flat; /* transmission was asked for, but a gain map gave counts */
     const struct fl_stored_decision
@@ -40,6 +38,13 @@ struct fl_builder {
     bool open_reads_marks;
     const uint32_t *only_if; /* for each job that is added */
     bool keeps_values;
+    struct fl_affine in_frame;
+    bool is_mapped; /* the stage has said where it takes the pixels */
+    struct {
+        bool keeps_values; /* the pixels are still those of the sum */
+        bool is_whole;     /* and that is one of the frames' own integers */
+        struct fl_walk place;
+    } sum;
     bool for_display, ends_in_tones; /* pixels are shares of white; and nothing else since */
     uint64_t keys[FL_STATE_LIVES];   /* hashes of all that has made the pixels so far */
     float *unpacked[FL_PACKED_OPS];  /* on the host: the planes of the first ops */
@@ -184,6 +189,18 @@ void fl_builder_turn(struct fl_builder *builder, int turn);
 /* Ends the open pass in a plane of half the width and height: see fl_pass.bin_factor. Only where
  * there are no voids. */
 void fl_builder_bin(struct fl_builder *builder, float factor);
+
+/* For a stage with FL_STAGE_MOVES: where its pixels lie in the image that it was given. Without
+ * this, recordings give its results no geometry. */
+void fl_builder_map(struct fl_builder *builder, struct fl_affine affine);
+
+/* For the stage with FL_STAGE_SUMS, after fl_builder_reshape(). Gives it a plane of doubles as its
+ * state, from which pictures are made exactly. Returns the word to raise for a mark that the frame
+ * itself does not have. */
+uint32_t *fl_builder_sums(struct fl_builder *builder, int frames);
+
+/* Whether the pixels are still the frame's, and of a type that float32 would round. */
+bool fl_builder_has_wide_integers(const struct fl_builder *builder);
 
 /* Returns the marks, for the caller to add FL_MARK_MASKED to before it emits another op. */
 uint8_t *fl_builder_mask(struct fl_builder *builder);

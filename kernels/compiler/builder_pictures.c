@@ -5,6 +5,8 @@ static enum fl_dtype chosen_type(const struct fl_builder *builder, enum fl_dtype
 {
     if (wanted < FL_DTYPE_COUNT)
         return wanted;
+    if (builder->sum.keeps_values && builder->sum.is_whole)
+        return fl_dtype_min(builder->program->input_type) < 0 ? FL_INT32 : FL_UINT32;
     const enum fl_dtype whole = builder->keeps_values    ? builder->program->input_type
                                 : builder->ends_in_tones ? FL_UINT16
                                                          : FL_FLOAT32;
@@ -42,9 +44,33 @@ static bool is_wide_integer(enum fl_dtype dtype)
     return dtype == FL_UINT32 || dtype == FL_INT32;
 }
 
+bool fl_builder_has_wide_integers(const struct fl_builder *builder)
+{
+    return builder->keeps_values && is_wide_integer(builder->program->input_type);
+}
+
+uint32_t *fl_builder_sums(struct fl_builder *builder, int frames)
+{
+    struct fl_program *program = builder->program;
+    program->sum.frames = frames;
+    program->sum.link = builder->link;
+    program->sum.has_markers = builder->voids & FL_MARK_INVALID;
+    builder->sum.keeps_values = !builder->for_display;
+    builder->sum.is_whole = builder->keeps_values && program->input_type != FL_FLOAT32;
+    builder->sum.place = (struct fl_walk){0, 1, FL_PITCH(builder->shape.width)};
+    fl_builder_state(builder, fl_builder_plane_bytes(builder) / sizeof(float) * sizeof(double));
+    return builder->found ? &builder->found->any : NULL;
+}
+
+void fl_builder_map(struct fl_builder *builder, struct fl_affine affine)
+{
+    builder->in_frame = fl_affine_join(builder->in_frame, affine);
+    builder->is_mapped = true;
+}
+
 static bool converts_exactly(const struct fl_builder *builder, enum fl_dtype dtype)
 {
-    return builder->keeps_values && is_wide_integer(builder->program->input_type) &&
+    return (fl_builder_has_wide_integers(builder) || builder->sum.keeps_values) &&
            is_wide_integer(dtype);
 }
 
@@ -53,6 +79,7 @@ static void aim_conversion(void *opaque, const void *params, const struct fl_mom
     (void)params;
     struct fl_convert_args *args = opaque;
     args->raw = *moment->raw;
+    args->sums = moment->next;
     args->output.pixels = moment->picture;
     args->clipped = moment->clipped;
 }
@@ -64,17 +91,31 @@ static struct fl_step conversion(struct fl_builder *builder, struct fl_output ou
         .marks = builder->voids & FL_MARK_MASKED ? fl_builder_fixed_marks(builder) : NULL,
         .lowest = (int64_t)fl_dtype_min(output.dtype),
         .highest = (int64_t)fl_dtype_max(output.dtype),
-        .origin = builder->place.origin,
-        .along = builder->place.along,
-        .down = builder->place.down,
+        .walk = builder->sum.keeps_values ? builder->sum.place : builder->place,
         .width = builder->shape.width,
+        .masked = builder->fill.masked,
+        .invalid = builder->fill.invalid,
     };
-    struct fl_step step = fl_builder_step_of(
-        builder, (struct fl_job_spec){FL_KERNEL_each, FL_OP_convert, builder->shape, FL_ARGS(args),
-                                      .hook = aim_conversion});
-    /* A stage that moves pixels has waited for the whole frame already. */
+    const enum fl_op_kind kind = builder->sum.keeps_values ? FL_OP_convert_sum : FL_OP_convert;
+    struct fl_step step =
+        fl_builder_step_of(builder, (struct fl_job_spec){FL_KERNEL_each, kind, builder->shape,
+                                                         FL_ARGS(args), .hook = aim_conversion});
+    if (builder->sum.keeps_values)
+        step.hooks[0].link = builder->program->sum.link;
+    /* A stage that moves or sums pixels has waited for the whole frame already. */
     step.reach = 0;
     return step;
+}
+
+static struct fl_blob *masked_pixels(struct fl_builder *builder)
+{
+    if (!(builder->voids & FL_MARK_MASKED) || builder->status < 0)
+        return NULL;
+    struct fl_blob *masked =
+        fl_builder_needs(builder, fl_blob_create(fl_shape_pixels(builder->shape)), "host");
+    for (size_t i = 0; masked && i < masked->bytes; i++)
+        masked->data[i] = builder->marks[i] & FL_MARK_MASKED;
+    return masked;
 }
 
 /* Returns the step that makes the picture: the open pass, unless that would lose bits. */
@@ -82,9 +123,14 @@ static struct fl_step encode(struct fl_builder *builder, int picture, enum fl_dt
 {
     const struct fl_output output = output_form(builder, dtype);
     const float full_scale = dtype == FL_FLOAT32 ? 1 : output.highest;
-    builder->program->pictures[picture] = (struct fl_picture){
-        builder->shape, dtype, output.has_marker, builder->ends_in_tones ? full_scale : 0,
-        .bytes = fl_shape_pixels(builder->shape) * fl_dtype_size(dtype)};
+    builder->program->pictures[picture] =
+        (struct fl_picture){builder->shape,
+                            dtype,
+                            output.has_marker,
+                            builder->ends_in_tones ? full_scale : 0,
+                            .bytes = fl_shape_pixels(builder->shape) * fl_dtype_size(dtype),
+                            builder->in_frame,
+                            masked_pixels(builder)};
 
     struct fl_step step;
     if (converts_exactly(builder, dtype)) {

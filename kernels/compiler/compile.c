@@ -41,6 +41,10 @@ static void extend_keys(struct fl_builder *builder, const struct fl_link *link)
 static void note_properties(struct fl_builder *builder, unsigned flags)
 {
     builder->keeps_values &= (flags & FL_STAGE_KEEPS_VALUES) != 0;
+    builder->sum.keeps_values &= (flags & (FL_STAGE_KEEPS_VALUES | FL_STAGE_SUMS)) != 0;
+    if ((flags & (FL_STAGE_MOVES | FL_STAGE_KEEPS_VALUES)) == FL_STAGE_MOVES && !builder->is_mapped)
+        builder->in_frame = (struct fl_affine){0};
+    builder->is_mapped = false;
     builder->keeps_noise &= (flags & FL_STAGE_KEEPS_NOISE) != 0;
     if (!(flags & (FL_STAGE_KEEPS_MEANING | FL_STAGE_MOVES | FL_STAGE_OBSERVES)))
         builder->ends_in_tones = false;
@@ -127,6 +131,7 @@ int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, st
         .fill = {.invalid = NAN},
         .place = {.along = 1, .down = shape.width},
         .keeps_values = true,
+        .in_frame = FL_AFFINE_IDENTITY,
         .keeps_noise = true,
         .tally_used = offsetof(struct fl_tally, reports) + FL_MAX_OUTLETS * sizeof(uint64_t),
         .error = error,

@@ -95,6 +95,11 @@ void fl_history_restart(struct fl_history *history)
         history->states[i].age = 0;
 }
 
+void fl_history_begin_sum(struct fl_history *history, const struct fl_program *program)
+{
+    history->states[program->sum.link].age = 0;
+}
+
 static void advance(struct fl_link_state *state, uint32_t cues)
 {
     void *written = state->memory[1];
@@ -108,7 +113,10 @@ static void advance(struct fl_link_state *state, uint32_t cues)
 void fl_history_advance(struct fl_history *history, const struct fl_program *program)
 {
     const struct fl_chain *chain = &program->recipe->chain;
-    for (int i = 0; i < chain->count; i++)
+    /* The stages after a sum learn only from a whole one. */
+    const bool is_partial =
+        program->sum.frames && (history->states[program->sum.link].age + 1) % program->sum.frames;
+    for (int i = 0; i < (is_partial ? program->sum.link + 1 : chain->count); i++)
         advance(&history->states[i], chain->links[i].cues);
     advance(&history->states[FL_BEAM_LINK], 0);
 }

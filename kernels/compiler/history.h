@@ -40,6 +40,9 @@ const struct fl_link_state *fl_history_find(const struct fl_history *history,
 /* For the first frame of a series. */
 void fl_history_restart(struct fl_history *history);
 
+/* For the first frame of a sum, which may come before the last is whole. */
+void fl_history_begin_sum(struct fl_history *history, const struct fl_program *program);
+
 /* To be called once all of a frame's jobs are made. */
 void fl_history_advance(struct fl_history *history, const struct fl_program *program);
 

@@ -27,12 +27,27 @@ static int turn_of(struct fl_mapping move)
            (move.along.y ? FL_TURN_TRANSPOSE : 0);
 }
 
+static struct fl_walk moved_walk(struct fl_walk was, struct fl_mapping move)
+{
+    return (struct fl_walk){fl_walk_index(was, move.origin.x, move.origin.y),
+                            move.along.x * was.along + move.along.y * was.down,
+                            move.down.x * was.along + move.down.y * was.down};
+}
+
+/* A mapping goes from the middle of one pixel to that of another. */
+static struct fl_affine affine_of(struct fl_mapping move)
+{
+    return (struct fl_affine){{move.origin.x + 0.5 * (1 - move.along.x - move.down.x),
+                               move.origin.y + 0.5 * (1 - move.along.y - move.down.y)},
+                              {move.along.x, move.along.y},
+                              {move.down.x, move.down.y}};
+}
+
 void fl_move_build(struct fl_builder *builder, struct fl_mapping move)
 {
-    const struct fl_xy was = {builder->place.along, builder->place.down};
-    builder->place.origin += move.origin.x * was.x + move.origin.y * was.y;
-    builder->place.along = move.along.x * was.x + move.along.y * was.y;
-    builder->place.down = move.down.x * was.x + move.down.y * was.y;
+    builder->place = moved_walk(builder->place, move);
+    builder->sum.place = moved_walk(builder->sum.place, move);
+    fl_builder_map(builder, affine_of(move));
 
     const bool keeps_all = fl_shape_pixels(move.shape) == fl_shape_pixels(builder->shape);
     if (keeps_all && !builder->voids && !builder->recipe->unfused) {

@@ -19,6 +19,8 @@ void fl_program_destroy(struct fl_program *program)
         program->memory->give_back(program->memory, program->blocks[i]);
     for (int i = 0; i < program->step_count; i++)
         free(program->steps[i].row_items);
+    for (int i = 0; i < FL_MAX_PICTURES; i++)
+        fl_blob_release(program->pictures[i].masked);
     free(program->blocks);
     free(program->steps);
     free(program);

@@ -3,6 +3,8 @@
 #ifndef FL_KERNELS_COMPILER_PROGRAM_H
 #define FL_KERNELS_COMPILER_PROGRAM_H
 
+#include "base/affine.h"
+#include "base/blob.h"
 #include "kernels/chain/advice.h"
 #include "kernels/compiler/recipe.h"
 #include "kernels/ops/beam.h"
@@ -88,6 +90,8 @@ struct fl_picture {
     bool has_marker; /* its invalid pixels are fl_dtype_ones() */
     float white;     /* if its pixels are tones from black at 0; or else 0 */
     size_t offset, bytes;
+    struct fl_affine in_frame;
+    struct fl_blob *masked; /* a byte a pixel, not 0 where it is; NULL for none */
 };
 
 struct fl_program {
@@ -101,6 +105,12 @@ struct fl_program {
     bool lacks_dark;       /* where the field is measured */
     uint32_t field_pixels; /* that are good in a frame without marks of its own */
     bool pointwise;        /* one pass without neighbourhoods: each pixel is read once */
+
+    struct {
+        int frames; /* that make one result; 0 if no stage sums them */
+        int link;
+        bool has_markers; /* a pixel of the sum can be invalid */
+    } sum;
 
     /* The result, and then the recipe's outlets. */
     int picture_count;

@@ -8,6 +8,16 @@
 #include "kernels/ops/job.h"
 #include "kernels/ops/lanes.h"
 
+/* Pixel (x, y) of an image is at origin + x along + y down in the array that it was taken from. */
+struct fl_walk {
+    int32_t origin, along, down;
+};
+
+FL_INLINE int fl_walk_index(struct fl_walk walk, int x, int y)
+{
+    return walk.origin + x * walk.along + y * walk.down;
+}
+
 /* Widened to 32, with the sign of a signed type. */
 FL_INLINE int32_t fl_raw_bits(const struct fl_raw *raw, size_t pixel)
 {

@@ -72,6 +72,7 @@ static void build(const void *opaque, struct fl_builder *builder)
         return;
     }
 
+    fl_builder_map(builder, (struct fl_affine){{0, 0}, {size, 0}, {0, size}});
     const double factor = params->method == METHOD_MEAN ? 1.0 / (size * size) : 1;
     if (size == 2 && !builder->voids && !builder->recipe->unfused) {
         fl_builder_bin(builder, (float)factor);

@@ -34,6 +34,7 @@ stages = files(
   'flip.c',
   'rotate.c',
   'zoom.c',
+  'sum.c',
   'tap.c',
 )
 

@@ -7,6 +7,7 @@
 #include "base/common.h"
 #include "proto/recording/chunk.h"
 #include "proto/recording/driver.h"
+#include "proto/recording/nxmx.h"
 #include "proto/recording/objects.h"
 #include "proto/recording/table.h"
 #include "proto/recording/writer.h"
@@ -24,8 +25,9 @@
  *     results, means = file["entry/data/data"][()], file["entry/stats/mean"][()]
  * ```
  *
- * This is version 1 of the format. Later releases may add to it, and raise the version only if they
- * change something that is described here.
+ * This is version 2 of the format. Later releases may add to it, and raise the version only if they
+ * change something that is described here. Files of version 1 lack [NXmx](#nxmx) and sums, and open
+ * as they are.
  *
  * | Path | Contents |
  * |---|---|
@@ -33,6 +35,7 @@
  * | `/entry/data/data` | The results, as frames x height x width, with one chunk for each frame. If pixels can be without data, the attribute `invalid` gives their value. |
  * | `/entry/raw/data` | The raw frames, in the same form. |
  * | `/entry/frames/` | One dataset for each column in the next table, with one row for each frame. |
+ * | `/entry/raw_frames/` | Only with both [sums](stages.md#sum) and their raw frames: the same for the raw frames, while `frames/` is for the sums. `ends/` then has `raw_position` too, and a count of the recording's frames includes both kinds. |
  * | `/entry/stats/NAME` | One dataset for each number or flag in the results' `stats`, as float64. It is NaN for a frame that lacks the figure. |
  * | `/entry/ends/` | One row for each end of a series: its `header`, and its `position`, which is the number of frames in the entry before it. |
  * | `/entry/settings/` | One row for each `generation` and mode that produced a frame: its `set`, its `chain`, its [`description`](#settings-in-a-recording), and the name of its `calibration`, which is empty if there was neither a reference nor a set. |
@@ -46,11 +49,13 @@
  * | `received_ns` | When the daemon received the frame, in nanoseconds since 1970. |
  * | `seq`, `generation`, `clipped`, `non_finite` | The same as in the [result's header](protocol.md). |
  * | `set`, `settings` | The name of its calibration set, or empty; and its row in `settings/`. Files of fluorod 0.1.0 lack these two, and have one row there for each `generation`. |
+ * | `summed`, `last_frame` | How many frames the image holds, and the number of the last. |
  * | `lost` | How many frame numbers were skipped just before this frame. |
  * | `header` | The result's whole header as JSON, including `series`, `meta`, `stats` and `timing`. |
  * | `raw_header` | Only with raw frames: the header with which to send this frame again. |
  *
- * When the shape or the type of the images changes, the recording continues in `/entry_2`,
+ * When the shape or the type of the images changes, or their `detector`, the recording continues in
+ * `/entry_2`,
  * `/entry_3` and so on. Each entry is complete in itself. A dataset is created with its first row,
  * so a recording without frames has only groups. If the daemon was killed, the columns may have a
  * few more rows than there are images.
@@ -60,6 +65,7 @@ enum {
     /* Room on the disk for all that the library may add before the file is whole: a chunk and some
      * nodes for each column, or a new entry. */
     SPARE_BYTES = 192 << 10,
+    NXMX_BYTES = 256 << 10, /* and for its description of the experiment, but the mask */
     SET_CHUNK_BYTES = 64 << 10,
 };
 
@@ -68,20 +74,25 @@ enum {
     STATS,
     ENDS,
     SETTINGS,
+    RAW_FRAMES, /* only in an entry that has both sums and their frames */
     TABLES
 };
 
-static const char *const table_names[TABLES] = {"frames", "stats", "ends", "settings"};
+static const char *const table_names[TABLES] = {"frames", "stats", "ends", "settings",
+                                                "raw_frames"};
 static const char *const track_names[FL_TRACKS] = {"data", "raw"};
 static const char *const number_names[FL_RECORDED_NUMBERS] = {
-    "frame", "time_ns", "received_ns", "seq", "generation", "lost", "clipped", "non_finite"};
+    "frame", "time_ns", "received_ns", "seq",    "generation",
+    "lost",  "clipped", "non_finite",  "summed", "last_frame"};
 
-/* Frames that follow each other and have the same shapes and types. */
+/* Frames that follow each other and have the same shapes, types and experiment. */
 struct entry {
     hid_t group, calibrations, stacks[FL_TRACKS], stack_groups[FL_TRACKS];
     struct fl_table tables[TABLES];
     struct fl_recorded_image like[FL_TRACKS];
-    hsize_t frames;
+    bool is_split; /* each frame has an image in only one of the two tracks */
+    hsize_t frames, images[FL_TRACKS];
+    struct fl_nxmx nxmx;
     struct {
         int64_t id, row;
     } settings[FL_MAX_RECORDED_MODES]; /* that its table has */
@@ -109,6 +120,22 @@ static bool has_track(const struct nexus *nexus, int track)
     return nexus->form.tracks >> track & 1;
 }
 
+static bool takes(const struct nexus *nexus, const struct fl_recorded_frame *recorded, int track)
+{
+    return has_track(nexus, track) && !(recorded->absent_tracks >> track & 1);
+}
+
+/* The one that `frames/`, `stats/` and NXmx describe. */
+static enum fl_track main_track(const struct nexus *nexus)
+{
+    return has_track(nexus, FL_TRACK_RESULTS) ? FL_TRACK_RESULTS : FL_TRACK_RAW;
+}
+
+static bool splits(const struct nexus *nexus, const struct fl_recorded_frame *recorded)
+{
+    return nexus->form.tracks & recorded->absent_tracks;
+}
+
 /* What the library has half done must never be published. It meets no error of the disk. */
 static int check_call(struct nexus *nexus, bool done, struct fl_error *error)
 {
@@ -123,16 +150,6 @@ static int reserve(struct nexus *nexus, size_t bytes, struct fl_error *error)
     for (int i = 0; i < TABLES; i++)
         bytes += 2 * nexus->entry.tables[i].text_bytes;
     return fl_staged_reserve(&nexus->staged, bytes + SPARE_BYTES, error);
-}
-
-static bool put_time(hid_t group, const char *name, int64_t time_ns)
-{
-    const time_t seconds = time_ns / FL_NS_PER_S;
-    struct tm utc;
-    char text[48];
-    const size_t length = strftime(text, sizeof text, "%FT%T", gmtime_r(&seconds, &utc));
-    snprintf(text + length, sizeof text - length, ".%06dZ", (int)(time_ns % FL_NS_PER_S / 1000));
-    return fl_field_put_text(group, name, text);
 }
 
 struct entry_name {
@@ -154,8 +171,7 @@ static bool begin_entry(struct nexus *nexus)
         (struct entry){fl_group_create(nexus->file, entry_name(++nexus->entries).text, "NXentry")};
 
     bool done = fl_field_put_text(entry->group, "program_name", "fluorod") &&
-                fl_attribute_put_text(entry->group, "default",
-                                      track_names[!has_track(nexus, FL_TRACK_RESULTS)]);
+                fl_attribute_put_text(entry->group, "default", track_names[main_track(nexus)]);
     /* The images before their columns, here and below: the driver then publishes them last. */
     for (int track = 0; track < FL_TRACKS; track++) {
         if (!has_track(nexus, track))
@@ -163,7 +179,7 @@ static bool begin_entry(struct nexus *nexus)
         entry->stack_groups[track] = fl_group_create(entry->group, track_names[track], "NXdata");
         done &= fl_attribute_put_text(entry->stack_groups[track], "signal", "data");
     }
-    for (int i = 0; i < TABLES; i++) {
+    for (int i = 0; i < RAW_FRAMES; i++) {
         entry->tables[i].group = fl_group_create(entry->group, table_names[i], "NXcollection");
         done &= entry->tables[i].group >= 0;
     }
@@ -178,7 +194,7 @@ static bool flush(struct nexus *nexus)
     nexus->lost = nexus->writer.lost;
     for (int i = 0; i < TABLES; i++)
         done &= fl_table_flush(&nexus->entry.tables[i]);
-    return done && H5Fflush(nexus->file, H5F_SCOPE_LOCAL) >= 0;
+    return done && fl_nxmx_flush(&nexus->entry.nxmx) && H5Fflush(nexus->file, H5F_SCOPE_LOCAL) >= 0;
 }
 
 static int publish(struct nexus *nexus, bool flushed, struct fl_error *error)
@@ -194,13 +210,14 @@ static int publish(struct nexus *nexus, bool flushed, struct fl_error *error)
 /* Its tables must have been flushed. */
 static bool end_entry(struct entry *entry)
 {
-    const bool done = !entry->frames || put_time(entry->group, "end_time", entry->last_ns);
+    const bool done = !entry->frames || fl_field_put_time(entry->group, "end_time", entry->last_ns);
     for (int i = 0; i < TABLES; i++)
         fl_table_close(&entry->tables[i]);
     for (int track = 0; track < FL_TRACKS; track++) {
         fl_hdf5_release(entry->stacks[track]);
         fl_hdf5_release(entry->stack_groups[track]);
     }
+    fl_nxmx_close(&entry->nxmx);
     fl_hdf5_release(entry->calibrations);
     fl_hdf5_release(entry->group);
     return done;
@@ -219,7 +236,8 @@ static hid_t pixel_type(enum fl_dtype dtype)
 static bool begin_stacks(struct nexus *nexus, const struct fl_recorded_frame *recorded)
 {
     struct entry *entry = &nexus->entry;
-    bool done = put_time(entry->group, "start_time", recorded->numbers[FL_RECORDED_RECEIVED_NS]);
+    bool done =
+        fl_field_put_time(entry->group, "start_time", recorded->numbers[FL_RECORDED_RECEIVED_NS]);
     for (int track = 0; track < FL_TRACKS; track++) {
         if (!has_track(nexus, track))
             continue;
@@ -232,13 +250,24 @@ static bool begin_stacks(struct nexus *nexus, const struct fl_recorded_frame *re
                                                  pixel_type(image->dtype), 3, chunk, creation);
         done &= fl_attribute_put_text(entry->stacks[track], "interpretation", "image");
     }
-    return done;
+    entry->is_split = splits(nexus, recorded);
+    if (entry->is_split)
+        entry->tables[RAW_FRAMES].group =
+            fl_group_create(entry->group, table_names[RAW_FRAMES], "NXcollection");
+
+    char path[1 + sizeof(struct entry_name)];
+    snprintf(path, sizeof path, "/%s", entry_name(nexus->entries).text);
+    return done && fl_nxmx_begin(&entry->nxmx, entry->group, path, recorded, main_track(nexus),
+                                 nexus->form.pixel_mm);
 }
 
 static bool fits_entry(const struct nexus *nexus, const struct fl_recorded_frame *recorded)
 {
-    bool fits = true;
-    for (int track = 0; nexus->entry.frames && track < FL_TRACKS; track++) {
+    if (!nexus->entry.frames)
+        return true;
+    bool fits = splits(nexus, recorded) == nexus->entry.is_split &&
+                fl_nxmx_fits(&nexus->entry.nxmx, recorded, main_track(nexus));
+    for (int track = 0; track < FL_TRACKS; track++) {
         const struct fl_recorded_image *image = &recorded->images[track],
                                        *like = &nexus->entry.like[track];
         fits &= !has_track(nexus, track) ||
@@ -247,12 +276,26 @@ static bool fits_entry(const struct nexus *nexus, const struct fl_recorded_frame
     return fits;
 }
 
+/* Once it is settled, or `now`. */
+static int put_mask(struct nexus *nexus, bool now, struct fl_error *error)
+{
+    struct fl_chunk chunk;
+    int rc = fl_nxmx_pack_mask(&nexus->entry.nxmx, now, &chunk)
+                 ? 0
+                 : fl_fail(error, -ENOMEM, "no memory to compress the pixel mask");
+    if (rc == 0 && chunk.bytes)
+        rc = reserve(nexus, chunk.bytes, error);
+    if (rc == 0 && chunk.bytes)
+        rc = check_call(nexus, fl_nxmx_put_mask(&nexus->entry.nxmx, &chunk), error);
+    free(chunk.buffer);
+    return rc;
+}
+
 /* So that no frame of the new entry is in the file before the last of the old one. */
 static int change_entry(struct nexus *nexus, struct fl_error *error)
 {
-    const int rc = publish(nexus, flush(nexus), error);
-    if (rc < 0)
-        return rc;
+    FL_TRY(put_mask(nexus, true, error));
+    FL_TRY(publish(nexus, flush(nexus), error));
     const bool ended = end_entry(&nexus->entry);
     return check_call(nexus, begin_entry(nexus) && ended, error);
 }
@@ -355,31 +398,42 @@ static bool name_invalid(struct entry *entry, int track, const struct fl_recorde
     return fl_attribute_put(entry->stacks[track], "invalid", H5T_NATIVE_INT64, &value);
 }
 
+static bool put_row(struct nexus *nexus, struct fl_table *table,
+                    const struct fl_recorded_frame *recorded,
+                    const struct fl_recorded_settings *settings)
+{
+    bool done = true;
+    for (int i = 0; done && i < FL_RECORDED_NUMBERS; i++)
+        done = fl_table_set_integer(table, number_names[i], recorded->numbers[i]);
+    return done &&
+           fl_table_set_integer(table, "settings", nexus->entry.settings[settings->place].row) &&
+           fl_table_set_text(table, "set", settings->set) &&
+           fl_table_set_text(table, "header", recorded->images[FL_TRACK_RESULTS].header) &&
+           (!takes(nexus, recorded, FL_TRACK_RAW) ||
+            fl_table_set_text(table, "raw_header", recorded->images[FL_TRACK_RAW].header)) &&
+           fl_table_end_row(table);
+}
+
 static bool put_frame(struct nexus *nexus, const struct fl_recorded_frame *recorded,
                       const struct fl_recorded_settings *settings)
 {
     struct entry *entry = &nexus->entry;
-    struct fl_table *frames = &entry->tables[FRAMES], *stats = &entry->tables[STATS];
+    struct fl_table *stats = &entry->tables[STATS];
     bool done = true;
     for (int track = 0; done && track < FL_TRACKS; track++)
-        done = !has_track(nexus, track) ||
+        done = !takes(nexus, recorded, track) ||
                (name_invalid(entry, track, &recorded->images[track]) &&
-                put_chunk(entry->stacks[track], entry->frames, &nexus->chunks[track]));
-
-    for (int i = 0; done && i < FL_RECORDED_NUMBERS; i++)
-        done = fl_table_set_integer(frames, number_names[i], recorded->numbers[i]);
-    for (int i = 0; done && i < recorded->figure_count; i++)
-        done = fl_table_set_number(stats, recorded->figures[i].name, recorded->figures[i].value);
-    done = done && fl_table_set_integer(frames, "settings", entry->settings[settings->place].row) &&
-           fl_table_set_text(frames, "set", settings->set) &&
-           fl_table_set_text(frames, "header", recorded->images[FL_TRACK_RESULTS].header) &&
-           (!has_track(nexus, FL_TRACK_RAW) ||
-            fl_table_set_text(frames, "raw_header", recorded->images[FL_TRACK_RAW].header));
-
+                put_chunk(entry->stacks[track], entry->images[track]++, &nexus->chunks[track]));
     entry->last_ns = recorded->numbers[FL_RECORDED_RECEIVED_NS];
     entry->frames++;
     nexus->frames++;
-    return done && fl_table_end_row(frames) && fl_table_end_row(stats);
+    if (!takes(nexus, recorded, main_track(nexus)))
+        return done && put_row(nexus, &entry->tables[RAW_FRAMES], recorded, settings);
+
+    for (int i = 0; done && i < recorded->figure_count; i++)
+        done = fl_table_set_number(stats, recorded->figures[i].name, recorded->figures[i].value);
+    return done && put_row(nexus, &entry->tables[FRAMES], recorded, settings) &&
+           fl_table_end_row(stats) && fl_nxmx_add(&entry->nxmx, recorded, main_track(nexus));
 }
 
 static int add_frame(struct fl_writer *writer, const struct fl_recorded_frame *recorded,
@@ -388,7 +442,7 @@ static int add_frame(struct fl_writer *writer, const struct fl_recorded_frame *r
     struct nexus *nexus = (struct nexus *)writer;
     size_t bytes = 2 * strlen(recorded->images[FL_TRACK_RESULTS].header);
     for (int track = 0; track < FL_TRACKS; track++) {
-        if (!has_track(nexus, track))
+        if (!takes(nexus, recorded, track))
             continue;
         if (!fl_chunk_fill(&nexus->chunks[track], &recorded->images[track],
                            nexus->form.compression))
@@ -397,7 +451,7 @@ static int add_frame(struct fl_writer *writer, const struct fl_recorded_frame *r
     }
 
     fl_hdf5_enter();
-    int rc = reserve(nexus, bytes, error);
+    int rc = reserve(nexus, bytes + (recorded->experiment.detector ? NXMX_BYTES : 0), error);
     if (rc == 0 && !fits_entry(nexus, recorded))
         rc = change_entry(nexus, error);
     if (rc == 0 && !nexus->entry.frames)
@@ -408,6 +462,8 @@ static int add_frame(struct fl_writer *writer, const struct fl_recorded_frame *r
         rc = reserve(nexus, bytes, error);
     if (rc == 0)
         rc = check_call(nexus, put_frame(nexus, recorded, settings), error);
+    if (rc == 0)
+        rc = put_mask(nexus, false, error);
     fl_hdf5_leave();
     return rc;
 }
@@ -415,14 +471,19 @@ static int add_frame(struct fl_writer *writer, const struct fl_recorded_frame *r
 static int add_end(struct fl_writer *writer, const char *header, struct fl_error *error)
 {
     struct nexus *nexus = (struct nexus *)writer;
-    struct fl_table *ends = &nexus->entry.tables[ENDS];
+    struct entry *entry = &nexus->entry;
+    struct fl_table *ends = &entry->tables[ENDS];
+    entry->nxmx.has_ended = true;
     fl_hdf5_enter();
     int rc = reserve(nexus, 2 * strlen(header), error);
     if (rc == 0)
-        rc = check_call(nexus,
-                        fl_table_set_integer(ends, "position", (int64_t)nexus->entry.frames) &&
-                            fl_table_set_text(ends, "header", header) && fl_table_end_row(ends),
-                        error);
+        rc = check_call(
+            nexus,
+            fl_table_set_integer(ends, "position", (int64_t)entry->images[main_track(nexus)]) &&
+                (!entry->is_split || fl_table_set_integer(ends, "raw_position",
+                                                          (int64_t)entry->images[FL_TRACK_RAW])) &&
+                fl_table_set_text(ends, "header", header) && fl_table_end_row(ends),
+            error);
     fl_hdf5_leave();
     return rc;
 }
@@ -450,6 +511,9 @@ static int close_writer(struct fl_writer *writer, const char *trouble, int64_t *
                         struct fl_error *error)
 {
     struct nexus *nexus = (struct nexus *)writer;
+    fl_hdf5_enter();
+    const int masked = put_mask(nexus, true, error);
+    fl_hdf5_leave();
     /* A failure stays, so the last call tells of it. `end_time` appears after all frames. */
     commit(writer, NULL);
     publish(nexus, close_file(nexus, trouble), NULL);
@@ -458,12 +522,12 @@ static int close_writer(struct fl_writer *writer, const char *trouble, int64_t *
     for (int track = 0; track < FL_TRACKS; track++)
         free(nexus->chunks[track].buffer);
     free(nexus);
-    return rc;
+    return rc < 0 ? rc : masked;
 }
 
 static bool begin_file(struct nexus *nexus)
 {
-    const int32_t version = FL_RECORDING_VERSION;
+    const int32_t version = FL_HDF5_RECORDING_VERSION;
     const hid_t file = nexus->file = fl_driver_create_file(&nexus->staged);
     return fl_attribute_put_text(file, "NX_class", "NXroot") &&
            fl_attribute_put_text(file, "default", "entry") &&

@@ -1,5 +1,8 @@
 #include "proto/recording/objects.h"
 
+#include <stdio.h>
+
+#include "base/common.h"
 #include "proto/recording/driver.h"
 
 enum {
@@ -18,14 +21,25 @@ hid_t fl_text_type(void)
     return type;
 }
 
-bool fl_attribute_put(hid_t object, const char *name, hid_t type, const void *value)
+static hid_t space_of(hsize_t count)
 {
-    const hid_t space = H5Screate(H5S_SCALAR);
+    return count ? H5Screate_simple(1, &count, NULL) : H5Screate(H5S_SCALAR);
+}
+
+bool fl_attribute_put_array(hid_t object, const char *name, hid_t type, const void *values,
+                            hsize_t count)
+{
+    const hid_t space = space_of(count);
     const hid_t attribute = H5Acreate2(object, name, type, space, H5P_DEFAULT, H5P_DEFAULT);
-    const bool done = H5Awrite(attribute, type, value) >= 0;
+    const bool done = H5Awrite(attribute, type, values) >= 0;
     fl_hdf5_release(attribute);
     fl_hdf5_release(space);
     return done;
+}
+
+bool fl_attribute_put(hid_t object, const char *name, hid_t type, const void *value)
+{
+    return fl_attribute_put_array(object, name, type, value, 0);
 }
 
 bool fl_attribute_change(hid_t object, const char *name, hid_t type, const void *value)
@@ -41,15 +55,56 @@ bool fl_attribute_put_text(hid_t object, const char *name, const char *text)
     return fl_attribute_put(object, name, fl_text_type(), &text);
 }
 
+static hid_t create_field(hid_t group, const char *name, hid_t type, const void *values,
+                          hsize_t count)
+{
+    const hid_t space = space_of(count);
+    const hid_t field = H5Dcreate2(group, name, type, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+    const bool done = H5Dwrite(field, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0;
+    fl_hdf5_release(space);
+    if (done)
+        return field;
+    fl_hdf5_release(field);
+    return H5I_INVALID_HID;
+}
+
+bool fl_field_put_array(hid_t group, const char *name, hid_t type, const void *values,
+                        hsize_t count)
+{
+    const hid_t field = create_field(group, name, type, values, count);
+    fl_hdf5_release(field);
+    return field >= 0;
+}
+
 bool fl_field_put_text(hid_t group, const char *name, const char *text)
 {
-    const hid_t space = H5Screate(H5S_SCALAR);
-    const hid_t field =
-        H5Dcreate2(group, name, fl_text_type(), space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
-    const bool done = H5Dwrite(field, fl_text_type(), H5S_ALL, H5S_ALL, H5P_DEFAULT, &text) >= 0;
+    return fl_field_put_array(group, name, fl_text_type(), &text, 0);
+}
+
+bool fl_field_put_time(hid_t group, const char *name, int64_t time_ns)
+{
+    const time_t seconds = time_ns / FL_NS_PER_S;
+    struct tm utc;
+    char text[48];
+    const size_t length = strftime(text, sizeof text, "%FT%T", gmtime_r(&seconds, &utc));
+    snprintf(text + length, sizeof text - length, ".%06dZ", (int)(time_ns % FL_NS_PER_S / 1000));
+    return fl_field_put_text(group, name, text);
+}
+
+hid_t fl_field_create_number(hid_t group, const char *name, double value, const char *units)
+{
+    const hid_t field = create_field(group, name, H5T_NATIVE_DOUBLE, &value, 0);
+    if (fl_attribute_put_text(field, "units", units))
+        return field;
     fl_hdf5_release(field);
-    fl_hdf5_release(space);
-    return done;
+    return H5I_INVALID_HID;
+}
+
+bool fl_field_put_number(hid_t group, const char *name, double value, const char *units)
+{
+    const hid_t field = fl_field_create_number(group, name, value, units);
+    fl_hdf5_release(field);
+    return field >= 0;
 }
 
 hid_t fl_group_create(hid_t parent, const char *name, const char *nexus_class)

@@ -4,6 +4,7 @@
 #define FL_PROTO_RECORDING_OBJECTS_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "proto/files/libhdf5.h"
 
@@ -11,10 +12,20 @@
 hid_t fl_text_type(void);
 
 bool fl_attribute_put(hid_t object, const char *name, hid_t type, const void *value);
+/* Here and below, a `count` of 0 makes a scalar. */
+bool fl_attribute_put_array(hid_t object, const char *name, hid_t type, const void *values,
+                            hsize_t count);
 /* In place, in one that is there. */
 bool fl_attribute_change(hid_t object, const char *name, hid_t type, const void *value);
 bool fl_attribute_put_text(hid_t object, const char *name, const char *text);
 bool fl_field_put_text(hid_t group, const char *name, const char *text);
+bool fl_field_put_array(hid_t group, const char *name, hid_t type, const void *values,
+                        hsize_t count);
+/* In ISO 8601, of nanoseconds since 1970. */
+bool fl_field_put_time(hid_t group, const char *name, int64_t time_ns);
+bool fl_field_put_number(hid_t group, const char *name, double value, const char *units);
+/* The same, for a caller who has more to say of it. */
+hid_t fl_field_create_number(hid_t group, const char *name, double value, const char *units);
 hid_t fl_group_create(hid_t parent, const char *name, const char *nexus_class);
 
 /* An empty dataset that grows along its first axis, with chunks of the given extent. `creation` has

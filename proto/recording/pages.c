@@ -49,6 +49,7 @@ struct track_file {
     uint64_t position;
     uint64_t lost_offset; /* of that number in the first page, once it is written */
     bool has_page;
+    int64_t described[FL_MAX_RECORDED_MODES]; /* the ids of the settings that it has */
     TIFF *tiff;
     struct fl_error tiff_error;
 };
@@ -60,11 +61,10 @@ struct pages {
     int stem;                        /* the bytes that they have in common, before their endings */
     int count;
     struct track_file files[FL_TRACKS];
-    char *end; /* of a series, since the last frame */
+    char *ends[FL_TRACKS]; /* of a series, since the last frame of that track */
     int64_t frames, committed;
-    int64_t described[FL_MAX_RECORDED_MODES]; /* the ids of the settings that the file has */
-    int64_t earlier;                          /* frames, in the parts that are closed */
-    int64_t lost;                             /* as this part says */
+    int64_t earlier; /* frames, in the parts that are closed */
+    int64_t lost;    /* as this part says */
 };
 
 static tmsize_t read_bytes(thandle_t handle, void *bytes, tmsize_t count)
@@ -128,28 +128,29 @@ static int open_file(struct track_file *file, const char *path, struct fl_error 
     return rc < 0 ? rc : fl_staged_publish(&file->staged, error);
 }
 
-static char *describe(const struct pages *pages, enum fl_track track,
+static char *describe(const struct pages *pages, const struct track_file *file,
                       const struct fl_recorded_frame *recorded,
                       const struct fl_recorded_settings *settings)
 {
+    const enum fl_track track = file->track;
     char *text = NULL;
     size_t length;
     FILE *stream = open_memstream(&text, &length);
     if (!stream)
         return NULL;
-    if (pages->frames == pages->earlier)
+    if (!file->has_page)
         fprintf(stream, LOST_START "%-*d,", LOST_DIGITS, 0);
     else
         fputs(DESCRIPTION_START, stream);
     fprintf(stream, "\"format_version\":%d,\"received_ns\":%" PRId64 ",\"header\":%s",
-            FL_RECORDING_VERSION, recorded->numbers[FL_RECORDED_RECEIVED_NS],
+            FL_TIFF_RECORDING_VERSION, recorded->numbers[FL_RECORDED_RECEIVED_NS],
             recorded->images[FL_TRACK_RESULTS].header);
     if (track == FL_TRACK_RAW)
         fprintf(stream, ",\"raw_header\":%s", recorded->images[track].header);
-    if (settings->id != pages->described[settings->place])
+    if (settings->id != file->described[settings->place])
         fprintf(stream, ",\"settings\":%s", settings->description);
-    if (pages->end)
-        fprintf(stream, ",\"after_end\":%s", pages->end);
+    if (pages->ends[track])
+        fprintf(stream, ",\"after_end\":%s", pages->ends[track]);
     const bool whole = fputc('}', stream) != EOF && !ferror(stream);
     if (fclose(stream) == 0 && whole)
         return text;
@@ -199,7 +200,8 @@ static void write_lost(struct pages *pages)
     char digits[LOST_DIGITS + 2];
     snprintf(digits, sizeof digits, "%-*" PRId64, LOST_DIGITS, pages->writer.lost);
     for (struct track_file *file = pages->files; file < pages->files + pages->count; file++)
-        fl_staged_write(&file->staged, file->lost_offset, digits, LOST_DIGITS, 0);
+        if (file->has_page)
+            fl_staged_write(&file->staged, file->lost_offset, digits, LOST_DIGITS, 0);
     pages->lost = pages->writer.lost;
 }
 
@@ -225,7 +227,7 @@ static int close_part(struct pages *pages, struct fl_error *error)
     for (struct track_file *file = pages->files; file < pages->files + pages->count; file++) {
         if (file->tiff)
             TIFFCleanup(file->tiff);
-        if (pages->committed > pages->earlier) {
+        if (pages->committed > pages->earlier && file->has_page) {
             const int closed = fl_staged_close(&file->staged, rc < 0 ? NULL : error);
             rc = rc < 0 ? rc : closed;
         } else if (file->staged.fd >= 0) {
@@ -242,7 +244,6 @@ static int open_part(struct pages *pages, struct fl_error *error)
     if (pages->frames)
         snprintf(part, sizeof part, "_part%" PRId64, pages->writer.parts + 1);
     pages->earlier = pages->frames;
-    memset(pages->described, 0, sizeof pages->described);
     pages->lost = 0;
 
     int rc = 0;
@@ -272,9 +273,11 @@ static size_t page_bytes(const struct track_file *file, const struct fl_recorded
 static bool is_full(const struct pages *pages, const struct fl_recorded_frame *recorded,
                     const struct fl_recorded_settings *settings)
 {
-    size_t text = strlen(settings->description) + (pages->end ? strlen(pages->end) : 0);
-    for (int track = 0; track < FL_TRACKS; track++)
+    size_t text = strlen(settings->description);
+    for (int track = 0; track < FL_TRACKS; track++) {
         text += recorded->images[track].header ? strlen(recorded->images[track].header) : 0;
+        text += pages->ends[track] ? strlen(pages->ends[track]) : 0;
+    }
     bool full = pages->frames - pages->earlier == pages->form.part_frames;
     for (const struct track_file *file = pages->files; file < pages->files + pages->count; file++)
         full |= file->has_page && file->staged.end + page_bytes(file, recorded) + text >=
@@ -297,7 +300,9 @@ static int add_frame(struct fl_writer *writer, const struct fl_recorded_frame *r
     /* Room in both files first, so that a full disk leaves them the same frames. */
     for (int i = 0; rc == 0 && i < pages->count; i++) {
         struct track_file *file = &pages->files[i];
-        descriptions[i] = describe(pages, file->track, recorded, settings);
+        if (recorded->absent_tracks >> file->track & 1)
+            continue;
+        descriptions[i] = describe(pages, file, recorded, settings);
         rc = !descriptions[i]
                  ? fl_fail(error, -ENOMEM, "no memory to describe a frame")
                  : fl_staged_reserve(&file->staged,
@@ -305,14 +310,18 @@ static int add_frame(struct fl_writer *writer, const struct fl_recorded_frame *r
     }
     for (int i = 0; rc == 0 && i < pages->count; i++) {
         struct track_file *file = &pages->files[i];
+        if (!descriptions[i])
+            continue;
+        if (!file->has_page)
+            pages->lost = 0; /* as its first page says */
         rc = check_call(file, put_page(file, &pages->form, recorded, descriptions[i]), error);
         file->has_page = true;
+        file->described[settings->place] = settings->id;
+        free(pages->ends[file->track]);
+        pages->ends[file->track] = NULL;
     }
     for (int i = 0; i < FL_TRACKS; i++)
         free(descriptions[i]);
-    free(pages->end);
-    pages->end = NULL;
-    pages->described[settings->place] = settings->id;
     writer->parts += rc == 0 && pages->frames == pages->earlier;
     pages->frames += rc == 0;
     return rc;
@@ -321,9 +330,12 @@ static int add_frame(struct fl_writer *writer, const struct fl_recorded_frame *r
 static int add_end(struct fl_writer *writer, const char *header, struct fl_error *error)
 {
     struct pages *pages = (struct pages *)writer;
-    free(pages->end);
-    pages->end = strdup(header);
-    return pages->end ? 0 : fl_fail(error, -ENOMEM, "no memory for an end of series");
+    for (int track = 0; track < FL_TRACKS; track++) {
+        free(pages->ends[track]);
+        if (!(pages->ends[track] = strdup(header)))
+            return fl_fail(error, -ENOMEM, "no memory for an end of series");
+    }
+    return 0;
 }
 
 static int close_writer(struct fl_writer *writer, const char *trouble, int64_t *frames,
@@ -333,7 +345,8 @@ static int close_writer(struct fl_writer *writer, const char *trouble, int64_t *
     struct pages *pages = (struct pages *)writer;
     const int rc = pages->count ? close_part(pages, error) : 0;
     *frames = pages->committed;
-    free(pages->end);
+    for (int track = 0; track < FL_TRACKS; track++)
+        free(pages->ends[track]);
     free(pages);
     return rc;
 }

@@ -73,6 +73,12 @@ bool fl_table_set_number(struct fl_table *table, const char *name, double value)
     return column;
 }
 
+hid_t fl_table_number_column(struct fl_table *table, const char *name)
+{
+    const struct fl_column *column = column_named(table, name, H5T_NATIVE_DOUBLE);
+    return column ? column->dataset : H5I_INVALID_HID;
+}
+
 bool fl_table_set_text(struct fl_table *table, const char *name, const char *text)
 {
     struct fl_column *column = column_named(table, name, fl_text_type());

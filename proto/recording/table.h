@@ -23,6 +23,8 @@ bool fl_table_set_integer(struct fl_table *table, const char *name, int64_t valu
 bool fl_table_set_number(struct fl_table *table, const char *name, double value);
 bool fl_table_set_text(struct fl_table *table, const char *name, const char *text);
 bool fl_table_end_row(struct fl_table *table);
+/* The dataset of a column of numbers, which is made if need be, and stays the table's. */
+hid_t fl_table_number_column(struct fl_table *table, const char *name);
 
 bool fl_table_flush(struct fl_table *table);
 /* Without flushing it. */

@@ -2,10 +2,13 @@
 #ifndef FL_PROTO_RECORDING_WRITER_H
 #define FL_PROTO_RECORDING_WRITER_H
 
+#include "base/affine.h"
+#include "base/blob.h"
 #include "proto/files/write.h"
 
 enum {
-    FL_RECORDING_VERSION = 1,
+    FL_HDF5_RECORDING_VERSION = 2,
+    FL_TIFF_RECORDING_VERSION = 1,
     FL_MAX_FIGURES = 32,
     FL_MAX_RECORDED_MODES = 32, /* that may alternate without being described anew */
     FL_MAX_CALIBRATION_NAME = 96,
@@ -45,18 +48,20 @@ struct fl_recording_form {
     enum fl_recording_format format;
     enum fl_compression compression;
     unsigned tracks;
-    int64_t part_frames,
-        part_bytes;  /* a TIFF recording goes on in a next file before it has more */
-    double pixel_mm; /* 0 if it is not known */
+    /* A TIFF recording goes on in a next file before it has more. */
+    int64_t part_frames, part_bytes;
+    double pixel_mm; /* of the recorded images; 0 unless the user has said */
 };
 
 struct fl_recorded_image {
     struct fl_shape shape;
     enum fl_dtype dtype;
     const void *pixels;
-    const char *header; /* JSON, as on the wire */
-    bool has_invalid;   /* pixels of fl_dtype_ones() have no data */
-    size_t bslz4_bytes; /* if not 0, `pixels` is compressed already, as the recording is */
+    const char *header;     /* JSON, as on the wire */
+    bool has_invalid;       /* pixels of fl_dtype_ones() have no data */
+    size_t bslz4_bytes;     /* if not 0, `pixels` is compressed already, as the recording is */
+    struct fl_affine view;  /* in the raw frame */
+    struct fl_blob *masked; /* by the chain: a byte a pixel; or NULL */
 };
 
 static inline size_t fl_recorded_image_bytes(const struct fl_recorded_image *image)
@@ -73,12 +78,25 @@ enum fl_recorded_number {
     FL_RECORDED_LOST,
     FL_RECORDED_CLIPPED,
     FL_RECORDED_NON_FINITE,
+    FL_RECORDED_SUMMED,     /* 1 for a single frame */
+    FL_RECORDED_LAST_FRAME, /* of those */
     FL_RECORDED_NUMBERS,
 };
 
 struct fl_figure {
     char name[24];
     double value;
+};
+
+/* What NXmx is made of, beside the images. The texts may be NULL. */
+struct fl_experiment {
+    const char *detector; /* JSON, as in the header */
+    const char *series, *source;
+    struct fl_blob *mask;   /* that the detector announced: 32 bits a raw pixel; or NULL */
+    double highest_count;   /* that is valid in one frame; 0 unless the images are counts */
+    int64_t frames_to_come; /* in the series, as far as that is known */
+    int sum_frames;         /* that a whole result holds; 0 if frames are not summed */
+    bool is_incomplete;
 };
 
 /* All that is recorded of one frame. The result has its header even if its pixels are not wanted.
@@ -88,6 +106,10 @@ struct fl_recorded_frame {
     int64_t numbers[FL_RECORDED_NUMBERS];
     const struct fl_figure *figures;
     int figure_count;
+    /* Where frames are summed, each lacks its result, and their sum lacks a raw frame. The shapes
+     * and types of both are given all the same. */
+    unsigned absent_tracks;
+    struct fl_experiment experiment;
 };
 
 /* What made a frame. */

@@ -327,6 +327,9 @@ const struct fl_header_key fl_header_keys[] = {
     {"set_modified", "boolean",
      "Added if references were changed after that set was put in use. Never for a frame with a "
      "`mode`."},
+    {"summed", "integer", "After [`sum`](stages.md#sum): how many frames the result holds."},
+    {"last_frame", "integer", "The number of the last of them. `frame` is that of the first."},
+    {"summed_frames", "[[first, last], ...]", "All their numbers, if they make at most 32 runs."},
     {"calibrated", "boolean",
      "False if a stage lacked its dark or gain, and passed the frame through."},
     {"clipped", "integer", "How many pixels did not fit the output type."},

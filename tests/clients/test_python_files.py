@@ -30,8 +30,8 @@ def read(path):
 
 def test_a_newer_recording_is_refused(tmp_path):
     with h5py.File(tmp_path / "new.h5", "w") as file:
-        file.attrs.update(format="fluorod recording", format_version=2)
-    with pytest.raises(ValueError, match="version 2, from a newer fluorod"):
+        file.attrs.update(format="fluorod recording", format_version=3)
+    with pytest.raises(ValueError, match="version 3, from a newer fluorod"):
         open_source(tmp_path / "new.h5")
 
 

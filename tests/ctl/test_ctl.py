@@ -36,7 +36,14 @@ STATUS = {
     "chain": "offset | gain",
     "generation": 3,
     "frames": {"received": 12345678901, "processed": 12345678890, "dropped": 7, "rejected": 3}
-    | {"in_flight": 1, "missing": 2, "late": 5, "repeated": 6, "deadline_missed": 8}
+    | {
+        "in_flight": 1,
+        "missing": 2,
+        "late": 5,
+        "repeated": 6,
+        "incomplete": 4,
+        "deadline_missed": 8,
+    }
     | {"uncalibrated": 9},
     "dropped_by": {"overload": 7, "memory": 0, "shutdown": 0},
     "rejected_by": {"header": 1, "parts": 0, "length": 2},
@@ -143,6 +150,7 @@ def test_status(daemon):
         "frames late                  5",
         "frames repeated              6",
         "deadlines missed             8",
+        "frames incomplete            4",
         "pixels clipped               9",
         "pixels not finite           10",
         "",

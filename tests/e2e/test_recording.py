@@ -102,7 +102,7 @@ def test_version_1_of_the_format(recording_rig, tmp_path):
         "default": "entry",
         "creator": "fluorod",
         "format": "fluorod recording",
-        "format_version": 1,
+        "format_version": 2,
     }
     integers = "frame time_ns received_ns seq generation lost clipped non_finite"
     collections = "frames", "stats", "ends", "settings", "calibration"

@@ -48,7 +48,7 @@ for it is full.
 The merge relies on these rules:
 
 - The frames come from one source, and their numbers rise by one. A frame without a number is
-  delivered as it arrives.
+  delivered as it arrives, and so is a [sum](stages.md#sum), whose losses only the end shows.
 - Each series has a name of its own. If numbers start again without a new name, a host that was away
   during an end can bring old frames that look like new ones, and a loss can go uncounted. A series
   that is lost entirely, and has the same name and count as the last one, looks like a repeated end.
@@ -228,8 +228,8 @@ class FrameMerge:
         run, number, series = self._run, _integer(frame, "frame"), frame.header.get("series")
         if lane.run > run.index:
             return _Timeliness.AHEAD
-        if number is None:
-            run.unnumbered += 1
+        if number is None or "summed" in frame.header:
+            run.unnumbered += _integer(frame, "summed") or 1
             return _Timeliness.OVERDUE
 
         goes_on = series == run.series and number >= run.next if run.count else True

@@ -39,16 +39,22 @@ def _read_bytes(group: Any, name: str) -> bytes:
     return bytes(group[name][()].tobytes())
 
 
-def _settings_rows(entry: Any) -> Iterator[int]:
+def _settings_rows(entry: Any, frames: Any) -> Iterator[int]:
     """For each frame. Files of 0.1.0 have one row for each generation, and no column for this."""
-    if "settings" in entry["frames"]:
-        return _rows(entry["frames/settings"])
+    if "settings" in frames:
+        return _rows(frames["settings"])
     rows = {generation: row for row, generation in enumerate(_rows(entry["settings/generation"]))}
-    return (rows[generation] for generation in _rows(entry["frames/generation"]))
+    return (rows[generation] for generation in _rows(frames["generation"]))
+
+
+def _prefix(entry: Any, track: str) -> str:
+    """Beside sums, the raw frames have a table and positions of their own."""
+    return "raw_" if track == "raw" and "raw_frames" in entry else ""
 
 
 def _entry_images(entry: Any, track: str, first: int) -> Iterator[Image]:
-    stack, frames, table = entry[track]["data"], entry["frames"], entry["settings"]
+    stack, table = entry[track]["data"], entry["settings"]
+    frames = entry[_prefix(entry, track) + "frames"]
     if first >= len(stack):
         return
     settings = [
@@ -63,7 +69,7 @@ def _entry_images(entry: Any, track: str, first: int) -> Iterator[Image]:
     ]
     raw = track == "raw"
     columns = (_rows(frames[key]) for key in ("received_ns", "raw_header" if raw else "header"))
-    rows = zip(range(len(stack)), *columns, _settings_rows(entry), strict=False)
+    rows = zip(range(len(stack)), *columns, _settings_rows(entry, frames), strict=False)
     for index, received_ns, header, row in itertools.islice(rows, first, None):
         yield Image(stack[index], received_ns / 1e9, resent(header, raw), settings=settings[row])
 
@@ -73,7 +79,8 @@ def _recorded_images(path: Path, track: str, count: int, first: int = 0) -> Iter
     with open_file(path) as file:
         sent, ends = 0, set[int]()
         for entry in _entries(file, track):
-            ends.update(sent + position for position in entry["ends"].get("position", ()))
+            positions = entry["ends"].get(_prefix(entry, track) + "position", ())
+            ends.update(sent + position for position in positions)
             skipped = min(max(first - sent, 0), len(entry[track]["data"]))
             sent += skipped
             for image in _entry_images(entry, track, skipped):
@@ -85,7 +92,7 @@ def _recorded_images(path: Path, track: str, count: int, first: int = 0) -> Iter
 
 
 def open_recording(path: Path, file: Any, results: bool) -> Source:
-    check_version(int(file.attrs["format_version"]))
+    check_version("HDF5", int(file.attrs["format_version"]))
     if results and "data" not in file["entry"]:
         raise ValueError("the recording has only raw frames")
     track = "raw" if "raw" in file["entry"] and not results else "data"

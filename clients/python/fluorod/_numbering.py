@@ -8,6 +8,7 @@ from fluorod._message import Header
 _MOST_OVERTAKEN = 256  # a number further below the first starts a new count
 _MOST_DUPLICATES = 64
 _MOST_BEHIND_WRAP = 4096
+_MOST_SPANNED = 2**24  # by one sum
 # The numbers of counters that wrap, and how many frames can be lost across that.
 _COUNTERS = {
     range(2**16): 2**12,
@@ -78,6 +79,13 @@ class Numbering:
         if not isinstance(number := header.get("frame"), int):
             return
         counts = self._counts.setdefault((header.get("source"), header.get("series")), [])
+        # A sum with too many gaps to list leaves it to the end of the series to tell of them.
+        last = min(header.get("last_frame", number), number + _MOST_SPANNED)
+        for first, final in header.get("summed_frames", [(number, max(last, number))]):
+            for each in range(first, final + 1):
+                self._see_number(counts, each)
+
+    def _see_number(self, counts: list[_Count], number: int) -> None:
         if counts and (before := counts[-1].before_wrap(number)):
             before.take(number)
             return

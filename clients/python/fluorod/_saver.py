@@ -81,7 +81,9 @@ class SeriesSaver:
 
     def _note(self, frame: Frame) -> None:
         self.count += 1
-        self._open[frame.header.get("source"), frame.header.get("series")] += 1
+        self._open[frame.header.get("source"), frame.header.get("series")] += frame.header.get(
+            "summed", 1
+        )
         self._first, self._last = self._first or frame.header, frame.header
         self.invalid = frame.header.get("invalid", self.invalid)
         self._numbering.see(frame.header)

@@ -20,7 +20,7 @@ from fluorod._spec import Spec
 # ones of a recording, "results" a recording's others, and "map" is for defects or a mask.
 Role = Literal["frames", "projections", "results", "dark", "flat", "gain", "map"]
 
-RECORDING_VERSION = 1
+RECORDING_VERSIONS = {"HDF5": 2, "TIFF": 1}
 IMAGE_KEYS = {"projections": 0, "flat": 1, "dark": 2}  # NeXus's
 MM_PER_UNIT = (
     {"m": 1e3, "cm": 10, "mm": 1, "nm": 1e-6}
@@ -129,11 +129,11 @@ def optional_module(name: str, extra: str) -> ModuleType:
         ) from None
 
 
-def check_version(version: int) -> None:
-    if version > RECORDING_VERSION:
+def check_version(form: str, version: int) -> None:
+    if version > RECORDING_VERSIONS[form]:
         raise ValueError(
             f"the recording is of version {version}, from a newer fluorod; "
-            f"this one reads up to {RECORDING_VERSION}"
+            f"this one reads up to {RECORDING_VERSIONS[form]}"
         )
 
 

@@ -189,7 +189,7 @@ def open_tiff(spec: Spec, role: Role) -> Source:
             return _open_foreign(tiff, spec)
         facts, count = _recorded_page(tiff.pages[0]), len(tiff.pages)
         pixel_mm = _pixel_mm(tiff.pages[0])
-    check_version(facts["format_version"])
+    check_version("TIFF", facts["format_version"])
     if role == "results" and "raw_header" in facts:
         raise ValueError("the recording has only raw frames")
     pages = functools.partial(_recorded_pages, spec.path, count)
