@@ -11,6 +11,7 @@ import zmq
 from e2e.calibrating import await_calibrating
 from e2e.dialects import sls, sls_end
 from e2e.rig import meanwhile, numbered
+from e2e.test_jungfrau import references
 from fluorod import Receiver
 from harness.daemon import PATIENCE_S
 
@@ -126,6 +127,21 @@ def test_four_ports_make_whole_frames_in_each_acquisition(four_ports, recorded):
     status = daemon.await_counts(received=6, processed=6, missing=0, incomplete=0)
     assert (status["last_series"]["number"], status["last_series"]["frames"]) == (2, 3)
     assert status["last_error"] is None
+
+
+@pytest.mark.arithmetic
+def test_four_ports_make_frames_in_kev_as_aare_does(four_ports, recorded, rng, tmp_path):
+    import aare
+
+    _, pedestals, gains = references(rng, (1024, 1024))
+    flags = []
+    for name, images in ("pedestal", pedestals), ("gain", gains):
+        np.save(path := tmp_path / f"{name}.npy", images)
+        flags += [f"--jungfrau-{name}", path]
+    _, results = four_ports(TWO_MODULES, *flags, chain="jungfrau")
+    raw = stacked(recorded).copy()
+    expected = aare.apply_calibration(raw, pd=np.float64(pedestals), cal=np.float64(gains))
+    np.testing.assert_allclose(results, expected, rtol=1e-6)
 
 
 def test_a_port_that_falls_silent_costs_only_its_rows(four_ports, recorded):
