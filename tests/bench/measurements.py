@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import eiger, formulas, jungfrau, kernels, sparse
+from bench import eiger, formulas, jungfrau, kernels, modules, sparse
 from bench.session import Child, Figures, Server, Session, peer_command, queue_for
 from bench.targets import ARRANGEMENTS, RIVALS, kernel_us, rate
 from harness import Daemon, find_program
@@ -332,6 +332,9 @@ MEASUREMENTS: dict[str, Measure] = {
     "eiger_filtered_gpu": partial(eiger.on_the_gpu, chain=REFERENCE_CHAIN),
     "eiger_filtered_host": partial(eiger.on_the_host, chain=REFERENCE_CHAIN),
     "sparse": sparse.stream,
+    "modules_ring": modules.ring,
+    "modules_tcp": modules.tcp,
+    "modules_relays": modules.relays,
     **{name: partial(rival, flags=flags) for name, (_, flags) in RIVALS.items()},
 }
 EIGER_RIVALS = ("eiger_gpu", "eiger_host", "eiger_filtered_gpu", "eiger_filtered_host")

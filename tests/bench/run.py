@@ -44,6 +44,7 @@ LONG_JOBS: tuple[str, ...] = (
     "stack_cupy",
 )
 LONG_JOBS += ("formulas", "formulas_torch", "jungfrau")
+LONG_JOBS += ("modules_ring", "modules_tcp")
 
 Job = tuple[str, int]  # a measurement and a size
 

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from bench import chains, eiger, kernels, measurements, report, run, sparse
+from bench import chains, eiger, kernels, measurements, modules, report, run, sparse
 from bench.session import Child, Server, Session
 from bench.targets import AIMS, TARGETS
 from bench.workload import CHECKED, Workload
@@ -161,6 +161,12 @@ def test_sparse_frames_are_measured_and_checked(monkeypatch):
         monkeypatch.setattr(sparse, "Chain", lambda *_: Chain("flip"))
         with pytest.raises(ValueError, match="not the reference's"):
             sparse.stream(session, 256, 2)
+
+
+@pytest.mark.parametrize("measure", [modules.ring, modules.tcp, modules.relays])
+def test_modules_are_measured_and_checked(measure):
+    with Session("cpu", 0.01) as session:
+        assert measure(session, 128)["frames_per_s"] > 0
 
 
 def test_a_hang_becomes_an_error(monkeypatch):
