@@ -105,6 +105,11 @@ static const uint8_t *resampled_marks(struct fl_builder *builder,
 void fl_resample_build(struct fl_builder *builder, struct fl_viewport view)
 {
     const struct fl_shape shape = builder->shape;
+    struct fl_affine affine = {
+        {view.x + 0.5, view.y + 0.5}, {view.cosine, -view.sine}, {view.sine, view.cosine}};
+    affine.origin = fl_affine_spot(affine, -shape.width / 2.0, -shape.height / 2.0);
+    fl_builder_map(builder, affine);
+
     struct fl_resample_args args = {
         .from = fl_builder_settle(builder),
         .voids = fl_builder_void_planes(builder),

@@ -139,6 +139,10 @@ static void build(const void *opaque, struct fl_builder *builder)
         return;
     }
 
+    /* A detector's geometry is that of its whole image with the gaps. */
+    if (fl_affine_equal(builder->in_frame, FL_AFFINE_IDENTITY))
+        fl_builder_map(builder, FL_AFFINE_IDENTITY);
+
     const struct fl_shape shape = {columns.count, rows.count};
     struct fl_gaps_args args = {
         .from = fl_builder_settle(builder),

@@ -15,7 +15,7 @@ struct fl_sum_args {
     struct fl_walk in_frame;
     struct fl_void_planes voids;
     uint8_t *to_marks; /* NULL if frames have none of their own */
-    uint32_t *any;     /* as in struct fl_findings; likewise */
+    uint32_t *any;     /* as in struct fl_findings; NULL if there is no scan */
     int32_t pitch;
     bool first;
 };
@@ -36,7 +36,7 @@ FL_INLINE void fl_sum(const struct fl_sum_args *args, int x, int y)
         return;
     args->to_marks[index] = is_invalid ? FL_MARK_INVALID : 0;
     /* The scan has raised it for this frame's own. */
-    if (is_invalid && !(marks & FL_MARK_INVALID))
+    if (args->any && is_invalid && !(marks & FL_MARK_INVALID))
         fl_raise(args->any);
 }
 /* end ops */
@@ -63,7 +63,8 @@ static void build(const void *opaque, struct fl_builder *builder)
         .voids = fl_builder_void_planes(builder),
         .pitch = FL_PITCH(builder->shape.width),
     };
-    args.to = fl_builder_reshape(builder, builder->shape, builder->marks);
+    const bool has_mask = builder->possible_marks & FL_MARK_MASKED;
+    args.to = fl_builder_reshape(builder, builder->shape, has_mask ? builder->marks : NULL);
     args.to_marks = builder->frame_marks;
     args.any = fl_builder_sums(builder, ((const struct params *)opaque)->frames);
     fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each, FL_OP_sum, builder->shape,

@@ -21,6 +21,7 @@ CHAINS = [
     "sum frames=3",
     "offset | gain | defect fill=5 | sum frames=3 | flip axis=x",
     "median size=3 | sum frames=3 | median size=3",
+    "crop roi=0,0,64,32 | gaps chip=4 module_gap=1,2 whole=off | sum frames=3",
 ]
 
 

@@ -145,6 +145,7 @@ def test_pyfai_integrates_an_eiger_4m_as_with_its_own_model(record, data):
         "crop roi=2,1,15,9 | flip axis=x",
         "rotate | flip axis=y | crop roi=1,3,9,14",
         "bin size=3",
+        "crop roi=8,2,9,9 | rotate degrees=90 | zoom factor=3",
     ],
 )
 def test_a_spot_keeps_its_place_in_the_laboratory(record, chain):
