@@ -11,6 +11,7 @@ typedef fl_lanes fl_blocks;
 typedef fl_ints fl_block_ints;
 typedef fl_mask fl_block_mask;
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `item` */
 #define FL_FOR_ITEMS(item) FL_ROLLED for (int item = 0; item < FL_BLOCK_ITEMS; item++)
 #define FL_IN_REGISTERS FL_ROLLED
 #define FL_STRIP_BARRIER() ((void)0)

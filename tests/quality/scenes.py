@@ -35,7 +35,7 @@ def simulated_chest():
 
 
 def real_anatomy(data: Path):
-    """Neither picture was used to fit the constants of `denoise`."""
+    """The constants of `denoise` were fitted to another frame and another camera."""
     path = data / "autoscoper-knee/L_Hop_Cam1_001_UND.0180.tif"
     knee = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)[450:1250, 480:1280]
     video = cv2.VideoCapture(str(data / "xromm-pig-cine/20061229susD_Trial01_cam2_reduced.avi"))

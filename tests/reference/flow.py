@@ -95,7 +95,8 @@ class Level:
         def at(plane: Plane, y: Plane, x: Plane) -> Plane:
             padded = np.pad(plane, 1, constant_values=np.nan)
             y, x = np.clip(y, -1, len(plane)) + 1, np.clip(x, -1, plane.shape[1]) + 1
-            return padded[y.astype(int), x.astype(int)]
+            values: Plane = padded[y.astype(int), x.astype(int)]
+            return values
 
         (x, y), (right, lower) = np.divmod(np.moveaxis(shifts, -1, 0)[..., None, None], self.scale)
         right, lower = right / self.scale, lower / self.scale
@@ -128,8 +129,9 @@ class Level:
         down, across = np.gradient(then, self.scale, axis=(2, 3))
         down, across, then = (each[..., 1:5, 1:5] for each in (down, across, then))
         columns = np.stack([across, down, now - then])
-        sums = np.einsum("irc...,jrc...->rcij...", columns[:2], columns).sum(axis=(4, 5))
-        variance = self.variance(then.mean(axis=(2, 3))) + 0.1 * np.mean(columns[2] ** 2, (2, 3))
+        sums: Plane = np.einsum("irc...,jrc...->rcij...", columns[:2], columns).sum(axis=(4, 5))
+        misfit: Plane = (columns[2] ** 2).sum(axis=(2, 3)) / 16
+        variance: Plane = self.variance(then.sum(axis=(2, 3)) / 16) + 0.1 * misfit
         variance = variance[..., None, None] + 0.0006 * self.scale**2 * _trace(sums)
         return np.nan_to_num(_less(sums / np.where(variance > 1e-30, variance, np.nan), -start))
 

@@ -80,7 +80,7 @@ def _noise_of_bins(noise: Noise) -> tuple[Plane, Plane]:
     bins = [[np.outer(down, across) for across in lines] for down in lines]
     at_0, at_1 = (
         np.array([[noise.variance(level, each.real, each.imag) for each in row] for row in bins])
-        for level in (np.float64(0), np.float64(1))
+        for level in (np.zeros(()), np.ones(()))
     )
     return np.vstack([(at_1 - at_0)[::-1], at_1 - at_0]), np.vstack([at_0[::-1], at_0])
 
