@@ -226,6 +226,11 @@ def test_a_chain_that_remembers_needs_one_block(means, frames):
     assert np.array_equal(lazy.compute(scheduler="sync"), fluorod.process(frames, chain, **means))
 
 
+def test_a_sum_is_refused_at_once(means, frames):
+    with pytest.raises(ValueError, match="a result for each frame"):
+        fluorod.process(da.from_array(frames, -1), "sum frames=2", **means)
+
+
 def test_an_array_survives_a_killed_worker(cluster, means, frames, references, tmp_path):
     lazy = fluorod.process(da.from_array(frames, (3, -1, -1)), CHAIN, **references, **means)
     with cluster.losing_a_worker(tmp_path / "killed"):

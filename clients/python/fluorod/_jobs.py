@@ -62,6 +62,8 @@ def plan_job(
     with daemon.running(results.append) as exchange:
         exchange.send(pixels, {key: header[key] for key in header.keys() - {"mode"}})
     status, form = daemon.control.status(), results[0].header
+    if "summed" in form:
+        raise ValueError("Dask needs a result for each frame; take `sum` out of the chain")
     flags = {
         key: value for key, value in settings.items() if key.replace("-", "_") not in _RESOLVED
     }
