@@ -126,7 +126,7 @@ class Level:
         """For each cell's whole shift."""
         now, then = self.patches(start)
         then = then * rescale
-        down, across = np.gradient(then, self.scale, axis=(2, 3))
+        down, across = np.asarray(np.gradient(then, self.scale, axis=(2, 3)))
         down, across, then = (each[..., 1:5, 1:5] for each in (down, across, then))
         columns = np.stack([across, down, now - then])
         sums: Plane = np.einsum("irc...,jrc...->rcij...", columns[:2], columns).sum(axis=(4, 5))
