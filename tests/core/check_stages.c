@@ -57,7 +57,7 @@ struct trial {
     struct fl_shape shape;
     struct fl_settings *settings[2]; /* unfused and fused */
     struct rig_frame frames[FRAMES];
-    bool specialized;
+    bool specialized, leaves_pixels;
 };
 
 /* Half of the time from the lower end of the range, where the variants of a stage lie. */
@@ -417,7 +417,7 @@ static void ask_for_kernels(struct checker *checker, struct trial *trial)
 static void check(struct checker *checker, struct trial *trial)
 {
     struct fl_error error;
-    if (!leaves_pixels(checker->devices[0], trial->settings[1], trial->shape)) {
+    if (!trial->leaves_pixels) {
         checker->score->skipped++;
     } else if (compare_devices(checker, trial, &error)) {
         checker->score->passed++;
@@ -426,6 +426,20 @@ static void check(struct checker *checker, struct trial *trial)
         printf("FAILED --seed %d --specialized %d --case %d: '%s' at " FL_SHAPE_FORMAT ": %s\n",
                (int)checker->seed, (int)checker->specialized_rounds, (int)trial->number,
                trial->chain, FL_SHAPE_ARGS(trial->shape), error.text);
+    }
+}
+
+/* Draws again if the chain does not fit the shape, or a stage that takes few shapes would seldom be
+ * checked. */
+static void make_fitting_trial(const struct checker *checker, struct trial *trial,
+                               const struct fl_stage *stage)
+{
+    for (int tries = 1;; tries++) {
+        make_trial(trial, stage);
+        trial->leaves_pixels = leaves_pixels(checker->devices[0], trial->settings[1], trial->shape);
+        if (trial->leaves_pixels || tries == 20)
+            return;
+        free_trial(trial);
     }
 }
 
@@ -445,7 +459,7 @@ static void each_trial(struct checker *checker, int64_t rounds,
             struct trial trial = {number,
                                   {(uint64_t)checker->seed << 32 | (uint64_t)number},
                                   .specialized = round < checker->specialized_rounds};
-            make_trial(&trial, fl_stages[i]);
+            make_fitting_trial(checker, &trial, fl_stages[i]);
             action(checker, &trial);
             free_trial(&trial);
         }
