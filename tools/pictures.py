@@ -37,6 +37,13 @@ def with_specks(pixels: Image, number: int) -> Image:
     return np.where(np.random.default_rng(number).random(pixels.shape) < 0.002, 65535, pixels)
 
 
+def with_seams(pixels: Image, _: int) -> Image:
+    """Where the chips of a module meet, pixels are twice as large."""
+    place = np.arange(len(pixels)) + 1
+    down, across = (1 + ((place % 28 < 2) & (place % (28 * chips) >= 2)) for chips in (2, 4))
+    return (pixels * np.outer(down, across)).astype(np.float32)
+
+
 @dataclass
 class Scene:
     """Its picture shows the last frame after `lead`, and after `lead` and then `shown`."""
@@ -114,7 +121,7 @@ SCENES = [
     Scene("hold", f"{CLEAR} --beam-off-after 2", lead=f"{CLEAN} | regulate beam_min=500", frames=5),
     replace(converted("window central=0.7 gamma=1.6"), rooted=(False, False)),
     Scene("shutter central=0.9"),
-    Scene("gaps chip=28 module_gap=2,4", lead=f"{CLEAN} | crop roi=0,0,168,168"),
+    Scene("gaps chip=28 module_gap=2,4", lead=f"{CLEAN} | crop roi=0,0,168,168", spoil=with_seams),
     Scene("bin size=2"),
     Scene("crop roi=80,60,120,130"),
     Scene("flip axis=x"),
