@@ -203,6 +203,17 @@ def test_options_are_changed_from_the_keyboard(visit):
     expect(page.locator("#links b")).to_have_text(["median", "peak"])
 
 
+def test_a_formula_is_edited_and_its_plane_is_listed(visit):
+    daemon, page = visit("--http-control", chain='formula y="a * x" a=2')
+    daemon.control.load("plane:scatter", np.ones((8, 8), np.float32))
+    expect(page.locator("#references div").last).to_contain_text("plane:scatter")
+    page.locator("#links summary").press("Enter")
+    page.locator("[name=y]").fill("where(x >= scatter, a * x, 0)")
+    page.keyboard.press("Enter")
+    expect(page.locator("#links summary")).to_contain_text("x >= scatter")
+    assert "where(x >= scatter, a * x, 0)" in daemon.control.status()["chain"]
+
+
 def test_every_option_in_the_stage_tables_has_a_control(visit):
     daemon, page = visit(chain="fluoro")
     tables = {stage["name"]: stage["options"] for stage in daemon.control.stages()["stages"]}

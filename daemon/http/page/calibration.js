@@ -29,6 +29,7 @@ function describe(held) {
 /** @param {Status} status */
 export function showCalibration({calibration, calibrating}) {
   const names = ['dark', calibration.gain ? 'gain' : 'flat', 'defects', 'mask'];
+  names.push(...Object.keys(calibration).filter((name) => /^(plane:|jungfrau-)/.test(name)));
   writeFigures(
       find('#references', HTMLElement),
       names.map((name) => [name, describe(calibration[name]), calibration[name] ? '' : 'zero']));

@@ -33,6 +33,7 @@ export function write(target, text) {
 
 /** @param {HTMLElement} list @param {[name: string, value: string, style?: string][]} rows */
 export function writeFigures(list, rows) {
+  while (list.children.length > rows.length) list.lastChild?.remove();
   rows.forEach(([name, value, style = ''], i) => {
     const row =
         list.children[i] ?? list.appendChild(make('div', {}, make('dt', {}), make('dd', {})));
