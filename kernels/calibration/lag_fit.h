@@ -29,7 +29,7 @@ struct fl_lag_fit {
 };
 
 /* Returns 0, or -EDOM if there is nothing to fit. */
-int fl_lag_fit(struct fl_lag_fit *fit, const struct fl_decay *decay, struct fl_error *error);
+int fl_lag_fit(struct fl_lag_fit *fit, const struct fl_decay *given, struct fl_error *error);
 
 /* Returns 0, or -EDOM and what speaks against the fit. */
 int fl_lag_check(const struct fl_lag_fit *fit, const struct fl_decay *decay,

@@ -4,13 +4,16 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import signal, stats
 
 from reference.arrays import Marks, Plane
 
 GRID = 32
 VOTES_FOR_NO_CHANGE = 16
-FINE, COARSE = (np.outer(line, line) for line in ([1, -1, -1, 1], [1, 1, -2, -2, 1, 1]))
+FINE, COARSE = (
+    np.outer(line, line).astype(np.float64) for line in ([1, -1, -1, 1], [1, 1, -2, -2, 1, 1])
+)
 BLURS = [0, *np.linspace(0.28, 1, 19)]
 WHITE_SHARE = 0.04
 
@@ -50,10 +53,10 @@ class Noise:
 def _cells(pixels: Plane, size: int = 4) -> tuple[Plane, Marks]:
     """The survey's cells, indexed by cell, row and column, and which of them are lit."""
 
-    def places(side: int) -> Plane:
+    def places(side: int) -> NDArray[np.intp]:
         centres = np.arange(1, 2 * GRID, 2) * side // (2 * GRID)
         starts = np.clip(centres - size // 2, 0, max(side - size, 0))
-        return np.minimum(starts[:, None] + range(size), side - 1)
+        return np.asarray(np.minimum(starts[:, None] + range(size), side - 1), np.intp)
 
     rows, columns = map(places, pixels.shape)
     cells = pixels[rows[:, None, :, None], columns[None, :, None, :]].reshape(-1, size, size)

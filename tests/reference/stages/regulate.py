@@ -46,7 +46,7 @@ class Loop:
 
     def shown_by(self, frame: int) -> Plane:
         """For each delay, the sum of the requests that have taken effect."""
-        return np.array([sum(self.requests[: max(frame - d + 1, 0)]) for d in self.delays], float)
+        return np.asarray(np.cumsum([0.0, *self.requests])[np.maximum(frame - self.delays + 1, 0)])
 
     def wanted(self, target: float, level: float) -> float:
         law, now = self.law, len(self.requests)
