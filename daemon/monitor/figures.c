@@ -182,6 +182,12 @@ static json_t *remembering_json(const struct fl_plan *plan)
     return names;
 }
 
+static json_t *frames_per_sum_json(const struct fl_plan *plan)
+{
+    return plan && plan->program->sum.frames ? json_integer(plan->program->sum.frames)
+                                             : json_null();
+}
+
 static json_t *why_undersampled(const struct fl_frame_path *path)
 {
     struct fl_error why;

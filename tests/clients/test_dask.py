@@ -226,11 +226,6 @@ def test_a_chain_that_remembers_needs_one_block(means, frames):
     assert np.array_equal(lazy.compute(scheduler="sync"), fluorod.process(frames, chain, **means))
 
 
-def test_a_sum_is_refused_at_once(means, frames):
-    with pytest.raises(ValueError, match="a result for each frame"):
-        fluorod.process(da.from_array(frames, -1), "sum frames=2", **means)
-
-
 def test_an_array_survives_a_killed_worker(cluster, means, frames, references, tmp_path):
     lazy = fluorod.process(da.from_array(frames, (3, -1, -1)), CHAIN, **references, **means)
     with cluster.losing_a_worker(tmp_path / "killed"):
@@ -264,6 +259,25 @@ def test_files_of_several_kinds_and_scans(cluster, frames, tmp_path, capsys):
     assert process_files(names[0], tmp_path / "never.npy", *flags) == 1
     assert "'average' depend on earlier frames" in capsys.readouterr().err
     assert not (tmp_path / "never.npy").exists()
+
+
+def test_sums_are_not_split(cluster, means, frames, tmp_path, capsys):
+    expected = np.add.reduceat(frames, range(0, 40, 3), dtype=np.uint32)
+    scan = da.from_array(frames, (7, -1, -1))
+    lazy = fluorod.process(scan, "sum frames=3", **means)
+    assert (lazy.shape, lazy.dtype) == (expected.shape, expected.dtype)
+    assert np.array_equal(lazy.compute(scheduler="sync"), expected)
+    with pytest.raises(ValueError, match="'peak' depend on earlier frames"):
+        fluorod.process(scan, "sum frames=3 | peak", **means)
+
+    np.save(tmp_path / "a.npy", frames[:11])
+    np.save(tmp_path / "b.npy", frames[11:])
+    np.save(tmp_path / "turned.npy", frames.swapaxes(1, 2))
+    flags = "--chain", "sum frames=3", "--scheduler", cluster.address
+    assert process_files(*(tmp_path / n for n in ("a.npy", "b.npy", "out.npy")), *flags) == 0
+    assert np.array_equal(np.load(tmp_path / "out.npy"), expected)
+    assert process_files(*(tmp_path / n for n in ("a.npy", "turned.npy", "out.tif")), *flags) == 1
+    assert "would not be those of one machine" in capsys.readouterr().err
 
 
 def test_a_real_scan_survives_a_killed_worker(cluster, data, tmp_path):

@@ -25,6 +25,21 @@ def test_a_stack_agrees_with_the_reference(rng, shape):
     np.testing.assert_allclose(process(frames, REFERENCE_CHAIN, **references), expected, atol=0.1)
 
 
+def test_sums_are_fewer_than_frames(rng):
+    frames = noise(rng, (23, 9, 11))
+    expected = np.add.reduceat(frames, range(0, 23, 10), dtype=np.uint32)
+    with fluorod.Daemon(
+        "sum frames=10", program=find_program("fluorod"), backend=BACKEND
+    ) as daemon:
+        assert np.array_equal(daemon.process(frames), expected)
+        assert [header["summed"] for header in daemon.headers] == [10, 10, 3]
+        with pytest.raises(ValueError, match="expected real numbers"):
+            daemon.process([*frames[:4], frames[4] * 1j])
+        assert len(daemon.process(frames[:7], more=True)) == 0
+        assert np.array_equal(daemon.process(frames[7:], more=True), expected[:2])
+        assert np.array_equal(daemon.process([]), expected[2:])
+
+
 def test_a_formula_reads_planes_from_arrays_and_files(rng, tmp_path):
     frames, scatter = noise(rng, (3, 9, 11)), rng.uniform(0, 50, (9, 11)).astype(">f4")
     np.save(tmp_path / "w.npy", weight := rng.integers(1, 4, (9, 11)))

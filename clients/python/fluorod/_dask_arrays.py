@@ -44,7 +44,8 @@ done again. That rules out a stage whose pixels depend on earlier frames, such a
 or a `window` that adapts. The daemon [names them](figures.md#status) for the chain as its options
 make it, and the call raises ValueError with those names, unless all frames are in one block.
 `normalize` is among them because it asks [whether the frame is lit](stages.md#the-beam); with
-`least` it does not.
+`least` it does not. A `sum` is shared out, in blocks that hold whole sums, and `jungfrau` is with
+`drift=off`.
 """
 
 
@@ -91,13 +92,16 @@ def process_lazily(
 
     if frames.numblocks[1:] != (1, 1):
         frames = frames.rechunk((-1 if job.remembering else "auto", -1, -1))
+    if any(count % job.frames_per_result for count in frames.chunks[0][:-1]):
+        frames = frames.rechunk({0: job.whole_results(frames.chunksize[0])})
+    counts = tuple(math.ceil(count / job.frames_per_result) for count in frames.chunks[0])
     delayed = importlib.import_module("dask").delayed
     results = frames.map_blocks(
         _process_block,
         delayed(job, name=job.key, traverse=False),
         delayed(headers, name=f"{job.key}-headers", traverse=False) if headers else None,
         name=job.key.replace("job", "process"),
-        chunks=(frames.chunks[0], *((side,) for side in job.result_shape)),
+        chunks=(counts, *((side,) for side in job.result_shape)),
         meta=np.empty((0, 0, 0), job.result_dtype),
     )
     return results, sentences

@@ -16,7 +16,7 @@ from fluorod._playback import play, timed
 from fluorod._private_daemon import PrivateDaemon
 from fluorod._processing import replace_references, run_through
 from fluorod._reading import open_alike
-from fluorod._source import Role, Source, optional_module
+from fluorod._source import Image, Role, Source, optional_module
 from fluorod._spec import Spec
 from fluorod._terminal import say
 from fluorod._worker import with_daemon
@@ -44,6 +44,7 @@ class _Piece(NamedTuple):
 class _Block(NamedTuple):
     number: int  # of its first frame
     pieces: list[_Piece]
+    is_last: bool = False  # of its job
 
 
 @functools.lru_cache(maxsize=8)
@@ -60,12 +61,26 @@ def _process_block(
         _opened(job.key, piece.spec, reading).part(piece.first, piece.frames)
         for piece in block.pieces
     ]
-    played = play(sources, block.number)
-    images = list(timed(played) if reading.with_times else played)  # while the daemon is in use
+
+    def images() -> Iterator[Image]:
+        played = play(sources, block.number)
+        return timed(played) if reading.with_times else played
+
+    # They are read while another task has the daemon, unless a long sum makes them too many.
+    ahead = list(images()) if job.frames_per_result == 1 else None
 
     def work(daemon: PrivateDaemon) -> tuple[list[tuple[Header, Pixels]], list[str]]:
         results: list[tuple[Header, Pixels]] = []
-        run_through(daemon, images, lambda each: results.append((each.header, each.pixels.copy())))
+        run_through(
+            daemon,
+            ahead or images(),
+            lambda each: results.append((each.header, each.pixels.copy())),
+        )
+        if results[-1][0].get("summed", 1) != job.frames_per_result and not block.is_last:
+            raise ValueError(
+                f"a series ends, or the shape changes, within a sum near frame {block.number}, "
+                "so the workers' sums would not be those of one machine. Leave --scheduler out"
+            )
         return results, daemon.take_warnings()
 
     return with_daemon(job, work)
@@ -75,14 +90,14 @@ def _blocks(files: list[tuple[Spec, Source]], number: int, size: int) -> Iterato
     block, room = _Block(number, []), size
     for spec, source in files:
         absolute, first = dataclasses.replace(spec, path=spec.path.absolute()), 0
-        while frames := min(source.count - first, room):
-            block.pieces.append(_Piece(absolute, first, frames))
-            first, room = first + frames, room - frames
+        while first < source.count:
             if not room:
                 yield block
                 block, room = _Block(block.number + size, []), size
-    if block.pieces:
-        yield block
+            frames = min(source.count - first, room)
+            block.pieces.append(_Piece(absolute, first, frames))
+            first, room = first + frames, room - frames
+    yield block._replace(is_last=True)
 
 
 def _itself(job: Job) -> Job:
@@ -110,8 +125,7 @@ class Cluster:
                 replace_references(daemon, in_use, in_use := references)
                 self.warnings += daemon.take_warnings()
                 image = next(play([(run := list(group))[0][1]]))
-                header = {**(image.header or {}), "mode": None}  # as the workers will send it
-                job = plan_job(daemon, self._settings, image.pixels, header)
+                job = plan_job(daemon, self._settings, image.pixels, image.header or {})
                 daemon.take_warnings()  # which that frame will cause again
                 job.check_divisible("Leave --scheduler out, or change the chain")
                 yield job, max(image.pixels.nbytes, 4 * math.prod(job.result_shape)), run
@@ -124,7 +138,7 @@ class Cluster:
             # A task and not scattered data, so that it can be had again after a worker is lost.
             shared = client.submit(_itself, job, key=job.key)
             share = math.ceil(total / (_BLOCKS_PER_WORKER * max(len(client.nthreads()), 1)))
-            size = max(min(_BLOCK_BYTES // frame_bytes, share), 1)
+            size = job.whole_results(min(_BLOCK_BYTES // frame_bytes, share))
             for block in _blocks(run, number, size):
                 work = functools.partial(_process_block, reading=self._reading, block=block)
                 # Or all would first queue up where the job is. Idle workers may still take them.

@@ -36,6 +36,11 @@ class Job:
     result_shape: tuple[int, ...]
     result_dtype: str
     remembering: list[str]  # the stages that need all earlier frames of a series
+    frames_per_result: int  # which a block must not split
+
+    def whole_results(self, frames: int) -> int:
+        """Rounds a block's frames down to those of whole results, but not to none."""
+        return max(frames // self.frames_per_result, 1) * self.frames_per_result
 
     def check_divisible(self, remedy: str) -> None:
         if self.remembering:
@@ -62,8 +67,8 @@ def plan_job(
     with daemon.running(results.append) as exchange:
         exchange.send(pixels, {key: header[key] for key in header.keys() - {"mode"}})
     status, form = daemon.control.status(), results[0].header
-    if "summed" in form:
-        raise ValueError("Dask needs a result for each frame; take `sum` out of the chain")
+    # The stage that sums remembers too, but only within one result.
+    only_sums = status["frames_per_sum"] and len(status["remembering"]) == 1
     flags = {
         key: value for key, value in settings.items() if key.replace("-", "_") not in _RESOLVED
     }
@@ -74,5 +79,6 @@ def plan_job(
         calibration,
         tuple(form["shape"]),
         form["dtype"],
-        status["remembering"],
+        [] if only_sums else status["remembering"],
+        status["frames_per_sum"] or 1,
     )

@@ -125,7 +125,7 @@ def _run_on_cluster(
         for result in results:
             writer.add(result.pixels, result.header)
             written += 1
-            progress.update()
+            progress.update(result.header.get("summed", 1))
     for warning in writer.finish() + added_up(cluster.warnings):
         say(f"warning: {warning}")
     return written
