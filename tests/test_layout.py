@@ -149,9 +149,9 @@ def test_a_top_folder_calls_only_those_below_it(built_calls):
 
 
 def test_no_folders_include_each_other_in_a_circle():
-    # That header only chooses the lanes of the back end that is being compiled.
-    lanes = Path("kernels/ops/lanes.h")
-    assert circle([include for include in includes() if include[0] != lanes]) == []
+    # These headers only choose the types of the back end that is being compiled.
+    choosers = {Path("kernels/ops/lanes.h"), Path("kernels/ops/blocks.h")}
+    assert circle([include for include in includes() if include[0] not in choosers]) == []
 
 
 def test_no_folders_call_each_other_in_a_circle(built_calls):

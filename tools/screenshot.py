@@ -113,7 +113,7 @@ def show(file: Path, picture: Path) -> None:
         page.goto(daemon.control.request("page")["url"])
         while heads or len(replies["/api/status"]) > 1:
             page.wait_for_event("request")
-        page.get_by_text("bilateral", exact=True).click()
+        page.get_by_text("denoise", exact=True).click()
         page.wait_for_timeout(1000)
         page.screenshot(path=picture)
 

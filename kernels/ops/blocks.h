@@ -8,8 +8,7 @@
  *     FL_STRIP_BARRIER();
  *
  * The items of a step may run at once, so none may write what another reads or writes. No result
- * may depend on how many blocks a strip has. Each back end
- * provides:
+ * may depend on how many blocks a strip has. Each back end provides:
  *
  *   fl_blocks, fl_block_ints, fl_block_mask    a value for each block, as fl_lanes has for pixels,
  *                          and with the same functions. Masks have & and | only
@@ -19,9 +18,8 @@
  *   fl_blocks_load, fl_blocks_store    each block's own of FL_STRIP_BLOCKS floats
  *   fl_blocks_load_left, fl_blocks_load_right    its neighbour's, and at the strip's end another.
  *                          A float before and after the strip's must be readable
- *   fl_blocks_all          whether a mask holds for all that go together; to choose between two
- * ways
- *                          to the same result
+ *   fl_blocks_all          whether a mask holds for all that go together; to choose between
+ *                          two ways to the same result
  *   fl_blocks_expect       a hint that these floats will soon be needed
  *   fl_blocks_gather, fl_blocks_gather_runs    a float, or FL_BLOCK_STEP in a row, from anywhere
  *   fl_blocks_store_runs   FL_BLOCK_STEP pixels of a row for each, one run after the other from
