@@ -12,9 +12,10 @@
  *   fl_finite            holds an overflowed result at the largest float; not for NaN
  *   fl_limit             the same at any magnitude. fl_limit_lane, for one float, takes NaN to that
  *   fl_rectify           for x up to 1: 0 if it is negative or NaN. Free on a GPU
- *   fl_inverse, fl_root  1 / x and fl_sqrt(x), for x from 2^-100 to 2^120. A GPU needs no branch
- * for these; fl_inverse_lane takes one float fl_add_scaled        a + x * p, for p a power of two:
- * that is exact, so a GPU may fuse it fl_round             to the nearest integer, halves up
+ *   fl_inverse, fl_root  1 / x and fl_sqrt(x), for x from 2^-100 to 2^120. A GPU needs no
+ *                        branch for these. fl_inverse_lane takes one float
+ *   fl_add_scaled        a + x * p, for p a power of two: that is exact, so a GPU may fuse it
+ *   fl_round             to the nearest integer, halves up
  *   fl_to_float, fl_to_int, fl_bits, fl_from_bits, fl_select_ints, fl_splat_int, fl_lane_numbers
  *   fl_load, fl_load_where, fl_store    a plane at the site
  *   fl_marked            which lanes bear any of the given marks

@@ -13,14 +13,19 @@
 #include "kernels/ops/shift_equations.h"
 #include "kernels/ops/shift_search.h"
 
-#define FL_OPS_shift(POINT, NEAR, WIDE, EACH)                                                   \
-    EACH(shift_reduce, shift_reduce)                                                            \
-    EACH(shift_compare, shift_search)                                                           \
-    EACH(shift_score, shift_search)                                                             \
-    EACH(shift_choose, shift_search)                                                            \
-    EACH(shift_move, shift_step)                                                                \
-    EACH(shift_measure, shift_step) EACH(shift_total, shift_step) EACH(shift_solve, shift_step) \
-        EACH(shift_bend, shift_step) EACH(shift_apply, shift_apply)
+/* clang-format off */
+#define FL_OPS_shift(POINT, NEAR, WIDE, EACH) \
+    EACH(shift_reduce, shift_reduce) \
+    EACH(shift_compare, shift_search) \
+    EACH(shift_score, shift_search) \
+    EACH(shift_choose, shift_search) \
+    EACH(shift_move, shift_step) \
+    EACH(shift_measure, shift_step) \
+    EACH(shift_total, shift_step) \
+    EACH(shift_solve, shift_step) \
+    EACH(shift_bend, shift_step) \
+    EACH(shift_apply, shift_apply)
+/* clang-format on */
 
 /* Squares of standard deviations. */
 enum {

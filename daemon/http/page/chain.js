@@ -7,7 +7,8 @@ function parse(text, stages) {
   return text.split('|').filter((part) => part.trim()).map((part) => {
     const [first, ...words] = part.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? [];
     const stage = /** @type {Stage} */ (stages.find(({name}) => name === first));
-    const given = new Map(words.map((word) => /** @type {[string, string]} */ (word.split(/=(.*)/, 2))));
+    const given =
+        new Map(words.map((word) => /** @type {[string, string]} */ (word.split(/=(.*)/, 2))));
     const name = given.get('name') ?? stage.name;
     given.delete('name');
     return {stage, name, given};
