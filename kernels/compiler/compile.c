@@ -133,7 +133,7 @@ int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, st
         .keeps_values = true,
         .in_frame = FL_AFFINE_IDENTITY,
         .keeps_noise = true,
-        .tally_used = offsetof(struct fl_tally, reports) + FL_MAX_OUTLETS * sizeof(uint64_t),
+        .tally_used = offsetof(struct fl_tally, reports),
         .error = error,
     };
     struct fl_program *program = fl_builder_needs(&builder, calloc(1, sizeof *program), "host");

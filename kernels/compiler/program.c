@@ -93,7 +93,7 @@ size_t fl_program_output_bytes(const struct fl_program *program)
 }
 
 /* An outlet's pass is given a tally that starts so many words later, of which it touches only the
- * first. The builder keeps those words free of reports. */
+ * first. */
 uint32_t fl_tally_clipped(const struct fl_tally *tally, int picture)
 {
     uint32_t clipped;

@@ -31,8 +31,7 @@ static inline bool fl_markers_are_none(const struct fl_markers *markers)
 extern const char *const fl_output_type_names[];
 
 enum {
-    FL_MAX_OUTLETS = 7,
-    FL_MAX_PICTURES = 1 + FL_MAX_OUTLETS,
+    FL_MAX_PICTURES = 1 + FL_MAX_OUTLETS
 };
 
 /* An image that is wanted beside the result. */

@@ -21,6 +21,7 @@ enum {
     FL_MAX_RADIUS = 128,
     FL_MAX_REPAIR_RADIUS = 3,
     FL_MAX_MARKERS = 4, /* beside all ones */
+    FL_MAX_OUTLETS = 7,
     FL_TALLY_BYTES = 1024,
 };
 
@@ -35,8 +36,9 @@ enum fl_border {
 struct fl_tally {
     /* Never cleared, which would cost a launch: the reader subtracts what it saw last. */
     uint32_t clipped, non_finite;
+    uint64_t of_outlets[FL_MAX_OUTLETS]; /* the same two: see fl_tally_clipped() */
     float raw_level, raw_saturated; /* only if they were asked for: see kernels/ops/raw_level.h */
-    uint64_t reports[FL_TALLY_BYTES / sizeof(uint64_t) - 2];
+    uint64_t reports[FL_TALLY_BYTES / sizeof(uint64_t) - FL_MAX_OUTLETS - 2];
 };
 
 /* A JUNGFRAU's pixel is a code of 14 bits, below two that are 0 in the gain G0, 1 in G1 and 3 in

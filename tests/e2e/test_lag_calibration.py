@@ -111,6 +111,13 @@ def test_lost_frames_keep_their_place(rig, rng):
     assert_terms(request.result(), TWO)
 
 
+def test_the_level_is_not_taken_for_a_count_of_clipped_pixels(connect, rng):
+    rig = connect(chain="tap name=raw | offset", outputs=["ipc,push,tap=raw"])
+    dark, frames = detector(rng, beam(0, 2, 1, 30, 0, 60), TWO)
+    assert_terms(calibrate(rig, dark, frames), TWO)
+    assert rig.daemon.await_counts(processed=len(frames))["pixels"]["clipped"] == 0
+
+
 def test_the_terms_go_into_the_set_and_the_stage(connect, rng, tmp_path):
     rig = connect(chain="offset | lag", state_dir=tmp_path)
     dark, frames = detector(rng, beam(0, 2, 1, 20, 0, 60), TWO)
