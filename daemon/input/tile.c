@@ -45,8 +45,10 @@ bool fl_tile_take(struct fl_tile_taker *taker, const struct fl_reading *reading,
     const struct fl_source_context *context = taker->context;
     if (fault != -EINVAL && !reading->header.frame.present)
         fault = fl_fail(why, -EINVAL, "a tile has no \"frame\" to be matched by");
-    if (fault == -EINVAL) {
-        fl_intake_reject(context->intake, origin, FL_REJECTED_HEADER, why->text);
+    /* After any fault, a header may have been left unchecked. */
+    if (fault == -EINVAL || !fl_tiling_is_valid(reading->header.tiling) ||
+        !fl_shape_pixels(reading->header.shape)) {
+        fl_intake_reject(context->intake, origin, fl_loss_of_fault(fault), why->text);
         return false;
     }
 

@@ -314,6 +314,8 @@ def test_unusable_tiles_and_frames_are_rejected(detector):
         ([tile(0, 0, tile=[2, 0])], "header", "within"),
         ([tile(0, 0, tiles=[17, 16])], "header", "at most 256"),
         ([tile(0, 0, frame=None)], "header", 'no "frame"'),
+        ([[*end(frame=0, tile=[0, 0], tiles=GRID), b""]], "parts", "an end of series"),
+        ([[*end(frame=0, tile=[-1, 999], tiles=GRID), b""]], "parts", "an end of series"),
         ([tile(i, 0, np.zeros((6, 8), np.uint32)) for i in ALL], "size", "192 bytes"),
         ([tile(i, 1, data=b"") for i in ALL], "length", "0 bytes"),
     ]
@@ -325,7 +327,7 @@ def test_unusable_tiles_and_frames_are_rejected(detector):
         assert words in status["last_error"]
     rig.send((2,))
     rig.expect((2,))
-    rig.await_troubles(rejected=5)
+    rig.await_troubles(rejected=len(cases))
 
 
 def test_sources_are_put_together_apart(detector):
