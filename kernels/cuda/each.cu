@@ -10,11 +10,14 @@ constexpr int BLOCK_WIDTH = 32, BLOCK_HEIGHT = 8;
  */
 constexpr int FEW_PIXELS = 1 << 14;
 
+/* The next frame's first kernels wait for nothing, and overwrite what this frame's read, such as
+ * the beam. So a job that closes its frame keeps them from starting, as a picture's pass does. */
 #define DEFINE_KERNEL(function, args_type)                                                     \
     __global__ void function##_each(const __grid_constant__ fl_each each, int first, int last, \
-                                    bool beside)                                               \
+                                    bool beside, bool closes_frame)                            \
     {                                                                                          \
-        fl_let_next_start();                                                                   \
+        if (!closes_frame)                                                                     \
+            fl_let_next_start();                                                               \
         if (!beside)                                                                           \
             fl_await_previous();                                                               \
         const int x = blockIdx.x * BLOCK_WIDTH + threadIdx.x;                                  \
@@ -30,7 +33,7 @@ FL_OPS(FL_SKIP, FL_SKIP, FL_SKIP, DEFINE_KERNEL)
 #define LAUNCH(function, args_type)                                                      \
     case FL_OP_##function:                                                               \
         return fl_launch<function##_each>(true, {blocks, threads, 0, stream}, job->each, \
-                                          job->first, job->last, job->beside);
+                                          job->first, job->last, job->beside, job->closes_frame);
 
 cudaError_t fl_cuda_each(const fl_job *job, cudaStream_t stream)
 {

@@ -179,6 +179,7 @@ struct fl_job {
     int32_t first, last; /* the rows to make, or the defects to repair: first <= i < last */
     bool on_host_memory; /* the frame and the result are not in the device's own memory */
     bool opens_frame;    /* it is of the first step */
+    bool closes_frame;   /* it makes the result, or is set aside for after that */
     bool beside;         /* it may run beside the job before it: see fl_job_spec */
     /* NULL, or a word on the device: if that is 0, nothing will read what the job makes. */
     const uint32_t *only_if;
