@@ -89,9 +89,8 @@ static void build_chain(struct fl_builder *builder)
 {
     const struct fl_chain *chain = &builder->recipe->chain;
     const bool has_dark = builder->recipe->calibration.references[FL_DARK];
-    const struct fl_rect area = {builder->recipe->origin.x, builder->recipe->origin.y,
-                                 builder->shape.width, builder->shape.height};
-    const uint64_t view = fl_fnv(FL_FNV_START, &area, sizeof area);
+    uint64_t view = fl_fnv(FL_FNV_START, &builder->shape, sizeof builder->shape);
+    view = fl_fnv(view, &builder->recipe->origin, sizeof builder->recipe->origin);
     for (int life = 0; life < FL_STATE_LIVES; life++)
         builder->keys[life] = view;
     builder->program->links[FL_BEAM_LINK].key = fl_fnv(view, &has_dark, sizeof has_dark);
