@@ -39,8 +39,9 @@
  *
  * ### Memory
  *
- * Sets are read, uploaded and compiled at start and when they are saved, so that a switch costs no
- * more than any other frame. `--set-memory` limits what they take on the host and the device
+ * Sets are read, uploaded and compiled at start and when they are saved, so that a switch waits
+ * for none of that. On a GPU, a switch between [batched](flags.md#batches) and larger frames pins
+ * the results' buffers anew. `--set-memory` limits what they take on the host and the device
  * together, and the sets that were saved last come first. `fluorod-ctl sets` marks the
  * others as not ready.
  *
