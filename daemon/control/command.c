@@ -110,14 +110,14 @@ const struct fl_command *fl_command_find(const struct fl_command *const *command
     }
     const struct fl_member name = {"command", FL_MEMBER_CHOICE, .required = true, .choices = names};
     int index;
-    if (parse(&name, request, &index, error) < 0)
-        return NULL;
+    const struct fl_command *command =
+        parse(&name, request, &index, error) == 0 ? offered[index] : NULL;
+    if (!command || !by_http_post || !command->http_actions)
+        return command;
 
-    const struct fl_command *command = offered[index];
     const struct fl_member action = {"action", FL_MEMBER_CHOICE, .required = true,
                                      .choices = command->http_actions};
-    const bool is_limited = by_http_post && command->http_actions;
-    return is_limited && parse(&action, request, &index, error) < 0 ? NULL : command;
+    return parse(&action, request, &index, error) == 0 ? command : NULL;
 }
 
 static json_t *usage_json(const struct fl_member *member)
