@@ -32,7 +32,7 @@ static bool has_ended_for(const struct fl_tiled_series *series, const struct arr
         return true;
     const bool follows_end = fl_fds_have(&series->ended_on, tile->origin.connection);
     if (!sender->has_joined)
-        return follows_end && series->ends < series->joined;
+        return follows_end && series->has_shared_end;
     return (follows_end || series->has_sent_end) &&
            (tile->number <= sender->highest || tile->number > series->highest);
 }
@@ -262,6 +262,15 @@ static void take_end(struct fl_matcher *matcher, struct fl_tiled_series *series,
                      const struct fl_header *header, struct fl_origin origin)
 {
     fl_fds_add(&series->ended_on, origin.connection);
+    int tiles_ended = 0;
+    for (int i = 0; i < FL_MAX_TILES; i++) {
+        struct fl_tile_sender *sender = &series->senders[i];
+        const bool ends = sender->has_joined && !sender->has_end &&
+                          sender->origin.connection == origin.connection;
+        sender->has_end |= ends;
+        tiles_ended += ends;
+    }
+    series->has_shared_end |= tiles_ended > 1;
     series->ends++;
     series->ended_ns = fl_now_ns();
     series->end_due_ns = matcher->clock_ns + matcher->wait_ns;

@@ -43,6 +43,7 @@ struct fl_assembly {
 
 struct fl_tile_sender {
     bool has_joined, has_left;
+    bool has_end;     /* one has come on its connection */
     bool is_given_up; /* no frame waits for it */
     bool is_late;     /* with its last tile */
     bool is_steady;   /* its last number followed the one before */
@@ -81,6 +82,7 @@ struct fl_tiled_series {
 
     struct fl_fds open_on, ended_on; /* connections with tiles since their last end; with an end */
     int ends;
+    bool has_shared_end;    /* one came on a connection with several tiles */
     struct fl_message *end; /* that has yet to leave */
     int64_t ended_ns, end_due_ns;
     bool has_sent_end;

@@ -174,6 +174,27 @@ def test_sockets_and_the_ring_make_one_series_with_one_end(start, stack):
     rig.await_troubles()
 
 
+def test_a_module_may_start_after_another_has_ended_and_left(start, stack):
+    """It then gets the descriptor of that one's connection."""
+    daemon = start(*NEVER, ring=True)
+    rig = Detector(daemon, [], stack.enter_context(Receiver(daemon.outputs)))
+
+    def send(sender, index):
+        for number in range(2):
+            sender.send(cut(picture(number), index), number, tile=divmod(index, 2), tiles=GRID)
+
+    with Sender(daemon.ring) as first:
+        send(first, 0)
+        for index in 1, 2, 3:
+            with Sender(daemon.ring) as sender:
+                send(sender, index)
+                sender.end()
+            wait_until(lambda: daemon.control.status()["ring"]["producers"] == 1)
+        first.end()
+        rig.expect(range(2))
+    rig.await_troubles()
+
+
 def test_one_sender_of_all_tiles_has_its_proof(start, stack):
     daemon = start(*NEVER)
     stack.enter_context(Receiver(daemon.outputs))
