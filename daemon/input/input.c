@@ -376,9 +376,11 @@ int fl_input_start(struct fl_input *input, const struct fl_source_context *conte
     input->context = *context;
     input->index = index;
     input->caught_up_ns = fl_now_ns();
-    input->reader =
-        (struct fl_dialect_reader){fl_dialect_of(endpoint), endpoint->channel,
-                                   (size_t)config->max_frame_bytes, input->room, endpoint->untiled};
+    /* A detector's port has one tile, so there is nothing that could join it. */
+    const bool has_one_port = endpoint->connect && config->inputs.count == 1;
+    input->reader = (struct fl_dialect_reader){fl_dialect_of(endpoint), endpoint->channel,
+                                               (size_t)config->max_frame_bytes, input->room,
+                                               endpoint->untiled || has_one_port};
     input->tiles = (struct fl_tile_taker){&input->context, &input->backlog, &input->threads};
     for (int i = 0; i < FL_MAX_CHANNELS; i++)
         input->channels[i] = (struct fl_channel){{context->ledger, endpoint},

@@ -12,7 +12,8 @@
  *
  * The receiver publishes each tile on a port of its own, from 30001 on. Give the daemon an input
  * for each, and it [puts the tiles together](protocol.md#tiles) by `detshape`, `row` and `column`.
- * For one daemon a tile, add `untiled` to its input. An EIGER tile with `flipRows` is turned
+ * A daemon that connects to one port alone takes that tile as its frame, as does an input with
+ * `untiled`. An EIGER tile with `flipRows` is turned
  * upright. Values stay raw, so a JUNGFRAU's pixels still hold the gain stage in their top bits.
  * Its frames get `gain_bits`, and a chain with `offset` or `gain` rejects them unless it starts
  * with

@@ -174,6 +174,13 @@ def test_untiled_takes_each_tile_as_a_source(foreign, recorded):
     assert rig.control.status()["last_series"]["frames"] == 12
 
 
+def test_a_daemon_that_connects_to_one_port_alone_takes_its_tile(foreign, recorded):
+    rig = foreign(options=",connect")
+    first = rig.through(recorded(TWO_MODULES, 1)[0])
+    assert (first.pixels.shape, first.header["source"]) == ((256, 1024), "tile 0,1")
+    assert "incomplete" not in first.header
+
+
 @pytest.mark.parametrize("frames", [3, 7, 99_999, 123_457, 10**9 + 7])
 def test_progress_of_six_digits_invents_no_loss(foreign, frames):
     def acquisition(*numbers):
