@@ -2,7 +2,9 @@ rig = declare_dependency(
   dependencies: streams,
   link_with: static_library('rig', 'rig.c', 'samples.c', 'sim_device.c', dependencies: streams))
 
+# ThreadSanitizer takes ten seconds a round.
 test('stages', executable('fluorod-check-stages', 'check_stages.c', dependencies: rig),
+  args: get_option('b_sanitize') == 'thread' ? ['--rounds', '5'] : [],
   suite: 'core', timeout: 240)
 test('scheduler', executable('test-scheduler', 'test_scheduler.c',
   c_args: '-Wno-unused-parameter', dependencies: [rig, cmocka]), suite: 'core', timeout: 120)
