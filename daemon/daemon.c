@@ -118,6 +118,8 @@ static int make_modes(struct fl_daemon *daemon, struct fl_error *error)
         rc = fl_modes_create(&current->modes, current->settings, &current->label, plan, &context,
                              error);
     fl_plan_release(plan);
+    if (rc == 0)
+        rc = fl_planner_create(&daemon->planner, &context, current->modes, error);
     for (int i = 0; rc == 0 && i < current->modes->count; i++) {
         const struct fl_mode *mode = &current->modes->saved[i];
         if (*mode->trouble.text && !fl_set_was_put_aside(mode->label.name))
@@ -248,8 +250,7 @@ static int start_pump(struct fl_daemon *daemon, struct fl_error *error)
     const struct fl_pump_context context = {
         .intake = daemon->intake,
         .memory = daemon->memory,
-        .store = &daemon->current.store,
-        .set_memory = (size_t)daemon->config->set_memory,
+        .planner = daemon->planner,
         .pipeline = daemon->pipeline,
         .warm_up = daemon->warm_up,
         .results = daemon->results,
@@ -262,7 +263,7 @@ static int start_pump(struct fl_daemon *daemon, struct fl_error *error)
         .sampler = &daemon->sampler,
         .stopping = &daemon->stopping,
     };
-    return fl_pump_start(&daemon->pump, &context, daemon->current.modes, error);
+    return fl_pump_start(&daemon->pump, &context, error);
 }
 
 static int start_inputs(struct fl_daemon *daemon, struct fl_error *error)
@@ -344,6 +345,7 @@ void fl_daemon_close(struct fl_daemon *daemon)
     fl_timeline_destroy(daemon->timeline);
     fl_sampler_destroy(&daemon->sampler);
     fl_passes_destroy(daemon->passes);
+    fl_planner_destroy(daemon->planner);
     fl_modes_release(daemon->current.modes);
     fl_pipeline_destroy(daemon->pipeline);
     fl_warm_up_destroy(daemon->warm_up);

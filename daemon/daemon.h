@@ -34,6 +34,7 @@ struct fl_daemon {
     struct fl_ring *ring; /* NULL without --ring */
     struct fl_assembler *assembler;
     struct fl_intake *intake;
+    struct fl_planner *planner;
     struct fl_pump *pump;
     struct fl_pipeline *pipeline;
     struct fl_warm_up *warm_up;

@@ -52,6 +52,7 @@ static struct fl_frame_path frame_path(struct fl_daemon *daemon)
         .ring = daemon->ring,
         .assembler = daemon->assembler,
         .intake = daemon->intake,
+        .planner = daemon->planner,
         .pump = daemon->pump,
         .results = daemon->results,
         .downloader = daemon->downloader,

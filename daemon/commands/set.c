@@ -14,7 +14,7 @@
 #include <string.h>
 
 #include "daemon/commands/context.h"
-#include "daemon/pipeline/pump.h"
+#include "daemon/pipeline/planner.h"
 
 struct members {
     const json_t *values;
@@ -33,7 +33,7 @@ static int choose_mode(const char **mode, const char *stage, const struct fl_req
 {
     const struct fl_modes *modes = draft->old;
     if (has_stage(&modes->in_force, stage)) {
-        const struct fl_recent_frames recent = fl_pump_recent(request->context->path->pump);
+        const struct fl_recent_frames recent = fl_planner_recent(request->context->path->planner);
         const struct fl_mode *last = fl_modes_find(modes, recent.each[0].mode, NULL);
         if (last && last->has_chain)
             fl_draft_warnf(

@@ -19,7 +19,7 @@
 
 #include "daemon/calibration/restore.h"
 #include "daemon/commands/context.h"
-#include "daemon/pipeline/pump.h"
+#include "daemon/pipeline/planner.h"
 
 struct members {
     int action;
@@ -155,7 +155,7 @@ static int save(struct set_action *task)
     if (fl_calibration_is_empty(&draft->calibration) && !members->chain && draft->keeps_settings)
         return fl_fail(task->error, -ENOENT, "there is no calibration to save");
 
-    const struct fl_recent_frames recent = fl_pump_recent(task->request->context->path->pump);
+    const struct fl_recent_frames recent = fl_planner_recent(task->request->context->path->planner);
     const struct fl_frame_spec *own = fl_recent_spec(&recent, task->label.name);
     const struct fl_frame_spec last = own ? *own : recent.each[0].spec;
     const struct fl_set set = {

@@ -12,7 +12,7 @@
 #include <errno.h>
 
 #include "daemon/commands/context.h"
-#include "daemon/pipeline/pump.h"
+#include "daemon/pipeline/planner.h"
 
 struct members {
     double timeout_ms;
@@ -91,8 +91,8 @@ static void run(struct fl_request *request)
     members->capture = waiting->capture;
     const struct fl_mode *mode =
         members->mode ? fl_modes_find(context->current->modes, members->mode, NULL) : NULL;
-    members->like =
-        mode && mode->plan ? fl_plan_hold(mode->plan) : fl_pump_plan(context->path->pump);
+    members->like = mode && mode->plan ? fl_plan_hold(mode->plan)
+                                       : fl_planner_last_plan(context->path->planner);
     members->work.data = request;
     uv_queue_work(context->loop, &members->work, prepare, prepared);
 }

@@ -82,7 +82,7 @@ static int prepare_modes(struct fl_change *change)
     struct fl_draft *draft = &change->draft;
     struct fl_error *error = &change->error;
     const struct fl_mode_context context = mode_context(change->changes);
-    const struct fl_recent_frames recent = fl_pump_recent(change->changes->path->pump);
+    const struct fl_recent_frames recent = fl_planner_recent(change->changes->path->planner);
 
     const int replaced =
         draft->rescans ? fl_modes_scan(&change->modes, draft->old, &context, error) : -1;
@@ -122,7 +122,7 @@ static void install(struct fl_change *change)
 {
     struct fl_current *current = change->changes->current;
     change->modes->in_force.label = current->label;
-    fl_pump_offer(change->changes->path->pump, change->modes);
+    fl_planner_offer(change->changes->path->planner, change->modes);
     fl_modes_release(current->modes);
     fl_settings_release(current->settings);
     current->modes = fl_modes_hold(change->modes);
@@ -226,7 +226,7 @@ static void prepare_due_mode(uv_work_t *work)
         return;
     const struct fl_mode_context context = mode_context(changes);
     struct fl_mode *mode = &change->modes->saved[fl_modes_first_due(change->modes)];
-    if (fl_mode_prepare(change->modes, mode, fl_pump_recent(changes->path->pump).each[0].spec,
+    if (fl_mode_prepare(change->modes, mode, fl_planner_recent(changes->path->planner).each[0].spec,
                         &context) == -EIO)
         fl_ledger_abandon(changes->path->ledger, &mode->trouble);
 }

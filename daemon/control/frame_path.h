@@ -19,6 +19,7 @@ struct fl_frame_path {
     struct fl_ring *ring;    /* NULL without --ring */
     struct fl_assembler *assembler;
     struct fl_intake *intake;
+    struct fl_planner *planner;
     struct fl_pump *pump;
     struct fl_pool *results;
     struct fl_downloader *downloader;

@@ -3,7 +3,7 @@
 #define FL_DAEMON_CONTROL_MODE_CHANGE_H
 
 #include "daemon/control/draft.h"
-#include "daemon/pipeline/pump.h"
+#include "daemon/pipeline/planner.h"
 
 /* Gives new settings to each mode that the draft concerns. `modes->in_force` has its own already.
  */

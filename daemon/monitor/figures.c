@@ -16,7 +16,7 @@
 #include "daemon/json.h"
 #include "daemon/output/port.h"
 #include "daemon/output/regulation.h"
-#include "daemon/pipeline/pump.h"
+#include "daemon/pipeline/planner.h"
 #include "daemon/record/recorder.h"
 #include "daemon/ring/ring.h"
 
@@ -74,7 +74,7 @@ static void take_reading(struct fl_status_reading *r, struct fl_monitoring *moni
                                     &monitoring->captures->each[FL_CAPTURE_SUMS],
                                     fl_ledger_read(path->ledger),
                                     .downloads = fl_downloader_counts(path->downloader)};
-    r->plan = fl_pump_plan(path->pump);
+    r->plan = fl_planner_last_plan(path->planner);
     for (int i = 0; i < path->config->outputs.count; i++)
         r->outputs[r->output_count++] = read_port(&path->ports[i]);
     if (path->ring)
@@ -92,7 +92,7 @@ static json_t *object_if(bool present)
 
 static json_t *last_mode(const struct fl_frame_path *path)
 {
-    const struct fl_recent_frames recent = fl_pump_recent(path->pump);
+    const struct fl_recent_frames recent = fl_planner_recent(path->planner);
     return fl_json_path(recent.each[0].mode);
 }
 

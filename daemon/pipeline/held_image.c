@@ -1,7 +1,18 @@
 #include "daemon/pipeline/held_image.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+
+/* How long an order waits for frames that are under way. */
+#define PATIENCE_NS (10 * FL_NS_PER_S)
+
+struct fl_image_order {
+    struct fl_held_image *image;
+    struct fl_error *error;
+    int rc;
+    bool is_done;
+};
 
 static const struct fl_link *link_of(const struct fl_mode *mode, const char *name)
 {
@@ -59,10 +70,11 @@ static int read_history(struct fl_held_image *image, const struct fl_history *hi
                                                 : copy_loaded(image, link, error);
 }
 
-int fl_held_image_read(struct fl_held_image *image, const struct fl_histories *histories,
-                       const struct fl_modes *modes, const struct fl_pipeline *pipeline,
-                       struct fl_memory *memory, struct fl_error *error)
+/* While no frame is in flight. */
+static int read_image(struct fl_held_image *image, const struct fl_image_orders *orders,
+                      const struct fl_histories *histories, struct fl_error *error)
 {
+    const struct fl_modes *modes = fl_planner_modes(orders->planner);
     int order[FL_MAX_HISTORIES];
     const int count = fl_histories_newest_first(histories, order);
     for (int i = 0; i < count && !image->pixels; i++) {
@@ -72,8 +84,8 @@ int fl_held_image_read(struct fl_held_image *image, const struct fl_histories *h
             continue;
         const struct fl_mode *mode = fl_modes_find(modes, *name ? name : NULL, NULL);
         snprintf(image->found_mode, sizeof image->found_mode, "%.*s", FL_MAX_SET_NAME, name);
-        FL_TRY(read_history(image, fl_pipeline_history(pipeline, order[i]),
-                            link_of(mode, image->stage), memory, error));
+        FL_TRY(read_history(image, fl_pipeline_history(orders->pipeline, order[i]),
+                            link_of(mode, image->stage), orders->memory, error));
     }
 
     for (int i = -1; i < modes->count && !image->pixels; i++) {
@@ -84,4 +96,40 @@ int fl_held_image_read(struct fl_held_image *image, const struct fl_histories *h
             FL_TRY(copy_loaded(image, link_of(mode, image->stage), error));
     }
     return 0;
+}
+
+static int held_up(struct fl_error *error)
+{
+    return fl_fail(error, -EBUSY, "frames are held up on their way out; drain tells by what");
+}
+
+int fl_image_orders_ask(struct fl_image_orders *orders, struct fl_held_image *image,
+                        struct fl_error *error)
+{
+    struct fl_image_order order = {image, error};
+    orders->waiting = &order;
+    fl_intake_wake(orders->intake);
+
+    const int64_t deadline_ns = fl_now_ns() + PATIENCE_NS;
+    fl_monitor_enter(&orders->monitor);
+    while (!order.is_done && fl_monitor_wait(&orders->monitor, deadline_ns))
+        continue;
+    const bool is_withdrawn = atomic_exchange(&orders->waiting, NULL);
+    while (!is_withdrawn && !order.is_done)
+        fl_monitor_wait(&orders->monitor, FL_FOREVER);
+    fl_monitor_leave(&orders->monitor);
+    return is_withdrawn ? held_up(error) : order.rc;
+}
+
+void fl_image_orders_serve(struct fl_image_orders *orders, const struct fl_histories *histories)
+{
+    struct fl_image_order *order = atomic_exchange(&orders->waiting, NULL);
+    if (!order)
+        return;
+    order->rc = fl_pipeline_wait(orders->pipeline, true, fl_now_ns() + PATIENCE_NS)
+                    ? read_image(order->image, orders, histories, order->error)
+                    : held_up(order->error);
+    fl_monitor_enter(&orders->monitor);
+    order->is_done = true;
+    fl_monitor_leave_changed(&orders->monitor);
 }

@@ -3,7 +3,8 @@
 #define FL_DAEMON_PIPELINE_HELD_IMAGE_H
 
 #include "daemon/pipeline/histories.h"
-#include "daemon/pipeline/modes.h"
+#include "daemon/pipeline/intake.h"
+#include "daemon/pipeline/planner.h"
 
 struct fl_held_image {
     /* Given. Without a mode or a source, the one is taken that had a frame last. */
@@ -15,9 +16,23 @@ struct fl_held_image {
     char found_mode[FL_MAX_SET_NAME + 1];
 };
 
-/* On the pump thread, while no frame is in flight. Returns 0, -ENOMEM or -EIO. */
-int fl_held_image_read(struct fl_held_image *image, const struct fl_histories *histories,
-                       const struct fl_modes *modes, const struct fl_pipeline *pipeline,
-                       struct fl_memory *memory, struct fl_error *error);
+/* Where another thread asks the pump for an image, since only that may read the stages' memory. */
+struct fl_image_orders {
+    struct fl_intake *intake; /* in which the pump waits */
+    struct fl_planner *planner;
+    struct fl_pipeline *pipeline;
+    struct fl_memory *memory;
+
+    struct fl_monitor monitor;
+    struct fl_image_order *_Atomic waiting; /* until the pump has taken it */
+};
+
+/* Has the image read between two frames, and waits for that. Returns 0, -EBUSY if frames are held
+ * up, -ENOMEM or -EIO. One thread at a time, which may block. */
+int fl_image_orders_ask(struct fl_image_orders *orders, struct fl_held_image *image,
+                        struct fl_error *error);
+
+/* Serves the order that waits, if any. On the pump thread, with no batch open. */
+void fl_image_orders_serve(struct fl_image_orders *orders, const struct fl_histories *histories);
 
 #endif

@@ -11,6 +11,7 @@ daemon_sources += files(
   'modes.c',
   'passes.c',
   'plan_cache.c',
+  'planner.c',
   'pump.c',
   'result.c',
   'sampler.c',

@@ -1,5 +1,7 @@
 #include "daemon/pipeline/plan_cache.h"
 
+#include <stdlib.h>
+
 enum {
     ALWAYS_KEPT = 2 /* so that two modes in turn never have a plan made for each frame */
 };
@@ -13,22 +15,13 @@ static void drop(struct fl_plan_cache *cache, int index)
             (cache->count - index) * sizeof *cache->each);
 }
 
-static void put_first(struct fl_plan_cache *cache, struct fl_cached_plan entry, int instead_of)
+struct fl_cached_plan *fl_plan_cache_find(struct fl_plan_cache *cache,
+                                          const struct fl_settings *key, bool is_bare,
+                                          struct fl_frame_spec spec)
 {
-    memmove(cache->each + 1, cache->each, instead_of * sizeof *cache->each);
-    cache->each[0] = entry;
-}
-
-struct fl_plan *fl_plan_cache_find(struct fl_plan_cache *cache, const struct fl_settings *key,
-                                   bool is_bare, struct fl_frame_spec spec)
-{
-    for (int i = 0; i < cache->count; i++) {
-        const struct fl_cached_plan entry = cache->each[i];
-        if (entry.key == key && entry.is_bare == is_bare && fl_plan_fits_spec(entry.plan, spec)) {
-            put_first(cache, entry, i);
-            return entry.plan;
-        }
-    }
+    for (struct fl_cached_plan *entry = cache->each; entry < cache->each + cache->count; entry++)
+        if (entry->key == key && entry->is_bare == is_bare && fl_plan_fits_spec(entry->plan, spec))
+            return entry;
     return NULL;
 }
 
@@ -42,27 +35,22 @@ static size_t bytes_of(const struct fl_cached_plan *entry)
            (given != entry->key ? fl_calibration_bytes(&given->recipe.calibration) : 0);
 }
 
-static bool is_same_part(const struct fl_recipe *a, const struct fl_recipe *b)
+static int last_used_first(const void *a, const void *b)
 {
-    return !a->whole == !b->whole && a->origin.x == b->origin.x && a->origin.y == b->origin.y;
+    const uint64_t x = ((const struct fl_cached_plan *)a)->turn;
+    const uint64_t y = ((const struct fl_cached_plan *)b)->turn;
+    return (x < y) - (x > y);
 }
 
-void fl_plan_cache_add(struct fl_plan_cache *cache, struct fl_settings *key, bool is_bare,
-                       struct fl_plan *plan, size_t room)
+void fl_plan_cache_add(struct fl_plan_cache *cache, struct fl_cached_plan entry, size_t room)
 {
-    for (int i = cache->count - 1; i >= 0; i--) {
-        const struct fl_cached_plan *old = &cache->each[i];
-        if (old->key == key && old->is_bare == is_bare &&
-            is_same_part(old->plan->program->recipe, plan->program->recipe))
-            drop(cache, i);
-    }
-    if (cache->count == FL_MAX_CACHED_PLANS)
-        drop(cache, cache->count - 1);
-    put_first(cache, (struct fl_cached_plan){fl_settings_hold(key), is_bare, plan}, cache->count++);
+    fl_settings_hold(entry.key);
+    cache->each[cache->count++] = entry;
+    qsort(cache->each, cache->count, sizeof *cache->each, last_used_first);
 
     size_t bytes = 0;
     int kept = 0;
-    while (kept < cache->count &&
+    while (kept < FL_MIN(cache->count, FL_MAX_CACHED_PLANS) &&
            ((bytes += bytes_of(&cache->each[kept])) <= room || kept < ALWAYS_KEPT))
         kept++;
     while (cache->count > kept)

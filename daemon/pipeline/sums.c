@@ -20,8 +20,9 @@ static bool goes_on(const struct fl_sum_count *count, const struct fl_message *f
            (now.has_markers || !count->has_markers);
 }
 
-void fl_sum_count_place(const struct fl_sum_count *count, struct fl_message *frame)
+void fl_sum_counts_place(const struct fl_sum_counts *counts, struct fl_message *frame)
 {
+    const struct fl_sum_count *count = &counts->each[frame->task.history];
     const int frames = frame->task.plan->program->sum.frames;
     if (!frames)
         return;
@@ -31,11 +32,28 @@ void fl_sum_count_place(const struct fl_sum_count *count, struct fl_message *fra
         before + 1 == frames || frame->position.straggler ? FL_COMPLETES_SUM : FL_ADDS_TO_SUM;
 }
 
-void fl_sum_count_note(struct fl_sum_count *count, const struct fl_message *frame)
+/* A sum that is over before it is whole has a result too. */
+static void cut_short(struct fl_sum_counts *counts, int history)
 {
-    *count = frame->part_of_sum == FL_ADDS_TO_SUM
-                 ? count_of(frame, frame->task.begins_sum ? 1 : count->frames + 1)
-                 : (struct fl_sum_count){0};
+    counts->seq += counts->each[history].frames > 0;
+    counts->each[history].frames = 0;
+}
+
+void fl_sum_counts_note(struct fl_sum_counts *counts, const struct fl_message *frame)
+{
+    struct fl_sum_count *count = &counts->each[frame->task.history];
+    if (frame->task.begins_sum || !frame->part_of_sum)
+        cut_short(counts, frame->task.history);
+    const bool stays_open = frame->part_of_sum == FL_ADDS_TO_SUM;
+    *count = stays_open ? count_of(frame, count->frames + 1) : (struct fl_sum_count){0};
+    counts->seq += !stays_open;
+}
+
+void fl_sum_counts_end(struct fl_sum_counts *counts, const struct fl_message *end)
+{
+    for (int history = 0; history < FL_MAX_HISTORIES; history++)
+        if (end->ended_histories >> history & 1)
+            cut_short(counts, history);
 }
 
 static void add_number(struct fl_sum_contents *contents, struct fl_optional_integer number)

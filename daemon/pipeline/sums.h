@@ -10,20 +10,25 @@ enum {
     FL_MAX_SUM_RUNS = 32
 };
 
-/* The pump's, one for each history. Starts zeroed. */
-struct fl_sum_count {
-    int frames; /* in the sum that is open */
-    /* What they had in common. */
-    int64_t generation;
-    uint64_t key;
-    enum fl_dtype dtype;
-    bool has_markers;
+/* The pump's. Starts zeroed. */
+struct fl_sum_counts {
+    int64_t seq; /* that egress will give the next result */
+    struct fl_sum_count {
+        int frames; /* in the sum that is open */
+        /* What they had in common. */
+        int64_t generation;
+        uint64_t key;
+        enum fl_dtype dtype;
+        bool has_markers;
+    } each[FL_MAX_HISTORIES];
 };
 
-/* Sets the frame's `sum` and its task's `begins_sum`, once it has its plan and its history. */
-void fl_sum_count_place(const struct fl_sum_count *count, struct fl_message *frame);
+/* Sets the frame's `part_of_sum` and its task's `begins_sum`, once it has its plan and history. */
+void fl_sum_counts_place(const struct fl_sum_counts *counts, struct fl_message *frame);
 /* To be called once that frame is submitted. */
-void fl_sum_count_note(struct fl_sum_count *count, const struct fl_message *frame);
+void fl_sum_counts_note(struct fl_sum_counts *counts, const struct fl_message *frame);
+/* For an end that has its `ended_histories`. */
+void fl_sum_counts_end(struct fl_sum_counts *counts, const struct fl_message *end);
 
 /* What a result holds. */
 struct fl_sum_contents {

@@ -14,6 +14,7 @@
 #include <zmq.h>
 
 #include "daemon/accounting/ledger.h"
+#include "daemon/pipeline/modes.h"
 #include "tests/core/sim_device.h"
 
 enum kind {
@@ -32,6 +33,9 @@ struct faults {
     _Atomic int64_t failed;      /* calls so far */
     _Atomic int64_t skipped_ns;  /* by the monotonic clock */
     _Atomic int64_t first_count; /* of frames, as if so many had been processed before the start */
+    _Atomic int64_t plans;       /* made so far */
+    _Atomic int64_t set_reads;   /* begun so far */
+    _Atomic int64_t disk_stalls; /* no set is read while this is not 0 */
     struct {
         uint64_t hash, calls;
     } stacks[MAX_STACKS];
@@ -137,6 +141,23 @@ WRAP(void, fl_ledger_init, (struct fl_ledger * ledger))
 {
     __real_fl_ledger_init(ledger);
     ledger->accounts.received = ledger->accounts.processed = faults->first_count;
+}
+
+WRAP(int, fl_plan_create,
+     (struct fl_plan * *out, struct fl_settings *settings, struct fl_shape shape,
+      enum fl_dtype dtype, struct fl_memory *memory, struct fl_error *error))
+{
+    faults->plans++;
+    return __real_fl_plan_create(out, settings, shape, dtype, memory, error);
+}
+
+WRAP(int, fl_store_read,
+     (const struct fl_store *store, const char *name, struct fl_set *set, struct fl_error *error))
+{
+    faults->set_reads++;
+    while (faults->disk_stalls)
+        usleep(1000);
+    return __real_fl_store_read(store, name, set, error);
 }
 
 static pthread_mutex_t device_lock = PTHREAD_MUTEX_INITIALIZER;

@@ -10,7 +10,8 @@ test('heartbeats', executable('test-heartbeats', 'test_heartbeats.c',
 wrapped = []
 foreach name : ['malloc', 'calloc', 'realloc', 'aligned_alloc', 'posix_memalign', 'strdup', 'strndup',
                 'memfd_create', 'mmap64', 'pthread_create', 'zmq_msg_init_size', 'zmq_msg_init_data',
-                'clock_gettime', 'pthread_cond_timedwait', 'fl_ledger_init', 'fl_device_open_cuda']
+                'clock_gettime', 'pthread_cond_timedwait', 'fl_ledger_init', 'fl_device_open_cuda',
+                'fl_plan_create', 'fl_store_read']
   wrapped += '-Wl,--wrap=' + name
 endforeach
 # Link-time optimisation resolves the calls before they can be wrapped.

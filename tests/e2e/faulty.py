@@ -18,7 +18,8 @@ class Faults:
         except FileNotFoundError as absence:
             pytest.skip(str(absence))
         self.folder, path = folder, folder / "faults"
-        fields = [(name, np.int64) for name in ("kinds", "failed", "skipped_ns", "first_count")]
+        names = "kinds failed skipped_ns first_count plans set_reads disk_stalls"
+        fields = [(name, np.int64) for name in names.split()]
         self._shared = np.memmap(path, fields, "w+", shape=1)
         monkeypatch.setenv("FLUOROD_FAULTS", str(path))
 

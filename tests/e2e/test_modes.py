@@ -101,6 +101,15 @@ def test_modes_and_their_images_on_a_simulated_gpu(faults):
         ]
 
 
+def test_sources_of_several_shapes_in_turn_keep_their_plans(faults):
+    with faults.start(chain="flip") as daemon, Rig(daemon) as rig:
+        rig.through(numbered(1))
+        before = faults["plans"]
+        for height in [7, 8, 9] * 4:
+            assert len(rig.through(numbered(1, (height, 6)), source=str(height)).pixels) == height
+        assert faults["plans"] == before + 3
+
+
 @pytest.mark.gpu
 def test_real_projections_whole_and_in_part_from_plain_pyzmq(foreign, data):
     dark, flat = (
