@@ -81,7 +81,9 @@ static struct fl_footprint footprint_of(const struct fl_budget *budget)
     };
     fl_sources_add_footprint(budget->sources, &sum);
     fl_sinks_add_footprint(budget->sinks, &sum);
-    /* Each of those buffers stands for a batch of smaller ones. */
+    /* Each of those buffers stands for a batch of smaller ones, which stay when a mode is left. */
+    if ((*budget->modes)->count && !budget->device->shares_memory)
+        sum.pinned += sum.result_buffers * FL_BATCH_BYTES;
     sum.result_buffers =
         FL_DIVIDE_UP(sum.result_buffers * fl_batch_bytes(budget->device, sum.result_bytes),
                      FL_MAX(sum.result_bytes, 1));
@@ -137,7 +139,7 @@ void fl_budget_log(const struct fl_budget *budget)
  *
  * | Part | Holds |
  * |---|---|
- * | pinned | `--slots` + 1 + `--reorder` frames for each input; once tiles come, as many again and `--queue-bytes`; `--slots` + 1 results, and those that outputs are sending, on a GPU each with room for its compressed forms; the ring's cells; with `--http`, a preview. On a GPU, each result and cell counts as a batch of up to 9 MiB |
+ * | pinned | `--slots` + 1 + `--reorder` frames for each input; once tiles come, as many again and `--queue-bytes`; `--slots` + 1 results, and those that outputs are sending, on a GPU each with room for its compressed forms; the ring's cells; with `--http`, a preview. On a GPU, each result and cell counts as a batch of up to 9 MiB, and with saved sets each result as one more |
  * | socket queues | for each peer of an input or of a `pub` output, its queue and two more messages; the backlog of a TCP input |
  * | recording | with `--record-dir`: `--record-backlog`, twice `--record-last`, and for each file three frames and libhdf5's caches |
  * | other | the program, the compiler of GPU kernels unless `--interpret`, results that wait for viewers, previews being encoded, the [saved sets](calibration.md#modes) up to `--set-memory`, and room for a change of settings |

@@ -1,6 +1,7 @@
 #include "streams/pool.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/thread.h"
@@ -9,13 +10,10 @@ struct fl_pool {
     struct fl_device *device;
     enum fl_sharing sharing;
     int usual;
-    /* The taker's. */
-    size_t largest;
-    int smaller_frames; /* in a row, that have asked for a higher scale */
 
     struct fl_monitor monitor;
     int limit;
-    int scale; /* only the taker writes it */
+    _Atomic int scale; /* only the taker writes it */
     /* A stack, so that the buffers in use stay few and warm, and the rest never get memory. */
     int free_count;
     struct fl_buffer *free[FL_MAX_POOL_BUFFERS];
@@ -81,33 +79,36 @@ bool fl_pool_is_exhausted(struct fl_pool *pool)
     return exhausted;
 }
 
-static struct fl_buffer *pop(struct fl_pool *pool, int64_t deadline_ns)
+/* Inside the monitor. Takes the topmost buffer that is large enough, or else the largest. So no
+ * more buffers grow to a size than may be taken at once for it, and none ever has to shrink. */
+static struct fl_buffer *pick(struct fl_pool *pool, size_t bytes)
+{
+    const int top = --pool->free_count;
+    int best = top;
+    for (int i = top - 1; i >= 0 && pool->free[best]->size < bytes; i--)
+        if (pool->free[i]->size > pool->free[best]->size)
+            best = i;
+    struct fl_buffer *buffer = pool->free[best];
+    for (int i = best; i < top; i++)
+        pool->free[i] = pool->free[i + 1];
+    return buffer;
+}
+
+static struct fl_buffer *pop(struct fl_pool *pool, size_t bytes, int64_t deadline_ns)
 {
     struct fl_buffer *buffer = NULL;
     fl_monitor_enter(&pool->monitor);
     do {
         if (has_spare(pool))
-            buffer = pool->free[--pool->free_count];
+            buffer = pick(pool, bytes);
     } while (!buffer && fl_monitor_wait(&pool->monitor, deadline_ns));
     fl_monitor_leave(&pool->monitor);
     return buffer;
 }
 
-/* Buffers of the old size give up their memory, or ever more of them would become large. */
 void fl_pool_scale(struct fl_pool *pool, int scale)
 {
-    const bool rises = scale > pool->scale && pool->largest;
-    pool->smaller_frames = rises ? pool->smaller_frames + 1 : 0;
-    if (scale == pool->scale || (rises && pool->smaller_frames < FL_POOL_SETTLING_FRAMES))
-        return;
-    /* Only the taker shortens the stack, so what is in it now stays. */
-    fl_monitor_enter(&pool->monitor);
-    const int free_count = pool->free_count;
-    pool->scale = scale;
-    fl_monitor_leave(&pool->monitor);
-    for (int i = 0; i < free_count; i++)
-        fl_buffer_unmap(pool->free[i]);
-    pool->largest = 0;
+    atomic_store_explicit(&pool->scale, scale, memory_order_relaxed);
 }
 
 static int fit(struct fl_pool *pool, struct fl_buffer *buffer, size_t bytes, struct fl_error *error)
@@ -122,9 +123,13 @@ static int fit(struct fl_pool *pool, struct fl_buffer *buffer, size_t bytes, str
 static int fit_the_usual(struct fl_pool *pool, size_t bytes, struct fl_error *error)
 {
     struct fl_buffer *taken[FL_MAX_POOL_BUFFERS];
-    int count = 0, rc = 0;
-    while (rc == 0 && count < pool->usual * pool->scale - 1 && (taken[count] = pop(pool, 0)))
-        rc = fit(pool, taken[count++], bytes, error);
+    int count = 0, rc = 0, lacking = pool->usual * pool->scale;
+    for (int i = 0; i < FL_MAX_POOL_BUFFERS; i++)
+        lacking -= pool->buffers[i].size >= bytes;
+    for (; rc == 0 && lacking > 0 && (taken[count] = pop(pool, bytes, 0)); count++) {
+        lacking -= taken[count]->size < bytes;
+        rc = fit(pool, taken[count], bytes, error);
+    }
     while (count)
         put_back(taken[--count]);
     return rc == -EIO ? rc : 0;
@@ -133,15 +138,14 @@ static int fit_the_usual(struct fl_pool *pool, size_t bytes, struct fl_error *er
 int fl_pool_take(struct fl_pool *pool, size_t bytes, int64_t deadline_ns, struct fl_buffer **out,
                  struct fl_error *error)
 {
-    struct fl_buffer *buffer = pop(pool, deadline_ns);
+    struct fl_buffer *buffer = pop(pool, bytes, deadline_ns);
     if (!buffer)
         return -EAGAIN;
 
+    const bool grows = buffer->size < bytes;
     int rc = fit(pool, buffer, bytes, error);
-    if (rc == 0 && bytes > pool->largest) {
-        pool->largest = bytes;
+    if (rc == 0 && grows)
         rc = fit_the_usual(pool, bytes, error);
-    }
     if (rc < 0) {
         put_back(buffer);
         return rc;

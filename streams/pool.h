@@ -5,8 +5,7 @@
 #include "streams/buffer.h"
 
 enum {
-    FL_MAX_POOL_BUFFERS = 1024,
-    FL_POOL_SETTLING_FRAMES = 32,
+    FL_MAX_POOL_BUFFERS = 1024
 };
 
 struct fl_pool;
@@ -20,8 +19,8 @@ void fl_pool_destroy(struct fl_pool *pool);
 
 /* Raises or lowers the limit, for a borrower who comes or goes. Any thread. */
 void fl_pool_extend(struct fl_pool *pool, int more);
-/* For the taker, before each frame: so many buffers of its size count as one. A change pins all
- * memory anew, so the scale rises again only once FL_POOL_SETTLING_FRAMES in a row have asked. */
+/* For the taker, before each frame: so many buffers of its size count as one. Buffers keep
+ * their memory, so a return to an earlier size pins nothing. */
 void fl_pool_scale(struct fl_pool *pool, int scale);
 /* Whether a taker would have to wait. Any thread. */
 bool fl_pool_is_exhausted(struct fl_pool *pool);

@@ -424,45 +424,28 @@ static void a_batch_shares_its_times_and_a_lone_frame_has_its_own(void **state)
     fl_settings_release(settings);
 }
 
-static void a_pool_has_more_buffers_while_they_are_small(void **state)
-{
-    struct fl_error error;
-    struct fl_pool *pool;
-    struct fl_device *device = sim_device_open((struct sim_options){0});
-    require(fl_pool_create(&pool, device, 2, 2, FL_PRIVATE, &error), &error);
-    for (int round = 0; round < 4; round++) {
-        const int scale = round % 2 ? 1 : 4;
-        struct fl_buffer *buffers[9];
-        int taken = 0;
-        for (int frame = 0; frame < FL_POOL_SETTLING_FRAMES; frame++)
-            fl_pool_scale(pool, scale);
-        while (fl_pool_take(pool, (1 << 20) / scale, 0, &buffers[taken], &error) == 0)
-            taken++;
-        assert_int_equal(taken, 2 * scale);
-        assert_true(fl_pool_is_exhausted(pool));
-        assert_int_equal(device->pinned_bytes, 2 << 20);
-        for (int i = 0; i < taken; i++)
-            fl_buffer_release(buffers[i]);
-        assert_false(fl_pool_is_exhausted(pool));
-    }
-    fl_pool_destroy(pool);
-    device->close(device);
-}
-
-static void frames_of_two_sizes_in_turn_pin_nothing_anew(void **state)
+static void a_pool_has_more_buffers_while_they_are_small_and_pins_each_size_once(void **state)
 {
     struct fl_error error;
     struct fl_pool *pool;
     struct fl_device *device = sim_device_open((struct sim_options){0});
     require(fl_pool_create(&pool, device, 2, 2, FL_PRIVATE, &error), &error);
     int64_t calls = 0;
-    for (int frame = 0; frame < 4 * FL_POOL_SETTLING_FRAMES; frame++) {
-        const int scale = frame % 2 ? 1 : 4;
-        struct fl_buffer *buffer;
+    for (int round = 0; round < 12; round++) {
+        const int scale = round % 2 ? 1 : 4;
+        struct fl_buffer *buffers[9];
+        int taken = 0;
         fl_pool_scale(pool, scale);
-        require(fl_pool_take(pool, (1 << 16) / scale, 0, &buffer, &error), &error);
-        fl_buffer_release(buffer);
-        if (frame == 1)
+        while (fl_pool_take(pool, (1 << 20) / scale, 0, &buffers[taken], &error) == 0)
+            assert_true(buffers[taken++]->size >= (size_t)(1 << 20) / scale);
+        assert_int_equal(taken, 2 * scale);
+        assert_true(fl_pool_is_exhausted(pool));
+        /* Two of the eight have grown. */
+        assert_int_equal(device->pinned_bytes, round ? (2 << 20) + (6 << 18) : 2 << 20);
+        for (int i = 0; i < taken; i++)
+            fl_buffer_release(buffers[(i + round) % taken]);
+        assert_false(fl_pool_is_exhausted(pool));
+        if (round == 1)
             calls = sim_device_calls(device);
     }
     assert_int_equal(sim_device_calls(device), calls);
@@ -517,8 +500,7 @@ int main(void)
         cmocka_unit_test(modes_in_turn_share_batches),
         cmocka_unit_test(any_call_of_a_batch_may_fail),
         cmocka_unit_test(a_batch_shares_its_times_and_a_lone_frame_has_its_own),
-        cmocka_unit_test(a_pool_has_more_buffers_while_they_are_small),
-        cmocka_unit_test(frames_of_two_sizes_in_turn_pin_nothing_anew),
+        cmocka_unit_test(a_pool_has_more_buffers_while_they_are_small_and_pins_each_size_once),
         cmocka_unit_test(state_survives_all_but_a_change_upstream),
     };
     return cmocka_run_group_tests(tests, write_story, forget_story);
