@@ -289,7 +289,7 @@ int fl_daemon_start(struct fl_daemon *daemon, struct fl_error *error)
     fl_store_sweep(&daemon->current.store);
     FL_TRY(fl_timeline_create(&daemon->timeline, error));
     FL_TRY(fl_passes_create(&daemon->passes, error));
-    FL_TRY(fl_intake_create(&daemon->intake, config, &daemon->ledger, error));
+    FL_TRY(fl_intake_create(&daemon->intake, config, &daemon->ledger, daemon->planner, error));
     if (config->http.host[0])
         FL_TRY(fl_preview_init(&daemon->sampler.preview, daemon->device, daemon->memory, error));
     if (config->regulation.address[0])

@@ -13,6 +13,7 @@ enum {
 struct fl_intake {
     const struct fl_config *config;
     struct fl_ledger *ledger;
+    struct fl_planner *planner;
 
     struct fl_monitor monitor;
     struct fl_message *queue;
@@ -20,23 +21,25 @@ struct fl_intake {
     bool closed, held, woken;
     struct fl_arrivals arrivals; /* the pump's */
 
-    /* Timeouts are measured on a clock that series only while the pump waits here. When it is held
+    /* Timeouts are measured on a clock that runs only while the pump waits here. When it is held
      * up elsewhere, so are the inputs, and the frame that is awaited may be stuck in one of them.
-     */
+     * For that reason it also stands while a source reads a set. */
     int64_t waited_ns;
-    int64_t waiting_since_ns; /* 0 while it does not */
+    int64_t waiting_since_ns; /* 0 while it stands */
+    int sets_being_read;
 
     struct fl_tracker tracker;
 };
 
 int fl_intake_create(struct fl_intake **out, const struct fl_config *config,
-                     struct fl_ledger *ledger, struct fl_error *error)
+                     struct fl_ledger *ledger, struct fl_planner *planner, struct fl_error *error)
 {
     struct fl_intake *intake = calloc(1, sizeof *intake);
     if (!intake)
         return fl_fail(error, -ENOMEM, "no memory for the intake");
     intake->config = config;
     intake->ledger = ledger;
+    intake->planner = planner;
     fl_tracker_init(&intake->tracker, ledger,
                     config->reorder ? config->reorder_ms * FL_NS_PER_MS : 0);
     fl_monitor_init(&intake->monitor, config->spin);
@@ -103,8 +106,16 @@ static bool goes_before(const struct fl_intake *intake, const struct fl_message 
 
 void fl_intake_put(struct fl_intake *intake, struct fl_message *frame)
 {
+    const bool reads_set = fl_planner_lacks_set(intake->planner, &frame->header);
+    if (reads_set) {
+        fl_monitor_enter(&intake->monitor);
+        intake->sets_being_read++;
+        fl_monitor_leave_changed(&intake->monitor);
+        fl_planner_read_set(intake->planner, &frame->header);
+    }
     frame->transit.ready_ns = fl_now_ns();
     fl_monitor_enter(&intake->monitor);
+    intake->sets_being_read -= reads_set;
     const struct fl_series_end *its_end =
         fl_tracker_frame(&intake->tracker, &frame->header, frame->origin, FL_LOSS_KINDS,
                          wait_clock(intake), &frame->position);
@@ -222,7 +233,7 @@ struct fl_message *fl_intake_admit(struct fl_intake *intake, const struct fl_hea
 }
 
 /* A full window is no reason to give up while an input has yet to show what it has: the others
- * are merely ahead, and series out of buffers until it catches up. Dropping inputs do not. */
+ * are merely ahead, and run out of buffers until it catches up. Dropping inputs do not. */
 static bool window_has_overflowed(const struct fl_intake *intake)
 {
     const struct fl_config *config = intake->config;
@@ -306,10 +317,11 @@ struct fl_message *fl_intake_next(struct fl_intake *intake, void (*prepare)(void
             continue;
         }
 
-        intake->waiting_since_ns = fl_now_ns();
+        intake->waiting_since_ns = intake->sets_being_read ? 0 : fl_now_ns();
         fl_monitor_await(&intake->monitor, &intake->arrivals,
-                         intake->held ? intake->waiting_since_ns + until_ns - intake->waited_ns
-                                      : FL_FOREVER);
+                         intake->held && intake->waiting_since_ns
+                             ? intake->waiting_since_ns + until_ns - intake->waited_ns
+                             : FL_FOREVER);
         intake->waited_ns = wait_clock(intake);
         intake->waiting_since_ns = 0;
     }

@@ -8,7 +8,7 @@
 
 #include "daemon/accounting/ledger.h"
 #include "daemon/config/config.h"
-#include "daemon/pipeline/message.h"
+#include "daemon/pipeline/planner.h"
 
 /* How a message stands to the series of a sender that has one at a time. */
 enum fl_series_role {
@@ -20,7 +20,7 @@ enum fl_series_role {
 struct fl_intake;
 
 int fl_intake_create(struct fl_intake **out, const struct fl_config *config,
-                     struct fl_ledger *ledger, struct fl_error *error);
+                     struct fl_ledger *ledger, struct fl_planner *planner, struct fl_error *error);
 void fl_intake_destroy(struct fl_intake *intake);
 
 /* For each message that a dialect has read, first of all. If it begins a series, the one before
@@ -34,6 +34,7 @@ struct fl_message *fl_intake_admit(struct fl_intake *intake, const struct fl_hea
                                    struct fl_origin origin, int fault, struct fl_error *why);
 void fl_intake_end(struct fl_intake *intake, const struct fl_header *header,
                    struct fl_origin origin);
+/* Waits for the set of the frame's mode, if that has to be read. */
 void fl_intake_put(struct fl_intake *intake, struct fl_message *frame);
 void fl_intake_lose(struct fl_intake *intake, struct fl_message *frame, enum fl_loss loss,
                     const char *reason);

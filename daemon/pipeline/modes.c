@@ -40,13 +40,14 @@
  * ### Memory
  *
  * Sets are read, uploaded and compiled at start and when they are saved, so that a switch waits
- * for none of that. On a GPU, a switch between [batched](flags.md#batches) and larger frames pins
- * the results' buffers anew. `--set-memory` limits what they take on the host and the device
+ * for none of that. Only a result that is larger than any before waits for its buffers.
+ * `--set-memory` limits what they take on the host and the device
  * together, and the sets that were saved last come first. `fluorod-ctl sets` marks the
  * others as not ready.
  *
- * The first frame of any other set waits until it is read, and so does a frame of another type or
- * `origin` than the mode's last. Such plans are kept within the same limit, up to 32, and the two
+ * The first frame of any other set waits until it is read, which holds up only its own input or
+ * producer. A frame of another shape, type or `origin` than the mode's last waits for a new plan.
+ * Such plans are kept within the same limit, up to 32, and the two
  * last in any case. After a change of the chain in force, the modes that have had no frame yet are
  * made ready after the reply.
  *
@@ -280,10 +281,6 @@ int fl_mode_check(const struct fl_mode *mode, struct fl_frame_spec spec, struct 
 int fl_mode_load(struct fl_settings **out, const struct fl_mode *mode, const struct fl_store *store,
                  struct fl_error *error)
 {
-    if (!mode->on_disk) {
-        *out = fl_settings_hold(mode->settings);
-        return 0;
-    }
     struct fl_set set;
     if (fl_store_read(store, mode->label.name, &set, error) < 0)
         return -EINVAL;

@@ -75,7 +75,7 @@ int fl_mode_prepare(struct fl_modes *modes, struct fl_mode *mode, struct fl_fram
 /* Returns 0 if the mode's calibration is for such frames, else -EINVAL. */
 int fl_mode_check(const struct fl_mode *mode, struct fl_frame_spec spec, struct fl_error *error);
 
-/* These give the mode's settings without its references, and with them. */
+/* These give the mode's settings without its references, and with those of its file. */
 int fl_mode_strip(struct fl_settings **out, const struct fl_mode *mode, struct fl_error *error);
 int fl_mode_load(struct fl_settings **out, const struct fl_mode *mode, const struct fl_store *store,
                  struct fl_error *error);

@@ -25,6 +25,15 @@ struct fl_cached_plan *fl_plan_cache_find(struct fl_plan_cache *cache,
     return NULL;
 }
 
+struct fl_settings *fl_plan_cache_settings(const struct fl_plan_cache *cache,
+                                           const struct fl_settings *key)
+{
+    for (int i = 0; i < cache->count; i++)
+        if (cache->each[i].key == key && !cache->each[i].is_bare)
+            return fl_settings_given(cache->each[i].plan->settings);
+    return NULL;
+}
+
 /* References that are the mode's own are counted with it. */
 static size_t bytes_of(const struct fl_cached_plan *entry)
 {

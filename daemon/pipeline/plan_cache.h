@@ -24,6 +24,10 @@ struct fl_cached_plan *fl_plan_cache_find(struct fl_plan_cache *cache,
                                           const struct fl_settings *key, bool is_bare,
                                           struct fl_frame_spec spec);
 
+/* Lends the settings with references that one of the key's plans was made from; or NULL. */
+struct fl_settings *fl_plan_cache_settings(const struct fl_plan_cache *cache,
+                                           const struct fl_settings *key);
+
 /* Takes over the hold on the plan, and drops the oldest that no longer fit into `room` bytes. */
 void fl_plan_cache_add(struct fl_plan_cache *cache, struct fl_cached_plan entry, size_t room);
 

@@ -20,6 +20,11 @@ struct fl_planner {
 
     struct fl_monitor monitor;
     struct fl_modes *newest;
+    bool is_reading;
+    struct read_set {
+        struct fl_settings *key;      /* a mode's, whose references are on the disk */
+        struct fl_settings *settings; /* with those */
+    } read;
     /* Only the pump changes these, so it reads them from outside. */
     struct fl_plan_cache cache;
     struct fl_recent_frames recent; /* in no order */
@@ -39,10 +44,19 @@ int fl_planner_create(struct fl_planner **out, const struct fl_mode_context *con
     return 0;
 }
 
+/* Inside the monitor. Takes over both holds. */
+static void keep_read_set(struct fl_planner *planner, struct read_set set)
+{
+    fl_settings_release(planner->read.key);
+    fl_settings_release(planner->read.settings);
+    planner->read = set;
+}
+
 void fl_planner_destroy(struct fl_planner *planner)
 {
     if (!planner)
         return;
+    keep_read_set(planner, (struct read_set){0});
     fl_plan_cache_prune(&planner->cache, NULL);
     fl_modes_release(planner->modes);
     fl_modes_release(planner->newest);
@@ -161,13 +175,82 @@ struct fl_plan *fl_planner_last_plan(struct fl_planner *planner)
     return plan;
 }
 
+static struct fl_frame_spec spec_of(const struct fl_header *header)
+{
+    return (struct fl_frame_spec){header->shape, header->dtype, header->levels, header->origin};
+}
+
+/* Inside the monitor. Lends the mode's settings with their references; or NULL. */
+static struct fl_settings *in_memory(const struct fl_planner *planner, const struct fl_mode *mode)
+{
+    if (!mode->on_disk)
+        return mode->settings;
+    return planner->read.key == mode->settings
+               ? planner->read.settings
+               : fl_plan_cache_settings(&planner->cache, mode->settings);
+}
+
+/* Inside the monitor. The frame's mode, if it has to be read; else NULL. */
+static const struct fl_mode *mode_to_read(const struct fl_planner *planner,
+                                          const struct fl_header *header)
+{
+    const struct fl_mode *mode = fl_modes_find(planner->newest, header->mode.value, NULL);
+    return mode && !in_memory(planner, mode) && fl_mode_check(mode, spec_of(header), NULL) == 0
+               ? mode
+               : NULL;
+}
+
+bool fl_planner_lacks_set(struct fl_planner *planner, const struct fl_header *header)
+{
+    if (!header->mode.present)
+        return false;
+    fl_monitor_enter(&planner->monitor);
+    const bool lacks = mode_to_read(planner, header);
+    fl_monitor_leave(&planner->monitor);
+    return lacks;
+}
+
+/* One at a time, which bounds the memory, and has inputs that share a mode read it once. */
+void fl_planner_read_set(struct fl_planner *planner, const struct fl_header *header)
+{
+    fl_monitor_enter(&planner->monitor);
+    while (planner->is_reading)
+        fl_monitor_wait(&planner->monitor, FL_FOREVER);
+    const struct fl_mode *mode = mode_to_read(planner, header);
+    struct fl_modes *modes = fl_modes_hold(planner->newest);
+    planner->is_reading = true;
+    fl_monitor_leave(&planner->monitor);
+
+    struct fl_settings *settings = NULL;
+    struct fl_error error;
+    const bool is_read = mode && fl_mode_load(&settings, mode, planner->context.store, &error) == 0;
+
+    fl_monitor_enter(&planner->monitor);
+    if (is_read)
+        keep_read_set(planner, (struct read_set){fl_settings_hold(mode->settings), settings});
+    planner->is_reading = false;
+    fl_monitor_leave_changed(&planner->monitor);
+    fl_modes_release(modes);
+}
+
+/* The set may have been replaced, or pushed out by another, since the frame's source read it. */
+static int full_settings(struct fl_settings **out, struct fl_planner *planner,
+                         const struct fl_mode *mode, struct fl_error *error)
+{
+    fl_monitor_enter(&planner->monitor);
+    if ((*out = in_memory(planner, mode)))
+        fl_settings_hold(*out);
+    fl_monitor_leave(&planner->monitor);
+    return *out ? 0 : fl_mode_load(out, mode, planner->context.store, error);
+}
+
 static int make_plan(struct fl_plan **out, struct fl_planner *planner, const struct fl_mode *mode,
                      bool is_bare, struct fl_frame_spec spec, struct fl_error *error)
 {
     const struct fl_mode_context *context = &planner->context;
     struct fl_settings *settings = NULL;
     FL_TRY(is_bare ? fl_mode_strip(&settings, mode, error)
-                   : fl_mode_load(&settings, mode, context->store, error));
+                   : full_settings(&settings, planner, mode, error));
     const int rc = fl_plan_for_spec(out, settings, spec, context->memory, error);
     fl_settings_release(settings);
     if (rc < 0)
@@ -178,13 +261,10 @@ static int make_plan(struct fl_plan **out, struct fl_planner *planner, const str
     fl_monitor_enter(&planner->monitor);
     fl_plan_cache_add(&planner->cache,
                       (struct fl_cached_plan){mode->settings, is_bare, *out, planner->turn}, room);
+    if (!is_bare && planner->read.key == mode->settings)
+        keep_read_set(planner, (struct read_set){0});
     fl_monitor_leave(&planner->monitor);
     return 0;
-}
-
-static struct fl_frame_spec spec_of(const struct fl_header *header)
-{
-    return (struct fl_frame_spec){header->shape, header->dtype, header->levels, header->origin};
 }
 
 int fl_planner_assign(struct fl_planner *planner, struct fl_message *frame, bool may_make,

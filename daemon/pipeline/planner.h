@@ -25,6 +25,12 @@ const struct fl_modes *fl_planner_modes(struct fl_planner *planner);
 int fl_planner_assign(struct fl_planner *planner, struct fl_message *frame, bool may_make,
                       struct fl_error *error);
 
+/* Whether the frame's set would have to be read from the disk. If so, its source should have that
+ * done before the frame goes to the pump, where it would hold up all sources. */
+bool fl_planner_lacks_set(struct fl_planner *planner, const struct fl_header *header);
+/* Keeps one set until its plan is made. A failure is left for fl_planner_assign() to find. */
+void fl_planner_read_set(struct fl_planner *planner, const struct fl_header *header);
+
 /* The newest plan for the last frame's mode, with a hold for the caller; or NULL. */
 struct fl_plan *fl_planner_last_plan(struct fl_planner *planner);
 

@@ -13,7 +13,7 @@ from e2e.calibrating import Panel, await_calibrating, ctl
 from e2e.compare import assert_agrees
 from e2e.rig import Rig, detector, meanwhile, noise, numbered, python
 from e2e.test_sets import pack, set_at, unpack, version_1
-from fluorod import ControlError
+from fluorod import ControlError, Sender
 from harness import find_program, wait_until
 from harness.daemon import PATIENCE_S
 from reference import Chain
@@ -108,6 +108,30 @@ def test_sources_of_several_shapes_in_turn_keep_their_plans(faults):
         for height in [7, 8, 9] * 4:
             assert len(rig.through(numbered(1, (height, 6)), source=str(height)).pixels) == height
         assert faults["plans"] == before + 3
+
+
+def test_a_set_that_is_being_read_holds_up_only_its_own_input(faults):
+    flags = "--set-memory", "0", "--reorder", "4", "--reorder-ms", "500"
+    with (
+        faults.start(*flags, chain="offset", inputs=["ipc"] * 2) as daemon,
+        Rig(daemon, daemon.inputs[0]) as rig,
+        Sender(daemon.inputs[1]) as other,
+    ):
+        rig.control.import_set("a", set_at(3, (4, 6)))
+        before, faults["disk_stalls"] = faults["set_reads"], 1
+        try:
+            other.send(numbered(10), 0, mode="a", source="late")
+            wait_until(lambda: faults["set_reads"] > before)
+            assert level(rig, 7, source="other") == 7
+            for number in 1, 2:  # These wait for frame 0 for as long as the disk takes.
+                rig.sender.send(numbered(number), number, source="late")
+                daemon.await_counts(in_flight=1 + number)
+                faults["skipped_ns"] += 10**9
+        finally:
+            faults["disk_stalls"] = 0
+        assert [rig.receive().pixels[0, 0] for _ in range(3)] == [7, 1, 2]
+        assert rig.through(numbered(5, (2, 2)), mode="a", origin=(1, 1)).pixels[0, 0] == 2
+        assert faults["set_reads"] == before + 1
 
 
 @pytest.mark.gpu
