@@ -132,9 +132,14 @@ static int take_pixels(struct fl_input *input, struct fl_message *frame,
     return borrowed ? 0 : fl_unpack(area, reading, blocks, mask, &input->threads, error);
 }
 
+static bool joins_tiles(const struct fl_input *input)
+{
+    return input->reader.tiles != FL_KEEP_TILES_APART;
+}
+
 static void take_end(struct fl_input *input, const struct fl_header *end, struct fl_origin origin)
 {
-    if (fl_fds_have(&input->whole_on, origin.connection) || input->socket.endpoint->untiled)
+    if (fl_fds_have(&input->whole_on, origin.connection) || !joins_tiles(input))
         fl_intake_end(input->context.intake, end, origin);
     else
         fl_assembler_end(input->context.assembler, end, origin);
@@ -168,7 +173,7 @@ static bool take(struct fl_input *input, struct fl_received *message, struct fl_
         reading->header.kind = FL_MESSAGE_FRAME;
     else if (input->dialect != reading->dialect)
         input->dialect = reading->dialect;
-    if (reading->header.kind == FL_MESSAGE_FRAME && !endpoint->untiled &&
+    if (reading->header.kind == FL_MESSAGE_FRAME && joins_tiles(input) &&
         fl_is_tile(&reading->header))
         return take_tile(input, reading, origin, fault, why);
 
@@ -366,6 +371,14 @@ static void add_footprint(struct fl_source *source, struct fl_footprint *footpri
                          fl_backlog_most_bytes(&input->backlog, bytes);
 }
 
+static enum fl_tile_use tile_use(const struct fl_config *config, const struct fl_endpoint *endpoint)
+{
+    if (endpoint->untiled)
+        return FL_KEEP_TILES_APART;
+    return endpoint->connect && config->inputs.count == 1 ? FL_JOIN_TILES_OF_ONE_PORT
+                                                          : FL_JOIN_TILES;
+}
+
 int fl_input_start(struct fl_input *input, const struct fl_source_context *context, int index,
                    void *zmq, struct fl_socket_options options, size_t expected_bytes,
                    struct fl_error *error)
@@ -376,11 +389,9 @@ int fl_input_start(struct fl_input *input, const struct fl_source_context *conte
     input->context = *context;
     input->index = index;
     input->caught_up_ns = fl_now_ns();
-    /* A detector's port has one tile, so there is nothing that could join it. */
-    const bool has_one_port = endpoint->connect && config->inputs.count == 1;
     input->reader = (struct fl_dialect_reader){fl_dialect_of(endpoint), endpoint->channel,
                                                (size_t)config->max_frame_bytes, input->room,
-                                               endpoint->untiled || has_one_port};
+                                               tile_use(config, endpoint)};
     input->tiles = (struct fl_tile_taker){&input->context, &input->backlog, &input->threads};
     for (int i = 0; i < FL_MAX_CHANNELS; i++)
         input->channels[i] = (struct fl_channel){{context->ledger, endpoint},

@@ -28,7 +28,10 @@ struct fl_assembler {
 
     struct fl_monitor monitor;
     struct fl_matcher matcher;
-    int most_open;           /* frames */
+    int most_open; /* frames */
+    struct frame_size {
+        size_t bytes, pinned; /* of one, and of all that there may be */
+    } largest;
     bool is_taking;          /* a source is outside the monitor for a buffer, which becomes */
     struct fl_buffer *spare; /* this */
     int blocked;             /* sources that wait for an open frame to leave */
@@ -84,10 +87,17 @@ static void fit_window(struct fl_assembler *assembler, size_t bytes)
     const struct fl_config *config = assembler->context.config;
     const int most_open =
         (int)FL_CLAMP((size_t)config->queue_bytes / bytes, LEAST_OPEN_FRAMES, FL_MAX_OPEN_FRAMES);
-    if (bytes * (size_t)(most_open + fl_source_buffers(config)) > assembler->pinned_bytes)
-        assembler->pinned_bytes = bytes * (size_t)(most_open + fl_source_buffers(config));
-    /* It only shrinks, since a buffer keeps the size of its largest frame. */
-    if (most_open < assembler->most_open) {
+    /* Buffers keep their size, so those of the largest frames come on top of smaller ones. */
+    const size_t pinned = bytes * (size_t)(most_open + fl_source_buffers(config));
+    if (bytes >= assembler->largest.bytes)
+        assembler->largest = (struct frame_size){bytes, pinned};
+    const size_t all = pinned + (bytes < assembler->largest.bytes ? assembler->largest.pinned : 0);
+    if (all > assembler->pinned_bytes)
+        assembler->pinned_bytes = all;
+
+    /* While frames of several sizes are open, the largest sets the window. */
+    if (most_open < assembler->most_open ||
+        (most_open > assembler->most_open && !assembler->matcher.open)) {
         fl_pool_extend(assembler->pool, most_open - assembler->most_open);
         assembler->most_open = most_open;
     }
@@ -290,7 +300,8 @@ int fl_assembler_start(struct fl_assembler **out, const struct fl_source_context
     assembler->source = (struct fl_source){refuse, has_stopped, stop, add_footprint};
     assembler->context = *context;
     assembler->waiting_since_ns = FL_FOREVER;
-    assembler->matcher = (struct fl_matcher){context->ledger, config->tile_ms * FL_NS_PER_MS};
+    assembler->matcher = (struct fl_matcher){context->ledger, config->tile_ms * FL_NS_PER_MS,
+                                             config->inputs.count == 1};
     assembler->most_open = FL_MAX_OPEN_FRAMES;
     fl_monitor_init(&assembler->monitor, false);
     FL_TRY(fl_pool_create(&assembler->pool, context->device, config->slots + 1 + LEAST_OPEN_FRAMES,
@@ -321,7 +332,7 @@ void fl_assembler_destroy(struct fl_assembler *assembler)
  * The whole frame is what the counts, the chain, the references and `--max-frame-bytes` see. It has
  * the header of its first tile in reading order. An end's `frames` counts whole frames, and an end
  * that each module sends is passed on once, after the last frame. The input option `untiled` turns
- * all this off.
+ * all this off, as does a [single port of slsReceiver](dialects.md#slsreceiver).
  *
  * A frame waits for its tiles for `--tile-ms`, not counting time in which the daemon holds its
  * inputs back. `--queue-bytes` of frames can wait at once, from 2 to 256, and then a module that

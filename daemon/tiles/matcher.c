@@ -201,6 +201,10 @@ int fl_matcher_find(struct fl_matcher *matcher, const struct fl_header *header,
 {
     const struct arrival tile = {header, origin, fl_tiling_index(header->tiling),
                                  header->frame.value};
+    if (header->tracking.one_at_a_time) {
+        matcher->may_have_one_port &= !matcher->port.present || matcher->port.value == tile.index;
+        matcher->port = (struct fl_optional_integer){tile.index, true};
+    }
     FL_TRY(choose_series(matcher, &tile, series, why));
     *assembly = fl_tiled_series_frame(*series, tile.number, fl_tile_form_of(header));
 
@@ -361,6 +365,7 @@ static void release_frame(struct fl_matcher *matcher, struct fl_assembly **link,
         .assembly = assembly,
         .is_discarded =
             series->is_withdrawn || fl_tiled_series_has_released(series, assembly->number),
+        .is_lone_port = series->one_at_a_time && matcher->may_have_one_port,
         .is_first = !series->released,
         .lacked_before = series->has_lacked,
         .origin = series->origin,
@@ -378,6 +383,15 @@ static void release_frame(struct fl_matcher *matcher, struct fl_assembly **link,
         return;
     }
 
+    if (release->is_lone_port && !matcher->has_told_of_port) {
+        const struct fl_tile_place tiling = assembly->frame->header.tiling;
+        fl_ledger_error(matcher->ledger,
+                        "of %d x %d tiles only [%d, %d] has come on %s, so it is taken as the "
+                        "frame; give each port an input, or this input the option untiled",
+                        tiling.rows, tiling.columns, tiling.row, tiling.column,
+                        fl_origin_name(assembly->frame->origin));
+        matcher->has_told_of_port = true;
+    }
     release->knows_absent_origin =
         fl_tiled_series_release(series, assembly, &release->absent_origin);
     FL_EACH_TILED (other, matcher) {

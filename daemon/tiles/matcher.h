@@ -9,10 +9,15 @@ enum {
     FL_MAX_TILED_SERIES = 64
 };
 
-/* Starts zeroed, but for the first two. */
+/* Starts zeroed, but for the first three. */
 struct fl_matcher {
     struct fl_ledger *ledger;
     int64_t wait_ns;
+    /* The daemon has one input, and no two of a detector's ports have been seen on that. A relay of
+     * one port cannot be told from one of a detector whose other ports have always been dead. */
+    bool may_have_one_port;
+    struct fl_optional_integer port; /* the index of the tile that has been seen */
+    bool has_told_of_port;
 
     int64_t clock_ns;               /* the owner advances it while tiles are free to come */
     int open;                       /* frames */
@@ -27,6 +32,7 @@ struct fl_release {
     struct fl_assembly *assembly; /* or else: */
     struct fl_message *end;
     bool is_discarded;              /* its tiles are counted, and it is no frame */
+    bool is_lone_port;              /* its one tile is the frame */
     bool is_first;                  /* of its series */
     bool lacked_before;             /* an earlier frame of its series had an absent tile */
     struct fl_origin origin;        /* one for all of a source, as if it had one connection */

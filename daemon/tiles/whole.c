@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/dialects/read.h"
+
 enum {
     MOST_NAMED_TILES = 4 /* in a sentence */
 };
@@ -134,23 +136,40 @@ static void account_for_tiles(const struct fl_release *release, struct fl_header
     }
 }
 
+/* The header is that tile's already. */
+static void keep_only_tile(const struct fl_assembly *assembly, struct fl_header *header)
+{
+    fl_name_after_tile(&header->source, header->tiling.row, header->tiling.column);
+    const struct fl_area area = fl_assembly_area(assembly, fl_tiling_index(header->tiling));
+    for (int y = 0; area.buffer && y < area.rows; y++)
+        memmove(area.buffer->data + y * area.row_bytes, fl_area_row(area, y), area.row_bytes);
+}
+
+static void make_whole(const struct fl_assembly *assembly, struct fl_header *header)
+{
+    if (assembly->loss != FL_REJECTED_SIZE)
+        header->shape = whole_shape(assembly->form);
+    header->tracking.packets = 0;
+    header->tracking.lack = FL_LACKS_NOTHING;
+}
+
 static void pass_frame_on(const struct fl_release *release, const struct fl_source_context *context)
 {
     struct fl_assembly *assembly = release->assembly;
     struct fl_message *frame = assembly->frame;
     struct fl_header *header = &frame->header;
     const bool is_lost = !assembly->buffer || !fl_tile_set_count(&assembly->filled);
-    const bool has_shape = assembly->loss != FL_REJECTED_SIZE;
 
-    header->shape = has_shape ? whole_shape(assembly->form) : header->shape;
+    if (release->is_lone_port)
+        keep_only_tile(assembly, header);
+    else
+        make_whole(assembly, header);
     header->tiling = (struct fl_tile_place){0};
     header->swapped = false;
     header->tracking.starts &= release->is_first;
-    header->tracking.packets = 0;
-    header->tracking.lack = FL_LACKS_NOTHING;
     frame->origin = release->origin;
     frame->received_ns = assembly->opened_ns;
-    if (!is_lost)
+    if (!is_lost && !release->is_lone_port)
         account_for_tiles(release, header, context->ledger);
 
     fl_intake_follow(context->intake, header, frame->origin);

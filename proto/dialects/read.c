@@ -1,5 +1,6 @@
 #include "proto/dialects/read.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/common.h"
@@ -134,6 +135,12 @@ int fl_dialect_read(const struct fl_dialect_reader *reader, const struct fl_part
     if (rc < 0 && reading->dialect != &fl_dialect_native)
         return fl_fail_in(error, rc, reading->dialect->name);
     return rc;
+}
+
+void fl_name_after_tile(struct fl_optional_name *source, int64_t row, int64_t column)
+{
+    snprintf(source->value, sizeof source->value, "tile %" PRId64 ",%" PRId64, column, row);
+    source->present = true;
 }
 
 bool fl_parts_advance(struct fl_parts *parts, const struct fl_reading *reading)

@@ -38,12 +38,19 @@ struct fl_reading {
     bool mask_is_off; /* the detector says that it does not apply it */
 };
 
+enum fl_tile_use {
+    FL_JOIN_TILES,
+    /* No other port is read, so a dialect that has one tile to a port gives that as a frame. */
+    FL_JOIN_TILES_OF_ONE_PORT,
+    FL_KEEP_TILES_APART,
+};
+
 struct fl_dialect_reader {
     const struct fl_dialect *dialect; /* NULL to tell by each message */
     const char *channel;              /* empty for the first, or "all" */
     size_t max_frame_bytes;
-    char *room;   /* of FL_READER_ROOM_BYTES, which our own dialect does not need */
-    bool untiled; /* each tile is a frame of its own source */
+    char *room; /* of FL_READER_ROOM_BYTES, which our own dialect does not need */
+    enum fl_tile_use tiles;
 };
 
 /* Returns 0, or the fault: -EINVAL for the header, -EPROTO for the number of parts, -EFBIG for a
@@ -52,6 +59,9 @@ struct fl_dialect_reader {
  */
 int fl_dialect_read(const struct fl_dialect_reader *reader, const struct fl_parts *parts,
                     struct fl_reading *reading, struct fl_error *error);
+
+/* Gives the `source` of a port's tile that is taken as a frame. */
+void fl_name_after_tile(struct fl_optional_name *source, int64_t row, int64_t column);
 
 /* Leaves the channel, or the parts of the message, after one that was read. Returns false if there
  * is none. */

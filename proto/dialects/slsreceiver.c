@@ -12,8 +12,10 @@
  *
  * The receiver publishes each tile on a port of its own, from 30001 on. Give the daemon an input
  * for each, and it [puts the tiles together](protocol.md#tiles) by `detshape`, `row` and `column`.
- * A daemon that connects to one port alone takes that tile as its frame, as does an input with
- * `untiled`. An EIGER tile with `flipRows` is turned
+ * A daemon whose only input carries one port takes that tile as its frame, as does an input with
+ * `untiled`. It knows that at once if it connects. If it binds, it goes by there having been no
+ * other tile since it started: it waits `--tile-ms` in each series, and says so in `last_error`
+ * once. An EIGER tile with `flipRows` is turned
  * upright. Values stay raw, so a JUNGFRAU's pixels still hold the gain stage in their top bits.
  * Its frames get `gain_bits`, and a chain with `offset` or `gain` rejects them unless it starts
  * with
@@ -99,7 +101,7 @@ static int read_tiling(const struct fl_parse *parse, const json_t *first)
     const struct fl_tile_place tiling = {
         tile_count(json_array_get(grid, 1)), tile_count(json_array_get(grid, 0)),
         tile_count(json_object_get(first, "row")), tile_count(json_object_get(first, "column"))};
-    if (parse->reader->untiled || !tiling.rows || !tiling.columns ||
+    if (parse->reader->tiles != FL_JOIN_TILES || !tiling.rows || !tiling.columns ||
         (tiling.rows == 1 && tiling.columns == 1))
         return 0;
     parse->header->tiling = tiling;
@@ -120,10 +122,9 @@ static void read_labels(const struct fl_parse *parse, const json_t *first)
     snprintf(name, sizeof name, "%s_%" PRId64, fl_key_text(first, "fname"),
              fl_key_integer(first, "fileIndex").value);
     fl_name_set(&header->series, name);
-    snprintf(name, sizeof name, "tile %" PRId64 ",%" PRId64, fl_key_integer(first, "column").value,
-             fl_key_integer(first, "row").value);
     if (!header->tiling.rows)
-        fl_name_set(&header->source, name);
+        fl_name_after_tile(&header->source, fl_key_integer(first, "row").value,
+                           fl_key_integer(first, "column").value);
 
     const struct fl_optional_integer ticks = fl_key_integer(first, "timestamp");
     header->time_ns.present =

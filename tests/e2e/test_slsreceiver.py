@@ -181,6 +181,25 @@ def test_a_daemon_that_connects_to_one_port_alone_takes_its_tile(foreign, record
     assert "incomplete" not in first.header
 
 
+def test_a_bound_input_has_one_port_until_a_second_shows(foreign):
+    rig = foreign("--tile-ms", 50)
+    pixels = np.arange(24, dtype="u2").reshape(4, 6)
+
+    def port(row, number):
+        return sls(pixels + number, number, detshape=[2, 2], row=row, column=1)
+
+    results = replay(rig, [port(1, 0), port(1, 1), sls_end()])
+    assert np.array_equal(results, [pixels, pixels + 1])
+    assert troubles(rig) == {}
+    assert "only [1, 1] has come" in rig.control.status()["last_error"]
+    assert rig.through(port(1, 0)).header["source"] == "tile 1,1"
+
+    whole = rig.through(port(0, 1))
+    while not hasattr(whole, "pixels"):
+        whole = rig.through()
+    assert (whole.pixels.shape, whole.header["absent_tiles"]) == ((8, 12), [[0, 0], [1, 0], [1, 1]])
+
+
 @pytest.mark.parametrize("frames", [3, 7, 99_999, 123_457, 10**9 + 7])
 def test_progress_of_six_digits_invents_no_loss(foreign, frames):
     def acquisition(*numbers):

@@ -305,6 +305,17 @@ def test_a_module_that_runs_ahead_and_skips_a_frame(detector):
     rig.expect(range(1, 4))
 
 
+def test_one_large_frame_does_not_narrow_the_window_for_good(detector):
+    rig = detector(*NEVER, "--queue-bytes", 2000)
+    for index in ALL:
+        rig.put(index, tile(index, 0, np.zeros((60, 80), np.uint16)))
+    assert rig.receive().pixels.shape == (60, 80)
+    rig.send(range(1, 19), (0,))
+    rig.settle()
+    rig.send(range(1, 19), (1, 2, 3))
+    rig.expect(range(1, 19))
+
+
 def test_a_frame_of_which_no_tile_comes_is_missing(detector):
     rig = detector(*NEVER)
     rig.send((0, 2))
