@@ -119,17 +119,6 @@ void fl_text_add(struct fl_text *text, const char *format, ...)
     text->length += wanted < room ? wanted : room - 1;
 }
 
-void fl_text_add_number(struct fl_text *text, double value)
-{
-    char digits[32];
-    for (int precision = 15; precision <= 17; precision++) {
-        snprintf(digits, sizeof digits, "%.*g", precision, value);
-        if (strtod(digits, NULL) == value)
-            break;
-    }
-    fl_text_add(text, "%s", digits);
-}
-
 void fl_text_add_choices(struct fl_text *text, const char *const *choices)
 {
     for (int i = 0; choices[i]; i++)

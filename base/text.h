@@ -32,8 +32,6 @@ struct fl_text {
 
 struct fl_text fl_text_over(char *array, size_t size);
 void fl_text_add(struct fl_text *text, const char *format, ...) FL_PRINTF(2);
-/* Adds the shortest decimal that reads back as the finite `value`. */
-void fl_text_add_number(struct fl_text *text, double value);
 /* Adds "a, b or c" from a NULL-terminated list. */
 void fl_text_add_choices(struct fl_text *text, const char *const *choices);
 

@@ -118,11 +118,13 @@ void fl_area_fill(struct fl_area area, const void *from)
         area.row_bytes *= (size_t)area.rows;
         area.rows = 1;
     }
+    const bool past_cache = !area.buffer->device->shares_memory;
     for (int y = 0; y < area.rows; y++)
         copy_row(fl_area_row(area, y), (const char *)from + y * area.row_bytes, area.row_bytes,
-                 !area.buffer->device->shares_memory);
+                 past_cache);
 #ifdef __SSE2__
-    _mm_sfence();
+    if (past_cache)
+        _mm_sfence();
 #endif
 }
 

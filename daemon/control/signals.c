@@ -38,14 +38,19 @@ static void on_signal(uv_poll_t *handle, int status, int events)
 }
 
 /* The list ends with 0. */
-static sigset_t block(const int *numbers)
+static sigset_t set_of(const int *numbers)
 {
     sigset_t set;
     sigemptyset(&set);
     for (; *numbers; numbers++)
         sigaddset(&set, *numbers);
-    pthread_sigmask(SIG_BLOCK, &set, NULL);
     return set;
+}
+
+static void block(const int *numbers)
+{
+    const sigset_t set = set_of(numbers);
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
 }
 
 void fl_signals_init(void)
@@ -60,7 +65,7 @@ void fl_signals_defer_stop(void)
 
 int fl_signals_open(struct fl_signals *signals, uv_loop_t *loop, struct fl_error *error)
 {
-    const sigset_t set = block((const int[]){SIGHUP, SIGTERM, SIGINT, 0});
+    const sigset_t set = set_of((const int[]){SIGHUP, SIGTERM, SIGINT, 0});
     signals->fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     signals->poll.data = signals;
     int rc = signals->fd < 0 ? -errno : uv_poll_init(loop, &signals->poll, signals->fd);

@@ -26,7 +26,7 @@ void fl_signals_init(void);
 /* From here on a stop waits too. Call it before the device's driver starts its threads. */
 void fl_signals_defer_stop(void);
 
-/* After a failure, too, it is to be closed. */
+/* Call it after both of those. After a failure, too, it is to be closed. */
 int fl_signals_open(struct fl_signals *signals, uv_loop_t *loop, struct fl_error *error);
 /* Its handle must be closed. */
 void fl_signals_close(struct fl_signals *signals);

@@ -106,7 +106,7 @@ static void add_random_value(struct random *random, const struct fl_option *opti
         fl_text_add(text, "%.0f", random_in_range(random, option));
         break;
     case FL_OPTION_NUMBER:
-        fl_text_add_number(text, random_in_range(random, option));
+        fl_text_add(text, "%.17g", random_in_range(random, option));
         break;
     case FL_OPTION_CHOICE:
         while (option->choices[count])

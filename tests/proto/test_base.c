@@ -1,6 +1,5 @@
 #include <errno.h>
 #include <float.h>
-#include <stdlib.h>
 
 #include "base/arrivals.h"
 #include "base/common.h"
@@ -81,19 +80,6 @@ static void text_is_cut_at_its_array(void **state)
     assert_true(text.cut);
     assert_int_equal(text.length, 5);
     assert_string_equal(array, "12345");
-}
-
-static void numbers_read_back_exactly(void **state)
-{
-    static const double values[] = {0.1, 1.0 / 3, 0.1 + 0.2, -DBL_MAX, DBL_MIN, 16777217};
-    char array[32];
-    for (size_t i = 0; i < FL_COUNT(values); i++) {
-        struct fl_text text = fl_text_over(array, sizeof array);
-        fl_text_add_number(&text, values[i]);
-        assert_true(strtod(array, NULL) == values[i]);
-        if (i == 0)
-            assert_string_equal(array, "0.1");
-    }
 }
 
 static void choices_are_listed_and_found(void **state)
@@ -212,7 +198,6 @@ int main(void)
         cmocka_unit_test(trimming_cuts_both_ends),
         cmocka_unit_test(printable_text_has_no_controls_and_is_utf8),
         cmocka_unit_test(text_is_cut_at_its_array),
-        cmocka_unit_test(numbers_read_back_exactly),
         cmocka_unit_test(choices_are_listed_and_found),
         cmocka_unit_test(an_error_may_quote_itself),
         cmocka_unit_test(dtypes_have_numpys_names_and_codes),
