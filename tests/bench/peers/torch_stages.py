@@ -150,14 +150,8 @@ def as_function(y: str) -> Callable[..., Tensor]:
         lambda tap: f"shifts(x, 1, 1)[{4 + 3 * int(tap[1]) + int(tap[2])}]",
         y,
     )
-    names = {
-        "__name__": __name__,
-        "abs": torch.abs,
-        "log": torch.log,
-        "where": torch.where,
-        "shifts": shifts,
-    }
-    function: Callable[..., Tensor] = eval(f"lambda x, dark, gain: {text}", names)
+    text = re.sub(r"\b(abs|log|where)\(", r"torch.\1(", text)
+    function: Callable[..., Tensor] = eval(f"lambda x, dark, gain: {text}")
     return function
 
 
