@@ -37,7 +37,7 @@ static int get_status(const char *address, json_t **status, int64_t deadline)
     return fl_fail_in(fl_last_error(), -ECOMM, "delivery cannot be proven");
 }
 
-static const json_t *of_last_series(const json_t *status, const char *key)
+static json_t *of_last_series(const json_t *status, const char *key)
 {
     return json_object_get(json_object_get(status, "last_series"), key);
 }
@@ -50,6 +50,9 @@ static int64_t count_of(const json_t *status, const char *key)
 void fl_delivery_begin(struct fl_delivery_check *delivery, int64_t deadline)
 {
     delivery->failure = (struct fl_error){""};
+    json_decref(delivery->losses);
+    delivery->losses = json_array();
+    delivery->losses_told = 0;
     for (struct fl_delivery_daemon *each = delivery->daemons;
          each < delivery->daemons + delivery->count; each++) {
         json_t *status = NULL;
@@ -75,7 +78,6 @@ static bool accounts_for(const json_t *status, const struct fl_header *end, int6
 struct account {
     int given;
     int64_t received, dropped, rejected;
-    struct fl_error cause; /* of a rejection */
 };
 
 /* Returns a daemon that has yet to give its account, or NULL. */
@@ -98,17 +100,54 @@ static const struct fl_delivery_daemon *collect(struct fl_delivery_check *delive
         if (each->is_due) {
             due = each;
         } else {
-            const char *cause = json_string_value(json_object_get(status, "last_error"));
             sum->given++;
             sum->received += count_of(status, "received");
             sum->dropped += count_of(status, "dropped");
             sum->rejected += count_of(status, "rejected");
-            if (cause && count_of(status, "rejected"))
-                fl_error_set(&sum->cause, "; its last error: %s", cause);
+            json_array_extend(delivery->losses, of_last_series(status, "losses"));
         }
         json_decref(status);
     }
     return due;
+}
+
+static struct fluorod_rejection loss_at(const struct fl_delivery_check *delivery, size_t index)
+{
+    const json_t *loss = json_array_get(delivery->losses, index);
+    const json_t *frame = json_object_get(loss, "frame");
+    const char *reason = json_string_value(json_object_get(loss, "reason"));
+    return (struct fluorod_rejection){
+        FLUOROD_ABSENT, json_is_integer(frame) ? json_integer_value(frame) : FLUOROD_ABSENT,
+        json_is_true(json_object_get(loss, "dropped")), reason ? reason : ""};
+}
+
+const struct fluorod_rejection *fl_delivery_next_loss(struct fl_delivery_check *delivery)
+{
+    if (delivery->losses_told == json_array_size(delivery->losses))
+        return NULL;
+    delivery->lent = loss_at(delivery, delivery->losses_told++);
+    return &delivery->lent;
+}
+
+void fl_delivery_destroy(struct fl_delivery_check *delivery)
+{
+    json_decref(delivery->losses);
+}
+
+/* To be added to a sentence. Empty if no loss is named. */
+static struct fl_error last_loss(const struct fl_delivery_check *delivery)
+{
+    struct fl_error words = {""};
+    const size_t count = json_array_size(delivery->losses);
+    if (!count)
+        return words;
+    const struct fluorod_rejection loss = loss_at(delivery, count - 1);
+    const char *fate = loss.dropped ? "dropped" : "rejected";
+    if (loss.frame == FLUOROD_ABSENT)
+        fl_error_set(&words, "; a frame was %s: %s", fate, loss.reason);
+    else
+        fl_error_set(&words, "; frame %" PRId64 " was %s: %s", loss.frame, fate, loss.reason);
+    return words;
 }
 
 int fl_delivery_await(struct fl_delivery_check *delivery, struct fl_transport_writer *writer,
@@ -145,5 +184,5 @@ int fl_delivery_await(struct fl_delivery_check *delivery, struct fl_transport_wr
                      "of %" PRId64 " frame(s) sent, the %s %" PRId64 " missing, %" PRId64
                      " dropped and %" PRId64 " rejected%s",
                      frames, delivery->count > 1 ? "daemons count" : "daemon counts", missing,
-                     sum.dropped, sum.rejected, sum.cause.text);
+                     sum.dropped, sum.rejected, last_loss(delivery).text);
 }

@@ -2,6 +2,8 @@
 #ifndef FL_CLIENTS_LIB_DELIVERY_H
 #define FL_CLIENTS_LIB_DELIVERY_H
 
+#include <jansson.h>
+
 #include "clients/lib/transport.h"
 #include "proto/wire/header.h"
 
@@ -14,6 +16,10 @@ struct fl_delivery_check {
         bool is_due; /* to give its account */
     } daemons[FL_MAX_LANES];
     struct fl_error failure; /* why one gave none */
+
+    json_t *losses; /* that the daemons have named for the last series; or NULL */
+    size_t losses_told;
+    struct fluorod_rejection lent;
 };
 
 /* Before the end is sent, to tell its account from that of an earlier, equal series. */
@@ -23,5 +29,10 @@ void fl_delivery_begin(struct fl_delivery_check *delivery, int64_t deadline);
  * -EACCES if `writer` was refused. */
 int fl_delivery_await(struct fl_delivery_check *delivery, struct fl_transport_writer *writer,
                       const struct fl_header *end, int64_t deadline);
+
+/* Lends the next frame that the last series has lost, or returns NULL. */
+const struct fluorod_rejection *fl_delivery_next_loss(struct fl_delivery_check *delivery);
+
+void fl_delivery_destroy(struct fl_delivery_check *delivery);
 
 #endif

@@ -299,10 +299,13 @@ int fluorod_sender_rejection(struct fluorod_sender *sender,
                              const struct fluorod_rejection **rejection, int timeout_ms)
 {
     *rejection = NULL;
-    if (!sender->writer->rejection)
-        return fl_report(-ENOTSUP, "only the ring tells of single frames; over ZeroMQ, give the "
-                                   "sender a control address and end the series");
-    return sender->writer->rejection(sender->writer, rejection, fl_deadline_in(timeout_ms));
+    if (sender->writer->rejection)
+        return sender->writer->rejection(sender->writer, rejection, fl_deadline_in(timeout_ms));
+    if (!sender->delivery.count)
+        return fl_report(-ENOTSUP,
+                         "ZeroMQ carries nothing back; give the sender a control address");
+    *rejection = fl_delivery_next_loss(&sender->delivery);
+    return 0;
 }
 
 static int end_series(struct fluorod_sender *sender, const char *series, int64_t deadline)
@@ -347,6 +350,7 @@ int fluorod_sender_close(struct fluorod_sender *sender, int timeout_ms)
     const int ended = open_series ? end_series(sender, NULL, deadline) : 0;
     const int closed = sender->writer->close(sender->writer, deadline);
     fl_copier_destroy(&sender->copier);
+    fl_delivery_destroy(&sender->delivery);
     free(sender);
     return ended < 0 || closed < 0 ? -EIO : 0;
 }

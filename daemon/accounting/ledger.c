@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/common.h"
@@ -32,6 +33,15 @@ static struct fl_accounts *enter(struct fl_ledger *ledger)
 struct fl_accounts fl_ledger_read(struct fl_ledger *ledger)
 {
     const struct fl_accounts accounts = *enter(ledger);
+    fl_monitor_leave(&ledger->monitor);
+    return accounts;
+}
+
+struct fl_accounts fl_ledger_read_with_losses(struct fl_ledger *ledger, struct fl_lost_frames *lost)
+{
+    const struct fl_accounts accounts = *enter(ledger);
+    lost->count = ledger->lost_in_last_series.count;
+    memcpy(lost->each, ledger->lost_in_last_series.each, lost->count * sizeof *lost->each);
     fl_monitor_leave(&ledger->monitor);
     return accounts;
 }
@@ -109,7 +119,15 @@ void fl_ledger_lost(struct fl_ledger *ledger, enum fl_loss loss, const struct fl
     fl_error_set(&sentence, "%s was %s: %s", which,
                  loss < FL_FIRST_REJECTION ? "dropped" : "rejected", reason);
 
+    struct fl_lost_frame frame = {.is_dropped = loss < FL_FIRST_REJECTION};
+    if (header) {
+        frame.series = header->series;
+        frame.frame = header->frame;
+    }
+    fl_error_set(&frame.reason, "%s", reason);
+
     struct fl_accounts *accounts = enter(ledger);
+    ledger->latest_lost[ledger->latest_lost_count++ % FL_NAMED_LOSSES] = frame;
     accounts->in_flight--;
     accounts->lost[loss]++;
     accounts->error_count++;
@@ -150,10 +168,28 @@ void fl_ledger_incomplete(struct fl_ledger *ledger, int input, int64_t frames)
     fl_monitor_leave(&ledger->monitor);
 }
 
+/* Earlier series may have had the same name, so no more are taken than this one has lost. */
+static void gather_lost(struct fl_ledger *ledger, const struct fl_optional_name *series,
+                        int64_t most)
+{
+    const struct fl_lost_frame *newest_first[FL_NAMED_LOSSES];
+    const uint64_t total = ledger->latest_lost_count;
+    int count = 0;
+    for (uint64_t back = 1; back <= FL_MIN(total, FL_NAMED_LOSSES) && count < most; back++) {
+        const struct fl_lost_frame *frame = &ledger->latest_lost[(total - back) % FL_NAMED_LOSSES];
+        if (!frame->series.present || strcmp(frame->series.value, series->value) == 0)
+            newest_first[count++] = frame;
+    }
+    ledger->lost_in_last_series.count = count;
+    for (int i = 0; i < count; i++)
+        ledger->lost_in_last_series.each[i] = *newest_first[count - 1 - i];
+}
+
 void fl_ledger_series(struct fl_ledger *ledger, const struct fl_header *end,
                       struct fl_series_tally tally)
 {
     struct fl_accounts *accounts = enter(ledger);
+    gather_lost(ledger, &end->series, tally.dropped + tally.rejected);
     accounts->series_count++;
     accounts->last_series_name = end->series;
     accounts->last_series_frames = end->frames;

@@ -83,9 +83,27 @@ struct fl_accounts {
     int64_t live_ns;         /* when the last one went out that was not held */
 };
 
+enum {
+    FL_NAMED_LOSSES = 32
+};
+
+/* The latest frames that were dropped or rejected, the oldest first. */
+struct fl_lost_frames {
+    int count;
+    struct fl_lost_frame {
+        struct fl_optional_name series;
+        struct fl_optional_integer frame;
+        bool is_dropped;
+        struct fl_error reason;
+    } each[FL_NAMED_LOSSES];
+};
+
 struct fl_ledger {
     struct fl_monitor monitor;
     struct fl_accounts accounts;
+    struct fl_lost_frame latest_lost[FL_NAMED_LOSSES]; /* a circle */
+    uint64_t latest_lost_count;
+    struct fl_lost_frames lost_in_last_series;
     /* Missing, dropped and rejected, for those who take no lock. A frame that is found stays in it:
      * its `missed_as` tells each of them whether it is theirs to take back. */
     _Atomic uint64_t losses;
@@ -107,6 +125,9 @@ struct fl_outcome {
 void fl_ledger_init(struct fl_ledger *ledger);
 void fl_ledger_destroy(struct fl_ledger *ledger);
 struct fl_accounts fl_ledger_read(struct fl_ledger *ledger);
+/* The same, together with the frames that its last series has lost. */
+struct fl_accounts fl_ledger_read_with_losses(struct fl_ledger *ledger,
+                                              struct fl_lost_frames *lost);
 
 int64_t fl_accounts_dropped(const struct fl_accounts *accounts);
 int64_t fl_accounts_rejected(const struct fl_accounts *accounts);

@@ -443,6 +443,7 @@ void fl_input_destroy(struct fl_input *input)
  *
  * A send that succeeds has only queued the frame, and a PULL socket cannot reply. A sender that
  * needs proof ends its series with `frames`, and reads `last_series` in `status` before it closes.
+ * Its `losses` name the frames that were rejected or dropped, and why.
  * Our clients do that when they are given the control address.
  *
  * Over `ipc://`, if a sender closes while the daemon's queue is full, libzmq discards what is left

@@ -27,6 +27,7 @@ struct fl_status_reading {
     const struct fl_settings *settings;
     const struct fl_capture_request *calibrating;
     struct fl_accounts accounts;
+    struct fl_lost_frames lost;
     struct fl_regulation_figures regulation;
     struct fl_download_counts downloads;
     struct fl_ring_figures ring;
@@ -68,12 +69,10 @@ static void take_reading(struct fl_status_reading *r, struct fl_monitoring *moni
     const struct fl_frame_path *path = monitoring->path;
     fl_socket_events_read(monitoring->events);
     fl_auth_list(path->auth);
-    *r = (struct fl_status_reading){monitoring,
-                                    path,
-                                    monitoring->current->settings,
+    *r = (struct fl_status_reading){monitoring, path, monitoring->current->settings,
                                     &monitoring->captures->each[FL_CAPTURE_SUMS],
-                                    fl_ledger_read(path->ledger),
                                     .downloads = fl_downloader_counts(path->downloader)};
+    r->accounts = fl_ledger_read_with_losses(path->ledger, &r->lost);
     r->plan = fl_planner_last_plan(path->planner);
     for (int i = 0; i < path->config->outputs.count; i++)
         r->outputs[r->output_count++] = read_port(&path->ports[i]);
@@ -90,6 +89,31 @@ static json_t *object_if(bool present)
     return present ? json_object() : json_null();
 }
 
+static json_t *optional_integer(struct fl_optional_integer integer)
+{
+    return integer.present ? json_integer(integer.value) : json_null();
+}
+
+static json_t *lost_frames(const struct fl_lost_frames *lost)
+{
+    json_t *list = json_array();
+    for (const struct fl_lost_frame *each = lost->each; each < lost->each + lost->count; each++)
+        json_array_append_new(list,
+                              json_pack("{so sb ss}", "frame", optional_integer(each->frame),
+                                        "dropped", each->is_dropped, "reason", each->reason.text));
+    return list;
+}
+
+static json_t *mode_chains(const struct fl_modes *modes)
+{
+    json_t *chains = json_object();
+    for (const struct fl_mode *mode = modes->saved; mode < modes->saved + modes->count; mode++)
+        if (mode->has_chain && mode->settings)
+            json_object_set_new(chains, mode->label.name,
+                                json_string(mode->settings->recipe.chain.text));
+    return chains;
+}
+
 static json_t *last_mode(const struct fl_frame_path *path)
 {
     const struct fl_recent_frames recent = fl_planner_recent(path->planner);
@@ -102,11 +126,6 @@ static json_t *objects(int count)
     while (count--)
         json_array_append_new(list, json_object());
     return list;
-}
-
-static json_t *optional_integer(struct fl_optional_integer integer)
-{
-    return integer.present ? json_integer(integer.value) : json_null();
 }
 
 static double uptime_s(const struct fl_frame_path *path)

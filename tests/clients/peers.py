@@ -86,7 +86,8 @@ def accountant(source, **losses):
             if pixels is None:
                 last.update(losses, number=last["number"] + 1, frames=header["frames"])
                 last.update(series=header.get("series"), received=received - last["missing"])
-        return {"ok": True, "last_series": last, "last_error": "the shape is wrong"}
+        named = [{"frame": None, "dropped": False, "reason": "the shape is wrong"}]
+        return {"ok": True, "last_series": last | {"losses": named * bool(last["rejected"])}}
 
     return answer
 

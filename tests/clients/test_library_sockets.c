@@ -272,7 +272,7 @@ static void *answer_status(void *account)
         if (zmq_recv(peers[LANES], text, sizeof text, 0) < 0)
             break;
         const int length = snprintf(text, sizeof text,
-                                    "{\"ok\":true,\"last_error\":\"wrong shape\",\"last_series\":"
+                                    "{\"ok\":true,\"last_series\":"
                                     "{\"number\":%d,\"series\":null,\"frames\":1,%s}}",
                                     7 + i / 2, i < 2 ? "\"received\":1" : (char *)account);
         zmq_send(peers[LANES], text, (size_t)length, 0);
@@ -303,7 +303,9 @@ static void end_proves_delivery(void **state)
     assert_ok(end_with(sender, "\"received\":1"));
     assert_fails(end_with(sender, "\"received\":0,\"missing\":1"), -EIO, "1 missing");
     assert_fails(end_with(sender, "\"received\":1,\"dropped\":1"), -EIO, "1 dropped");
-    assert_fails(end_with(sender, "\"received\":1,\"rejected\":1"), -EIO, "wrong shape");
+    assert_fails(
+        end_with(sender, "\"received\":1,\"rejected\":1,\"losses\":[{\"reason\":\"wrong shape\"}]"),
+        -EIO, "a frame was rejected: wrong shape");
 
     assert_fails(fluorod_sender_end(sender, NULL, 0), -ECOMM, "cannot be proven");
     expect_text(0, "{\"event\":\"end\",\"frames\":0}");

@@ -97,6 +97,7 @@ def test_the_end_follows_the_last_frame_once(connect):
             "series": series,
             "frames": 20,
             "received": 20,
+            "losses": [],
             "dropped": 0,
             "rejected": 0,
             "missing": 0,

@@ -49,10 +49,22 @@ def test_dropped_frames_are_told_from_rejected_ones(start, make_sender):
     assert all(each.dropped and "--overload" in each.reason for each in rejections)
 
 
-def test_over_zeromq_the_end_has_the_reason(daemon, make_sender):
+def test_over_zeromq_the_end_brings_each_frame_and_its_own_reason(daemon, make_sender):
     with make_sender(daemon.inputs, control=[daemon.control.address], timeout=PATIENCE_S) as sender:
-        sender.send(numbered(7, (2, 5)), 17)
-        with pytest.raises(ValueError, match="only the ring tells of single frames"):
-            sender.rejections()
-        with pytest.raises(DeliveryError, match=r"frame 17 was rejected: .*5 x 2"):
-            sender.end()
+        for misfits in {3: (2, 5), 7: (3, 9)}, dict.fromkeys(range(40), (6, 4)), {1: (1, 1)}:
+            for number in range(45):
+                sender.send(numbered(7, misfits.get(number, (4, 6))), number)
+            assert sender.rejections() == []
+            with pytest.raises(DeliveryError, match=f"frame {max(misfits)} was rejected: "):
+                sender.end()
+            rejections = sender.rejections()
+            assert [(each.index, each.frame, each.dropped) for each in rejections] == [
+                (None, number, False) for number in list(misfits)[-32:]
+            ]
+            for each in rejections:
+                assert "{1} x {0}".format(*misfits[each.frame]) in each.reason
+
+
+def test_over_zeromq_it_takes_a_control_address(daemon, make_sender):
+    with make_sender(daemon.inputs) as sender, pytest.raises(ValueError, match="control"):
+        sender.rejections()

@@ -117,7 +117,7 @@ class LibrarySender(_Driven):
 
     def rejections(self) -> list[Rejection]:
         replies = iter(lambda: self._ask(f"rejection {self._timeout_ms}\n").get("rejection"), None)
-        return [Rejection(*each) for each in replies]
+        return [Rejection(index if index >= 0 else None, *rest) for index, *rest in replies]
 
     def end(self) -> None:
         self._ask(f"end {self._timeout_ms}\n")

@@ -125,7 +125,7 @@ FLUOROD_API int fluorod_sender_cancel(struct fluorod_sender *sender, void *pixel
 
 /* A frame that the daemon did not process. Only the library makes these, and may add members. */
 struct fluorod_rejection {
-    int64_t index;      /* how many frames this sender had sent before it */
+    int64_t index;      /* how many frames this sender had sent before it, or FLUOROD_ABSENT */
     int64_t frame;      /* its number, or FLUOROD_ABSENT */
     int dropped;        /* 1 if nothing was wrong with it, but the daemon had no room */
     const char *reason; /* a sentence */
@@ -134,8 +134,8 @@ struct fluorod_rejection {
 /* On the ring, lends the oldest rejection that the caller has not seen, until the next call. The
  * sender keeps the latest 1024. It waits while there is none and the daemon still has frames of
  * this sender, so NULL with a result of 0 means that all others were processed. ZeroMQ carries
- * nothing back, so there it fails with -ENOTSUP, and fluorod_sender_end() has the counts and a
- * reason. */
+ * nothing back, so there it needs a control address (or fails with -ENOTSUP), and tells of the
+ * series that was ended last: of up to 32 frames for each daemon, without their `index`. */
 FLUOROD_API int fluorod_sender_rejection(struct fluorod_sender *sender,
                                          const struct fluorod_rejection **rejection,
                                          int timeout_ms);

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from fluorod._control import Control
 from fluorod._deadline import Deadline
 from fluorod._errors import ControlError, DeliveryError
-from fluorod._message import Header
+from fluorod._message import Header, Rejection
 
 """reference: python Delivery
 
@@ -20,8 +20,9 @@ the daemon's counts, and fails if a frame was missing, dropped or rejected. Clos
 a series that is still open. The counts are those of the daemon's latest series, so only one sender
 at a time can have proof.
 
-On the ring, a sender also hears of each frame that is rejected or dropped, and why, without a
-control address: see `rejections` in Python, and `fluorod_sender_rejection` in C.
+After such a failure, `rejections` in Python and `fluorod_sender_rejection` in C name the last 32
+frames that were rejected or dropped, and why. On the ring they name each one as it happens, and
+need no control address.
 
 For several daemons, give a list of addresses, and their counts are added up. A daemon whose input
 has `share` counts nothing as missing, so the proof also fails if the daemons took more frames than
@@ -106,13 +107,19 @@ class DeliveryCheck:
                 "as after a series without an end"
             )
 
+    def rejections(self) -> list[Rejection]:
+        return [
+            Rejection(None, each["frame"], each["dropped"], each["reason"])
+            for status in self._statuses
+            for each in status["last_series"].get("losses", ())
+        ]
+
     def _losses(self, frames: int) -> list[str]:
         losses = {"missing": max(frames - self._total("received"), 0)}
         losses |= {cause: self._total(cause) for cause in ("dropped", "rejected")}
         if not (self._statuses and any(losses.values())):
             return []
         counts = ", ".join(f"{count} {cause}" for cause, count in losses.items() if count)
-        errors = [each["last_error"] for each in self._statuses if each["last_series"]["rejected"]]
-        reason = f" (last error: {errors[0]})" if errors else ""
+        reason = f"; {named[-1]}" if (named := self.rejections()) else ""
         who = "daemons count" if len(self._statuses) + len(self._doubts) > 1 else "daemon counts"
         return [f"of {frames} frame(s) sent, the {who} {counts}{reason}"]

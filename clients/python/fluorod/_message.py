@@ -79,11 +79,11 @@ class End:
 class Rejection:
     """A frame that the daemon did not process, and the `reason`.
 
-    `index` is how many frames its sender had sent before it, and `frame` is its number or None.
-    `dropped` is true if nothing was wrong with it, but the daemon had no room.
+    `index` is how many frames its sender had sent before it, or None over ZeroMQ. `frame` is its
+    number or None. `dropped` is true if nothing was wrong, but the daemon had no room.
     """
 
-    index: int
+    index: int | None
     frame: int | None
     dropped: bool
     reason: str

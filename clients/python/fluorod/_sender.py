@@ -67,6 +67,7 @@ class Sender:
         self._controls = [Control(each) if isinstance(each, str) else each for each in controls]
         self._shares = any(each.share for each in endpoints)
         self._turn = 0
+        self._proof: DeliveryCheck | None = None  # of the last series
         self._series: str | None = None
         self._count = 0  # of the frames in that series
         self._next_number = 0
@@ -157,27 +158,25 @@ class Sender:
         self._series = series
         self._next_number = header.get("frame", 0) + 1
 
-    def _ring(self, why: str) -> RingWriter:
-        if not isinstance(writer := self._writer(), RingWriter):
-            raise ValueError(why)
-        return writer
-
     def rejections(self, wait: bool = True) -> list[Rejection]:
-        """On the ring, returns the frames that were rejected or dropped since the last call.
+        """Returns the frames that were rejected or dropped since the last call.
 
-        It first waits until the daemon is done with all frames, unless `wait` is false. The sender
-        keeps the latest 1024. ZeroMQ carries nothing back, so there `end` has to ask for
-        [proof](#delivery), and its error has the counts and the last reason.
+        On the ring it first waits until the daemon is done with all frames, unless `wait` is false,
+        and the sender keeps the latest 1024. ZeroMQ carries nothing back, so there it needs
+        `control`, and tells of the series that was [ended](#delivery) last.
         """
-        ring = self._ring(
-            "only the ring tells of single frames; over ZeroMQ, give the sender control= and end "
-            "the series"
-        )
-        return ring.rejections(Deadline(self._timeout) if wait else None)
+        if isinstance(writer := self._writer(), RingWriter):
+            return writer.rejections(Deadline(self._timeout) if wait else None)
+        if not self._controls:
+            raise ValueError("ZeroMQ carries nothing back; give the sender control=")
+        proof, self._proof = self._proof, None
+        return proof.rejections() if proof else []
 
     def fileno(self) -> int:
         """On the ring, a descriptor that gets readable when a cell returns. It may change."""
-        return self._ring("only a sender on the ring has a descriptor").fileno()
+        if not isinstance(writer := self._writer(), RingWriter):
+            raise ValueError("only a sender on the ring has a descriptor")
+        return writer.fileno()
 
     def end(self, series: str | None = None) -> None:
         """Ends the series, and tells the daemon how many frames it had.
@@ -192,6 +191,7 @@ class Sender:
         if series is not None:
             end["series"] = checked_name("series", series)
         proof = DeliveryCheck(self._controls, self._shares) if self._controls else None
+        self._proof = proof
         deadline = Deadline(self._timeout)
         unreached: list[str] = []
         if self._round_robin:
