@@ -203,6 +203,28 @@ def test_options_are_changed_from_the_keyboard(visit):
     expect(page.locator("#links b")).to_have_text(["median", "peak"])
 
 
+def test_a_mode_with_its_own_chain_is_shown_and_edited(visit):
+    daemon, page = visit("--http-control", chain="gaussian sigma=1")
+    daemon.control.save_set("own", chain=True)
+    daemon.control.chain("median")
+    expect(page.locator("#links b")).to_have_text(["median"])
+    with Sender(daemon.inputs) as sender:
+        sender.send(np.ones((8, 8), np.uint16), mode="own")
+    expect(page.locator("#links b")).to_have_text(["gaussian"])
+    page.locator("#links summary").press("Enter")
+    page.keyboard.press("Tab")
+    page.keyboard.type("2.5\n")
+    expect(page.locator("#outcome")).to_have_text("Set gaussian.sigma=2.5.")
+    page.get_by_text("As text").press("Enter")
+    page.get_by_label("The chain").fill("peak")
+    page.get_by_role("button", name="Replace the chain").press("Enter")
+    expect(page.locator("#links b")).to_have_text(["peak"])
+    assert daemon.control.status()["mode_chains"] == {"own": "peak"}
+
+    page.get_by_label("Mode to edit").select_option("")
+    expect(page.locator("#links b")).to_have_text(["median"])
+
+
 def test_a_formula_is_edited_and_its_plane_is_listed(visit):
     daemon, page = visit("--http-control", chain='formula y="a * x" a=2')
     daemon.control.load("plane:scatter", np.ones((8, 8), np.float32))

@@ -2,6 +2,15 @@
 import {order} from './control.js';
 import {find, make, write} from './dom.js';
 
+const PATIENCE_MS = 2000;  // for the mode that is shown, so that modes in turn do not flicker
+
+const modes = () => find('#chain-mode', HTMLSelectElement);
+
+/** @param {object} request @param {string} success */
+function orderForMode(request, success) {
+  return order({...request, mode: modes().value || undefined}, success);
+}
+
 /** @param {string} text as the daemon spells it @param {Stage[]} stages @returns {Link[]} */
 function parse(text, stages) {
   return text.split('|').filter((part) => part.trim()).map((part) => {
@@ -31,7 +40,7 @@ function controlFor(link, option) {
   control.onchange = async () => {
     const assignment = `${link.name}.${option.name}=${control.value.trim()}`;
     const success = control.value.trim() ? `Set ${assignment}.` : `Reset ${control.id}.`;
-    const taken = await order({command: 'set', values: [assignment]}, success);
+    const taken = await orderForMode({command: 'set', values: [assignment]}, success);
     control.setAttribute('aria-invalid', `${!taken}`);
   };
 
@@ -54,7 +63,7 @@ function itemFor(link) {
 /** @param {Link} link */
 function cueFor({name, stage}) {
   const sentence = `${name} ${stage.cue}`;
-  const onclick = () => order({command: 'cue', stage: name}, `${sentence}.`);
+  const onclick = () => orderForMode({command: 'cue', stage: name}, `${sentence}.`);
   return make('button', {onclick}, sentence);
 }
 
@@ -74,36 +83,65 @@ function fill(item, {given}) {
 
 export class Chain {
   /** @type {Link[]} */
-  links = [];
+  links = [];  // that the last frame went through
+  /** @type {Link[]} */
+  #shown = [];
   #list = find('#links', HTMLElement);
   #editor = find('#chain-text', HTMLTextAreaElement);
   #text = '';
   #outline = '';
+  #isChosen = false;
+  #liveAt = -Infinity;
 
   constructor() {
+    modes().onchange = () => this.#isChosen = true;
     find('#chain-form', HTMLElement).onsubmit = (event) => {
       event.preventDefault();
-      order(
+      orderForMode(
           {command: 'chain', chain: this.#editor.value.replaceAll('\n', ' ')},
           'Replaced the chain.');
     };
   }
 
+  /**
+   * Until the user chooses, it follows the frames, but not from under the user's hands.
+   * @param {string[]} names of the modes with a chain @param {string} live
+   */
+  #chooseMode(names, live) {
+    const select = modes(), before = select.value;
+    if (names.join() !== [...select.options].slice(1).map((it) => it.value).join()) {
+      select.replaceChildren(
+          new Option('The chain in force', ''), ...names.map((it) => new Option(`Mode ${it}`, it)));
+      select.value = names.includes(before) ? before : '';
+    }
+    select.hidden = !names.length;
+    const isEditing = find('#chain', HTMLElement).matches(':focus-within');
+    if (!this.#isChosen && !isEditing && performance.now() - this.#liveAt > PATIENCE_MS)
+      select.value = live;
+    if (select.value === live) this.#liveAt = performance.now();
+    return select.value;
+  }
+
   /** @param {Status} status @param {Stage[]} stages */
-  show({chain, generation}, stages) {
+  show({chain: inForce, mode_chains, last_mode, generation}, stages) {
     write('#generation', `generation ${generation}`);
+    const chains = new Map(Object.entries(mode_chains));
+    const live = last_mode && chains.has(last_mode) ? last_mode : '';
+    this.links = parse(chains.get(live) ?? inForce, stages);
+
+    const chain = chains.get(this.#chooseMode([...chains.keys()].sort(), live)) ?? inForce;
     if (chain !== this.#text) {
       this.#text = chain;
       this.#editor.value = chain.replaceAll(' | ', ' |\n');
-      this.links = parse(chain, stages);
+      this.#shown = parse(chain, stages);
     }
-    const outline = this.links.map(({stage, name}) => `${stage.name} ${name}`).join();
+    const outline = this.#shown.map(({stage, name}) => `${stage.name} ${name}`).join();
     if (outline !== this.#outline) {
-      this.#list.replaceChildren(...this.links.map(itemFor));
+      this.#list.replaceChildren(...this.#shown.map(itemFor));
       find('#cues', HTMLElement)
-          .replaceChildren(...this.links.filter((it) => it.stage.cue).map(cueFor));
+          .replaceChildren(...this.#shown.filter((it) => it.stage.cue).map(cueFor));
       this.#outline = outline;
     }
-    this.links.forEach((link, i) => fill(this.#list.children[i], link));
+    this.#shown.forEach((link, i) => fill(this.#list.children[i], link));
   }
 }

@@ -13,6 +13,8 @@ interface Status {
   mode: string;
   slots: number;
   chain: string;
+  mode_chains: Record<string, string>;
+  last_mode: string | null;
   generation: number;
   frames: Counts;
   dropped_by: Counts;
