@@ -7,6 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import h5py
 import numpy as np
 import pytest
 import zmq
@@ -78,6 +79,30 @@ def test_a_full_disk_leaves_nothing(tmp_path, name, room):
     assert (done.returncode, "too large" in done.stderr) == (1, True), done.stderr
     assert "Traceback" not in done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["in.npy"]
+
+
+@pytest.mark.parametrize(("name", "left"), [("run.dcm", ".npy"), ("run.nx", ".h5")])
+def test_a_killed_writer_leaves_its_frames_for_convert(client, tmp_path, name, left):
+    np.save("in.npy", STACK)
+    script = f"""
+import os, numpy
+from fluorod._destination import Annotations, find_destination
+writer = find_destination({name!r}, False).open(Annotations())
+for number, pixels in enumerate(numpy.load("in.npy")):
+    writer.add(pixels, {{"meta": {{"angle_deg": 10 * number, "image_key": number % 2}}}})
+os.kill(os.getpid(), 9)
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -9
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.npy", f"run.unfinished{left}"]
+    with pytest.raises(FileExistsError, match="unfinished"):
+        find_destination(name, False).open(Annotations())
+
+    client("convert", f"run.unfinished{left}", name)
+    assert np.array_equal([image.pixels for image in read(tmp_path / name)[0]], STACK)
+    if left == ".h5":
+        with h5py.File(name) as file:
+            assert list(file["entry/data/rotation_angle"]) == [0, 10, 20]
+            assert list(file["entry/data/image_key"]) == [0, 1, 0]
 
 
 def test_the_parts_of_a_tiff_stack_stay_together(client, tmp_path, monkeypatch):

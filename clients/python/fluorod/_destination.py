@@ -94,7 +94,10 @@ class Destination:
 
     def open(self, annotations: Annotations) -> Writer:
         """For frames that cannot be had again: the file appears as early as its format allows."""
-        return self.kind(self.path, self.force, annotations)
+        writer = self.kind(self.path, self.force, annotations)
+        if writer.unfinished_suffix:
+            check_free(writer.unfinished, self.force)
+        return writer
 
     @contextlib.contextmanager
     def draft(self) -> Iterator[Path]:

@@ -3,7 +3,6 @@
 import datetime
 import math
 import struct
-import tempfile
 from array import array
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -13,6 +12,7 @@ import numpy as np
 import fluorod
 from fluorod._message import Header, Pixels, describe, packed
 from fluorod._source import optional_module
+from fluorod._stacks import NPY_HEADER_BYTES, NpyStack
 from fluorod._writer import (
     Annotations,
     Writer,
@@ -27,7 +27,7 @@ from fluorod._writer import (
 X-Ray Angiographic image. Its `ImageType` is `DERIVED\\SECONDARY\\SINGLE PLANE`. The transfer syntax
 is Implicit VR Little Endian, which every archive must accept. All frames must have one shape and
 type, and DICOM allows just under 4 GiB of pixels. While the file is made, the frames wait in a
-second, nameless file on the same disk. fluorod is not a medical device, and the file says so.
+second file on the same disk. fluorod is not a medical device, and the file says so.
 
 | Attribute | Comes from |
 |---|---|
@@ -122,10 +122,12 @@ class _Range:
 class DicomRun(Writer):
     """The scale, the times and their count come before the pixels, and are known only after."""
 
+    unfinished_suffix = ".npy"
+
     def __init__(self, path: Path, force: bool, annotations: Annotations) -> None:
         super().__init__(path, force, annotations)
         self._pydicom = optional_module("pydicom", "dicom")
-        self._spool: IO[bytes] | None = None
+        self._spool = NpyStack(self.unfinished, force, annotations)
         self._range = _Range()
         self._invalid = array("d")  # this and the rest are for each frame
         self._meta = {key: array("d") for key in ("kv", "ma", "angle_deg")}
@@ -133,14 +135,11 @@ class DicomRun(Writer):
 
     def add(self, pixels: Pixels, header: Header) -> None:
         pixels, count = packed(pixels), len(self._invalid)
-        if not self._spool:
-            self._spool = tempfile.TemporaryFile(buffering=0, dir=self._path.resolve().parent)  # noqa: SIM115
+        if not count:
             self._form = describe(pixels)
         check_alike(self._path, self._form, pixels)
         check_room(count + 1, pixels)
-        rest = pixels.data.cast("B")
-        while rest:
-            rest = rest[self._spool.write(rest) :]
+        self._spool.add(pixels, header)
 
         invalid = header.get("invalid", math.nan)
         self._range.see(pixels, invalid)
@@ -249,7 +248,7 @@ class DicomRun(Writer):
         dtype, count = np.dtype(self._form["dtype"]), math.prod(self._form["shape"])
         size = len(self._invalid) * count * bits // 8
         file.write(struct.pack("<HHI", *_PIXEL_DATA, size + size % 2))
-        spool.seek(0)
+        spool.seek(NPY_HEADER_BYTES)
         for invalid in self._invalid:
             pixels = values = np.fromfile(spool, dtype, count)
             if scale != _Scale():
@@ -261,7 +260,7 @@ class DicomRun(Writer):
         file.write(bytes(size % 2))
 
     def finish(self) -> list[str]:
-        if not self._spool or not self._invalid:
+        if not self._invalid:
             return []
         bits = 8 if self._form["dtype"] == "uint8" else 16
         # An 8-bit run may mark pixels in some frames, and use 255 in others.
@@ -278,9 +277,15 @@ class DicomRun(Writer):
         warnings = self._describe_times(dataset)
         dataset.update(fields)
 
-        with whole_file(self._path, self._force) as draft, draft.open("xb") as file:
+        self._spool.close(sync=False)
+        with (
+            whole_file(self._path, self._force) as draft,
+            draft.open("xb") as file,
+            self.unfinished.open("rb") as spool,
+        ):
             dataset.save_as(file, enforce_file_format=True)
-            self._write_pixels(file, self._spool, bits, scale)
+            self._write_pixels(file, spool, bits, scale)
+        self.unfinished.unlink()
         if scale.rounds:
             warnings.append(
                 f"DICOM has 16 bits, so values are rounded to steps of {scale.slope:.3g}"
@@ -288,8 +293,7 @@ class DicomRun(Writer):
         return warnings
 
     def close(self) -> None:
-        if self._spool:
-            self._spool.close()
+        self._spool.close()
 
 
 def check_room(frames: int, like: Pixels) -> None:

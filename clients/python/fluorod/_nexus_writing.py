@@ -53,7 +53,7 @@ without one gets NaN, and the command warns.
 _PROJECTION = 0
 _KEYS = (0, 1, 2, 3)
 _NXTOMO_VERSION = 1.4  # of the ESRF's layout, which its programs choose their paths by
-_HEADERS_AT_ONCE = 256
+_HEADERS_IN_CHUNK = 256
 # Room for all that finishing the file adds: so much, and so much more for each frame.
 _SPARE_BYTES, _SPARE_BYTES_PER_FRAME = 256 << 10, 32
 
@@ -74,6 +74,7 @@ def _now() -> str:
 
 
 class NexusStack(Writer):
+    unfinished_suffix = ".h5"
     _is_tomo = False
 
     def __init__(self, path: Path, force: bool, annotations: Annotations) -> None:
@@ -82,13 +83,11 @@ class NexusStack(Writer):
         self._draft = draft_for(path)
         self._file: Any = None
         self._keys, self._angles_deg = array("d"), array("d")
-        self._headers: list[str] = []  # that are not written yet
-        self._header_bytes = 0  # of those
 
     def _reserve(self, size: int) -> None:
         """libhdf5 does not survive a write that fails, so a full disk must show before."""
         end = self._file.id.get_filesize() if self._file else 0
-        spare = _SPARE_BYTES + _SPARE_BYTES_PER_FRAME * len(self._keys) + 2 * self._header_bytes
+        spare = _SPARE_BYTES + _SPARE_BYTES_PER_FRAME * len(self._keys)
         with self._draft.open("ab") as file:
             os.posix_fallocate(file.fileno(), end, size + spare)
 
@@ -113,17 +112,12 @@ class NexusStack(Writer):
         _link(self._stack, _group(entry, "data", "NXdata"))
         entry["data"].attrs["signal"] = "data"
         self._header_column = _group(entry, "frames", "NXcollection").create_dataset(
-            "header", (0,), self._h5py.string_dtype(), maxshape=(None,), chunks=(_HEADERS_AT_ONCE,)
+            "header", (0,), self._h5py.string_dtype(), maxshape=(None,), chunks=(_HEADERS_IN_CHUNK,)
         )
         if self._annotations.pixel_mm:
             for name in "x_pixel_size", "y_pixel_size":
                 detector[name] = self._annotations.pixel_mm
                 detector[name].attrs["units"] = "mm"
-
-    def _write_headers(self) -> None:
-        self._header_column.resize(len(self._keys), 0)
-        self._header_column[len(self._keys) - len(self._headers) :] = self._headers
-        self._headers, self._header_bytes = [], 0
 
     def add(self, pixels: Pixels, header: Header) -> None:
         pixels, count = packed(pixels), len(self._keys)
@@ -136,14 +130,16 @@ class NexusStack(Writer):
             self._reserve(pixels.nbytes + 2 * len(text))
             if not self._file:
                 self._create(pixels)
-            if len(self._headers) == _HEADERS_AT_ONCE:
-                self._write_headers()
             if "invalid" in header and "invalid" not in self._stack.attrs:
                 self._stack.attrs["invalid"] = pixels.dtype.type(header["invalid"])
             self._stack.resize(count + 1, 0)
             self._stack.id.write_direct_chunk((count, 0, 0), pixels.data.cast("B"))
-        self._headers.append(text)
-        self._header_bytes += len(text)
+            self._header_column.resize(count + 1, 0)
+            self._header_column[count] = text
+            self._file.flush()
+        if not count:
+            put_in_place(self._draft, self.unfinished, self._force)
+            self._draft = self.unfinished
         self._angles_deg.append(meta_number(header, "angle_deg"))
         self._keys.append(key)
 
@@ -184,7 +180,7 @@ class NexusStack(Writer):
         angles, projections = self._angles(is_projection), np.count_nonzero(is_projection)
         with naming_in_errors(self._path.name):
             self._stack.resize(len(keys), 0)
-            self._write_headers()
+            self._header_column.resize(len(keys), 0)
             self._describe_scan(keys, angles)
             self._file.flush()
             size = self._file.id.get_filesize()
@@ -206,7 +202,8 @@ class NexusStack(Writer):
     def close(self) -> None:
         if self._file:
             self._file.close()
-        self._draft.unlink(missing_ok=True)
+        if self._draft != self.unfinished:
+            self._draft.unlink(missing_ok=True)
 
 
 class TomoScan(NexusStack):

@@ -24,9 +24,11 @@ fluorod-client receive clean.tif --output tcp://127.0.0.1:5556,push
 
 OUT is of any kind that [`convert`](#convert) writes. A `.tif` or `.npy` stack and a folder are
 valid at all times, even after `kill -9` or on a full disk. A `.dcm`, `.nx` or `.h5` file appears
-when the command ends, so `kill -9` loses it, and a full disk loses a `.dcm` file. `--force`
-replaces an existing output only when there is a new one. A `.npy` file has no place for the value
-of pixels without data, so the command prints it.
+when the command ends. Until then the frames are in `NAME.unfinished.npy` for DICOM, or with their
+headers in `NAME.unfinished.h5`. That file stays after `kill -9` or a failure, and `convert` makes
+OUT of it. The HDF5 file is flushed after each frame, and a kill during that can spoil the frame.
+`--force` replaces an existing output only when there is a new one. A `.npy` file has no place for
+the value of pixels without data, so the command prints it.
 
 With several sources, it goes on until each source that it has seen has ended its series. An end
 that names no `source` counts for all. When `--timeout` has passed, it looks for results once more,
@@ -88,8 +90,12 @@ def _receive(options: argparse.Namespace) -> int:
         for fault in faults:
             say(fault)
         # Without the receiver, so that the daemon does not wait for the file.
-        for warning in writer.finish():
-            say(f"warning: {warning}")
+        try:
+            for warning in writer.finish():
+                say(f"warning: {warning}")
+        finally:
+            if saver.count and writer.unfinished_suffix and writer.unfinished.exists():
+                say(f"the frames are kept in {printable(str(writer.unfinished))}")
 
     if saver.count:
         marks = "" if saver.invalid is None else f"; pixels without data are {saver.invalid}"

@@ -16,7 +16,7 @@ from fluorod._writer import Annotations, Writer, check_alike, draft_for, put_in_
 MOST_TIFF_PAGES = 2**20  # that libtiff reads
 MOST_TIFF_BYTES = 2**32  # without BigTIFF, which ImageJ does not read
 _TIFF_DIRECTORY_BYTES = 512  # at most, with the padding around it
-_NPY_HEADER_BYTES = 128
+NPY_HEADER_BYTES = 128
 
 
 class _File:
@@ -68,19 +68,20 @@ class NpyStack(Writer):
         if not self._file:
             self._file, self._form = _File(self._path, self._force), describe(pixels)
         check_alike(self._path, self._form, pixels)
-        offset = _NPY_HEADER_BYTES + self._count * pixels.nbytes
+        offset = NPY_HEADER_BYTES + self._count * pixels.nbytes
         self._file.write(offset, pixels.data)
 
         shape = (self._count + 1, *pixels.shape)
         fields = repr({"descr": pixels.dtype.str, "fortran_order": False, "shape": shape})
-        start = b"\x93NUMPY\x01\x00" + struct.pack("<H", _NPY_HEADER_BYTES - 10)
-        preamble = (start + fields.encode()).ljust(_NPY_HEADER_BYTES - 1) + b"\n"
+        start = b"\x93NUMPY\x01\x00" + struct.pack("<H", NPY_HEADER_BYTES - 10)
+        preamble = (start + fields.encode()).ljust(NPY_HEADER_BYTES - 1) + b"\n"
         self._file.publish(0, preamble, offset + pixels.nbytes)
         self._count += 1
 
-    def close(self) -> None:
-        if self._file:
-            self._file.close()
+    def close(self, sync: bool = True) -> None:
+        file, self._file = self._file, None
+        if file:
+            file.close(sync)
 
 
 _ASCII, _SHORT, _LONG, _RATIONAL = 2, 3, 4, 5

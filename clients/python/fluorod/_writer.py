@@ -26,8 +26,13 @@ class Annotations:
 class Writer(abc.ABC):
     """Where frames go. Nothing is touched before the first one comes."""
 
+    unfinished_suffix = ""  # of the file that has the frames until `finish`, if another does
+
     def __init__(self, path: Path, force: bool, annotations: Annotations) -> None:
         self._path, self._force, self._annotations = path, force, annotations
+        self.unfinished = path.resolve().with_name(
+            f"{path.stem}.unfinished{self.unfinished_suffix}"
+        )
 
     @abc.abstractmethod
     def add(self, pixels: Pixels, header: Header) -> None:
@@ -39,7 +44,7 @@ class Writer(abc.ABC):
 
     @abc.abstractmethod
     def close(self) -> None:
-        """Removes what is not whole."""
+        """Without `finish`, the frames stay in the unfinished file."""
 
 
 def meta_number(header: Header, key: str) -> float:
