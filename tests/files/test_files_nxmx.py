@@ -124,7 +124,9 @@ def test_pyfai_integrates_an_eiger_4m_as_with_its_own_model(record, data):
         detector=pyFAI.detectors.Detector(*size, max_shape=mask.shape),
         wavelength=beam.incident_wavelength.to("m").magnitude,
     )
-    model = pyFAI.detector_factory("Eiger4M")
+    # The detector announces 75 um as a float32, which puts a few pixels into the next ring.
+    assert size == [float(np.float32(75e-6))] * 2
+    model = pyFAI.detectors.Eiger4M(*size)
     own = AzimuthalIntegrator(detector=model, wavelength=settings["wavelength"] * 1e-10)
     own.setFit2D(150, 1020.5, 1111.25)
     assert_array_equal(mask == 1, model.mask != 0)
@@ -134,8 +136,8 @@ def test_pyfai_integrates_an_eiger_4m_as_with_its_own_model(record, data):
         expected = own.integrate1d(frame, 200, mask=model.dynamic_mask(frame), **options)
         pattern = from_file.integrate1d(frame, 200, mask=mask != 0, **options)
         assert 0 < expected.intensity.max() < 1000
-        # The detector gives its pixel size as a float32, so a few pixels fall in the next ring.
-        assert_allclose(pattern.intensity, expected.intensity, rtol=5e-3)
+        assert_array_equal(pattern.count, expected.count)
+        assert_array_equal(pattern.intensity, expected.intensity)
 
 
 @pytest.mark.parametrize(

@@ -48,8 +48,8 @@ daemon's reason.
 searched for there, whatever the environment lists. So clients on the same host need
 `EPICS_PVA_ADDR_LIST=127.0.0.1`. `--listen` and `--search` name other addresses, and the word
 `environment` leaves them to the usual `EPICS_PVA` variables. The ports always follow those. The
-library binds its UDP port on all interfaces, but answers only searches that are sent to an address
-that it listens on.
+library, PVXS, has no setting that keeps its UDP port off other interfaces, but it answers only
+searches that are sent to an address that it listens on.
 
 **Results.** `uniqueId` is the low 32 bits of `frame`, or else of `seq`. Both time stamps are
 `time_ns`, or else the present time. The attributes are `ColorMode` and the header's numbers and
