@@ -194,8 +194,9 @@ static struct fl_settings *in_memory(const struct fl_planner *planner, const str
 static const struct fl_mode *mode_to_read(const struct fl_planner *planner,
                                           const struct fl_header *header)
 {
+    struct fl_error misfit;
     const struct fl_mode *mode = fl_modes_find(planner->newest, header->mode.value, NULL);
-    return mode && !in_memory(planner, mode) && fl_mode_check(mode, spec_of(header), NULL) == 0
+    return mode && !in_memory(planner, mode) && fl_mode_check(mode, spec_of(header), &misfit) == 0
                ? mode
                : NULL;
 }
