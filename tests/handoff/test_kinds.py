@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -93,16 +94,25 @@ for number, pixels in enumerate(numpy.load("in.npy")):
 os.kill(os.getpid(), 9)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -9
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.npy", f"run.unfinished{left}"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "in.npy",
+        f"{name}.unfinished{left}",
+    ]
     with pytest.raises(FileExistsError, match="unfinished"):
         find_destination(name, False).open(Annotations())
 
-    client("convert", f"run.unfinished{left}", name)
+    client("convert", f"{name}.unfinished{left}", name)
     assert np.array_equal([image.pixels for image in read(tmp_path / name)[0]], STACK)
     if left == ".h5":
         with h5py.File(name) as file:
             assert list(file["entry/data/rotation_angle"]) == [0, 10, 20]
             assert list(file["entry/data/image_key"]) == [0, 1, 0]
+
+
+def test_a_name_may_be_as_long_as_the_file_system_allows(client):
+    np.save("in.npy", STACK)
+    client("convert", "in.npy", name := "x" + "ü" * 125 + ".nx")
+    assert sorted(os.listdir()) == ["in.npy", name]
 
 
 def test_the_parts_of_a_tiff_stack_stay_together(client, tmp_path, monkeypatch):

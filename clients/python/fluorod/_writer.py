@@ -10,6 +10,8 @@ from pathlib import Path
 
 from fluorod._message import Header, Pixels, describe
 
+_LONGEST_NAME = 240  # bytes, to which "unfinished" and a suffix can be added
+
 
 @dataclass
 class Annotations:
@@ -30,9 +32,8 @@ class Writer(abc.ABC):
 
     def __init__(self, path: Path, force: bool, annotations: Annotations) -> None:
         self._path, self._force, self._annotations = path, force, annotations
-        self.unfinished = path.resolve().with_name(
-            f"{path.stem}.unfinished{self.unfinished_suffix}"
-        )
+        name = os.fsdecode(os.fsencode(path.name)[:_LONGEST_NAME])
+        self.unfinished = path.resolve().with_name(f"{name}.unfinished{self.unfinished_suffix}")
 
     @abc.abstractmethod
     def add(self, pixels: Pixels, header: Header) -> None:
