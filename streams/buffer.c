@@ -37,6 +37,20 @@ static void *map_shared(size_t size, enum fl_sharing sharing, int *fd)
     return MAP_FAILED;
 }
 
+int fl_shared_map(struct fl_shared_block *block, size_t bytes, int *fd, struct fl_error *error)
+{
+    const size_t size = FL_ROUND_UP(bytes, (size_t)sysconf(_SC_PAGESIZE));
+    void *data = map_shared(size, FL_SHARED_WRITABLE, fd);
+    if (data != MAP_FAILED) {
+        *block = (struct fl_shared_block){data, size};
+        return 0;
+    }
+    fl_error_set(error, "no shared memory of %zu bytes: %s", size, strerror(errno));
+    if (*fd >= 0)
+        close(*fd);
+    return -ENOMEM;
+}
+
 int fl_buffer_map(struct fl_buffer *buffer, struct fl_device *device, size_t bytes,
                   enum fl_sharing sharing, struct fl_error *error)
 {

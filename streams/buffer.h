@@ -36,6 +36,10 @@ void fl_buffer_unmap(struct fl_buffer *buffer);
 /* Gives it a `block`, unless it has one. That goes with the rest of its memory. */
 int fl_buffer_add_block(struct fl_buffer *buffer, struct fl_error *error);
 
+/* Host memory as that of an FL_SHARED_WRITABLE buffer, but not pinned. The caller unmaps it, and
+ * closes `fd`. */
+int fl_shared_map(struct fl_shared_block *block, size_t bytes, int *fd, struct fl_error *error);
+
 /* Rows in a buffer's `data`: a whole frame, or a tile of one. */
 struct fl_area {
     struct fl_buffer *buffer;

@@ -6,6 +6,7 @@
 #ifndef FL_STREAMS_DEVICE_H
 #define FL_STREAMS_DEVICE_H
 
+#include "base/driver.h"
 #include "base/error.h"
 #include "kernels/ops/form.h"
 
@@ -49,6 +50,7 @@ struct fl_copies {
 struct fl_device {
     const char *backend; /* "cuda" or "cpu" */
     char description[320];
+    struct fl_gpu_name gpu;   /* empty if other processes map its blocks as host memory */
     bool shares_memory;       /* with the host, so that copying a frame would gain nothing */
     size_t decode_work_bytes; /* the most that it has for a block without scratch */
     _Atomic size_t pinned_bytes, device_bytes; /* kept by those who take them */
@@ -90,6 +92,12 @@ struct fl_device {
     int (*encode)(struct fl_device *device, enum fl_stream stream, const struct fl_encode_job *job,
                   struct fl_error *error);
 
+    /* Memory that another process can map by `fd`, which the caller closes. The work that uses it
+     * must have finished before it is given back. */
+    int (*share)(struct fl_device *device, struct fl_shared_block *block, size_t bytes, int *fd,
+                 struct fl_error *error);
+    void (*unshare)(struct fl_device *device, struct fl_shared_block block);
+
     /* Optional: queues them sooner than a call for each. */
     int (*copy_all)(struct fl_device *device, enum fl_stream stream, const struct fl_copies *copies,
                     struct fl_error *error);
@@ -103,6 +111,15 @@ struct fl_device {
     void (*unload)(struct fl_device *device, struct fl_module *module);
     struct fl_specializer *specializer; /* NULL unless it was started */
 };
+
+/* Copies beside the frames' streams, and waits for it. The event is the calling thread's. */
+static inline int fl_copy_aside(struct fl_device *device, void *to, const void *from, size_t bytes,
+                                struct fl_event *copied, struct fl_error *error)
+{
+    FL_TRY(device->copy(device, FL_STREAM_SIDE, to, from, bytes, error));
+    FL_TRY(device->record(device, FL_STREAM_SIDE, copied, error));
+    return device->synchronize(device, copied, true, error);
+}
 
 /* Returns -ENODEV where there is no GPU or this build has no CUDA, and another error for a GPU that
  * is there but cannot be used. With `spin`, waiting threads keep their core. */

@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 
 #include "kernels/codec/job.h"
+#include "streams/buffer.h"
 #include "streams/workers.h"
 
 enum {
@@ -42,6 +43,19 @@ static void free_block(struct fl_device *device, void *block, size_t bytes)
 {
     (void)device, (void)bytes;
     free(block);
+}
+
+static int share(struct fl_device *device, struct fl_shared_block *block, size_t bytes, int *fd,
+                 struct fl_error *error)
+{
+    (void)device;
+    return fl_shared_map(block, bytes, fd, error);
+}
+
+static void unshare_block(struct fl_device *device, struct fl_shared_block block)
+{
+    (void)device;
+    munmap(block.address, block.size);
 }
 
 static int pin(struct fl_device *device, void *host, size_t bytes, void **view,
@@ -173,6 +187,8 @@ int fl_device_open_cpu(struct fl_device **out, int threads, const char *isa_name
                    .close = close_device,
                    .allocate = allocate,
                    .free = free_block,
+                   .share = share,
+                   .unshare = unshare_block,
                    .pin = pin,
                    .unpin = unpin,
                    .copy = copy,

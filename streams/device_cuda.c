@@ -84,6 +84,20 @@ static void free_block(struct fl_device *device, void *block, size_t bytes)
     released(cudaFree(block));
 }
 
+static int share(struct fl_device *device, struct fl_shared_block *block, size_t bytes, int *fd,
+                 struct fl_error *error)
+{
+    /* As with pinning, no cause is worth the daemon's end. A lost device shows in the next call. */
+    const int gpu = current(device)->index;
+    return fl_driver_load(error) || fl_driver_export(block, gpu, bytes, fd, error) ? -ENOMEM : 0;
+}
+
+static void unshare_block(struct fl_device *device, struct fl_shared_block block)
+{
+    current(device);
+    fl_driver_unmap(block);
+}
+
 static void unpin(struct fl_device *device, void *host)
 {
     current(device);
@@ -332,6 +346,7 @@ int fl_device_open_cuda(struct fl_device **out, int index, bool spin, struct fl_
         return fl_fail(error, -ENOMEM, "no memory for the device");
     *cuda = (struct cuda_device){
         .device = {.backend = "cuda",
+                   .gpu = fl_gpu_name_of((const unsigned char *)properties.uuid.bytes),
                    .architecture = 10 * properties.major + properties.minor,
                    .load = load,
                    .unload = unload,
@@ -339,6 +354,8 @@ int fl_device_open_cuda(struct fl_device **out, int index, bool spin, struct fl_
                    .close = close_device,
                    .allocate = allocate,
                    .free = free_block,
+                   .share = share,
+                   .unshare = unshare_block,
                    .pin = pin,
                    .unpin = unpin,
                    .copy = copy,

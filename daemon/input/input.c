@@ -86,8 +86,7 @@ static int decode_on_device(struct fl_input *input, int channel, struct fl_messa
     const struct fl_pixel_form form = {fl_dtype_size(frame->header.dtype), frame->header.swapped,
                                        mask};
     FL_TRY(fl_device_decode(&input->channels[channel].decoder, frame->buffer, blocks, form, error));
-    frame->task.input_view = frame->buffer->block;
-    frame->task.input_on_device = true;
+    fl_message_use_block(frame);
     input->decoded++;
     return 0;
 }

@@ -218,7 +218,7 @@ int fl_download_arrange(struct fl_downloader *downloader, struct fl_message *fra
 
     const bool encodes =
         download->ready.images[FL_CODEC_BSLZ4] || download->ready.images[FL_CODEC_LZ4];
-    const bool on_device = encodes || pictures & ~*plain;
+    const bool on_device = encodes || pictures & ~*plain || (demand.on_device && downloader->keeps);
     download->pending = encodes || brings_raw_down(frame);
     const int rc = take_memory(download, task->result, on_device, error);
     if (rc < 0) {
@@ -247,12 +247,9 @@ static void await_pending(struct fl_download *download)
 static void copy_late(struct fl_downloader *downloader, struct fl_buffer *buffer, size_t offset,
                       size_t bytes)
 {
-    struct fl_device *device = downloader->device;
     struct fl_error fault;
-    if (device->copy(device, FL_STREAM_SIDE, buffer->data + offset, buffer->block + offset, bytes,
-                     &fault) ||
-        device->record(device, FL_STREAM_SIDE, downloader->copied, &fault) ||
-        device->synchronize(device, downloader->copied, true, &fault))
+    if (fl_copy_aside(downloader->device, buffer->data + offset, buffer->block + offset, bytes,
+                      downloader->copied, &fault) < 0)
         fl_ledger_abandon(downloader->ledger, &fault);
     downloader->late++;
 }
@@ -291,6 +288,13 @@ struct fl_fetched fl_download_fetch(const struct fl_message *frame, int image, e
     return (struct fl_fetched){is_raw ? (char *)frame->task.input : buffer->data + offset, bytes};
 }
 
+const char *fl_download_source(const struct fl_message *frame, int picture)
+{
+    const struct fl_task *task = &frame->task;
+    return (task->output_on_device ? task->result->block : task->result->data) + FL_RESULT_OFFSET +
+           task->plan->program->pictures[picture].offset;
+}
+
 void fl_download_finish(const struct fl_message *frame)
 {
     struct fl_download *download = frame->download;
@@ -312,9 +316,10 @@ void fl_download_finish(const struct fl_message *frame)
 /** reference: flags What is downloaded
  *
  * A result's pixels come down from the GPU only if something wants them: a lossless output, even
- * before its reader has come, a `pub` output with a subscriber, a reader of the ring, or a
- * recording. An output with `every` or `rate` wants only the results that it sends, and one with
- * `compression` wants only the compressed bytes. The figures in a result's header always come down.
+ * before its reader has come, a `pub` output with a subscriber, a reader of the ring without
+ * `gpu`, or a recording. An output with `every` or `rate` wants only the results that it sends, and
+ * one with `compression` wants only the compressed bytes. The figures in a result's header always
+ * come down.
  *
  * A viewer that subscribes while frames are under way still gets them, since their results stay on
  * the GPU until their turn has come. `downloads` in `status` counts what came down.

@@ -19,6 +19,7 @@ enum {
 /* Whose pixels are wanted: for each codec, a bit for each image. */
 struct fl_demand {
     unsigned images[FL_WRITTEN_CODECS];
+    bool on_device; /* a sink copies from the pictures there */
 };
 
 struct fl_downloader;
@@ -60,6 +61,8 @@ struct fl_fetched {
 enum fl_codec fl_download_codec(const struct fl_message *frame, int image, enum fl_codec codec);
 /* Waits until the image is on the host, in the codec of fl_download_codec(). */
 struct fl_fetched fl_download_fetch(const struct fl_message *frame, int image, enum fl_codec codec);
+/* Where the device can copy a picture from: its own memory, unless no sink had demanded that. */
+const char *fl_download_source(const struct fl_message *frame, int picture);
 /* Waits until the device is done with the frame's buffers. */
 void fl_download_finish(const struct fl_message *frame);
 

@@ -32,6 +32,12 @@ void fl_message_set_pixels(struct fl_message *message, struct fl_buffer *buffer)
     message->task.input_view = in_part ? message->task.input : buffer->view;
 }
 
+void fl_message_use_block(struct fl_message *message)
+{
+    message->task.input_view = message->buffer->block;
+    message->task.input_on_device = true;
+}
+
 void fl_verdict_set(struct fl_error *verdict, enum fl_loss loss, const char *reason)
 {
     fl_error_set(verdict, "%s: %s", loss < FL_FIRST_REJECTION ? "dropped" : "rejected", reason);

@@ -27,7 +27,7 @@ struct fl_message {
     struct fl_transit transit;
     uint64_t lost_before; /* the ledger's `losses`, less those after this message in the stream */
 
-    /* The pixels are in `buffer`, or in its block if the device has decoded them; or, where no
+    /* The pixels are in `buffer`, or in its block if they were made there; or, where no
      * device needs them pinned, still in `part`, and the buffer is an empty one that only keeps
      * their number bounded. */
     struct fl_buffer *buffer;
@@ -56,6 +56,8 @@ struct fl_message {
 struct fl_message *fl_message_create(const struct fl_header *header, struct fl_origin origin);
 /* Takes over the caller's hold on the buffer. */
 void fl_message_set_pixels(struct fl_message *message, struct fl_buffer *buffer);
+/* Says that they are in that buffer's block. */
+void fl_message_use_block(struct fl_message *message);
 
 /* Words a loss for the frame's sender. `verdict` may be NULL, for one that cannot be told. */
 void fl_verdict_set(struct fl_error *verdict, enum fl_loss loss, const char *reason);

@@ -11,8 +11,8 @@
 #include "daemon/tiles/assembler.h"
 #include "proto/dialects/read.h"
 
-/* Inside the monitor. */
-static void grant(struct fl_peer *peer, struct fl_buffer *buffer, bool with_memory)
+/* Inside the monitor. `fd` is -1 once the peer has the cell's memory. */
+static void grant(struct fl_peer *peer, struct fl_buffer *buffer, int fd)
 {
     struct fl_cell *cell = &peer->cells[buffer->index];
     *cell = (struct fl_cell){buffer, ++peer->ring->tickets};
@@ -22,7 +22,7 @@ static void grant(struct fl_peer *peer, struct fl_buffer *buffer, bool with_memo
                                                   .bytes = peer->cell_bytes};
     char *verdict = peer->verdicts[buffer->index].text;
     /* There is room for a grant of every cell, unless the peer uses grants that it has not read. */
-    if (fl_peer_send(peer, descriptor, verdict, strlen(verdict), with_memory ? buffer->fd : -1) < 0)
+    if (fl_peer_send(peer, descriptor, verdict, strlen(verdict), fd) < 0)
         shutdown(peer->socket, SHUT_RDWR);
     *verdict = '\0';
 }
@@ -32,7 +32,7 @@ static void cell_returned(struct fl_buffer *buffer)
     struct fl_peer *peer = buffer->owner;
     fl_monitor_enter(&peer->ring->monitor);
     peer->cells_in_pipeline--;
-    grant(peer, buffer, false);
+    grant(peer, buffer, -1);
     if (peer->reading)
         fl_monitor_leave(&peer->ring->monitor);
     else
@@ -75,11 +75,26 @@ static void take_end(struct fl_peer *peer, const struct fl_header *end)
     peer->sent_whole = false;
 }
 
-/* Reads a packet like a message of the native dialect. Returns its frame, if it has a whole one and
- * the intake admits it. A tile is copied out of its cell. `verdict` may be NULL. */
-static struct fl_message *admit(struct fl_peer *peer, const struct fl_parts *parts,
-                                struct fl_error *verdict)
+/* Tiles are put together on the host, and bytes are swapped there. */
+static bool stays_on_device(const struct fl_peer *peer, const struct fl_header *header)
 {
+    return peer->on_device && !fl_is_tile(header) && !header->swapped;
+}
+
+static void download(struct fl_peer *peer, struct fl_buffer *buffer, size_t bytes)
+{
+    struct fl_error fault;
+    if (fl_copy_aside(buffer->device, buffer->data, buffer->block, bytes, peer->downloaded,
+                      &fault) < 0)
+        fl_ledger_abandon(peer->ring->context.ledger, &fault);
+}
+
+/* Reads a packet like a message of the native dialect. Returns its frame, if it has a whole one and
+ * the intake admits it. A tile is copied out of its cell. `buffer` is NULL for an event. */
+static struct fl_message *admit(struct fl_peer *peer, const struct fl_parts *parts,
+                                struct fl_buffer *buffer, bool is_filled)
+{
+    struct fl_error *verdict = buffer ? &peer->verdicts[buffer->index] : NULL;
     struct fl_intake *intake = peer->ring->context.intake;
     const struct fl_dialect_reader reader = {&fl_dialect_native, "",
                                              (size_t)peer->ring->context.config->max_frame_bytes};
@@ -93,6 +108,10 @@ static struct fl_message *admit(struct fl_peer *peer, const struct fl_parts *par
         return NULL;
     if (rc == 0 && reading.pixels.codec != FL_CODEC_NONE)
         rc = fl_fail(&why, -EINVAL, "the pixels in a cell of the ring cannot be compressed");
+    if (rc == 0 && !is_filled)
+        rc = fl_fail(&why, -EINVAL, "its producer or the daemon ended before its cell was filled");
+    if (rc == 0 && buffer && peer->on_device && !stays_on_device(peer, &reading.header))
+        download(peer, buffer, reading.pixels.bytes);
     peer->sent_whole = rc == 0 ? !fl_is_tile(&reading.header) : peer->sent_whole;
     if (fl_is_tile(&reading.header)) {
         struct fl_tile_taker taker = {&peer->ring->context};
@@ -131,8 +150,9 @@ static void take_frame(struct fl_peer *peer, struct fl_ring_descriptor descripto
         return;
     }
 
-    struct fl_message *frame =
-        admit(peer, &(struct fl_parts){2, {header, {buffer->data, descriptor.bytes}}}, verdict);
+    const struct fl_parts parts = {2, {header, {buffer->data, descriptor.bytes}}};
+    const bool is_filled = !peer->on_device || fl_device_cell_await(peer, descriptor);
+    struct fl_message *frame = admit(peer, &parts, buffer, is_filled);
     if (!frame) {
         fl_buffer_release(buffer);
         return;
@@ -141,6 +161,8 @@ static void take_frame(struct fl_peer *peer, struct fl_ring_descriptor descripto
         fl_dtype_swap(frame->header.dtype, buffer->data, buffer->data,
                       fl_shape_pixels(frame->header.shape));
     fl_message_set_pixels(frame, buffer);
+    if (stays_on_device(peer, &frame->header))
+        fl_message_use_block(frame);
     fl_intake_put(peer->ring->context.intake, frame);
 }
 
@@ -172,11 +194,29 @@ static void read_packets(struct fl_peer *peer, char *text)
         if (got != -EBADMSG && descriptor.kind == FL_RING_FRAME)
             take_frame(peer, descriptor, header);
         else if (got != -EBADMSG && descriptor.kind == FL_RING_EVENT)
-            admit(peer, &(struct fl_parts){1, {header}}, NULL); /* one part is never a frame */
+            admit(peer, &(struct fl_parts){1, {header}}, NULL,
+                  false); /* one part is never a frame */
         else
             reject(peer, &(struct fl_error){
                              "a producer's packet has no descriptor of a FRAME or an EVENT"});
     }
+}
+
+/* The buffer's `fd` is that of the memory which the peer fills. On the device that is its `block`,
+ * and its `data` serves those who need the frame on the host. */
+static int make_cell(struct fl_peer *peer, struct fl_buffer *buffer, int index,
+                     struct fl_error *error)
+{
+    *buffer = (struct fl_buffer){.returned = cell_returned, .owner = peer, .index = index};
+    FL_TRY(fl_buffer_map(buffer, peer->ring->context.device, peer->cell_bytes,
+                         peer->on_device ? FL_PRIVATE : FL_SHARED_WRITABLE, error));
+    if (!peer->on_device)
+        return 0;
+    int fd;
+    FL_TRY(fl_device_cell_allocate(peer, index, peer->cell_bytes, &fd, error));
+    buffer->block = peer->device_cells.blocks[index].address;
+    buffer->fd = fd;
+    return 0;
 }
 
 static void exchange(struct fl_peer *peer, struct fl_buffer *buffers, int count, char *text)
@@ -187,12 +227,9 @@ static void exchange(struct fl_peer *peer, struct fl_buffer *buffers, int count,
     peer->reading = true;
     peer->sent_whole = false;
     peer->cell_count = count;
-    fl_peer_send(peer,
-                 (struct fl_ring_descriptor){
-                     .kind = FL_RING_WELCOME, .cell = count, .bytes = peer->cell_bytes},
-                 NULL, 0, -1);
+    fl_peer_welcome(peer);
     for (int i = 0; i < count; i++)
-        grant(peer, &buffers[i], true);
+        grant(peer, &buffers[i], buffers[i].fd);
     fl_monitor_leave(monitor);
 
     read_packets(peer, text);
@@ -218,21 +255,26 @@ int fl_producer_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, str
     /* One more than an input has buffers, for the producer to fill meanwhile. */
     const int usual =
         (fl_source_buffers(context->config) + 1) * fl_batch_frames(context->device, hello.bytes);
-    const int count = hello.cell ? (int)hello.cell : FL_MIN(usual, FL_RING_MAX_CELLS);
+    const int least = peer->on_device ? (int)(FL_RING_DEVICE_BYTES / hello.bytes) : 0;
+    const int count =
+        hello.cell ? (int)hello.cell : FL_MIN(FL_MAX(usual, least), FL_RING_MAX_CELLS);
     struct fl_buffer buffers[FL_RING_MAX_CELLS] = {0};
     char *text = malloc(FL_MAX_HEADER_BYTES + 1);
     int rc = text ? 0 : fl_fail(error, -ENOMEM, "there is no memory");
-    for (int i = 0; rc == 0 && i < count; i++) {
-        buffers[i] = (struct fl_buffer){.returned = cell_returned, .owner = peer, .index = i};
-        rc = fl_buffer_map(&buffers[i], context->device, hello.bytes, FL_SHARED_WRITABLE, error);
-    }
-    if (rc == -EIO)
-        fl_ledger_abandon(context->ledger, error);
+    if (rc == 0 && peer->on_device)
+        rc = context->device->create_event(context->device, 0, &peer->downloaded, error);
+    for (int i = 0; rc == 0 && i < count; i++)
+        rc = make_cell(peer, &buffers[i], i, error);
     if (rc == 0)
         exchange(peer, buffers, count, text);
 
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
+        if (peer->on_device)
+            buffers[i].block = NULL; /* which is not the buffer's to free */
         fl_buffer_unmap(&buffers[i]);
+    }
+    if (peer->downloaded)
+        context->device->destroy_event(context->device, peer->downloaded);
     free(text);
     return rc;
 }

@@ -1,5 +1,6 @@
 /* Readers borrow the result buffers themselves. The pool grows by what each may hold, so one that
- * stalls keeps nothing that the pipeline needs. */
+ * stalls keeps nothing that the pipeline needs. Device memory cannot be sealed against writing, so
+ * readers there get copies, in cells of their own. */
 #include <errno.h>
 #include <inttypes.h>
 
@@ -30,8 +31,15 @@ static void release(struct fl_peer *peer, struct fl_ring_descriptor descriptor)
     fl_monitor_enter(&peer->ring->monitor);
     struct fl_cell *cell =
         descriptor.ticket ? find_cell(peer, FL_RING_MAX_CELLS, descriptor.ticket) : NULL;
-    const bool valid = cell && cell->buffer->index == descriptor.cell;
-    if (valid)
+    const bool valid =
+        cell && descriptor.cell == (peer->on_device ? cell - peer->cells : cell->buffer->index);
+    bool is_done = valid;
+    if (valid && peer->on_device) {
+        fl_monitor_leave(&peer->ring->monitor);
+        is_done = fl_device_cell_await(peer, descriptor);
+        fl_monitor_enter(&peer->ring->monitor);
+    }
+    if (is_done)
         take_back(cell);
     fl_monitor_leave_changed(&peer->ring->monitor);
     if (!valid)
@@ -41,25 +49,23 @@ static void release(struct fl_peer *peer, struct fl_ring_descriptor descriptor)
                         descriptor.cell, descriptor.ticket);
 }
 
-int fl_reader_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, struct fl_error *error)
+static void exchange(struct fl_peer *peer, struct fl_ring_descriptor hello)
 {
-    (void)error;
     struct fl_ring *ring = peer->ring;
-
     const int count = hello.cell ? (int)hello.cell : FL_RING_READER_CELLS;
+    _Atomic int *readers = peer->on_device ? &ring->device_readers : &ring->host_readers;
 
     fl_pool_extend(ring->results, count);
     fl_monitor_enter(&ring->monitor);
     peer->role = FL_PEER_READER;
-    ring->readers++;
+    ++*readers;
     peer->cell_count = count;
     peer->lossless =
         hello.kind == FL_RING_HOLD ||
         (hello.kind == FL_RING_READ && ring->context.config->overload == FL_OVERLOAD_BLOCK);
     /* Any other reader might sit on them, while the pipeline goes on to larger frames. */
     peer->takes_batches = peer->lossless && !hello.cell;
-    fl_peer_send(peer, (struct fl_ring_descriptor){.kind = FL_RING_WELCOME, .cell = count}, NULL, 0,
-                 -1);
+    fl_peer_welcome(peer);
     fl_monitor_leave(&ring->monitor);
 
     for (;;) {
@@ -75,28 +81,103 @@ int fl_reader_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, struc
     }
 
     fl_monitor_enter(&ring->monitor);
+    peer->role = FL_PEER_NEW;
+    while (peer->filling)
+        fl_monitor_wait(&ring->monitor, FL_FOREVER);
     int held = 0;
     for (int i = 0; i < FL_RING_MAX_CELLS; i++) {
         held += peer->cells[i].ticket != 0;
         take_back(&peer->cells[i]);
     }
     ring->disconnects++;
-    ring->readers--;
+    --*readers;
     peer->cell_count = 0;
-    peer->role = FL_PEER_NEW;
     fl_monitor_leave_changed(&ring->monitor);
     fl_pool_extend(ring->results, -count);
     if (held && hello.kind != FL_RING_VIEW && !*ring->context.stopping)
         fl_log(FL_LOG_WARNING,
                "a reader of the ring left with %d results in hand, which may be lost", held);
-    return 0;
 }
 
-/* Inside the monitor, as are the next two. Returns 0, -EAGAIN if the reader has no cell free or
+int fl_reader_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, struct fl_error *error)
+{
+    const int rc = peer->on_device ? fl_copy_queue_start(&peer->copies, &peer->ring->context,
+                                                         peer->socket, error)
+                                   : 0;
+    if (rc == 0)
+        exchange(peer, hello);
+    fl_copy_queue_stop(peer->copies);
+    return *peer->failure.text ? fl_fail(error, -ENOMEM, "%s", peer->failure.text) : rc;
+}
+
+/* Cells take turns, so that all get their memory with the first results. */
+static int free_device_cell(const struct fl_peer *peer, size_t bytes)
+{
+    const int most =
+        FL_CLAMP(FL_RING_DEVICE_BYTES / bytes, FL_RING_READER_CELLS, FL_RING_MAX_CELLS);
+    const int count = peer->takes_batches ? most : peer->cell_count;
+    for (int i = 0; i < count; i++) {
+        const int cell = (peer->next_cell + i) % count;
+        if (!peer->cells[cell].ticket)
+            return cell;
+    }
+    return -EAGAIN;
+}
+
+static int queue_for_device(struct fl_peer *peer, const struct fl_result *result,
+                            struct fl_ring_descriptor descriptor)
+{
+    const int cell = (int)descriptor.cell;
+    const struct fl_shared_block *block = &peer->device_cells.blocks[cell];
+    int fd = -1;
+    if (block->size < descriptor.bytes) {
+        if (block->address) /* A reader that guesses its ticket can release a cell too soon. */
+            fl_copy_queue_await(peer->copies, descriptor.cell);
+        FL_TRY(fl_device_cell_allocate(peer, cell, descriptor.bytes, &fd, &peer->failure));
+    }
+    return fl_copy_queue_add(peer->copies, descriptor, result, block->address, fd, &peer->failure);
+}
+
+/* As offer(), but it leaves the monitor while it calls on the device. */
+static int offer_on_device(struct fl_peer *peer, const struct fl_result *result)
+{
+    struct fl_ring *ring = peer->ring;
+    if (*peer->failure.text)
+        return -EPIPE; /* nothing may follow what it has missed */
+    const int cell = result->buffer ? free_device_cell(peer, result->pixel_bytes) : 0;
+    if (cell < 0 || fl_copy_queue_is_full(peer->copies))
+        return -EAGAIN;
+    struct fl_ring_descriptor descriptor = {.kind = FL_RING_EVENT};
+    if (result->buffer) {
+        descriptor = (struct fl_ring_descriptor){.kind = FL_RING_RESULT,
+                                                 .cell = cell,
+                                                 .ticket = ++ring->tickets,
+                                                 .bytes = result->pixel_bytes};
+        peer->cells[cell].ticket = descriptor.ticket;
+        peer->next_cell = cell + 1;
+    }
+
+    peer->filling = true;
+    fl_monitor_leave(&ring->monitor);
+    const int rc = queue_for_device(peer, result, descriptor);
+    if (rc < 0)
+        shutdown(peer->socket, SHUT_RD); /* so that its thread ends, and tells it why */
+    fl_monitor_enter(&ring->monitor);
+    peer->filling = false;
+    if (peer->role != FL_PEER_READER) {
+        fl_monitor_leave_changed(&ring->monitor);
+        fl_monitor_enter(&ring->monitor);
+    }
+    return rc;
+}
+
+/* Inside the monitor, as is the next. Returns 0, -EAGAIN if the reader has no cell free or
  * no room in its socket, or another errno if it has left. */
 static int offer(struct fl_peer *peer, const struct fl_result *result)
 {
     struct fl_buffer *buffer = result->buffer;
+    if (peer->on_device)
+        return offer_on_device(peer, result);
     if (!buffer)
         return fl_peer_send(peer, (struct fl_ring_descriptor){.kind = FL_RING_EVENT},
                             result->header, result->header_length, -1);

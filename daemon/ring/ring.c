@@ -42,8 +42,16 @@ static int serve(struct fl_peer *peer, struct fl_error *error)
     if (hello.cell > FL_RING_MAX_CELLS)
         return fl_fail(error, -EINVAL, "it asks for %u cells, and a peer can have %d", hello.cell,
                        FL_RING_MAX_CELLS);
-    return (hello.kind == FL_RING_PRODUCE ? fl_producer_serve : fl_reader_serve)(peer, hello,
-                                                                                 error);
+
+    peer->on_device = hello.offset == FL_RING_ON_DEVICE;
+    int rc = peer->on_device ? fl_device_cells_open(peer, error) : 0;
+    if (rc == 0)
+        rc = hello.kind == FL_RING_PRODUCE ? fl_producer_serve(peer, hello, error)
+                                           : fl_reader_serve(peer, hello, error);
+    if (rc == -EIO)
+        fl_ledger_abandon(peer->ring->context.ledger, error);
+    fl_device_cells_close(peer);
+    return rc;
 }
 
 static void *run_peer(void *context)
@@ -162,15 +170,18 @@ static void add_producers_footprint(struct fl_source *source, struct fl_footprin
 
 static void add_readers_footprint(struct fl_sink *sink, struct fl_footprint *footprint)
 {
-    const int cells = fl_ring_figures((struct fl_ring *)sink).reader_cells;
-    footprint->result_buffers += FL_MAX(cells, FL_RING_READER_CELLS);
+    struct fl_ring *ring = (struct fl_ring *)sink;
+    footprint->result_buffers += FL_MAX(fl_ring_figures(ring).reader_cells, FL_RING_READER_CELLS);
+    footprint->device += ring->device_bytes;
 }
 
 static void add_demand(struct fl_sink *sink, int64_t seq, struct fl_demand *demand)
 {
     (void)seq;
-    if (((struct fl_ring *)sink)->readers)
+    const struct fl_ring *ring = (struct fl_ring *)sink;
+    if (ring->host_readers)
         demand->images[FL_CODEC_NONE] |= sink->pictures;
+    demand->on_device |= ring->device_readers > 0;
 }
 
 int fl_ring_open(struct fl_ring **out, const struct fl_source_context *context,
@@ -266,10 +277,11 @@ void fl_ring_close(struct fl_ring *ring)
  * |---|---|
  * | `queue=N` | how many cells the program may hold, up to 32. The default is `--slots` + `--reorder` + 2 for a producer, and 4 for a reader. On a GPU, a producer of small frames gets that many [batches](flags.md#batches) of cells |
  * | `pub` | makes a reader a viewer, for which the daemon never waits |
+ * | `gpu` | puts the program's cells into [device memory](#device-memory) |
  *
- * One program cannot damage the cells of another. Every cell is a memfd that is sealed against
- * shrinking and growing. Result cells are also sealed against writing, since all readers share
- * them. A program that disconnects or is killed gives all its cells back.
+ * One program cannot damage the cells of another. Every cell on the host is a memfd that is sealed
+ * against shrinking and growing. Result cells that readers share are also sealed against writing.
+ * A program that disconnects or is killed gives all its cells back.
  */
 
 /** reference: ring Packets
@@ -304,4 +316,12 @@ void fl_ring_close(struct fl_ring *ring)
  * A `GRANT` or `RESULT` carries a file descriptor (`SCM_RIGHTS`) when the cell's memory is new to
  * the program. Map all of it, shared, in place of what that cell had before. Readers map it
  * read-only.
+ *
+ * An `offset` of 1 in the first packet asks for [device memory](#device-memory), and the `WELCOME`
+ * has the same. Its text is the GPU's UUID, or empty if the cells are to be mapped as host memory.
+ * On a GPU, a cell's file descriptor is for `cuMemImportFromShareableHandle`, and its size is that
+ * packet's `bytes`, rounded up to the least granularity. The `WELCOME` carries the file of the
+ * **fences**: a uint64 for each cell, in host memory. The daemon acts on a `FRAME` or a `RELEASE`
+ * only when the cell's fence holds its `ticket`. The clients record an event for all their work,
+ * and have a stream write the ticket after that event.
  */

@@ -244,6 +244,9 @@ const struct fl_endpoint_option fl_endpoint_options[] = {
      "Messages that ZeroMQ holds for each peer, whatever their size. The default follows from "
      "`--queue-bytes`.",
      set_count, AT(queue), FL_MAX_QUEUE},
+    {"gpu", NULL, IN | OUT,
+     "For a client of the ring: work in [device memory](ring.md#device-memory).", set_switch,
+     AT(gpu)},
 
     {"allow-keys", "PATH", ALL, "Admit only the public keys in this file or directory.", set_path,
      AT(allow_keys)},
@@ -299,6 +302,8 @@ static const char *find_conflict(const struct fl_endpoint *endpoint, enum fl_dir
     if (endpoint->ring &&
         (thinned || endpoint->foreign || endpoint->compression || endpoint->answered))
         return "the ring carries every frame as it is";
+    if (endpoint->gpu && !endpoint->ring)
+        return "only ring://PATH can share device memory";
     if (endpoint->ring && endpoint->share)
         return "only a socket can bring a share of the frames";
     if (endpoint->compression && endpoint->foreign)

@@ -34,6 +34,7 @@ struct fl_endpoint {
     enum fl_dtype dtype; /* of that image, in place of --output-type */
     int queue;           /* messages held per peer, or a ring's cells; 0 leaves it to the daemon */
     bool ring;           /* ring://PATH */
+    bool gpu;            /* its cells are in device memory */
     bool connect;        /* the daemon connects, and its peer binds */
     bool lossless;       /* PUSH and PULL, as opposed to PUB and SUB */
     bool answered;       /* REQ and REP, which are lossless too */

@@ -11,13 +11,16 @@ enum {
     FL_RING_MAGIC = 0x31524c46, /* "FLR1": the last byte is the protocol's version */
     FL_RING_MAX_CELLS = 32,     /* that one peer may hold */
     FL_RING_MAX_CELL_INDEX = 1023,
+    FL_RING_ON_DEVICE = 1, /* as the `offset` of a first packet and of its WELCOME */
+    FL_RING_FENCE_BYTES = FL_RING_MAX_CELLS * sizeof(uint64_t),
 };
 
 enum fl_ring_kind {
     FL_RING_PRODUCE = 1, /* peer, first: `cell` cells (0 for the default) of `bytes` each */
     FL_RING_READ = 2,    /* peer, first: up to `cell` results at a time (0 for the default) */
     FL_RING_VIEW = 3,    /* as READ, but the daemon never waits for this peer */
-    FL_RING_WELCOME = 4, /* daemon: `cell` cells are agreed */
+    FL_RING_WELCOME = 4, /* daemon: `cell` cells are agreed. On a device, the fences' file
+                            comes with it, and the GPU's name follows */
     FL_RING_REFUSE = 5,  /* daemon: a sentence follows, and then the hang-up */
     FL_RING_GRANT = 6,   /* daemon: `cell` may be filled, and sent under `ticket`; a verdict
                             follows if its last frame was lost */

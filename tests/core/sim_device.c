@@ -195,6 +195,27 @@ static void free_block(struct fl_device *device, void *block, size_t bytes)
     munmap(block, bytes);
 }
 
+/* Other processes map it as host memory. */
+static int share(struct fl_device *device, struct fl_shared_block *block, size_t bytes, int *fd,
+                 struct fl_error *error)
+{
+    struct sim *sim = (struct sim *)device;
+    FL_TRY(hold(device, NULL, 0, error));
+    enter(device);
+    require(sim->cpu->share(sim->cpu, block, bytes, fd, error), error);
+    pkey_mprotect(block->address, block->size, PROT_READ | PROT_WRITE, sim->key);
+    return leave(device, 0);
+}
+
+/* Unlike free_block(), it waits for no work. */
+static void unshare_block(struct fl_device *device, struct fl_shared_block block)
+{
+    enter(device);
+    ((struct sim *)device)->holdings--;
+    munmap(block.address, block.size);
+    leave(device, 0);
+}
+
 static int pin(struct fl_device *device, void *host, size_t bytes, void **view,
                struct fl_error *error)
 {
@@ -316,10 +337,26 @@ struct fl_device *sim_device_open(struct sim_options options)
 {
     struct sim *sim = require_memory(sizeof *sim);
     *sim = (struct sim){
-        .device = {"sim", "the simulated device", .decode_work_bytes = FL_CODEC_SHARED_BYTES,
-                   .close = close_device, allocate, free_block, pin, unpin, copy, launch,
-                   create_event, destroy_event, record, wait_for, synchronize, elapsed,
-                   .decode = decode, encode},
+        .device = {"sim",
+                   "the simulated device",
+                   .decode_work_bytes = FL_CODEC_SHARED_BYTES,
+                   .close = close_device,
+                   allocate,
+                   free_block,
+                   pin,
+                   unpin,
+                   copy,
+                   launch,
+                   create_event,
+                   destroy_event,
+                   record,
+                   wait_for,
+                   synchronize,
+                   elapsed,
+                   .decode = decode,
+                   encode,
+                   share,
+                   unshare_block},
         .options = options,
         .random = {options.seed},
         .key = pkey_alloc(0, PKEY_DISABLE_ACCESS),

@@ -20,7 +20,8 @@
 enum kind {
     ALLOCATIONS = 1,
     DEVICE_CALLS = 2,
-    ALL_MEMORY = 4, /* every allocation fails, for as long as this is set */
+    ALL_MEMORY = 4,    /* every allocation fails, for as long as this is set */
+    SHARED_MEMORY = 8, /* likewise, but only what the device would share with other processes */
 };
 
 enum {
@@ -183,6 +184,15 @@ static int device_fault(bool allocates)
     return rc;
 }
 
+static __typeof__(((struct fl_device *)0)->share) real_share;
+
+static int share(struct fl_device *device, struct fl_shared_block *block, size_t bytes, int *fd,
+                 struct fl_error *error)
+{
+    return faults->kinds & SHARED_MEMORY ? fl_fail(error, -ENOMEM, "the device is full")
+                                         : real_share(device, block, bytes, fd, error);
+}
+
 WRAP(int, fl_device_open_cuda,
      (struct fl_device * *out, int index, bool spin, struct fl_error *error))
 {
@@ -191,6 +201,11 @@ WRAP(int, fl_device_open_cuda,
     in_device = true;
     *out = sim_device_open((struct sim_options){.ns_per_row = 25, .host = &host});
     in_device = false;
+    real_share = (*out)->share;
+    (*out)->share = share;
+    /* With a name, it sends clients to their driver, which tests/e2e/fake_driver.c plays. */
+    if (getenv("FLUOROD_FAKE_GPU"))
+        (*out)->gpu = fl_gpu_name_of((const unsigned char *)"0123456789abcdef");
     return 0;
 }
 

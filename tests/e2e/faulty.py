@@ -6,7 +6,7 @@ import pytest
 from e2e.rig import start_daemon
 from harness import find_program
 
-ALLOCATIONS, DEVICE_CALLS, ALL_MEMORY = 1, 2, 4
+ALLOCATIONS, DEVICE_CALLS, ALL_MEMORY, SHARED_MEMORY = 1, 2, 4, 8
 
 
 class Faults:
