@@ -60,8 +60,9 @@ FIRST = {
     "Missing data in HDF5, Averaging, Defects and masks",
     "client-command": "send, receive, process, convert, store",
     "measuring": "mtf, nps, response, defects",
-    "python": "process, Daemon, Dask, Sender, Receiver, Frame, End, Gap, Rejection, Control, "
-    "Regulation, ControlError, DeliveryError, DaemonWarning, Delivery, Several connections",
+    "python": "process, Daemon, Dask, Sender, Receiver, Frame, GpuArray, End, Gap, Rejection, "
+    "Control, Regulation, ControlError, DeliveryError, DaemonWarning, Delivery, "
+    "Several connections",
     "clients": "Sending, Receiving",
 }
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -57,40 +58,63 @@ int fl_attachment_send(struct fl_attachment *attachment, struct fl_ring_descript
     return rc < 0 ? failed(attachment, "write to", rc) : 0;
 }
 
-static void unmap(struct fl_mapped_cell *mapping)
+int fl_attachment_set_fence(const struct fl_attachment *attachment, struct fl_ring_descriptor cell)
 {
-    if (mapping->memory)
-        munmap(mapping->memory, mapping->bytes);
-    *mapping = (struct fl_mapped_cell){0};
+    if (attachment->gpu.context)
+        return fl_gpu_set_fence(&attachment->gpu, cell.cell, cell.ticket);
+    if (attachment->fences.address)
+        ((_Atomic uint64_t *)attachment->fences.address)[cell.cell] = cell.ticket;
+    return 0;
 }
 
-static int map(struct fl_attachment *attachment, struct fl_mapped_cell *mapping, int fd)
+static void unmap(const struct fl_attachment *attachment, struct fl_shared_block *mapping)
+{
+    if (mapping->address && attachment->gpu.context)
+        fl_gpu_unmap(&attachment->gpu, *mapping);
+    else if (mapping->address)
+        munmap(mapping->address, mapping->size);
+    *mapping = (struct fl_shared_block){0};
+}
+
+static int map_on_host(struct fl_attachment *attachment, struct fl_shared_block *mapping, int fd)
 {
     const int access = PROT_READ | (attachment->writable ? PROT_WRITE : 0);
     struct stat file;
-    unmap(mapping);
-    if (fstat(fd, &file) < 0)
-        return -errno;
     /* Populated now, so that no frame meets a page fault. */
-    char *memory = mmap(NULL, (size_t)file.st_size, access, MAP_SHARED | MAP_POPULATE, fd, 0);
+    char *memory = fstat(fd, &file) < 0
+                       ? MAP_FAILED
+                       : mmap(NULL, (size_t)file.st_size, access, MAP_SHARED | MAP_POPULATE, fd, 0);
     if (memory == MAP_FAILED)
-        return -errno;
-    *mapping = (struct fl_mapped_cell){memory, (size_t)file.st_size};
+        return failed(attachment, "map a cell of", -errno);
+    *mapping = (struct fl_shared_block){memory, (size_t)file.st_size};
     return 0;
 }
 
 static int admit_cell(struct fl_attachment *attachment, const struct fl_ring_descriptor *named,
                       int fd)
 {
-    if (named->cell > FL_RING_MAX_CELL_INDEX)
-        return -EPROTO;
-    struct fl_mapped_cell *mapping = &attachment->mappings[named->cell];
-    const int rc = fd >= 0 ? map(attachment, mapping, fd) : 0;
-    if (rc < 0)
-        return rc;
-    const bool inside = named->bytes && named->bytes <= mapping->bytes &&
-                        named->offset <= mapping->bytes - named->bytes;
-    return inside ? 0 : -EPROTO;
+    if (named->cell > (attachment->fences.address ? FL_RING_MAX_CELLS - 1 : FL_RING_MAX_CELL_INDEX))
+        return failed(attachment, "map a cell of", -EPROTO);
+    struct fl_shared_block *mapping = &attachment->mappings[named->cell];
+    if (fd >= 0) {
+        unmap(attachment, mapping);
+        FL_TRY(attachment->gpu.context ? fl_gpu_map(&attachment->gpu, mapping, named->bytes, fd)
+                                       : map_on_host(attachment, mapping, fd));
+    }
+    const bool inside = named->bytes && named->bytes <= mapping->size &&
+                        named->offset <= mapping->size - named->bytes;
+    return inside ? 0 : failed(attachment, "map a cell of", -EPROTO);
+}
+
+static int admit_device(struct fl_attachment *attachment, const char *text, ssize_t length, int fd)
+{
+    attachment->writable = true;
+    FL_TRY(map_on_host(attachment, &attachment->fences, fd));
+    if (attachment->fences.size < FL_RING_FENCE_BYTES)
+        return failed(attachment, "attach to", -EPROTO);
+    struct fl_gpu_name name;
+    snprintf(name.text, sizeof name.text, "%.*s", (int)length, text);
+    return length ? fl_gpu_open(&attachment->gpu, name.text, attachment->fences.address) : 0;
 }
 
 ssize_t fl_attachment_take(struct fl_attachment *attachment, struct fl_ring_descriptor *descriptor,
@@ -103,12 +127,16 @@ ssize_t fl_attachment_take(struct fl_attachment *attachment, struct fl_ring_desc
 
     if (descriptor->kind == FL_RING_RESULT)
         fl_arrivals_add(&attachment->arrivals, fl_now_ns());
-    const bool names_cell = descriptor->kind == FL_RING_GRANT || descriptor->kind == FL_RING_RESULT;
-    const int rc = names_cell ? admit_cell(attachment, descriptor, fd) : 0;
+    int rc = 0;
+    if (descriptor->kind == FL_RING_GRANT || descriptor->kind == FL_RING_RESULT)
+        rc = admit_cell(attachment, descriptor, fd);
+    else if (descriptor->kind == FL_RING_WELCOME && descriptor->offset == FL_RING_ON_DEVICE &&
+             !attachment->cells)
+        rc = admit_device(attachment, text, length, fd);
     if (fd >= 0)
         close(fd);
     if (rc < 0)
-        return failed(attachment, "map a cell of", rc);
+        return rc;
     if (descriptor->kind == FL_RING_REFUSE)
         return fl_report(-ECONNREFUSED, "%s refused: %.*s", name_of(attachment), (int)length, text);
     return length;
@@ -153,7 +181,11 @@ int fl_attachment_open(struct fl_attachment *attachment, const struct fl_lanes *
                        enum fl_ring_kind kind, size_t bytes)
 {
     const struct fl_ring_descriptor request = {
-        .kind = kind, .cell = (uint32_t)lanes->endpoints->queue, .bytes = bytes};
+        .kind = kind,
+        .cell = (uint32_t)lanes->endpoints->queue,
+        .offset = lanes->endpoints->gpu ? FL_RING_ON_DEVICE : 0,
+        .bytes = bytes,
+    };
     *attachment = (struct fl_attachment){.lanes = lanes, .writable = kind == FL_RING_PRODUCE};
 
     int rc = connect_socket(attachment);
@@ -168,8 +200,11 @@ void fl_attachment_close(struct fl_attachment *attachment)
 {
     if (attachment->socket < 0)
         return;
+    for (size_t cell = 0; cell < FL_COUNT(attachment->mappings); cell++)
+        unmap(attachment, &attachment->mappings[cell]);
+    /* Before the hang-up, after which the daemon waits for no fence. */
+    fl_gpu_close(&attachment->gpu);
+    unmap(attachment, &attachment->fences);
     close(attachment->socket);
     attachment->socket = -1;
-    for (size_t cell = 0; cell < FL_COUNT(attachment->mappings); cell++)
-        unmap(&attachment->mappings[cell]);
 }

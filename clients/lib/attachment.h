@@ -4,13 +4,9 @@
 
 #include "base/arrivals.h"
 #include "base/text.h"
+#include "clients/lib/gpu.h"
 #include "clients/lib/library.h"
 #include "proto/wire/ring.h"
-
-struct fl_mapped_cell {
-    char *memory;
-    size_t bytes;
-};
 
 struct fl_attachment {
     const struct fl_lanes *lanes;
@@ -18,7 +14,9 @@ struct fl_attachment {
     int cells;  /* as agreed */
     bool writable;
     struct fl_arrivals arrivals; /* of the results */
-    struct fl_mapped_cell mappings[FL_RING_MAX_CELL_INDEX + 1];
+    struct fl_shared_block mappings[FL_RING_MAX_CELL_INDEX + 1];
+    struct fl_shared_block fences; /* only if the cells are the device's */
+    struct fl_gpu gpu;             /* open only if that is a GPU */
 };
 
 /* Attaches as `kind`; `bytes` is the size of a producer's cells. After a failure it is detached. */
@@ -33,6 +31,10 @@ int fl_attachment_send(struct fl_attachment *attachment, struct fl_ring_descript
  * that a GRANT or a RESULT names has then been mapped. */
 ssize_t fl_attachment_take(struct fl_attachment *attachment, struct fl_ring_descriptor *descriptor,
                            char *text, size_t size);
+
+/* Lets the daemon act on a FRAME or RELEASE, once the program's work on the GPU is done. Any
+ * thread. */
+int fl_attachment_set_fence(const struct fl_attachment *attachment, struct fl_ring_descriptor cell);
 
 /* Waits for a packet. May return early, and does when spinning. */
 void fl_attachment_wait(struct fl_attachment *attachment, int64_t deadline);

@@ -1,7 +1,7 @@
 client_needs = [wire, zmq, jansson, threads]
 client_parts = static_library('client',
   'attachment.c', 'connection.c', 'control.c', 'copier.c', 'delivery.c', 'ends.c', 'frame_merge.c',
-  'handshake.c', 'library.c', 'merge.c', 'message.c', 'receiver.c', 'regulation.c',
+  'gpu.c', 'handshake.c', 'library.c', 'merge.c', 'message.c', 'receiver.c', 'regulation.c',
   'ring_reader.c', 'ring_writer.c', 'sender.c', 'socket_reader.c', 'socket_writer.c',
   dependencies: client_needs, gnu_symbol_visibility: 'hidden')
 

@@ -66,6 +66,11 @@ void fluorod_receiver_set_gap_timeout(struct fluorod_receiver *receiver, int tim
     receiver->merge.gap_timeout_ms = timeout_ms;
 }
 
+int fluorod_receiver_gpu(const struct fluorod_receiver *receiver)
+{
+    return fl_gpu_number(receiver->reader->gpu);
+}
+
 static struct fl_client_message *spare_message(struct fluorod_receiver *receiver)
 {
     pthread_mutex_lock(&receiver->spare_lock);

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "clients/lib/attachment.h"
 #include "clients/lib/transport.h"
@@ -78,7 +79,7 @@ static int take_grant(struct ring_writer *writer)
                          writer->ring.lanes->endpoints->text);
     if (rc > 0)
         keep_rejection(writer, cell, sentence, (size_t)rc);
-    *cell = (struct cell){WRITER, grant, writer->ring.mappings[grant.cell].memory};
+    *cell = (struct cell){WRITER, grant, writer->ring.mappings[grant.cell].address};
     return 0;
 }
 
@@ -159,6 +160,12 @@ static int commit(struct fl_transport_writer *base, const struct fl_header *head
                                              .ticket = cell->grant.ticket,
                                              .bytes = fl_header_pixel_bytes(header)};
     FL_TRY(fl_attachment_send(&writer->ring, frame, text, deadline));
+    /* Only now, since after a timeout the caller may fill the cell again. */
+    const int rc = fl_attachment_set_fence(&writer->ring, frame);
+    if (rc < 0) {
+        shutdown(writer->ring.socket, SHUT_RDWR); /* or the daemon would wait for it */
+        return rc;
+    }
     cell->owner = DAEMON;
     cell->index = writer->sent++;
     cell->number = header->frame.present ? header->frame.value : FLUOROD_ABSENT;
@@ -214,8 +221,14 @@ int fl_ring_writer_open(struct fl_transport_writer **out, const struct fl_lanes 
     struct ring_writer *writer = calloc(1, sizeof *writer);
     if (!writer)
         return fl_report(-ENOMEM, "no memory for a sender");
-    writer->base = (struct fl_transport_writer){
-        acquire, lent_bytes, commit, cancel, announce, close_writer, .rejection = next_rejection};
+    writer->base = (struct fl_transport_writer){acquire,
+                                                lent_bytes,
+                                                commit,
+                                                cancel,
+                                                announce,
+                                                close_writer,
+                                                .rejection = next_rejection,
+                                                .gpu = &writer->ring.gpu};
     writer->ring.lanes = lanes;
     writer->ring.socket = -1;
     *out = &writer->base;

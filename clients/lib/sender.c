@@ -247,6 +247,11 @@ int fluorod_sender_acquire(struct fluorod_sender *sender, size_t bytes, void **p
     return sender->writer->acquire(sender->writer, bytes, pixels, fl_deadline_in(timeout_ms));
 }
 
+int fluorod_sender_gpu(const struct fluorod_sender *sender)
+{
+    return fl_gpu_number(sender->writer->gpu);
+}
+
 static int check_lent(struct fluorod_sender *sender, const void *pixels, size_t needed)
 {
     const size_t bytes = sender->writer->lent_bytes(sender->writer, pixels);
@@ -288,8 +293,12 @@ int fluorod_sender_send(struct fluorod_sender *sender, const struct fluorod_head
     rc = sender->writer->acquire(sender->writer, bytes, &copy, deadline);
     if (rc < 0)
         return rc;
-    fl_copier_copy(&sender->copier, copy, pixels, bytes);
-    rc = commit_prepared(sender, copy, deadline);
+    if (fluorod_sender_gpu(sender) >= 0)
+        rc = fl_gpu_copy(sender->writer->gpu, copy, pixels, bytes);
+    else
+        fl_copier_copy(&sender->copier, copy, pixels, bytes);
+    if (rc == 0)
+        rc = commit_prepared(sender, copy, deadline);
     if (rc < 0)
         sender->writer->cancel(sender->writer, copy);
     return rc;

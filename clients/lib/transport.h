@@ -3,6 +3,7 @@
 #define FL_CLIENTS_LIB_TRANSPORT_H
 
 #include "base/text.h"
+#include "clients/lib/gpu.h"
 #include "clients/lib/library.h"
 #include "clients/lib/message.h"
 
@@ -25,6 +26,7 @@ struct fl_transport_writer {
     /* Optional. As fluorod_sender_rejection(). */
     int (*rejection)(struct fl_transport_writer *writer, const struct fluorod_rejection **out,
                      int64_t deadline);
+    const struct fl_gpu *gpu; /* that the buffers are on, while it is open; or NULL */
 };
 
 /* The first member of each kind of reader. */
@@ -43,6 +45,7 @@ struct fl_reader {
     void (*confirm)(struct fl_reader *reader, int lane, int64_t ticket);
     /* Optional. */
     int64_t (*count_disconnects)(struct fl_reader *reader);
+    const struct fl_gpu *gpu; /* that the results are on, if it is open; or NULL */
 };
 
 /* `lanes` must outlive the result. */

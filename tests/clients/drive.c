@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/driver.h"
+
 static int next_integer(char **rest)
 {
     return (int)strtol(*rest, rest, 10);
@@ -40,6 +42,24 @@ static void show_account(struct fluorod_receiver *receiver)
     putchar(']');
 }
 
+/* Returns a copy on the host, for the caller to free. */
+static unsigned char *fetch(const struct fluorod_result *result, int gpu)
+{
+    unsigned char *bytes = calloc(result->bytes + 1, 1);
+    void *context;
+    if (!bytes)
+        abort();
+    if (gpu < 0 && result->pixels)
+        memcpy(bytes, result->pixels, result->bytes);
+    else if (result->pixels &&
+             (fl_driver_load(NULL) || fl_driver.DevicePrimaryCtxRetain(&context, gpu) ||
+              fl_driver.CtxPushCurrent(context) ||
+              fl_driver.MemcpyAsync(bytes, result->pixels, result->bytes, NULL) ||
+              fl_driver.CtxSynchronize() || fl_driver.CtxPopCurrent(&context)))
+        abort();
+    return bytes;
+}
+
 static void serve_receiver(struct fluorod_receiver *receiver)
 {
     for (char line[256]; fgets(line, sizeof line, stdin); end_reply()) {
@@ -54,10 +74,11 @@ static void serve_receiver(struct fluorod_receiver *receiver)
         if (!result)
             continue;
         printf(",\"header\":%s,\"pixels\":\"", result->json);
-        const unsigned char *bytes = result->pixels;
+        unsigned char *bytes = fetch(result, fluorod_receiver_gpu(receiver));
         for (size_t i = 0; i < 2 * result->bytes; i++)
             putchar_unlocked("0123456789abcdef"[bytes[i / 2] >> (i % 2 ? 0 : 4) & 15]);
         putchar('"');
+        free(bytes);
         fluorod_receiver_release(receiver, result);
     }
 }

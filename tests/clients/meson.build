@@ -9,5 +9,5 @@ foreach name : ['control', 'copier']
     c_args: '-Wno-unused-parameter', dependencies: [client, cmocka]), suite: 'clients')
 endforeach
 
-executable('fluorod-drive', 'drive.c', dependencies: libfluorod_dep)
+executable('fluorod-drive', 'drive.c', dependencies: [base, libfluorod_dep])
 executable('fluorod-client-process', 'client_process.c', dependencies: libfluorod_dep)

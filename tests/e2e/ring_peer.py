@@ -46,9 +46,12 @@ class Peer:
             self.files[packet.cell] = file
         return packet
 
-    def attach(self, kind, cells=0, size=FRAME_BYTES):
-        self.send(Packet(kind, cells, bytes=size if kind == PRODUCE else 0))
-        return self.receive()
+    def attach(self, kind, cells=0, size=FRAME_BYTES, on_device=False):
+        self.send(Packet(kind, cells, int(on_device), bytes=size if kind == PRODUCE else 0))
+        welcome = self.receive()
+        if on_device:
+            self.fences = memoryview(mmap.mmap(self.files[welcome.cell], 0)).cast("Q")
+        return welcome
 
     def fill(self, grant, number):
         """Writes a numbered frame into the cell, and returns the packet that would send it."""

@@ -173,10 +173,11 @@ class Tour:
         self.until(lambda: (self.status()["last_series"] or {"number": 0})["number"] > ends)
 
     def ring(self):
-        self.persist(self._through_ring)
+        for endpoint in self.daemon.ring, f"{self.daemon.ring},gpu":
+            self.persist(self._through_ring, endpoint)
 
-    def _through_ring(self):
-        with Receiver(self.daemon.ring) as receiver, Sender(self.daemon.ring) as sender:
+    def _through_ring(self, endpoint):
+        with Receiver(endpoint) as receiver, Sender(endpoint) as sender:
             self.frame(sender=sender)
             assert checked.check(receiver.receive(PATIENCE_S)) == self.sent - 1
 

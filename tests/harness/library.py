@@ -29,7 +29,7 @@ class _Driven:
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         try:
             self._ask("")
-        except PermissionError:
+        except (PermissionError, ConnectionError):
             self._process.communicate()
             raise
 
@@ -45,6 +45,8 @@ class _Driven:
             raise PermissionError(reply["error"])
         if reply["rc"] in (-errno.EIO, -errno.ECOMM):
             raise DeliveryError(reply["error"])
+        if reply["rc"] == -errno.ENODEV:
+            raise ConnectionError(reply["error"])
         if reply["rc"] == -errno.ENOTSUP:
             raise ValueError(reply["error"])
         assert reply["rc"] == 0, reply["error"]

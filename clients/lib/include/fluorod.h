@@ -115,6 +115,11 @@ FLUOROD_API int fluorod_sender_send(struct fluorod_sender *sender,
 FLUOROD_API int fluorod_sender_acquire(struct fluorod_sender *sender, size_t bytes, void **pixels,
                                        int timeout_ms);
 
+/* With ring://PATH,gpu, the CUDA device that has the acquired buffers; -1 if they are host memory,
+ * and before the first. The daemon reads a committed one only after all work that the program has
+ * queued on that device. */
+FLUOROD_API int fluorod_sender_gpu(const struct fluorod_sender *sender);
+
 /* Sends an acquired buffer. After a failure it is still the caller's. */
 FLUOROD_API int fluorod_sender_commit(struct fluorod_sender *sender,
                                       const struct fluorod_header *header, void *pixels,
@@ -181,6 +186,11 @@ FLUOROD_API int fluorod_receiver_open(struct fluorod_receiver **out, const char 
 /* Sets how long a merge waits for a result that is due before it goes on; at first 500 ms. */
 FLUOROD_API void fluorod_receiver_set_gap_timeout(struct fluorod_receiver *receiver,
                                                   int timeout_ms);
+
+/* With ring://PATH,gpu, the CUDA device that has the results' pixels; -1 if they are host memory.
+ * Such pixels are this receiver's own, and may be changed. The daemon reuses released ones only
+ * after all work that the program has queued on that device. */
+FLUOROD_API int fluorod_receiver_gpu(const struct fluorod_receiver *receiver);
 
 /* Lends the next result. Several may be held; on the ring, no more come while all the cells of
  * `queue=N` are. -EBADMSG costs one message only; -EPIPE means that the ring's daemon has gone. */

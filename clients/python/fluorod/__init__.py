@@ -4,6 +4,7 @@ from fluorod._control import Control
 from fluorod._daemon import Daemon, process
 from fluorod._errors import ControlError, DaemonWarning, DeliveryError
 from fluorod._frame_merge import Gap
+from fluorod._gpu_array import GpuArray
 from fluorod._message import End, Frame, Rejection
 from fluorod._receiver import Receiver
 from fluorod._regulation import Regulation
@@ -18,6 +19,7 @@ __all__ = [
     "End",
     "Frame",
     "Gap",
+    "GpuArray",
     "Receiver",
     "Regulation",
     "Rejection",

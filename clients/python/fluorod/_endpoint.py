@@ -27,6 +27,7 @@ class Endpoint:
     thinned: bool = False  # by `every` or `rate`
     grouped: bool = False
     share: bool = False  # its daemon is one of several
+    gpu: bool = False  # a ring's cells are in device memory
     queue: int = 0
     needs_key: bool = False  # by `allow-keys`
     key: str = ""  # the paths of our secret certificate, and of the daemon's public one
@@ -79,6 +80,10 @@ def _read_option(endpoint: Endpoint, option: str, output: bool) -> None:
     elif option in types:
         endpoint.lossless = option not in ("pub", "sub")
         endpoint.answered = option in ("req", "rep")
+    elif option == "gpu":
+        if not endpoint.ring:
+            raise ValueError("only ring://PATH can share device memory")
+        endpoint.gpu = True
     elif option.startswith("queue="):
         count = option.removeprefix("queue=")
         if not _within(count, 1, _LONGEST_QUEUE):
@@ -87,7 +92,7 @@ def _read_option(endpoint: Endpoint, option: str, output: bool) -> None:
     elif option.partition("=")[:2] not in (other.partition("=")[:2] for other in others):
         known = ", ".join(types + others)
         raise ValueError(
-            f"unknown option {option!r}, expected bind, connect, {known}, queue=N, "
+            f"unknown option {option!r}, expected bind, connect, {known}, queue=N, gpu, "
             + _ACCESS_OPTIONS
         )
     elif endpoint.ring:

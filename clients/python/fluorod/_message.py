@@ -45,7 +45,7 @@ class Frame:
 
     @property
     def pixels(self) -> Pixels:
-        """A read-only NumPy array."""
+        """A read-only NumPy array; or with `gpu`, one in [device memory](#device-memory)."""
         if self._pixels is None:
             raise ValueError("the frame has been released")
         return self._pixels

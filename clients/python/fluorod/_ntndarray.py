@@ -180,7 +180,7 @@ def _stamp(time_ns: int) -> Header:
 
 def to_fields(result: Frame) -> Header:
     """Those of the NTNDArray that shows a result."""
-    header, pixels = result.header, result.pixels
+    header, pixels = result.header, np.asarray(result.pixels)
     own = {key: value for key, value in header.items() if key not in _OWN_KEYS}
     attributes = dict(_flattened(own)) | {"ColorMode": 0}
     data_ns = header.get("time_ns", time.time_ns())

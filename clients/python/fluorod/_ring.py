@@ -1,26 +1,21 @@
 """Frames through the shared ring."""
 
-import contextlib
-import enum
 import math
 import mmap
-import os
-import select
-import socket
-import struct
 import weakref
 from collections import deque
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 import numpy as np
 
+from fluorod._attachment import Attachment, Kind, Packet
 from fluorod._copier import Copier
 from fluorod._deadline import Deadline
 from fluorod._endpoint import Endpoint
 from fluorod._errors import DeliveryError
+from fluorod._gpu_array import GpuArray, copy_on, empty_on, fill
 from fluorod._message import (
-    MAX_RESULT_HEADER_BYTES,
     End,
     Frame,
     Pixels,
@@ -31,136 +26,13 @@ from fluorod._message import (
     pixel_type,
 )
 
-_MAGIC = b"FLR1"
-_DESCRIPTOR = struct.Struct("<4sIIIQQ")
-_FD = struct.Struct("i")
 _ATTACH_S = 10.0
 _KEPT_REJECTIONS = 1024
 
 
-class _Kind(enum.IntEnum):
-    PRODUCE = 1
-    READ = 2
-    VIEW = 3
-    WELCOME = 4
-    REFUSE = 5
-    GRANT = 6
-    FRAME = 7
-    RESULT = 8
-    RELEASE = 9
-    EVENT = 10
-    HOLD = 11
-
-
-class _Packet(NamedTuple):
-    kind: int
-    cell: int = 0
-    offset: int = 0
-    ticket: int = 0
-    size: int = 0
-    text: bytes = b""
-
-
-class _Attachment:
-    """The socket to the daemon, and the memory of the cells that came over it."""
-
-    def __init__(self, endpoint: Endpoint, kind: _Kind, size: int, deadline: Deadline) -> None:
-        self._name, self._process = endpoint.text, os.getpid()
-        # A private mapping shows the daemon's writes until we write, which RingReader.close uses.
-        self._access = mmap.ACCESS_WRITE if kind == _Kind.PRODUCE else mmap.ACCESS_COPY
-        self.memory: dict[int, mmap.mmap] = {}
-        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self._socket.setblocking(False)
-        try:
-            self.cells = self._greet(endpoint, _Packet(kind, endpoint.queue, size=size), deadline)
-        except BaseException:
-            self.close()
-            raise
-
-    def _greet(self, endpoint: Endpoint, request: _Packet, deadline: Deadline) -> int:
-        try:
-            self._socket.connect(endpoint.address)
-        except OSError as error:
-            raise ConnectionError(f"cannot attach to {self._name}: {error.strerror}") from None
-        with contextlib.suppress(ConnectionError):  # the reason for a hang-up is still to be read
-            self.send(request, deadline)
-        self.wait(deadline)
-        answer = self.take()
-        if answer is None or answer.kind != _Kind.WELCOME:
-            raise TimeoutError(f"{self._name} sent no welcome in {deadline.timeout:g} s")
-        return answer.cell
-
-    def fileno(self) -> int:
-        return self._socket.fileno()
-
-    def wait(self, deadline: Deadline, event: int = select.POLLIN) -> bool:
-        poller = select.poll()
-        poller.register(self._socket, event)
-        return bool(poller.poll(deadline.left_ms))
-
-    def send(self, packet: _Packet, deadline: Deadline) -> None:
-        data = _DESCRIPTOR.pack(_MAGIC, *packet[:-1]) + packet.text
-        while True:
-            try:
-                self._socket.send(data, socket.MSG_NOSIGNAL)
-                return
-            except BlockingIOError:
-                if not self.wait(deadline, select.POLLOUT):
-                    raise self.stalled(deadline) from None
-            except ConnectionError:
-                raise ConnectionError(f"the daemon has closed {self._name}") from None
-
-    def stalled(self, deadline: Deadline) -> TimeoutError:
-        return TimeoutError(
-            f"{self._name} took nothing for {deadline.timeout:g} s: "
-            "the daemon may be waiting for a reader"
-        )
-
-    def take(self) -> _Packet | None:
-        """Returns the next packet, if one is there."""
-        try:
-            data, passed, _, _ = self._socket.recvmsg(
-                _DESCRIPTOR.size + MAX_RESULT_HEADER_BYTES,
-                socket.CMSG_LEN(_FD.size),
-                socket.MSG_CMSG_CLOEXEC,
-            )
-        except BlockingIOError:
-            return None
-        except ConnectionResetError:  # comes once, ahead of what the daemon had still sent
-            return self.take()
-
-        with contextlib.ExitStack() as cleanup:
-            fds = [_FD.unpack(fd)[0] for _, _, fd in passed]
-            for fd in fds:
-                cleanup.callback(os.close, fd)
-            packet = self._parse(data)
-            for fd in fds:
-                self.memory[packet.cell] = mmap.mmap(fd, 0, access=self._access)
-        return packet
-
-    def _parse(self, data: bytes) -> _Packet:
-        if not data:
-            raise ConnectionError(f"the daemon has closed {self._name}")
-        if len(data) < _DESCRIPTOR.size or not data.startswith(_MAGIC):
-            raise ConnectionError(f"{self._name} does not speak the ring's protocol")
-        _, kind, cell, offset, ticket, size = _DESCRIPTOR.unpack_from(data)
-        text = data[_DESCRIPTOR.size :]
-        if kind == _Kind.REFUSE:
-            raise ConnectionError(f"{self._name} refused: {text.decode(errors='replace')}")
-        return _Packet(kind, cell, offset, ticket, size, text)
-
-    def bytes_of(self, packet: _Packet) -> memoryview:
-        memory = self.memory.get(packet.cell)
-        if memory is None or packet.offset + packet.size > len(memory):
-            raise ConnectionError(f"{self._name} named memory that it has not shared")
-        return memoryview(memory)[packet.offset : packet.offset + packet.size]
-
-    def close(self) -> None:
-        if os.getpid() == self._process:  # a forked child would keep the connection open
-            with contextlib.suppress(OSError):
-                self._socket.shutdown(socket.SHUT_RDWR)
-        self._socket.close()
-        self.memory = {}  # each mapping goes with its last view
+def _key(pixels: Pixels | GpuArray) -> int:
+    """What all views of a lent array have in common."""
+    return pixels.address if isinstance(pixels, GpuArray) else id(pixels.base)
 
 
 class _Cells:
@@ -170,15 +42,15 @@ class _Cells:
         self, endpoint: Endpoint, size: int, rejections: deque[Rejection], deadline: Deadline
     ) -> None:
         self._rejections = rejections
-        self.ring = _Attachment(endpoint, _Kind.PRODUCE, size, deadline)
+        self.ring = Attachment(endpoint, Kind.PRODUCE, size, deadline)
         self.size = size
-        self.free: deque[_Packet] = deque()
-        self.lent: dict[int, tuple[_Packet, weakref.finalize[..., Any]]] = {}  # by id of the array
+        self.free: deque[Packet] = deque()
+        self.lent: dict[int, tuple[Packet, weakref.finalize[..., Any]]] = {}  # by _key()
         self.sent: dict[int, tuple[int, bytes]] = {}  # by cell: its frame's index and header
 
     def _take_grant(self) -> bool:
         packet = self.ring.take()
-        if packet and packet.kind == _Kind.GRANT:
+        if packet and packet.kind == Kind.GRANT:
             if (sent := self.sent.pop(packet.cell, None)) and packet.text:
                 fate, _, reason = packet.text.decode(errors="replace").partition(": ")
                 number = decode(sent[1]).get("frame")
@@ -195,20 +67,30 @@ class _Cells:
             if not self.ring.wait(deadline):
                 raise self.ring.stalled(deadline)
 
-    def lend(self, shape: tuple[int, ...], dtype: np.dtype[Any], deadline: Deadline) -> Pixels:
+    def lend(
+        self, shape: tuple[int, ...], dtype: np.dtype[Any], deadline: Deadline
+    ) -> Pixels | GpuArray:
         while not self.free:
             self.await_grant(deadline)
         grant = self.free.popleft()
-        # Every view of the result has `owner` as its base, and so keeps it alive.
-        owner = np.frombuffer(self.ring.bytes_of(grant), dtype, math.prod(shape))
-        self.lent[id(owner)] = grant, weakref.finalize(owner, self._unused, id(owner))
-        return owner.reshape(shape)
+        # Every view of the result, and every tensor, keeps `owner` alive.
+        owner: Pixels | GpuArray
+        pixels: Pixels | GpuArray
+        if self.ring.gpu:
+            pixels = owner = self.ring.array_of(grant, shape, dtype)
+        else:
+            owner = np.frombuffer(self.ring.bytes_of(grant), dtype, math.prod(shape))
+            pixels = owner.reshape(shape)
+        self.lent[_key(pixels)] = grant, weakref.finalize(owner, self._unused, _key(pixels))
+        return pixels
 
     def _unused(self, key: int) -> None:
         if loan := self.lent.pop(key, None):  # unless Ctrl-C came before it was noted
             self.free.append(loan[0])
 
-    def holds_in_place(self, pixels: Pixels) -> bool:
+    def holds_in_place(self, pixels: Pixels | GpuArray) -> bool:
+        if isinstance(pixels, GpuArray):
+            return pixels.address in self.lent
         owner = pixels.base
         return (
             isinstance(owner, np.ndarray)
@@ -218,14 +100,25 @@ class _Cells:
             and pixels.nbytes == owner.nbytes
         )
 
-    def commit(self, index: int, header: bytes, pixels: Pixels, deadline: Deadline) -> None:
-        grant, finalizer = self.lent[id(pixels.base)]
-        frame = _Packet(_Kind.FRAME, grant.cell, 0, grant.ticket, pixels.nbytes, header)
+    def commit(
+        self, index: int, header: bytes, pixels: Pixels | GpuArray, deadline: Deadline
+    ) -> None:
+        grant, finalizer = self.lent[_key(pixels)]
+        frame = Packet(Kind.FRAME, grant.cell, 0, grant.ticket, pixels.nbytes, header)
         self.ring.send(frame, deadline)
+        try:
+            # Only now, since after a timeout the user may fill the cell again.
+            self.ring.set_fence(frame)
+        except BaseException:
+            self.ring.hang_up()  # or the daemon would wait for it
+            raise
         finalizer.detach()
-        del self.lent[id(pixels.base)]
+        del self.lent[_key(pixels)]
         self.sent[grant.cell] = index, header
-        pixels.flags.writeable = False
+        if isinstance(pixels, GpuArray):
+            pixels.is_sent = True
+        else:
+            pixels.flags.writeable = False
 
 
 class RingWriter:
@@ -254,19 +147,23 @@ class RingWriter:
 
     def acquire(self, shape: tuple[int, int], dtype: np.dtype[Any], deadline: Deadline) -> Pixels:
         cells = self._cells_for(math.prod(shape) * dtype.itemsize, deadline)
-        if len(cells.lent) >= max(cells.ring.cells - 1, 1):  # keep a cell to copy into
-            return np.empty(shape, dtype)
-        return cells.lend(shape, dtype, deadline)
+        if len(cells.lent) < max(cells.ring.cells - 1, 1):  # keep a cell to copy into
+            return cast("Pixels", cells.lend(shape, dtype, deadline))
+        gpu = cells.ring.gpu
+        return cast("Pixels", empty_on(gpu, shape, dtype)) if gpu else np.empty(shape, dtype)
 
-    def send(self, header: bytes, pixels: Pixels | None, deadline: Deadline) -> None:
+    def send(self, header: bytes, pixels: Pixels | GpuArray | None, deadline: Deadline) -> None:
         cells = self._cells_for(1 if pixels is None else pixels.nbytes, deadline)
         if pixels is None:
-            cells.ring.send(_Packet(_Kind.EVENT, text=header), deadline)
+            cells.ring.send(Packet(Kind.EVENT, text=header), deadline)
             return
         in_cell = pixels
         if not cells.holds_in_place(pixels):
             in_cell = cells.lend(pixels.shape, pixel_type(pixels.dtype), deadline)
-            self._copier.copy(in_cell, pixels)
+            if isinstance(in_cell, GpuArray):
+                fill(in_cell, pixels)
+            else:
+                self._copier.copy(in_cell, np.asarray(pixels))
         cells.commit(self._count, header, in_cell, deadline)
         self._count += 1
 
@@ -301,11 +198,12 @@ class RingWriter:
 
 class RingReader:
     def __init__(self, endpoint: Endpoint, lossless: bool) -> None:
-        kind = _Kind.HOLD if lossless else _Kind.READ if endpoint.lossless else _Kind.VIEW
-        self._ring = _Attachment(endpoint, kind, 0, Deadline(_ATTACH_S))
+        kind = Kind.HOLD if lossless else Kind.READ if endpoint.lossless else Kind.VIEW
+        self._ring = Attachment(endpoint, kind, 0, Deadline(_ATTACH_S))
         # The rest stay in circulation, however many frames the user keeps.
         self._lendable = self._ring.cells - (2 if self._ring.cells > 3 else 1)
-        self._lent: dict[_Packet, memoryview] = {}
+        self._lent: dict[Packet, memoryview | None] = {}  # None if the cell is ours alone
+        self._fault: RuntimeError | None = None
 
     def fileno(self) -> int:
         return self._ring.fileno()
@@ -314,19 +212,21 @@ class RingReader:
         self._ring.wait(deadline)
 
     def take(self, lane: int) -> Frame | End | None:
+        if self._fault:
+            raise ConnectionError(f"a result could not be released: {self._fault}")
         packet = self._ring.take()
         if packet is None:
             return None
-        if packet.kind == _Kind.RESULT:
-            return self._frame(packet)
-        end = decode_event(decode(packet.text)) if packet.kind == _Kind.EVENT else None
+        if packet.kind == Kind.RESULT:
+            return self._own_frame(packet) if self._ring.on_device else self._frame(packet)
+        end = decode_event(decode(packet.text)) if packet.kind == Kind.EVENT else None
         return end or self.take(lane)
 
-    def _frame(self, result: _Packet) -> Frame:
-        receipt = _Packet(_Kind.RELEASE, result.cell, ticket=result.ticket)
-        self._lent[receipt] = self._ring.bytes_of(result)
+    def _frame(self, result: Packet) -> Frame:
+        receipt = Packet(Kind.RELEASE, result.cell, ticket=result.ticket)
+        memory = self._lent[receipt] = self._ring.bytes_of(result)
         # Every view of the pixels has `owner` as its base, and so keeps it alive.
-        owner = np.frombuffer(self._lent[receipt].toreadonly(), np.uint8)
+        owner = np.frombuffer(memory.toreadonly(), np.uint8)
         release = weakref.finalize(owner, self._release, receipt)
         header = decode(result.text)
         if len(self._lent) <= self._lendable:
@@ -337,16 +237,39 @@ class RingReader:
         release()
         return Frame(header, decode_pixels(header, copy))
 
-    def _release(self, receipt: _Packet) -> None:
+    def _own_frame(self, result: Packet) -> Frame:
+        """Its cell goes back only with the last reference, which may be a tensor's."""
+        receipt = Packet(Kind.RELEASE, result.cell, ticket=result.ticket)
+        header = decode(result.text)
+        owner: Pixels | GpuArray
+        pixels: Pixels | GpuArray
+        if self._ring.gpu:
+            shape, dtype = tuple(header["shape"]), np.dtype(header["dtype"])
+            pixels = owner = self._ring.array_of(result, shape, dtype)
+        else:
+            owner = np.frombuffer(self._ring.bytes_of(result), np.uint8)
+            pixels = decode_pixels(header, owner)
+        self._lent[receipt] = None
+        weakref.finalize(owner, self._release, receipt).atexit = False
+        if len(self._lent) >= self._ring.cells:  # one stays in circulation
+            pixels = copy_on(pixels.gpu, pixels) if isinstance(pixels, GpuArray) else pixels.copy()
+        return Frame(header, cast("Pixels", pixels))
+
+    def _release(self, receipt: Packet) -> None:
         """Runs on whichever thread drops the last reference."""
         self._lent.pop(receipt, None)
-        with contextlib.suppress(OSError):  # a hang-up has released everything
+        try:
+            self._ring.set_fence(receipt)
             self._ring.send(receipt, Deadline(0))
+        except OSError:
+            pass  # a hang-up has released everything
+        except RuntimeError as error:
+            self._fault = error
 
     def close(self) -> None:
         # Hanging up lets the daemon reuse cells that the user may still look at. A write to each
         # of their pages makes the kernel copy it, at the same address.
-        for memory in list(self._lent.values()):
+        for memory in filter(None, list(self._lent.values())):
             data = np.frombuffer(memory, np.uint8)
             data[:: mmap.PAGESIZE] |= 0
             data[-1:] |= 0

@@ -5,6 +5,8 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from fluorod._endpoint import Endpoint
 from fluorod._message import End, Frame, Header
 from fluorod._numbering import Numbering
@@ -62,7 +64,8 @@ class SeriesSaver:
                 self._has_ended = not self._open
                 continue
             with message:
-                writer.add(message.pixels, message.header | {"received_ns": time.time_ns()})
+                header = message.header | {"received_ns": time.time_ns()}
+                writer.add(np.asarray(message.pixels), header)
             self._note(message)
             progress()
 

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import weakref
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,6 +14,7 @@ from fluorod._deadline import Deadline
 from fluorod._delivery import DeliveryCheck
 from fluorod._endpoint import parse_endpoints
 from fluorod._errors import DeliveryError
+from fluorod._gpu_array import as_array
 from fluorod._message import (
     Header,
     Pixels,
@@ -66,6 +67,7 @@ class Sender:
         controls = [control] if isinstance(control, str | Control) else control or []
         self._controls = [Control(each) if isinstance(each, str) else each for each in controls]
         self._shares = any(each.share for each in endpoints)
+        self._on_device = endpoints[0].gpu
         self._turn = 0
         self._proof: DeliveryCheck | None = None  # of the last series
         self._series: str | None = None
@@ -88,7 +90,8 @@ class Sender:
     def acquire(self, shape: Sequence[int], dtype: DTypeLike) -> Pixels:
         """Returns an array to fill and pass to `send`, once.
 
-        On the ring, the array is in the daemon's memory, so sending it copies nothing.
+        On the ring, the array is in the daemon's memory, so sending it copies nothing. With `gpu`,
+        that is [device memory](#device-memory).
         """
         deadline = Deadline(self._timeout)
         return self._writer().acquire(frame_shape(shape), pixel_type(dtype), deadline)
@@ -118,7 +121,7 @@ class Sender:
         the [header keys](protocol.md) of the same names.
         After a TimeoutError nothing has been sent, and the call may be repeated.
         """
-        pixels = np.asarray(array)
+        pixels = cast("Pixels", as_array(array)) if self._on_device else np.asarray(array)
         header = describe(pixels)
         same_series = series == self._series
         if tile is not None or tiles is not None:
