@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import eiger, formulas, jungfrau, kernels, modules, sparse
+from bench import device_ring, eiger, formulas, jungfrau, kernels, modules, sparse
 from bench.session import Child, Figures, Server, Session, peer_command, queue_for
 from bench.targets import ARRANGEMENTS, RIVALS, kernel_us, rate
 from harness import Daemon, find_program
@@ -142,6 +142,11 @@ def ring_python(session: Session, size: int) -> Figures:
     command = [sys.executable, "-m", "bench.python_producer", daemon.ring, size, session.seconds]
     with Child(command) as child:
         return child.figures()
+
+
+def ring_gpu(session: Session, size: int) -> Figures:
+    daemon = session.calibrate(session.shared_daemon("ring", outputs=["ipc,pub"], ring=True), size)
+    return device_ring.measure(daemon, size, session.seconds)
 
 
 def stack_python(session: Session, size: int) -> Figures:
@@ -301,6 +306,7 @@ MEASUREMENTS: dict[str, Measure] = {
     "ring": ring,
     "ring_copying": partial(ring, flags=("--send",)),
     "ring_python": ring_python,
+    "ring_gpu": ring_gpu,
     "ring_spin": ring_spin,
     "one_mode": partial(modes, count=1),
     "two_modes": partial(modes, count=2),
@@ -342,6 +348,7 @@ NEED_RECORDINGS = ("decode", "bitshuffle", "eiger", *EIGER_RIVALS)
 ONLY_ON_GPU = (
     *EIGER_RIVALS,
     "sparse",
+    "ring_gpu",
     "copies",
     "kernels",
     "kernels_regulate",

@@ -35,7 +35,7 @@ MAX_SIZE = 11585  # the daemon's default limit of 256 MiB
 HANG_S = 20  # plus ten timed windows
 LONG_HANG_S = 120  # for a million frames, and for many windows
 LONG_JOBS = {"memory", "viewers", "heavy", "shift", "chains", "torch", "stack_cupy"}
-LONG_JOBS |= {"formulas", "formulas_torch", "jungfrau", "modules_ring", "modules_tcp"}
+LONG_JOBS |= {"ring_gpu", "formulas", "formulas_torch", "jungfrau", "modules_ring", "modules_tcp"}
 
 Job = tuple[str, int]  # a measurement and a size
 

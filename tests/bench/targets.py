@@ -178,6 +178,8 @@ TARGETS = [
     Target("cupy", "TCP / pyzmq + CuPy", rate("tcp"), rate("cupy"), (1.2, 1.5)),
     Target("process", "a stack in host memory: Daemon.process / CuPy",
            rate("stack_python"), rate("stack_cupy"), (3, 5)),
+    Target("gpu", "device to device, checked by PyTorch / bare copies",
+           rate("ring_gpu"), rate("copies"), (2, 3)),
     Target("tcp", "TCP / idle relay", rate("tcp"), rate("relay"), (0.85, 1)),
     Target("tcp", "four TCP connections / one", rate("tcp_four"), rate("tcp"), (2, 3)),
     Target("cpu", "CPU: OpenCV / fluorod",

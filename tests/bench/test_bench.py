@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from bench import chains, eiger, kernels, measurements, modules, report, run, sparse
+from bench import chains, device_ring, eiger, kernels, measurements, modules, report, run, sparse
 from bench.session import Child, Server, Session
 from bench.targets import AIMS, TARGETS
 from bench.workload import CHECKED, Workload
@@ -167,6 +167,17 @@ def test_sparse_frames_are_measured_and_checked(monkeypatch):
 def test_modules_are_measured_and_checked(measure):
     with Session("cpu", 0.01) as session:
         assert measure(session, 128)["frames_per_s"] > 0
+
+
+def test_the_reader_on_the_device_notices_one_wrong_pixel_in_one_frame():
+    with Session("cpu", 0.01) as session:
+        assert measurements.ring_gpu(session, 40)["frames_per_s"] > 0
+    first = np.arange(60000, 60006, dtype=np.uint16).view(np.int16)
+    total = np.sum([first] * 7, axis=0, dtype=np.int16)
+    device_ring.check_sum(total, first, 7)
+    total[2] += 1
+    with pytest.raises(ValueError, match=r"^1 pixels"):
+        device_ring.check_sum(total, first, 7)
 
 
 def test_a_hang_becomes_an_error(monkeypatch):
