@@ -69,14 +69,20 @@ void fl_monitor_leave_changed(struct fl_monitor *monitor)
     pthread_mutex_unlock(&monitor->mutex);
 }
 
-static void spin(struct fl_monitor *monitor, int64_t deadline_ns)
+/* Returns how long its last yield took. */
+static int64_t spin(struct fl_monitor *monitor, int64_t deadline_ns)
 {
     const unsigned seen = monitor->changes;
     pthread_mutex_unlock(&monitor->mutex);
     /* Yielding costs little on a core of its own, and on a shared one lets the awaited work run. */
-    while (monitor->changes == seen && fl_now_ns() < deadline_ns)
+    int64_t now_ns = fl_now_ns(), before_ns = now_ns;
+    while (monitor->changes == seen && now_ns < deadline_ns) {
+        before_ns = now_ns;
         sched_yield();
+        now_ns = fl_now_ns();
+    }
     pthread_mutex_lock(&monitor->mutex);
+    return now_ns - before_ns;
 }
 
 bool fl_monitor_wait(struct fl_monitor *monitor, int64_t deadline_ns)
@@ -94,11 +100,10 @@ bool fl_monitor_wait(struct fl_monitor *monitor, int64_t deadline_ns)
     return true;
 }
 
-void fl_monitor_await(struct fl_monitor *monitor, const struct fl_arrivals *arrivals,
-                      int64_t deadline_ns)
+void fl_monitor_await(struct fl_monitor *monitor, struct fl_arrivals *arrivals, int64_t deadline_ns)
 {
     if (fl_arrivals_is_due(arrivals, fl_now_ns(), &deadline_ns))
-        spin(monitor, deadline_ns);
+        fl_arrivals_note_yield(arrivals, spin(monitor, deadline_ns));
     else
         fl_monitor_wait(monitor, deadline_ns);
 }

@@ -42,7 +42,7 @@ void fl_monitor_leave_changed(struct fl_monitor *monitor);
 /* From inside. May return early; returns false once the deadline, on fl_now_ns(), has passed. */
 bool fl_monitor_wait(struct fl_monitor *monitor, int64_t deadline_ns);
 /* The same for the next frame of a stream, which the caller gets up for when it is due. */
-void fl_monitor_await(struct fl_monitor *monitor, const struct fl_arrivals *arrivals,
+void fl_monitor_await(struct fl_monitor *monitor, struct fl_arrivals *arrivals,
                       int64_t deadline_ns);
 
 #endif

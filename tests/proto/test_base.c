@@ -189,6 +189,34 @@ static void a_thread_is_awake_for_as_long_as_arrivals_jitter(void **state)
     assert_false(is_awake(&fast, last_ns + ms));
 }
 
+/* Returns how many arrivals pass until the thread gets up for one. */
+static int sleep_through(struct fl_arrivals *arrivals)
+{
+    int count = 0;
+    for (; !is_awake(arrivals, arrivals->last_ns + arrivals->period_ns); count++)
+        fl_arrivals_add(arrivals, arrivals->last_ns + arrivals->period_ns);
+    return count;
+}
+
+static void a_thread_that_loses_its_core_sleeps_for_ever_longer(void **state)
+{
+    struct fl_arrivals arrivals = {0};
+    keep_beating(&arrivals, 33 * FL_NS_PER_MS, 0);
+    fl_arrivals_note_yield(&arrivals, 200000);
+    assert_int_equal(sleep_through(&arrivals), 0);
+
+    static const int expected[] = {8, 64, 512, 4096, 4096};
+    for (size_t i = 0; i < FL_COUNT(expected); i++) {
+        fl_arrivals_note_yield(&arrivals, 3 * FL_NS_PER_MS);
+        assert_int_equal(sleep_through(&arrivals), expected[i]);
+    }
+
+    for (int i = 0; i < 400; i++)
+        fl_arrivals_add(&arrivals, arrivals.last_ns + arrivals.period_ns);
+    fl_arrivals_note_yield(&arrivals, 3 * FL_NS_PER_MS);
+    assert_int_equal(sleep_through(&arrivals), 8);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -203,6 +231,7 @@ int main(void)
         cmocka_unit_test(dtypes_have_numpys_names_and_codes),
         cmocka_unit_test(swapping_works_unaligned_and_in_place),
         cmocka_unit_test(a_thread_is_awake_for_as_long_as_arrivals_jitter),
+        cmocka_unit_test(a_thread_that_loses_its_core_sleeps_for_ever_longer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
