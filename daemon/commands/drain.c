@@ -10,6 +10,7 @@
 
 struct members {
     double timeout_ms;
+    bool counted;
 };
 
 static void drained(void *context, const char *obstacle)
@@ -26,7 +27,8 @@ static void drained(void *context, const char *obstacle)
 static void run(struct fl_request *request)
 {
     const struct members *members = request->members;
-    if (fl_drains_start(request->context->drains, FL_DRAIN_OUTPUTS,
+    if (fl_drains_start(request->context->drains,
+                        members->counted ? FL_DRAIN_COUNTED : FL_DRAIN_OUTPUTS,
                         (int64_t)(members->timeout_ms * FL_NS_PER_MS), drained, request) < 0)
         fl_request_fail(request, -ENOMEM, "no memory to drain");
 }
@@ -34,6 +36,9 @@ static void run(struct fl_request *request)
 static const struct fl_member members[] = {
     {FL_MEMBER(struct members, timeout_ms), "how long to wait before naming what holds the frames",
      FL_TIMEOUT(10000, 0)},
+    {FL_MEMBER(struct members, counted),
+     "only for frames that are counted as received, which saves looking into the sockets for 20 ms",
+     .usage = FL_NO_USAGE},
     {0},
 };
 

@@ -99,7 +99,8 @@ static bool results_are_read(const struct fl_frame_path *path, struct fl_drain *
 static void advance(struct fl_drains *drains, struct fl_drain *drain)
 {
     const struct fl_frame_path *path = drains->path;
-    if (drain->step == READING && queues_are_read(path, drain)) {
+    if (drain->step == READING &&
+        (drain->goal == FL_DRAIN_COUNTED || queues_are_read(path, drain))) {
         drain->step = CLOSING;
         drain->read_ns = fl_now_ns();
         if (drain->goal == FL_DRAIN_TO_STOP)
@@ -216,7 +217,7 @@ int fl_drains_start(struct fl_drains *drains, enum fl_drain_goal goal, int64_t t
                                  (8 << 20) / (int64_t)(bytes + 2048);
         drain->messages[i] = input->messages + per_peer * FL_MAX(input->socket.peers, 1);
     }
-    return uv_timer_start(&drains->timer, poll_drains, 1, 1);
+    return uv_timer_start(&drains->timer, poll_drains, 0, 1);
 }
 
 void fl_drains_cancel(struct fl_drains *drains)

@@ -199,7 +199,7 @@ class PrivateDaemon:
             exchange.take = lambda _: None  # which lets go of the caller's results
             if not more:
                 self.control.forget()
-            self.control.drain()  # for the warnings that the log holds back
+            self.control.request("drain", counted=True)  # for the warnings that the log holds back
             self._is_running = False
         except GeneratorExit:  # of such a call, perhaps during a later one
             raise
