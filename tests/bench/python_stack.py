@@ -22,7 +22,8 @@ def time_stacks(
     """Each call starts a series and returns a new array, whose page faults are part of its time."""
     history = [number % ROTATION for number in range(FRAMES)]
     stack = np.array(workload.frames())[history]
-    process(stack[: 2 * ROTATION])
+    for _ in range(2):  # a virtual machine is slow to touch memory for the first time
+        results = process(stack)
     start, calls = time.monotonic(), 0
     while (took := time.monotonic() - start) < seconds or not calls:
         results = process(stack)

@@ -14,7 +14,7 @@ from fluorod._message import Pixels
 # Less is copied in the time that a thread takes to wake and get the GIL.
 _LEAST_SHARE_BYTES = 1 << 20
 # More of them lose in waiting for the GIL what they gain in copying.
-_MOST_THREADS = 4
+_USUAL_THREADS = 4
 
 # Where to, where from, and who is told of the outcome.
 _Share = tuple[Pixels, Pixels, SimpleQueue[BaseException | None]]
@@ -43,7 +43,8 @@ def _help(shares: SimpleQueue[_Share | None]) -> None:
 class Copier:
     """Its threads start with the first large frame, and end when it is dropped."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_threads: int = _USUAL_THREADS) -> None:
+        self._most_threads = most_threads
         self._process = 0  # that has the threads: a forked child needs its own
         self._threads = 1  # with the caller's
         self._shares: SimpleQueue[_Share | None] = SimpleQueue()
@@ -54,7 +55,7 @@ class Copier:
         # Half of the cores are left to the daemon, but even of two both are worth having.
         cores = len(os.sched_getaffinity(0))
         with contextlib.suppress(RuntimeError):  # no more threads are to be had
-            while self._threads < min(max(cores // 2, min(cores, 2)), _MOST_THREADS):
+            while self._threads < min(max(cores // 2, min(cores, 2)), self._most_threads):
                 name = "fluorod-copy"
                 threading.Thread(target=_help, args=[self._shares], name=name, daemon=True).start()
                 self._threads += 1

@@ -19,6 +19,8 @@ from fluorod._message import Header, Pixels
 from fluorod._private_daemon import PrivateDaemon
 from fluorod._stacking import Headers, ResultStack, is_one_image, with_headers
 
+_RESULT_THREADS = 8  # more than for a plain copy, since the kernel has to clear each new page
+
 
 def _warn(sentences: Iterable[str]) -> None:
     """In the name of the nearest caller outside the package."""
@@ -89,7 +91,7 @@ class Daemon:
             _checked({"chain": chain, **references, "planes": planes, **means, **flags})
         )
         self._lock = threading.Lock()
-        self._copier = Copier()
+        self._copier = Copier(_RESULT_THREADS)
         self._next_number = 0
         self._headers: list[Header] = []
         try:
