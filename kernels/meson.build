@@ -1,5 +1,5 @@
 # The kernels of job.h: each has cpu/NAME.c and cuda/NAME.cu.
-launches = ['pass', 'scan', 'repair', 'each', 'beam', 'field', 'row_quantile', 'blur', 'pyramid', 'spectral']
+launches = ['pass', 'scan', 'repair', 'each', 'group', 'beam', 'field', 'row_quantile', 'blur', 'pyramid', 'spectral']
 
 kernel_sources = files('codec/serial.c', 'cpu/dispatch.c')
 subdir('chain')

@@ -150,7 +150,7 @@ def test_a_top_folder_calls_only_those_below_it(built_calls):
 
 def test_no_folders_include_each_other_in_a_circle():
     # These headers only choose the types of the back end that is being compiled.
-    choosers = {Path("kernels/ops/lanes.h"), Path("kernels/ops/blocks.h")}
+    choosers = {Path(f"kernels/ops/{name}.h") for name in ("lanes", "blocks", "group")}
     assert circle([include for include in includes() if include[0] not in choosers]) == []
 
 

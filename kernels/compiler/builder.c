@@ -265,8 +265,10 @@ struct fl_step fl_builder_step_of(struct fl_builder *builder, struct fl_job_spec
         .links = fl_builder_link_bit(builder),
     };
     void *args = step.job.args;
-    if (spec.kernel == FL_KERNEL_each) {
-        step.job.each = (struct fl_each){.kind = spec.each, .width = spec.extent.width};
+    if (spec.kernel == FL_KERNEL_group)
+        step.rows *= spec.extent.width;
+    if (spec.kernel == FL_KERNEL_each || spec.kernel == FL_KERNEL_group) {
+        step.job.each = (struct fl_each){.kind = spec.op, .width = spec.extent.width};
         args = step.job.each.args;
     }
     assert(spec.size <= FL_MAX_JOB_ARGS);

@@ -7,6 +7,7 @@
 
 #include "kernels/compiler/program.h"
 #include "kernels/ops/beam.h"
+#include "kernels/ops/group_kinds.h"
 #include "kernels/ops/kinds.h"
 
 struct fl_builder {
@@ -103,7 +104,7 @@ struct fl_op_spec {
 /* A launch of its own. */
 struct fl_job_spec {
     enum fl_kernel kernel;
-    enum fl_op_kind each; /* for FL_KERNEL_each */
+    int op; /* an enum fl_op_kind for FL_KERNEL_each, and an fl_group_kind for FL_KERNEL_group */
     struct fl_shape extent;
     const void *args;
     size_t size;

@@ -1,5 +1,7 @@
 #include "kernels/compiler/shifting.h"
 
+#include "kernels/ops/shift.h"
+
 enum {
     /* A level is the finest if it has no more pixels than this. Anatomy has little to add that is
      * smaller, and the time grows with it. */
@@ -14,28 +16,40 @@ struct levels {
     int count;
 };
 
-#define JOB(op, extent, ...) ((struct fl_job_spec){FL_KERNEL_each, FL_OP_##op, extent, __VA_ARGS__})
+#define JOB(op, extent, ...) \
+    ((struct fl_job_spec){FL_KERNEL_group, FL_GROUP_##op, extent, __VA_ARGS__})
 
-static float *image_of(struct fl_builder *builder, struct fl_shape shape)
+static struct fl_shape divided(struct fl_shape shape, int across, int down)
 {
-    return fl_builder_memory(builder, NULL, sizeof(float) * FL_PITCH(shape.width) * shape.height);
+    return (struct fl_shape){FL_DIVIDE_UP(shape.width, across), FL_DIVIDE_UP(shape.height, down)};
 }
 
-static struct fl_shape divided(struct fl_shape shape, int divisor)
+static struct fl_shape tiles_of(const struct fl_shift_level *level)
 {
-    return (struct fl_shape){FL_DIVIDE_UP(shape.width, divisor),
-                             FL_DIVIDE_UP(shape.height, divisor)};
+    return divided(level->blocks, FL_SHIFT_TILE, FL_SHIFT_TILE);
 }
 
-static struct fl_shift_level for_steps(struct fl_builder *builder, struct fl_shift_level level)
+static struct fl_shift_level make_level(struct fl_builder *builder, struct fl_shape shape,
+                                        int scale)
 {
-    level.smooth_live = image_of(builder, level.shape);
-    level.smooth_kept = image_of(builder, level.shape);
-    level.moved = image_of(builder, level.shape);
-    level.blocks = divided(level.shape, FL_SHIFT_BLOCK);
+    struct fl_shift_level level = {.shape = shape,
+                                   .blocks = divided(shape, FL_SHIFT_BLOCK, FL_SHIFT_BLOCK),
+                                   .scale = (float)scale};
+    const int tile_side = FL_SHIFT_TILE * FL_SHIFT_BLOCK;
+    level.pitch = tiles_of(&level).width * tile_side + 2 * FL_SHIFT_MARGIN;
     level.terms =
         fl_builder_memory(builder, NULL, fl_shape_pixels(level.blocks) * sizeof *level.terms);
-    level.usual_misfit = fl_builder_memory(builder, NULL, sizeof *level.usual_misfit);
+
+    const size_t floats =
+        (size_t)level.pitch * (tiles_of(&level).height * tile_side + 2 * FL_SHIFT_MARGIN);
+    float *blank = fl_builder_temporary(builder, 2 * floats * sizeof *blank);
+    for (size_t i = 0; blank && i < 2 * floats; i++)
+        blank[i] = NAN;
+    float *images = fl_builder_memory(builder, blank, 2 * floats * sizeof *images);
+    if (images) {
+        level.live = images + (size_t)FL_SHIFT_MARGIN * (level.pitch + 1);
+        level.kept = level.live + floats;
+    }
     return level;
 }
 
@@ -52,82 +66,76 @@ static struct levels reduce(struct fl_builder *builder, const float *live,
     };
     struct levels levels = {0};
     for (int scale = args.step;; scale *= 2) {
-        const struct fl_shape shape = divided(args.shape, args.step);
-        const struct fl_shift_level level = args.to =
-            (struct fl_shift_level){image_of(builder, shape), image_of(builder, shape),
-                                    .shape = shape, .scale = (float)scale};
-        fl_builder_job(builder, JOB(shift_reduce, shape, FL_ARGS(args)));
+        const struct fl_shape shape = divided(args.shape, args.step, args.step);
+        const struct fl_shape groups =
+            divided(shape, FL_SHIFT_REDUCED_WIDTH, FL_SHIFT_REDUCED_HEIGHT);
+        const struct fl_shift_level level = args.to = make_level(builder, shape, scale);
+        fl_builder_job(builder, JOB(shift_reduce, groups, FL_ARGS(args)));
         if (fl_shape_pixels(shape) <= FINEST_PIXELS)
-            levels.each[levels.count++] = for_steps(builder, level);
+            levels.each[levels.count++] = level;
         if (fl_shape_pixels(shape) <= COARSEST_PIXELS)
             return levels;
         args = (struct fl_shift_reduce_args){level.live, level.kept, .shape = shape,
-                                             .pitch = FL_PITCH(shape.width), .step = 2};
+                                             .pitch = level.pitch, .step = 2};
     }
 }
 
-static void search(struct fl_builder *builder, struct fl_shift_level level,
-                   struct fl_shift_estimate *estimate)
+/* Returns what the steps start from. */
+static struct fl_shift_step_args search(struct fl_builder *builder, struct fl_shift_level level)
 {
-    const struct fl_shape pairs = {FL_SHIFT_OFFSETS, level.blocks.width * level.blocks.height};
-    const struct fl_shape offsets = {FL_SHIFT_OFFSETS, 1};
+    const size_t blocks = fl_shape_pixels(level.blocks);
+    const struct fl_shape offsets = {FL_DIVIDE_UP(FL_SHIFT_OFFSETS, FL_SHIFT_SCORED), 1};
     const struct fl_shift_search_args args = {
         .level = level,
-        .misfits = fl_builder_memory(builder, NULL, fl_shape_pixels(pairs) * sizeof *args.misfits),
+        .misfits =
+            fl_builder_memory(builder, NULL, blocks * FL_SHIFT_OFFSETS * sizeof *args.misfits),
+        .steepness = fl_builder_memory(builder, NULL, blocks * sizeof *args.steepness),
         .scores = fl_builder_memory(builder, NULL, FL_SHIFT_OFFSETS * sizeof *args.scores),
-        .estimate = estimate,
+        .estimate = fl_builder_memory(builder, NULL, sizeof *args.estimate),
+        .done = fl_builder_memory(builder, NULL, sizeof *args.done),
     };
-    fl_builder_job(builder, JOB(shift_compare, pairs, FL_ARGS(args)));
-    fl_builder_job(builder, JOB(shift_score, offsets, FL_ARGS(args)));
-    fl_builder_job(builder, JOB(shift_choose, FL_ONE_PIXEL, FL_ARGS(args)));
-}
-
-static void measure(struct fl_builder *builder, const struct fl_shift_step_args *args)
-{
-    const struct fl_shape runs = {args->level.blocks.width, args->level.shape.height};
-    fl_builder_job(builder, JOB(shift_move, runs, FL_ARGS(*args)));
-    fl_builder_job(builder, JOB(shift_measure, args->level.blocks, FL_ARGS(*args)));
+    fl_builder_job(builder, JOB(shift_compare, level.blocks, FL_ARGS(args)));
+    fl_builder_job(builder, JOB(shift_choose, offsets, FL_ARGS(args)));
+    return (struct fl_shift_step_args){.coarsest = level,
+                                       .field = {args.estimate},
+                                       .steepness = args.steepness,
+                                       .done = args.done};
 }
 
 static void refine(struct fl_builder *builder, const struct levels *levels,
-                   struct fl_shift_field field)
+                   struct fl_shift_step_args args)
 {
-    struct fl_shift_step_args args = {
-        .field = field,
-        .columns = fl_builder_memory(builder, NULL,
-                                     2 * sizeof *args.columns * levels->each[0].blocks.width),
-    };
+    args.totals = fl_builder_memory(
+        builder, NULL, fl_shape_pixels(tiles_of(&levels->each[0])) * sizeof *args.totals);
     for (int i = levels->count - 1; i >= 0; i--) {
         args.level = levels->each[i];
-        const struct fl_shape floats = {args.level.blocks.width * FL_SHIFT_TERMS, 2};
-        const int steps = i == levels->count - 1 ? 3 : 2;
+        /* The first level starts far off, and the last has to settle. */
+        const int steps = (i == levels->count - 1) + (i == 0) + 1;
         for (int step = 0; step < steps; step++) {
             args.opens_level = step == 0;
             args.is_last = i == 0 && step == steps - 1;
-            measure(builder, &args);
-            fl_builder_job(builder, JOB(shift_total, floats, FL_ARGS(args)));
-            fl_builder_job(builder, JOB(shift_solve, FL_ONE_PIXEL, FL_ARGS(args)));
+            fl_builder_job(builder, JOB(shift_step, tiles_of(&args.level), FL_ARGS(args)));
         }
     }
 }
 
 /* Returns the field with its nodes. */
 static struct fl_shift_field bend(struct fl_builder *builder, const struct levels *levels,
-                                  struct fl_shift_field field)
+                                  struct fl_shift_step_args args)
 {
     const int spacing = FL_SHIFT_NODE_BLOCKS * FL_SHIFT_BLOCK * (int)levels->each[0].scale;
     /* With a spare one each way, since a coarse level's last pixel may reach past the frame. */
     const struct fl_shape nodes = {FL_DIVIDE_UP(builder->shape.width, spacing) + 2,
                                    FL_DIVIDE_UP(builder->shape.height, spacing) + 2};
-    struct fl_shift_step_args args = {
-        .field = {field.estimate, NULL, nodes.width, 1.0F / (float)spacing},
-        .nodes = fl_builder_memory(builder, NULL, fl_shape_pixels(nodes) * sizeof *args.nodes),
-    };
+    args.field.columns = nodes.width;
+    args.field.density = 1.0F / (float)spacing;
+    args.nodes = fl_builder_memory(builder, NULL, fl_shape_pixels(nodes) * sizeof *args.nodes);
     for (int i = levels->count - 1; i >= 0; i--) {
         args.level = levels->each[i];
         for (int step = i == levels->count - 1 ? 6 : 2; step > 0; step--) {
-            measure(builder, &args);
-            fl_builder_job(builder, JOB(shift_bend, nodes, FL_ARGS(args)));
+            fl_builder_job(builder, JOB(shift_step, tiles_of(&args.level), FL_ARGS(args)));
+            fl_builder_job(builder,
+                           JOB(shift_bend, divided(nodes, FL_SHIFT_BENT, 1), FL_ARGS(args)));
             args.field.nodes = args.nodes;
         }
     }
@@ -145,19 +153,20 @@ const float *fl_shift_build(struct fl_builder *builder, const struct fl_stored_d
 {
     const float *live = fl_builder_settle(builder);
     const struct levels levels = reduce(builder, live, decision);
-    struct fl_shift_field field = {fl_builder_memory(builder, NULL, sizeof *field.estimate)};
-    search(builder, levels.each[levels.count - 1], field.estimate);
-    refine(builder, &levels, field);
+    const struct fl_shift_step_args start = search(builder, levels.each[levels.count - 1]);
+    refine(builder, &levels, start);
 
     const struct fl_shift_apply_args args = {
         .decision = decision,
         .live = live,
         .shifted = fl_builder_plane(builder, NULL),
         .shape = builder->shape,
-        .field = warps ? bend(builder, &levels, field) : field,
+        .field = warps ? bend(builder, &levels, start) : start.field,
         .finest = levels.each[0],
     };
-    fl_builder_job(builder, JOB(shift_apply, builder->shape, FL_ARGS(args), .hook = bind_report));
+    const struct fl_shape groups = divided(builder->shape, FL_SHIFT_APPLIED_WIDTH,
+                                           FL_SHIFT_APPLIED_RUNS * FL_SHIFT_APPLIED_RUN);
+    fl_builder_job(builder, JOB(shift_apply, groups, FL_ARGS(args), .hook = bind_report));
     return args.shifted;
 }
 
@@ -178,12 +187,13 @@ const float *fl_shift_build(struct fl_builder *builder, const struct fl_stored_d
  * |---|---|
  * | a large shift | it is found up to 12 reduced pixels: 24 pixels at 256 x 256, and 192 at 2048 x 2048 |
  * | a still patient, or a field without structure | the shift is exactly 0 unless it is three times its own uncertainty, and 0.05 pixels |
- * | a collimator's blades, or other things that stay | they have no say in the shift, and at their edges the mask stays too. A `shutter` that hides them is surer |
+ * | a collimator's blades, or other things that stay | the steepest edges count only if together they have moved, and at a blade's edge the mask stays too. A `shutter` that hides them is surer |
  * | pixels without data | they are left out |
  * | a low dose | the error grows with the noise |
  *
- * On a radiograph of a knee at 768 x 768, with filled vessels and 300 quanta a pixel, the error is
- * typically 0.03 pixels, and up to 0.2 for a small shift between blades. At 20 quanta it is a few
- * tenths of a pixel, and up to 2 between blades. A shift that small may be taken for none. A
- * pattern that stays on the detector holds the shift back, so correct the `gain` first.
+ * On a radiograph of a knee at 768 x 768, with filled vessels, the error is 0.03 pixels at 1000
+ * quanta a pixel, 0.1 at 100, and 0.2 at 20. Between blades that hide two fifths of the frame it is
+ * two to three times as large, since less anatomy shows. A shift of up to three times that error
+ * may be taken for none. A pattern that stays on the detector holds the shift back, so correct the
+ * `gain` first.
  */

@@ -25,15 +25,11 @@ FL_OF_BLOCK(fl_blocks_all, bool, )
 FL_OF_BLOCK(fl_abs, float, fabsf)
 FL_OF_BLOCK(fl_root, float, fl_root_lane)
 FL_OF_BLOCK(fl_inverse, float, fl_inverse_lane)
+FL_OF_BLOCK(fl_round, float, fl_round_lane)
 FL_OF_BLOCK(fl_bits, float, __float_as_int)
 FL_OF_BLOCK(fl_from_bits, int32_t, __int_as_float)
 FL_OF_BLOCK(fl_to_float, int32_t, __int2float_rn)
 FL_OF_BLOCK(fl_to_int, float, __float2int_rz)
-
-FL_INLINE float fl_round(float x)
-{
-    return floorf(__fadd_rd(x, 0.5F));
-}
 
 FL_INLINE float fl_min(float a, float b)
 {

@@ -168,11 +168,12 @@ FL_INLINE fl_lanes fl_add_scaled(fl_lanes a, fl_lanes x, fl_lanes power)
     return FL_LANEWISE(__fmaf_rn(x.lane[i], power.lane[i], a.lane[i]));
 }
 
-FL_INLINE fl_lanes fl_round(fl_lanes x)
+/* Rounded down, the sum cannot cross an integer that the exact one does not. */
+FL_INLINE float fl_round_lane(float x)
 {
-    /* Rounded down, the sum cannot cross an integer that the exact one does not. */
-    return FL_LANEWISE(floorf(__fadd_rd(x.lane[i], 0.5F)));
+    return floorf(__fadd_rd(x, 0.5F));
 }
+FL_UNARY(fl_round, fl_lanes, fl_round_lane)
 
 /* All lanes are alike within a turn and only the first is used, so the compiler drops the others.
  */

@@ -1,60 +1,91 @@
 /* Repairs defects along the structure that crosses them, in place, after the plain repair.
  *
- * The defects of a cell of 4 x 4 pixels share one direction. One job scores every direction for
- * every cell, and a second interpolates along the best. Both read good pixels alone and the second
- * writes defects alone, so the order of their threads does not matter. */
+ * The defects of a cell of 4 x 4 pixels share one direction. A group scores every direction for its
+ * cell, and interpolates along the best. It reads good pixels and writes the cell's defects, so the
+ * order of the groups does not matter. */
 #ifndef FL_KERNELS_OPS_DIRECTIONAL_H
 #define FL_KERNELS_OPS_DIRECTIONAL_H
 
+#include "kernels/ops/group.h"
 #include "kernels/ops/voids.h"
 
 enum {
     FL_CELL_SIDE = 4,
-    FL_CELL_DIRECTIONS = 32, /* in half a turn: one warp scores a cell */
-    FL_CELL_LINES = 10,      /* parallel ones, side by side, that score a direction */
-    FL_CELL_LINE_PIXELS = 16,
-    FL_CELL_REACH = 16, /* how far a defect's sources may be, along either axis */
+    FL_CELL_PIXELS = FL_CELL_SIDE * FL_CELL_SIDE,
+    FL_CELL_DIRECTIONS = 32, /* in half a turn */
+    FL_CELL_LINES = 8,       /* parallel ones, side by side, that score a direction */
+    /* A cell's reach is how far lines and rays go, along their main axis. */
+    FL_CELL_NEAR = 8,
+    FL_CELL_FAR = 16,
     /* A heading is a direction in finer steps. It moves this far along its main axis. */
     FL_HEADING_UNIT = 32,
     FL_HEADINGS = 4 * FL_HEADING_UNIT,
     FL_HEADINGS_PER_DIRECTION = FL_HEADINGS / FL_CELL_DIRECTIONS,
 };
 
+/* Names its cell by one of the defects in it. */
 struct fl_defect_cell {
-    uint16_t x, y; /* of its upper left pixel */
+    uint16_t x, y;
 };
 
+/* Its extent is the number of cells, across. */
 struct fl_directional_args {
     float *plane;
     struct fl_void_planes bad; /* with the defects among its voids */
     struct fl_shape shape;
     const struct fl_defect_cell *cells;
-    double *scores; /* FL_CELL_DIRECTIONS for each cell */
-    int32_t cell_count, cells_per_row;
 };
 
-/* The plane with its axes as they are, or swapped. */
-struct fl_plane_axes {
-    int32_t along, across; /* strides */
-    int32_t length, breadth;
+struct fl_crossing {
+    double value, distance; /* along the main axis */
 };
 
-FL_INLINE struct fl_plane_axes fl_plane_axes_of(struct fl_shape shape, bool swapped)
+struct fl_directional_findings {
+    float scores[2][FL_CELL_DIRECTIONS]; /* of lines of the near reach, and of the far */
+    struct fl_crossing crossings[2][FL_CELL_PIXELS]; /* ahead, and behind */
+};
+
+/* A patch has the pixels around a cell, with NaN for those that are not good. An odd pitch suits
+ * the GPU's banks. */
+#define FL_PATCH_SIDE(reach) (2 * (reach) + FL_CELL_LINES)
+#define FL_PATCH_PITCH(reach) (FL_PATCH_SIDE(reach) + 1)
+#define FL_PATCH_FLOATS(reach) (FL_PATCH_SIDE(reach) * FL_PATCH_PITCH(reach))
+
+/* The first patch is transposed. */
+struct fl_directional_near_scratch {
+    struct fl_directional_findings findings;
+    float patches[2 * FL_PATCH_FLOATS(FL_CELL_NEAR)];
+};
+
+struct fl_directional_far_scratch {
+    struct fl_directional_findings findings;
+    float patches[2 * FL_PATCH_FLOATS(FL_CELL_FAR)];
+};
+
+/* Pixel (u, v) of a cell is at u * FL_PATCH_PITCH(reach) + v from this. u is x, or else y. */
+FL_INLINE const float *fl_patch_cell(const float *patches, int reach, bool u_is_y)
 {
-    const int32_t pitch = FL_PITCH(shape.width);
-    const struct fl_plane_axes plain = {1, pitch, shape.width, shape.height};
-    const struct fl_plane_axes other = {pitch, 1, shape.height, shape.width};
-    return swapped ? other : plain;
+    const int rim = (FL_PATCH_SIDE(reach) - FL_CELL_SIDE) / 2;
+    return patches + u_is_y * FL_PATCH_FLOATS(reach) + rim * FL_PATCH_PITCH(reach) + rim;
 }
 
-/* NaN if the pixel is not good or not in the frame. */
-FL_INLINE float fl_directional_source(const struct fl_directional_args *args,
-                                      struct fl_plane_axes axes, int u, int v)
+FL_INLINE void fl_directional_read(const struct fl_directional_args *args, struct fl_group group,
+                                   int left, int top, int reach, float *patches)
 {
-    if ((uint32_t)u >= (uint32_t)axes.length || (uint32_t)v >= (uint32_t)axes.breadth)
-        return NAN;
-    const int index = u * axes.along + v * axes.across;
-    return fl_void_at(args->bad, index) ? NAN : args->plane[index];
+    const int side = FL_PATCH_SIDE(reach), rim = (side - FL_CELL_SIDE) / 2;
+    const uint8_t *fixed = args->bad.fixed;
+    const uint8_t *of_frame = args->bad.of_frame ? args->bad.of_frame : fixed;
+    FL_GROUP_FOR_GRID (group, row, side, column, side) {
+        const int x = left - rim + column, y = top - rim + row;
+        const int index = y * FL_PITCH(args->shape.width) + x;
+        const bool is_good = (uint32_t)x < (uint32_t)args->shape.width &&
+                             (uint32_t)y < (uint32_t)args->shape.height &&
+                             !((fixed[index] | of_frame[index]) & FL_MARKS_BAD);
+        patches[column * FL_PATCH_PITCH(reach) + row] =
+            patches[FL_PATCH_FLOATS(reach) + row * FL_PATCH_PITCH(reach) + column] =
+                is_good ? args->plane[index] : NAN;
+    }
+    FL_GROUP_BARRIER();
 }
 
 /* Headings start up and to the right, and turn clockwise. The second half has y as its main axis.
@@ -70,134 +101,112 @@ FL_INLINE int fl_heading_slope(int heading)
     return fl_heading_is_steep(heading) ? 3 * FL_HEADING_UNIT - heading : heading - FL_HEADING_UNIT;
 }
 
-/* Of the good pixels on some parallel lines, scaled down so that no sum overflows. */
+/* Of the good pixels on some parallel lines. */
 struct fl_line_sums {
-    float sums[FL_CELL_LINES];
-    int32_t counts[FL_CELL_LINES];
-    double squares;
+    float counts[FL_CELL_LINES], sums[FL_CELL_LINES], squares[FL_CELL_LINES];
 };
-
-/* Adds one pixel of each line, from (u, v) on. */
-FL_INLINE void fl_directional_add(const struct fl_directional_args *args, struct fl_plane_axes axes,
-                                  int u, int v, struct fl_line_sums *lines)
-{
-    const uint8_t *fixed = args->bad.fixed;
-    const uint8_t *of_frame = args->bad.of_frame ? args->bad.of_frame : fixed;
-    const bool inside = v >= 0 && v + FL_CELL_LINES <= axes.breadth;
-    double squares = 0;
-    FL_UNROLL
-    for (int line = 0; line < FL_CELL_LINES; line++) {
-        const int index = u * axes.along + (v + line) * axes.across;
-        if ((inside || (uint32_t)(v + line) < (uint32_t)axes.breadth) &&
-            !((fixed[index] | of_frame[index]) & FL_MARKS_BAD)) {
-            const float value = args->plane[index] * (0.5F / FL_CELL_LINE_PIXELS);
-            lines->sums[line] += value;
-            lines->counts[line]++;
-            squares += (double)value * value;
-        }
-    }
-    lines->squares += squares;
-}
 
 /* How much the lines differ from each other, beyond an even gradient across them, over how much the
  * pixels differ within a line. Noise averages out along a line, so this finds a wire that no single
- * pair of pixels would show. */
-FL_INLINE double fl_directional_contrast(const struct fl_line_sums *lines)
+ * pair of pixels would show. It is 0 for too few pixels, and if their squares overflow. */
+FL_INLINE float fl_directional_contrast(const struct fl_line_sums *lines, int least_count)
 {
-    double total = 0, explained = 0, moment = 0;
-    int count = 0, places = 0, place_squares = 0;
+    float count = 0, total = 0, squares = 0, explained = 0;
+    float moment = 0, places = 0, place_squares = 0;
     FL_UNROLL
     for (int line = 0; line < FL_CELL_LINES; line++) {
-        const double sum = lines->sums[line];
-        total += sum;
-        explained += sum * sum / FL_MAX(lines->counts[line], 1);
-        moment += sum * line;
-        count += lines->counts[line];
-        places += lines->counts[line] * line;
-        place_squares += lines->counts[line] * line * line;
+        const float sum = lines->sums[line], own = lines->counts[line];
+        count += own, total += sum, squares += lines->squares[line];
+        explained += sum * sum * fl_inverse_lane(FL_MAX(own, 1));
+        moment += sum * (float)line;
+        places += own * (float)line;
+        place_squares += own * (float)(line * line);
     }
-    const int spread = count * place_squares - places * places;
-    const double trend = count * moment - places * total;
+    const float of_mean = total * total / count, trend = count * moment - places * total;
+    const float between = count * (explained - of_mean) -
+                          0.98F * trend * trend / (count * place_squares - places * places);
     /* With a floor, which is above the sums' rounding. */
-    const double within = lines->squares * (1 + 1e-5) - explained;
-    if (count < FL_CELL_LINES * FL_CELL_LINE_PIXELS / 8 || !(within > 0))
-        return 0;
-    return (count * explained - total * total - trend * trend / spread) / within;
+    const float contrast = between / (squares - explained + 1e-4F * (squares - of_mean));
+    return count >= (float)least_count && contrast > 0 && contrast < 1e9F ? contrast : 0;
 }
 
-FL_INLINE void fl_directional_score(const struct fl_directional_args *args, int x, int y)
+/* Of lines that go `length` either way. Taking `level` off keeps their squares exact enough. */
+FL_INLINE float fl_directional_score(const float *patches, int reach, int heading, int length,
+                                     float level)
 {
-    const int number = y * args->cells_per_row + x / FL_CELL_DIRECTIONS;
-    const int direction = x % FL_CELL_DIRECTIONS, heading = direction * FL_HEADINGS_PER_DIRECTION;
-    if (number >= args->cell_count)
-        return;
-    const struct fl_defect_cell cell = args->cells[number];
-    const bool steep = fl_heading_is_steep(heading);
-    const struct fl_plane_axes axes = fl_plane_axes_of(args->shape, steep);
-    const int u = (steep ? cell.y : cell.x) + FL_CELL_SIDE / 2;
-    const int v = (steep ? cell.x : cell.y) + FL_CELL_SIDE / 2 - FL_CELL_LINES / 2;
-
-    struct fl_line_sums lines = {{0}, {0}, 0};
+    const float *middle = fl_patch_cell(patches, reach, fl_heading_is_steep(heading)) +
+                          FL_CELL_SIDE / 2 * (FL_PATCH_PITCH(reach) + 1) - FL_CELL_LINES / 2;
+    struct fl_line_sums lines = {{0}, {0}, {0}};
     FL_ROLLED
-    for (int t = FL_MAX(-FL_CELL_LINE_PIXELS / 2, -u);
-         t < FL_MIN(FL_CELL_LINE_PIXELS / 2, axes.length - u); t++) {
+    for (int t = -length; t < length; t++) {
         /* The slope times t + 1/2, to the nearest pixel. */
         const int drift = (fl_heading_slope(heading) * (2 * t + 1) + FL_HEADING_UNIT) >> 6;
-        fl_directional_add(args, axes, u + t, v + drift, &lines);
+        const float *pixels = middle + t * FL_PATCH_PITCH(reach) + drift;
+        FL_IN_LANES
+        for (int line = 0; line < FL_CELL_LINES; line++) {
+            const float change = pixels[line] - level;
+            const float value = fl_or_0(!isnan(change), change);
+            lines.counts[line] += fl_or_0(!isnan(change), 1);
+            lines.sums[line] += value;
+            lines.squares[line] += value * value;
+        }
     }
-    args->scores[number * FL_CELL_DIRECTIONS + direction] = fl_directional_contrast(&lines);
+    return fl_directional_contrast(&lines, 2 * length + 4);
 }
 
-/* The top of a parabola through the best score and its neighbours. */
-FL_INLINE int fl_directional_heading(const double *scores)
+/* Long lines find a faint wire. Short ones follow a bend, and score higher wherever it shows. */
+FL_INLINE float fl_directional_total(const struct fl_directional_findings *findings, int reach,
+                                     int direction)
+{
+    const int i = (direction + FL_CELL_DIRECTIONS) % FL_CELL_DIRECTIONS;
+    return findings->scores[0][i] + (reach == FL_CELL_FAR ? findings->scores[1][i] : 0);
+}
+
+/* The top of a parabola through the best score and its neighbours; -1 if none scores. */
+FL_INLINE int fl_directional_heading(const struct fl_directional_findings *findings, int reach)
 {
     int best = 0;
-    for (int i = 1; i < FL_CELL_DIRECTIONS; i++)
-        best = scores[i] > scores[best] ? i : best;
-    const double rise = scores[best] - scores[(best + FL_CELL_DIRECTIONS - 1) % FL_CELL_DIRECTIONS];
-    const double fall = scores[best] - scores[(best + 1) % FL_CELL_DIRECTIONS];
-    const double past_middle = rise + fall > 0 ? rise / (rise + fall) : 0.5;
-    const int nearest =
-        (int)((best + past_middle - 0.5) * FL_HEADINGS_PER_DIRECTION + FL_HEADINGS + 0.5);
-    return nearest % FL_HEADINGS;
-}
-
-/* Between the pixels v and v + 1 of a column; NaN unless both are good. Where the pixels beyond
- * them curve the same way, as in a wire and not at an edge, the gentler curve is followed. */
-FL_INLINE double fl_directional_between(const struct fl_directional_args *args,
-                                        struct fl_plane_axes axes, int u, int v, double part)
-{
-    double p[4];
+    float top = 0;
     FL_UNROLL
-    for (int i = 0; i < 4; i++)
-        p[i] = fl_directional_source(args, axes, u, v + i - 1);
-    if (part == 0)
-        return p[1];
-    const double first = p[0] - 2 * p[1] + p[2], second = p[1] - 2 * p[2] + p[3];
-    const double curve = first * second > 0 ? fabs(first) < fabs(second) ? first : second : 0;
-    return p[1] + part * (p[2] - p[1] - (1 - part) / 2 * curve);
+    for (int i = 0; i < FL_CELL_DIRECTIONS; i++) {
+        const float score = fl_directional_total(findings, reach, i);
+        best = score > top ? i : best;
+        top = FL_MAX(score, top);
+    }
+    const float rise = top - fl_directional_total(findings, reach, best - 1);
+    const float fall = top - fl_directional_total(findings, reach, best + 1);
+    const float past_middle = rise + fall > 0 ? rise / (rise + fall) : 0.5F;
+    const int steps = (int)(past_middle * FL_HEADINGS_PER_DIRECTION + 0.5F);
+    return top > 0 ? ((2 * best - 1) * FL_HEADINGS_PER_DIRECTION / 2 + steps + FL_HEADINGS) %
+                         FL_HEADINGS
+                   : -1;
 }
 
-struct fl_crossing {
-    double value, distance; /* along the main axis */
-};
+/* Between p[0] and p[1]; NaN unless both are good. Where the pixels beyond them curve the same way,
+ * as in a wire and not at an edge, the gentler curve is followed. */
+FL_INLINE double fl_directional_between(const float *p, double part)
+{
+    if (part == 0)
+        return p[0];
+    const double first = p[-1] - 2.0 * p[0] + p[1], second = p[0] - 2.0 * p[1] + p[2];
+    const double curve = first * second > 0 ? fabs(first) < fabs(second) ? first : second : 0;
+    return p[0] + part * ((double)p[1] - p[0] - (1 - part) / 2 * curve);
+}
 
-/* The first column in which a ray from (u, v) passes between good pixels, if that is nearer than
- * `found`. */
-FL_INLINE struct fl_crossing fl_directional_cross(const struct fl_directional_args *args,
-                                                  struct fl_plane_axes axes, int u, int v, int du,
-                                                  int dv, struct fl_crossing found)
+/* The first row of a patch in which a ray from `start` passes between good pixels, if that is
+ * nearer than `found`. */
+FL_INLINE struct fl_crossing fl_directional_cross(const float *start, int reach, int du, int dv,
+                                                  struct fl_crossing found)
 {
     const int run = du < 0 ? -du : du;
     FL_ROLLED
-    for (int k = 1; k * FL_HEADING_UNIT <= FL_CELL_REACH * run; k++) {
+    for (int k = 1; k * FL_HEADING_UNIT <= reach * run; k++) {
         const double distance = (double)(k * FL_HEADING_UNIT) / run;
         if (distance >= found.distance)
             break;
-        const int rise = k * dv + FL_CELL_REACH * run; /* never negative */
-        const struct fl_crossing here = {fl_directional_between(args, axes, du < 0 ? u - k : u + k,
-                                                                v + rise / run - FL_CELL_REACH,
-                                                                (double)(rise % run) / run),
+        const int rise = k * dv + reach * run; /* never negative */
+        const float *pixel = start + (du < 0 ? -k : k) * FL_PATCH_PITCH(reach) + rise / run - reach;
+        const struct fl_crossing here = {fl_directional_between(pixel, (double)(rise % run) / run),
                                          distance};
         if (!isnan(here.value))
             return here;
@@ -205,61 +214,101 @@ FL_INLINE struct fl_crossing fl_directional_cross(const struct fl_directional_ar
     return found;
 }
 
-FL_INLINE struct fl_crossing fl_directional_reach(const struct fl_directional_args *args, int x,
-                                                  int y, int dx, int dy)
+/* `sign` is 1 along the heading, and -1 against it. */
+FL_INLINE struct fl_crossing fl_directional_follow(const float *patches, int reach, int pixel,
+                                                   int heading, int sign)
 {
+    const bool steep = fl_heading_is_steep(heading);
+    const int x = pixel % FL_CELL_SIDE, y = pixel / FL_CELL_SIDE, pitch = FL_PATCH_PITCH(reach);
+    const int dx = sign * (steep ? fl_heading_slope(heading) : FL_HEADING_UNIT);
+    const int dy = sign * (steep ? FL_HEADING_UNIT : fl_heading_slope(heading));
     struct fl_crossing found = {NAN, INFINITY};
-    found = fl_directional_cross(args, fl_plane_axes_of(args->shape, false), x, y, dx, dy, found);
-    return fl_directional_cross(args, fl_plane_axes_of(args->shape, true), y, x, dy, dx, found);
+    found = fl_directional_cross(fl_patch_cell(patches, reach, false) + x * pitch + y, reach, dx,
+                                 dy, found);
+    return fl_directional_cross(fl_patch_cell(patches, reach, true) + y * pitch + x, reach, dy, dx,
+                                found);
 }
 
-struct fl_range {
-    double lowest, highest;
-};
-
-/* Of the good pixels in the largest window of a plain repair. */
-FL_INLINE struct fl_range fl_directional_range(const struct fl_directional_args *args, int x, int y)
+/* A long ray may end in something that the defect has no part in. So both ends are held against the
+ * good pixels in the largest window of a plain repair. */
+FL_INLINE void fl_directional_join(const float *pixel, int pitch, struct fl_crossing ahead,
+                                   struct fl_crossing behind, float *result)
 {
-    const struct fl_plane_axes axes = fl_plane_axes_of(args->shape, false);
+    const int radius = FL_MAX_REPAIR_RADIUS;
     float lowest = FLT_MAX, highest = -FLT_MAX;
     FL_ROLLED
-    for (int dy = -FL_MAX_REPAIR_RADIUS; dy <= FL_MAX_REPAIR_RADIUS; dy++) {
+    for (int dy = -radius; dy <= radius; dy++) {
         FL_UNROLL
-        for (int dx = -FL_MAX_REPAIR_RADIUS; dx <= FL_MAX_REPAIR_RADIUS; dx++) {
-            const float value = fl_directional_source(args, axes, x + dx, y + dy);
+        for (int dx = -radius; dx <= radius; dx++) {
+            const float value = pixel[dy * pitch + dx];
             lowest = value < lowest ? value : lowest;
             highest = value > highest ? value : highest;
         }
     }
-    const struct fl_range range = {lowest, highest};
-    return range;
-}
-
-FL_INLINE void fl_directional_repair(const struct fl_directional_args *args, int x, int y)
-{
-    const int number = y * args->cells_per_row + x / (FL_CELL_SIDE * FL_CELL_SIDE);
-    if (number >= args->cell_count)
-        return;
-    const int column = args->cells[number].x + x % FL_CELL_SIDE;
-    const int row = args->cells[number].y + x / FL_CELL_SIDE % FL_CELL_SIDE;
-    const int index = row * FL_PITCH(args->shape.width) + column;
-    if (column >= args->shape.width || row >= args->shape.height ||
-        args->bad.fixed[index] != FL_MARK_DEFECT)
-        return;
-
-    const int heading = fl_directional_heading(args->scores + number * FL_CELL_DIRECTIONS);
-    const bool steep = fl_heading_is_steep(heading);
-    const int dx = steep ? fl_heading_slope(heading) : FL_HEADING_UNIT;
-    const int dy = steep ? FL_HEADING_UNIT : fl_heading_slope(heading);
-    const struct fl_crossing ahead = fl_directional_reach(args, column, row, dx, dy);
-    const struct fl_crossing behind = fl_directional_reach(args, column, row, -dx, -dy);
-    /* A long ray may end in something that the defect has no part in. */
-    const struct fl_range range = fl_directional_range(args, column, row);
-    if (!(2 * fabs(ahead.value - behind.value) <= range.highest - range.lowest))
+    if (!(2 * fabs(ahead.value - behind.value) <= (double)highest - lowest))
         return;
     const double value = (ahead.value * behind.distance + behind.value * ahead.distance) /
                          (ahead.distance + behind.distance);
-    args->plane[index] = (float)FL_CLAMP(value, range.lowest, range.highest);
+    *result = (float)FL_CLAMP(value, lowest, highest);
+}
+
+/* Returns where that pixel of the cell is in a plane if it is a defect, and else -1. */
+FL_INLINE int fl_directional_defect(const struct fl_directional_args *args, int left, int top,
+                                    int pixel)
+{
+    const int x = left + pixel % FL_CELL_SIDE, y = top + pixel / FL_CELL_SIDE;
+    const int index = y * FL_PITCH(args->shape.width) + x;
+    const bool is_inside = x < args->shape.width && y < args->shape.height;
+    return is_inside && args->bad.fixed[index] == FL_MARK_DEFECT ? index : -1;
+}
+
+/* `reach` is a constant. */
+FL_INLINE void fl_directional_repair(const struct fl_directional_args *args, struct fl_group group,
+                                     int reach, float *patches,
+                                     struct fl_directional_findings *findings)
+{
+    const struct fl_defect_cell cell = args->cells[group.x];
+    const int left = cell.x & -FL_CELL_SIDE, top = cell.y & -FL_CELL_SIDE;
+    const float level = args->plane[cell.y * FL_PITCH(args->shape.width) + cell.x];
+    fl_directional_read(args, group, left, top, reach, patches);
+
+    const int lengths = reach == FL_CELL_FAR ? 2 : 1;
+    FL_GROUP_FOR_GRID (group, is_far, lengths, direction, FL_CELL_DIRECTIONS)
+        findings->scores[is_far][direction] =
+            fl_directional_score(patches, reach, direction * FL_HEADINGS_PER_DIRECTION,
+                                 is_far ? FL_CELL_FAR : FL_CELL_NEAR, level);
+    FL_GROUP_BARRIER();
+
+    const int heading = fl_directional_heading(findings, reach), pitch = FL_PATCH_PITCH(reach);
+    if (heading < 0)
+        return;
+    FL_GROUP_FOR_GRID (group, behind, 2, pixel, FL_CELL_PIXELS) {
+        if (fl_directional_defect(args, left, top, pixel) >= 0)
+            findings->crossings[behind][pixel] =
+                fl_directional_follow(patches, reach, pixel, heading, behind ? -1 : 1);
+    }
+    FL_GROUP_BARRIER();
+
+    FL_GROUP_FOR (group, pixel, FL_CELL_PIXELS) {
+        const int index = fl_directional_defect(args, left, top, pixel);
+        if (index >= 0)
+            fl_directional_join(fl_patch_cell(patches, reach, true) + pixel / FL_CELL_SIDE * pitch +
+                                    pixel % FL_CELL_SIDE,
+                                pitch, findings->crossings[0][pixel], findings->crossings[1][pixel],
+                                args->plane + index);
+    }
+}
+
+FL_INLINE void fl_directional_near(const struct fl_directional_args *args, struct fl_group group,
+                                   struct fl_directional_near_scratch *scratch)
+{
+    fl_directional_repair(args, group, FL_CELL_NEAR, scratch->patches, &scratch->findings);
+}
+
+FL_INLINE void fl_directional_far(const struct fl_directional_args *args, struct fl_group group,
+                                  struct fl_directional_far_scratch *scratch)
+{
+    fl_directional_repair(args, group, FL_CELL_FAR, scratch->patches, &scratch->findings);
 }
 
 #endif

@@ -161,14 +161,17 @@ struct fl_scan {
 /* Each has a function in kernels/cpu/ and one in kernels/cuda/. */
 #define FL_KERNELS(X) \
     X(pass)           \
-    X(scan) X(repair) X(each) X(beam) X(field) X(row_quantile) X(blur) X(pyramid) X(spectral)
+    X(scan)           \
+    X(repair) X(each) X(group) X(beam) X(field) X(row_quantile) X(blur) X(pyramid) X(spectral)
 
 #define FL_KERNEL_NUMBER(name) FL_KERNEL_##name,
 enum fl_kernel {
     FL_KERNELS(FL_KERNEL_NUMBER) FL_KERNEL_COUNT
 };
 
-/* Calls a scalar function of kernels/ops/kinds.h for every pixel: for work that is no filter. */
+/* Calls a scalar function of kernels/ops/kinds.h for every pixel: for work that is no filter.
+ * Or one of kernels/ops/group_kinds.h for every group: those are the job's items, and it has all.
+ */
 struct fl_each {
     int32_t kind, width;
     uint64_t args[FL_MAX_JOB_ARGS / sizeof(uint64_t)];

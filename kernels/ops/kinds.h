@@ -29,7 +29,6 @@
 #include "kernels/ops/sample.h"
 #include "kernels/ops/scale.h"
 #include "kernels/ops/scan.h"
-#include "kernels/ops/shift.h"
 #include "kernels/ops/stored.h"
 #include "kernels/ops/sums.h"
 #include "kernels/ops/voids.h"
@@ -53,7 +52,6 @@
     FL_OPS_sample(__VA_ARGS__) \
     FL_OPS_scale(__VA_ARGS__) \
     FL_OPS_scan(__VA_ARGS__) \
-    FL_OPS_shift(__VA_ARGS__) \
     FL_OPS_stored(__VA_ARGS__) \
     FL_OPS_sums(__VA_ARGS__) \
     FL_OPS_voids(__VA_ARGS__)

@@ -6,26 +6,12 @@
  * equations are summed over small blocks, each weighted by how well it matches, so that vessels,
  * noise and a collimator's blades have little say. No threshold depends on the pixels' unit.
  *
- * Every sum is made by one thread in a fixed order. Shifts are in the frame's pixels. */
+ * Every sum is made in a fixed order. Shifts are in the frame's pixels. */
 #ifndef FL_KERNELS_OPS_SHIFT_H
 #define FL_KERNELS_OPS_SHIFT_H
 
 #include "kernels/ops/shift_equations.h"
 #include "kernels/ops/shift_search.h"
-
-/* clang-format off */
-#define FL_OPS_shift(POINT, NEAR, WIDE, EACH) \
-    EACH(shift_reduce, shift_reduce) \
-    EACH(shift_compare, shift_search) \
-    EACH(shift_score, shift_search) \
-    EACH(shift_choose, shift_search) \
-    EACH(shift_move, shift_step) \
-    EACH(shift_measure, shift_step) \
-    EACH(shift_total, shift_step) \
-    EACH(shift_solve, shift_step) \
-    EACH(shift_bend, shift_step) \
-    EACH(shift_apply, shift_apply)
-/* clang-format on */
 
 /* Squares of standard deviations. */
 enum {
@@ -54,26 +40,81 @@ FL_INLINE struct fl_shift_finding fl_shift_find(const struct fl_shift_terms *sum
     return finding;
 }
 
-FL_INLINE struct fl_shift_terms fl_shift_sum(const struct fl_shift_terms *columns, int count)
+#define FL_SHIFT_LEAST 0.05F /* a smaller shift is taken for none */
+
+/* What some blocks say of the whole shift along one of their principal axes. */
+struct fl_shift_vote {
+    struct fl_vector axis;
+    float along, certainty; /* in the frame's pixels; and as of a finding */
+};
+
+/* The blocks that may decide. Each has two votes, the first along its main axis. */
+enum fl_shift_voters {
+    FL_SHIFT_GENTLE_BLOCKS,
+    FL_SHIFT_STEEP_BLOCKS,
+    FL_SHIFT_ALL_BLOCKS,
+    FL_SHIFT_VOTERS,
+};
+
+FL_INLINE struct fl_shift_vote fl_shift_vote_of(const struct fl_shift_step_args *args,
+                                                const struct fl_shift_totals *totals, int voters,
+                                                bool is_second)
 {
     struct fl_shift_terms sum = fl_shift_no_terms();
-    for (int i = 0; i < count; i++)
-        fl_shift_add_terms(&sum, &columns[i], 1);
-    return sum;
+    fl_shift_add_terms(&sum, &totals->of[0], voters != FL_SHIFT_STEEP_BLOCKS);
+    fl_shift_add_terms(&sum, &totals->of[1], voters != FL_SHIFT_GENTLE_BLOCKS);
+    const struct fl_vector first = fl_symmetric_axis(sum.shared), second = {-first.y, first.x};
+    const struct fl_vector axis = is_second ? second : first;
+    const struct fl_shift_finding finding = fl_shift_find(&sum, axis);
+    const struct fl_shift_vote vote = {axis,
+                                       fl_vector_dot(axis, args->field.estimate->now.shift) +
+                                           finding.step * args->level.scale,
+                                       finding.certainty};
+    return vote;
+}
+
+FL_INLINE bool fl_shift_is_still(struct fl_shift_vote vote, float scale)
+{
+    return vote.certainty > 0 &&
+           (fabsf(vote.along) < FL_SHIFT_LEAST ||
+            vote.along * vote.along * vote.certainty < FL_SHIFT_SIGNIFICANT * scale * scale);
 }
 
 /* Of both axes, up to what is plenty for each. */
-FL_INLINE float fl_shift_worth(const struct fl_shift_terms *sum)
+FL_INLINE float fl_shift_worth(const struct fl_shift_vote votes[2])
 {
-    const struct fl_vector first = fl_symmetric_axis(sum->shared), second = {-first.y, first.x};
-    return fl_limit_lane(fl_shift_find(sum, first).certainty, FL_SHIFT_PLENTY) +
-           fl_limit_lane(fl_shift_find(sum, second).certainty, FL_SHIFT_PLENTY);
+    return fl_limit_lane(votes[0].certainty, FL_SHIFT_PLENTY) +
+           fl_limit_lane(votes[1].certainty, FL_SHIFT_PLENTY);
 }
+
+/* A blade's edge would outweigh much faint anatomy, though none of its blocks alone can tell that
+ * it has stayed behind. So steep blocks are left out if together they are still along an axis, or
+ * if they tell so little that they are what is left beside a blade. They decide alone for a small
+ * object in an empty field, which would drown in the noise of the others. */
+FL_INLINE int fl_shift_choose_voters(const struct fl_shift_vote votes[FL_SHIFT_VOTERS][2],
+                                     float scale)
+{
+    const struct fl_shift_vote *gentle = votes[FL_SHIFT_GENTLE_BLOCKS],
+                               *steep = votes[FL_SHIFT_STEEP_BLOCKS];
+    if (gentle[0].certainty > 0 &&
+        (fl_shift_is_still(steep[0], scale) || fl_shift_is_still(steep[1], scale) ||
+         steep[0].certainty < gentle[1].certainty))
+        return FL_SHIFT_GENTLE_BLOCKS;
+    return fl_shift_worth(steep) > fl_shift_worth(votes[FL_SHIFT_ALL_BLOCKS])
+               ? FL_SHIFT_STEEP_BLOCKS
+               : FL_SHIFT_ALL_BLOCKS;
+}
+
+enum {
+    FL_SHIFT_TOTALS = sizeof(struct fl_shift_totals) / sizeof(float),
+    FL_SHIFT_SLICES = 8, /* of the tiles, that are summed side by side */
+    FL_SHIFT_BATCH = 32, /* tiles of a slice whose loads a GPU waits for together */
+};
 
 /* Weighs a level's finding against that of the coarser ones. Along an axis of which neither knows
  * anything, the shift is 0. */
-FL_INLINE struct fl_shift_belief fl_shift_update(struct fl_shift_estimate *estimate,
-                                                 const struct fl_shift_terms *sum, float scale)
+FL_INLINE struct fl_shift_belief fl_shift_update(const struct fl_shift_estimate *estimate,
+                                                 const struct fl_shift_vote *votes, float scale)
 {
     /* The levels share their noise, and a coarser one tells blades and vessels apart less well. It
      * holds a little along any axis, or two findings along nearly one would meet far out. */
@@ -85,17 +126,13 @@ FL_INLINE struct fl_shift_belief fl_shift_update(struct fl_shift_estimate *estim
                          1 / (2 + trace * scale * scale / 100));
     struct fl_vector weighted = fl_symmetric_times(certainty, estimate->coarser.shift);
 
-    const struct fl_vector first = fl_symmetric_axis(sum->shared), second = {-first.y, first.x};
     FL_UNROLL
     for (int i = 0; i < 2; i++) {
-        const struct fl_vector axis = i ? second : first;
-        const struct fl_shift_finding finding = fl_shift_find(sum, axis);
-        const float weight = finding.certainty / (scale * scale);
-        const float along = fl_vector_dot(axis, estimate->now.shift) + finding.step * scale;
-        fl_symmetric_add_product(&certainty, axis, axis, weight);
-        weighted.x += weight * along * axis.x;
-        weighted.y += weight * along * axis.y;
-        estimate->has_structure |= finding.certainty > FL_SHIFT_BEYOND_DOUBT;
+        const struct fl_shift_vote vote = votes[i];
+        const float weight = vote.certainty / (scale * scale);
+        fl_symmetric_add_product(&certainty, vote.axis, vote.axis, weight);
+        weighted.x += weight * vote.along * vote.axis.x;
+        weighted.y += weight * vote.along * vote.axis.y;
     }
     const struct fl_vector shift = fl_symmetric_solve(certainty, weighted);
     const struct fl_shift_belief belief = {
@@ -107,33 +144,97 @@ FL_INLINE struct fl_shift_belief fl_shift_update(struct fl_shift_estimate *estim
 FL_INLINE bool fl_shift_has_moved(const struct fl_shift_estimate *estimate)
 {
     const struct fl_vector shift = estimate->now.shift;
-    return estimate->has_structure && fl_vector_dot(shift, shift) > 0.05F * 0.05F &&
+    return estimate->has_structure &&
+           fl_vector_dot(shift, shift) > FL_SHIFT_LEAST * FL_SHIFT_LEAST &&
            fl_vector_dot(shift, fl_symmetric_times(estimate->now.certainty, shift)) >
                FL_SHIFT_SIGNIFICANT;
 }
 
-FL_INLINE void fl_shift_solve(const struct fl_shift_step_args *args, int x, int y)
-{
-    (void)x, (void)y;
-    const int columns = args->level.blocks.width;
-    struct fl_shift_terms sum = fl_shift_sum(args->columns, columns);
-    *args->level.usual_misfit = fl_shift_exp(sum.misfit / FL_MAX(sum.say, 1e-6F));
-    /* A small object in an empty field would drown in the noise of all the other blocks. */
-    const struct fl_shift_terms clear = fl_shift_sum(args->columns + columns, columns);
-    if (fl_shift_worth(&clear) > fl_shift_worth(&sum))
-        sum = clear;
+struct fl_shift_whole {
+    float slices[FL_SHIFT_SLICES][FL_SHIFT_TOTALS];
+    struct fl_shift_totals totals;
+    struct fl_shift_vote votes[FL_SHIFT_VOTERS][2];
+};
 
+FL_INLINE void fl_shift_solve(const struct fl_shift_step_args *args,
+                              const struct fl_shift_whole *whole)
+{
+    const struct fl_shift_terms *sums = whole->totals.of;
+    const float scale = args->level.scale;
     struct fl_shift_estimate estimate = *args->field.estimate;
+    estimate.usual_misfit =
+        fl_shift_exp((sums[0].misfit + sums[1].misfit) / FL_MAX(sums[0].say + sums[1].say, 1e-6F));
     if (args->opens_level)
         estimate.coarser = estimate.now;
-    estimate.now = fl_shift_update(&estimate, &sum, args->level.scale);
+    estimate.now = fl_shift_update(
+        &estimate, whole->votes[fl_shift_choose_voters(whole->votes, scale)], scale);
+    FL_UNROLL
+    for (int i = 0; i < FL_SHIFT_VOTERS; i++)
+        estimate.has_structure |= whole->votes[i][0].certainty > FL_SHIFT_BEYOND_DOUBT;
     if (args->is_last && !fl_shift_has_moved(&estimate))
         estimate.now.shift.x = estimate.now.shift.y = 0;
     *args->field.estimate = estimate;
 }
 
+struct fl_shift_step_scratch {
+    union {
+        struct fl_shift_tile tile;
+        struct fl_shift_whole whole;
+    };
+};
+
+/* Of one of the floats of the tiles' totals. */
+FL_INLINE float fl_shift_slice(const struct fl_shift_totals *totals, int tiles, int slice, int i)
+{
+    float sum = 0;
+    for (int first = slice; first < tiles; first += FL_SHIFT_SLICES * FL_SHIFT_BATCH) {
+        FL_UNROLL
+        for (int tile = 0; tile < FL_SHIFT_SLICES * FL_SHIFT_BATCH; tile += FL_SHIFT_SLICES)
+            sum += first + tile < tiles ? ((const float *)&totals[first + tile])[i] : 0;
+    }
+    return sum;
+}
+
+/* A group takes a tile. For the whole shift, the last one then adds them up and makes the step. */
+FL_INLINE void fl_shift_step(const struct fl_shift_step_args *args, struct fl_group group,
+                             struct fl_shift_step_scratch *scratch)
+{
+    fl_shift_measure(args, group, &scratch->tile);
+    if (args->nodes)
+        return;
+    FL_GROUP_FOR_GRID (group, steep, 2, i, FL_SHIFT_TERMS) {
+        float sum = 0;
+        FL_UNROLL
+        for (int block = 0; block < FL_SHIFT_TILE_BLOCKS; block++) {
+            const struct fl_shift_terms *terms = &scratch->tile.terms[block];
+            sum += terms->is_steep == (float)steep ? ((const float *)terms)[i] : 0;
+        }
+        ((float *)&args->totals[group.number].of[steep])[i] = sum;
+    }
+    if (!fl_group_is_last(group, args->done))
+        return;
+
+    FL_GROUP_FOR_GRID (group, slice, FL_SHIFT_SLICES, i, FL_SHIFT_TOTALS)
+        scratch->whole.slices[slice][i] = fl_shift_slice(args->totals, group.count, slice, i);
+    FL_GROUP_BARRIER();
+    FL_GROUP_FOR (group, i, FL_SHIFT_TOTALS) {
+        float sum = 0;
+        FL_UNROLL
+        for (int slice = 0; slice < FL_SHIFT_SLICES; slice++)
+            sum += scratch->whole.slices[slice][i];
+        ((float *)&scratch->whole.totals)[i] = sum;
+    }
+    FL_GROUP_BARRIER();
+    FL_GROUP_FOR_GRID (group, voters, FL_SHIFT_VOTERS, axis, 2)
+        scratch->whole.votes[voters][axis] =
+            fl_shift_vote_of(args, &scratch->whole.totals, voters, axis);
+    FL_GROUP_BARRIER();
+    FL_GROUP_ALONE ()
+        fl_shift_solve(args, &scratch->whole);
+}
+
 /* Moves a node of the field by as much of its blocks' pull as noise does not explain. */
-FL_INLINE void fl_shift_bend(const struct fl_shift_step_args *args, int x, int y)
+FL_INLINE void fl_shift_bend_node(const struct fl_shift_step_args *args, int x, int y)
 {
     const struct fl_shift_level *level = &args->level;
     const float spacing = 1 / (args->field.density * level->scale * FL_SHIFT_BLOCK);
@@ -169,6 +270,24 @@ FL_INLINE void fl_shift_bend(const struct fl_shift_step_args *args, int x, int y
     args->nodes[index] = node;
 }
 
+enum {
+    FL_SHIFT_BENT = 32, /* nodes of a row that one group moves */
+    /* One group shifts so many runs of pixels, each down a column. */
+    FL_SHIFT_APPLIED_WIDTH = 64,
+    FL_SHIFT_APPLIED_RUNS = 4,
+    FL_SHIFT_APPLIED_RUN = FL_SHIFT_BLOCK / 2,
+};
+
+FL_INLINE void fl_shift_bend(const struct fl_shift_step_args *args, struct fl_group group,
+                             struct fl_no_scratch *scratch)
+{
+    (void)scratch;
+    FL_GROUP_FOR (group, i, FL_SHIFT_BENT) {
+        if (group.x * FL_SHIFT_BENT + i < args->field.columns)
+            fl_shift_bend_node(args, group.x * FL_SHIFT_BENT + i, group.y);
+    }
+}
+
 struct fl_shift_apply_args {
     struct fl_stored_report *report;
     const struct fl_stored_decision *decision;
@@ -182,7 +301,7 @@ struct fl_shift_apply_args {
 /* Whether any of the four blocks around a pixel is fixed. */
 FL_INLINE bool fl_shift_is_near_fixed(const struct fl_shift_level *level, int x, int y)
 {
-    const float density = 1 / (level->scale * FL_SHIFT_BLOCK);
+    const float density = fl_inverse_lane(level->scale * FL_SHIFT_BLOCK);
     const int left = (int)((float)x * density - 0.5F), top = (int)((float)y * density - 0.5F);
     float fixed = 0;
     FL_UNROLL
@@ -194,27 +313,69 @@ FL_INLINE bool fl_shift_is_near_fixed(const struct fl_shift_level *level, int x,
     return fixed > 0;
 }
 
-FL_INLINE void fl_shift_apply(const struct fl_shift_apply_args *args, int x, int y)
+/* As fl_stored_between(), but not finite unless all four pixels have data. */
+FL_INLINE float fl_shift_between(const float *image, struct fl_shape shape, int x, int y,
+                                 struct fl_whole_part dx, struct fl_whole_part dy)
 {
-    const struct fl_stored_decision *decision = args->decision;
-    const bool is_used = decision->shown && !decision->takes;
-    if (x == 0 && y == 0) {
-        args->report->shift_x = is_used ? args->field.estimate->now.shift.x + 0.0F : 0;
-        args->report->shift_y = is_used ? args->field.estimate->now.shift.y + 0.0F : 0;
+    const int left = FL_CLAMP(x + dx.whole, 0, shape.width - 1);
+    const int right = FL_CLAMP(x + dx.whole + 1, 0, shape.width - 1);
+    float rows[2];
+    FL_UNROLL
+    for (int i = 0; i < 2; i++) {
+        const int row = FL_CLAMP(y + dy.whole + i, 0, shape.height - 1) * FL_PITCH(shape.width);
+        rows[i] = image[row + left] + (image[row + right] - image[row + left]) * dx.part;
     }
-    const int index = y * FL_PITCH(args->shape.width) + x;
-    const struct fl_vector shift = fl_shift_at(args->field, (float)x + 0.5F, (float)y + 0.5F);
-    float value = decision->image[index];
-    if (is_used && (shift.x != 0 || shift.y != 0)) {
-        const float moved =
-            fl_stored_between(decision->image, args->shape, x, y, fl_whole_part_of(-shift.x),
-                              fl_whole_part_of(-shift.y));
+    return rows[0] + (rows[1] - rows[0]) * dy.part;
+}
+
+/* The loads of a run come first, for a GPU to wait for them together. */
+FL_INLINE void fl_shift_apply_run(const struct fl_shift_apply_args *args, bool is_used, int x,
+                                  int top)
+{
+    const float *image = args->decision->image;
+    struct fl_whole_part dx[FL_SHIFT_APPLIED_RUN], dy[FL_SHIFT_APPLIED_RUN];
+    FL_UNROLL
+    for (int i = 0; i < FL_SHIFT_APPLIED_RUN; i++) {
+        const struct fl_vector shift =
+            fl_shift_at(args->field, (float)x + 0.5F, (float)(top + i) + 0.5F);
+        dx[i] = fl_whole_part_of(is_used ? -shift.x : 0);
+        dy[i] = fl_whole_part_of(is_used ? -shift.y : 0);
+    }
+    float moved[FL_SHIFT_APPLIED_RUN];
+    FL_UNROLL
+    for (int i = 0; i < FL_SHIFT_APPLIED_RUN; i++)
+        moved[i] = fl_shift_between(image, args->shape, x, top + i, dx[i], dy[i]);
+    const bool may_stay = fl_shift_is_near_fixed(&args->finest, x, top);
+
+    FL_UNROLL
+    for (int i = 0; i < FL_SHIFT_APPLIED_RUN; i++) {
+        if (top + i >= args->shape.height)
+            return;
+        const int index = (top + i) * FL_PITCH(args->shape.width) + x;
+        if (!(fabsf(moved[i]) < INFINITY))
+            moved[i] = fl_stored_between(image, args->shape, x, top + i, dx[i], dy[i]);
         /* A collimator's blade does not move with the patient, and would leave a band. */
-        const bool stays = fl_shift_is_near_fixed(&args->finest, x, y) &&
-                           2 * fabsf(value - args->live[index]) < fabsf(moved - args->live[index]);
-        value = stays ? value : moved;
+        const bool stays = may_stay && 2 * fabsf(image[index] - args->live[index]) <
+                                           fabsf(moved[i] - args->live[index]);
+        args->shifted[index] = stays ? image[index] : moved[i];
     }
-    args->shifted[index] = value;
+}
+
+FL_INLINE void fl_shift_apply(const struct fl_shift_apply_args *args, struct fl_group group,
+                              struct fl_no_scratch *scratch)
+{
+    (void)scratch;
+    const bool is_used = args->decision->shown && !args->decision->takes;
+    FL_GROUP_FOR_GRID (group, run, FL_SHIFT_APPLIED_RUNS, column, FL_SHIFT_APPLIED_WIDTH) {
+        const int x = group.x * FL_SHIFT_APPLIED_WIDTH + column;
+        const int top = (group.y * FL_SHIFT_APPLIED_RUNS + run) * FL_SHIFT_APPLIED_RUN;
+        if (x < args->shape.width && top < args->shape.height)
+            fl_shift_apply_run(args, is_used, x, top);
+        if (x == 0 && top == 0) {
+            args->report->shift_x = is_used ? args->field.estimate->now.shift.x + 0.0F : 0;
+            args->report->shift_y = is_used ? args->field.estimate->now.shift.y + 0.0F : 0;
+        }
+    }
 }
 
 #endif

@@ -5,10 +5,25 @@
 
 #include "kernels/ops/shift_levels.h"
 
+enum {
+    FL_SHIFT_TILE_BLOCKS = FL_SHIFT_TILE * FL_SHIFT_TILE,
+    /* A block's patch has a rim of 2 for the gradients, and is made from 3 more pixels each way. */
+    FL_SHIFT_PATCH = FL_SHIFT_BLOCK + 4,
+    FL_SHIFT_PATCH_PITCH = FL_SHIFT_PATCH + 3,
+    FL_SHIFT_PATCH_ROW = FL_SHIFT_TILE_BLOCKS * FL_SHIFT_PATCH_PITCH,
+};
+
+/* The sums over the blocks that are not steep, and over those that are. */
+struct fl_shift_totals {
+    struct fl_shift_terms of[2];
+};
+
 struct fl_shift_step_args {
-    struct fl_shift_level level;
+    struct fl_shift_level level, coarsest;
     struct fl_shift_field field;
-    struct fl_shift_terms *columns; /* two rows of sums, of each column of blocks */
+    const int32_t *steepness;       /* of the coarsest level's blocks */
+    struct fl_shift_totals *totals; /* of each tile */
+    uint32_t *done;
     bool opens_level, is_last;
     struct fl_vector *nodes; /* that a step of the field writes; NULL for one of the whole shift */
 };
@@ -40,75 +55,143 @@ FL_INLINE void fl_shift_spline(float part, float *taps)
     taps[3] = part * part * part * (1.0F / 6);
 }
 
-/* Makes a block's width of pixels from (x, y) on, of those that lie `away`. It takes a cubic
- * B-spline, which blurs alike at any fraction of a pixel and so favours none. */
-FL_INLINE void fl_shift_sample(const float *image, struct fl_shape shape, int x, int y,
-                               struct fl_vector away, float *to)
+/* How to make a block's patch of an image. It takes a cubic B-spline, which blurs alike at any
+ * fraction of a pixel and so favours none. */
+struct fl_shift_sampling {
+    int32_t corner; /* of the pixels that it is made from */
+    float across[4], down[4];
+};
+
+/* For the pixels that lie `away` from those of block (x, y). Far outside, the margin stands in. */
+FL_INLINE struct fl_shift_sampling fl_shift_sampling_of(const struct fl_shift_level *level, int x,
+                                                        int y, struct fl_vector away)
 {
     const struct fl_whole_part dx = fl_whole_part_of(away.x), dy = fl_whole_part_of(away.y);
-    const int left = x + dx.whole - 1, top = y + dy.whole - 1, pitch = FL_PITCH(shape.width);
-    const bool has_rows = top >= 0 && top + 4 <= shape.height;
-    float across[4], down[4], columns[FL_SHIFT_BLOCK + 3];
-    fl_shift_spline(dx.part, across);
-    fl_shift_spline(dy.part, down);
-    if (has_rows && left >= 0 && left + FL_SHIFT_BLOCK + 3 <= shape.width) {
-        FL_UNROLL
-        for (int i = 0; i < FL_SHIFT_BLOCK + 3; i++)
-            columns[i] = fl_shift_weigh(image + top * pitch + left + i, pitch, down);
-    } else {
-        FL_UNROLL
-        for (int i = 0; i < FL_SHIFT_BLOCK + 3; i++)
-            columns[i] = has_rows && left + i >= 0 && left + i < shape.width
-                             ? fl_shift_weigh(image + top * pitch + left + i, pitch, down)
-                             : NAN;
-    }
-    FL_UNROLL
-    for (int i = 0; i < FL_SHIFT_BLOCK; i++)
-        to[y * pitch + x + i] = fl_shift_weigh(columns + i, 1, across);
+    const int left = x * FL_SHIFT_BLOCK + dx.whole - 3, top = y * FL_SHIFT_BLOCK + dy.whole - 3;
+    struct fl_shift_sampling sampling;
+    sampling.corner = FL_CLAMP(top, -FL_SHIFT_MARGIN, level->shape.height) * level->pitch +
+                      FL_CLAMP(left, -FL_SHIFT_MARGIN, level->shape.width);
+    fl_shift_spline(dx.part, sampling.across);
+    fl_shift_spline(dy.part, sampling.down);
+    return sampling;
 }
 
-/* x counts blocks. */
-FL_INLINE void fl_shift_move(const struct fl_shift_step_args *args, int x, int y)
+enum fl_shift_image {
+    FL_SHIFT_LIVE,
+    FL_SHIFT_KEPT,
+    FL_SHIFT_MOVED,
+    FL_SHIFT_IMAGES,
+};
+
+/* The patches of a tile's blocks lie side by side. */
+struct fl_shift_patches {
+    struct fl_shift_sampling samplings[2][FL_SHIFT_TILE_BLOCKS]; /* unmoved, and moved */
+    float pixels[FL_SHIFT_IMAGES][FL_SHIFT_PATCH * FL_SHIFT_PATCH_ROW];
+};
+
+FL_INLINE void fl_shift_sample(const struct fl_shift_step_args *args, struct fl_group group,
+                               struct fl_shift_patches *patches)
 {
     const struct fl_shift_level *level = &args->level;
-    const float scale = level->scale;
-    const int middle = FL_MIN(x * FL_SHIFT_BLOCK + FL_SHIFT_BLOCK / 2, level->shape.width);
-    const struct fl_vector shift =
-        fl_shift_at(args->field, (float)middle * scale, ((float)y + 0.5F) * scale);
-    const struct fl_vector back = {-shift.x / scale, -shift.y / scale}, none = {0, 0};
-    x *= FL_SHIFT_BLOCK;
-    fl_shift_sample(level->kept, level->shape, x, y, back, level->moved);
-    if (args->opens_level) {
-        fl_shift_sample(level->live, level->shape, x, y, none, level->smooth_live);
-        fl_shift_sample(level->kept, level->shape, x, y, none, level->smooth_kept);
+    FL_GROUP_FOR_GRID (group, moves, 2, block, FL_SHIFT_TILE_BLOCKS) {
+        const int x = group.x * FL_SHIFT_TILE + block % FL_SHIFT_TILE;
+        const int y = group.y * FL_SHIFT_TILE + block / FL_SHIFT_TILE;
+        const int u = FL_MIN(x * FL_SHIFT_BLOCK + FL_SHIFT_BLOCK / 2, level->shape.width);
+        const int v = FL_MIN(y * FL_SHIFT_BLOCK + FL_SHIFT_BLOCK / 2, level->shape.height);
+        const struct fl_vector shift =
+            fl_shift_at(args->field, (float)u * level->scale, (float)v * level->scale);
+        const float factor = moves ? -fl_inverse_lane(level->scale) : 0;
+        const struct fl_vector back = {shift.x * factor, shift.y * factor};
+        patches->samplings[moves][block] = fl_shift_sampling_of(level, x, y, back);
     }
+    FL_GROUP_BARRIER();
+
+    FL_GROUP_FOR_GRID (group, block, FL_SHIFT_TILE_BLOCKS, column, FL_SHIFT_PATCH_PITCH) {
+        FL_UNROLL
+        for (int image = 0; image < FL_SHIFT_IMAGES; image++) {
+            const struct fl_shift_sampling *sampling =
+                &patches->samplings[image == FL_SHIFT_MOVED][block];
+            const float *from =
+                (image == FL_SHIFT_LIVE ? level->live : level->kept) + sampling->corner + column;
+            float pixels[FL_SHIFT_PATCH + 3];
+            FL_UNROLL
+            for (int row = 0; row < FL_SHIFT_PATCH + 3; row++)
+                pixels[row] = from[row * level->pitch];
+            FL_UNROLL
+            for (int row = 0; row < FL_SHIFT_PATCH; row++)
+                patches->pixels[image][row * FL_SHIFT_PATCH_ROW + block * FL_SHIFT_PATCH_PITCH +
+                                       column] = fl_shift_weigh(pixels + row, 1, sampling->down);
+        }
+    }
+    FL_GROUP_BARRIER();
+
+    FL_GROUP_FOR_GRID (group, row, FL_SHIFT_PATCH, block, FL_SHIFT_TILE_BLOCKS) {
+        FL_UNROLL
+        for (int image = 0; image < FL_SHIFT_IMAGES; image++) {
+            const struct fl_shift_sampling *sampling =
+                &patches->samplings[image == FL_SHIFT_MOVED][block];
+            float *pixels =
+                patches->pixels[image] + row * FL_SHIFT_PATCH_ROW + block * FL_SHIFT_PATCH_PITCH;
+            FL_IN_LANES
+            for (int column = 0; column < FL_SHIFT_PATCH; column++)
+                pixels[column] = fl_shift_weigh(pixels + column, 1, sampling->across);
+        }
+    }
+    FL_GROUP_BARRIER();
 }
 
 /* Over a block's pixels. `error` is the moved image less the live one, and `unmoved` the same
  * without the shift. */
 struct fl_shift_sums {
     float count, error, error_squares, unmoved, unmoved_squares;
-    float first, value, products; /* the live pixels less the first; those times the moved ones */
+    float value, products; /* the live pixels less the block's base; those times the moved ones */
     struct fl_vector kept, live, pull;
     struct fl_symmetric own, shared;
 };
 
-FL_INLINE void fl_shift_add_pixel(const struct fl_shift_level *level, int index,
+enum {
+    FL_SHIFT_SUMS = sizeof(struct fl_shift_sums) / sizeof(float)
+};
+
+/* Where a block's first pixel is among the patches. */
+FL_INLINE int fl_shift_first_pixel(int block)
+{
+    return 2 * FL_SHIFT_PATCH_ROW + block * FL_SHIFT_PATCH_PITCH + 2;
+}
+
+/* A level to take off the block's pixels, so that their products are exact enough. */
+FL_INLINE float fl_shift_base(const struct fl_shift_patches *patches, int block)
+{
+    const float *live = patches->pixels[FL_SHIFT_LIVE] + fl_shift_first_pixel(block);
+    float base = 0;
+    FL_UNROLL
+    for (int i = 0; i < 2 * FL_SHIFT_BLOCK; i++) {
+        const int row = i / 2, column = i % 2 ? row : FL_SHIFT_BLOCK - 1 - row;
+        const float value = live[row * FL_SHIFT_PATCH_ROW + column];
+        base = isnan(value) ? base : value;
+    }
+    return base;
+}
+
+FL_INLINE void fl_shift_add_pixel(const struct fl_shift_patches *patches, int index, float base,
                                   struct fl_shift_sums *sums)
 {
-    const int w = FL_PITCH(level->shape.width);
-    const float *m = level->moved + index, *l = level->smooth_live + index;
-    const struct fl_vector kept = {(m[1] - m[-1]) / 2, (m[w] - m[-w]) / 2};
+    const int w = FL_SHIFT_PATCH_ROW;
+    const float *m = patches->pixels[FL_SHIFT_MOVED] + index,
+                *l = patches->pixels[FL_SHIFT_LIVE] + index;
+    struct fl_vector kept = {(m[1] - m[-1]) / 2, (m[w] - m[-w]) / 2};
     /* This one sets the length of a step, so it has to be the more exact. */
-    const struct fl_vector live = {(8 * (l[1] - l[-1]) - (l[2] - l[-2])) * (1.0F / 12),
-                                   (8 * (l[w] - l[-w]) - (l[2 * w] - l[-2 * w])) * (1.0F / 12)};
-    const float error = m[0] - l[0], unmoved = level->smooth_kept[index] - l[0];
-    if (isnan((kept.x + kept.y) + (live.x + live.y) + (error + unmoved)))
-        return;
-    sums->first = sums->count > 0 ? sums->first : l[0];
-    sums->count++;
-    sums->value += l[0] - sums->first;
-    sums->products += (l[0] - sums->first) * (m[0] - sums->first);
+    struct fl_vector live = {(8 * (l[1] - l[-1]) - (l[2] - l[-2])) * (1.0F / 12),
+                             (8 * (l[w] - l[-w]) - (l[2 * w] - l[-2 * w])) * (1.0F / 12)};
+    float error = m[0] - l[0], unmoved = patches->pixels[FL_SHIFT_KEPT][index] - l[0];
+    const bool has_data = !isnan((kept.x + kept.y) + (live.x + live.y) + (error + unmoved));
+    const float value = fl_or_0(has_data, l[0] - base);
+    kept.x = fl_or_0(has_data, kept.x), kept.y = fl_or_0(has_data, kept.y);
+    live.x = fl_or_0(has_data, live.x), live.y = fl_or_0(has_data, live.y);
+    error = fl_or_0(has_data, error), unmoved = fl_or_0(has_data, unmoved);
+
+    sums->count += fl_or_0(has_data, 1);
+    sums->value += value, sums->products += value * (value + error);
     sums->error += error, sums->error_squares += error * error;
     sums->unmoved += unmoved, sums->unmoved_squares += unmoved * unmoved;
     sums->kept.x += kept.x, sums->kept.y += kept.y;
@@ -187,7 +270,8 @@ FL_INLINE float fl_shift_noise(const struct fl_shift_step_args *args,
     const float noise = fl_shift_plain_noise(block);
     if (args->opens_level)
         return noise;
-    const float usual = 2.5F * *args->level.usual_misfit * block->count + 5e-3F * block->contrast;
+    const float usual =
+        2.5F * args->field.estimate->usual_misfit * block->count + 5e-3F * block->contrast;
     const float excess =
         (args->nodes ? block->least_misfit : block->misfit) * block->caution / usual;
     return noise * FL_CLAMP(excess * excess, 1, 100);
@@ -222,7 +306,6 @@ FL_INLINE struct fl_shift_terms fl_shift_terms_of(const struct fl_shift_step_arg
     /* What is usual goes by the blocks that count, and not by a saturated or a black surround. */
     terms.say = fl_shift_weight(&block, fl_shift_plain_noise(&block)) * block.contrast;
     terms.misfit = terms.say * fl_shift_log(block.misfit / block.count);
-    terms.is_clear = block.contrast > 2 * block.least_misfit ? 1 : 0;
     terms.pull.x = weight * block.pull.x;
     terms.pull.y = weight * block.pull.y;
     terms.own = fl_symmetric_add(zero, block.own, weight);
@@ -232,31 +315,63 @@ FL_INLINE struct fl_shift_terms fl_shift_terms_of(const struct fl_shift_step_arg
     return terms;
 }
 
-FL_INLINE void fl_shift_measure(const struct fl_shift_step_args *args, int x, int y)
+struct fl_shift_tile {
+    struct fl_shift_patches patches;
+    float of_columns[FL_SHIFT_SUMS][FL_SHIFT_TILE_BLOCKS * FL_SHIFT_BLOCK + 1];
+    struct fl_shift_sums sums[FL_SHIFT_TILE_BLOCKS];
+    struct fl_shift_terms terms[FL_SHIFT_TILE_BLOCKS];
+};
+
+FL_INLINE bool fl_shift_is_steep(const struct fl_shift_step_args *args, int x, int y)
 {
-    const struct fl_shift_level *level = &args->level;
-    const int left = FL_MAX(x * FL_SHIFT_BLOCK, 2), top = FL_MAX(y * FL_SHIFT_BLOCK, 2);
-    const int right = FL_MIN((x + 1) * FL_SHIFT_BLOCK, level->shape.width - 2);
-    const int bottom = FL_MIN((y + 1) * FL_SHIFT_BLOCK, level->shape.height - 2);
-    const struct fl_vector none = {0, 0};
-    const struct fl_symmetric zero = {0, 0, 0};
-    struct fl_shift_sums sums = {0, 0, 0, 0, 0, 0, 0, 0, none, none, none, zero, zero};
-    for (int v = top; v < bottom; v++)
-        for (int u = left; u < right; u++)
-            fl_shift_add_pixel(level, v * FL_PITCH(level->shape.width) + u, &sums);
-    level->terms[y * level->blocks.width + x] = fl_shift_terms_of(args, sums);
+    const float ratio = args->level.scale * fl_inverse_lane(args->coarsest.scale);
+    const int block =
+        (int)((float)y * ratio) * args->coarsest.blocks.width + (int)((float)x * ratio);
+    return args->steepness[block] > args->field.estimate->steep;
 }
 
-/* x counts the floats of a row of blocks. y is 0 for the sum of all blocks, and 1 for that of the
- * clear ones. */
-FL_INLINE void fl_shift_total(const struct fl_shift_step_args *args, int x, int y)
+/* Leaves the terms of the group's blocks in the tile and in the level. */
+FL_INLINE void fl_shift_measure(const struct fl_shift_step_args *args, struct fl_group group,
+                                struct fl_shift_tile *tile)
 {
-    const struct fl_shape blocks = args->level.blocks;
-    const struct fl_shift_terms *terms = args->level.terms + x / FL_SHIFT_TERMS;
-    float sum = 0;
-    for (int row = 0; row < blocks.height; row++, terms += blocks.width)
-        sum += ((const float *)terms)[x % FL_SHIFT_TERMS] * (y ? terms->is_clear : 1);
-    ((float *)(args->columns + y * blocks.width))[x] = sum;
+    fl_shift_sample(args, group, &tile->patches);
+    FL_GROUP_FOR_GRID (group, block, FL_SHIFT_TILE_BLOCKS, column, FL_SHIFT_BLOCK) {
+        const float base = fl_shift_base(&tile->patches, block);
+        struct fl_shift_sums sums = {0, 0,      0,      0,      0,         0,
+                                     0, {0, 0}, {0, 0}, {0, 0}, {0, 0, 0}, {0, 0, 0}};
+        FL_UNROLL
+        for (int row = 0; row < FL_SHIFT_BLOCK; row++)
+            fl_shift_add_pixel(&tile->patches,
+                               fl_shift_first_pixel(block) + row * FL_SHIFT_PATCH_ROW + column,
+                               base, &sums);
+        FL_UNROLL
+        for (int i = 0; i < FL_SHIFT_SUMS; i++)
+            tile->of_columns[i][block * FL_SHIFT_BLOCK + column] = ((const float *)&sums)[i];
+    }
+    FL_GROUP_BARRIER();
+
+    FL_GROUP_FOR_GRID (group, block, FL_SHIFT_TILE_BLOCKS, i, FL_SHIFT_SUMS) {
+        float sum = 0;
+        FL_UNROLL
+        for (int column = 0; column < FL_SHIFT_BLOCK; column++)
+            sum += tile->of_columns[i][block * FL_SHIFT_BLOCK + column];
+        ((float *)&tile->sums[block])[i] = sum;
+    }
+    FL_GROUP_BARRIER();
+
+    FL_GROUP_FOR (group, block, FL_SHIFT_TILE_BLOCKS) {
+        const int x = group.x * FL_SHIFT_TILE + block % FL_SHIFT_TILE;
+        const int y = group.y * FL_SHIFT_TILE + block / FL_SHIFT_TILE;
+        struct fl_shift_terms terms = fl_shift_no_terms();
+        if (x < args->level.blocks.width && y < args->level.blocks.height) {
+            const bool is_steep = fl_shift_is_steep(args, x, y);
+            terms = fl_shift_terms_of(args, tile->sums[block]);
+            terms.is_steep = is_steep;
+            args->level.terms[y * args->level.blocks.width + x] = terms;
+        }
+        tile->terms[block] = terms;
+    }
+    FL_GROUP_BARRIER();
 }
 
 FL_INLINE void fl_shift_add_terms(struct fl_shift_terms *sum, const struct fl_shift_terms *terms,

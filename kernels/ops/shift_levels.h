@@ -3,13 +3,18 @@
 #ifndef FL_KERNELS_OPS_SHIFT_LEVELS_H
 #define FL_KERNELS_OPS_SHIFT_LEVELS_H
 
+#include "kernels/ops/group.h"
 #include "kernels/ops/stored.h"
 #include "kernels/ops/vector.h"
 
 enum {
     FL_SHIFT_BLOCK = 8,
-    FL_SHIFT_NODE_BLOCKS = 2,  /* of the finest level, between the nodes of a field */
-    FL_SHIFT_WINDOW_BLOCKS = 3 /* of any level: the radius from which a node learns */
+    FL_SHIFT_TILE = 4,    /* blocks each way, that one group measures */
+    FL_SHIFT_MARGIN = 16, /* of no data around a level, beyond its whole tiles */
+    FL_SHIFT_REDUCED_WIDTH = 32,
+    FL_SHIFT_REDUCED_HEIGHT = 8, /* what one group makes of a level */
+    FL_SHIFT_NODE_BLOCKS = 2,    /* of the finest level, between the nodes of a field */
+    FL_SHIFT_WINDOW_BLOCKS = 3   /* of any level: the radius from which a node learns */
 };
 
 /* Nearly 127 + log2(x), for an x that is not negative; and the way back. */
@@ -36,7 +41,7 @@ struct fl_shift_terms {
     struct fl_symmetric own;      /* g times g, which noise adds to */
     struct fl_symmetric shared;   /* g times the live gradient, which it does not */
     float say, misfit; /* a weight; and that times the fl_shift_log() of a pixel's misfit */
-    float is_clear;    /* 1 if its structure is far above its noise */
+    float is_steep;    /* 1 if it lies at an edge that may be a blade's */
     float is_fixed;    /* 1 if the block matches far better where it is */
 };
 
@@ -57,7 +62,9 @@ struct fl_shift_belief {
 
 struct fl_shift_estimate {
     struct fl_shift_belief now, coarser; /* the latter as the levels before this one left it */
-    bool has_structure;                  /* the images share some, beyond any doubt */
+    float usual_misfit; /* of a pixel: the geometric mean over the blocks, as of the last step */
+    int32_t steep;      /* the steepness from which an edge may be a blade's */
+    bool has_structure; /* the images share some, beyond any doubt */
 };
 
 /* The whole frame's shift, and what a smooth field adds to it. */
@@ -69,11 +76,10 @@ struct fl_shift_field {
 };
 
 struct fl_shift_level {
-    float *live, *kept;
-    float *smooth_live, *smooth_kept, *moved; /* the last is the kept one, moved and smoothed */
+    float *live, *kept; /* at their first pixels, within the margin */
     struct fl_shift_terms *terms;
-    float *usual_misfit; /* of a pixel: the geometric mean over the blocks, as of the last step */
     struct fl_shape shape, blocks;
+    int32_t pitch;
     float scale; /* the side of a pixel, in the frame's */
 };
 
@@ -149,13 +155,21 @@ FL_INLINE float fl_shift_reduce_one(const struct fl_shift_reduce_args *args, con
     return fabsf(value) < 1e15F ? value : NAN;
 }
 
-FL_INLINE void fl_shift_reduce(const struct fl_shift_reduce_args *args, int x, int y)
+FL_INLINE void fl_shift_reduce(const struct fl_shift_reduce_args *args, struct fl_group group,
+                               struct fl_no_scratch *scratch)
 {
+    (void)scratch;
     const struct fl_void_planes none = {0, 0, 0};
     const float *kept = args->decision ? args->decision->image : args->kept;
-    const int index = y * FL_PITCH(args->to.shape.width) + x;
-    args->to.live[index] = fl_shift_reduce_one(args, args->live, args->voids, x, y);
-    args->to.kept[index] = fl_shift_reduce_one(args, kept, none, x, y);
+    FL_GROUP_FOR_GRID (group, row, FL_SHIFT_REDUCED_HEIGHT, column, FL_SHIFT_REDUCED_WIDTH) {
+        const int x = group.x * FL_SHIFT_REDUCED_WIDTH + column,
+                  y = group.y * FL_SHIFT_REDUCED_HEIGHT + row;
+        if (x < args->to.shape.width && y < args->to.shape.height) {
+            const float of_live = fl_shift_reduce_one(args, args->live, args->voids, x, y);
+            args->to.kept[y * args->to.pitch + x] = fl_shift_reduce_one(args, kept, none, x, y);
+            args->to.live[y * args->to.pitch + x] = of_live;
+        }
+    }
 }
 
 #endif

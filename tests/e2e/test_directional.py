@@ -71,7 +71,7 @@ def test_soft_and_hard_edges_get_no_specks(rig, degrees):
     across = y * np.cos(np.radians(degrees)) - x * np.sin(np.radians(degrees))
     defects = (x % 29 < 2) & (x > 20)
     rig.configure(DIRECTIONAL, Calibration(defects=defects))
-    for hardness, most in (2, 10), (8, 150):
+    for hardness, most in (1, 10), (2, 10), (8, 150):
         truth = 1000 + 900 * np.tanh(hardness * np.sin(across / 9)).astype(np.float32)
         assert abs(rig.through(truth * ~defects).pixels - truth)[20:-20].max() < most
 

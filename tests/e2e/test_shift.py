@@ -53,7 +53,7 @@ def shifts_of(results):
 
 
 @pytest.mark.parametrize(
-    ("quanta", "blades", "error"), [(1500, 1, 0.1), (1500, BLADES, 0.15), (100, 1, 0.3)]
+    ("quanta", "blades", "error"), [(1500, 1, 0.1), (1500, BLADES, 0.1), (100, 1, 0.3)]
 )
 def test_the_shift_is_found_while_vessels_fill(rig, rng, anatomy, quanta, blades, error):
     shifts = [(0, 0), (0, 0), (0, 0), (0.5, -0.35), (-2.25, 1.4), (7.7, 5.5), (-21.3, 12.6)]

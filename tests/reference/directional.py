@@ -1,14 +1,14 @@
 """`defect method=directional`. An image has NaN for each pixel that is not good."""
 
 import math
+from collections import Counter
 from fractions import Fraction
 
 import numpy as np
 
 from reference.arrays import Marks, Plane
 
-MARGIN, REACH = 24, 16
-ALONG, ACROSS = np.meshgrid(np.arange(-8, 8), np.arange(-5, 5))
+MARGIN, NEAR, FAR = 24, 8, 16
 
 
 def vector(heading: int) -> tuple[int, int]:
@@ -16,26 +16,32 @@ def vector(heading: int) -> tuple[int, int]:
     return (32, heading - 32) if heading < 64 else (96 - heading, 32)
 
 
-def score(image: Plane, x: int, y: int, heading: int) -> float:
+def score(image: Plane, x: int, y: int, heading: int, reach: int) -> float:
     """(x, y) is the pixel below and to the right of the cell's middle."""
     dx, dy = vector(heading)
     if heading >= 64:
         image, x, y, dx, dy = image.T, y, x, dy, dx
-    drift = np.floor(dy / dx * (ALONG + 0.5) + 0.5).astype(int)
-    lines = image[y + ACROSS + drift, x + ALONG]
+    along, across = np.meshgrid(np.arange(-reach, reach), np.arange(-4, 4))
+    drift = np.floor(dy / dx * (along + 0.5) + 0.5).astype(int)
+    lines = image[y + across + drift, x + along]
     counts = np.isfinite(lines).sum(axis=1)
     places = np.flatnonzero(counts)
-    if counts.sum() < 20 or len(places) < 3:
+    if counts.sum() < 2 * reach + 4 or len(places) < 3:
         return 0
     lines, counts = lines[places], counts[places]
     means = np.nanmean(lines, axis=1)
     between = np.polyfit(places, means, 1, w=np.sqrt(counts), full=True)[1][0]
-    within = np.nansum((lines.T - means) ** 2) + 1e-5 * np.nansum(lines**2)
+    within = np.nansum((lines.T - means) ** 2) + 1e-4 * counts.sum() * np.nanvar(lines)
     return float(between * counts.sum() / within) if within else 0
 
 
-def best_heading(image: Plane, x: int, y: int) -> int:
-    scores = [score(image, x, y, heading) for heading in range(0, 128, 4)]
+def best_heading(image: Plane, x: int, y: int, reach: int) -> int | None:
+    scores = [
+        sum(score(image, x, y, heading, length) for length in {NEAR, reach})
+        for heading in range(0, 128, 4)
+    ]
+    if not max(scores) > 0:
+        return None
     best = int(np.argmax(scores))
     before, top, after = np.take(scores, [best - 1, best, best + 1], mode="wrap")
     bend = before - 2 * top + after
@@ -51,10 +57,10 @@ def between(line: Plane, place: Fraction) -> float:
     return float((1 - part) * line[whole] + part * line[whole + 1] - part * (1 - part) / 2 * bend)
 
 
-def first_good(image: Plane, x: int, y: int, dx: int, dy: int) -> tuple[float, float]:
+def first_good(image: Plane, x: int, y: int, dx: int, dy: int, reach: int) -> tuple[float, float]:
     """The distance and the value where a ray first passes between good pixels."""
     steps = (abs(step) for step in (dx, dy))
-    times = {Fraction(k, step) for step in steps for k in range(1, step * REACH // 32 + 1)}
+    times = {Fraction(k, step) for step in steps for k in range(1, step * reach // 32 + 1)}
     for time in sorted(times):
         u, v = x + time * dx, y + time * dy
         value = between(image[:, int(u)], v) if u.denominator == 1 else between(image[int(v)], u)
@@ -67,13 +73,20 @@ def repairs(image: Plane, defects: Marks) -> Plane:
     """NaN where the plain repair stays."""
     found = np.full_like(image, np.nan)
     image = np.pad(image, MARGIN, constant_values=np.nan)
-    headings: dict[tuple[int, int], int] = {}
-    for y, x in (np.argwhere(defects) + MARGIN).tolist():
-        middle = x // 4 * 4 + 2, y // 4 * 4 + 2
-        if middle not in headings:
-            headings[middle] = best_heading(image, *middle)
-        dx, dy = vector(headings[middle])
-        (far, ahead), (near, behind) = (first_good(image, x, y, s * dx, s * dy) for s in (1, -1))
+    headings: dict[tuple[int, int], int | None] = {}
+    places = (np.argwhere(defects) + MARGIN).tolist()
+    counts = Counter((x // 4, y // 4) for y, x in places)
+    for y, x in places:
+        cell = x // 4, y // 4
+        reach = FAR if counts[cell] > 2 else NEAR
+        if cell not in headings:
+            headings[cell] = best_heading(image, 4 * cell[0] + 2, 4 * cell[1] + 2, reach)
+        if (heading := headings[cell]) is None:
+            continue
+        dx, dy = vector(heading)
+        (far, ahead), (near, behind) = (
+            first_good(image, x, y, s * dx, s * dy, reach) for s in (1, -1)
+        )
         around = image[y - 3 : y + 4, x - 3 : x + 4]
         low, high = (extreme.reduce(around, axis=None) for extreme in (np.fmin, np.fmax))
         if abs(ahead - behind) <= (high - low) / 2:
