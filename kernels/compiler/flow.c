@@ -1,9 +1,9 @@
 #include "kernels/compiler/flow.h"
 
+#include "kernels/ops/flow.h"
 #include "kernels/ops/row_quantile.h"
 
 enum {
-    MAX_LEVELS = 3,
     /* A level with fewer pixels each way has hardly a cell that is clear of the edges. */
     LEAST_SIDE = 16,
 };
@@ -17,12 +17,14 @@ void fl_flow_bind(void *args, const void *params, const struct fl_moment *moment
     frame->first = moment->age == 0;
 }
 
-static void emit(struct fl_builder *builder, enum fl_op_kind op, struct fl_shape extent,
-                 const struct fl_flow_args *args)
+#define JOB(op, extent, args)                                                    \
+    ((struct fl_job_spec){FL_KERNEL_group, FL_GROUP_##op, extent, FL_ARGS(args), \
+                          .hook = fl_flow_bind})
+
+static struct fl_shape tiles_of(struct fl_shape cells)
 {
-    if (fl_shape_pixels(extent))
-        fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each, op, extent, FL_ARGS(*args),
-                                                     .hook = fl_flow_bind});
+    return (struct fl_shape){FL_DIVIDE_UP(cells.width, FL_FLOW_TILE),
+                             FL_DIVIDE_UP(cells.height, FL_FLOW_TILE)};
 }
 
 static struct fl_shape regions_of(struct fl_shape cells)
@@ -57,7 +59,8 @@ static const float *measure_change(struct fl_builder *builder, const struct fl_f
     enum {
         SAMPLES = FL_FLOW_SAMPLES * FL_FLOW_SAMPLES
     };
-    emit(builder, FL_OP_flow_change, (struct fl_shape){FL_FLOW_SAMPLES, FL_FLOW_SAMPLES}, args);
+    const struct fl_shape rows = {1, FL_FLOW_SAMPLES};
+    fl_builder_job(builder, JOB(flow_change, rows, *args));
     struct fl_row_quantile_args median = {args->changes, SAMPLES, 1, {{0, SAMPLES}}};
     median.results = fl_builder_memory(builder, NULL, sizeof(float));
     fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_row_quantile, .extent = FL_ONE_PIXEL,
@@ -67,12 +70,8 @@ static const float *measure_change(struct fl_builder *builder, const struct fl_f
 
 static void match(struct fl_builder *builder, const struct fl_flow_args *args)
 {
-    const struct fl_shape cells = args->level.cells, regions = regions_of(cells);
-    emit(builder, FL_OP_flow_match, cells, args);
-    emit(builder, FL_OP_flow_gather, regions, args);
-    emit(builder, FL_OP_flow_rows, (struct fl_shape){regions.height, 1}, args);
-    emit(builder, FL_OP_flow_regions, regions, args);
-    emit(builder, FL_OP_flow_cells, cells, args);
+    fl_builder_job(builder, JOB(flow_match, tiles_of(args->level.cells), *args));
+    fl_builder_job(builder, JOB(flow_follow, tiles_of(args->level.cells), *args));
 }
 
 static struct fl_flow_terms *take_terms(struct fl_builder *builder, size_t count)
@@ -80,31 +79,43 @@ static struct fl_flow_terms *take_terms(struct fl_builder *builder, size_t count
     return fl_builder_memory(builder, NULL, count * sizeof(struct fl_flow_terms));
 }
 
+/* Returns the number of levels. */
+static int reduce(struct fl_builder *builder, struct fl_flow_reduce_args *args,
+                  size_t *state_floats)
+{
+    const int side = FL_MIN(builder->shape.width, builder->shape.height);
+    int count = 0;
+    for (int scale = FL_FLOW_FINEST;
+         !count || (count < FL_FLOW_LEVELS && side / scale >= LEAST_SIDE); scale *= FL_FLOW_CELL)
+        args->levels[count++] = make_level(builder, scale, state_floats);
+
+    const struct fl_shape groups = {
+        FL_DIVIDE_UP(args->levels[0].shape.width, FL_FLOW_REDUCED_WIDTH),
+        FL_DIVIDE_UP(args->levels[0].shape.height, FL_FLOW_REDUCED_HEIGHT)};
+    if (fl_shape_pixels(groups))
+        fl_builder_job(builder, JOB(flow_reduce, groups, *args));
+    return count;
+}
+
 struct fl_flow fl_flow_find(struct fl_builder *builder, struct fl_flow_spec spec,
                             size_t *state_floats)
 {
     struct fl_flow_args args = {
         .frame = {.beam = fl_builder_beam(builder)},
-        .level = {.now = (float *)spec.plane, .shape = builder->shape},
-        .result = spec.result,
         .noise = spec.noise,
         .noise_weight = spec.noise_weight,
+        .done = fl_builder_memory(builder, NULL, sizeof *args.done),
         .changes =
             fl_builder_memory(builder, NULL, sizeof(float) * FL_FLOW_SAMPLES * FL_FLOW_SAMPLES),
     };
-    struct fl_flow_level levels[MAX_LEVELS];
-    const int side = FL_MIN(builder->shape.width, builder->shape.height);
-    int count = 0;
-    for (int scale = FL_FLOW_FINEST; !count || (count < MAX_LEVELS && side / scale >= LEAST_SIDE);
-         scale *= FL_FLOW_CELL) {
-        args.source = args.level;
-        args.level = levels[count] = make_level(builder, scale, state_floats);
-        emit(builder, count++ ? FL_OP_flow_quarter : FL_OP_flow_halve, args.level.shape, &args);
-    }
+    struct fl_flow_reduce_args reduced = {args.frame, spec.plane, spec.result,
+                                          FL_PITCH(builder->shape.width)};
+    const int count = reduce(builder, &reduced, state_floats);
+    const struct fl_flow_level *levels = reduced.levels;
     const struct fl_flow_level finest = levels[0];
     args.of_cells = take_terms(builder, fl_shape_pixels(finest.cells));
     args.of_regions = take_terms(builder, fl_shape_pixels(regions_of(finest.cells)));
-    args.of_rows = take_terms(builder, regions_of(finest.cells).height);
+    args.of_tiles = take_terms(builder, fl_shape_pixels(tiles_of(finest.cells)));
 
     /* A shift along a slope looks like a change of dose. So that is measured by the last frame's
      * shifts for the coarse levels, and again by theirs for the finest. */

@@ -3,7 +3,7 @@
 #define FL_KERNELS_COMPILER_FLOW_H
 
 #include "kernels/compiler/builder.h"
-#include "kernels/ops/flow.h"
+#include "kernels/ops/flow_frame.h"
 
 struct fl_flow_spec {
     const float *plane; /* the frame, with NaN for voids */

@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-#define FL_STRIP_BLOCKS FL_LANES
-
 typedef fl_lanes fl_blocks;
 typedef fl_ints fl_block_ints;
 typedef fl_mask fl_block_mask;
@@ -15,6 +13,13 @@ typedef fl_mask fl_block_mask;
 #define FL_FOR_ITEMS(item) FL_ROLLED for (int item = 0; item < FL_BLOCK_ITEMS; item++)
 #define FL_IN_REGISTERS FL_ROLLED
 #define FL_STRIP_BARRIER() ((void)0)
+
+/* So many numbers, from `n` on. */
+#define FL_NUMBERS_4(n) (n), (n) + 1, (n) + 2, (n) + 3
+#define FL_NUMBERS_8(n) FL_NUMBERS_4(n), FL_NUMBERS_4((n) + 4)
+#define FL_NUMBERS_16(n) FL_NUMBERS_8(n), FL_NUMBERS_8((n) + 8)
+#define FL_NUMBERS_PASTED(lanes, n) FL_NUMBERS_##lanes(n)
+#define FL_NUMBERS(lanes, n) FL_NUMBERS_PASTED(lanes, n)
 
 #define fl_blocks_of fl_splat
 #define fl_block_ints_of fl_splat_int
@@ -47,6 +52,11 @@ FL_INLINE fl_blocks fl_blocks_load_right(const float *values, const float *after
 {
     return fl_select(fl_lane_numbers() == FL_LANES - 1, fl_splat(*after),
                      fl_blocks_load(values + 1));
+}
+
+FL_INLINE fl_blocks fl_blocks_next(fl_blocks x)
+{
+    return __builtin_shufflevector(x, fl_splat(0), FL_NUMBERS(FL_LANES, 1));
 }
 
 FL_INLINE void fl_blocks_store(float *values, fl_blocks x)
@@ -126,13 +136,20 @@ FL_INLINE void fl_blocks_gather_runs(fl_blocks runs[FL_BLOCK_STEP], const float 
     fl_blocks_transpose(runs, FL_LANES);
 }
 
+FL_INLINE void fl_blocks_store_first_run(float *to, const fl_blocks runs[FL_BLOCK_STEP])
+{
+    FL_UNROLL
+    for (int i = 0; i < FL_BLOCK_STEP; i++)
+        to[i] = runs[i][0];
+}
+
 FL_INLINE void fl_blocks_store_runs(float *row, int x, int pitch, fl_blocks runs[FL_BLOCK_STEP])
 {
     fl_blocks_expect(row + x + FL_LANES * FL_BLOCK_STEP, FL_LANES * FL_BLOCK_STEP);
     fl_blocks_transpose(runs, FL_BLOCK_STEP);
     FL_UNROLL
     for (int i = 0; i < FL_LANES * FL_BLOCK_STEP; i += FL_BLOCK_STEP) {
-        if (x + i >= 0 && x + i < pitch)
+        if (x + i < pitch)
             memcpy(row + x + i, (const float *)runs + i, FL_BLOCK_STEP * sizeof *row);
     }
 }

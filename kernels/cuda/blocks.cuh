@@ -4,8 +4,6 @@
 #ifndef FL_KERNELS_CUDA_BLOCKS_CUH
 #define FL_KERNELS_CUDA_BLOCKS_CUH
 
-#define FL_STRIP_BLOCKS 8
-
 using fl_blocks = float;
 using fl_block_ints = int32_t;
 using fl_block_mask = bool;
@@ -70,6 +68,12 @@ FL_INLINE float fl_blocks_load_right(const float *values, const float *after)
     return *(threadIdx.x == FL_STRIP_BLOCKS - 1 ? after : values + threadIdx.x + 1);
 }
 
+FL_INLINE float fl_blocks_next(float x)
+{
+    const float next = __shfl_down_sync(~0U, x, 1);
+    return threadIdx.x == FL_STRIP_BLOCKS - 1 ? 0 : next;
+}
+
 FL_INLINE void fl_blocks_store(float *values, float x)
 {
     values[threadIdx.x] = x;
@@ -87,14 +91,23 @@ FL_INLINE void fl_blocks_gather_runs(float runs[FL_BLOCK_STEP], const float *val
         runs[i] = __ldg(values + index + i);
 }
 
+FL_INLINE void fl_block_store_run(float *to, const float run[FL_BLOCK_STEP])
+{
+    reinterpret_cast<float4 *>(to)[0] = {run[0], run[1], run[2], run[3]};
+    reinterpret_cast<float4 *>(to)[1] = {run[4], run[5], run[6], run[7]};
+}
+
+FL_INLINE void fl_blocks_store_first_run(float *to, const float runs[FL_BLOCK_STEP])
+{
+    if (threadIdx.x == 0)
+        fl_block_store_run(to, runs);
+}
+
 FL_INLINE void fl_blocks_store_runs(float *row, int x, int pitch, const float runs[FL_BLOCK_STEP])
 {
     x += fl_block_numbers() * FL_BLOCK_STEP;
-    if (x < 0 || x >= pitch)
-        return;
-    float4 *to = reinterpret_cast<float4 *>(row + x);
-    to[0] = {runs[0], runs[1], runs[2], runs[3]};
-    to[1] = {runs[4], runs[5], runs[6], runs[7]};
+    if (x < pitch)
+        fl_block_store_run(row + x, runs);
 }
 
 #endif

@@ -18,12 +18,15 @@
  *   fl_blocks_load, fl_blocks_store    each block's own of FL_STRIP_BLOCKS floats
  *   fl_blocks_load_left, fl_blocks_load_right    its neighbour's, and at the strip's end another.
  *                          A float before and after the strip's must be readable
+ *   fl_blocks_next         the value of the block to the right, and 0 for the last. All items of a
+ *                          step have to call it alike
  *   fl_blocks_all          whether a mask holds for all that go together; to choose between
  *                          two ways to the same result
  *   fl_blocks_expect       a hint that these floats will soon be needed
  *   fl_blocks_gather, fl_blocks_gather_runs    a float, or FL_BLOCK_STEP in a row, from anywhere
  *   fl_blocks_store_runs   FL_BLOCK_STEP pixels of a row for each, one run after the other from
- *                          column x on, as far as they lie within the pitch. It spoils the runs */
+ *                          column x on, as far as they lie within the pitch. It spoils the runs
+ *   fl_blocks_store_first_run    those of the first block alone */
 #ifndef FL_KERNELS_OPS_BLOCKS_H
 #define FL_KERNELS_OPS_BLOCKS_H
 

@@ -9,61 +9,24 @@
 #ifndef FL_KERNELS_OPS_FLOW_H
 #define FL_KERNELS_OPS_FLOW_H
 
-#include "kernels/ops/beam.h"
+#include "kernels/ops/flow_frame.h"
+#include "kernels/ops/group.h"
 #include "kernels/ops/noise.h"
 
-#define FL_OPS_flow(POINT, NEAR, WIDE, EACH) \
-    EACH(flow_halve, flow)                   \
-    EACH(flow_quarter, flow)                 \
-    EACH(flow_change, flow)                  \
-    EACH(flow_match, flow)                   \
-    EACH(flow_gather, flow)                  \
-    EACH(flow_rows, flow) EACH(flow_regions, flow) EACH(flow_cells, flow)
-
 enum {
+    FL_FLOW_LEVELS = 3, /* at most */
     FL_FLOW_CELL = 4,
     FL_FLOW_PATCH = FL_FLOW_CELL + 2, /* with a rim for the slopes */
     FL_FLOW_FINEST = 2,               /* the scale of the last level */
     FL_FLOW_SAMPLES = 32,             /* cells each way that tell the change of dose */
-    FL_FLOW_HEADER = 16, /* floats that the state starts with, which keep its planes aligned */
+    /* A group matches a tile of 4 x 4 regions. It has as many cells each way as a region has. */
+    FL_FLOW_TILE = FL_FLOW_CELL * FL_FLOW_CELL,
+    /* What a group makes of the finest level. */
+    FL_FLOW_REDUCED_WIDTH = 64,
+    FL_FLOW_REDUCED_HEIGHT = 16,
 };
 
-/* Larger pixels are no picture, and their squares would overflow. */
-#define FL_FLOW_MAX_LEVEL 1e15F
 #define FL_FLOW_MAX_SHIFT 256.0F
-/* A change of dose beyond this factor, either way, makes the past useless. */
-#define FL_FLOW_MAX_RESCALE 4.0F
-
-/* It leads the args of every job, for one hook to fill. */
-struct fl_flow_frame {
-    /* The stage's state. Its first float is 0 until a frame has been lit. */
-    const float *past;
-    float *next;
-    const struct fl_beam *beam;
-    const float *change; /* the median of the frame over the last result, less 1 */
-    bool first;          /* of a series */
-};
-
-FL_INLINE bool fl_flow_is_lit(const struct fl_flow_frame *frame)
-{
-    return frame->beam->state != FL_BEAM_OFF;
-}
-
-FL_INLINE bool fl_flow_has_past(const struct fl_flow_frame *frame)
-{
-    return !frame->first && frame->past[0] != 0 && !frame->beam->onset;
-}
-
-/* The factor that brings the past to this frame's dose; 0 if there is none to go by. Changes well
- * below half a percent are mostly the median's own noise, and fade out. */
-FL_INLINE float fl_flow_rescale(const struct fl_flow_frame *frame)
-{
-    const float change = *frame->change, square = change * change;
-    if (!fl_flow_has_past(frame) || change > FL_FLOW_MAX_RESCALE - 1 ||
-        change < 1 / FL_FLOW_MAX_RESCALE - 1)
-        return 0;
-    return 1 + change * (square / (square + 0.005F * 0.005F));
-}
 
 struct fl_shift {
     float x, y;
@@ -82,7 +45,7 @@ struct fl_flow_motion {
 };
 
 struct fl_flow_level {
-    float *now, *then; /* planes, with NaN for no data; the frame's `then` is in the state */
+    float *now, *then; /* planes, with NaN for no data */
     struct fl_shape shape, cells;
     int32_t scale;
     /* Where in the state these are, in floats: a shift for each cell, and the motion of the frame
@@ -93,19 +56,31 @@ struct fl_flow_level {
 struct fl_flow_args {
     struct fl_flow_frame frame;
     struct fl_flow_level level;
-    /* The level to reduce, or the one whose shifts to start from: a coarser one's of this frame, or
-     * else the level's own of the last. */
+    /* Whose shifts to start from: a coarser level's of this frame, or the level's own of the last.
+     */
     struct fl_flow_level source;
-    size_t result; /* where in the state the last result is */
     /* Of a sum of many pixels whose squared weights add up to `noise_weight`. */
     const struct fl_noise *noise;
     float noise_weight;
     bool refines; /* the level has been matched once, and starts from what that gave */
-    struct fl_flow_terms *of_cells, *of_regions, *of_rows; /* of regions */
+    struct fl_flow_terms *of_cells, *of_regions, *of_tiles;
+    uint32_t *done;
     float *changes;
 };
 
 #define FL_FLOW_REGIONS(cells) FL_DIVIDE_UP(cells, FL_FLOW_CELL)
+
+struct fl_flow_reduce_args {
+    struct fl_flow_frame frame;
+    const float *plane;
+    size_t result; /* where in the state the last result is */
+    int32_t pitch;
+    struct fl_flow_level levels[FL_FLOW_LEVELS]; /* without pixels for those that there are not */
+};
+
+struct fl_flow_reduce_scratch {
+    float pixels[FL_FLOW_LEVELS][2][FL_FLOW_REDUCED_HEIGHT * FL_FLOW_REDUCED_WIDTH];
+};
 
 /* The mean of those of `size` x `size` pixels that have data. `size` is a constant. */
 FL_INLINE float fl_flow_mean(const float *pixels, int pitch, int size)
@@ -113,37 +88,51 @@ FL_INLINE float fl_flow_mean(const float *pixels, int pitch, int size)
     const float weight = 1.0F / (float)(size * size);
     float sum = 0, known = 0;
     FL_UNROLL
-    for (int i = 0; i < size * size; i++)
-        sum += pixels[i / size * pitch + i % size] * weight;
-    if (!isnan(sum))
-        return sum;
-    sum = 0;
-    FL_UNROLL
     for (int i = 0; i < size * size; i++) {
         const float value = pixels[i / size * pitch + i % size];
-        sum += isnan(value) ? 0 : value * weight;
-        known += isnan(value) ? 0 : weight;
+        sum += fl_or_0(!isnan(value), value * weight);
+        known += fl_or_0(!isnan(value), weight);
     }
-    return known > 0 ? sum / known : NAN;
+    return sum / known;
 }
 
-FL_INLINE void fl_flow_reduce(const struct fl_flow_args *args, const float *then, int x, int y,
-                              int size)
+/* Makes the group's part of a level, also in the scratch memory. `index` is a constant. */
+FL_INLINE void fl_flow_reduce_level(const struct fl_flow_reduce_args *args, struct fl_group group,
+                                    struct fl_flow_reduce_scratch *scratch, int index,
+                                    const float *now, const float *then, int pitch)
 {
-    const int pitch = FL_PITCH(args->source.shape.width), from = (y * pitch + x) * size;
-    const int to = y * FL_PITCH(args->level.shape.width) + x;
-    args->level.now[to] = fl_flow_mean(args->source.now + from, pitch, size);
-    args->level.then[to] = fl_flow_mean(then + from, pitch, size);
+    const struct fl_flow_level level = args->levels[index];
+    const int size = index ? FL_FLOW_CELL : FL_FLOW_FINEST;
+    const int columns = FL_FLOW_REDUCED_WIDTH >> 2 * index,
+              rows = FL_FLOW_REDUCED_HEIGHT >> 2 * index;
+    const int left = group.x * columns, top = group.y * rows;
+    const int width = level.shape.width - left, height = level.shape.height - top;
+    FL_GROUP_FOR_GRID (group, row, rows, column, columns) {
+        if (row < height && column < width) {
+            const int from = (row * pitch + column) * size,
+                      own = row * FL_FLOW_REDUCED_WIDTH + column;
+            const int to = (top + row) * FL_PITCH(level.shape.width) + left + column;
+            const float of_then = fl_flow_mean(then + from, pitch, size);
+            level.now[to] = scratch->pixels[index][0][own] = fl_flow_mean(now + from, pitch, size);
+            level.then[to] = scratch->pixels[index][1][own] = of_then;
+        }
+    }
 }
 
-FL_INLINE void fl_flow_halve(const struct fl_flow_args *args, int x, int y)
+FL_INLINE void fl_flow_reduce(const struct fl_flow_reduce_args *args, struct fl_group group,
+                              struct fl_flow_reduce_scratch *scratch)
 {
-    fl_flow_reduce(args, args->frame.past + args->result, x, y, FL_FLOW_FINEST);
-}
-
-FL_INLINE void fl_flow_quarter(const struct fl_flow_args *args, int x, int y)
-{
-    fl_flow_reduce(args, args->source.then, x, y, FL_FLOW_CELL);
+    const int corner =
+        (group.y * FL_FLOW_REDUCED_HEIGHT * args->pitch + group.x * FL_FLOW_REDUCED_WIDTH) *
+        FL_FLOW_FINEST;
+    fl_flow_reduce_level(args, group, scratch, 0, args->plane + corner,
+                         args->frame.past + args->result + corner, args->pitch);
+    FL_UNROLL
+    for (int i = 1; i < FL_FLOW_LEVELS; i++) {
+        FL_GROUP_BARRIER();
+        fl_flow_reduce_level(args, group, scratch, i, scratch->pixels[i - 1][0],
+                             scratch->pixels[i - 1][1], FL_FLOW_REDUCED_WIDTH);
+    }
 }
 
 FL_INLINE struct fl_shift fl_shift_plus(struct fl_shift a, struct fl_shift b, float factor)
@@ -268,11 +257,15 @@ FL_INLINE float fl_flow_change_of(const struct fl_flow_args *args, int x, int y)
     return change - fl_limit_lane(change, doubt) + 0.0F;
 }
 
-FL_INLINE void fl_flow_change(const struct fl_flow_args *args, int column, int row)
+/* A group takes a row of the samples. */
+FL_INLINE void fl_flow_change(const struct fl_flow_args *args, struct fl_group group,
+                              struct fl_no_scratch *scratch)
 {
-    args->changes[row * FL_FLOW_SAMPLES + column] =
-        fl_flow_change_of(args, (2 * column + 1) * args->level.cells.width / (2 * FL_FLOW_SAMPLES),
-                          (2 * row + 1) * args->level.cells.height / (2 * FL_FLOW_SAMPLES));
+    (void)scratch;
+    FL_GROUP_FOR (group, column, FL_FLOW_SAMPLES)
+        args->changes[group.y * FL_FLOW_SAMPLES + column] = fl_flow_change_of(
+            args, (2 * column + 1) * args->level.cells.width / (2 * FL_FLOW_SAMPLES),
+            (2 * group.y + 1) * args->level.cells.height / (2 * FL_FLOW_SAMPLES));
 }
 
 FL_INLINE struct fl_flow_terms fl_flow_plus(struct fl_flow_terms a, struct fl_flow_terms b,
@@ -291,11 +284,12 @@ FL_INLINE struct fl_flow_terms fl_flow_less(struct fl_flow_terms terms, struct f
     return terms;
 }
 
-/* Adds a part that may move by itself. However sharp it is, as a collimator's edge, it then has no
- * more than one vote. */
-FL_INLINE struct fl_flow_terms fl_flow_vote(struct fl_flow_terms sum, struct fl_flow_terms part)
+/* Of a part that may move by itself. However sharp it is, as a collimator's edge, it has no more
+ * than one vote. */
+FL_INLINE struct fl_flow_terms fl_flow_vote(struct fl_flow_terms part)
 {
-    return fl_flow_plus(sum, part, 1 / (1 + (part.xx + part.yy) * 0.1F));
+    const struct fl_flow_terms none = {0, 0, 0, 0, 0};
+    return fl_flow_plus(none, part, 1 / (1 + (part.xx + part.yy) * 0.1F));
 }
 
 /* For what the cell's shift has beyond fl_flow_expected(). */
@@ -334,20 +328,20 @@ FL_INLINE struct fl_flow_terms fl_flow_terms_of(const struct fl_flow_args *args,
 
 /* The equations hold only near the shift that they start from. To refine them, they are set up
  * again where the solution is more than half a pixel from that. */
-FL_INLINE void fl_flow_match(const struct fl_flow_args *args, int x, int y)
+FL_INLINE struct fl_flow_terms fl_flow_match_cell(const struct fl_flow_args *args, int x, int y)
 {
-    if (fl_flow_rescale(&args->frame) == 0 || !fl_flow_is_lit(&args->frame))
-        return;
     const int cell = y * args->level.cells.width + x;
     struct fl_shift start = fl_flow_start(args, x, y);
     if (args->refines) {
         const struct fl_shift found =
             ((const struct fl_shift *)(args->frame.next + args->level.shifts))[cell];
         if (fl_shift_square(fl_shift_plus(found, start, -1)) <= 0.25F)
-            return;
+            return args->of_cells[cell];
         start = found;
     }
-    args->of_cells[cell] = fl_flow_terms_of(args, x, y, start);
+    const struct fl_flow_terms terms = fl_flow_terms_of(args, x, y, start);
+    args->of_cells[cell] = terms;
+    return terms;
 }
 
 FL_INLINE struct fl_shape fl_flow_regions_of(const struct fl_flow_args *args)
@@ -355,31 +349,6 @@ FL_INLINE struct fl_shape fl_flow_regions_of(const struct fl_flow_args *args)
     const struct fl_shape regions = {FL_FLOW_REGIONS(args->level.cells.width),
                                      FL_FLOW_REGIONS(args->level.cells.height)};
     return regions;
-}
-
-FL_INLINE void fl_flow_gather(const struct fl_flow_args *args, int x, int y)
-{
-    const struct fl_shape cells = args->level.cells;
-    struct fl_flow_terms sum = {0, 0, 0, 0, 0};
-    FL_UNROLL
-    for (int i = 0; i < FL_FLOW_CELL * FL_FLOW_CELL; i++) {
-        const int column = x * FL_FLOW_CELL + i % FL_FLOW_CELL;
-        const int row = y * FL_FLOW_CELL + i / FL_FLOW_CELL;
-        if (column < cells.width && row < cells.height)
-            sum = fl_flow_vote(sum, args->of_cells[row * cells.width + column]);
-    }
-    args->of_regions[y * fl_flow_regions_of(args).width + x] = sum;
-}
-
-/* Its extent is the rows of regions, across. */
-FL_INLINE void fl_flow_rows(const struct fl_flow_args *args, int row, int y)
-{
-    (void)y;
-    const int width = fl_flow_regions_of(args).width;
-    struct fl_flow_terms sum = {0, 0, 0, 0, 0};
-    for (int x = 0; x < width; x++)
-        sum = fl_flow_vote(sum, args->of_regions[row * width + x]);
-    args->of_rows[row] = sum;
 }
 
 /* The likeliest shift, if shifts have this variance. In double, since the matrix of a straight edge
@@ -412,12 +381,10 @@ FL_INLINE struct fl_flow_motion fl_flow_judge(struct fl_flow_terms terms, float 
     return motion;
 }
 
-FL_INLINE struct fl_flow_motion fl_flow_whole(const struct fl_flow_args *args)
+FL_INLINE struct fl_flow_motion fl_flow_whole(const struct fl_flow_args *args,
+                                              struct fl_flow_terms sum)
 {
     const struct fl_flow_motion last = *fl_flow_last_motions(args);
-    struct fl_flow_terms sum = {0, 0, 0, 0, 0};
-    for (int row = 0; row < fl_flow_regions_of(args).height; row++)
-        sum = fl_flow_plus(sum, args->of_rows[row], 1);
     const struct fl_shift none = {0, 0}, expected = fl_shift_plus(none, last.shift, 0.98F);
     struct fl_flow_motion motion =
         fl_flow_judge(fl_flow_less(sum, expected), last.unrest, 0.001F * fl_flow_reach(args),
@@ -427,81 +394,209 @@ FL_INLINE struct fl_flow_motion fl_flow_whole(const struct fl_flow_args *args)
     return motion;
 }
 
-/* Sums the terms around (x, y). `radius` is a constant. */
-FL_INLINE struct fl_flow_terms fl_flow_around(const struct fl_flow_terms *terms,
-                                              struct fl_shape grid, int x, int y, int radius,
-                                              float near, float far)
+FL_INLINE bool fl_flow_follows(const struct fl_flow_frame *frame)
 {
-    struct fl_flow_terms sum = {0, 0, 0, 0, 0};
+    return fl_flow_is_lit(frame) && fl_flow_rescale(frame) != 0;
+}
+
+/* Of FL_FLOW_TILE terms that lie `step` apart. */
+FL_INLINE struct fl_flow_terms fl_flow_total(const struct fl_flow_terms *terms, int step)
+{
+    struct fl_flow_terms sum = terms[0];
     FL_UNROLL
-    for (int dy = -radius; dy <= radius; dy++) {
-        FL_UNROLL
-        for (int dx = -radius; dx <= radius; dx++) {
-            const float weight = (dx == 0        ? 1
-                                  : dx * dx == 1 ? near
-                                                 : far) *
-                                 (dy == 0        ? 1
-                                  : dy * dy == 1 ? near
-                                                 : far);
-            if (x + dx >= 0 && x + dx < grid.width && y + dy >= 0 && y + dy < grid.height)
-                sum = fl_flow_plus(sum, terms[(y + dy) * grid.width + x + dx], weight);
-        }
-    }
+    for (int i = 1; i < FL_FLOW_TILE; i++)
+        sum = fl_flow_plus(sum, terms[i * step], 1);
     return sum;
 }
 
-/* Each region works out the frame's motion for itself, which spares a launch. */
-FL_INLINE void fl_flow_regions(const struct fl_flow_args *args, int x, int y)
-{
-    const struct fl_shape regions = fl_flow_regions_of(args);
-    const int index = 1 + y * regions.width + x;
-    struct fl_flow_motion whole = {{0, 0}, 1}, own = {{0, 0}, 0.05F};
-    if (!fl_flow_is_lit(&args->frame)) {
-        whole = fl_flow_last_motions(args)[0];
-        own = fl_flow_last_motions(args)[index];
-    } else if (fl_flow_rescale(&args->frame) != 0) {
-        whole = fl_flow_whole(args);
-        const struct fl_flow_terms sum =
-            fl_flow_around(args->of_regions, regions, x, y, 1, 0.3F, 0);
-        own =
-            fl_flow_judge(fl_flow_less(sum, whole.shift), fl_flow_last_motions(args)[index].unrest,
-                          0.002F * fl_flow_reach(args), 1 * fl_flow_reach(args), 1.2F, 0.08F);
-    }
-    struct fl_flow_motion *motions =
-        (struct fl_flow_motion *)(args->frame.next + args->level.motions);
-    motions[index] = own;
-    if (index == 1) {
-        motions[0] = whole;
-        args->frame.next[0] =
-            (float)(fl_flow_is_lit(&args->frame) || fl_flow_has_past(&args->frame));
-    }
-}
+struct fl_flow_match_scratch {
+    struct fl_flow_terms parts[FL_FLOW_TILE * FL_FLOW_TILE]; /* a column for each of the sums */
+    struct fl_flow_terms sums[FL_FLOW_TILE];
+};
 
-FL_INLINE void fl_flow_cells(const struct fl_flow_args *args, int x, int y)
+FL_INLINE void fl_flow_match_tile(const struct fl_flow_args *args, struct fl_group group,
+                                  struct fl_flow_match_scratch *scratch)
 {
     const struct fl_shape cells = args->level.cells, regions = fl_flow_regions_of(args);
-    struct fl_shift shift = {0, 0};
-    if (!fl_flow_is_lit(&args->frame)) {
-        shift = fl_flow_last_shift(args, x, y);
-    } else if (fl_flow_rescale(&args->frame) != 0) {
-        const struct fl_flow_motion *motions =
-            (const struct fl_flow_motion *)(args->frame.next + args->level.motions);
-        const float unrest =
-            motions[1 + y / FL_FLOW_CELL * regions.width + x / FL_FLOW_CELL].unrest;
-        shift = fl_shift_plus(
-            motions[0].shift,
-            fl_flow_between(&motions[1].shift.x, sizeof *motions / sizeof(float), regions, x, y),
-            1);
-        const struct fl_flow_terms sum = fl_flow_around(args->of_cells, cells, x, y, 2, 0.7F, 0.2F);
-        shift = fl_shift_plus(
-            shift,
-            fl_flow_solve(fl_flow_less(sum, shift), 0.0015F * fl_flow_reach(args) + unrest * 0.4F),
-            1);
-        shift = fl_shift_plus(shift, fl_flow_expected(args, x, y), 1);
-        shift.x = fl_limit_lane(shift.x, FL_FLOW_MAX_SHIFT);
-        shift.y = fl_limit_lane(shift.y, FL_FLOW_MAX_SHIFT);
+    const struct fl_flow_terms none = {0, 0, 0, 0, 0};
+    FL_GROUP_FOR_GRID (group, row, FL_FLOW_TILE, column, FL_FLOW_TILE) {
+        const int x = group.x * FL_FLOW_TILE + column, y = group.y * FL_FLOW_TILE + row;
+        const int region = row / FL_FLOW_CELL * FL_FLOW_CELL + column / FL_FLOW_CELL;
+        const int place = row % FL_FLOW_CELL * FL_FLOW_CELL + column % FL_FLOW_CELL;
+        scratch->parts[place * FL_FLOW_TILE + region] =
+            x < cells.width && y < cells.height ? fl_flow_vote(fl_flow_match_cell(args, x, y))
+                                                : none;
     }
-    ((struct fl_shift *)(args->frame.next + args->level.shifts))[y * cells.width + x] = shift;
+    FL_GROUP_BARRIER();
+    FL_GROUP_FOR (group, region, FL_FLOW_TILE) {
+        const int x = group.x * FL_FLOW_CELL + region % FL_FLOW_CELL;
+        const int y = group.y * FL_FLOW_CELL + region / FL_FLOW_CELL;
+        const struct fl_flow_terms sum = fl_flow_total(scratch->parts + region, FL_FLOW_TILE);
+        if (x < regions.width && y < regions.height)
+            args->of_regions[y * regions.width + x] = sum;
+        scratch->sums[region] = fl_flow_vote(sum);
+    }
+    FL_GROUP_BARRIER();
+    FL_GROUP_ALONE ()
+        args->of_tiles[group.number] = fl_flow_total(scratch->sums, 1);
+}
+
+/* Sets up the equations of a tile. The last group then solves those of the whole frame. */
+FL_INLINE void fl_flow_match(const struct fl_flow_args *args, struct fl_group group,
+                             struct fl_flow_match_scratch *scratch)
+{
+    if (!fl_flow_follows(&args->frame))
+        return;
+    fl_flow_match_tile(args, group, scratch);
+    if (!fl_group_is_last(group, args->done))
+        return;
+
+    FL_GROUP_FOR (group, part, FL_FLOW_TILE * FL_FLOW_TILE) {
+        struct fl_flow_terms sum = {0, 0, 0, 0, 0};
+        FL_ROLLED
+        for (int tile = part; tile < group.count; tile += FL_FLOW_TILE * FL_FLOW_TILE)
+            sum = fl_flow_plus(sum, args->of_tiles[tile], 1);
+        scratch->parts[part] = sum;
+    }
+    FL_GROUP_BARRIER();
+    FL_GROUP_FOR (group, i, FL_FLOW_TILE)
+        scratch->sums[i] = fl_flow_total(scratch->parts + i, FL_FLOW_TILE);
+    FL_GROUP_BARRIER();
+    FL_GROUP_ALONE ()
+        *(struct fl_flow_motion *)(args->frame.next + args->level.motions) =
+            fl_flow_whole(args, fl_flow_total(scratch->sums, 1));
+}
+
+/* What region (x, y) adds to the frame's shift. Those around it have a say. */
+FL_INLINE struct fl_flow_motion fl_flow_region(const struct fl_flow_args *args,
+                                               struct fl_shift whole, int x, int y)
+{
+    const struct fl_shape regions = fl_flow_regions_of(args);
+    struct fl_flow_terms sum = {0, 0, 0, 0, 0};
+    FL_UNROLL
+    for (int i = 0; i < 9; i++) {
+        const int u = x + i % 3 - 1, v = y + i / 3 - 1;
+        const int column = FL_CLAMP(u, 0, regions.width - 1),
+                  row = FL_CLAMP(v, 0, regions.height - 1);
+        const float weight = (i % 3 == 1 ? 1 : 0.3F) * (i / 3 == 1 ? 1 : 0.3F);
+        sum = fl_flow_plus(sum, args->of_regions[row * regions.width + column],
+                           column == u && row == v ? weight : 0);
+    }
+    return fl_flow_judge(fl_flow_less(sum, whole),
+                         fl_flow_last_motions(args)[1 + y * regions.width + x].unrest,
+                         0.002F * fl_flow_reach(args), 1 * fl_flow_reach(args), 1.2F, 0.08F);
+}
+
+enum {
+    FL_FLOW_TERMS = sizeof(struct fl_flow_terms) / sizeof(float),
+    FL_FLOW_POOLED = FL_FLOW_TILE + 4, /* cells each way that have a say in a tile */
+    FL_FLOW_RIMMED = FL_FLOW_CELL + 2, /* regions that its shifts lie between */
+};
+
+struct fl_flow_follow_scratch {
+    struct fl_flow_motion regions[FL_FLOW_RIMMED * FL_FLOW_RIMMED];
+    /* The floats of the cells' terms: as they are, pooled along the rows, and then down. */
+    float cells[FL_FLOW_POOLED * FL_FLOW_POOLED * FL_FLOW_TERMS];
+    float rows[FL_FLOW_POOLED * FL_FLOW_TILE * FL_FLOW_TERMS];
+    struct fl_flow_terms pooled[FL_FLOW_TILE * FL_FLOW_TILE];
+};
+
+FL_INLINE float fl_flow_pool(const float *first, int step)
+{
+    return (first[0] + first[4 * step]) * 0.2F + (first[step] + first[3 * step]) * 0.7F +
+           first[2 * step];
+}
+
+/* Gives each cell of a tile the terms of those around it too, and solves the regions meanwhile. */
+FL_INLINE void fl_flow_pool_tile(const struct fl_flow_args *args, struct fl_group group,
+                                 struct fl_shift whole, struct fl_flow_follow_scratch *scratch)
+{
+    const struct fl_shape cells = args->level.cells, regions = fl_flow_regions_of(args);
+    const int wide = FL_FLOW_POOLED * FL_FLOW_TERMS, narrow = FL_FLOW_TILE * FL_FLOW_TERMS;
+    const int pitch = cells.width * FL_FLOW_TERMS;
+    FL_GROUP_FOR_GRID (group, row, FL_FLOW_POOLED, i, wide) {
+        const int x = group.x * narrow - 2 * FL_FLOW_TERMS + i,
+                  y = group.y * FL_FLOW_TILE - 2 + row;
+        const bool is_inside =
+            (uint32_t)x < (uint32_t)pitch && (uint32_t)y < (uint32_t)cells.height;
+        scratch->cells[row * wide + i] =
+            is_inside ? ((const float *)args->of_cells)[y * pitch + x] : 0;
+    }
+    FL_GROUP_FOR_GRID (group, row, FL_FLOW_RIMMED, column, FL_FLOW_RIMMED)
+        scratch->regions[row * FL_FLOW_RIMMED + column] = fl_flow_region(
+            args, whole, FL_CLAMP(group.x * FL_FLOW_CELL - 1 + column, 0, regions.width - 1),
+            FL_CLAMP(group.y * FL_FLOW_CELL - 1 + row, 0, regions.height - 1));
+    FL_GROUP_BARRIER();
+    FL_GROUP_FOR_GRID (group, row, FL_FLOW_POOLED, i, narrow)
+        scratch->rows[row * narrow + i] =
+            fl_flow_pool(scratch->cells + row * wide + i, FL_FLOW_TERMS);
+    FL_GROUP_BARRIER();
+    FL_GROUP_FOR (group, i, FL_FLOW_TILE * narrow)
+        ((float *)scratch->pooled)[i] = fl_flow_pool(scratch->rows + i, narrow);
+    FL_GROUP_BARRIER();
+}
+
+/* Of a cell of the tile, beyond fl_flow_expected(). `own` is its region. */
+FL_INLINE struct fl_shift fl_flow_cell(const struct fl_flow_args *args,
+                                       const struct fl_flow_follow_scratch *scratch,
+                                       struct fl_shift whole, struct fl_flow_motion own, int column,
+                                       int row)
+{
+    const struct fl_shape rimmed = {FL_FLOW_RIMMED, FL_FLOW_RIMMED};
+    const struct fl_shift shift =
+        fl_shift_plus(whole,
+                      fl_flow_between((const float *)scratch->regions, sizeof own / sizeof(float),
+                                      rimmed, column + FL_FLOW_CELL, row + FL_FLOW_CELL),
+                      1);
+    return fl_shift_plus(
+        shift,
+        fl_flow_solve(fl_flow_less(scratch->pooled[row * FL_FLOW_TILE + column], shift),
+                      0.0015F * fl_flow_reach(args) + own.unrest * 0.4F),
+        1);
+}
+
+/* Gives a tile's regions and cells their shifts. An unlit frame keeps the last ones. */
+FL_INLINE void fl_flow_follow(const struct fl_flow_args *args, struct fl_group group,
+                              struct fl_flow_follow_scratch *scratch)
+{
+    const struct fl_shape cells = args->level.cells;
+    const bool is_lit = fl_flow_is_lit(&args->frame), follows = fl_flow_follows(&args->frame);
+    struct fl_flow_motion *motions =
+        (struct fl_flow_motion *)(args->frame.next + args->level.motions);
+    const struct fl_flow_motion blank = {{0, 0}, 1}, blank_region = {{0, 0}, 0.05F};
+    const struct fl_flow_motion whole = follows  ? motions[0]
+                                        : is_lit ? blank
+                                                 : fl_flow_last_motions(args)[0];
+    if (follows)
+        fl_flow_pool_tile(args, group, whole.shift, scratch);
+
+    FL_GROUP_FOR_GRID (group, row, FL_FLOW_TILE, column, FL_FLOW_TILE) {
+        const int x = group.x * FL_FLOW_TILE + column, y = group.y * FL_FLOW_TILE + row;
+        if (x >= cells.width || y >= cells.height)
+            continue;
+        const int region = 1 + y / FL_FLOW_CELL * fl_flow_regions_of(args).width + x / FL_FLOW_CELL;
+        struct fl_flow_motion own = blank_region;
+        struct fl_shift shift = {0, 0};
+        if (follows) {
+            own = scratch->regions[(1 + row / FL_FLOW_CELL) * FL_FLOW_RIMMED + 1 +
+                                   column / FL_FLOW_CELL];
+            shift = fl_shift_plus(fl_flow_cell(args, scratch, whole.shift, own, column, row),
+                                  fl_flow_expected(args, x, y), 1);
+            shift.x = fl_limit_lane(shift.x, FL_FLOW_MAX_SHIFT);
+            shift.y = fl_limit_lane(shift.y, FL_FLOW_MAX_SHIFT);
+        } else if (!is_lit) {
+            own = fl_flow_last_motions(args)[region];
+            shift = fl_flow_last_shift(args, x, y);
+        }
+        ((struct fl_shift *)(args->frame.next + args->level.shifts))[y * cells.width + x] = shift;
+        if (x % FL_FLOW_CELL == 0 && y % FL_FLOW_CELL == 0)
+            motions[region] = own;
+        if (x == 0 && y == 0) {
+            if (!follows)
+                motions[0] = whole;
+            args->frame.next[0] = (float)(is_lit || fl_flow_has_past(&args->frame));
+        }
+    }
 }
 
 #endif

@@ -7,6 +7,10 @@
 #define FL_GROUP_OPS(GROUP)                                    \
     GROUP(directional_near, directional, directional_near, 32) \
     GROUP(directional_far, directional, directional_far, 64)   \
+    GROUP(flow_reduce, flow_reduce, flow_reduce, 512)          \
+    GROUP(flow_change, flow, no, 32)                           \
+    GROUP(flow_match, flow, flow_match, 256)                   \
+    GROUP(flow_follow, flow, flow_follow, 256)                 \
     GROUP(shift_reduce, shift_reduce, no, 256)                 \
     GROUP(shift_compare, shift_search, shift_compare, 128)     \
     GROUP(shift_choose, shift_search, shift_choose, 1024)      \

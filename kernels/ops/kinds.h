@@ -17,7 +17,6 @@
 #include "kernels/ops/convert.h"
 #include "kernels/ops/correction.h"
 #include "kernels/ops/evaluate.h"
-#include "kernels/ops/flow.h"
 #include "kernels/ops/jungfrau_sums.h"
 #include "kernels/ops/move.h"
 #include "kernels/ops/noise.h"
@@ -40,7 +39,6 @@
     FL_OPS_convert(__VA_ARGS__) \
     FL_OPS_correction(__VA_ARGS__) \
     FL_OPS_evaluate(__VA_ARGS__) \
-    FL_OPS_flow(__VA_ARGS__) \
     FL_OPS_jungfrau_sums(__VA_ARGS__) \
     FL_OPS_move(__VA_ARGS__) \
     FL_OPS_noise(__VA_ARGS__) \

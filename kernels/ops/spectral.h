@@ -6,11 +6,10 @@
 #ifndef FL_KERNELS_OPS_SPECTRAL_H
 #define FL_KERNELS_OPS_SPECTRAL_H
 
-#include "kernels/ops/flow.h"
+#include "kernels/ops/noise.h"
+#include "kernels/ops/spectral_parts.h"
 
 enum {
-    FL_BLOCK_SIDE = 16,
-    FL_BLOCK_STEP = FL_BLOCK_SIDE / 2, /* so each pixel lies in four blocks */
     FL_BLOCK_ITEMS = FL_BLOCK_SIDE,
     FL_MAX_STRIP_BLOCKS = 16, /* a multiple of every back end's */
     FL_LAPPED_BINS = FL_BLOCK_SIDE / 2,
@@ -30,8 +29,6 @@ enum {
     FL_SPECTRAL_YOUTH = FL_SPECTRAL_RAYS,
     FL_SPECTRAL_FIRST_BIN,
     FL_SPECTRAL_WORDS = FL_SPECTRAL_FIRST_BIN + FL_BLOCK_SIDE * FL_LAPPED_BINS,
-
-    FL_SPECTRAL_PARTS = 4, /* of a pixel: one from each block that it lies in */
 };
 
 /* A line in the image is a ray through the middle of the spectrum. */
@@ -48,13 +45,6 @@ struct fl_spectral_tables {
     float blank[(FL_SPECTRAL_WORDS + 2) * FL_MAX_STRIP_BLOCKS];
 };
 
-/* What holds for all of a frame. */
-struct fl_spectral_conditions {
-    float lift;    /* is added to a pixel before its square root is taken */
-    float rescale; /* as of fl_flow_rescale() */
-    bool lit;      /* if not, the memory is copied, and no parts are made */
-};
-
 /* Its extent is FL_BLOCK_STEP down for each row of blocks. */
 struct fl_spectral_args {
     struct fl_flow_frame frame;
@@ -67,7 +57,6 @@ struct fl_spectral_args {
     const struct fl_noise *noise;
     const struct fl_spectral_tables *tables;
     float strength; /* a factor on the noise's variance */
-    /* Planes to add up, in square roots: those of the next average, and then the result's. */
     float *parts;
 };
 

@@ -581,18 +581,24 @@ FL_INLINE void fl_strip_write(const struct fl_strip *strip)
     const size_t plane = (size_t)pitch * args->shape.height;
     FL_FOR_ITEMS (row) {
         const int y = (strip->row - 1) * FL_BLOCK_STEP + row;
-        const int results = y >= 0 && y < args->shape.height ? 2 : 0;
         FL_ROLLED
-        for (int result = 0; result < results; result++) {
-            float *left = args->parts +
-                          (result * FL_SPECTRAL_PARTS + row / FL_BLOCK_STEP * 2) * plane +
-                          (size_t)y * pitch;
+        for (int result = 0; result < 2; result++) {
             fl_blocks line[FL_BLOCK_SIDE];
             fl_line_load(line, (result ? scratch->then : scratch->now) + row * FL_SPECTRUM_PITCH,
                          1);
             fl_lapped_inverse(line);
-            fl_blocks_store_runs(left, x - FL_BLOCK_STEP, pitch, line);
-            fl_blocks_store_runs(left + plane, x, pitch, line + FL_BLOCK_STEP);
+            FL_UNROLL
+            for (int i = 0; i < FL_BLOCK_STEP; i++)
+                line[FL_BLOCK_STEP + i] = line[FL_BLOCK_STEP + i] + fl_blocks_next(line[i]);
+            if (y < 0 || y >= args->shape.height)
+                continue;
+
+            const int part = 2 * result + row / FL_BLOCK_STEP;
+            float *parts = args->parts + (size_t)y * pitch;
+            if (x > 0)
+                fl_blocks_store_first_run(
+                    parts + FL_SPECTRAL_PARTS * plane + x - (1 + part) * FL_BLOCK_STEP, line);
+            fl_blocks_store_runs(parts + part * plane, x, pitch, line + FL_BLOCK_STEP);
         }
     }
 }

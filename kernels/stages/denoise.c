@@ -2,16 +2,18 @@
  * blocks. A point op adds them up, and leaves the average and the result in the state. */
 #include "kernels/compiler/denoising.h"
 #include "kernels/compiler/flow.h"
+#include "kernels/ops/spectral.h"
 
 /* begin ops */
-#include "kernels/ops/spectral.h"
+#include "kernels/ops/noise.h"
+#include "kernels/ops/spectral_parts.h"
 
 #define FL_OPS_denoise(POINT, NEAR, WIDE, EACH) \
     EACH(denoise_prepare, denoise_prepare) POINT(denoise, denoise)
 
 struct fl_denoise_prepare_args {
     struct fl_flow_frame frame;
-    const struct fl_noise *noise;
+    const struct fl_noise *noise; /* of a pixel */
     struct fl_spectral_conditions *conditions;
 };
 
@@ -19,7 +21,7 @@ struct fl_denoise_prepare_args {
 FL_INLINE void fl_denoise_prepare(const struct fl_denoise_prepare_args *args, int x, int y)
 {
     (void)x, (void)y;
-    const struct fl_noise pixel = args->noise[FL_SPECTRAL_PIXEL_NOISE];
+    const struct fl_noise pixel = *args->noise;
     const bool lit = fl_flow_is_lit(&args->frame);
     const struct fl_spectral_conditions conditions = {
         fl_limit_lane(4 * sqrtf(pixel.floor) + pixel.gain, FL_FLOW_MAX_LEVEL),
@@ -38,10 +40,8 @@ struct fl_denoise_args {
 FL_INLINE fl_lanes fl_denoise_sum(const struct fl_denoise_args *args, struct fl_site site,
                                   int first)
 {
-    fl_lanes root = fl_splat(0);
-    FL_UNROLL
-    for (int i = 0; i < FL_SPECTRAL_PARTS; i++)
-        root = root + fl_load(args->parts + (size_t)(first + i) * args->plane_floats, site);
+    const fl_lanes root = fl_spectral_part(args->parts, args->plane_floats, site, first) +
+                          fl_spectral_part(args->parts, args->plane_floats, site, first + 1);
     return fl_settle(root * fl_abs(root) - args->conditions->lift);
 }
 
@@ -56,7 +56,7 @@ FL_INLINE fl_lanes fl_denoise(const struct fl_denoise_args *args, struct fl_site
     for (int plane = 0; plane < 2; plane++) {
         const size_t place = FL_FLOW_HEADER + (size_t)plane * args->plane_floats;
         const fl_lanes old = fl_load_where(keeps, args->frame.past + place, site, fl_splat(0));
-        y = fl_denoise_sum(args, site, plane * FL_SPECTRAL_PARTS);
+        y = fl_denoise_sum(args, site, 2 * plane);
         fl_store(args->frame.next + place, site,
                  fl_select(keeps, old * (rescale != 0 ? rescale : NAN), y));
     }
@@ -183,7 +183,7 @@ static void build(const void *opaque, struct fl_builder *builder)
     fl_builder_beam(builder);
     spectral.noise = choose_noise(builder, params->noise);
     spectral.tables = make_tables(builder);
-    spectral.parts = fl_builder_memory(builder, NULL, plane_bytes * 2 * FL_SPECTRAL_PARTS);
+    spectral.parts = fl_builder_memory(builder, NULL, plane_bytes * (FL_SPECTRAL_PARTS + 1));
 
     size_t state_floats =
         spectral.memory + (size_t)rows * FL_SPECTRAL_COLUMNS(shape.width) * FL_SPECTRAL_WORDS;
@@ -193,7 +193,8 @@ static void build(const void *opaque, struct fl_builder *builder)
     fl_builder_state(builder, state_floats * sizeof(float));
 
     const struct fl_denoise_prepare_args prepare = {
-        flow.frame, spectral.noise, fl_builder_memory(builder, NULL, sizeof *prepare.conditions)};
+        flow.frame, spectral.noise ? spectral.noise + FL_SPECTRAL_PIXEL_NOISE : NULL,
+        fl_builder_memory(builder, NULL, sizeof *prepare.conditions)};
     fl_builder_job(builder,
                    (struct fl_job_spec){FL_KERNEL_each, FL_OP_denoise_prepare, FL_ONE_PIXEL,
                                         FL_ARGS(prepare), .hook = fl_flow_bind});
@@ -251,9 +252,9 @@ static const struct fl_option options[] = {
  *
  * The mean level is kept at any dose. Pixels beyond 1e15 pass unchanged. Like any such filter, the
  * stage weakens detail that is fainter than the noise, above all while it moves, and can leave a
- * faint ripple beside it. Do not measure noise or resolution behind it.
+ * faint ripple beside it. Do not measure noise or resolution after it.
  *
- * It takes about 35 bytes a pixel on the device, and 34 more for each source. `temporal |
+ * It takes about 23 bytes a pixel on the device, and 34 more for each source. `temporal |
  * bilateral` is the cheap choice.
  */
 const struct fl_stage fl_stage_denoise = {
