@@ -20,6 +20,7 @@ from fluorod._message import MAX_RESULT_HEADER_BYTES
 _MAGIC = b"FLR1"
 _DESCRIPTOR = struct.Struct("<4sIIIQQ")
 _FD = struct.Struct("i")
+_ROOM = _DESCRIPTOR.size + MAX_RESULT_HEADER_BYTES, socket.CMSG_LEN(_FD.size)
 _ON_DEVICE = 1  # as the offset of a first packet and of its welcome
 
 
@@ -108,11 +109,7 @@ class Attachment:
     def take(self) -> Packet | None:
         """Returns the next packet, if one is there."""
         try:
-            data, passed, _, _ = self._socket.recvmsg(
-                _DESCRIPTOR.size + MAX_RESULT_HEADER_BYTES,
-                socket.CMSG_LEN(_FD.size),
-                socket.MSG_CMSG_CLOEXEC,
-            )
+            data, passed, _, _ = self._socket.recvmsg(*_ROOM, socket.MSG_CMSG_CLOEXEC)
         except BlockingIOError:
             return None
         except ConnectionResetError:  # comes once, ahead of what the daemon had still sent

@@ -68,7 +68,7 @@ class SeqMerge:
         """Returns the next message, or None while an earlier one may still come."""
         if not self._heads:
             return None
-        lane = min(self._heads, key=self._rank)
+        lane = min(self._heads, key=self._rank if len(self._heads) > 1 else None)
         if lane in self._restarted:
             self._follow_restart()
         place = place_of(self._heads[lane])

@@ -27,6 +27,7 @@ from fluorod._message import (
 )
 
 _ATTACH_S = 10.0
+_AT_ONCE = Deadline(0)
 _KEPT_REJECTIONS = 1024
 
 
@@ -132,7 +133,7 @@ class RingWriter:
         self._rejections: deque[Rejection] = deque(maxlen=_KEPT_REJECTIONS)
 
     def fileno(self) -> int:
-        return self._cells_for(1, Deadline(0)).ring.fileno()
+        return self._cells_for(1, _AT_ONCE).ring.fileno()
 
     def _cells_for(self, size: int, deadline: Deadline) -> _Cells:
         if self._cells and size > self._cells.size:
@@ -260,7 +261,7 @@ class RingReader:
         self._lent.pop(receipt, None)
         try:
             self._ring.set_fence(receipt)
-            self._ring.send(receipt, Deadline(0))
+            self._ring.send(receipt, _AT_ONCE)
         except OSError:
             pass  # a hang-up has released everything
         except RuntimeError as error:
