@@ -54,32 +54,36 @@ def read(ring: str, size: int, seconds: float) -> dict[str, float]:
             xp = torch
         numbers = itertools.count(1)
 
-        def next_pixels() -> Any:
+        def next_pixels(by_capsule: bool = False) -> Any:
             frame: Frame = receiver.receive(PATIENCE_S)
             if frame.header["frame"] != next(numbers):
                 raise ValueError(f"a frame is missing before {frame.header}")
-            return xp.from_dlpack(frame.pixels).view(xp.int16)  # PyTorch cannot add uint16
+            pixels = frame.pixels.__dlpack__() if by_capsule and xp is not np else frame.pixels
+            return xp.from_dlpack(pixels).view(xp.int16)  # PyTorch cannot add uint16
 
         for _ in range(SETTLING_FRAMES - 1):
             next_pixels()
         firsts = [next_pixels() + 0 for _ in range(ROTATION)]
         totals = [xp.zeros_like(first) for first in firsts]
 
-        start, rounds = time.monotonic(), 0
-        while time.monotonic() - start < seconds or not rounds:
-            for total in totals:
-                xp.add(total, next_pixels(), out=total)
-            rounds += 1
-        if xp is not np:
-            xp.cuda.synchronize()
-        took = time.monotonic() - start
+        all_rounds, rates = 0, {}
+        for name, window_s in ("warm_up", 0), ("frames_per_s", seconds), ("by_capsule", seconds):
+            start, rounds = time.monotonic(), 0
+            while time.monotonic() - start < window_s or not rounds:
+                for total in totals:
+                    xp.add(total, next_pixels(name == "by_capsule"), out=total)
+                rounds += 1
+            if xp is not np:
+                xp.cuda.synchronize()
+            rates[name] = rounds * ROTATION / (time.monotonic() - start)
+            all_rounds += rounds
 
     for kind, both in enumerate(zip(totals, firsts, strict=True)):
         total, first = (each if xp is np else each.cpu().numpy() for each in both)
         history = [number % ROTATION for number in range(kind - HISTORY, kind + 1)]
         workload.check(first.view(np.uint16), history)
-        check_sum(total, first, rounds)
-    return {"frames_per_s": rounds * ROTATION / took}
+        check_sum(total, first, all_rounds)
+    return rates
 
 
 def measure(daemon: Daemon, size: int, seconds: float) -> Figures:

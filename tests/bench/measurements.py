@@ -21,6 +21,7 @@ PACE_HZ = 30
 LATENCY_WINDOWS = 8
 VIEWERS = 10
 VIEWER_WINDOWS = 3
+DEVICE_WINDOWS = 3
 MEMORY_FRAMES = 1_000_000
 MEMORY_SIZE = 32
 FLAT_BYTES = 1 << 20  # a leak of two bytes a frame exceeds it
@@ -146,7 +147,7 @@ def ring_python(session: Session, size: int) -> Figures:
 
 def ring_gpu(session: Session, size: int) -> Figures:
     daemon = session.calibrate(session.shared_daemon("ring", outputs=["ipc,pub"], ring=True), size)
-    return device_ring.measure(daemon, size, session.seconds)
+    return device_ring.measure(daemon, size, DEVICE_WINDOWS * session.seconds)
 
 
 def stack_python(session: Session, size: int) -> Figures:

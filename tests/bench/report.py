@@ -16,7 +16,7 @@ from bench.targets import (
     rate,
 )
 
-UNITS = {"frames_per_s": "frames/s", "us_per_megapixel": "us/Mpx"}
+UNITS = {"frames_per_s": "frames/s", "by_capsule": "frames/s", "us_per_megapixel": "us/Mpx"}
 
 
 def number(value: float | None) -> str:

@@ -180,6 +180,8 @@ TARGETS = [
            rate("stack_python"), rate("stack_cupy"), (3, 5)),
     Target("gpu", "device to device, checked by PyTorch / bare copies",
            rate("ring_gpu"), rate("copies"), (2, 3)),
+    Target("gpu", "the same, handing PyTorch the capsule",
+           Figure("ring_gpu", "by_capsule"), rate("copies"), (2, 3)),
     Target("tcp", "TCP / idle relay", rate("tcp"), rate("relay"), (0.85, 1)),
     Target("tcp", "four TCP connections / one", rate("tcp_four"), rate("tcp"), (2, 3)),
     Target("cpu", "CPU: OpenCV / fluorod",

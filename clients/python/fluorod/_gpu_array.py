@@ -22,6 +22,9 @@ with fluorod.Receiver("ring:///run/fluorod/ring,gpu") as receiver:
         found = model(torch.from_dlpack(frame.pixels))
 ```
 
+At such rates as a GPU allows, Python is the limit. PyTorch spends less if it is given
+`frame.pixels.__dlpack__()`, which is as safe, since no stream has to wait for a result.
+
 A cell goes back to the daemon when the frame and the last tensor that was made of it are gone, and
 the work that was queued on them is done. `release()` only drops the frame's own share, so a tensor
 stays valid as long as you keep it, even after the receiver is closed or the daemon has died. While
