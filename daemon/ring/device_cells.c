@@ -104,8 +104,8 @@ bool fl_device_cell_await(const struct fl_peer *peer, struct fl_ring_descriptor 
  *   producer dies before its GPU has filled the cell is rejected.
  *
  * The program needs NVIDIA's driver 555 or later, which the clients load only when the daemon
- * offers device memory. It must be able to see the daemon's GPU, under any number. Its user, its
- * container and its version of CUDA do not matter.
+ * offers device memory. It must be able to see the daemon's GPU, under any number, and may run as
+ * another user.
  *
  * Processes take turns on a GPU, and a change of turns takes as long as several frames. So that one
  * turn serves many, a producer gets by default as many cells as fill 256 MiB, from its usual number

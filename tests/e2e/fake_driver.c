@@ -68,6 +68,16 @@ static int enqueue(struct fake_work work)
     return 0;
 }
 
+/* With FAKE_DRIVER_BUSY, the program always has work queued. */
+static int record(void)
+{
+    static char nothing;
+    if (getenv("FAKE_DRIVER_BUSY"))
+        queue[queued++ % MOST] = (struct fake_work){&nothing, &nothing, 0};
+    recorded = queued;
+    return is_broken;
+}
+
 static int add_block(char *address, size_t bytes, int flags, int fd)
 {
     int i = 0;
@@ -131,7 +141,7 @@ ANYWHERE(cuMemExportToShareableHandle, (void), INVALID)
 
 IN_CONTEXT(cuCtxPopCurrent_v2, (void **context), depth--, 0)
 IN_CONTEXT(cuCtxSynchronize, (void), run_until(queued))
-IN_CONTEXT(cuCtxRecordEvent, (void *context, void *event), recorded = queued, is_broken)
+IN_CONTEXT(cuCtxRecordEvent, (void *context, void *event), record())
 IN_CONTEXT(cuEventCreate, (void **event, unsigned flags), *event = &recorded, 0)
 IN_CONTEXT(cuEventQuery, (void *event), recorded > done ? NOT_READY : 0)
 IN_CONTEXT(cuEventDestroy_v2, (void *event), 0)

@@ -218,6 +218,27 @@ def test_the_c_library(daemon):
         sender.close()
 
 
+@simulated
+def test_the_c_library_leaves_its_fence_to_a_busy_gpu(daemon, monkeypatch):
+    monkeypatch.setenv("FAKE_DRIVER_BUSY", "1")
+    with LibrarySender([daemon.gpu]) as sender:
+        sender.send(numbered(0), 0)
+        assert daemon.counts()["received"] == 0
+        sender.close()
+    daemon.await_counts(processed=1)
+
+
+@on_gpus
+def test_a_viewer_is_skipped_and_a_reader_has_all_when_the_daemon_stops(daemon, rig):
+    with Receiver(f"{daemon.gpu},pub,queue=2") as viewer:
+        for number in range(6):
+            rig.sender.send(numbered(number))
+        rig.sender.end()
+        daemon.stop()
+        assert [number_in(it.pixels) for it in viewer.series(PATIENCE_S)] == [0, 1]
+    assert [number_in(it.pixels) for it in rig.receiver.series(PATIENCE_S)] == list(range(6))
+
+
 @once
 def test_the_example(daemon):
     daemon.control.chain("flip axis=x")
