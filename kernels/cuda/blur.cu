@@ -3,10 +3,11 @@
  *
  * On the tensor cores, 16 results of 16 lines are the product of the lines' codes and a band of
  * the weights' matrix. Both are split into bytes, which makes six products for each tile of taps.
- */
+ * Up to a radius of 32, blur_strips.cuh does both sweeps in one launch. */
 #include <mma.h>
 
 #include "kernels/cuda/block.cuh"
+#include "kernels/cuda/blur_strips.cuh"
 #include "kernels/cuda/early.cuh"
 #include "kernels/cuda/tensor_cores.h"
 #include "kernels/ops/blur.h"
@@ -19,7 +20,7 @@ namespace wmma = nvcuda::wmma;
 constexpr int TILE = FL_BLUR_TILE, TILE_QUADS = TILE * TILE / FL_LANES;
 constexpr int WARPS = 8, THREADS = 32 * WARPS;
 constexpr int SPAN = 256, MAX_TAPS = SPAN + 2 * FL_MAX_RADIUS;
-constexpr int MEASURE_BLOCKS = 512;
+constexpr int MEASURE_BLOCKS = 512, MEASURE_ROWS = 4, STRIP_WARPS = 4;
 
 __global__ void __launch_bounds__(THREADS) measure(const __grid_constant__ fl_blur_args args)
 {
@@ -30,13 +31,19 @@ __global__ void __launch_bounds__(THREADS) measure(const __grid_constant__ fl_bl
     __shared__ uint32_t warp_peaks[WARPS];
     const int width = args.shape.width;
     uint32_t peak = 0;
-    for (int y = blockIdx.x; y < args.shape.height; y += gridDim.x) {
+    for (int top = blockIdx.x * MEASURE_ROWS; top < args.shape.height;
+         top += gridDim.x * MEASURE_ROWS) {
+#pragma unroll 2
         for (int x = threadIdx.x * FL_LANES; x < width; x += THREADS * FL_LANES) {
-            const fl_site site = {x, y, uint32_t(y * FL_PITCH(width) + x)};
-            const fl_ints bits = fl_bits(fl_abs(fl_load(args.from, site)));
             FL_UNROLL
-            for (int i = 0; i < FL_LANES; i++)
-                peak = max(peak, x + i < width ? uint32_t(bits.lane[i]) : 0);
+            for (int r = 0; r < MEASURE_ROWS; r++) {
+                const int y = min(top + r, args.shape.height - 1);
+                const fl_site site = {x, y, uint32_t(y * FL_PITCH(width) + x)};
+                const fl_ints bits = fl_bits(fl_abs(fl_load(args.from, site)));
+                FL_UNROLL
+                for (int i = 0; i < FL_LANES; i++)
+                    peak = max(peak, x + i < width ? uint32_t(bits.lane[i]) : 0);
+            }
         }
     }
     for (int distance = 16; distance > 0; distance /= 2)
@@ -49,6 +56,8 @@ __global__ void __launch_bounds__(THREADS) measure(const __grid_constant__ fl_bl
             peak = max(peak, other);
         atomicMax(&args.peak->sought, peak);
     }
+    if (fl_is_last_block(&args.peak->done) && threadIdx.x == 0)
+        args.peak->found = atomicExch(&args.peak->sought, 0);
 }
 
 /* Four neighbours along a line. Quads are numbered as their bytes lie in a row-major tile, tile
@@ -76,15 +85,8 @@ template <bool DOWN> struct Sweep {
           length(DOWN ? args.shape.height : args.shape.width), first_line(blockIdx.x * TILE),
           first_at(blockIdx.y * SPAN), tiles(FL_DIVIDE_UP(min(length - first_at, SPAN), TILE))
     {
-        const uint32_t peak = DOWN ? args.peak->found : args.peak->sought;
-        unit = fl_blur_unit(peak, 1);
-        per_unit = fl_blur_unit(peak, -1);
-        if (blockIdx.x + blockIdx.y + threadIdx.x != 0)
-            return;
-        if (DOWN)
-            args.peak->sought = 0;
-        else
-            args.peak->found = peak;
+        unit = fl_blur_unit(args.peak->found, 1);
+        per_unit = fl_blur_unit(args.peak->found, -1);
     }
 
     __device__ int index(int frame_line, int frame_at) const
@@ -182,13 +184,10 @@ struct alignas(32) ByteTile {
 
 FL_INLINE void split(fl_ints codes, ByteTile &tile, int number)
 {
+    const fl_code_bytes bytes = fl_split_codes(codes);
     FL_UNROLL
-    for (int byte = 0; byte < FL_BLUR_CODE_BYTES; byte++) {
-        const unsigned pick = 0x40 + 0x11 * byte;
-        tile.quads[byte][number] =
-            __byte_perm(__byte_perm(codes.lane[0], codes.lane[1], pick),
-                        __byte_perm(codes.lane[2], codes.lane[3], pick), 0x5410);
-    }
+    for (int byte = 0; byte < FL_BLUR_CODE_BYTES; byte++)
+        tile.quads[byte][number] = bytes.words[byte];
 }
 
 /* Adds the products of one tile of codes and one tile of the band. */
@@ -264,7 +263,40 @@ template <bool DOWN> cudaError_t launch_sweep(const fl_blur_args &args, cudaStre
                      : fl_launch<plain_sweep<DOWN>>(true, config, args);
 }
 
-cudaError_t find_tensor_cores(bool *found)
+constexpr __host__ __device__ int strip_blocks(int reach)
+{
+    return reach == 1 ? 3 : 2;
+}
+
+/* Each warp makes so many `rows` of its strip. */
+template <int REACH>
+__global__ void __launch_bounds__(32 * STRIP_WARPS, fl_tuned_blocks(strip_blocks(REACH)))
+    sweep_strips(const __grid_constant__ fl_blur_args args, int rows)
+{
+    using Strip = fl_blur_strip<REACH>;
+    const int left = (blockIdx.x * STRIP_WARPS + threadIdx.y) * Strip::WIDTH * TILE;
+    const int first = blockIdx.y * rows, last = min(first + rows, args.shape.height);
+    const Strip strip(args, left);
+    fl_await_previous();
+    fl_let_next_start();
+    if (left >= args.shape.width || (args.only_if && !*args.only_if))
+        return;
+    strip.run(first, last);
+}
+
+/* Tall strips sweep the fewest rows twice, so there are just enough to fill the GPU once. */
+template <int REACH>
+cudaError_t launch_strips(const fl_blur_args &args, int multiprocessors, cudaStream_t stream)
+{
+    const int across =
+        FL_DIVIDE_UP(args.shape.width, STRIP_WARPS * fl_blur_strip<REACH>::WIDTH * TILE);
+    const int most_down = FL_MAX(multiprocessors * strip_blocks(REACH) / across, 1);
+    const int rows = FL_ROUND_UP(FL_DIVIDE_UP(args.shape.height, most_down), TILE);
+    const dim3 blocks(across, FL_DIVIDE_UP(args.shape.height, rows));
+    return fl_launch<sweep_strips<REACH>>(true, {blocks, {32, STRIP_WARPS}, 0, stream}, args, rows);
+}
+
+cudaError_t find_gpu(const cudaDeviceProp **found)
 {
     static cudaDeviceProp gpu;
     if (gpu.major == 0) {
@@ -272,7 +304,7 @@ cudaError_t find_tensor_cores(bool *found)
         FL_CUDA_TRY(cudaGetDevice(&device));
         FL_CUDA_TRY(cudaGetDeviceProperties(&gpu, device));
     }
-    *found = fl_has_tensor_cores(10 * gpu.major + gpu.minor, gpu.name);
+    *found = &gpu;
     return cudaSuccess;
 }
 
@@ -283,14 +315,20 @@ cudaError_t fl_cuda_blur(const fl_job *job, cudaStream_t stream)
     fl_blur_args args;
     memcpy(&args, job->args, sizeof args);
     args.only_if = job->only_if;
-    if (args.phase == FL_BLUR_MEASURE)
-        return fl_launch<measure>(
-            true, {dim3(FL_MIN(args.shape.height, MEASURE_BLOCKS)), THREADS, 0, stream}, args);
+    if (args.phase == FL_BLUR_MEASURE) {
+        const dim3 blocks(FL_MIN(FL_DIVIDE_UP(args.shape.height, MEASURE_ROWS), MEASURE_BLOCKS));
+        return fl_launch<measure>(true, {blocks, THREADS, 0, stream}, args);
+    }
 
-    bool has_tensor_cores;
-    FL_CUDA_TRY(find_tensor_cores(&has_tensor_cores));
-    if (!has_tensor_cores && !args.insists)
+    const cudaDeviceProp *gpu;
+    FL_CUDA_TRY(find_gpu(&gpu));
+    if (!fl_has_tensor_cores(10 * gpu->major + gpu->minor, gpu->name) && !args.insists)
         args.band = nullptr;
+    const int reach = FL_BLUR_MARGIN(args.radius) / TILE;
+    if (args.band && (reach == 1 || reach == 2))
+        return args.phase == FL_BLUR_ACROSS ? cudaSuccess
+               : reach == 1 ? launch_strips<1>(args, gpu->multiProcessorCount, stream)
+                            : launch_strips<2>(args, gpu->multiProcessorCount, stream);
     return args.phase == FL_BLUR_ACROSS ? launch_sweep<false>(args, stream)
                                         : launch_sweep<true>(args, stream);
 }

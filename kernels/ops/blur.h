@@ -27,10 +27,11 @@ enum fl_blur_phase {
     FL_BLUR_PHASES,
 };
 
-/* The bits of the largest magnitude. Only a sweep that does not read one may write it. */
+/* The bits of the largest magnitude. */
 struct fl_blur_peak {
     uint32_t sought; /* 0 between frames */
-    uint32_t found;  /* a copy, for the sweep down */
+    /* The GPU's: a copy for the sweeps, and a count of blocks that is 0 between launches. */
+    uint32_t found, done;
 };
 
 struct fl_blur_args {
