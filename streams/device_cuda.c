@@ -29,20 +29,13 @@ enum {
     PCI_CLASS_DISPLAY = 3,
 };
 
-/* What a pass that is launched now could start beside. A repair waits for all before it, and so
- * does the start of a frame. */
-enum overlap {
-    OVERLAP_NONE,
-    OVERLAP_NOTHING_YET, /* the frame has just started */
-    OVERLAP_SMALL_JOBS,  /* since that, or from a repair on, there has been nothing else */
-};
-
 struct cuda_device {
     struct fl_device device;
     int index;
     bool spin;
     cudaStream_t streams[FL_STREAM_COUNT];
-    enum overlap overlap; /* the launcher's */
+    /* The launcher's: a pass that waits for its sequel, if it has a `module`. */
+    struct fl_job held;
 };
 
 /* The runtime keeps the current GPU for each thread. A failure here shows in the call after. */
@@ -147,18 +140,19 @@ static int launch(struct fl_device *device, enum fl_stream stream, const struct 
     struct cuda_device *cuda = current(device);
     struct fl_job job = *given;
     job.module = fl_specialization_module(job.specialization);
-    const bool is_repair = job.kernel == FL_KERNEL_repair;
-    if (is_repair && job.module && job.module->form.kernel == FL_KERNEL_pass) {
-        if (job.opens_frame)
-            cuda->overlap = OVERLAP_NOTHING_YET;
+    if (job.is_sequel && cuda->held.module) {
+        job = cuda->held;
+        job.sequel = &given->pass;
+        job.closes_frame = given->closes_frame;
+        cuda->held.module = NULL;
+    } else if (job.is_sequel) {
+        job.module = NULL; /* it came too late for the pass before */
+    } else if (job.module && job.module->form.kernel != (int)job.kernel) {
+        return 0; /* a repair that its pass will do */
+    } else if (job.module && job.module->form.sequel.exists) {
+        cuda->held = job;
         return 0;
     }
-
-    const bool is_small =
-        job.kernel == FL_KERNEL_beam || (job.kernel == FL_KERNEL_each && job.each.width == 1);
-    job.starts_early = cuda->overlap == OVERLAP_SMALL_JOBS;
-    cuda->overlap = is_repair || (is_small && cuda->overlap != OVERLAP_NONE) ? OVERLAP_SMALL_JOBS
-                                                                             : OVERLAP_NONE;
     return checked(launchers[job.kernel](&job, cuda->streams[stream]), "launch a kernel", error);
 }
 

@@ -191,8 +191,7 @@ int fl_memory_create(struct fl_memory **out, struct fl_device *device, struct fl
     struct cache *cache = calloc(1, sizeof *cache);
     if (!cache)
         return fl_fail(error, -ENOMEM, "no memory for the device's blocks");
-    cache->memory =
-        (struct fl_memory){take, give_back, .wants_packed = device->specializer != NULL};
+    cache->memory = (struct fl_memory){take, give_back, .specializes = device->specializer != NULL};
     cache->device = device;
     fl_monitor_init(&cache->monitor, false);
     *out = &cache->memory;

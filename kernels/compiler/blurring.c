@@ -41,7 +41,7 @@ void fl_gaussian_renormalize(struct fl_builder *builder, const double *weights, 
             factors[(size_t)y * shape.width + x] = (float)(1 / (across[x] * down[y]));
 
     const struct fl_scale_args args = {fl_builder_plane(builder, factors)};
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_scale, FL_ARGS(args), .streams = true});
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_scale, FL_ARGS(args), .streams = 1});
 }
 
 /* Rounds the running sum from the outside in, so that the errors of neighbours cancel and the
@@ -111,7 +111,7 @@ static void build_sum(const void *context, struct fl_builder *builder)
                        (struct fl_job_spec){FL_KERNEL_blur, .extent = shape, FL_ARGS(args)});
 
     const struct fl_fetch_args result = {args.to};
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_fetch, FL_ARGS(result), .streams = true});
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_fetch, FL_ARGS(result), .streams = 1});
     double shares[FL_MAX_RADIUS + 1] = {0};
     for (int i = 0; i <= args.radius; i++)
         shares[i] = ldexp(weights[i], -args.shift);

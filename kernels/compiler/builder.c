@@ -116,17 +116,21 @@ static void note_wide_pass(struct fl_builder *builder, const struct fl_pass *pas
 void fl_builder_cut(struct fl_builder *builder)
 {
     float *plane = fl_builder_plane(builder, NULL);
+    const bool moves = builder->open.job.pass.turn || builder->open.job.pass.bin_factor;
     builder->open.job.pass.to = plane;
     fl_builder_add_step(builder, &builder->open);
     if (builder->open.job.pass.wide_op >= 0)
         note_wide_pass(builder, &builder->open.job.pass);
     fl_builder_open(builder, plane);
+    /* As far as is known yet: see fl_program_pair_passes(). */
+    builder->open.job.is_sequel = moves;
 }
 
 const float *fl_builder_settle(struct fl_builder *builder)
 {
     if (!fl_pass_is_empty(&builder->open.job.pass) || !builder->open.job.pass.from)
         fl_builder_cut(builder);
+    builder->open.job.is_sequel = false;
     return builder->open.job.pass.from;
 }
 
@@ -157,10 +161,19 @@ bool fl_pass_has_window(const struct fl_pass *pass)
     return pass->apron_x || pass->apron_y || pass->wide_op >= 0;
 }
 
+/* A wide op would have those of the open pass run in its apron too. The pass before can take them
+ * on without a trip through memory. */
+static bool is_better_as_sequel(const struct fl_builder *builder)
+{
+    return builder->program->memory->specializes && builder->open.job.is_sequel &&
+           builder->open.job.pass.op_count;
+}
+
 const float *fl_builder_copy_for_later(struct fl_builder *builder)
 {
     const struct fl_pass *pass = &builder->open.job.pass;
-    if (fl_pass_has_window(pass) || pass->turn || (pass->from && !pass->op_count))
+    if (fl_pass_has_window(pass) || pass->turn || (pass->from && !pass->op_count) ||
+        is_better_as_sequel(builder))
         return fl_builder_settle(builder);
     const struct fl_keep_args args = {fl_builder_plane(builder, NULL)};
     fl_builder_op(builder, (struct fl_op_spec){FL_OP_keep, FL_ARGS(args)});
@@ -193,7 +206,8 @@ static bool can_join(const struct fl_builder *builder, const struct fl_op *op)
         return pass->wide_op < 0 && pass->apron_x + op->rx <= FL_MAX_APRON &&
                pass->apron_y + op->ry <= FL_MAX_APRON;
     case WIDE_OP:
-        return !fl_pass_has_window(pass) || completes_pair(builder, op);
+        return fl_pass_has_window(pass) ? completes_pair(builder, op)
+                                        : !is_better_as_sequel(builder);
     default:
         return true;
     }
@@ -255,6 +269,38 @@ void fl_builder_op(struct fl_builder *builder, struct fl_op_spec spec)
     pass->ops[pass->op_count++] = op;
 }
 
+/* With no window after them, repairs reach only the defects, which are no samples. */
+static void leave_out_repairs(struct fl_pass *pass)
+{
+    for (int i = 0; i < pass->op_count; i++)
+        if (pass->ops[i].kind == FL_OP_repaired)
+            pass->ops[i] = (struct fl_op){FL_OP_set_voids}; /* of none */
+}
+
+void fl_builder_op_ahead(struct fl_builder *builder, struct fl_op_spec spec, int first, int last)
+{
+    const struct fl_step trunk = builder->open;
+    const bool reads_marks = builder->open_reads_marks;
+    if (fl_pass_has_window(&trunk.job.pass) || trunk.job.pass.turn || builder->recipe->unfused ||
+        trunk.job.pass.op_count == FL_MAX_PASS_OPS || last - first > trunk.rows / 4) {
+        fl_builder_op(builder, spec);
+        fl_builder_cut(builder);
+        return;
+    }
+
+    /* What its other ops store, the pass itself overwrites. */
+    builder->open.job.pass.repeats = true;
+    leave_out_repairs(&builder->open.job.pass);
+    fl_builder_op(builder, spec);
+    uint32_t *rows = builder->open.row_items =
+        fl_builder_needs(builder, calloc(trunk.rows + 1, sizeof *rows), "host");
+    for (int y = 0; rows && y <= trunk.rows; y++)
+        rows[y] = FL_CLAMP(y, first, last);
+    fl_builder_cut(builder);
+    builder->open = trunk;
+    builder->open_reads_marks = reads_marks;
+}
+
 struct fl_step fl_builder_step_of(struct fl_builder *builder, struct fl_job_spec spec)
 {
     struct fl_step step = {
@@ -283,6 +329,7 @@ void fl_builder_job(struct fl_builder *builder, struct fl_job_spec spec)
         fl_builder_cut(builder);
     const struct fl_step step = fl_builder_step_of(builder, spec);
     fl_builder_add_step(builder, &step);
+    builder->program->has_beside |= spec.beside;
     if (spec.beside && builder->after_wide && builder->status == 0) {
         struct fl_step *place = builder->program->steps + builder->after_wide;
         memmove(place + 1, place,

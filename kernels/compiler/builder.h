@@ -48,7 +48,9 @@ struct fl_builder {
     } sum;
     bool for_display, ends_in_tones; /* pixels are shares of white; and nothing else since */
     uint64_t keys[FL_STATE_LIVES];   /* hashes of all that has made the pixels so far */
-    float *unpacked[FL_PACKED_OPS];  /* on the host: the planes of the first ops */
+    struct {
+        float *dark, *gain;
+    } unpacked; /* on the host */
     uint8_t *own_marks;
     const uint8_t *device_marks;
     struct fl_findings *found;
@@ -60,6 +62,7 @@ struct fl_builder {
         uint64_t links;
         int field_offset;
         double beam_min;
+        bool is_read_late; /* perhaps by the last pass, or after it */
     } beam;
     struct fl_step *asides; /* steps that wait for the end of the chain */
     int aside_count;
@@ -87,9 +90,9 @@ struct fl_op_spec {
     size_t size;
     int rx, ry; /* of a wide op */
     enum fl_border border;
-    int marks;     /* that it asks fl_marked() about */
-    bool streams;  /* its args start with a plane that it reads at every pixel: worth prefetching */
-    float *pixels; /* NULL, or the temporary memory from which that plane was made */
+    int marks;   /* that it asks fl_marked() about */
+    int streams; /* its args start with so many planes, which it reads everywhere by fl_stream() */
+    float *pixels; /* NULL, or the temporary memory from which the first was made */
     enum fl_symmetry symmetry;
     enum fl_op_kind transposed; /* of such a near op with rx != ry: the one with them swapped */
     fl_frame_hook *hook;
@@ -117,6 +120,10 @@ struct fl_job_spec {
 
 void fl_builder_op(struct fl_builder *builder, struct fl_op_spec spec);
 void fl_builder_job(struct fl_builder *builder, struct fl_job_spec spec);
+
+/* For a point op that only stores something of some rows, for jobs with `ahead` to read. If those
+ * rows are few, a copy of the open pass makes them now, and the pass itself goes on uncut. */
+void fl_builder_op_ahead(struct fl_builder *builder, struct fl_op_spec spec, int first, int last);
 
 /* Runs here the fields that were set aside, whose samples must have been stored. The first runs
  * beside the last job, which must let it start only once all before are done, as a row quantile
@@ -155,6 +162,10 @@ void fl_builder_filter(struct fl_builder *builder, struct fl_op_spec plain, enum
 
 /* Returns whether the frame is lit, on the device, for a stage with FL_STAGE_FOLLOWS_BEAM. */
 const struct fl_beam *fl_builder_beam(struct fl_builder *builder);
+
+/* The same for a job with `ahead`, and for one that is set aside. Less then waits for it. */
+const struct fl_beam *fl_builder_beam_ahead(struct fl_builder *builder);
+const struct fl_beam *fl_builder_beam_aside(struct fl_builder *builder);
 
 /* Has the beam detected for the figures at least. Unless `beam_min` is NaN, it goes by that
  * and the struct fl_field_pair at the start of the stage's report. */

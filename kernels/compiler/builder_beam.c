@@ -68,17 +68,32 @@ static void emit(struct fl_builder *builder, uint64_t links, bool aside)
         builder, (struct fl_job_spec){FL_KERNEL_beam, .extent = FL_ONE_PIXEL, FL_ARGS(args),
                                       .aside = aside, .hook = bind_frame});
     step.links = links;
+    step.job.beside = aside;
     fl_builder_add_step(builder, &step);
     builder->beam.detected = args.beam;
     builder->link = link;
 }
 
-const struct fl_beam *fl_builder_beam(struct fl_builder *builder)
+const struct fl_beam *fl_builder_beam_ahead(struct fl_builder *builder)
 {
     builder->program->links[builder->link].reads_beam = true;
     if (!builder->beam.detected)
         emit(builder, fl_builder_link_bit(builder), false);
     return builder->beam.detected;
+}
+
+const struct fl_beam *fl_builder_beam(struct fl_builder *builder)
+{
+    builder->beam.is_read_late = true;
+    return fl_builder_beam_ahead(builder);
+}
+
+const struct fl_beam *fl_builder_beam_aside(struct fl_builder *builder)
+{
+    if (!builder->beam.detected &&
+        !fl_chain_has(&builder->recipe->chain, builder->link + 1, FL_STAGE_FOLLOWS_BEAM))
+        emit(builder, fl_builder_link_bit(builder), true);
+    return fl_builder_beam(builder);
 }
 
 void fl_builder_report_beam(struct fl_builder *builder, double beam_min)
@@ -94,6 +109,15 @@ void fl_builder_finish_beam(struct fl_builder *builder)
 {
     if (builder->beam.links && !builder->beam.detected)
         emit(builder, builder->beam.links, true);
+
+    /* A pass lets the next job start only once all before it are done. The last frame has then
+     * done with the beam, unless that was its own last pass, and reads it. */
+    bool is_free = !builder->beam.is_read_late;
+    for (int i = 0; i < builder->program->step_count; i++) {
+        struct fl_job *job = &builder->program->steps[i].job;
+        is_free |= job->kernel == FL_KERNEL_pass;
+        job->beside |= job->kernel == FL_KERNEL_beam && is_free;
+    }
 }
 
 /** reference: stages The beam

@@ -12,15 +12,24 @@ enum {
     RUNS_PER_LOOKUP = 16,
 };
 
-static const enum fl_op_kind packed_kinds[FL_PACKED_OPS] = {FL_OP_offset, FL_OP_gain};
+/* Whether a kernel can run all ops so far while it holds the gain. */
+static bool only_maps_pixels(const struct fl_pass *pass)
+{
+    bool does = !fl_pass_has_window(pass);
+    for (int i = 0; i < pass->op_count; i++)
+        does &= pass->ops[i].kind != FL_OP_repaired && pass->ops[i].kind != FL_OP_gain;
+    return does;
+}
 
 void fl_builder_note_plane(struct fl_builder *builder, struct fl_op_spec spec)
 {
     const struct fl_pass *pass = &builder->open.job.pass;
-    const int index = pass->op_count;
-    if (builder->program->memory->wants_packed && !pass->from && index < FL_PACKED_OPS &&
-        spec.kind == packed_kinds[index] && !builder->unpacked[index])
-        builder->unpacked[index] = fl_builder_retain(builder, spec.pixels);
+    if (!builder->program->memory->specializes || pass->from)
+        return;
+    if (spec.kind == FL_OP_offset && !pass->op_count && !builder->unpacked.dark)
+        builder->unpacked.dark = fl_builder_retain(builder, spec.pixels);
+    if (spec.kind == FL_OP_gain && builder->unpacked.dark && only_maps_pixels(pass))
+        builder->unpacked.gain = fl_builder_retain(builder, spec.pixels);
 }
 
 static uint32_t bits_of(float value)
@@ -65,28 +74,30 @@ struct packer {
     int dark_zeros;
     const float *dark, *gain;
     const uint8_t *marks; /* NULL if the pass wants none */
-    bool drops_marked;    /* no op uses the value of a pixel with a fixed mark */
+    /* No op uses the value of a pixel with a fixed mark, after the gain or after the offset. */
+    bool drops_gain, drops_dark;
 };
 
 /* Returns the word in the upper 32 of 48 bits, and the half in the lower 16. */
 static uint64_t pack_pixel(const struct packer *packer, size_t pixel)
 {
-    if (packer->marks && packer->marks[pixel])
-        return packer->drops_marked ? (uint64_t)packer->marks[pixel] << 24 : 0;
+    const int marks = packer->marks ? packer->marks[pixel] : 0;
+    if (marks && packer->drops_dark)
+        return (uint64_t)marks << 24;
 
-    const float dark = packer->dark[pixel], gain = packer->gain[pixel];
-    uint32_t dark_bits, gain_bits;
-    memcpy(&dark_bits, &dark, sizeof dark);
-    memcpy(&gain_bits, &gain, sizeof gain);
-    const uint32_t distance = dark_bits - packer->packed.dark_base;
+    const uint32_t distance = bits_of(packer->dark[pixel]) - packer->packed.dark_base;
     const int32_t dark_code = (int32_t)distance >> packer->dark_zeros;
-    const uint32_t gain_code = gain_bits - packer->packed.gain_base;
-    const bool fits = distance % packer->packed.dark_step == 0 && dark_code >= -CODES / 2 &&
-                      dark_code < CODES / 2 && gain_code >= FL_PACKED_FIRST_CODE &&
-                      gain_code < CODES && fabsf(dark) <= FL_PACKED_LARGEST &&
-                      fabsf(gain) <= FL_PACKED_LARGEST;
-    return fits ? (uint64_t)gain_code << 24 | (dark_code & 0xff) << 16 | (dark_code >> 8 & 0xffff)
-                : 0;
+    const uint32_t gain_code = bits_of(packer->gain[pixel]) - packer->packed.gain_base;
+    const bool dark_fits = fabsf(packer->dark[pixel]) <= FL_PACKED_LARGEST &&
+                           distance % packer->packed.dark_step == 0 && dark_code >= -CODES / 2 &&
+                           dark_code < CODES / 2;
+    const bool gain_fits = marks ? packer->drops_gain
+                                 : gain_code >= FL_PACKED_FIRST_CODE && gain_code < CODES &&
+                                       fabsf(packer->gain[pixel]) <= FL_PACKED_LARGEST;
+    if (!dark_fits || !gain_fits)
+        return 0;
+    return (uint64_t)(marks ? (uint32_t)marks : gain_code) << 24 | (dark_code & 0xff) << 16 |
+           (dark_code >> 8 & 0xffff);
 }
 
 /* Returns whether it pays. */
@@ -115,18 +126,24 @@ static bool pack_planes(const struct packer *packer, struct fl_shape shape, uint
 static void pack(struct fl_builder *builder, struct fl_pass *pass)
 {
     const size_t pixels = fl_shape_pixels(pass->shape);
-    const struct common_bits dark = common_bits_of(builder->unpacked[0], pixels);
-    const struct common_bits gain = common_bits_of(builder->unpacked[1], pixels);
+    const struct common_bits dark = common_bits_of(builder->unpacked.dark, pixels);
+    const struct common_bits gain = common_bits_of(builder->unpacked.gain, pixels);
+    int gain_op = 1;
+    while (pass->ops[gain_op].kind != FL_OP_gain)
+        gain_op++;
+    const bool repairs =
+        gain_op + 1 < pass->op_count && pass->ops[gain_op + 1].kind == FL_OP_repaired;
     struct packer packer = {
         .packed = {.dark_base = dark.middle,
                    .dark_step = 1U << dark.zeros,
-                   .gain_base = FL_MAX(gain.middle, CODES / 2) - CODES / 2},
+                   .gain_base = FL_MAX(gain.middle, CODES / 2) - CODES / 2,
+                   .gain_op = gain_op},
         .dark_zeros = dark.zeros,
-        .dark = builder->unpacked[0],
-        .gain = builder->unpacked[1],
+        .dark = builder->unpacked.dark,
+        .gain = builder->unpacked.gain,
         .marks = pass->fixed_marks ? builder->marks : NULL,
-        .drops_marked =
-            pass->op_count > FL_PACKED_OPS && pass->ops[FL_PACKED_OPS].kind == FL_OP_repaired,
+        .drops_gain = repairs,
+        .drops_dark = repairs && gain_op == 1,
     };
     /* Or the values that stand in for the dropped ones could overflow. */
     const uint32_t largest = bits_of(FL_PACKED_LARGEST);
@@ -145,12 +162,10 @@ static void pack(struct fl_builder *builder, struct fl_pass *pass)
 
 void fl_builder_pack(struct fl_builder *builder, struct fl_pass *pass)
 {
-    if (pass->from || pass->repeats || pass->op_count < FL_PACKED_OPS || !builder->unpacked[0] ||
-        !builder->unpacked[1])
+    if (pass->from || pass->repeats || !builder->unpacked.gain)
         return;
     pack(builder, pass);
-    for (int i = 0; i < FL_PACKED_OPS; i++) {
-        free(builder->unpacked[i]);
-        builder->unpacked[i] = NULL;
-    }
+    free(builder->unpacked.dark);
+    free(builder->unpacked.gain);
+    builder->unpacked.dark = builder->unpacked.gain = NULL;
 }

@@ -178,8 +178,8 @@ void fl_builder_serve_outlets(struct fl_builder *builder, const char *name)
         if (strcmp(recipe->outlets[i].name, name) != 0)
             continue;
         const enum fl_dtype dtype = chosen_type(builder, recipe->outlets[i].dtype);
-        if (!plane && fl_pass_is_empty(&builder->open.job.pass))
-            plane = builder->open.job.pass.from;
+        if (!plane && fl_pass_is_empty(&builder->open.job.pass) && builder->open.job.pass.from)
+            plane = fl_builder_settle(builder);
         if (!plane && !converts_exactly(builder, dtype))
             plane = keep_pixels(builder, (struct fl_fill_args){0});
 

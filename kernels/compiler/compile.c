@@ -6,6 +6,7 @@
 #include "base/fnv.h"
 #include "kernels/calibration/jungfrau.h"
 #include "kernels/compiler/builder_private.h"
+#include "kernels/compiler/form.h"
 
 /* Those that a stage with these flags may read. */
 static uint64_t mix_references(uint64_t hash, const struct fl_calibration *calibration,
@@ -114,6 +115,7 @@ static void build_chain(struct fl_builder *builder)
     for (int i = 0; i < builder->aside_count; i++)
         fl_builder_add_last(builder, &builder->asides[i]);
     fl_builder_free_temporaries(builder);
+    fl_program_pair_passes(builder->program);
 }
 
 int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, struct fl_shape shape,
@@ -154,8 +156,8 @@ int fl_program_build(struct fl_program **out, const struct fl_recipe *recipe, st
         build_chain(&builder);
     }
     free(builder.own_marks);
-    for (int i = 0; i < FL_PACKED_OPS; i++)
-        free(builder.unpacked[i]);
+    free(builder.unpacked.dark);
+    free(builder.unpacked.gain);
     free(builder.asides);
     free(builder.temporaries);
 

@@ -20,6 +20,8 @@ static const int32_t *chords_of(struct fl_builder *builder, const struct fl_regi
     return fl_builder_memory(builder, chords, bytes);
 }
 
+static const int SAMPLED_MARKS = FL_MARKS_BAD | FL_MARK_SATURATED;
+
 bool fl_measure_region(struct fl_builder *builder, const struct fl_region *region, float *open,
                        double least, struct fl_field_args *field)
 {
@@ -31,16 +33,30 @@ bool fl_measure_region(struct fl_builder *builder, const struct fl_region *regio
     struct fl_sample_chords_args args = {
         {fl_builder_plane(builder, NULL), bounds, open, (float)least}};
     args.chords = round ? chords_of(builder, region) : NULL;
-    fl_builder_op(builder,
-                  (struct fl_op_spec){round ? FL_OP_sample_chords : FL_OP_sample, FL_ARGS(args),
-                                      .marks = FL_MARKS_BAD | FL_MARK_SATURATED});
+    fl_builder_op(builder, (struct fl_op_spec){round ? FL_OP_sample_chords : FL_OP_sample,
+                                               FL_ARGS(args), .marks = SAMPLED_MARKS});
     *field = field_over(builder, args.sample.samples, FL_PITCH(builder->shape.width), bounds);
     return true;
 }
 
-bool fl_measure_sample(struct fl_builder *builder, struct fl_rect roi, struct fl_field_args *field)
+const struct fl_field_result *fl_measure_now(struct fl_builder *builder, struct fl_rect roi)
 {
-    return fl_measure_region(builder, &(struct fl_region){roi, .central = NAN}, NULL, NAN, field);
+    const struct fl_rect bounds =
+        fl_region_bounds(&(struct fl_region){roi, .central = NAN}, builder->shape);
+    if (!bounds.width)
+        return NULL;
+
+    const struct fl_sample_args args = {fl_builder_plane(builder, NULL), bounds};
+    fl_builder_op_ahead(builder,
+                        (struct fl_op_spec){FL_OP_sample, FL_ARGS(args), .marks = SAMPLED_MARKS},
+                        bounds.y, bounds.y + bounds.height);
+    struct fl_field_args field =
+        field_over(builder, args.samples, FL_PITCH(builder->shape.width), bounds);
+    field.result = fl_builder_memory(builder, NULL, sizeof *field.result);
+    fl_builder_job(builder,
+                   (struct fl_job_spec){FL_KERNEL_field, FL_ARGS(field),
+                                        .extent = {bounds.width, bounds.height}, .ahead = true});
+    return field.result;
 }
 
 void fl_measure_field(struct fl_builder *builder, const struct fl_field_args *field, bool aside,

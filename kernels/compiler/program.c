@@ -131,8 +131,9 @@ bool fl_program_job(const struct fl_program *program, int step_index, const stru
     job->first = step->row_items ? (int32_t)step->row_items[first] : first;
     job->last = step->row_items ? (int32_t)step->row_items[last] : last;
     job->on_host_memory = io->on_host_memory;
-    job->opens_frame = step_index == 0;
-    job->closes_frame = step->aside || step_index + 1 == program->step_count || step[1].aside;
+    /* A job that waits for none could overwrite what the last frame still reads. */
+    job->closes_frame = program->has_beside &&
+                        (step->aside || step_index + 1 == program->step_count || step[1].aside);
 
     struct fl_raw raw = program->raw;
     raw.pixels = io->input;

@@ -25,7 +25,8 @@ struct fl_memory {
     /* Returns a copy of `contents`, or zeros if that is NULL. Returns NULL on failure. */
     void *(*take)(struct fl_memory *memory, const void *contents, size_t bytes);
     void (*give_back)(struct fl_memory *memory, void *block);
-    bool wants_packed; /* the device has kernels that can read fl_pass.packed */
+    bool specializes; /* the device compiles kernels, which can read fl_pass.packed and run sequels
+                       */
 };
 
 /* What a stage may know of the frame that is about to run. */
@@ -105,6 +106,7 @@ struct fl_program {
     bool lacks_dark;       /* where the field is measured */
     uint32_t field_pixels; /* that are good in a frame without marks of its own */
     bool pointwise;        /* one pass without neighbourhoods: each pixel is read once */
+    bool has_beside;       /* an EACH op runs beside the jobs before it, and waits for none */
 
     struct {
         int frames; /* that make one result; 0 if no stage sums them */

@@ -93,7 +93,7 @@ const struct fl_stored_decision *fl_stored_build(struct fl_builder *builder,
 {
     const bool is_mean = spec.method >= FL_STORED_MEAN;
     struct fl_stored_decide_args decide = {
-        .beam = fl_builder_beam(builder),
+        .beam = fl_builder_beam_ahead(builder),
         .decision = fl_builder_memory(builder, NULL, sizeof *decide.decision),
         .weights = {.live = 0, .kept = 1},
         .method = spec.method,

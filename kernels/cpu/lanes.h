@@ -231,6 +231,18 @@ FL_INLINE fl_lanes fl_load(const float *plane, struct fl_site site)
     return *(const fl_lanes *)(plane + site.index);
 }
 
+FL_INLINE fl_lanes fl_stream(const float *plane, struct fl_site site, int number)
+{
+    (void)number;
+    return fl_load(plane, site);
+}
+
+FL_INLINE int fl_stream_count(struct fl_site site, int count)
+{
+    (void)site;
+    return count;
+}
+
 FL_INLINE fl_lanes fl_load_where(fl_mask mask, const float *plane, struct fl_site site,
                                  fl_lanes otherwise)
 {
@@ -278,6 +290,11 @@ FL_INLINE float fl_inverse_lane(float x)
 FL_INLINE fl_lanes fl_inverse(fl_lanes x)
 {
     return 1.0F / x;
+}
+
+FL_INLINE fl_lanes fl_quotient(fl_lanes a, fl_lanes b)
+{
+    return a / b;
 }
 
 FL_INLINE fl_lanes fl_add_scaled(fl_lanes a, fl_lanes x, fl_lanes power)

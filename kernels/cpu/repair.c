@@ -24,7 +24,7 @@ static void prefetch(const struct fl_pass *pass, struct fl_defect defect)
                                ((size_t)y * pass->shape.width + defect.x) * pixel_size);
         for (int i = 0; i < pass->op_count; i++)
             if (pass->ops[i].streams)
-                __builtin_prefetch(fl_op_stream(&pass->ops[i]) + index);
+                __builtin_prefetch(fl_op_stream(&pass->ops[i], 0) + index);
     }
 }
 

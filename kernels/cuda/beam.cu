@@ -1,6 +1,7 @@
-/* A thread to a cell, and a warp to a block: those find room beside a large kernel. Unless it goes
- * by a field, it needs only the frame, and runs beside the kernels before it. Its state is safe,
- * since a whole pass lies between two frames'. */
+/* A thread to a cell, and a warp to a block: those find room beside a large kernel. They need only
+ * the frame, and run beside the kernels before. So does the conclusion, unless it goes by a field
+ * or the last frame may still read the beam. Its rows are safe, since a pass lies between two
+ * frames'. */
 #include "kernels/cuda/block.cuh"
 #include "kernels/cuda/early.cuh"
 #include "kernels/ops/beam_detect.h"
@@ -10,7 +11,7 @@ namespace
 
 static_assert(FL_BEAM_GRID == 32, "a warp adds up a row of cells, and the last one all rows");
 
-__global__ void __launch_bounds__(32) detect(const __grid_constant__ fl_beam_args args)
+__global__ void __launch_bounds__(32) detect(const __grid_constant__ fl_beam_args args, bool beside)
 {
     fl_let_next_start();
     const fl_beam_sums of_row =
@@ -24,7 +25,7 @@ __global__ void __launch_bounds__(32) detect(const __grid_constant__ fl_beam_arg
             fl_beam_sums{__ldcg(&row->level), __ldcg(&row->noise), __ldcg(&row->count),
                          __ldcg(&row->scatter), __ldcg(&row->hit)},
             fl_beam_add);
-        if (args.field)
+        if (args.field || !beside)
             fl_await_previous();
         if (threadIdx.x == 0)
             fl_beam_detect(&args, all);
@@ -39,5 +40,5 @@ cudaError_t fl_cuda_beam(const fl_job *job, cudaStream_t stream)
 {
     fl_beam_args args;
     memcpy(&args, job->args, sizeof args);
-    return fl_launch<detect>(true, {FL_BEAM_GRID, 32, 0, stream}, args);
+    return fl_launch<detect>(true, {FL_BEAM_GRID, 32, 0, stream}, args, job->beside);
 }

@@ -18,12 +18,12 @@ FL_KERNELS(FL_CUDA_DECLARE)
 /* The half of fl_cuda_pass() for passes with a wide op. */
 cudaError_t fl_cuda_wide_pass(const struct fl_job *job, bool backwards, cudaStream_t stream);
 
-/* For a cubin of specialized.cu. A launch takes the kernel's two arguments; see fl_launch() for
- * `early`. */
+/* For a cubin of specialized.cu. A launch takes the kernel's two arguments, and starts early: see
+ * early.cuh. */
 cudaError_t fl_cuda_load(const void *cubin, struct fl_module *module);
 cudaError_t fl_cuda_unload(struct fl_module *module);
-cudaError_t fl_cuda_launch_module(const struct fl_module *module, bool early,
-                                  cudaLaunchConfig_t config, const void *job, const void *part);
+cudaError_t fl_cuda_launch_module(const struct fl_module *module, cudaLaunchConfig_t config,
+                                  const void *job, const void *part);
 
 #define FL_CUDA_TRY(call)                 \
     do {                                  \

@@ -1,5 +1,8 @@
 /* From Hopper on, a kernel can start while the one before it still runs, and wait for that one only
- * where it needs its results. Between short kernels this saves the launch gap, and more. */
+ * where it needs its results. Between short kernels this saves the launch gap, and more.
+ *
+ * Every kernel waits before it ends, so its end stands for that of all before it. A pass reads the
+ * frame and the references before it waits, and lets the next kernel start only after. */
 #ifndef FL_KERNELS_CUDA_EARLY_CUH
 #define FL_KERNELS_CUDA_EARLY_CUH
 

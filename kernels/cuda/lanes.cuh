@@ -21,6 +21,9 @@ struct fl_site {
     uint32_t index;
     bool owned;     /* false in an apron, whose pixels another block stores */
     uint32_t marks; /* a byte a lane */
+    /* Constants: what has been read for the op that is running. */
+    int stream_count;
+    const fl_lanes *streams;
 };
 
 struct fl_window {
@@ -145,7 +148,8 @@ FL_INLINE fl_lanes fl_finite(fl_lanes x)
     return fl_limit(x, FLT_MAX);
 }
 
-/* These two are the steps that the compiler's own correctly rounded versions take in this range. */
+/* These three are the steps that the compiler's own correctly rounded versions take in this range.
+ */
 FL_INLINE float fl_inverse_lane(float x)
 {
     float guess;
@@ -153,6 +157,13 @@ FL_INLINE float fl_inverse_lane(float x)
     return __fmaf_rn(guess, __fmaf_rn(-x, guess, 1), guess);
 }
 FL_UNARY(fl_inverse, fl_lanes, fl_inverse_lane)
+
+FL_INLINE fl_lanes fl_quotient(fl_lanes a, fl_lanes b)
+{
+    const fl_lanes inverse = fl_inverse(b), guess = a * inverse;
+    return FL_LANEWISE(
+        __fmaf_rn(inverse.lane[i], __fmaf_rn(-b.lane[i], guess.lane[i], a.lane[i]), guess.lane[i]));
+}
 
 FL_INLINE float fl_root_lane(float x)
 {
@@ -282,6 +293,16 @@ FL_INLINE fl_lanes fl_load(const float *plane, fl_site site)
     const uint4 x = fl_read_words<EVICTION>(reinterpret_cast<const uint4 *>(plane + site.index));
     return {
         {__uint_as_float(x.x), __uint_as_float(x.y), __uint_as_float(x.z), __uint_as_float(x.w)}};
+}
+
+FL_INLINE fl_lanes fl_stream(const float *plane, fl_site site, int number)
+{
+    return site.stream_count ? site.streams[number] : fl_load(plane, site);
+}
+
+FL_INLINE int fl_stream_count(fl_site site, int count)
+{
+    return site.stream_count ? site.stream_count : count;
 }
 
 FL_INLINE fl_lanes fl_load_where(fl_mask mask, const float *plane, fl_site site, fl_lanes otherwise)

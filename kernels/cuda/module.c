@@ -48,8 +48,8 @@ cudaError_t fl_cuda_unload(struct fl_module *module)
     return (cudaError_t)driver.ModuleUnload(module->handle);
 }
 
-cudaError_t fl_cuda_launch_module(const struct fl_module *module, bool early,
-                                  cudaLaunchConfig_t config, const void *job, const void *part)
+cudaError_t fl_cuda_launch_module(const struct fl_module *module, cudaLaunchConfig_t config,
+                                  const void *job, const void *part)
 {
     CUlaunchAttribute attribute = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                    .value.programmaticStreamSerializationAllowed = 1};
@@ -63,7 +63,7 @@ cudaError_t fl_cuda_launch_module(const struct fl_module *module, bool early,
         .sharedMemBytes = config.dynamicSmemBytes,
         .hStream = config.stream,
         .attrs = &attribute,
-        .numAttrs = early && module->starts_early,
+        .numAttrs = module->starts_early,
     };
     void *arguments[] = {(void *)job, (void *)part};
     return (cudaError_t)driver.LaunchKernelEx(&launch, module->function, arguments, NULL);

@@ -31,7 +31,8 @@ __global__ void __launch_bounds__(THREADS, fl_tuned_blocks(FL_INTERPRETS<Form> ?
     tiled_pass(const __grid_constant__ fl_pass pass, const __grid_constant__ fl_tiling tiling)
 {
     __shared__ typename fl_tile<Form>::Shared shared;
-    if (tiling.only_if && !*tiling.only_if)
+    fl_await_input(Form::of(pass));
+    if (!fl_is_wanted(tiling.only_if))
         return;
     fl_tile<Form> tile = {shared, tiling.origin(blockIdx.y)};
     auto patch = tiling.patch<Form>(pass, tile.origin);
@@ -61,13 +62,30 @@ __global__ void __launch_bounds__(THREADS, 1)
     }
 }
 
-fl_tiling cut_into_tiles(const fl_job &job, int tile_height, bool backwards)
+/* Rows that must stay in one tile's core. */
+int rows_together(const fl_job &job)
 {
-    const int2 inset = {FL_ROUND_UP(job.pass.apron_x, FL_LANES),
-                        job.pass.bin_factor ? FL_ROUND_UP(job.pass.apron_y, 2) : job.pass.apron_y};
-    const int2 core = {FL_TILE_WIDTH - 2 * inset.x, tile_height - 2 * inset.y};
-    return {inset,     core,       job.first, job.last, FL_DIVIDE_UP(job.last - job.first, core.y),
-            backwards, job.only_if};
+    if (job.sequel && job.pass.turn & FL_TURN_TRANSPOSE)
+        return FL_LANES;
+    return job.pass.bin_factor || (job.sequel && job.sequel->bin_factor) ? 2 : 1;
+}
+
+fl_tiling cut_into_tiles(const fl_job &job, bool backwards)
+{
+    const fl_form *form = job.module ? &job.module->form : nullptr;
+    const int2 apron =
+        form ? int2{form->apron_x, form->apron_y} : int2{job.pass.apron_x, job.pass.apron_y};
+    const int height = form ? form->warps * form->rows : fl_any_form::WARPS * fl_any_form::ROWS;
+    const int2 inset = {FL_ROUND_UP(apron.x, FL_LANES), FL_ROUND_UP(apron.y, rows_together(job))};
+    const int2 core = {FL_TILE_WIDTH - 2 * inset.x, height - 2 * inset.y};
+    return {inset,
+            core,
+            job.first,
+            job.last,
+            FL_DIVIDE_UP(job.last - job.first, core.y),
+            backwards,
+            job.closes_frame,
+            job.only_if};
 }
 
 } // namespace
@@ -83,22 +101,23 @@ cudaError_t fl_cuda_pass(const fl_job *job, cudaStream_t stream)
         return fl_cuda_wide_pass(job, backwards, stream);
 
     const fl_module *module = job->module;
-    const int warps = module ? module->form.warps : fl_any_form::WARPS;
-    const fl_tiling tiling =
-        cut_into_tiles(*job, warps * (module ? module->form.rows : fl_any_form::ROWS), backwards);
+    const fl_tiling tiling = cut_into_tiles(*job, backwards);
     const int across = FL_DIVIDE_UP(pass.shape.width, tiling.core.x);
-    const bool mapped = job->on_host_memory && !pass.apron_x && !pass.apron_y;
+    const bool mapped = job->on_host_memory && !tiling.inset.x && !tiling.inset.y;
     const int down =
         mapped ? FL_MIN(tiling.down, FL_DIVIDE_UP(BLOCKS_OVER_LINK, across)) : tiling.down;
+    const int warps = module ? module->form.warps : fl_any_form::WARPS;
     const cudaLaunchConfig_t config = {dim3(across, down), dim3(32, warps), 0, stream};
 
-    const bool early = job->starts_early && !job->only_if;
+    if (job->sequel) {
+        const fl_paired_tiling paired = {tiling, *job->sequel};
+        return fl_cuda_launch_module(module, config, &pass, &paired);
+    }
     if (module)
-        return fl_cuda_launch_module(module, early || (pass.from && !job->only_if), config, &pass,
-                                     &tiling);
+        return fl_cuda_launch_module(module, config, &pass, &tiling);
     return mapped              ? fl_launch<mapped_pass>(false, config, pass, tiling)
-           : fl_is_plain(pass) ? fl_launch<tiled_pass<fl_plain_form>>(early, config, pass, tiling)
-                               : fl_launch<tiled_pass<fl_any_form>>(early, config, pass, tiling);
+           : fl_is_plain(pass) ? fl_launch<tiled_pass<fl_plain_form>>(true, config, pass, tiling)
+                               : fl_launch<tiled_pass<fl_any_form>>(true, config, pass, tiling);
 }
 
 bool fl_cuda_has_code(int device)

@@ -16,9 +16,34 @@ constexpr uint32_t FL_EACH_BYTE = 0x01010101;
 constexpr float FL_INTEGERS = 0x1p23F;
 constexpr int32_t FL_INTEGERS_BITS = 0x4b000000;
 
+template <fl_dtype DTYPE>
+constexpr bool FL_IS_UNSIGNED = DTYPE == FL_UINT8 || DTYPE == FL_UINT16 || DTYPE == FL_UINT32;
+
 FL_INLINE uint32_t fl_pitch_of(const fl_pass &pass)
 {
     return FL_PITCH(uint32_t(pass.shape.width));
+}
+
+/* A pass that is started early must wait before any op but those that read references alone. */
+constexpr __host__ __device__ bool fl_needs_previous(int kind)
+{
+    return kind != FL_OP_offset && kind != FL_OP_gain;
+}
+
+/* The frame is there even while the kernels before still run. A plane or a scan's marks are not. */
+FL_INLINE void fl_await_input(const fl_form &form)
+{
+    if (form.from_plane || form.has_frame_marks)
+        fl_await_previous();
+}
+
+/* Waits for that word, if there is one: see fl_job.only_if. */
+FL_INLINE bool fl_is_wanted(const uint32_t *only_if)
+{
+    if (!only_if)
+        return true;
+    fl_await_previous();
+    return *only_if;
 }
 
 /* Rows and columns outside the frame are moved to the nearest inside, so that every load is safe
@@ -105,12 +130,29 @@ template <fl_dtype DTYPE> FL_INLINE fl_lanes fl_raw_values(fl_ints bits)
     return fl_pixel_value(DTYPE, fl_pixel_tidy(DTYPE, bits));
 }
 
+/* No unsigned pixel below this is invalid. */
+FL_INLINE uint32_t fl_least_invalid(const fl_raw &raw)
+{
+    uint32_t least = !raw.void_gains ? ~0U : raw.void_gains & 1 ? 0 : FL_EMPTY_G1;
+    FL_UNROLL
+    for (int i = 0; i < int(FL_COUNT(raw.markers)); i++)
+        least = min(least, i < raw.marker_count ? uint32_t(raw.markers[i]) : ~0U);
+    return least;
+}
+
+FL_INLINE uint32_t fl_greatest_unsigned(fl_ints x)
+{
+    const uint4 words = fl_to_words(x);
+    return max(max(words.x, words.y), max(words.z, words.w));
+}
+
 /* Makes values and marks of raw pixels. */
 template <fl_dtype DTYPE, int ROWS, typename Form>
 FL_INLINE void fl_decode_raw(const fl_pass &pass, fl_ints (&bits)[ROWS],
                              fl_patch_of<ROWS, Form> &patch)
 {
     const fl_form form = Form::of(pass);
+    constexpr bool SCREENS = Form::FORM.raw_marks & FL_MARK_INVALID && FL_IS_UNSIGNED<DTYPE>;
     uint32_t non_finite = 0;
     FL_UNROLL
     for (int r = 0; r < ROWS; r++) {
@@ -120,9 +162,15 @@ FL_INLINE void fl_decode_raw(const fl_pass &pass, fl_ints (&bits)[ROWS],
     }
     if (form.raw_marks) {
         FL_UNROLL
-        for (int r = 0; r < ROWS; r++)
+        for (int r = 0; r < ROWS; r++) {
+            /* Few rows have an invalid pixel, and the search for one is long. */
+            const bool is_valid =
+                SCREENS && fl_greatest_unsigned(bits[r]) < fl_least_invalid(pass.raw);
             patch.marks[r] |=
-                fl_pack_bytes(fl_pixel_marks(DTYPE, &pass.raw, form.raw_marks, bits[r]));
+                is_valid ? fl_pack_bytes(fl_pixel_marks(DTYPE, &pass.raw,
+                                                        form.raw_marks & ~FL_MARK_INVALID, bits[r]))
+                         : fl_pack_bytes(fl_pixel_marks(DTYPE, &pass.raw, form.raw_marks, bits[r]));
+        }
     }
     if (DTYPE == FL_FLOAT32)
         fl_count(&pass.tally->non_finite, non_finite);
@@ -155,32 +203,51 @@ FL_INLINE uint32_t fl_read_marks(const uint8_t *plane, fl_site site)
     return __ldg(reinterpret_cast<const uint32_t *>(plane + site.index));
 }
 
-/* fl_run_op(fl_constant<KIND>(), pass, op, patch) for each kind of point op. */
-#define FL_DEFINE_POINT(function, args_type)                                                      \
-    template <int ROWS, typename Form>                                                            \
-    FL_INLINE void fl_run_op(fl_constant<FL_OP_##function>, const fl_pass &pass, const fl_op &op, \
-                             fl_patch_of<ROWS, Form> &patch)                                      \
-    {                                                                                             \
-        if constexpr (FL_OP_##function != FL_OP_evaluate || FL_INTERPRETS<Form>) {                \
-            FL_UNROLL                                                                             \
-            for (int r = 0; r < ROWS; r++)                                                        \
-                patch.values[r] = fl_##function(fl_args_of<fl_##args_type##_args>(op),            \
-                                                patch.site(pass, r), patch.values[r]);            \
-        }                                                                                         \
+/* fl_point(fl_constant<KIND>(), op, site, x) for each kind of point op. */
+#define FL_DEFINE_POINT(function, args_type)                                               \
+    template <typename Site>                                                               \
+    FL_INLINE fl_lanes fl_point(fl_constant<FL_OP_##function>, const fl_op &op, Site site, \
+                                fl_lanes x)                                                \
+    {                                                                                      \
+        return fl_##function(fl_args_of<fl_##args_type##_args>(op), site, x);              \
     }
 FL_OPS(FL_DEFINE_POINT, FL_SKIP, FL_SKIP, FL_SKIP)
+
+/* Row by row, with each load where the op has it. */
+template <int KIND, int ROWS, typename Form>
+FL_INLINE void fl_run_point(const fl_pass &pass, const fl_op &op, fl_patch_of<ROWS, Form> &patch)
+{
+    if constexpr (KIND != FL_OP_evaluate || FL_INTERPRETS<Form>) {
+        FL_UNROLL
+        for (int r = 0; r < ROWS; r++)
+            patch.values[r] =
+                fl_point(fl_constant<KIND>(), op, patch.site(pass, r), patch.values[r]);
+    }
+}
 
 /* The point op of this index in a known form. */
 template <int INDEX, int ROWS, typename Form>
 FL_INLINE void fl_run_known_point(const fl_pass &pass, fl_patch_of<ROWS, Form> &patch)
 {
-    if constexpr (FL_HAS_CODE<Form, INDEX>) {
+    constexpr fl_op_form OWN = Form::FORM.ops[INDEX];
+    const fl_op &op = pass.ops[INDEX];
+    /* Read in one go, its streams wait for memory only once, whatever branches the op has. */
+    fl_lanes streams[ROWS][FL_MAX(OWN.streams, 1)];
+    FL_UNROLL
+    for (int r = 0; r < ROWS; r++) {
         FL_UNROLL
-        for (int r = 0; r < ROWS; r++)
-            patch.values[r] = fl_run_code<Form, INDEX>(pass.ops[INDEX], patch.site(pass, r),
-                                                       nullptr, patch.values[r]);
-    } else {
-        fl_run_op(fl_constant<Form::FORM.kinds[INDEX]>(), pass, pass.ops[INDEX], patch);
+        for (int i = 0; i < OWN.streams; i++)
+            streams[r][i] = fl_load(fl_op_stream(&op, i), patch.site(pass, r));
+    }
+    FL_UNROLL
+    for (int r = 0; r < ROWS; r++) {
+        fl_site site = patch.site(pass, r);
+        site.stream_count = OWN.streams;
+        site.streams = streams[r];
+        if constexpr (FL_HAS_CODE<Form, INDEX>)
+            patch.values[r] = fl_run_code<Form, INDEX>(op, site, nullptr, patch.values[r]);
+        else
+            patch.values[r] = fl_point(fl_constant<OWN.kind>(), op, site, patch.values[r]);
     }
 }
 
@@ -224,48 +291,76 @@ struct fl_packed_quad {
                FL_MARKS_FIXED * FL_EACH_BYTE;
     }
 
-    template <bool BOUNDED>
-    __device__ __forceinline__ fl_lanes correct(const fl_packed_planes &packed, fl_lanes x) const
+    __device__ __forceinline__ fl_lanes dark(const fl_packed_planes &packed) const
     {
-        const fl_lanes dark =
-            fl_from_bits(FL_LANEWISE(int32_t(packed.dark_base + dark_code(i) * packed.dark_step)));
-        const fl_lanes gain =
-            fl_from_bits(FL_LANEWISE(int32_t(packed.gain_base + (words.lane[i] >> 8))));
-        return BOUNDED ? (x - dark) * gain : fl_finite(fl_finite(x - dark) * gain);
+        return fl_from_bits(
+            FL_LANEWISE(int32_t(packed.dark_base + dark_code(i) * packed.dark_step)));
+    }
+
+    __device__ __forceinline__ fl_lanes gain(const fl_packed_planes &packed) const
+    {
+        return fl_from_bits(FL_LANEWISE(int32_t(packed.gain_base + (words.lane[i] >> 8))));
     }
 };
 
-/* Takes raw values through the first FL_PACKED_OPS ops, and adds the fixed marks. */
+/* Takes raw values through the ops up to the gain, and adds the fixed marks. */
 template <int ROWS, typename Form>
 FL_INLINE void fl_correct(const fl_pass &pass, const fl_packed_quad (&quads)[ROWS],
                           fl_patch_of<ROWS, Form> &patch)
 {
-    uint32_t least_word = ~0U;
+    constexpr int GAIN = Form::FORM.packed;
+    constexpr bool BOUNDED = Form::FORM.input != FL_FLOAT32;
+    uint32_t least_word = ~0U, halves = ~0U;
     FL_UNROLL
-    for (const fl_packed_quad &quad : quads)
+    for (const fl_packed_quad &quad : quads) {
         least_word = min(least_word, quad.least_word());
+        halves &= quad.halves.x & quad.halves.y;
+    }
+    /* The planes are right for any pixel, so the second test changes no result. Without it the
+     * assembler loads the halves only after the branch, and the warp waits for memory twice. */
+    const bool looks_up = least_word >> 8 == 0 || halves == 0x7fff7fff;
 
-    if (least_word >> 8 == 0) {
+    if (looks_up) {
         FL_UNROLL
         for (int r = 0; r < ROWS; r++)
             if (Form::FORM.has_fixed_marks)
                 patch.marks[r] |= fl_read_marks(pass.fixed_marks, patch.site(pass, r));
-        fl_run_op(fl_constant<FL_OP_offset>(), pass, pass.ops[0], patch);
-        fl_run_op(fl_constant<FL_OP_gain>(), pass, pass.ops[1], patch);
-        return;
+        fl_run_point<FL_OP_offset>(pass, pass.ops[0], patch);
+        if (GAIN == 1)
+            fl_run_point<FL_OP_gain>(pass, pass.ops[GAIN], patch);
+    } else {
+        if (Form::FORM.has_fixed_marks && least_word >> 8 < FL_PACKED_FIRST_CODE) {
+            FL_UNROLL
+            for (int r = 0; r < ROWS; r++)
+                patch.marks[r] |= quads[r].marks();
+        }
+        FL_UNROLL
+        for (int r = 0; r < ROWS; r++) {
+            fl_lanes x = patch.values[r] - quads[r].dark(pass.packed);
+            if (GAIN == 1)
+                x = (BOUNDED ? x : fl_finite(x)) * quads[r].gain(pass.packed);
+            patch.values[r] = BOUNDED ? x : fl_finite(x);
+        }
     }
-    if (Form::FORM.has_fixed_marks && least_word >> 8 < FL_PACKED_FIRST_CODE) {
+    if (GAIN == 1)
+        return;
+
+    fl_await_previous();
+    fl_for_each_op<Form, 1>([&](auto index) {
+        if constexpr (index.VALUE < GAIN)
+            fl_run_known_point<index.VALUE>(pass, patch);
+    });
+    if (looks_up) {
+        fl_run_point<FL_OP_gain>(pass, pass.ops[GAIN], patch);
+    } else {
         FL_UNROLL
         for (int r = 0; r < ROWS; r++)
-            patch.marks[r] |= quads[r].marks();
+            patch.values[r] = fl_finite(patch.values[r] * quads[r].gain(pass.packed));
     }
-    FL_UNROLL
-    for (int r = 0; r < ROWS; r++)
-        patch.values[r] =
-            quads[r].template correct<Form::FORM.input != FL_FLOAT32>(pass.packed, patch.values[r]);
 }
 
-/* Fills in the values and marks of a patch. In a packed form, that does the first ops too. */
+/* Fills in the values and marks of a patch. In a packed form, that does the ops up to the gain
+ * too. */
 template <int ROWS, typename Form>
 FL_INLINE void fl_patch_read(const fl_pass &pass, fl_patch_of<ROWS, Form> &patch)
 {
@@ -288,7 +383,7 @@ FL_INLINE void fl_patch_read(const fl_pass &pass, fl_patch_of<ROWS, Form> &patch
         for (int r = 0; r < ROWS; r++)
             patch.values[r] = fl_load<FL_EVICT_NORMAL>(pass.from, patch.site(pass, r));
     }
-    if constexpr (Form::FORM.packed)
+    if constexpr (Form::FORM.packed > 0)
         fl_correct(pass, quads, patch);
 }
 
@@ -308,12 +403,12 @@ inline __host__ __device__ bool fl_is_plain(const fl_pass &pass)
 }
 
 /* The first op that fl_patch_read() has not done. */
-template <typename Form> constexpr int FL_FIRST_OP = Form::FORM.packed ? FL_PACKED_OPS : 0;
+template <typename Form> constexpr int FL_FIRST_OP = Form::FORM.packed ? Form::FORM.packed + 1 : 0;
 
 /* For a switch on op.kind, where `pass`, `op` and `patch` are in scope. */
-#define FL_POINT_CASE(function, args_type)                           \
-    case FL_OP_##function:                                           \
-        fl_run_op(fl_constant<FL_OP_##function>(), pass, op, patch); \
+#define FL_POINT_CASE(function, args_type)               \
+    case FL_OP_##function:                               \
+        fl_run_point<FL_OP_##function>(pass, op, patch); \
         break;
 
 /* In a known form, `first` and `last` should be constants. */
@@ -323,7 +418,7 @@ FL_INLINE void fl_patch_run_points(const fl_pass &pass, int first, int last,
 {
     if constexpr (Form::KNOWN) {
         fl_for_each_op<Form, FL_FIRST_OP<Form>>([&](auto index) {
-            constexpr int I = index.VALUE, KIND = Form::FORM.kinds[I];
+            constexpr int I = index.VALUE, KIND = Form::FORM.ops[I].kind;
             if constexpr (fl_is_point(KIND))
                 if (I >= first && I < last)
                     fl_run_known_point<I>(pass, patch);
@@ -363,8 +458,9 @@ FL_INLINE void fl_write_pixel(fl_dtype dtype, void *pixels, uint32_t index, int3
 }
 
 /* fl_pixel_round() for a small integer type, in a third of the instructions. Only the type's own
- * bits of the results count. Returns false if a pixel may be out of the type's range. */
-template <fl_dtype DTYPE, int ROWS>
+ * bits of the results count. Returns false if a pixel may be out of the type's range or, with
+ * MARKED, at its top. */
+template <fl_dtype DTYPE, bool MARKED, int ROWS>
 FL_INLINE bool fl_round_in_range(const fl_output &output, const fl_lanes (&values)[ROWS],
                                  fl_ints (&bits)[ROWS])
 {
@@ -377,11 +473,31 @@ FL_INLINE bool fl_round_in_range(const fl_output &output, const fl_lanes (&value
             fl_bits(FL_LANEWISE(__fadd_rd(__fadd_rd(values[r].lane[i], 0.5F), shift)));
         FL_UNROLL
         for (const int32_t sum : sums.lane)
-            strays |= sum ^ FL_INTEGERS_BITS;
+            strays |= (sum ^ FL_INTEGERS_BITS) | ((uint32_t(sum) + MARKED) ^ FL_INTEGERS_BITS);
         bits[r] = sums ^ SIGN;
     }
     /* With a larger pedestal, `shift` is not exact. */
     return strays >> (DTYPE == FL_UINT8 ? 8 : 16) == 0 && output.pedestal < FL_INTEGERS / 2;
+}
+
+/* For a transposed patch, whose columns become aligned runs of ROWS pixels. */
+template <typename Pixel, int ROWS, typename Form>
+FL_INLINE void fl_store_columns(const fl_pass &pass, Pixel *corner, int pitch,
+                                const fl_patch_of<ROWS, Form> &patch, const fl_ints (&bits)[ROWS])
+{
+    constexpr bool MIRRORS = Form::FORM.turn & FL_TURN_MIRROR_Y;
+    struct alignas(ROWS * sizeof(Pixel)) Run {
+        Pixel pixels[ROWS];
+    };
+    FL_UNROLL
+    for (int i = 0; i < FL_LANES; i++) {
+        Run run;
+        FL_UNROLL
+        for (int r = 0; r < ROWS; r++)
+            run.pixels[MIRRORS ? ROWS - 1 - r : r] = Pixel(bits[r].lane[i]);
+        if (patch.owned && (Form::FORM.whole_quads || patch.x + i < pass.shape.width))
+            *reinterpret_cast<Run *>(corner + i * pitch - MIRRORS * (ROWS - 1)) = run;
+    }
 }
 
 template <fl_dtype DTYPE, int ROWS, typename Form>
@@ -393,6 +509,21 @@ FL_INLINE void fl_store_pixels(const fl_pass &pass, void *pixels,
     /* Rows that are owned are inside the frame. */
     const uint32_t first = to.origin + patch.x * to.along + patch.y * to.down;
     constexpr bool MIRRORS = Form::FORM.turn & FL_TURN_MIRROR_X;
+    if constexpr (Form::FORM.turn & FL_TURN_TRANSPOSE && ROWS > 1) {
+        /* Such a patch is a wide op's, and starts at a multiple of ROWS. */
+        if (pass.shape.height % ROWS == 0) {
+            if (fl_pixel_bytes(DTYPE) == 4)
+                fl_store_columns(pass, static_cast<uint32_t *>(pixels) + first, to.along, patch,
+                                 bits);
+            else if (fl_pixel_bytes(DTYPE) == 2)
+                fl_store_columns(pass, static_cast<uint16_t *>(pixels) + first, to.along, patch,
+                                 bits);
+            else
+                fl_store_columns(pass, static_cast<uint8_t *>(pixels) + first, to.along, patch,
+                                 bits);
+            return;
+        }
+    }
     if (form.whole_quads && (form.turn & ~FL_TURN_MIRROR_Y) == MIRRORS * FL_TURN_MIRROR_X) {
         FL_UNROLL
         for (int r = 0; r < ROWS; r++)
@@ -420,8 +551,8 @@ FL_INLINE uint32_t fl_write_output(const fl_pass &pass, const fl_patch_of<ROWS, 
     const int width = pass.shape.width;
     fl_ints bits[ROWS];
     uint32_t count = 0;
-    if (!Form::KNOWN || fl_pixel_bytes(DTYPE) == 4 || form.has_marker ||
-        !fl_round_in_range<DTYPE>(pass.output, patch.values, bits)) {
+    if (!Form::KNOWN || fl_pixel_bytes(DTYPE) == 4 || (form.has_marker && !FL_IS_UNSIGNED<DTYPE>) ||
+        !fl_round_in_range<DTYPE, Form::FORM.has_marker != 0>(pass.output, patch.values, bits)) {
         FL_UNROLL
         for (int r = 0; r < ROWS; r++) {
             fl_mask clipped;

@@ -21,6 +21,6 @@ cudaError_t fl_cuda_repair(const fl_job *job, cudaStream_t stream)
         job->repair.count ? LISTED_BLOCKS : FL_DIVIDE_UP(range.y - range.x, FL_REPAIR_TEAMS);
     const cudaLaunchConfig_t config = {dim3(blocks), dim3(FL_REPAIR_THREADS), 0, stream};
     if (job->module)
-        return fl_cuda_launch_module(job->module, false, config, &job->repair, &range);
-    return fl_launch<repair_defects>(false, config, job->repair, range);
+        return fl_cuda_launch_module(job->module, config, &job->repair, &range);
+    return fl_launch<repair_defects>(true, config, job->repair, range);
 }

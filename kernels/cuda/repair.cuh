@@ -34,16 +34,28 @@ FL_INLINE void fl_repair_one(const fl_repair &repair, fl_defect defect, bool sto
     }
     __syncwarp();
 
+    fl_await_previous();
     if (threadIdx.x % FL_REPAIR_TEAM == 0 && stores)
         repair.repairs.plane[defect.y * FL_PITCH(pass.shape.width) + defect.x] = fl_defect_repair(
             &repair.repairs, {&window[radius * PITCH + defect.x - left], PITCH, radius});
     __syncwarp();
 }
 
+/* Whether it reads nothing but the frame and references. */
+constexpr __device__ bool fl_repairs_early(const fl_form &form)
+{
+    bool does = form.kernel == FL_KERNEL_repair && !form.from_plane && !form.has_frame_marks;
+    for (int i = 0; i < form.op_count; i++)
+        does &= !fl_needs_previous(form.ops[i].kind);
+    return does;
+}
+
 /* `range` has the job's first and last: of the defects, or of the rows if the frame made the list.
  */
 template <typename Form> FL_INLINE void fl_repair_list(const fl_repair &repair, int2 range)
 {
+    if (constexpr bool EARLY = fl_repairs_early(Form::FORM); !EARLY)
+        fl_await_previous();
     fl_let_next_start();
     const int first = repair.count ? 0 : range.x, last = repair.count ? *repair.count : range.y;
     for (int start = first + blockIdx.x * FL_REPAIR_TEAMS; start < last;

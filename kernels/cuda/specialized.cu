@@ -1,6 +1,7 @@
 /* The kernel for one form of pass. NVRTC compiles this while the daemon runs, with the members of
  * a struct fl_form as FL_FORM. */
 #include "kernels/cuda/repair.cuh"
+#include "kernels/cuda/sequel.cuh"
 #include "kernels/cuda/wide.cuh"
 
 struct Form {
@@ -14,55 +15,96 @@ struct Form {
     }
 };
 
-constexpr bool is_own_repair(int index)
-{
-    return Form::FORM.repairs >> index & 1;
-}
+struct Sequel : Form {
+    static constexpr fl_form FORM = fl_sequel_of({FL_FORM});
 
-/* The op before which a pass that was started early waits. */
+    static __device__ __forceinline__ fl_form of(const fl_pass &)
+    {
+        constexpr fl_form OWN = fl_sequel_of({FL_FORM});
+        return OWN;
+    }
+};
+
+/* The op before which the pass waits for the kernel before it. */
 constexpr int first_to_wait()
 {
-    int index = 0;
+    int index = FL_FIRST_OP<Form>;
     while (index < Form::FORM.op_count &&
-           (!fl_needs_previous(Form::FORM.kinds[index]) || is_own_repair(index)))
+           (!fl_needs_previous(Form::FORM.ops[index].kind) || Form::FORM.repairs >> index & 1))
         index++;
     return index;
 }
 
-template <typename Form>
-FL_INLINE void run_tile(const fl_pass &pass, const fl_tiling &tiling, fl_tile<Form> tile)
+/* Those from FIRST to before LAST. */
+template <int FIRST, int LAST, typename Form>
+FL_INLINE void run_ops(const fl_pass &pass, fl_tile<Form> tile,
+                       typename fl_tile<Form>::Patch &patch)
 {
-    constexpr int WAITS = first_to_wait();
-    auto patch = tiling.patch<Form>(pass, tile.origin);
-    if (Form::FORM.from_plane)
-        fl_await_previous();
-    /* A pass that makes a picture keeps the next frame's kernels from starting. */
-    if (Form::FORM.to_plane)
-        fl_let_next_start();
-    fl_patch_read(pass, patch);
-    fl_for_each_op<Form, FL_FIRST_OP<Form>>([&](auto index) {
-        constexpr int I = index.VALUE, KIND = Form::FORM.kinds[I];
-        if (I == WAITS)
-            fl_await_previous();
-        if constexpr (is_own_repair(I))
-            fl_repair_tile(pass, I, tile, patch);
+    if constexpr (FIRST < LAST) {
+        constexpr int KIND = Form::FORM.ops[FIRST].kind;
+        if constexpr (Form::FORM.repairs >> FIRST & 1)
+            fl_repair_tile(pass, FIRST, tile, patch);
         else if constexpr (fl_is_point(KIND))
-            fl_run_known_point<I>(pass, patch);
+            fl_run_known_point<FIRST>(pass, patch);
         else
-            fl_run_op(fl_constant<KIND>(), pass, pass.ops[I], tile, patch);
-    });
-    if (WAITS == Form::FORM.op_count)
-        fl_await_previous();
+            fl_run_op(fl_constant<KIND>(), pass, pass.ops[FIRST], tile, patch);
+        run_ops<FIRST + 1, LAST>(pass, tile, patch);
+    }
+}
+
+template <typename Form>
+FL_INLINE void finish(const fl_pass &pass, const fl_tiling &tiling, fl_tile<Form> tile,
+                      const typename fl_tile<Form>::Patch &patch)
+{
     if constexpr (Form::FORM.turn & FL_TURN_TRANSPOSE)
         fl_write_columns(pass, tiling, tile, patch);
     else
         fl_patch_write(pass, patch);
 }
 
-template <typename Form> FL_INLINE void run(const fl_pass &pass, const fl_tiling &tiling)
+template <typename Patch> FL_INLINE void run_points_and_write(const fl_pass &pass, Patch patch)
+{
+    fl_patch_run_points(pass, 0, Sequel::FORM.op_count, patch);
+    fl_patch_write(pass, patch);
+}
+
+template <typename Form>
+FL_INLINE void finish(const fl_pass &pass, const fl_paired_tiling &tiling, fl_tile<Form> tile,
+                      const typename fl_tile<Form>::Patch &patch)
+{
+    tile.stage(patch);
+    if constexpr (Form::FORM.bins) {
+        run_points_and_write(tiling.sequel, fl_binned_patch<Sequel>(pass, tiling, tile));
+    } else if constexpr (Form::FORM.turn & FL_TURN_TRANSPOSE) {
+        run_points_and_write(tiling.sequel, fl_transposed_patch<Sequel>(pass, tiling, tile));
+    } else {
+        const auto mirrored = fl_mirrored_tile<Sequel>(pass, tile);
+        auto own = fl_mirrored_patch<Sequel>(tiling, tile, mirrored.origin);
+        run_ops<0, Sequel::FORM.op_count>(tiling.sequel, mirrored, own);
+        finish(tiling.sequel, static_cast<const fl_tiling &>(tiling), mirrored, own);
+    }
+}
+
+template <typename Form, typename Tiling>
+FL_INLINE void run_tile(const fl_pass &pass, const Tiling &tiling, fl_tile<Form> tile)
+{
+    constexpr int WAITS = first_to_wait();
+    auto patch = tiling.template patch<Form>(pass, tile.origin);
+    fl_await_input(Form::of(pass));
+    fl_patch_read(pass, patch);
+    run_ops<FL_FIRST_OP<Form>, WAITS>(pass, tile, patch);
+    fl_await_previous();
+    if (!tiling.closes_frame)
+        fl_let_next_start();
+    run_ops<WAITS, Form::FORM.op_count>(pass, tile, patch);
+    finish(pass, tiling, tile, patch);
+}
+
+template <typename Form, typename Tiling>
+FL_INLINE void run(const fl_pass &pass, const Tiling &tiling)
 {
     __shared__ typename fl_tile<Form>::Shared shared;
-    if (tiling.only_if && !*tiling.only_if)
+    if (!fl_is_wanted(tiling.only_if))
         return;
     /* Only a pass without a window is ever given fewer blocks than tiles. */
     for (int row = blockIdx.y;;) {
@@ -80,7 +122,7 @@ template <typename Form, int INDEX> struct WideOp {
         if constexpr (FL_HAS_CODE<Form, INDEX>)
             return fl_run_code<Form, INDEX>(op, site, &window, fl_tap(window, 0, 0));
         else
-            return fl_known_op<Form::FORM.kinds[INDEX]>()(op, site, window);
+            return fl_known_op<Form::FORM.ops[INDEX].kind>()(op, site, window);
     }
 };
 
@@ -96,24 +138,24 @@ template <typename Form> FL_INLINE void run(const fl_repair &repair, int2 range)
 }
 
 /* Each kind of kernel takes its job, and which part of that the launch is to do. */
-template <int KERNEL, bool WIDE> struct Parameters;
-
-template <> struct Parameters<FL_KERNEL_pass, false> {
-    using Job = fl_pass;
-    using Part = fl_tiling;
+template <typename OwnJob, typename OwnPart> struct Parameters {
+    using Job = OwnJob;
+    using Part = OwnPart;
 };
 
-template <> struct Parameters<FL_KERNEL_pass, true> {
-    using Job = fl_pass;
-    using Part = fl_wide_tiling;
-};
+constexpr auto parameters()
+{
+    if constexpr (Form::FORM.kernel == FL_KERNEL_repair)
+        return Parameters<fl_repair, int2>();
+    else if constexpr (Form::FORM.wide_op >= 0)
+        return Parameters<fl_pass, fl_wide_tiling>();
+    else if constexpr (Form::FORM.sequel.exists)
+        return Parameters<fl_pass, fl_paired_tiling>();
+    else
+        return Parameters<fl_pass, fl_tiling>();
+}
 
-template <> struct Parameters<FL_KERNEL_repair, false> {
-    using Job = fl_repair;
-    using Part = int2;
-};
-
-using Own = Parameters<Form::FORM.kernel, Form::FORM.wide_op >= 0>;
+using Own = decltype(parameters());
 
 extern "C" __global__ void __launch_bounds__(32 * Form::WARPS, Form::FORM.blocks)
     specialized_pass(const __grid_constant__ Own::Job job, const __grid_constant__ Own::Part part)

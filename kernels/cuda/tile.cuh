@@ -34,6 +34,22 @@ template <typename Form> struct fl_tile {
         return reinterpret_cast<float4 &>(pixel(row, threadIdx.x * FL_LANES));
     }
 
+    /* The same memory without a margin, for a tile that is read by columns. A quad then lies in
+     * other banks than those below it, whether they are taken row by row or four apart. */
+    __device__ float4 &staged(unsigned row, unsigned quad) const
+    {
+        return reinterpret_cast<float4 *>(&shared)[row * 33 + row / 8 + quad];
+    }
+
+    __device__ __forceinline__ void stage(const Patch &patch) const
+    {
+        __syncthreads();
+        FL_UNROLL
+        for (int r = 0; r < ROWS; r++)
+            staged(threadIdx.y * ROWS + r, threadIdx.x) = fl_to_float4(patch.values[r]);
+        __syncthreads();
+    }
+
     __device__ bool crosses_sides(const fl_pass &pass) const
     {
         return origin.x < 0 || origin.x + FL_TILE_WIDTH > pass.shape.width;
@@ -145,7 +161,7 @@ struct fl_tiling {
     int2 inset, core; /* the part of a tile that is stored */
     int first, last;  /* the rows to make */
     int down;         /* tiles in a column */
-    bool backwards;
+    bool backwards, closes_frame;
     const uint32_t *only_if;
 
     __device__ int2 origin(int row) const
@@ -154,13 +170,19 @@ struct fl_tiling {
                 first + (backwards ? down - 1 - row : row) * core.y - inset.y};
     }
 
+    __device__ bool is_in_core(int x, int y) const
+    {
+        return unsigned(x - inset.x) < unsigned(core.x) && unsigned(y - inset.y) < unsigned(core.y);
+    }
+
     /* From column x and row y of a tile on. */
     template <int ROWS, typename Form>
     __device__ fl_patch_of<ROWS, Form> patch(const fl_pass &pass, int2 origin, int x, int y) const
     {
         const int top = origin.y + inset.y;
         const bool in_core = unsigned(x - inset.x) < unsigned(core.x);
-        return {pass, origin.x + x, origin.y + y, top, in_core ? min(top + core.y, last) : top};
+        return {pass, origin.x + x, origin.y + y, max(top, 0),
+                in_core ? min(top + core.y, last) : 0};
     }
 
     /* The thread's own. */
@@ -177,27 +199,20 @@ template <typename Form>
 FL_INLINE void fl_write_columns(const fl_pass &pass, const fl_tiling &tiling, fl_tile<Form> tile,
                                 const typename fl_tile<Form>::Patch &patch)
 {
-    /* With a row an odd number of quads long, a column's lie in all banks. */
-    auto &quads = reinterpret_cast<float4(&)[tile.HEIGHT][33]>(tile.shared);
-    __syncthreads();
-    FL_UNROLL
-    for (int r = 0; r < Form::ROWS; r++)
-        quads[threadIdx.y * Form::ROWS + r][threadIdx.x] = fl_to_float4(patch.values[r]);
-    __syncthreads();
+    tile.stage(patch);
     FL_UNROLL
     for (int r = 0; r < Form::ROWS; r++) {
         const unsigned number = (threadIdx.y * Form::ROWS + r) * 32 + threadIdx.x;
         const int row = number % tile.HEIGHT, quad = number / tile.HEIGHT;
         auto one = tiling.patch<1, Form>(pass, tile.origin, quad * FL_LANES, row);
-        one.values[0] = fl_from_float4(quads[row][quad]);
+        one.values[0] = fl_from_float4(tile.staged(row, quad));
         fl_patch_write(pass, one);
     }
 }
 
-/* A pass that is started early must wait before any op but those that read references alone. */
-constexpr __host__ __device__ bool fl_needs_previous(int kind)
-{
-    return kind != FL_OP_offset && kind != FL_OP_gain;
-}
+/* What a pass with a sequel is launched with. */
+struct fl_paired_tiling : fl_tiling {
+    fl_pass sequel;
+};
 
 #endif

@@ -53,9 +53,8 @@ cudaError_t fl_cuda_wide_pass(const fl_job *job, bool backwards, cudaStream_t st
     const fl_module *module = job->module;
     const fl_wide_layout layout =
         module && fl_is_broad(module->form) ? fl_broad_layout(module->form) : square_layout(pass);
-    const bool reads_early = job->starts_early && !pass.frame_marks && !job->only_if;
-    const fl_wide_tiling tiling = {layout,    job->first,  job->last,
-                                   backwards, reads_early, job->only_if};
+    const fl_wide_tiling tiling = {layout,    job->first,        job->last,
+                                   backwards, job->closes_frame, job->only_if};
 
     const cudaLaunchConfig_t config = {
         dim3(FL_DIVIDE_UP(pass.shape.width, layout.core.x),
@@ -63,7 +62,7 @@ cudaError_t fl_cuda_wide_pass(const fl_job *job, bool backwards, cudaStream_t st
         dim3(32 * (module ? module->form.warps : fl_any_form::WARPS)),
         sizeof(float) * layout.read.end(), stream};
     if (module)
-        return fl_cuda_launch_module(module, true, config, &pass, &tiling);
+        return fl_cuda_launch_module(module, config, &pass, &tiling);
     const int blocks = blocks_of(pass.ops[pass.wide_op].kind);
     if (blocks == 3 && fl_is_plain(pass))
         return fl_launch<wide_pass<3, fl_plain_form>>(true, config, pass, tiling);

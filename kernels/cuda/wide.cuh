@@ -24,7 +24,7 @@ constexpr __host__ __device__ fl_wide_traits fl_traits_of(int kind)
 /* The pairing of the op before the pass's last wide op: FL_WIDE_ALONE if that is no wide op. */
 constexpr __host__ __device__ fl_wide_pairing fl_pairing_of(const fl_form &form)
 {
-    return form.wide_op > 0 ? fl_traits_of(form.kinds[form.wide_op - 1]).pairing : FL_WIDE_ALONE;
+    return form.wide_op > 0 ? fl_traits_of(form.ops[form.wide_op - 1].kind).pairing : FL_WIDE_ALONE;
 }
 
 constexpr __host__ __device__ int fl_first_wide_op(const fl_form &form)
@@ -83,7 +83,7 @@ constexpr __host__ __device__ bool fl_is_broad(const fl_form &form)
 
 constexpr __host__ __device__ fl_wide_layout fl_broad_layout(const fl_form &form)
 {
-    const fl_wide_traits last = fl_traits_of(form.kinds[form.wide_op]);
+    const fl_wide_traits last = fl_traits_of(form.ops[form.wide_op].kind);
     const fl_wide_pairing pairing = fl_pairing_of(form);
     const int2 radius = pairing == FL_WIDE_ALONE
                             ? int2{form.apron_x, form.apron_y}
@@ -95,8 +95,7 @@ constexpr __host__ __device__ fl_wide_layout fl_broad_layout(const fl_form &form
 struct fl_wide_tiling {
     fl_wide_layout layout;
     int first, last; /* the rows to make */
-    bool backwards;
-    bool reads_early; /* the frame is there, even while the kernels before still run */
+    bool backwards, closes_frame;
     const uint32_t *only_if;
 };
 
@@ -222,15 +221,28 @@ template <typename Form> struct fl_wide_block {
         __syncthreads();
     }
 
+    /* The corner of a thread's patch. A warp lies along a row; or, if the pass transposes, over 16
+     * rows, which then fill whole sectors where they go. */
+    template <int ROWS> static __device__ __forceinline__ int2 place_in_core(unsigned number)
+    {
+        if constexpr (Form::FORM.turn & FL_TURN_TRANSPOSE) {
+            constexpr unsigned ACROSS = 2 * ROWS, WARPS = QUADS / ACROSS;
+            const unsigned warp = number / 32, thread = threadIdx.x % 32;
+            return {int(warp % WARPS * ACROSS + thread % ACROSS) * FL_LANES,
+                    int(warp / WARPS * 16 + thread / ACROSS * ROWS)};
+        }
+        return {int(threadIdx.x % QUADS * FL_LANES), int(number / QUADS * ROWS)};
+    }
+
     template <typename F>
     __device__ __forceinline__ void run_last(const fl_op &op, F function) const
     {
         constexpr int ROWS =
-            BROAD ? FL_MAX(fl_traits_of(Form::FORM.kinds[Form::FORM.wide_op]).rows, 1) : 1;
+            BROAD ? FL_MAX(fl_traits_of(Form::FORM.ops[Form::FORM.wide_op].kind).rows, 1) : 1;
         const fl_form form = Form::of(pass);
-        const int x = threadIdx.x % QUADS * FL_LANES;
         FL_ROLLED
-        for (int y = threadIdx.x / QUADS * ROWS; y < HEIGHT; y += THREADS / QUADS * ROWS) {
+        for (unsigned i = threadIdx.x; i < QUADS * HEIGHT / ROWS; i += THREADS) {
+            const auto [x, y] = place_in_core<ROWS>(i);
             auto own = patch<ROWS>(x, y);
             FL_UNROLL
             for (int r = 0; r < ROWS; r++) {
@@ -252,7 +264,7 @@ FL_INLINE void fl_run_wide(const fl_pass &pass, const fl_wide_tiling &tiling, La
 {
     using Block = fl_wide_block<Form>;
     extern __shared__ float4 fl_wide_shared[];
-    __shared__ uint32_t marks[Block::HEIGHT][Block::QUADS];
+    __shared__ uint32_t marks[Form::KNOWN && !Form::FORM.marks ? 1 : Block::HEIGHT][Block::QUADS];
     constexpr fl_wide_layout BROAD_LAYOUT = fl_broad_layout(Form::FORM);
     const int row = tiling.backwards ? gridDim.y - 1 - blockIdx.y : blockIdx.y;
     const Block block = {pass,
@@ -263,15 +275,12 @@ FL_INLINE void fl_run_wide(const fl_pass &pass, const fl_wide_tiling &tiling, La
                          marks};
 
     const fl_form form = Form::of(pass);
-    if (form.from_plane || !tiling.reads_early)
-        fl_await_previous();
-    if (tiling.only_if && !*tiling.only_if)
+    fl_await_input(form);
+    if (!fl_is_wanted(tiling.only_if))
         return;
     block.fill();
-    if (!form.from_plane)
-        fl_await_previous();
-    /* A pass that makes a picture keeps the next frame's kernels from starting. */
-    if (form.to_plane)
+    fl_await_previous();
+    if (!tiling.closes_frame)
         fl_let_next_start();
 
     if (block.layout.pairing != FL_WIDE_ALONE) {

@@ -2,7 +2,8 @@
  *
  * So a specialised pass reads the two planes and the fixed marks in 6 bytes a pixel, not 9. Nothing
  * is lost: a plane's values mostly lie so near each other that their bits differ by less than 2^24,
- * and a pixel that does not fit is looked up in the planes. */
+ * and a pixel that does not fit is looked up in the planes. Point ops, such as that of the lag, may
+ * stand between the two. */
 #ifndef FL_KERNELS_OPS_CORRECTION_H
 #define FL_KERNELS_OPS_CORRECTION_H
 
@@ -17,7 +18,7 @@ struct fl_offset_args {
 
 FL_INLINE fl_lanes fl_offset(const struct fl_offset_args *args, struct fl_site site, fl_lanes x)
 {
-    return fl_finite(x - fl_load(args->dark, site));
+    return fl_finite(x - fl_stream(args->dark, site, 0));
 }
 
 struct fl_gain_args {
@@ -26,7 +27,7 @@ struct fl_gain_args {
 
 FL_INLINE fl_lanes fl_gain(const struct fl_gain_args *args, struct fl_site site, fl_lanes x)
 {
-    return fl_finite(x * fl_load(args->factors, site));
+    return fl_finite(x * fl_stream(args->factors, site, 0));
 }
 
 /* Of a pixel in struct fl_packed_planes, the upper 24 bits of the word are the gain's code. The
@@ -36,9 +37,8 @@ FL_INLINE fl_lanes fl_gain(const struct fl_gain_args *args, struct fl_site site,
  *     the gain's bits = gain_base + code        the dark's bits = dark_base + code * dark_step
  *
  * The first codes of the gain stand for no value. 0 is for a pixel that must be looked up, with its
- * marks. The others are the marks of a pixel whose value nothing will use. */
+ * marks. The others are the marks of a pixel whose value nothing will use after the gain. */
 enum {
-    FL_PACKED_OPS = 2,
     FL_PACKED_FIRST_CODE = FL_MARKS_FIXED + 1,
 };
 

@@ -28,6 +28,18 @@ struct fl_code {
     struct fl_instruction instructions[FL_MAX_INSTRUCTIONS];
 };
 
+struct fl_op_form {
+    int32_t kind, streams;
+};
+
+/* A pass that turns or bins may hand its pixels straight to the next, if nothing else reads the
+ * plane between them. In the form of the two, the sequel's ops follow those of the first, and the
+ * aprons are of both. */
+struct fl_sequel_form {
+    int32_t exists;
+    int32_t op_count, to_plane, whole_quads, turn, bins;
+};
+
 /* Words only, without padding: a form is compared as bytes, and printed as a list. */
 struct fl_form {
     int32_t input, output; /* types of pixel */
@@ -41,11 +53,12 @@ struct fl_form {
 
     /* The rest is 0 in the kernels that take any pass. */
     int32_t kernel; /* FL_KERNEL_pass or FL_KERNEL_repair */
-    int32_t kinds[FL_MAX_PASS_OPS];
-    int32_t packed;  /* it reads fl_pass.packed in place of the first ops and the fixed marks */
+    struct fl_op_form ops[FL_MAX_PASS_OPS];
+    int32_t packed;  /* 0, or the gain's index: it reads fl_pass.packed in place of three planes */
     int32_t repairs; /* a bit for each op `repaired` that does the repairs, with no job before it */
     int32_t rows, warps, blocks; /* rows a thread, warps a block, least blocks a multiprocessor */
     int32_t caching;
+    struct fl_sequel_form sequel;
     struct fl_code code;
 };
 

@@ -13,7 +13,7 @@
 
 enum {
     FL_MAX_PASS_OPS = 12,
-    FL_MAX_OP_ARGS = 112,
+    FL_MAX_OP_ARGS = 128,
     FL_MAX_JOB_ARGS = 256,
     /* The radii of a pass's near ops add up to no more. Beyond it, recomputing the apron costs
      * the GPU more than another trip through memory. */
@@ -79,7 +79,7 @@ struct fl_op {
     uint16_t kind;
     uint8_t rx, ry;
     uint8_t border;
-    bool streams; /* the args start with a plane that is read at every pixel */
+    uint8_t streams; /* the args start with so many planes, which are read at every pixel */
     uint64_t args[FL_MAX_OP_ARGS / sizeof(uint64_t)];
 };
 
@@ -88,6 +88,7 @@ struct fl_packed_planes {
     const uint32_t *words;
     const uint16_t *halves;
     uint32_t dark_base, dark_step, gain_base;
+    int32_t gain_op; /* its index; the offset is the pass's first op */
 };
 
 /* How a pass turns the image as it stores it: mirrored first, then transposed. */
@@ -117,7 +118,7 @@ struct fl_pass {
     int32_t apron_x, apron_y; /* sums of the ops' radii */
     int32_t wide_op;          /* its index, or -1; of a pair, the second's */
     int32_t op_count;
-    struct fl_packed_planes packed; /* of the first ops, for a kernel that can use it; or zeros */
+    struct fl_packed_planes packed; /* for a kernel that can use it; or zeros */
     struct fl_op ops[FL_MAX_PASS_OPS];
 };
 
@@ -181,18 +182,18 @@ struct fl_job {
     enum fl_kernel kernel;
     int32_t first, last; /* the rows to make, or the defects to repair: first <= i < last */
     bool on_host_memory; /* the frame and the result are not in the device's own memory */
-    bool opens_frame;    /* it is of the first step */
-    bool closes_frame;   /* it makes the result, or is set aside for after that */
+    bool closes_frame;   /* the next frame's jobs must not start beside it: see fl_program_job() */
     bool beside;         /* it may run beside the job before it: see fl_job_spec */
+    bool is_sequel;      /* a compiled kernel runs it with the pass before: see fl_form.sequel */
     /* NULL, or a word on the device: if that is 0, nothing will read what the job makes. */
     const uint32_t *only_if;
 
     /* NULL, or the plan's hold on a kernel that is compiled for this job. */
     struct fl_specialization *specialization;
-    /* The device's, as it launches the job: that kernel once it is loaded, and whether a pass may
-     * start beside the repair and the small jobs before it. */
+    /* The device's, as it launches the job: that kernel once it is loaded, and NULL or the pass
+     * that it is to go on with. */
     const struct fl_module *module;
-    bool starts_early;
+    const struct fl_pass *sequel;
 
     union {
         struct fl_pass pass;

@@ -81,11 +81,11 @@ struct fl_wide_traits {
     enum fl_wide_pairing pairing;
 };
 
-/* The plane that an op with `streams` reads at every pixel. */
-FL_INLINE const float *fl_op_stream(const struct fl_op *op)
+/* One of the op's `streams`. */
+FL_INLINE const float *fl_op_stream(const struct fl_op *op, int number)
 {
     const float *plane;
-    memcpy(&plane, op->args, sizeof plane);
+    memcpy(&plane, op->args + number, sizeof plane);
     return plane;
 }
 

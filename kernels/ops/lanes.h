@@ -14,10 +14,13 @@
  *   fl_rectify           for x up to 1: 0 if it is negative or NaN. Free on a GPU
  *   fl_inverse, fl_root  1 / x and fl_sqrt(x), for x from 2^-100 to 2^120. A GPU needs no
  *                        branch for these. fl_inverse_lane takes one float
+ *   fl_quotient          a / b likewise, for magnitudes from 2^-40 to 2^40; a may also be +0
  *   fl_add_scaled        a + x * p, for p a power of two: that is exact, so a GPU may fuse it
  *   fl_round             to the nearest integer, halves up
  *   fl_to_float, fl_to_int, fl_bits, fl_from_bits, fl_select_ints, fl_splat_int, fl_lane_numbers
  *   fl_load, fl_load_where, fl_store    a plane at the site
+ *   fl_stream            fl_load of the op's stream of that number, which a GPU may have read early
+ *   fl_stream_count      the number of streams that it is given, which a GPU may know as a constant
  *   fl_marked            which lanes bear any of the given marks
  *   fl_count             adds to a counter that all threads share
  *   fl_count_one, fl_raise    add 1 to such a counter and return what it was; make it not 0

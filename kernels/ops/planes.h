@@ -26,7 +26,7 @@ struct fl_fetch_args {
 FL_INLINE fl_lanes fl_fetch(const struct fl_fetch_args *args, struct fl_site site, fl_lanes x)
 {
     (void)x;
-    return fl_load(args->plane, site);
+    return fl_stream(args->plane, site, 0);
 }
 
 #endif

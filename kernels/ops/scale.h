@@ -14,7 +14,7 @@ struct fl_scale_args {
 
 FL_INLINE fl_lanes fl_scale(const struct fl_scale_args *args, struct fl_site site, fl_lanes x)
 {
-    return fl_finite(x * fl_load(args->factors, site));
+    return fl_finite(x * fl_stream(args->factors, site, 0));
 }
 
 /* By one factor, which a job has left on the device. */

@@ -216,47 +216,48 @@ struct fl_stored_args {
     uint32_t misses_offset; /* from the image, past or next */
 };
 
-FL_INLINE fl_lanes fl_stored_join(const struct fl_stored_args *args, fl_lanes kept, fl_lanes x,
+FL_INLINE fl_lanes fl_stored_join(const struct fl_stored_args *args,
+                                  struct fl_stored_decision decision, fl_lanes kept, fl_lanes x,
                                   fl_lanes misses)
 {
     if (args->method == FL_STORED_LAST)
         return x;
-    if (args->method >= FL_STORED_MEAN && !args->decision->reads_misses)
-        return fl_blend(kept, x, fl_splat(args->decision->share));
+    if (args->method >= FL_STORED_MEAN && !decision.reads_misses)
+        return fl_blend(kept, x, fl_splat(decision.share));
     if (args->method >= FL_STORED_MEAN)
-        return fl_blend(kept, x, 1.0F / fl_max(args->decision->frames - misses, fl_splat(1)));
+        return fl_blend(kept, x, 1.0F / fl_max(decision.frames - misses, fl_splat(1)));
     return (args->method == FL_STORED_MAX ? fl_max(kept, x) : fl_min(kept, x)) + 0.0F;
 }
 
 FL_INLINE fl_lanes fl_stored(const struct fl_stored_args *args, struct fl_site site, fl_lanes x)
 {
-    const struct fl_stored_decision *decision = args->decision;
-    if (args->method == FL_STORED_LAST && !args->voids && decision->takes) {
+    const struct fl_stored_decision decision = *args->decision;
+    if (args->method == FL_STORED_LAST && !args->voids && decision.takes) {
         fl_store(args->next, site, x);
         return x + 0.0F;
     }
-    fl_lanes kept = fl_load(args->past, site);
-    if (decision->replaces)
+    fl_lanes kept = fl_stream(args->past, site, 0);
+    if (decision.replaces)
         kept = fl_splat(NAN);
     fl_lanes misses =
-        decision->reads_misses ? fl_load(args->past + args->misses_offset, site) : fl_splat(0);
+        decision.reads_misses ? fl_load(args->past + args->misses_offset, site) : fl_splat(0);
 
-    if (decision->takes) {
+    if (decision.takes) {
         const fl_mask is_void = fl_voids(site, args->voids);
         const fl_lanes joined =
-            fl_select(fl_is_nan(kept), x, fl_stored_join(args, kept, x, misses));
+            fl_select(fl_is_nan(kept), x, fl_stored_join(args, decision, kept, x, misses));
         kept = fl_select(is_void, kept, joined);
         misses = fl_select(is_void, misses + 1.0F, misses);
     }
-    if (decision->writes)
+    if (decision.writes)
         fl_store(args->next, site, kept);
-    if (decision->writes_misses)
+    if (decision.writes_misses)
         fl_store(args->next + args->misses_offset, site, misses);
 
-    if (args->shifted && !decision->takes)
+    if (args->shifted && !decision.takes)
         kept = fl_load(args->shifted, site);
     kept = fl_select(fl_is_nan(kept), x, kept);
-    return fl_finite(x * decision->weights.live + kept * decision->weights.kept + 0.0F);
+    return fl_finite(x * decision.weights.live + kept * decision.weights.kept + 0.0F);
 }
 
 #endif

@@ -113,6 +113,8 @@ struct fl_fill_args {
 
 FL_INLINE fl_lanes fl_fill(const struct fl_fill_args *args, struct fl_site site, fl_lanes x)
 {
+    if (!fl_any(fl_voids(site, args->voids)))
+        return x;
     x = fl_select(fl_voids(site, args->voids), fl_splat(0), x);
     x = fl_select(fl_voids(site, args->voids & FL_MARK_INVALID), fl_splat(args->invalid), x);
     return fl_select(fl_voids(site, args->voids & FL_MARK_MASKED), fl_splat(args->masked), x);

@@ -145,7 +145,7 @@ static void renormalize(struct fl_builder *builder, const struct fl_matrix *kern
     }
 
     const struct fl_scale_args args = {fl_builder_plane(builder, factors)};
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_scale, FL_ARGS(args), .streams = true});
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_scale, FL_ARGS(args), .streams = 1});
 }
 
 static double magnitude_of(const struct fl_matrix *kernel)

@@ -168,7 +168,7 @@ static void build_correction(struct bound *bound, struct fl_builder *builder)
             memcpy(pixels, loaded->values, bytes);
         const float *plane = fl_builder_plane(builder, pixels);
         fl_builder_op(builder, (struct fl_op_spec){kinds[bound->first], FL_ARGS(plane),
-                                                   .streams = true, .pixels = pixels});
+                                                   .streams = 1, .pixels = pixels});
     }
 }
 

@@ -101,8 +101,8 @@ static void build_factors(double scale, struct fl_builder *builder)
     }
 
     const struct fl_gain_args args = {.factors = fl_builder_plane(builder, factors)};
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_gain, FL_ARGS(args), .streams = true,
-                                               .pixels = factors});
+    fl_builder_op(builder,
+                  (struct fl_op_spec){FL_OP_gain, FL_ARGS(args), .streams = 1, .pixels = factors});
 }
 
 /* Sums each level over the good pixels, and returns how many those are. */
@@ -153,7 +153,7 @@ static void build_curve(double scale, struct fl_builder *builder)
                                                 : scale * (sums[knot] / sums[args.count - 1]));
 
     args.knots = fl_builder_memory(builder, knots, bytes);
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_gain_curve, FL_ARGS(args), .streams = true});
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_gain_curve, FL_ARGS(args), .streams = 1});
 }
 
 static void build(const void *opaque, struct fl_builder *builder)

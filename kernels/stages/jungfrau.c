@@ -16,10 +16,14 @@ struct fl_jungfrau_args {
     float photon_kev; /* 0 for keV */
 };
 
+/* No detector's pedestals and gains come near these ends, within which fl_quotient() holds. */
+#define FL_JUNGFRAU_LEAST 0x1p-16F
+#define FL_JUNGFRAU_MOST 0x1p23F
+
 /* Few pixels leave G0, so the other planes are read only where one has. */
 FL_INLINE fl_lanes fl_jungfrau(const struct fl_jungfrau_args *args, struct fl_site site, fl_lanes x)
 {
-    fl_lanes pedestal = fl_load(args->pedestals, site), gain = fl_load(args->gains, site);
+    fl_lanes pedestal = fl_stream(args->pedestals, site, 0), gain = fl_stream(args->gains, site, 1);
     const fl_mask switched = x > (float)FL_ADC_MASK;
     if (fl_any(switched)) {
         const fl_mask in_g2 = x >= (float)(3 << FL_ADC_BITS), in_g1 = switched & ~in_g2;
@@ -30,10 +34,11 @@ FL_INLINE fl_lanes fl_jungfrau(const struct fl_jungfrau_args *args, struct fl_si
         gain = fl_load_where(in_g2, args->gains + 2 * next, site, gain);
         x = fl_to_float(fl_to_int(x) & (int32_t)FL_ADC_MASK);
     }
-    const fl_lanes kev = (x - pedestal) / gain;
+    const fl_lanes kev = fl_quotient(x - pedestal, gain);
     if (args->photon_kev == 0)
-        return fl_finite(kev);
-    return fl_round(fl_clamp(kev / args->photon_kev, 0, FLT_MAX)) + 0.0F;
+        return kev;
+    /* A quotient below the range of fl_quotient() is no photon, whatever its last bit. */
+    return fl_round(fl_quotient(fl_max(kev, fl_splat(0)), fl_splat(args->photon_kev))) + 0.0F;
 }
 
 /* A sample of a frame that only looks unlit may hold a photon, or a part of one. */
@@ -70,9 +75,10 @@ FL_INLINE void fl_jungfrau_follow(const struct fl_jungfrau_follow_args *args, in
         const int32_t bits = fl_raw_bits(&args->raw, (size_t)y * args->shape.width + x);
         const size_t at = (size_t)gain * args->plane_floats + y * pitch + x;
         const float pedestal = args->sides[0][at], above = (float)(bits & FL_ADC_MASK) - pedestal;
+        const float moved = pedestal + above * (1.0F / 128);
         if (fl_jungfrau_gain_of(&args->raw, bits) == gain &&
             (is_told || fabsf(above) < FL_JUNGFRAU_QUIET_KEV * fabsf(args->gains[at])))
-            args->sides[0][at] = args->sides[1][at] = pedestal + above * (1.0F / 128);
+            args->sides[0][at] = args->sides[1][at] = fabsf(moved) < FL_JUNGFRAU_LEAST ? 0 : moved;
     }
 }
 /* end ops */
@@ -114,7 +120,8 @@ static const float *upload(struct fl_builder *builder, const struct fl_reference
     for (size_t y = 0; planes && y < (size_t)FL_JUNGFRAU_GAINS * builder->shape.height; y++) {
         for (int x = 0; x < pitch; x++) {
             const float value = x < width ? reference->values[y * width + x] : 0;
-            planes[y * pitch + x] = isnormal(value) ? value : harmless;
+            const float size = FL_CLAMP(fabsf(value), FL_JUNGFRAU_LEAST, FL_JUNGFRAU_MOST);
+            planes[y * pitch + x] = isnormal(value) ? copysignf(size, value) : harmless;
         }
     }
     return fl_builder_memory(builder, planes, bytes);
@@ -125,7 +132,7 @@ static void build_follow(struct fl_builder *builder, const struct fl_jungfrau_ar
     const struct fl_shape shape = builder->shape;
     const struct fl_jungfrau_follow_args args = {
         .shape = shape,
-        .beam = fl_builder_beam(builder),
+        .beam = fl_builder_beam_aside(builder),
         .loaded = conversion->pedestals,
         .gains = conversion->gains,
         .plane_floats = conversion->plane_floats,
@@ -160,7 +167,7 @@ static void build(const void *opaque, struct fl_builder *builder)
     };
     if (params->drift)
         build_follow(builder, &args);
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_jungfrau, FL_ARGS(args), .streams = true,
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_jungfrau, FL_ARGS(args), .streams = 2,
                                                .hook = params->drift ? bind_pedestals : NULL});
 }
 

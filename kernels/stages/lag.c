@@ -15,7 +15,7 @@ enum {
 
 /* The state has a plane for each term: its share of the ghost, as the last frame left it. */
 struct fl_lag_args {
-    const float *past;
+    const float *past[FL_LAG_MAX_TERMS];
     float *next;
     uint32_t plane_floats;
     int32_t terms;
@@ -30,21 +30,20 @@ struct fl_lag_args {
 FL_INLINE fl_lanes fl_lag(const struct fl_lag_args *args, struct fl_site site, fl_lanes x)
 {
     /* With constant bounds a GPU keeps the terms in registers, and loads them all at once. */
+    const int terms = fl_stream_count(site, args->terms);
     fl_lanes past[FL_LAG_MAX_TERMS], rest = x;
     FL_UNROLL
     for (int term = 0; term < FL_LAG_MAX_TERMS; term++)
-        past[term] = term < args->terms
-                         ? fl_load(args->past + (size_t)term * args->plane_floats, site)
-                         : fl_splat(0);
+        past[term] = term < terms ? fl_stream(args->past[term], site, term) : fl_splat(0);
     FL_UNROLL
     for (int term = 0; term < FL_LAG_MAX_TERMS; term++)
-        if (term < args->terms)
+        if (term < terms)
             rest = fl_finite(rest - past[term] * args->decay[term]);
 
     const fl_lanes light = rest * args->undo;
     FL_UNROLL
     for (int term = 0; term < FL_LAG_MAX_TERMS; term++) {
-        if (term >= args->terms)
+        if (term >= terms)
             break;
         fl_lanes ghost =
             fl_settle(fl_finite(past[term] * args->decay[term] + light * args->share[term]));
@@ -78,7 +77,8 @@ static void prepare(void *opaque_args, const void *params, const struct fl_momen
 {
     (void)params;
     struct fl_lag_args *args = opaque_args;
-    args->past = moment->past;
+    for (int term = 0; term < args->terms; term++)
+        args->past[term] = (const float *)moment->past + (size_t)term * args->plane_floats;
     args->next = moment->next;
     args->first = moment->age == 0;
     for (int term = 0; moment->age && term < args->terms; term++) {
@@ -114,7 +114,7 @@ static void build(const void *opaque, struct fl_builder *builder)
 
     fl_builder_state(builder, args.terms * fl_builder_plane_bytes(builder));
     fl_builder_op(builder, (struct fl_op_spec){FL_OP_lag, FL_ARGS(args), .marks = args.voids,
-                                               .hook = prepare});
+                                               .streams = args.terms, .hook = prepare});
 }
 
 static const struct fl_option options[] = {

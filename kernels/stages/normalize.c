@@ -40,21 +40,20 @@ static void bind_report(void *args, const void *params, const struct fl_moment *
 static void build(const void *opaque, struct fl_builder *builder)
 {
     const struct params *params = opaque;
-    struct fl_field_args field;
     fl_builder_report_beam(builder, NAN);
-    if (!fl_measure_sample(builder, params->roi, &field))
+    const struct fl_field_result *field = fl_measure_now(builder, params->roi);
+    if (!field)
         return;
-    field.result = fl_builder_memory(builder, NULL, sizeof *field.result);
-    fl_measure_field(builder, &field, false, NULL);
 
     const struct fl_normalize_measure_args measure = {
-        field.result, params->least > 0 ? NULL : fl_builder_beam(builder), params->level,
-        params->least, fl_builder_memory(builder, NULL, sizeof(float))};
+        field, params->least > 0 ? NULL : fl_builder_beam(builder), params->level, params->least,
+        fl_builder_memory(builder, NULL, sizeof(float))};
     fl_builder_report(builder, sizeof *measure.air);
     fl_builder_job(builder, (struct fl_job_spec){FL_KERNEL_each,
                                                  FL_OP_normalize_measure,
                                                  {1, 1},
                                                  FL_ARGS(measure),
+                                                 .ahead = true,
                                                  .hook = bind_report});
 
     const struct fl_multiply_args args = {measure.factor};

@@ -17,8 +17,8 @@ static void build(const void *params, struct fl_builder *builder)
         finite[i] = isfinite(dark->values[i]) ? dark->values[i] : 0;
 
     const struct fl_offset_args args = {.dark = fl_builder_plane(builder, finite)};
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_offset, FL_ARGS(args), .streams = true,
-                                               .pixels = finite});
+    fl_builder_op(builder,
+                  (struct fl_op_spec){FL_OP_offset, FL_ARGS(args), .streams = 1, .pixels = finite});
 }
 
 static const struct fl_option options[] = {{0}};

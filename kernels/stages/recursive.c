@@ -16,7 +16,7 @@ struct fl_recursive_args {
 FL_INLINE fl_lanes fl_recursive(const struct fl_recursive_args *args, struct fl_site site,
                                 fl_lanes x)
 {
-    const fl_lanes past = fl_load(args->past, site);
+    const fl_lanes past = fl_stream(args->past, site, 0);
     const fl_mask is_new = fl_is_nan(past) | (fl_splat_int(args->first) != 0);
     const fl_lanes y = fl_select(is_new, x, fl_blend(past, x, fl_splat(args->weight)));
     const fl_lanes unchanged = fl_select(is_new, fl_splat(NAN), past);
@@ -45,7 +45,7 @@ static void build(const void *opaque, struct fl_builder *builder)
                                            .voids = builder->voids};
     fl_builder_state(builder, fl_builder_plane_bytes(builder));
     fl_builder_op(builder, (struct fl_op_spec){FL_OP_recursive, FL_ARGS(args), .marks = args.voids,
-                                               .streams = true, .hook = prepare});
+                                               .streams = 1, .hook = prepare});
 }
 
 static const struct fl_option options[] = {

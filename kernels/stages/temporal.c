@@ -302,7 +302,7 @@ static void build(const void *opaque, struct fl_builder *builder)
     };
     const struct fl_temporal_difference_args difference = {.state = args.state};
     fl_builder_op(builder, (struct fl_op_spec){FL_OP_temporal_difference, FL_ARGS(difference),
-                                               .marks = builder->voids, .streams = true,
+                                               .marks = builder->voids, .streams = 1,
                                                .hook = bind_difference});
     fl_builder_op(builder,
                   (struct fl_op_spec){FL_OP_temporal, FL_ARGS(args), .rx = FL_TEMPORAL_RADIUS,

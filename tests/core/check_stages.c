@@ -298,19 +298,36 @@ static bool leaves_pixels(struct fl_device *device, struct fl_settings *settings
            !(strstr(error.text, "the image of") || strstr(error.text, "needs a flat"));
 }
 
-/* A calibrated flat panel, whose references can be packed. Without a stage it takes the reference
- * chain. Returns false, and changes nothing, if the chain cannot come after the correction. */
+#define ONE_OF(random, ...) \
+    ((const char *[]){__VA_ARGS__})[random_below(random, FL_COUNT(((const char *[]){__VA_ARGS__})))]
+
+/* Stages that fuse, around one that moves the pixels. */
+static void add_fusing_stages(struct random *random, struct fl_text *text)
+{
+    fl_text_add(text, "%s",
+                ONE_OF(random, "", "normalize roi=1,2,9,5 level=900 | ", "median | ",
+                       "despeckle | ",
+                       "median border=zero | recursive | gaussian sigma=1 radius=2 | "));
+    fl_text_add(text, "%s | ",
+                ONE_OF(random, "flip axis=x", "flip axis=y", "rotate turns=1", "rotate turns=2",
+                       "rotate turns=3", "bin"));
+    fl_text_add(text, "%s",
+                ONE_OF(random, "log", "recursive", "peak | flip", "recursive | bin",
+                       "recursive | gaussian sigma=1 radius=2 border=zero | rotate",
+                       "convolve kernel=1,2,0/0,4,2/3,0,1", "formula y=x+previous/2+column"));
+}
+
+/* A calibrated flat panel, whose references can be packed. Without a stage it takes some that fuse.
+ * Returns false, and changes nothing, if the chain cannot come after the correction. */
 static bool make_panel_chain(struct random *random, struct fl_text *text)
 {
-    static const char *const borders[] = {"replicate", "zero"};
     char chain[MAX_CHAIN];
     struct fl_text panel = fl_text_over(chain, sizeof chain);
-    fl_text_add(&panel, "offset | gain | defect | %s", text->data);
-    if (text->length == 0) {
-        fl_text_add(&panel, "median border=%s | ", borders[random_below(random, 2)]);
-        fl_text_add(&panel, "recursive | gaussian sigma=1 radius=2 border=%s",
-                    borders[random_below(random, 2)]);
-    }
+    fl_text_add(&panel, "offset | %sgain | defect | %s",
+                ONE_OF(random, "", "", "lag a=0.7 b=0.02 | ", "lag a=1,0.1 b=0.03,0.002 | "),
+                text->data);
+    if (text->length == 0)
+        add_fusing_stages(random, &panel);
     if (!parses(chain))
         return false;
     text->length = 0;
@@ -373,7 +390,9 @@ static void make_trial(struct trial *trial, const struct fl_stage *stage)
     if (stage)
         add_company_and_stage(random, company, stage, &text);
 
-    const bool panel = random_below(random, stage && !trial->specialized ? 5 : 2) == 0 &&
+    const bool panel = random_below(random, 10) < (!stage               ? 8
+                                                   : trial->specialized ? 5
+                                                                        : 2) &&
                        make_panel_chain(random, &text);
     trial->shape = random_shape(random);
     if (panel && random_below(random, 4))

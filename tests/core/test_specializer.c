@@ -249,11 +249,56 @@ static void a_formula_is_compiled_for_its_operations_alone(void **state)
     assert_true(share_a_kernel("offset | gain", "formula y=q*(x-p)"));
 }
 
+static bool ends_in_a_sequel(const char *chain)
+{
+    struct fl_plan *plan = make_plan(chain, FL_UINT16);
+    const struct fl_step *last = &plan->program->steps[plan->program->step_count - 1];
+    while (last->aside)
+        last--;
+    const bool is_sequel = last->job.is_sequel;
+    assert_int_equal(last->job.specialization == last[-1].job.specialization, is_sequel);
+    fl_plan_release(plan);
+    return is_sequel;
+}
+
+static void a_pass_that_moves_shares_its_kernel_with_the_next(void **state)
+{
+    start(90, 0);
+    assert_true(ends_in_a_sequel("median | bin | log"));
+    assert_true(ends_in_a_sequel("flip axis=x | peak | median"));
+    assert_true(ends_in_a_sequel("rotate turns=3 | recursive"));
+    /* Its rows would not start at whole quads. */
+    assert_false(ends_in_a_sequel("rotate turns=1 | recursive"));
+    assert_false(ends_in_a_sequel("bin | median"));
+
+    /* An outlet reads the plane between them. */
+    assert_true(ends_in_a_sequel("bin | tap | log"));
+    world.recipe.outlets[world.recipe.outlet_count++] = (struct fl_outlet){"tap", FL_FLOAT32};
+    assert_false(ends_in_a_sequel("bin | tap | log"));
+}
+
+static void a_few_rows_are_measured_without_cutting_the_pass(void **state)
+{
+    start(90, 0);
+    struct fl_plan *plan = make_plan("offset | gain | defect | normalize roi=9,20,8,8", FL_UINT16);
+    const struct fl_step *sampling = &plan->program->steps[1];
+    assert_int_equal(sampling->row_items[0], 20);
+    assert_int_equal(sampling->row_items[SHAPE.height], 28);
+    assert_null(last_job(plan)->pass.from);
+    assert_non_null(last_job(plan)->pass.packed.words);
+    fl_plan_release(plan);
+
+    plan = make_plan("offset | gain | defect | normalize roi=0,0,8,90", FL_UINT16);
+    assert_non_null(last_job(plan)->pass.from);
+    fl_plan_release(plan);
+}
+
 /* Decodes as kernels/ops/correction.h describes. Returns how many pixels must be looked up. */
 static int check_packed(const struct fl_pass *pass)
 {
     const struct fl_packed_planes packed = pass->packed;
-    const float *dark = fl_op_stream(&pass->ops[0]), *gain = fl_op_stream(&pass->ops[1]);
+    const float *dark = fl_op_stream(&pass->ops[0], 0);
+    const float *gain = fl_op_stream(&pass->ops[packed.gain_op], 0);
     int lookups = 0;
     for (size_t pixel = 0; pixel < fl_shape_pixels(SHAPE); pixel++) {
         const size_t i = pixel / SHAPE.width * FL_PITCH(SHAPE.width) + pixel % SHAPE.width;
@@ -268,14 +313,17 @@ static int check_packed(const struct fl_pass *pass)
                              gain_code < FL_PACKED_FIRST_CODE ? gain_code : 0);
         if (gain_code >= FL_PACKED_FIRST_CODE)
             assert_memory_equal(bits, ((float[]){dark[i], gain[i]}), sizeof bits);
+        /* An op between the two needs a defect's dark too. */
+        if (gain_code && packed.gain_op > 1)
+            assert_memory_equal(bits, &dark[i], sizeof *bits);
     }
     return lookups;
 }
 
 /* Returns -1 if the references are not packed. */
-static int count_lookups(void)
+static int count_lookups(const char *chain)
 {
-    struct fl_plan *plan = make_plan("offset | gain | defect", FL_UINT16);
+    struct fl_plan *plan = make_plan(chain, FL_UINT16);
     const int lookups =
         last_job(plan)->pass.packed.words ? check_packed(&last_job(plan)->pass) : -1;
     fl_plan_release(plan);
@@ -286,19 +334,21 @@ static void packing_keeps_every_bit(void **state)
 {
     start(90, 0);
     float *dark = world.recipe.calibration.references[FL_DARK]->values;
-    assert_int_equal(count_lookups(), 0);
+    const char *chain = "offset | gain | defect";
+    assert_int_equal(count_lookups(chain), 0);
+    assert_int_equal(count_lookups("offset | lag a=1 b=0.1 | gain | defect"), 0);
     dark[77] = 4000.1F;
     dark[5000] = -0.3F;
-    assert_int_equal(count_lookups(), 2);
+    assert_int_equal(count_lookups(chain), 2);
 
     /* Means of a few frames fit whatever their range, and values with all their bits do not. */
     struct random random = {2};
     for (size_t i = 0; i < fl_shape_pixels(SHAPE); i++)
         dark[i] = (float)(random_below(&random, 16000) - 100) / 16;
-    assert_int_equal(count_lookups(), 0);
+    assert_int_equal(count_lookups(chain), 0);
     for (size_t i = 0; i < fl_shape_pixels(SHAPE); i++)
         dark[i] /= 3;
-    assert_int_equal(count_lookups(), -1);
+    assert_int_equal(count_lookups(chain), -1);
 }
 
 static void a_card_that_the_compiler_does_not_know_keeps_the_general_kernels(void **state)
@@ -342,9 +392,12 @@ static void every_kind_of_kernel_compiles(void **state)
     start(90, 2);
     specialize("offset | gain | formula y=x*q | defect | median | recursive | rotate", FL_UINT16);
     specialize("formula y=x-p | formula y=max(x[0,1],log(previous))", FL_UINT16);
+    specialize("offset | lag a=1 b=0.1 | gain | flip | recursive | median | rotate", FL_UINT16);
+    specialize("bin | log", FL_UINT8);
+    specialize("rotate turns=3 | formula y=x+column", FL_UINT8);
     stop();
     start(75, 2);
-    specialize("offset | defect | despeckle | median", FL_INT32);
+    specialize("offset | defect | despeckle | rotate | median", FL_INT32);
     assert_int_equal(world.warnings, 0);
 }
 
@@ -402,6 +455,8 @@ int main(void)
         TEST(the_cache_lies_where_systemd_or_xdg_says),
         TEST(new_values_of_options_ask_for_no_new_kernel),
         TEST(a_formula_is_compiled_for_its_operations_alone),
+        TEST(a_pass_that_moves_shares_its_kernel_with_the_next),
+        TEST(a_few_rows_are_measured_without_cutting_the_pass),
         TEST(packing_keeps_every_bit),
         TEST(a_card_that_the_compiler_does_not_know_keeps_the_general_kernels),
         TEST(the_compiler_does_not_inherit_the_frame_paths_policy),
