@@ -28,9 +28,10 @@ template <int BLOCKS, bool FIRST> struct AnyOp {
     }
 };
 
+/* Formulas run here only until their kernel is compiled, so the interpreter gets every register. */
 template <int BLOCKS, typename Form = fl_any_form>
 __global__ void __launch_bounds__(32 * Form::WARPS,
-                                  fl_tuned_blocks(FL_INTERPRETS<Form> ? FL_MIN(BLOCKS, 2) : BLOCKS))
+                                  fl_tuned_blocks(BLOCKS == 3 && FL_INTERPRETS<Form> ? 1 : BLOCKS))
     wide_pass(const __grid_constant__ fl_pass pass, const __grid_constant__ fl_wide_tiling tiling)
 {
     fl_run_wide<Form>(pass, tiling, AnyOp<BLOCKS, false>(), AnyOp<BLOCKS, true>());
