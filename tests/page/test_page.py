@@ -217,6 +217,8 @@ def test_a_mode_with_its_own_chain_is_shown_and_edited(visit):
     expect(page.locator("#outcome")).to_have_text("Set gaussian.sigma=2.5.")
     page.get_by_text("As text").press("Enter")
     page.get_by_label("The chain").fill("peak")
+    daemon.control.request("chain", chain="log", mode="own")  # which leaves what was typed
+    expect(page.locator("#links b")).to_have_text(["log"])
     page.get_by_role("button", name="Replace the chain").press("Enter")
     expect(page.locator("#links b")).to_have_text(["peak"])
     assert daemon.control.status()["mode_chains"] == {"own": "peak"}

@@ -91,12 +91,18 @@ export class Chain {
   #text = '';
   #outline = '';
   #isChosen = false;
+  #isTyped = false;  // the editor has text of the user's, which no news may replace
   #liveAt = -Infinity;
 
   constructor() {
-    modes().onchange = () => this.#isChosen = true;
+    modes().onchange = () => {
+      this.#isChosen = true;
+      this.#isTyped = false;
+    };
+    this.#editor.oninput = () => this.#isTyped = true;
     find('#chain-form', HTMLElement).onsubmit = (event) => {
       event.preventDefault();
+      this.#isTyped = false;
       orderForMode(
           {command: 'chain', chain: this.#editor.value.replaceAll('\n', ' ')},
           'Replaced the chain.');
@@ -132,7 +138,7 @@ export class Chain {
     const chain = chains.get(this.#chooseMode([...chains.keys()].sort(), live)) ?? inForce;
     if (chain !== this.#text) {
       this.#text = chain;
-      this.#editor.value = chain.replaceAll(' | ', ' |\n');
+      if (!this.#isTyped) this.#editor.value = chain.replaceAll(' | ', ' |\n');
       this.#shown = parse(chain, stages);
     }
     const outline = this.#shown.map(({stage, name}) => `${stage.name} ${name}`).join();
