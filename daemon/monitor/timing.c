@@ -11,7 +11,7 @@
  * | `age_s` | since the newest finished |
  * | `modes` | the frames by the schedule that they ran in |
  * | `frames_per_s` | (`frames` - 1) / `window_s` |
- * | `upload_gb_per_s` | the input pixels of those frames over the same time, in 10^9 bytes a second |
+ * | `upload_gb_per_s` | the input pixels of those frames over the same time, in 10^9 bytes a second. They count at their plain size, even if they come compressed or in device memory |
  * | `download_gb_per_s` | the same for their results, with the images of taps |
  * | `upload_us`, `download_us` | the copy to the device, and the copy back |
  * | `compute_us` | from the start of the frame's first kernel to the end of its last |
