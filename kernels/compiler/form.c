@@ -2,6 +2,10 @@
 
 #include "kernels/compiler/builder_private.h"
 
+enum {
+    REGISTERS = 1 << 16 /* of a multiprocessor */
+};
+
 /* The plane that the op picks repairs up from, or NULL. */
 static const float *repairs_of(const struct fl_op *op)
 {
@@ -63,14 +67,13 @@ static const struct fl_step *repairing_pass(const struct fl_program *program, co
     return can ? reader : NULL;
 }
 
-/* The most planes that a thread holds beside its pixels, each in 4 registers a row. */
+/* The most planes that a thread holds beside its pixels, each in 4 registers a row. The packed ones
+ * count as two. */
 static int held_planes(const struct fl_form *form)
 {
     int most = 0;
-    for (int i = 1; i < form->packed; i++)
-        most = FL_MAX(most, form->ops[i].streams + 1); /* and the gain */
     for (int i = 0; i < form->op_count + form->sequel.op_count; i++)
-        most = FL_MAX(most, form->ops[i].streams);
+        most = FL_MAX(most, form->ops[i].streams + (i && i < form->packed ? 2 : 0));
     return most;
 }
 
@@ -82,21 +85,18 @@ static void choose_tile(struct fl_form *form)
         form->blocks = 1;
         return;
     }
-    /* These leave 64, 80 or 128 registers. */
     const int held = held_planes(form);
-    form->warps = 8;
-    form->blocks = held <= 1 ? 4 : held <= 3 ? 3 : 2;
-
-    /* A taller tile only where the apron would be a third of it. */
-    const bool needs_four_rows =
-        form->sequel.exists && (form->bins || form->turn & FL_TURN_TRANSPOSE);
-    if (form->apron_y > 4 && !needs_four_rows) {
+    const bool transposes = (form->turn | form->sequel.turn) & FL_TURN_TRANSPOSE;
+    int registers = 64 + 16 * FL_CLAMP(held - 2, 0, 4);
+    /* Small blocks hide each other's loads best. Tall tiles have the least apron. */
+    form->warps = held > 1 && form->apron_y < 2 && !transposes ? 4 : 8;
+    if (form->sequel.exists && (form->bins || form->turn & FL_TURN_TRANSPOSE)) {
+        form->warps = form->apron_y > 4 ? 16 : form->warps; /* a sequel of these takes 4 rows */
+    } else if (form->apron_y > (held > 1 ? 4 : 2)) {
         form->rows = 6;
-        form->blocks--;
-    } else if (form->apron_y > 4) {
-        form->warps *= 2;
-        form->blocks /= 2;
+        registers += 16;
     }
+    form->blocks = FL_MAX(REGISTERS / (32 * form->warps * registers), 1);
 }
 
 static void choose_wide_tile(struct fl_form *form, struct fl_shape shape)

@@ -10,8 +10,8 @@ constexpr int BLOCK_WIDTH = 32, BLOCK_HEIGHT = 8;
  */
 constexpr int FEW_PIXELS = 1 << 14;
 
-/* The next frame's first kernels wait for nothing, and overwrite what this frame's read, such as
- * the beam. So a job that closes its frame keeps them from starting, as a picture's pass does. */
+/* A job with `beside` waits for nothing, and could overwrite what the last frame still reads. So in
+ * such a program, a job that closes its frame keeps the next from starting. */
 #define DEFINE_KERNEL(function, args_type)                                                     \
     __global__ void function##_each(const __grid_constant__ fl_each each, int first, int last, \
                                     bool beside, bool closes_frame)                            \
