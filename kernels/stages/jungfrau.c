@@ -52,13 +52,14 @@ struct fl_jungfrau_follow_args {
     const float *loaded, *gains;
     float *sides[2];
     uint32_t plane_floats;
-    bool starts; /* from the loaded pedestals */
+    int32_t rows; /* that one call takes */
+    bool starts;  /* from the loaded pedestals */
 };
 
 FL_INLINE void fl_jungfrau_follow(const struct fl_jungfrau_follow_args *args, int x, int run)
 {
-    const int first = run * FL_JUNGFRAU_RUN;
-    const int last = FL_MIN(first + FL_JUNGFRAU_RUN, args->shape.height);
+    const int first = run * args->rows;
+    const int last = FL_MIN(first + args->rows, args->shape.height);
     const size_t pitch = FL_PITCH(args->shape.width);
     for (int gain = 0; args->starts && gain < 3; gain++) {
         for (int y = first; y < last; y++) {
@@ -136,11 +137,13 @@ static void build_follow(struct fl_builder *builder, const struct fl_jungfrau_ar
         .loaded = conversion->pedestals,
         .gains = conversion->gains,
         .plane_floats = conversion->plane_floats,
+        /* In a lit frame the calls only cost, and a GPU has room for few beside the next frame. */
+        .rows = FL_MAX((int32_t)(fl_shape_pixels(shape) >> 16), FL_JUNGFRAU_RUN),
     };
     fl_builder_state(builder, FL_JUNGFRAU_GAINS * fl_builder_plane_bytes(builder));
     fl_builder_state_depends(builder,
                              builder->recipe->calibration.references[FL_JUNGFRAU_PEDESTAL]);
-    const struct fl_shape runs = {shape.width, FL_DIVIDE_UP(shape.height, FL_JUNGFRAU_RUN)};
+    const struct fl_shape runs = {shape.width, FL_DIVIDE_UP(shape.height, args.rows)};
     fl_builder_job(builder,
                    (struct fl_job_spec){FL_KERNEL_each, FL_OP_jungfrau_follow, runs, FL_ARGS(args),
                                         .aside = true, .hook = bind_follow});
