@@ -23,6 +23,7 @@ typedef fl_mask fl_block_mask;
 
 #define fl_blocks_of fl_splat
 #define fl_block_ints_of fl_splat_int
+#define fl_blocks_gather_aligned_runs fl_blocks_gather_runs
 #define fl_block_numbers fl_lane_numbers
 
 FL_INLINE bool fl_blocks_all(fl_block_mask mask)

@@ -91,6 +91,14 @@ FL_INLINE void fl_blocks_gather_runs(float runs[FL_BLOCK_STEP], const float *val
         runs[i] = __ldg(values + index + i);
 }
 
+FL_INLINE void fl_blocks_gather_aligned_runs(float runs[FL_BLOCK_STEP], const float *values,
+                                             int32_t index)
+{
+    const float4 *from = reinterpret_cast<const float4 *>(values + index);
+    const float4 quads[2] = {__ldg(from), __ldg(from + 1)};
+    memcpy(runs, quads, sizeof quads);
+}
+
 FL_INLINE void fl_block_store_run(float *to, const float run[FL_BLOCK_STEP])
 {
     reinterpret_cast<float4 *>(to)[0] = {run[0], run[1], run[2], run[3]};

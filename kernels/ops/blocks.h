@@ -24,6 +24,7 @@
  *                          two ways to the same result
  *   fl_blocks_expect       a hint that these floats will soon be needed
  *   fl_blocks_gather, fl_blocks_gather_runs    a float, or FL_BLOCK_STEP in a row, from anywhere
+ *   fl_blocks_gather_aligned_runs    the same from a multiple of FL_BLOCK_STEP
  *   fl_blocks_store_runs   FL_BLOCK_STEP pixels of a row for each, one run after the other from
  *                          column x on, as far as they lie within the pitch. It spoils the runs
  *   fl_blocks_store_first_run    those of the first block alone */
@@ -97,13 +98,18 @@ FL_INLINE void fl_line_store(const fl_blocks line[FL_BLOCK_SIDE], fl_strip_value
 }
 
 /* The pixels of a plane's row from column x on, mirrored at the frame's edges and then taken
- * `along` further. NaN where that lies outside. */
+ * `along` further. NaN where that lies outside. `is_shifted` is a constant, and false if `along` is
+ * 0. */
 FL_INLINE void fl_blocks_read(fl_blocks run[FL_BLOCK_STEP], const float *plane, int width,
-                              fl_block_ints row_start, fl_block_ints x, fl_block_ints along)
+                              fl_block_ints row_start, fl_block_ints x, fl_block_ints along,
+                              bool is_shifted)
 {
     const int last = width - FL_BLOCK_STEP;
     if (fl_blocks_all((x >= 0) & (x <= last) & (x + along >= 0) & (x + along <= last))) {
-        fl_blocks_gather_runs(run, plane, row_start + x + along);
+        if (is_shifted)
+            fl_blocks_gather_runs(run, plane, row_start + x + along);
+        else
+            fl_blocks_gather_aligned_runs(run, plane, row_start + x);
         return;
     }
     FL_UNROLL

@@ -19,26 +19,32 @@ enum {
     FL_SPECTRAL_BIN_PITCH = FL_LAPPED_BINS + 1,
     FL_SPECTRAL_BINS = FL_BLOCK_SIDE * FL_SPECTRAL_BIN_PITCH,
     FL_SPECTRAL_RAYS = FL_BLOCK_ITEMS,
-    FL_SPECTRAL_MAX_TERMS = 1024,
+    FL_SPECTRAL_RAY_BINS = 14, /* at most */
+    FL_SPECTRAL_MAX_TERMS = 256,
 
     /* The noise of the first 8 rows of bins, which the others share, and then that of a pixel. */
     FL_SPECTRAL_PIXEL_NOISE = FL_LAPPED_BINS * FL_LAPPED_BINS,
     FL_SPECTRAL_NOISES,
 
-    /* What a block remembers: a word for each ray, one for its youth, and one for each bin. */
+    /* What a block remembers: a word for each ray, one for its youth, one for the factor less 1 by
+     * which its noise exceeds the model's, and one for each bin. */
     FL_SPECTRAL_YOUTH = FL_SPECTRAL_RAYS,
+    FL_SPECTRAL_EXCESS,
     FL_SPECTRAL_FIRST_BIN,
     FL_SPECTRAL_WORDS = FL_SPECTRAL_FIRST_BIN + FL_BLOCK_SIDE * FL_LAPPED_BINS,
 };
 
+struct __attribute__((aligned(8))) fl_spectral_term {
+    int32_t index;
+    float weight;
+};
+
 /* A line in the image is a ray through the middle of the spectrum. */
 struct fl_spectral_tables {
-    /* Weighted sums: of bins for each ray, and then of rays for each bin. */
-    uint16_t first_terms[FL_SPECTRAL_RAYS + FL_SPECTRAL_BINS + 1];
-    struct fl_spectral_term {
-        int32_t index;
-        float weight;
-    } terms[FL_SPECTRAL_MAX_TERMS];
+    /* Weighted sums: of bins for each ray, and of rays for each bin. */
+    struct fl_spectral_term of_rays[FL_SPECTRAL_RAYS][FL_SPECTRAL_RAY_BINS];
+    struct fl_spectral_term of_bins[FL_SPECTRAL_MAX_TERMS];
+    uint16_t first_terms[FL_SPECTRAL_BINS + 1];
     float frequencies[FL_SPECTRAL_BINS]; /* in cycles a block */
     float weights[FL_BLOCK_SIDE];        /* the window's squares */
     /* Zeros, to stand for the memory of a strip that has no past. */
@@ -57,6 +63,7 @@ struct fl_spectral_args {
     const struct fl_noise *noise;
     const struct fl_spectral_tables *tables;
     float strength; /* a factor on the noise's variance */
+    bool adapts;    /* the model is a guess, which each block may raise */
     float *parts;
 };
 

@@ -53,6 +53,7 @@ struct fl_strip {
     fl_blocks level, fresh; /* its mean with the lift, and the share of its pixels that are new */
     /* The share of a frame's variance that its newest pixels have left, before and after this. */
     fl_blocks youth, next_youth;
+    fl_blocks excess, trust; /* as FL_SPECTRAL_EXCESS; and 4 over all factors on the variance */
 };
 
 FL_INLINE int fl_row_mirror(int i, int count)
@@ -103,13 +104,9 @@ FL_INLINE fl_blocks fl_bins_around(fl_strip_value *bins, int row, int column)
            0.25F;
 }
 
-FL_INLINE fl_blocks fl_spectral_sum(const struct fl_spectral_tables *tables, int sum,
-                                    fl_strip_value *values)
+FL_INLINE fl_blocks fl_spectral_term_of(struct fl_spectral_term term, fl_strip_value *values)
 {
-    fl_blocks total = fl_blocks_of(0);
-    for (int i = tables->first_terms[sum]; i < tables->first_terms[sum + 1]; i++)
-        total = total + fl_blocks_load(values[tables->terms[i].index]) * tables->terms[i].weight;
-    return total;
+    return fl_blocks_load(values[term.index]) * term.weight;
 }
 
 /* A bin's memory is one word, since its trips through memory cost more than the arithmetic. From
@@ -159,8 +156,7 @@ FL_INLINE fl_blocks fl_strip_precision(const struct fl_strip *strip, int row, in
     const struct fl_noise noise = strip->args->noise[row * FL_LAPPED_BINS + column];
     const fl_blocks variance = fl_blocks_excess(strip->level - strip->lift) * noise.gain +
                                noise.floor + strip->level * strip->level * 4e-9F;
-    return strip->level * (4 / strip->args->strength) *
-           fl_inverse(fl_blocks_cap(variance, 1e30F) + 1e-28F);
+    return strip->level * strip->trust * fl_inverse(fl_blocks_cap(variance, 1e30F) + 1e-28F);
 }
 
 /* The mean of the four cells around each block's middle. */
@@ -259,8 +255,8 @@ FL_INLINE void fl_strip_read(struct fl_strip *strip)
                 (fl_block_numbers() + (strip->first - 1 + half)) * (int)FL_BLOCK_STEP;
             fl_blocks now[FL_BLOCK_STEP], then[FL_BLOCK_STEP];
             fl_blocks_read(now, args->plane, width, fl_block_ints_of(y * pitch), x,
-                           fl_block_ints_of(0));
-            fl_blocks_read(then, average, width, from_y * pitch, x, along);
+                           fl_block_ints_of(0), false);
+            fl_blocks_read(then, average, width, from_y * pitch, x, along, true);
             fl_blocks all = zero;
             FL_UNROLL
             for (int i = 0; i < FL_BLOCK_STEP; i++) {
@@ -329,6 +325,8 @@ FL_INLINE void fl_strip_compare(const struct fl_strip *strip)
 {
     struct fl_spectral_scratch *scratch = strip->scratch;
     FL_FOR_ITEMS (item) {
+        fl_blocks small = fl_blocks_of(0);
+        FL_IN_REGISTERS
         for (int i = 0; i < FL_BINS_OF_ITEM; i++) {
             const int first = item % 8, column = item / 8 * FL_BINS_OF_ITEM + i;
             const fl_blocks precision = fl_strip_precision(strip, first, column);
@@ -349,10 +347,33 @@ FL_INLINE void fl_strip_compare(const struct fl_strip *strip)
                 fl_blocks_store(scratch->surprises[bin],
                                 fl_blocks_cap(fl_bin_power(change) * per_change, 57.0F));
                 fl_blocks_store(scratch->signals[bin], per_change); /* until it is blended */
+                small = small + fl_blocks_cap(fl_bin_power(change) * per_change, 2);
             }
         }
+        fl_blocks_store(scratch->sums[0][item], small);
     }
     FL_STRIP_BARRIER();
+}
+
+FL_INLINE fl_blocks fl_strip_excess(const struct fl_strip *strip)
+{
+    const int word = FL_SPECTRAL_EXCESS * FL_STRIP_BLOCKS;
+    fl_blocks around[4];
+    fl_strip_neighbours(strip, word, around);
+    return fl_blocks_mix(fl_blocks_load(strip->memory + word),
+                         (around[0] + around[1] + around[2] + around[3]) * 0.25F, 0.6F);
+}
+
+/* Motion surprises a few bins much, and noise beyond the model's all of them a little. Cut off at
+ * 2, the surprises of the right model have a mean of 0.86. */
+FL_INLINE void fl_strip_adapt(const struct fl_strip *strip)
+{
+    const fl_blocks mean =
+        fl_blocks_total(strip->scratch->sums[0]) * (1.0F / (FL_BLOCK_SIDE * FL_LAPPED_BINS));
+    const fl_blocks factor = (strip->excess + 1.0F) * ((mean - 0.95F) * 0.7F + 1.0F);
+    fl_strip_remember(strip, FL_SPECTRAL_EXCESS * FL_STRIP_BLOCKS,
+                      fl_blocks_cap(fl_blocks_excess(factor - 1.0F), strip->args->adapts ? 15 : 0) +
+                          0.0F);
 }
 
 /* A wire that is too faint for any bin stands out along its ray, the more so if it was near there
@@ -361,8 +382,12 @@ FL_INLINE void fl_strip_find_lines(const struct fl_strip *strip)
 {
     struct fl_spectral_scratch *scratch = strip->scratch;
     FL_FOR_ITEMS (ray) {
-        fl_blocks_store(scratch->rays[0][ray],
-                        fl_spectral_sum(strip->args->tables, ray, scratch->surprises));
+        fl_blocks sum = fl_blocks_of(0);
+        FL_UNROLL
+        for (int i = 0; i < FL_SPECTRAL_RAY_BINS; i++)
+            sum =
+                sum + fl_spectral_term_of(strip->args->tables->of_rays[ray][i], scratch->surprises);
+        fl_blocks_store(scratch->rays[0][ray], sum);
     }
     FL_STRIP_BARRIER();
 
@@ -473,14 +498,33 @@ FL_INLINE void fl_strip_weigh(const struct fl_strip *strip, int row, int column,
                       fl_from_bits(fl_bin_pack(left, bin.unrest, mean)));
 }
 
+/* Spreads what the rays have found over a row of bins. */
+FL_INLINE void fl_strip_spread_lines(const struct fl_strip *strip, int row, bool has_none)
+{
+    const struct fl_spectral_tables *tables = strip->args->tables;
+    fl_strip_value *lines = strip->scratch->lines + row * FL_SPECTRAL_BIN_PITCH;
+    const uint16_t *first_terms = tables->first_terms + row * FL_SPECTRAL_BIN_PITCH;
+    FL_UNROLL
+    for (int column = 0; column < FL_LAPPED_BINS; column++)
+        fl_blocks_store(lines[column], fl_blocks_of(0));
+    if (has_none)
+        return;
+    FL_ROLLED
+    for (int column = 0; column < FL_LAPPED_BINS; column++) {
+        fl_blocks sum = fl_blocks_of(0);
+        FL_ROLLED
+        for (int i = first_terms[column]; i < first_terms[column + 1]; i++)
+            sum = sum + fl_spectral_term_of(tables->of_bins[i], strip->scratch->rays[1]);
+        fl_blocks_store(lines[column], sum);
+    }
+}
+
 /* In several short loops, so that a CPU overlaps the divisions of neighbouring bins. */
 FL_INLINE void fl_strip_blend(const struct fl_strip *strip)
 {
+    const bool has_no_lines = fl_blocks_all(fl_blocks_total(strip->scratch->rays[1]) == 0.0F);
     FL_FOR_ITEMS (row) {
-        for (int index = row * FL_SPECTRAL_BIN_PITCH, i = 0; i < FL_LAPPED_BINS; index++, i++)
-            fl_blocks_store(strip->scratch->lines[index],
-                            fl_spectral_sum(strip->args->tables, FL_SPECTRAL_RAYS + index,
-                                            strip->scratch->rays[1]));
+        fl_strip_spread_lines(strip, row, has_no_lines);
         struct fl_bin bins[FL_LAPPED_BINS];
         fl_blocks left[FL_LAPPED_BINS];
         FL_IN_REGISTERS
@@ -516,6 +560,7 @@ FL_INLINE void fl_strip_shrink(const struct fl_strip *strip)
     struct fl_spectral_scratch *scratch = strip->scratch;
     FL_FOR_ITEMS (item) {
         fl_blocks removed = fl_blocks_of(0);
+        FL_IN_REGISTERS
         for (int i = 0; i < FL_BINS_OF_ITEM; i++) {
             const int first = item % 8, column = item / 8 * FL_BINS_OF_ITEM + i;
             struct fl_phasor blends[2], results[2];
@@ -581,7 +626,7 @@ FL_INLINE void fl_strip_write(const struct fl_strip *strip)
     const size_t plane = (size_t)pitch * args->shape.height;
     FL_FOR_ITEMS (row) {
         const int y = (strip->row - 1) * FL_BLOCK_STEP + row;
-        FL_ROLLED
+        FL_IN_REGISTERS
         for (int result = 0; result < 2; result++) {
             fl_blocks line[FL_BLOCK_SIDE];
             fl_line_load(line, (result ? scratch->then : scratch->now) + row * FL_SPECTRUM_PITCH,
@@ -651,7 +696,13 @@ FL_INLINE void fl_spectral_strip(const struct fl_spectral_args *args, int first,
 
     fl_strip_transform_lines(&strip, true);
     fl_strip_transform_lines(&strip, false);
+    strip.excess = args->adapts ? fl_strip_excess(&strip) : fl_blocks_of(0);
+    strip.trust = fl_inverse(strip.excess + 1.0F) * (4 / args->strength);
     fl_strip_compare(&strip);
+    FL_FOR_ITEMS (item) {
+        if (item == 0)
+            fl_strip_adapt(&strip);
+    }
     fl_strip_find_lines(&strip);
     fl_strip_blend(&strip);
     fl_strip_shrink(&strip);

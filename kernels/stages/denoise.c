@@ -1,5 +1,7 @@
 /* The jobs of kernels/ops/flow.h find the motion, and that of kernels/ops/spectral.h filters the
  * blocks. A point op adds them up, and leaves the average and the result in the state. */
+#include <assert.h>
+
 #include "kernels/compiler/denoising.h"
 #include "kernels/compiler/flow.h"
 #include "kernels/ops/spectral.h"
@@ -96,27 +98,28 @@ static double weight_on_ray(int bin, int ray, double width, double reach, double
 
 static void list_rays(struct fl_spectral_tables *tables)
 {
-    struct fl_spectral_term *term = tables->terms;
     for (int ray = 0; ray < FL_SPECTRAL_RAYS; ray++) {
-        struct fl_spectral_term *first = term;
+        struct fl_spectral_term *terms = tables->of_rays[ray];
+        int count = 0;
         float total = 0;
         for (int bin = 0; bin < FL_SPECTRAL_BINS; bin++) {
             const float weight = (float)weight_on_ray(bin, ray, 0.47, 3.4, 0.35);
             if (weight > 0)
-                *term++ = (struct fl_spectral_term){bin, weight};
+                terms[count++] = (struct fl_spectral_term){bin, weight};
             total += weight;
         }
-        for (; first < term; first++)
-            first->weight /= total;
-        tables->first_terms[ray + 1] = term - tables->terms;
+        assert(count <= FL_SPECTRAL_RAY_BINS);
+        for (int i = 0; i < count; i++)
+            terms[i].weight /= total;
     }
+    struct fl_spectral_term *term = tables->of_bins;
     for (int bin = 0; bin < FL_SPECTRAL_BINS; bin++) {
         for (int ray = 0; ray < FL_SPECTRAL_RAYS; ray++) {
             const float weight = (float)weight_on_ray(bin, ray, 0.49, 2.8, 0.77);
             if (weight > 0)
                 *term++ = (struct fl_spectral_term){ray, weight};
         }
-        tables->first_terms[FL_SPECTRAL_RAYS + bin + 1] = term - tables->terms;
+        tables->first_terms[bin + 1] = term - tables->of_bins;
     }
 }
 
@@ -178,6 +181,7 @@ static void build(const void *opaque, struct fl_builder *builder)
         .average = FL_FLOW_HEADER,
         .memory = FL_FLOW_HEADER + 2 * plane_floats,
         .strength = (float)FL_MAX(params->strength, 1),
+        .adapts = fl_noise_is_guessed(builder, params->noise),
     };
     /* Here the beam is detected beside the pass that ends. */
     fl_builder_beam(builder);
@@ -246,6 +250,7 @@ static const struct fl_option options[] = {
  * | The dose changes | The past is scaled by the median ratio of 1024 cells. Beyond a factor of 4 either way, the average starts afresh. |
  * | A frame is [unlit](#the-beam) | It passes unchanged, and leaves the memory alone. |
  * | A pixel has no data | The average stands in for it, or else its block's level. Its own average is kept. |
+ * | Nothing gives the `noise_gain` | One estimate from the frame cannot suit all its parts, such as the dark ones of a video. So a block whose frequencies keep changing by more than expected raises its own variance, by up to 16 times. |
  * | A pan brings in a new part | That part starts afresh, and is smoothed more in space until it has a past. |
  * | `strength` is below 1 | The result is `x + strength * (denoised - x)`, which leaves an even grain. |
  * | `strength` is above 1 | The picture gets smoother, and faint things that move fade sooner. |

@@ -129,6 +129,14 @@ def test_a_dark_area_gets_none_of_the_noise_of_a_bright_one(rig, rng):
     assert error(results[-1, :, 61:69], 10) < 0.4
 
 
+def test_without_a_model_a_part_that_is_noisier_than_the_rest_is_smoothed_too(rig, rng):
+    """As the dark parts of a video are, whose read noise nobody has measured."""
+    is_dark = np.indices(FIELD)[1] < 32
+    frames = [expose(rng, np.where(is_dark, 20, 2000)) for _ in range(20)]
+    frames = np.float32(frames + rng.normal(0, 80, np.shape(frames)))
+    assert run(rig, "denoise", frames)[-1, :, :20].std() < 0.15 * frames[-1, :, :20].std()
+
+
 def test_a_picture_without_noise_stays_as_it_is(rig, rng):
     frames = rng.uniform(-1000, 1000, (3, *FIELD)).astype(np.float32)
     results = run(rig, "denoise noise_gain=0 read_noise=0 noise_blur=0", frames)

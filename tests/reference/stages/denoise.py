@@ -97,11 +97,14 @@ def _filter(
     now: Spectra, then: Spectra, variance: Plane, fresh: Plane, past: dict[str, Any]
 ) -> tuple[Spectra, Spectra, dict[str, Any]]:
     """The blend, the result, and what is to be remembered."""
+    factor = 1 + _mix(past["excess"], _of_blocks_around(past["excess"]), 0.6)
+    variance = variance * factor
     share = np.maximum(past["share"], 0.77 * past["youth"])
     youth = _mix(past["youth"] / (1 + past["youth"]), 1, fresh)
     change, expected = now - then, variance * (1 + share)
     own = np.minimum(abs(change) ** 2 / expected, 1e6)
     surprise = np.minimum(own, 57)
+    factor *= 1 + 0.7 * (np.minimum(own, 2).mean(axis=(2, 3), keepdims=True) - 0.95)
 
     pool = _rays(0.47, 3.4, 0.35)
     rays = np.tensordot(surprise, pool, ((2, 3), (1, 2))) / pool.sum(axis=(1, 2))
@@ -132,6 +135,7 @@ def _filter(
     memory = {
         "share": _in_steps(left, 1, 2047),
         "youth": youth,
+        "excess": np.clip(factor - 1, 0, 15),
         "rays": _mix(_mix(before, np.minimum(rays, 5.9), 0.49), 1, fresh[..., 0]),
         "unrest": _in_steps(_mix(unrest, 1, fresh), 16, 255),
         "power": _in_steps(_mix(seen, np.minimum(power, 20), 0.56), 20, 255),
@@ -142,7 +146,8 @@ def _filter(
 def _recalled(memory: dict[str, Any], x: Plane, y: Plane, rescale: float) -> dict[str, Any]:
     if not rescale:
         blank = dict.fromkeys(("share", "unrest", "power"), np.zeros((*x.shape, 16, 8)))
-        return {**blank, "rays": np.zeros((*x.shape, 16)), "youth": np.ones((*x.shape, 1, 1))}
+        ones = np.ones((*x.shape, 1, 1))
+        return {**blank, "rays": np.zeros((*x.shape, 16)), "youth": ones, "excess": 0 * ones}
     past = memory["blocks"]
     places = np.indices(x.shape) + np.stack([y, x]) / 8
     youth = ndimage.map_coordinates(past["youth"][..., 0, 0], places, order=1, mode="nearest")
@@ -199,6 +204,7 @@ def denoise(
     blend, result, blocks = _filter(
         own, _forward(then, x - whole_x, y - whole_y), variance, fresh, past
     )
+    blocks["excess"] *= noise_gain is None
     memory["blocks"] = {
         name: np.where((lost > 0.5).reshape(*x.shape, *[1] * (new.ndim - 2)), old, new)
         for name, new in blocks.items()
