@@ -53,6 +53,12 @@ static struct fl_shift_level make_level(struct fl_builder *builder, struct fl_sh
     return level;
 }
 
+/* Towards the finest level, or from one to the next. */
+static int step_from(struct fl_shape shape)
+{
+    return fl_shape_pixels(divided(shape, 2, 2)) > FINEST_PIXELS ? 4 : 2;
+}
+
 static struct levels reduce(struct fl_builder *builder, const float *live,
                             const struct fl_stored_decision *decision)
 {
@@ -62,13 +68,14 @@ static struct levels reduce(struct fl_builder *builder, const float *live,
         .voids = fl_builder_void_planes(builder),
         .shape = builder->shape,
         .pitch = FL_PITCH(builder->shape.width),
-        .step = fl_shape_pixels(builder->shape) > FINEST_PIXELS ? 2 : 1,
+        .step = fl_shape_pixels(builder->shape) > FINEST_PIXELS ? step_from(builder->shape) : 1,
     };
     struct levels levels = {0};
-    for (int scale = args.step;; scale *= 2) {
+    for (int scale = args.step;; scale *= args.step) {
         const struct fl_shape shape = divided(args.shape, args.step, args.step);
-        const struct fl_shape groups =
-            divided(shape, FL_SHIFT_REDUCED_WIDTH, FL_SHIFT_REDUCED_HEIGHT);
+        struct fl_shape groups =
+            divided(shape, FL_SHIFT_REDUCED_WIDTH(args.step), FL_SHIFT_REDUCED_ROWS);
+        groups.height *= 2;
         const struct fl_shift_level level = args.to = make_level(builder, shape, scale);
         fl_builder_job(builder, JOB(shift_reduce, groups, FL_ARGS(args)));
         if (fl_shape_pixels(shape) <= FINEST_PIXELS)
@@ -76,7 +83,7 @@ static struct levels reduce(struct fl_builder *builder, const float *live,
         if (fl_shape_pixels(shape) <= COARSEST_PIXELS)
             return levels;
         args = (struct fl_shift_reduce_args){level.live, level.kept, .shape = shape,
-                                             .pitch = level.pitch, .step = 2};
+                                             .pitch = level.pitch, .step = step_from(shape)};
     }
 }
 
@@ -109,8 +116,8 @@ static void refine(struct fl_builder *builder, const struct levels *levels,
         builder, NULL, fl_shape_pixels(tiles_of(&levels->each[0])) * sizeof *args.totals);
     for (int i = levels->count - 1; i >= 0; i--) {
         args.level = levels->each[i];
-        /* The first level starts far off, and the last has to settle. */
-        const int steps = (i == levels->count - 1) + (i == 0) + 1;
+        /* The coarsest level starts far off. The finest settles what fewer levels leave. */
+        const int steps = 1 + (i == levels->count - 1) + (i == 0 && levels->count < 3);
         for (int step = 0; step < steps; step++) {
             args.opens_level = step == 0;
             args.is_last = i == 0 && step == steps - 1;
@@ -164,8 +171,9 @@ const float *fl_shift_build(struct fl_builder *builder, const struct fl_stored_d
         .field = warps ? bend(builder, &levels, start) : start.field,
         .finest = levels.each[0],
     };
-    const struct fl_shape groups = divided(builder->shape, FL_SHIFT_APPLIED_WIDTH,
-                                           FL_SHIFT_APPLIED_RUNS * FL_SHIFT_APPLIED_RUN);
+    const struct fl_shape spanned = {builder->shape.width,
+                                     builder->shape.height + FL_SHIFT_APPLIED_RUN / 2};
+    const struct fl_shape groups = divided(spanned, FL_SHIFT_APPLIED_WIDTH, FL_SHIFT_APPLIED_RUN);
     fl_builder_job(builder, JOB(shift_apply, groups, FL_ARGS(args), .hook = bind_report));
     return args.shifted;
 }

@@ -7,7 +7,8 @@
 #define FL_GROUP_FOR(group, item, count)                              \
     FL_UNROLL                                                         \
     for (int before = 0; before < (count); before += (group).threads) \
-        if (const int item = before + threadIdx.x; item < (count))
+        if (const int item = before + threadIdx.x;                    \
+            before + (group).threads <= (count) || item < (count))
 #define FL_GROUP_FOR_GRID(group, row, rows, column, columns)                                       \
     FL_GROUP_FOR (group, in_grid, (rows) * (columns))                                              \
         if (const int row = unsigned(in_grid) / (columns), column = unsigned(in_grid) % (columns); \

@@ -69,21 +69,24 @@ FL_INLINE const float *fl_patch_cell(const float *patches, int reach, bool u_is_
     return patches + u_is_y * FL_PATCH_FLOATS(reach) + rim * FL_PATCH_PITCH(reach) + rim;
 }
 
+/* Other groups write their defects meanwhile, so the cell's own is read in place of any that is not
+ * good. Without a branch, the loads overlap. */
 FL_INLINE void fl_directional_read(const struct fl_directional_args *args, struct fl_group group,
-                                   int left, int top, int reach, float *patches)
+                                   struct fl_defect_cell cell, int reach, float *patches)
 {
     const int side = FL_PATCH_SIDE(reach), rim = (side - FL_CELL_SIDE) / 2;
+    const int left = (cell.x & -FL_CELL_SIDE) - rim, top = (cell.y & -FL_CELL_SIDE) - rim;
+    const int pitch = FL_PITCH(args->shape.width), own = cell.y * pitch + cell.x;
     const uint8_t *fixed = args->bad.fixed;
     const uint8_t *of_frame = args->bad.of_frame ? args->bad.of_frame : fixed;
     FL_GROUP_FOR_GRID (group, row, side, column, side) {
-        const int x = left - rim + column, y = top - rim + row;
-        const int index = y * FL_PITCH(args->shape.width) + x;
-        const bool is_good = (uint32_t)x < (uint32_t)args->shape.width &&
-                             (uint32_t)y < (uint32_t)args->shape.height &&
-                             !((fixed[index] | of_frame[index]) & FL_MARKS_BAD);
+        const int x = FL_CLAMP(left + column, 0, args->shape.width - 1);
+        const int y = FL_CLAMP(top + row, 0, args->shape.height - 1), index = y * pitch + x;
+        const int marks = (fixed[index] | of_frame[index]) & FL_MARKS_BAD;
+        const bool is_good = !(marks | (x - left - column) | (y - top - row));
         patches[column * FL_PATCH_PITCH(reach) + row] =
             patches[FL_PATCH_FLOATS(reach) + row * FL_PATCH_PITCH(reach) + column] =
-                is_good ? args->plane[index] : NAN;
+                args->plane[own + (index - own) * is_good] + fl_or_0(!is_good, NAN);
     }
     FL_GROUP_BARRIER();
 }
@@ -122,6 +125,7 @@ FL_INLINE float fl_directional_contrast(const struct fl_line_sums *lines, int le
         places += own * (float)line;
         place_squares += own * (float)(line * line);
     }
+    /* A little of the gradient counts, for where there is nothing else to go by. */
     const float of_mean = total * total / count, trend = count * moment - places * total;
     const float between = count * (explained - of_mean) -
                           0.98F * trend * trend / (count * place_squares - places * places);
@@ -270,7 +274,7 @@ FL_INLINE void fl_directional_repair(const struct fl_directional_args *args, str
     const struct fl_defect_cell cell = args->cells[group.x];
     const int left = cell.x & -FL_CELL_SIDE, top = cell.y & -FL_CELL_SIDE;
     const float level = args->plane[cell.y * FL_PITCH(args->shape.width) + cell.x];
-    fl_directional_read(args, group, left, top, reach, patches);
+    fl_directional_read(args, group, cell, reach, patches);
 
     const int lengths = reach == FL_CELL_FAR ? 2 : 1;
     FL_GROUP_FOR_GRID (group, is_far, lengths, direction, FL_CELL_DIRECTIONS)

@@ -96,19 +96,24 @@ FL_INLINE float fl_flow_mean(const float *pixels, int pitch, int size)
     return sum / known;
 }
 
-/* Makes the group's part of a level, also in the scratch memory. `index` is a constant. */
+/* Makes the group's part of a level, also in the scratch memory. `index` and `is_inside` are
+ * constants. */
 FL_INLINE void fl_flow_reduce_level(const struct fl_flow_reduce_args *args, struct fl_group group,
                                     struct fl_flow_reduce_scratch *scratch, int index,
-                                    const float *now, const float *then, int pitch)
+                                    bool is_inside)
 {
     const struct fl_flow_level level = args->levels[index];
     const int size = index ? FL_FLOW_CELL : FL_FLOW_FINEST;
     const int columns = FL_FLOW_REDUCED_WIDTH >> 2 * index,
               rows = FL_FLOW_REDUCED_HEIGHT >> 2 * index;
     const int left = group.x * columns, top = group.y * rows;
-    const int width = level.shape.width - left, height = level.shape.height - top;
+    const int pitch = index ? FL_FLOW_REDUCED_WIDTH : args->pitch,
+              corner = (top * pitch + left) * size;
+    const float *now = index ? scratch->pixels[index - 1][0] : args->plane + corner;
+    const float *then =
+        index ? scratch->pixels[index - 1][1] : args->frame.past + args->result + corner;
     FL_GROUP_FOR_GRID (group, row, rows, column, columns) {
-        if (row < height && column < width) {
+        if (is_inside || (top + row < level.shape.height && left + column < level.shape.width)) {
             const int from = (row * pitch + column) * size,
                       own = row * FL_FLOW_REDUCED_WIDTH + column;
             const int to = (top + row) * FL_PITCH(level.shape.width) + left + column;
@@ -117,21 +122,21 @@ FL_INLINE void fl_flow_reduce_level(const struct fl_flow_reduce_args *args, stru
             level.then[to] = scratch->pixels[index][1][own] = of_then;
         }
     }
+    FL_GROUP_BARRIER();
 }
 
 FL_INLINE void fl_flow_reduce(const struct fl_flow_reduce_args *args, struct fl_group group,
                               struct fl_flow_reduce_scratch *scratch)
 {
-    const int corner =
-        (group.y * FL_FLOW_REDUCED_HEIGHT * args->pitch + group.x * FL_FLOW_REDUCED_WIDTH) *
-        FL_FLOW_FINEST;
-    fl_flow_reduce_level(args, group, scratch, 0, args->plane + corner,
-                         args->frame.past + args->result + corner, args->pitch);
+    /* Loops without a test are those that a CPU vectorizes. */
+    const bool is_inside = (group.x + 1) * FL_FLOW_REDUCED_WIDTH <= args->levels[0].shape.width &&
+                           (group.y + 1) * FL_FLOW_REDUCED_HEIGHT <= args->levels[0].shape.height;
     FL_UNROLL
-    for (int i = 1; i < FL_FLOW_LEVELS; i++) {
-        FL_GROUP_BARRIER();
-        fl_flow_reduce_level(args, group, scratch, i, scratch->pixels[i - 1][0],
-                             scratch->pixels[i - 1][1], FL_FLOW_REDUCED_WIDTH);
+    for (int i = 0; i < FL_FLOW_LEVELS; i++) {
+        if (is_inside && args->levels[i].scale)
+            fl_flow_reduce_level(args, group, scratch, i, true);
+        else
+            fl_flow_reduce_level(args, group, scratch, i, false);
     }
 }
 

@@ -11,12 +11,12 @@
     GROUP(flow_change, flow, no, 32)                           \
     GROUP(flow_match, flow, flow_match, 256)                   \
     GROUP(flow_follow, flow, flow_follow, 256)                 \
-    GROUP(shift_reduce, shift_reduce, no, 256)                 \
+    GROUP(shift_reduce, shift_reduce, shift_reduce, 128)       \
     GROUP(shift_compare, shift_search, shift_compare, 128)     \
     GROUP(shift_choose, shift_search, shift_choose, 1024)      \
     GROUP(shift_step, shift_step, shift_step, 256)             \
     GROUP(shift_bend, shift_step, no, 32)                      \
-    GROUP(shift_apply, shift_apply, no, 256)
+    GROUP(shift_apply, shift_apply, no, 128)
 
 struct fl_no_scratch {
     char unused;

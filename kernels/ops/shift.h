@@ -11,6 +11,7 @@
 #define FL_KERNELS_OPS_SHIFT_H
 
 #include "kernels/ops/shift_equations.h"
+#include "kernels/ops/shift_reduce.h"
 #include "kernels/ops/shift_search.h"
 
 /* Squares of standard deviations. */
@@ -272,10 +273,10 @@ FL_INLINE void fl_shift_bend_node(const struct fl_shift_step_args *args, int x, 
 
 enum {
     FL_SHIFT_BENT = 32, /* nodes of a row that one group moves */
-    /* One group shifts so many runs of pixels, each down a column. */
-    FL_SHIFT_APPLIED_WIDTH = 64,
-    FL_SHIFT_APPLIED_RUNS = 4,
-    FL_SHIFT_APPLIED_RUN = FL_SHIFT_BLOCK / 2,
+    /* One group shifts so many runs of pixels, each down a column. The first starts half a run
+     * above the frame, so that none crosses the middle of a block. */
+    FL_SHIFT_APPLIED_WIDTH = 128,
+    FL_SHIFT_APPLIED_RUN = FL_SHIFT_BLOCK,
 };
 
 FL_INLINE void fl_shift_bend(const struct fl_shift_step_args *args, struct fl_group group,
@@ -313,52 +314,73 @@ FL_INLINE bool fl_shift_is_near_fixed(const struct fl_shift_level *level, int x,
     return fixed > 0;
 }
 
-/* As fl_stored_between(), but not finite unless all four pixels have data. */
-FL_INLINE float fl_shift_between(const float *image, struct fl_shape shape, int x, int y,
-                                 struct fl_whole_part dx, struct fl_whole_part dy)
+/* Of a run, as fl_stored_between() but not finite unless all four pixels have data. With `bends`
+ * each pixel has its own shift; else they share their rows. It is a constant. */
+FL_INLINE void fl_shift_move_run(const struct fl_shift_apply_args *args, const float *image, int x,
+                                 int top, bool bends, float factor, float *moved)
 {
-    const int left = FL_CLAMP(x + dx.whole, 0, shape.width - 1);
-    const int right = FL_CLAMP(x + dx.whole + 1, 0, shape.width - 1);
-    float rows[2];
+    const struct fl_shape shape = args->shape;
+    struct fl_vector shift = args->field.estimate->now.shift;
     FL_UNROLL
-    for (int i = 0; i < 2; i++) {
-        const int row = FL_CLAMP(y + dy.whole + i, 0, shape.height - 1) * FL_PITCH(shape.width);
-        rows[i] = image[row + left] + (image[row + right] - image[row + left]) * dx.part;
+    for (int i = 0; i < FL_SHIFT_APPLIED_RUN; i++) {
+        if (bends)
+            shift = fl_shift_at(args->field, (float)x + 0.5F, (float)FL_MAX(top + i, 0) + 0.5F);
+        const struct fl_whole_part dx = fl_whole_part_of(shift.x * factor),
+                                   dy = fl_whole_part_of(shift.y * factor);
+        const float *left = image + FL_CLAMP(x + dx.whole, 0, shape.width - 1);
+        const float *right = image + FL_CLAMP(x + dx.whole + 1, 0, shape.width - 1);
+        float rows[2];
+        FL_UNROLL
+        for (int lower = 0; lower < 2; lower++) {
+            const int row =
+                FL_CLAMP(top + dy.whole + (i + lower), 0, shape.height - 1) * FL_PITCH(shape.width);
+            rows[lower] = left[row] + (right[row] - left[row]) * dx.part;
+        }
+        moved[i] = rows[0] + (rows[1] - rows[0]) * dy.part;
     }
-    return rows[0] + (rows[1] - rows[0]) * dy.part;
 }
 
-/* The loads of a run come first, for a GPU to wait for them together. */
+/* For a pixel that may have no data around its source, or lie at a blade. */
+FL_INLINE float fl_shift_with_care(const struct fl_shift_apply_args *args, const float *image,
+                                   int x, int y, float factor, bool may_stay, float moved)
+{
+    if (!(fabsf(moved) < INFINITY)) {
+        const struct fl_vector shift = fl_shift_at(args->field, (float)x + 0.5F, (float)y + 0.5F);
+        moved = fl_stored_between(image, args->shape, x, y, fl_whole_part_of(shift.x * factor),
+                                  fl_whole_part_of(shift.y * factor));
+    }
+    /* A collimator's blade does not move with the patient, and would leave a band. */
+    const int index = y * FL_PITCH(args->shape.width) + x;
+    const bool stays =
+        may_stay && 2 * fabsf(image[index] - args->live[index]) < fabsf(moved - args->live[index]);
+    return stays ? image[index] : moved;
+}
+
 FL_INLINE void fl_shift_apply_run(const struct fl_shift_apply_args *args, bool is_used, int x,
                                   int top)
 {
     const float *image = args->decision->image;
-    struct fl_whole_part dx[FL_SHIFT_APPLIED_RUN], dy[FL_SHIFT_APPLIED_RUN];
-    FL_UNROLL
-    for (int i = 0; i < FL_SHIFT_APPLIED_RUN; i++) {
-        const struct fl_vector shift =
-            fl_shift_at(args->field, (float)x + 0.5F, (float)(top + i) + 0.5F);
-        dx[i] = fl_whole_part_of(is_used ? -shift.x : 0);
-        dy[i] = fl_whole_part_of(is_used ? -shift.y : 0);
-    }
-    float moved[FL_SHIFT_APPLIED_RUN];
-    FL_UNROLL
-    for (int i = 0; i < FL_SHIFT_APPLIED_RUN; i++)
-        moved[i] = fl_shift_between(image, args->shape, x, top + i, dx[i], dy[i]);
-    const bool may_stay = fl_shift_is_near_fixed(&args->finest, x, top);
+    const float factor = is_used ? -1 : 0;
+    const bool may_stay = fl_shift_is_near_fixed(&args->finest, x, FL_MAX(top, 0));
+    float moved[FL_SHIFT_APPLIED_RUN], all = 0;
+    if (args->field.nodes)
+        fl_shift_move_run(args, image, x, top, true, factor, moved);
+    else
+        fl_shift_move_run(args, image, x, top, false, factor, moved);
 
+    const int pitch = FL_PITCH(args->shape.width);
     FL_UNROLL
     for (int i = 0; i < FL_SHIFT_APPLIED_RUN; i++) {
-        if (top + i >= args->shape.height)
-            return;
-        const int index = (top + i) * FL_PITCH(args->shape.width) + x;
-        if (!(fabsf(moved[i]) < INFINITY))
-            moved[i] = fl_stored_between(image, args->shape, x, top + i, dx[i], dy[i]);
-        /* A collimator's blade does not move with the patient, and would leave a band. */
-        const bool stays = may_stay && 2 * fabsf(image[index] - args->live[index]) <
-                                           fabsf(moved[i] - args->live[index]);
-        args->shifted[index] = stays ? image[index] : moved[i];
+        all += moved[i];
+        if ((uint32_t)(top + i) < (uint32_t)args->shape.height)
+            args->shifted[(top + i) * pitch + x] = moved[i];
     }
+    if (fabsf(all) < INFINITY && !may_stay)
+        return;
+    FL_ROLLED
+    for (int y = FL_MAX(top, 0); y < FL_MIN(top + FL_SHIFT_APPLIED_RUN, args->shape.height); y++)
+        args->shifted[y * pitch + x] =
+            fl_shift_with_care(args, image, x, y, factor, may_stay, args->shifted[y * pitch + x]);
 }
 
 FL_INLINE void fl_shift_apply(const struct fl_shift_apply_args *args, struct fl_group group,
@@ -366,12 +388,12 @@ FL_INLINE void fl_shift_apply(const struct fl_shift_apply_args *args, struct fl_
 {
     (void)scratch;
     const bool is_used = args->decision->shown && !args->decision->takes;
-    FL_GROUP_FOR_GRID (group, run, FL_SHIFT_APPLIED_RUNS, column, FL_SHIFT_APPLIED_WIDTH) {
+    FL_GROUP_FOR (group, column, FL_SHIFT_APPLIED_WIDTH) {
         const int x = group.x * FL_SHIFT_APPLIED_WIDTH + column;
-        const int top = (group.y * FL_SHIFT_APPLIED_RUNS + run) * FL_SHIFT_APPLIED_RUN;
-        if (x < args->shape.width && top < args->shape.height)
-            fl_shift_apply_run(args, is_used, x, top);
-        if (x == 0 && top == 0) {
+        if (x < args->shape.width)
+            fl_shift_apply_run(args, is_used, x,
+                               group.y * FL_SHIFT_APPLIED_RUN - FL_SHIFT_APPLIED_RUN / 2);
+        if (x == 0 && group.y == 0) {
             args->report->shift_x = is_used ? args->field.estimate->now.shift.x + 0.0F : 0;
             args->report->shift_y = is_used ? args->field.estimate->now.shift.y + 0.0F : 0;
         }

@@ -46,6 +46,12 @@ FL_INLINE struct fl_vector fl_shift_at(struct fl_shift_field field, float x, flo
     return shift;
 }
 
+FL_INLINE float fl_shift_weigh(const float *pixels, const float taps[4])
+{
+    return (taps[0] * pixels[0] + taps[1] * pixels[1]) +
+           (taps[2] * pixels[2] + taps[3] * pixels[3]);
+}
+
 FL_INLINE void fl_shift_spline(float part, float *taps)
 {
     const float rest = 1 - part;
@@ -109,10 +115,10 @@ FL_INLINE void fl_shift_sample(const struct fl_shift_step_args *args, struct fl_
     FL_GROUP_FOR_GRID (group, block, FL_SHIFT_TILE_BLOCKS, column, FL_SHIFT_PATCH_PITCH) {
         FL_UNROLL
         for (int image = 0; image < FL_SHIFT_IMAGES; image++) {
-            const struct fl_shift_sampling *sampling =
-                &patches->samplings[image == FL_SHIFT_MOVED][block];
+            const struct fl_shift_sampling sampling =
+                patches->samplings[image == FL_SHIFT_MOVED][block];
             const float *from =
-                (image == FL_SHIFT_LIVE ? level->live : level->kept) + sampling->corner + column;
+                (image == FL_SHIFT_LIVE ? level->live : level->kept) + sampling.corner + column;
             float pixels[FL_SHIFT_PATCH + 3];
             FL_UNROLL
             for (int row = 0; row < FL_SHIFT_PATCH + 3; row++)
@@ -120,7 +126,7 @@ FL_INLINE void fl_shift_sample(const struct fl_shift_step_args *args, struct fl_
             FL_UNROLL
             for (int row = 0; row < FL_SHIFT_PATCH; row++)
                 patches->pixels[image][row * FL_SHIFT_PATCH_ROW + block * FL_SHIFT_PATCH_PITCH +
-                                       column] = fl_shift_weigh(pixels + row, 1, sampling->down);
+                                       column] = fl_shift_weigh(pixels + row, sampling.down);
         }
     }
     FL_GROUP_BARRIER();
@@ -128,13 +134,17 @@ FL_INLINE void fl_shift_sample(const struct fl_shift_step_args *args, struct fl_
     FL_GROUP_FOR_GRID (group, row, FL_SHIFT_PATCH, block, FL_SHIFT_TILE_BLOCKS) {
         FL_UNROLL
         for (int image = 0; image < FL_SHIFT_IMAGES; image++) {
-            const struct fl_shift_sampling *sampling =
-                &patches->samplings[image == FL_SHIFT_MOVED][block];
-            float *pixels =
+            const struct fl_shift_sampling sampling =
+                patches->samplings[image == FL_SHIFT_MOVED][block];
+            float *line =
                 patches->pixels[image] + row * FL_SHIFT_PATCH_ROW + block * FL_SHIFT_PATCH_PITCH;
+            float pixels[FL_SHIFT_PATCH_PITCH];
+            FL_UNROLL
+            for (int column = 0; column < FL_SHIFT_PATCH_PITCH; column++)
+                pixels[column] = line[column];
             FL_IN_LANES
             for (int column = 0; column < FL_SHIFT_PATCH; column++)
-                pixels[column] = fl_shift_weigh(pixels + column, 1, sampling->across);
+                line[column] = fl_shift_weigh(pixels + column, sampling.across);
         }
     }
     FL_GROUP_BARRIER();

@@ -9,12 +9,10 @@
 
 enum {
     FL_SHIFT_BLOCK = 8,
-    FL_SHIFT_TILE = 4,    /* blocks each way, that one group measures */
-    FL_SHIFT_MARGIN = 16, /* of no data around a level, beyond its whole tiles */
-    FL_SHIFT_REDUCED_WIDTH = 32,
-    FL_SHIFT_REDUCED_HEIGHT = 8, /* what one group makes of a level */
-    FL_SHIFT_NODE_BLOCKS = 2,    /* of the finest level, between the nodes of a field */
-    FL_SHIFT_WINDOW_BLOCKS = 3   /* of any level: the radius from which a node learns */
+    FL_SHIFT_TILE = 4,         /* blocks each way, that one group measures */
+    FL_SHIFT_MARGIN = 16,      /* of no data around a level, beyond its whole tiles */
+    FL_SHIFT_NODE_BLOCKS = 2,  /* of the finest level, between the nodes of a field */
+    FL_SHIFT_WINDOW_BLOCKS = 3 /* of any level: the radius from which a node learns */
 };
 
 /* Nearly 127 + log2(x), for an x that is not negative; and the way back. */
@@ -82,94 +80,5 @@ struct fl_shift_level {
     int32_t pitch;
     float scale; /* the side of a pixel, in the frame's */
 };
-
-struct fl_shift_reduce_args {
-    const float *live, *kept;
-    const struct fl_stored_decision *decision; /* if not NULL, it has `kept` */
-    struct fl_void_planes voids;               /* of `live` */
-    struct fl_shape shape;
-    int32_t pitch, step; /* 2 halves the images, and 1 only smooths them */
-    struct fl_shift_level to;
-};
-
-FL_INLINE float fl_shift_tap(int step, int i)
-{
-    return step == 2 ? (i % 3 ? 0.375F : 0.125F) : i == 1 ? 0.5F : i == 3 ? 0 : 0.25F;
-}
-
-/* From the pixels that have data, if they have half of the weight. */
-FL_INLINE float fl_shift_reduce_sparse(const struct fl_shift_reduce_args *args, const float *from,
-                                       struct fl_void_planes voids, int left, int top)
-{
-    float sum = 0, weights = 0;
-    FL_ROLLED
-    for (int y = FL_MAX(top, 0); y < FL_MIN(top + 4, args->shape.height); y++) {
-        FL_ROLLED
-        for (int x = FL_MAX(left, 0); x < FL_MIN(left + 4, args->shape.width); x++) {
-            const float value = from[y * args->pitch + x];
-            const float weight =
-                fl_shift_tap(args->step, x - left) * fl_shift_tap(args->step, y - top);
-            if (!isnan(value) && !fl_void_at(voids, y * args->pitch + x)) {
-                sum += weight * value;
-                weights += weight;
-            }
-        }
-    }
-    return weights >= 0.5F ? sum / weights : NAN;
-}
-
-FL_INLINE float fl_shift_weigh(const float *first, int stride, const float *taps)
-{
-    return (taps[0] * first[0] + taps[1] * first[stride]) +
-           (taps[2] * first[2 * stride] + taps[3] * first[3 * stride]);
-}
-
-FL_INLINE bool fl_shift_has_void(struct fl_void_planes voids, int corner, int pitch)
-{
-    int marks = 0;
-    FL_UNROLL
-    for (int i = 0; i < 4 * 4; i++)
-        marks |= fl_void_at(voids, corner + i / 4 * pitch + i % 4);
-    return marks;
-}
-
-FL_INLINE float fl_shift_reduce_one(const struct fl_shift_reduce_args *args, const float *from,
-                                    struct fl_void_planes voids, int x, int y)
-{
-    const int left = x * args->step - 1, top = y * args->step - 1, step = args->step;
-    const int corner = top * args->pitch + left;
-    const float taps[4] = {fl_shift_tap(step, 0), fl_shift_tap(step, 1), fl_shift_tap(step, 2),
-                           fl_shift_tap(step, 3)};
-    float value = NAN;
-    if (left >= 0 && top >= 0 && left + 4 <= args->shape.width && top + 4 <= args->shape.height &&
-        !(voids.voids && fl_shift_has_void(voids, corner, args->pitch))) {
-        float columns[4];
-        FL_UNROLL
-        for (int i = 0; i < 4; i++)
-            columns[i] = fl_shift_weigh(from + corner + i, args->pitch, taps);
-        value = fl_shift_weigh(columns, 1, taps);
-    }
-    if (isnan(value))
-        value = fl_shift_reduce_sparse(args, from, voids, left, top);
-    /* So that sums of squares stay finite. */
-    return fabsf(value) < 1e15F ? value : NAN;
-}
-
-FL_INLINE void fl_shift_reduce(const struct fl_shift_reduce_args *args, struct fl_group group,
-                               struct fl_no_scratch *scratch)
-{
-    (void)scratch;
-    const struct fl_void_planes none = {0, 0, 0};
-    const float *kept = args->decision ? args->decision->image : args->kept;
-    FL_GROUP_FOR_GRID (group, row, FL_SHIFT_REDUCED_HEIGHT, column, FL_SHIFT_REDUCED_WIDTH) {
-        const int x = group.x * FL_SHIFT_REDUCED_WIDTH + column,
-                  y = group.y * FL_SHIFT_REDUCED_HEIGHT + row;
-        if (x < args->to.shape.width && y < args->to.shape.height) {
-            const float of_live = fl_shift_reduce_one(args, args->live, args->voids, x, y);
-            args->to.kept[y * args->to.pitch + x] = fl_shift_reduce_one(args, kept, none, x, y);
-            args->to.live[y * args->to.pitch + x] = of_live;
-        }
-    }
-}
 
 #endif

@@ -65,6 +65,16 @@ def test_a_wire_keeps_its_depth_across_two_dead_lines(rig, rng, rows, quanta, le
     assert max(depths("defect")) < 0.75
 
 
+def test_a_wire_no_deeper_than_the_noise_keeps_its_depth(rig, rng):
+    defects = np.zeros((400, 330), bool)
+    defects[20:-20, 20:-20] = np.arange(290) % 29 < 2
+    shares = [wires(defects.shape, degrees) for degrees in (-70, -60, -45, 0, 52, 70)] * 2
+    rig.configure(DIRECTIONAL, Calibration(defects=defects))
+    results = rig.process([rng.poisson(20 * (1 - each)).astype(np.int32) for each in shares])
+    pairs = zip(results, shares, strict=True)
+    assert np.mean([depth_kept(each.pixels, 20, wire, defects) for each, wire in pairs]) > 0.85
+
+
 @pytest.mark.parametrize("degrees", [0, 15, 40, 65])
 def test_soft_and_hard_edges_get_no_specks(rig, degrees):
     y, x = np.indices((300, 300))

@@ -66,6 +66,13 @@ def test_the_shift_is_found_while_vessels_fill(rig, rng, anatomy, quanta, blades
     assert_allclose(shifts_of(rig.process(exposed(rng, views, quanta))), shifts, atol=error)
 
 
+def test_blades_do_not_hold_a_small_shift_back_at_a_low_dose(rig, rng, anatomy):
+    views = [moved(anatomy)] * 2 + [moved(anatomy, 1, -0.8)] * 8
+    rig.configure(AUTO)
+    found = shifts_of(rig.process(exposed(rng, np.array(views) * BLADES, 100)))
+    assert_allclose(np.mean(found[2:], axis=0), (1, -0.8), atol=0.15)
+
+
 def test_the_result_is_that_of_dx_and_dy_which_take_over(rig, rng, anatomy):
     frames = exposed(rng, [moved(anatomy)] * 2 + [moved(anatomy, 3.3, -1.6)], 3000)
     rig.configure(AUTO)
@@ -166,8 +173,8 @@ def test_pixels_without_data_have_no_say(connect, rng, anatomy):
 
 
 def test_a_large_frame_gives_the_same_bits_every_way(connect, rng):
-    clouds = ndimage.zoom(ndimage.gaussian_filter(rng.random((200, 230)), 1), 4, order=1)
-    frames = exposed(rng, [clouds[:701, :803]] * 2 + [clouds[61:762, 30:833]], 3000)
+    clouds = ndimage.zoom(ndimage.gaussian_filter(rng.random((200, 200)), 1), 7, order=1)
+    frames = exposed(rng, [clouds[:1283, :1301]] * 2 + [clouds[61:1344, 30:1331]], 3000)
     plain = connect("--output-type", "float32", "--mode", "serial", backend="cpu", chain=WARP)
     expected = plain.process(frames)
     assert_allclose(shifts_of(expected)[-1], (-30, -61), atol=0.1)
