@@ -1,6 +1,6 @@
 #include "kernels/compiler/flow.h"
 
-#include "kernels/ops/flow.h"
+#include "kernels/ops/flow_reduce.h"
 #include "kernels/ops/row_quantile.h"
 
 enum {

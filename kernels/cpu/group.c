@@ -2,7 +2,7 @@
 
 #include "kernels/cpu/cpu.h"
 #include "kernels/ops/directional.h"
-#include "kernels/ops/flow.h"
+#include "kernels/ops/flow_reduce.h"
 #include "kernels/ops/shift.h"
 
 #define DEFINE(function, args_type, scratch_type, threads)                                      \

@@ -1,6 +1,6 @@
 #include "kernels/cuda/early.cuh"
 #include "kernels/ops/directional.h"
-#include "kernels/ops/flow.h"
+#include "kernels/ops/flow_reduce.h"
 #include "kernels/ops/shift.h"
 
 namespace

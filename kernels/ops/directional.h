@@ -69,25 +69,38 @@ FL_INLINE const float *fl_patch_cell(const float *patches, int reach, bool u_is_
     return patches + u_is_y * FL_PATCH_FLOATS(reach) + rim * FL_PATCH_PITCH(reach) + rim;
 }
 
-/* Other groups write their defects meanwhile, so the cell's own is read in place of any that is not
- * good. Without a branch, the loads overlap. */
-FL_INLINE void fl_directional_read(const struct fl_directional_args *args, struct fl_group group,
-                                   struct fl_defect_cell cell, int reach, float *patches)
+/* Other groups write their defects meanwhile, so only good pixels are read. `is_inside` is a
+ * constant, and says that the whole patch is. */
+FL_INLINE void fl_directional_copy(const struct fl_directional_args *args, struct fl_group group,
+                                   int left, int top, int reach, bool is_inside, float *patch)
 {
-    const int side = FL_PATCH_SIDE(reach), rim = (side - FL_CELL_SIDE) / 2;
-    const int left = (cell.x & -FL_CELL_SIDE) - rim, top = (cell.y & -FL_CELL_SIDE) - rim;
-    const int pitch = FL_PITCH(args->shape.width), own = cell.y * pitch + cell.x;
+    const int side = FL_PATCH_SIDE(reach);
     const uint8_t *fixed = args->bad.fixed;
     const uint8_t *of_frame = args->bad.of_frame ? args->bad.of_frame : fixed;
     FL_GROUP_FOR_GRID (group, row, side, column, side) {
-        const int x = FL_CLAMP(left + column, 0, args->shape.width - 1);
-        const int y = FL_CLAMP(top + row, 0, args->shape.height - 1), index = y * pitch + x;
-        const int marks = (fixed[index] | of_frame[index]) & FL_MARKS_BAD;
-        const bool is_good = !(marks | (x - left - column) | (y - top - row));
-        patches[column * FL_PATCH_PITCH(reach) + row] =
-            patches[FL_PATCH_FLOATS(reach) + row * FL_PATCH_PITCH(reach) + column] =
-                args->plane[own + (index - own) * is_good] + fl_or_0(!is_good, NAN);
+        const int x = left + column, y = top + row, index = y * FL_PITCH(args->shape.width) + x;
+        const bool exists = is_inside || ((uint32_t)x < (uint32_t)args->shape.width &&
+                                          (uint32_t)y < (uint32_t)args->shape.height);
+        const bool is_good = exists && !((fixed[index] | of_frame[index]) & FL_MARKS_BAD);
+        patch[row * FL_PATCH_PITCH(reach) + column] = is_good ? args->plane[index] : NAN;
     }
+}
+
+FL_INLINE void fl_directional_read(const struct fl_directional_args *args, struct fl_group group,
+                                   struct fl_defect_cell cell, int reach, float *patches)
+{
+    const int side = FL_PATCH_SIDE(reach), pitch = FL_PATCH_PITCH(reach),
+              rim = (side - FL_CELL_SIDE) / 2;
+    const int left = (cell.x & -FL_CELL_SIDE) - rim, top = (cell.y & -FL_CELL_SIDE) - rim;
+    float *upright = patches + FL_PATCH_FLOATS(reach);
+    if (left >= 0 && top >= 0 && left + side <= args->shape.width &&
+        top + side <= args->shape.height)
+        fl_directional_copy(args, group, left, top, reach, true, upright);
+    else
+        fl_directional_copy(args, group, left, top, reach, false, upright);
+    FL_GROUP_BARRIER();
+    FL_GROUP_FOR_GRID (group, row, side, column, side)
+        patches[row * pitch + column] = upright[column * pitch + row];
     FL_GROUP_BARRIER();
 }
 

@@ -15,10 +15,9 @@
  *   FL_GROUP_ALONE        a step of one item
  *   FL_IN_LANES           before a short loop within an item, for a CPU to vectorize and a GPU to
  *                         unroll
- *   fl_or_0               a value if a condition holds, and else 0, in a loop that is to be
- * vectorized fl_group_is_last      whether all other groups have called this, in which case what
- * they stored
- *                         before can be read. `done` is 0 between jobs */
+ *   fl_or_0               a value if a condition holds, and else 0, without a branch
+ *   fl_group_is_last      whether all other groups have called this, in which case what they
+ *                         stored before can be read. `done` is 0 between jobs */
 #ifndef FL_KERNELS_OPS_GROUP_H
 #define FL_KERNELS_OPS_GROUP_H
 

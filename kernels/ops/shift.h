@@ -1,10 +1,10 @@
 /* Finds by how much the live frame has moved against a kept image, and moves that after it.
  * kernels/compiler/shifting.c has the order of the jobs.
  *
- * Both images are reduced to a few levels. A search on the
- * coarsest gives the shift to a pixel, and Newton's method refines it from level to level. Its
- * equations are summed over small blocks, each weighted by how well it matches, so that vessels,
- * noise and a collimator's blades have little say. No threshold depends on the pixels' unit.
+ * Both images are reduced to a few levels. A search on the coarsest gives the shift to a pixel, and
+ * Newton's method refines it from level to level. Its equations are summed over small blocks, each
+ * weighted by how well it matches, so that vessels, noise and a collimator's blades have little
+ * say. No threshold depends on the pixels' unit.
  *
  * Every sum is made in a fixed order. Shifts are in the frame's pixels. */
 #ifndef FL_KERNELS_OPS_SHIFT_H

@@ -67,10 +67,10 @@ def test_the_shift_is_found_while_vessels_fill(rig, rng, anatomy, quanta, blades
 
 
 def test_blades_do_not_hold_a_small_shift_back_at_a_low_dose(rig, rng, anatomy):
-    views = [moved(anatomy)] * 2 + [moved(anatomy, 1, -0.8)] * 8
+    views = [moved(anatomy)] * 2 + [moved(anatomy, 0.7, -0.6)] * 8
     rig.configure(AUTO)
     found = shifts_of(rig.process(exposed(rng, np.array(views) * BLADES, 100)))
-    assert_allclose(np.mean(found[2:], axis=0), (1, -0.8), atol=0.15)
+    assert_allclose(np.mean(found[2:], axis=0), (0.7, -0.6), atol=0.15)
 
 
 def test_the_result_is_that_of_dx_and_dy_which_take_over(rig, rng, anatomy):
