@@ -199,9 +199,9 @@ const float *fl_shift_build(struct fl_builder *builder, const struct fl_stored_d
  * | pixels without data | they are left out |
  * | a low dose | the error grows with the noise |
  *
- * On a radiograph of a knee at 768 x 768, with filled vessels, the error is 0.03 pixels at 1000
- * quanta a pixel, 0.1 at 100, and 0.2 at 20. Between blades that hide two fifths of the frame it is
- * two to three times as large, since less anatomy shows. A shift of up to three times that error
- * may be taken for none. A pattern that stays on the detector holds the shift back, so correct the
- * `gain` first.
+ * On a radiograph of a knee at 768 x 768, with filled vessels, the error is typically 0.03 pixels
+ * at 1000 quanta a pixel, 0.1 at 100, and 0.25 at 20. Between blades that hide two fifths of the
+ * frame it is about twice as large, since less anatomy shows. A shift of up to three times that
+ * error may be taken for none. A pattern that stays on the detector holds the shift back, so
+ * correct the `gain` first.
  */
