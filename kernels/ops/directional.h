@@ -13,7 +13,7 @@ enum {
     FL_CELL_SIDE = 4,
     FL_CELL_PIXELS = FL_CELL_SIDE * FL_CELL_SIDE,
     FL_CELL_DIRECTIONS = 32, /* in half a turn */
-    FL_CELL_LINES = 8,       /* parallel ones, side by side, that score a direction */
+    FL_CELL_LINES = 10,      /* parallel ones, side by side, that score a direction */
     /* A cell's reach is how far lines and rays go, along their main axis. */
     FL_CELL_NEAR = 8,
     FL_CELL_FAR = 16,

@@ -163,7 +163,7 @@ static const struct fl_option options[] = {
  * the wire, or along whatever else crosses the defect:
  *
  * 1. The frame is divided into cells of 4 x 4 pixels. For each cell with a defect, the good pixels
- *    are averaged along 8 parallel lines of 16 pixels, in each of 32 directions. The cell takes
+ *    are averaged along 10 parallel lines of 16 pixels, in each of 32 directions. The cell takes
  *    the direction in which those means differ most, beyond an even gradient, in proportion to
  *    the scatter within the lines. With more than two defects it adds the same measure for lines
  *    of 32 pixels, which find a fainter wire.

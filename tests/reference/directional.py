@@ -21,7 +21,7 @@ def score(image: Plane, x: int, y: int, heading: int, reach: int) -> float:
     dx, dy = vector(heading)
     if heading >= 64:
         image, x, y, dx, dy = image.T, y, x, dy, dx
-    along, across = np.meshgrid(np.arange(-reach, reach), np.arange(-4, 4))
+    along, across = np.meshgrid(np.arange(-reach, reach), np.arange(-5, 5))
     drift = np.floor(dy / dx * (along + 0.5) + 0.5).astype(int)
     lines = image[y + across + drift, x + along]
     counts = np.isfinite(lines).sum(axis=1)
