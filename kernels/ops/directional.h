@@ -147,12 +147,18 @@ FL_INLINE float fl_directional_contrast(const struct fl_line_sums *lines, int le
     return count >= (float)least_count && contrast > 0 && contrast < 1e9F ? contrast : 0;
 }
 
+/* Where the first of a heading's lines passes the cell's middle. */
+FL_INLINE const float *fl_directional_middle(const float *patches, int reach, int heading)
+{
+    return fl_patch_cell(patches, reach, fl_heading_is_steep(heading)) +
+           FL_CELL_SIDE / 2 * (FL_PATCH_PITCH(reach) + 1) - FL_CELL_LINES / 2;
+}
+
 /* Of lines that go `length` either way. Taking `level` off keeps their squares exact enough. */
 FL_INLINE float fl_directional_score(const float *patches, int reach, int heading, int length,
                                      float level)
 {
-    const float *middle = fl_patch_cell(patches, reach, fl_heading_is_steep(heading)) +
-                          FL_CELL_SIDE / 2 * (FL_PATCH_PITCH(reach) + 1) - FL_CELL_LINES / 2;
+    const float *middle = fl_directional_middle(patches, reach, heading);
     struct fl_line_sums lines = {{0}, {0}, {0}};
     FL_ROLLED
     for (int t = -length; t < length; t++) {
@@ -246,12 +252,46 @@ FL_INLINE struct fl_crossing fl_directional_follow(const float *patches, int rea
                                 found);
 }
 
-/* A long ray may end in something that the defect has no part in. So both ends are held against the
- * good pixels in the largest window of a plain repair. */
-FL_INLINE void fl_directional_join(const float *pixel, int pitch, struct fl_crossing ahead,
-                                   struct fl_crossing behind, float *result)
+/* The mean square of the error that the good pixels of the cell and beside it would have, if they
+ * were interpolated from `distance` either way. */
+FL_INLINE float fl_directional_trial(const float *patches, int reach, int heading, int distance)
 {
-    const int radius = FL_MAX_REPAIR_RADIUS;
+    const int pitch = FL_PATCH_PITCH(reach);
+    const int away =
+        distance * pitch + ((fl_heading_slope(heading) * distance + FL_HEADING_UNIT / 2) >> 5);
+    const float *first = fl_directional_middle(patches, reach, heading) - FL_CELL_SIDE / 2 * pitch;
+    float squares = 0, count = 0;
+    FL_ROLLED
+    for (int i = 0; i < FL_CELL_SIDE * FL_CELL_LINES; i++) {
+        const float *pixel = first + i / FL_CELL_LINES * pitch + i % FL_CELL_LINES;
+        const float error = pixel[0] - (pixel[away] + pixel[-away]) / 2;
+        squares += fl_or_0(!isnan(error), error * error);
+        count += fl_or_0(!isnan(error), 1);
+    }
+    return squares / FL_MAX(count, 1);
+}
+
+/* The variance that rays of this length owe to what crosses them. Noise shows at any length. */
+FL_INLINE float fl_directional_doubt(const float *patches, int reach, int heading, double length)
+{
+    const int distance = FL_MIN((int)(length + 0.5), reach - FL_CELL_SIDE / 2);
+    if (distance < 2)
+        return 0;
+    /* Half as far too, since ribs may happen to repeat at the whole distance. */
+    const float whole = fl_directional_trial(patches, reach, heading, distance);
+    const float half = fl_directional_trial(patches, reach, heading, distance / 2);
+    return FL_MAX(whole, half) - 2 * fl_directional_trial(patches, reach, heading, 1);
+}
+
+/* A long ray may end in something that the defect has no part in. So both ends are held against the
+ * good pixels in the largest window of a plain repair, and the change to that against the doubt. */
+FL_INLINE void fl_directional_join(const float *patches, int reach, int place, int heading,
+                                   struct fl_crossing ahead, struct fl_crossing behind,
+                                   float *result)
+{
+    const int radius = FL_MAX_REPAIR_RADIUS, pitch = FL_PATCH_PITCH(reach);
+    const float *pixel =
+        fl_patch_cell(patches, reach, true) + place / FL_CELL_SIDE * pitch + place % FL_CELL_SIDE;
     float lowest = FLT_MAX, highest = -FLT_MAX;
     FL_ROLLED
     for (int dy = -radius; dy <= radius; dy++) {
@@ -266,7 +306,10 @@ FL_INLINE void fl_directional_join(const float *pixel, int pitch, struct fl_cros
         return;
     const double value = (ahead.value * behind.distance + behind.value * ahead.distance) /
                          (ahead.distance + behind.distance);
-    *result = (float)FL_CLAMP(value, lowest, highest);
+    const double doubt =
+        fl_directional_doubt(patches, reach, heading, (ahead.distance + behind.distance) / 2);
+    if ((value - *result) * (value - *result) >= 4 * doubt)
+        *result = (float)FL_CLAMP(value, lowest, highest);
 }
 
 /* Returns where that pixel of the cell is in a plane if it is a defect, and else -1. */
@@ -296,7 +339,7 @@ FL_INLINE void fl_directional_repair(const struct fl_directional_args *args, str
                                  is_far ? FL_CELL_FAR : FL_CELL_NEAR, level);
     FL_GROUP_BARRIER();
 
-    const int heading = fl_directional_heading(findings, reach), pitch = FL_PATCH_PITCH(reach);
+    const int heading = fl_directional_heading(findings, reach);
     if (heading < 0)
         return;
     FL_GROUP_FOR_GRID (group, behind, 2, pixel, FL_CELL_PIXELS) {
@@ -309,10 +352,8 @@ FL_INLINE void fl_directional_repair(const struct fl_directional_args *args, str
     FL_GROUP_FOR (group, pixel, FL_CELL_PIXELS) {
         const int index = fl_directional_defect(args, left, top, pixel);
         if (index >= 0)
-            fl_directional_join(fl_patch_cell(patches, reach, true) + pixel / FL_CELL_SIDE * pitch +
-                                    pixel % FL_CELL_SIDE,
-                                pitch, findings->crossings[0][pixel], findings->crossings[1][pixel],
-                                args->plane + index);
+            fl_directional_join(patches, reach, pixel, heading, findings->crossings[0][pixel],
+                                findings->crossings[1][pixel], args->plane + index);
     }
 }
 

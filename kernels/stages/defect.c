@@ -173,9 +173,12 @@ static const struct fl_option options[] = {
  *
  * The mean stays if a ray finds nothing within half the length of the lines, if the two places
  * differ by more than half of that range, and for pixels that are NaN or infinite but not listed as
- * defects. A wire that takes a quarter of the beam keeps about 95 % of its depth across two dead
- * columns at 100 quanta a pixel, and 90 % at 20. Within 15 degrees of the columns it is hidden for
- * long, and keeps 90 and 80 %. The method takes time in proportion to the number of cells.
+ * defects. It also stays unless the change is twice the error, beyond noise, that rays as long
+ * make on the good pixels nearby, as where ribs cross them.
+ *
+ * A wire that takes a quarter of the beam keeps about 95 % of its depth across two dead columns at
+ * 100 quanta a pixel, and 92 % at 20. Within 15 degrees of the columns it is hidden for long, and
+ * keeps 91 and 78 %. The method takes time in proportion to the number of cells.
  *
  * `fill` is the value that masked and invalid pixels have in the result, whatever stages follow.
  */

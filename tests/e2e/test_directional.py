@@ -86,6 +86,14 @@ def test_soft_and_hard_edges_get_no_specks(rig, degrees):
         assert abs(rig.through(truth * ~defects).pixels - truth)[20:-20].max() < most
 
 
+def test_ribs_that_cross_an_edge_beside_a_dead_column_get_no_streak(rig):
+    y, x = np.indices((200, 120))
+    truth = (1000 + 500 * np.tanh((x - 56 - y % 40 / 20) / 2)) * (1 + 0.15 * np.sin(y / 2 + x / 9))
+    rig.configure(DIRECTIONAL, Calibration(defects=x == 60))
+    result = rig.through(np.float32(truth * (x != 60))).pixels
+    assert abs(result / truth - 1)[20:-20].max() < 0.06
+
+
 def test_the_worst_real_map_on_real_anatomy(rig, rng, data):
     text = (data / "perkinelmer-defect-maps/PerkinElmerFull/BadPixelMap_t2.bpm.xml").read_text()
     defects = np.zeros((2000, 2000), bool)

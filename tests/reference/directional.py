@@ -69,7 +69,20 @@ def first_good(image: Plane, x: int, y: int, dx: int, dy: int, reach: int) -> tu
     return math.nan, math.nan
 
 
-def repairs(image: Plane, defects: Marks) -> Plane:
+def trial(image: Plane, x: int, y: int, heading: int, distance: int) -> float:
+    """The mean square error of interpolating the pixels around a cell's middle from that far."""
+    dx, dy = vector(heading)
+    if heading >= 64:
+        image, x, y, dx, dy = image.T, y, x, dy, dx
+    drift = math.floor(dy / dx * distance + 0.5)
+    behind, own, ahead = (
+        image[y - 5 + side * drift :, x - 2 + side * distance :][:10, :4] for side in (-1, 0, 1)
+    )
+    squares = (own - (behind + ahead) / 2) ** 2
+    return float(np.nansum(squares) / max(np.isfinite(squares).sum(), 1))
+
+
+def repairs(image: Plane, defects: Marks, plain: Plane) -> Plane:
     """NaN where the plain repair stays."""
     found = np.full_like(image, np.nan)
     image = np.pad(image, MARGIN, constant_values=np.nan)
@@ -79,8 +92,9 @@ def repairs(image: Plane, defects: Marks) -> Plane:
     for y, x in places:
         cell = x // 4, y // 4
         reach = FAR if counts[cell] > 2 else NEAR
+        middle = 4 * cell[0] + 2, 4 * cell[1] + 2
         if cell not in headings:
-            headings[cell] = best_heading(image, 4 * cell[0] + 2, 4 * cell[1] + 2, reach)
+            headings[cell] = best_heading(image, *middle, reach)
         if (heading := headings[cell]) is None:
             continue
         dx, dy = vector(heading)
@@ -91,5 +105,9 @@ def repairs(image: Plane, defects: Marks) -> Plane:
         low, high = (extreme.reduce(around, axis=None) for extreme in (np.fmin, np.fmax))
         if abs(ahead - behind) <= (high - low) / 2:
             value = (ahead * near + behind * far) / (far + near)
-            found[y - MARGIN, x - MARGIN] = np.clip(value, low, high)
+            distance = min(math.floor(32 * (far + near) / 2 + 0.5), reach - 2)
+            distances = distance, max(distance // 2, 1), 1
+            *long, short = (trial(image, *middle, heading, each) for each in distances)
+            if (value - plain[y - MARGIN, x - MARGIN]) ** 2 >= 4 * (max(long) - 2 * short):
+                found[y - MARGIN, x - MARGIN] = np.clip(value, low, high)
     return found

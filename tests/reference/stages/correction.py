@@ -138,7 +138,7 @@ def defect(frame: Frame, fill: float | None = None, method: str = "mean") -> Pla
                 repaired[y, x] = AVERAGES[method](frame.pixels[window][good[window]])
                 break
     if method == "directional":
-        along = directional.repairs(np.where(good, frame.pixels, np.nan), frame.defective)
+        along = directional.repairs(np.where(good, frame.pixels, np.nan), frame.defective, repaired)
         repaired = np.where(np.isnan(along), repaired, along)
 
     reach7 = np.ones((7, 7))
