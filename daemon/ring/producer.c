@@ -171,13 +171,20 @@ static void take_frame(struct fl_peer *peer, struct fl_ring_descriptor descripto
 static void read_packets(struct fl_peer *peer, char *text)
 {
     struct fl_arrivals arrivals = {0};
-    for (;;) {
+    for (bool is_shut = false;;) {
         struct fl_ring_descriptor descriptor;
         const ssize_t got = fl_ring_receive(peer->socket, &descriptor, text,
                                             FL_MAX_HEADER_BYTES + 1, NULL, MSG_DONTWAIT);
-        if (got == -EAGAIN) {
-            if (peer->ring->refusing)
-                return;
+        const bool is_packet = got >= 0 || got == -EBADMSG || got == -EMSGSIZE;
+        if (!is_packet && is_shut)
+            return;
+        if (!is_packet && (got != -EAGAIN || peer->ring->refusing)) {
+            /* A packet may have come since that look. From now on the peer's sends fail. */
+            shutdown(peer->socket, SHUT_RD);
+            is_shut = true;
+            continue;
+        }
+        if (!is_packet) {
             if (fl_arrivals_may_prepare(&arrivals, fl_now_ns()))
                 fl_header_warm_up();
             else if (peer->ring->context.config->spin)
@@ -186,8 +193,6 @@ static void read_packets(struct fl_peer *peer, char *text)
                 fl_arrivals_poll(&arrivals, peer->socket, FL_FOREVER);
             continue;
         }
-        if (got < 0 && got != -EBADMSG && got != -EMSGSIZE)
-            return;
 
         fl_arrivals_add(&arrivals, fl_now_ns());
         const struct fl_part header = {text, got < 0 ? FL_MAX_HEADER_BYTES + 1 : (size_t)got};
