@@ -51,9 +51,11 @@ def test_memory_stays_flat_and_within_the_logged_budget(start, way):
         daemon.control.drain()
         return memory(daemon)
 
+    memory_after(1)
+    wait_until(lambda: not (daemon.control.status()["kernels"] or {}).get("compiling"))
     # The first run fills the timeline. Even one item lost a frame would take 10 MB in the second.
     warm, later = memory_after(6000), memory_after(10000)
-    assert daemon.counts()["processed"] == 16000
+    assert daemon.counts()["processed"] == 16001
     assert later["resident_bytes"] - warm["resident_bytes"] < MIB
     assert later["device_bytes"] == warm["device_bytes"]
     logged = re.search(r"memory budget: (\d+) MiB", daemon.log())

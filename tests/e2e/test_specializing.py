@@ -67,10 +67,11 @@ def test_frames_do_not_wait_and_do_not_show_the_switch(connect, rng):
     while states.count("specialized") < 20 and time.monotonic() < deadline:
         pixels = noise(rng, SHAPE)
         assert np.array_equal(*(rig.through(pixels).pixels for rig in rigs))
-        states.append(kernels(rigs[1])["passes"][0]["kernel"])
+        states.append(min(each["kernel"] for each in kernels(rigs[1])["passes"]))
     assert [state for state, _ in itertools.groupby(states)] == ["compiling", "specialized"]
-    stages = ["offset", "gain", "defect", "recursive", "gaussian"]
-    assert kernels(rigs[0])["passes"] == [{"stages": stages, "kernel": "general"}]
+    # The first pass finds the filter's weights around the mask.
+    passes = ["gaussian"], ["offset", "gain", "defect", "recursive", "gaussian"]
+    assert kernels(rigs[0])["passes"] == [{"stages": it, "kernel": "general"} for it in passes]
 
 
 @on_a_gpu
