@@ -29,11 +29,6 @@ static bool is_whole(const struct fl_noise_model *model)
     return !isnan(model->gain) && fl_correlation_is_known(&model->quantum);
 }
 
-bool fl_noise_is_guessed(const struct fl_builder *builder, struct fl_noise_spec spec)
-{
-    return isnan(known_model(builder, spec).gain);
-}
-
 const float *fl_noise_estimate(struct fl_builder *builder, struct fl_noise_spec spec,
                                fl_frame_hook *hook)
 {

@@ -21,9 +21,6 @@ struct fl_noise_spec {
         FL_NOISE_OPTION("read_noise", read_noise, "its standard deviation in the dark", 1e15), \
         FL_NOISE_OPTION("noise_blur", blur, "the sigma of the scintillator's blur, in pixels", 3)
 
-/* Whether the amount of noise has to be told from the frame. */
-bool fl_noise_is_guessed(const struct fl_builder *builder, struct fl_noise_spec spec);
-
 /* Emits the estimates from the pixels as they are now, and returns where their medians will be: of
  * the change, and of the noise if fl_noise_choose() needs them. `hook` may be NULL, or give it a
  * past. */

@@ -71,6 +71,7 @@ FL_INLINE fl_lanes fl_denoise(const struct fl_denoise_args *args, struct fl_site
 struct params {
     struct fl_noise_spec noise;
     double strength;
+    int adapt;
 };
 
 /* In cycles a block. */
@@ -181,7 +182,7 @@ static void build(const void *opaque, struct fl_builder *builder)
         .average = FL_FLOW_HEADER,
         .memory = FL_FLOW_HEADER + 2 * plane_floats,
         .strength = (float)FL_MAX(params->strength, 1),
-        .adapts = fl_noise_is_guessed(builder, params->noise),
+        .adapts = params->adapt,
     };
     /* Here the beam is detected beside the pass that ends. */
     fl_builder_beam(builder);
@@ -220,6 +221,12 @@ static const struct fl_option options[] = {
      .offset = offsetof(struct params, strength),
      .initial = "1",
      .max = 4},
+    {.name = "adapt",
+     .help = "whether parts that are noisier than the model says are smoothed more",
+     .type = FL_OPTION_CHOICE,
+     .offset = offsetof(struct params, adapt),
+     .initial = "off",
+     .choices = fl_switch_names},
     FL_NOISE_OPTIONS,
     {0},
 };
@@ -250,7 +257,7 @@ static const struct fl_option options[] = {
  * | The dose changes | The past is scaled by the median ratio of 1024 cells. Beyond a factor of 4 either way, the average starts afresh. |
  * | A frame is [unlit](#the-beam) | It passes unchanged, and leaves the memory alone. |
  * | A pixel has no data | The average stands in for it, or else its block's level. Its own average is kept. |
- * | Nothing gives the `noise_gain` | One estimate from the frame cannot suit all its parts, such as the dark ones of a video. So a block whose frequencies keep changing by more than expected raises its own variance, by up to 16 times. |
+ * | `adapt=on` | A block whose frequencies keep changing by more than expected raises its own variance, by up to 16 times. That smooths the dark parts of a video that has no noise model. Small things that move lose up to an eighth more of their contrast. |
  * | A pan brings in a new part | That part starts afresh, and is smoothed more in space until it has a past. |
  * | `strength` is below 1 | The result is `x + strength * (denoised - x)`, which leaves an even grain. |
  * | `strength` is above 1 | The picture gets smoother, and faint things that move fade sooner. |

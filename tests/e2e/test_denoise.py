@@ -11,7 +11,7 @@ pytestmark = [pytest.mark.gpu, pytest.mark.arithmetic]
 
 COUNTS_PER_PHOTON = 8
 MODEL = f"denoise noise_gain={COUNTS_PER_PHOTON} read_noise=3 noise_blur=0"
-CHAINS = [MODEL, "denoise", f"{MODEL} strength=0.6", "denoise strength=2 noise_blur=0.5"]
+CHAINS = [MODEL, "denoise", f"{MODEL} strength=0.6", "denoise strength=2 noise_blur=0.5 adapt=on"]
 FIELD = (96, 128)
 INNER = np.s_[..., 8:-8, 8:-8]
 
@@ -129,12 +129,12 @@ def test_a_dark_area_gets_none_of_the_noise_of_a_bright_one(rig, rng):
     assert error(results[-1, :, 61:69], 10) < 0.4
 
 
-def test_without_a_model_a_part_that_is_noisier_than_the_rest_is_smoothed_too(rig, rng):
+def test_with_adapt_a_part_that_is_noisier_than_the_rest_is_smoothed_too(rig, rng):
     """As the dark parts of a video are, whose read noise nobody has measured."""
     is_dark = np.indices(FIELD)[1] < 32
     frames = [expose(rng, np.where(is_dark, 20, 2000)) for _ in range(20)]
     frames = np.float32(frames + rng.normal(0, 80, np.shape(frames)))
-    assert run(rig, "denoise", frames)[-1, :, :20].std() < 0.15 * frames[-1, :, :20].std()
+    assert run(rig, "denoise adapt=on", frames)[-1, :, :20].std() < 0.15 * frames[-1, :, :20].std()
 
 
 def test_a_picture_without_noise_stays_as_it_is(rig, rng):

@@ -159,10 +159,11 @@ def _root(values: Plane) -> Plane:
     return root
 
 
-@stage(strength=float, noise_gain=float, read_noise=float, noise_blur=float)
+@stage(strength=float, adapt=str, noise_gain=float, read_noise=float, noise_blur=float)
 def denoise(
     frame: Frame,
     strength: float = 1,
+    adapt: str = "off",
     noise_gain: float | None = None,
     read_noise: float | None = None,
     noise_blur: float | None = None,
@@ -204,7 +205,7 @@ def denoise(
     blend, result, blocks = _filter(
         own, _forward(then, x - whole_x, y - whole_y), variance, fresh, past
     )
-    blocks["excess"] *= noise_gain is None
+    blocks["excess"] *= adapt == "on"
     memory["blocks"] = {
         name: np.where((lost > 0.5).reshape(*x.shape, *[1] * (new.ndim - 2)), old, new)
         for name, new in blocks.items()
