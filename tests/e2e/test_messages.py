@@ -194,6 +194,7 @@ def test_a_sender_that_closes_over_a_full_queue_is_reported(start, plain_socket)
         wait_until(daemon.counts, lambda counts: counts["in_flight"] > 3)
     plain_socket(zmq.PULL, daemon.outputs[0])
     assert "closed its socket while the input's queue was full" in await_cut(daemon)
+    daemon.stop()  # while it has a reader for the frames that are still in flight
 
 
 @pytest.mark.parametrize("endpoint", ["tcp", "ipc", "tcp,connect"])
