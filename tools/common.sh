@@ -68,20 +68,27 @@ require_parts() {
     done
 }
 
-# run_part NAME: runs it up to its first failing command, and prints the verdict on descriptor 3.
+# run_part NAME FOLDER: runs it up to its first failing command, and adds its verdict to the file
+# `verdicts` in the folder. The tests that failed follow, since the log is too long to search.
 run_part() {
-    local started=$SECONDS verdict=passed
+    local verdict=passed TIMEFORMAT='%0R %0U %0S' wall user system
     say "$1"
     # Not `part || ...`, within which bash would ignore every failure but the last.
     set +e
-    (
-        set -e
-        "part_$1"
-    ) 3>&-
+    {
+        time (
+            set -e
+            "part_$1"
+        ) 2>&1 | tee "$2/$1.log"
+    } 2>"$2/$1.time"
     # shellcheck disable=SC2181 # see above
     [ $? -eq 0 ] || verdict=FAILED
     set -e
-    printf '== %-12s %s %4d s\n' "$1" $verdict $((SECONDS - started)) >&3
+    read -r wall user system <"$2/$1.time"
+    {
+        printf '== %-12s %s %4d s, %4d s of processor time\n' "$1" $verdict "$wall" $((user + system))
+        [ $verdict = passed ] || sed -nE '/^(FAILED|ERROR) | (FAIL|TIMEOUT) /p' "$2/$1.log"
+    } >>"$2/verdicts"
 }
 
 # Runs the parts in order, also after one has failed, and ends with a summary. Those that the array
@@ -97,15 +104,13 @@ run_parts() {
     done
     work=$(mktemp -d)
     {
-        {
-            renice --priority 19 $BASHPID >/dev/null
-            for part in "${meanwhile[@]}"; do run_part "$part"; done
-        } >"$work/log" 2>&1 &
-        for part in "${now[@]}"; do run_part "$part"; done
-        wait $!
-    } 3>>"$work/verdicts"
+        renice --priority 19 $BASHPID >/dev/null
+        for part in "${meanwhile[@]}"; do run_part "$part" "$work"; done
+    } >"$work/log" 2>&1 &
+    for part in "${now[@]}"; do run_part "$part" "$work"; done
+    wait $!
     cat "$work/log" "$work/verdicts" >&2
-    verdicts=$(grep -c ' passed ' "$work/verdicts" || true)
+    verdicts=$(grep -cE '^== \S+ +passed ' "$work/verdicts" || true)
     rm -r "$work"
     [ "$verdicts" -eq $# ]
 }
