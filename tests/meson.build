@@ -5,6 +5,8 @@ subdir('daemon')
 subdir('clients')
 subdir('ctl')
 subdir('bench')
+shared_module('jitter', 'harness/jitter.c', include_directories: root,
+  dependencies: [libm, dependency('dl')])
 if get_option('fuzz')
   subdir('fuzz')
 endif

@@ -1,0 +1,83 @@
+/* For LD_PRELOAD. Makes random threads of our programs and of Python slow for a while, as a busy
+ * host does now and then. That exposes code and tests which rely on an order that is only usual. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <math.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+#define SHARE_OF_SLOW_THREADS 0.3
+#define SHARE_OF_CALLS 0.4 /* of a slow thread, after which it pauses */
+#define SHORTEST_PAUSE_NS (FL_NS_PER_MS / 5)
+#define LONGEST_PAUSE_NS (60 * FL_NS_PER_MS)
+#define DRAW_EVERY_NS (1000 * FL_NS_PER_MS)
+/* A thread earns pauses with half of the time that passes, and can save this much. So a test of a
+ * few frames is disturbed throughout, and a long one takes at most twice as long. */
+#define MOST_SAVED_NS (300 * FL_NS_PER_MS)
+
+static bool is_disturbed;
+static _Thread_local struct {
+    unsigned short random[3];
+    bool is_slow;
+    int64_t drawn_ns, seen_ns, saved_ns;
+} self;
+
+__attribute__((constructor)) static void choose_program(void)
+{
+    const char *name = program_invocation_short_name;
+    is_disturbed = strstr(name, "fluorod") || strstr(name, "python") || strstr(name, "drive");
+}
+
+static void pause_at_random(void)
+{
+    const int64_t now_ns = fl_now_ns();
+    if (now_ns - self.drawn_ns > DRAW_EVERY_NS) {
+        memcpy(self.random, &now_ns, sizeof self.random);
+        self.is_slow = erand48(self.random) < SHARE_OF_SLOW_THREADS;
+        self.drawn_ns = now_ns;
+    }
+    self.saved_ns += (now_ns - self.seen_ns) / 2;
+    self.saved_ns = self.saved_ns < MOST_SAVED_NS ? self.saved_ns : MOST_SAVED_NS;
+    self.seen_ns = now_ns;
+    if (!self.is_slow || self.saved_ns <= 0 || erand48(self.random) >= SHARE_OF_CALLS)
+        return;
+
+    const double range = (double)LONGEST_PAUSE_NS / SHORTEST_PAUSE_NS;
+    const int64_t pause_ns = (int64_t)(SHORTEST_PAUSE_NS * pow(range, erand48(self.random)));
+    const struct timespec pause = fl_timespec_of(pause_ns);
+    nanosleep(&pause, NULL);
+    self.saved_ns -= pause_ns;
+}
+
+/* The calls with which a thread wakes another, or learns of one. */
+#define PAUSE_AFTER(type, name, parameters, arguments)          \
+    type name parameters                                        \
+    {                                                           \
+        static __typeof__(name) *_Atomic next;                  \
+        if (!next)                                              \
+            next = (__typeof__(name) *)dlsym(RTLD_NEXT, #name); \
+        const type result = next arguments;                     \
+        const int failure = errno;                              \
+        if (is_disturbed)                                       \
+            pause_at_random();                                  \
+        errno = failure;                                        \
+        return result;                                          \
+    }
+
+PAUSE_AFTER(int, pthread_mutex_unlock, (pthread_mutex_t * mutex), (mutex))
+PAUSE_AFTER(int, poll, (struct pollfd * fds, nfds_t count, int ms), (fds, count, ms))
+PAUSE_AFTER(int, epoll_wait, (int fd, struct epoll_event *events, int count, int ms),
+            (fd, events, count, ms))
+PAUSE_AFTER(ssize_t, write, (int fd, const void *data, size_t size), (fd, data, size))
+PAUSE_AFTER(ssize_t, send, (int fd, const void *data, size_t size, int flags),
+            (fd, data, size, flags))
+PAUSE_AFTER(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags),
+            (fd, message, flags))
