@@ -107,9 +107,14 @@ static int make_modes(struct fl_daemon *daemon, struct fl_error *error)
 {
     struct fl_current *current = &daemon->current;
     struct fl_plan *plan = NULL;
+    struct fl_settings *configured = fl_settings_hold(current->settings);
     restore_calibration(daemon, &plan);
+    /* A set's chain comes back as it ran, even if a plane that it reads had been unloaded. */
+    const bool is_configured =
+        strcmp(current->settings->recipe.chain.text, configured->recipe.chain.text) == 0;
+    fl_settings_release(configured);
     const struct fl_shape shape = fl_calibration_shape(&current->settings->recipe.calibration);
-    int rc = fl_recipe_check_planes(&current->settings->recipe, error);
+    int rc = is_configured ? fl_recipe_check_planes(&current->settings->recipe, error) : 0;
     if (rc == 0 && shape.width && !plan)
         rc = fl_plan_create(&plan, current->settings, shape, FL_USUAL_DTYPE, daemon->memory, error);
 

@@ -175,7 +175,8 @@ int fl_calibration_restore(struct fl_current *current, const struct fl_config *c
     int rc = fl_store_read(&current->store, FL_WORKING_COPY, &saved, error);
     if (rc == -ENOENT)
         return 0;
-    if (rc == 0 && !fl_calibration_is_empty(&saved.calibration))
+    /* A set may have a chain or levels, and no reference. */
+    if (rc == 0 && (!fl_calibration_is_empty(&saved.calibration) || *saved.label.name))
         rc = resume(current, config, &saved, memory, plan, error);
     fl_set_release(&saved);
 

@@ -332,6 +332,28 @@ def test_a_set_brings_its_levels(connect, tmp_path):
     assert levels_seen(rig) == (15, [])
 
 
+def test_a_set_comes_back_whatever_references_it_has(connect, tmp_path):
+    def restart():
+        rig.daemon.stop()
+        return connect(chain="flip", state_dir=tmp_path)
+
+    rig = connect(chain="flip", state_dir=tmp_path)
+    rig.control.chain("convolve kernel=2")
+    rig.control.save_set("doubled", chain=True)
+    rig = restart()
+    assert (level(rig, 10), rig.control.status()["set"]["name"]) == (20, "doubled")
+
+    rig.control.load("plane:scatter", numbered(3))
+    rig.control.chain('formula y="x - scatter"')
+    rig.control.save_set("scatter", chain=True)
+    rig.control.load("dark", numbered(1))
+    rig.control.unload("plane:scatter")
+    rig = restart()
+    assert not rig.through(numbered(10)).header["calibrated"]
+    rig.control.load("plane:scatter", numbered(4))
+    assert level(rig, 10) == 6
+
+
 def test_a_set_of_version_1_is_a_mode(connect, rng):
     rig = connect(chain="offset")
     arrays, info = version_1(rng)
