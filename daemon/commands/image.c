@@ -138,7 +138,7 @@ static const struct fl_member members[] = {
     {FL_MEMBER(struct members, stage), "a stage that holds an image, or its name= if it has one",
      .required = true, .usage = "STAGE"},
     {FL_MEMBER(struct members, mode), "only in this mode", .usage = "--mode NAME"},
-    {FL_MEMBER(struct members, source), "save: that of this source", .usage = "--source NAME",
+    {FL_MEMBER(struct members, source), "that of this source", .usage = "--source NAME",
      .only = "save"},
     {FL_MEMBER(struct members, shape), "load: two numbers, the height and the width",
      .usage = FL_NO_USAGE},

@@ -284,13 +284,11 @@ static const struct fl_member members[] = {
      .usage = "ACTION"},
     {FL_MEMBER(struct members, name), "of the set, for every action but list", .usage = "NAME"},
     {FL_MEMBER(struct members, force), "save, import: replace a set of that name"},
-    {FL_MEMBER(struct members, chain), "save: keep the chain in force with the set",
-     .only = "save"},
-    {FL_MEMBER(struct members, saturation), "save: the set's own level, as for --saturation",
-     .max = 1e15, .usage = "--saturation N", .only = "save"},
-    {FL_MEMBER(struct members, invalid),
-     "save: its own markers, as for --invalid, with commas between", .usage = "--invalid LIST",
-     .only = "save"},
+    {FL_MEMBER(struct members, chain), "keep the chain in force with the set", .only = "save"},
+    {FL_MEMBER(struct members, saturation), "the set's own level, as for --saturation", .max = 1e15,
+     .usage = "--saturation N", .only = "save"},
+    {FL_MEMBER(struct members, invalid), "its own markers, as for --invalid, with commas between",
+     .usage = "--invalid LIST", .only = "save"},
     {0},
 };
 
