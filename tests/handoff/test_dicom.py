@@ -117,6 +117,25 @@ def test_process_marks_pixels_without_data_and_keeps_the_patient(
     assert np.array_equal(run.pixel_array, stack)
 
 
+@pytest.mark.parametrize(("ma", "whole"), [(0.2, None), (0.5, 1), (2.5, 3)])
+def test_a_small_current(tmp_path, valid_dicom, ma, whole):
+    writer = _dicom_writing.DicomRun(tmp_path / "run.dcm", False, _dicom_writing.Annotations())
+    writer.add(STACK[0], {"meta": {"ma": ma}})
+    writer.finish()
+    run = valid_dicom(tmp_path / "run.dcm")
+    assert (run.XRayTubeCurrent, run.XRayTubeCurrentInuA) == (whole, 1000 * ma)
+
+
+@pytest.mark.parametrize("part", ["KNEE", "CHEST"])
+def test_a_body_part_needs_no_side(convert, part):
+    assert convert("--field", f"BodyPartExamined={part}").BodyPartExamined == part
+
+
+@pytest.mark.parametrize(("typed", "stored"), [("9:30", "0930"), ("1:15:3", "011503")])
+def test_a_time_without_its_zeros(convert, typed, stored):
+    assert convert("--field", f"StudyTime={typed}").StudyTime == stored
+
+
 def test_a_long_run_has_all_its_times(tmp_path, valid_dicom, rng):
     times_ns = np.cumsum(rng.integers(30_000_000, 40_000_000, 8000)).tolist()
     writer = _dicom_writing.DicomRun(tmp_path / "long.dcm", False, _dicom_writing.Annotations())

@@ -117,7 +117,7 @@ def checked_field(keyword: str, value: str) -> str:
     if kind == "DA":
         value = re.sub(r"^([0-9]{4})[-./]([0-9]{2})[-./]", r"\1\2", value)
     elif kind == "TM":
-        value = value.replace(":", "")
+        value = "".join(part.zfill(2) for part in re.split(r"(?<=[0-9]):(?=[0-9])", value))
     elif kind == "CS":
         value = value.upper()
     if not re.fullmatch(pattern, value, re.DOTALL) or (kind == "DA" and not _is_date(value)):

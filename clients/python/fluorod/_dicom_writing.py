@@ -65,7 +65,6 @@ _REQUIRED = (
     *("KVP", "XRayTubeCurrent", "ExposureTime"),
     *("PositionerPrimaryAngle", "PositionerSecondaryAngle"),
 )
-_PAIRED_OR_NOT = "BodyPartExamined"  # with it, Laterality must be absent unless the part is paired
 
 
 def _decimal(value: float) -> str:
@@ -181,7 +180,7 @@ class DicomRun(Writer):
             dataset.KVP = _decimal(kv)
         ma = _mean_above_zero(self._meta["ma"])
         if ma and ma < 2**31 - 1 and "XRayTubeCurrent" not in self._annotations.fields:
-            dataset.XRayTubeCurrent = max(round(ma), 1)
+            dataset.XRayTubeCurrent = math.floor(ma + 0.5) or None  # in whole mA
             dataset.XRayTubeCurrentInuA = _decimal(1000 * ma)
 
         angles = np.array(self._meta["angle_deg"][: len(self._invalid)])
@@ -269,8 +268,10 @@ class DicomRun(Writer):
 
         dataset = self._pydicom.Dataset()
         dataset.update(dict.fromkeys(_REQUIRED))
-        if _PAIRED_OR_NOT in fields:
+        if "BodyPartExamined" in fields and "Laterality" not in fields:
+            # Laterality must be there for a paired part and only then, unless this one stands in.
             del dataset.Laterality
+            dataset.ImageLaterality = None
         self._identify(dataset)
         self._describe_pixels(dataset, bits, scale)
         self._describe_exposure(dataset)
