@@ -37,15 +37,16 @@ class Frame:
     """
 
     def __init__(
-        self, header: Header, pixels: Pixels, give_back: Callable[[], object] | None = None
+        self, header: Header, pixels: Pixels | Any, give_back: Callable[[], object] | None = None
     ) -> None:
         self.header = header
         self._pixels: Pixels | None = pixels
         self._give_back = give_back
 
+    # Any stands for GpuArray, which by its name would make every caller rule it out.
     @property
-    def pixels(self) -> Pixels:
-        """A read-only NumPy array; or with `gpu`, one in [device memory](#device-memory)."""
+    def pixels(self) -> Pixels | Any:
+        """A read-only NumPy array; or with `gpu`, a [GpuArray](#gpuarray)."""
         if self._pixels is None:
             raise ValueError("the frame has been released")
         return self._pixels

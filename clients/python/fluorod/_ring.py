@@ -5,7 +5,7 @@ import mmap
 import weakref
 from collections import deque
 from collections.abc import Collection
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -146,12 +146,14 @@ class RingWriter:
             self._cells = _Cells(self._endpoint, size, self._rejections, patience)
         return self._cells
 
-    def acquire(self, shape: tuple[int, int], dtype: np.dtype[Any], deadline: Deadline) -> Pixels:
+    def acquire(
+        self, shape: tuple[int, int], dtype: np.dtype[Any], deadline: Deadline
+    ) -> Pixels | Any:
         cells = self._cells_for(math.prod(shape) * dtype.itemsize, deadline)
         if len(cells.lent) < max(cells.ring.cells - 1, 1):  # keep a cell to copy into
-            return cast("Pixels", cells.lend(shape, dtype, deadline))
+            return cells.lend(shape, dtype, deadline)
         gpu = cells.ring.gpu
-        return cast("Pixels", empty_on(gpu, shape, dtype)) if gpu else np.empty(shape, dtype)
+        return empty_on(gpu, shape, dtype) if gpu else np.empty(shape, dtype)
 
     def send(self, header: bytes, pixels: Pixels | GpuArray | None, deadline: Deadline) -> None:
         cells = self._cells_for(1 if pixels is None else pixels.nbytes, deadline)
@@ -254,7 +256,7 @@ class RingReader:
         weakref.finalize(owner, self._release, receipt).atexit = False
         if len(self._lent) >= self._ring.cells:  # one stays in circulation
             pixels = copy_on(pixels.gpu, pixels) if isinstance(pixels, GpuArray) else pixels.copy()
-        return Frame(header, cast("Pixels", pixels))
+        return Frame(header, pixels)
 
     def _release(self, receipt: Packet) -> None:
         """Runs on whichever thread drops the last reference."""

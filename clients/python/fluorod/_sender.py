@@ -4,7 +4,7 @@ import contextlib
 import logging
 import weakref
 from collections.abc import Sequence
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -87,7 +87,7 @@ class Sender:
             raise ValueError("the sender is closed")
         return self._writers[self._turn]
 
-    def acquire(self, shape: Sequence[int], dtype: DTypeLike) -> Pixels:
+    def acquire(self, shape: Sequence[int], dtype: DTypeLike) -> Pixels | Any:
         """Returns an array to fill and pass to `send`, once.
 
         On the ring, the array is in the daemon's memory, so sending it copies nothing. With `gpu`,
