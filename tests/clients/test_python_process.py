@@ -223,6 +223,18 @@ def test_an_exported_set(daemon, means, frames):
         Daemon(calibration_set=exported, dark=frames[0] // 100, **means)
 
 
+def test_an_empty_chain_overrules_that_of_a_set(daemon, means, frames):
+    daemon.control.chain("flip")
+    daemon.control.save_set("flipped", chain=True)
+    exported = daemon.control.export_set("flipped")
+    assert np.array_equal(fluorod.process(frames, "", calibration_set=exported, **means), frames)
+
+
+def test_a_reference_does_not_lose_its_masked_values(means):
+    with pytest.raises(ValueError, match="dark has masked values"):
+        Daemon(dark=np.ma.masked_equal(np.eye(3), 1), **means)
+
+
 def with_a_misfit(frames):
     yield from frames[:9]
     yield frames[9].T

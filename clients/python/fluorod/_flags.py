@@ -44,6 +44,8 @@ class Flags:
         self._has_arrays = False
 
     def _save(self, name: str, value: Any) -> str:
+        if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+            raise ValueError(f"{name} has masked values: give mask=, or fill them")
         array = np.asarray(value)
         if array.ndim < 2 or array.dtype.kind not in "buif":
             raise ValueError(

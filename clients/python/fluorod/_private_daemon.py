@@ -91,7 +91,7 @@ class PrivateDaemon:
             if foreign or any(self.control.status()["calibration"].values()):
                 raise ValueError("a calibration set and references are both given, expected one")
             self.use_set(calibration)
-        if chain:
+        if chain is not None:
             self.control.chain(" ".join(values_of(chain)[-1:]))
         for reference, specs in foreign.items():
             self.load_files(reference, specs)
