@@ -16,8 +16,8 @@
  *
  * A pixel's mean leaves out the frames in which it has no data. That is so if it is NaN or
  * infinite, if it matches the daemon's `--invalid`, if it has all of 32 bits set, or if it has all
- * bits set in a DECTRIS master file or in a recording that marks such pixels. A pixel that has no
- * data in any frame becomes NaN.
+ * bits set in a DECTRIS master file or in a file that marks such pixels, as those that fluorod
+ * writes do. A pixel that has no data in any frame becomes NaN.
  *
  * If the mean levels of the frames differ by more than noise explains, the stack is refused in the
  * following cases, unless a file has the option `force`:

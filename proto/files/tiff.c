@@ -1,6 +1,7 @@
 /* Grey TIFF, through libtiff. How the values ask to be displayed is ignored. */
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,7 +12,8 @@
 #include "proto/files/tiff_planes.h"
 
 enum {
-    METAMORPH_PLANES_TAG = 33629 /* has an entry for each plane of a .stk */
+    METAMORPH_PLANES_TAG = 33629, /* has an entry for each plane of a .stk */
+    NO_DATA_TAG = 42113,          /* GDAL's */
 };
 
 struct tiff_reader {
@@ -208,12 +210,32 @@ static int cut_short(const struct tiff_reader *reader, uint64_t stored)
                    reader->planes.announced, stored);
 }
 
+static bool states_all_ones(const struct tiff_reader *reader, const struct page *page)
+{
+    const TIFFField *field = TIFFFindField(reader->tiff, NO_DATA_TAG, TIFF_ANY);
+    if (!field || TIFFFieldDataType(field) != TIFF_ASCII || reader->planes.scale != 0)
+        return false;
+    /* A libtiff that does not know the tag hands it over with its length. */
+    const char *stated = NULL;
+    uint32_t length = UINT32_MAX;
+    if (TIFFFieldPassCount(field))
+        TIFFGetField(reader->tiff, NO_DATA_TAG, &length, &stated);
+    else
+        TIFFGetField(reader->tiff, NO_DATA_TAG, &stated);
+
+    char ones[24] = "-1";
+    if (page->frame.type.kind == 'u')
+        snprintf(ones, sizeof ones, "%" PRIu64, UINT64_MAX >> (64 - 8 * page->frame.type.bytes));
+    return stated && length > strlen(ones) && strncmp(stated, ones, sizeof ones) == 0;
+}
+
 static int read_page(const struct tiff_reader *reader, struct page *page)
 {
     *page = (struct page){
         .frame = {.count = 1, .scale = reader->planes.scale, .offset = reader->planes.offset}};
-    page->frame.marks_all_ones = fl_tiff_marks_all_ones(description_of(reader->tiff));
     FL_TRY(read_type(reader, page));
+    page->frame.marks_all_ones =
+        fl_tiff_marks_all_ones(description_of(reader->tiff)) || states_all_ones(reader, page);
     FL_TRY(read_layout(reader, page));
     return check_length(reader, page);
 }

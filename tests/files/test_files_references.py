@@ -72,6 +72,16 @@ def test_markers_that_a_file_states(ways, load, tmp_path):
     assert [header["invalid"] for header in ways.headers] == ["ones"] * 4
 
 
+@pytest.mark.parametrize(("dtype", "ones"), [("u1", 255), ("u2", 65535), ("i2", -1), ("f4", -1)])
+def test_the_marker_that_a_tiff_states(load, tmp_path, dtype, ones):
+    frames = np.full((2, 6, 8), 100, dtype)
+    frames[0, 1] = ones
+    for stated, mean in (ones, 100), (7, (100 + ones) / 2):
+        tags = [("GDAL_NODATA", "s", 0, str(stated), False)]
+        tifffile.imwrite(path := tmp_path / "darks.tif", frames, extratags=tags)
+        assert load("dark", f"{path},force")[1, 0] == mean
+
+
 @pytest.mark.parametrize("name", ["darks.h5", "darks.tif"])
 def test_a_recording_of_darks_with_a_lost_packet(load, tmp_path, name):
     frames = STACK.copy()

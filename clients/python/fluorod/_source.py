@@ -46,14 +46,20 @@ class Settings:
 class Image:
     pixels: Pixels
     time_s: float | None = None  # when it was taken, on any clock
-    # These three are only of recordings.
+    # These four are only of recordings.
     header: Header | None = None  # the keywords of Sender.send
     after_end: bool = False
     settings: Settings | None = None
+    stats: Header = field(default_factory=dict)  # of the result that a raw frame gave
     key: int | None = None  # NeXus's image_key
     meta: Header = field(default_factory=dict)  # what else its file says, as a sender would
     marks_ones: bool = False  # a pixel with all bits set has no data
     references: dict[str, Spec] = field(default_factory=dict)  # those of its source
+
+    @property
+    def has_markers(self) -> bool:
+        """Whether all ones mean no data, by its file or by its recorded header."""
+        return self.marks_ones or "invalid" in (self.header or {})
 
 
 @dataclass
@@ -65,6 +71,7 @@ class Source:
     is_timed: bool = False
     has_settings: bool = False  # and raw frames to apply them to
     has_results: bool = False  # of a recording, beside the raw frames that it gives
+    lacks_raw: bool = False  # of a recording, which then gives its results
     is_rescaled: bool = False
     pixel_mm: float | None = None
     references: dict[str, Spec] = field(default_factory=dict)  # a scan's own darks and flats

@@ -17,7 +17,16 @@ import tifffile
 from fluorod._arrays import stored_in
 from fluorod._layout import Layout, choose_channel
 from fluorod._message import Header, Pixels, decode, frame_shape
-from fluorod._source import MM_PER_UNIT, Image, Role, Source, check_version, resent, square_pixel_mm
+from fluorod._source import (
+    MM_PER_UNIT,
+    Image,
+    Role,
+    Source,
+    all_ones,
+    check_version,
+    resent,
+    square_pixel_mm,
+)
 from fluorod._spec import Spec
 from fluorod._tiff_planes import Planes, read_planes
 
@@ -25,6 +34,7 @@ TIFF_SUFFIXES = (".tif", ".tiff")
 _RECORDED = "fluorod {"  # starts the description of a recorded page
 _THUMBNAIL_OR_MASK = 0b101
 _METAMORPH_PLANES_TAG = 33629  # has an entry for each plane of a .stk
+_NO_DATA_TAG = 42113  # GDAL's
 _SEPARATE_PLANES = 2
 _PALETTE = 3
 _CENTIMETRE = 3
@@ -112,7 +122,9 @@ def _page_planes(path: Path, planes: Planes, channel: int, first: int = 0) -> It
             wanted = [next(numbers) // planes.stride % planes.channels == channel for _ in samples]
             if sum(wanted) > first:
                 stack = page.asarray().reshape(len(samples), page.imagelength, page.imagewidth)
-                yield from map(Image, [*itertools.compress(stack, wanted)][first:])
+                marks_ones = page.tags.valueof(_NO_DATA_TAG) == str(all_ones(stack.dtype))
+                for pixels in [*itertools.compress(stack, wanted)][first:]:
+                    yield Image(pixels, marks_ones=marks_ones)
             first = max(first - sum(wanted), 0)
 
 
@@ -163,7 +175,8 @@ def _open_foreign(tiff: Any, spec: Spec) -> Source:
         source = Source(count, pages, seek=pages)
 
     def scaled(start: int = 0) -> Iterator[Image]:
-        return (Image(_scaled(each.pixels, planes)) for each in source.images_from(start))
+        for image in source.images_from(start):
+            yield Image(_scaled(image.pixels, planes)) if planes.scale else image
 
     return Source(source.count, scaled, pixel_mm=_pixel_mm(first), seek=scaled)
 
@@ -193,4 +206,5 @@ def open_tiff(spec: Spec, role: Role) -> Source:
     if role == "results" and "raw_header" in facts:
         raise ValueError("the recording has only raw frames")
     pages = functools.partial(_recorded_pages, spec.path, count)
-    return Source(count, pages, is_timed=True, pixel_mm=pixel_mm, seek=pages)
+    lacks_raw = "raw_header" not in facts
+    return Source(count, pages, is_timed=True, lacks_raw=lacks_raw, pixel_mm=pixel_mm, seek=pages)
