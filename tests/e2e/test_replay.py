@@ -106,10 +106,21 @@ def test_process_as_recorded_follows_every_change(connect, rng, tmp_path):
         change()
 
     done = process(tmp_path / "run.h5", tmp_path / "again.h5", "--as-recorded")
-    assert done.returncode == 0, done.stderr
+    assert (done.returncode, "not as recorded" in done.stderr) == (0, False), done.stderr
     with h5py.File(tmp_path / "again.h5") as file:
         assert np.array_equal(file["entry/data/data"], results)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["again.h5", "run.h5"]
+
+
+def test_process_as_recorded_tells_of_a_map_that_the_recording_lacks(connect, tmp_path):
+    rig = connect("--record-dir", tmp_path, chain="roadmap")
+    rig.through(numbered(5), 0)
+    rig.control.set({"roadmap.phase": "guide"})
+    rig.control.record_start("run", "raw")
+    rig.through(numbered(7), 1)
+    rig.control.record_stop()
+    done = process(tmp_path / "run.h5", tmp_path / "again.npy", "--as-recorded")
+    assert "from result 0 on, the run is not as recorded: map_frames is 0, and was 1" in done.stderr
 
 
 def test_process_as_recorded_follows_a_reload_of_the_pedestal(connect, tmp_path):

@@ -13,10 +13,11 @@ import numpy as np
 import pytest
 import zmq
 
-from fluorod import _stacks
+from fluorod import Sender, _stacks
 from fluorod._destination import find_destination
 from fluorod._reading import list_files, open_sources
 from fluorod._writer import Annotations
+from harness import Daemon
 from harness.daemon import PATIENCE_S
 
 STACK = np.arange(3 * 50 * 70, dtype=np.uint16).reshape(3, 50, 70)
@@ -107,6 +108,50 @@ os.kill(os.getpid(), 9)
         with h5py.File(name) as file:
             assert list(file["entry/data/rotation_angle"]) == [0, 10, 20]
             assert list(file["entry/data/image_key"]) == [0, 1, 0]
+
+
+@pytest.mark.parametrize("grown", [["data/data"], ["data/data", "frames/header"]])
+def test_a_kill_during_a_flush_costs_only_the_frame_in_hand(client, grown):
+    """libhdf5 writes the datasets' lengths before what they count."""
+    with contextlib.closing(find_destination("run.nx", False).open(Annotations())) as writer:
+        for pixels in STACK:
+            writer.add(pixels, {})
+    with h5py.File("run.nx.unfinished.h5", "r+") as file:
+        for name in grown:
+            file["entry"][name].resize(len(STACK) + 1, 0)
+    client("convert", "run.nx.unfinished.h5", "run.npy")
+    assert np.array_equal(np.load("run.npy"), STACK)
+
+
+@pytest.mark.parametrize("name", ["in.dcm", "in.h5", "in.tif", "in"])
+@pytest.mark.parametrize(("dtype", "ones"), [("u2", 65535), ("f4", -1)])
+def test_pixels_without_data_stay_so_from_file_to_file(client, name, dtype, ones):
+    frame = (STACK[0] / 2).astype(dtype)
+    frame[3, 4] = ones
+    with contextlib.closing(find_destination(name, False).open(Annotations())) as writer:
+        writer.add(frame, {"invalid": ones})
+        writer.finish()
+    np.save("dark.npy", np.zeros(frame.shape, "f4"))
+    for flags, marker in ((), ones), (("--dark=dark.npy",), -1):
+        client("convert", name, "out.h5", "--force", *flags)
+        with h5py.File("out.h5") as file:
+            stack = file["entry/data/data"]
+            assert stack.attrs["invalid"] == marker
+            assert np.argwhere(stack[-1] == marker).tolist() == [[3, 4]]
+
+
+def test_raw_frames_are_not_taken_for_results(client, refused, tmp_path):
+    with Daemon("--chain", "bin", "--record-dir", tmp_path, outputs=["ipc,pub"]) as daemon:
+        for name, contents in ("both.h5", "both"), ("both.tif", "both"), ("one.h5", "results"):
+            daemon.control.record_start(name, contents, pixel_mm=0.4)
+            with Sender(daemon.inputs, control=daemon.control) as sender:
+                sender.send(STACK[0])
+            daemon.control.record_stop()
+    for flags, pixel_mm in ((), 0.4), (("--raw",), None):
+        client("convert", "both.h5", "out.tif", "--force", *flags)
+        assert open_sources(list_files(["out.tif"]))[0].pixel_mm == pixel_mm
+    for name in "both.tif", "one.h5":
+        assert "only results" in refused("convert", name, "raw.npy", "--raw")
 
 
 def test_a_name_may_be_as_long_as_the_file_system_allows(client):

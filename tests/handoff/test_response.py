@@ -145,3 +145,13 @@ def test_the_report_stands_alone_in_a_browser(measure, refused, panel, tmp_path)
         text = page.inner_text("body")
     assert name in text
     assert f"{result['mtf']['mtf50']:.4g} cycles/mm" in text
+
+
+@pytest.mark.parametrize("mask", ["bad.npy", "good.npy,invert", "bits.npy,bits=2"])
+def test_a_mask_is_read_as_everywhere_else(measure, rng, mask):
+    bad = np.zeros((40, 50), np.uint8)
+    bad[:, :4] = 1
+    for name, image in ("bad", bad), ("good", 1 - bad), ("bits", 2 * bad + 1):
+        np.save(f"{name}.npy", image)
+    dark, flat = (rng.normal(level, 3, (4, *bad.shape)) for level in (100, 5000))
+    assert measure("defects", flat, "--dark", dark, "--mask", mask)["pixels"] == 40 * 46

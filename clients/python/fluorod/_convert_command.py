@@ -51,7 +51,10 @@ _REFERENCES: tuple[Role, ...] = ("dark", "flat")
 
 
 def _role(spec: Spec, wants_raw: bool) -> Role:
-    return "results" if not wants_raw and open_stored(spec, "frames").has_results else "frames"
+    source = open_stored(spec, "frames")
+    if wants_raw and source.lacks_raw:
+        raise ValueError(f"{spec}: --raw is given, and this file has only results")
+    return "results" if not wants_raw and source.has_results else "frames"
 
 
 def _type(wanted: tuple[Spec, Role]) -> str:
@@ -60,7 +63,9 @@ def _type(wanted: tuple[Spec, Role]) -> str:
 
 def _keyed(source: Source, key: int) -> Source:
     def images() -> Iterator[Image]:
-        return (Image(each.pixels, key=key, marks_ones=each.marks_ones) for each in source.images())
+        return (
+            Image(each.pixels, key=key, marks_ones=each.has_markers) for each in source.images()
+        )
 
     return dataclasses.replace(source, images=images)
 

@@ -11,7 +11,15 @@ import numpy as np
 
 from fluorod._layout import make_layout
 from fluorod._message import Header, Pixels
-from fluorod._source import Image, Role, Source, count_frames, optional_module, square_pixel_mm
+from fluorod._source import (
+    Image,
+    Role,
+    Source,
+    all_ones,
+    count_frames,
+    optional_module,
+    square_pixel_mm,
+)
 from fluorod._spec import Spec
 
 _PIXEL_TAG_BYTES = 8  # at least
@@ -129,7 +137,11 @@ def open_dicom(spec: Spec, role: Role) -> Source:
                 raise ValueError(f"the file is truncated or damaged ({cause})") from None
             if layout.c is None or number == layout.channel:
                 values = _rescaled(frame, _transformation(header, number)) if is_rescaled else frame
-                yield Image(values, times_s[number] if times_s else None, meta=meta)
+                marks_ones = header.get("PixelPaddingValue") == all_ones(frame.dtype)
+                if marks_ones and is_rescaled:
+                    values[frame == all_ones(frame.dtype)] = all_ones(values.dtype)
+                time_s = times_s[number] if times_s else None
+                yield Image(values, time_s, meta=meta, marks_ones=marks_ones)
 
     return Source(
         count_frames(layout),

@@ -87,8 +87,7 @@ def read_exposures(
     for spec in list_files(names):
         for image in open_stored(spec, role).images():
             try:
-                marks_ones = image.marks_ones or "invalid" in (image.header or {})
-                exposure = corrections.apply(image.pixels, marks_ones)
+                exposure = corrections.apply(image.pixels, image.has_markers)
             except ValueError as error:
                 raise ValueError(f"{spec}: {error}") from None
             yield exposure

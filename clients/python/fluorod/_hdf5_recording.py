@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fluorod._hdf5_objects import filters_of, open_file, text_of
+from fluorod._message import decode
 from fluorod._nexus_facts import read_pixel_mm
 from fluorod._source import Image, Settings, Source, check_version, resent
 
@@ -69,9 +70,12 @@ def _entry_images(entry: Any, track: str, first: int) -> Iterator[Image]:
     ]
     raw = track == "raw"
     columns = (_rows(frames[key]) for key in ("received_ns", "raw_header" if raw else "header"))
-    rows = zip(range(len(stack)), *columns, _settings_rows(entry, frames), strict=False)
-    for index, received_ns, header, row in itertools.islice(rows, first, None):
-        yield Image(stack[index], received_ns / 1e9, resent(header, raw), settings=settings[row])
+    of_results = _rows(frames["header"]) if raw else itertools.repeat("{}")
+    rows = zip(range(len(stack)), *columns, of_results, _settings_rows(entry, frames), strict=False)
+    for index, received_ns, header, of_result, row in itertools.islice(rows, first, None):
+        image = Image(stack[index], received_ns / 1e9, resent(header, raw), settings=settings[row])
+        image.stats = decode(of_result).get("stats", {})
+        yield image
 
 
 def _recorded_images(path: Path, track: str, count: int, first: int = 0) -> Iterator[Image]:
@@ -91,6 +95,14 @@ def _recorded_images(path: Path, track: str, count: int, first: int = 0) -> Iter
                 sent += 1
 
 
+def _pixel_mm(file: Any, track: str) -> float | None:
+    """Beside results the size is theirs, and that of raw frames only if they are as large."""
+    results, wanted = (file.get(f"entry/{each}/data") for each in ("data", track))
+    if results is not None and wanted is not None and results.shape[1:] != wanted.shape[1:]:
+        return None
+    return read_pixel_mm(file, f"/entry/{track}/data")
+
+
 def open_recording(path: Path, file: Any, results: bool) -> Source:
     check_version("HDF5", int(file.attrs["format_version"]))
     if results and "data" not in file["entry"]:
@@ -105,5 +117,6 @@ def open_recording(path: Path, file: Any, results: bool) -> Source:
         is_timed=True,
         has_settings=track == "raw",
         has_results=track == "raw" and "data" in file["entry"],
-        pixel_mm=read_pixel_mm(file, f"/entry/{track}/data"),
+        lacks_raw="raw" not in file["entry"],
+        pixel_mm=_pixel_mm(file, track),
     )

@@ -17,6 +17,7 @@ from fluorod._mtf import measure_mtf
 from fluorod._nps import add_dqe, measure_nps
 from fluorod._out_flags import PIXEL_MM, common_pixel_mm
 from fluorod._reading import list_files, open_stored
+from fluorod._references import read_set
 from fluorod._report import as_json, as_lines, as_page
 from fluorod._response import measure_response
 from fluorod._source import Role, naming_in_errors
@@ -66,9 +67,12 @@ class _Bench:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
         plain = Corrections(options.region)
-        if options.mask:
-            masks = Average(read_exposures(options.mask, "map", plain))
-            plain.mask = masks.mean != 0
+        for spec in list_files(options.mask or []):
+            marks = read_set(spec)
+            with naming_in_errors(spec):
+                if marks.dtype != bool:
+                    raise ValueError("it lists coordinates; add ',size=WIDTHxHEIGHT' to its name")
+                plain.mask = plain.cut(marks) | (False if plain.mask is None else plain.mask)
         self.dark = Average(read_exposures(options.dark, "dark", plain)) if options.dark else None
         self._offset = dataclasses.replace(plain, dark=self.dark.mean if self.dark else None)
         self._flattened = dataclasses.replace(self._offset)

@@ -12,7 +12,7 @@ import numpy as np
 
 from fluorod._hdf5_objects import h5py
 from fluorod._message import Header, Pixels, describe, packed
-from fluorod._nexus_facts import FRAMES_FORMAT
+from fluorod._nexus_facts import FRAMES_FORMAT, UNFINISHED
 from fluorod._source import naming_in_errors
 from fluorod._writer import (
     Annotations,
@@ -95,6 +95,7 @@ class NexusStack(Writer):
         self._form = describe(like)
         file = self._file = self._h5py.File(self._draft, "w")
         file.attrs.update(default="entry", format=FRAMES_FORMAT, file_time=_now())
+        file.attrs[UNFINISHED] = 1
         entry = _group(file, "entry", "NXentry")
         entry.attrs["default"] = "data"
         entry["title"] = _group(entry, "sample", "NXsample")["name"] = self._path.stem.encode(
@@ -182,6 +183,7 @@ class NexusStack(Writer):
             self._stack.resize(len(keys), 0)
             self._header_column.resize(len(keys), 0)
             self._describe_scan(keys, angles)
+            del self._file.attrs[UNFINISHED]
             self._file.flush()
             size = self._file.id.get_filesize()
             self._file.close()

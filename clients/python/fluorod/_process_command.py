@@ -39,7 +39,9 @@ of those of [`convert`](#convert), or a [recording](formats.md#recordings-in-hdf
 ends in `.h5`. The results keep the type that the daemon gives them.
 
 `--as-recorded` takes all settings from an HDF5 recording with raw frames, and applies each change
-and cue at the frame where it was made.
+and cue at the frame where it was made. A recording lacks what the stages remembered when it began,
+and what `image load` and `forget` did to them. The command warns if it finds that a mask, a road
+map or a peak image was another for that reason.
 
 If a frame gives no result, the command stops with the cause and exit status 1. OUT appears only
 when it is complete. A chain may change the size of a pixel, so only `--pixel-mm` states it. The
@@ -102,8 +104,8 @@ def _run(
         writer.start(daemon.control, options.compress or "none")
     images = timed(play(sources)) if isinstance(writer, DicomRun) else play(sources)
     with tqdm(images, total=total, unit=" frames", disable=options.quiet) as counted:
-        run_through(daemon, counted, take, options.as_recorded, _left_to_scans(options))
-    for warning in writer.finish() + daemon.take_warnings():
+        warnings = run_through(daemon, counted, take, options.as_recorded, _left_to_scans(options))
+    for warning in warnings + writer.finish() + daemon.take_warnings():
         say(f"warning: {warning}")
     return written
 

@@ -1,9 +1,10 @@
 """The images of files through a private daemon, for `fluorod-client process`."""
 
+from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
-from fluorod._message import Frame
+from fluorod._message import Frame, Header
 from fluorod._private_daemon import PrivateDaemon
 from fluorod._source import Image, Settings
 from fluorod._spec import Spec
@@ -38,18 +39,48 @@ def replace_references(daemon: PrivateDaemon, old: Iterable[str], new: dict[str,
         daemon.load_files(name, [spec])
 
 
+class _HeldImages:
+    """A recording lacks the images that stages held when it began, or were given meanwhile. That
+    shows in the stats that count such an image's frames. Results may come on another thread."""
+
+    def __init__(self) -> None:
+        self._recorded: deque[Header] = deque()
+        self._results = 0
+        self.warnings: list[str] = []
+
+    def expect(self, stats: Header) -> None:
+        self._recorded.append({key: stats[key] for key in stats if key.endswith("_frames")})
+
+    def check(self, result: Header) -> None:
+        *_, recorded = (self._recorded.popleft() for _ in range(result.get("summed", 1)))
+        for key, count in recorded.items():
+            if (now := result.get("stats", {}).get(key, count)) != count and not self.warnings:
+                self.warnings.append(
+                    f"from result {self._results} on, the run is not as recorded: {key} is {now}, "
+                    f"and was {count}. A stage held an image that the recording lacks"
+                )
+        self._results += 1
+
+
 def run_through(
     daemon: PrivateDaemon,
     images: Iterable[Image],
     take: Callable[[Frame], None],
     as_recorded: bool = False,
     own: Collection[str] = (),
-) -> None:
-    """Hands each result to `take`. `own` names the references that are each scan's to give."""
+) -> list[str]:
+    """Hands each result to `take`, and returns warnings. `own` names the references that are each
+    scan's to give."""
     adopted: dict[str | None, Settings] = {}
     pedestal = 0
     in_use: dict[str, Spec] = {}
-    with daemon.running(take) as exchange:
+    held = _HeldImages()
+
+    def check_and_take(result: Frame) -> None:
+        held.check(result.header)
+        take(result)
+
+    with daemon.running(check_and_take) as exchange:
         for image in images:
             if image.after_end:
                 exchange.end()
@@ -67,4 +98,6 @@ def run_through(
                 exchange.settle()
                 replace_references(daemon, in_use, references)
                 in_use = references
+            held.expect(image.stats if as_recorded else {})
             exchange.send(image.pixels, header)
+    return held.warnings

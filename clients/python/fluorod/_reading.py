@@ -17,7 +17,7 @@ from fluorod._hdf5 import open_hdf5
 from fluorod._message import Pixels, is_pixel_type
 from fluorod._mrc import MRC_SUFFIXES, open_mrc
 from fluorod._pillow import has_picture_magic, open_picture
-from fluorod._source import Image, Role, Source, naming_in_errors
+from fluorod._source import Image, Role, Source, all_ones, naming_in_errors
 from fluorod._spec import Spec, parse_spec
 from fluorod._tiff import TIFF_SUFFIXES, open_tiff
 
@@ -160,7 +160,9 @@ def _converted(source: Source, spec: Spec, convert: Callable[[Pixels], Pixels]) 
     def seek(first: int) -> Iterator[Image]:
         for image in source.images_from(first):
             with naming_in_errors(spec):
-                image.pixels = convert(image.pixels)
+                stored, image.pixels = image.pixels, convert(image.pixels)
+            if image.has_markers and image.pixels.dtype != stored.dtype:
+                image.pixels[stored == all_ones(stored.dtype)] = all_ones(image.pixels.dtype)
             yield image
 
     return dataclasses.replace(source, images=lambda: seek(0), seek=seek)

@@ -26,7 +26,8 @@ OUT is of any kind that [`convert`](#convert) writes. A `.tif` or `.npy` stack a
 valid at all times, even after `kill -9` or on a full disk. A `.dcm`, `.nx` or `.h5` file appears
 when the command ends. Until then the frames are in `OUT.unfinished.npy` for DICOM, or with their
 headers in `OUT.unfinished.h5`. That file stays after `kill -9` or a failure, and `convert` makes
-OUT of it. The HDF5 file is flushed after each frame, and a kill during that can spoil the frame.
+OUT of it. The HDF5 file is flushed after each frame. A kill during that can leave its last few
+frames unreadable, and `convert` then takes those before them.
 `--force` replaces an existing output only when there is a new one. A `.npy` file has no place for
 the value of pixels without data, so the command prints it.
 

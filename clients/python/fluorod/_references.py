@@ -30,7 +30,7 @@ def _load_mean(
     for spec in specs:
         for image in open_stored(spec, ROLES[reference]).images():
             with naming_in_errors(spec):
-                mean.add(image.pixels, image.marks_ones or "invalid" in (image.header or {}))
+                mean.add(image.pixels, image.has_markers)
     with naming_in_errors(f"{specs[-1]}{': with the files before it' if len(specs) > 1 else ''}"):
         pixels = mean.image()
         if not force:
@@ -88,7 +88,7 @@ def _check_polarity(marks: Pixels, spec: Spec) -> None:
         )
 
 
-def _read_set(spec: Spec) -> Pixels:
+def read_set(spec: Spec) -> Pixels:
     """Returns a map of booleans, or rows of x and y."""
     source = open_stored(spec, "map")
     pixels = next(source.images()).pixels if source.are_pairs else _marks(source, spec)
@@ -112,7 +112,7 @@ def load_files(
 
     union, lists = None, []
     for spec in specs:
-        if (pixels := _read_set(spec)).dtype != bool:
+        if (pixels := read_set(spec)).dtype != bool:
             lists.append(pixels)
         elif union is None or union.shape == pixels.shape:
             union = pixels if union is None else union | pixels
