@@ -153,7 +153,7 @@ static int find_room(struct fl_assembler *assembler, const struct fl_tiled_serie
         fit_window(assembler, bytes);
 
     /* A module that runs ahead must not lock the others out of a frame that it has skipped. */
-    const int reserve = fl_tiled_series_is_next(series, header->frame.value)
+    const int reserve = fl_tiled_series_is_next(series, fl_tiled_series_number(series, header))
                             ? fl_source_buffers(context->config)
                             : 0;
     const int most_open = assembler->most_open + reserve;

@@ -15,8 +15,25 @@ struct arrival {
     const struct fl_header *header;
     struct fl_origin origin;
     int index;
-    int64_t number;
 };
+
+static int64_t number_in(const struct fl_tiled_series *series, const struct arrival *tile)
+{
+    return fl_tiled_series_number(series, tile->header);
+}
+
+static bool is_late_in(const struct fl_tiled_series *series, const struct arrival *tile)
+{
+    return fl_tiled_series_acquisition(series, tile->header) != FL_ACQUISITION_LATER &&
+           fl_tiled_series_standing(series, tile->index, number_in(series, tile)) ==
+               FL_TILE_IS_LATE;
+}
+
+static bool has_same_base(const struct fl_tiled_series *series, const struct arrival *tile)
+{
+    const struct fl_optional_integer base = tile->header->tracking.base;
+    return base.present && series->base.present && base.value == series->base.value;
+}
 
 static bool has_names(const struct fl_tiled_series *series, const struct fl_header *header)
 {
@@ -28,16 +45,30 @@ static bool has_names(const struct fl_tiled_series *series, const struct fl_head
 static bool has_ended_for(const struct fl_tiled_series *series, const struct arrival *tile)
 {
     const struct fl_tile_sender *sender = &series->senders[tile->index];
-    if (sender->has_left)
+    if (sender->has_left ||
+        fl_tiled_series_acquisition(series, tile->header) == FL_ACQUISITION_LATER)
         return true;
     const bool follows_end = fl_fds_have(&series->ended_on, tile->origin.connection);
     if (!sender->has_joined)
         return follows_end && series->has_shared_end;
+    const int64_t number = number_in(series, tile);
     return (follows_end || series->has_sent_end) &&
-           (tile->number <= sender->highest || tile->number > series->highest);
+           (number <= sender->highest || number > series->highest);
 }
 
-/* The series that the tile is in; or else the first that is open, or the last that is closed. */
+/* Of two series that the tile's sender has not joined: whether the later one is the likelier. */
+static bool is_likelier(const struct fl_tiled_series *later, const struct fl_tiled_series *earlier,
+                        const struct arrival *tile, bool is_behind)
+{
+    if (fl_tiled_series_acquisition(later, tile->header) == FL_ACQUISITION_EARLIER)
+        return false;
+    if (earlier && has_same_base(earlier, tile) != has_same_base(later, tile))
+        return has_same_base(later, tile);
+    return !earlier || (earlier->is_closed && !is_behind);
+}
+
+/* The series that the tile is in; or else the one of its counter, the first that is open, or the
+ * last that is closed. */
 static struct fl_tiled_series *likely_series(const struct fl_matcher *matcher,
                                              const struct arrival *tile)
 {
@@ -53,13 +84,13 @@ static struct fl_tiled_series *likely_series(const struct fl_matcher *matcher,
             other = NULL;
             /* Then it goes through every series, however long the others have left it. */
             is_behind = sender->is_late && fl_now_ns() - sender->heard_ns < matcher->wait_ns;
-        } else if (!other || (other->is_closed && !is_behind)) {
+        } else if (is_likelier(series, other, tile, is_behind)) {
             other = series;
         }
     }
     /* A module that was away has missed the end. */
-    const bool has_jumped =
-        own && own->is_closed && (uint64_t)tile->number - own->senders[tile->index].highest != 1;
+    const bool has_jumped = own && own->is_closed &&
+                            (uint64_t)number_in(own, tile) - own->senders[tile->index].highest != 1;
     return own && !(has_jumped && other) ? own : other;
 }
 
@@ -82,9 +113,12 @@ static void withdraw(struct fl_matcher *matcher, struct fl_tiled_series *doubted
             continue;
         struct fl_tile_sender *sender = &series->senders[doubted->first_tile];
         sender->has_left = false;
-        if (!sender->has_joined)
-            fl_tiled_series_note(series, doubted->first_tile, doubted->highest,
-                                 doubted->senders[doubted->first_tile].origin);
+        if (sender->has_joined)
+            continue;
+        sender->base = doubted->base;
+        sender->shift = 0;
+        fl_tiled_series_note(series, doubted->first_tile, doubted->highest,
+                             doubted->senders[doubted->first_tile].origin);
     }
 }
 
@@ -122,6 +156,8 @@ static int begin_series(struct fl_matcher *matcher, const struct arrival *tile,
     series->doubted_from = doubted_from;
     series->first_tile = tile->index;
     series->one_at_a_time = tile->header->tracking.one_at_a_time;
+    series->announced = tile->header->tracking.announced.value;
+    series->base = tile->header->tracking.base;
     series->origin = before ? before->origin : tile->origin;
     series->has_fixed_origin = before && before->has_fixed_origin;
     if (!before) /* from the top of what a set of descriptors tells apart */
@@ -137,11 +173,11 @@ static int begin_series(struct fl_matcher *matcher, const struct arrival *tile,
     return 0;
 }
 
-static int discard(struct fl_matcher *matcher, const struct arrival *tile, bool is_repeated,
-                   struct fl_error *why)
+static int discard(struct fl_matcher *matcher, const struct arrival *tile, int64_t number,
+                   bool is_repeated, struct fl_error *why)
 {
     fl_error_set(why, "tile [%d, %d] of frame %" PRId64 " on %s came %s, and was discarded",
-                 tile->header->tiling.row, tile->header->tiling.column, tile->number,
+                 tile->header->tiling.row, tile->header->tiling.column, number,
                  fl_origin_name(tile->origin), is_repeated ? "twice" : "too late");
     fl_ledger_count(matcher->ledger, FL_TILES_DISCARDED, 1);
     fl_ledger_error(matcher->ledger, "%s", why->text);
@@ -156,8 +192,8 @@ static bool resumes(const struct fl_tiled_series *series, const struct arrival *
         return false;
     const struct fl_tile_sender *now = &series->senders[tile->index],
                                 *then = &before->senders[tile->index];
-    return now->has_joined && tile->number > then->highest &&
-           (tile->number - 1 != now->highest || now->lowest > then->lowest);
+    return now->has_joined && number_in(before, tile) > then->highest &&
+           (number_in(series, tile) - 1 != now->highest || now->lowest > then->lowest);
 }
 
 static int choose_series(struct fl_matcher *matcher, const struct arrival *tile,
@@ -170,7 +206,7 @@ static int choose_series(struct fl_matcher *matcher, const struct arrival *tile,
     }
 
     struct fl_tiled_series *left = NULL;
-    if (series && fl_tiled_series_starts_over(series, tile->index, tile->number)) {
+    if (series && fl_tiled_series_starts_over(series, tile->index, number_in(series, tile))) {
         left = series;
         left->senders[tile->index].has_left = true;
         series = likely_series(matcher, tile);
@@ -178,8 +214,7 @@ static int choose_series(struct fl_matcher *matcher, const struct arrival *tile,
     /* A module that missed the last series may be the first to begin the next. */
     const bool may_be_next =
         series && series->is_closed && !series->senders[tile->index].has_joined &&
-        series == latest_series(matcher, tile->header, false) &&
-        fl_tiled_series_standing(series, tile->index, tile->number) == FL_TILE_IS_LATE;
+        series == latest_series(matcher, tile->header, false) && is_late_in(series, tile);
     if (series && !may_be_next) {
         *out = series;
         return 0;
@@ -188,10 +223,8 @@ static int choose_series(struct fl_matcher *matcher, const struct arrival *tile,
     if (matcher->series_count == FL_MAX_TILED_SERIES && !forget_oldest(matcher))
         return -EAGAIN;
     struct fl_tiled_series *before = latest_series(matcher, tile->header, true);
-    const bool is_doubted =
-        before && fl_tiled_series_has_others(before, tile->index) &&
-        (before == left ||
-         fl_tiled_series_standing(before, tile->index, tile->number) == FL_TILE_IS_LATE);
+    const bool is_doubted = before && fl_tiled_series_has_others(before, tile->index) &&
+                            (before == left || is_late_in(before, tile));
     return begin_series(matcher, tile, is_doubted ? before : NULL, out, why);
 }
 
@@ -199,31 +232,32 @@ int fl_matcher_find(struct fl_matcher *matcher, const struct fl_header *header,
                     struct fl_origin origin, struct fl_tiled_series **series,
                     struct fl_assembly **assembly, struct fl_error *why)
 {
-    const struct arrival tile = {header, origin, fl_tiling_index(header->tiling),
-                                 header->frame.value};
+    const struct arrival tile = {header, origin, fl_tiling_index(header->tiling)};
     if (header->tracking.one_at_a_time) {
         matcher->may_have_one_port &= !matcher->port.present || matcher->port.value == tile.index;
         matcher->port = (struct fl_optional_integer){tile.index, true};
     }
     FL_TRY(choose_series(matcher, &tile, series, why));
-    *assembly = fl_tiled_series_frame(*series, tile.number, fl_tile_form_of(header));
+    fl_tiled_series_line_up(*series, header);
+    const int64_t number = number_in(*series, &tile);
+    *assembly = fl_tiled_series_frame(*series, number, fl_tile_form_of(header));
 
     const enum fl_tile_standing standing =
         *assembly && !fl_tile_set_has(&(*assembly)->came, tile.index)
             ? FL_TILE_IS_DUE
-            : fl_tiled_series_standing(*series, tile.index, tile.number);
+            : fl_tiled_series_standing(*series, tile.index, number);
     if (standing == FL_TILE_IS_DUE)
         return 0;
     if (standing == FL_TILE_IS_LATE)
-        fl_tiled_series_note_late(*series, tile.index, tile.number, origin, matcher->wait_ns);
-    return discard(matcher, &tile, standing == FL_TILE_IS_REPEATED, why);
+        fl_tiled_series_note_late(*series, tile.index, number, origin, matcher->wait_ns);
+    return discard(matcher, &tile, number, standing == FL_TILE_IS_REPEATED, why);
 }
 
 void fl_matcher_open(struct fl_matcher *matcher, struct fl_tiled_series *series,
                      struct fl_assembly *assembly, const struct fl_header *header)
 {
     assembly->series = series;
-    assembly->number = header->frame.value;
+    assembly->number = fl_tiled_series_number(series, header);
     assembly->form = fl_tile_form_of(header);
     assembly->opened_ns = fl_now_ns();
     assembly->due_ns = matcher->clock_ns + matcher->wait_ns;

@@ -26,6 +26,76 @@ static size_t place_of(int64_t number)
     return (uint64_t)number % FL_REMEMBERED_FRAMES;
 }
 
+enum fl_acquisition fl_tiled_series_acquisition(const struct fl_tiled_series *series,
+                                                const struct fl_header *tile)
+{
+    const struct fl_tile_sender *sender = &series->senders[fl_tiling_index(tile->tiling)];
+    const struct fl_optional_integer base = sender->has_joined ? sender->base : series->base;
+    if (!base.present || !tile->tracking.base.present)
+        return FL_ACQUISITION_UNKNOWN;
+    const int64_t lead = tile->tracking.base.value - base.value;
+    if (lead == 0)
+        return FL_ACQUISITION_SAME;
+    if (sender->has_joined)
+        return lead > 0 ? FL_ACQUISITION_LATER : FL_ACQUISITION_UNKNOWN;
+
+    /* A counter is taken to be in step as far as the acquisitions on either side reach. */
+    const int64_t its_frames = tile->tracking.announced.value;
+    if (lead > 0) {
+        const bool is_over = series->is_closed || (series->end && !fl_tiled_series_goes_on(series));
+        if (is_over ? lead <= series->highest : lead < series->announced)
+            return FL_ACQUISITION_SAME;
+        return lead - series->announced < its_frames ? FL_ACQUISITION_LATER
+                                                     : FL_ACQUISITION_UNKNOWN;
+    }
+    if (-lead >= its_frames)
+        return -lead - its_frames < its_frames ? FL_ACQUISITION_EARLIER : FL_ACQUISITION_UNKNOWN;
+    return tile->tracking.starts && !series->is_closed && series->highest < series->announced + lead
+               ? FL_ACQUISITION_SAME
+               : FL_ACQUISITION_UNKNOWN;
+}
+
+/* How many frames later than the series the tile's sender began to count. */
+static int64_t lead_of(const struct fl_tiled_series *series, const struct fl_header *tile)
+{
+    const struct fl_tile_sender *sender = &series->senders[fl_tiling_index(tile->tiling)];
+    if (sender->has_joined)
+        return sender->shift;
+    return fl_tiled_series_acquisition(series, tile) == FL_ACQUISITION_SAME
+               ? tile->tracking.base.value - series->base.value
+               : 0;
+}
+
+static void move_up(struct fl_tiled_series *series, int64_t frames)
+{
+    series->base.value -= frames;
+    series->highest += frames;
+    for (struct fl_assembly *each = series->frames; each; each = each->next)
+        each->number += frames;
+    for (int i = 0; i < FL_MAX_TILES; i++) {
+        series->senders[i].lowest += frames;
+        series->senders[i].highest += frames;
+        series->senders[i].shift += frames;
+    }
+}
+
+void fl_tiled_series_line_up(struct fl_tiled_series *series, const struct fl_header *tile)
+{
+    struct fl_tile_sender *sender = &series->senders[fl_tiling_index(tile->tiling)];
+    if (sender->has_joined)
+        return;
+    const int64_t lead = lead_of(series, tile);
+    if (lead < 0)
+        move_up(series, -lead);
+    sender->base = tile->tracking.base;
+    sender->shift = FL_MAX(lead, 0);
+}
+
+int64_t fl_tiled_series_number(const struct fl_tiled_series *series, const struct fl_header *tile)
+{
+    return (int64_t)((uint64_t)tile->frame.value + (uint64_t)FL_MAX(lead_of(series, tile), 0));
+}
+
 struct fl_assembly *fl_tiled_series_frame(const struct fl_tiled_series *series, int64_t number,
                                           struct fl_tile_form form)
 {

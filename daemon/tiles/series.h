@@ -48,6 +48,8 @@ struct fl_tile_sender {
     bool is_late;     /* with its last tile */
     bool is_steady;   /* its last number followed the one before */
     int64_t lowest, highest;
+    struct fl_optional_integer base; /* of its tiles in this series */
+    int64_t shift;                   /* from its own numbers to those of the series */
     int64_t heard_ns;
     bool has_origin;
     struct fl_origin origin; /* of its last tile, in this series or before */
@@ -70,6 +72,7 @@ struct fl_tiled_series {
     struct fl_assembly *frames;
     int joined;
     int64_t highest, announced;
+    struct fl_optional_integer base; /* the detector's counter at its frame 0 */
     struct fl_tile_sender senders[FL_MAX_TILES];
 
     int64_t released, highest_released;
@@ -95,6 +98,14 @@ enum fl_tile_standing {
     FL_TILE_IS_REPEATED,
 };
 
+/* Which acquisition a tile is of, beside that of a series, by the detector's counter. */
+enum fl_acquisition {
+    FL_ACQUISITION_UNKNOWN, /* it has no counter, or one that is out of step with the others' */
+    FL_ACQUISITION_EARLIER,
+    FL_ACQUISITION_SAME,
+    FL_ACQUISITION_LATER,
+};
+
 struct fl_tile_form fl_tile_form_of(const struct fl_header *header);
 
 static inline int fl_tile_form_count(struct fl_tile_form form)
@@ -106,6 +117,14 @@ static inline bool fl_tiled_series_is_over(const struct fl_tiled_series *series)
 {
     return series->is_closed || series->is_withdrawn;
 }
+
+enum fl_acquisition fl_tiled_series_acquisition(const struct fl_tiled_series *series,
+                                                const struct fl_header *tile);
+/* Gives a sender that is about to join its shift. A port that lost the first frames numbers the
+ * rest from 0, so if the series was begun by such a one, its numbers move up instead. */
+void fl_tiled_series_line_up(struct fl_tiled_series *series, const struct fl_header *tile);
+/* The number that the tile has in the series. */
+int64_t fl_tiled_series_number(const struct fl_tiled_series *series, const struct fl_header *tile);
 
 /* The open frame of that number and form, or NULL. */
 struct fl_assembly *fl_tiled_series_frame(const struct fl_tiled_series *series, int64_t number,

@@ -164,6 +164,7 @@ static void pass_frame_on(const struct fl_release *release, const struct fl_sour
         keep_only_tile(assembly, header);
     else
         make_whole(assembly, header);
+    header->frame.value = assembly->number;
     header->tiling = (struct fl_tile_place){0};
     header->swapped = false;
     header->tracking.starts &= release->is_first;

@@ -23,7 +23,7 @@
  *
  * | Header key | Comes from |
  * |---|---|
- * | `frame` | `frameIndex` |
+ * | `frame` | `frameIndex`. Each port counts that from the first frame that reached it, so the ports are lined up by `frameNumber`, which also tells one acquisition from the next. A module whose `frameNumber` is far from the others', as after a reboot, goes by `frameIndex` alone. |
  * | `series` | `fname` and `fileIndex`, joined by an underscore |
  * | `source` | The tile's place, as `tile COLUMN,ROW`. A frame that is put together has none. |
  * | `time_ns` | `timestamp` |
@@ -166,6 +166,15 @@ static struct fl_optional_integer frames_by_progress(const json_t *first,
     return (struct fl_optional_integer){(int64_t)fmin(frames, 0x1p62), true};
 }
 
+static struct fl_optional_integer counter_base(const json_t *first,
+                                               struct fl_optional_integer index)
+{
+    const struct fl_optional_integer counter = fl_key_integer(first, "frameNumber");
+    if (!counter.present || !index.present || index.value < 0 || counter.value < index.value)
+        return (struct fl_optional_integer){0};
+    return (struct fl_optional_integer){counter.value - index.value, true};
+}
+
 /* The packets of padding at one end of the pixels. */
 static size_t count_padded(struct fl_packed pixels, size_t packet_bytes, bool from_end)
 {
@@ -229,6 +238,7 @@ static int read_message(const struct fl_parse *parse, const json_t *first)
         rc = fl_key_read_integer(parse, first, "frameIndex", &header->frame);
     header->tracking.starts = header->frame.present && header->frame.value == 0;
     header->tracking.announced = frames_by_progress(first, header->frame);
+    header->tracking.base = counter_base(first, header->frame);
     const int64_t detector = fl_key_integer(first, "detType").value;
     read_announcement(parse, first, detector);
     /* As in the package's own client, which heeds the flag for this detector only. */

@@ -64,6 +64,8 @@ struct fl_tracking {
     bool interrupted;   /* of an end: the sender gave none, but began the next */
     struct fl_optional_integer series_number; /* where they rise from one series to the next */
     struct fl_optional_integer announced;     /* the series has at least so many frames */
+    /* What the detector's own counter, which its modules share, showed at this sender's frame 0. */
+    struct fl_optional_integer base;
     enum fl_lack lack;
     int64_t packets; /* that the frame was made of; 0 if it does not say */
 };

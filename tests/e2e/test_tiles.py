@@ -413,3 +413,44 @@ def test_slsreceiver_modules_that_end_early_or_lose_packets(detector):
         rig.put(index, sls_end())
     assert rig.expect_end() == {"event": "end", "series": "run_2", "frames": 4, "results": 4}
     rig.await_troubles(incomplete=4, absent=3)
+
+
+def port(index, number, frames, series=0, lost=0, counter=100):
+    """slsReceiver counts from the first frame that reached the port, and names series alike."""
+    place = {"detshape": [2, 2], "row": index // 2, "column": index % 2}
+    place |= {"progress": 100 * (number - lost + 1) / frames}
+    place |= {"frameNumber": counter + frames * series + number}
+    return sls(cut(picture(number, series), index), number - lost, **place)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (3, 2, 1, 0)])
+def test_a_port_that_lost_the_first_frames_is_lined_up_with_the_others(detector, order):
+    rig = detector(*SOON, inputs=1)
+    for series in 0, 1:
+        for index in order:
+            lost = 2 * (index == 0)
+            rig.put(0, *(port(index, number, 5, series, lost) for number in range(lost, 5)))
+        rig.put(0, *[sls_end()] * 4)
+        rig.expect((0, 1), 0, series=series)
+        rig.expect((2, 3, 4), series=series)
+        assert rig.expect_end()["frames"] == 5
+    rig.await_troubles(incomplete=4, absent=4)
+
+
+def test_a_port_that_missed_an_acquisition_fills_it_with_nothing_of_the_next(detector):
+    rig = detector(*SOON, inputs=1)
+    rig.put(0, *(port(index, 0, 1) for index in (0, 1, 2)))
+    rig.put(0, *(port(index, 0, 1, series=1) for index in (3, 2, 1, 0)), *[sls_end()] * 4)
+    rig.expect((0,), 3)
+    rig.expect_end()
+    rig.expect((0,), series=1)
+    rig.await_troubles(incomplete=1, absent=1)
+
+
+def test_a_module_whose_counter_is_out_of_step_goes_by_its_index(detector):
+    rig = detector(*NEVER)
+    for number in range(3):
+        for index, counter in enumerate((5000, 1, 5000, 90000)):
+            rig.put(index, port(index, number, 3, counter=counter))
+    rig.expect(range(3))
+    rig.await_troubles()
