@@ -70,8 +70,8 @@ unsigned fl_delivery_absent_tracks(const struct fl_delivery *delivery)
 static double highest_count(const struct fl_program *program)
 {
     const struct fl_recipe *recipe = program->recipe;
-    const bool are_counts =
-        program->pictures[0].dtype != FL_FLOAT32 || fl_calibration_is_empty(&recipe->calibration);
+    const bool are_counts = !fl_chain_has(&recipe->chain, 0, FL_STAGE_CALIBRATED) ||
+                            fl_calibration_is_empty(&recipe->calibration);
     if (!are_counts || fl_dtype_min(program->input_type) < 0)
         return 0;
     return ceil(recipe->saturation > 0 ? recipe->saturation : fl_dtype_max(program->input_type)) -

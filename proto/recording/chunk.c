@@ -64,6 +64,20 @@ bool fl_chunk_fill(struct fl_chunk *chunk, const struct fl_recorded_image *image
     return chunk->bytes > 0;
 }
 
+const void *fl_plain_pixels(const struct fl_recorded_image *image, void **decoded)
+{
+    *decoded = NULL;
+    if (!image->bslz4_bytes)
+        return image->pixels;
+    const struct fl_packed packed = {.codec = FL_CODEC_BSLZ4,
+                                     .data = image->pixels,
+                                     .bytes = image->bslz4_bytes,
+                                     .plain_bytes = fl_recorded_image_bytes(image),
+                                     .element_bytes = fl_dtype_size(image->dtype)};
+    *decoded = malloc(packed.plain_bytes);
+    return *decoded && fl_decode(&packed, *decoded, NULL) >= 0 ? *decoded : NULL;
+}
+
 bool fl_chunk_set_filters(hid_t creation, enum fl_compression compression, enum fl_dtype dtype)
 {
     /* The version of bitshuffle whose chunks these are, and 0 for its usual block. */

@@ -17,6 +17,10 @@ struct fl_chunk {
 bool fl_chunk_fill(struct fl_chunk *chunk, const struct fl_recorded_image *image,
                    enum fl_compression compression);
 
+/* The image's pixels, decoded into `*decoded` if need be, which the caller frees. NULL without
+ * memory. */
+const void *fl_plain_pixels(const struct fl_recorded_image *image, void **decoded);
+
 /* Gives a dataset the filters that read such chunks. After fl_hdf5_enter(). */
 bool fl_chunk_set_filters(hid_t creation, enum fl_compression compression, enum fl_dtype dtype);
 

@@ -31,6 +31,10 @@
  * has the pixels that are without data in each of the first four complete images: bit 0 in a line
  * across the image, and bit 1 elsewhere. It is then written only after those images.
  *
+ * A pixel that lacks data in only some images, as when a module dies, lies outside the range from
+ * `underload_value`, which is 0, to `saturation_value`. Images with negative values, such as keV,
+ * have no `underload_value`, so there only the attribute `invalid` tells.
+ *
  * No detector says which way an axis points. Unless it has a `vector`, `chi` is along the beam and
  * any other along the rows, (-1, 0, 0). `phi` sits on `chi`, that on `kappa`, and that on `omega`.
  * The frames of several sources share an entry, which describes the first, so record one channel
@@ -172,7 +176,7 @@ static bool put_module(hid_t detector, const struct facts *facts, const struct g
     return done;
 }
 
-/* The marker of a pixel without data lies outside these. */
+/* In an unsigned type, the marker of a pixel without data lies above the saturation. */
 static bool put_range(hid_t detector, const struct facts *facts)
 {
     const struct fl_recorded_image *image = facts->image;
@@ -183,9 +187,7 @@ static bool put_range(hid_t detector, const struct facts *facts)
     highest *= (double)facts->frames;
     if (image->dtype != FL_FLOAT32)
         highest = fmin(highest, fl_dtype_max(image->dtype) - 1);
-    const bool is_unsigned = experiment->highest_count > 0 || fl_dtype_min(image->dtype) == 0;
     return put_count(detector, "saturation_value", highest) &&
-           put_count(detector, "underload_value", is_unsigned ? 0 : NAN) &&
            put_count(detector, "bit_depth_image", 8.0 * (double)fl_dtype_size(image->dtype)) &&
            put_count(detector, "bit_depth_readout", number(facts->said, "bit_depth_readout"));
 }
@@ -310,6 +312,37 @@ bool fl_nxmx_fits(const struct fl_nxmx *nxmx, const struct fl_recorded_frame *re
            (!nxmx->is_nxmx || (!nxmx->has_ended && texts_equal(nxmx->series, experiment->series)));
 }
 
+static bool has_values_below_zero(const struct fl_recorded_image *image, const void *pixels)
+{
+    for (size_t i = 0; i < fl_shape_pixels(image->shape); i++) {
+        const float value = image->dtype == FL_FLOAT32 ? ((const float *)pixels)[i]
+                            : image->dtype == FL_INT32 ? (float)((const int32_t *)pixels)[i]
+                                                       : (float)((const int16_t *)pixels)[i];
+        if (value < 0 && value != -1)
+            return true;
+    }
+    return false;
+}
+
+/* Only this keeps a reader from taking the marker -1 for a count. But it would also cut off the
+ * noise around 0, as of keV or after a dark, so the first image that can have the marker decides.
+ */
+static bool put_underload(struct fl_nxmx *nxmx, const struct fl_recorded_image *image)
+{
+    const bool is_unsigned = fl_dtype_min(image->dtype) == 0;
+    if (nxmx->has_judged_underload || !(is_unsigned || image->has_invalid))
+        return true;
+    nxmx->has_judged_underload = true;
+    if (is_unsigned)
+        return put_count(nxmx->detector, "underload_value", 0);
+    void *decoded;
+    const void *pixels = fl_plain_pixels(image, &decoded);
+    const bool done = pixels && (has_values_below_zero(image, pixels) ||
+                                 put_count(nxmx->detector, "underload_value", 0));
+    free(decoded);
+    return done;
+}
+
 bool fl_nxmx_add(struct fl_nxmx *nxmx, const struct fl_recorded_frame *recorded,
                  enum fl_track track)
 {
@@ -324,6 +357,7 @@ bool fl_nxmx_add(struct fl_nxmx *nxmx, const struct fl_recorded_frame *recorded,
     const bool tells_mask =
         !nxmx->has_written_mask && texts_equal(nxmx->source, recorded->experiment.source);
     return fl_goniometer_add(&nxmx->goniometer, first, last) &&
+           put_underload(nxmx, &recorded->images[track]) &&
            (!tells_mask || fl_pixel_mask_add(&nxmx->mask, recorded, track));
 }
 

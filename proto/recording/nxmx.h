@@ -18,6 +18,7 @@ struct fl_nxmx {
     struct fl_goniometer goniometer;
     struct fl_pixel_mask mask;
     bool has_written_mask;
+    bool has_judged_underload;
     bool has_ended; /* its series; the caller sets it */
     int64_t frames; /* in its images */
 };

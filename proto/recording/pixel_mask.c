@@ -1,10 +1,11 @@
 #include "proto/recording/pixel_mask.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/common.h"
-#include "proto/codec/codec.h"
+#include "proto/recording/chunk.h"
 
 enum {
     /* NXmx's bits. */
@@ -46,26 +47,16 @@ static bool take_announced(struct fl_pixel_mask *mask, const struct fl_recorded_
 
 static bool take_markers(struct fl_pixel_mask *mask, const struct fl_recorded_image *image)
 {
-    const size_t size = fl_dtype_size(image->dtype), bytes = fl_recorded_image_bytes(image);
-    char *decoded = image->bslz4_bytes ? malloc(bytes) : NULL;
-    const struct fl_packed packed = {.codec = FL_CODEC_BSLZ4,
-                                     .data = image->pixels,
-                                     .bytes = image->bslz4_bytes,
-                                     .plain_bytes = bytes,
-                                     .element_bytes = size};
-    if (image->bslz4_bytes && (!decoded || fl_decode(&packed, decoded, NULL) < 0)) {
-        free(decoded);
-        return false;
-    }
-
-    const char *pixels = decoded ? decoded : image->pixels;
+    const size_t size = fl_dtype_size(image->dtype);
+    void *decoded;
+    const char *pixels = fl_plain_pixels(image, &decoded);
     const void *marker =
         image->dtype == FL_FLOAT32 ? (const void *)&(float){-1} : "\xff\xff\xff\xff";
-    for (size_t i = 0; i < fl_shape_pixels(mask->shape); i++)
+    for (size_t i = 0; pixels && i < fl_shape_pixels(mask->shape); i++)
         if (mask->words[i] & WITHOUT_DATA && memcmp(pixels + i * size, marker, size) != 0)
             mask->words[i] &= ~(uint32_t)WITHOUT_DATA;
     free(decoded);
-    return true;
+    return pixels != NULL;
 }
 
 static bool begin(struct fl_pixel_mask *mask, const struct fl_recorded_frame *recorded,

@@ -209,6 +209,21 @@ def test_angles_go_by_frame_numbers_and_each_series_has_its_entry(record):
     assert_allclose(position_mm(detector, 7.25, 4.5), [0, 100, 0], atol=1e-9)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+@pytest.mark.parametrize(("chain", "lowest"), [("jungfrau kev=12.4", 0), ("jungfrau", None)])
+def test_the_trusted_range_has_all_values_and_no_marker(record, tmp_path, chain, lowest, dtype):
+    flags = ["--output-type", dtype]
+    for name, levels in ("pedestal", [3000, 14500, 15000]), ("gain", [41, -1.4, -0.11]):
+        np.save(tmp_path / f"{name}.npy", np.multiply.outer(levels, np.ones(SHAPE)))
+        flags += [f"--jungfrau-{name}", tmp_path / f"{name}.npy"]
+    raw = np.full(SHAPE, 3000, np.uint16)
+    raw[0, :3] = 3000 - 2 * 41, 0xC000 + 4000, 0xFFFF  # -2 keV, 100,000 keV, and a lost packet
+    file = record([native(raw, detector=GEOMETRY)], *flags, chain=chain, compression="bslz4")
+    detector = detector_of(file)
+    assert detector.underload_value == lowest
+    assert file["entry/data/data"][0].max() < (detector.saturation_value or np.inf)
+
+
 def test_a_description_that_makes_no_sense_costs_no_frame(record):
     odd = [{}, {"goniometer": [1], "distance_m": "far"}, GEOMETRY | {"pixel_size_x_m": 0}]
     odd += [{"saturation_value": 1e300, "description": "a\0b", "goniometer": {"omega": 3}}]
