@@ -267,6 +267,14 @@ def test_a_server_that_numbers_nothing_and_restarts(stack, daemon, results):
     assert results().pixels[0, 0] == 12  # and the array that was there is not sent again
 
 
+def test_single_images_keep_their_number_when_the_counter_is_reset(stack, daemon, results, rng):
+    bridge = fed_bridge(stack, daemon)
+    for number in 1, 1, 1, 2:
+        bridge.source.post(area_detector(counts(rng), number))
+        assert results().header["frame"] == number
+    assert daemon.counts()["missing"] == 0
+
+
 def test_a_pause_ends_the_series_if_asked(stack, daemon, results, rng):
     fed_bridge(stack, daemon, "--end-after", "0.01").source.post(area_detector(counts(rng), 3))
     assert results().header["frame"] == 3

@@ -61,7 +61,7 @@ class Feed:
             return
 
         # Some servers leave the number at 0, which would begin a series with every frame.
-        is_numbered = not self._last or identity[0] != self._last[0]
+        is_numbered = not self._last or not identity[0] == self._last[0] == 0
         self._last = identity
         try:
             header, pixels = to_message(array, is_numbered, not self._endpoint.ring)
