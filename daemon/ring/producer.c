@@ -295,7 +295,8 @@ int fl_producer_serve(struct fl_peer *peer, struct fl_ring_descriptor hello, str
  * and the reason.
  *
  * The cell of a [tile](protocol.md#tiles) comes back as soon as it is copied into its frame. A
- * producer for each module therefore also shares that copying among as many threads.
+ * producer for each module therefore also shares that copying among as many threads. To learn
+ * whether the chain took those frames, it needs [proof of delivery](python.md#delivery).
  *
  * A descriptor with a wrong or stale cell or ticket is rejected, counted under the cause
  * `descriptor`, and takes no cell from anyone. If a producer disconnects or is killed, the frames
