@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import tifffile
 import zmq
-from peers import picture, publish
+from peers import picture, publish, result_header
 
 from fluorod import Frame, _stacks
 from fluorod._destination import find_destination
@@ -67,6 +67,18 @@ def test_receive_replaces_only_when_told(receive, tmp_path, name, read):
 
     assert receive([1, 2], path, "--force", "--frames", 2, end=False).returncode == 0
     assert np.array_equal(read(path), STACK[1:])
+
+
+def test_receive_warns_of_frames_that_lack_a_module(listen, meanwhile, tmp_path):
+    output, address = listen(zmq.PUSH)
+    arguments = tmp_path / "out.npy", "--quiet", "--output", f"{address},push"
+    running = meanwhile(client, "receive", *arguments)
+    for seq in range(3):
+        header = result_header(picture(seq), seq) | {"incomplete": seq > 0}
+        output.send_multipart([json.dumps(header).encode(), picture(seq)])
+    output.send_json({"event": "end"})
+    assert running.result().returncode == 0
+    assert "warning: 2 frame(s) lack tiles" in running.result().stderr
 
 
 @pytest.mark.parametrize("option", [",every=2", ",rate=5"])

@@ -46,7 +46,8 @@ and exits with status 1:
 - The daemon was restarted, or the connection broke before the end.
 - It could not write, or its terminal hung up.
 
-Results that a single output leaves out because of `every` or `rate` are not an error.
+Results that a single output leaves out because of `every` or `rate` are not an error. Frames
+that are [`incomplete`](protocol.md#tiles) give a warning.
 """
 
 _GAP_S = 5.0  # in a file, order matters more than delay
@@ -90,6 +91,8 @@ def _receive(options: argparse.Namespace) -> int:
             faults += saver.faults() if saver.count else ["no frame came, and nothing was written"]
         for fault in faults:
             say(fault)
+        if saver.incomplete:
+            say(f"warning: {saver.incomplete} frame(s) lack tiles or packets of the detector")
         # Without the receiver, so that the daemon does not wait for the file.
         try:
             for warning in writer.finish():
