@@ -56,6 +56,25 @@ static int prepare(struct fl_modes *modes, struct fl_mode *mode, struct fl_draft
     return 0;
 }
 
+/* Of a new chain. A set on the disk is read only if the chain needs planes. */
+static int check_planes(const struct fl_mode *mode, const struct fl_draft *draft,
+                        const struct fl_store *store, struct fl_error *error)
+{
+    const struct fl_recipe *recipe = &mode->settings->recipe;
+    const struct fl_mode *old = fl_modes_find(draft->old, draft->mode, NULL);
+    if (strcmp(recipe->chain.text, old->settings->recipe.chain.text) == 0)
+        return 0;
+    int rc = fl_recipe_check_planes(recipe, error);
+    if (rc == 0 || !mode->on_disk)
+        return rc;
+
+    struct fl_settings *loaded = NULL;
+    FL_TRY(fl_mode_load(&loaded, mode, store, error));
+    rc = fl_recipe_check_planes(&loaded->recipe, error);
+    fl_settings_release(loaded);
+    return rc;
+}
+
 int fl_modes_prepare(struct fl_modes *modes, struct fl_draft *draft,
                      const struct fl_recent_frames *recent, const struct fl_mode_context *context,
                      struct fl_error *error)
@@ -68,6 +87,8 @@ int fl_modes_prepare(struct fl_modes *modes, struct fl_draft *draft,
             mode->spec = *spec;
             mode->knows_frames = true;
         }
+        if (is_aimed_at(draft, mode))
+            FL_TRY(check_planes(mode, draft, context->store, error));
         if (spec || is_aimed_at(draft, mode))
             FL_TRY(prepare(modes, mode, draft, recent, context, error));
     }

@@ -413,6 +413,19 @@ def test_which_chain_a_command_changes(connect, tmp_path):
         rig.daemon.stop()
 
 
+@pytest.mark.parametrize("memory", ["0", "1G"])
+def test_a_modes_formula_is_checked_against_its_own_planes(connect, memory):
+    rig = connect("--set-memory", memory)
+    rig.control.load("plane:own", numbered(3))
+    rig.control.save_set("a")
+    rig.control.unload("all")
+    rig.control.load("plane:other", numbered(5))
+    rig.control.chain('formula y="x - own"', mode="a")
+    with pytest.raises(ControlError, match=r"»other.*unknown name"):
+        rig.control.chain('formula y="x - other"', mode="a")
+    assert level(rig, 10, mode="a") == 7
+
+
 def test_a_cue_reaches_each_mode_with_its_next_frame(connect):
     rig = connect(chain="offset | subtract frames=1")
     for name in "ab":
