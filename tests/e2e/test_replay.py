@@ -112,6 +112,21 @@ def test_process_as_recorded_follows_every_change(connect, rng, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["again.h5", "run.h5"]
 
 
+def test_process_as_recorded_keeps_a_mode_apart_from_frames_without_one(connect, tmp_path):
+    rig = connect("--record-dir", tmp_path, chain="offset | peak")
+    rig.control.load("dark", numbered(1))
+    rig.control.save_set("a")
+    rig.control.load("dark", numbered(2))
+    rig.control.record_start("run", "raw")
+    cue, load = lambda: rig.control.cue("peak"), lambda: rig.control.load_list("defects", [[0, 0]])
+    for step in (90, "a"), (80, None), cue, (70, "a"), (60, None), (50, "a"), load, (40, None):
+        step() if callable(step) else rig.through(numbered(step[0]), mode=step[1], beam=True)
+    rig.control.record_stop()
+    done = process(tmp_path / "run.h5", tmp_path / "again.npy", "--as-recorded")
+    assert done.returncode == 0, done.stderr
+    assert list(np.load(tmp_path / "again.npy")[:, 1, 1]) == [89, 78, 69, 58, 69, 58]
+
+
 def test_process_as_recorded_tells_of_a_map_that_the_recording_lacks(connect, tmp_path):
     rig = connect("--record-dir", tmp_path, chain="roadmap")
     rig.through(numbered(5), 0)

@@ -95,6 +95,12 @@ def _recorded_images(path: Path, track: str, count: int, first: int = 0) -> Iter
                 sent += 1
 
 
+def _modes(file: Any) -> frozenset[str]:
+    columns = (entry["settings"].get("description", ()) for entry in _entries(file, "raw"))
+    modes = (json.loads(each).get("mode") for column in columns for each in _rows(column))
+    return frozenset(filter(None, modes))
+
+
 def _pixel_mm(file: Any, track: str) -> float | None:
     """Beside results the size is theirs, and that of raw frames only if they are as large."""
     results, wanted = (file.get(f"entry/{each}/data") for each in ("data", track))
@@ -116,6 +122,7 @@ def open_recording(path: Path, file: Any, results: bool) -> Source:
         seek=images,
         is_timed=True,
         has_settings=track == "raw",
+        modes=_modes(file),
         has_results=track == "raw" and "data" in file["entry"],
         lacks_raw="raw" not in file["entry"],
         pixel_mm=_pixel_mm(file, track),

@@ -15,7 +15,7 @@ from fluorod._nexus_writing import NexusStack
 from fluorod._out_flags import define_out, read_out
 from fluorod._playback import play, timed
 from fluorod._private_daemon import PrivateDaemon, added_up
-from fluorod._processing import fixed_settings, run_through
+from fluorod._processing import each_in_a_mode, fixed_settings, run_through
 from fluorod._reading import open_sources
 from fluorod._references import ROLES
 from fluorod._send_command import define_files, typed_files
@@ -41,7 +41,8 @@ ends in `.h5`. The results keep the type that the daemon gives them.
 `--as-recorded` takes all settings from an HDF5 recording with raw frames, and applies each change
 and cue at the frame where it was made. A recording lacks what the stages remembered when it began,
 and what `image load` and `forget` did to them. The command warns if it finds that a mask, a road
-map or a peak image was another for that reason.
+map or a peak image was another for that reason. If only some frames have a `mode`, the others get
+the mode `no-mode`.
 
 If a frame gives no result, the command stops with the cause and exit status 1. OUT appears only
 when it is complete. A chain may change the size of a pixel, so only `--pixel-mm` states it. The
@@ -103,6 +104,8 @@ def _run(
     if isinstance(writer, Recording):
         writer.start(daemon.control, options.compress or "none")
     images = timed(play(sources)) if isinstance(writer, DicomRun) else play(sources)
+    if options.as_recorded:
+        images = each_in_a_mode(images, sources[0].modes)
     with tqdm(images, total=total, unit=" frames", disable=options.quiet) as counted:
         warnings = run_through(daemon, counted, take, options.as_recorded, _left_to_scans(options))
     for warning in warnings + writer.finish() + daemon.take_warnings():

@@ -1,13 +1,15 @@
 """The images of files through a private daemon, for `fluorod-client process`."""
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from fluorod._message import Frame, Header
 from fluorod._private_daemon import PrivateDaemon
 from fluorod._source import Image, Settings
 from fluorod._spec import Spec
+
+_PASSING_SET = "on-its-way-to-a-mode"
 
 
 def fixed_settings(settings: Settings) -> dict[str, Any]:
@@ -16,17 +18,38 @@ def fixed_settings(settings: Settings) -> dict[str, Any]:
     return {key: described[key] for key in ("output_type", "saturation", "invalid")}
 
 
-def _adopt(daemon: PrivateDaemon, new: Settings, old: Settings | None) -> None:
+def each_in_a_mode(images: Iterable[Image], modes: Collection[str]) -> Iterator[Image]:
+    """Beside `modes`, frames without one get one of their own. Changes to the settings in force
+    would reach the others: a cue goes to all, and the set in use may have a mode's name."""
+    spare = "no-mode"
+    while spare in modes:
+        spare += "_"
+    for image in images:
+        if modes and image.header is not None:
+            image.header.setdefault("mode", spare)
+        yield image
+
+
+def _use_calibration(daemon: PrivateDaemon, settings: Settings, name: str) -> None:
+    if settings.calibration:
+        daemon.use_set(settings.read_calibration(), name)
+    else:
+        daemon.control.unload("all")
+
+
+def _adopt(daemon: PrivateDaemon, mode: str | None, new: Settings, old: Settings | None) -> None:
     """Changes only what was changed, since a stage restarts when its input is made anew."""
-    control, mode = daemon.control, new.description.get("mode")
-    if new.calibration != (old.calibration if old else ""):
-        if mode:
-            control.import_set(mode, new.read_calibration(), force=True)
-        elif new.calibration:
-            daemon.use_set(new.read_calibration(), new.description["set"]["name"] or "recorded")
-        else:
-            control.unload("all")
-    control.chain(new.description["chain"], mode=mode)
+    control, chain = daemon.control, new.description["chain"]
+    is_recalibrated = not old or new.calibration != old.calibration
+    if is_recalibrated and mode:
+        # The set is made with its chain, since a stage that is away meanwhile loses its cues.
+        control.chain("")
+        _use_calibration(daemon, new, _PASSING_SET)
+        control.chain(chain)
+        control.save_set(mode, force=True, chain=True)
+    elif is_recalibrated:
+        _use_calibration(daemon, new, new.description["set"]["name"] or "recorded")
+    control.chain(chain, mode=mode)
     for stage, cues in new.description["cues"].items():
         if old and cues != old.description["cues"].get(stage, cues):
             control.cue(stage, mode=mode)
@@ -91,7 +114,7 @@ def run_through(
                 exchange.settle()
                 if new.description["pedestal"] != pedestal:
                     daemon.set_pedestal(pedestal := new.description["pedestal"])
-                _adopt(daemon, new, old)
+                _adopt(daemon, header.get("mode"), new, old)
                 adopted[header.get("mode")] = new
             references = {name: spec for name, spec in image.references.items() if name in own}
             if references != in_use:

@@ -70,6 +70,7 @@ class Source:
     images: Callable[[], Iterator[Image]]
     is_timed: bool = False
     has_settings: bool = False  # and raw frames to apply them to
+    modes: frozenset[str] = frozenset()  # that those settings name
     has_results: bool = False  # of a recording, beside the raw frames that it gives
     lacks_raw: bool = False  # of a recording, which then gives its results
     is_rescaled: bool = False
