@@ -126,6 +126,10 @@ def test_a_small_current(tmp_path, valid_dicom, ma, whole):
     assert (run.XRayTubeCurrent, run.XRayTubeCurrentInuA) == (whole, 1000 * ma)
 
 
+def test_a_window_may_begin_below_zero(convert):
+    assert convert("--window", "-0.5,0.5").WindowCenter == 0.5
+
+
 @pytest.mark.parametrize("part", ["KNEE", "CHEST"])
 def test_a_body_part_needs_no_side(convert, part):
     assert convert("--field", f"BodyPartExamined={part}").BodyPartExamined == part

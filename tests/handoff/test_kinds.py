@@ -154,6 +154,22 @@ def test_raw_frames_are_not_taken_for_results(client, refused, tmp_path):
         assert "only results" in refused("convert", name, "raw.npy", "--raw")
 
 
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_signal_leaves_no_draft(tmp_path, name):
+    np.save(tmp_path / "in.npy", STACK)
+    script = f"""
+import signal, sys
+from fluorod import _command, _stacks
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+_stacks.TiffStack.finish = lambda _: signal.raise_signal(signal.{name})
+sys.exit(_command.main())
+"""
+    words = "convert", tmp_path / "in.npy", tmp_path / "out.tif"
+    assert subprocess.run([sys.executable, "-c", script, *words], check=False).returncode == 1
+    assert os.listdir(tmp_path) == ["in.npy"]
+
+
 def test_a_name_may_be_as_long_as_the_file_system_allows(client):
     np.save("in.npy", STACK)
     client("convert", "in.npy", name := "x" + "ü" * 125 + ".nx")

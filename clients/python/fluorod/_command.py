@@ -1,6 +1,7 @@
 """The command `fluorod-client`."""
 
 import argparse
+import re
 import signal
 
 from fluorod import __version__
@@ -63,13 +64,18 @@ def _parser() -> argparse.ArgumentParser:
         ("epics", define_epics, "serve results and settings as PVs, and take frames from one"),
         ("measure", define_measure, "measure a detector's MTF, NPS, DQE, response and defects"),
     ):
-        define(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        # Before Python 3.14, a value such as -0.6,0.6 or -1e-3 is taken for a flag.
+        command._negative_number_matcher = re.compile(r"-\.?[0-9]")
+        define(command)
     return parser
 
 
 def main() -> int:
     options = _parser().parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
+        signal.signal(signal.SIGHUP, signal.default_int_handler)  # so that no draft is left
     try:
         return int(options.run(options))
     except UsageError as error:

@@ -67,7 +67,7 @@ class SeriesSaver:
             with message:
                 header = message.header | {"received_ns": time.time_ns()}
                 writer.add(np.asarray(message.pixels), header)
-            self._note(message)
+                self._note(message)
             progress()
 
     def _receive(self, timeout: float | None) -> Frame | End:
