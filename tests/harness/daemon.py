@@ -1,6 +1,5 @@
 """A real daemon on private sockets."""
 
-import contextlib
 import functools
 import itertools
 import re
@@ -14,7 +13,7 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from fluorod import Control, ControlError
+from fluorod import Control
 from harness.programs import find_program, launch, repeated
 
 PATIENCE_S = 30.0  # for what should take a moment; only a failure waits this long
@@ -90,20 +89,16 @@ class Daemon:
         with (self.folder / "log").open("w") as log:
             self.process = self._launch(stdout=log, stderr=log)
         try:
-            wait_until(self._answers)
+            wait_until(self._is_ready)
         except BaseException:
             self.kill()
             raise
 
-    def _answers(self) -> bool:
+    def _is_ready(self) -> bool:
         if self.process.poll() is not None:
             raise RuntimeError(f"fluorod exited with {self.process.returncode}:\n{self.log()}")
-        # Briefly, since a daemon that fails later in its start takes the request with it.
-        probe = Control(self.control.address, timeout=0.25)
-        with contextlib.suppress(ControlError):
-            may_listen = probe.address.startswith("tcp:") or (self.folder / "control").exists()
-            return may_listen and bool(probe.status())
-        return False
+        # A request that was given up half way would count as a refused peer.
+        return "ready; control on" in self.log()
 
     def log(self) -> str:
         return (self.folder / "log").read_text()

@@ -19,8 +19,9 @@
 #define SHORTEST_PAUSE_NS (FL_NS_PER_MS / 5)
 #define LONGEST_PAUSE_NS (60 * FL_NS_PER_MS)
 #define DRAW_EVERY_NS (1000 * FL_NS_PER_MS)
-/* A thread earns pauses with half of the time that passes, and can save this much. So a test of a
- * few frames is disturbed throughout, and a long one takes at most twice as long. */
+/* A thread earns pauses with a share of the time that passes, and can save only so much. So a test
+ * of a few frames is disturbed throughout, and a long one still ends. */
+#define SHARE_OF_TIME 0.25
 #define MOST_SAVED_NS (300 * FL_NS_PER_MS)
 
 static bool is_disturbed;
@@ -44,7 +45,7 @@ static void pause_at_random(void)
         self.is_slow = erand48(self.random) < SHARE_OF_SLOW_THREADS;
         self.drawn_ns = now_ns;
     }
-    self.saved_ns += (now_ns - self.seen_ns) / 2;
+    self.saved_ns += (int64_t)((double)(now_ns - self.seen_ns) * SHARE_OF_TIME);
     self.saved_ns = self.saved_ns < MOST_SAVED_NS ? self.saved_ns : MOST_SAVED_NS;
     self.seen_ns = now_ns;
     if (!self.is_slow || self.saved_ns <= 0 || erand48(self.random) >= SHARE_OF_CALLS)
