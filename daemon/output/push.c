@@ -75,36 +75,36 @@ static int lend_pixels(struct fl_port *port, const struct fl_result *offered, zm
     return 0;
 }
 
-/* Of a `req` port. A reader who has left owes no reply. */
-static bool awaits_reply(struct fl_port *port)
+/* Of a `req` port. A reader who has left owes no reply. But libzmq tells of that before it closes
+ * the reader's queue, and what went there meanwhile would be awaited for ever. So a port without
+ * readers waits too, and `disconnects` must have been read before this call. */
+static bool awaits_reader(struct fl_port *port, int64_t disconnects)
 {
+    const bool has_reader = port->socket.peers > 0;
     char reply;
     while (zmq_recv(port->socket.zmq, &reply, sizeof reply, ZMQ_DONTWAIT) >= 0)
         port->unanswered_at = 0;
-    return port->unanswered_at == port->socket.disconnects + 1;
+    return !has_reader || port->unanswered_at == disconnects + 1;
 }
 
 /* If the reader leaves between the parts, libzmq takes the first back, and both go again. */
 static int try_to_send(struct fl_port *port, struct fl_part header, zmq_msg_t *pixels)
 {
     void *zmq = port->socket.zmq;
-    const bool answered = port->socket.endpoint->answered;
-    const int64_t disconnects = port->socket.disconnects;
-
-    int rc = answered ? fl_socket_send(zmq, "", 0, ZMQ_DONTWAIT | ZMQ_SNDMORE) : 0;
+    int rc = port->socket.endpoint->answered
+                 ? fl_socket_send(zmq, "", 0, ZMQ_DONTWAIT | ZMQ_SNDMORE)
+                 : 0;
     if (rc == 0)
         rc = fl_socket_send(zmq, header.data, header.size,
                             ZMQ_DONTWAIT | (pixels ? ZMQ_SNDMORE : 0));
     if (rc == 0 && pixels)
         rc = fl_socket_send_part(zmq, pixels, ZMQ_DONTWAIT);
-    if (rc == 0 && answered)
-        port->unanswered_at = disconnects + 1;
     return rc;
 }
 
 static bool send_on(struct fl_push *push, struct fl_port *port, const struct fl_result *result)
 {
-
+    const bool answered = port->socket.endpoint->answered;
     const struct fl_part header = fl_port_header(port, result);
     zmq_msg_t pixels;
     while (result->buffer && lend_pixels(port, result, &pixels) < 0)
@@ -112,9 +112,12 @@ static bool send_on(struct fl_push *push, struct fl_port *port, const struct fl_
             return false;
 
     for (;;) {
-        const bool waits = port->unanswered_at && awaits_reply(port);
-        if (!waits && try_to_send(port, header, result->buffer ? &pixels : NULL) == 0)
+        const int64_t disconnects = port->socket.disconnects;
+        const bool waits = answered && awaits_reader(port, disconnects);
+        if (!waits && try_to_send(port, header, result->buffer ? &pixels : NULL) == 0) {
+            port->unanswered_at = disconnects + 1;
             break;
+        }
         if (*push->stopping) {
             if (result->buffer)
                 zmq_msg_close(&pixels);

@@ -29,12 +29,12 @@ struct fl_socket {
     void *events;
     struct fl_path_lock path_lock;
     struct fl_handshakes handshakes;
-    int peers;
     int connections[FL_MAX_PEERS], connection_count; /* libzmq's descriptors */
     int64_t unretried_since_ns; /* of a connecting socket that was cut off; else 0 */
     bool dropped; /* the last event was a peer's going, and libzmq has not tried again */
     int64_t disconnects_by_cause[FL_DISCONNECT_CAUSES]; /* of an input's peers */
 
+    _Atomic int peers; /* changes before the next */
     _Atomic int64_t disconnects;
     _Atomic bool wants_reconnect;
 };
