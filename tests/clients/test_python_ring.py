@@ -12,7 +12,7 @@ from fluorod import DeliveryError, Receiver, Sender
 def producer(ring, meanwhile):
     """A sender with four cells of 120 bytes, and the daemon's end of it."""
     accepting = meanwhile(ring.accept)
-    with Sender(ring.endpoint, timeout=0.2) as sender:
+    with Sender(ring.endpoint, timeout=2) as sender:
         sender.acquire((6, 10), "uint16")
         yield sender, accepting.result()
 

@@ -126,9 +126,9 @@ def test_bad_endpoint(client, endpoint, words):
 def test_sender_listens_for_a_subscribing_daemon(sockets):
     address = f"ipc://{sockets}/in"
     with (
-        Sender(f"{address}, sub, connect") as sender,
         zmq.Context() as context,
         context.socket(zmq.SUB) as source,
+        Sender(f"{address}, sub, connect") as sender,
     ):
         source.subscribe(b"")
         source.connect(address)

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from fluorod import End, Receiver, Sender
+from fluorod import DeliveryError, End, Receiver, Sender
 from harness import Daemon, find_program
 from harness.daemon import PATIENCE_S, SANITIZER_REPORT
 from reference import Calibration
@@ -100,7 +100,9 @@ class Rig:
         return self
 
     def __exit__(self, *failure):
-        with self.receiver:
+        # A sender that has not yet heard of the daemon's end takes its own padding for lost.
+        excused = () if self.daemon.process.poll() is None else (DeliveryError,)
+        with self.receiver, contextlib.suppress(*excused):
             self.sender.__exit__(*failure)
 
     def reset(self):

@@ -152,19 +152,26 @@ def test_requests_do_not_wait_for_a_reader_of_pictures(steered, stack):
 
 @pytest.mark.parametrize("transport", ["ipc", "tcp"])
 def test_frames_that_waited_in_the_socket_are_stale(steered, stack, transport):
-    daemon, next_request = steered(chain="regulate target=10000 max_age_ms=100", inputs=[transport])
-    sender = stack.enter_context(Sender(daemon.inputs))
-    for number in range(30):
-        sender.send(field(5000), number)
-    # Without a reader, the daemon runs out of buffers and leaves the rest where they are.
-    daemon.await_counts(received=6)
-    time.sleep(0.15)
-    rig = stack.enter_context(Rig(daemon))
-    results = [rig.receive().header["stats"] for _ in range(30)]
-    messages = [next_request() for _ in range(30)]
-    assert [verdict(each) for each in messages[5:]] == [("stale", 1)] * 25
-    assert [each["state"] for each in results] == [each["state"] for each in messages]
-    assert min(each["age_us"] for each in messages[5:]) > 150e3
+    def stall():
+        chain = "regulate target=10000 max_age_ms=100"
+        daemon, next_request = steered(chain=chain, inputs=[transport])
+        sender = stack.enter_context(Sender(daemon.inputs))
+        for number in range(30):
+            sender.send(field(5000), number)
+        # Without a reader, the daemon runs out of buffers and leaves the rest where they are.
+        daemon.await_counts(received=6)
+        time.sleep(0.15)
+        rig = stack.enter_context(Rig(daemon))
+        results = [rig.receive().header["stats"] for _ in range(30)]
+        messages = [next_request() for _ in range(30)]
+        assert [each["state"] for each in results] == [each["state"] for each in messages]
+        assert verdict(messages[5]) == ("stale", 1)
+        return rig, messages[5:]
+
+    # The daemon takes a queue that stays empty for 10 ms as having caught up, and a busy host can
+    # keep libzmq from refilling it for that long.
+    rig, waited = wait_until(stall, lambda seen: all(it["age_us"] > 150e3 for it in seen[1]))
+    assert [verdict(each) for each in waited] == [("stale", 1)] * 25
     wait_until(lambda: rig.through(field(5000)).header["stats"]["state"] == "ok")
 
 

@@ -33,8 +33,9 @@ static _Thread_local struct {
 
 __attribute__((constructor)) static void choose_program(void)
 {
-    const char *name = program_invocation_short_name;
-    is_disturbed = strstr(name, "fluorod") || strstr(name, "python") || strstr(name, "drive");
+    static const char *const prefixes[] = {"fluorod", "python", "test"};
+    for (size_t i = 0; i < FL_COUNT(prefixes); i++)
+        is_disturbed |= !strncmp(program_invocation_short_name, prefixes[i], strlen(prefixes[i]));
 }
 
 static void pause_at_random(void)
