@@ -131,8 +131,11 @@ def test_a_window_may_begin_below_zero(convert):
 
 
 @pytest.mark.parametrize("part", ["KNEE", "CHEST"])
-def test_a_body_part_needs_no_side(convert, part):
+def test_a_body_part_is_valid_with_and_without_a_side(convert, part):
     assert convert("--field", f"BodyPartExamined={part}").BodyPartExamined == part
+    assert (
+        convert(f"--field=BodyPartExamined={part}", "--field=Laterality=l").ImageLaterality == "L"
+    )
 
 
 @pytest.mark.parametrize(("typed", "stored"), [("9:30", "0930"), ("1:15:3", "011503")])

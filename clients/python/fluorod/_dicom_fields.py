@@ -37,7 +37,8 @@ StudyDescription = Left knee
 | The run | `SeriesInstanceUID`, `SeriesNumber`, `SeriesDescription`, `InstanceNumber`, `ProtocolName`, `BodyPartExamined`, `Laterality`, `OperatorsName`, `PerformingPhysicianName`, `ImageComments`, `Manufacturer`, `ManufacturerModelName`, `DeviceSerialNumber`, `StationName`, `KVP`, `XRayTubeCurrent`, `RadiationSetting`, `DistanceSourceToDetector`, `DistanceSourceToPatient` |
 
 From a DICOM file, only the first two rows are taken, so `--template first.dcm` puts a run into the
-study of another. Without a `StudyInstanceUID`, each file is a study of its own.
+study of another. Without a `StudyInstanceUID`, each file is a study of its own. Beside a
+`BodyPartExamined`, the side is stored as `ImageLaterality`, which any part may have.
 
 Values may be in any script, and are stored as UTF-8. A name has `^` between its parts, with the
 family name first. A date is `YYYY-MM-DD` or `YYYYMMDD`, and a time is `HH:MM:SS` or `HHMMSS`. A

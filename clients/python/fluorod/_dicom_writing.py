@@ -268,10 +268,10 @@ class DicomRun(Writer):
 
         dataset = self._pydicom.Dataset()
         dataset.update(dict.fromkeys(_REQUIRED))
-        if "BodyPartExamined" in fields and "Laterality" not in fields:
+        if "BodyPartExamined" in fields:
             # Laterality must be there for a paired part and only then, unless this one stands in.
             del dataset.Laterality
-            dataset.ImageLaterality = None
+            dataset.ImageLaterality = fields.pop("Laterality", None)
         self._identify(dataset)
         self._describe_pixels(dataset, bits, scale)
         self._describe_exposure(dataset)
