@@ -119,6 +119,13 @@ static void add_set(struct fl_text_table *table, const json_t *set, const json_t
 
 static void print(const json_t *reply)
 {
+    static const char *const deeds[] = {"deleted", "exported", "imported"};
+    for (size_t i = 0; i < FL_COUNT(deeds); i++) {
+        if (json_object_get(reply, deeds[i])) {
+            printf("%s the set %s\n", deeds[i], fl_shown_member(reply, deeds[i]).text);
+            return;
+        }
+    }
     const json_t *sets = json_object_get(reply, "sets");
     if (!sets) {
         fl_change_print(reply);

@@ -12,6 +12,9 @@
  * | `delete` | removes a set; the calibration in use stays |
  * | `export` | replies with the set's file as a binary part |
  * | `import` | stores the file in the request's binary part, of up to 1 GiB, without using it |
+ *
+ * The last three reply with the set's name as `deleted`, `exported` or `imported`. A reply's `set`
+ * is always the one in use.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -201,8 +204,15 @@ static int use(struct set_action *task)
     return 0;
 }
 
+/* The rest of the reply is about the set in use. */
+static void name_in_reply(struct set_action *task, const char *key)
+{
+    json_object_set_new(task->draft->reply, key, json_string(task->label.name));
+}
+
 static int erase(struct set_action *task)
 {
+    name_in_reply(task, "deleted");
     if (is_in_use(task))
         task->draft->label = (struct fl_set_label){.modified = true};
     return fl_store_delete(task->store, task->label.name, task->error);
@@ -212,6 +222,7 @@ static int export_set(struct set_action *task)
 {
     void *bytes = NULL;
     size_t count = 0;
+    name_in_reply(task, "exported");
     const int rc = fl_store_read_bytes(task->store, task->label.name, &bytes, &count, task->error);
     if (rc == 0)
         fl_request_attach(task->request, bytes, count);
@@ -235,6 +246,7 @@ static int import_set(struct set_action *task)
     const struct fl_file file = {.fd = -1, .bytes = request->part_bytes, .memory = request->part};
     FL_TRY(check_name_is_free(task));
     task->draft->label.modified |= is_in_use(task);
+    name_in_reply(task, "imported");
 
     struct fl_set set;
     FL_TRY(fl_set_read(&set, &file, task->error));

@@ -388,3 +388,13 @@ def test_a_kill_at_any_moment_leaves_whole_sets(start, rng, tmp_path):
         if interrupted == 6:
             return
     pytest.fail(f"only {interrupted} kills came during a write")
+
+
+def test_ctl_names_the_set_that_it_acted_on(rig, tmp_path):
+    rig.control.load("dark", numbered(1))
+    for name in "spare", "used":
+        rig.control.save_set(name)
+    file = tmp_path / "spare.npz"
+    assert ctl(rig.daemon, "sets", "export", "spare", file) == "exported the set spare\n"
+    assert ctl(rig.daemon, "sets", "delete", "spare") == "deleted the set spare\n"
+    assert ctl(rig.daemon, "sets", "import", "back", file) == "imported the set back\n"
