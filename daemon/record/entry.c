@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "daemon/accounting/coverage.h"
 #include "daemon/pipeline/result.h"
 #include "daemon/pipeline/sums.h"
 
@@ -99,6 +100,14 @@ static struct fl_experiment draft_experiment(struct borrowed_frame *draft,
     };
 }
 
+static enum fl_remembered remembered_by(const struct fl_task *task)
+{
+    if (task->forgets)
+        return FL_REMEMBERED_NOTHING;
+    return task->restart || !*fl_remembering_stage(task->plan->program) ? FL_REMEMBERED_IMAGES
+                                                                        : FL_REMEMBERED_SERIES;
+}
+
 static void draft_frame(struct borrowed_frame *draft, const struct fl_delivery *delivery,
                         unsigned tracks, int picture)
 {
@@ -129,6 +138,7 @@ static void draft_frame(struct borrowed_frame *draft, const struct fl_delivery *
                 [FL_RECORDED_LOST] = task->lost,
                 [FL_RECORDED_CLIPPED] = task->clipped_in[picture],
                 [FL_RECORDED_NON_FINITE] = task->non_finite,
+                [FL_RECORDED_REMEMBERED] = remembered_by(task),
                 [FL_RECORDED_SUMMED] = frame->contents ? frame->contents->frames : 1,
                 [FL_RECORDED_LAST_FRAME] = !header->frame.present ? -1
                                            : frame->contents      ? frame->contents->last

@@ -16,6 +16,15 @@ static json_t *cues_json(const struct fl_chain *chain)
     return cues;
 }
 
+static json_t *loaded_json(const struct fl_chain *chain)
+{
+    json_t *names = json_array();
+    for (const struct fl_link *link = chain->links; link < chain->links + chain->count; link++)
+        if (link->image)
+            json_array_append_new(names, json_string(link->name));
+    return names;
+}
+
 /* Null for none, and a list only for several. */
 static json_t *markers_json(const struct fl_markers *markers)
 {
@@ -42,6 +51,7 @@ static char *describe(const struct fl_config *config, const struct fl_entry *ent
         {"mode", *entry->mode ? json_string(entry->mode) : json_null()},
         {"chain", json_string(recipe->chain.text)},
         {"cues", cues_json(&recipe->chain)},
+        {"loaded", loaded_json(&recipe->chain)},
         {"output_type", json_string(fl_output_type_names[recipe->output_type])},
         {"pedestal", json_integer(recipe->pedestal)},
         {"saturation", saturation_json(recipe->saturation)},

@@ -51,6 +51,7 @@
  * | `set`, `settings` | The name of its calibration set, or empty; and its row in `settings/`. Files of fluorod 0.1.0 lack these two, and have one row there for each `generation`. |
  * | `summed`, `last_frame` | How many frames the image holds, and the number of the last. |
  * | `lost` | How many frame numbers were skipped just before this frame. |
+ * | `remembered` | What the stages knew of this source and mode: 0 for nothing, as after `forget`; 1 for at most the images that outlast a series; 2 for earlier frames of this series. |
  * | `header` | The result's whole header as JSON, including `series`, `meta`, `stats` and `timing`. |
  * | `raw_header` | Only with raw frames: the header with which to send this frame again. |
  *
@@ -83,7 +84,7 @@ static const char *const table_names[TABLES] = {"frames", "stats", "ends", "sett
 static const char *const track_names[FL_TRACKS] = {"data", "raw"};
 static const char *const number_names[FL_RECORDED_NUMBERS] = {
     "frame", "time_ns", "received_ns", "seq",    "generation",
-    "lost",  "clipped", "non_finite",  "summed", "last_frame"};
+    "lost",  "clipped", "non_finite",  "summed", "last_frame", "remembered"};
 
 /* Frames that follow each other and have the same shapes, types and experiment. */
 struct entry {

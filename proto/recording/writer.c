@@ -11,6 +11,7 @@
  * | `generation`, `chain` | The number of the generation, and its chain. |
  * | `mode` | The frames' `mode`, or null. |
  * | `cues` | How often each stage has been cued. |
+ * | `loaded` | The stages whose last cue was an `image load`. |
  * | `output_type`, `pedestal` | The daemon's flags of those names. |
  * | `saturation`, `invalid` | The levels in force, or null. `flags` has the two as they were configured, which a set may overrule. |
  * | `set` | The `name` of the calibration set, and whether it had been `modified`. |

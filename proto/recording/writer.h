@@ -80,7 +80,15 @@ enum fl_recorded_number {
     FL_RECORDED_NON_FINITE,
     FL_RECORDED_SUMMED,     /* 1 for a single frame */
     FL_RECORDED_LAST_FRAME, /* of those */
+    FL_RECORDED_REMEMBERED, /* an enum fl_remembered */
     FL_RECORDED_NUMBERS,
+};
+
+/* What the stages knew of a frame's source and mode when it came. Files hold these numbers. */
+enum fl_remembered {
+    FL_REMEMBERED_NOTHING = 0,
+    FL_REMEMBERED_IMAGES = 1, /* at most those that outlast a series */
+    FL_REMEMBERED_SERIES = 2,
 };
 
 struct fl_figure {

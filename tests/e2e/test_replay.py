@@ -94,6 +94,7 @@ def test_process_as_recorded_follows_every_change(connect, rng, tmp_path):
         lambda: rig.control.set({"recursive.weight": 0.5}),
         lambda: rig.control.cue("peak"),
         lambda: rig.control.load("dark", noise(rng, SHAPE, "uint8")),
+        rig.control.forget,
         rig.sender.end,
         lambda: rig.control.chain("recursive weight=0.1"),
         lambda: rig.control.unload("all"),
@@ -106,7 +107,7 @@ def test_process_as_recorded_follows_every_change(connect, rng, tmp_path):
         change()
 
     done = process(tmp_path / "run.h5", tmp_path / "again.h5", "--as-recorded")
-    assert (done.returncode, "not as recorded" in done.stderr) == (0, False), done.stderr
+    assert (done.returncode, "as recorded" in done.stderr) == (0, False), done.stderr
     with h5py.File(tmp_path / "again.h5") as file:
         assert np.array_equal(file["entry/data/data"], results)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["again.h5", "run.h5"]
@@ -136,6 +137,30 @@ def test_process_as_recorded_tells_of_a_map_that_the_recording_lacks(connect, tm
     rig.control.record_stop()
     done = process(tmp_path / "run.h5", tmp_path / "again.npy", "--as-recorded")
     assert "from result 0 on, the run is not as recorded: map_frames is 0, and was 1" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("chain", "before", "cause"),
+    [
+        ("recursive", "frame", "began within a series"),
+        ("hold", "series", "held is False, and was True"),
+        ("peak", "image", "as recorded"),
+        ("recursive", "series", None),
+    ],
+)
+def test_process_as_recorded_tells_of_what_came_before(connect, tmp_path, chain, before, cause):
+    rig = connect("--record-dir", tmp_path, chain=chain)
+    rig.through(numbered(5), 0, beam=True)
+    if before != "frame":
+        rig.sender.end()
+        rig.receive()
+    if before == "image":
+        rig.control.load_image("peak", numbered(3).astype("f4"))
+    rig.control.record_start("run", "raw")
+    rig.through(numbered(7), 1, beam=chain != "hold")
+    rig.control.record_stop()
+    said = process(tmp_path / "run.h5", tmp_path / "again.npy", "--as-recorded", "--quiet").stderr
+    assert cause in said if cause else said == ""
 
 
 def test_process_as_recorded_follows_a_reload_of_the_pedestal(connect, tmp_path):

@@ -71,10 +71,12 @@ def _entry_images(entry: Any, track: str, first: int) -> Iterator[Image]:
     raw = track == "raw"
     columns = (_rows(frames[key]) for key in ("received_ns", "raw_header" if raw else "header"))
     of_results = _rows(frames["header"]) if raw else itertools.repeat("{}")
-    rows = zip(range(len(stack)), *columns, of_results, _settings_rows(entry, frames), strict=False)
-    for index, received_ns, header, of_result, row in itertools.islice(rows, first, None):
+    memories = _rows(frames["remembered"]) if "remembered" in frames else itertools.repeat(None)
+    in_settings = _settings_rows(entry, frames)
+    rows = zip(range(len(stack)), *columns, of_results, memories, in_settings, strict=False)
+    for index, received_ns, header, of_result, memory, row in itertools.islice(rows, first, None):
         image = Image(stack[index], received_ns / 1e9, resent(header, raw), settings=settings[row])
-        image.stats = decode(of_result).get("stats", {})
+        image.stats, image.remembered = decode(of_result).get("stats", {}), memory
         yield image
 
 

@@ -38,11 +38,10 @@ The frames and the references may be in [any format](files.md#formats). A scan i
 of those of [`convert`](#convert), or a [recording](formats.md#recordings-in-hdf5) if its name
 ends in `.h5`. The results keep the type that the daemon gives them.
 
-`--as-recorded` takes all settings from an HDF5 recording with raw frames, and applies each change
-and cue at the frame where it was made. A recording lacks what the stages remembered when it began,
-and what `image load` and `forget` did to them. The command warns if it finds that a mask, a road
-map or a peak image was another for that reason. If only some frames have a `mode`, the others get
-the mode `no-mode`.
+`--as-recorded` takes all settings from an HDF5 recording with raw frames, and applies each change,
+cue and `forget` at the frame where it was made. A recording lacks what the stages remembered when
+it began, and the images of `image load`. The command warns from which result on that may show. If
+only some frames have a `mode`, the others get the mode `no-mode`.
 
 If a frame gives no result, the command stops with the cause and exit status 1. OUT appears only
 when it is complete. A chain may change the size of a pixel, so only `--pixel-mm` states it. The

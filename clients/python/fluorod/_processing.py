@@ -10,6 +10,7 @@ from fluorod._source import Image, Settings
 from fluorod._spec import Spec
 
 _PASSING_SET = "on-its-way-to-a-mode"
+_NOTHING, _SERIES = 0, 2  # in a recording's column `remembered`
 
 
 def fixed_settings(settings: Settings) -> dict[str, Any]:
@@ -62,26 +63,43 @@ def replace_references(daemon: PrivateDaemon, old: Iterable[str], new: dict[str,
         daemon.load_files(name, [spec])
 
 
-class _HeldImages:
-    """A recording lacks the images that stages held when it began, or were given meanwhile. That
-    shows in the stats that count such an image's frames. Results may come on another thread."""
+class _Memory:
+    """A recording lacks what stages remembered when it began, and the images that they were given.
+    This finds the first result that may differ for that. Results may come on another thread."""
 
     def __init__(self) -> None:
-        self._recorded: deque[Header] = deque()
+        self._known: set[tuple[str | None, str | None]] = set()  # by source and mode
+        self._expected: deque[tuple[Header, str]] = deque()
         self._results = 0
         self.warnings: list[str] = []
 
-    def expect(self, stats: Header) -> None:
-        self._recorded.append({key: stats[key] for key in stats if key.endswith("_frames")})
+    def was_forgotten(self, image: Image, header: Header) -> bool:
+        """Takes each image that is to be sent. True if a `forget` came before it."""
+        whose = header.get("source"), header.get("mode")
+        forgets = image.remembered == _NOTHING and whose in self._known
+        lack = ""
+        if image.remembered == _SERIES and whose not in self._known:
+            lack = "the recording began within a series, whose earlier frames stages remembered"
+        elif image.settings and (loaded := image.settings.description.get("loaded")):
+            lack = f"{loaded[0]} had been given an image by `image load`"
+        if forgets:
+            self._known.clear()
+        self._known.add(whose)
+        held = {key: at for key, at in image.stats.items() if key.endswith(("_frames", "held"))}
+        self._expected.append((held, lack))
+        return forgets
 
     def check(self, result: Header) -> None:
-        *_, recorded = (self._recorded.popleft() for _ in range(result.get("summed", 1)))
-        for key, count in recorded.items():
-            if (now := result.get("stats", {}).get(key, count)) != count and not self.warnings:
-                self.warnings.append(
-                    f"from result {self._results} on, the run is not as recorded: {key} is {now}, "
-                    f"and was {count}. A stage held an image that the recording lacks"
-                )
+        expected = [self._expected.popleft() for _ in range(result.get("summed", 1))]
+        stats, start = result.get("stats", {}), f"from result {self._results} on, the run"
+        found = [
+            f"{start} is not as recorded: {key} is {stats[key]}, and was {value}. "
+            "A stage held an image that the recording lacks"
+            for key, value in expected[-1][0].items()
+            if stats.get(key, value) != value
+        ]
+        found += [f"{start} may not be as recorded: {lack}" for _, lack in expected if lack]
+        self.warnings = self.warnings or found[:1]
         self._results += 1
 
 
@@ -97,10 +115,11 @@ def run_through(
     adopted: dict[str | None, Settings] = {}
     pedestal = 0
     in_use: dict[str, Spec] = {}
-    held = _HeldImages()
+    memory = _Memory()
 
     def check_and_take(result: Frame) -> None:
-        held.check(result.header)
+        if as_recorded:
+            memory.check(result.header)
         take(result)
 
     with daemon.running(check_and_take) as exchange:
@@ -121,6 +140,8 @@ def run_through(
                 exchange.settle()
                 replace_references(daemon, in_use, references)
                 in_use = references
-            held.expect(image.stats if as_recorded else {})
+            if as_recorded and memory.was_forgotten(image, header):
+                exchange.settle()
+                daemon.control.forget()
             exchange.send(image.pixels, header)
-    return held.warnings
+    return memory.warnings

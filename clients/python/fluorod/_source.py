@@ -46,11 +46,12 @@ class Settings:
 class Image:
     pixels: Pixels
     time_s: float | None = None  # when it was taken, on any clock
-    # These four are only of recordings.
+    # These five are only of recordings.
     header: Header | None = None  # the keywords of Sender.send
     after_end: bool = False
     settings: Settings | None = None
     stats: Header = field(default_factory=dict)  # of the result that a raw frame gave
+    remembered: int | None = None  # as in the column of that name
     key: int | None = None  # NeXus's image_key
     meta: Header = field(default_factory=dict)  # what else its file says, as a sender would
     marks_ones: bool = False  # a pixel with all bits set has no data
