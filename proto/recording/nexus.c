@@ -83,8 +83,8 @@ static const char *const table_names[TABLES] = {"frames", "stats", "ends", "sett
                                                 "raw_frames"};
 static const char *const track_names[FL_TRACKS] = {"data", "raw"};
 static const char *const number_names[FL_RECORDED_NUMBERS] = {
-    "frame", "time_ns", "received_ns", "seq",    "generation",
-    "lost",  "clipped", "non_finite",  "summed", "last_frame", "remembered"};
+    "frame",   "time_ns",    "received_ns", "seq",        "generation", "lost",
+    "clipped", "non_finite", "summed",      "last_frame", "remembered"};
 
 /* Frames that follow each other and have the same shapes, types and experiment. */
 struct entry {

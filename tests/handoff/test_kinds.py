@@ -62,6 +62,7 @@ def test_receive_keeps_what_came_before_a_frame_that_does_not_fit(client, tmp_pa
             pool.submit(send)
             said = client("receive", name, f"--output=tcp://127.0.0.1:{port},push", status=1).err
     assert "stopped after 3 frame(s)" in said
+    assert os.listdir() == [name]
     images, _ = read(name)
     assert np.array_equal([image.pixels for image in images], STACK)
     assert [(image.time_s, image.meta["kv"]) for image in images] == [(0, 70), (0.1, 70), (0.2, 70)]
@@ -83,44 +84,41 @@ def test_a_full_disk_leaves_nothing(tmp_path, name, room):
     assert [path.name for path in tmp_path.iterdir()] == ["in.npy"]
 
 
-@pytest.mark.parametrize(("name", "left"), [("run.dcm", ".npy"), ("run.nx", ".h5")])
-def test_a_killed_writer_leaves_its_frames_for_convert(client, tmp_path, name, left):
+@pytest.mark.parametrize("name", ["run.dcm", "run.nx"])
+@pytest.mark.parametrize("writes", [0, 1, 2])
+def test_a_killed_writer_leaves_its_frames_for_convert(client, tmp_path, name, writes):
+    """The kill comes within a further frame: within its header, or before one of its writes."""
     np.save("in.npy", STACK)
     script = f"""
 import os, numpy
 from fluorod._destination import Annotations, find_destination
-writer = find_destination({name!r}, False).open(Annotations())
-for number, pixels in enumerate(numpy.load("in.npy")):
-    writer.add(pixels, {{"meta": {{"angle_deg": 10 * number, "image_key": number % 2}}}})
+writer = find_destination({name!r}, False).open(Annotations(pixel_mm=0.2))
+for n, pixels in enumerate(numpy.load("in.npy")):
+    meta = {{"angle_deg": 10 * n, "image_key": n % 2, "kv": 70}}
+    writer.add(pixels, {{"meta": meta, "time_ns": n * 10**8}})
+if {writes}:
+    calls = [os.pwrite] * ({writes} - 1) + [lambda *_: os.kill(os.getpid(), 9)]
+    os.pwrite = lambda *arguments: calls.pop(0)(*arguments)
+    writer.add(pixels, {{}})
+with open("{name}.unfinished.jsonl", "a") as file:
+    file.write('{{"meta":')
 os.kill(os.getpid(), 9)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -9
-    assert sorted(path.name for path in tmp_path.iterdir()) == [
-        "in.npy",
-        f"{name}.unfinished{left}",
-    ]
+    left = [f"{name}.unfinished.jsonl", f"{name}.unfinished.npy"]
+    assert sorted(os.listdir()) == ["in.npy", *left]
     with pytest.raises(FileExistsError, match="unfinished"):
         find_destination(name, False).open(Annotations())
 
-    client("convert", f"{name}.unfinished{left}", name)
-    assert np.array_equal([image.pixels for image in read(tmp_path / name)[0]], STACK)
-    if left == ".h5":
+    client("convert", left[1], name)
+    images, pixel_mm = read(tmp_path / name)
+    assert np.array_equal([image.pixels for image in images], STACK)
+    assert [(image.time_s, image.meta["kv"]) for image in images] == [(0, 70), (0.1, 70), (0.2, 70)]
+    assert pixel_mm == 0.2
+    if name == "run.nx":
         with h5py.File(name) as file:
             assert list(file["entry/data/rotation_angle"]) == [0, 10, 20]
             assert list(file["entry/data/image_key"]) == [0, 1, 0]
-
-
-@pytest.mark.parametrize("grown", [["data/data"], ["data/data", "frames/header"]])
-def test_a_kill_during_a_flush_costs_only_the_frame_in_hand(client, grown):
-    """libhdf5 writes the datasets' lengths before what they count."""
-    with contextlib.closing(find_destination("run.nx", False).open(Annotations())) as writer:
-        for pixels in STACK:
-            writer.add(pixels, {})
-    with h5py.File("run.nx.unfinished.h5", "r+") as file:
-        for name in grown:
-            file["entry"][name].resize(len(STACK) + 1, 0)
-    client("convert", "run.nx.unfinished.h5", "run.npy")
-    assert np.array_equal(np.load("run.npy"), STACK)
 
 
 @pytest.mark.parametrize("name", ["in.dcm", "in.h5", "in.tif", "in"])
@@ -192,13 +190,15 @@ def test_a_full_disk_leaves_a_scan_the_frames_that_fitted(tmp_path):
     limits, count = resource.getrlimit(resource.RLIMIT_FSIZE), 0
     resource.setrlimit(resource.RLIMIT_FSIZE, (4 << 20, limits[1]))
     try:
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(OSError):
             for count in range(1000):
                 writer.add(STACK[count % 3], {"meta": {"note": "x" * 2000}})
-        writer.finish()
+        with pytest.raises(ValueError, match="too large"):
+            writer.finish()
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         writer.close()
-    images, _ = read(tmp_path / "out.nx")
+    assert sorted(os.listdir(tmp_path)) == ["out.nx.unfinished.jsonl", "out.nx.unfinished.npy"]
+    images, _ = read(tmp_path / "out.nx.unfinished.npy")
     assert 300 < len(images) == count < 999
     assert np.array_equal(images[-1].pixels, STACK[(count - 1) % 3])

@@ -11,7 +11,7 @@ from pathlib import Path
 from fluorod._control import Control
 from fluorod._dicom_writing import DicomRun
 from fluorod._message import Header, Pixels
-from fluorod._nexus_writing import NexusStack, TomoScan
+from fluorod._nexus_writing import NexusStack, SpooledNexus, TomoScan
 from fluorod._stacks import NpyStack, TiffStack, write_tiff
 from fluorod._tiff import later_parts
 from fluorod._writer import Annotations, Writer, check_free, put_in_place
@@ -95,7 +95,9 @@ class Destination:
     def open(self, annotations: Annotations) -> Writer:
         """For frames that cannot be had again: the file appears as early as its format allows."""
         writer = self.kind(self.path, self.force, annotations)
-        if writer.unfinished_suffix:
+        if isinstance(writer, NexusStack):
+            writer = SpooledNexus(writer)
+        if writer.unfinished:
             check_free(writer.unfinished, self.force)
         return writer
 

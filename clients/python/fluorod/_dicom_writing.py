@@ -12,14 +12,8 @@ import numpy as np
 import fluorod
 from fluorod._message import Header, Pixels, describe, packed
 from fluorod._source import optional_module
-from fluorod._stacks import NPY_HEADER_BYTES, NpyStack
-from fluorod._writer import (
-    Annotations,
-    Writer,
-    check_alike,
-    meta_number,
-    whole_file,
-)
+from fluorod._spool import Spool
+from fluorod._writer import Annotations, Writer, meta_number, whole_file
 
 """reference: formats DICOM
 
@@ -121,12 +115,11 @@ class _Range:
 class DicomRun(Writer):
     """The scale, the times and their count come before the pixels, and are known only after."""
 
-    unfinished_suffix = ".npy"
-
     def __init__(self, path: Path, force: bool, annotations: Annotations) -> None:
         super().__init__(path, force, annotations)
         self._pydicom = optional_module("pydicom", "dicom")
-        self._spool = NpyStack(self.unfinished, force, annotations)
+        self._spool = Spool(path, force, annotations)
+        self.unfinished = self._spool.path
         self._range = _Range()
         self._invalid = array("d")  # this and the rest are for each frame
         self._meta = {key: array("d") for key in ("kv", "ma", "angle_deg")}
@@ -136,7 +129,6 @@ class DicomRun(Writer):
         pixels, count = packed(pixels), len(self._invalid)
         if not count:
             self._form = describe(pixels)
-        check_alike(self._path, self._form, pixels)
         check_room(count + 1, pixels)
         self._spool.add(pixels, header)
 
@@ -243,13 +235,11 @@ class DicomRun(Writer):
         for what, time in times.items():
             dataset.update({f"{what}Date": f"{time:%Y%m%d}", f"{what}Time": f"{time:%H%M%S}"})
 
-    def _write_pixels(self, file: IO[bytes], spool: IO[bytes], bits: int, scale: _Scale) -> None:
-        dtype, count = np.dtype(self._form["dtype"]), math.prod(self._form["shape"])
-        size = len(self._invalid) * count * bits // 8
+    def _write_pixels(self, file: IO[bytes], bits: int, scale: _Scale) -> None:
+        size = len(self._invalid) * math.prod(self._form["shape"]) * bits // 8
         file.write(struct.pack("<HHI", *_PIXEL_DATA, size + size % 2))
-        spool.seek(NPY_HEADER_BYTES)
-        for invalid in self._invalid:
-            pixels = values = np.fromfile(spool, dtype, count)
+        for invalid, (pixels, _) in zip(self._invalid, self._spool.frames(), strict=False):
+            values = pixels
             if scale != _Scale():
                 values = np.rint((pixels.astype(float) - scale.intercept) / scale.slope)
                 values = values.clip(0, 2**bits - 1 - self._range.lacks_data)
@@ -278,15 +268,10 @@ class DicomRun(Writer):
         warnings = self._describe_times(dataset)
         dataset.update(fields)
 
-        self._spool.close(sync=False)
-        with (
-            whole_file(self._path, self._force) as draft,
-            draft.open("xb") as file,
-            self.unfinished.open("rb") as spool,
-        ):
+        with whole_file(self._path, self._force) as draft, draft.open("xb") as file:
             dataset.save_as(file, enforce_file_format=True)
-            self._write_pixels(file, spool, bits, scale)
-        self.unfinished.unlink()
+            self._write_pixels(file, bits, scale)
+        self._spool.close(keep=False)
         if scale.rounds:
             warnings.append(
                 f"DICOM has 16 bits, so values are rounded to steps of {scale.slope:.3g}"

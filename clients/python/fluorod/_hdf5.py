@@ -16,7 +16,7 @@ from fluorod._hdf5_written import Storage
 from fluorod._layout import Index, Layout, make_layout
 from fluorod._message import Pixels
 from fluorod._nexus import Scan, find_scan, name_axes, own_references, read_keys, role_by_name
-from fluorod._nexus_facts import count_unfinished, read_facts, read_pixel_mm
+from fluorod._nexus_facts import read_facts, read_pixel_mm
 from fluorod._source import IMAGE_KEYS, Image, Role, Source, all_ones, count_frames
 from fluorod._spec import ALL_KEYS, Spec
 
@@ -178,21 +178,10 @@ def _references(file: Any, spec: Spec, name: str, keys: Pixels | None) -> dict[s
     }
 
 
-def _open_unfinished(file: Any, spec: Spec, count: int) -> Source:
-    if spec.key not in (None, ALL_KEYS):
-        raise ValueError("an unfinished file has no image_key; convert it first")
-    stack = file[name := "/entry/data/data"]
-    layout = make_layout((count, *stack.shape[1:]), spec, "tyx")
-    seek = functools.partial(_images, spec, [_Part(name, layout, "invalid" in stack.attrs)])
-    return Source(layout.frames, lambda: seek(0), seek=seek, pixel_mm=read_pixel_mm(file, name))
-
-
 def open_hdf5(spec: Spec, role: Role) -> Source:
     with open_file(spec.path) as file:
         if not spec.dataset and is_recording(file):
             return open_recording(spec.path, file, role == "results")
-        if not spec.dataset and (count := count_unfinished(file)) is not None:
-            return _open_unfinished(file, spec, count)
         parts = _find_parts(file, find_scan(file, spec.dataset, role), spec)
         name, shape = parts[0].name, parts[0].layout.shape
         are_pairs = role == "map" and len(shape) == 2 and 2 in shape

@@ -1,6 +1,5 @@
 """What an HDF5 file says of its frames beside their pixels: their size, angles and times."""
 
-import contextlib
 import itertools
 import math
 import posixpath
@@ -14,7 +13,6 @@ from fluorod._message import Header, decode
 from fluorod._source import MM_PER_UNIT, square_pixel_mm
 
 FRAMES_FORMAT = "fluorod frames"  # marks the files of _nexus_writing.py
-UNFINISHED = "unfinished"  # an attribute that they have while they grow
 
 
 def _numbers(node: Any) -> Any:
@@ -49,20 +47,6 @@ def _angles_deg(file: Any, name: str, frames: int) -> list[float]:
             is_radians = text_of(node.attrs.get("units")).lower().startswith("rad")
             return [math.degrees(each) if is_radians else float(each) for each in angles]
     return []
-
-
-def count_unfinished(file: Any) -> int | None:
-    """The whole frames of one of our files whose writer did not finish it, or None for any other.
-    A kill during a flush leaves a length that counts a frame which the rest does not have yet."""
-    if text_of(file.attrs.get("format")) != FRAMES_FORMAT or UNFINISHED not in file.attrs:
-        return None
-    stack, headers = file["entry/data/data"], file["entry/frames/header"]
-    for count in range(min(len(stack), len(headers)), 0, -1):
-        with contextlib.suppress(OSError, RuntimeError, ValueError):
-            stack.id.read_direct_chunk((count - 1, 0, 0))
-            decode(headers[count - 1])
-            return count
-    return 0
 
 
 def read_facts(file: Any, name: str, frames: int) -> Iterator[tuple[float | None, Header]]:

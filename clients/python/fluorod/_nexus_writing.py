@@ -1,6 +1,8 @@
 """Frames as a NeXus file, and a scan as NXtomo."""
 
+import contextlib
 import datetime
+import itertools
 import json
 import math
 import os
@@ -12,8 +14,9 @@ import numpy as np
 
 from fluorod._hdf5_objects import h5py
 from fluorod._message import Header, Pixels, describe, packed
-from fluorod._nexus_facts import FRAMES_FORMAT, UNFINISHED
+from fluorod._nexus_facts import FRAMES_FORMAT
 from fluorod._source import naming_in_errors
+from fluorod._spool import Spool
 from fluorod._writer import (
     Annotations,
     Writer,
@@ -73,8 +76,13 @@ def _now() -> str:
     return datetime.datetime.now().astimezone().isoformat()
 
 
+def _image_key(header: Header, number: int) -> float:
+    if not (math.isnan(key := meta_number(header, "image_key")) or key in _KEYS):
+        raise ValueError(f"the image_key of frame {number} is {key:g}, expected 0, 1, 2 or 3")
+    return key
+
+
 class NexusStack(Writer):
-    unfinished_suffix = ".h5"
     _is_tomo = False
 
     def __init__(self, path: Path, force: bool, annotations: Annotations) -> None:
@@ -95,7 +103,6 @@ class NexusStack(Writer):
         self._form = describe(like)
         file = self._file = self._h5py.File(self._draft, "w")
         file.attrs.update(default="entry", format=FRAMES_FORMAT, file_time=_now())
-        file.attrs[UNFINISHED] = 1
         entry = _group(file, "entry", "NXentry")
         entry.attrs["default"] = "data"
         entry["title"] = _group(entry, "sample", "NXsample")["name"] = self._path.stem.encode(
@@ -124,9 +131,7 @@ class NexusStack(Writer):
         pixels, count = packed(pixels), len(self._keys)
         if self._file:
             check_alike(self._path, self._form, pixels)
-        if not (math.isnan(key := meta_number(header, "image_key")) or key in _KEYS):
-            raise ValueError(f"the image_key of frame {count} is {key:g}, expected 0, 1, 2 or 3")
-        text = json.dumps(header)
+        key, text = _image_key(header, count), json.dumps(header)
         with naming_in_errors(self._path.name):
             self._reserve(pixels.nbytes + 2 * len(text))
             if not self._file:
@@ -137,10 +142,6 @@ class NexusStack(Writer):
             self._stack.id.write_direct_chunk((count, 0, 0), pixels.data.cast("B"))
             self._header_column.resize(count + 1, 0)
             self._header_column[count] = text
-            self._file.flush()
-        if not count:
-            put_in_place(self._draft, self.unfinished, self._force)
-            self._draft = self.unfinished
         self._angles_deg.append(meta_number(header, "angle_deg"))
         self._keys.append(key)
 
@@ -180,10 +181,7 @@ class NexusStack(Writer):
         is_projection = keys == _PROJECTION
         angles, projections = self._angles(is_projection), np.count_nonzero(is_projection)
         with naming_in_errors(self._path.name):
-            self._stack.resize(len(keys), 0)
-            self._header_column.resize(len(keys), 0)
             self._describe_scan(keys, angles)
-            del self._file.attrs[UNFINISHED]
             self._file.flush()
             size = self._file.id.get_filesize()
             self._file.close()
@@ -204,9 +202,37 @@ class NexusStack(Writer):
     def close(self) -> None:
         if self._file:
             self._file.close()
-        if self._draft != self.unfinished:
-            self._draft.unlink(missing_ok=True)
+        self._draft.unlink(missing_ok=True)
 
 
 class TomoScan(NexusStack):
     _is_tomo = True
+
+
+class SpooledNexus(Writer):
+    """For frames that cannot be had again. A kill while libhdf5 splits a node of its index would
+    cost frames that were written long before, so it gets them only at the end."""
+
+    def __init__(self, stack: NexusStack) -> None:
+        super().__init__(stack._path, stack._force, stack._annotations)
+        self._stack, self._spool = stack, Spool(self._path, self._force, self._annotations)
+        self.unfinished = self._spool.path
+        self._count = 0
+
+    def add(self, pixels: Pixels, header: Header) -> None:
+        _image_key(header, self._count)
+        self._spool.add(pixels, header)
+        self._count += 1
+
+    def finish(self) -> list[str]:
+        if not self._count:
+            return []
+        for pixels, header in itertools.islice(self._spool.frames(), self._count):
+            self._stack.add(pixels, header)
+        warnings = self._stack.finish()
+        self._spool.close(keep=False)
+        return warnings
+
+    def close(self) -> None:
+        with contextlib.closing(self._spool):
+            self._stack.close()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fluorod._arrays import HIS_MAGIC, open_his, open_npy, open_npz, open_raw
+from fluorod._arrays import HIS_MAGIC, open_his, open_npz, open_raw
 from fluorod._dicom import is_dicom, open_dicom
 from fluorod._fabio import FABIO_SUFFIXES, has_fabio_magic, open_fabio
 from fluorod._folders import files_in
@@ -19,6 +19,7 @@ from fluorod._mrc import MRC_SUFFIXES, open_mrc
 from fluorod._pillow import has_picture_magic, open_picture
 from fluorod._source import Image, Role, Source, all_ones, naming_in_errors
 from fluorod._spec import Spec, parse_spec
+from fluorod._spool import open_npy_or_spool
 from fluorod._tiff import TIFF_SUFFIXES, open_tiff
 
 Name = str | os.PathLike[str] | Spec
@@ -32,7 +33,7 @@ _SUFFIXES = (
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 _MAGICS: dict[tuple[bytes, ...], Opener] = {
     (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"): open_tiff,
-    (b"\x93NUMPY",): open_npy,
+    (b"\x93NUMPY",): open_npy_or_spool,
     (b"PK\3\4", b"PK\5\6"): open_npz,
     (HIS_MAGIC,): open_his,
 }
@@ -90,7 +91,7 @@ def _check_options(spec: Spec, opener: Opener, role: Role) -> None:
     """Refuses those that would be ignored, since the user expects something of them."""
     if spec.dataset and opener not in (open_hdf5, open_npz):
         raise ValueError("only HDF5 and .npz files hold named arrays")
-    if spec.axes and opener not in (open_hdf5, open_npy, open_npz, open_his, open_raw):
+    if spec.axes and opener not in (open_hdf5, open_npy_or_spool, open_npz, open_his, open_raw):
         raise ValueError("axes is for HDF5, .npy, .npz, .his and raw files")
     if (spec.key is not None or spec.gaps) and opener is not open_hdf5:
         raise ValueError("key and gaps are for HDF5 files")

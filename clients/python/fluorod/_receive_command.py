@@ -24,10 +24,9 @@ fluorod-client receive clean.tif --output tcp://127.0.0.1:5556,push
 
 OUT is of any kind that [`convert`](#convert) writes. A `.tif` or `.npy` stack and a folder are
 valid at all times, even after `kill -9` or on a full disk. A `.dcm`, `.nx` or `.h5` file appears
-when the command ends. Until then the frames are in `OUT.unfinished.npy` for DICOM, or with their
-headers in `OUT.unfinished.h5`. That file stays after `kill -9` or a failure, and `convert` makes
-OUT of it. The HDF5 file is flushed after each frame. A kill during that can leave its last few
-frames unreadable, and `convert` then takes those before them.
+when the command ends, and needs room for a second copy of the frames then. Until then they are in
+`OUT.unfinished.npy`, and their headers in `OUT.unfinished.jsonl`. Both stay after `kill -9` or a
+failure, and `fluorod-client convert OUT.unfinished.npy OUT` finishes the work.
 `--force` replaces an existing output only when there is a new one. A `.npy` file has no place for
 the value of pixels without data, so the command prints it.
 
@@ -98,7 +97,7 @@ def _receive(options: argparse.Namespace) -> int:
             for warning in writer.finish():
                 say(f"warning: {warning}")
         finally:
-            if saver.count and writer.unfinished_suffix and writer.unfinished.exists():
+            if saver.count and writer.unfinished and writer.unfinished.exists():
                 say(f"the frames are kept in {printable(str(writer.unfinished))}")
 
     if saver.count:

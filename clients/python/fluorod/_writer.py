@@ -10,8 +10,6 @@ from pathlib import Path
 
 from fluorod._message import Header, Pixels, describe
 
-_LONGEST_NAME = 240  # bytes, to which "unfinished" and a suffix can be added
-
 
 @dataclass
 class Annotations:
@@ -28,12 +26,10 @@ class Annotations:
 class Writer(abc.ABC):
     """Where frames go. Nothing is touched before the first one comes."""
 
-    unfinished_suffix = ""  # of the file that has the frames until `finish`, if another does
+    unfinished: Path | None = None  # the file that has the frames until `finish`, if another does
 
     def __init__(self, path: Path, force: bool, annotations: Annotations) -> None:
         self._path, self._force, self._annotations = path, force, annotations
-        name = os.fsdecode(os.fsencode(path.name)[:_LONGEST_NAME])
-        self.unfinished = path.resolve().with_name(f"{name}.unfinished{self.unfinished_suffix}")
 
     @abc.abstractmethod
     def add(self, pixels: Pixels, header: Header) -> None:
