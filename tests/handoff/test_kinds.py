@@ -202,3 +202,26 @@ def test_a_full_disk_leaves_a_scan_the_frames_that_fitted(tmp_path):
     images, _ = read(tmp_path / "out.nx.unfinished.npy")
     assert 300 < len(images) == count < 999
     assert np.array_equal(images[-1].pixels, STACK[(count - 1) % 3])
+
+
+def test_two_sources_are_no_run(client, refused, tmp_path, daemon_flag):
+    with Daemon("--chain", "", "--record-dir", tmp_path, outputs=["ipc,pub"]) as daemon:
+        daemon.control.record_start("planes", "both")
+        with Sender(daemon.inputs, control=daemon.control) as sender:
+            for source in "front", "side":
+                sender.send(STACK[0], source=source)
+        daemon.control.record_stop()
+    for command in ("convert",), ("process", "--chain=", daemon_flag):
+        for name in "run.dcm", "run.nx":
+            assert "sources 'front' and 'side'" in refused(*command, "planes.h5", name)
+    assert "will hold both" in client("convert", "planes.h5", "run.npy").err
+
+
+def test_two_patients_are_no_run(client, refused):
+    np.save("in.npy", STACK)
+    for name, patient in ("a.dcm", "4711"), ("b.dcm", "4711"), ("c.dcm", "4712"):
+        client("convert", "in.npy", name, "--patient-id", patient)
+    assert "patients" not in client("convert", "a.dcm", "b.dcm", "same.dcm").err
+    said = refused("convert", "a.dcm", "b.dcm", "c.dcm", "all.dcm")
+    assert ("a.dcm and c.dcm are of different patients" in said, "471" in said) == (True, False)
+    assert "different patients" in client("convert", "a.dcm", "c.dcm", "all.tif").err

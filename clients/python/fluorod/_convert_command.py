@@ -10,7 +10,7 @@ from tqdm import tqdm
 from fluorod._dicom_writing import DicomRun, check_room
 from fluorod._message import Header
 from fluorod._nexus_writing import NexusStack
-from fluorod._out_flags import common_pixel_mm, define_out, read_out
+from fluorod._out_flags import checking_sources, common_pixel_mm, define_out, read_out
 from fluorod._playback import play, timed
 from fluorod._reading import list_files, open_alike, open_stored
 from fluorod._send_command import FILE_KINDS, typed_files
@@ -39,6 +39,9 @@ fluorod-client convert raw/ scan.nx --dark dark.tif --flat flat.tif --angle-step
 
 Each TIFF page gives the value of pixels without data in its tag `GDAL_NODATA`, and the pixel size
 as a resolution in pixels per centimetre.
+
+A `.dcm` or `.nx` file is one run, so it is refused frames of two `source`s, or files of two
+patients. Any other OUT takes them with a warning.
 
 Of a recording it takes the results, unless there are none or `--raw` is given. Without
 `--pixel-mm`, it keeps the pixel size that a DICOM, NeXus or TIFF input states. In a `.nx` or `.h5`
@@ -102,7 +105,7 @@ def _header(image: Image) -> Header:
 def _convert(options: argparse.Namespace) -> int:
     files = typed_files(options.files)
     given = list_files([*(options.dark or []), *(options.flat or [])])
-    destination, annotations = read_out(options, files + given)
+    destination, annotations = read_out(options, files, given)
     takes_keys = issubclass(destination.kind, NexusStack)
     if given and not takes_keys:
         raise UsageError(
@@ -122,7 +125,7 @@ def _convert(options: argparse.Namespace) -> int:
         destination.draft() as draft,
         contextlib.closing(destination.kind(draft, False, annotations)) as writer,
     ):
-        images = timed(play(map(_dated, sources)))
+        images = checking_sources(timed(play(map(_dated, sources))), destination)
         for image in tqdm(images, total=total, unit=" frames", disable=options.quiet):
             writer.add(image.pixels, _header(image))
         warnings = writer.finish()

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import math
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -46,6 +47,14 @@ def place_in_study(path: Path) -> tuple[str, int]:
     series = (dataset.get(key) for key in ("SeriesNumber", "SeriesInstanceUID"))
     words = " ".join(str(each) for each in series if each)
     return f"DICOM series {words}".strip(), int(dataset.get("InstanceNumber") or 0)
+
+
+def patient_of(path: Path) -> tuple[str, ...]:
+    """To compare, and never to be shown."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # pydicom's have the values
+        dataset = read_dataset(path)
+        return tuple(str(dataset.get(key) or "") for key in ("PatientID", "PatientName"))
 
 
 def _times_s(dataset: Any, count: int) -> list[float] | None:

@@ -1,7 +1,6 @@
 """The frames of an HDF5 file, once _nexus.py has said where they are."""
 
 import dataclasses
-import functools
 import itertools
 import math
 import posixpath

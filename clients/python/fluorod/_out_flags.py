@@ -2,17 +2,17 @@
 
 import argparse
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from fluorod._destination import Destination, find_destination
-from fluorod._dicom import is_dicom
+from fluorod._dicom import is_dicom, patient_of
 from fluorod._dicom_fields import parse_fields, read_template
 from fluorod._dicom_writing import DicomRun
-from fluorod._nexus_writing import NexusStack
-from fluorod._source import Source, lines_of, naming_in_errors
+from fluorod._nexus_writing import NexusStack, TomoScan
+from fluorod._source import Image, Source, lines_of, naming_in_errors
 from fluorod._spec import Spec
-from fluorod._terminal import UsageError, checking_usage, number_within
+from fluorod._terminal import UsageError, checking_usage, number_within, say
 from fluorod._writer import Annotations
 
 PIXEL_MM = number_within(1e-6, 1e3)
@@ -87,12 +87,40 @@ def _fields(options: argparse.Namespace, files: Sequence[Spec]) -> dict[str, str
     return (read_template(template, fields) if template else {}) | fields
 
 
+def _mixes(destination: Destination, fact: str) -> None:
+    """Nothing can tell such frames apart in a file that claims to be one run."""
+    if destination.kind in (DicomRun, TomoScan):
+        raise ValueError(f"{fact}, and {destination.path.name} can hold only one run")
+    say(f"warning: {fact}, and {destination.path.name} will hold both")
+
+
+def _check_patients(destination: Destination, files: Sequence[Spec]) -> None:
+    patients: dict[tuple[str, ...], Spec] = {}
+    for spec in files if len(files) > 1 else ():
+        with naming_in_errors(spec):
+            if spec.path.is_file() and is_dicom(spec.path):
+                patients.setdefault(patient_of(spec.path), spec)
+    if len(patients) > 1:
+        _mixes(destination, "{} and {} are of different patients".format(*patients.values()))
+
+
+def checking_sources(images: Iterable[Image], destination: Destination) -> Iterator[Image]:
+    names: list[str] = []
+    for image in images:
+        name = (image.header or {}).get("source")
+        if len(names) < 2 and name is not None and name not in names:
+            names.append(name)
+            if len(names) == 2:
+                _mixes(destination, "the frames are of the sources {!r} and {!r}".format(*names))
+        yield image
+
+
 def read_out(
-    options: argparse.Namespace, files: Sequence[Spec] = ()
+    options: argparse.Namespace, files: Sequence[Spec] = (), references: Sequence[Spec] = ()
 ) -> tuple[Destination, Annotations]:
-    """`files` are those to be read."""
+    """`files` and `references` are those to be read."""
     out = Path(options.out)
-    for spec in files:
+    for spec in (*files, *references):
         if out.exists() and (out.samefile(spec.path) or out.samefile(spec.path.parent)):
             raise UsageError(f"OUT is {out}, which is among what is to be read")
     with checking_usage():
@@ -101,6 +129,7 @@ def read_out(
         given = [name for name in names.split() if vars(options)[name] is not None]
         if given and not issubclass(destination.kind, kind):
             raise UsageError(f"--{given[0].replace('_', '-')} is for an OUT that ends in {suffix}")
+    _check_patients(destination, files)
     return destination, Annotations(
         options.pixel_mm,
         options.frame_rate,

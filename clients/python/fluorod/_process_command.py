@@ -8,11 +8,11 @@ from typing import Any
 from tqdm import tqdm
 
 from fluorod._dask_files import Cluster, Reading
-from fluorod._destination import Recording
+from fluorod._destination import Destination, Recording
 from fluorod._dicom_writing import DicomRun
 from fluorod._message import Frame
 from fluorod._nexus_writing import NexusStack
-from fluorod._out_flags import define_out, read_out
+from fluorod._out_flags import checking_sources, define_out, read_out
 from fluorod._playback import play, timed
 from fluorod._private_daemon import PrivateDaemon, added_up
 from fluorod._processing import each_in_a_mode, fixed_settings, run_through
@@ -90,7 +90,11 @@ def _left_to_scans(options: argparse.Namespace) -> list[str]:
 
 
 def _run(
-    daemon: PrivateDaemon, sources: list[Source], writer: Writer, options: argparse.Namespace
+    daemon: PrivateDaemon,
+    sources: list[Source],
+    destination: Destination,
+    writer: Writer,
+    options: argparse.Namespace,
 ) -> int:
     """Returns the number of results."""
     written, total = 0, sum(source.count for source in sources)
@@ -103,6 +107,8 @@ def _run(
     if isinstance(writer, Recording):
         writer.start(daemon.control, options.compress or "none")
     images = timed(play(sources)) if isinstance(writer, DicomRun) else play(sources)
+    if not isinstance(writer, Recording):
+        images = checking_sources(images, destination)
     if options.as_recorded:
         images = each_in_a_mode(images, sources[0].modes)
     with tqdm(images, total=total, unit=" frames", disable=options.quiet) as counted:
@@ -162,7 +168,7 @@ def _process(options: argparse.Namespace) -> int:
                 written = _run_on_cluster(opened, settings, writer, options)
             else:
                 with contextlib.closing(PrivateDaemon(settings)) as daemon:
-                    written = _run(daemon, sources, writer, options)
+                    written = _run(daemon, sources, destination, writer, options)
     print(f"wrote {written} frame(s) to {printable(options.out)}")
     return 0
 

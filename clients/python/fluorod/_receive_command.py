@@ -92,6 +92,8 @@ def _receive(options: argparse.Namespace) -> int:
             say(fault)
         if saver.incomplete:
             say(f"warning: {saver.incomplete} frame(s) lack tiles or packets of the detector")
+        if len(saver.sources) > 1:
+            say(f"warning: the file mixes the frames of {len(saver.sources)} sources")
         # Without the receiver, so that the daemon does not wait for the file.
         try:
             for warning in writer.finish():

@@ -48,6 +48,7 @@ class SeriesSaver:
         self._ends_faults: list[str] = []
         self._has_ended = False
         self.count = 0
+        self.sources: set[str | None] = set()
         self.incomplete = 0  # of those, the ones that lack tiles or packets
         self.silence = ""  # a sentence, if it has stopped because nothing came
         self.invalid: int | None = None  # the value of pixels without data, if results named one
@@ -85,6 +86,7 @@ class SeriesSaver:
 
     def _note(self, frame: Frame) -> None:
         self.count += 1
+        self.sources.add(frame.header.get("source"))
         self.incomplete += frame.header.get("incomplete") is True
         self._open[frame.header.get("source"), frame.header.get("series")] += frame.header.get(
             "summed", 1
