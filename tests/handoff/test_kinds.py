@@ -69,7 +69,7 @@ def test_receive_keeps_what_came_before_a_frame_that_does_not_fit(client, tmp_pa
     assert name == "out.dcm" or [image.meta["angle_deg"] for image in images] == [0, 10, 20]
 
 
-@pytest.mark.parametrize(("name", "room"), [("out.dcm", 21500), ("out.nx", 900)])
+@pytest.mark.parametrize(("name", "room"), [("out.dcm", 21500), ("out.nx", 900), ("out.tif", 900)])
 def test_a_full_disk_leaves_nothing(tmp_path, name, room):
     np.save(tmp_path / "in.npy", STACK)
     done = subprocess.run(
@@ -79,7 +79,7 @@ def test_a_full_disk_leaves_nothing(tmp_path, name, room):
         check=False,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
     )
-    assert (done.returncode, "too large" in done.stderr) == (1, True), done.stderr
+    assert (done.returncode, f"{name}: File too large" in done.stderr) == (1, True), done.stderr
     assert "Traceback" not in done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["in.npy"]
 

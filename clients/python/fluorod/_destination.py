@@ -14,7 +14,7 @@ from fluorod._message import Header, Pixels
 from fluorod._nexus_writing import NexusStack, SpooledNexus, TomoScan
 from fluorod._stacks import NpyStack, TiffStack, write_tiff
 from fluorod._tiff import later_parts
-from fluorod._writer import Annotations, Writer, check_free, put_in_place
+from fluorod._writer import Annotations, Writer, check_free, naming_a_full_disk, put_in_place
 
 _LONGEST_WAIT_S = 86400
 _NUMBERED = re.compile(r"frame_[0-9]{6,}\.tif")
@@ -104,7 +104,10 @@ class Destination:
     @contextlib.contextmanager
     def draft(self) -> Iterator[Path]:
         """A path in a hidden folder. What is written there takes its place if nothing is raised."""
-        with tempfile.TemporaryDirectory(prefix=".fluorod-", dir=self._home()) as folder:
+        with (
+            naming_a_full_disk(self.path),
+            tempfile.TemporaryDirectory(prefix=".fluorod-", dir=self._home()) as folder,
+        ):
             draft = Path(folder, "frames" if self.kind is Folder else self.path.name)
             yield draft
             self.check()

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import signal
+from pathlib import Path
 
 from tqdm import tqdm
 
@@ -11,7 +12,7 @@ from fluorod._out_flags import define_out, read_out
 from fluorod._receiver import Receiver
 from fluorod._saver import SeriesSaver
 from fluorod._terminal import COUNT, NUMBER, checking_usage, printable, say
-from fluorod._writer import Writer
+from fluorod._writer import Writer, naming_a_full_disk
 
 """reference: client-command receive
 
@@ -64,7 +65,10 @@ def _fail_on_hang_up() -> None:
 def _save(saver: SeriesSaver, writer: Writer, options: argparse.Namespace) -> list[str]:
     """Returns the failure that ended it, if one did."""
     try:
-        with tqdm(total=options.frames, unit=" frames", disable=options.quiet) as progress:
+        with (
+            naming_a_full_disk(Path(options.out)),
+            tqdm(total=options.frames, unit=" frames", disable=options.quiet) as progress,
+        ):
             saver.run(writer, options.timeout, progress.update)
     except KeyboardInterrupt:
         say("interrupted")
@@ -81,7 +85,10 @@ def _receive(options: argparse.Namespace) -> int:
         endpoints = parse_endpoints(outputs, output=True, lossless=True)
     destination, annotations = read_out(options)
     _fail_on_hang_up()
-    with contextlib.closing(destination.open(annotations)) as writer:
+    with (
+        naming_a_full_disk(destination.path),
+        contextlib.closing(destination.open(annotations)) as writer,
+    ):
         with Receiver(
             outputs, gap_timeout=options.gap_timeout, order=order, lossless=True
         ) as receiver:

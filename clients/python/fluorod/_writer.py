@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import errno
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -82,6 +83,17 @@ def put_in_place(draft: Path, path: Path, force: bool) -> None:
     if path.exists():
         draft.chmod(path.stat().st_mode)
     draft.replace(path)
+
+
+@contextlib.contextmanager
+def naming_a_full_disk(out: Path) -> Iterator[None]:
+    """A write that fails names no file, and a draft's name would mean nothing to the user."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise OSError(f"cannot write {out}: {error.strerror}") from None
 
 
 def sync_file(path: Path) -> None:
