@@ -197,6 +197,14 @@ def test_a_template_of_text(convert, tmp_path, encoding):
     assert (run.StudyDescription, run.BodyPartExamined) == ("Knee #2, left: a = b", "KNEE")
 
 
+def test_a_remark_does_not_become_part_of_a_name(convert, refused, tmp_path):
+    (tmp_path / "t.txt").write_text('StudyDescription = "Room # 3"\n')
+    assert convert("--template", "t.txt").StudyDescription == "Room # 3"
+    (tmp_path / "t.txt").write_text("PatientName = Secret  # checked\n")
+    said = refused("convert", "in.npy", "new.dcm", "--template", "t.txt")
+    assert ("line 1: a comment needs a line" in said, "Secret" in said) == (True, False)
+
+
 @pytest.mark.parametrize("name", ["chrFren.dcm", "chrH31.dcm", "chrRuss.dcm", "chrX2.dcm"])
 def test_a_template_in_another_character_set(convert, name):
     """These come with pydicom."""

@@ -152,6 +152,10 @@ def _fields_of_text(contents: bytes) -> dict[str, str]:
     for number, line in enumerate(map(str.strip, lines_of(contents)), 1):
         if line and not line.startswith("#"):
             with naming_in_errors(f"line {number}"):
+                if re.search(r"\s#(\s|$)", re.sub(r'"[^"]*"$', "", line)):
+                    raise ValueError(
+                        "a comment needs a line of its own, and a value with ' # ' needs quotes"
+                    )
                 keyword, value = _parse(line)
                 if fields.setdefault(keyword, value) != value:
                     raise ValueError(f"{keyword} was given before, with another value")
