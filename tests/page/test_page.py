@@ -344,7 +344,7 @@ def test_rejected_frames_are_named_with_their_cause(visit, stream):
 
     stream(daemon, np.ones((8, 8), np.uint16))
     expect(page.locator("#state")).to_have_text("Live")
-    expect(page.locator("#losing")).to_have_text(re.compile("Frames were rejected: .*4 ?x ?4"))
+    expect(page.locator("#losing")).to_have_text(re.compile("Frames were rejected: the .*4 ?x ?4"))
     expect(page.locator("#veil")).to_be_hidden()
 
 
