@@ -20,6 +20,9 @@
  * compressions are lossless. `bslz4` is bitshuffle + LZ4; `deflate` needs no plugin to read, but is
  * many times slower.
  *
+ * A [`sum`](stages.md#sum) that is open at `stop` is recorded with the frames that it has so far.
+ * For the outputs it goes on. One that is open at `start` is recorded with all its frames.
+ *
  * The reply has `name`, `path`, `raw_path` (null unless there are two TIFF files), `contents`,
  * `format`, `compression` and `tap`. For `stop` and `last` it also has `frames`, `lost` and the
  * number of `parts`.
@@ -76,6 +79,7 @@
 #include <string.h>
 
 #include "daemon/commands/context.h"
+#include "daemon/pipeline/egress.h"
 #include "daemon/record/naming.h"
 #include "daemon/record/recorder.h"
 
@@ -150,8 +154,11 @@ static void stop_drained(void *context, const char *obstacle)
         fl_error_set(&live->warning, "frames that had come may be left out: there were %s",
                      obstacle);
     live->draining = false;
-    struct fl_ledger *ledger = live->request->context->path->ledger;
-    fl_recording_end(live->recording, obstacle ? fl_ledger_read(ledger).in_flight : 0);
+    const struct fl_frame_path *path = live->request->context->path;
+    int64_t left_out = fl_ledger_read(path->ledger).in_flight;
+    if (live->order.form.tracks >> FL_TRACK_RESULTS & 1)
+        left_out += fl_egress_frames_in_sums(path->egress);
+    fl_recording_end(live->recording, obstacle ? left_out : 0);
 }
 
 static int stop(struct fl_request *request, struct fl_error *error)
@@ -170,7 +177,7 @@ static int stop(struct fl_request *request, struct fl_error *error)
         return fl_fail(error, -EBUSY, "%s is being %s", fl_session_name(live),
                        live->opening ? "opened" : "stopped already");
 
-    if (fl_drains_start(request->context->drains, FL_DRAIN_PIPELINE,
+    if (fl_drains_start(request->context->drains, FL_DRAIN_SUMS,
                         (int64_t)(members->timeout_ms * FL_NS_PER_MS), stop_drained, live) < 0)
         return fl_fail(error, -ENOMEM, "no memory to stop the recording");
     live->request = request;

@@ -25,6 +25,7 @@ struct fl_drain {
         READING,
         CLOSING,
         PROCESSING,
+        SUMMING, /* only for that goal, which has no further step */
         SENDING,
         FLUSHING, /* only to stop */
         DONE
@@ -118,8 +119,14 @@ static void advance(struct fl_drains *drains, struct fl_drain *drain)
         for (int i = 0; i < path->config->outputs.count; i++)
             drain->results[i] = path->ports[i].sent;
         drain->processed_ns = fl_now_ns();
-        drain->step = drain->goal == FL_DRAIN_PIPELINE ? DONE : SENDING;
+        drain->step = drain->goal == FL_DRAIN_PIPELINE ? DONE
+                      : drain->goal == FL_DRAIN_SUMS   ? SUMMING
+                                                       : SENDING;
+        if (drain->step == SUMMING)
+            fl_egress_store_sums(path->egress, true);
     }
+    if (drain->step == SUMMING && fl_egress_has_stored_sums(path->egress))
+        drain->step = DONE;
     /* A daemon that stops writes its recording's backlog afterwards, however long that takes. */
     if (drain->step == SENDING &&
         (drain->goal == FL_DRAIN_TO_STOP ||
@@ -177,6 +184,8 @@ static void poll_drains(uv_timer_t *timer)
         struct fl_text obstacle = fl_text_over(words, sizeof words);
         if (drain->step != DONE)
             fl_drains_name_obstacle(drains, &obstacle);
+        if (drain->step == SUMMING)
+            fl_egress_store_sums(drains->path->egress, false);
         *link = drain->next;
         drain->done(drain->context, drain->step == DONE ? NULL : words);
         free(drain);

@@ -9,7 +9,8 @@
 
 enum fl_drain_goal {
     FL_DRAIN_PIPELINE, /* the outputs have been handed the results */
-    FL_DRAIN_OUTPUTS,  /* and have sent them, and a recording has them safe */
+    FL_DRAIN_SUMS,     /* and a recording that stops has been handed the open sums */
+    FL_DRAIN_OUTPUTS,  /* the outputs have sent the results, and a recording has them safe */
     FL_DRAIN_COUNTED,  /* the same, but only for frames that the inputs have counted already */
     FL_DRAIN_TO_STOP,  /* the inputs take no more, and lossless readers have read everything */
 };

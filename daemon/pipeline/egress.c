@@ -19,7 +19,8 @@ struct fl_egress {
     struct fl_regulator regulators[FL_MAX_HISTORIES]; /* of the thread that finishes frames */
 
     _Atomic bool ends_sums; /* since no frame will come any more */
-    _Atomic int open_sums;
+    _Atomic bool stores_sums;
+    _Atomic int64_t frames_in_sums; /* that are open */
 
     /* The sender's. */
     struct fl_open_sum sums[FL_MAX_HISTORIES];
@@ -41,7 +42,22 @@ bool fl_egress_is_idle(struct fl_egress *egress)
 bool fl_egress_end_sums(struct fl_egress *egress)
 {
     egress->ends_sums = true;
-    return egress->open_sums == 0;
+    return egress->frames_in_sums == 0;
+}
+
+void fl_egress_store_sums(struct fl_egress *egress, bool is_wanted)
+{
+    egress->stores_sums = is_wanted && egress->frames_in_sums > 0;
+}
+
+bool fl_egress_has_stored_sums(const struct fl_egress *egress)
+{
+    return !egress->stores_sums;
+}
+
+int64_t fl_egress_frames_in_sums(const struct fl_egress *egress)
+{
+    return egress->frames_in_sums;
 }
 
 static void advise(struct fl_egress *egress, struct fl_message *frame)
@@ -131,6 +147,7 @@ static bool publish(struct fl_egress *egress, const struct fl_message *frame,
     delivery.message = frame;
     delivery.seq = egress->seq++;
     delivery.record = record;
+    delivery.is_interim = false;
     struct fl_result *results = delivery.results;
     for (int picture = 0; picture < program->picture_count; picture++) {
         if (!(context->sinks->pictures >> picture & 1))
@@ -181,15 +198,16 @@ static void close_sum(struct fl_egress *egress, struct fl_open_sum *sum, bool is
         fl_log(FL_LOG_WARNING, "the sum of %d processed frames was not sent: " FL_STOPPING,
                sum->contents.frames);
     fl_ledger_count(egress->context.ledger, FL_SUMS, is_sent);
+    const int frames = sum->contents.frames;
     fl_open_sum_clear(sum);
     fl_pool_extend(egress->context.results, -1);
-    egress->open_sums--;
+    egress->frames_in_sums -= frames;
 }
 
 /* Sends the sums that are open in these histories, each of which has a bit. */
 static void send_rests(struct fl_egress *egress, uint32_t histories)
 {
-    for (int i = 0; egress->open_sums && i < FL_MAX_HISTORIES; i++) {
+    for (int i = 0; egress->frames_in_sums && i < FL_MAX_HISTORIES; i++) {
         struct fl_open_sum *sum = &egress->sums[i];
         if (!(histories >> i & 1) || !sum->last)
             continue;
@@ -198,6 +216,18 @@ static void send_rests(struct fl_egress *egress, uint32_t histories)
         fl_ledger_sent(egress->context.ledger, &outcome);
         close_sum(egress, sum, is_sent);
     }
+}
+
+static void store_sums(struct fl_egress *egress)
+{
+    for (struct fl_open_sum *sum = egress->sums; sum < egress->sums + FL_MAX_HISTORIES; sum++) {
+        if (!sum->last)
+            continue;
+        const struct fl_delivery delivery = {fl_open_sum_complete(sum), egress->seq, &sum->record,
+                                             .is_interim = true};
+        fl_sinks_put(egress->context.sinks, &delivery, true);
+    }
+    egress->stores_sums = false;
 }
 
 static void add_to_sum(struct fl_egress *egress, struct fl_message *frame)
@@ -209,16 +239,15 @@ static void add_to_sum(struct fl_egress *egress, struct fl_message *frame)
     fl_sinks_put(context->sinks, &(struct fl_delivery){frame, egress->seq, &record}, true);
 
     /* The result buffer that it keeps must not be one that the pump waits for. */
-    if (!sum->last) {
+    if (!sum->last)
         fl_pool_extend(context->results, 1);
-        egress->open_sums++;
-    }
     fl_open_sum_add(sum, frame, &record);
     fl_ledger_count(context->ledger, FL_FRAMES_SUMMED, 1);
     const bool completes = frame->part_of_sum == FL_COMPLETES_SUM;
     const bool is_sent = completes && publish(egress, fl_open_sum_complete(sum), &record, &outcome);
     fl_download_finish(frame);
     fl_message_shed(frame);
+    egress->frames_in_sums++;
     if (completes)
         close_sum(egress, sum, is_sent);
     count_processed(egress, &outcome);
@@ -263,6 +292,8 @@ static void send_message(void *self, struct fl_message *message)
     } else {
         send_end(egress, message);
     }
+    if (egress->stores_sums)
+        store_sums(egress);
 }
 
 int fl_egress_start(struct fl_egress **out, const struct fl_egress_context *context,

@@ -40,4 +40,11 @@ bool fl_egress_is_idle(struct fl_egress *egress);
  * been. Any thread. */
 bool fl_egress_end_sums(struct fl_egress *egress);
 
+/* Asks that storage be given the open sums as they stand, or takes that back. They stay open. Any
+ * thread, as for the next two. */
+void fl_egress_store_sums(struct fl_egress *egress, bool is_wanted);
+bool fl_egress_has_stored_sums(const struct fl_egress *egress);
+/* That are processed, and in no result yet. */
+int64_t fl_egress_frames_in_sums(const struct fl_egress *egress);
+
 #endif

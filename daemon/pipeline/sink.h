@@ -27,6 +27,7 @@ struct fl_delivery {
     const struct fl_message *message;
     int64_t seq;                          /* of an end: that of the next frame */
     const struct fl_frame_record *record; /* NULL for an end */
+    bool is_interim;                      /* an open sum as it stands, for a recording that stops */
     /* By picture. Only those in the `pictures` of some sink are filled in. */
     struct fl_result results[FL_MAX_PICTURES];
 };

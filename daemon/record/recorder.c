@@ -23,7 +23,12 @@ struct fl_recorder {
 
     struct fl_monitor monitor;
     struct fl_recording *recording;
-    int64_t since_ns; /* 0 once it has its first message, after which it takes all */
+    int64_t since_ns;
+    enum {
+        AWAITING_FIRST, /* the first message that was received since then */
+        TAKING_ALL,
+        TAKING_OPEN_SUMS, /* and nothing after them, which would have their frames again */
+    } phase;
     struct fl_entries memory;
 };
 
@@ -96,6 +101,7 @@ void fl_recorder_set_recording(struct fl_recorder *recorder, struct fl_recording
     struct fl_recording *last = recorder->recording;
     recorder->recording = recording ? fl_recording_hold(recording) : NULL;
     recorder->since_ns = fl_now_ns();
+    recorder->phase = AWAITING_FIRST;
     note_tracks(recorder);
     fl_monitor_leave(&recorder->monitor);
     fl_recording_release(last);
@@ -136,18 +142,28 @@ static int picture_for(struct fl_recording *recording, const struct fl_delivery 
     return -1;
 }
 
+/* Inside the monitor. */
+static bool is_for_recording(const struct fl_recorder *recorder, const struct fl_delivery *delivery)
+{
+    const bool is_of_its_time = delivery->message->received_ns >= recorder->since_ns;
+    if (delivery->is_interim || recorder->phase == AWAITING_FIRST)
+        return is_of_its_time;
+    return recorder->phase == TAKING_ALL;
+}
+
 static bool put(struct fl_sink *sink, const struct fl_delivery *delivery)
 {
     struct fl_recorder *recorder = (struct fl_recorder *)sink;
-    const unsigned present = ~fl_delivery_absent_tracks(delivery), kept = recorder->kept & present;
+    const unsigned present = ~fl_delivery_absent_tracks(delivery);
+    const unsigned kept = delivery->is_interim ? 0 : recorder->kept & present;
     if (!kept && !recorder->plain && !recorder->compressed)
         return true;
     struct fl_recording *recording = NULL;
 
     fl_monitor_enter(&recorder->monitor);
-    if (recorder->recording && delivery->message->received_ns >= recorder->since_ns) {
+    if (recorder->recording && is_for_recording(recorder, delivery)) {
         recording = fl_recording_hold(recorder->recording);
-        recorder->since_ns = 0;
+        recorder->phase = delivery->is_interim ? TAKING_OPEN_SUMS : TAKING_ALL;
     }
     const unsigned compressed = recorder->compressed;
     fl_monitor_leave(&recorder->monitor);

@@ -235,3 +235,24 @@ def test_recordings_have_every_raw_frame_and_every_sum(connect, rng, tmp_path):
     rig.control.record_last(99, "pair.tif", contents="both")
     assert_array_equal(tifffile.imread(tmp_path / "pair.tif", key=slice(None)), sums)
     assert_array_equal(tifffile.imread(tmp_path / "pair.raw.tif", key=slice(None)), raw)
+
+
+def test_a_recording_that_stops_has_the_open_sum_and_the_outputs_the_whole(faults, stack, tmp_path):
+    flags = "--record-dir", tmp_path, "--record-last", "1M"
+    rig = stack.enter_context(Rig(stack.enter_context(faults.start(*flags, chain="sum frames=3"))))
+    rig.control.record_start("run")
+    for number in range(5):
+        rig.sender.send(numbered(10**number), number)
+    rig.daemon.await_counts(processed=5)
+    reply = rig.control.record_stop()
+    assert (reply["frames"], reply["lost"]) == (2, 0)
+    with h5py.File(tmp_path / "run.h5") as file:
+        assert list(file["entry/data/data"][:, 0, 0]) == [111, 11000]
+        assert list(file["entry/frames/summed"]) == [3, 2]
+
+    rig.control.record_start("none")
+    assert rig.control.record_stop()["frames"] == 0
+    rig.sender.send(numbered(7), 5)
+    assert [rig.receive().pixels[0, 0] for _ in range(2)] == [111, 11007]
+    rig.control.drain()
+    assert rig.control.record_last(9, "last")["frames"] == 2
