@@ -78,23 +78,30 @@ static int check_clipping(const struct fl_reference *flat, const float *tops, do
     return fl_saturation_check(count ? saturated / count : 0, "flat is saturated", error);
 }
 
-/* Pedestals are codes of 14 bits, and no gain is near a thousand counts per keV. */
+/* Pedestals are codes of 14 bits, and no gain is near a thousand counts per keV. The stage that
+ * inverts a pixel's signal in G0 is bypassed in G1 and G2. */
 static int check_jungfrau(const struct fl_reference *reference, struct fl_error *error)
 {
     const size_t pixels = fl_shape_pixels(reference->shape);
     const bool is_gain = reference->kind == FL_JUNGFRAU_GAIN;
     for (int layer = 0; layer < FL_JUNGFRAU_GAINS; layer++) {
-        size_t known = 0, odd = 0;
+        size_t known = 0, odd = 0, like_g0 = 0;
         for (size_t i = layer * pixels; i < (layer + 1) * pixels; i++) {
             const float value = reference->values[i];
             known += !isnan(value);
             odd += is_gain ? value == 0 || fabsf(value) > 1000 : value < 0 || value > 0x3fff;
+            like_g0 += value * reference->values[i - layer * pixels] > 0;
         }
         if (2 * odd > known)
             return fl_fail(
                 error, -EDOM,
                 "most values of G%d cannot be %s; are the pedestals and the gains swapped?", layer,
                 is_gain ? "counts per keV" : "pedestals, from 0 to 16383");
+        if (is_gain && layer > 0 && 2 * like_g0 > known)
+            return fl_fail(error, -EDOM,
+                           "most gains of G%d have the sign of G0's, expected the opposite, as in "
+                           "41, -1.4 and -0.11 counts per keV",
+                           layer);
     }
     return 0;
 }
@@ -155,4 +162,5 @@ int fl_loaded_measure(struct fl_reference *reference, struct fl_patches patches,
  * | swapped, or the flat is unlit | the mean of flat - dark is at most 1 % of the dark's level, or at most half the mean of its absolute value |
  * | not positive | a gain map, or a flat without a dark, fails the same test |
  * | cannot be pedestals, or counts per keV | most of one gain's JUNGFRAU pedestals are outside 0 to 16383, or most of its gains are 0 or beyond 1000 |
+ * | have the sign of G0's | most JUNGFRAU gains of G1 or G2 do. In those the code falls as the signal rises, so PSI's files have them negative |
  */
