@@ -7,6 +7,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/common.h"
 #include "proto/files/formats.h"
 #include "proto/files/recognise.h"
 
@@ -24,7 +25,7 @@
  *
  * | File | Holds |
  * |---|---|
- * | bare, as PSI's `gainMaps_*.bin` | one module: 3, 4 or 6 images of 1024 x 512 in float64, or 3 or 4 in float32 |
+ * | bare, as PSI's `gainMaps_*.bin` | one module: 3, 4 or 6 images of 1024 x 512 in float64 or float32 |
  * | HDF5, as SwissFEL has them | the dataset `/gains`, for pedestals too. A pixel that is not 0 in `/pixel_mask` is masked |
  * | any other [format](#formats) | a stack of 3, 4 or 6 images of any size |
  *
@@ -51,10 +52,27 @@ static bool are_gains(uint64_t images)
     return images == 3 || images == 4 || images == 6;
 }
 
-/* A bare file tells its form only by its length. */
+/* Six images of float32 are as long as three of float64. But two values of G0 in float32, read as
+ * one float64, are far beyond any gain or pedestal. */
+static bool looks_like_float32(const struct fl_file *file)
+{
+    int known = 0, huge = 0;
+    for (uint64_t y = 0; y < MODULE_HEIGHT; y++) {
+        double row[MODULE_WIDTH / 2];
+        if (fl_file_read(file, y * sizeof row, row, sizeof row, NULL) < 0)
+            return false;
+        for (size_t x = 0; x < FL_COUNT(row); x++) {
+            known += isnormal(row[x]);
+            huge += isnormal(row[x]) && fabs(row[x]) > UINT16_MAX;
+        }
+    }
+    return 2 * huge > known;
+}
+
 static int describe_bare(struct fl_file *file, struct fl_error *error)
 {
-    for (size_t bytes = sizeof(double); bytes >= sizeof(float); bytes /= 2) {
+    const size_t widest = looks_like_float32(file) ? sizeof(float) : sizeof(double);
+    for (size_t bytes = widest; bytes >= sizeof(float); bytes /= 2) {
         const uint64_t image_bytes = (uint64_t)MODULE_WIDTH * MODULE_HEIGHT * bytes;
         if (file->bytes % image_bytes == 0 && are_gains(file->bytes / image_bytes)) {
             file->spec.raw = true;
@@ -64,9 +82,9 @@ static int describe_bare(struct fl_file *file, struct fl_error *error)
         }
     }
     return fl_fail(error, -EINVAL,
-                   "its %" PRIu64 " bytes are not 3, 4 or 6 images of one module in float64, and "
+                   "its %" PRIu64 " bytes are not 3, 4 or 6 images of one module in %s, and "
                    "it is not TIFF, .npy, .npz or HDF5. Is it truncated?",
-                   file->bytes);
+                   file->bytes, widest == sizeof(float) ? "float32" : "float64");
 }
 
 /* Returns the number of images, with their shape; and leaves `file` described. */
