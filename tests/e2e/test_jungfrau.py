@@ -103,6 +103,18 @@ def test_bare_files_of_several_modules(connect, rng, tmp_path):
     assert "truncated" in ctl(rig.daemon, "load", "jungfrau-gain", paths[1], exit_status=1)
 
 
+def test_six_bare_images_of_float32_and_gains_without_their_sign(rig, rng, tmp_path):
+    for name, levels in ("jungfrau-gain", GAINS), ("jungfrau-pedestal", PEDESTALS):
+        images = np.float32(layers(rng, [*levels[:3], *levels[:3]], MODULE))
+        images.tofile(tmp_path / "six.bin")
+        ctl(rig.daemon, "load", name, tmp_path / "six.bin")
+    assert_array_equal(exported(rig, "jungfrau-pedestal"), images[:3])
+
+    np.save(tmp_path / "abs.npy", abs(layers(rng, GAINS[:3], MODULE)))
+    refusal = ctl(rig.daemon, "load", "jungfrau-gain", tmp_path / "abs.npy", exit_status=1)
+    assert "most gains of G1 have the sign of G0's" in refusal
+
+
 def test_hdf5_files_with_a_mask_and_two_columns_of_modules(rig, rng, tmp_path):
     pedestals, mask = layers(rng, PEDESTALS, (4 * 5, 8)), np.zeros((4 * 5, 8), np.int64)
     mask[12, 3] = 1 << 20
@@ -218,6 +230,17 @@ def test_raw_words_through_offset_or_gain_are_rejected_with_advice(foreign, rng,
     assert "Start the chain with jungfrau" in rig.rejection_of(sls(raw, 2, detType=3))[1]
     rig.control.chain("jungfrau | offset")
     assert "gain_bits" not in rig.through(sls(raw, 3, detType=3)).header
+
+
+def test_arithmetic_on_raw_words_is_not_called_calibrated(rig, rng):
+    raw = words(np.full((8, 16), 9000), 1)
+    rig.control.load("jungfrau-pedestal", layers(rng, PEDESTALS[:3], raw.shape))
+    rig.control.load("jungfrau-gain", layers(rng, GAINS[:3], raw.shape))
+    computing = "sum frames=1", "gaps chip=4 module_gap=1,2 whole=off", "bin", "flip | median"
+    for chain in *computing, "", "flip", "tap name=raw | jungfrau | median":
+        rig.control.chain(chain)
+        assert rig.through(raw, gain_bits=True).header["calibrated"] == (chain not in computing)
+        assert rig.through(raw).header["calibrated"]
 
 
 def test_a_recording_says_that_its_raw_frames_have_gain_bits(connect, rng, tmp_path):

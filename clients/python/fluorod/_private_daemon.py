@@ -164,7 +164,8 @@ class PrivateDaemon:
     def _warn_of(self, uncalibrated: int, clipped: int) -> None:
         if uncalibrated:
             self._warnings.append(
-                f"{uncalibrated} frame(s) passed a stage that lacked its dark or flat"
+                f"{uncalibrated} frame(s) passed a stage that lacked its dark or flat, "
+                "or a JUNGFRAU's conversion"
             )
         if clipped:
             self._warnings.append(
