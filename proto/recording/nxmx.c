@@ -35,6 +35,9 @@
  * `underload_value`, which is 0, to `saturation_value`. Images with negative values, such as keV,
  * have no `underload_value`, so there only the attribute `invalid` tells.
  *
+ * After `sum`, `saturation_value` is the detector's times the frames of a sum. So a pixel that
+ * saturated in only some of them stays below it, and shows only in a recording of the raw frames.
+ *
  * No detector says which way an axis points. Unless it has a `vector`, `chi` is along the beam and
  * any other along the rows, (-1, 0, 0). `phi` sits on `chi`, that on `kappa`, and that on `omega`.
  * The frames of several sources share an entry, which describes the first, so record one channel
