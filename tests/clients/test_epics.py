@@ -282,6 +282,15 @@ def test_a_pause_ends_the_series_if_asked(stack, daemon, results, rng):
     assert end.header["frames"] == 1
 
 
+def test_a_gap_across_a_pause_is_missing(stack, daemon, results, rng):
+    bridge = fed_bridge(stack, daemon, "--end-after", "0.01")
+    for number, missing in (3, 0), (4, 0), (7, 2), (1, 0):
+        bridge.source.post(area_detector(counts(rng), number))
+        assert results().header["frame"] == number
+        assert results().header.get("missing", 0) == missing
+    assert daemon.counts()["missing"] == 2
+
+
 def test_a_pv_of_another_kind_is_refused(stack, daemon):
     bridge = Bridge(stack, daemon, "--from", "DET:Gain")
     assert bridge.process.wait(PATIENCE_S) == 1

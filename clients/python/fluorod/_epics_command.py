@@ -60,8 +60,8 @@ nothing up, and sees gaps in `uniqueId`.
 `time_ns`. `timeStamp` and the attributes travel in `meta`, and are on the result again. The first
 frame is the array that the PV holds when it is found. While the daemon is full, `--queue` arrays
 wait, and the server then drops some. areaDetector marks no end of a series: one is sent when the
-command stops, and after `--end-after` seconds without an array. A gap across such a pause is not
-counted.
+command stops, and after `--end-after` seconds without an array. A gap across such a pause is
+counted when the series after it ends.
 
 | Codec | Is decoded by |
 |---|---|

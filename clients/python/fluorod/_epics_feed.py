@@ -27,6 +27,9 @@ class Feed:
         self._name, self._endpoint, self._end_after_s = name, endpoint, end_after_s or math.inf
         self._writer = RingWriter(endpoint) if endpoint.ring else SocketWriter(endpoint)
         self._in_series = 0  # frames
+        self._number: int | None = None  # of the last frame that was sent
+        self._skipped = 0  # numbers, since the last end
+        self._began_with_gap = False
         self._last: tuple[int, int, int] | None = None
         self._last_s = self._reported_s = -math.inf
 
@@ -39,8 +42,16 @@ class Feed:
 
     def _end(self, stop: threading.Event) -> None:
         if self._in_series:
-            self._send(encode({"event": "end", "frames": self._in_series}), None, stop)
-            self._in_series = 0
+            # The daemon finds the gaps within a series. Of one before it, only this can tell.
+            frames = self._in_series + (self._skipped if self._began_with_gap else 0)
+            self._send(encode({"event": "end", "frames": frames}), None, stop)
+            self._in_series = self._skipped = 0
+
+    def _count(self, number: int) -> None:
+        self._skipped += 0 if self._number is None else max(number - self._number - 1, 0)
+        if not self._in_series:
+            self._began_with_gap = self._skipped > 0
+        self._in_series, self._number, self._last_s = self._in_series + 1, number, time.monotonic()
 
     def _refuse(self, number: int, cause: ValueError) -> None:
         self.figures["Refused"] += 1
@@ -69,7 +80,7 @@ class Feed:
             self._refuse(identity[0], cause)
             return
         self._send(header, pixels, stop)
-        self._in_series, self._last_s = self._in_series + 1, time.monotonic()
+        self._count(identity[0])
         self.figures["Sent"] += 1
 
     def _follow(self, monitor: Any, has_news: threading.Event, stop: threading.Event) -> None:
