@@ -308,11 +308,15 @@ int fluorod_sender_rejection(struct fluorod_sender *sender,
                              const struct fluorod_rejection **rejection, int timeout_ms)
 {
     *rejection = NULL;
-    if (sender->writer->rejection)
-        return sender->writer->rejection(sender->writer, rejection, fl_deadline_in(timeout_ms));
-    if (!sender->delivery.count)
+    if (sender->writer->rejection) {
+        FL_TRY(sender->writer->rejection(sender->writer, rejection, fl_deadline_in(timeout_ms)));
+        /* A tile's cell comes back before its frame is judged. */
+        if (*rejection || !sender->tiling.rows)
+            return 0;
+    } else if (!sender->delivery.count) {
         return fl_report(-ENOTSUP,
                          "ZeroMQ carries nothing back; give the sender a control address");
+    }
     *rejection = fl_delivery_next_loss(&sender->delivery);
     return 0;
 }

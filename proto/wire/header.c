@@ -181,6 +181,13 @@ static void read_switch(struct fl_header_reader *reader, const struct fl_header_
     *(bool *)field = json_is_true(member->value);
 }
 
+static void read_incomplete(struct fl_header_reader *reader, const struct fl_header_member *member,
+                            void *field)
+{
+    (void)reader;
+    *(enum fl_lack *)field = json_is_true(member->value) ? FL_LACKS_PACKETS : FL_LACKS_NOTHING;
+}
+
 static void read_meta(struct fl_header_reader *reader, const struct fl_header_member *member,
                       void *field)
 {
@@ -279,7 +286,11 @@ const struct fl_header_key fl_header_keys[] = {
     {"tiles", "[rows, columns]",
      "How many tiles the frame has, up to 256 in all. Neither key counts without the other.",
      read_tiles, AT(tiling)},
-    {"incomplete", "boolean", "True in the result of a frame that lost tiles or packets."},
+    {"incomplete", "boolean",
+     "True in the result of a frame that lost tiles or packets. A frame that comes with it, as "
+     "from "
+     "a recording, is counted as such.",
+     read_incomplete, AT(tracking.lack)},
     {"absent_tiles", "[[row, column], ...]", "In such a result: the tiles that have no data."},
 
     {.help = "Raw pixels"},
@@ -331,7 +342,9 @@ const struct fl_header_key fl_header_keys[] = {
     {"last_frame", "integer", "The number of the last of them. `frame` is that of the first."},
     {"summed_frames", "[[first, last], ...]", "All their numbers, if they make at most 32 runs."},
     {"calibrated", "boolean",
-     "False if a stage lacked its dark or gain, and passed the frame through."},
+     "False if a stage lacked its dark or gain, and passed the frame through; or if one computed "
+     "with "
+     "pixels that still had `gain_bits`."},
     {"clipped", "integer", "How many pixels did not fit the output type."},
     {"non_finite", "integer", "How many pixels of the frame were NaN or infinite."},
     {"tap", "string", "The name of the output's tap, if it has one."},

@@ -139,7 +139,7 @@ struct fluorod_rejection {
 /* On the ring, lends the oldest rejection that the caller has not seen, until the next call. The
  * sender keeps the latest 1024. It waits while there is none and the daemon still has frames of
  * this sender, so NULL with a result of 0 means that all others were processed. Of a tile it only
- * means that it went into its frame, whose fate fluorod_sender_end() tells. ZeroMQ carries
+ * means that it went into its frame, whose fate is told as over ZeroMQ. That carries
  * nothing back, so there it needs a control address (or fails with -ENOTSUP), and tells of the
  * series that was ended last: of up to 32 frames for each daemon, without their `index`. */
 FLUOROD_API int fluorod_sender_rejection(struct fluorod_sender *sender,

@@ -72,6 +72,7 @@ class Sender:
         self._proof: DeliveryCheck | None = None  # of the last series
         self._series: str | None = None
         self._count = 0  # of the frames in that series
+        self._sends_tiles = False
         self._next_number = 0
         self._writers: list[SocketWriter | RingWriter] = []
         # A sender that is never closed still empties its queues, at exit at the latest.
@@ -109,6 +110,7 @@ class Sender:
         invalid: Literal["ones"] | int | None = None,
         saturated_from: int | None = None,
         gain_bits: bool = False,
+        incomplete: bool = False,
         mode: str | None = None,
         origin: Sequence[int] | None = None,
         tile: Sequence[int] | None = None,
@@ -132,6 +134,8 @@ class Sender:
             frame = self._next_number if same_series else 0
         if gain_bits:
             header["gain_bits"] = True
+        if incomplete:
+            header["incomplete"] = True
         integers = {"frame": frame, "time_ns": time_ns, "saturated_from": saturated_from}
         for key, integer in integers.items():
             if integer is not None:
@@ -155,7 +159,8 @@ class Sender:
         (self._round_robin or writer).send(encode(header), pixels, Deadline(self._timeout))
         self._turn = (self._turn + 1) % len(self._writers)
         before = self._count if same_series else 0
-        if before and "tile" in header and header["frame"] < self._next_number:
+        self._sends_tiles = "tile" in header
+        if before and self._sends_tiles and header["frame"] < self._next_number:
             return  # a further tile of a frame that is counted
         self._count = before + 1
         self._series = series
@@ -166,14 +171,18 @@ class Sender:
 
         On the ring it first waits until the daemon is done with all frames, unless `wait` is false,
         and the sender keeps the latest 1024. ZeroMQ carries nothing back, so there it needs
-        `control`, and tells of the series that was [ended](#delivery) last.
+        `control`, and tells of the series that was [ended](#delivery) last. So it does for frames
+        that are sent in tiles, since a tile's cell comes back before its frame is judged.
         """
+        of_cells = []
         if isinstance(writer := self._writer(), RingWriter):
-            return writer.rejections(Deadline(self._timeout) if wait else None)
-        if not self._controls:
+            of_cells = writer.rejections(Deadline(self._timeout) if wait else None)
+            if not self._sends_tiles:
+                return of_cells
+        elif not self._controls:
             raise ValueError("ZeroMQ carries nothing back; give the sender control=")
         proof, self._proof = self._proof, None
-        return proof.rejections() if proof else []
+        return of_cells + (proof.rejections() if proof else [])
 
     def fileno(self) -> int:
         """On the ring, a descriptor that gets readable when a cell returns. It may change."""

@@ -30,7 +30,7 @@ MM_PER_UNIT = (
     | dict.fromkeys(("millimeter", "millimetre"), 1)
     | dict.fromkeys(("meter", "metre"), 1e3)
 )
-_SENDER_KEYS = ("frame", "series", "source", "time_ns", "meta", "detector")
+_SENDER_KEYS = ("frame", "series", "source", "time_ns", "meta", "detector", "incomplete")
 
 
 @dataclass
