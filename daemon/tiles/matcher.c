@@ -52,7 +52,8 @@ static bool has_ended_for(const struct fl_tiled_series *series, const struct arr
     if (!sender->has_joined)
         return follows_end && series->has_shared_end;
     const int64_t number = number_in(series, tile);
-    return (follows_end || series->has_sent_end) &&
+    /* An end that came before its first tile was that of an earlier series. */
+    return ((follows_end && sender->has_end) || series->has_sent_end) &&
            (number <= sender->highest || number > series->highest);
 }
 
@@ -157,7 +158,8 @@ static int begin_series(struct fl_matcher *matcher, const struct arrival *tile,
     series->first_tile = tile->index;
     series->one_at_a_time = tile->header->tracking.one_at_a_time;
     series->announced = tile->header->tracking.announced.value;
-    series->base = tile->header->tracking.base;
+    if (!before || !fl_tiled_series_counters_differ(before))
+        series->base = tile->header->tracking.base;
     series->origin = before ? before->origin : tile->origin;
     series->has_fixed_origin = before && before->has_fixed_origin;
     if (!before) /* from the top of what a set of descriptors tells apart */
@@ -280,6 +282,13 @@ void fl_matcher_add(struct fl_matcher *matcher, struct fl_assembly *assembly,
     series->senders[index].is_late = series->senders[index].is_given_up = false;
     series->announced = FL_MAX(series->announced, header->tracking.announced.value);
     series->end_due_ns = matcher->clock_ns + matcher->wait_ns;
+    if (series->senders[index].shift > 0 && header->frame.value == series->announced - 1)
+        fl_ledger_error(matcher->ledger,
+                        "tile [%d, %d] on %s was put %" PRId64 " frame(s) too late in this series, "
+                        "since its frameNumber runs ahead of the others'; give all modules one "
+                        "nextframenumber",
+                        header->tiling.row, header->tiling.column, fl_origin_name(origin),
+                        series->senders[index].shift);
     if (series->joined > 1)
         series->doubted_from = NULL;
     if (origin.input < series->origin.input && !series->has_fixed_origin) {

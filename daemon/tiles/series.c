@@ -39,10 +39,16 @@ enum fl_acquisition fl_tiled_series_acquisition(const struct fl_tiled_series *se
     if (sender->has_joined)
         return lead > 0 ? FL_ACQUISITION_LATER : FL_ACQUISITION_UNKNOWN;
 
-    /* A counter is taken to be in step as far as the acquisitions on either side reach. */
+    /* Modules that share a counter send a frame at about the same time, whatever each has lost. */
+    const bool is_over = series->is_closed || (series->end && !fl_tiled_series_goes_on(series));
+    if (lead < 0 ? is_far_below(lead, 0)
+                 : !is_over && is_far_below(series->highest, (int64_t)((uint64_t)tile->frame.value +
+                                                                       (uint64_t)lead)))
+        return FL_ACQUISITION_UNKNOWN;
+
+    /* Within that, it is taken to be in step as far as the acquisitions on either side reach. */
     const int64_t its_frames = tile->tracking.announced.value;
     if (lead > 0) {
-        const bool is_over = series->is_closed || (series->end && !fl_tiled_series_goes_on(series));
         if (is_over ? lead <= series->highest : lead < series->announced)
             return FL_ACQUISITION_SAME;
         return lead - series->announced < its_frames ? FL_ACQUISITION_LATER
@@ -53,6 +59,21 @@ enum fl_acquisition fl_tiled_series_acquisition(const struct fl_tiled_series *se
     return tile->tracking.starts && !series->is_closed && series->highest < series->announced + lead
                ? FL_ACQUISITION_SAME
                : FL_ACQUISITION_UNKNOWN;
+}
+
+bool fl_tiled_series_counters_differ(const struct fl_tiled_series *series)
+{
+    const struct fl_tile_sender *other = NULL;
+    for (const struct fl_tile_sender *sender = series->senders;
+         sender < series->senders + FL_MAX_TILES; sender++) {
+        /* A port that has counted up to the last frame did not lose the first. */
+        if (!sender->base.present || sender->highest - sender->shift != series->announced - 1)
+            continue;
+        if (other && other->base.value != sender->base.value)
+            return true;
+        other = sender;
+    }
+    return false;
 }
 
 /* How many frames later than the series the tile's sender began to count. */

@@ -120,6 +120,8 @@ static inline bool fl_tiled_series_is_over(const struct fl_tiled_series *series)
 
 enum fl_acquisition fl_tiled_series_acquisition(const struct fl_tiled_series *series,
                                                 const struct fl_header *tile);
+/* Whether it has turned out that the modules do not share their counter. */
+bool fl_tiled_series_counters_differ(const struct fl_tiled_series *series);
 /* Gives a sender that is about to join its shift. A port that lost the first frames numbers the
  * rest from 0, so if the series was begun by such a one, its numbers move up instead. */
 void fl_tiled_series_line_up(struct fl_tiled_series *series, const struct fl_header *tile);

@@ -23,7 +23,7 @@
  *
  * | Header key | Comes from |
  * |---|---|
- * | `frame` | `frameIndex`. Each port counts that from the first frame that reached it, so the ports are lined up by `frameNumber`, which also tells one acquisition from the next. A module whose `frameNumber` is far from the others', as after a reboot, goes by `frameIndex` alone. |
+ * | `frame` | `frameIndex`. Each port counts that from the first frame that reached it, so the ports are lined up by `frameNumber`, which also tells one acquisition from the next. A module whose `frameNumber` is 512 or more from the others', as after a reboot, goes by `frameIndex` alone. A smaller difference looks like lost frames until that module's last frame. `last_error` then says so, and the next series goes by `frameIndex`. |
  * | `series` | `fname` and `fileIndex`, joined by an underscore |
  * | `source` | The tile's place, as `tile COLUMN,ROW`. A frame that is put together has none. |
  * | `time_ns` | `timestamp` |

@@ -7,8 +7,8 @@ import pytest
 import zmq
 
 from e2e.dialects import bslz4, sls, sls_end
-from e2e.rig import DTYPES, meanwhile, noise
-from fluorod import End, Receiver, Sender
+from e2e.rig import DTYPES, meanwhile, noise, python
+from fluorod import DeliveryError, End, Receiver, Sender
 from harness.daemon import PATIENCE_S, wait_until
 
 NEVER = ("--tile-ms", 60000)  # so that a test which waits for it fails
@@ -453,4 +453,76 @@ def test_a_module_whose_counter_is_out_of_step_goes_by_its_index(detector):
         for index, counter in enumerate((5000, 1, 5000, 90000)):
             rig.put(index, port(index, number, 3, counter=counter))
     rig.expect(range(3))
+    rig.await_troubles()
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (3, 2, 1, 0)])
+def test_so_does_one_that_is_out_of_step_by_less_than_a_long_acquisition(detector, order):
+    rig = detector(*NEVER, inputs=1)
+    for number in range(3):
+        rig.put(0, *(port(index, number, 9999, counter=5000 if index else 1) for index in order))
+    rig.expect(range(3))
+    rig.await_troubles()
+
+
+def test_a_counter_that_is_a_little_ahead_spoils_one_series_at_most(detector):
+    rig = detector(*SOON, inputs=1)
+    for series in range(3):
+        for number in range(4):
+            rig.put(0, *(port(i, number, 4, series, counter=1 + (i == 2)) for i in ALL))
+        rig.put(0, *[sls_end()] * 4)
+        if series:
+            rig.expect(range(4), series=series)
+            rig.expect_end()
+        else:
+            assert len(list(rig.receiver.series(PATIENCE_S))) == 5
+    rig.await_troubles(incomplete=2, absent=4)
+
+
+def test_a_replay_keeps_which_frames_were_incomplete(detector, tmp_path):
+    rig = detector(*SOON, "--record-dir", tmp_path, inputs=1)
+    rig.daemon.control.record_start("run", "raw")
+    rig.send([0])
+    rig.send([1], (0, 1, 2))
+    rig.end([0])
+    rig.expect([0])
+    rig.expect([1], 3)
+    rig.expect_end()
+    rig.daemon.control.record_stop()
+    python(
+        "-m",
+        "fluorod",
+        "send",
+        tmp_path / "run.h5",
+        "--input",
+        rig.daemon.inputs[0],
+        "--control",
+        rig.daemon.control.address,
+    )
+    assert [rig.receive().header.get("incomplete") for _ in range(2)] == [None, True]
+    rig.daemon.await_counts(incomplete=2)
+
+
+def test_a_sender_on_the_ring_learns_of_a_whole_frame_that_is_rejected(start):
+    daemon = start(*NEVER, chain="offset", outputs=["ipc,pub"], ring=True)
+    daemon.control.load("dark", picture(0)[1:])
+    with Sender(daemon.ring, control=daemon.control.address, timeout=PATIENCE_S) as sender:
+        for index in ALL:
+            sender.send(cut(picture(0), index), 7, tile=divmod(index, 2), tiles=GRID)
+        with pytest.raises(DeliveryError):
+            sender.end()
+        assert [(each.frame, "8 x 6" in each.reason) for each in sender.rejections()] == [(7, True)]
+
+
+def test_an_end_before_a_ports_first_tile_does_not_split_the_series(detector):
+    """That of an acquisition without frames may come after a faster port has begun the next."""
+    rig = detector(*NEVER)
+    rig.put(0, port(0, 0, 3))
+    rig.settle()
+    rig.put(3, sls_end(), *(port(3, number, 3) for number in range(3)))
+    rig.settle()
+    for index in ALL:
+        rig.put(index, *(port(index, n, 3) for n in range(index == 0, 3) if index != 3), sls_end())
+    rig.expect(range(3))
+    assert rig.expect_end()["frames"] == 3
     rig.await_troubles()
