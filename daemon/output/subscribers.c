@@ -13,6 +13,9 @@
 enum {
     /* A burst fills the queue of a healthy viewer too, so a full one gets this long. */
     GRACE_MS = 20,
+    /* Catching up is seen by samples of the kernel's queues. They miss a short lag, and can be
+     * ahead of libzmq. So an end that someone may have missed is sent once more this much later. */
+    REPEAT_MS = 500,
     LEAST_QUEUE = 2,
     ADDED_BYTES = 96, /* to a header, at most */
 };
@@ -163,14 +166,22 @@ static bool send_owed(struct fl_subscribers *subscribers, int index)
     return true;
 }
 
+static void plan_repeat(struct fl_subscribers *subscribers)
+{
+    subscribers->repeat_ns = fl_now_ns() + REPEAT_MS * FL_NS_PER_MS;
+}
+
 void fl_subscribers_poll(struct fl_subscribers *subscribers)
 {
     read_subscriptions(subscribers);
     const int64_t catch_ups = subscribers->port->catch_ups;
-    const bool is_news = catch_ups != subscribers->seen_catch_ups;
-    subscribers->seen_catch_ups = catch_ups;
-    if (subscribers->has_passed_over && !is_news)
+    if (catch_ups != subscribers->seen_catch_ups)
+        plan_repeat(subscribers);
+    else if (fl_now_ns() >= subscribers->repeat_ns)
+        subscribers->repeat_ns = FL_FOREVER;
+    else if (subscribers->has_passed_over)
         return;
+    subscribers->seen_catch_ups = catch_ups;
 
     int settled = 0;
     for (int i = 0; i < subscribers->owed_count && send_owed(subscribers, i); i++)
@@ -201,6 +212,7 @@ void fl_subscribers_send_end(struct fl_subscribers *subscribers, struct fl_part 
     if (sent && !subscribers->has_passed_over)
         return;
 
+    plan_repeat(subscribers);
     forget_ends(subscribers, subscribers->owed_count == FL_MAX_OWED_ENDS);
     char *copy = strndup(header.data, header.size);
     if (copy)
@@ -223,7 +235,7 @@ void fl_subscribers_send_end(struct fl_subscribers *subscribers, struct fl_part 
  *
  * If a viewer is the output's only subscriber, it gets each end once and in its place, as soon as
  * it has room. Up to 64 ends wait for it. ZeroMQ cannot address one subscriber among several. So an
- * end that one of them may have missed is sent to all, with `again`, whenever a viewer has caught
- * up, until the next result comes. From then on `first_seq` tells of it. Our clients use both keys
- * to hand out each end once.
+ * end that one of them may have missed is sent to all, with `again`: whenever a viewer has caught
+ * up, and once half a second after its last sending. That stops when the next result comes. From
+ * then on `first_seq` tells of it. Our clients use both keys to hand out each end once.
  */

@@ -19,6 +19,7 @@ struct fl_subscribers {
     bool is_full;           /* a viewer had no room for the last message */
     bool has_passed_over;   /* libzmq may be leaving a viewer out, and does not say so */
     int64_t seen_catch_ups; /* the port's, when the owed ends last went out */
+    int64_t repeat_ns;      /* when the owed ends are sent once more */
 
     int owed_count;
     struct fl_owed_end {
