@@ -1,55 +1,55 @@
-/* For LD_PRELOAD. Makes random threads of our programs and of Python slow for a while, as a busy
- * host does now and then. That exposes code and tests which rely on an order that is only usual. */
+/* For LD_PRELOAD. Makes some threads slow, as a busy host does now and then. That exposes code and
+ * tests which rely on an order that is only usual. FLUOROD_JITTER chooses the threads, by a pattern
+ * for PROGRAM:THREAD as in ksh, such as "fluorod:fl-@(pump|egress)". */
 #include <dlfcn.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <math.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 
-#define SHARE_OF_SLOW_THREADS 0.3
 #define SHARE_OF_CALLS 0.4 /* of a slow thread, after which it pauses */
-#define SHORTEST_PAUSE_NS (FL_NS_PER_MS / 5)
+#define SHORTEST_PAUSE_NS (2 * FL_NS_PER_MS)
 #define LONGEST_PAUSE_NS (60 * FL_NS_PER_MS)
-#define DRAW_EVERY_NS (1000 * FL_NS_PER_MS)
 /* A thread earns pauses with a share of the time that passes, and can save only so much. So a test
  * of a few frames is disturbed throughout, and a long one still ends. */
 #define SHARE_OF_TIME 0.25
 #define MOST_SAVED_NS (300 * FL_NS_PER_MS)
 
-static bool is_disturbed;
 static _Thread_local struct {
     unsigned short random[3];
-    bool is_slow;
-    int64_t drawn_ns, seen_ns, saved_ns;
+    int64_t seen_ns, saved_ns;
 } self;
 
-__attribute__((constructor)) static void choose_program(void)
+/* Each time, since a thread gets its name only after it has started. */
+static bool is_slow(void)
 {
-    static const char *const prefixes[] = {"fluorod", "python", "test"};
-    for (size_t i = 0; i < FL_COUNT(prefixes); i++)
-        is_disturbed |= !strncmp(program_invocation_short_name, prefixes[i], strlen(prefixes[i]));
+    const char *pattern = getenv("FLUOROD_JITTER");
+    char thread[16] = "", name[64];
+    prctl(PR_GET_NAME, thread);
+    snprintf(name, sizeof name, "%s:%s", program_invocation_short_name, thread);
+    return pattern && fnmatch(pattern, name, FNM_EXTMATCH) == 0;
 }
 
 static void pause_at_random(void)
 {
     const int64_t now_ns = fl_now_ns();
-    if (now_ns - self.drawn_ns > DRAW_EVERY_NS) {
+    if (!self.seen_ns)
         memcpy(self.random, &now_ns, sizeof self.random);
-        self.is_slow = erand48(self.random) < SHARE_OF_SLOW_THREADS;
-        self.drawn_ns = now_ns;
-    }
     self.saved_ns += (int64_t)((double)(now_ns - self.seen_ns) * SHARE_OF_TIME);
     self.saved_ns = self.saved_ns < MOST_SAVED_NS ? self.saved_ns : MOST_SAVED_NS;
     self.seen_ns = now_ns;
-    if (!self.is_slow || self.saved_ns <= 0 || erand48(self.random) >= SHARE_OF_CALLS)
+    if (self.saved_ns <= 0 || erand48(self.random) >= SHARE_OF_CALLS)
         return;
 
     const double range = (double)LONGEST_PAUSE_NS / SHORTEST_PAUSE_NS;
@@ -68,7 +68,7 @@ static void pause_at_random(void)
             next = (__typeof__(name) *)dlsym(RTLD_NEXT, #name); \
         const type result = next arguments;                     \
         const int failure = errno;                              \
-        if (is_disturbed)                                       \
+        if (is_slow())                                          \
             pause_at_random();                                  \
         errno = failure;                                        \
         return result;                                          \
