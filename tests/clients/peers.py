@@ -110,7 +110,10 @@ class RingPeer:
         socket.send_fds(self.socket, [packet], fds)
 
     def receive(self):
-        packet = self.socket.recv(1 << 17)
+        try:
+            packet = self.socket.recv(1 << 17)
+        except ConnectionResetError:  # comes once, ahead of what the client had still sent
+            packet = self.socket.recv(1 << 17)
         magic, kind, cell, _, ticket, size = struct.unpack_from("<4sIIIQQ", packet)
         assert magic == b"FLR1"
         return kind, cell, ticket, size, packet[32:]

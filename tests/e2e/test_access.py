@@ -488,6 +488,7 @@ def test_only_zmtp_3_is_spoken_on_any_socket(start, stack, protocol):
     endpoints = [control, *daemon.inputs, *daemon.outputs, regulation]
     sender = stack.enter_context(Sender(daemon.inputs))
     send_numbered(sender, range(4))
+    daemon.await_counts(received=4)  # libzmq does not say which of two handshakes has failed
     for endpoint in endpoints:
         with socket.create_connection(tcp_place(endpoint), PATIENCE_S) as peer:
             peer.recv(10, socket.MSG_WAITALL)

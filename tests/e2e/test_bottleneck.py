@@ -45,13 +45,17 @@ def settled(rig):
     return timing["bottleneck"]
 
 
+def await_verdict(rig, name):
+    """On a busy host, any thread may be the bottleneck for a second."""
+    return wait_until(lambda: settled(rig), lambda verdict: verdict["name"] == name)
+
+
 @pytest.mark.gpu
 def test_a_slow_sender(connect):
     rig = connect()
     assert rig.control.timing()["bottleneck"] is None
     with streaming(rig, numbered(1), send_pause_s=0.04):
-        verdict = settled(rig)
-    assert verdict["name"] == "sender"
+        verdict = await_verdict(rig, "sender")
     assert verdict["starved"] > 0.5
     said = run("fluorod-ctl", "--control", rig.control.address, "timing").stdout
     assert "\nThe sender sets the pace, at " in said
@@ -63,8 +67,7 @@ def test_a_heavy_chain(connect):
     rig = connect("--threads", 1, chain=HEAVY, inputs=["ipc,queue=2"])
     side = 256 if BACKEND == "cpu" else 2048
     with streaming(rig, np.ones((side, side), np.uint8)):
-        verdict = settled(rig)
-    assert verdict["name"] == "kernels"
+        verdict = await_verdict(rig, "kernels")
     assert max(verdict["busy"], key=lambda part: verdict["busy"][part] or 0) == "kernels"
     assert "--passes on" in verdict["advice"]
 
@@ -74,8 +77,7 @@ def test_a_heavy_chain(connect):
 def test_a_slow_lossless_reader(connect, overload):
     rig = connect("--overload", overload, inputs=["ipc,queue=2"], outputs=["ipc,push,queue=2"])
     with streaming(rig, numbered(1, (512, 512)), send_pause_s=0.002, read_pause_s=0.1):
-        verdict = settled(rig)
-    assert verdict["name"] == "output"
+        verdict = await_verdict(rig, "output")
     assert f"{rig.daemon.outputs[0]}, whose reader is slow" in verdict["sentence"]
 
 

@@ -116,12 +116,12 @@ def test_too_many_runs_or_no_numbers_are_not_listed(connect):
 def test_a_sum_is_never_of_two_settings_shapes_or_series(connect):
     rig = connect(chain="sum frames=5")
     send_numbered(rig.sender, (1, 2))
-    rig.control.drain()
+    rig.daemon.await_counts(processed=2)
     rig.control.chain("sum frames=3")
     send_numbered(rig.sender, (3, 4, 5, 6))
     send_numbered(rig.sender, (7, 8), (2, 2))
     send_numbered(rig.sender, (9,), (2, 2), series="next")
-    rig.control.drain()
+    rig.daemon.await_counts(processed=9)
     rig.control.chain("")
     send_numbered(rig.sender, (10,), (2, 2), series="next")
     results = [rig.receive() for _ in range(6)]

@@ -170,7 +170,12 @@ def soak(
     dice, end = random.Random(seed), time.monotonic() + seconds
     figures: collections.Counter[str] = collections.Counter()
     faults: list[str] = []
-    while not figures or time.monotonic() < end:
+
+    def goes_on() -> bool:
+        """A run that has saved nothing has shown nothing."""
+        return time.monotonic() < end or not (figures["saved"] or faults)
+
+    while goes_on():
         side = dice.choice((min(48, size), min(300, size), size))
         with (
             tempfile.TemporaryDirectory() as home,
@@ -184,7 +189,7 @@ def soak(
                 figures.update(series=1, sent=len(outcome.sent), saved=len(outcome.saved))
                 figures.update(unsaved=len(outcome.unsaved))
                 figures.update(f"{whom}_{what}s" for _, (what, whom) in series.mishaps)
-                if time.monotonic() > end:
+                if not goes_on():
                     break
     return figures, faults
 
