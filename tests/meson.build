@@ -6,7 +6,7 @@ subdir('clients')
 subdir('ctl')
 subdir('bench')
 shared_module('jitter', 'harness/jitter.c', include_directories: root,
-  dependencies: [libm, dependency('dl')])
+  dependencies: dependency('dl'))
 if get_option('fuzz')
   subdir('fuzz')
 endif

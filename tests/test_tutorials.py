@@ -86,6 +86,7 @@ def environment():
             "PYTHONPATH": str(ROOT / "clients/python"),
             "XDG_RUNTIME_DIR": folder,
             "FLUOROD_CONTROL": "",
+            "PYTHONUNBUFFERED": "",  # so that two programs' lines are not mixed
         }
 
 

@@ -288,8 +288,7 @@ const struct fl_header_key fl_header_keys[] = {
      read_tiles, AT(tiling)},
     {"incomplete", "boolean",
      "True in the result of a frame that lost tiles or packets. A frame that comes with it, as "
-     "from "
-     "a recording, is counted as such.",
+     "from a recording, is counted as such.",
      read_incomplete, AT(tracking.lack)},
     {"absent_tiles", "[[row, column], ...]", "In such a result: the tiles that have no data."},
 
@@ -343,8 +342,7 @@ const struct fl_header_key fl_header_keys[] = {
     {"summed_frames", "[[first, last], ...]", "All their numbers, if they make at most 32 runs."},
     {"calibrated", "boolean",
      "False if a stage lacked its dark or gain, and passed the frame through; or if one computed "
-     "with "
-     "pixels that still had `gain_bits`."},
+     "with pixels that still had `gain_bits`."},
     {"clipped", "integer", "How many pixels did not fit the output type."},
     {"non_finite", "integer", "How many pixels of the frame were NaN or infinite."},
     {"tap", "string", "The name of the output's tap, if it has one."},

@@ -147,7 +147,8 @@ def test_requests_do_not_wait_for_a_reader_of_pictures(steered, stack):
         sender.send(field(5000), number)
         assert next_request().items() >= {"frame": number, "state": "ok"}.items()
     assert daemon.counts()["processed"] == 0
-    assert stack.enter_context(Rig(daemon)).receive().header["frame"] == 0
+    rig = stack.enter_context(Rig(daemon))
+    assert [rig.receive().header["frame"] for _ in range(4)] == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("transport", ["ipc", "tcp"])

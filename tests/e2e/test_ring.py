@@ -250,9 +250,12 @@ def test_fifty_killed_producers_leave_every_cell_free(daemon, rng):
         for _ in range(count):
             command = [sys.executable, "-I", "-S", ring_peer.__file__, daemon.ring_path]
             with subprocess.Popen(command, stdout=subprocess.PIPE) as producer:
-                line = producer.stdout.readline()
-                time.sleep(rng.uniform(0, 0.005))
-                producer.kill()
+                try:
+                    line = producer.stdout.readline()
+                    wait_until(lambda: daemon.counts()["received"] > before["received"])
+                    time.sleep(rng.uniform(0, 0.005))
+                finally:
+                    producer.kill()
             assert line == b"attached\n"
         memory = await_no_peers(daemon)["memory"]
         return memory["host_bytes"], len(os.listdir(f"/proc/{daemon.process.pid}/fd"))

@@ -4,7 +4,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fnmatch.h>
-#include <math.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdbool.h>
@@ -18,13 +17,16 @@
 
 #include "base/clock.h"
 
-#define SHARE_OF_CALLS 0.4 /* of a slow thread, after which it pauses */
-#define SHORTEST_PAUSE_NS (2 * FL_NS_PER_MS)
+/* Of a slow thread's calls, after which it pauses. Whoever it wakes then always gets ahead of it.
+ */
+#define SHARE_OF_WAKING_CALLS 1.0
+#define SHARE_OF_OTHER_CALLS 0.03
+#define SHORTEST_PAUSE_NS (20 * FL_NS_PER_MS)
 #define LONGEST_PAUSE_NS (60 * FL_NS_PER_MS)
 /* A thread earns pauses with a share of the time that passes, and can save only so much. So a test
  * of a few frames is disturbed throughout, and a long one still ends. */
 #define SHARE_OF_TIME 0.25
-#define MOST_SAVED_NS (300 * FL_NS_PER_MS)
+#define MOST_SAVED_NS (1000 * FL_NS_PER_MS)
 
 static _Thread_local struct {
     unsigned short random[3];
@@ -41,7 +43,7 @@ static bool is_slow(void)
     return pattern && fnmatch(pattern, name, FNM_EXTMATCH) == 0;
 }
 
-static void pause_at_random(void)
+static void pause_at_random(double share)
 {
     const int64_t now_ns = fl_now_ns();
     if (!self.seen_ns)
@@ -49,18 +51,18 @@ static void pause_at_random(void)
     self.saved_ns += (int64_t)((double)(now_ns - self.seen_ns) * SHARE_OF_TIME);
     self.saved_ns = self.saved_ns < MOST_SAVED_NS ? self.saved_ns : MOST_SAVED_NS;
     self.seen_ns = now_ns;
-    if (self.saved_ns <= 0 || erand48(self.random) >= SHARE_OF_CALLS)
+    if (self.saved_ns <= 0 || erand48(self.random) >= share)
         return;
 
-    const double range = (double)LONGEST_PAUSE_NS / SHORTEST_PAUSE_NS;
-    const int64_t pause_ns = (int64_t)(SHORTEST_PAUSE_NS * pow(range, erand48(self.random)));
+    const int64_t pause_ns =
+        SHORTEST_PAUSE_NS + nrand48(self.random) % (LONGEST_PAUSE_NS - SHORTEST_PAUSE_NS);
     const struct timespec pause = fl_timespec_of(pause_ns);
     nanosleep(&pause, NULL);
     self.saved_ns -= pause_ns;
 }
 
 /* The calls with which a thread wakes another, or learns of one. */
-#define PAUSE_AFTER(type, name, parameters, arguments)          \
+#define PAUSE_AFTER(share, type, name, parameters, arguments)   \
     type name parameters                                        \
     {                                                           \
         static __typeof__(name) *_Atomic next;                  \
@@ -69,17 +71,19 @@ static void pause_at_random(void)
         const type result = next arguments;                     \
         const int failure = errno;                              \
         if (is_slow())                                          \
-            pause_at_random();                                  \
+            pause_at_random(share);                             \
         errno = failure;                                        \
         return result;                                          \
     }
 
-PAUSE_AFTER(int, pthread_mutex_unlock, (pthread_mutex_t * mutex), (mutex))
-PAUSE_AFTER(int, poll, (struct pollfd * fds, nfds_t count, int ms), (fds, count, ms))
-PAUSE_AFTER(int, epoll_wait, (int fd, struct epoll_event *events, int count, int ms),
-            (fd, events, count, ms))
-PAUSE_AFTER(ssize_t, write, (int fd, const void *data, size_t size), (fd, data, size))
-PAUSE_AFTER(ssize_t, send, (int fd, const void *data, size_t size, int flags),
-            (fd, data, size, flags))
-PAUSE_AFTER(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags),
-            (fd, message, flags))
+PAUSE_AFTER(SHARE_OF_OTHER_CALLS, int, pthread_mutex_unlock, (pthread_mutex_t * mutex), (mutex))
+PAUSE_AFTER(SHARE_OF_OTHER_CALLS, int, poll, (struct pollfd * fds, nfds_t count, int ms),
+            (fds, count, ms))
+PAUSE_AFTER(SHARE_OF_OTHER_CALLS, int, epoll_wait,
+            (int fd, struct epoll_event *events, int count, int ms), (fd, events, count, ms))
+PAUSE_AFTER(SHARE_OF_WAKING_CALLS, ssize_t, write, (int fd, const void *data, size_t size),
+            (fd, data, size))
+PAUSE_AFTER(SHARE_OF_WAKING_CALLS, ssize_t, send,
+            (int fd, const void *data, size_t size, int flags), (fd, data, size, flags))
+PAUSE_AFTER(SHARE_OF_WAKING_CALLS, ssize_t, sendmsg,
+            (int fd, const struct msghdr *message, int flags), (fd, message, flags))
