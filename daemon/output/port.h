@@ -31,6 +31,8 @@ struct fl_port {
 
     /* The sending thread's. */
     int64_t unanswered_at; /* of a `req` port that awaits a reply: its disconnects, plus 1 */
+    int64_t seen_disconnects;
+    int64_t closed_by_ns; /* the queue of the last reader to leave */
     struct fl_thread_pool threads;
     char header[FL_MAX_OUTPUT_HEADER_BYTES];
 };

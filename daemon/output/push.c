@@ -8,6 +8,8 @@
 #include "daemon/log.h"
 #include "daemon/shutdown.h"
 
+#define CLOSING_NS FL_NS_PER_S /* ample for libzmq, even on a busy host */
+
 /* Ports that take turns. One without a group is a group of its own. */
 struct group {
     int count, turn;
@@ -75,16 +77,24 @@ static int lend_pixels(struct fl_port *port, const struct fl_result *offered, zm
     return 0;
 }
 
-/* Of a `req` port. A reader who has left owes no reply. But libzmq tells of that before it closes
- * the reader's queue, and what went there meanwhile would be awaited for ever. So a port without
- * readers waits too, and `disconnects` must have been read before this call. */
-static bool awaits_reader(struct fl_port *port, int64_t disconnects)
+/* libzmq tells that a reader has left before it closes that reader's queue. What went there
+ * meanwhile would be lost, and on a `req` port its reply would be awaited for ever. */
+static bool may_have_dead_queue(struct fl_port *port, int64_t disconnects)
 {
-    const bool has_reader = port->socket.peers > 0;
+    if (disconnects != port->seen_disconnects) {
+        port->seen_disconnects = disconnects;
+        port->closed_by_ns = fl_now_ns() + CLOSING_NS;
+    }
+    return port->socket.peers <= 0 && fl_now_ns() < port->closed_by_ns;
+}
+
+/* Of a `req` port. A reader who has left owes no reply. */
+static bool awaits_reply(struct fl_port *port, int64_t disconnects)
+{
     char reply;
     while (zmq_recv(port->socket.zmq, &reply, sizeof reply, ZMQ_DONTWAIT) >= 0)
         port->unanswered_at = 0;
-    return !has_reader || port->unanswered_at == disconnects + 1;
+    return port->unanswered_at == disconnects + 1;
 }
 
 /* If the reader leaves between the parts, libzmq takes the first back, and both go again. */
@@ -113,7 +123,8 @@ static bool send_on(struct fl_push *push, struct fl_port *port, const struct fl_
 
     for (;;) {
         const int64_t disconnects = port->socket.disconnects;
-        const bool waits = answered && awaits_reader(port, disconnects);
+        const bool waits =
+            may_have_dead_queue(port, disconnects) || (answered && awaits_reply(port, disconnects));
         if (!waits && try_to_send(port, header, result->buffer ? &pixels : NULL) == 0) {
             port->unanswered_at = disconnects + 1;
             break;
