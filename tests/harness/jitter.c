@@ -77,13 +77,14 @@ static void pause_at_random(double share)
     }
 
 PAUSE_AFTER(SHARE_OF_OTHER_CALLS, int, pthread_mutex_unlock, (pthread_mutex_t * mutex), (mutex))
-PAUSE_AFTER(SHARE_OF_OTHER_CALLS, int, poll, (struct pollfd * fds, nfds_t count, int ms),
-            (fds, count, ms))
+PAUSE_AFTER(SHARE_OF_OTHER_CALLS, int, poll, (struct pollfd * fds, nfds_t nfds, int timeout),
+            (fds, nfds, timeout))
 PAUSE_AFTER(SHARE_OF_OTHER_CALLS, int, epoll_wait,
-            (int fd, struct epoll_event *events, int count, int ms), (fd, events, count, ms))
-PAUSE_AFTER(SHARE_OF_WAKING_CALLS, ssize_t, write, (int fd, const void *data, size_t size),
-            (fd, data, size))
-PAUSE_AFTER(SHARE_OF_WAKING_CALLS, ssize_t, send,
-            (int fd, const void *data, size_t size, int flags), (fd, data, size, flags))
+            (int fd, struct epoll_event *events, int maxevents, int timeout),
+            (fd, events, maxevents, timeout))
+PAUSE_AFTER(SHARE_OF_WAKING_CALLS, ssize_t, write, (int fd, const void *buf, size_t n),
+            (fd, buf, n))
+PAUSE_AFTER(SHARE_OF_WAKING_CALLS, ssize_t, send, (int fd, const void *buf, size_t n, int flags),
+            (fd, buf, n, flags))
 PAUSE_AFTER(SHARE_OF_WAKING_CALLS, ssize_t, sendmsg,
             (int fd, const struct msghdr *message, int flags), (fd, message, flags))
