@@ -493,7 +493,8 @@ static const struct fl_option options[] = {
  *
  * A request of 1 in the state `ok` thus means that the level is right, or that the stage is
  * waiting. Unlit and lost frames count for the delay, but are no part of a row. A generator that
- * takes longer than `max_delay` is asked twice, and overshoots.
+ * takes longer than `max_delay` is asked twice. Its exposure then overshoots, and may keep swinging
+ * while the state says `ok`.
  *
  * ### Failing safe
  *
