@@ -14,7 +14,7 @@ from fluorod._process_command import define_process
 from fluorod._receive_command import define_receive
 from fluorod._send_command import define_send
 from fluorod._store_command import define_store
-from fluorod._terminal import UsageError, say
+from fluorod._terminal import UsageError, on_hang_up, say
 
 """reference: python introduction
 
@@ -74,8 +74,7 @@ def _parser() -> argparse.ArgumentParser:
 def main() -> int:
     options = _parser().parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
-        signal.signal(signal.SIGHUP, signal.default_int_handler)  # so that no draft is left
+    on_hang_up(signal.default_int_handler)  # so that no draft is left
     try:
         return int(options.run(options))
     except UsageError as error:

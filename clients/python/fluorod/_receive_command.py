@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import signal
 from pathlib import Path
 
 from tqdm import tqdm
@@ -11,7 +10,7 @@ from fluorod._endpoint import parse_endpoints
 from fluorod._out_flags import define_out, read_out
 from fluorod._receiver import Receiver
 from fluorod._saver import SeriesSaver
-from fluorod._terminal import COUNT, NUMBER, checking_usage, printable, say
+from fluorod._terminal import COUNT, NUMBER, checking_usage, on_hang_up, printable, say
 from fluorod._writer import Writer, naming_a_full_disk
 
 """reference: client-command receive
@@ -54,12 +53,8 @@ _GAP_S = 5.0  # in a file, order matters more than delay
 _OUTPUT = "tcp://127.0.0.1:5556"
 
 
-def _fail_on_hang_up() -> None:
-    def hang_up(*_: object) -> None:
-        raise OSError("the terminal has hung up")
-
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
-        signal.signal(signal.SIGHUP, hang_up)
+def _fail_for_hang_up(*_: object) -> None:
+    raise OSError("the terminal has hung up")
 
 
 def _save(saver: SeriesSaver, writer: Writer, options: argparse.Namespace) -> list[str]:
@@ -84,7 +79,7 @@ def _receive(options: argparse.Namespace) -> int:
     with checking_usage():
         endpoints = parse_endpoints(outputs, output=True, lossless=True)
     destination, annotations = read_out(options)
-    _fail_on_hang_up()
+    on_hang_up(_fail_for_hang_up)
     with (
         naming_a_full_disk(destination.path),
         contextlib.closing(destination.open(annotations)) as writer,

@@ -3,8 +3,10 @@
 import argparse
 import contextlib
 import math
+import signal
 import sys
 from collections.abc import Callable, Iterator
+from types import FrameType
 
 from tqdm import tqdm
 
@@ -51,3 +53,8 @@ def number_within(least: float, most: float) -> Callable[[str], float]:
 
 COUNT = _positive(int, "a whole number")
 NUMBER = _positive(float, "a number")
+
+
+def on_hang_up(handler: Callable[[int, FrameType | None], object]) -> None:
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
+        signal.signal(signal.SIGHUP, handler)
