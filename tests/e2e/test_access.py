@@ -427,7 +427,7 @@ def test_only_listed_addresses_are_admitted_and_refusals_are_counted(start, plai
     assert re.search(rf"guarded.*\n.* 0 +2 +{count}", shown)
     daemon.stop()
     lines = re.findall(r"refused 127\.0\.0\.1 .*allow-from(?: \(and (\d+) more)?", daemon.log())
-    assert len(lines) < count / 2
+    assert len(lines) < 10
     assert sum(1 + int(more or 0) for more in lines) == count
 
 

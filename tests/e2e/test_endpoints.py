@@ -51,7 +51,7 @@ def test_each_kind_of_endpoint(connect, transport, source, destination):
     expected = {"endpoint": rig.daemon.inputs[0], "peers": 1, "received": 3, "disconnects": 0}
     assert [{key: each[key] for key in expected} for each in status["inputs"]] == [expected]
     # Viewers have a thread of their own, which counts a result once it has sent it.
-    output = wait_until(lambda: rig.control.status()["outputs"][0], lambda it: it["sent"] == 3)
+    (output,) = wait_until(lambda: rig.control.status()["outputs"], lambda it: it[0]["sent"] == 3)
     assert output["endpoint"] == rig.daemon.outputs[0]
     assert output["lossless"] == ("push" in destination)
 
