@@ -35,8 +35,9 @@
  * `underload_value`, which is 0, to `saturation_value`. Images with negative values, such as keV,
  * have no `underload_value`, so there only the attribute `invalid` tells.
  *
- * After `sum`, `saturation_value` is the detector's times the frames of a sum. So a pixel that
- * saturated in only some of them stays below it, and shows only in a recording of the raw frames.
+ * `saturation_value` is the detector's, or the highest count below a lower `--saturation`. After
+ * [`sum`](stages.md#sum) it is that times the frames of a sum, and a pixel that was saturated in
+ * any of them lies above it. A sender of your own gives `saturated_from` in its headers for that.
  *
  * No detector says which way an axis points. Unless it has a `vector`, `chi` is along the beam and
  * any other along the rows, (-1, 0, 0). `phi` sits on `chi`, that on `kappa`, and that on `omega`.
@@ -179,17 +180,18 @@ static bool put_module(hid_t detector, const struct facts *facts, const struct g
     return done;
 }
 
-/* In an unsigned type, the marker of a pixel without data lies above the saturation. */
+/* In an unsigned type, the marker of a pixel without data lies above the saturation, and so does
+ * the value next to it, to which counts are clipped. */
 static bool put_range(hid_t detector, const struct facts *facts)
 {
     const struct fl_recorded_image *image = facts->image;
     const struct fl_experiment *experiment = &facts->recorded->experiment;
     double highest = number(facts->said, "saturation_value");
-    if (isnan(highest) && experiment->highest_count > 0)
-        highest = experiment->highest_count;
+    if (experiment->highest_count > 0)
+        highest = fmin(highest, experiment->highest_count);
     highest *= (double)facts->frames;
     if (image->dtype != FL_FLOAT32)
-        highest = fmin(highest, fl_dtype_max(image->dtype) - 1);
+        highest = fmin(highest, fl_dtype_max(image->dtype) - 1 - image->has_invalid);
     return put_count(detector, "saturation_value", highest) &&
            put_count(detector, "bit_depth_image", 8.0 * (double)fl_dtype_size(image->dtype)) &&
            put_count(detector, "bit_depth_readout", number(facts->said, "bit_depth_readout"));

@@ -88,6 +88,19 @@ def test_what_does_not_fit_is_clipped_and_counted(connect):
     assert (result.header["clipped"], result.header["invalid"]) == (1, 2**32 - 1)
 
 
+def test_a_pixel_that_saturates_once_is_saturated_in_the_sum(connect):
+    rig = connect(chain="offset | defect | flip axis=x | sum frames=3")
+    frames = np.full((4, 3, 6), 110, np.uint16)
+    frames[0, 0, 0] = frames[1, 0, 1] = frames[3, 0, 2] = frames[:, 2, 5] = 1000
+    frames[:, 0, 3] = 999
+    rig.control.load("dark", np.full((3, 6), 100, np.float32))
+    rig.control.load("defects", (frames == 1000).all(0))
+    whole, rest = (each.pixels[:, ::-1] for each in sums_of(rig, frames, saturated_from=1000))
+    assert whole[0].tolist() == [3000, 3000, 30, 3 * 899, 30, 30]
+    assert rest[0].tolist() == [10, 10, 3000, 899, 10, 10]
+    assert (whole[2, 5], rest[2, 5]) == (30, 10)  # a hot pixel stays repaired
+
+
 def test_the_books_show_what_each_result_holds(start, stack):
     daemon = start(chain="sum frames=4")
     receiver = stack.enter_context(Receiver(daemon.outputs))

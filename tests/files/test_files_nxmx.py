@@ -209,6 +209,20 @@ def test_angles_go_by_frame_numbers_and_each_series_has_its_entry(record):
     assert_allclose(position_mm(detector, 7.25, 4.5), [0, 100, 0], atol=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("flags", "highest"),
+    [((), 1000), (("--saturation", 901), 900), (("--output-type", "uint8"), 1000)],
+)
+def test_a_pixel_that_saturated_once_lies_above_the_range_of_a_sum(record, flags, highest):
+    frames = np.full((4, *SHAPE), 7, np.uint16)
+    frames[0, 0, 1] = frames[2, 0, 2] = frames[3, 0, 3] = highest + 1
+    header = {"detector": GEOMETRY | {"saturation_value": 1000}, "saturated_from": 1001}
+    messages = [native(frame, invalid="ones", **header) for frame in frames]
+    file = record(messages, *flags, chain="sum frames=3")
+    above = file["entry/data/data"][()] > detector_of(file).saturation_value
+    assert np.argwhere(above).tolist() == [[0, 0, 1], [0, 0, 2], [1, 0, 3]]
+
+
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
 @pytest.mark.parametrize(("chain", "lowest"), [("jungfrau kev=12.4", 0), ("jungfrau", None)])
 def test_the_trusted_range_has_all_values_and_no_marker(record, tmp_path, chain, lowest, dtype):

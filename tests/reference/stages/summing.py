@@ -9,7 +9,8 @@ from reference.registry import stage
 
 @stage(frames=int)
 def sum(frame: Frame, frames: int = 10) -> Plane:
-    """Gives the sum so far, of which the daemon sends only the last of each group."""
+    """Gives the sum so far, of which the daemon sends only the last of each group. It is for
+    frames without a stated level of saturation."""
     count = frame.memory["count"] = frame.memory.get("count", 0) % frames + 1
     past = frame.memory["sum"] if count > 1 else 0
     total = past + np.select([frame.invalid, frame.excluded], [np.nan, 0], frame.pixels)
