@@ -11,6 +11,10 @@
 #define MOST_MISFIT 0.1
 #define MISFIT_KEPT 0.98 /* from one level to the next */
 
+/* A delay beyond the law's is believed once its match is this much over twice that of any within.
+ */
+#define LEAST_MATCH 0.002
+
 #define LEAST_MOVEMENT 0.01
 /* Errors must add up to this to be more than the tube's flicker. */
 #define LEAST_PERSISTENCE 0.12
@@ -29,10 +33,28 @@ void fl_steering_advance(struct fl_steering *steering, int64_t frames)
     }
 }
 
-/* Returns the level's change. */
-static double judge_delays(struct fl_steering *steering, int count, double level)
+/* Returns how many delays to allow for. A misfit would favour the long ones for a generator that is
+ * at its limit, while a match needs the level to have moved. It fades with movement, not time. */
+static int match_delays(struct fl_steering *steering, int max_delay, double change)
 {
-    const double change = steering->has_level ? level - steering->level : 0;
+    double within = 0, beyond = 0;
+    int delay = 0;
+    for (int i = 0; i < FL_MAX_DELAY; i++) {
+        const double shown = steering->delays[i].shown;
+        double *match = &steering->delays[i].match;
+        *match = *match / (1 + change * change) + (change - shown / 4) * shown;
+        if (i < max_delay) {
+            within = fmax(within, *match);
+        } else if (*match > beyond) {
+            beyond = *match;
+            delay = i + 1;
+        }
+    }
+    return beyond > LEAST_MATCH + 2 * within ? FL_MIN(delay * 3 / 2, FL_MAX_DELAY) : max_delay;
+}
+
+static void judge_delays(struct fl_steering *steering, int count, double change)
+{
     double best = INFINITY;
     for (int i = 0; i < count; i++) {
         double *misfit = &steering->delays[i].misfit;
@@ -44,10 +66,6 @@ static double judge_delays(struct fl_steering *steering, int count, double level
         *misfit = i < count && steering->has_level ? fmin(*misfit - best, MOST_MISFIT) : 0;
         steering->delays[i].shown = 0;
     }
-    steering->has_level = true;
-    steering->level = level;
-    steering->level_age = 0;
-    return change;
 }
 
 /* The size of error that is left, whichever possible delay is the true one. */
@@ -66,13 +84,19 @@ double fl_steering_correct(struct fl_steering *steering, const struct fl_steerin
                            double level, double target)
 {
     const double sign = level < target ? 1 : -1;
-    const double earlier = steering->level_age <= law->max_delay ? sign * steering->error : 0;
-    const double approach = sign * judge_delays(steering, law->max_delay, log(level));
-    const double error = certain_error(steering, law->max_delay, log(target / level));
+    const double change = steering->has_level ? log(level) - steering->level : 0;
+    const int count = match_delays(steering, law->max_delay, change);
+    const double earlier = steering->level_age <= count ? sign * steering->error : 0;
+    judge_delays(steering, count, change);
+    steering->has_level = true;
+    steering->level = log(level);
+    steering->level_age = 0;
+    const double error = certain_error(steering, count, log(target / level));
 
     /* A generator that ramps has not finished while the level still moves. */
     steering->error = 0;
-    if (fabs(expm1(-sign * error)) <= law->dead_band || (earlier <= 0 && approach > LEAST_MOVEMENT))
+    if (fabs(expm1(-sign * error)) <= law->dead_band ||
+        (earlier <= 0 && sign * change > LEAST_MOVEMENT))
         return 1;
     steering->error = sign * error;
     steering->persistence = error + (earlier > 0 ? steering->persistence : 0);

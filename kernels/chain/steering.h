@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 enum {
-    FL_MAX_DELAY = 64 /* frames */
+    FL_MAX_DELAY = 256 /* frames */
 };
 
 struct fl_steering_law {
@@ -22,6 +22,7 @@ struct fl_steering {
     struct {
         double shown; /* of the requests, since the last level */
         double misfit;
+        double match;       /* how far the level's changes have gone the way of those */
     } delays[FL_MAX_DELAY]; /* from 1 frame up */
     bool has_level;
     double level;

@@ -418,7 +418,7 @@ static const struct fl_option options[] = {
     STEERING(max_step, "the largest factor of one request, up or down", .initial = "2", .min = 1,
              .max = 100),
     {.name = "max_delay",
-     .help = "the most frames that the generator may take to show a request",
+     .help = "the most frames that the generator is expected to take to show a request",
      .type = FL_OPTION_INTEGER,
      .offset = offsetof(struct fl_steering_law, max_delay),
      .initial = "16",
@@ -492,9 +492,13 @@ static const struct fl_option options[] = {
  * 5. No request goes beyond `max_step`, up or down.
  *
  * A request of 1 in the state `ok` thus means that the level is right, or that the stage is
- * waiting. Unlit and lost frames count for the delay, but are no part of a row. A generator that
- * takes longer than `max_delay` is asked twice. Its exposure then overshoots, and may keep swinging
- * while the state says `ok`.
+ * waiting. Unlit and lost frames count for the delay, but are no part of a row.
+ *
+ * A generator that takes longer than `max_delay` is at first asked again, and so overshoots once.
+ * But the stage sees which old requests the level follows, up to 256 frames back. It then allows
+ * for 1.5 times that delay, and the level settles after three to five delays. Give `max_delay` to
+ * avoid that overshoot, which with a very slow generator can end in `no_beam` or `no_response`. One
+ * that takes over 256 frames cannot be regulated.
  *
  * ### Failing safe
  *

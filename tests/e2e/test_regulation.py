@@ -290,6 +290,13 @@ def test_an_awkward_generator_does_not_overshoot(rig, generator, frames):
     assert_settles(levels[24:], frames)
 
 
+@pytest.mark.parametrize(("delay", "step", "ramp"), [(5, 0.5, 1), (7, 2, 1), (6, 0.8, 0.5)])
+def test_a_generator_slower_than_max_delay_overshoots_once_and_then_never(rig, delay, step, ramp):
+    levels = close(rig, np.repeat([step, 1], 36), lambda n: delay, ramp, "max_delay=3")
+    assert np.abs(levels[26:36] - 1).max() < 0.05
+    assert_settles(levels[36:], delay + 1 if ramp == 1 else 2 * delay + 2)
+
+
 def test_one_odd_frame_moves_the_exposure_little(rig):
     assert close(rig, [1, 1, 0.5] + [1] * 20, lambda n: 3).max() < 1.16
 

@@ -10,7 +10,7 @@ from reference.frame import Frame
 from reference.regions import REGION, region
 from reference.registry import stage
 
-MAX_LISTED = 32
+MAX_LISTED, LONGEST_DELAY = 32, 256
 LEAST_OPEN, MOST_UNANSWERED = 0.01, 7.999
 
 
@@ -37,8 +37,9 @@ class Loop:
     """What has been seen and asked, in logarithms."""
 
     def __init__(self, law: Law) -> None:
-        self.law, self.delays = law, np.arange(1, int(law.max_delay) + 1)
-        self.misfits = np.zeros(len(self.delays))
+        self.law, self.delays = law, np.arange(1, LONGEST_DELAY + 1)
+        self.misfits, self.matches = np.zeros((2, LONGEST_DELAY))
+        self.reach = law.max_delay  # the longest delay that is allowed for
         self.requests: list[float] = []  # one for each earlier frame
         self.seen: tuple[int, float] | None = None  # the last level, and its frame
         self.row: list[float] = []  # the errors that have followed each other
@@ -52,13 +53,20 @@ class Loop:
         law, now = self.law, len(self.requests)
         then, before = self.seen or (now, np.log(level))
         self.seen, change = (now, np.log(level)), np.log(level) - before
-        misfits = 0.98 * self.misfits + abs(change - (self.shown_by(now) - self.shown_by(then)))
-        self.misfits = np.minimum(misfits - misfits.min(), 0.1)
+        due = self.shown_by(now) - self.shown_by(then)
+        self.matches = self.matches / (1 + change**2) + (change - due / 4) * due
+        short, long = np.split(self.matches, [int(law.max_delay)])
+        is_slow = long.max(initial=0) > 0.002 + 2 * max(short.max(), 0)
+        self.reach = (len(short) + 1 + long.argmax()) * 3 // 2 if is_slow else len(short)
+        allowed_for = self.delays <= self.reach
+        misfits = 0.98 * self.misfits + abs(change - due)
+        self.misfits = np.minimum(misfits - misfits[allowed_for].min(), 0.1) * allowed_for
 
         measured = np.log(target / level)
-        left = measured - (sum(self.requests) - self.shown_by(now))[self.misfits <= 0.03]
+        possible = allowed_for & (self.misfits <= 0.03)
+        left = measured - (sum(self.requests) - self.shown_by(now))[possible]
         error = min(np.clip(left, min(measured, 0), max(measured, 0)), key=abs)
-        goes_on = self.left * measured > 0 and abs(self.left) > 1e-9 and now - then <= law.max_delay
+        goes_on = self.left * measured > 0 and abs(self.left) > 1e-9 and now - then <= self.reach
         agreed, self.left = min(error, self.left, key=abs), 0
         moves = change * np.sign(measured) > 0.01
         if abs(np.exp(-error) - 1) <= law.dead_band or (moves and not goes_on):
