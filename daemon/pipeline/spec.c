@@ -31,16 +31,6 @@ struct fl_frame_spec fl_spec_for_calibration(const struct fl_calibration *calibr
     return (struct fl_frame_spec){fl_calibration_shape(calibration), last.dtype, last.levels};
 }
 
-/* A JUNGFRAU's words are proportional to the signal only in G0, so until they are converted a
- * stage may only move or measure them. */
-static bool computes_with_gain_bits(const struct fl_recipe *recipe)
-{
-    for (int i = 0; recipe->has_gain_bits && i < recipe->chain.count; i++)
-        if (!(recipe->chain.links[i].flags & FL_STAGE_KEEPS_VALUES))
-            return !(recipe->chain.links[i].flags & FL_STAGE_READS_GAIN_BITS);
-    return false;
-}
-
 int fl_plan_for_spec(struct fl_plan **out, struct fl_settings *settings, struct fl_frame_spec spec,
                      struct fl_memory *memory, struct fl_error *error)
 {
@@ -60,8 +50,6 @@ int fl_plan_for_spec(struct fl_plan **out, struct fl_settings *settings, struct 
     int rc = fl_settings_derive(&filled, settings, &recipe, error);
     if (rc == 0)
         rc = fl_plan_create(out, filled, spec.shape, spec.dtype, memory, error);
-    if (rc == 0 && computes_with_gain_bits(&recipe))
-        (*out)->program->calibrated = false;
     fl_settings_release(filled);
     if (recipe.whole)
         fl_calibration_release(&recipe.calibration);

@@ -41,6 +41,11 @@ static void extend_keys(struct fl_builder *builder, const struct fl_link *link)
 
 static void note_properties(struct fl_builder *builder, unsigned flags)
 {
+    /* A JUNGFRAU's words are proportional to the signal only in G0, so until they are converted a
+     * stage may only move or measure them. */
+    if (builder->recipe->has_gain_bits && builder->keeps_values &&
+        !(flags & (FL_STAGE_KEEPS_VALUES | FL_STAGE_READS_GAIN_BITS)))
+        fl_builder_uncalibrated(builder);
     builder->keeps_values &= (flags & FL_STAGE_KEEPS_VALUES) != 0;
     builder->sum.keeps_values &= (flags & (FL_STAGE_KEEPS_VALUES | FL_STAGE_SUMS)) != 0;
     if ((flags & (FL_STAGE_MOVES | FL_STAGE_KEEPS_VALUES)) == FL_STAGE_MOVES && !builder->is_mapped)
