@@ -63,7 +63,7 @@ struct fl_spectral_args {
     const struct fl_noise *noise;
     const struct fl_spectral_tables *tables;
     float strength; /* a factor on the noise's variance */
-    bool adapts;    /* the model is a guess, which each block may raise */
+    bool adapts;    /* a block that keeps changing may raise its own variance */
     float *parts;
 };
 
