@@ -1,5 +1,6 @@
 daemon_sources += files(
   'backlog.c',
+  'connections.c',
   'device_decoder.c',
   'input.c',
   'masks.c',
