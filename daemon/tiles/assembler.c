@@ -180,6 +180,7 @@ static int find_frame(struct fl_assembler *assembler, const struct fl_header *he
 {
     struct fl_tiled_series *series;
     enum fl_loss loss;
+    assembler->matcher.now_ns = fl_now_ns();
     const int rc = fl_matcher_find(&assembler->matcher, header, origin, &series, out, why);
     if (rc == -EAGAIN)
         return *assembler->context.stopping ? fl_fail(why, -ECANCELED, FL_STOPPING)
@@ -248,6 +249,7 @@ void fl_assembler_end(struct fl_assembler *assembler, const struct fl_header *he
                       struct fl_origin origin)
 {
     fl_monitor_enter(&assembler->monitor);
+    assembler->matcher.now_ns = fl_now_ns();
     const bool is_of_tiles = fl_matcher_end(&assembler->matcher, header, origin);
     release_and_leave(assembler, false);
     if (!is_of_tiles)
@@ -344,6 +346,7 @@ void fl_assembler_destroy(struct fl_assembler *assembler)
  * | A module dies | Waits for it once. The later frames of the series do not wait. |
  * | It comes back, or catches up | Waits for it again, once a tile of it is less than half of `--tile-ms` behind the others, and at the start of each series. |
  * | A tile comes after its frame has left, or twice | Discards it, and counts that in `tiles`. |
+ * | A module misses a whole series, or is a series behind | Goes by the series' names, or by slsReceiver's `frameNumber`. If those are the same each time, it goes by their order, which can be wrong until the next pause. That shows when the module has a series too few or too many. Its tiles since then count as `doubtful` in `tiles`, and `last_error` names it. So give each series its own name. |
  * | A tile is damaged, or differs from most others in shape, type or `tiles` | The same, and the frame is `incomplete`. If no tile is usable, the frame is `rejected`. |
  * | A tile's header is unusable, or has no `frame` | Rejects the message. |
  * | No tile of a frame comes | Counts the frame as `missing`. |

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "daemon/tiles/doubts.h"
+
 /* How long after an end the same one, from a connection without tiles, is taken for a copy. */
 #define SAME_END_NS FL_NS_PER_S
 
@@ -15,24 +17,34 @@ struct arrival {
     const struct fl_header *header;
     struct fl_origin origin;
     int index;
+    const struct fl_counters *counters; /* NULL to go by the order of series alone */
 };
+
+static bool fits(const struct fl_tiled_series *series, const struct arrival *tile)
+{
+    return !tile->counters || fl_counter_fits(tile->counters, series, tile->header);
+}
+
+static int64_t lead_in(const struct fl_tiled_series *series, const struct arrival *tile)
+{
+    return tile->counters && fits(series, tile)
+               ? fl_counter_lead(tile->counters, series, tile->header)
+               : 0;
+}
 
 static int64_t number_in(const struct fl_tiled_series *series, const struct arrival *tile)
 {
-    return fl_tiled_series_number(series, tile->header);
+    if (series->senders[tile->index].has_joined)
+        return fl_tiled_series_number(series, tile->header);
+    return (int64_t)((uint64_t)tile->header->frame.value +
+                     (uint64_t)FL_MAX(lead_in(series, tile), 0));
 }
 
 static bool is_late_in(const struct fl_tiled_series *series, const struct arrival *tile)
 {
-    return fl_tiled_series_acquisition(series, tile->header) != FL_ACQUISITION_LATER &&
+    return fits(series, tile) &&
            fl_tiled_series_standing(series, tile->index, number_in(series, tile)) ==
                FL_TILE_IS_LATE;
-}
-
-static bool has_same_base(const struct fl_tiled_series *series, const struct arrival *tile)
-{
-    const struct fl_optional_integer base = tile->header->tracking.base;
-    return base.present && series->base.present && base.value == series->base.value;
 }
 
 static bool has_names(const struct fl_tiled_series *series, const struct fl_header *header)
@@ -41,16 +53,31 @@ static bool has_names(const struct fl_tiled_series *series, const struct fl_head
            fl_names_equal(&series->name, &header->series);
 }
 
+/* A port also ends a series of which it got nothing. Until another has, that may be an earlier one.
+ */
+static bool has_ended_elsewhere(const struct fl_tiled_series *series, struct fl_origin origin)
+{
+    bool has_ended = false;
+    for (const struct fl_tile_sender *each = series->senders;
+         series->one_at_a_time && each < series->senders + FL_MAX_TILES; each++) {
+        if (each->has_joined && each->origin.connection == origin.connection)
+            return false;
+        has_ended |= each->has_end;
+    }
+    return has_ended;
+}
+
 /* A sender for each tile may reuse the descriptor of one that has ended its own tile. */
 static bool has_ended_for(const struct fl_tiled_series *series, const struct arrival *tile)
 {
     const struct fl_tile_sender *sender = &series->senders[tile->index];
+    const struct fl_tracking *tracking = &tile->header->tracking;
     if (sender->has_left ||
-        fl_tiled_series_acquisition(series, tile->header) == FL_ACQUISITION_LATER)
+        (sender->has_joined && (tracking->starts || sender->base.value != tracking->base.value)))
         return true;
     const bool follows_end = fl_fds_have(&series->ended_on, tile->origin.connection);
     if (!sender->has_joined)
-        return follows_end && series->has_shared_end;
+        return follows_end && (series->has_shared_end || has_ended_elsewhere(series, tile->origin));
     const int64_t number = number_in(series, tile);
     /* An end that came before its first tile was that of an earlier series. */
     return ((follows_end && sender->has_end) || series->has_sent_end) &&
@@ -61,15 +88,14 @@ static bool has_ended_for(const struct fl_tiled_series *series, const struct arr
 static bool is_likelier(const struct fl_tiled_series *later, const struct fl_tiled_series *earlier,
                         const struct arrival *tile, bool is_behind)
 {
-    if (fl_tiled_series_acquisition(later, tile->header) == FL_ACQUISITION_EARLIER)
-        return false;
-    if (earlier && has_same_base(earlier, tile) != has_same_base(later, tile))
-        return has_same_base(later, tile);
+    /* The fewer frames it would have lost, the better; that all others have is the last resort. */
+    if (earlier && lead_in(later, tile) != lead_in(earlier, tile))
+        return (uint64_t)lead_in(later, tile) < (uint64_t)lead_in(earlier, tile);
     return !earlier || (earlier->is_closed && !is_behind);
 }
 
-/* The series that the tile is in; or else the one of its counter, the first that is open, or the
- * last that is closed. */
+/* The series that the tile is in; or else the first that is open, or the last that is closed. Its
+ * names and its counter have to fit. */
 static struct fl_tiled_series *likely_series(const struct fl_matcher *matcher,
                                              const struct arrival *tile)
 {
@@ -79,12 +105,16 @@ static struct fl_tiled_series *likely_series(const struct fl_matcher *matcher,
         if (!has_names(series, tile->header))
             continue;
         const struct fl_tile_sender *sender = &series->senders[tile->index];
+        if (sender->has_joined && other && other->is_closed)
+            other = NULL;
+        if (!fits(series, tile))
+            continue;
         const bool has_ended = has_ended_for(series, tile);
         if (sender->has_joined || has_ended) {
             own = has_ended ? NULL : series;
             other = NULL;
             /* Then it goes through every series, however long the others have left it. */
-            is_behind = sender->is_late && fl_now_ns() - sender->heard_ns < matcher->wait_ns;
+            is_behind = sender->is_late && matcher->now_ns - sender->heard_ns < matcher->wait_ns;
         } else if (is_likelier(series, other, tile, is_behind)) {
             other = series;
         }
@@ -109,17 +139,20 @@ static struct fl_tiled_series *latest_series(const struct fl_matcher *matcher,
 static void withdraw(struct fl_matcher *matcher, struct fl_tiled_series *doubted)
 {
     doubted->is_withdrawn = true;
+    fl_message_destroy(doubted->end);
+    doubted->end = NULL;
     FL_EACH_TILED (series, matcher) {
         if (series != doubted->doubted_from)
             continue;
         struct fl_tile_sender *sender = &series->senders[doubted->first_tile];
         sender->has_left = false;
-        if (sender->has_joined)
+        if (sender->has_joined) {
+            fl_doubts_note_surplus(matcher, series, doubted->first_tile);
             continue;
-        sender->base = doubted->base;
-        sender->shift = 0;
+        }
+        sender->base = doubted->first_base;
         fl_tiled_series_note(series, doubted->first_tile, doubted->highest,
-                             doubted->senders[doubted->first_tile].origin);
+                             doubted->senders[doubted->first_tile].origin, matcher->now_ns);
     }
 }
 
@@ -158,8 +191,8 @@ static int begin_series(struct fl_matcher *matcher, const struct arrival *tile,
     series->first_tile = tile->index;
     series->one_at_a_time = tile->header->tracking.one_at_a_time;
     series->announced = tile->header->tracking.announced.value;
-    if (!before || !fl_tiled_series_counters_differ(before))
-        series->base = tile->header->tracking.base;
+    series->began_ns = matcher->now_ns;
+    series->form = fl_tile_form_of(tile->header);
     series->origin = before ? before->origin : tile->origin;
     series->has_fixed_origin = before && before->has_fixed_origin;
     if (!before) /* from the top of what a set of descriptors tells apart */
@@ -198,6 +231,47 @@ static bool resumes(const struct fl_tiled_series *series, const struct arrival *
            (number_in(series, tile) - 1 != now->highest || now->lowest > then->lowest);
 }
 
+/* For a tile that fits no series: the open one that its port has yet to join, unless its counter is
+ * that of another acquisition. */
+static struct fl_tiled_series *series_by_order(const struct fl_matcher *matcher,
+                                               const struct arrival *tile)
+{
+    FL_EACH_TILED (series, matcher)
+        if (has_names(series, tile->header) && !series->senders[tile->index].has_joined &&
+            fl_counter_adjoins(tile->counters, series, tile->header))
+            return NULL;
+    struct fl_tiled_series *series =
+        likely_series(matcher, &(struct arrival){tile->header, tile->origin, tile->index});
+    return series && !series->is_closed && !series->senders[tile->index].has_joined ? series : NULL;
+}
+
+/* A module that missed a series may begin the next before the others have begun the first. That
+ * shows when one of them joins the next: what it has been in comes before. */
+static void put_in_order(struct fl_matcher *matcher, struct fl_tiled_series *joined, int tile)
+{
+    struct fl_tiled_series **place = &matcher->series;
+    while (*place != joined)
+        place = &(*place)->next;
+    for (struct fl_tiled_series **link = &joined->next; *link;) {
+        struct fl_tiled_series *each = *link;
+        if (!each->senders[tile].has_joined || !fl_names_equal(&each->source, &joined->source)) {
+            link = &each->next;
+            continue;
+        }
+        *link = each->next;
+        each->next = joined;
+        *place = each;
+        place = &each->next;
+    }
+}
+
+static void take_back_shift(struct fl_matcher *matcher, struct fl_tiled_series *series, int tile)
+{
+    fl_doubts_note_lead(matcher, series, tile, series->senders[tile].shift);
+    fl_ledger_count(matcher->ledger, FL_TILES_DISCARDED,
+                    fl_counter_take_back(&matcher->counters, series, tile));
+}
+
 static int choose_series(struct fl_matcher *matcher, const struct arrival *tile,
                          struct fl_tiled_series **out, struct fl_error *why)
 {
@@ -213,10 +287,13 @@ static int choose_series(struct fl_matcher *matcher, const struct arrival *tile,
         left->senders[tile->index].has_left = true;
         series = likely_series(matcher, tile);
     }
+    if (!series && tile->counters && tile->header->tracking.base.present)
+        series = series_by_order(matcher, tile);
     /* A module that missed the last series may be the first to begin the next. */
     const bool may_be_next =
         series && series->is_closed && !series->senders[tile->index].has_joined &&
-        series == latest_series(matcher, tile->header, false) && is_late_in(series, tile);
+        series == latest_series(matcher, tile->header, false) &&
+        (is_late_in(series, tile) || matcher->now_ns - series->heard_ns > matcher->wait_ns);
     if (series && !may_be_next) {
         *out = series;
         return 0;
@@ -225,6 +302,12 @@ static int choose_series(struct fl_matcher *matcher, const struct arrival *tile,
     if (matcher->series_count == FL_MAX_TILED_SERIES && !forget_oldest(matcher))
         return -EAGAIN;
     struct fl_tiled_series *before = latest_series(matcher, tile->header, true);
+    /* A module that has got through a series before any other began it is catching up. */
+    if (before && before->doubted_from && before->doubted_from->is_closed &&
+        before->first_tile == tile->index) {
+        withdraw(matcher, before);
+        before = left = before->doubted_from;
+    }
     const bool is_doubted = before && fl_tiled_series_has_others(before, tile->index) &&
                             (before == left || is_late_in(before, tile));
     return begin_series(matcher, tile, is_doubted ? before : NULL, out, why);
@@ -234,14 +317,19 @@ int fl_matcher_find(struct fl_matcher *matcher, const struct fl_header *header,
                     struct fl_origin origin, struct fl_tiled_series **series,
                     struct fl_assembly **assembly, struct fl_error *why)
 {
-    const struct arrival tile = {header, origin, fl_tiling_index(header->tiling)};
+    const struct arrival tile = {header, origin, fl_tiling_index(header->tiling),
+                                 matcher->counters.are_ignored ? NULL : &matcher->counters};
     if (header->tracking.one_at_a_time) {
         matcher->may_have_one_port &= !matcher->port.present || matcher->port.value == tile.index;
         matcher->port = (struct fl_optional_integer){tile.index, true};
     }
     FL_TRY(choose_series(matcher, &tile, series, why));
-    fl_tiled_series_line_up(*series, header);
-    const int64_t number = number_in(*series, &tile);
+    if (!(*series)->senders[tile.index].has_joined && !(*series)->released && !(*series)->is_closed)
+        put_in_order(matcher, *series, tile.index);
+    fl_counter_line_up(&matcher->counters, *series, header);
+    if (fl_counter_overruns(*series, header))
+        take_back_shift(matcher, *series, tile.index);
+    const int64_t number = fl_tiled_series_number(*series, header);
     *assembly = fl_tiled_series_frame(*series, number, fl_tile_form_of(header));
 
     const enum fl_tile_standing standing =
@@ -251,7 +339,8 @@ int fl_matcher_find(struct fl_matcher *matcher, const struct fl_header *header,
     if (standing == FL_TILE_IS_DUE)
         return 0;
     if (standing == FL_TILE_IS_LATE)
-        fl_tiled_series_note_late(*series, tile.index, number, origin, matcher->wait_ns);
+        fl_tiled_series_note_late(*series, tile.index, number, origin, matcher->now_ns,
+                                  matcher->wait_ns);
     return discard(matcher, &tile, number, standing == FL_TILE_IS_REPEATED, why);
 }
 
@@ -261,14 +350,9 @@ void fl_matcher_open(struct fl_matcher *matcher, struct fl_tiled_series *series,
     assembly->series = series;
     assembly->number = fl_tiled_series_number(series, header);
     assembly->form = fl_tile_form_of(header);
-    assembly->opened_ns = fl_now_ns();
+    assembly->opened_ns = matcher->now_ns;
     assembly->due_ns = matcher->clock_ns + matcher->wait_ns;
-
-    struct fl_assembly **link = &series->frames;
-    while (*link && (*link)->number <= assembly->number)
-        link = &(*link)->next;
-    assembly->next = *link;
-    *link = assembly;
+    fl_tiled_series_insert(series, assembly);
     matcher->open++;
 }
 
@@ -278,17 +362,10 @@ void fl_matcher_add(struct fl_matcher *matcher, struct fl_assembly *assembly,
     struct fl_tiled_series *series = assembly->series;
     const int index = fl_tiling_index(header->tiling);
     fl_tile_set_add(&assembly->came, index);
-    fl_tiled_series_note(series, index, assembly->number, origin);
+    fl_tiled_series_note(series, index, assembly->number, origin, matcher->now_ns);
     series->senders[index].is_late = series->senders[index].is_given_up = false;
     series->announced = FL_MAX(series->announced, header->tracking.announced.value);
     series->end_due_ns = matcher->clock_ns + matcher->wait_ns;
-    if (series->senders[index].shift > 0 && header->frame.value == series->announced - 1)
-        fl_ledger_error(matcher->ledger,
-                        "tile [%d, %d] on %s was put %" PRId64 " frame(s) too late in this series, "
-                        "since its frameNumber runs ahead of the others'; give all modules one "
-                        "nextframenumber",
-                        header->tiling.row, header->tiling.column, fl_origin_name(origin),
-                        series->senders[index].shift);
     if (series->joined > 1)
         series->doubted_from = NULL;
     if (origin.input < series->origin.input && !series->has_fixed_origin) {
@@ -319,7 +396,7 @@ static void take_end(struct fl_matcher *matcher, struct fl_tiled_series *series,
     }
     series->has_shared_end |= tiles_ended > 1;
     series->ends++;
-    series->ended_ns = fl_now_ns();
+    series->ended_ns = matcher->now_ns;
     series->end_due_ns = matcher->clock_ns + matcher->wait_ns;
     /* The tracker has ended a detector's series itself when the next one began. */
     if (series->has_sent_end || (series->is_closed && series->one_at_a_time))
@@ -346,14 +423,18 @@ bool fl_matcher_end(struct fl_matcher *matcher, const struct fl_header *header,
                     struct fl_origin origin)
 {
     FL_EACH_TILED (series, matcher)
-        if (series->doubted_from && is_open_on(series, header, origin))
+        if (series->doubted_from && !series->doubted_from->is_closed &&
+            is_open_on(series, header, origin))
             withdraw(matcher, series);
 
     /* Of each source that the connection has carried, the latest series gets it. */
     bool is_taken = false;
     struct fl_tiled_series *latest = NULL;
     FL_EACH_TILED (series, matcher) {
-        latest = is_ended_by(series, header) && !series->doubted_from ? series : latest;
+        /* A port ends each series in turn, also one of which it got nothing. */
+        const bool is_owed = latest && latest->one_at_a_time && !latest->is_closed &&
+                             !fl_fds_have(&latest->ended_on, origin.connection);
+        latest = is_ended_by(series, header) && !series->doubted_from && !is_owed ? series : latest;
         if (!is_open_on(series, header, origin))
             continue;
         bool has_later = false;
@@ -373,7 +454,7 @@ bool fl_matcher_end(struct fl_matcher *matcher, const struct fl_header *header,
                              ? !header->series.present
                              : fl_names_equal(&latest->name, &header->series) &&
                                    latest->ends < fl_tile_form_count(latest->form) &&
-                                   fl_now_ns() - latest->ended_ns < SAME_END_NS &&
+                                   matcher->now_ns - latest->ended_ns < SAME_END_NS &&
                                    (!fl_fds_have(&latest->ended_on, origin.connection) ||
                                     header->frames.value == latest->released);
     if (latest->is_closed && !is_copy)
@@ -386,13 +467,17 @@ bool fl_matcher_end(struct fl_matcher *matcher, const struct fl_header *header,
 static struct fl_assembly **due_frame(struct fl_matcher *matcher, struct fl_tiled_series *series,
                                       bool all)
 {
-    struct fl_assembly *first = series->frames;
-    if (!first)
+    if (!series->frames)
         return NULL;
+    for (int tile = 0; series->base.present && tile < fl_tile_form_count(series->form); tile++)
+        if (fl_counter_is_early(series, tile, matcher->clock_ns + matcher->wait_ns / 2))
+            take_back_shift(matcher, series, tile);
+
+    const struct fl_assembly *first = series->frames;
     const bool is_overdue = all || first->due_ns <= matcher->clock_ns;
     if (series->doubted_from && is_overdue && !series->is_withdrawn)
         withdraw(matcher, series);
-    if (series->is_withdrawn)
+    if (series->is_withdrawn || !fl_tile_set_count(&first->came))
         return first->writers ? NULL : &series->frames;
     return fl_tiled_series_choose(series, is_overdue, matcher->is_full);
 }
@@ -406,8 +491,8 @@ static void release_frame(struct fl_matcher *matcher, struct fl_assembly **link,
     matcher->open--;
     *release = (struct fl_release){
         .assembly = assembly,
-        .is_discarded =
-            series->is_withdrawn || fl_tiled_series_has_released(series, assembly->number),
+        .is_discarded = series->is_withdrawn || !fl_tile_set_count(&assembly->came) ||
+                        fl_tiled_series_has_released(series, assembly->number),
         .is_lone_port = series->one_at_a_time && matcher->may_have_one_port,
         .is_first = !series->released,
         .lacked_before = series->has_lacked,
@@ -445,6 +530,26 @@ static void release_frame(struct fl_matcher *matcher, struct fl_assembly **link,
     }
 }
 
+/* Closes the series of its source up to this one, and with `inclusive` that too. */
+static void close_up_to(struct fl_matcher *matcher, const struct fl_tiled_series *last,
+                        bool inclusive)
+{
+    const struct fl_tiled_series *before = NULL, *stop = inclusive ? last->next : last;
+    for (struct fl_tiled_series *each = matcher->series; each != stop; each = each->next) {
+        if (each->is_withdrawn || !fl_names_equal(&each->source, &last->source))
+            continue;
+        if (each->doubted_from) {
+            withdraw(matcher, each);
+            continue;
+        }
+        const bool is_new = !each->is_closed;
+        each->is_closed = true;
+        if (is_new)
+            fl_doubts_review(matcher, each, before);
+        before = each;
+    }
+}
+
 static bool release_from(struct fl_matcher *matcher, struct fl_tiled_series *series, bool all,
                          struct fl_release *release)
 {
@@ -453,10 +558,10 @@ static bool release_from(struct fl_matcher *matcher, struct fl_tiled_series *ser
     struct fl_tiled_series *unsent = NULL;
     for (struct fl_tiled_series *before = matcher->series; before != series;
          before = before->next) {
-        if (series->is_withdrawn || before->is_withdrawn ||
+        if (series->is_withdrawn || before->is_withdrawn || before->doubted_from ||
             !fl_names_equal(&before->source, &series->source))
             continue;
-        if (before->frames && !before->doubted_from)
+        if (before->frames)
             return false;
         unsent = unsent || !before->end ? unsent : before;
     }
@@ -467,9 +572,8 @@ static bool release_from(struct fl_matcher *matcher, struct fl_tiled_series *ser
     if (!due && !ends)
         return false;
     if (due && (!unsent || series->is_withdrawn)) {
-        for (struct fl_tiled_series *before = matcher->series;
-             before != series && !series->is_withdrawn; before = before->next)
-            before->is_closed |= fl_names_equal(&before->source, &series->source);
+        if (!series->is_withdrawn)
+            close_up_to(matcher, series, false);
         release_frame(matcher, due, release);
         return true;
     }
@@ -477,7 +581,8 @@ static bool release_from(struct fl_matcher *matcher, struct fl_tiled_series *ser
     struct fl_tiled_series *ended = unsent ? unsent : series;
     *release = (struct fl_release){.end = ended->end, .origin = ended->origin};
     ended->end = NULL;
-    ended->is_closed = ended->has_sent_end = true;
+    ended->has_sent_end = true;
+    close_up_to(matcher, ended, true);
     return true;
 }
 

@@ -3,7 +3,7 @@
 #ifndef FL_DAEMON_TILES_MATCHER_H
 #define FL_DAEMON_TILES_MATCHER_H
 
-#include "daemon/tiles/series.h"
+#include "daemon/tiles/counter.h"
 
 enum {
     FL_MAX_TILED_SERIES = 64
@@ -19,11 +19,13 @@ struct fl_matcher {
     struct fl_optional_integer port; /* the index of the tile that has been seen */
     bool has_told_of_port;
 
+    int64_t now_ns;                 /* the owner sets it before it brings a tile or an end */
     int64_t clock_ns;               /* the owner advances it while tiles are free to come */
     int open;                       /* frames */
     bool is_full;                   /* a tile waits, because no further frame can be opened */
     struct fl_tiled_series *series; /* oldest first */
     int series_count;
+    struct fl_counters counters;
     unsigned sources; /* that there have been */
 };
 

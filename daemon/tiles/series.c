@@ -1,11 +1,5 @@
 #include "daemon/tiles/series.h"
 
-struct fl_tile_form fl_tile_form_of(const struct fl_header *header)
-{
-    return (struct fl_tile_form){header->tiling.rows, header->tiling.columns, header->shape,
-                                 header->dtype};
-}
-
 static bool have_same_grid(struct fl_tile_form a, struct fl_tile_form b)
 {
     return a.rows == b.rows && a.columns == b.columns;
@@ -26,95 +20,19 @@ static size_t place_of(int64_t number)
     return (uint64_t)number % FL_REMEMBERED_FRAMES;
 }
 
-enum fl_acquisition fl_tiled_series_acquisition(const struct fl_tiled_series *series,
-                                                const struct fl_header *tile)
-{
-    const struct fl_tile_sender *sender = &series->senders[fl_tiling_index(tile->tiling)];
-    const struct fl_optional_integer base = sender->has_joined ? sender->base : series->base;
-    if (!base.present || !tile->tracking.base.present)
-        return FL_ACQUISITION_UNKNOWN;
-    const int64_t lead = tile->tracking.base.value - base.value;
-    if (lead == 0)
-        return FL_ACQUISITION_SAME;
-    if (sender->has_joined)
-        return lead > 0 ? FL_ACQUISITION_LATER : FL_ACQUISITION_UNKNOWN;
-
-    /* Modules that share a counter send a frame at about the same time, whatever each has lost. */
-    const bool is_over = series->is_closed || (series->end && !fl_tiled_series_goes_on(series));
-    if (lead < 0 ? is_far_below(lead, 0)
-                 : !is_over && is_far_below(series->highest, (int64_t)((uint64_t)tile->frame.value +
-                                                                       (uint64_t)lead)))
-        return FL_ACQUISITION_UNKNOWN;
-
-    /* Within that, it is taken to be in step as far as the acquisitions on either side reach. */
-    const int64_t its_frames = tile->tracking.announced.value;
-    if (lead > 0) {
-        if (is_over ? lead <= series->highest : lead < series->announced)
-            return FL_ACQUISITION_SAME;
-        return lead - series->announced < its_frames ? FL_ACQUISITION_LATER
-                                                     : FL_ACQUISITION_UNKNOWN;
-    }
-    if (-lead >= its_frames)
-        return -lead - its_frames < its_frames ? FL_ACQUISITION_EARLIER : FL_ACQUISITION_UNKNOWN;
-    return tile->tracking.starts && !series->is_closed && series->highest < series->announced + lead
-               ? FL_ACQUISITION_SAME
-               : FL_ACQUISITION_UNKNOWN;
-}
-
-bool fl_tiled_series_counters_differ(const struct fl_tiled_series *series)
-{
-    const struct fl_tile_sender *other = NULL;
-    for (const struct fl_tile_sender *sender = series->senders;
-         sender < series->senders + FL_MAX_TILES; sender++) {
-        /* A port that has counted up to the last frame did not lose the first. */
-        if (!sender->base.present || sender->highest - sender->shift != series->announced - 1)
-            continue;
-        if (other && other->base.value != sender->base.value)
-            return true;
-        other = sender;
-    }
-    return false;
-}
-
-/* How many frames later than the series the tile's sender began to count. */
-static int64_t lead_of(const struct fl_tiled_series *series, const struct fl_header *tile)
-{
-    const struct fl_tile_sender *sender = &series->senders[fl_tiling_index(tile->tiling)];
-    if (sender->has_joined)
-        return sender->shift;
-    return fl_tiled_series_acquisition(series, tile) == FL_ACQUISITION_SAME
-               ? tile->tracking.base.value - series->base.value
-               : 0;
-}
-
-static void move_up(struct fl_tiled_series *series, int64_t frames)
-{
-    series->base.value -= frames;
-    series->highest += frames;
-    for (struct fl_assembly *each = series->frames; each; each = each->next)
-        each->number += frames;
-    for (int i = 0; i < FL_MAX_TILES; i++) {
-        series->senders[i].lowest += frames;
-        series->senders[i].highest += frames;
-        series->senders[i].shift += frames;
-    }
-}
-
-void fl_tiled_series_line_up(struct fl_tiled_series *series, const struct fl_header *tile)
-{
-    struct fl_tile_sender *sender = &series->senders[fl_tiling_index(tile->tiling)];
-    if (sender->has_joined)
-        return;
-    const int64_t lead = lead_of(series, tile);
-    if (lead < 0)
-        move_up(series, -lead);
-    sender->base = tile->tracking.base;
-    sender->shift = FL_MAX(lead, 0);
-}
-
 int64_t fl_tiled_series_number(const struct fl_tiled_series *series, const struct fl_header *tile)
 {
-    return (int64_t)((uint64_t)tile->frame.value + (uint64_t)FL_MAX(lead_of(series, tile), 0));
+    return (int64_t)((uint64_t)tile->frame.value +
+                     (uint64_t)series->senders[fl_tiling_index(tile->tiling)].shift);
+}
+
+void fl_tiled_series_insert(struct fl_tiled_series *series, struct fl_assembly *assembly)
+{
+    struct fl_assembly **link = &series->frames;
+    while (*link && (*link)->number <= assembly->number)
+        link = &(*link)->next;
+    assembly->next = *link;
+    *link = assembly;
 }
 
 struct fl_assembly *fl_tiled_series_frame(const struct fl_tiled_series *series, int64_t number,
@@ -169,10 +87,11 @@ bool fl_tiled_series_is_next(const struct fl_tiled_series *series, int64_t numbe
 }
 
 void fl_tiled_series_note(struct fl_tiled_series *series, int tile, int64_t number,
-                          struct fl_origin origin)
+                          struct fl_origin origin, int64_t now_ns)
 {
     struct fl_tile_sender *sender = &series->senders[tile];
     series->highest = series->joined ? FL_MAX(series->highest, number) : number;
+    sender->came_behind |= series->ends || (!sender->has_joined && series->highest > number);
     if (!sender->has_joined) {
         sender->lowest = sender->highest = number;
         sender->has_joined = true;
@@ -181,17 +100,17 @@ void fl_tiled_series_note(struct fl_tiled_series *series, int tile, int64_t numb
     sender->is_steady = number > sender->highest && number - 1 == sender->highest;
     sender->lowest = FL_MIN(sender->lowest, number);
     sender->highest = FL_MAX(sender->highest, number);
-    sender->heard_ns = fl_now_ns();
+    series->heard_ns = sender->heard_ns = now_ns;
     sender->origin = origin;
     sender->has_origin = true;
     fl_fds_add(&series->open_on, origin.connection);
 }
 
 void fl_tiled_series_note_late(struct fl_tiled_series *series, int tile, int64_t number,
-                               struct fl_origin origin, int64_t wait_ns)
+                               struct fl_origin origin, int64_t now_ns, int64_t wait_ns)
 {
     struct fl_tile_sender *sender = &series->senders[tile];
-    fl_tiled_series_note(series, tile, number, origin);
+    fl_tiled_series_note(series, tile, number, origin, now_ns);
     sender->is_late = true;
     if (fl_tiled_series_has_released(series, number) &&
         sender->heard_ns - series->remembered[place_of(number)].opened_ns < wait_ns / 2)
@@ -284,8 +203,10 @@ bool fl_tiled_series_release(struct fl_tiled_series *series, const struct fl_ass
 
     bool is_known = false;
     for (int tile = 0; tile < fl_tile_form_count(assembly->form); tile++) {
-        if (fl_tile_set_has(&assembly->filled, tile))
+        if (fl_tile_set_has(&assembly->filled, tile)) {
+            series->senders[tile].released++;
             continue;
+        }
         series->has_lacked |= assembly->buffer != NULL;
         if (!is_known && (is_known = series->senders[tile].has_origin))
             *absent_origin = series->senders[tile].origin;

@@ -4,41 +4,11 @@
 #define FL_DAEMON_TILES_SERIES_H
 
 #include "daemon/accounting/series.h"
-#include "daemon/pipeline/message.h"
+#include "daemon/tiles/assembly.h"
 
 enum {
     FL_MAX_OPEN_FRAMES = 256,
     FL_REMEMBERED_FRAMES = 2 * FL_MAX_OPEN_FRAMES,
-};
-
-/* What the tiles of one frame have to agree on. */
-struct fl_tile_form {
-    int32_t rows, columns;
-    struct fl_shape shape;
-    enum fl_dtype dtype;
-};
-
-/* A frame that is open for its tiles. Tiles of another form open a rival with the same number, and
- * the one with more tiles goes on, so it does not matter whether a wrong tile comes first. */
-struct fl_assembly {
-    struct fl_assembly *next; /* by number */
-    struct fl_tiled_series *series;
-    int64_t number;
-    struct fl_tile_form form;
-    struct fl_tile_set came;
-    int64_t opened_ns, due_ns; /* the first on fl_now_ns(), the second on the matcher's clock */
-
-    /* The assembler's. */
-    int writers; /* who are copying a tile in */
-    struct fl_tile_set filled;
-    struct fl_buffer *buffer; /* NULL if the frame is lost */
-    struct fl_message *frame; /* with the header of the first tile in reading order */
-    enum fl_loss loss;        /* of the frame, if no tile is filled */
-    struct fl_error why;      /* for that, or for a tile that came and is not filled */
-    enum fl_lack lack;        /* the worst of its tiles */
-    struct fl_tile_place lack_tile;
-    struct fl_origin lack_origin;
-    int64_t packets;
 };
 
 struct fl_tile_sender {
@@ -48,11 +18,22 @@ struct fl_tile_sender {
     bool is_late;     /* with its last tile */
     bool is_steady;   /* its last number followed the one before */
     int64_t lowest, highest;
-    struct fl_optional_integer base; /* of its tiles in this series */
-    int64_t shift;                   /* from its own numbers to those of the series */
+    int64_t released; /* of its tiles */
     int64_t heard_ns;
     bool has_origin;
     struct fl_origin origin; /* of its last tile, in this series or before */
+
+    /* See counter.h. */
+    struct fl_optional_integer base; /* of its tiles in this series */
+    int64_t shift;                   /* from its own numbers to those of the series */
+    bool is_guessed;                 /* its counter did not agree with the others' */
+    bool is_unproven;                /* it was near theirs, and could have been of another series */
+
+    /* See doubts.h. The counts of tiles include those of earlier series. */
+    bool came_behind; /* it joined when another was further on, or sent after an end */
+    bool has_missed;  /* a whole series: this one, or one that it cannot be told from */
+    bool has_surplus; /* it began another after this one, which nobody joined */
+    int64_t since_behind, since_missed;
 };
 
 /* Starts zeroed. */
@@ -72,7 +53,9 @@ struct fl_tiled_series {
     struct fl_assembly *frames;
     int joined;
     int64_t highest, announced;
-    struct fl_optional_integer base; /* the detector's counter at its frame 0 */
+    int64_t began_ns, heard_ns;
+    /* The detector's counter at its frame 0; and at its first tile, as that module has it. */
+    struct fl_optional_integer base, first_base;
     struct fl_tile_sender senders[FL_MAX_TILES];
 
     int64_t released, highest_released;
@@ -98,36 +81,15 @@ enum fl_tile_standing {
     FL_TILE_IS_REPEATED,
 };
 
-/* Which acquisition a tile is of, beside that of a series, by the detector's counter. */
-enum fl_acquisition {
-    FL_ACQUISITION_UNKNOWN, /* it has no counter, or one that is out of step with the others' */
-    FL_ACQUISITION_EARLIER,
-    FL_ACQUISITION_SAME,
-    FL_ACQUISITION_LATER,
-};
-
-struct fl_tile_form fl_tile_form_of(const struct fl_header *header);
-
-static inline int fl_tile_form_count(struct fl_tile_form form)
-{
-    return form.rows * form.columns;
-}
-
 static inline bool fl_tiled_series_is_over(const struct fl_tiled_series *series)
 {
     return series->is_closed || series->is_withdrawn;
 }
 
-enum fl_acquisition fl_tiled_series_acquisition(const struct fl_tiled_series *series,
-                                                const struct fl_header *tile);
-/* Whether it has turned out that the modules do not share their counter. */
-bool fl_tiled_series_counters_differ(const struct fl_tiled_series *series);
-/* Gives a sender that is about to join its shift. A port that lost the first frames numbers the
- * rest from 0, so if the series was begun by such a one, its numbers move up instead. */
-void fl_tiled_series_line_up(struct fl_tiled_series *series, const struct fl_header *tile);
-/* The number that the tile has in the series. */
+/* The number that the tile has in the series, once its sender is lined up. */
 int64_t fl_tiled_series_number(const struct fl_tiled_series *series, const struct fl_header *tile);
 
+void fl_tiled_series_insert(struct fl_tiled_series *series, struct fl_assembly *assembly);
 /* The open frame of that number and form, or NULL. */
 struct fl_assembly *fl_tiled_series_frame(const struct fl_tiled_series *series, int64_t number,
                                           struct fl_tile_form form);
@@ -143,10 +105,10 @@ bool fl_tiled_series_has_others(const struct fl_tiled_series *series, int tile);
 bool fl_tiled_series_is_next(const struct fl_tiled_series *series, int64_t number);
 
 void fl_tiled_series_note(struct fl_tiled_series *series, int tile, int64_t number,
-                          struct fl_origin origin);
+                          struct fl_origin origin, int64_t now_ns);
 /* Frames wait for the tile again if it would have been well within `wait_ns`. */
 void fl_tiled_series_note_late(struct fl_tiled_series *series, int tile, int64_t number,
-                               struct fl_origin origin, int64_t wait_ns);
+                               struct fl_origin origin, int64_t now_ns, int64_t wait_ns);
 
 /* Returns the link to the frame of the lowest number if it has waited enough, or NULL. With
  * `is_urgent`, it does not wait for a tile whose sender has gone past it. */

@@ -32,45 +32,6 @@ int fl_whole_bytes(const struct fl_header *tile, const struct fl_config *config,
     return 0;
 }
 
-struct fl_assembly *fl_assembly_create(const struct fl_header *header, struct fl_origin origin)
-{
-    struct fl_assembly *assembly = calloc(1, sizeof *assembly);
-    if (assembly && (assembly->frame = fl_message_create(header, origin)))
-        return assembly;
-    free(assembly);
-    return NULL;
-}
-
-void fl_assembly_add_header(struct fl_assembly *assembly, const struct fl_header *header,
-                            struct fl_origin origin)
-{
-    assembly->packets += FL_CLAMP(header->tracking.packets, 0, INT32_MAX);
-    if (header->tracking.lack && assembly->lack != FL_LACKS_PACKETS) {
-        assembly->lack = header->tracking.lack;
-        assembly->lack_tile = header->tiling;
-        assembly->lack_origin = origin;
-    }
-
-    /* So that the frame's header does not depend on which module was the fastest. */
-    const bool precedes =
-        fl_tiling_index(header->tiling) < fl_tiling_index(assembly->frame->header.tiling);
-    struct fl_message *frame = precedes ? fl_message_create(header, origin) : NULL;
-    if (frame) {
-        fl_message_destroy(assembly->frame);
-        assembly->frame = frame;
-    }
-}
-
-struct fl_area fl_assembly_area(const struct fl_assembly *assembly, int tile)
-{
-    const struct fl_tile_form form = assembly->form;
-    const size_t row_bytes = form.shape.width * fl_dtype_size(form.dtype);
-    const size_t pitch = row_bytes * form.columns;
-    const size_t offset =
-        (size_t)(tile / form.columns) * form.shape.height * pitch + tile % form.columns * row_bytes;
-    return (struct fl_area){assembly->buffer, offset, pitch, row_bytes, form.shape.height};
-}
-
 static void mark_absent(struct fl_area area, enum fl_dtype dtype)
 {
     for (int y = 0; y < area.rows; y++) {

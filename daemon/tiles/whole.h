@@ -9,13 +9,6 @@
 int fl_whole_bytes(const struct fl_header *tile, const struct fl_config *config, size_t *bytes,
                    struct fl_error *why);
 
-/* With its first tile. Returns NULL without memory. */
-struct fl_assembly *fl_assembly_create(const struct fl_header *header, struct fl_origin origin);
-/* With each tile, the first too. */
-void fl_assembly_add_header(struct fl_assembly *assembly, const struct fl_header *header,
-                            struct fl_origin origin);
-struct fl_area fl_assembly_area(const struct fl_assembly *assembly, int tile);
-
 /* Hands what the matcher has released to the intake, and frees the rest of it. */
 void fl_release_pass_on(const struct fl_release *release, const struct fl_source_context *context);
 

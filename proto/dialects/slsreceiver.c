@@ -23,7 +23,7 @@
  *
  * | Header key | Comes from |
  * |---|---|
- * | `frame` | `frameIndex`. Each port counts that from the first frame that reached it, so the ports are lined up by `frameNumber`, which also tells one acquisition from the next. A module whose `frameNumber` is 512 or more from the others', as after a reboot, goes by `frameIndex` alone. A smaller difference looks like lost frames until that module's last frame. `last_error` then says so, and the next series goes by `frameIndex`. |
+ * | `frame` | `frameIndex`. Each port counts that from the first frame that reached it, so the ports are lined up by `frameNumber`, which also tells one acquisition from the next. See below for a module with a counter of its own. |
  * | `series` | `fname` and `fileIndex`, joined by an underscore |
  * | `source` | The tile's place, as `tile COLUMN,ROW`. A frame that is put together has none. |
  * | `time_ns` | `timestamp` |
@@ -36,6 +36,14 @@
  * | A pixel of 16 or 32 bits has all bits set | The pixel has no data, because the receiver pads lost packets with ones. |
  * | `bitmode` is 4, 8 or 12 | The pixels become `uint8`, `uint16` and `uint16`. A full counter is saturated. Only the padding in a frame with `completeImage` 0 has no data. |
  * | `completeImage` is 0 | The frame counts as `incomplete`. It does not if only its outer rows are padded, as with `readnrows`, and no frame of the series has more packets. |
+ *
+ * Give all modules one `nextframenumber`. One that is 512 or more from the others', as after a
+ * reboot, goes by `frameIndex`. A smaller difference looks like lost frames, until the module is
+ * half of
+ * `--tile-ms` ahead of the others, or passes the last frame. Its tiles then move to their right
+ * frames, and those that have left already count as [`doubtful`](protocol.md#tiles). A difference
+ * of a whole acquisition can split one in two. The daemon remembers the difference for later
+ * series.
  *
  * With `unmasked` on the input, no pixel counts as saturated or without data by these rules. Leave
  * the receiver's `rx_padding` on, because nothing else tells which packets were lost. If

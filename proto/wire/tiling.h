@@ -41,6 +41,11 @@ static inline void fl_tile_set_add(struct fl_tile_set *set, int index)
     set->words[index / 64] |= UINT64_C(1) << index % 64;
 }
 
+static inline void fl_tile_set_remove(struct fl_tile_set *set, int index)
+{
+    set->words[index / 64] &= ~(UINT64_C(1) << index % 64);
+}
+
 static inline bool fl_tile_set_has(const struct fl_tile_set *set, int index)
 {
     return set->words[index / 64] >> index % 64 & 1;

@@ -1,4 +1,4 @@
-foreach name : ['bottleneck', 'owner', 'trace', 'tracker']
+foreach name : ['bottleneck', 'matcher', 'owner', 'trace', 'tracker']
   test(name, executable('test-' + name, 'test_' + name + '.c',
     c_args: '-Wno-unused-parameter', dependencies: [daemon_parts, rig, cmocka]), suite: 'daemon')
 endforeach

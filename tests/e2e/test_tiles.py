@@ -149,7 +149,7 @@ def test_tiles_in_any_order(detector, rng, inputs):
         rig.put(turn, tile(each % 4, each // 4))
     results = {(result := rig.receive()).header["frame"]: result.pixels.copy() for _ in range(40)}
     assert all(np.array_equal(results[number], picture(number)) for number in range(40))
-    assert rig.daemon.control.status()["tiles"] == {"absent": 0, "discarded": 0}
+    assert not any(rig.daemon.control.status()["tiles"].values())
 
 
 def test_sockets_and_the_ring_make_one_series_with_one_end(start, stack):
@@ -293,7 +293,7 @@ def test_numbers_that_start_over_without_an_end_are_a_new_series(detector):
     for series in range(3):
         rig.send(range(3), series=series)
         rig.expect(range(3), series=series)
-    assert rig.daemon.control.status()["tiles"] == {"absent": 0, "discarded": 0}
+    assert not any(rig.daemon.control.status()["tiles"].values())
 
 
 def test_a_module_that_runs_ahead_and_skips_a_frame(detector):
@@ -465,18 +465,34 @@ def test_so_does_one_that_is_out_of_step_by_less_than_a_long_acquisition(detecto
     rig.await_troubles()
 
 
-def test_a_counter_that_is_a_little_ahead_spoils_one_series_at_most(detector):
-    rig = detector(*SOON, inputs=1)
+@pytest.mark.parametrize("lead", [1, -2])
+def test_a_counter_that_is_a_little_out_of_step_spoils_no_short_series(detector, lead):
+    rig = detector(*NEVER, inputs=1)
     for series in range(3):
-        for number in range(4):
-            rig.put(0, *(port(i, number, 4, series, counter=1 + (i == 2)) for i in ALL))
+        for index in 1, 0, 2, 3:
+            counter = 9 + lead * (index == 0)
+            rig.put(0, *(port(index, number, 4, series, counter=counter) for number in range(4)))
         rig.put(0, *[sls_end()] * 4)
-        if series:
-            rig.expect(range(4), series=series)
-            rig.expect_end()
-        else:
-            assert len(list(rig.receiver.series(PATIENCE_S))) == 5
-    rig.await_troubles(incomplete=2, absent=4)
+        rig.expect(range(4), series=series)
+        rig.expect_end()
+
+
+def test_tiles_that_have_left_before_that_shows_are_counted(detector):
+    rig = detector(*SOON, inputs=1)
+
+    def send(numbers, indices):
+        for number in numbers:
+            rig.put(0, *(port(index, number, 9, counter=1 + (index == 2)) for index in indices))
+
+    send(range(3), (0, 1, 3))
+    send(range(2), (2,))
+    results = [rig.receive().header for _ in range(3)]
+    assert [each.get("absent_tiles") for each in results] == [[[1, 0]], None, None]
+    send(range(2, 9), (2,))
+    rig.settle()
+    send(range(3, 9), (0, 1, 3))
+    rig.expect(range(3, 9))
+    rig.await_troubles(incomplete=1, absent=1, discarded=1, doubtful=2)
 
 
 def test_a_replay_keeps_which_frames_were_incomplete(detector, tmp_path):
