@@ -137,8 +137,9 @@ static int make_modes(struct fl_daemon *daemon, struct fl_error *error)
 int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
                       struct fl_error *error)
 {
-    *daemon = (struct fl_daemon){
-        .config = config, .deadline_ms = config->deadline_ms, .started_ns = fl_now_ns()};
+    daemon->config = config;
+    daemon->deadline_ms = config->deadline_ms;
+    daemon->started_ns = fl_now_ns();
     fl_ledger_init(&daemon->ledger);
     fl_oom_guard_json(&daemon->ledger);
     fl_coverage_init(&daemon->coverage);

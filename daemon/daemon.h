@@ -64,8 +64,8 @@ struct fl_daemon {
 };
 
 /* Does all that needs no socket: locks the state directory, reads the keys and the references,
- * opens the device and tries the chain on it. After a failure of this or the next, too, the daemon
- * is to be closed. */
+ * opens the device and tries the chain on it. The daemon starts zeroed. After a failure of this or
+ * the next, too, it is to be closed. */
 int fl_daemon_prepare(struct fl_daemon *daemon, const struct fl_config *config,
                       struct fl_error *error);
 /* Opens the data sockets and starts the frame path. */

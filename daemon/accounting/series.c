@@ -102,7 +102,7 @@ struct fl_series *fl_series_make_room(struct fl_series_table *table)
             least = series;
     }
     if (table->count < FL_MAX_SERIES)
-        return &table->each[table->count++];
+        return memset(&table->each[table->count++], 0, sizeof *table->each);
 
     if (need_of(least) == FOR_GAPS)
         fl_ledger_error(table->ledger,

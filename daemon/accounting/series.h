@@ -47,7 +47,7 @@ struct fl_series {
     struct fl_numbering numbering;
 };
 
-/* Starts zeroed, but for the ledger. */
+/* Starts zeroed, but for the ledger and the last member, whose places are cleared at first use. */
 struct fl_series_table {
     struct fl_ledger *ledger;
     uint64_t uses;

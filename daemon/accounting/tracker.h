@@ -14,10 +14,10 @@ struct fl_tracker {
         struct fl_optional_name name;
     } latest[FL_MAX_ORIGINS];
     struct fl_series_ends ends;
-    struct fl_series_table table;
+    struct fl_series_table table; /* last */
 };
 
-/* Of a zeroed one, of which it touches only as much as it needs. */
+/* Of one that is zeroed up to `table.each`, of which it touches only as much as it needs. */
 void fl_tracker_init(struct fl_tracker *tracker, struct fl_ledger *ledger, int64_t reorder_ns);
 
 /* For each start and frame of a sender that has one series at a time, before anything else. Gives

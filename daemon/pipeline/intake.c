@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/accounting/tracker.h"
 #include "daemon/oom.h"
@@ -28,15 +29,17 @@ struct fl_intake {
     int64_t waiting_since_ns; /* 0 while it stands */
     int sets_being_read;
 
-    struct fl_tracker tracker;
+    struct fl_tracker tracker; /* last */
 };
 
 int fl_intake_create(struct fl_intake **out, const struct fl_config *config,
                      struct fl_ledger *ledger, struct fl_planner *planner, struct fl_error *error)
 {
-    struct fl_intake *intake = calloc(1, sizeof *intake);
+    /* Not calloc(), which under some allocators touches all 45 MiB of the unused series. */
+    struct fl_intake *intake = malloc(sizeof *intake);
     if (!intake)
         return fl_fail(error, -ENOMEM, "no memory for the intake");
+    memset(intake, 0, offsetof(struct fl_intake, tracker.table.each));
     intake->config = config;
     intake->ledger = ledger;
     intake->planner = planner;
