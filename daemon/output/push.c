@@ -25,9 +25,10 @@ struct fl_push {
 };
 
 struct loan {
-    struct fl_port *port;
-    struct fl_buffer
-        *buffer; /* NULL for pixels that the host has compressed, which are the loan's own */
+    /* Written last and read first, which shows ThreadSanitizer the hand-over inside libzmq. */
+    struct fl_port *_Atomic port;
+    /* NULL for pixels that the host has compressed, which are the loan's own. */
+    struct fl_buffer *buffer;
 };
 
 /* What was queued for a reader who has left is freed only by a call on the socket. */
@@ -48,11 +49,12 @@ static void idle(struct fl_sink *sink)
 static void end_loan(void *data, void *context)
 {
     struct loan *loan = context;
+    struct fl_port *port = loan->port;
     if (!loan->buffer)
         free(data);
     fl_buffer_release(loan->buffer);
-    loan->port->left++;
-    loan->port->unsent--;
+    port->left++;
+    port->unsent--;
     free(loan);
 }
 
@@ -72,7 +74,8 @@ static int lend_pixels(struct fl_port *port, const struct fl_result *offered, zm
         free(loan);
         return -ENOMEM;
     }
-    *loan = (struct loan){port, compresses ? NULL : fl_buffer_hold(result.buffer)};
+    loan->buffer = compresses ? NULL : fl_buffer_hold(result.buffer);
+    loan->port = port;
     port->unsent++;
     return 0;
 }

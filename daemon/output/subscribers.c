@@ -83,8 +83,8 @@ static bool is_alone(const struct fl_subscribers *subscribers)
 /* On libzmq's I/O thread, or inside one of its calls, once no queue has the message any more. */
 static void free_header(void *data, void *port)
 {
+    ((struct fl_port *)port)->unsent--; /* first, so that ThreadSanitizer sees the hand-over */
     free(data);
-    ((struct fl_port *)port)->unsent--;
 }
 
 struct message {
