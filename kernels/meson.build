@@ -84,8 +84,10 @@ if have_cuda
   endforeach
 endif
 
-kernels = declare_dependency(
+# Enough to compile a chain. Running it takes the loops, which are slow to build.
+chain_compiler = declare_dependency(
   sources: stage_headers,
   dependencies: [base, cudart],
   link_with: static_library('kernels', kernel_sources, stage_headers, c_args: kernel_args,
-    link_with: cpu_libraries, dependencies: [base, cudart]))
+    dependencies: [base, cudart]))
+kernels = declare_dependency(dependencies: chain_compiler, link_with: cpu_libraries)

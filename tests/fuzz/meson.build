@@ -27,7 +27,7 @@ fuzzers += executable('fuzz-set', 'set.c', 'fuzz.c', set_sources,
   '../../kernels/calibration/jungfrau.c', '../../kernels/calibration/response.c',
   link_args: '-fsanitize=fuzzer', dependencies: [files_dep, wire, dependency('zlib')])
 fuzzers += executable('fuzz-chain', 'chain.c', 'fuzz.c', link_args: '-fsanitize=fuzzer',
-  dependencies: [files_dep, kernels])
+  dependencies: [files_dep, chain_compiler])
 fuzzers += executable('fuzz-expression', 'expression.c', 'fuzz.c', link_args: '-fsanitize=fuzzer',
-  dependencies: [files_dep, kernels])
+  dependencies: [files_dep, chain_compiler])
 alias_target('fuzzers', fuzzers)
