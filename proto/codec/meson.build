@@ -5,10 +5,12 @@ shuffler_flags = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
   shuffler_flags += {'avx2': ['-mavx2'], 'avx512': ['-mavx512bw']}
 endif
+# With a check around each access, the unrolled loops take up to 15 times as long to compile.
+loops = get_option('b_sanitize').contains('address') ? ['-DFL_KEEP_LOOPS'] : []
 shufflers = []
 foreach name, flags : shuffler_flags
-  shufflers += static_library('shuffle_' + name, 'shuffle.c', c_args: ['-DFL_ISA=' + name, flags],
-    dependencies: base, gnu_symbol_visibility: 'hidden')
+  shufflers += static_library('shuffle_' + name, 'shuffle.c',
+    c_args: ['-DFL_ISA=' + name, flags, loops], dependencies: base, gnu_symbol_visibility: 'hidden')
 endforeach
 
 codec = declare_dependency(

@@ -11,7 +11,11 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
+#ifdef FL_KEEP_LOOPS
+#define UNROLLED
+#else
 #define UNROLLED _Pragma("GCC unroll 32")
+#endif
 
 /* Interleaving works within lanes of 16 bytes. */
 enum {
