@@ -18,7 +18,8 @@ CHAINS = (
     REFERENCE_CHAIN,
     "median size=5 border=zero | defect | gaussian sigma=3 border=renormalize",
 )
-SHAPE = (1031, 523)  # large enough to be cut into bands
+# Bands and the CPU's threads divide the rows. Only a GPU needs width, for copies that take a while.
+SHAPE = (1031, 523 if BACKEND == "cuda" else 43)
 TIMES = ("upload_us", "compute_us", "download_us", "waiting_us", "latency_us")
 
 
