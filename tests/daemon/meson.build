@@ -1,6 +1,7 @@
 foreach name : ['bottleneck', 'matcher', 'owner', 'trace', 'tracker']
   test(name, executable('test-' + name, 'test_' + name + '.c',
-    c_args: '-Wno-unused-parameter', dependencies: [daemon_parts, rig, cmocka]), suite: 'daemon')
+    c_args: '-Wno-unused-parameter', dependencies: [daemon_parts, rig, cmocka]),
+    suite: ['daemon'] + (name == 'tracker' ? ['one-thread'] : []))
 endforeach
 
 test('heartbeats', executable('test-heartbeats', 'test_heartbeats.c',
