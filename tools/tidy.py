@@ -12,9 +12,9 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-# The CPU's loops are built for each instruction set, and differ only in lanes.h. So one small
-# file of them is checked in every form, and the others, which take minutes, in one.
-CHECKED_ONCE = re.compile(r"kernels/cpu/(?!scan\.c)|tests/fuzz/")
+# A file that is built several times is checked once, unless its code differs with the instruction
+# set. The CPU's loops differ only in lanes.h, so one small file stands for them all.
+CHECKED_IN_EVERY_FORM = re.compile(r"kernels/cpu/scan\.c|proto/codec/shuffle\.c")
 
 
 def commands_by_file(build: Path) -> dict[Path, list[dict[str, str]]]:
@@ -23,7 +23,7 @@ def commands_by_file(build: Path) -> dict[Path, list[dict[str, str]]]:
     for command in json.loads((build / "compile_commands.json").read_text()):
         path = Path(command["directory"], command["file"]).resolve()
         if not path.is_relative_to(build):
-            others = [] if CHECKED_ONCE.search(str(path)) else found.get(path, [])
+            others = found.get(path, []) if CHECKED_IN_EVERY_FORM.search(str(path)) else []
             found[path] = [*others, command]
     return found
 
