@@ -24,6 +24,7 @@ struct fl_egress {
 
     /* The sender's. */
     struct fl_open_sum sums[FL_MAX_HISTORIES];
+    uint64_t summed; /* frames, so far */
     int64_t seq;
     char headers[FL_MAX_PICTURES][FL_MAX_RESULT_HEADER_BYTES];
 };
@@ -204,13 +205,23 @@ static void close_sum(struct fl_egress *egress, struct fl_open_sum *sum, bool is
     egress->frames_in_sums -= frames;
 }
 
-/* Sends the sums that are open in these histories, each of which has a bit. */
-static void send_rests(struct fl_egress *egress, uint32_t histories)
+/* Of the sums that are open in these histories, each of which has a bit: the one whose last frame
+ * came next after that `order`, or NULL. Which history a source has depends on the daemon's past.
+ */
+static struct fl_open_sum *next_sum(struct fl_egress *egress, uint32_t histories, uint64_t order)
 {
+    struct fl_open_sum *next = NULL;
     for (int i = 0; egress->frames_in_sums && i < FL_MAX_HISTORIES; i++) {
         struct fl_open_sum *sum = &egress->sums[i];
-        if (!(histories >> i & 1) || !sum->last)
-            continue;
+        if (histories >> i & 1 && sum->order > order && (!next || sum->order < next->order))
+            next = sum;
+    }
+    return next;
+}
+
+static void send_rests(struct fl_egress *egress, uint32_t histories)
+{
+    for (struct fl_open_sum *sum; (sum = next_sum(egress, histories, 0));) {
         struct fl_outcome outcome = {.sent_ns = fl_now_ns()};
         const bool is_sent = publish(egress, fl_open_sum_complete(sum), &sum->record, &outcome);
         fl_ledger_sent(egress->context.ledger, &outcome);
@@ -220,9 +231,8 @@ static void send_rests(struct fl_egress *egress, uint32_t histories)
 
 static void store_sums(struct fl_egress *egress)
 {
-    for (struct fl_open_sum *sum = egress->sums; sum < egress->sums + FL_MAX_HISTORIES; sum++) {
-        if (!sum->last)
-            continue;
+    for (struct fl_open_sum *sum = next_sum(egress, UINT32_MAX, 0); sum;
+         sum = next_sum(egress, UINT32_MAX, sum->order)) {
         const struct fl_delivery delivery = {fl_open_sum_complete(sum), egress->seq, &sum->record,
                                              .is_interim = true};
         fl_sinks_put(egress->context.sinks, &delivery, true);
@@ -242,6 +252,7 @@ static void add_to_sum(struct fl_egress *egress, struct fl_message *frame)
     if (!sum->last)
         fl_pool_extend(context->results, 1);
     fl_open_sum_add(sum, frame, &record);
+    sum->order = ++egress->summed;
     fl_ledger_count(context->ledger, FL_FRAMES_SUMMED, 1);
     const bool completes = frame->part_of_sum == FL_COMPLETES_SUM;
     const bool is_sent = completes && publish(egress, fl_open_sum_complete(sum), &record, &outcome);

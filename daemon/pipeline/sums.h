@@ -47,6 +47,7 @@ struct fl_open_sum {
     struct fl_frame_record record; /* of the last */
     struct fl_sum_contents contents;
     uint64_t lost, non_finite;
+    uint64_t order; /* of the last, among the frames of all sums */
 };
 
 /* Takes over a finished frame, in place of the one before. */

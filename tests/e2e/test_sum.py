@@ -250,6 +250,17 @@ def test_recordings_have_every_raw_frame_and_every_sum(connect, rng, tmp_path):
     assert_array_equal(tifffile.imread(tmp_path / "pair.raw.tif", key=slice(None)), raw)
 
 
+def test_rests_leave_in_the_order_of_their_frames_whichever_source_came_first(connect):
+    """Or a replay, whose daemon has another past, would give them in another order."""
+    rig = connect(chain="sum frames=9")
+    for order in "ab", "ba", "aba":
+        for source in order:
+            rig.sender.send(numbered(1), source=source)
+        rig.sender.end()
+        results = list(rig.receiver.series(PATIENCE_S))
+        assert "".join(each.header["source"] for each in results) == order[-2:]
+
+
 def test_a_recording_that_stops_has_the_open_sum_and_the_outputs_the_whole(faults, stack, tmp_path):
     flags = "--record-dir", tmp_path, "--record-last", "1M"
     rig = stack.enter_context(Rig(stack.enter_context(faults.start(*flags, chain="sum frames=3"))))
