@@ -338,13 +338,15 @@ def test_rejected_frames_are_named_with_their_cause(visit, stream):
     daemon.control.load("dark", np.zeros((8, 8), np.uint16))
     stream(daemon, np.ones((4, 4), np.uint16))
     expect(page).to_have_title("Rejected · fluorod")
-    expect(page.locator("#veil")).to_have_text(re.compile("Frames were rejected: .*4 ?x ?4"))
+    expect(page.locator("#veil")).to_have_text(re.compile(r"Frames were rejected \(.*4 ?x ?4"))
     page.reload()
     expect(page.locator("#state")).to_have_text("Rejected")
 
     stream(daemon, np.ones((8, 8), np.uint16))
     expect(page.locator("#state")).to_have_text("Live")
-    expect(page.locator("#losing")).to_have_text(re.compile("Frames were rejected: the .*4 ?x ?4"))
+    expect(page.locator("#losing")).to_have_text(
+        re.compile("Frames were rejected .*: the .*4 ?x ?4")
+    )
     expect(page.locator("#veil")).to_be_hidden()
 
 
@@ -358,6 +360,20 @@ def test_a_stream_that_turns_bad_is_not_called_stalled(visit):
         expect(page.locator("#state")).to_have_text("Rejected")
         sender.send(np.ones((8, 8), np.uint16))
         expect(page.locator("#state")).to_have_text("Stalled")
+
+
+def test_a_changed_set_is_replaced_after_a_question_and_keeps_a_chain(visit, tmp_path):
+    daemon, page = visit("--http-control", "--state-dir", tmp_path, chain="offset")
+    daemon.control.save_set("own", chain=True)
+    daemon.control.load("dark", np.full((8, 8), 10, np.uint16))
+    questions = []
+    page.on("dialog", lambda dialog: (questions.append(dialog.message), dialog.accept()))
+    page.get_by_label("Name of a new set").fill("own")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#outcome")).to_contain_text("Saved own.")
+    assert questions == ["Replace the set own?"]
+    (saved,) = daemon.control.request("sets", action="list")["sets"]
+    assert (saved["settings"]["chain"], "dark" in saved["references"]) == ("offset", True)
 
 
 def test_a_run_is_recorded_with_the_chosen_set_and_a_new_mask(visit, tmp_path):

@@ -52,7 +52,7 @@ export class Activity {
       this.state = loss.how;
     else
       this.state = processed ? 'stalled' : 'waiting';
-    this.losing = loss && (live ? recent : latest) ? `Frames were ${loss.how}: ${loss.why}` : '';
+    this.losing = loss && (live ? recent : latest) ? `Frames were ${loss.how} (${loss.why})` : '';
   }
 
   /**
@@ -62,7 +62,7 @@ export class Activity {
   #noteLoss({uptime_s: time_s, frames, last_error}) {
     for (const how of /** @type {const} */ (['dropped', 'rejected'])) {
       if (frames[how] > (frames.processed ? this.#before[how] : this.#before[how] || 0))
-        this.#loss = {how, why: last_error?.replace(/^a frame was \w+: /, '') ?? '', time_s};
+        this.#loss = {how, why: last_error ?? '', time_s};
       this.#before[how] = frames[how];
     }
   }

@@ -7,12 +7,15 @@ const choice = find('#set', HTMLSelectElement);
 const newName = find('#set-name', HTMLInputElement);
 /** @type {string[]} */
 let names = [];
+/** @type {string[]} */
+let withChain = [];
 let listedAt = '', shown = '';
 
 async function list() {
-  /** @type {{sets: {name: string, error: string | null}[]}} */
+  /** @type {{sets: {name: string, error: string | null, settings: {chain: string | null} | null}[]}} */
   const {sets} = await command({command: 'sets', action: 'list'}).catch(() => ({sets: []}));
   names = sets.filter((set) => !set.error).map((set) => set.name);
+  withChain = sets.filter((set) => set.settings?.chain != null).map((set) => set.name);
 }
 
 // Another client may have saved one meanwhile.
@@ -24,7 +27,11 @@ choice.onchange = async () => {
 find('#sets', HTMLFormElement).onsubmit = async (event) => {
   event.preventDefault();
   const name = newName.value.trim();
-  if (await order({command: 'sets', action: 'save', name}, `Saved ${name}.`)) newName.value = '';
+  await list();
+  const force = names.includes(name), chain = withChain.includes(name);
+  if (force && !confirm(`Replace the set ${name}?`)) return;
+  if (await order({command: 'sets', action: 'save', name, force, chain}, `Saved ${name}.`))
+    newName.value = '';
 };
 
 /** @param {Status} status @param {Access} access */
