@@ -94,9 +94,10 @@ class Destination:
 
     def open(self, annotations: Annotations) -> Writer:
         """For frames that cannot be had again: the file appears as early as its format allows."""
-        writer = self.kind(self.path, self.force, annotations)
-        if isinstance(writer, NexusStack):
-            writer = SpooledNexus(writer)
+        kind, arguments = self.kind, (self.path, self.force, annotations)
+        writer = (
+            SpooledNexus(kind, *arguments) if issubclass(kind, NexusStack) else kind(*arguments)
+        )
         if writer.unfinished:
             check_free(writer.unfinished, self.force)
         return writer

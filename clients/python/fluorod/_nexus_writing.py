@@ -213,9 +213,11 @@ class SpooledNexus(Writer):
     """For frames that cannot be had again. A kill while libhdf5 splits a node of its index would
     cost frames that were written long before, so it gets them only at the end."""
 
-    def __init__(self, stack: NexusStack) -> None:
-        super().__init__(stack._path, stack._force, stack._annotations)
-        self._stack, self._spool = stack, Spool(self._path, self._force, self._annotations)
+    def __init__(
+        self, kind: type[NexusStack], path: Path, force: bool, annotations: Annotations
+    ) -> None:
+        super().__init__(path, force, annotations)
+        self._stack, self._spool = kind(path, force, annotations), Spool(path, force, annotations)
         self.unfinished = self._spool.path
         self._count = 0
 
