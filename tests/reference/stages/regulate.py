@@ -57,7 +57,7 @@ class Loop:
         self.matches = self.matches / (1 + change**2) + (change - due / 4) * due
         short, long = np.split(self.matches, [int(law.max_delay)])
         is_slow = long.max(initial=0) > 0.002 + 2 * max(short.max(), 0)
-        self.reach = (len(short) + 1 + long.argmax()) * 3 // 2 if is_slow else len(short)
+        self.reach = (len(short) + 1 + int(long.argmax())) * 3 // 2 if is_slow else len(short)
         allowed_for = self.delays <= self.reach
         misfits = 0.98 * self.misfits + abs(change - due)
         self.misfits = np.minimum(misfits - misfits[allowed_for].min(), 0.1) * allowed_for
