@@ -6,10 +6,11 @@ enum {
     REGISTERS = 1 << 16 /* of a multiprocessor */
 };
 
-/* The plane that the op picks repairs up from, or NULL. */
+/* The plane that the op picks repairs up from, if its pass might do them instead; else NULL. */
 static const float *repairs_of(const struct fl_op *op)
 {
-    return op->kind == FL_OP_repaired ? fl_op_stream(op, 0) : NULL;
+    const struct fl_repairs *repairs = (const void *)op->args;
+    return op->kind == FL_OP_repaired && !repairs->are_slow ? repairs->plane : NULL;
 }
 
 /* What kernels/cuda/sequel.cuh can do. A mirrored row must still start at a whole quad. */

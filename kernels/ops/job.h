@@ -133,6 +133,7 @@ struct fl_repairs {
     float fill;
     int32_t radius; /* the largest of any defect */
     bool by_median;
+    bool are_slow; /* for a thread that would do all those of its patch, in a pass */
 };
 
 /* Works out what replaces each defect, by running `before` on the pixels around it. */

@@ -24,23 +24,33 @@ struct fl_surroundings {
     int pitch, radius;
 };
 
-/* By counting, since a sorted copy would need a stack frame on the GPU. */
+/* Pixel i of the 8 * radius on the window's rim, row by row. */
+FL_INLINE float fl_rim_pixel(struct fl_surroundings around, int i)
+{
+    const int radius = around.radius, beside = i - 2 * radius - 1;
+    if (beside < 0)
+        return around.centre[-radius * around.pitch + i - radius];
+    if (i >= 6 * radius - 1)
+        return around.centre[radius * around.pitch + i + 1 - 7 * radius];
+    return around
+        .centre[(beside / 2 + 1 - radius) * around.pitch + (beside % 2 ? radius : -radius)];
+}
+
+/* Of the rim. By counting, since a sorted copy would need a stack frame on the GPU. */
 FL_INLINE float fl_defect_median(struct fl_surroundings around, int good)
 {
-    const int side = 2 * around.radius + 1;
-    const float *corner = around.centre - around.radius * (around.pitch + 1);
     float lower = 0, upper = 0;
     FL_ROLLED
-    for (int i = 0; i < side * side; i++) {
-        const float value = corner[i / side * around.pitch + i % side];
+    for (int i = 0; i < 8 * around.radius; i++) {
+        const float value = fl_rim_pixel(around, i);
+        if (isnan(value))
+            continue;
         int below = 0, up_to = 0;
         FL_ROLLED
-        for (int y = 0; y < side; y++) {
-            FL_ROLLED
-            for (int x = 0; x < side; x++) {
-                below += corner[y * around.pitch + x] < value;
-                up_to += corner[y * around.pitch + x] <= value;
-            }
+        for (int j = 0; j < 8 * around.radius; j++) {
+            const float other = fl_rim_pixel(around, j);
+            below += other < value;
+            up_to += other <= value;
         }
         lower = below <= (good - 1) / 2 && (good - 1) / 2 < up_to ? value : lower;
         upper = below <= good / 2 && good / 2 < up_to ? value : upper;
@@ -56,29 +66,25 @@ FL_INLINE void fl_defect_add(float value, double *sum, int *good)
     }
 }
 
-/* Tries the windows up to `all.radius`, from the smallest. That nearly always does, so the others
- * are kept short and not fast. */
+/* Tries the windows up to `all.radius`, from the smallest, so only the rim of each can have good
+ * pixels. The first nearly always does, and the others are kept short and not fast. */
 FL_INLINE float fl_defect_repair(const struct fl_repairs *repairs, struct fl_surroundings all)
 {
+    struct fl_surroundings around = {all.centre, all.pitch, 1};
     double sum = 0;
-    int good = 0, radius = 1;
+    int good = 0;
     FL_UNROLL
-    for (int i = 0; i < 3 * 3; i++)
-        if (i != 3 * 3 / 2)
-            fl_defect_add(all.centre[(i / 3 - 1) * all.pitch + i % 3 - 1], &sum, &good);
-    while (!good && radius < all.radius) {
-        radius++;
+    for (int i = 0; i < 8; i++)
+        fl_defect_add(fl_rim_pixel(around, i), &sum, &good);
+    while (!good && around.radius < all.radius) {
+        around.radius++;
         FL_ROLLED
-        for (int dy = -radius; dy <= radius; dy++) {
-            FL_ROLLED
-            for (int dx = -radius; dx <= radius; dx++)
-                fl_defect_add(all.centre[dy * all.pitch + dx], &sum, &good);
-        }
+        for (int i = 0; i < 8 * around.radius; i++)
+            fl_defect_add(fl_rim_pixel(around, i), &sum, &good);
     }
     if (!good)
         return repairs->fill;
-    all.radius = radius;
-    return repairs->by_median ? fl_defect_median(all, good) : (float)(sum / good);
+    return repairs->by_median ? fl_defect_median(around, good) : (float)(sum / good);
 }
 
 #endif

@@ -32,25 +32,6 @@ static int radius_needed(const struct fl_builder *builder, int x, int y)
     return 0;
 }
 
-/* Raises `repairs->radius` to what these need, and returns how many can be repaired. */
-static size_t repair_listed(struct fl_builder *builder, struct fl_repairs *repairs)
-{
-    size_t count;
-    struct fl_defect *defects = fl_builder_defects(builder, &count);
-    size_t kept = 0;
-    for (size_t i = 0; i < count; i++) {
-        defects[i].radius = radius_needed(builder, defects[i].x, defects[i].y);
-        repairs->radius = FL_MAX(repairs->radius, (int)defects[i].radius);
-        if (defects[i].radius)
-            defects[kept++] = defects[i];
-        else
-            fl_builder_give_up(builder, defects[i].x, defects[i].y);
-    }
-    if (kept)
-        fl_builder_repair(builder, *repairs, defects, kept);
-    return kept;
-}
-
 /* Moves `cell` from its corner to a defect, and returns how many it has. */
 static int find_defects(const struct fl_builder *builder, struct fl_defect_cell *cell)
 {
@@ -66,6 +47,32 @@ static int find_defects(const struct fl_builder *builder, struct fl_defect_cell 
         }
     }
     return count;
+}
+
+static bool is_in_line_or_cluster(const struct fl_builder *builder, struct fl_defect defect)
+{
+    struct fl_defect_cell cell = {defect.x & -FL_CELL_SIDE, defect.y & -FL_CELL_SIDE};
+    return find_defects(builder, &cell) >= FL_CELL_SIDE;
+}
+
+/* Fits `repairs` to what these need, and returns how many can be repaired. */
+static size_t repair_listed(struct fl_builder *builder, struct fl_repairs *repairs)
+{
+    size_t count;
+    struct fl_defect *defects = fl_builder_defects(builder, &count);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        defects[i].radius = radius_needed(builder, defects[i].x, defects[i].y);
+        repairs->radius = FL_MAX(repairs->radius, (int)defects[i].radius);
+        repairs->are_slow |= is_in_line_or_cluster(builder, defects[i]);
+        if (defects[i].radius)
+            defects[kept++] = defects[i];
+        else
+            fl_builder_give_up(builder, defects[i].x, defects[i].y);
+    }
+    if (kept)
+        fl_builder_repair(builder, *repairs, defects, kept);
+    return kept;
 }
 
 static void repair_cells(struct fl_builder *builder, enum fl_group_kind op,
@@ -119,6 +126,7 @@ static void build(const void *opaque, struct fl_builder *builder)
         .fill = builder->fill.masked,
         .radius = marks & FL_MARK_NON_FINITE ? FL_MAX_REPAIR_RADIUS : 1,
         .by_median = params->method == MEDIAN,
+        .are_slow = params->method == MEDIAN,
     };
     if (marks & FL_MARK_NON_FINITE) {
         fl_builder_scan(builder);
