@@ -227,7 +227,7 @@ void fl_builder_weighted_sum(struct fl_builder *builder, fl_sum_builder *build, 
 
     fl_builder_set_voids(builder, 0);
     build(context, builder);
-    fl_builder_op(builder, (struct fl_op_spec){FL_OP_renormalize, FL_ARGS(args)});
+    fl_builder_op(builder, (struct fl_op_spec){FL_OP_renormalize, FL_ARGS(args), .streams = 1});
 }
 
 void fl_builder_filter(struct fl_builder *builder, struct fl_op_spec plain,
@@ -247,6 +247,6 @@ void fl_builder_filter(struct fl_builder *builder, struct fl_op_spec plain,
         fl_builder_op(builder, sparse);
         const struct fl_rejoin_args args = {end_branch(builder, &trunk)};
         fl_builder_op(builder, plain);
-        fl_builder_op(builder, (struct fl_op_spec){FL_OP_rejoin, FL_ARGS(args)});
+        fl_builder_op(builder, (struct fl_op_spec){FL_OP_rejoin, FL_ARGS(args), .streams = 1});
     }
 }

@@ -231,6 +231,9 @@ FL_INLINE void fl_run_known_point(const fl_pass &pass, fl_patch_of<ROWS, Form> &
 {
     constexpr fl_op_form OWN = Form::FORM.ops[INDEX];
     const fl_op &op = pass.ops[INDEX];
+    if constexpr (OWN.kind == FL_OP_renormalize || OWN.kind == FL_OP_rejoin)
+        if (!fl_branch_has_run(*fl_args_of<fl_branch_result>(op)))
+            return;
     /* Read in one go, its streams wait for memory only once, whatever branches the op has. */
     fl_lanes streams[ROWS][FL_MAX(OWN.streams, 1)];
     FL_UNROLL

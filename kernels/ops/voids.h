@@ -91,7 +91,10 @@ FL_INLINE fl_lanes fl_renormalize(const struct fl_renormalize_args *args, struct
 {
     if (!fl_branch_has_run(args->lost))
         return x;
-    const fl_lanes left = 1.0F - fl_load(args->lost.plane, site) / args->total;
+    const fl_lanes lost = fl_stream(args->lost.plane, site, 0);
+    if (!fl_any(lost != 0.0F))
+        return x;
+    const fl_lanes left = 1.0F - lost / args->total;
     return fl_finite(x / fl_max(left, fl_splat(1e-6F)));
 }
 
@@ -101,7 +104,7 @@ struct fl_rejoin_args {
 
 FL_INLINE fl_lanes fl_rejoin(const struct fl_rejoin_args *args, struct fl_site site, fl_lanes x)
 {
-    return fl_branch_has_run(args->branch) ? fl_load(args->branch.plane, site) : x;
+    return fl_branch_has_run(args->branch) ? fl_stream(args->branch.plane, site, 0) : x;
 }
 
 /* What voids become in a picture. One that is neither masked nor invalid becomes 0. */
