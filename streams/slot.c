@@ -319,15 +319,11 @@ int fl_slot_queue(struct fl_slot *slot, struct fl_error *error)
 static int await_and_time(struct fl_slot *slot, struct fl_anchor *anchor,
                           struct fl_frame_times *times, struct fl_error *error)
 {
-    struct fl_device *device = slot->watch.device;
     const struct fl_task *task = slot->frames[0].task;
     const bool soon = slot->alone || fl_longer_copy_bytes(task->plan) <= POLLED_BYTES ||
                       (task->input_on_device && task->unwanted & 1);
-    for (int band = 0; band < slot->bands; band++) {
-        FL_TRY(device->synchronize(device, fl_stopwatch_end(&slot->watch, band, FL_WORK_DOWNLOAD),
-                                   soon, error));
-        FL_TRY(fl_stopwatch_read(&slot->watch, band, anchor, times, task->step_ns, error));
-    }
+    for (int band = 0; band < slot->bands; band++)
+        FL_TRY(fl_stopwatch_await(&slot->watch, band, soon, anchor, times, task->step_ns, error));
     fl_stopwatch_move_anchor(&slot->watch, slot->schedule, anchor);
     return 0;
 }

@@ -47,7 +47,7 @@ int fl_stopwatch_reset(struct fl_stopwatch *watch, bool timed, int bands, int la
                        struct fl_error *error)
 {
     watch->timed = timed;
-    watch->in_bands = bands > 1;
+    watch->spares_latency = bands > 1 && !laps;
     watch->lap_count = 0;
     if (watch->lap_room >= laps)
         return 0;
@@ -60,11 +60,11 @@ int fl_stopwatch_reset(struct fl_stopwatch *watch, bool timed, int bands, int la
     return 0;
 }
 
-/* Each event delays a band by microseconds. So a band's copy is taken to start as soon as it can:
- * when the copy before it, and the kernels that it waits for, have ended. */
+/* Each event delays a band by microseconds. So work that the host has queued in good time is taken
+ * to start as soon as it can: when the same work of the band before, and its input, have ended. */
 static bool records_start(const struct fl_stopwatch *watch, int band, enum fl_work work)
 {
-    return !watch->in_bands || work == FL_WORK_COMPUTE || (band == 0 && work == FL_WORK_UPLOAD);
+    return !watch->spares_latency || (band == 0 && work != FL_WORK_DOWNLOAD);
 }
 
 /* Of the span that is added next. */
@@ -116,12 +116,16 @@ static enum fl_work first_work(enum fl_schedule schedule)
     return schedule == FL_SCHEDULE_MAPPED ? FL_WORK_COMPUTE : FL_WORK_UPLOAD;
 }
 
-int fl_stopwatch_read(const struct fl_stopwatch *watch, int band, struct fl_anchor *anchor,
-                      struct fl_frame_times *times, int64_t *step_ns, struct fl_error *error)
+int fl_stopwatch_await(const struct fl_stopwatch *watch, int band, bool soon,
+                       struct fl_anchor *anchor, struct fl_frame_times *times, int64_t *step_ns,
+                       struct fl_error *error)
 {
+    struct fl_device *device = watch->device;
+    /* Reading a time takes microseconds too, so the others are read during the download. */
+    const enum fl_work awaited = watch->spares_latency ? FL_WORK_COMPUTE : FL_WORK_DOWNLOAD;
+    FL_TRY(device->synchronize(device, fl_stopwatch_end(watch, band, awaited), soon, error));
     if (!watch->timed)
         return 0;
-    struct fl_device *device = watch->device;
     const enum fl_work first = first_work(times->schedule);
     const enum fl_work last =
         times->schedule == FL_SCHEDULE_MAPPED ? FL_WORK_COMPUTE : FL_WORK_DOWNLOAD;
@@ -133,6 +137,8 @@ int fl_stopwatch_read(const struct fl_stopwatch *watch, int band, struct fl_anch
     anchor->ns += gap_ns;
 
     for (enum fl_work work = first; work <= last; work++) {
+        if (work > awaited)
+            FL_TRY(device->synchronize(device, fl_stopwatch_end(watch, band, work), soon, error));
         int64_t start_ns = 0, end_ns;
         if (!records_start(watch, band, work))
             start_ns = earliest_start_ns(times, band, work) - anchor->ns;

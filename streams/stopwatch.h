@@ -8,7 +8,8 @@
 /* Starts zeroed. The submitter's until the frame is queued, and then the finisher's. */
 struct fl_stopwatch {
     struct fl_device *device;
-    bool timed, in_bands;
+    bool timed;
+    bool spares_latency; /* at the cost of some precision, for a frame in bands */
     struct fl_event *spans[FL_MAX_BANDS][FL_WORK_KINDS][2]; /* the start and end of each work */
     struct fl_event *untimed_ends[FL_WORK_KINDS];
     struct fl_lap *laps;
@@ -37,10 +38,12 @@ int fl_stopwatch_lap(struct fl_stopwatch *watch, int band, int step, struct fl_e
 /* The event to record behind that work, and to wait for. */
 struct fl_event *fl_stopwatch_end(const struct fl_stopwatch *watch, int band, enum fl_work work);
 
-/* Adds the spans of a band that is done to `times`, whose schedule is set, and its laps to
- * `step_ns`. Bands are read in order; behind the last, the anchor has to be moved. */
-int fl_stopwatch_read(const struct fl_stopwatch *watch, int band, struct fl_anchor *anchor,
-                      struct fl_frame_times *times, int64_t *step_ns, struct fl_error *error);
+/* Waits for a band, with `soon` as in fl_device.synchronize(). Adds its spans to `times`, whose
+ * schedule is set, and its laps to `step_ns`. Bands go in order; after the last, move the anchor.
+ */
+int fl_stopwatch_await(const struct fl_stopwatch *watch, int band, bool soon,
+                       struct fl_anchor *anchor, struct fl_frame_times *times, int64_t *step_ns,
+                       struct fl_error *error);
 void fl_stopwatch_move_anchor(struct fl_stopwatch *watch, enum fl_schedule schedule,
                               struct fl_anchor *anchor);
 

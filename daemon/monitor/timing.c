@@ -38,8 +38,9 @@
  *
  * Timing a frame on a GPU idles the link for several microseconds. So once 512 frames of up to
  * 20 MiB have come with no pause between them, only about 32 of every 512 are *timed*. The others
- * have only their latency. For the same reason, a band's copy is taken to start when the copy
- * before it and the kernels that it waits for have ended.
+ * have only their latency. For the same reason, a band's work is taken to start when the step
+ * before it, and the same work of the band before, have ended. Only the first band's upload and
+ * kernels have a measured start, unless `passes` is on.
  *
  * Latency is on the host's clock. It leaves out the network, ZeroMQ's queues, and the wait for a
  * reader to take this result. To measure from end to end, send `time_ns` and compare on receipt.
