@@ -126,7 +126,8 @@ static void build(const void *opaque, struct fl_builder *builder)
         .fill = builder->fill.masked,
         .radius = marks & FL_MARK_NON_FINITE ? FL_MAX_REPAIR_RADIUS : 1,
         .by_median = params->method == MEDIAN,
-        .are_slow = params->method == MEDIAN,
+        /* A defect among invalid pixels searches every window. */
+        .are_slow = params->method == MEDIAN || builder->possible_marks & FL_MARK_INVALID,
     };
     if (marks & FL_MARK_NON_FINITE) {
         fl_builder_scan(builder);
