@@ -35,6 +35,15 @@ constexpr int first_to_wait()
     return index;
 }
 
+/* Whether the next op drops this one's results for those of a branch. */
+template <int INDEX, typename Form> FL_INLINE bool is_replaced(const fl_pass &pass)
+{
+    if constexpr (INDEX + 1 < Form::FORM.op_count)
+        if constexpr (Form::FORM.ops[INDEX + 1].kind == FL_OP_rejoin)
+            return fl_branch_has_run(fl_args_of<fl_rejoin_args>(pass.ops[INDEX + 1])->branch);
+    return false;
+}
+
 /* Those from FIRST to before LAST. */
 template <int FIRST, int LAST, typename Form>
 FL_INLINE void run_ops(const fl_pass &pass, fl_tile<Form> tile,
@@ -46,7 +55,7 @@ FL_INLINE void run_ops(const fl_pass &pass, fl_tile<Form> tile,
             fl_repair_tile(pass, FIRST, tile, patch);
         else if constexpr (fl_is_point(KIND))
             fl_run_known_point<FIRST>(pass, patch);
-        else
+        else if (!is_replaced<FIRST, Form>(pass))
             fl_run_op(fl_constant<KIND>(), pass, pass.ops[FIRST], tile, patch);
         run_ops<FIRST + 1, LAST>(pass, tile, patch);
     }
