@@ -460,6 +460,31 @@ FL_INLINE void fl_write_pixel(fl_dtype dtype, void *pixels, uint32_t index, int3
         static_cast<uint8_t *>(pixels)[index] = x;
 }
 
+/* For four pixels at any index, in as few writes as their place allows: it is the number of writes
+ * that limits the cache. */
+template <fl_dtype DTYPE> FL_INLINE void fl_write_unaligned(void *pixels, uint32_t index, fl_ints x)
+{
+    const auto write_pair = [&](int i) {
+        const uint32_t low = x.lane[i], high = x.lane[i + 1], pair = (index + i) / 2;
+        if (fl_pixel_bytes(DTYPE) == 4)
+            static_cast<uint2 *>(pixels)[pair] = {low, high};
+        else if (fl_pixel_bytes(DTYPE) == 2)
+            static_cast<uint32_t *>(pixels)[pair] = __byte_perm(low, high, 0x5410);
+        else
+            static_cast<uint16_t *>(pixels)[pair] = __byte_perm(low, high, 0x0040);
+    };
+    if (index % 4 == 0) {
+        fl_write_quad<FL_EVICT_NORMAL>(true, DTYPE, pixels, index, x);
+    } else if (index % 2 == 0) {
+        write_pair(0);
+        write_pair(2);
+    } else {
+        fl_write_pixel(DTYPE, pixels, index, x.lane[0]);
+        write_pair(1);
+        fl_write_pixel(DTYPE, pixels, index + 3, x.lane[3]);
+    }
+}
+
 /* fl_pixel_round() for a small integer type, in a third of the instructions. Only the type's own
  * bits of the results count. Returns false if a pixel may be out of the type's range or, with
  * MARKED, at its top. */
@@ -533,6 +558,14 @@ FL_INLINE void fl_store_pixels(const fl_pass &pass, void *pixels,
             fl_write_quad<Form::FORM.to_plane ? FL_EVICT_NORMAL : FL_EVICT_FRAMES>(
                 patch.owned >> r & 1, DTYPE, pixels, first + r * to.down,
                 FL_LANEWISE(bits[r].lane[MIRRORS ? FL_LANES - 1 - i : i]));
+    } else if (Form::KNOWN && !(form.turn & FL_TURN_TRANSPOSE) &&
+               patch.x + FL_LANES <= pass.shape.width) {
+        FL_UNROLL
+        for (int r = 0; r < ROWS; r++)
+            if (patch.owned >> r & 1)
+                fl_write_unaligned<DTYPE>(
+                    pixels, first + r * to.down - MIRRORS * (FL_LANES - 1),
+                    FL_LANEWISE(bits[r].lane[MIRRORS ? FL_LANES - 1 - i : i]));
     } else {
         FL_UNROLL
         for (int r = 0; r < ROWS; r++) {
