@@ -163,6 +163,20 @@ static void add_cluster(struct random *random, float *values, struct fl_shape sh
             values[(size_t)y * shape.width + x] = 1;
 }
 
+/* Leaves at most three in each cell of 4 x 4, which a compiled pass still repairs by itself. */
+static void thin_out(float *values, struct fl_shape shape)
+{
+    for (int top = 0; top < shape.height; top += 4) {
+        for (int left = 0; left < shape.width; left += 4) {
+            int count = 0;
+            for (int y = top; y < FL_MIN(top + 4, shape.height); y++)
+                for (int x = left; x < FL_MIN(left + 4, shape.width); x++)
+                    if (values[(size_t)y * shape.width + x] != 0 && ++count > 3)
+                        values[(size_t)y * shape.width + x] = 0;
+        }
+    }
+}
+
 struct fl_calibration sample_calibration(struct random *random, struct fl_shape shape)
 {
     struct fl_calibration calibration = {0};
@@ -191,6 +205,8 @@ struct fl_calibration sample_hostile_calibration(struct random *random, struct f
             scatter(random, values, shape, 2 + random_below(random, 60));
             for (int i = 0; i < 3; i++)
                 add_cluster(random, values, shape);
+            if (kind == FL_DEFECTS && random_below(random, 2))
+                thin_out(values, shape);
         } else if (random_below(random, 5) == 0) {
             sample_pixels(random, TEXTURE_BITS, FL_FLOAT32, shape, values);
         } else {

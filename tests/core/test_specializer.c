@@ -214,18 +214,48 @@ static void new_values_of_options_ask_for_no_new_kernel(void **state)
     start(90, 0);
     struct fl_plan *plans[] = {
         make_plan("offset | gain | defect | recursive weight=0.2 | log i0=900", FL_UINT16),
-        make_plan("offset | gain scale=7 | defect method=median | recursive | log", FL_UINT16),
+        make_plan("offset | gain scale=7 | defect fill=3 | recursive | log", FL_UINT16),
         make_plan("offset | gain | defect | recursive weight=0.2 | log i0=900", FL_INT16),
     };
     assert_ptr_equal(last_job(plans[0])->specialization, last_job(plans[1])->specialization);
     assert_ptr_not_equal(last_job(plans[0])->specialization, last_job(plans[2])->specialization);
-    /* The repair's job waits for the pass's kernel, which takes its place. */
-    assert_int_equal(plans[0]->program->step_count, 2);
-    assert_ptr_equal(plans[0]->program->steps[0].job.specialization,
-                     last_job(plans[0])->specialization);
     assert_int_equal(fl_plan_count_kernels(plans[0], FL_PLAN_COMPILING), 1);
     for (size_t i = 0; i < FL_COUNT(plans); i++)
         fl_plan_release(plans[i]);
+}
+
+/* The repair's job then waits for the pass's kernel, which takes its place. */
+static bool pass_repairs(const char *chain)
+{
+    struct fl_plan *plan = make_plan(chain, FL_UINT16);
+    assert_int_equal(plan->program->step_count, 2);
+    const bool does = plan->program->steps[0].job.specialization == last_job(plan)->specialization;
+    fl_plan_release(plan);
+    return does;
+}
+
+static void set_dead_run(int length)
+{
+    static uint8_t defects[90][260];
+    memset(defects, 0, sizeof defects);
+    memset(&defects[7][100], 1, length);
+    struct fl_reference *reference = NULL;
+    require(fl_reference_from_pixels(&reference, FL_DEFECTS, SHAPE, FL_UINT8, defects, false, NULL),
+            NULL);
+    require(fl_calibration_put(&world.recipe.calibration, reference, NULL), NULL);
+    fl_reference_release(reference);
+}
+
+static void a_pass_takes_on_only_quick_repairs(void **state)
+{
+    start(90, 0);
+    set_dead_run(40);
+    assert_false(pass_repairs("offset | gain | defect"));
+    set_dead_run(3);
+    assert_true(pass_repairs("offset | gain | defect"));
+    assert_false(pass_repairs("offset | gain | defect method=median"));
+    world.recipe.invalid.all_ones = true;
+    assert_false(pass_repairs("offset | gain | defect"));
 }
 
 static bool share_a_kernel(const char *chain, const char *other)
@@ -454,6 +484,7 @@ int main(void)
         TEST(a_full_cache_loses_what_was_used_longest_ago),
         TEST(the_cache_lies_where_systemd_or_xdg_says),
         TEST(new_values_of_options_ask_for_no_new_kernel),
+        TEST(a_pass_takes_on_only_quick_repairs),
         TEST(a_formula_is_compiled_for_its_operations_alone),
         TEST(a_pass_that_moves_shares_its_kernel_with_the_next),
         TEST(a_few_rows_are_measured_without_cutting_the_pass),
