@@ -14,6 +14,9 @@
 /* A delay beyond the law's is believed once its match is this much over twice that of any within.
  */
 #define LEAST_MATCH 0.002
+/* The share of a request that shows at once. One that ramps shows less, and more is the patient. */
+#define LEAST_FOLLOWED 0.25
+#define MOST_FOLLOWED 1.5
 
 #define LEAST_MOVEMENT 0.01
 /* Errors must add up to this to be more than the tube's flicker. */
@@ -42,9 +45,14 @@ static int match_delays(struct fl_steering *steering, int max_delay, double chan
     for (int i = 0; i < FL_MAX_DELAY; i++) {
         const double shown = steering->delays[i].shown;
         double *match = &steering->delays[i].match;
-        *match = *match / (1 + change * change) + (change - shown / 4) * shown;
+        const double weight = shown * shown;
+        const bool follows =
+            change * shown > LEAST_FOLLOWED * weight && change * shown < MOST_FOLLOWED * weight;
+        *match = *match / (1 + change * change) + (follows ? weight : -weight);
         if (i < max_delay) {
             within = fmax(within, *match);
+        } else if (!follows && fabs(shown) > LEAST_PERSISTENCE) {
+            *match = fmin(*match, 0); /* or a dead generator would pass for a slow one */
         } else if (*match > beyond) {
             beyond = *match;
             delay = i + 1;

@@ -22,7 +22,7 @@ struct fl_steering {
     struct {
         double shown; /* of the requests, since the last level */
         double misfit;
-        double match;       /* how far the level's changes have gone the way of those */
+        double match;       /* the squares of those that the level followed, less the others' */
     } delays[FL_MAX_DELAY]; /* from 1 frame up */
     bool has_level;
     double level;

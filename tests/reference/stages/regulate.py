@@ -54,7 +54,10 @@ class Loop:
         then, before = self.seen or (now, np.log(level))
         self.seen, change = (now, np.log(level)), np.log(level) - before
         due = self.shown_by(now) - self.shown_by(then)
-        self.matches = self.matches / (1 + change**2) + (change - due / 4) * due
+        follows = (change * due > 0.25 * due**2) & (change * due < 1.5 * due**2)
+        self.matches = self.matches / (1 + change**2) + np.where(follows, 1, -1) * due**2
+        refuted = (self.delays > law.max_delay) & ~follows & (abs(due) > 0.12)
+        self.matches[refuted] = np.minimum(self.matches[refuted], 0)
         short, long = np.split(self.matches, [int(law.max_delay)])
         is_slow = long.max(initial=0) > 0.002 + 2 * max(short.max(), 0)
         self.reach = (len(short) + 1 + int(long.argmax())) * 3 // 2 if is_slow else len(short)
