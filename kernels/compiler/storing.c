@@ -33,6 +33,8 @@ static void bind_op(void *opaque, const void *params, const struct fl_moment *mo
     struct fl_stored_args *args = opaque;
     args->past = (const float *)moment->past + FL_STORED_HEADER_FLOATS;
     args->next = (float *)moment->next + FL_STORED_HEADER_FLOATS;
+    if (!args->is_shifted)
+        args->shown = args->past;
 }
 
 static bool is_set_by_hand(const struct fl_overlay *overlay)
@@ -116,8 +118,10 @@ const struct fl_stored_decision *fl_stored_build(struct fl_builder *builder,
                    (struct fl_job_spec){FL_KERNEL_each, FL_OP_stored_decide, FL_ONE_PIXEL,
                                         FL_ARGS(decide), .ahead = true, .hook = spec.hook});
 
+    const float *shifted = build_shift(builder, spec.overlay, decide.decision);
     const struct fl_stored_args args = {
-        .shifted = build_shift(builder, spec.overlay, decide.decision),
+        .shown = shifted,
+        .is_shifted = shifted != NULL,
         .decision = decide.decision,
         .method = spec.method,
         .voids = builder->voids,

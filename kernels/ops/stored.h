@@ -207,13 +207,14 @@ FL_INLINE void fl_stored_shift(const struct fl_stored_shift_args *args, int x, i
 }
 
 struct fl_stored_args {
+    const float *shown; /* once the image is complete: `past`, or a shifted copy */
     const float *past;
     float *next;
-    const float *shifted; /* shown in place of an image that is complete; or NULL */
     const struct fl_stored_decision *decision;
     enum fl_stored_method method;
     int32_t voids;
     uint32_t misses_offset; /* from the image, past or next */
+    bool is_shifted;
 };
 
 FL_INLINE fl_lanes fl_stored_join(const struct fl_stored_args *args,
@@ -236,9 +237,10 @@ FL_INLINE fl_lanes fl_stored(const struct fl_stored_args *args, struct fl_site s
         fl_store(args->next, site, x);
         return x + 0.0F;
     }
-    fl_lanes kept = fl_stream(args->past, site, 0);
-    if (decision.replaces)
-        kept = fl_splat(NAN);
+    const fl_lanes shown = fl_stream(args->shown, site, 0);
+    fl_lanes kept = decision.replaces ? fl_splat(NAN) : shown;
+    if (args->is_shifted && decision.writes && !decision.replaces)
+        kept = fl_load(args->past, site);
     fl_lanes misses =
         decision.reads_misses ? fl_load(args->past + args->misses_offset, site) : fl_splat(0);
 
@@ -254,8 +256,7 @@ FL_INLINE fl_lanes fl_stored(const struct fl_stored_args *args, struct fl_site s
     if (decision.writes_misses)
         fl_store(args->next + args->misses_offset, site, misses);
 
-    if (args->shifted && !decision.takes)
-        kept = fl_load(args->shifted, site);
+    kept = decision.takes ? kept : shown;
     kept = fl_select(fl_is_nan(kept), x, kept);
     return fl_finite(x * decision.weights.live + kept * decision.weights.kept + 0.0F);
 }
