@@ -21,13 +21,17 @@ FL_INLINE void fl_sample_store(const struct fl_sample_args *args, struct fl_site
     site.owned = site.owned && site.y >= region.y && site.y < region.y + region.height &&
                  site.x + FL_LANES > region.x && site.x < region.x + region.width;
 
+    if (!site.owned)
+        return;
+
     /* Adding 0 leaves one kind of zero, so that equal values have equal keys. */
     const fl_lanes usable =
         fl_select(fl_marked(site, FL_MARK_SATURATED), fl_splat(FL_SAMPLE_SATURATED), x + 0.0F);
     const fl_lanes sample = fl_select(left_out, fl_splat(FL_SAMPLE_BAD), usable);
     fl_store(args->samples, site, sample);
-    site.owned = site.owned && args->open;
-    fl_store(args->open, site, fl_select(sample < args->least, fl_splat(FL_SAMPLE_BAD), sample));
+    if (args->open)
+        fl_store(args->open, site,
+                 fl_select(sample < args->least, fl_splat(FL_SAMPLE_BAD), sample));
 }
 
 FL_INLINE fl_lanes fl_sample(const struct fl_sample_args *args, struct fl_site site, fl_lanes x)
