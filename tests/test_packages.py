@@ -40,7 +40,7 @@ def debs(build, tmp_path_factory):
     if not shutil.which("dh_python3"):
         pytest.skip("the tools for packaging are not installed")
     folder = tmp_path_factory.mktemp("debs")
-    call(ROOT / "tools/package", folder, FLUOROD_BUILD=build)
+    call(ROOT / "tools/package", folder, FLUOROD_BUILD=build, DPKG_DEB_COMPRESSOR_LEVEL="0")
     return {path.name.split("_")[0]: path for path in folder.iterdir()}
 
 
