@@ -168,10 +168,8 @@ void fl_series_ends_complete(struct fl_series_ends *ends, struct fl_series_end *
     end->its_source = source_of(ends, end);
     end->tally = tally_of(end, sums_of(ends, end), true);
     const int64_t known = end->tally.received + end->tally.missing;
-    if (end->frames.present) {
+    if (end->frames.present)
         end->shortfall = FL_MAX(end->shortfall, end->frames.value - known);
-        end->surplus = end->tally.received - end->frames.value;
-    }
     end->tally.missing += end->shortfall;
     fl_ledger_order(ledger, (struct fl_order_tally){end->shortfall});
     end->shortfall_missed_as = ledger->losses;
@@ -216,17 +214,6 @@ void fl_series_ends_note_frame(struct fl_series_ends *ends, const struct fl_seri
         review(ends, end, now_ns);
 }
 
-/* Whether the connection has no part in the series, and an open one of the same names instead. */
-static bool is_of_next_sender(struct fl_series_ends *ends, const struct fl_series *series,
-                              struct fl_origin origin)
-{
-    if (!series || fl_fds_have(&series->connections, origin.connection))
-        return false;
-    const struct fl_series *open =
-        fl_series_find(ends->table, &series->source, &series->name, NULL, origin.connection);
-    return open && fl_fds_have(&open->connections, origin.connection);
-}
-
 static bool awaits(struct fl_series_ends *ends, const struct fl_series_end *end,
                    const struct fl_header *header, struct fl_origin origin)
 {
@@ -235,10 +222,7 @@ static bool awaits(struct fl_series_ends *ends, const struct fl_series_end *end,
     if (!covers(end, &header->source, &header->series) ||
         (fl_fds_have(&end->ended_on, origin.connection) && !named))
         return false;
-    const struct fl_series *series =
-        fl_series_find(ends->table, &header->source, &header->series, end, origin.connection);
-    if (is_of_next_sender(ends, series, origin))
-        return false;
+    const struct fl_series *series = fl_series_find(ends->table, header, end);
     if (!series)
         return !end->takes_no_other_source;
     return !(header->frame.present &&
@@ -253,25 +237,6 @@ struct fl_series_end *fl_series_ends_awaiting(struct fl_series_ends *ends,
     while (end && !awaits(ends, end, header, origin))
         end = end->next;
     return end;
-}
-
-int64_t fl_series_ends_take_surplus(struct fl_series_ends *ends, const struct fl_header *header,
-                                    struct fl_origin origin, int64_t now_ns,
-                                    struct fl_fds *carried_on)
-{
-    int64_t surplus = 0;
-    for (struct fl_series_end *end = ends->remembered; end < ends->remembered + FL_REMEMBERED_ENDS;
-         end++) {
-        if (end->frames.present && end->surplus > 0 && now_ns < end->awaited_until_ns &&
-            fl_names_equal(&end->its_series, &header->series) &&
-            fl_fds_have(&end->carried_on, origin.connection) &&
-            !fl_fds_have(&end->ended_on, origin.connection)) {
-            surplus += end->surplus;
-            end->surplus = 0;
-            fl_fds_join(carried_on, &end->carried_on);
-        }
-    }
-    return surplus;
 }
 
 static bool repeats(const struct fl_header *header, struct fl_origin origin,
@@ -314,14 +279,10 @@ struct fl_series_end *fl_series_ends_find_original(struct fl_series_ends *ends,
     }
     for (struct fl_series_end *earlier = ends->pending; earlier; earlier = earlier->next) {
         bool is_its_own = !has_frames || !earlier->takes_no_other_source;
-        bool is_anothers = false;
-        FL_EACH_SERIES (series, ends->table) {
-            if (series->end != earlier)
-                continue;
-            is_its_own |= fl_fds_have(&series->connections, origin.connection);
-            is_anothers |= is_of_next_sender(ends, series, origin);
-        }
-        if (is_its_own && !is_anothers && repeats(header, origin, earlier))
+        FL_EACH_SERIES (series, ends->table)
+            is_its_own |=
+                series->end == earlier && fl_fds_have(&series->connections, origin.connection);
+        if (is_its_own && repeats(header, origin, earlier))
             return earlier;
     }
     return NULL;
@@ -384,33 +345,22 @@ static void choose_series(struct fl_series_ends *ends, struct fl_series_end *end
     end->knows_its_series = best > 0;
 }
 
-/* Of several with the same names, an end is for the one of its connection, or else the newest. */
-static bool is_for_namesake(struct fl_series_ends *ends, const struct fl_series_end *end,
-                            const struct fl_series *series, struct fl_origin origin)
-{
-    return fl_series_find(ends->table, &series->source, &series->name, end, origin.connection) ||
-           fl_series_find(ends->table, &series->source, &series->name, NULL, origin.connection) !=
-               series;
-}
-
 /* Another series stays open, since its own end may follow. Frames without a name count if they
  * came in the midst of this one. */
-static void take_series(struct fl_series_ends *ends, struct fl_series_end *end,
-                        struct fl_origin origin)
+static void take_series(struct fl_series_ends *ends, struct fl_series_end *end)
 {
     uint64_t first_used = UINT64_MAX;
     struct fl_fds connections = {0};
     FL_EACH_SERIES (series, ends->table) {
         if (end->knows_its_series && !series->end && covers(end, &series->source, &series->name) &&
-            fl_names_equal(&series->name, &end->its_series) &&
-            !is_for_namesake(ends, end, series, origin)) {
+            fl_names_equal(&series->name, &end->its_series)) {
             series->end = end;
             first_used = FL_MIN(first_used, series->id);
             fl_fds_join(&connections, &series->connections);
         }
     }
     FL_EACH_SERIES (series, ends->table) {
-        if (series->end || is_for_namesake(ends, end, series, origin))
+        if (series->end)
             continue;
         const bool in_its_midst =
             series->last_used > first_used && fl_fds_overlap(&series->connections, &connections);
@@ -444,9 +394,7 @@ void fl_series_ends_add(struct fl_series_ends *ends, struct fl_series_end *end,
     return_series(ends, end);
     if (end->frames.present)
         choose_series(ends, end);
-    take_series(ends, end, origin);
-    end->tally.received =
-        fl_series_ends_take_surplus(ends, header, origin, now_ns, &end->carried_on);
+    take_series(ends, end);
     struct fl_series_end **link = &ends->pending;
     while (*link)
         link = &(*link)->next;
@@ -483,9 +431,4 @@ void fl_series_ends_add(struct fl_series_ends *ends, struct fl_series_end *end,
  * other connections only if the same end comes there too, or if `frames` is large enough for
  * theirs. So several senders can each end their own series. An end that proves to be for one
  * source, while another goes on, comes out with that `source`.
- *
- * A sender may begin while the last one's frames are still queued, and the daemon then reads the
- * two in turn. If they have no `series`, or the same, it tells them apart by their connections,
- * once the numbers start over on the new one. Otherwise, what one end finds too many counts for the
- * other's.
  */

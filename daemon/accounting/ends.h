@@ -33,7 +33,6 @@ struct fl_series_end {
     struct fl_fds carried_on;           /* those of its frames */
     int64_t shortfall;                  /* of the missing, those that no gap shows */
     uint64_t shortfall_missed_as;       /* the ledger's `losses` once those were counted */
-    int64_t surplus;                    /* frames that came, less `frames` */
     int64_t announced;                  /* by the starts of its series; 0 unless each had one */
 };
 
@@ -52,14 +51,6 @@ struct fl_series_end *fl_series_ends_awaiting(struct fl_series_ends *ends,
 /* To be called once such a frame is counted in its series. */
 void fl_series_ends_note_frame(struct fl_series_ends *ends, const struct fl_series *series,
                                int64_t now_ns);
-
-/* For a frame that begins a series, or an end. Frames whose numbers do not tell them apart count in
- * the series that ends first. Returns how many an end has just had too many, if this connection has
- * carried its series and not ended it: those are this one's, or of a further sender, so
- * their connections are added to `carried_on`. */
-int64_t fl_series_ends_take_surplus(struct fl_series_ends *ends, const struct fl_header *header,
-                                    struct fl_origin origin, int64_t now_ns,
-                                    struct fl_fds *carried_on);
 
 /* Returns the one that this end repeats from another connection, or NULL. */
 struct fl_series_end *fl_series_ends_find_original(struct fl_series_ends *ends,

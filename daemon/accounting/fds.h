@@ -1,4 +1,4 @@
-/* A set of connections, each known by a number that is made from its descriptor. */
+/* A set of connections, each known by its descriptor. */
 #ifndef FL_DAEMON_ACCOUNTING_FDS_H
 #define FL_DAEMON_ACCOUNTING_FDS_H
 

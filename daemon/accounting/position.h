@@ -7,7 +7,7 @@
 
 struct fl_origin {
     int input;           /* its index; the ring has the one after the last */
-    int connection;      /* tells connections apart whose messages may meet */
+    int connection;      /* tells connections apart that are open at the same time */
     bool share;          /* other daemons get the frames between the input's */
     const char *address; /* the input's; NULL for the ring */
 };

@@ -50,21 +50,13 @@ struct fl_series *fl_series_next_named(struct fl_series_table *table,
     return NULL;
 }
 
-struct fl_series *fl_series_find(struct fl_series_table *table,
-                                 const struct fl_optional_name *source,
-                                 const struct fl_optional_name *name,
-                                 const struct fl_series_end *end, int connection)
+struct fl_series *fl_series_find(struct fl_series_table *table, const struct fl_header *header,
+                                 const struct fl_series_end *end)
 {
-    struct fl_series *own = NULL, *newest = NULL;
-    FL_EACH_SERIES_OF (series, table, source, name) {
-        if (series->end != end)
-            continue;
-        if (fl_fds_have(&series->connections, connection) && (!own || series->id > own->id))
-            own = series;
-        if (end || !series->has_successor)
-            newest = series;
-    }
-    return own ? own : newest;
+    FL_EACH_SERIES_OF (series, table, &header->source, &header->series)
+        if (series->end == end)
+            return series;
+    return NULL;
 }
 
 struct fl_series *fl_series_latest(struct fl_series_table *table,

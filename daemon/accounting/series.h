@@ -24,7 +24,6 @@ struct fl_series {
     bool over;                 /* its end is complete, and a remembered one */
     bool takes_back;           /* and frames that it has counted as missing may still come */
     bool superseded;           /* its source has begun another series since its last frame */
-    bool has_successor;        /* of the same names, which another sender began while it was open */
     bool passed_over;          /* by the end of a later series, since its last frame */
 
     /* Of a sender that has one series at a time. */
@@ -70,11 +69,9 @@ struct fl_series *fl_series_next_named(struct fl_series_table *table,
     for (struct fl_series * (series) = NULL;           \
          ((series) = fl_series_next_named(table, series, source, name));)
 
-/* The one of these names, and in that end, that a message on the connection is for; or NULL. */
-struct fl_series *fl_series_find(struct fl_series_table *table,
-                                 const struct fl_optional_name *source,
-                                 const struct fl_optional_name *name,
-                                 const struct fl_series_end *end, int connection);
+/* Of the header's source and series, and in that end; or NULL. */
+struct fl_series *fl_series_find(struct fl_series_table *table, const struct fl_header *header,
+                                 const struct fl_series_end *end);
 /* The one that the source has used last, or NULL. */
 struct fl_series *fl_series_latest(struct fl_series_table *table,
                                    const struct fl_optional_name *source);

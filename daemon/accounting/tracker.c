@@ -143,8 +143,7 @@ void fl_tracker_begin(struct fl_tracker *tracker, const struct fl_header *header
                       struct fl_origin origin)
 {
     struct fl_series_end *end = fl_series_ends_awaiting(&tracker->ends, header, origin);
-    struct fl_series *series =
-        fl_series_find(&tracker->table, &header->source, &header->series, end, origin.connection);
+    struct fl_series *series = fl_series_find(&tracker->table, header, end);
     if (!series)
         series = start_series(tracker, header, origin, end);
     series->inputs |= 1U << origin.input;
@@ -200,7 +199,6 @@ static void take_straggler(struct fl_tracker *tracker, const struct tracked *fra
         missed_as = missed_as ? missed_as : series->end->shortfall_missed_as;
     }
     fl_fds_add(&series->end->carried_on, frame->origin.connection);
-    series->end->surplus++;
     fl_fds_add(&series->straggled_on, frame->origin.connection);
 
     struct fl_order_tally change = {0};
@@ -305,17 +303,6 @@ static enum fl_input_count started_or_joined(struct fl_tracker *tracker,
     return is_joined ? FL_SERIES_JOINED : FL_SERIES_STARTED;
 }
 
-/* Whether a new connection counts from the start again. The earlier sender need not be dead: the
- * rest of its frames may still be in a queue, which a socket reads in turn with the new one. */
-static bool is_next_sender(const struct fl_series *series, const struct fl_header *header,
-                           struct fl_origin origin)
-{
-    return header->frame.present && !header->tracking.one_at_a_time && !origin.share &&
-           !fl_fds_have(&series->connections, origin.connection) &&
-           header->frame.value <= FL_MAX(series->numbering.first, 1) &&
-           fl_numbering_restarts(&series->numbering, header->frame.value);
-}
-
 const struct fl_series_end *fl_tracker_frame(struct fl_tracker *tracker,
                                              const struct fl_header *header,
                                              struct fl_origin origin, enum fl_loss loss,
@@ -324,8 +311,7 @@ const struct fl_series_end *fl_tracker_frame(struct fl_tracker *tracker,
     const struct tracked *frame = &(struct tracked){header, origin, position};
     *position = (struct fl_position){header->frame.present, header->frame.value};
     struct fl_series_end *end = fl_series_ends_awaiting(&tracker->ends, header, origin);
-    struct fl_series *series =
-        fl_series_find(&tracker->table, &header->source, &header->series, end, origin.connection);
+    struct fl_series *series = fl_series_find(&tracker->table, header, end);
     struct fl_series *over = find_straggled(tracker, header, origin, series);
 
     if (over || (!series && precedes_present(tracker, header, origin))) {
@@ -334,17 +320,10 @@ const struct fl_series_end *fl_tracker_frame(struct fl_tracker *tracker,
         return NULL;
     }
 
-    if (series && is_next_sender(series, header, origin)) {
-        fl_ledger_order(tracker->table.ledger, (struct fl_order_tally){.repeated = 1});
-        series->has_successor = true;
-        series = NULL;
-    }
     if (!series) {
         if (header->shape.width)
             count(tracker, origin, started_or_joined(tracker, header));
         series = start_series(tracker, header, origin, end);
-        series->tally.received = fl_series_ends_take_surplus(&tracker->ends, header, origin, now_ns,
-                                                             &series->connections);
     }
     series->last_used = ++tracker->table.uses;
     series->passed_over = series->superseded = false;

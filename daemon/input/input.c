@@ -164,8 +164,7 @@ static bool take(struct fl_input *input, struct fl_received *message, struct fl_
                  struct fl_error *why)
 {
     const struct fl_endpoint *endpoint = input->socket.endpoint;
-    const struct fl_origin origin = {input->index,
-                                     fl_input_connection_of(&input->connections, &message->each[0]),
+    const struct fl_origin origin = {input->index, zmq_msg_get(&message->each[0], ZMQ_SRCFD),
                                      endpoint->share, endpoint->address};
 
     const int fault = fl_dialect_read(&input->reader, &message->parts, reading, why);

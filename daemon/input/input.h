@@ -5,7 +5,6 @@
 #include "base/thread.h"
 #include "daemon/accounting/fds.h"
 #include "daemon/input/backlog.h"
-#include "daemon/input/connections.h"
 #include "daemon/input/device_decoder.h"
 #include "daemon/input/masks.h"
 #include "daemon/input/tile.h"
@@ -37,7 +36,6 @@ struct fl_input {
     int64_t idle_ns;      /* since then */
     bool has_lag;         /* the message in hand may have waited */
     struct fl_backlog backlog;
-    struct fl_input_connections connections;
     struct fl_dialect_reader reader;
     struct fl_thread_pool threads;
     struct fl_tile_taker tiles;

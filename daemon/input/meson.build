@@ -1,6 +1,5 @@
 daemon_sources += files(
   'backlog.c',
-  'connections.c',
   'device_decoder.c',
   'input.c',
   'masks.c',

@@ -136,10 +136,10 @@ static void play_frames(struct stream *stream, const char *word)
         play_frame(stream, number);
 }
 
-/* 3 and 3-7 are frames, u is one without a number, and ? one without a readable header. e5 is an
- * end that counts 5, E5 one with the series' name, and S5 one with the source's. ~ is a long pause.
- * From here on, =a is the series, :a the source and @1 the connection and input; % makes that a
- * share. #1 is a detector's series, and s5 its start, which announces 5. */
+/* 3 and 3-7 are frames, and ? is one without a readable header. e5 is an end that counts 5, E5 one
+ * with the series' name, and S5 one with the source's. ~ is a long pause. From here on, =a is the
+ * series, :a the source and @1 the connection and input; % makes that a share. #1 is a detector's
+ * series, and s5 its start, which announces 5. */
 static void play_word(struct stream *stream, const char *word)
 {
     const struct fl_optional_name name = {.value = {word[1]}, .present = word[1]};
@@ -159,9 +159,6 @@ static void play_word(struct stream *stream, const char *word)
     else if (*word == '?')
         fl_tracker_frame(&stream->tracker, &(struct fl_header){0}, stream->origin,
                          FL_REJECTED_HEADER, stream->now_ns, &(struct fl_position){0});
-    else if (*word == 'u')
-        fl_tracker_frame(&stream->tracker, &stream->header, stream->origin, FL_LOSS_KINDS,
-                         stream->now_ns, &(struct fl_position){0});
     else if (*word == 's')
         play_start(stream, word);
     else if (strchr("eES", *word))
@@ -508,65 +505,6 @@ static void random_losses_among_duplicates_are_counted_exactly(void **state)
     }
 }
 
-enum counting {
-    FROM_ZERO,
-    ONWARDS,
-    NOT_AT_ALL,
-    COUNTINGS
-};
-
-/* Senders without names, each on its own connection. One begins while others are still queued.
- * Returns how many frames are lost. */
-static int write_senders(struct fl_text *script, struct random *random, enum counting counting)
-{
-    struct sender {
-        int first, next, count;
-    } senders[3] = {0};
-    const int count = counting == ONWARDS ? 2 : 2 + (int)random_below(random, 2);
-    int lost = 0, begun = 0;
-    for (int ended = 0; ended < count;) {
-        const int index = (int)random_below(random, FL_MIN(begun + 1, count));
-        struct sender *sender = &senders[index];
-        if (index == begun) {
-            sender->first = counting == ONWARDS && index ? sender[-1].first + sender[-1].count : 0;
-            sender->count = 1 + (int)random_below(random, 6) + 6 * (counting != FROM_ZERO) * index;
-            begun++;
-        }
-        if (sender->next > sender->count)
-            continue;
-        if (sender->next == sender->count) {
-            fl_text_add(script, "@%d e%d ", index, sender->count);
-            ended++;
-        } else if (counting == FROM_ZERO && sender->next && random_below(random, 8) == 0) {
-            lost++;
-        } else if (counting == NOT_AT_ALL) {
-            fl_text_add(script, "@%d u ", index);
-        } else {
-            fl_text_add(script, "@%d %d ", index, sender->first + sender->next);
-        }
-        sender->next++;
-    }
-    fl_text_add(script, "~");
-    return lost;
-}
-
-static void senders_whose_frames_meet_in_a_queue_are_counted_apart(void **state)
-{
-    for (uint64_t seed = 0; seed < 900; seed++) {
-        char words[1024];
-        struct fl_text script = fl_text_over(words, sizeof words);
-        const int lost = write_senders(&script, &(struct random){seed}, seed % COUNTINGS);
-        const struct verdict verdict = play(words);
-        if (verdict.missing != lost)
-            fail_msg("%d are lost, not %d, in: %s", lost, (int)verdict.missing, words);
-    }
-    /* What one has too many hides no loss of the next. */
-    assert_missing("u u @1 u u @0 u e3 @1 u e5", 2);
-    assert_missing("u u @1 u u e2 ~ @0 u e3", 2);
-    assert_missing("0-9 @1 0-2 e3 @2 u e3", 2);
-    assert_missing("0-9 @1 0-2 e3 @2 20-22 e3", 0);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -591,7 +529,6 @@ int main(void)
         cmocka_unit_test(random_losses_of_wrapping_sources_are_counted_exactly),
         cmocka_unit_test(any_stream_leaves_the_counts_sane),
         cmocka_unit_test(random_losses_among_duplicates_are_counted_exactly),
-        cmocka_unit_test(senders_whose_frames_meet_in_a_queue_are_counted_apart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -138,27 +138,6 @@ def test_a_short_series_that_overtakes_a_longer_one_ends_once(start, stack, plai
     assert daemon.counts()["missing"] == 0
 
 
-@pytest.mark.parametrize("way", ["ipc,queue=500", "tcp,queue=500"])
-def test_senders_in_a_row_are_counted_apart_when_their_frames_meet(start, plain_socket, way):
-    """The daemon is held up meanwhile, so each gets the descriptor of the one before."""
-    daemon = start("--slots", 2, inputs=[way], outputs=["ipc,push,queue=1"])
-    lengths = [150, 90, 120]
-    for left, length in enumerate(lengths, 1):
-        socket = plain_socket(zmq.PUSH, daemon.inputs[0], linger=-1)
-        for number in range(length):
-            socket.send_json({"dtype": "uint8", "shape": [1, 1], "frame": number}, zmq.SNDMORE)
-            socket.send(b"\0")
-        socket.send_json({"event": "end", "frames": length})
-        socket.close()
-        wait_until(lambda n=left: daemon.control.status()["inputs"][0]["disconnects"] == n)
-    with Receiver(daemon.outputs) as receiver:
-        messages = [receiver.receive(PATIENCE_S, ends=True) for _ in range(sum(lengths) + 3)]
-    ends = [each.header for each in messages if isinstance(each, End)]
-    assert sorted(end["frames"] for end in ends) == sorted(lengths)
-    assert not any("missing" in end for end in ends)
-    assert daemon.counts()["missing"] == 0
-
-
 def test_each_series_gets_the_rejections_that_are_its_own(start, stack):
     daemon = start(chain="offset", outputs=["ipc"])
     daemon.control.load("dark", numbered(0))
