@@ -11,8 +11,12 @@ let names = [];
 let withChain = [];
 let listedAt = '', shown = '';
 
+/**
+ * @typedef {{name: string, error: string | null, settings: {chain: string | null} | null}} SavedSet
+ */
+
 async function list() {
-  /** @type {{sets: {name: string, error: string | null, settings: {chain: string | null} | null}[]}} */
+  /** @type {{sets: SavedSet[]}} */
   const {sets} = await command({command: 'sets', action: 'list'}).catch(() => ({sets: []}));
   names = sets.filter((set) => !set.error).map((set) => set.name);
   withChain = sets.filter((set) => set.settings?.chain != null).map((set) => set.name);
