@@ -255,6 +255,8 @@ static void a_series_without_an_end_hides_no_shortfall(void **state)
     assert_missing("0-9 0 1 e5", 3);
     assert_missing("0-9 0 e5", 4);
     assert_missing("0-9 0-3 2 4 6 e9", 2);
+    /* Nor does it stay open for a later sender that gets its descriptor. */
+    assert_missing("0-9 @1 0-9 e10 ~ @0 100-102 e3", 0);
     assert_int_equal(play("0-9 0-4 e5").last_series.received, 5);
 }
 
