@@ -345,8 +345,8 @@ void fl_assembler_destroy(struct fl_assembler *assembler)
  * | A tile does not come in time | Processes the frame with that tile as pixels without data, and counts it as `incomplete`. The result has `absent_tiles`, and `last_error` and the log name the tile and its input. |
  * | A module dies | Waits for it once. The later frames of the series do not wait. |
  * | It comes back, or catches up | Waits for it again, once a tile of it is less than half of `--tile-ms` behind the others, and at the start of each series. |
- * | A tile comes after its frame has left, or twice | Discards it, and counts that in `tiles`. |
  * | A module misses a whole series, or is a series behind | Goes by the series' names, or by slsReceiver's `frameNumber`. If those are the same each time, it goes by their order, which can be wrong until the next pause. That shows when the module has a series too few or too many. Its tiles since then count as `doubtful` in `tiles`, and `last_error` names it. So give each series its own name. |
+ * | A tile comes after its frame has left, or twice | Discards it, and counts that in `tiles`. |
  * | A tile is damaged, or differs from most others in shape, type or `tiles` | The same, and the frame is `incomplete`. If no tile is usable, the frame is `rejected`. |
  * | A tile's header is unusable, or has no `frame` | Rejects the message. |
  * | No tile of a frame comes | Counts the frame as `missing`. |
