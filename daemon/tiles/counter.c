@@ -49,6 +49,13 @@ bool fl_counter_fits(const struct fl_counters *counters, const struct fl_tiled_s
            series->highest < series->announced + lead;
 }
 
+/* Whether the module's counter has gone on since its last series. */
+static bool runs_on(const struct fl_counters *counters, const struct fl_header *tile)
+{
+    const struct fl_optional_integer last = counters->bases[fl_tiling_index(tile->tiling)];
+    return last.present && tile->tracking.base.value > last.value;
+}
+
 bool fl_counter_adjoins(const struct fl_counters *counters, const struct fl_tiled_series *series,
                         const struct fl_header *tile)
 {
@@ -56,9 +63,9 @@ bool fl_counter_adjoins(const struct fl_counters *counters, const struct fl_tile
     const int64_t length = length_of(series);
     if (!is_near(series, lead))
         return false;
-    if (fl_tile_set_has(&counters->seen, fl_tiling_index(tile->tiling)))
+    if (series->has_run_on && runs_on(counters, tile))
         return true;
-    /* A module that is new may as well have a counter of its own. */
+    /* Either module is new or was rebooted, and may as well have a counter of its own. */
     const bool is_done = series->highest >= length - 1;
     return lead == length || lead == -tile->tracking.announced.value ||
            (is_done && lead > length && lead - length < length);
@@ -93,8 +100,9 @@ void fl_counter_line_up(struct fl_counters *counters, struct fl_tiled_series *se
     if (!series->joined) {
         series->first_base = series->base = base;
         series->base.value = difference(base.value, counters->offsets[index]);
+        series->has_run_on = runs_on(counters, tile);
     }
-    fl_tile_set_add(&counters->seen, index);
+    counters->bases[index] = base;
     const bool fits = !counters->are_ignored && fl_counter_fits(counters, series, tile);
     const int64_t apart = fl_counter_lead(counters, series, tile), lead = fits ? apart : 0;
     if (lead < 0)

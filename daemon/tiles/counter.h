@@ -10,8 +10,8 @@
 
 /* Starts zeroed. */
 struct fl_counters {
-    int64_t offsets[FL_MAX_TILES]; /* by which each module's counter runs ahead */
-    struct fl_tile_set seen;
+    int64_t offsets[FL_MAX_TILES];                  /* by which each module's counter runs ahead */
+    struct fl_optional_integer bases[FL_MAX_TILES]; /* of each module, in its last series */
     bool are_ignored; /* since they have split a series, and until one has had all its modules */
 };
 

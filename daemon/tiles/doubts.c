@@ -40,6 +40,16 @@ void fl_doubts_note_surplus(struct fl_matcher *matcher, struct fl_tiled_series *
     sender->since_missed = 0;
 }
 
+/* A wrong shift shows at the end. That may come before the announced one, for all modules alike. */
+static bool ends_in_step(const struct fl_tiled_series *series, const struct fl_tile_sender *sender)
+{
+    for (const struct fl_tile_sender *other = series->senders;
+         other < series->senders + FL_MAX_TILES; other++)
+        if (other->has_joined && !other->is_guessed && other->highest == sender->highest)
+            return true;
+    return sender->highest == series->announced - 1;
+}
+
 void fl_doubts_review(struct fl_matcher *matcher, struct fl_tiled_series *series,
                       const struct fl_tiled_series *before)
 {
@@ -57,7 +67,7 @@ void fl_doubts_review(struct fl_matcher *matcher, struct fl_tiled_series *series
         const bool may_be_ahead = follows && (!counts_on || matcher->counters.offsets[tile]);
         const int64_t since_behind = may_be_ahead ? earlier->since_behind : 0;
         if (!sender->has_joined) {
-            doubt(matcher, series, tile, since_behind,
+            doubt(matcher, before, tile, since_behind,
                   "series: that module came after the others, and now has one too few; name each "
                   "series");
             sender->has_missed = true;
@@ -65,7 +75,7 @@ void fl_doubts_review(struct fl_matcher *matcher, struct fl_tiled_series *series
             lacks_one |= earlier->has_joined;
             continue;
         }
-        if (sender->is_unproven || (sender->is_guessed && sender->highest != series->announced - 1))
+        if (sender->is_unproven || (sender->is_guessed && !ends_in_step(series, sender)))
             doubt(matcher, series, tile, sender->released,
                   "frames, since their frameNumber is not that of the others");
         sender->since_behind = sender->came_behind ? since_behind + sender->released : 0;

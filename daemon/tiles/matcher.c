@@ -94,6 +94,16 @@ static bool is_likelier(const struct fl_tiled_series *later, const struct fl_til
     return !earlier || (earlier->is_closed && !is_behind);
 }
 
+/* The order of two open series is certain once a module has been in both: see put_in_order(). */
+static bool surely_precedes(const struct fl_tiled_series *earlier,
+                            const struct fl_tiled_series *later)
+{
+    bool is_sure = earlier->is_closed;
+    for (int i = 0; !is_sure && i < FL_MAX_TILES; i++)
+        is_sure = earlier->senders[i].has_joined && later->senders[i].has_joined;
+    return is_sure;
+}
+
 /* The series that the tile is in; or else the first that is open, or the last that is closed. Its
  * names and its counter have to fit. */
 static struct fl_tiled_series *likely_series(const struct fl_matcher *matcher,
@@ -105,7 +115,7 @@ static struct fl_tiled_series *likely_series(const struct fl_matcher *matcher,
         if (!has_names(series, tile->header))
             continue;
         const struct fl_tile_sender *sender = &series->senders[tile->index];
-        if (sender->has_joined && other && other->is_closed)
+        if (sender->has_joined && other && surely_precedes(other, series))
             other = NULL;
         if (!fits(series, tile))
             continue;

@@ -56,6 +56,7 @@ struct fl_tiled_series {
     int64_t began_ns, heard_ns;
     /* The detector's counter at its frame 0; and at its first tile, as that module has it. */
     struct fl_optional_integer base, first_base;
+    bool has_run_on; /* that module's counter, from its series before */
     struct fl_tile_sender senders[FL_MAX_TILES];
 
     int64_t released, highest_released;

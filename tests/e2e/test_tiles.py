@@ -1,5 +1,6 @@
 """Frames that come in tiles, on several inputs and the ring, also when a module fails."""
 
+import itertools
 import json
 
 import numpy as np
@@ -445,6 +446,51 @@ def test_a_port_that_missed_an_acquisition_fills_it_with_nothing_of_the_next(det
     rig.expect_end()
     rig.expect((0,), series=1)
     rig.await_troubles(incomplete=1, absent=1)
+
+
+def test_an_abort_casts_no_doubt_on_a_port_that_lost_the_first_frames(detector):
+    rig = detector(*SOON, inputs=1)
+    for index in ALL:
+        lost = 2 * (index == 1)
+        rig.put(0, *(port(index, number, 9, lost=lost) for number in range(lost, 5)))
+    rig.put(0, *[sls_end()] * 4)
+    rig.expect((0, 1), 1)
+    rig.expect((2, 3, 4))
+    rig.expect_end()
+    rig.await_troubles(incomplete=2, absent=2, missing=4)
+
+
+def test_a_reset_counter_leads_no_port_back_into_an_acquisition_that_it_missed(detector):
+    rig = detector(*SOON, inputs=1)
+    rig.put(0, *(port(index, 0, 1) for index in (1, 2, 3)))
+    rig.put(0, *(port(index, 0, 1, series=1) for index in (1, 2, 3, 0)))
+    rig.put(0, *(port(index, 0, 1, series=2, counter=98) for index in ALL))
+    rig.expect((0,), 0)
+    for series in 1, 2:
+        rig.expect_end()
+        rig.expect((0,), series=series)
+    assert rig.daemon.control.status()["tiles"] == {"absent": 1, "discarded": 0, "doubtful": 0}
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (3, 2, 1, 0)])
+def test_a_module_that_is_rebooted_after_few_frames_splits_no_acquisition(detector, order):
+    rig = detector(*NEVER, inputs=1)
+    for series in range(3):
+        for number, index in itertools.product(range(2), order):
+            rig.put(0, port(index, number, 2, series, counter=1 if series and not index else 100))
+        rig.put(0, *[sls_end()] * 4)
+        rig.expect(range(2), series=series)
+        rig.expect_end()
+
+
+def test_doubt_names_the_input_of_a_module_that_came_last(detector):
+    rig = detector(*SOON, inputs=1)
+    for series in range(2):
+        rig.send(range(2), (0, 1, 2), series)
+    rig.send(range(2), (3,))
+    rig.end((0,))
+    wait_until(rig.last_error, lambda words: "wrong series" in (words or ""))
+    assert f"2 tile(s) [1, 1] on {rig.daemon.inputs[0]} " in rig.last_error()
 
 
 def test_a_module_whose_counter_is_out_of_step_goes_by_its_index(detector):
