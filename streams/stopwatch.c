@@ -49,7 +49,7 @@ int fl_stopwatch_reset(struct fl_stopwatch *watch, bool timed, int bands, int la
     watch->timed = timed;
     watch->spares_latency = bands > 1 && !laps;
     watch->lap_count = 0;
-    if (watch->lap_room >= laps)
+    if (!laps || watch->lap_room >= laps)
         return 0;
     struct fl_lap *larger = realloc(watch->laps, laps * sizeof *larger);
     if (!larger)
