@@ -3,7 +3,6 @@
 import argparse
 import re
 import signal
-import sys
 
 from fluorod import __version__
 from fluorod._convert_command import define_convert
@@ -66,23 +65,14 @@ def _parser() -> argparse.ArgumentParser:
         ("measure", define_measure, "measure a detector's MTF, NPS, DQE, response and defects"),
     ):
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        # Before Python 3.14, a value such as -0.6,0.6 or -1e-3 is taken for a flag.
+        command._negative_number_matcher = re.compile(r"-\.?[0-9]")
         define(command)
     return parser
 
 
-def _with_negative_values_joined(words: list[str]) -> list[str]:
-    """Before Python 3.14, argparse takes a value such as -0.6,0.6 or -1e-3 for a flag."""
-    joined: list[str] = []
-    for word in words:
-        if joined and re.fullmatch(r"--[^=]+", joined[-1]) and re.match(r"-\.?[0-9]", word):
-            joined[-1] += f"={word}"
-        else:
-            joined.append(word)
-    return joined
-
-
 def main() -> int:
-    options = _parser().parse_args(_with_negative_values_joined(sys.argv[1:]))
+    options = _parser().parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     on_hang_up(signal.default_int_handler)  # so that no draft is left
     try:
