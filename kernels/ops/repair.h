@@ -1,6 +1,6 @@
 /* Defects are few, so they widen no apron. A job of its own repairs them from a list, and the op
- * `repaired` picks the results up. A specialised pass does both: see kernels/cuda/tile_repair.cuh.
- */
+ * `repaired` picks the results up. A specialised pass does both, unless the repairs `are_slow`: see
+ * kernels/cuda/tile_repair.cuh. */
 #ifndef FL_KERNELS_OPS_REPAIR_H
 #define FL_KERNELS_OPS_REPAIR_H
 
